@@ -1,0 +1,8 @@
+id: sa8295
+name: Snapdragon SA8295P
+aliases: [SA8295P]
+soc_model: 39
+arch: v68
+vtcm_mib: 8
+fp16: true
+memory_cap_mib: 3072

@@ -1,0 +1,8 @@
+id: sc8480xp
+name: Snapdragon X2 Elite
+soc_model: 88
+arch: v81
+vtcm_mib: 8
+fp16: true
+memory_cap_mib: 3072
+assumed: [vtcm_mib]

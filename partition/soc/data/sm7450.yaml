@@ -1,0 +1,8 @@
+id: sm7450
+name: Snapdragon 7 Gen 1
+soc_model: 41
+arch: v69
+vtcm_mib: 2
+fp16: true
+memory_cap_mib: 3072
+assumed: [vtcm_mib]

@@ -1,0 +1,7 @@
+id: sm8650
+name: Snapdragon 8 Gen 3
+soc_model: 57
+arch: v75
+vtcm_mib: 8
+fp16: true
+memory_cap_mib: 3072

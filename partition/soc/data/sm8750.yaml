@@ -1,0 +1,7 @@
+id: sm8750
+name: Snapdragon 8 Elite
+soc_model: 69
+arch: v79
+vtcm_mib: 8
+fp16: true
+memory_cap_mib: 3072

@@ -1,0 +1,7 @@
+id: sm8845
+name: SM8845
+soc_model: 97
+arch: v81
+vtcm_mib: 8
+fp16: true
+memory_cap_mib: 3072

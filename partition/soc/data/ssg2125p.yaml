@@ -1,0 +1,7 @@
+id: ssg2125p
+name: SSG2125P
+soc_model: 58
+arch: v73
+vtcm_mib: 2
+fp16: false
+memory_cap_mib: 3072

@@ -1,0 +1,7 @@
+id: sxr2230p
+name: SXR2230P
+soc_model: 53
+arch: v69
+vtcm_mib: 8
+fp16: true
+memory_cap_mib: 3072

@@ -1,0 +1,134 @@
+// Package soc finds a target by name among the known Snapdragon SoCs, or reads a user's target file.
+//
+// Each known SoC is a file in data/, in the format of a user's file. Model numbers, architectures
+// and VTCM sizes come from ExecuTorch's and LiteRT's Qualcomm back ends, and the fp16 flags from
+// Qualcomm's validator.
+package soc
+
+import (
+	"cmp"
+	"embed"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"sync"
+
+	"github.com/seam/seam/ir/target"
+)
+
+//go:embed data/*.yaml
+var data embed.FS
+
+var known = sync.OnceValue(func() []target.Target {
+	names, _ := fs.Glob(data, "data/*.yaml")
+	var all []target.Target
+	for _, name := range names {
+		text, _ := data.ReadFile(name)
+		t, err := parse(name, text, nil)
+		if err != nil {
+			panic(err) // embedded, and read by every test
+		}
+		all = append(all, *t)
+	}
+	slices.SortFunc(all, func(a, b target.Target) int {
+		return cmp.Or(cmp.Compare(b.Arch, a.Arch), cmp.Compare(a.ID, b.ID))
+	})
+	return all
+})
+
+// All returns the known SoCs, newest architecture first. The caller may change them.
+func All() []*target.Target {
+	var all []*target.Target
+	for _, t := range known() {
+		all = append(all, &t)
+	}
+	return all
+}
+
+// Lookup returns the target that name stands for: "cpu", a part number or marketing name in any
+// letter case, or the path of a target file. An unknown name is an error with suggestions.
+func Lookup(name string) (*target.Target, error) {
+	if fold(name) == "cpu" {
+		return target.CPU(), nil
+	}
+	t, unknown := find(name)
+	if unknown == nil {
+		return t, nil
+	}
+	ext := strings.ToLower(filepath.Ext(name))
+	if _, err := os.Stat(name); err == nil || strings.ContainsAny(name, `/\`) || ext == ".yaml" || ext == ".yml" || ext == ".json" {
+		return Load(name)
+	}
+	return nil, unknown
+}
+
+func find(name string) (*target.Target, error) {
+	wanted := fold(name)
+	for _, t := range All() {
+		if slices.Contains(spellings(t), wanted) {
+			return t, nil
+		}
+	}
+	hint := ""
+	if near := suggest(wanted); len(near) > 0 {
+		hint = " did you mean " + strings.Join(near, " or ") + "?"
+	}
+	return nil, fmt.Errorf("unknown target %q:%s `seam targets` lists the known SoCs, and a target file adds one", name, hint)
+}
+
+func spellings(t *target.Target) []string {
+	all := []string{fold(t.ID), fold(t.Name)}
+	for _, alias := range t.Aliases {
+		all = append(all, fold(alias))
+	}
+	return all
+}
+
+var noise = strings.NewReplacer("qualcomm", "", "snapdragon", "", "dragonwing", "", "plus", "+", " ", "", "-", "", "_", "")
+
+// fold drops what people vary when they write a SoC's name.
+func fold(name string) string { return noise.Replace(strings.ToLower(name)) }
+
+// suggest names up to three of the SoCs whose spellings are nearest to a folded name.
+func suggest(wanted string) []string {
+	best, near := min(3, len(wanted)/2), []string(nil)
+	for _, t := range All() {
+		d := len(wanted) + 1
+		for _, s := range spellings(t) {
+			d = min(d, distance(wanted, s))
+		}
+		if d < best {
+			best, near = d, nil
+		}
+		if d == best {
+			near = append(near, t.String())
+		}
+	}
+	return near[:min(3, len(near))]
+}
+
+// distance counts the insertions, deletions, changes and swaps of neighbours that turn a into b.
+func distance(a, b string) int {
+	var before, last []int
+	for i := 0; i <= len(a); i++ {
+		row := make([]int, len(b)+1)
+		for j := range row {
+			switch {
+			case i == 0 || j == 0:
+				row[j] = i + j
+			case a[i-1] == b[j-1]:
+				row[j] = last[j-1]
+			default:
+				row[j] = 1 + min(last[j-1], last[j], row[j-1])
+				if i > 1 && j > 1 && a[i-1] == b[j-2] && a[i-2] == b[j-1] {
+					row[j] = min(row[j], before[j-2]+1)
+				}
+			}
+		}
+		before, last = last, row
+	}
+	return last[len(b)]
+}
