@@ -1,0 +1,4 @@
+package pool
+
+// relax tells the core that this thread is spinning, which frees it for its sibling thread.
+func relax()

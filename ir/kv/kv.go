@@ -1,0 +1,120 @@
+// Package kv defines the paged key and value cache of a language model, and its plain accessors.
+//
+// A page holds PageSize positions of every layer and needs no other page to be read, so it can be
+// shared, copied and saved as opaque bytes. Its first contents do not matter.
+package kv
+
+import "fmt"
+
+// PageSize is the number of positions in a page.
+const PageSize = 32
+
+// Format is the encoding of a page. The pages of one sequence may differ in format.
+type Format uint8
+
+// The formats of a page.
+const (
+	F16 Format = iota
+	I8
+	I4
+	F32 // for yardsticks
+)
+
+var formatNames = [...]string{F16: "fp16", I8: "int8", I4: "int4", F32: "fp32"}
+
+// Valid reports whether f is one of the formats.
+func (f Format) Valid() bool { return int(f) < len(formatNames) }
+
+func (f Format) String() string {
+	if !f.Valid() {
+		return fmt.Sprintf("format %d", uint8(f))
+	}
+	return formatNames[f]
+}
+
+// Geometry is the number and the size of one layer's key and value heads.
+type Geometry struct{ Heads, Dim int }
+
+// Spec is the shape of a model's cache.
+type Spec struct{ Layers []Geometry }
+
+// PageBytes returns the size of a page.
+func (s Spec) PageBytes(f Format) int { return s.LayerAt(f, len(s.Layers)) }
+
+// LayerAt returns the offset of a layer in a page. Its heads follow one another from there.
+func (s Spec) LayerAt(f Format, layer int) int {
+	at := 0
+	for _, g := range s.Layers[:layer] {
+		at += g.Heads * f.HeadBytes(g.Dim)
+	}
+	return at
+}
+
+// NewPage allocates a page.
+func (s Spec) NewPage(f Format) *Page { return &Page{Format: f, Data: make([]byte, s.PageBytes(f))} }
+
+// Page holds the keys and values of PageSize consecutive positions.
+type Page struct {
+	Format Format
+	Data   []byte
+}
+
+// Cache maps the positions of each sequence to pages.
+type Cache struct {
+	Spec   Spec
+	Tables [][]*Page // by sequence, then by position/PageSize
+}
+
+// Check returns an error unless positions first to last of a sequence all have sound pages.
+func (c *Cache) Check(seq, first, last int) error {
+	if seq < 0 || seq >= len(c.Tables) {
+		return fmt.Errorf("sequence %d is not among the cache's %d", seq, len(c.Tables))
+	}
+	table := c.Tables[seq]
+	if first < 0 || last/PageSize >= len(table) {
+		return fmt.Errorf("sequence %d has room for %d positions, not for position %d", seq, len(table)*PageSize, last)
+	}
+	var sizes [len(formatNames)]int
+	for i := first / PageSize; i <= last/PageSize; i++ {
+		page := table[i]
+		if page == nil || !page.Format.Valid() {
+			return fmt.Errorf("sequence %d has no page for position %d", seq, i*PageSize)
+		}
+		if sizes[page.Format] == 0 {
+			sizes[page.Format] = c.Spec.PageBytes(page.Format)
+		}
+		if len(page.Data) != sizes[page.Format] {
+			return fmt.Errorf("a page of sequence %d has %d bytes, not %d", seq, len(page.Data), sizes[page.Format])
+		}
+	}
+	return nil
+}
+
+// Head returns one head's part of the page that holds a position.
+func (c *Cache) Head(layer, head, seq, pos int) Head {
+	page, dim := c.Tables[seq][pos/PageSize], c.Spec.Layers[layer].Dim
+	size := page.Format.HeadBytes(dim)
+	return Head{page.Format, dim, page.Data[c.Spec.LayerAt(page.Format, layer)+head*size:][:size]}
+}
+
+// Store writes the keys and values, each [Heads][Dim], of one position. The positions of a sequence
+// must be stored in rising order; going back to an earlier one discards those after it.
+func (c *Cache) Store(layer, seq, pos int, k, v []float32) {
+	g := c.Spec.Layers[layer]
+	for h := range g.Heads {
+		c.StoreHead(layer, h, seq, pos, k[h*g.Dim:][:g.Dim], v[h*g.Dim:][:g.Dim])
+	}
+}
+
+// StoreHead is Store for one head.
+func (c *Cache) StoreHead(layer, head, seq, pos int, k, v []float32) {
+	c.Head(layer, head, seq, pos).store(pos%PageSize, k, v)
+}
+
+// Load reads the keys and values, each [Heads][Dim], of one position.
+func (c *Cache) Load(layer, seq, pos int, k, v []float32) {
+	g := c.Spec.Layers[layer]
+	for h := range g.Heads {
+		c.Head(layer, h, seq, pos).load(pos%PageSize, k[h*g.Dim:][:g.Dim], v[h*g.Dim:][:g.Dim])
+	}
+}

@@ -1,0 +1,57 @@
+package layout
+
+import (
+	"encoding/binary"
+	"math"
+
+	"github.com/x448/float16"
+)
+
+// Number is the encoding of a stored floating-point number.
+type Number uint8
+
+// The encodings of elements, scales and offsets.
+const (
+	Float16 Number = iota
+	BFloat16
+	Float32
+)
+
+// Bytes returns the size of one number.
+func (n Number) Bytes() int {
+	if n == Float32 {
+		return 4
+	}
+	return 2
+}
+
+// Round returns the nearest number to v that n holds.
+func (n Number) Round(v float32) float32 {
+	var b [4]byte
+	n.store(b[:], v)
+	return n.load(b[:])
+}
+
+func (n Number) load(b []byte) float32 {
+	switch n {
+	case Float16:
+		return float16.Frombits(binary.LittleEndian.Uint16(b)).Float32()
+	case BFloat16:
+		return math.Float32frombits(uint32(binary.LittleEndian.Uint16(b)) << 16)
+	default:
+		return math.Float32frombits(binary.LittleEndian.Uint32(b))
+	}
+}
+
+func (n Number) store(b []byte, v float32) {
+	switch bits := math.Float32bits(v); {
+	case n == Float16:
+		binary.LittleEndian.PutUint16(b, float16.Fromfloat32(v).Bits())
+	case n == Float32:
+		binary.LittleEndian.PutUint32(b, bits)
+	case math.IsNaN(float64(v)): // rounding could carry a NaN into infinity
+		binary.LittleEndian.PutUint16(b, uint16(bits>>16)|0x40)
+	default:
+		binary.LittleEndian.PutUint16(b, uint16((bits+0x7fff+bits>>16&1)>>16))
+	}
+}

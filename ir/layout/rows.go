@@ -1,0 +1,104 @@
+package layout
+
+import (
+	"fmt"
+	"slices"
+)
+
+// Matrix is packed data with its number of rows.
+type Matrix struct {
+	Data []byte
+	Rows int
+}
+
+// Reorder returns the matrix whose row i is row order[i] of data, without requantizing. Rows may
+// be left out or repeated.
+func Reorder(n Name, data []byte, rows, cols int, order []int) ([]byte, error) {
+	if err := checkSize(n, Matrix{data, rows}, cols); err != nil {
+		return nil, err
+	}
+	size, err := Size(n, len(order), cols)
+	if err != nil {
+		return nil, err
+	}
+	out, lanes := make([]byte, size), lanesOf(n, cols)
+	for to, from := range order {
+		if from < 0 || from >= rows {
+			return nil, fmt.Errorf("row %d is not among the matrix's %d", from, rows)
+		}
+		lanes.copyRow(out, to, data, from)
+	}
+	return out, nil
+}
+
+// Concat stacks the rows of several matrices of one layout and width, without requantizing.
+func Concat(n Name, cols int, parts ...Matrix) ([]byte, error) {
+	rows := 0
+	for _, part := range parts {
+		if err := checkSize(n, part, cols); err != nil {
+			return nil, err
+		}
+		rows += part.Rows
+	}
+	size, err := Size(n, rows, cols)
+	if err != nil {
+		return nil, err
+	}
+	out, lanes := make([]byte, size), lanesOf(n, cols)
+	next := 0
+	for _, part := range parts {
+		if next%lanes.rows == 0 {
+			copy(out[next/lanes.rows*lanes.panelBytes:], part.Data)
+		} else {
+			for r := range part.Rows {
+				lanes.copyRow(out, next+r, part.Data, r)
+			}
+		}
+		next += part.Rows
+	}
+	return out, nil
+}
+
+func checkSize(n Name, m Matrix, cols int) error {
+	size, err := Size(n, m.Rows, cols)
+	if err == nil && size != len(m.Data) {
+		return fmt.Errorf("%d x %d weights in layout %s take %d bytes, not %d", m.Rows, cols, n, size, len(m.Data))
+	}
+	return err
+}
+
+// lanes is a layout reduced to where each row's bytes lie: a panel repeats a list of fields, each
+// of which has the same number of bytes for every row.
+type lanes struct {
+	rows       int
+	panelBytes int
+	widths     []int
+}
+
+func lanesOf(n Name, cols int) lanes {
+	if f, ok := floatLayouts[n]; ok {
+		width := f.number.Bytes()
+		if f.panelRows == 1 {
+			return lanes{1, cols * width, []int{cols * width}}
+		}
+		return lanes{PanelRows, PanelRows * cols * width, []int{width}}
+	}
+	f, _ := FormatOf(n)
+	header, group := []int(nil), slices.Repeat([]int{f.Scale.Bytes()}, f.factors())
+	if f.SubScales != NoSubScales {
+		header, group = group, slices.Repeat([]int{1}, f.GroupBytes()/PanelRows)
+	}
+	block := append(slices.Repeat(group, BlockCols/f.Group), slices.Repeat([]int{4}, f.Bits)...)
+	return lanes{PanelRows, f.PanelBytes(cols), append(header, slices.Repeat(block, f.SpanCols()/BlockCols)...)}
+}
+
+func (l lanes) copyRow(dst []byte, to int, src []byte, from int) {
+	dst, src = dst[to/l.rows*l.panelBytes:], src[from/l.rows*l.panelBytes:]
+	to, from = to%l.rows, from%l.rows
+	for at := 0; at < l.panelBytes; {
+		for _, w := range l.widths {
+			copy(dst[at+to*w:][:w], src[at+from*w:])
+			at += l.rows * w
+		}
+	}
+}
