@@ -1,0 +1,126 @@
+// Package render draws a placed graph: as Graphviz source, as a picture made
+// by Graphviz, or as one offline web page.
+package render
+
+import (
+	"bytes"
+	"context"
+	"fmt"
+	"math"
+	"path/filepath"
+	"strings"
+)
+
+// Port is the Region of a node that stands for an input or output of the graph.
+const Port = -1
+
+// View is what a drawing shows.
+type View struct {
+	Title   string   `json:"title"`
+	Summary string   `json:"summary"`
+	Regions []Region `json:"regions"`
+	// Nodes are in the order of execution, apart from ports.
+	Nodes []Node `json:"nodes"`
+	Edges []Edge `json:"edges"`
+	// Unfold draws every repetition of a layer.
+	Unfold bool `json:"unfold"`
+}
+
+// Region is a cluster of nodes.
+type Region struct {
+	HTP   bool   `json:"htp"`
+	Label string `json:"label"`
+}
+
+// Node is a box in the drawing.
+type Node struct {
+	Name   string `json:"name"`
+	Op     string `json:"op"`
+	Type   string `json:"type"` // of the first result
+	Region int    `json:"region"`
+	// Flagged marks a node that blocks offloading or is a hazard.
+	Flagged bool `json:"flagged,omitempty"`
+	// Details are the tooltip, and the panel of the web page.
+	Details []Detail `json:"details,omitempty"`
+	// SQNR, in decibels, colours the node by its error in place of its device.
+	SQNR *float64 `json:"-"`
+}
+
+// Detail is one labelled fact about a node.
+type Detail struct {
+	Label string `json:"label"`
+	Text  string `json:"text"`
+}
+
+// Edge is one use of a tensor.
+type Edge struct {
+	From   int    `json:"from"`
+	To     int    `json:"to"`
+	Tensor string `json:"tensor"`
+	// Seam labels an edge that enters or leaves an HTP region; else it is empty.
+	Seam string `json:"seam,omitempty"`
+}
+
+// Format is a kind of drawing, spelt as its file extension without the dot.
+type Format string
+
+// The formats. SVG and PNG need Graphviz.
+const (
+	DOT  Format = "dot"
+	SVG  Format = "svg"
+	PNG  Format = "png"
+	HTML Format = "html"
+)
+
+// FormatOf tells the format from a file's name.
+func FormatOf(path string) (Format, error) {
+	switch f := Format(strings.ToLower(strings.TrimPrefix(filepath.Ext(path), "."))); f {
+	case DOT, SVG, PNG, HTML:
+		return f, nil
+	}
+	return "", fmt.Errorf("cannot tell what to draw from the name %q: end it in .html, .svg, .png or .dot", path)
+}
+
+// Draw returns the contents of the file.
+func (v *View) Draw(ctx context.Context, format Format) ([]byte, error) {
+	if format == HTML {
+		var page bytes.Buffer
+		err := v.writePage(&page)
+		return page.Bytes(), err
+	}
+	source, boxes := v.dot()
+	if format == DOT {
+		return []byte(source), nil
+	}
+	return graphviz(ctx, source, boxes, format)
+}
+
+const (
+	htpFill  = "#bfe8cf"
+	cpuFill  = "#ffe2b8"
+	flagFill = "#ffb9b0"
+	portFill = "#e4e7ec"
+)
+
+func (v *View) fill(n Node) string {
+	switch {
+	case n.SQNR != nil:
+		return errorFill(*n.SQNR)
+	case n.Region == Port:
+		return portFill
+	case n.Flagged:
+		return flagFill
+	case v.Regions[n.Region].HTP:
+		return htpFill
+	}
+	return cpuFill
+}
+
+// errorFill runs from red at 10 dB or less (and for NaN) to white at 50 dB.
+func errorFill(sqnr float64) string {
+	good := 0.0
+	if !math.IsNaN(sqnr) {
+		good = min(max((sqnr-10)/40, 0), 1)
+	}
+	return fmt.Sprintf("#ff%02x%02x", int(90+165*math.Sqrt(good)), int(80+175*good*good))
+}
