@@ -1,0 +1,128 @@
+package rounding
+
+import (
+	"math/rand/v2"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+	"gonum.org/v1/gonum/blas"
+	"gonum.org/v1/gonum/blas/blas32"
+	"gonum.org/v1/gonum/mat"
+)
+
+func gonumProduct(c, a, b []float32, m, n, k int) {
+	blas32.Implementation().Sgemm(blas.NoTrans, blas.Trans, m, n, k, 1, a, k, b, k, 0, c, n)
+}
+
+func gaussian(seed uint64, rows, columns int) Matrix {
+	random := rand.New(rand.NewPCG(seed, 0))
+	m := Matrix{make([]float32, rows*columns), rows, columns}
+	for i := range m.Data {
+		m.Data[i] = float32(random.NormFloat64())
+	}
+	return m
+}
+
+// correlated returns inputs that lie near a subspace of a quarter of their width.
+func correlated(seed uint64, rows, columns int) Matrix {
+	x := gaussian(seed, rows, columns)
+	mixed := make([]float32, len(x.Data))
+	gonumProduct(mixed, gaussian(seed+1, rows, columns/4).Data, gaussian(7, columns, columns/4).Data, rows, columns, columns/4)
+	for i := range mixed {
+		x.Data[i] += mixed[i]
+	}
+	return x
+}
+
+// outputError is the squared error that the codes cause on inputs x.
+func outputError(w, x Matrix, g Grid, codes []int8) (total float64) {
+	errs := make([]float32, w.Columns)
+	for r := range w.Rows {
+		g.Errors(errs, w, codes, r)
+		for i := range x.Rows {
+			miss := float64(dot(errs, x.Row(i)))
+			total += miss * miss
+		}
+	}
+	return total
+}
+
+func momentsOf(x Matrix) *Moments {
+	m := NewMoments(x.Columns, gonumProduct)
+	for i := range x.Rows {
+		m.Add(x.Row(i), 1)
+	}
+	m.Finish()
+	return m
+}
+
+func TestCholeskyAgreesWithGonum(t *testing.T) {
+	const n = 2*stripe + 11
+	x := gaussian(1, n, 2*n)
+	a := make([]float32, n*n)
+	gonumProduct(a, x.Data, x.Data, n, n, 2*n)
+	wide := make([]float64, len(a))
+	for i, v := range a {
+		wide[i] = float64(v)
+	}
+	var factors mat.Cholesky
+	require.True(t, factors.Factorize(mat.NewSymDense(n, wide)))
+	var want mat.TriDense
+	factors.LTo(&want)
+
+	require.True(t, cholesky(a, n, gonumProduct))
+	worst := 0.0
+	for i := range n {
+		for j := range i {
+			off := want.At(i, j)/want.At(j, j) - float64(a[i*n+j])
+			worst = max(worst, off, -off)
+		}
+	}
+	assert.Less(t, worst, 1e-4)
+	assert.False(t, cholesky([]float32{1, 0, 2, 1}, 2, gonumProduct))
+}
+
+func TestGPTQBeatsNearestOnUnseenInputs(t *testing.T) {
+	w, unseen := gaussian(2, 24, 160), correlated(30, 200, 160)
+	moments := momentsOf(correlated(10, 1000, 160))
+	for name, g := range map[string]Grid{
+		"rows": PerRow(w, nil), "blocks": Blocks(w, 4, 32, moments.Power()), "lpbq": LPBQ(w, 32, moments.Power(), nil),
+	} {
+		plain := outputError(w, unseen, g, g.Nearest(w))
+		assert.Less(t, outputError(w, unseen, g, moments.Rounder(false).Round(w, &g)), 0.5*plain, name)
+	}
+}
+
+func TestGPTQSurvivesSilentInputs(t *testing.T) {
+	w := gaussian(3, 4, 64)
+	g := PerRow(w, nil)
+	silent := momentsOf(Matrix{make([]float32, 5*64), 5, 64})
+	assert.Equal(t, g.Nearest(w), silent.Rounder(true).Round(w, &g))
+}
+
+func TestScaleSearchBeatsTheExtremeRule(t *testing.T) {
+	w, x := gaussian(4, 32, 128), gaussian(5, 100, 128)
+	searched := Blocks(w, 4, 32, nil)
+	plain := Grid{Lo: -8, Hi: 7, Block: 32}
+	for b := range searched.Scales {
+		lo, extreme := extremes(w.Data[b*32:][:32])
+		if -lo > extreme {
+			extreme = lo
+		}
+		plain.Scales = append(plain.Scales, extreme/-8)
+	}
+	assert.Less(t, outputError(w, x, searched, searched.Nearest(w)), 0.93*outputError(w, x, plain, plain.Nearest(w)))
+}
+
+func TestLPBQScalesAreStepsOfTheRows(t *testing.T) {
+	w := gaussian(6, 3, 64)
+	clear(w.Row(1))
+	g := LPBQ(w, 16, nil, nil)
+	for b, step := range g.Steps {
+		assert.True(t, step >= 1 && step <= MaxStep)
+		assert.Positive(t, g.Scales[b])
+		assert.Equal(t, g.RowScales[b/4]*float32(step), g.Scales[b])
+	}
+	assert.Equal(t, make([]int8, 64), g.Nearest(w)[64:128])
+}

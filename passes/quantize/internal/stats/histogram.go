@@ -1,0 +1,133 @@
+// Package stats summarizes activations as they stream past, in memory that does not grow
+// with their number.
+package stats
+
+import "math"
+
+// A bin is the top bits of a float32: its sign, its exponent and four bits of mantissa.
+// Bins are thus 3 to 6% wide at every magnitude, and need no range in advance.
+const (
+	binShift = 19
+	binCount = 1 << (32 - binShift)
+	negative = binCount / 2
+	// firstInfinite is the bin of +Inf. NaN lies above it.
+	firstInfinite = 0x7f800000 >> binShift
+)
+
+// Range is an interval of real numbers.
+type Range struct{ Lo, Hi float32 }
+
+// Union returns the smallest range that holds both.
+func (r Range) Union(s Range) Range { return Range{min(r.Lo, s.Lo), max(r.Hi, s.Hi)} }
+
+// Magnitude returns the largest absolute value in r.
+func (r Range) Magnitude() float32 { return max(-r.Lo, r.Hi) }
+
+// Histogram is the distribution of a tensor's values. Its zero value is empty.
+type Histogram struct {
+	counts [binCount]uint64
+	// The bits of the largest positive value and of the most negative one, NaN aside.
+	top, bottom uint32
+}
+
+// Add counts values.
+func (h *Histogram) Add(values []float32) {
+	top, bottom := int32(h.top), h.bottom
+	for _, x := range values {
+		bits := math.Float32bits(x)
+		h.counts[bits>>binShift]++
+		// As integers, positive floats order as signed numbers and negative ones as unsigned.
+		if int32(bits) > top && bits < 0x7f800000 {
+			top = int32(bits)
+		}
+		if bits > bottom && bits < 0xff800000 {
+			bottom = bits
+		}
+	}
+	h.top, h.bottom = uint32(top), bottom
+}
+
+// Extent returns the smallest range that holds zero and every finite value.
+func (h *Histogram) Extent() Range {
+	return Range{min(math.Float32frombits(h.bottom), 0), math.Float32frombits(h.top)}
+}
+
+// HasNaN reports whether any value was NaN.
+func (h *Histogram) HasNaN() bool {
+	for b := firstInfinite + 1; b < negative; b++ {
+		if h.counts[b]+h.counts[negative+b] > 0 {
+			return true
+		}
+	}
+	return false
+}
+
+type bin struct{ value, count float64 }
+
+// occupied lists the bins of finite values, but not those of zero, which every encoding
+// holds exactly.
+func (h *Histogram) occupied() []bin {
+	extent := h.Extent()
+	var bins []bin
+	for b, count := range h.counts {
+		if magnitude := b % negative; count > 0 && magnitude > 0 && magnitude < firstInfinite {
+			centre := math.Float32frombits(uint32(b)<<binShift | 1<<(binShift-1))
+			bins = append(bins, bin{float64(min(max(centre, extent.Lo), extent.Hi)), float64(count)})
+		}
+	}
+	return bins
+}
+
+// squaredError estimates the summed error of rounding and clipping to steps over r.
+func squaredError(bins []bin, r Range, steps int) float64 {
+	lo, hi := float64(r.Lo), float64(r.Hi)
+	step := (hi - lo) / float64(steps)
+	total := 0.0
+	for _, b := range bins {
+		miss := b.value - min(max(b.value, lo), hi)
+		total += b.count * (miss*miss + min(step*step/12, b.value*b.value))
+	}
+	return total
+}
+
+// Noise estimates the energy of the error of encoding the values in steps over r, as a
+// fraction of their own energy.
+func (h *Histogram) Noise(r Range, steps int) float64 {
+	bins := h.occupied()
+	energy := 0.0
+	for _, b := range bins {
+		energy += b.count * b.value * b.value
+	}
+	if energy == 0 {
+		return 0
+	}
+	return squaredError(bins, r, steps) / energy
+}
+
+// Fit returns the range over which that many steps give the least squared error. It clips
+// rare large values where finer steps for the rest repay that.
+func (h *Histogram) Fit(steps int, symmetric bool) Range {
+	bins, extent := h.occupied(), h.Extent()
+	best := extent
+	if symmetric {
+		best = Range{-extent.Magnitude(), extent.Magnitude()}
+	}
+	least := squaredError(bins, best, steps)
+	search := func(candidate func(shrink float32) Range) {
+		for shrink := float32(1); shrink > 0.05; shrink *= 0.97 {
+			r := candidate(shrink)
+			if e := squaredError(bins, r, steps); e < least {
+				best, least = r, e
+			}
+		}
+	}
+	if symmetric {
+		search(func(s float32) Range { return Range{-s * extent.Magnitude(), s * extent.Magnitude()} })
+		return best
+	}
+	for range 2 {
+		search(func(s float32) Range { return Range{best.Lo, s * extent.Hi} })
+		search(func(s float32) Range { return Range{s * extent.Lo, best.Hi} })
+	}
+	return best
+}

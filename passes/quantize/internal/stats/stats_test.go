@@ -1,0 +1,42 @@
+package stats
+
+import (
+	"math"
+	"math/rand/v2"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+)
+
+func TestFitFindsTheKnownOptimumForAGaussian(t *testing.T) {
+	random := rand.New(rand.NewPCG(1, 2))
+	values := make([]float32, 400_000)
+	for i := range values {
+		values[i] = float32(random.NormFloat64())
+	}
+	var h Histogram
+	h.Add(values)
+	// The best uniform quantizer of 16 levels has a step of 0.335 and an error of 0.0115.
+	r := h.Fit(15, true)
+	assert.InDelta(t, 0.335, (r.Hi-r.Lo)/15, 0.04)
+	assert.InDelta(t, 0.0115, h.Noise(r, 15), 0.002)
+	assert.InDelta(t, r.Hi, h.Fit(15, false).Hi, 0.2)
+}
+
+func TestExtentHoldsZeroAndNoInfinity(t *testing.T) {
+	var h Histogram
+	assert.Equal(t, Range{}, h.Fit(255, false))
+	h.Add([]float32{2, 3.25, float32(math.Inf(1)), float32(math.Inf(-1))})
+	assert.Equal(t, Range{0, 3.25}, h.Extent())
+	assert.False(t, h.HasNaN())
+	h.Add([]float32{-7.5, -1, float32(math.NaN())})
+	assert.Equal(t, Range{-7.5, 3.25}, h.Extent())
+	assert.True(t, h.HasNaN())
+}
+
+func TestChannels(t *testing.T) {
+	c := NewChannels(2)
+	c.Add([]float32{1, 3, -4, 0, 1, 3, 2, 2}, 2)
+	assert.Equal(t, []float64{2, 5, 3}, []float64{c.Mean(0), c.Power(0), c.Peak(0)})
+	assert.Equal(t, []float64{0, 6, 4}, []float64{c.Mean(1), c.Power(1), c.Peak(1)})
+}
