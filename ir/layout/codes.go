@@ -40,6 +40,9 @@ func PackCodes(n Name, rows, cols int, fill func(r int, row *Row)) ([]byte, erro
 	if err != nil {
 		return nil, err
 	}
+	if size == 0 {
+		return nil, nil
+	}
 	data, row := make([]byte, size), f.NewRow(cols)
 	for r := range rows {
 		fill(r, row)

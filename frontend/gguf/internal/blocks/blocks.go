@@ -1,0 +1,118 @@
+// Package blocks knows GGUF's tensor types, and moves their data into Seam's layouts without
+// changing a value.
+package blocks
+
+import (
+	"encoding/binary"
+	"fmt"
+	"maps"
+	"math"
+	"slices"
+	"strings"
+
+	"github.com/seam/seam/ir/layout"
+)
+
+// Type is a tensor type that Seam reads.
+type Type struct {
+	Name     string
+	Elements int // in a block
+	Bytes    int // of a block
+	// Layout holds the type's values exactly. It is empty for F32, which is plain data.
+	Layout layout.Name
+
+	split splitter // nil for floats
+}
+
+// A splitter takes a block apart into the i-th span of row.
+type splitter func(block []byte, row *layout.Row, i int)
+
+var types = map[uint32]Type{
+	0:  {"F32", 1, 4, "", nil},
+	1:  {"F16", 1, 2, layout.F16, nil},
+	2:  {"Q4_0", 32, 18, layout.Q4, splitQ4},
+	3:  {"Q4_1", 32, 20, layout.Q4Min, splitQ4Min},
+	6:  {"Q5_0", 32, 22, layout.Q5, splitQ5},
+	7:  {"Q5_1", 32, 24, layout.Q5Min, splitQ5Min},
+	8:  {"Q8_0", 32, 34, layout.Q8, splitQ8},
+	10: {"Q2_K", 256, 84, layout.Q2K, splitQ2K},
+	11: {"Q3_K", 256, 110, layout.Q3K, splitQ3K},
+	12: {"Q4_K", 256, 144, layout.Q4K, splitQ4K},
+	13: {"Q5_K", 256, 176, layout.Q5K, splitQ5K},
+	14: {"Q6_K", 256, 210, layout.Q6K, splitQ6K},
+	20: {"IQ4_NL", 32, 18, layout.IQ4NL, splitQ4},
+	23: {"IQ4_XS", 256, 136, layout.IQ4XS, splitIQ4XS},
+	30: {"BF16", 1, 2, layout.BF16, nil},
+	39: {"MXFP4", 32, 17, layout.MXFP4, splitMXFP4},
+}
+
+// refused names the other types, for messages.
+var refused = map[uint32]string{
+	9: "Q8_1", 15: "Q8_K", 16: "IQ2_XXS", 17: "IQ2_XS", 18: "IQ3_XXS", 19: "IQ1_S", 21: "IQ3_S",
+	22: "IQ2_S", 24: "I8", 25: "I16", 26: "I32", 27: "I64", 28: "F64", 29: "IQ1_M", 34: "TQ1_0",
+	35: "TQ2_0", 40: "NVFP4", 41: "Q1_0",
+}
+
+// Lookup returns the type that a GGUF file numbers id.
+func Lookup(id uint32) (Type, error) {
+	if t, ok := types[id]; ok {
+		return t, nil
+	}
+	name, ok := refused[id]
+	if !ok {
+		name = fmt.Sprintf("number %d", id)
+	}
+	var known []string
+	for _, id := range slices.Sorted(maps.Keys(types)) {
+		known = append(known, types[id].Name)
+	}
+	return Type{}, fmt.Errorf("weight type %s is not supported: use a file quantized to %s", name, strings.Join(known, ", "))
+}
+
+// Size returns the bytes that a matrix takes in the file.
+func (t Type) Size(rows, cols int) (int, error) {
+	if rows < 0 || cols < 0 || float64(max(rows, 1))*float64(cols) > math.MaxInt/8 {
+		return 0, fmt.Errorf("a tensor cannot have %d rows of %d", rows, cols)
+	}
+	if cols%t.Elements != 0 {
+		return 0, fmt.Errorf("a row of %d is no whole number of %s blocks of %d", cols, t.Name, t.Elements)
+	}
+	return rows * (cols / t.Elements * t.Bytes), nil
+}
+
+// Repack returns a matrix of the file in t.Layout. For float types, that is src itself.
+func (t Type) Repack(src []byte, rows, cols int) ([]byte, error) {
+	size, err := t.Size(rows, cols)
+	if err != nil {
+		return nil, err
+	}
+	if size != len(src) {
+		return nil, fmt.Errorf("%d rows of %d in %s take %d bytes, not %d", rows, cols, t.Name, size, len(src))
+	}
+	if t.split == nil {
+		return src, nil
+	}
+	return layout.PackCodes(t.Layout, rows, cols, func(_ int, row *layout.Row) {
+		for i := range cols / t.Elements {
+			t.split(src[:t.Bytes], row, i)
+			src = src[t.Bytes:]
+		}
+	})
+}
+
+// Decode returns the values of a matrix of the file, row by row.
+func (t Type) Decode(src []byte, rows, cols int) ([]float32, error) {
+	data, err := t.Repack(src, rows, cols)
+	if err != nil {
+		return nil, err
+	}
+	values := make([]float32, rows*cols)
+	if t.Layout == "" {
+		_, err := binary.Decode(data, binary.LittleEndian, values)
+		return values, err
+	}
+	for r := 0; r*cols < len(values); r++ {
+		layout.UnpackRow(t.Layout, data, rows, cols, r, values[r*cols:])
+	}
+	return values, nil
+}

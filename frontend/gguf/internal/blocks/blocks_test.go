@@ -1,0 +1,102 @@
+package blocks
+
+import (
+	"crypto/sha256"
+	"encoding/binary"
+	"encoding/hex"
+	"encoding/json"
+	"os"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/seam/seam/ir/layout"
+)
+
+func TestEveryTypeDecodesAsTheGGUFPackageDoes(t *testing.T) {
+	text, err := os.ReadFile("testdata/decoded.json")
+	require.NoError(t, err)
+	var cases []struct {
+		Name, SHA256 string
+		ID           uint32
+		Rows, Cols   int
+	}
+	require.NoError(t, json.Unmarshal(text, &cases))
+	require.Len(t, cases, len(types))
+	for _, c := range cases {
+		t.Run(c.Name, func(t *testing.T) {
+			typ, err := Lookup(c.ID)
+			require.NoError(t, err)
+			assert.Equal(t, c.Name, typ.Name)
+			src, err := os.ReadFile("testdata/" + c.Name + ".bin")
+			require.NoError(t, err)
+			values, err := typ.Decode(src, c.Rows, c.Cols)
+			require.NoError(t, err)
+			hash := sha256.New()
+			require.NoError(t, binary.Write(hash, binary.LittleEndian, values))
+			assert.Equal(t, c.SHA256, hex.EncodeToString(hash.Sum(nil)))
+		})
+	}
+}
+
+func TestLayoutsStayWithinSixPercentOfTheSourceSize(t *testing.T) {
+	for _, typ := range types {
+		if typ.Layout == "" {
+			continue
+		}
+		source, err := typ.Size(64, 512)
+		require.NoError(t, err)
+		packed, err := layout.Size(typ.Layout, 64, 512)
+		require.NoError(t, err)
+		assert.LessOrEqual(t, float64(packed), 1.06*float64(source), typ.Name)
+	}
+}
+
+func TestRefusals(t *testing.T) {
+	_, err := Lookup(16)
+	require.ErrorContains(t, err, "IQ2_XXS is not supported")
+	require.ErrorContains(t, err, "Q4_K, Q5_K")
+	_, err = Lookup(999)
+	require.ErrorContains(t, err, "number 999")
+
+	q4k := types[12]
+	_, err = q4k.Size(1, 576)
+	require.ErrorContains(t, err, "no whole number of Q4_K blocks")
+	_, err = q4k.Size(1<<40, 1<<40)
+	require.ErrorContains(t, err, "cannot have")
+	_, err = q4k.Repack(make([]byte, 143), 1, 256)
+	require.ErrorContains(t, err, "take 144 bytes, not 143")
+}
+
+func FuzzDecode(f *testing.F) {
+	f.Add(uint32(2), make([]byte, 18), 1, 32)
+	f.Add(uint32(14), make([]byte, 420), 2, 256)
+	f.Add(uint32(8), []byte{}, 0, 1<<50)
+	f.Add(uint32(8), []byte{}, 1<<50, 0)
+	f.Fuzz(func(t *testing.T, id uint32, src []byte, rows, cols int) {
+		if values, err := types[0].Decode(src, rows, cols); err == nil {
+			assert.Len(t, values, len(src)/4)
+		}
+		if typ, err := Lookup(id); err == nil {
+			if values, err := typ.Decode(src, rows, cols); err == nil {
+				assert.Len(t, values, len(src)/typ.Bytes*typ.Elements)
+			}
+		}
+	})
+}
+
+func BenchmarkRepack(b *testing.B) {
+	const rows, cols = 2048, 2048
+	for _, id := range []uint32{2, 8, 12, 14} {
+		typ := types[id]
+		b.Run(typ.Name, func(b *testing.B) {
+			src := make([]byte, rows*cols/typ.Elements*typ.Bytes)
+			for b.Loop() {
+				_, err := typ.Repack(src, rows, cols)
+				require.NoError(b, err)
+			}
+			b.ReportMetric(float64(b.N)*rows*cols/b.Elapsed().Seconds()/1e6, "Mweights/s")
+		})
+	}
+}
