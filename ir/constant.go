@@ -1,0 +1,76 @@
+package ir
+
+import (
+	"fmt"
+	"sync/atomic"
+	"unsafe"
+)
+
+// keptBytes is the size up to which a lazy constant remembers its contents. Larger ones
+// are made anew at each Load, so that a compiler holds one weight at a time.
+const keptBytes = 64 << 10
+
+// Constant is a tensor fixed at compile time, whose bytes are read or computed only when
+// they are asked for. It is safe for concurrent use.
+type Constant struct {
+	Type Type // static
+
+	read func() ([]byte, error)
+	kept atomic.Pointer[Tensor]
+}
+
+// NewConstant returns a constant that holds t, which must not change afterwards.
+func NewConstant(t *Tensor) *Constant {
+	c := &Constant{Type: t.Type()}
+	c.kept.Store(t)
+	return c
+}
+
+// LazyConstant returns a constant of static type t, whose bytes read supplies.
+func LazyConstant(t Type, read func() ([]byte, error)) *Constant {
+	return &Constant{Type: t, read: read}
+}
+
+// Derive returns a lazy constant of type t that compute makes from the contents of others.
+// A nil source gives a nil tensor.
+func Derive(t Type, compute func(in []*Tensor) (*Tensor, error), sources ...*Constant) *Constant {
+	return LazyConstant(t, func() (_ []byte, err error) {
+		in := make([]*Tensor, len(sources))
+		for i, source := range sources {
+			if source == nil {
+				continue
+			}
+			if in[i], err = source.Load(); err != nil {
+				return nil, err
+			}
+		}
+		out, err := compute(in)
+		if err != nil {
+			return nil, err
+		}
+		return out.Data, nil
+	})
+}
+
+// Load returns the contents, which callers must not change: they may be a mapped file.
+func (c *Constant) Load() (*Tensor, error) {
+	if t := c.kept.Load(); t != nil {
+		return t, nil
+	}
+	data, err := c.read()
+	if err != nil {
+		return nil, err
+	}
+	if want := c.Type.Bytes(); len(data) != want {
+		return nil, fmt.Errorf("a constant of type %v has %d bytes, want %d", c.Type, len(data), want)
+	}
+	sizes, _ := c.Type.Sizes()
+	t := &Tensor{DType: c.Type.DType, Shape: sizes, Data: data, Quant: c.Type.Quant, Layout: c.Type.Layout}
+	if t.Layout == "" && uintptr(unsafe.Pointer(unsafe.SliceData(data)))%uintptr(t.DType.Size()) != 0 {
+		t = t.Clone()
+	}
+	if len(data) <= keptBytes {
+		c.kept.Store(t)
+	}
+	return t, nil
+}
