@@ -1,0 +1,134 @@
+// Package model is what travels from a frontend through the passes into an artifact: entry
+// graphs over shared weights, and what a runtime needs beside them. It is plain data.
+package model
+
+import (
+	"slices"
+
+	"github.com/seam/seam/ir"
+	"github.com/seam/seam/ir/kv"
+	"github.com/seam/seam/ir/plan"
+	"github.com/seam/seam/ir/target"
+)
+
+// Model is an imported or a compiled model.
+type Model struct {
+	Name     string
+	Entries  []*Entry
+	Language *Language // nil unless the entries are steps of a language model
+	Notes    []Note
+
+	// The rest is set by the compiler.
+	Target      *target.Target
+	Provenance  Provenance
+	Attachments []Attachment
+}
+
+// Entry is one graph that can be run: a size of the model, or prefill or decode.
+type Entry struct {
+	Name  string
+	Graph *ir.Graph
+	Plan  *plan.Plan // nil until the graph is placed
+	// Source is the ONNX graph as the user's file has it. It is nil for other formats, and
+	// is not kept in an artifact.
+	Source *Source
+}
+
+// Source is a graph in ONNX's terms.
+type Source struct {
+	Nodes   []*ir.ONNXNode
+	Outputs []*ir.Value
+}
+
+// Language describes a model whose entries take the inputs below and give logits[wanted, vocabulary].
+type Language struct {
+	Architecture string
+	Cache        kv.Spec
+	CacheType    CacheType
+	Context      int // the most positions that a sequence can hold
+	Chunk        int // the most rows in a step
+}
+
+// The inputs of a language model's step, all I32 vectors, in order. The first three have an
+// entry for each row, and the last lists the rows that need logits.
+const (
+	InputTokens    = "tokens"
+	InputPositions = "positions"
+	InputSequences = "sequences"
+	InputLogitRows = "logit_rows"
+)
+
+// CacheType is the number format of the KV cache. The empty one means CacheF16.
+type CacheType string
+
+// The cache types. CacheMixed keeps the first tenth of the context at 8 bits, the rest at 4.
+const (
+	CacheF16   CacheType = "fp16"
+	CacheInt8  CacheType = "int8"
+	CacheInt4  CacheType = "int4"
+	CacheMixed CacheType = "mixed"
+)
+
+// Note tells the user of something that was assumed, substituted or rewritten.
+type Note struct {
+	Rule    string   `json:"rule,omitempty"` // a stable id for the kind of note
+	Text    string   `json:"text"`
+	Sources []string `json:"sources,omitempty"` // the source nodes concerned
+	Bound   string   `json:"bound,omitempty"`   // the error bound of a rewrite that approximates
+	Warning bool     `json:"warning,omitempty"` // results may be wrong: show it on every run
+}
+
+// Provenance says what a model was compiled from. It holds no path and no time, so that the
+// same input and options give the same artifact.
+type Provenance struct {
+	SourceHash string   `json:"source_hash"`
+	Options    []string `json:"options"` // as command-line flags
+	Tool       string   `json:"tool"`
+}
+
+// Attachment is optional data that one stage keeps for another, such as a tile program or
+// a context binary. A reader ignores names and versions that it does not know.
+type Attachment struct {
+	Name    string
+	Version int
+	Data    []byte
+}
+
+// Entry returns the named entry, or nil.
+func (m *Model) Entry(name string) *Entry {
+	if i := slices.IndexFunc(m.Entries, func(e *Entry) bool { return e.Name == name }); i >= 0 {
+		return m.Entries[i]
+	}
+	return nil
+}
+
+// Attached returns the data of an attachment, or nil if there is none of that version.
+func (m *Model) Attached(name string, version int) []byte {
+	for _, a := range m.Attachments {
+		if a.Name == name && a.Version == version {
+			return a.Data
+		}
+	}
+	return nil
+}
+
+// Attach adds an attachment, in place of any of the same name.
+func (m *Model) Attach(name string, version int, data []byte) {
+	others := slices.DeleteFunc(slices.Clone(m.Attachments), func(a Attachment) bool { return a.Name == name })
+	m.Attachments = append(others, Attachment{name, version, data})
+}
+
+// Clone returns a copy whose graphs and notes can be changed without touching m's. The
+// copy is not placed.
+func (m *Model) Clone() *Model {
+	c := *m
+	c.Notes, c.Entries = slices.Clone(m.Notes), nil
+	if m.Language != nil {
+		language := *m.Language
+		c.Language = &language
+	}
+	for _, e := range m.Entries {
+		c.Entries = append(c.Entries, &Entry{Name: e.Name, Graph: e.Graph.Clone(), Source: e.Source})
+	}
+	return &c
+}
