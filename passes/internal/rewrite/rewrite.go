@@ -1,0 +1,249 @@
+// Package rewrite drives the rules that replace one node by others. It owns all mutation:
+// it checks types, redirects uses, keeps source names, and drops what falls dead.
+package rewrite
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+
+	"github.com/seam/seam/ir"
+)
+
+// maxSweeps stops rules that undo each other.
+const maxSweeps = 64
+
+// Rule returns a replacement for each of n's results, or nil to leave n alone. It builds
+// them with b, from n's operands and whatever precedes those. Nodes emitted by a rule that
+// then declines are discarded. A new, plain replacement for a quantized value is quantized
+// in the same way.
+type Rule func(b *Builder, n *ir.Node) []*ir.Value
+
+// One makes a Rule of a function that replaces a node's only result, or returns nil.
+func One(replace func(b *Builder, n *ir.Node) *ir.Value) Rule {
+	return func(b *Builder, n *ir.Node) []*ir.Value {
+		if len(n.Out) != 1 {
+			return nil
+		}
+		if v := replace(b, n); v != nil {
+			return []*ir.Value{v}
+		}
+		return nil
+	}
+}
+
+// Builder is what a rule builds with. It folds small constants.
+type Builder struct {
+	ir.Builder
+	uses map[*ir.Value]int
+}
+
+// Uses returns how many operands and graph outputs v is.
+func (b *Builder) Uses(v *ir.Value) int { return b.uses[v] }
+
+// Apply sweeps g and its subgraphs with the rules until none fires.
+func Apply(g *ir.Graph, rules ...Rule) error {
+	for range maxSweeps {
+		if fired, err := Sweep(g, rules...); err != nil || fired == 0 {
+			return err
+		}
+	}
+	return errors.New("the rewrites do not settle")
+}
+
+// Sweep offers each node of g and its subgraphs, in order, to the rules, of which the first
+// that fires wins. It returns how many did, and leaves no dead node.
+func Sweep(g *ir.Graph, rules ...Rule) (fired int, err error) {
+	g.Walk(func(g *ir.Graph) {
+		if err == nil {
+			s := newSweep(g, rules)
+			err = s.run(g)
+			fired += s.fired
+		}
+	})
+	return fired, err
+}
+
+// DropDead removes the nodes of g that have no effect and whose results are not used.
+func DropDead(g *ir.Graph) {
+	needed := make(map[*ir.Node]bool, len(g.Nodes))
+	for _, o := range g.Outputs {
+		needed[o.Value.Def] = true
+	}
+	for _, n := range slices.Backward(g.Nodes) {
+		if needed[n] = needed[n] || hasEffect(n); needed[n] {
+			for _, v := range n.In {
+				if v != nil {
+					needed[v.Def] = true
+				}
+			}
+		}
+	}
+	g.Nodes = slices.DeleteFunc(g.Nodes, func(n *ir.Node) bool { return !needed[n] })
+}
+
+func hasEffect(n *ir.Node) bool {
+	_, stateful := n.Op.(ir.Stateful)
+	return stateful
+}
+
+type sweep struct {
+	Builder
+	rules    []Rule
+	replaced map[*ir.Value]*ir.Value
+	nodes    []*ir.Node
+	fired    int
+}
+
+func newSweep(g *ir.Graph, rules []Rule) *sweep {
+	DropDead(g)
+	s := &sweep{rules: rules, replaced: map[*ir.Value]*ir.Value{}, nodes: make([]*ir.Node, 0, len(g.Nodes))}
+	s.uses = make(map[*ir.Value]int, len(g.Nodes))
+	for _, n := range g.Nodes {
+		s.retain(n)
+	}
+	for _, o := range g.Outputs {
+		s.uses[o.Value]++
+	}
+	return s
+}
+
+func (s *sweep) run(g *ir.Graph) error {
+	for _, n := range g.Nodes {
+		if err := s.visit(n); err != nil {
+			return err
+		}
+	}
+	for i, o := range g.Outputs {
+		if v := s.replaced[o.Value]; v != nil {
+			g.Outputs[i].Value = v
+		}
+	}
+	g.Nodes = s.nodes
+	DropDead(g)
+	return nil
+}
+
+func (s *sweep) visit(n *ir.Node) error {
+	for i, v := range n.In {
+		if r := s.replaced[v]; r != nil {
+			n.In[i] = r
+		}
+	}
+	if err := sharpen(n); err != nil {
+		return n.Blame(err)
+	}
+	for _, rule := range s.rules {
+		s.Builder.Builder = ir.Builder{Sources: n.Sources, Fold: true}
+		if values := rule(&s.Builder, n); values != nil {
+			return s.replace(n, values)
+		}
+	}
+	s.nodes = append(s.nodes, n)
+	return nil
+}
+
+// sharpen gives n's results the dimensions that earlier rewrites have made known.
+func sharpen(n *ir.Node) error {
+	if !slices.ContainsFunc(n.Out, func(v *ir.Value) bool { return !v.Static() }) {
+		return nil
+	}
+	types, err := ir.Infer(n.Op, n.In)
+	for i, t := range types {
+		learnShape(n.Out[i], t)
+	}
+	return err
+}
+
+func learnShape(v *ir.Value, t ir.Type) {
+	if t.Unranked || !v.Agrees(t) {
+		return
+	}
+	shape := slices.Clone(t.Shape)
+	for i, d := range v.Shape {
+		if d.Known() || shape[i] == ir.Unknown {
+			shape[i] = d
+		}
+	}
+	v.Shape, v.Unranked = shape, false
+}
+
+func (s *sweep) replace(n *ir.Node, values []*ir.Value) error {
+	built, err := s.Graph()
+	if err != nil {
+		return err
+	}
+	if len(values) != len(n.Out) {
+		return n.Blame(fmt.Errorf("a rewrite gives %d results for %d", len(values), len(n.Out)))
+	}
+	for _, m := range built.Nodes {
+		s.retain(m)
+	}
+	for i, old := range n.Out {
+		v := values[i]
+		if slices.Contains(built.Nodes, v.Def) {
+			inherit(v, old)
+		}
+		if !v.Agrees(old.Type) || (!v.IsConst() && !v.Quant.Equal(old.Quant)) {
+			return n.Blame(fmt.Errorf("a rewrite turns %v into %v", old.Type, v.Type))
+		}
+		s.replaced[old] = v
+		s.uses[v] += s.uses[old]
+		s.uses[old] = 0
+	}
+	sources := unique(s.release(n, nil))
+	for _, m := range built.Nodes {
+		m.Sources = slices.Clip(sources)
+	}
+	if heir := values[0].Def; len(built.Nodes) == 0 && heir != nil {
+		heir.Sources = append(heir.Sources, without(sources, heir.Sources)...)
+	}
+	s.nodes = append(s.nodes, built.Nodes...)
+	s.fired++
+	return nil
+}
+
+func inherit(v, old *ir.Value) {
+	if v.Name == "" {
+		v.Name = old.Name
+	}
+	if v.Quant == nil && old.Quant != nil && v.Agrees(old.Type) {
+		v.DType, v.Quant = old.DType, old.Quant
+	}
+	learnShape(v, old.Type)
+}
+
+func (s *sweep) retain(n *ir.Node) {
+	for _, v := range n.In {
+		s.uses[v]++
+	}
+}
+
+// release forgets n's operands, and those of each node that falls dead as a result. It
+// appends the sources of all these, producers first.
+func (s *sweep) release(n *ir.Node, sources []string) []string {
+	used := func(v *ir.Value) bool { return s.uses[v] > 0 }
+	for _, v := range n.In {
+		s.uses[v]--
+		if v != nil && v.Def != nil && !hasEffect(v.Def) && !slices.ContainsFunc(v.Def.Out, used) {
+			sources = s.release(v.Def, sources)
+		}
+	}
+	return append(sources, n.Sources...)
+}
+
+func unique(names []string) []string {
+	seen := make(map[string]bool, len(names))
+	return slices.DeleteFunc(names, func(name string) bool {
+		repeated := seen[name]
+		seen[name] = true
+		return repeated
+	})
+}
+
+// without drops the names that end known. Looking no further back keeps long chains of
+// dropped nodes linear, and a name listed twice does no harm.
+func without(names, known []string) []string {
+	recent := known[max(len(known)-64, 0):]
+	return slices.DeleteFunc(names, func(name string) bool { return slices.Contains(recent, name) })
+}
