@@ -1,0 +1,62 @@
+// Package mapfile maps files into memory, read-only.
+package mapfile
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+)
+
+// File is a mapped file.
+type File struct {
+	// Data is the file's contents, aligned to a page. It is invalid after Close.
+	Data []byte
+}
+
+// Open maps a model's file. Its errors name the path, the cause and the remedy: an empty
+// file and a Git LFS pointer are refused here, since no format allows them.
+func Open(path string) (*File, error) {
+	info, err := os.Stat(path)
+	switch {
+	case errors.Is(err, fs.ErrNotExist):
+		return nil, missingError(path)
+	case err != nil:
+		return nil, err
+	case !info.Mode().IsRegular():
+		return nil, fmt.Errorf("%s is not a regular file: name the file itself, not a folder or a pipe", path)
+	case info.Size() == 0:
+		return nil, fmt.Errorf("%s is empty: download or export it again", path)
+	}
+	f, err := os.Open(path)
+	if err != nil {
+		return nil, err
+	}
+	defer func() { _ = f.Close() }()
+	data, err := mapReadOnly(f, int(info.Size()))
+	if err != nil {
+		return nil, fmt.Errorf("cannot map %s: %w", path, err)
+	}
+	if bytes.HasPrefix(data, []byte("version https://git-lfs")) {
+		_ = unmap(data)
+		return nil, fmt.Errorf("%s is a Git LFS pointer, not the file itself: run `git lfs pull`, or download it directly", path)
+	}
+	return &File{Data: data}, nil
+}
+
+// Close unmaps the file. Closing twice is harmless.
+func (f *File) Close() error {
+	data := f.Data
+	if f.Data = nil; data == nil {
+		return nil
+	}
+	return unmap(data)
+}
+
+// missingError is a path that does not exist.
+type missingError string
+
+func (e missingError) Error() string { return string(e) + " is missing: check the path" }
+
+func (missingError) Unwrap() error { return fs.ErrNotExist }
