@@ -1,0 +1,102 @@
+// Package cpu holds Seam's tuned kernels, and binds them to the nodes of a graph.
+package cpu
+
+import (
+	"reflect"
+
+	"github.com/seam/seam/backends/cpu/internal/isa"
+	"github.com/seam/seam/backends/cpu/internal/pool"
+	"github.com/seam/seam/ir"
+	"github.com/seam/seam/ir/kv"
+)
+
+// Kernel computes one node. Its operands have passed the op's Infer. Each of out has its
+// final shape and size but arbitrary contents, and overlaps no operand. An absent operand
+// is nil. Shapes may differ between calls where the node's types leave them open.
+type Kernel func(out, in []*ir.Tensor) error
+
+// Backend is the workers, the instruction set and the scratch memory that kernels share.
+// It runs one kernel at a time.
+type Backend struct {
+	// Cache is the KV cache of the run in progress.
+	Cache *kv.Cache
+
+	level   isa.Level
+	pool    *pool.Pool
+	weights map[*ir.Constant]*ir.Tensor
+	shared  map[reflect.Type]any
+}
+
+// New starts a backend at the level that the CPU and SEAM_ISA allow. With threads below 1
+// it has as many workers as the process may use.
+func New(threads int) (*Backend, error) {
+	level, err := isa.Detect()
+	if err != nil {
+		return nil, err
+	}
+	return newBackend(level, threads), nil
+}
+
+func newBackend(level isa.Level, threads int) *Backend {
+	return &Backend{
+		level: level, pool: pool.New(threads),
+		weights: map[*ir.Constant]*ir.Tensor{}, shared: map[reflect.Type]any{},
+	}
+}
+
+// Level names the instruction set in use.
+func (b *Backend) Level() string { return b.level.String() }
+
+// Threads returns the number of workers.
+func (b *Backend) Threads() int { return b.pool.Threads() }
+
+// Close ends the workers.
+func (b *Backend) Close() { b.pool.Close() }
+
+// Load returns a constant's contents, and keeps them for the backend's life.
+func (b *Backend) Load(c *ir.Constant) (t *ir.Tensor, err error) {
+	if t = b.weights[c]; t == nil {
+		t, err = c.Load()
+		b.weights[c] = t
+	}
+	return t, err
+}
+
+// Kernel returns a tuned kernel for n, or nil if there is none.
+func (b *Backend) Kernel(n *ir.Node) (Kernel, error) {
+	for _, candidates := range [][]binder{binders, lastResorts} {
+		for _, try := range candidates {
+			if k, err := try(b, n); k != nil || err != nil {
+				return k, err
+			}
+		}
+	}
+	return nil, nil
+}
+
+// binder returns a kernel for n, or nil if n is not its kind of node.
+type binder func(b *Backend, n *ir.Node) (Kernel, error)
+
+// Files add to these as they are initialized. No two binders may take the same node; the
+// last resorts see what all of them decline.
+var binders, lastResorts []binder
+
+// bind adds a binder for the nodes whose op is a T.
+func bind[T ir.Op](try func(b *Backend, n *ir.Node, o T) (Kernel, error)) {
+	binders = append(binders, func(b *Backend, n *ir.Node) (Kernel, error) {
+		if o, ok := n.Op.(T); ok {
+			return try(b, n, o)
+		}
+		return nil, nil
+	})
+}
+
+// sharedState returns the backend's one T, for scratch memory and prepared weights that
+// several kernels share.
+func sharedState[T any](b *Backend) *T {
+	key := reflect.TypeFor[T]()
+	if b.shared[key] == nil {
+		b.shared[key] = new(T)
+	}
+	return b.shared[key].(*T)
+}
