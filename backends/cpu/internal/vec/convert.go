@@ -1,0 +1,121 @@
+package vec
+
+import (
+	"math"
+
+	"github.com/x448/float16"
+)
+
+// Kind is a way to store a number in fewer than 32 bits.
+type Kind uint8
+
+// The kinds.
+const (
+	F16 Kind = iota
+	BF16
+	U16
+	I16
+	U8
+	I8
+	kindCount
+)
+
+// Bytes returns the size of one element.
+func (k Kind) Bytes() int {
+	if k >= U8 {
+		return 1
+	}
+	return 2
+}
+
+// Lowest returns the least value of an integer kind.
+func (k Kind) Lowest() int32 { return [kindCount]int32{I16: math.MinInt16, I8: math.MinInt8}[k] }
+
+// Encoding says what stored elements stand for: an integer q for (q - Zero) * Scale, a float for itself.
+type Encoding struct {
+	Kind  Kind
+	Scale float32
+	Zero  int32
+}
+
+// Widen decodes a block of x.
+func (k *Kernels) Widen(e Encoding, dst []float32, x []byte, b Block) {
+	b.check(len(dst), len(x)/e.Kind.Bytes())
+	k.widen[e.Kind](dst, x, b.N, b.Rows, b.DstStride, b.XStride, e.Scale, float32(e.Zero))
+}
+
+// Narrow encodes a block of x, rounding ties to even. Integers saturate.
+func (k *Kernels) Narrow(e Encoding, dst []byte, x []float32, b Block) {
+	b.check(len(dst)/e.Kind.Bytes(), len(x))
+	k.narrow[e.Kind](dst, x, b.N, b.Rows, b.DstStride, b.XStride, e.Scale, float32(e.Zero))
+}
+
+// Requantize is Narrow to integers, for numbers that carry rounding errors already. It multiplies where
+// Narrow divides, which is faster but may settle a near tie the other way.
+func (k *Kernels) Requantize(e Encoding, dst []byte, x []float32, b Block) {
+	b.check(len(dst)/e.Kind.Bytes(), len(x))
+	k.requantize[e.Kind](dst, x, b.N, b.Rows, b.DstStride, b.XStride, 1/e.Scale, float32(e.Zero))
+}
+
+// Recode stores a block of integers, less offset, in a kind that is no narrower and not U16.
+// The results must fit.
+func (k *Kernels) Recode(to, from Kind, dst, x []byte, b Block, offset int32) {
+	b.check(len(dst)/to.Bytes(), len(x)/from.Bytes())
+	k.recode[to][from](dst, x, b.N, b.Rows, b.DstStride, b.XStride, float32(offset))
+}
+
+func toBF16(x float32) uint16 {
+	if math.IsNaN(float64(x)) {
+		return 0x7fc0
+	}
+	bits := math.Float32bits(x)
+	return uint16((bits + 0x7fff + bits>>16&1) >> 16)
+}
+
+func (k *Kernels) setPortableConversions() {
+	k.setPortableHalf(F16, func(h uint16) float32 { return float16.Frombits(h).Float32() },
+		func(x float32) uint16 { return float16.Fromfloat32(x).Bits() })
+	k.setPortableHalf(BF16, func(h uint16) float32 { return math.Float32frombits(uint32(h) << 16) }, toBF16)
+	setPortableInteger[uint16](k, U16)
+	setPortableInteger[int16](k, I16)
+	setPortableInteger[uint8](k, U8)
+	setPortableInteger[int8](k, I8)
+}
+
+func (k *Kernels) setPortableHalf(kind Kind, decode func(uint16) float32, encode func(float32) uint16) {
+	k.widen[kind] = func(dst []float32, x []byte, n, rows, dstStride, xStride int, _, _ float32) {
+		mapBlock(dst, As[uint16](x), Block{n, rows, dstStride, xStride}, decode)
+	}
+	k.narrow[kind] = func(dst []byte, x []float32, n, rows, dstStride, xStride int, _, _ float32) {
+		mapBlock(As[uint16](dst), x, Block{n, rows, dstStride, xStride}, encode)
+	}
+}
+
+type integer interface {
+	uint16 | int16 | uint8 | int8
+}
+
+func setPortableInteger[T integer](k *Kernels, kind Kind) {
+	low := float64(kind.Lowest())
+	high := low + math.Ldexp(1, 8*kind.Bytes()) - 1
+	round := func(x, zero float32) T {
+		if q := math.RoundToEven(float64(x)) + float64(zero); q > low {
+			return T(min(q, high))
+		}
+		return T(low)
+	}
+	k.widen[kind] = func(dst []float32, x []byte, n, rows, dstStride, xStride int, scale, zero float32) {
+		mapBlock(dst, As[T](x), Block{n, rows, dstStride, xStride}, func(q T) float32 { return (float32(q) - zero) * scale })
+	}
+	k.narrow[kind] = func(dst []byte, x []float32, n, rows, dstStride, xStride int, scale, zero float32) {
+		mapBlock(As[T](dst), x, Block{n, rows, dstStride, xStride}, func(v float32) T { return round(v/scale, zero) })
+	}
+	k.requantize[kind] = func(dst []byte, x []float32, n, rows, dstStride, xStride int, scale, zero float32) {
+		mapBlock(As[T](dst), x, Block{n, rows, dstStride, xStride}, func(v float32) T { return round(v*scale, zero) })
+	}
+	k.recode[I16][kind], k.recode[U8][kind], k.recode[I8][kind] = recodePortable[int16, T], recodePortable[uint8, T], recodePortable[int8, T]
+}
+
+func recodePortable[To, From integer](dst, x []byte, n, rows, dstStride, xStride int, offset float32) {
+	mapBlock(As[To](dst), As[From](x), Block{n, rows, dstStride, xStride}, func(q From) To { return To(int32(q) - int32(offset)) })
+}

@@ -1,0 +1,50 @@
+package vec
+
+import "github.com/seam/seam/backends/cpu/internal/isa"
+
+// Transpose writes column c of a block of x as row c of dst. It moves bits, so it serves any type of
+// 32 bits. dst must not be x.
+func (k *Kernels) Transpose(dst, x []float32, b Block) {
+	if extent(b.Rows, b.N, b.DstStride) > len(dst) || extent(b.N, b.Rows, b.XStride) > len(x) {
+		panic("vec: a block is out of range")
+	}
+	const quad = 4
+	if k.transpose == nil || b.Rows < k.lanes || b.N < quad {
+		if k == &tuned[isa.AVX512] && b.Rows >= tuned[isa.AVX2].lanes {
+			tuned[isa.AVX2].Transpose(dst, x, b)
+			return
+		}
+		TransposeAny(dst, x, b)
+		return
+	}
+	// A last tile that overlaps the one before it finishes each ragged edge.
+	for _, rows := range cover(b.Rows, k.lanes) {
+		for _, columns := range cover(b.N, quad) {
+			k.transpose(dst[columns.start*b.DstStride+rows.start:], x[rows.start*b.XStride+columns.start:],
+				rows.length, columns.length, b.DstStride, b.XStride)
+		}
+	}
+}
+
+type interval struct{ start, length int }
+
+// cover returns two runs of whole units that together cover n, which is at least a unit.
+func cover(n, unit int) [2]interval {
+	if n%unit == 0 {
+		return [2]interval{{0, n}}
+	}
+	return [2]interval{{0, n}, {n - unit, unit}}
+}
+
+// TransposeAny is Transpose for elements of any size, in plain Go.
+func TransposeAny[T Number](dst, x []T, b Block) {
+	const band = 16 // rows of x whose cache lines are in use at a time
+	for first := 0; first < b.Rows; first += band {
+		for c := range b.N {
+			column := dst[c*b.DstStride+first:][:min(band, b.Rows-first)]
+			for r := range column {
+				column[r] = x[(first+r)*b.XStride+c]
+			}
+		}
+	}
+}
