@@ -155,7 +155,8 @@ def whisper_encoder() -> Network:
 
 def whisper_decoder() -> Network:
     ids = np.array([[50258, 50259, 50359, 50363, 440, 3857, 3227, 322]], dtype=np.int64)
-    inputs = {"input_ids": ids, "encoder_hidden_states": noise(1, 1500, 384)}
+    states = noise(1, 1500, 384)
+    inputs = {"input_ids": ids, "attention_mask": np.ones_like(ids), "encoder_hidden_states": states}
     outputs = ["last_hidden_state"]
     whole = transformer("WhisperModel", "openai/whisper-tiny", inputs, outputs, use_cache=False)
     whole.module = whole.module.decoder
