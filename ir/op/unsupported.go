@@ -1,0 +1,48 @@
+package op
+
+import (
+	"errors"
+
+	"github.com/seam/seam/ir"
+)
+
+func init() { register(Unsupported{}) }
+
+// Unsupported stands for a source node that cannot be executed, so that the rest of its
+// model can still be checked and drawn.
+type Unsupported struct {
+	Op string // with its domain, if it has one
+	// Reason is empty for a node whose only fault is that it follows another such node, and
+	// needs types that the file does not give.
+	Reason  string
+	Results []Declared
+}
+
+// Declared is what a file says of a result. A negative size is unknown.
+type Declared struct {
+	DType  ir.DType
+	Ranked bool
+	Sizes  []int
+}
+
+// Name implements ir.Op.
+func (Unsupported) Name() string { return "unsupported" }
+
+// Opaque implements ir.Opaque.
+func (Unsupported) Opaque() {}
+
+// Infer implements ir.Op.
+func (o Unsupported) Infer([]*ir.Value) ([]ir.Type, error) {
+	types := make([]ir.Type, len(o.Results))
+	for i, r := range o.Results {
+		if types[i] = ir.TypeOf(r.DType, r.Sizes...); !r.Ranked {
+			types[i] = types[i].WithoutShape()
+		}
+	}
+	return types, nil
+}
+
+// Eval implements ir.Op.
+func (o Unsupported) Eval(_, _ []*ir.Tensor) error {
+	return errors.New(o.Op + " cannot be executed: " + o.Reason)
+}
