@@ -135,9 +135,9 @@ func (f *Format) writeRow(data []byte, lane int, row *Row) {
 
 func (f *Format) readNumbers(data []byte, lane int, row *Row, i int) {
 	width := f.Scale.Bytes()
-	row.Scales[i] = f.Scale.load(data[lane*width:])
+	row.Scales[i] = f.Scale.Load(data[lane*width:])
 	if f.Offsets {
-		row.Offsets[i] = f.Scale.load(data[(PanelRows+lane)*width:])
+		row.Offsets[i] = f.Scale.Load(data[(PanelRows+lane)*width:])
 	}
 }
 

@@ -74,7 +74,7 @@ func UnpackRow(n Name, data []byte, rows, cols, row int, dst []float32) {
 	f := floatLayouts[n]
 	first, stride := f.locate(cols, row)
 	for c := range dst[:cols] {
-		dst[c] = f.number.load(data[first+c*stride:])
+		dst[c] = f.number.Load(data[first+c*stride:])
 	}
 }
 

@@ -29,10 +29,11 @@ func (n Number) Bytes() int {
 func (n Number) Round(v float32) float32 {
 	var b [4]byte
 	n.store(b[:], v)
-	return n.load(b[:])
+	return n.Load(b[:])
 }
 
-func (n Number) load(b []byte) float32 {
+// Load decodes the number at the start of b.
+func (n Number) Load(b []byte) float32 {
 	switch n {
 	case Float16:
 		return float16.Frombits(binary.LittleEndian.Uint16(b)).Float32()

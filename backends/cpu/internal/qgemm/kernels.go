@@ -1,0 +1,35 @@
+package qgemm
+
+import (
+	"github.com/seam/seam/backends/cpu/internal/isa"
+	"github.com/seam/seam/ir/layout"
+)
+
+const (
+	maxTokens     = 6  // in a tile
+	tokenMultiple = 12 // of every tile's tokens
+)
+
+// target is the key of the table of tuned kernels.
+type target struct {
+	level  isa.Level
+	layout layout.Name
+}
+
+// kernels are the functions for one layout at one level.
+type kernels struct {
+	// quantize writes the record of each block of src, stride bytes apart.
+	quantize func(dst *byte, src *float32, blocks, stride int, zero int32)
+	// expand copies a packed panel to the arrangement of shape.Expanded.
+	expand func(dst, src *byte, spans int)
+	tiles  []tile // by rising tokens, from 1
+}
+
+// tile is a kernel that multiplies a panel by a fixed number of tokens.
+type tile struct {
+	// multiply writes, for each of the first tokens tokens, a row of start plus the products to a row
+	// of out. Strides count floats. ahead is only prefetched.
+	multiply func(w, x, ahead *byte, out, start *float32, spans, tokens, outStride, startStride int)
+	tokens   int
+	expanded bool // it reads an expanded panel
+}

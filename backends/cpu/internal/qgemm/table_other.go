@@ -1,0 +1,5 @@
+//go:build !amd64
+
+package qgemm
+
+var tuned map[target]kernels
