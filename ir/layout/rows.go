@@ -102,3 +102,28 @@ func (l lanes) copyRow(dst []byte, to int, src []byte, from int) {
 		}
 	}
 }
+
+// Interleave turns a row-major matrix into the float panels n, whose elements it already has.
+func Interleave(n Name, data []byte, rows, cols int) ([]byte, error) {
+	f, ok := floatLayouts[n]
+	size, err := Size(n, rows, cols)
+	if err != nil {
+		return nil, err
+	}
+	if !ok || len(data) != rows*cols*f.number.Bytes() {
+		return nil, fmt.Errorf("%d bytes are no %d x %d matrix of the elements of layout %s", len(data), rows, cols, n)
+	}
+	out := make([]byte, size)
+	for r := range rows {
+		at, stride := f.locate(cols, r)
+		for range cols {
+			if f.number == Float32 {
+				*(*[4]byte)(out[at:]), data = [4]byte(data), data[4:]
+			} else {
+				*(*[2]byte)(out[at:]), data = [2]byte(data), data[2:]
+			}
+			at += stride
+		}
+	}
+	return out, nil
+}
