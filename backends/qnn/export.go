@@ -1,0 +1,94 @@
+// Package qnn hands graphs to Qualcomm's runtime, as ONNX files that ONNX Runtime's QNN provider takes.
+package qnn
+
+import (
+	"fmt"
+	"io"
+	"path/filepath"
+	"slices"
+
+	"github.com/seam/seam/internal/atomicfile"
+	"github.com/seam/seam/internal/onnxwire"
+	"github.com/seam/seam/internal/spell"
+	"github.com/seam/seam/ir"
+	"github.com/seam/seam/ir/op"
+)
+
+// Export is a graph as an ONNX model. Weights are read only when it is written.
+//
+// Quantized values become QDQ units. Of a language model's step, what the host prepares (past keys
+// and values, masks, RoPE tables) becomes inputs, and the new keys and values become outputs.
+type Export struct {
+	// Inputs and Outputs are the model's, in order, under their names in the file.
+	Inputs, Outputs []ir.Output
+
+	model *onnxwire.Model
+}
+
+// NewExport exports g: a whole entry, or one region cut out by ir.Graph.Extract.
+func NewExport(g *ir.Graph, name string) (*Export, error) {
+	w := newWriter()
+	g = withoutHost(g)
+	graph, err := w.graph(g, nil)
+	if err != nil {
+		return nil, err
+	}
+	graph.Name, graph.Initializers = name, w.initializers
+	e := &Export{model: &onnxwire.Model{
+		IRVersion: 10, ProducerName: "seam", Graph: graph, Opsets: []onnxwire.Opset{{Version: int64(w.opset)}},
+	}}
+	if w.opset > spell.Opset {
+		e.model.IRVersion = 11
+	}
+	if w.microsoft {
+		e.model.Opsets = append(e.model.Opsets, onnxwire.Opset{Domain: spell.Microsoft, Version: 1})
+	}
+	for i, v := range g.Inputs {
+		e.Inputs = append(e.Inputs, ir.Output{Name: graph.Inputs[i].Name, Value: v})
+	}
+	for i, o := range g.Outputs {
+		e.Outputs = append(e.Outputs, ir.Output{Name: graph.Outputs[i].Name, Value: o.Value})
+	}
+	return e, nil
+}
+
+// Bytes returns the model as one message. It fails past protobuf's limit of 2 GB.
+func (e *Export) Bytes() ([]byte, error) { return onnxwire.Encode(e.model) }
+
+// Save writes the model to path, and returns the files written. Past 2 GB, the weights go beside
+// it in path + ".data".
+func (e *Export) Save(path string) ([]string, error) {
+	if onnxwire.Fits(e.model) {
+		return []string{path}, atomicfile.Write(path, func(w io.Writer) error { return onnxwire.Write(w, e.model) })
+	}
+	data := path + ".data"
+	return []string{path, data}, atomicfile.Write(path, func(w io.Writer) error {
+		return atomicfile.Write(data, func(dataW io.Writer) error {
+			return onnxwire.WriteExternal(w, dataW, filepath.Base(data), e.model)
+		})
+	})
+}
+
+// withoutHost returns g with the nodes that stand for the host's work turned into inputs and outputs.
+func withoutHost(g *ir.Graph) *ir.Graph {
+	cut := &ir.Graph{Outputs: slices.Clone(g.Outputs)}
+	var prepared []*ir.Value
+	for _, n := range g.Nodes {
+		switch o := n.Op.(type) {
+		case op.CacheRead, op.CacheMask, op.RoPETable:
+			prepared = append(prepared, n.Out...)
+		case op.CacheWrite:
+			cut.Outputs = append(cut.Outputs,
+				ir.Output{Name: fmt.Sprintf("new_key_%d", o.Layer), Value: n.In[0]},
+				ir.Output{Name: fmt.Sprintf("new_value_%d", o.Layer), Value: n.In[1]})
+		default:
+			cut.Nodes = append(cut.Nodes, n)
+		}
+	}
+	if len(cut.Nodes) == len(g.Nodes) {
+		return g
+	}
+	users := cut.Users()
+	cut.Inputs = slices.DeleteFunc(slices.Concat(g.Inputs, prepared), func(v *ir.Value) bool { return users[v] == nil })
+	return cut
+}

@@ -1,0 +1,182 @@
+package op
+
+import (
+	"errors"
+	"fmt"
+
+	"github.com/seam/seam/ir"
+	"github.com/seam/seam/ir/kv"
+)
+
+func init() { register(CacheRead{}, CacheMask{}, CacheWrite{}) }
+
+// CacheRead (positions, sequences) copies out of the KV cache what the rows of one sequence see
+// before their own positions, for a device that needs fixed shapes. It gives keys
+// [1, Heads, Dim, Slots] and values [1, Heads, Slots, Dim]: the latest Slots positions before
+// the first row, oldest first, and zeros in the slots that are left.
+type CacheRead struct{ Layer, Heads, Dim, Slots, Window int }
+
+// CacheMask (positions) gives the F32 mask [rows, Slots+rows] that goes with CacheRead: 0 where a
+// row sees a slot or another row, else the lowest fp16 number. A padding row sees only itself.
+type CacheMask struct{ Slots, Window int }
+
+// CacheWrite (k, v, positions, sequences) stores each row's key and value, [rows, Heads*Dim], in
+// one layer of the KV cache. A row at a negative position stores nothing. It has no result.
+type CacheWrite struct{ Layer, Heads, Dim int }
+
+// Name implements ir.Op.
+func (CacheRead) Name() string { return "cache_read" }
+
+// Name implements ir.Op.
+func (CacheMask) Name() string { return "cache_mask" }
+
+// Name implements ir.Op.
+func (CacheWrite) Name() string { return "cache_write" }
+
+// rowLists checks that operands are I32 vectors of one length.
+func rowLists(lists ...*ir.Value) error {
+	err := sameDType(append(lists, &ir.Value{Type: ir.TypeOf(ir.I32)})...)
+	for _, list := range lists {
+		err = errors.Join(err, hasShape("a list of positions or sequences", list, lists[0].Dim(0)))
+	}
+	return err
+}
+
+func cacheSizes(sizes ...int) error {
+	for _, size := range sizes {
+		if size < 0 || size > windowLimit {
+			return fmt.Errorf("the attributes %v are out of range", sizes)
+		}
+	}
+	return nil
+}
+
+// Infer implements ir.Op.
+func (o CacheRead) Infer(in []*ir.Value) ([]ir.Type, error) {
+	if _, err := operands(in, 2, 2); err != nil {
+		return nil, err
+	}
+	return []ir.Type{ir.TypeOf(ir.F32, 1, o.Heads, o.Dim, o.Slots), ir.TypeOf(ir.F32, 1, o.Heads, o.Slots, o.Dim)},
+		errors.Join(rowLists(in[0], in[1]), cacheSizes(o.Layer, o.Heads, o.Dim, o.Slots, o.Window))
+}
+
+// Infer implements ir.Op.
+func (o CacheMask) Infer(in []*ir.Value) ([]ir.Type, error) {
+	if _, err := operands(in, 1, 1); err != nil {
+		return nil, err
+	}
+	if !in[0].Static() {
+		return nil, errors.New("the number of rows must be fixed")
+	}
+	rows := in[0].Elements()
+	return one(ir.TypeOf(ir.F32, rows, o.Slots+rows)), errors.Join(rowLists(in[0]), cacheSizes(o.Slots, o.Window))
+}
+
+// Infer implements ir.Op.
+func (o CacheWrite) Infer(in []*ir.Value) ([]ir.Type, error) {
+	if _, err := operands(in, 4, 4); err != nil {
+		return nil, err
+	}
+	rows, width := in[2].Dim(0), ir.Fixed(o.Heads*o.Dim)
+	return nil, errors.Join(rowLists(in[2], in[3]), cacheSizes(o.Layer, o.Heads, o.Dim),
+		hasShape("the key", in[0], rows, width), hasShape("the value", in[1], rows, width))
+}
+
+// slotSpan returns the position in slot 0 and the first position of the rows, which is -1 if all
+// are padding.
+func slotSpan(positions []int32, slots int) (base, start int) {
+	start = -1
+	for _, p := range positions {
+		if p >= 0 && (start < 0 || int(p) < start) {
+			start = int(p)
+		}
+	}
+	return max(start-slots, 0), start
+}
+
+// Eval implements ir.Op.
+func (CacheRead) Eval(_, _ []*ir.Tensor) error { return ir.ErrNoCache }
+
+// EvalWithCache implements ir.Stateful.
+func (o CacheRead) EvalWithCache(cache *kv.Cache, out, in []*ir.Tensor) error {
+	positions, sequences := ir.View[int32](in[0]), ir.View[int32](in[1])
+	attention := CachedAttention{Layer: o.Layer, KVHeads: o.Heads, HeadDim: o.Dim, Window: o.Window}
+	if err := attention.CheckCache(cache, positions, sequences); err != nil {
+		return err
+	}
+	sequence := -1
+	for row, position := range positions {
+		if position < 0 {
+			continue
+		}
+		if sequence >= 0 && sequence != int(sequences[row]) {
+			return errors.New("an entry compiled for the HTP takes the rows of one sequence at a time")
+		}
+		sequence = int(sequences[row])
+	}
+	base, start := slotSpan(positions, o.Slots)
+	if attention.FirstVisible(start) < base {
+		return fmt.Errorf("position %d is past the context that this entry was compiled for", start)
+	}
+	keys, values := ir.View[float32](out[0]), ir.View[float32](out[1])
+	k, v := make([]float32, o.Heads*o.Dim), make([]float32, o.Heads*o.Dim)
+	for position := attention.FirstVisible(start); position < start; position++ {
+		cache.Load(o.Layer, sequence, position, k, v)
+		slot := position - base
+		for i, x := range k {
+			keys[i*o.Slots+slot] = x
+		}
+		for head := range o.Heads {
+			copy(values[(head*o.Slots+slot)*o.Dim:][:o.Dim], v[head*o.Dim:])
+		}
+	}
+	return nil
+}
+
+// Eval implements ir.Op.
+func (o CacheMask) Eval(out, in []*ir.Tensor) error {
+	positions := ir.View[int32](in[0])
+	base, start := slotSpan(positions, o.Slots)
+	width := o.Slots + len(positions)
+	for row, own := range positions {
+		first := CachedAttention{Window: o.Window}.FirstVisible(int(own))
+		mask := ir.View[float32](out[0])[row*width:][:width]
+		for column := range mask {
+			position := base + column
+			if column >= o.Slots {
+				position = int(positions[column-o.Slots])
+			} else if position >= start {
+				position = -1
+			}
+			if (position < first || position > int(own)) && column != o.Slots+row {
+				mask[column] = -kv.MaxHalf
+			}
+		}
+	}
+	return nil
+}
+
+// Eval implements ir.Op.
+func (CacheWrite) Eval(_, _ []*ir.Tensor) error { return ir.ErrNoCache }
+
+// EvalWithCache implements ir.Stateful.
+func (o CacheWrite) EvalWithCache(cache *kv.Cache, _, in []*ir.Tensor) error {
+	positions, sequences := ir.View[int32](in[2]), ir.View[int32](in[3])
+	attention := CachedAttention{Layer: o.Layer, KVHeads: o.Heads, HeadDim: o.Dim, Window: 1}
+	if err := attention.CheckCache(cache, positions, sequences); err != nil {
+		return err
+	}
+	singles := func(t *ir.Tensor) []float32 {
+		if t.DType != ir.F32 {
+			t = ir.FromFloats(ir.F32, t.Floats(), t.Len())
+		}
+		return ir.View[float32](t)
+	}
+	k, v, width := singles(in[0]), singles(in[1]), o.Heads*o.Dim
+	for row, position := range positions {
+		if position >= 0 {
+			cache.Store(o.Layer, int(sequences[row]), int(position), k[row*width:][:width], v[row*width:][:width])
+		}
+	}
+	return nil
+}
