@@ -1,4 +1,81 @@
 package target
 
-// Rates are the speeds that the cost model assumes. A target file gives them under "rates".
-type Rates struct{}
+import (
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+)
+
+// Term is a kind of work that a device does at one rate.
+type Term string
+
+// The HTP's terms. All but DRAM are joined with a Format. Matrix and Depthwise
+// count multiply-adds, DRAM counts bytes, and the others count elements.
+const (
+	DRAM        Term = "dram"
+	Matrix      Term = "matrix" // on the HMX, padded to its tiles; the rest run on the HVX
+	Depthwise   Term = "depthwise"
+	Elementwise Term = "elementwise"
+	Function    Term = "function" // exponentials and their like
+	Softmax     Term = "softmax"
+	Norm        Term = "norm"
+	Move        Term = "move" // changes of layout
+)
+
+// The terms of the SoC's CPU cores together.
+const (
+	CPUFloat    Term = "cpu_float"   // multiply-adds
+	CPUInteger  Term = "cpu_integer" // multiply-adds with quantized weights
+	CPUElements Term = "cpu_elements"
+	CPUDRAM     Term = "cpu_dram"
+)
+
+// Format is the arithmetic of an HTP node.
+type Format string
+
+// The formats. Int4 is for Matrix alone, and means 4-bit weights.
+const (
+	FP16  Format = "fp16"
+	Int16 Format = "int16"
+	Int8  Format = "int8"
+	Int4  Format = "int4"
+)
+
+// In returns the term for work in one format, such as "softmax_fp16".
+func (t Term) In(f Format) Term { return t + "_" + Term(f) }
+
+// Rates are the constants of the cost model for one SoC.
+type Rates struct {
+	// PerNanosecond holds the speed of each term: GB/s, or billions a second.
+	PerNanosecond map[Term]float64 `yaml:"per_ns" json:"per_ns"`
+	// CallMicros is the fixed time of one call to the HTP.
+	CallMicros float64 `yaml:"call_us" json:"call_us"`
+	// StepMicros is the fixed time of one op on one tile.
+	StepMicros float64 `yaml:"step_us" json:"step_us"`
+	// Basis is the id of the SoC whose published measurements the rates were
+	// fitted to. It is empty if a user has changed them.
+	Basis string `yaml:"like" json:"basis,omitempty"`
+}
+
+// Micros returns the time that an amount of one term takes.
+func (r *Rates) Micros(t Term, amount float64) float64 {
+	if amount == 0 {
+		return 0
+	}
+	return amount / r.PerNanosecond[t] / 1000
+}
+
+// Check reports a rate that is not a usable number.
+func (r *Rates) Check() error {
+	usable := func(x float64) bool { return x >= 1e-6 && x <= 1e9 }
+	for _, term := range slices.Sorted(maps.Keys(r.PerNanosecond)) {
+		if !usable(r.PerNanosecond[term]) {
+			return fmt.Errorf("the rate %s must be a number from 1e-6 to 1e9", term)
+		}
+	}
+	if !usable(r.CallMicros) || !usable(r.StepMicros) {
+		return errors.New("call_us and step_us must be numbers from 1e-6 to 1e9")
+	}
+	return nil
+}

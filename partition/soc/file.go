@@ -65,7 +65,7 @@ func parse(path string, text []byte, find func(string) (*target.Target, error)) 
 
 func inherited(t *target.Target) fields {
 	return fields{
-		SoCModel: t.SoCModel, Arch: t.Arch.String(), FP16: &t.FP16, Rates: t.Rates,
+		SoCModel: t.SoCModel, Arch: t.Arch.String(), FP16: &t.FP16, Rates: target.Rates{Basis: t.Rates.Basis},
 		VTCM: float64(t.VTCMBytes) / mib, MemoryCap: float64(t.MemoryCap) / mib,
 	}
 }
@@ -90,12 +90,16 @@ func (f *fields) target(file *datafile.File) (*target.Target, error) {
 			return nil, file.Errorf(check.field, "%s must be given as %s", check.field, check.want)
 		}
 	}
+	rates, err := completeRates(f.Rates, id, target.Arch(arch))
+	if err != nil {
+		return nil, file.Errorf("rates", "%v", err)
+	}
 	if f.Name == "" {
 		f.Name = strings.ToUpper(id)
 	}
 	return &target.Target{
 		ID: id, Name: f.Name, Aliases: f.Aliases, SoCModel: f.SoCModel, Arch: target.Arch(arch),
 		VTCMBytes: int64(f.VTCM * mib), FP16: *f.FP16, MemoryCap: int64(f.MemoryCap * mib),
-		Assumed: f.Assumed, OpTable: f.OpTable, Rates: f.Rates,
+		Assumed: f.Assumed, OpTable: f.OpTable, Rates: rates,
 	}, nil
 }

@@ -6,3 +6,4 @@ vtcm_mib: 2
 fp16: false
 memory_cap_mib: 3072
 assumed: [arch, vtcm_mib]
+rates: {like: sm8450}

@@ -6,3 +6,4 @@ vtcm_mib: 4
 fp16: false
 memory_cap_mib: 3072
 assumed: [vtcm_mib]
+rates: {like: sm8450}

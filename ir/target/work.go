@@ -1,0 +1,183 @@
+package target
+
+import (
+	"slices"
+
+	"github.com/seam/seam/ir"
+	"github.com/seam/seam/ir/layout"
+	"github.com/seam/seam/ir/op"
+)
+
+// MatrixTile is the side of the tiles that the HMX multiplies.
+const MatrixTile = 32
+
+// Work is what a node asks of the HTP's two compute units.
+type Work struct {
+	MACs     float64 // on the HMX, with padding
+	Elements float64 // on the HVX
+
+	vector               Term
+	matrixIn, elementsIn Format
+}
+
+// MatrixTerm is the term of w.MACs.
+func (w Work) MatrixTerm() Term { return Matrix.In(w.matrixIn) }
+
+// VectorTerm is the term of w.Elements.
+func (w Work) VectorTerm() Term { return w.vector.In(w.elementsIn) }
+
+// WorkOf counts the work of making a part of n's first result that has the
+// given shape.
+func WorkOf(n *ir.Node, shape []int) Work {
+	if op.KeepsBytes(n.Op) || len(n.Out) == 0 {
+		return Work{}
+	}
+	w := Work{elementsIn: formatOf(n), matrixIn: formatOf(n), vector: vectorTerm(n.Op)}
+	if weight := n.Operand(1); weight != nil && weight.Quant != nil && weight.DType.Bits() <= 4 && w.matrixIn != FP16 {
+		w.matrixIn = Int4
+	}
+	results := float64(ir.Count(shape))
+	share := results / float64(max(n.Out[0].Elements(), 1))
+	macs := share * float64(n.MACs())
+	switch o := n.Op.(type) {
+	case op.Conv:
+		if o.Groups > 1 && n.In[1].Dim(1).Size == 1 {
+			w.vector, w.Elements = Depthwise, macs
+			return w
+		}
+		filters := min(length(shape, 1), n.In[1].Dim(0).Size/max(o.Groups, 1))
+		depth := n.In[1].Elements() / max(n.In[1].Dim(0).Size, 1)
+		w.MACs = macs * waste(ir.Count(shape)/length(shape, 1)) * waste(filters) * waste(depth)
+		w.Elements = activation(o.Act) * results
+	case op.Linear:
+		w.MACs = macs * waste(ir.Count(shape)/length(shape, -1)) * waste(length(shape, -1)) * waste(n.In[0].Dim(-1).Size)
+		w.Elements = activation(o.Act) * results
+	case op.MatMul:
+		w.MACs = macs * waste(length(shape, -2)) * waste(length(shape, -1)) * waste(n.In[0].Dim(-1).Size)
+	case op.Attention:
+		keys := n.In[1].Dim(2).Size
+		w.MACs = macs * waste(length(shape, -2)) * waste(length(shape, -1)) * waste(keys)
+		w.Elements = results / float64(length(shape, -1)) * float64(max(keys, 1))
+	default:
+		if w.MACs = macs; macs == 0 {
+			w.Elements = share * float64(elementsTouched(n))
+		}
+	}
+	return w
+}
+
+// length is that of one axis, or 1 if there is no such axis.
+func length(shape []int, axis int) int {
+	if axis, err := ir.Axis(axis, len(shape)); err == nil {
+		return max(shape[axis], 1)
+	}
+	return 1
+}
+
+// waste is the factor by which padding to whole tiles lengthens an axis.
+func waste(length int) float64 {
+	length = max(length, 1)
+	return float64((length+MatrixTile-1)/MatrixTile*MatrixTile) / float64(length)
+}
+
+// activation is 0 for a function that the HMX applies as it writes its results.
+func activation(f op.Unary) float64 {
+	if f == (op.Unary{}) || f == op.Relu || f.Fn == op.FnClip {
+		return 0
+	}
+	return 1
+}
+
+// elementsTouched counts a node's results, or its operand if it reduces that.
+func elementsTouched(n *ir.Node) (count int) {
+	switch n.Op.(type) {
+	case op.Reduce, op.MaxPool, op.AveragePool:
+		return n.In[0].Elements()
+	}
+	for _, v := range n.Out {
+		count += v.Elements()
+	}
+	return count
+}
+
+var cheapFunctions = []string{
+	op.Abs.Fn, op.Neg.Fn, op.Sign.Fn, op.Ceil.Fn, op.Floor.Fn, op.Round.Fn, op.Relu.Fn, op.Not.Fn, op.IsNaN.Fn,
+	op.FnClip, op.FnLeakyRelu,
+}
+
+func vectorTerm(o ir.Op) Term {
+	switch o := o.(type) {
+	case op.Unary:
+		if slices.Contains(cheapFunctions, o.Fn) {
+			return Elementwise
+		}
+		return Function
+	case op.Binary:
+		if o == op.Pow {
+			return Function
+		}
+		return Elementwise
+	case op.Where, op.Cast, op.Convert, op.BatchNorm, op.Reduce, op.MaxPool, op.AveragePool, op.RoPE:
+		return Elementwise
+	case op.Conv, op.Linear, op.GLU, op.RoPETable:
+		return Function
+	case op.Softmax, op.Attention:
+		return Softmax
+	case op.LayerNorm, op.RMSNorm, op.GroupNorm:
+		return Norm
+	}
+	return Move
+}
+
+func formatOf(n *ir.Node) Format {
+	switch v := n.Out[0]; {
+	case v.DType.IsFloat():
+		return FP16
+	case v.DType.Size() == 1:
+		return Int8
+	}
+	return Int16
+}
+
+// ElementBits is the width at which the HTP holds elements of a type: floats
+// as fp16, and integers in 32 bits at most.
+func ElementBits(d ir.DType) int {
+	if d.IsFloat() {
+		return 16
+	}
+	return min(max(d.Bits(), 4), 32)
+}
+
+// Bytes is what the HTP needs to hold a part, of the given shape, of a tensor
+// of type t. The scales of blocks are included.
+func Bytes(t *ir.Type, shape []int) int {
+	if _, blocks := layout.FormatOf(t.Layout); blocks && len(shape) > 0 {
+		if size, err := layout.Size(t.Layout, shape[0], ir.Count(shape[1:])); err == nil {
+			return size
+		}
+	}
+	count := ir.Count(shape)
+	bits := count * ElementBits(t.DType)
+	if q := t.Quant; q != nil && q.Steps != nil {
+		bits += count / q.Block * 4
+	} else if q != nil && q.Block > 0 {
+		bits += count / q.Block * 16
+	}
+	return (bits + 7) / 8
+}
+
+// WholeBytes is Bytes for all of v, at the bounds of its shape.
+func WholeBytes(v *ir.Value) int {
+	shape, _ := v.Shape.Bounds()
+	return Bytes(&v.Type, shape)
+}
+
+// Weights lists the constants that n reads, shapes and axes aside.
+func Weights(n *ir.Node) (weights []*ir.Value) {
+	for _, v := range n.In {
+		if v.IsConst() && (v.DType != ir.I64 || v.Elements() > ir.MaxRank) {
+			weights = append(weights, v)
+		}
+	}
+	return weights
+}
