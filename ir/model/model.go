@@ -3,6 +3,8 @@
 package model
 
 import (
+	"errors"
+	"io"
 	"slices"
 
 	"github.com/seam/seam/ir"
@@ -13,15 +15,38 @@ import (
 
 // Model is an imported or a compiled model.
 type Model struct {
-	Name     string
-	Entries  []*Entry
-	Language *Language // nil unless the entries are steps of a language model
-	Notes    []Note
+	Name      string
+	Entries   []*Entry
+	Language  *Language  // nil unless the entries are steps of a language model
+	Tokenizer *Tokenizer // nil if the model has none
+	Notes     []Note
 
 	// The rest is set by the compiler.
 	Target      *target.Target
 	Provenance  Provenance
 	Attachments []Attachment
+
+	// Identity differs between models that compute different things. A saved KV cache is
+	// checked against it.
+	Identity string
+	// Files are what the model was read from: its constants may point into them.
+	Files []File
+}
+
+// File is one of a model's files. Mapping is nil if it was read whole and closed.
+type File struct {
+	Path    string
+	Mapping io.Closer
+}
+
+// Close releases the model's files. Neither it nor a clone may be used afterwards.
+func (m *Model) Close() (err error) {
+	for _, f := range m.Files {
+		if f.Mapping != nil {
+			err = errors.Join(err, f.Mapping.Close())
+		}
+	}
+	return err
 }
 
 // Entry is one graph that can be run: a size of the model, or prefill or decode.
