@@ -1,0 +1,36 @@
+package model
+
+import (
+	"context"
+
+	"github.com/seam/seam/ir"
+	"github.com/seam/seam/ir/kv"
+)
+
+// Engine executes entries.
+type Engine interface {
+	// Name is what output calls the engine: "native", "reference", "sim" or "qnn".
+	Name() string
+	// Load makes an entry ready to run. An entry without a plan runs on the CPU.
+	Load(e *Entry) (Runner, error)
+	// Close frees the engine's workers. Its runners must not be used afterwards.
+	Close() error
+}
+
+// Runner is a loaded entry.
+type Runner interface {
+	// Run computes the entry's outputs, which stay valid until the runner's next Run and must
+	// not be changed. cache is nil for all but language models.
+	Run(ctx context.Context, inputs []*ir.Tensor, cache *kv.Cache) ([]*ir.Tensor, error)
+}
+
+// Offloader runs HTP regions for an engine that runs the CPU's.
+type Offloader interface {
+	Name() string
+	// Prepare readies e.Plan.Regions[region], given as the graph that ir.Graph.Extract makes
+	// of it. Each call of the result gets the same number of tensors, of the graph's static
+	// types, and must fill out. Those of the tensors that are neither inputs of the entry
+	// nor results of a node without static shapes keep their memory from call to call.
+	Prepare(e *Entry, region int, g *ir.Graph) (func(ctx context.Context, out, in []*ir.Tensor) error, error)
+	Close() error
+}
