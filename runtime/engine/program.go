@@ -1,0 +1,165 @@
+package engine
+
+import (
+	"context"
+	"slices"
+	"time"
+
+	"github.com/seam/seam/ir"
+	"github.com/seam/seam/ir/op"
+)
+
+// program is a graph with its kernels bound and its memory planned.
+type program struct {
+	engine  *Engine
+	graph   *ir.Graph
+	inputs  []*ir.Tensor
+	outputs []*ir.Tensor
+	steps   []*step
+	origins map[*ir.Value]*ir.Value // for Options.Observe; nil in a subgraph
+}
+
+// slot holds one value. Steps point at its tensor, whose fields change from run to run.
+type slot struct {
+	tensor ir.Tensor
+	room   []byte // its part of the arena; nil for a value that is allocated as it is made
+	// buffer is the lifetime of the memory that the value lives in, which an alias shares
+	// with its operand. It is nil for inputs and constants.
+	buffer *buffer
+}
+
+func (e *Engine) compile(g *ir.Graph) (*program, error) {
+	p := &program{engine: e, graph: g}
+	slots := map[*ir.Value]*slot{}
+	for _, v := range g.Inputs {
+		slots[v] = &slot{}
+		p.inputs = append(p.inputs, &slots[v].tensor)
+	}
+	lastUse := map[*slot]int{}
+	use := func(v *ir.Value, at int) (*ir.Tensor, error) {
+		if v == nil {
+			return nil, nil
+		}
+		if v.IsConst() {
+			return e.backend.Load(v.Const)
+		}
+		s := slots[v]
+		if lastUse[s] = at; s.buffer != nil {
+			s.buffer.last = at
+		}
+		return &s.tensor, nil
+	}
+	var buffers []*buffer
+	for at, n := range g.Nodes {
+		s, err := e.newStep(n)
+		for i := 0; err == nil && i < len(n.In); i++ {
+			s.in[i], err = use(n.In[i], at)
+		}
+		if err != nil {
+			return nil, n.Blame(err)
+		}
+		for i, v := range n.Out {
+			result := &slot{tensor: ir.Tensor{DType: v.DType, Quant: v.Quant}}
+			if _, bounded := v.Shape.Bounds(); !s.aliases && bounded && !v.Unranked {
+				result.buffer = &buffer{bytes: v.Bytes(), first: at, last: at, room: &result.room}
+				buffers = append(buffers, result.buffer)
+			} else if operand := slots[n.Operand(0)]; s.aliases && operand != nil {
+				result.buffer = operand.buffer
+			}
+			slots[v], s.results[i], s.out[i], lastUse[result] = result, result, &result.tensor, at
+		}
+		p.steps = append(p.steps, s)
+	}
+	for _, o := range g.Outputs {
+		t, err := use(o.Value, len(g.Nodes))
+		if err != nil {
+			return nil, err
+		}
+		p.outputs = append(p.outputs, t)
+	}
+	for s, at := range lastUse {
+		if s.buffer == nil && at < len(p.steps) {
+			p.steps[at].expired = append(p.steps[at].expired, s)
+		}
+	}
+	return p, allocate(buffers)
+}
+
+func (e *Engine) newStep(n *ir.Node) (*step, error) {
+	s := &step{node: n, in: make([]*ir.Tensor, len(n.In)), out: make([]*ir.Tensor, len(n.Out)), results: make([]*slot, len(n.Out))}
+	var err error
+	switch o := n.Op.(type) {
+	case Region:
+		s.offloaded = o.run
+	case ir.Control:
+		s.bodies = make([]*program, len(o.Subgraphs()))
+		for i := 0; err == nil && i < len(s.bodies); i++ {
+			s.bodies[i], err = e.compile(o.Subgraphs()[i])
+		}
+	default:
+		if s.aliases = op.KeepsBytes(o) && sameEncoding(n.In[0].Type, n.Out[0].Type); !s.aliases {
+			s.kernel, err = e.backend.Kernel(n)
+		}
+	}
+	return s, err
+}
+
+func sameEncoding(a, b ir.Type) bool {
+	_, _, perTensor := a.Quant.Scalar()
+	return a.DType == b.DType && a.Layout == "" && a.Quant.Equal(b.Quant) && (a.Quant == nil || perTensor)
+}
+
+// run returns tensors that the next run overwrites.
+func (p *program) run(ctx context.Context, inputs []*ir.Tensor) ([]*ir.Tensor, error) {
+	if err := p.graph.CheckInputs(inputs); err != nil {
+		return nil, err
+	}
+	if err := ctx.Err(); err != nil {
+		return nil, err
+	}
+	for i, t := range inputs {
+		*p.inputs[i] = *t
+		p.inputs[i].Quant = p.graph.Inputs[i].Quant
+	}
+	for _, s := range p.steps {
+		if err := p.runStep(ctx, s); err != nil {
+			return nil, err
+		}
+	}
+	return p.outputs, nil
+}
+
+func (p *program) runStep(ctx context.Context, s *step) error {
+	options := &p.engine.options
+	var start time.Time
+	if options.Profile != nil {
+		start = time.Now()
+	}
+	if err := s.run(ctx, p.engine.backend.Cache); err != nil {
+		return err
+	}
+	if options.Profile != nil && s.bodies == nil {
+		options.Profile(s.node, time.Since(start))
+	}
+	if options.Observe != nil {
+		for i, v := range s.node.Out {
+			if origin := p.origins[v]; origin != nil {
+				options.Observe(origin, s.out[i])
+			}
+		}
+	}
+	for _, dead := range s.expired {
+		dead.tensor.Data, dead.tensor.Items = nil, nil
+	}
+	return ctx.Err()
+}
+
+// runCopied is run with results that stay valid.
+func (p *program) runCopied(ctx context.Context, inputs []*ir.Tensor) ([]*ir.Tensor, error) {
+	results, err := p.run(ctx, inputs)
+	results = slices.Clone(results)
+	for i, t := range results {
+		results[i] = t.Clone()
+	}
+	return results, err
+}
