@@ -1,0 +1,135 @@
+package passes
+
+import (
+	"math"
+	"slices"
+
+	"github.com/seam/seam/ir"
+	"github.com/seam/seam/ir/op"
+	"github.com/seam/seam/passes/internal/rewrite"
+)
+
+// scores is Scale * q kᵀ + masks, taken apart.
+type scores struct {
+	q, keysTransposed *ir.Value
+	scale             float64
+	masks             []*ir.Value
+}
+
+// fuseAttention recognizes softmax(scale * q kᵀ + mask) v, on tensors of rank 3 or 4.
+func fuseAttention(b *rewrite.Builder, n *ir.Node) *ir.Value {
+	if n.Op != (op.MatMul{}) {
+		return nil
+	}
+	weights, v := withoutNaNGuard(b, n.In[0]), n.In[1]
+	softmax, ok := ir.DefinedBy[op.Softmax](weights)
+	if !ok || softmax.Log || weights.Quant != nil || !isLastAxis(softmax.Axis, weights) || !interior(b, n.In[0]) {
+		return nil
+	}
+	s, ok := takeScoresApart(b, weights.Def.In[0], 2)
+	if !ok || !s.fits(v) {
+		return nil
+	}
+	q, k := s.q, b.Emit(op.Transpose{Perm: swapLastTwo(v.Rank())}, s.keysTransposed)
+	var mask *ir.Value
+	for _, m := range s.masks {
+		if mask != nil {
+			m = b.Emit(op.Add, mask, m)
+		}
+		mask = m
+	}
+	attention := op.Attention{Scale: float32(s.scale)}
+	if v.Rank() == 4 {
+		return b.Emit(attention, q, k, v, mask)
+	}
+	batch := func(x *ir.Value) *ir.Value { return b.Emit(op.Unsqueeze{}, x, op.Ints(0)) }
+	return b.Emit(op.Squeeze{}, b.Emit(attention, batch(q), batch(k), batch(v), mask), op.Ints(0))
+}
+
+// withoutNaNGuard returns p for where(isnan(p), 0, p), with which PyTorch zeroes fully masked
+// rows. Attention does the same.
+func withoutNaNGuard(b *rewrite.Builder, v *ir.Value) *ir.Value {
+	in := operandsOf(v, op.Where{})
+	if in == nil {
+		return v
+	}
+	tested := operandsOf(in[0], op.IsNaN)
+	if zero, ok := scalar(in[1], in[2]); !ok || zero != 0 || tested == nil || tested[0] != in[2] || b.Uses(in[2]) != 2 {
+		return v
+	}
+	return in[2]
+}
+
+// takeScoresApart looks through at most the given number of added masks.
+func takeScoresApart(b *rewrite.Builder, v *ir.Value, masks int) (s scores, ok bool) {
+	if !interior(b, v) {
+		return s, false
+	}
+	for _, pair := range eitherOrder(operandsOf(v, op.Add)) {
+		if masks == 0 {
+			break
+		}
+		if s, ok = takeScoresApart(b, pair[0], masks-1); ok && fitsInside(pair[1], pair[0]) {
+			s.masks = append(s.masks, pair[1])
+			return s, true
+		}
+	}
+	if in := operandsOf(v, op.Where{}); in != nil && masks > 0 {
+		return maskedByWhere(b, in, masks)
+	}
+	raw, scale := scaledBy(v)
+	in := operandsOf(raw, op.MatMul{})
+	if in == nil || !interior(b, raw) {
+		return s, false
+	}
+	q, qScale := scaledBy(in[0])
+	k, kScale := scaledBy(in[1])
+	return scores{q: q, keysTransposed: k, scale: scale * qScale * kScale}, true
+}
+
+// maskedByWhere treats where(c, scores, low) as scores + where(c, 0, low). That is exact
+// when low is so large that adding a score leaves it as it is.
+func maskedByWhere(b *rewrite.Builder, in []*ir.Value, masks int) (s scores, ok bool) {
+	const absorbing = -1e30
+	for i, pair := range eitherOrder(in[1:]) {
+		if low, isScalar := scalar(pair[1], pair[0]); !isScalar || low > absorbing || math.IsNaN(low) || !fitsInside(in[0], pair[0]) {
+			continue
+		}
+		if s, ok = takeScoresApart(b, pair[0], masks-1); ok {
+			choices := slices.Clone(in)
+			choices[1+i] = ir.Const(ir.NewTensor(pair[0].DType))
+			s.masks = append(s.masks, b.Emit(op.Where{}, choices...))
+			return s, true
+		}
+	}
+	return s, false
+}
+
+// fitsInside reports whether broadcasting mask against x is sure to leave x's shape.
+func fitsInside(mask, x *ir.Value) bool {
+	if mask.Unranked || x.Unranked || mask.Quant != nil {
+		return false
+	}
+	wide, err := ir.Broadcast(x.Shape, mask.Shape)
+	return err == nil && slices.Equal(wide, x.Shape) && !slices.Contains(wide, ir.Unknown)
+}
+
+// fits reports whether q, k and v have the same leading axes, as Attention needs.
+func (s scores) fits(v *ir.Value) bool {
+	rank := v.Rank()
+	if rank != 3 && rank != 4 {
+		return false
+	}
+	for _, x := range []*ir.Value{s.q, s.keysTransposed, v} {
+		if x.Quant != nil || x.Rank() != rank || !slices.Equal(x.Shape[:rank-2], v.Shape[:rank-2]) {
+			return false
+		}
+	}
+	return !slices.Contains(v.Shape[:rank-2], ir.Unknown)
+}
+
+func swapLastTwo(rank int) []int {
+	perm := []int{0, 1, 2, 3}[:rank]
+	perm[rank-2], perm[rank-1] = perm[rank-1], perm[rank-2]
+	return perm
+}
