@@ -199,3 +199,16 @@ func (g *Graph) Walk(visit func(*Graph)) {
 		}
 	}
 }
+
+// SourcesOf lists the source nodes that the nodes came from, each once, in order.
+func SourcesOf(nodes []*Node) []string {
+	names, listed := []string{}, map[string]bool{}
+	for _, n := range nodes {
+		for _, name := range n.Sources {
+			if !listed[name] {
+				names, listed[name] = append(names, name), true
+			}
+		}
+	}
+	return names
+}

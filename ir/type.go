@@ -1,6 +1,7 @@
 package ir
 
 import (
+	"errors"
 	"fmt"
 	"slices"
 
@@ -118,7 +119,9 @@ func (t Type) Equal(u Type) bool {
 func (t Type) Check() error {
 	switch {
 	case t.DType == Invalid:
-		return fmt.Errorf("a value has no element type")
+		return errors.New("a value has no element type")
+	case (t.Unranked && len(t.Shape) > 0) || (t.Sequence && !t.Unranked):
+		return errors.New("a sequence or a value of unknown rank has a shape")
 	case len(t.Shape) > MaxRank:
 		return fmt.Errorf("rank %d is over the limit of %d", len(t.Shape), MaxRank)
 	case t.Bytes() > MaxTensorBytes:
