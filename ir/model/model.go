@@ -157,3 +157,27 @@ func (m *Model) Clone() *Model {
 	}
 	return &c
 }
+
+// Constants lists the constants that the entries use, each once, without those that
+// quantized types hold.
+func (m *Model) Constants() (constants []*ir.Value) {
+	seen := map[*ir.Constant]bool{}
+	add := func(v *ir.Value) {
+		if v.IsConst() && !seen[v.Const] {
+			constants, seen[v.Const] = append(constants, v), true
+		}
+	}
+	for _, e := range m.Entries {
+		e.Graph.Walk(func(g *ir.Graph) {
+			for _, n := range g.Nodes {
+				for _, v := range n.In {
+					add(v)
+				}
+			}
+			for _, o := range g.Outputs {
+				add(o.Value)
+			}
+		})
+	}
+	return constants
+}

@@ -1,0 +1,83 @@
+// Package artifacts reads and writes the .seam file: one compiled model, versioned,
+// checksummed and mappable. docs/format.md specifies it.
+package artifacts
+
+import (
+	"bytes"
+	"fmt"
+	"io"
+	"os"
+	"unsafe"
+
+	"github.com/seam/seam/internal/atomicfile"
+	"github.com/seam/seam/internal/mapfile"
+	"github.com/seam/seam/ir"
+	"github.com/seam/seam/ir/model"
+)
+
+// Is reports whether path is a file that was meant to be an artifact, whole or not.
+func Is(path string) bool {
+	info, err := os.Stat(path)
+	if err != nil || !info.Mode().IsRegular() {
+		return false
+	}
+	f, err := os.Open(path)
+	if err != nil {
+		return false
+	}
+	defer func() { _ = f.Close() }()
+	head, tail := make([]byte, len(magic)), make([]byte, len(endMagic))
+	n, _ := f.ReadAt(head, 0)
+	_, _ = f.ReadAt(tail, info.Size()-int64(len(tail)))
+	return (n > 0 && bytes.HasPrefix([]byte(magic), head[:n])) || string(tail) == endMagic
+}
+
+// Open maps an artifact, and checks its checksums, graphs and plans. Weights are not copied,
+// so the caller closes the model only when nothing runs it any more.
+func Open(path string) (*model.Model, error) {
+	file, err := mapfile.Open(path)
+	if err != nil {
+		return nil, err
+	}
+	m, err := Read(file.Data)
+	if err != nil {
+		_ = file.Close()
+		return nil, fmt.Errorf("%s: %w", path, err)
+	}
+	m.Files = []model.File{{Path: path, Mapping: file}}
+	return m, nil
+}
+
+// Read is Open for an artifact in memory, such as an embedded one. The model points into data,
+// unless that is not aligned to 8 bytes and has to be copied.
+func Read(data []byte) (*model.Model, error) {
+	if uintptr(unsafe.Pointer(unsafe.SliceData(data)))%8 != 0 {
+		data = append(ir.AlignedBytes(len(data))[:0], data...)
+	}
+	c, err := readContainer(data)
+	if err != nil {
+		return nil, err
+	}
+	m, err := decodeModel(c)
+	if err != nil {
+		return nil, fmt.Errorf("the artifact is whole, but this Seam cannot use it: %w; upgrade Seam, or compile the model again", err)
+	}
+	return m, nil
+}
+
+// Save writes a compiled model to path, where it appears whole or not at all. progress, which
+// may be nil, is told how many bytes of weights are done.
+func Save(path string, m *model.Model, progress func(task string, done, total int64)) error {
+	return atomicfile.Write(path, func(w io.Writer) error { return Write(w, m, progress) })
+}
+
+// Write streams a compiled model to w, one weight at a time. The same model gives the same
+// bytes.
+func Write(w io.Writer, m *model.Model, progress func(task string, done, total int64)) error {
+	e := newEncoder(newContainerWriter(w), m, progress)
+	encoded := e.model(m)
+	if e.container.err != nil {
+		return e.container.err
+	}
+	return e.container.finish(encoded)
+}

@@ -1,0 +1,174 @@
+package artifacts
+
+import (
+	"encoding/json"
+	"errors"
+	"fmt"
+	"math"
+
+	"github.com/seam/seam/artifacts/internal/manifest"
+	"github.com/seam/seam/ir"
+	"github.com/seam/seam/ir/kv"
+	"github.com/seam/seam/ir/layout"
+	"github.com/seam/seam/ir/model"
+	"github.com/seam/seam/ir/op"
+	"github.com/seam/seam/ir/plan"
+	"github.com/seam/seam/ir/target"
+)
+
+// decoder turns a manifest into a model. It keeps its first error, after which what it
+// returns must not be used.
+type decoder struct {
+	*container
+	constants []*ir.Value
+	err       error
+}
+
+func (d *decoder) fail(err error) {
+	if d.err == nil {
+		d.err = err
+	}
+}
+
+// decodeModel trusts nothing: checksums show that a file is whole, not who wrote it.
+func decodeModel(c *container) (*model.Model, error) {
+	d, in := &decoder{container: c}, c.manifest
+	for _, constant := range in.Constants {
+		d.constants = append(d.constants, d.constant(constant))
+	}
+	p := in.GetProvenance()
+	m := &model.Model{
+		Name:       in.Name,
+		Entries:    each(in.Entries, d.entry),
+		Target:     d.target(in.GetTarget()),
+		Provenance: model.Provenance{SourceHash: p.GetSourceHash(), Options: p.GetOptions(), Tool: p.GetTool()},
+		Language:   decodeLanguage(in.Language),
+		Identity:   fmt.Sprintf("%016x", c.checksum),
+		Notes: each(in.Notes, func(n *manifest.Note) model.Note {
+			return model.Note{Rule: n.Rule, Text: n.Text, Sources: n.Sources, Bound: n.Bound, Warning: n.Warning}
+		}),
+		Attachments: each(in.Attachments, func(a *manifest.Attachment) model.Attachment {
+			return model.Attachment{Name: a.Name, Version: int(a.Version), Data: d.bytes(a.Section)}
+		}),
+	}
+	if in.TokenizerSection != nil {
+		m.Tokenizer = &model.Tokenizer{}
+		d.fail(m.Tokenizer.UnmarshalBinary(d.bytes(*in.TokenizerSection)))
+	}
+	if d.err != nil {
+		return nil, d.err
+	}
+	return m, m.Check()
+}
+
+func (d *decoder) bytes(section uint32) []byte {
+	data, err := d.section(section)
+	d.fail(err)
+	return data
+}
+
+func (d *decoder) target(in *manifest.Target) *target.Target {
+	t := &target.Target{
+		ID: in.GetId(), Name: in.GetName(), SoCModel: int(in.GetSocModel()), Arch: target.Arch(in.GetArch()),
+		VTCMBytes: int64(in.GetVtcmBytes()), FP16: in.GetFp16(), MemoryCap: int64(in.GetMemoryCap()), Assumed: in.GetAssumed(),
+	}
+	if err := json.Unmarshal([]byte(in.GetRates()), &t.Rates); err != nil {
+		d.fail(fmt.Errorf("the target's rates: %w", err))
+	}
+	return t
+}
+
+func decodeLanguage(in *manifest.Language) *model.Language {
+	if in == nil {
+		return nil
+	}
+	layers := each(in.CacheLayers, func(l *manifest.CacheLayer) kv.Geometry { return kv.Geometry{Heads: int(l.Heads), Dim: int(l.Dim)} })
+	return &model.Language{
+		Architecture: in.Architecture, Cache: kv.Spec{Layers: layers}, CacheType: model.CacheType(in.CacheType),
+		Context: int(in.Context), Chunk: int(in.Chunk),
+	}
+}
+
+func (d *decoder) entry(in *manifest.Entry) *model.Entry {
+	return &model.Entry{Name: in.Name, Graph: d.graph(in.Graph), Plan: &plan.Plan{
+		Verdicts: each(in.Verdicts, func(v *manifest.Verdict) plan.Verdict {
+			return plan.Verdict{Device: plan.Device(v.Device), Supported: v.Supported, Rule: v.Rule, Reason: v.Reason, Remedy: v.Remedy, Hazard: v.Hazard}
+		}),
+		Regions: each(in.Regions, func(r *manifest.Region) plan.Region {
+			return plan.Region{Device: plan.Device(r.Device), Start: int(r.Start), End: int(r.End)}
+		}),
+	}}
+}
+
+func (d *decoder) graph(in *manifest.Graph) *ir.Graph {
+	values := []*ir.Value{nil}
+	define := func(v *manifest.Value) *ir.Value {
+		values = append(values, &ir.Value{Name: v.Name, Type: d.typeOf(v.Type)})
+		return values[len(values)-1]
+	}
+	refer := func(number int32) *ir.Value {
+		switch i := int(number); {
+		case i >= 0 && i < len(values):
+			return values[i]
+		case i < 0 && -1-i < len(d.constants):
+			return d.constants[-1-i]
+		}
+		d.fail(fmt.Errorf("value %d is used before it is defined", number))
+		return nil
+	}
+	g := &ir.Graph{Inputs: each(in.GetInputs(), define)}
+	for _, node := range in.GetNodes() {
+		attributes := each(node.Attributes, func(a *manifest.Attribute) op.Attribute { return op.Attribute{Name: a.Name, Value: a.Value} })
+		o, err := op.New(node.Op, attributes, each(node.Subgraphs, d.graph))
+		d.fail(err)
+		n := &ir.Node{Op: o, In: each(node.Operands, refer), Sources: node.Sources}
+		n.Out = each(node.Results, define)
+		for _, v := range n.Out {
+			v.Def = n
+		}
+		g.Nodes = append(g.Nodes, n)
+	}
+	g.Outputs = each(in.GetOutputs(), func(o *manifest.Output) ir.Output { return ir.Output{Name: o.Name, Value: refer(o.Value)} })
+	return g
+}
+
+func (d *decoder) typeOf(in *manifest.Type) ir.Type {
+	t := ir.Type{Unranked: in.GetUnranked(), Sequence: in.GetSequence(), Layout: layout.Name(in.GetLayout())}
+	d.fail(t.DType.UnmarshalText([]byte(in.GetDtype())))
+	t.Shape = each(in.GetShape(), func(dim *manifest.Dim) ir.Dim {
+		if dim.Size >= 0 {
+			return ir.Fixed(int(dim.Size))
+		}
+		return ir.Named(dim.Name, int(min(dim.Max, math.MaxInt32)))
+	})
+	if q := in.GetQuant(); q != nil {
+		refer := func(number uint32) *ir.Constant {
+			if int(number) > len(d.constants) {
+				d.fail(errors.New("a scale is used before it is defined"))
+			} else if number > 0 {
+				return d.constants[number-1].Const
+			}
+			return nil
+		}
+		t.Quant = &ir.Quant{Scale: refer(q.Scale), Zero: refer(q.Zero), Steps: refer(q.Steps), Axis: int(q.Axis), Block: int(q.Block)}
+	}
+	if d.err == nil {
+		d.fail(t.Check())
+	}
+	return t
+}
+
+func (d *decoder) constant(in *manifest.Constant) *ir.Value {
+	t, data := d.typeOf(in.Type), in.GetInline()
+	if section, ok := in.Contents.(*manifest.Constant_Section); ok {
+		data = d.bytes(section.Section)
+	}
+	want, read := t.Bytes(), func() ([]byte, error) { return data, nil }
+	if in.Nibbles {
+		want, read = (t.Elements()+1)/2, func() ([]byte, error) { return unpackNibbles(data, t), nil }
+	}
+	if d.err == nil && (!t.Static() || len(data) != want || in.Nibbles != inNibbles(t)) {
+		d.fail(fmt.Errorf("constant %q of type %v has %d bytes", in.Name, t, len(data)))
+	}
+	return ir.ConstValue(in.Name, ir.LazyConstant(t, read))
+}

@@ -1,0 +1,203 @@
+package artifacts
+
+import (
+	"encoding/json"
+	"errors"
+	"fmt"
+	"strings"
+
+	"google.golang.org/protobuf/proto"
+
+	"github.com/seam/seam/artifacts/internal/manifest"
+	"github.com/seam/seam/ir"
+	"github.com/seam/seam/ir/model"
+	"github.com/seam/seam/ir/op"
+	"github.com/seam/seam/ir/target"
+)
+
+// inlineBytes is the size up to which a constant is kept in the manifest.
+const inlineBytes = 128
+
+// encoder turns a model into a manifest, writing sections as it meets their contents. It
+// keeps its first error in the container.
+type encoder struct {
+	container *containerWriter
+	constants []*manifest.Constant
+	indexOf   map[*ir.Constant]int
+	byContent map[string]int
+
+	progress    func(task string, done, total int64)
+	done, total int64
+}
+
+func newEncoder(c *containerWriter, m *model.Model, progress func(string, int64, int64)) *encoder {
+	e := &encoder{container: c, indexOf: map[*ir.Constant]int{}, byContent: map[string]int{}, progress: progress}
+	for _, weight := range m.Constants() {
+		e.total += int64(weight.Bytes())
+	}
+	return e
+}
+
+func (e *encoder) fail(err error) {
+	if e.container.err == nil {
+		e.container.err = err
+	}
+}
+
+// text makes a name from a user's file fit a protobuf string.
+func text(s string) string { return strings.ToValidUTF8(s, "\uFFFD") }
+
+func each[From, To any](list []From, convert func(From) To) []To {
+	if len(list) == 0 {
+		return nil
+	}
+	out := make([]To, len(list))
+	for i, item := range list {
+		out[i] = convert(item)
+	}
+	return out
+}
+
+func (e *encoder) model(m *model.Model) *manifest.Manifest {
+	if m.Target == nil {
+		e.fail(errors.New("the model has not been compiled"))
+		return nil
+	}
+	p := m.Provenance
+	out := &manifest.Manifest{
+		Name:       text(m.Name),
+		Entries:    each(m.Entries, e.entry),
+		Target:     e.target(m.Target),
+		Provenance: &manifest.Provenance{SourceHash: p.SourceHash, Options: each(p.Options, text), Tool: p.Tool},
+		Language:   encodeLanguage(m.Language),
+		Notes: each(m.Notes, func(n model.Note) *manifest.Note {
+			return &manifest.Note{Rule: n.Rule, Text: text(n.Text), Sources: each(n.Sources, text), Bound: n.Bound, Warning: n.Warning}
+		}),
+		Attachments: each(m.Attachments, func(a model.Attachment) *manifest.Attachment {
+			return &manifest.Attachment{Name: text(a.Name), Version: uint32(a.Version), Section: e.container.section(a.Data)}
+		}),
+	}
+	out.Constants = e.constants
+	if m.Tokenizer != nil {
+		data, err := m.Tokenizer.MarshalBinary()
+		e.fail(err)
+		out.TokenizerSection = new(e.container.section(data))
+	}
+	return out
+}
+
+func (e *encoder) target(t *target.Target) *manifest.Target {
+	rates, err := json.Marshal(t.Rates)
+	e.fail(err)
+	return &manifest.Target{
+		Id: t.ID, Name: t.Name, SocModel: uint32(t.SoCModel), Arch: uint32(t.Arch), VtcmBytes: uint64(t.VTCMBytes),
+		Fp16: t.FP16, MemoryCap: uint64(t.MemoryCap), Assumed: t.Assumed, Rates: string(rates),
+	}
+}
+
+func encodeLanguage(l *model.Language) *manifest.Language {
+	if l == nil {
+		return nil
+	}
+	out := &manifest.Language{Architecture: l.Architecture, CacheType: string(l.CacheType), Context: uint32(l.Context), Chunk: uint32(l.Chunk)}
+	for _, layer := range l.Cache.Layers {
+		out.CacheLayers = append(out.CacheLayers, &manifest.CacheLayer{Heads: uint32(layer.Heads), Dim: uint32(layer.Dim)})
+	}
+	return out
+}
+
+func (e *encoder) entry(entry *model.Entry) *manifest.Entry {
+	out := &manifest.Entry{Name: text(entry.Name), Graph: e.graph(entry.Graph)}
+	if entry.Plan == nil {
+		e.fail(fmt.Errorf("entry %q has not been placed", entry.Name))
+		return out
+	}
+	for _, v := range entry.Plan.Verdicts {
+		out.Verdicts = append(out.Verdicts, &manifest.Verdict{
+			Device: string(v.Device), Supported: v.Supported, Rule: v.Rule, Reason: text(v.Reason), Remedy: text(v.Remedy), Hazard: text(v.Hazard),
+		})
+	}
+	for _, r := range entry.Plan.Regions {
+		out.Regions = append(out.Regions, &manifest.Region{Device: string(r.Device), Start: uint32(r.Start), End: uint32(r.End)})
+	}
+	return out
+}
+
+func (e *encoder) graph(g *ir.Graph) *manifest.Graph {
+	numbers := map[*ir.Value]int32{}
+	define := func(v *ir.Value) *manifest.Value {
+		numbers[v] = int32(len(numbers) + 1)
+		return &manifest.Value{Name: text(v.Name), Type: e.typeOf(v.Type)}
+	}
+	refer := func(v *ir.Value) int32 {
+		if v.IsConst() {
+			return int32(-1 - e.constant(v.Name, v.Const))
+		}
+		return numbers[v]
+	}
+	out := &manifest.Graph{Inputs: each(g.Inputs, define)}
+	for _, n := range g.Nodes {
+		node := &manifest.Node{Op: n.Op.Name(), Operands: each(n.In, refer), Results: each(n.Out, define), Sources: each(n.Sources, text)}
+		for _, a := range op.Attributes(n.Op) {
+			node.Attributes = append(node.Attributes, &manifest.Attribute{Name: a.Name, Value: a.Value})
+		}
+		if control, ok := n.Op.(ir.Control); ok {
+			node.Subgraphs = each(control.Subgraphs(), e.graph)
+		}
+		out.Nodes = append(out.Nodes, node)
+	}
+	for _, o := range g.Outputs {
+		out.Outputs = append(out.Outputs, &manifest.Output{Name: text(o.Name), Value: refer(o.Value)})
+	}
+	return out
+}
+
+func (e *encoder) typeOf(t ir.Type) *manifest.Type {
+	out := &manifest.Type{Dtype: t.DType.String(), Unranked: t.Unranked, Sequence: t.Sequence, Layout: string(t.Layout)}
+	for _, d := range t.Shape {
+		out.Shape = append(out.Shape, &manifest.Dim{Size: int64(d.Size), Name: text(d.Name), Max: uint64(d.Max)})
+	}
+	if q := t.Quant; q != nil {
+		refer := func(c *ir.Constant) uint32 {
+			if c == nil {
+				return 0
+			}
+			return uint32(1 + e.constant("", c))
+		}
+		out.Quant = &manifest.Quant{Scale: refer(q.Scale), Zero: refer(q.Zero), Steps: refer(q.Steps), Axis: uint32(max(q.Axis, 0)), Block: uint32(q.Block)}
+	}
+	return out
+}
+
+// constant returns c's index. Constants of one type and content share one.
+func (e *encoder) constant(name string, c *ir.Constant) int {
+	if index, known := e.indexOf[c]; known || e.container.err != nil {
+		return index
+	}
+	stored := &manifest.Constant{Type: e.typeOf(c.Type), Nibbles: inNibbles(c.Type)}
+	t, err := c.Load()
+	if err != nil {
+		e.fail(err)
+		return 0
+	}
+	data := t.Data
+	if stored.Nibbles {
+		data = packNibbles(data)
+	}
+	if len(data) <= inlineBytes {
+		stored.Contents = &manifest.Constant_Inline{Inline: data}
+	} else {
+		stored.Contents = &manifest.Constant_Section{Section: e.container.section(data)}
+	}
+	key, err := proto.MarshalOptions{Deterministic: true}.Marshal(stored)
+	e.fail(err)
+	if _, known := e.byContent[string(key)]; !known {
+		e.byContent[string(key)], stored.Name = len(e.constants), text(name)
+		e.constants = append(e.constants, stored)
+	}
+	e.indexOf[c] = e.byContent[string(key)]
+	if e.done += int64(len(t.Data)); e.progress != nil {
+		e.progress("Writing weights", e.done, e.total)
+	}
+	return e.indexOf[c]
+}
