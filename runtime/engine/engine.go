@@ -28,7 +28,7 @@ type Options struct {
 	Observe func(*ir.Value, *ir.Tensor)
 	// Profile, if set, is told how long each node took. The nodes are the engine's own, which
 	// may be fused; an offloaded region is one node, whose op is a Region.
-	Profile func(*ir.Node, time.Duration)
+	Profile func(n *ir.Node, out, in []*ir.Tensor, took time.Duration)
 }
 
 // Engine is the native engine. Its runners may be used from several goroutines, and take turns.

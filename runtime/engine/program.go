@@ -139,7 +139,7 @@ func (p *program) runStep(ctx context.Context, s *step) error {
 		return err
 	}
 	if options.Profile != nil && s.bodies == nil {
-		options.Profile(s.node, time.Since(start))
+		options.Profile(s.node, s.out, s.in, time.Since(start))
 	}
 	if options.Observe != nil {
 		for i, v := range s.node.Out {

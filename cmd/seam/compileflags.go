@@ -1,0 +1,148 @@
+package main
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
+
+	"github.com/seam/seam"
+	"github.com/seam/seam/ir/model"
+	"github.com/seam/seam/ir/target"
+	"github.com/seam/seam/partition/soc"
+)
+
+// compileFlags are the flags of every command that takes a MODEL.
+type compileFlags struct {
+	set     *pflag.FlagSet
+	targets []string
+	dims    []string
+	cache   string
+	parsed  seam.Options
+	// needsTarget makes --target a must for a MODEL; else it defaults to the CPU.
+	needsTarget bool
+}
+
+var errNoTarget = errors.New("say which device with --target: an SoC such as sm8650 (`seam targets` lists them), or cpu")
+
+var cacheTypes = []string{string(model.CacheF16), string(model.CacheInt8), string(model.CacheInt4), string(model.CacheMixed)}
+
+func addCompileFlags(cmd *cobra.Command, needsTarget bool) *compileFlags {
+	f := &compileFlags{set: pflag.NewFlagSet("compile", pflag.ContinueOnError), needsTarget: needsTarget}
+	language := &f.parsed.Language
+	f.set.StringArrayVar(&f.targets, "target", nil, "the device `T`: cpu, an SoC (see seam targets), or a target file")
+	f.set.StringArrayVar(&f.dims, "dim", nil, "bind a named dimension, as `NAME=N[,N...]`; several values give several entries")
+	f.set.IntVar(&language.Context, "context", 0, "the most tokens that a conversation can hold")
+	f.set.IntVar(&language.Chunk, "chunk", 0, "how many prompt tokens one step takes")
+	f.set.StringVar(&f.cache, "kv-cache", "", "the KV cache's `format`: "+strings.Join(cacheTypes, ", "))
+	f.set.StringArrayVar(&language.Adapters, "lora", nil, "merge the LoRA adapter at `PATH` (a PEFT folder or a GGUF file)")
+	f.set.StringVar(&language.PreTokenizer, "pre-tokenizer", "", "use this pre-tokenizer's `name` in place of a GGUF file's")
+	addQuantizationFlags(f.set, &f.parsed.Quantization)
+	addPlacementFlags(f.set, &f.parsed.Placement)
+	cmd.Flags().AddFlagSet(f.set)
+	completeWith(cmd, "kv-cache", cacheTypes...)
+	_ = cmd.RegisterFlagCompletionFunc("target", completeTargets)
+	return f
+}
+
+func completeWith(cmd *cobra.Command, flag string, choices ...string) {
+	_ = cmd.RegisterFlagCompletionFunc(flag, cobra.FixedCompletions(choices, cobra.ShellCompDirectiveNoFileComp))
+}
+
+func completeTargets(*cobra.Command, []string, string) ([]string, cobra.ShellCompDirective) {
+	ids := []string{target.CPU().ID}
+	for _, t := range soc.All() {
+		ids = append(ids, cobra.CompletionWithDesc(t.ID, t.Name))
+	}
+	return ids, cobra.ShellCompDirectiveDefault
+}
+
+// allTargets looks up each --target; there may be none.
+func (f *compileFlags) allTargets() (targets []*target.Target, err error) {
+	targets = make([]*target.Target, len(f.targets))
+	for i, name := range f.targets {
+		if targets[i], err = soc.Lookup(name); err != nil {
+			return nil, err
+		}
+	}
+	return targets, nil
+}
+
+// options returns the options for a MODEL and one target.
+func (f *compileFlags) options() (seam.Options, error) {
+	if len(f.targets) > 1 {
+		return seam.Options{}, errors.New("this command takes one --target")
+	}
+	each, err := f.optionsByTarget()
+	if err != nil {
+		return seam.Options{}, err
+	}
+	return each[0], nil
+}
+
+// optionsByTarget returns the options for a MODEL, once for each target.
+func (f *compileFlags) optionsByTarget() ([]seam.Options, error) {
+	targets, err := f.allTargets()
+	if err != nil {
+		return nil, err
+	}
+	if len(targets) == 0 {
+		if f.needsTarget {
+			return nil, errNoTarget
+		}
+		targets = append(targets, target.CPU())
+	}
+	o := f.parsed
+	o.Progress, o.Language.Cache = display.Report, model.CacheType(f.cache)
+	if o.Dims, err = parseDims(f.dims); err != nil {
+		return nil, err
+	}
+	if f.cache != "" && !slices.Contains(cacheTypes, f.cache) {
+		return nil, fmt.Errorf("--kv-cache %s is unknown: choose among %s", f.cache, strings.Join(cacheTypes, ", "))
+	}
+	for name, n := range map[string]int{"context": o.Language.Context, "chunk": o.Language.Chunk} {
+		if f.set.Changed(name) && n < 1 {
+			return nil, errors.New("--context and --chunk must be at least 1")
+		}
+	}
+	each := make([]seam.Options, len(targets))
+	for i, t := range targets {
+		each[i], each[i].Target = o, t
+	}
+	return each, nil
+}
+
+// given lists the compile flags on the command line.
+func (f *compileFlags) given() (names []string) {
+	f.set.VisitAll(func(flag *pflag.Flag) {
+		if flag.Changed {
+			names = append(names, "--"+flag.Name)
+		}
+	})
+	return names
+}
+
+func parseDims(bindings []string) (map[string][]int, error) {
+	dims := map[string][]int{}
+	for _, binding := range bindings {
+		at := strings.LastIndex(binding, "=")
+		if at < 1 {
+			return nil, fmt.Errorf("--dim %s: write NAME=N, as in --dim batch_size=1", binding)
+		}
+		name := strings.TrimSpace(binding[:at])
+		for word := range strings.SplitSeq(binding[at+1:], ",") {
+			n, err := strconv.Atoi(strings.TrimSpace(word))
+			if err != nil || n < 0 {
+				return nil, fmt.Errorf("--dim %s: %q is not a length; write whole numbers, as in --dim %s=1,8", binding, word, name)
+			}
+			if !slices.Contains(dims[name], n) {
+				dims[name] = append(dims[name], n)
+			}
+		}
+	}
+	return dims, nil
+}

@@ -1,0 +1,82 @@
+package main
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"github.com/seam/seam"
+	"github.com/seam/seam/artifacts"
+	"github.com/seam/seam/ir/model"
+)
+
+// load returns a FILE ready to run: an artifact as it is, or a MODEL compiled on the fly. The
+// caller closes it.
+func (f *compileFlags) load(cmd *cobra.Command, file string) (*model.Model, error) {
+	return f.open(cmd, file, func(o seam.Options) (*model.Model, error) { return seam.Compile(cmd.Context(), file, o) })
+}
+
+// plan is load for a command that only looks: a MODEL is placed, but no weight is read.
+func (f *compileFlags) plan(cmd *cobra.Command, file string) (*model.Model, error) {
+	return f.open(cmd, file, func(o seam.Options) (*model.Model, error) {
+		imported, err := seam.Import(cmd.Context(), file, o)
+		if err != nil {
+			return nil, err
+		}
+		m, err := seam.Plan(cmd.Context(), imported, o)
+		if err != nil {
+			_ = imported.Close()
+		}
+		return m, err
+	})
+}
+
+func (f *compileFlags) open(cmd *cobra.Command, file string, fromSource func(seam.Options) (*model.Model, error)) (m *model.Model, err error) {
+	if artifacts.Is(file) {
+		m, err = f.openArtifact(file)
+	} else if o, optionsErr := f.options(); optionsErr != nil {
+		err = optionsErr
+	} else {
+		m, err = fromSource(o)
+	}
+	if err == nil {
+		sayWarnings(cmd, m)
+	}
+	return m, err
+}
+
+// openArtifact refuses the compile flags that the artifact does not already meet, since
+// they could have no effect.
+func (f *compileFlags) openArtifact(path string) (*model.Model, error) {
+	targets, err := f.allTargets()
+	if err != nil {
+		return nil, err
+	}
+	m, err := artifacts.Open(path)
+	if err != nil {
+		return nil, err
+	}
+	unmet := slices.DeleteFunc(f.given(), func(flag string) bool {
+		switch flag {
+		case "--target":
+			return len(targets) == 1 && targets[0].ID == m.Target.ID
+		case "--kv-cache":
+			return m.Language != nil && slices.Contains(cacheTypes, f.cache)
+		case "--context":
+			return m.Language != nil && f.parsed.Language.Context == m.Language.Context
+		}
+		return false
+	})
+	if len(unmet) > 0 {
+		_ = m.Close()
+		return nil, fmt.Errorf("%s is already compiled (with %s), so %s cannot apply: compile its model again, or leave that out",
+			path, strings.Join(m.Provenance.Options, " "), strings.Join(unmet, " and "))
+	}
+	if f.cache != "" {
+		m.Language.CacheType = model.CacheType(f.cache)
+		m.Identity += "+" + f.cache
+	}
+	return m, nil
+}

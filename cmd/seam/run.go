@@ -1,0 +1,176 @@
+package main
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"maps"
+	"os"
+	"path/filepath"
+
+	"github.com/spf13/cobra"
+
+	"github.com/seam/seam"
+	"github.com/seam/seam/internal/atomicfile"
+	"github.com/seam/seam/internal/feed"
+	"github.com/seam/seam/internal/tensorfile"
+	"github.com/seam/seam/internal/usertext"
+	"github.com/seam/seam/ir"
+	"github.com/seam/seam/ir/model"
+)
+
+func init() { register(runCommand) }
+
+type runFlags struct {
+	compile   *compileFlags
+	engine    *engineFlags
+	inputs    []string
+	outputDir string
+}
+
+func runCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "run FILE",
+		Short: "Run a model on tensors, a picture or a prompt",
+		Example: `  seam run model.seam --input pixels=x.npy --output-dir out
+  seam run model.onnx --input inputs.npz --engine reference --output-dir out
+  seam run smol.seam --prompt "What is the capital of France?"`,
+		Args: oneArgument("FILE"),
+	}
+	f := &runFlags{compile: addCompileFlags(cmd, false), engine: addEngineFlags(cmd)}
+	cmd.Flags().StringArrayVar(&f.inputs, "input", nil, "an input, as `NAME=FILE` or FILE: .npy, .npz, ONNX .pb, or a picture")
+	cmd.Flags().StringVar(&f.outputDir, "output-dir", "", "the `folder` for output_0.npy, output_1.npy and so on")
+	prompt := addPromptFlags(cmd)
+	cmd.RunE = func(cmd *cobra.Command, args []string) error {
+		if err := f.engine.check(); err != nil {
+			return err
+		}
+		if !prompt.given() {
+			return f.runOnTensors(cmd, args[0])
+		}
+		if len(f.inputs) > 0 {
+			return errors.New("give either a prompt or --input, not both")
+		}
+		return prompt.run(cmd, args[0], f.compile, f.engine)
+	}
+	return cmd
+}
+
+func (f *runFlags) runOnTensors(cmd *cobra.Command, file string) error {
+	given, err := feed.Read(f.inputs)
+	if err != nil {
+		return err
+	}
+	m, err := f.compile.open(cmd, file, func(o seam.Options) (*model.Model, error) { return compileFor(cmd, file, o, given) })
+	if err != nil {
+		return err
+	}
+	defer func() { _ = m.Close() }()
+	if m.Language != nil {
+		return fmt.Errorf("%s is a language model: give it --prompt or --prompt-file", file)
+	}
+	entry, inputs, err := fitInputs(cmd, m, given)
+	if err != nil {
+		return err
+	}
+	e, err := f.engine.start(cmd, m)
+	if err != nil {
+		return err
+	}
+	defer func() { _ = e.Close() }()
+	runner, err := e.Load(entry)
+	if err != nil {
+		return err
+	}
+	outputs, err := runner.Run(cmd.Context(), inputs, nil)
+	if err != nil {
+		return err
+	}
+	return f.report(cmd, runResult{Engine: e.Name(), Target: m.Target.ID, Entry: entry.Name}, entry.Graph, outputs)
+}
+
+// compileFor compiles a MODEL for the sizes of the given tensors, where --dim leaves them open.
+func compileFor(cmd *cobra.Command, source string, o seam.Options, given []feed.Given) (*model.Model, error) {
+	imported, err := seam.Import(cmd.Context(), source, o)
+	if err != nil {
+		return nil, err
+	}
+	inputs := imported.Entries[0].Graph.Inputs
+	if assigned, err := feed.Assign(inputs, given); err == nil && imported.Language == nil {
+		if dims := feed.Dims(inputs, assigned); len(dims) > 0 {
+			_ = imported.Close()
+			maps.Copy(o.Dims, dims)
+			return seam.Compile(cmd.Context(), source, o)
+		}
+	}
+	m, err := seam.Build(cmd.Context(), imported, o)
+	if err != nil {
+		_ = imported.Close()
+	}
+	return m, err
+}
+
+func fitInputs(cmd *cobra.Command, m *model.Model, given []feed.Given) (*model.Entry, []*ir.Tensor, error) {
+	inputs := m.Entries[0].Graph.Inputs
+	assigned, err := feed.Assign(inputs, given)
+	if err != nil {
+		return nil, nil, err
+	}
+	tensors, notes, err := feed.Fit(inputs, assigned)
+	if err != nil {
+		return nil, nil, err
+	}
+	for _, note := range notes {
+		say(cmd, "note: %s", note)
+	}
+	entry, err := feed.Choose(m.Entries, tensors)
+	return entry, tensors, err
+}
+
+type runResult struct {
+	Engine  string      `json:"engine"`
+	Target  string      `json:"target"`
+	Entry   string      `json:"entry"`
+	Outputs []runOutput `json:"outputs"`
+}
+
+type runOutput struct {
+	Name  string   `json:"name"`
+	DType ir.DType `json:"dtype"`
+	Shape []int    `json:"shape"`
+	File  string   `json:"file,omitempty"`
+}
+
+func (f *runFlags) report(cmd *cobra.Command, result runResult, g *ir.Graph, outputs []*ir.Tensor) error {
+	for i, t := range outputs {
+		if t.Items != nil {
+			return fmt.Errorf("output %q is a sequence, which an .npy file cannot hold: end the model with ConcatFromSequence", g.Outputs[i].Name)
+		}
+		result.Outputs = append(result.Outputs, runOutput{Name: g.Outputs[i].Name, DType: t.Type().Plain().DType, Shape: append([]int{}, t.Shape...)})
+	}
+	if f.outputDir == "" {
+		defer say(cmd, "Nothing was saved: add --output-dir to keep the outputs.")
+	} else if err := saveOutputs(f.outputDir, outputs, result.Outputs); err != nil {
+		return err
+	}
+	return printResult(cmd, result, func(w io.Writer) error {
+		_, err := fmt.Fprintf(w, "Ran on this machine with the %s engine, as compiled for %s.\n", result.Engine, usertext.Line(result.Target))
+		for _, o := range result.Outputs {
+			_, err = fmt.Fprintln(w, usertext.Line(fmt.Sprintf("  %s  %v  %s", o.Name, ir.TypeOf(o.DType, o.Shape...), o.File)))
+		}
+		return err
+	})
+}
+
+func saveOutputs(dir string, outputs []*ir.Tensor, described []runOutput) error {
+	if err := os.MkdirAll(dir, 0o777); err != nil {
+		return fmt.Errorf("%w: give --output-dir a folder that can be written", err)
+	}
+	for i, t := range outputs {
+		described[i].File = filepath.Join(dir, fmt.Sprintf("output_%d.npy", i))
+		if err := atomicfile.Write(described[i].File, func(w io.Writer) error { return tensorfile.WriteNPY(w, t) }); err != nil {
+			return err
+		}
+	}
+	return nil
+}

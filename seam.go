@@ -1,0 +1,65 @@
+// Package seam compiles ONNX, GGUF and Hugging Face models for Snapdragon devices.
+//
+// It is the pipeline that every command shares: import, optimize, quantize, legalize, place,
+// tile and pack. An app that only runs artifacts should import the packages under runtime
+// instead, which link no compiler.
+package seam
+
+import (
+	"context"
+
+	"github.com/seam/seam/ir/model"
+	"github.com/seam/seam/passes"
+)
+
+// stage is one step of the pipeline. It changes the model in place.
+type stage func(ctx context.Context, m *model.Model, o *Options) error
+
+// Plan places a copy of an imported model on the target, without reading a weight. Quantized
+// values get placeholder scales, so the result can be inspected but not run.
+func Plan(ctx context.Context, imported *model.Model, o Options) (*model.Model, error) {
+	return runStages(ctx, imported, o, optimize, quantizeWithPlaceholders, legalize, place)
+}
+
+// Build compiles a copy of an imported model. The result can be run, or saved as an artifact,
+// for as long as the imported model is open.
+func Build(ctx context.Context, imported *model.Model, o Options) (*model.Model, error) {
+	return runStages(ctx, imported, o, requireExecutable, optimize, quantize, legalize, place, tile, pack, stamp)
+}
+
+// Compile imports and builds the model at source (see Import). The caller closes the result.
+func Compile(ctx context.Context, source string, o Options) (*model.Model, error) {
+	imported, err := Import(ctx, source, o)
+	if err != nil {
+		return nil, err
+	}
+	m, err := Build(ctx, imported, o)
+	if err != nil {
+		_ = imported.Close()
+	}
+	return m, err
+}
+
+func runStages(ctx context.Context, imported *model.Model, o Options, stages ...stage) (*model.Model, error) {
+	o.fillDefaults()
+	m := imported.Clone()
+	m.Target = o.Target
+	for _, run := range stages {
+		if err := ctx.Err(); err != nil {
+			return nil, err
+		}
+		if err := run(ctx, m, &o); err != nil {
+			return nil, err
+		}
+	}
+	return m, nil
+}
+
+func optimize(_ context.Context, m *model.Model, _ *Options) error {
+	for _, e := range m.Entries {
+		if err := passes.Optimize(e.Graph); err != nil {
+			return err
+		}
+	}
+	return nil
+}
