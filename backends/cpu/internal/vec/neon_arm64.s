@@ -5019,8 +5019,7 @@ l1:
 	BLT l3
 l4:
 	FMOVQ 0(R0), F3
-	WORD $0x4e21d463 // fadd v3, v3, v1
-	VMOV V3.B16, V1.B16
+	WORD $0x4e21d461 // fadd v1, v3, v1
 	ADD $16, R0
 	ADD $-4, R1
 	CMP $4, R1
@@ -5049,8 +5048,7 @@ l6:
 	WORD $0x4e21d8a5 // scvtf v5, v5
 	WORD $0x6ea4e4a4 // fcmgt v4, v5, v4
 	WORD $0x6e601c64 // bsl v4, v3, v0
-	WORD $0x4e21d480 // fadd v0, v4, v1
-	VMOV V0.B16, V1.B16
+	WORD $0x4e21d481 // fadd v1, v4, v1
 l5:
 	WORD $0x4e22d420 // fadd v0, v1, v2
 	WORD $0x6e004001 // ext v1, v0, v0
@@ -5086,8 +5084,7 @@ l1:
 	BLT l3
 l4:
 	FMOVQ 0(R0), F3
-	WORD $0x4e21f463 // fmax v3, v3, v1
-	VMOV V3.B16, V1.B16
+	WORD $0x4e21f461 // fmax v1, v3, v1
 	ADD $16, R0
 	ADD $-4, R1
 	CMP $4, R1
@@ -5116,8 +5113,7 @@ l6:
 	WORD $0x4e21d8a5 // scvtf v5, v5
 	WORD $0x6ea4e4a4 // fcmgt v4, v5, v4
 	WORD $0x6e601c64 // bsl v4, v3, v0
-	WORD $0x4e21f480 // fmax v0, v4, v1
-	VMOV V0.B16, V1.B16
+	WORD $0x4e21f481 // fmax v1, v4, v1
 l5:
 	WORD $0x4e22f420 // fmax v0, v1, v2
 	WORD $0x6e004001 // ext v1, v0, v0
@@ -5153,8 +5149,7 @@ l1:
 	BLT l3
 l4:
 	FMOVQ 0(R0), F3
-	WORD $0x4ea1f463 // fmin v3, v3, v1
-	VMOV V3.B16, V1.B16
+	WORD $0x4ea1f461 // fmin v1, v3, v1
 	ADD $16, R0
 	ADD $-4, R1
 	CMP $4, R1
@@ -5183,8 +5178,7 @@ l6:
 	WORD $0x4e21d8a5 // scvtf v5, v5
 	WORD $0x6ea4e4a4 // fcmgt v4, v5, v4
 	WORD $0x6e601c64 // bsl v4, v3, v0
-	WORD $0x4ea1f480 // fmin v0, v4, v1
-	VMOV V0.B16, V1.B16
+	WORD $0x4ea1f481 // fmin v1, v4, v1
 l5:
 	WORD $0x4ea2f420 // fmin v0, v1, v2
 	WORD $0x6e004001 // ext v1, v0, v0
@@ -5228,8 +5222,7 @@ l4:
 	FMOVQ 0(R0), F4
 	WORD $0x4ea1d484 // fsub v4, v4, v1
 	WORD $0x6e24dc84 // fmul v4, v4, v4
-	WORD $0x4e22d484 // fadd v4, v4, v2
-	VMOV V4.B16, V2.B16
+	WORD $0x4e22d482 // fadd v2, v4, v2
 	ADD $16, R0
 	ADD $-4, R1
 	CMP $4, R1
@@ -5260,8 +5253,7 @@ l6:
 	WORD $0x4e21d8a5 // scvtf v5, v5
 	WORD $0x6ea4e4a4 // fcmgt v4, v5, v4
 	WORD $0x6e601c24 // bsl v4, v1, v0
-	WORD $0x4e22d480 // fadd v0, v4, v2
-	VMOV V0.B16, V2.B16
+	WORD $0x4e22d482 // fadd v2, v4, v2
 l5:
 	WORD $0x4e23d440 // fadd v0, v2, v3
 	WORD $0x6e004001 // ext v1, v0, v0
@@ -5381,8 +5373,7 @@ l4:
 	WORD $0x4f3755ee // shl v14, v15
 	WORD $0x6e2ede0e // fmul v14, v16, v14
 	FMOVQ F14, 0(R0)
-	WORD $0x4e2cd5ce // fadd v14, v14, v12
-	VMOV V14.B16, V12.B16
+	WORD $0x4e2cd5cc // fadd v12, v14, v12
 	ADD $16, R0
 	ADD $16, R1
 	ADD $-4, R2
@@ -5442,8 +5433,7 @@ l8:
 	WORD $0x4e21d863 // scvtf v3, v3
 	WORD $0x6ea2e462 // fcmgt v2, v3, v2
 	WORD $0x6e601c22 // bsl v2, v1, v0
-	WORD $0x4e2cd440 // fadd v0, v2, v12
-	VMOV V0.B16, V12.B16
+	WORD $0x4e2cd44c // fadd v12, v2, v12
 l5:
 	WORD $0x4e2dd580 // fadd v0, v12, v13
 	WORD $0x6e004001 // ext v1, v0, v0
@@ -8837,8 +8827,7 @@ l6:
 l8:
 	MOVD R6, R10
 	FMOVQ 0(R10), F2
-	WORD $0x4e22d422 // fadd v2, v1, v2
-	VMOV V2.B16, V1.B16
+	WORD $0x4e22d421 // fadd v1, v1, v2
 	ADD R7, R10
 	MOVD sliding_inColumn(R0), R10
 	ADD R10, R6
@@ -8910,12 +8899,10 @@ l6:
 l8:
 	MOVD R6, R10
 	FMOVQ 0(R10), F3
-	WORD $0x4e23d423 // fadd v3, v1, v3
-	VMOV V3.B16, V1.B16
+	WORD $0x4e23d421 // fadd v1, v1, v3
 	ADD R7, R10
 	FMOVQ 0(R10), F3
-	WORD $0x4e23d443 // fadd v3, v2, v3
-	VMOV V3.B16, V2.B16
+	WORD $0x4e23d442 // fadd v2, v2, v3
 	ADD R7, R10
 	MOVD sliding_inColumn(R0), R10
 	ADD R10, R6
@@ -8991,16 +8978,13 @@ l6:
 l8:
 	MOVD R6, R10
 	FMOVQ 0(R10), F4
-	WORD $0x4e24d424 // fadd v4, v1, v4
-	VMOV V4.B16, V1.B16
+	WORD $0x4e24d421 // fadd v1, v1, v4
 	ADD R7, R10
 	FMOVQ 0(R10), F4
-	WORD $0x4e24d444 // fadd v4, v2, v4
-	VMOV V4.B16, V2.B16
+	WORD $0x4e24d442 // fadd v2, v2, v4
 	ADD R7, R10
 	FMOVQ 0(R10), F4
-	WORD $0x4e24d464 // fadd v4, v3, v4
-	VMOV V4.B16, V3.B16
+	WORD $0x4e24d463 // fadd v3, v3, v4
 	ADD R7, R10
 	MOVD sliding_inColumn(R0), R10
 	ADD R10, R6
@@ -9080,20 +9064,16 @@ l6:
 l8:
 	MOVD R6, R10
 	FMOVQ 0(R10), F5
-	WORD $0x4e25d425 // fadd v5, v1, v5
-	VMOV V5.B16, V1.B16
+	WORD $0x4e25d421 // fadd v1, v1, v5
 	ADD R7, R10
 	FMOVQ 0(R10), F5
-	WORD $0x4e25d445 // fadd v5, v2, v5
-	VMOV V5.B16, V2.B16
+	WORD $0x4e25d442 // fadd v2, v2, v5
 	ADD R7, R10
 	FMOVQ 0(R10), F5
-	WORD $0x4e25d465 // fadd v5, v3, v5
-	VMOV V5.B16, V3.B16
+	WORD $0x4e25d463 // fadd v3, v3, v5
 	ADD R7, R10
 	FMOVQ 0(R10), F5
-	WORD $0x4e25d485 // fadd v5, v4, v5
-	VMOV V5.B16, V4.B16
+	WORD $0x4e25d484 // fadd v4, v4, v5
 	ADD R7, R10
 	MOVD sliding_inColumn(R0), R10
 	ADD R10, R6
@@ -9180,36 +9160,28 @@ l6:
 l8:
 	MOVD R6, R10
 	FMOVQ 0(R10), F9
-	WORD $0x4e29d429 // fadd v9, v1, v9
-	VMOV V9.B16, V1.B16
+	WORD $0x4e29d421 // fadd v1, v1, v9
 	ADD R7, R10
 	FMOVQ 0(R10), F9
-	WORD $0x4e29d449 // fadd v9, v2, v9
-	VMOV V9.B16, V2.B16
+	WORD $0x4e29d442 // fadd v2, v2, v9
 	ADD R7, R10
 	FMOVQ 0(R10), F9
-	WORD $0x4e29d469 // fadd v9, v3, v9
-	VMOV V9.B16, V3.B16
+	WORD $0x4e29d463 // fadd v3, v3, v9
 	ADD R7, R10
 	FMOVQ 0(R10), F9
-	WORD $0x4e29d489 // fadd v9, v4, v9
-	VMOV V9.B16, V4.B16
+	WORD $0x4e29d484 // fadd v4, v4, v9
 	ADD R7, R10
 	FMOVQ 0(R10), F9
-	WORD $0x4e29d4a9 // fadd v9, v5, v9
-	VMOV V9.B16, V5.B16
+	WORD $0x4e29d4a5 // fadd v5, v5, v9
 	ADD R7, R10
 	FMOVQ 0(R10), F9
-	WORD $0x4e29d4c9 // fadd v9, v6, v9
-	VMOV V9.B16, V6.B16
+	WORD $0x4e29d4c6 // fadd v6, v6, v9
 	ADD R7, R10
 	FMOVQ 0(R10), F9
-	WORD $0x4e29d4e9 // fadd v9, v7, v9
-	VMOV V9.B16, V7.B16
+	WORD $0x4e29d4e7 // fadd v7, v7, v9
 	ADD R7, R10
 	FMOVQ 0(R10), F9
-	WORD $0x4e29d509 // fadd v9, v8, v9
-	VMOV V9.B16, V8.B16
+	WORD $0x4e29d508 // fadd v8, v8, v9
 	ADD R7, R10
 	MOVD sliding_inColumn(R0), R10
 	ADD R10, R6
@@ -9301,8 +9273,7 @@ l6:
 l8:
 	MOVD R6, R10
 	FMOVQ 0(R10), F2
-	WORD $0x4e21f442 // fmax v2, v2, v1
-	VMOV V2.B16, V1.B16
+	WORD $0x4e21f441 // fmax v1, v2, v1
 	ADD R7, R10
 	MOVD sliding_inColumn(R0), R10
 	ADD R10, R6
@@ -9373,12 +9344,10 @@ l6:
 l8:
 	MOVD R6, R10
 	FMOVQ 0(R10), F3
-	WORD $0x4e21f463 // fmax v3, v3, v1
-	VMOV V3.B16, V1.B16
+	WORD $0x4e21f461 // fmax v1, v3, v1
 	ADD R7, R10
 	FMOVQ 0(R10), F3
-	WORD $0x4e22f463 // fmax v3, v3, v2
-	VMOV V3.B16, V2.B16
+	WORD $0x4e22f462 // fmax v2, v3, v2
 	ADD R7, R10
 	MOVD sliding_inColumn(R0), R10
 	ADD R10, R6
@@ -9452,16 +9421,13 @@ l6:
 l8:
 	MOVD R6, R10
 	FMOVQ 0(R10), F4
-	WORD $0x4e21f484 // fmax v4, v4, v1
-	VMOV V4.B16, V1.B16
+	WORD $0x4e21f481 // fmax v1, v4, v1
 	ADD R7, R10
 	FMOVQ 0(R10), F4
-	WORD $0x4e22f484 // fmax v4, v4, v2
-	VMOV V4.B16, V2.B16
+	WORD $0x4e22f482 // fmax v2, v4, v2
 	ADD R7, R10
 	FMOVQ 0(R10), F4
-	WORD $0x4e23f484 // fmax v4, v4, v3
-	VMOV V4.B16, V3.B16
+	WORD $0x4e23f483 // fmax v3, v4, v3
 	ADD R7, R10
 	MOVD sliding_inColumn(R0), R10
 	ADD R10, R6
@@ -9538,20 +9504,16 @@ l6:
 l8:
 	MOVD R6, R10
 	FMOVQ 0(R10), F5
-	WORD $0x4e21f4a5 // fmax v5, v5, v1
-	VMOV V5.B16, V1.B16
+	WORD $0x4e21f4a1 // fmax v1, v5, v1
 	ADD R7, R10
 	FMOVQ 0(R10), F5
-	WORD $0x4e22f4a5 // fmax v5, v5, v2
-	VMOV V5.B16, V2.B16
+	WORD $0x4e22f4a2 // fmax v2, v5, v2
 	ADD R7, R10
 	FMOVQ 0(R10), F5
-	WORD $0x4e23f4a5 // fmax v5, v5, v3
-	VMOV V5.B16, V3.B16
+	WORD $0x4e23f4a3 // fmax v3, v5, v3
 	ADD R7, R10
 	FMOVQ 0(R10), F5
-	WORD $0x4e24f4a5 // fmax v5, v5, v4
-	VMOV V5.B16, V4.B16
+	WORD $0x4e24f4a4 // fmax v4, v5, v4
 	ADD R7, R10
 	MOVD sliding_inColumn(R0), R10
 	ADD R10, R6
@@ -9634,36 +9596,28 @@ l6:
 l8:
 	MOVD R6, R10
 	FMOVQ 0(R10), F9
-	WORD $0x4e21f529 // fmax v9, v9, v1
-	VMOV V9.B16, V1.B16
+	WORD $0x4e21f521 // fmax v1, v9, v1
 	ADD R7, R10
 	FMOVQ 0(R10), F9
-	WORD $0x4e22f529 // fmax v9, v9, v2
-	VMOV V9.B16, V2.B16
+	WORD $0x4e22f522 // fmax v2, v9, v2
 	ADD R7, R10
 	FMOVQ 0(R10), F9
-	WORD $0x4e23f529 // fmax v9, v9, v3
-	VMOV V9.B16, V3.B16
+	WORD $0x4e23f523 // fmax v3, v9, v3
 	ADD R7, R10
 	FMOVQ 0(R10), F9
-	WORD $0x4e24f529 // fmax v9, v9, v4
-	VMOV V9.B16, V4.B16
+	WORD $0x4e24f524 // fmax v4, v9, v4
 	ADD R7, R10
 	FMOVQ 0(R10), F9
-	WORD $0x4e25f529 // fmax v9, v9, v5
-	VMOV V9.B16, V5.B16
+	WORD $0x4e25f525 // fmax v5, v9, v5
 	ADD R7, R10
 	FMOVQ 0(R10), F9
-	WORD $0x4e26f529 // fmax v9, v9, v6
-	VMOV V9.B16, V6.B16
+	WORD $0x4e26f526 // fmax v6, v9, v6
 	ADD R7, R10
 	FMOVQ 0(R10), F9
-	WORD $0x4e27f529 // fmax v9, v9, v7
-	VMOV V9.B16, V7.B16
+	WORD $0x4e27f527 // fmax v7, v9, v7
 	ADD R7, R10
 	FMOVQ 0(R10), F9
-	WORD $0x4e28f529 // fmax v9, v9, v8
-	VMOV V9.B16, V8.B16
+	WORD $0x4e28f528 // fmax v8, v9, v8
 	ADD R7, R10
 	MOVD sliding_inColumn(R0), R10
 	ADD R10, R6

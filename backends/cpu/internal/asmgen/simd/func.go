@@ -163,12 +163,27 @@ func (f *Func) allocate(code []instruction) {
 			if source := in.registers()[0]; in.move && free(source) {
 				r.number = source.number
 			}
+			if variable := destination(code, i, r, last); variable != nil {
+				r.number, r.name = variable.number, variable.name
+				continue
+			}
 			bank[r.number] = r
 			if r.name = fmt.Sprint(r.prefix, r.number); !r.vector {
 				r.name = general[r.number]
 			}
 		}
 	}
+}
+
+// destination returns the variable that r, made on the given line, is copied to on the next, and dies.
+func destination(code []instruction, line int, r *register, last map[*register]int) *register {
+	if last[r] != line+1 || !code[line+1].move {
+		return nil
+	}
+	if to := code[line+1].registers()[1]; to.name != "" {
+		return to
+	}
+	return nil
 }
 
 func (f *Func) print(b *strings.Builder) {

@@ -46,6 +46,17 @@ func (f *Func) Consume(count Reg, step int, body func()) {
 	})
 }
 
+// Repeat runs body as often as a field says, at least once. It counts in the field, to spare a register.
+func (f *Func) Repeat(s Struct, field string, body func()) {
+	top := f.newLabel()
+	f.place(top)
+	body()
+	left := s.Int(field)
+	f.AdvanceBy(left, -1)
+	s.Set(field, left)
+	f.branch(left, AtLeast, 1, top)
+}
+
 func (f *Func) record(body func()) []instruction {
 	saved := f.code
 	f.code = nil

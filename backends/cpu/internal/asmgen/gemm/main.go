@@ -1,0 +1,83 @@
+// Command gemm writes the assembly of package gemm.
+package main
+
+//go:generate go run .
+
+import (
+	"fmt"
+	"log"
+
+	"github.com/seam/seam/backends/cpu/internal/asmgen/simd"
+)
+
+const (
+	panelColumns = 32
+	tallest      = 6
+	widest       = 4 // vectors
+)
+
+// method is one way to multiply. Its name is a constant of package gemm.
+type method struct {
+	name    string
+	weights simd.Kind
+	integer bool
+	step    func(f *simd.Func, sum, weights, a simd.Vec)
+}
+
+var (
+	single = method{name: "single", step: (*simd.Func).AccumulateScalar}
+	half   = method{name: "half", weights: simd.F16, step: single.step}
+	brain  = method{name: "brain", weights: simd.U16, step: single.step}
+	pairs  = method{name: "pairs", integer: true, step: func(f *simd.Func, sum, w, a simd.Vec) { f.Dot2(sum, w, a, false) }}
+	fused  = method{name: "fusedPairs", integer: true, step: func(f *simd.Func, sum, w, a simd.Vec) { f.Dot2(sum, w, a, true) }}
+	quads  = method{name: "quads", integer: true, step: (*simd.Func).Dot4}
+)
+
+func main() {
+	err := simd.Generate("../../gemm", func(file *simd.File) {
+		methods := map[simd.Target][]method{
+			simd.AVX2:   {single, pairs},
+			simd.AVX512: {single, pairs, fused, quads},
+			simd.NEON:   {single, pairs, quads},
+		}
+		for _, m := range methods[file.Target] {
+			for _, rows := range []int{1, 2, 4, tallest} {
+				for vectors := 1; vectors <= widest && (rows+1)*vectors+2 <= file.Registers; vectors++ {
+					defineTile(file, m, rows, vectors)
+				}
+			}
+		}
+		for _, m := range []method{half, brain} {
+			defineTile(file, m, 1, widest)
+			defineTile(file, m, 2, widest)
+		}
+		defineSpread(file)
+	})
+	if err != nil {
+		log.Fatal(err)
+	}
+}
+
+func defineTile(file *simd.File, m method, rows, vectors int) {
+	file.Define(fmt.Sprintf("%s%dx%d", m.name, rows, vectors), fmt.Sprintf("k.tiles[%s][%d][%d]", m.name, rows, vectors),
+		"(t *tile)", func(f *simd.Func) { tile{f, m, f.Struct("t", "tile"), rows, vectors}.write() })
+}
+
+// defineSpread makes the kernel that turns each step of four int8 into two steps of two int16.
+func defineSpread(file *simd.File) {
+	file.Define("spread", "k.spread", "(dst []int16, x []int8, zeros *[PanelRows]int32, steps int)", func(f *simd.Func) {
+		const stepBytes = 4 * panelColumns
+		dst, x, zeros := f.Base("dst"), f.Base("x"), f.Int("zeros")
+		f.Consume(f.Int("steps"), 1, func() {
+			for at := 0; at < stepBytes; at += 4 * f.Lanes {
+				quad, zero := f.Load(simd.Word, x.At(at)), f.Load(simd.Word, zeros.At(at))
+				code := func(i int) simd.Vec { return f.SubInt(f.ShiftRight(f.ShiftLeft(quad, 24-8*i), 24), zero) }
+				for pair := range 2 {
+					f.Store(simd.Word, dst.At(pair*stepBytes+at), f.Or(f.And(code(2*pair), f.Bits(0xffff)), f.ShiftLeft(code(2*pair+1), 16)))
+				}
+			}
+			f.AdvanceBy(x, stepBytes)
+			f.AdvanceBy(dst, 2*stepBytes)
+		})
+	})
+}

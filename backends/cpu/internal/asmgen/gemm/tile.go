@@ -1,0 +1,137 @@
+package main
+
+import "github.com/seam/seam/backends/cpu/internal/asmgen/simd"
+
+const cacheLine = 64
+
+// tile writes the kernel that keeps rows by vectors sums in registers. Package gemm's tile type
+// describes its arguments.
+type tile struct {
+	*simd.Func
+	method
+	args          simd.Struct
+	rows, vectors int
+}
+
+func (t tile) write() {
+	t.Repeat(t.args, "count", func() {
+		sums := make([][]simd.Vec, t.rows)
+		for r := range sums {
+			sums[r] = make([]simd.Vec, t.vectors)
+		}
+		t.eachSum("start", func(r, v int, span simd.Span, at simd.Mem) { sums[r][v] = span.Load(simd.Word, at) })
+		t.multiply(sums)
+		if t.integer {
+			t.rescale(sums)
+		}
+		t.Unless(t.args.Int("addend"), simd.Equal, 0, func() {
+			t.eachSum("addend", func(r, v int, span simd.Span, at simd.Mem) {
+				t.Set(sums[r][v], t.Add(sums[r][v], span.Load(simd.Word, at)))
+			})
+		})
+		t.clip(sums)
+		t.eachSum("c", func(r, v int, span simd.Span, at simd.Mem) { span.Store(simd.Word, at, sums[r][v]) })
+	})
+}
+
+// spans returns the lanes of each vector that belong to the result.
+func (t tile) spans() []simd.Span {
+	spans := make([]simd.Span, t.vectors)
+	for v := range spans {
+		spans[v] = t.Whole()
+	}
+	if t.HasMasks() {
+		spans[t.vectors-1] = t.First(t.args.Int("lastLanes"))
+	}
+	return spans
+}
+
+// eachSum visits the tile of the matrix that a field points to, and moves the field to the next tile.
+func (t tile) eachSum(field string, visit func(r, v int, span simd.Span, at simd.Mem)) {
+	row, stride, spans := t.args.Int(field), t.args.Int(field+"Stride"), t.spans()
+	for r := range t.rows {
+		for v, span := range spans {
+			visit(r, v, span, row.At(4*v*t.Lanes))
+		}
+		t.Advance(row, stride)
+	}
+	t.args.Set(field, row)
+}
+
+func (t tile) multiply(sums [][]simd.Vec) {
+	a, stride := []simd.Reg{t.args.Int("a")}, t.args.Int("aStride")
+	for r := range t.rows {
+		a = append(a, t.Sum(a[r], stride))
+	}
+	t.args.Set("a", a[t.rows])
+	a = a[:t.rows]
+	panels, ahead := []simd.Reg{t.args.Int("b")}, t.args.Int("ahead")
+	if t.vectors*t.Lanes > panelColumns {
+		panels = append(panels, t.Sum(panels[0], t.args.Int("panelStride")))
+	}
+	depth := t.args.Int("depth")
+	if t.rows == tallest {
+		const unrolled = 4
+		t.Consume(depth, unrolled, func() {
+			t.Prefetch(ahead.At(0))
+			t.Prefetch(t.Sum(ahead, t.args.Int("aheadStride")).At(0))
+			t.Advance(ahead, t.args.Int("aheadStep"))
+			t.steps(sums, a, panels, unrolled)
+		})
+		t.args.Set("ahead", ahead)
+	}
+	t.Consume(depth, 1, func() { t.steps(sums, a, panels, 1) })
+}
+
+func (t tile) steps(sums [][]simd.Vec, a, panels []simd.Reg, count int) {
+	stepBytes := panelColumns * t.weights.Bytes()
+	for k := range count {
+		weights := make([]simd.Vec, t.vectors)
+		for v := range weights {
+			column := v * t.Lanes
+			at := panels[column/panelColumns].At(k*stepBytes + column%panelColumns*t.weights.Bytes())
+			if t.rows <= 2 && at.Offset%cacheLine == 0 {
+				// So few rows wait for memory, and hardware prefetching stops at each page.
+				t.Prefetch(at.At(at.Offset + 32*cacheLine))
+			}
+			if weights[v] = t.Load(t.weights, at); t.weights == simd.U16 {
+				weights[v] = t.ShiftLeft(weights[v], 16)
+			}
+		}
+		for r, row := range a {
+			x := t.Scalar(row.At(4 * k))
+			for v, w := range weights {
+				t.step(t.Func, sums[r][v], w, x)
+			}
+		}
+	}
+	for _, row := range a {
+		t.AdvanceBy(row, 4*count)
+	}
+	for _, panel := range panels {
+		t.AdvanceBy(panel, count*stepBytes)
+	}
+}
+
+func (t tile) rescale(sums [][]simd.Vec) {
+	scales := t.args.Int("scale")
+	t.Unless(scales, simd.Equal, 0, func() {
+		for v, span := range t.spans() {
+			scale := span.Load(simd.Word, scales.At(4*v*t.Lanes))
+			for _, row := range sums {
+				t.Set(row[v], t.Mul(t.ToFloat(row[v]), scale))
+			}
+		}
+	})
+}
+
+func (t tile) clip(sums [][]simd.Vec) {
+	t.Unless(t.args.Int("clips"), simd.Equal, 0, func() {
+		low, high := t.args.Float("low"), t.args.Float("high")
+		for _, row := range sums {
+			for _, sum := range row {
+				t.Set(sum, t.Clamp(sum, low, high))
+			}
+		}
+	})
+}

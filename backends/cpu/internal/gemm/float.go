@@ -1,0 +1,141 @@
+package gemm
+
+import "github.com/seam/seam/backends/cpu/internal/vec"
+
+// Format is the type of float weights.
+type Format uint8
+
+// The formats, of the layouts F32x32, F16x32 and BF16x32.
+const (
+	F32  = Format(single)
+	F16  = Format(half)
+	BF16 = Format(brain)
+)
+
+// Weights is a matrix of floats in panels.
+type Weights struct {
+	Data        []byte
+	Format      Format
+	Rows, Depth int
+}
+
+// block returns the panels from a row on, from step k on.
+func (b *Weights) block(row, k int) matrix {
+	stepBytes := PanelRows * method(b.Format).laneBytes()
+	start := min((row/PanelRows*b.Depth+k)*stepBytes, len(b.Data))
+	return matrix{b.Data[start:], b.Depth * stepBytes}
+}
+
+// Reserve makes b an F32 matrix of unset elements, in room.
+func (b *Weights) Reserve(room *[]float32, rows, depth int) {
+	*b = Weights{Data: vec.As[byte](vec.Room(room, roundUp(rows, PanelRows)*depth)), Rows: rows, Depth: depth}
+}
+
+// PackRows fills an F32 matrix from x, whose rows are its rows, stride elements apart.
+func (w *Worker) PackRows(b *Weights, x []float32, stride int) {
+	for row := 0; row < b.Rows && b.Depth > 0; row += PanelRows {
+		w.vec.Transpose(vec.As[float32](b.block(row, 0).data), x[row*stride:],
+			vec.Block{N: b.Depth, Rows: min(PanelRows, b.Rows-row), DstStride: PanelRows, XStride: stride})
+	}
+}
+
+// PackColumns fills an F32 matrix from x, whose rows are its columns, stride elements apart.
+func (w *Worker) PackColumns(b *Weights, x []float32, stride int) {
+	for row := 0; row < b.Rows && b.Depth > 0; row += PanelRows {
+		w.vec.ApplyBlock(vec.Activation{}, vec.As[float32](b.block(row, 0).data), x[row:],
+			vec.Block{N: min(PanelRows, b.Rows-row), Rows: b.Depth, DstStride: PanelRows, XStride: stride})
+	}
+}
+
+// Product is C = Act(A times the transpose of B, plus Bias, plus Residual). Strides count elements.
+type Product struct {
+	A       []float32
+	AStride int
+	Source  Source // in place of A
+	B       Weights
+
+	Bias           []float32 // optional, like Residual
+	Residual       []float32
+	ResidualStride int
+	Act            vec.Activation
+
+	C       []float32
+	CStride int
+}
+
+// floatDepth is how many steps are taken at a time, so that a block of A and two blocks of weights
+// stay in the second-level cache.
+const floatDepth = 384
+
+// Multiply computes a part of a product.
+func (w *Worker) Multiply(p *Product, part Part) {
+	depth, end := p.B.Depth, part.Column+part.Columns
+	block := ceilDiv(depth, max(ceilDiv(depth, floatDepth), 1))
+	if part.Rows <= 2 && p.B.Format == F32 {
+		block = depth // nothing is used twice, and long runs stream best
+	}
+	for k := 0; k == 0 || k < depth; k += max(block, 1) {
+		s := strip{rows: part.Rows, depth: min(block, depth-k), nextBytes: block * PanelRows * method(p.B.Format).laneBytes()}
+		s.a = w.operand(p, part, k, s.depth)
+		for column := part.Column; column < end; column += stripColumns {
+			s.columns = min(stripColumns, end-column)
+			if s.next = p.B.block(column+stripColumns, k); column+stripColumns >= end && k+block < depth {
+				s.next = p.B.block(part.Column, k+block)
+			}
+			w.chooseWeights(&s, &p.B, column, k)
+			w.runFloats(&s, p, part.Row, column, k == 0, k+block >= depth)
+		}
+	}
+}
+
+func (w *Worker) operand(p *Product, part Part, k, depth int) matrix {
+	if p.Source == nil {
+		return matrixOf(p.A, p.AStride).from(part.Row, k)
+	}
+	a := matrix{vec.Room(&w.gathered, 4*part.Rows*depth), 4 * depth}
+	p.Source.Gather(a.data, a.stride, part.Row, part.Rows, k, depth)
+	return a
+}
+
+// chooseWeights reads 16-bit weights in place for a row or two. For more it widens them once.
+func (w *Worker) chooseWeights(s *strip, b *Weights, column, k int) {
+	s.method, s.b = method(b.Format), b.block(column, k)
+	if b.Format == F32 || (s.rows <= 2 && s.columns == stripColumns && w.lanes > 0) {
+		return
+	}
+	e, n, panels := vec.Encoding{Kind: vec.F16}, s.depth*PanelRows, ceilDiv(s.columns, PanelRows)
+	if b.Format == BF16 {
+		e.Kind = vec.BF16
+	}
+	wide := vec.Room(&w.widened, 4*panels*n)
+	w.vec.Widen(e, vec.As[float32](wide), s.b.data, vec.Block{N: n, Rows: panels, DstStride: n, XStride: s.b.stride / 2})
+	s.method, s.b = single, matrix{wide, 4 * n}
+}
+
+func (w *Worker) runFloats(s *strip, p *Product, row, column int, first, last bool) {
+	s.c = matrixOf(p.C, p.CStride).from(row, column)
+	switch {
+	case !first:
+		s.start = s.c
+	case p.Bias != nil:
+		s.start = matrixOf(p.Bias[column:], 0)
+	default:
+		s.start = zeros
+	}
+	if last {
+		s.addend = matrixOf(p.Residual, p.ResidualStride).from(row, column)
+		w.runActivated(s, p.Act)
+	} else {
+		w.run(s)
+	}
+}
+
+// runActivated clips in registers, and applies other activations while the strip is in the cache.
+func (w *Worker) runActivated(s *strip, act vec.Activation) {
+	s.clips, s.low, s.high = act.Function == vec.Clip, act.Alpha, act.Beta
+	w.run(s)
+	if !s.clips && act.Function != vec.Identity {
+		c := vec.As[float32](s.c.data)
+		w.vec.ApplyBlock(act, c, c, vec.Block{N: s.columns, Rows: s.rows, DstStride: s.c.stride / 4, XStride: s.c.stride / 4})
+	}
+}

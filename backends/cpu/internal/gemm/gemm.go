@@ -1,0 +1,113 @@
+// Package gemm multiplies rows of floats or integers by weights that are packed in panels.
+//
+// A panel holds PanelRows rows of the weights, which are columns of the result. Each step along the
+// depth gives every row one lane: a float, or four int8. Every result is summed in the order of the
+// steps, so it does not depend on the other rows, nor on how the work is divided.
+package gemm
+
+import (
+	"unsafe"
+
+	"github.com/seam/seam/backends/cpu/internal/isa"
+	"github.com/seam/seam/backends/cpu/internal/vec"
+	"github.com/seam/seam/ir/layout"
+)
+
+// PanelRows is the number of rows of weights in a panel.
+const PanelRows = layout.PanelRows
+
+const (
+	stripColumns = 2 * PanelRows // of the result, computed from one block of weights
+	tallest      = 6             // rows in a tile
+	widest       = 4             // vectors in a tile
+	cacheLine    = 64
+)
+
+// method is a way to multiply one step.
+type method uint8
+
+const (
+	single     method = iota // float32 weights
+	half                     // fp16 weights
+	brain                    // bf16 weights
+	pairs                    // two int16 by two int16
+	fusedPairs               // the same, in one instruction
+	quads                    // four bytes by four int8
+	methodCount
+)
+
+// kernels is the assembly of one level.
+type kernels struct {
+	lanes  int
+	tiles  [methodCount][tallest + 1][widest + 1]func(t *tile)
+	spread func(dst []int16, x []int8, zeros *[PanelRows]int32, steps int)
+}
+
+// The generated files fill in tuned.
+var tuned = [...]kernels{isa.Portable: {spread: spreadPortable}, isa.AVX2: {lanes: 8}, isa.AVX512: {lanes: 16}, isa.NEON: {lanes: 4}}
+
+// Worker is the scratch memory of one thread.
+type Worker struct {
+	*kernels
+	level isa.Level
+	vec   *vec.Kernels
+	tile  tile
+	edge  edge
+
+	gathered, recoded, widened []byte
+	staged                     []float32
+	columns                    columnTerms
+
+	_ [cacheLine]byte
+}
+
+// NewWorker returns a worker for a level that this CPU runs.
+func NewWorker(level isa.Level) *Worker {
+	w := &Worker{kernels: &tuned[min(level, isa.NEON)], level: level, vec: vec.For(level)}
+	if level == isa.AVX512VNNI {
+		w.kernels = &tuned[isa.AVX512]
+	}
+	return w
+}
+
+// Source makes rows that are not stored as such, like the patches of a convolution.
+type Source interface {
+	// Gather writes elements k to k+depth of each of some rows to dst, stride bytes apart.
+	Gather(dst []byte, stride, row, rows, k, depth int)
+}
+
+// matrix is rows that start stride bytes apart. With a stride of 0 one row serves for all.
+type matrix struct {
+	data   []byte
+	stride int
+}
+
+func matrixOf[T vec.Number](x []T, stride int) matrix {
+	var element T
+	return matrix{vec.As[byte](x), stride * int(unsafe.Sizeof(element))}
+}
+
+// from returns the part that starts at a row and a column of 32 bits. An absent matrix stays so.
+func (m matrix) from(row, column int) matrix {
+	if m.data != nil {
+		m.data = m.data[row*m.stride+4*column:]
+	}
+	return m
+}
+
+// address returns where m starts, after checking that it has the rows and columns.
+func (m matrix) address(rows, columns int) uintptr {
+	if m.data != nil && columns > 0 {
+		_ = m.data[(rows-1)*m.stride+4*columns-1]
+	}
+	return addressOf(m.data)
+}
+
+func addressOf[T vec.Number](x []T) uintptr { return uintptr(unsafe.Pointer(unsafe.SliceData(x))) }
+
+// zeros starts the sums that have nothing else to start from.
+var zeros = matrix{data: vec.As[byte](make([]float32, stripColumns))}
+
+func ceilDiv(a, b int) int { return (a + b - 1) / b }
+
+func roundUp(n, unit int) int { return ceilDiv(n, unit) * unit }

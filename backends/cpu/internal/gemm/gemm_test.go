@@ -1,0 +1,245 @@
+package gemm
+
+import (
+	"fmt"
+	"math"
+	"math/rand/v2"
+	"slices"
+	"testing"
+
+	"github.com/stretchr/testify/require"
+
+	"github.com/seam/seam/backends/cpu/internal/isa"
+	"github.com/seam/seam/backends/cpu/internal/vec"
+	"github.com/seam/seam/ir/layout"
+)
+
+const guard = -12345
+
+// shapes are rows, columns and depths that between them reach every tile.
+var shapes = [][3]int{
+	{1, 1, 1}, {1, 64, 9}, {2, 129, 401}, {3, 5, 0}, {13, 12, 7}, {13, 16, 3}, {11, 24, 16}, {11, 31, 5},
+	{19, 40, 33}, {11, 48, 2}, {5, 70, 1100}, {23, 127, 18},
+}
+
+func eachLevel(t *testing.T, test func(t *testing.T, w *Worker)) {
+	for _, level := range isa.Available() {
+		t.Run(level.String(), func(t *testing.T) { test(t, NewWorker(level)) })
+	}
+}
+
+func random(n int) []float32 {
+	r, x := rand.New(rand.NewPCG(uint64(n), 2)), make([]float32, n)
+	for i := range x {
+		x[i] = float32(r.IntN(255)-127) / 64 // exact in 16 bits
+	}
+	return x
+}
+
+func packed(t testing.TB, format Format, weights []float32, rows, depth int) Weights {
+	name := map[Format]layout.Name{F32: layout.F32x32, F16: layout.F16x32, BF16: layout.BF16x32}[format]
+	data, err := layout.Pack(name, rows, depth, func(r int, dst []float32) { copy(dst, weights[r*depth:]) })
+	require.NoError(t, err)
+	return Weights{data, format, rows, depth}
+}
+
+func TestMultiply(t *testing.T) {
+	acts := map[Format]vec.Activation{F16: {Function: vec.Clip, Alpha: -1, Beta: 9}, BF16: {Function: vec.Abs}}
+	eachLevel(t, func(t *testing.T, w *Worker) {
+		for _, shape := range shapes {
+			m, n, k := shape[0], shape[1], shape[2]
+			a, b, bias, residual := random(m*(k+1)), random(n*k), random(n), random(m*n)
+			for _, format := range []Format{F32, F16, BF16} {
+				got := slices.Repeat([]float32{guard}, m*(n+20))
+				want := slices.Clone(got)
+				for i := range m * n {
+					sum := bias[i%n] + residual[i] // every sum is exact
+					for j := range k {
+						sum += a[i/n*(k+1)+j] * b[i%n*k+j]
+					}
+					want[i/n*(n+20)+i%n] = map[Format]float32{F32: sum, F16: min(max(sum, -1), 9), BF16: max(sum, -sum)}[format]
+				}
+				w.Multiply(&Product{A: a, AStride: k + 1, B: packed(t, format, b, n, k), Bias: bias,
+					Residual: residual, ResidualStride: n, Act: acts[format], C: got, CStride: n + 20}, Part{0, m, 0, n})
+				require.Equal(t, want, got, "shape %v, format %d", shape, format)
+			}
+		}
+	})
+}
+
+func TestARowDoesNotDependOnTheOthersOrOnTheParts(t *testing.T) {
+	const m, n, k = 29, 133, 800
+	a, b := random(m*k), random(n*k)
+	for i := range a {
+		a[i] /= 3
+	}
+	eachLevel(t, func(t *testing.T, w *Worker) {
+		for _, format := range []Format{F32, F16} {
+			p := Product{A: a, AStride: k, B: packed(t, format, b, n, k), Act: vec.Activation{Function: vec.SiLU}, CStride: n}
+			want, got := make([]float32, m*n), make([]float32, m*n)
+			p.C = want
+			for row := range m {
+				w.Multiply(&p, Part{row, 1, 0, n})
+			}
+			p.C = got
+			g := Divide(m, n, k, 3, false)
+			for i := range g.Parts() {
+				w.Multiply(&p, g.Part(i))
+			}
+			require.Equal(t, want, got)
+		}
+	})
+}
+
+func TestPackingMatchesTheLayout(t *testing.T) {
+	eachLevel(t, func(t *testing.T, w *Worker) {
+		for _, shape := range shapes {
+			n, k := shape[1], max(shape[2], 1)
+			x, transposed := random(n*k), make([]float32, n*k)
+			vec.TransposeAny(transposed, x, vec.Block{N: k, Rows: n, DstStride: n, XStride: k})
+			var byRows, byColumns Weights
+			byRows.Reserve(new([]float32), n, k)
+			byColumns.Reserve(new([]float32), n, k)
+			w.PackRows(&byRows, x, k)
+			w.PackColumns(&byColumns, transposed, n)
+			require.Equal(t, packed(t, F32, x, n, k), byRows)
+			require.Equal(t, byRows, byColumns)
+		}
+	})
+}
+
+// intCase is a product whose elements are given by functions of their flat indices.
+type intCase struct {
+	m, n, k    int
+	input      vec.Encoding
+	a, b, zero func(i int) int32
+}
+
+func (c intCase) product(w *Worker) (*IntProduct, []int64) {
+	wide := make([]float32, c.m*c.k)
+	for i := range wide {
+		wide[i] = float32(c.a(i))
+	}
+	p := &IntProduct{A: make([]byte, len(wide)*c.input.Kind.Bytes()), AStride: c.k, Input: c.input, B: &Codes{}, CStride: c.n}
+	w.vec.Narrow(vec.Encoding{Kind: c.input.Kind, Scale: 1}, p.A, wide, vec.Run(len(wide)))
+	w.PackCodes(p.B, c.n, c.k, func(row int, dst []int8) int32 {
+		for j := range dst {
+			dst[j] = int8(c.b(row*c.k + j))
+		}
+		return c.zero(row)
+	})
+	sums := make([]int64, c.m*c.n)
+	for i := range sums {
+		for j := range c.k {
+			sums[i] += int64(c.a(i/c.n*c.k+j)-c.input.Zero) * int64(c.b(i%c.n*c.k+j)-c.zero(i%c.n))
+		}
+	}
+	return p, sums
+}
+
+func always(x int32) func(int) int32 { return func(int) int32 { return x } }
+
+func scattered(kind vec.Kind) func(int) int32 {
+	return func(i int) int32 { return kind.Lowest() + int32(uint32(i*i+7)*2654435761>>(32-8*kind.Bytes())) }
+}
+
+func TestIntegerSumsAreExact(t *testing.T) {
+	eachLevel(t, func(t *testing.T, w *Worker) {
+		for _, shape := range shapes {
+			for _, kind := range []vec.Kind{vec.U8, vec.I8, vec.U16, vec.I16} {
+				for _, zero := range []func(int) int32{always(0), scattered(vec.I8)} {
+					c := intCase{shape[0], shape[1], shape[2], vec.Encoding{Kind: kind, Zero: 101}, scattered(kind), scattered(vec.I8), zero}
+					p, sums := c.product(w)
+					got := slices.Repeat([]int32{guard}, len(sums)+20)
+					want := slices.Clone(got)
+					for i, sum := range sums {
+						want[i] = int32(sum)
+					}
+					p.C = vec.As[byte](got)
+					w.MultiplyInts(p, Part{0, c.m, 0, c.n})
+					require.Equal(t, want, got, "shape %v, kind %d", shape, kind)
+				}
+			}
+		}
+	})
+}
+
+func TestScaledSumsNeverWrap(t *testing.T) {
+	eachLevel(t, func(t *testing.T, w *Worker) {
+		for _, c := range []intCase{
+			{7, 3, 70000, vec.Encoding{Kind: vec.U8}, always(255), always(-128), always(0)},
+			{1, 3, 70000, vec.Encoding{Kind: vec.U8, Zero: 255}, always(0), always(-128), always(127)},
+			{7, 3, 1016, vec.Encoding{Kind: vec.U16, Zero: 65535}, always(0), always(-128), always(0)},
+			{7, 3, 1024, vec.Encoding{Kind: vec.U16, Zero: 65535}, always(0), always(-128), always(127)},
+		} {
+			p, sums := c.product(w)
+			got := make([]float32, len(sums))
+			p.Input.Scale, p.Scales, p.C = 0.5, []float32{2, 2, 2}, vec.As[byte](got)
+			w.MultiplyInts(p, Part{0, c.m, 0, c.n})
+			require.Greater(t, math.Abs(float64(sums[0])), float64(math.MaxInt32))
+			for i, sum := range sums {
+				require.InEpsilon(t, sum, got[i], 1e-5)
+			}
+		}
+	})
+}
+
+func TestRequantizedResults(t *testing.T) {
+	eachLevel(t, func(t *testing.T, w *Worker) {
+		for _, shape := range shapes {
+			c := intCase{shape[0], shape[1], shape[2], vec.Encoding{Kind: vec.U8, Scale: 0x1p-7, Zero: 90}, scattered(vec.U8), scattered(vec.I8), always(0)}
+			p, sums := c.product(w)
+			p.Scales, p.Bias, p.Act = slices.Repeat([]float32{0x1p-4}, c.n), random(c.n), vec.Activation{Function: vec.Clip, Alpha: -20, Beta: 1000}
+			p.Output, p.C = &vec.Encoding{Kind: vec.U8, Scale: 0.5, Zero: 100}, make([]byte, len(sums)+20)
+			want := slices.Clone(p.C)
+			for i, sum := range sums {
+				want[i] = byte(min(math.RoundToEven(2*max(float64(sum)*0x1p-11+float64(p.Bias[i%c.n]), -20))+100, 255))
+			}
+			w.MultiplyInts(p, Part{0, c.m, 0, c.n})
+			require.Equal(t, want, p.C, "shape %v", shape)
+		}
+	})
+}
+
+func TestPartsCoverTheResultOnce(t *testing.T) {
+	for _, rows := range []int{0, 1, 7, 49, 197, 3136} {
+		for _, columns := range []int{0, 1, 64, 200, 1000} {
+			for _, threads := range []int{1, 2, 3, 64} {
+				g, covered := Divide(rows, columns, 4096, threads, rows%2 == 0), make([]byte, rows*columns)
+				for i := range g.Parts() {
+					p := g.Part(i)
+					require.Positive(t, p.Rows*p.Columns)
+					for j := range p.Rows * p.Columns {
+						covered[(p.Row+j/p.Columns)*columns+p.Column+j%p.Columns]++
+					}
+				}
+				require.False(t, slices.ContainsFunc(covered, func(times byte) bool { return times != 1 }))
+			}
+		}
+	}
+}
+
+func BenchmarkMultiply(b *testing.B) {
+	for _, level := range isa.Available()[1:] {
+		for _, shape := range [][3]int{{197, 3072, 768}, {197, 768, 3072}, {192, 256, 64}, {49, 512, 2048}} {
+			m, n, k := shape[0], shape[1], shape[2]
+			w, part := NewWorker(level), Part{0, m, 0, n}
+			floats := Product{A: random(m * k), AStride: k, CStride: n, C: vec.Room(new([]float32), m*n)}
+			floats.B.Reserve(new([]float32), n, k)
+			w.PackRows(&floats.B, random(n*k), k)
+			ints := IntProduct{A: make([]byte, m*k), AStride: k, Input: vec.Encoding{Kind: vec.U8, Scale: 1}, B: &Codes{},
+				Scales: random(n), C: make([]byte, m*n), CStride: n, Output: &vec.Encoding{Kind: vec.U8, Scale: 1}}
+			w.PackCodes(ints.B, n, k, func(int, []int8) int32 { return 0 })
+			measure := func(name string, multiply func()) {
+				b.Run(fmt.Sprint(level, "/", name, shape), func(b *testing.B) {
+					for b.Loop() {
+						multiply()
+					}
+					b.ReportMetric(2*float64(m*n*k*b.N)/float64(b.Elapsed()), "Gop/s")
+				})
+			}
+			measure("f32", func() { w.Multiply(&floats, part) })
+			measure("u8", func() { w.MultiplyInts(&ints, part) })
+		}
+	}
+}

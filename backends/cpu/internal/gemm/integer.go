@@ -1,0 +1,202 @@
+package gemm
+
+import (
+	"slices"
+
+	"github.com/seam/seam/backends/cpu/internal/isa"
+	"github.com/seam/seam/backends/cpu/internal/vec"
+)
+
+// Codes is a matrix of int8 in panels. An element stands for itself less its row's zero point.
+type Codes struct {
+	Rows, Depth int
+
+	data        []int8
+	zeros, sums []int32 // for each row; the sum is of what the elements stand for
+	symmetric   bool    // every zero point is 0
+}
+
+func (b *Codes) steps() int { return ceilDiv(b.Depth, 4) }
+
+func (b *Codes) block(row, step int) matrix {
+	const stepBytes = 4 * PanelRows
+	return matrixOf(b.data[min((row/PanelRows*b.steps()+step)*stepBytes, len(b.data)):], b.steps()*stepBytes)
+}
+
+// PackCodes makes b, whose memory it reuses, of the rows that fill writes. fill returns the row's zero
+// point, which is an int8 too.
+func (w *Worker) PackCodes(b *Codes, rows, depth int, fill func(row int, dst []int8) (zero int32)) {
+	b.Rows, b.Depth = rows, depth
+	padded, steps := roundUp(rows, PanelRows), b.steps()
+	b.data = vec.Room(&b.data, 4*padded*steps)
+	b.zeros, b.sums = vec.Room(&b.zeros, padded), vec.Room(&b.sums, padded)
+	clear(b.zeros)
+	panel := vec.As[int8](vec.Room(&w.gathered, 4*PanelRows*steps))
+	for first := 0; first < rows; first += PanelRows {
+		count := min(PanelRows, rows-first)
+		for r := range count {
+			row := panel[4*r*steps:][:4*steps]
+			zero := fill(first+r, row[:depth])
+			for i := depth; i < len(row); i++ {
+				row[i] = int8(zero)
+			}
+			b.zeros[first+r], b.sums[first+r] = zero, w.sum(row)-zero*int32(len(row))
+		}
+		w.vec.Transpose(vec.As[float32](b.block(first, 0).data), vec.As[float32](panel),
+			vec.Block{N: steps, Rows: count, DstStride: PanelRows, XStride: steps})
+	}
+	b.symmetric = !slices.ContainsFunc(b.zeros, func(zero int32) bool { return zero != 0 })
+}
+
+func (w *Worker) sum(codes []int8) int32 {
+	wide := vec.Room(&w.staged, len(codes))
+	w.vec.Widen(vec.Encoding{Kind: vec.I8, Scale: 1}, wide, vec.As[byte](codes), vec.Run(len(codes)))
+	return int32(w.vec.Sum(wide))
+}
+
+// IntProduct is a Product of integers. Its sums are exact, and are turned into floats before they can
+// wrap. Strides count elements.
+type IntProduct struct {
+	A       []byte
+	AStride int
+	Source  Source // in place of A
+	Input   vec.Encoding
+	B       *Codes
+
+	// Scales has the factor for each row of B; Input.Scale is the other. If it is nil, C gets the bare
+	// sums as int32, which do wrap, and Bias and Act must be unset.
+	Scales, Bias []float32
+	Act          vec.Activation
+
+	C       []byte
+	CStride int
+	Output  *vec.Encoding // nil for 32 bits
+}
+
+// columnTerms is what a strip needs for each column.
+type columnTerms struct {
+	seeds        [stripColumns]int32
+	scales, bias [stripColumns]float32
+}
+
+// arithmetic is how a worker multiplies one IntProduct.
+type arithmetic struct {
+	method method
+	kind   vec.Kind // that A is recoded to
+	offset int32    // that the recoding subtracts
+	block  int      // steps of B whose sum cannot wrap, and that fit the cache
+}
+
+func (w *Worker) arithmeticFor(p *IntProduct) arithmetic {
+	a := arithmetic{method: pairs, kind: vec.I16, offset: p.Input.Zero, block: 256}
+	if w.level == isa.AVX512VNNI {
+		a.method = fusedPairs
+	}
+	switch {
+	case p.Input.Kind.Bytes() == 2:
+		// 2^15 * 2^7 * 4*127 and 2^15 * 255 * 4*64 are below 2^31.
+		if a.offset, a.block = p.Input.Kind.Lowest()-vec.I16.Lowest(), 64; p.B.symmetric {
+			a.block = 127
+		}
+	case p.B.symmetric && w.level == isa.AVX512VNNI:
+		a = arithmetic{quads, vec.U8, p.Input.Kind.Lowest(), 2048}
+	case p.B.symmetric && w.level >= isa.NEONDot:
+		a = arithmetic{quads, vec.I8, p.Input.Kind.Lowest() - vec.I8.Lowest(), 2048}
+	}
+	a.block = max(ceilDiv(p.B.steps(), max(ceilDiv(p.B.steps(), a.block), 1)), 1)
+	return a
+}
+
+// MultiplyInts computes a part of a product.
+func (w *Worker) MultiplyInts(p *IntProduct, part Part) {
+	how, steps := w.arithmeticFor(p), p.B.steps()
+	a := w.intOperand(p, part, how)
+	for column, end := part.Column, part.Column+part.Columns; column < end; column += stripColumns {
+		s := strip{method: how.method, rows: part.Rows, columns: min(stripColumns, end-column), nextBytes: 4 * PanelRows * how.block}
+		if p.Output == nil {
+			s.c = matrix{p.C, 4 * p.CStride}.from(part.Row, column)
+		} else {
+			s.c = matrixOf(vec.Room(&w.staged, s.rows*stripColumns), stripColumns)
+		}
+		w.beginSums(&s, p, how, column)
+		for step := 0; ; step += how.block {
+			s.a = a.from(0, step*how.kind.Bytes())
+			w.chooseCodes(&s, p.B, column, step, min(how.block, steps-step))
+			if step+how.block >= steps {
+				s.next = p.B.block(column+stripColumns, 0)
+				break
+			}
+			s.next = p.B.block(column, step+how.block)
+			w.run(&s)
+			if s.start = s.c; p.Scales != nil {
+				s.start, s.addend = zeros, s.c
+			}
+		}
+		w.runActivated(&s, p.Act)
+		if p.Output != nil {
+			w.vec.Requantize(*p.Output, p.C[(part.Row*p.CStride+column)*p.Output.Kind.Bytes():], vec.As[float32](s.c.data),
+				vec.Block{N: s.columns, Rows: s.rows, DstStride: p.CStride, XStride: stripColumns})
+		}
+	}
+}
+
+// intOperand returns the part's rows as the method takes them, padded to whole steps. What pads them
+// is multiplied by 0.
+func (w *Worker) intOperand(p *IntProduct, part Part, how arithmetic) matrix {
+	size, depth, padded := p.Input.Kind.Bytes(), p.B.Depth, 4*p.B.steps()
+	var a matrix
+	if p.Source != nil {
+		a = matrix{vec.Room(&w.gathered, part.Rows*padded*size), padded * size}
+		p.Source.Gather(a.data, a.stride, part.Row, part.Rows, 0, depth)
+	} else {
+		a = matrix{p.A, p.AStride * size}.from(part.Row, 0)
+	}
+	if how.kind == p.Input.Kind && (depth == padded || p.Source != nil) {
+		return a
+	}
+	recoded := matrix{vec.Room(&w.recoded, part.Rows*padded*how.kind.Bytes()), padded * how.kind.Bytes()}
+	w.vec.Recode(how.kind, p.Input.Kind, recoded.data, a.data,
+		vec.Block{N: depth, Rows: part.Rows, DstStride: padded, XStride: a.stride / size}, how.offset)
+	return recoded
+}
+
+// beginSums accounts for the zero point that the recoding left in A: in the integer sums where their
+// total fits, and else in the bias.
+func (w *Worker) beginSums(s *strip, p *IntProduct, how arithmetic, column int) {
+	t, zero := &w.columns, p.Input.Zero-how.offset
+	sums := p.B.sums[column:][:s.columns]
+	seeded := p.Scales == nil || (how.method == quads && how.block >= p.B.steps())
+	if s.start = zeros; seeded && zero != 0 {
+		for i, sum := range sums {
+			t.seeds[i] = -zero * sum
+		}
+		s.start = matrixOf(t.seeds[:], 0)
+	}
+	if p.Scales == nil {
+		return
+	}
+	s.scale, s.addend = t.scales[:s.columns], matrixOf(t.bias[:], 0)
+	w.vec.Scale(s.scale, p.Scales[column:][:s.columns], p.Input.Scale)
+	if clear(t.bias[:]); p.Bias != nil {
+		copy(t.bias[:], p.Bias[column:][:s.columns])
+	}
+	if !seeded && zero != 0 {
+		for i, sum := range sums {
+			t.bias[i] -= float32(float64(zero) * float64(sum) * float64(s.scale[i]))
+		}
+	}
+}
+
+// chooseCodes reads quads in place, and spreads them into pairs for the other methods.
+func (w *Worker) chooseCodes(s *strip, b *Codes, column, step, steps int) {
+	if s.b, s.depth = b.block(column, step), steps; s.method == quads {
+		return
+	}
+	panels, panelBytes := ceilDiv(s.columns, PanelRows), 8*PanelRows*steps
+	wide := matrix{vec.Room(&w.widened, panels*panelBytes), panelBytes}
+	for i := range panels {
+		w.spread(vec.As[int16](wide.from(i, 0).data), vec.As[int8](s.b.from(i, 0).data[:panelBytes/2]),
+			(*[PanelRows]int32)(b.zeros[column+i*PanelRows:]), steps)
+	}
+	s.b, s.depth = wide, 2*steps
+}

@@ -1,0 +1,146 @@
+package gemm
+
+import (
+	"github.com/seam/seam/backends/cpu/internal/isa"
+	"github.com/seam/seam/backends/cpu/internal/vec"
+)
+
+// strip is c = clip((start + a*b) * scale + addend), for at most stripColumns columns. Integer sums
+// become floats only if there is a scale.
+type strip struct {
+	method               method
+	rows, columns, depth int // depth counts steps
+
+	a, start, addend, c matrix
+	b                   matrix // a row for each panel
+	scale               []float32
+	clips               bool
+	low, high           float32
+
+	next      matrix // the weights of the following strip, which are prefetched
+	nextBytes int    // of each of its panels
+}
+
+// tile is what the assembly reads: count tiles of a strip, one below the other. It advances a, start,
+// addend, c and ahead as it goes. Strides count bytes.
+type tile struct {
+	a, b, start, addend, scale, c, ahead                     uintptr
+	aStride, panelStride, startStride, addendStride, cStride int
+	aheadStride, aheadStep                                   int
+	count, depth, lastLanes, clips                           int
+	low, high                                                float32
+}
+
+func (m method) laneBytes() int {
+	if m == half || m == brain {
+		return 2
+	}
+	return 4
+}
+
+func (w *Worker) run(s *strip) {
+	if w.lanes == 0 {
+		s.runPortable()
+		return
+	}
+	s.b.address(ceilDiv(s.columns, PanelRows), s.depth*PanelRows*s.method.laneBytes()/4)
+	whole := s.columns
+	if w.kernels != &tuned[isa.AVX512] {
+		whole -= s.columns % w.lanes
+	}
+	w.aim(s)
+	w.runColumns(s, 0, whole)
+	if whole < s.columns {
+		w.runEdge(s, whole)
+	}
+}
+
+// aim sets what all tiles of a strip share. The next weights are fetched evenly over the strip, so
+// that memory and arithmetic overlap.
+func (w *Worker) aim(s *strip) {
+	t := &w.tile
+	t.depth, t.panelStride, t.low, t.high, t.clips = s.depth, s.b.stride, s.low, s.high, 0
+	if s.clips {
+		t.clips = 1
+	}
+	t.ahead, t.aheadStride, t.aheadStep = addressOf(s.b.data), 0, 0
+	chances := s.rows / tallest * (s.depth / 4) * ceilDiv(s.columns, w.tileColumns(s.method, tallest))
+	if len(s.next.data) > 0 && chances > 0 {
+		t.ahead, t.aheadStride, t.aheadStep = addressOf(s.next.data), s.next.stride, min(ceilDiv(s.nextBytes, chances), cacheLine)
+	}
+}
+
+func (w *Worker) tileColumns(m method, rows int) int {
+	if w.tiles[m][rows][widest] == nil {
+		return 2 * w.lanes
+	}
+	return widest * w.lanes
+}
+
+// runColumns computes the columns from first up to end.
+func (w *Worker) runColumns(s *strip, first, end int) {
+	t := &w.tile
+	t.aStride, t.startStride, t.addendStride, t.cStride = s.a.stride, s.start.stride, s.addend.stride, s.c.stride
+	for row, height := 0, tallest; row < s.rows; height = max(height-2, 1) {
+		count := (s.rows - row) / height
+		if count == 0 {
+			continue
+		}
+		rows, width := count*height, w.tileColumns(s.method, height)
+		for column := first; column < end; column += width {
+			columns := min(width, end-column)
+			vectors := ceilDiv(columns, w.lanes)
+			t.count, t.lastLanes = count, columns-(vectors-1)*w.lanes
+			t.a = s.a.from(row, 0).address(rows, s.depth)
+			t.b = addressOf(s.weightsFrom(column).data)
+			t.start = s.start.from(row, column).address(rows, columns)
+			t.addend = s.addend.from(row, column).address(rows, columns)
+			t.scale = matrixOf(s.scale, 0).from(0, column).address(1, columns)
+			t.c = s.c.from(row, column).address(rows, columns)
+			w.tiles[s.method][height][vectors](t)
+		}
+		row += rows
+	}
+}
+
+func (s *strip) weightsFrom(column int) matrix {
+	if s.depth == 0 {
+		return s.b
+	}
+	return matrix{s.b.data[column/PanelRows*s.b.stride+column%PanelRows*s.method.laneBytes():], s.b.stride}
+}
+
+// edge holds a last, partial vector of columns as a whole one, for the levels without masks.
+type edge struct {
+	strip            strip
+	start, addend, c []byte
+	scale            [16]float32
+}
+
+func (w *Worker) runEdge(s *strip, first int) {
+	e, bytes, stride := &w.edge, 4*(s.columns-first), 4*w.lanes
+	widen := func(room *[]byte, m matrix) matrix {
+		if m.data == nil {
+			return m
+		}
+		wide := matrix{vec.Room(room, s.rows*stride), stride}
+		copyRows(wide, m.from(0, first), s.rows, bytes)
+		return wide
+	}
+	e.strip = *s
+	e.strip.b = s.weightsFrom(first)
+	e.strip.start, e.strip.addend = widen(&e.start, s.start), widen(&e.addend, s.addend)
+	e.strip.c = matrix{vec.Room(&e.c, s.rows*stride), stride}
+	if s.scale != nil {
+		copy(e.scale[:], s.scale[first:s.columns])
+		e.strip.scale = e.scale[:]
+	}
+	w.runColumns(&e.strip, 0, w.lanes)
+	copyRows(s.c.from(0, first), e.strip.c, s.rows, bytes)
+}
+
+func copyRows(dst, src matrix, rows, bytes int) {
+	for r := range rows {
+		copy(dst.data[r*dst.stride:][:bytes], src.data[r*src.stride:])
+	}
+}
