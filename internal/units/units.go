@@ -69,3 +69,12 @@ func ParseBytes(text string) (int64, error) {
 	}
 	return int64(x), nil
 }
+
+// Large gives a count with a decimal prefix, such as "1.82 G".
+func Large(x float64) string {
+	names := []string{"", " k", " M", " G", " T", " P"}
+	for x >= 1000 && len(names) > 1 {
+		x, names = x/1000, names[1:]
+	}
+	return Number(x) + names[0]
+}
