@@ -44,8 +44,8 @@ func (e *encoder) fail(err error) {
 	}
 }
 
-// text makes a name from a user's file fit a protobuf string.
-func text(s string) string { return strings.ToValidUTF8(s, "\uFFFD") }
+// validText makes a name from a user's file fit a protobuf string.
+func validText(s string) string { return strings.ToValidUTF8(s, "\uFFFD") }
 
 func each[From, To any](list []From, convert func(From) To) []To {
 	if len(list) == 0 {
@@ -65,16 +65,16 @@ func (e *encoder) model(m *model.Model) *manifest.Manifest {
 	}
 	p := m.Provenance
 	out := &manifest.Manifest{
-		Name:       text(m.Name),
+		Name:       validText(m.Name),
 		Entries:    each(m.Entries, e.entry),
 		Target:     e.target(m.Target),
-		Provenance: &manifest.Provenance{SourceHash: p.SourceHash, Options: each(p.Options, text), Tool: p.Tool},
+		Provenance: &manifest.Provenance{SourceHash: p.SourceHash, Options: each(p.Options, validText), Tool: p.Tool},
 		Language:   encodeLanguage(m.Language),
 		Notes: each(m.Notes, func(n model.Note) *manifest.Note {
-			return &manifest.Note{Rule: n.Rule, Text: text(n.Text), Sources: each(n.Sources, text), Bound: n.Bound, Warning: n.Warning}
+			return &manifest.Note{Rule: n.Rule, Text: validText(n.Text), Sources: each(n.Sources, validText), Bound: n.Bound, Warning: n.Warning}
 		}),
 		Attachments: each(m.Attachments, func(a model.Attachment) *manifest.Attachment {
-			return &manifest.Attachment{Name: text(a.Name), Version: uint32(a.Version), Section: e.container.section(a.Data)}
+			return &manifest.Attachment{Name: validText(a.Name), Version: uint32(a.Version), Section: e.container.section(a.Data)}
 		}),
 	}
 	out.Constants = e.constants
@@ -107,14 +107,14 @@ func encodeLanguage(l *model.Language) *manifest.Language {
 }
 
 func (e *encoder) entry(entry *model.Entry) *manifest.Entry {
-	out := &manifest.Entry{Name: text(entry.Name), Graph: e.graph(entry.Graph)}
+	out := &manifest.Entry{Name: validText(entry.Name), Graph: e.graph(entry.Graph)}
 	if entry.Plan == nil {
 		e.fail(fmt.Errorf("entry %q has not been placed", entry.Name))
 		return out
 	}
 	for _, v := range entry.Plan.Verdicts {
 		out.Verdicts = append(out.Verdicts, &manifest.Verdict{
-			Device: string(v.Device), Supported: v.Supported, Rule: v.Rule, Reason: text(v.Reason), Remedy: text(v.Remedy), Hazard: text(v.Hazard),
+			Device: string(v.Device), Supported: v.Supported, Rule: v.Rule, Reason: validText(v.Reason), Remedy: validText(v.Remedy), Hazard: validText(v.Hazard),
 		})
 	}
 	for _, r := range entry.Plan.Regions {
@@ -127,7 +127,7 @@ func (e *encoder) graph(g *ir.Graph) *manifest.Graph {
 	numbers := map[*ir.Value]int32{}
 	define := func(v *ir.Value) *manifest.Value {
 		numbers[v] = int32(len(numbers) + 1)
-		return &manifest.Value{Name: text(v.Name), Type: e.typeOf(v.Type)}
+		return &manifest.Value{Name: validText(v.Name), Type: e.typeOf(v.Type)}
 	}
 	refer := func(v *ir.Value) int32 {
 		if v.IsConst() {
@@ -137,7 +137,7 @@ func (e *encoder) graph(g *ir.Graph) *manifest.Graph {
 	}
 	out := &manifest.Graph{Inputs: each(g.Inputs, define)}
 	for _, n := range g.Nodes {
-		node := &manifest.Node{Op: n.Op.Name(), Operands: each(n.In, refer), Results: each(n.Out, define), Sources: each(n.Sources, text)}
+		node := &manifest.Node{Op: n.Op.Name(), Operands: each(n.In, refer), Results: each(n.Out, define), Sources: each(n.Sources, validText)}
 		for _, a := range op.Attributes(n.Op) {
 			node.Attributes = append(node.Attributes, &manifest.Attribute{Name: a.Name, Value: a.Value})
 		}
@@ -147,7 +147,7 @@ func (e *encoder) graph(g *ir.Graph) *manifest.Graph {
 		out.Nodes = append(out.Nodes, node)
 	}
 	for _, o := range g.Outputs {
-		out.Outputs = append(out.Outputs, &manifest.Output{Name: text(o.Name), Value: refer(o.Value)})
+		out.Outputs = append(out.Outputs, &manifest.Output{Name: validText(o.Name), Value: refer(o.Value)})
 	}
 	return out
 }
@@ -155,7 +155,7 @@ func (e *encoder) graph(g *ir.Graph) *manifest.Graph {
 func (e *encoder) typeOf(t ir.Type) *manifest.Type {
 	out := &manifest.Type{Dtype: t.DType.String(), Unranked: t.Unranked, Sequence: t.Sequence, Layout: string(t.Layout)}
 	for _, d := range t.Shape {
-		out.Shape = append(out.Shape, &manifest.Dim{Size: int64(d.Size), Name: text(d.Name), Max: uint64(d.Max)})
+		out.Shape = append(out.Shape, &manifest.Dim{Size: int64(d.Size), Name: validText(d.Name), Max: uint64(d.Max)})
 	}
 	if q := t.Quant; q != nil {
 		refer := func(c *ir.Constant) uint32 {
@@ -192,7 +192,7 @@ func (e *encoder) constant(name string, c *ir.Constant) int {
 	key, err := proto.MarshalOptions{Deterministic: true}.Marshal(stored)
 	e.fail(err)
 	if _, known := e.byContent[string(key)]; !known {
-		e.byContent[string(key)], stored.Name = len(e.constants), text(name)
+		e.byContent[string(key)], stored.Name = len(e.constants), validText(name)
 		e.constants = append(e.constants, stored)
 	}
 	e.indexOf[c] = e.byContent[string(key)]

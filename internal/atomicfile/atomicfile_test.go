@@ -1,0 +1,48 @@
+package atomicfile
+
+import (
+	"io"
+	"os"
+	"path/filepath"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+)
+
+func TestAnInterruptLeavesOnlyTheOlderFile(t *testing.T) {
+	dir := t.TempDir()
+	path := filepath.Join(dir, "out")
+	require.NoError(t, WriteBytes(path, []byte("older")))
+	require.Error(t, Write(path, func(w io.Writer) error {
+		_, err := w.Write(make([]byte, 1<<20))
+		Abandon()
+		files, _ := os.ReadDir(dir)
+		assert.Len(t, files, 1)
+		return err
+	}))
+	kept, err := os.ReadFile(path)
+	require.NoError(t, err)
+	assert.Equal(t, "older", string(kept))
+}
+
+func TestALinkIsFollowed(t *testing.T) {
+	file, link := filepath.Join(t.TempDir(), "file"), filepath.Join(t.TempDir(), "link")
+	require.NoError(t, WriteBytes(file, nil))
+	if os.Symlink(file, link) != nil {
+		t.Skip("this system has no symbolic links")
+	}
+	require.NoError(t, WriteBytes(link, []byte("newer")))
+	written, err := os.ReadFile(file)
+	require.NoError(t, err)
+	assert.Equal(t, "newer", string(written))
+}
+
+func TestErrorsNameThePathAndTheRemedy(t *testing.T) {
+	dir := t.TempDir()
+	assert.ErrorContains(t, WriteBytes(dir, nil), "it is a folder")
+	assert.ErrorContains(t, WriteBytes(filepath.Join(dir, "no", "out"), nil), "create its folder first")
+	if _, err := os.Stat("/dev/full"); err == nil {
+		assert.EqualError(t, WriteBytes("/dev/full", []byte{1}), "cannot write /dev/full: no space left on device; free some space, or write elsewhere")
+	}
+}
