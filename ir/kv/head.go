@@ -7,67 +7,119 @@ import (
 	"github.com/x448/float16"
 )
 
-// Head is one head's part of a page: values [PageSize][Dim], then keys [Dim][PageSize], so that
-// both of attention's products run along vector lanes. Integer formats add fp32 scales.
+// Head is one head's part of a page. It starts with the values, [PageSize][Dim], and has the keys
+// as [Dim][PageSize], so that both of attention's products run along vector lanes.
+//
+// The integer formats hold vectors that went through Rotate, as signed codes times fp16 scales. In
+// I4 the two matrices share their bytes, values in the low halves, and keys are stored less a centre.
 type Head struct {
 	Format Format
 	Dim    int
 	Data   []byte
 }
 
+// Fields are the offsets of the parts of a Head. All but the keys are fp16.
+type Fields struct {
+	Keys        int
+	Centre      int // [Dim]
+	ValueScales int // [PageSize]
+	KeyScales   int // [groups][PageSize]
+	End         int
+}
+
 // MaxHalf is the largest fp16 number. Larger ones are stored as it.
 const MaxHalf = 65504
 
-// HeadBytes returns the size of a Head.
-func (f Format) HeadBytes(dim int) int {
-	if f == F16 || f == F32 {
-		return 2 * f.matrixBytes(dim)
+// Fields returns the offsets within a head of the given size.
+func (f Format) Fields(dim int) Fields {
+	matrix := dim * PageSize * f.ElementBytes()
+	at := Fields{Keys: matrix, Centre: 2 * matrix, ValueScales: 2 * matrix, End: 2 * matrix}
+	if f == I4 {
+		at = Fields{Centre: matrix, ValueScales: matrix + 2*dim}
 	}
-	return 2*f.matrixBytes(dim) + 2*4*PageSize
+	if f.Quantized() {
+		at.KeyScales = at.ValueScales + 2*PageSize
+		at.End = at.KeyScales + 2*PageSize*((dim+f.KeyGroup(dim)-1)/f.KeyGroup(dim))
+	}
+	return at
 }
 
-func (f Format) matrixBytes(dim int) int {
-	return dim * PageSize * [...]int{F16: 16, I8: 8, I4: 8, F32: 32}[f] / 8
+// HeadBytes returns the size of a Head.
+func (f Format) HeadBytes(dim int) int { return f.Fields(dim).End }
+
+// Quantized reports whether f holds integers.
+func (f Format) Quantized() bool { return f == I8 || f == I4 }
+
+// ElementBytes returns the distance between neighbouring elements of the keys, or of the values.
+func (f Format) ElementBytes() int { return [...]int{F16: 2, I8: 1, I4: 1, F32: 4}[f] }
+
+// KeyGroup returns the number of a key's elements that share a scale.
+func (f Format) KeyGroup(dim int) int {
+	if f == I4 {
+		return 16
+	}
+	return max(dim, 1)
 }
 
 func (h Head) store(slot int, k, v []float32) {
-	h.storeVector(v, slot*h.Dim, 1, slot)
-	h.storeVector(k, PageSize*h.Dim+slot, PageSize, PageSize+slot)
-}
-
-func (h Head) load(slot int, k, v []float32) {
-	h.loadVector(v, slot*h.Dim, 1, slot)
-	h.loadVector(k, PageSize*h.Dim+slot, PageSize, PageSize+slot)
-}
-
-func (h Head) storeVector(x []float32, at, stride, scaleIndex int) {
-	var peak float32
-	for _, v := range x {
-		peak = max(peak, v, -v)
+	if h.Format.Quantized() {
+		h.quantize(slot, k, v)
+		return
 	}
-	for i, v := range x {
-		switch at := at + i*stride; h.Format {
-		case F32:
-			binary.LittleEndian.PutUint32(h.Data[4*at:], math.Float32bits(v))
-		case F16:
-			binary.LittleEndian.PutUint16(h.Data[2*at:], float16.Fromfloat32(min(max(v, -MaxHalf), MaxHalf)).Bits())
-		default:
-			h.Data[at] = byte(int8(math.RoundToEven(float64(v / max(peak, 1e-30) * 127))))
-			binary.LittleEndian.PutUint32(h.Data[2*h.Format.matrixBytes(h.Dim)+4*scaleIndex:], math.Float32bits(peak/127))
-		}
+	for d := range h.Dim {
+		h.putFloat(slot*h.Dim+d, v[d])
+		h.putFloat((h.Dim+d)*PageSize+slot, k[d])
 	}
 }
 
-func (h Head) loadVector(x []float32, at, stride, scaleIndex int) {
-	for i := range x {
-		switch at := at + i*stride; h.Format {
-		case F32:
-			x[i] = math.Float32frombits(binary.LittleEndian.Uint32(h.Data[4*at:]))
-		case F16:
-			x[i] = float16.Frombits(binary.LittleEndian.Uint16(h.Data[2*at:])).Float32()
-		default:
-			scale := binary.LittleEndian.Uint32(h.Data[2*h.Format.matrixBytes(h.Dim)+4*scaleIndex:])
-			x[i] = float32(int8(h.Data[at])) * math.Float32frombits(scale)
-		}
+func (h Head) putFloat(i int, v float32) {
+	if h.Format == F32 {
+		binary.LittleEndian.PutUint32(h.Data[4*i:], math.Float32bits(v))
+	} else {
+		h.putHalf(2*i, v)
+	}
+}
+
+func (h Head) float(i int) float32 {
+	if h.Format == F32 {
+		return math.Float32frombits(binary.LittleEndian.Uint32(h.Data[4*i:]))
+	}
+	return h.half(2 * i)
+}
+
+func (h Head) putHalf(at int, v float32) {
+	binary.LittleEndian.PutUint16(h.Data[at:], float16.Fromfloat32(min(max(v, -MaxHalf), MaxHalf)).Bits())
+}
+
+func (h Head) half(at int) float32 {
+	return float16.Frombits(binary.LittleEndian.Uint16(h.Data[at:])).Float32()
+}
+
+// Key reads a slot's key as the head holds it: rotated, if the format is quantized.
+func (h Head) Key(slot int, k []float32) {
+	if h.Format.Quantized() {
+		h.dequantizeKey(slot, k)
+		return
+	}
+	for d := range k {
+		k[d] = h.float((h.Dim+d)*PageSize + slot)
+	}
+}
+
+// Value is Key for a slot's value.
+func (h Head) Value(slot int, v []float32) {
+	if h.Format.Quantized() {
+		h.dequantizeValue(slot, v)
+		return
+	}
+	for d := range v {
+		v[d] = h.float(slot*h.Dim + d)
+	}
+}
+
+// restore undoes the rotation of what Key or Value read.
+func (h Head) restore(x []float32) {
+	if h.Format.Quantized() {
+		Rotate(x)
 	}
 }

@@ -16,7 +16,7 @@ type Format uint8
 const (
 	F16 Format = iota
 	I8
-	I4
+	I4  // needs the page before it to be accurate, so a sequence should start with an I8 page
 	F32 // for yardsticks
 )
 
@@ -108,13 +108,25 @@ func (c *Cache) Store(layer, seq, pos int, k, v []float32) {
 
 // StoreHead is Store for one head.
 func (c *Cache) StoreHead(layer, head, seq, pos int, k, v []float32) {
-	c.Head(layer, head, seq, pos).store(pos%PageSize, k, v)
+	h := c.Head(layer, head, seq, pos)
+	if h.Format == I4 && pos%PageSize == 0 {
+		if pos > 0 && c.Tables[seq][pos/PageSize-1] != nil {
+			h.predictCentre(c.Head(layer, head, seq, pos-1))
+		} else {
+			clear(h.Data[I4.Fields(h.Dim).Centre:][:2*h.Dim])
+		}
+	}
+	h.store(pos%PageSize, k, v)
 }
 
 // Load reads the keys and values, each [Heads][Dim], of one position.
 func (c *Cache) Load(layer, seq, pos int, k, v []float32) {
 	g := c.Spec.Layers[layer]
-	for h := range g.Heads {
-		c.Head(layer, h, seq, pos).load(pos%PageSize, k[h*g.Dim:][:g.Dim], v[h*g.Dim:][:g.Dim])
+	for i := range g.Heads {
+		h, key, value := c.Head(layer, i, seq, pos), k[i*g.Dim:][:g.Dim], v[i*g.Dim:][:g.Dim]
+		h.Key(pos%PageSize, key)
+		h.Value(pos%PageSize, value)
+		h.restore(key)
+		h.restore(value)
 	}
 }

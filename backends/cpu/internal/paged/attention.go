@@ -1,0 +1,257 @@
+// Package paged computes attention over the paged KV cache, and RoPE.
+//
+// A query's positions are cut into blocks at fixed places. Each block gets its own softmax, and the
+// blocks are merged in order. So the result has the same bits whether one worker takes all blocks of
+// many queries, as in prefill, or the blocks of one query are spread over the workers, as in decode.
+package paged
+
+import (
+	"encoding/binary"
+	"math"
+	"slices"
+
+	"github.com/seam/seam/backends/cpu/internal/isa"
+	"github.com/seam/seam/backends/cpu/internal/pool"
+	"github.com/seam/seam/backends/cpu/internal/vec"
+	"github.com/seam/seam/ir/kv"
+	"github.com/seam/seam/ir/op"
+)
+
+// Step is the operands and the result of an op.CachedAttention whose CheckCache has passed.
+type Step struct {
+	op.CachedAttention
+	Cache                *kv.Cache
+	Out, Q, K, V         []float32
+	Positions, Sequences []int32
+}
+
+// Attention holds the scratch memory of steps, which it runs one at a time. Once it has seen the
+// largest, it allocates nothing.
+type Attention struct {
+	*kernels
+	vec               *vec.Kernels
+	pool              *pool.Pool
+	storeFn, attendFn func(worker, task int)
+	workers           []*scratch
+
+	// The step in hand.
+	Step
+	group    int // query heads for each key head
+	fields   [formats]kv.Fields
+	layerAt  [formats]int
+	tiles    []tile
+	tasks    []task
+	softmax  []softmax // of each row's each head, so far
+	split    bool
+	partials []float32 // with split: [task][tileQueries][HeadDim]
+	shares   []softmax // with split: [task][tileQueries]
+}
+
+// tile is queries of one sequence that share a key head: query i is head i%group of row i/group,
+// counted within the key head's group.
+type tile struct {
+	first, count int
+	sequence     int
+	from, to     int // the positions that any of them sees
+}
+
+// task is a run of tiles of one sequence on a run of blocks.
+type task struct {
+	head               int
+	firstTile, endTile int
+	block, endBlock    int
+}
+
+// softmax is the greatest of some scores, and the sum of their exponentials less it.
+type softmax struct{ peak, total float32 }
+
+// New returns an Attention that runs on p.
+func New(level isa.Level, p *pool.Pool) *Attention {
+	a := &Attention{kernels: kernelsFor(level), vec: vec.For(level), pool: p}
+	a.storeFn, a.attendFn = a.store, a.attend
+	for range p.Threads() {
+		a.workers = append(a.workers, newScratch())
+	}
+	return a
+}
+
+// Run stores the step's keys and values, and computes its result.
+func (a *Attention) Run(s Step) {
+	a.Step, a.group = s, s.Heads/s.KVHeads
+	for f := range kv.Format(formats) {
+		a.fields[f], a.layerAt[f] = f.Fields(s.HeadDim), s.Cache.Spec.LayerAt(f, s.Layer)
+	}
+	if len(s.Positions) > 1 {
+		a.pool.Run(s.KVHeads, a.storeFn)
+	} else {
+		for head := range s.KVHeads {
+			a.store(0, head)
+		}
+	}
+	a.planTiles()
+	a.planTasks()
+	a.pool.Run(len(a.tasks), a.attendFn)
+	if a.split {
+		a.mergeTasks()
+	}
+	a.Step = Step{}
+}
+
+// head returns a key head's part of a page.
+func (a *Attention) head(page *kv.Page, head int) []byte {
+	size := a.fields[page.Format].End
+	return page.Data[a.layerAt[page.Format]+head*size:][:size]
+}
+
+func (a *Attention) store(worker, head int) {
+	dim, s := a.HeadDim, a.workers[worker]
+	for row, position := range a.Positions {
+		if position < 0 {
+			continue
+		}
+		sequence, at := int(a.Sequences[row]), (row*a.KVHeads+head)*dim
+		k, v := a.K[at:at+dim], a.V[at:at+dim]
+		page, slot := a.Cache.Tables[sequence][position/kv.PageSize], int(position%kv.PageSize)
+		if page.Format != kv.F16 {
+			a.Cache.StoreHead(a.Layer, head, sequence, int(position), k, v)
+			continue
+		}
+		data, key := a.head(page, head), vec.As[uint16](s.sums)[:dim]
+		a.narrow(data[2*slot*dim:], v, s)
+		a.narrow(vec.As[byte](key), k, s)
+		keys := data[a.fields[kv.F16].Keys+2*slot:]
+		for d, half := range key {
+			binary.LittleEndian.PutUint16(keys[2*kv.PageSize*d:], half)
+		}
+	}
+}
+
+func (a *Attention) narrow(dst []byte, x []float32, s *scratch) {
+	clipped := s.spare[:len(x)]
+	a.vec.Apply(vec.Activation{Function: vec.Clip, Alpha: -kv.MaxHalf, Beta: kv.MaxHalf}, clipped, x)
+	a.vec.Narrow(vec.Encoding{Kind: vec.F16}, dst, clipped, vec.Run(len(x)))
+}
+
+// planTiles cuts each run of consecutive positions into tiles, and zeroes the rows of padding.
+func (a *Attention) planTiles() {
+	a.tiles = a.tiles[:0]
+	width := a.Heads * a.HeadDim
+	for row := 0; row < len(a.Positions); {
+		end := row + 1
+		if a.Positions[row] < 0 {
+			clear(a.Out[row*width:][:width])
+			row = end
+			continue
+		}
+		for end < len(a.Positions) && a.Sequences[end] == a.Sequences[row] && a.Positions[end] == a.Positions[end-1]+1 {
+			end++
+		}
+		for first := row * a.group; first < end*a.group; {
+			left := end*a.group - first
+			count := ceilDiv(left, ceilDiv(left, tileQueries))
+			from, to := a.FirstVisible(int(a.Positions[first/a.group])), int(a.Positions[(first+count-1)/a.group])+1
+			a.tiles = append(a.tiles, tile{first, count, int(a.Sequences[row]), from, to})
+			first += count
+		}
+		row = end
+	}
+	a.softmax = slices.Grow(a.softmax[:0], len(a.Positions)*a.Heads)[:len(a.Positions)*a.Heads]
+}
+
+const (
+	tasksPerWorker = 8
+	// taskTiles is how many tiles reuse a block of keys and values while it is in cache.
+	taskTiles = 16
+)
+
+func (a *Attention) planTasks() {
+	a.tasks = a.tasks[:0]
+	perTask := min(len(a.tiles)*a.KVHeads/(tasksPerWorker*len(a.workers)), taskTiles)
+	a.split = perTask == 0
+	for head := range a.KVHeads {
+		// Later rows have more to attend to, so they go first.
+		for end := len(a.tiles); end > 0; {
+			first, last := end-1, a.tiles[end-1]
+			for first > 0 && end-first < perTask && a.tiles[first-1].sequence == last.sequence &&
+				a.tiles[first-1].to <= a.tiles[first].to {
+				first--
+			}
+			t := task{head, first, end, a.tiles[first].from / blockPositions, ceilDiv(last.to, blockPositions)}
+			for ; a.split && t.block+1 < t.endBlock; t.block++ {
+				a.tasks = append(a.tasks, task{head, first, end, t.block, t.block + 1})
+			}
+			a.tasks, end = append(a.tasks, t), first
+		}
+	}
+	if a.split {
+		vec.Room(&a.partials, len(a.tasks)*tileQueries*a.HeadDim)
+		a.shares = slices.Grow(a.shares[:0], len(a.tasks)*tileQueries)[:len(a.tasks)*tileQueries]
+	}
+}
+
+func (a *Attention) attend(worker, index int) {
+	s, work := a.workers[worker], a.tasks[index]
+	for block := work.block; block < work.endBlock; block++ {
+		for _, t := range a.tiles[work.firstTile:work.endTile] {
+			if !a.attendBlock(s, t, work.head, block) {
+				continue
+			}
+			for q := range t.count {
+				if sums := row(s.sums, q)[:a.HeadDim]; a.split {
+					a.shares[index*tileQueries+q] = s.softmax[q]
+					copy(a.partials[(index*tileQueries+q)*a.HeadDim:], sums)
+				} else {
+					a.merge(t.first+q, work.head, block, s.softmax[q], sums)
+				}
+			}
+		}
+	}
+}
+
+func (a *Attention) mergeTasks() {
+	for index, work := range a.tasks {
+		t := a.tiles[work.firstTile]
+		for q := range t.count {
+			at := index*tileQueries + q
+			a.merge(t.first+q, work.head, work.block, a.shares[at], a.partials[at*a.HeadDim:][:a.HeadDim])
+		}
+	}
+}
+
+// locate returns a query's index among all heads of all rows, and the positions that it sees.
+func (a *Attention) locate(query, head int) (index, from, to int) {
+	row := query / a.group
+	position := int(a.Positions[row])
+	return row*a.Heads + head*a.group + query - row*a.group, a.FirstVisible(position), position + 1
+}
+
+// merge adds a block's weighted values to a query's result, which it finishes at the last block.
+func (a *Attention) merge(query, head, block int, part softmax, sums []float32) {
+	index, from, to := a.locate(query, head)
+	first, last := from/blockPositions, (to-1)/blockPositions
+	out, all := a.Out[index*a.HeadDim:][:a.HeadDim], &a.softmax[index]
+	switch {
+	case block < first || block > last:
+		return
+	case block == first:
+		*all = part
+	default:
+		lesser, lesserSums := &part, sums
+		if part.peak > all.peak {
+			lesser, lesserSums = all, out
+		}
+		peak := max(part.peak, all.peak)
+		factor := float32(math.Exp(float64(lesser.peak - peak)))
+		lesser.total *= factor
+		a.vec.Scale(lesserSums, lesserSums, factor)
+		a.vec.Combine(vec.Add, sums, sums, out)
+		*all = softmax{peak, all.total + part.total}
+	}
+	if block == last {
+		a.vec.Scale(out, sums, 1/all.total)
+	} else {
+		copy(out, sums)
+	}
+}
+
+func ceilDiv(a, b int) int { return (a + b - 1) / b }
