@@ -1,0 +1,161 @@
+package onnx
+
+import (
+	"math"
+
+	"github.com/seam/seam/ir"
+	"github.com/seam/seam/ir/op"
+)
+
+func init() {
+	ops := map[string]func(*node) *ir.Value{
+		"Clip": clip, "IsInf": isInf, "Cast": castTo, "PRelu": parametricRelu,
+
+		"Sum": variadic(op.Add), "Max": variadic(op.Max), "Min": variadic(op.Min),
+		"Mean": func(n *node) *ir.Value { return n.div(variadic(op.Add)(n), number(n.in(0), len(n.operands))) },
+
+		"Where":    direct(op.Where{}),
+		"CastLike": func(n *node) *ir.Value { return n.convert(n.in(0), n.in(1).DType) },
+		"BitCast":  func(n *node) *ir.Value { return n.emit(op.BitCast{To: n.dtype("to", ir.Invalid)}, n.in(0)) },
+		"BitShift": func(n *node) *ir.Value {
+			return binary(choice(n, "direction", "", map[string]op.Binary{"LEFT": op.ShiftLeft, "RIGHT": op.ShiftRight}))(n)
+		},
+		"Mod": func(n *node) *ir.Value {
+			if n.flag("fmod") {
+				return binary(op.FMod)(n)
+			}
+			return binary(op.Mod)(n)
+		},
+		"Gelu": func(n *node) *ir.Value {
+			return n.emit(choice(n, "approximate", "none", map[string]op.Unary{"none": op.Gelu, "tanh": op.GeluTanh}), n.in(0))
+		},
+		"Shrink": func(n *node) *ir.Value {
+			x := n.in(0)
+			outside := n.emit(op.Greater, n.emit(op.Abs, x), number(x, n.float("lambd", 0.5)))
+			return n.where(outside, n.sub(x, n.scaled(n.emit(op.Sign, x), n.float("bias", 0))), number(x, 0))
+		},
+	}
+	for name, o := range map[string]op.Unary{
+		"Abs": op.Abs, "Neg": op.Neg, "Sign": op.Sign, "Ceil": op.Ceil, "Floor": op.Floor, "Round": op.Round,
+		"Sqrt": op.Sqrt, "Reciprocal": op.Reciprocal, "Exp": op.Exp, "Log": op.Log, "Erf": op.Erf,
+		"Sin": op.Sin, "Cos": op.Cos, "Tan": op.Tan, "Asin": op.Asin, "Acos": op.Acos, "Atan": op.Atan,
+		"Sinh": op.Sinh, "Cosh": op.Cosh, "Asinh": op.Asinh, "Acosh": op.Acosh, "Atanh": op.Atanh,
+		"Not": op.Not, "BitwiseNot": op.BitNot, "IsNaN": op.IsNaN,
+	} {
+		ops[name] = direct(o)
+	}
+	for name, o := range map[string]op.Binary{
+		"Add": op.Add, "Sub": op.Sub, "Mul": op.Mul, "Div": op.Div, "Pow": op.Pow,
+		"Equal": op.Equal, "Less": op.Less, "LessOrEqual": op.LessEqual,
+		"Greater": op.Greater, "GreaterOrEqual": op.GreaterEqual, "And": op.And, "Or": op.Or, "Xor": op.Xor,
+		"BitwiseAnd": op.BitAnd, "BitwiseOr": op.BitOr, "BitwiseXor": op.BitXor,
+	} {
+		ops[name] = binary(o)
+	}
+	define(standard, ops)
+}
+
+// direct lowers an op whose inputs are the core op's operands.
+func direct(o ir.Op) func(*node) *ir.Value {
+	return func(n *node) *ir.Value { return n.forward(o) }
+}
+
+// forward gives a core op the node's inputs as they are.
+func (n *node) forward(o ir.Op) *ir.Value {
+	in := make([]*ir.Value, len(n.operands))
+	for i := range in {
+		in[i] = n.maybe(i)
+	}
+	return n.emit(o, in...)
+}
+
+func binary(o op.Binary) func(*node) *ir.Value {
+	return func(n *node) *ir.Value {
+		a, b := n.in(0), n.in(1)
+		if n.flag("broadcast") && n.has("axis") { // before opset 7, b lines up with a at that axis
+			b = n.unsqueeze(b, counting(rankOf(b), rankOf(a)-axisOf(a, n.int("axis", 0)))...)
+		}
+		return n.emit(o, a, b)
+	}
+}
+
+func variadic(o op.Binary) func(*node) *ir.Value {
+	return func(n *node) *ir.Value {
+		y := n.in(0)
+		for _, x := range n.from(1) {
+			y = n.emit(o, y, x)
+		}
+		return y
+	}
+}
+
+func parametricRelu(n *node) *ir.Value {
+	x, slope := n.in(0), n.in(1)
+	if n.opset < 7 && slope.Rank() == 1 && x.Rank() > 2 { // one slope a channel
+		slope = n.alongAxis(slope, 1, x.Rank())
+	}
+	return n.emit(op.PRelu, x, slope)
+}
+
+func clip(n *node) *ir.Value {
+	x, infinity := n.in(0), float32(math.Inf(1))
+	bounds := [2]float32{n.float("min", -infinity), n.float("max", infinity)}
+	constant := true
+	for i := range bounds {
+		if v := n.nonEmpty(1 + i); v != nil {
+			bound, known := v.Float()
+			bounds[i], constant = float32(bound), constant && known && x.DType.IsFloat() && x.DType != ir.F64
+		}
+	}
+	if constant {
+		return n.emit(op.Clip(bounds[0], bounds[1]), x)
+	}
+	for i, o := range []op.Binary{op.Max, op.Min} {
+		if v := n.nonEmpty(1 + i); v != nil {
+			x = n.emit(o, x, n.scalar(v))
+		}
+	}
+	return x
+}
+
+func isInf(n *node) *ir.Value {
+	x := n.cast(n.in(0), ir.F64)
+	if n.in(0).DType.Size() > 1 { // most one-byte floats cannot hold the infinity to compare with
+		x = n.in(0)
+	}
+	infinity := math.Inf(1)
+	switch positive, negative := n.int("detect_positive", 1) != 0, n.int("detect_negative", 1) != 0; {
+	case positive && negative:
+		x = n.emit(op.Abs, x)
+	case negative:
+		infinity = -infinity
+	case !positive:
+		infinity = math.NaN()
+	}
+	return n.emit(op.Equal, x, number(x, infinity))
+}
+
+func castTo(n *node) *ir.Value {
+	n.require("to")
+	return n.convert(n.in(0), n.dtype("to", ir.Invalid))
+}
+
+// convert is ONNX's Cast, in which narrow floats saturate unless the node says otherwise.
+func (n *node) convert(x *ir.Value, to ir.DType) *ir.Value {
+	if x.DType == to {
+		return x
+	}
+	if to == ir.F8E8M0 {
+		x = n.powerOfTwo(n.cast(x, ir.F64))
+	}
+	return n.emit(op.Cast{To: to, Saturate: to.IsFloat() && to.Size() == 1 && n.int("saturate", 1) != 0}, x)
+}
+
+// powerOfTwo rounds as the node's round_mode says.
+func (n *node) powerOfTwo(x *ir.Value) *ir.Value {
+	// The slack keeps an exact power from moving by the logarithm's rounding.
+	const slack = 1e-12
+	shift := choice(n, "round_mode", "up", map[string]float64{"up": 1 - slack, "down": slack, "nearest": slack + math.Log2(4.0/3)})
+	exponent := n.div(n.emit(op.Log, n.emit(op.Abs, x)), number(x, math.Ln2))
+	return n.emit(op.Pow, number(x, 2), n.emit(op.Floor, n.add(exponent, number(x, shift))))
+}

@@ -1,0 +1,99 @@
+package onnx
+
+import (
+	"slices"
+
+	"github.com/seam/seam/ir"
+	"github.com/seam/seam/ir/op"
+)
+
+func init() {
+	define(standard, map[string]func(*node) *ir.Value{
+		"Resize": resize, "Upsample": resize, "GridSample": gridSample, "AffineGrid": affineGrid, "RoiAlign": roiAlign,
+		"NonMaxSuppression": func(n *node) *ir.Value {
+			return n.emit(op.NonMaxSuppression{Centred: n.flag("center_point_box")}, n.in(0), n.in(1), n.nonEmpty(2), n.nonEmpty(3), n.nonEmpty(4))
+		},
+	})
+	define(microsoft, map[string]func(*node) *ir.Value{"GridSample": gridSample})
+}
+
+func (n *node) interpolation(otherwise string) op.Interpolation {
+	return choice(n, "mode", otherwise, map[string]op.Interpolation{
+		"nearest": op.InterpolateNearest,
+		"linear":  op.InterpolateLinear, "bilinear": op.InterpolateLinear,
+		"cubic": op.InterpolateCubic, "bicubic": op.InterpolateCubic,
+	})
+}
+
+func resize(n *node) *ir.Value {
+	o := op.Resize{
+		Mode:           n.interpolation("nearest"),
+		Coordinates:    n.text("coordinate_transformation_mode", "half_pixel"),
+		Rounding:       n.text("nearest_mode", "round_prefer_floor"),
+		Aspect:         n.text("keep_aspect_ratio_policy", "stretch"),
+		Axes:           n.ints("axes"),
+		CubicA:         n.float("cubic_coeff_a", -0.75),
+		Extrapolation:  n.float("extrapolation_value", 0),
+		ExcludeOutside: n.flag("exclude_outside"),
+		Antialias:      n.flag("antialias"),
+	}
+	if n.opset >= 11 && n.wire.Op == "Resize" {
+		roi, scales, sizes := n.nonEmpty(1), n.nonEmpty(2), n.nonEmpty(3)
+		if o.Coordinates != "tf_crop_and_resize" {
+			roi = nil
+		}
+		if sizes != nil {
+			scales = nil
+		}
+		return n.emit(o, n.in(0), roi, scales, sizes)
+	}
+	scales := n.maybe(1)
+	if n.has("scales") {
+		scales = ir.Const(ir.FromSlice(n.floats("scales")))
+	}
+	o.Coordinates, o.Rounding = "asymmetric", "floor"
+	if known, _ := scales.Floats(); len(known) > 0 && slices.Max(known) <= 1 {
+		o.Rounding = "ceil"
+	}
+	return n.emit(o, n.in(0), nil, scales)
+}
+
+func gridSample(n *node) *ir.Value {
+	return n.forward(op.GridSample{Mode: n.interpolation("linear"), Padding: n.text("padding_mode", "zeros"), AlignCorners: n.flag("align_corners")})
+}
+
+// affineGrid works in double precision: the coordinates near zero are differences.
+func affineGrid(n *node) *ir.Value {
+	theta, size := n.cast(n.in(0), ir.F64), n.in(1)
+	axes := sizeOf(theta, 1)
+	if axes != 2 && axes != 3 {
+		fail("theta has shape %v, want 2 or 3 rows", theta.Shape)
+	}
+	places := n.slice(size, 0, 2, toEnd)
+	var columns []*ir.Value
+	for axis := axes - 1; axis >= 0; axis-- {
+		length := n.cast(n.item(places, 0, axis), ir.F64)
+		last := n.sub(length, number(length, 1))
+		along, span := n.sub(n.scaled(n.cast(n.upTo(length), ir.F64), 2), last), length
+		if n.flag("align_corners") {
+			span = last
+		}
+		columns = append(columns, n.fill(n.alongAxis(n.divideOrKeep(along, span), axis, axes), places))
+	}
+	points := n.reshape(n.stack(-1, append(columns, n.fill(number(theta, 1), places))...), -1, axes+1)
+	grid := n.emit(op.MatMul{}, points, n.transpose(theta, 0, 2, 1))
+	return n.cast(n.reshapeTo(grid, n.length(theta, 0), places, index(axes)), n.in(0).DType)
+}
+
+func roiAlign(n *node) *ir.Value {
+	coordinates := "half_pixel"
+	if n.opset < 16 {
+		coordinates = "output_half_pixel"
+	}
+	return n.forward(op.RoiAlign{
+		Height: n.int("output_height", 1), Width: n.int("output_width", 1),
+		Samples: max(n.int("sampling_ratio", 0), 0), Scale: n.float("spatial_scale", 1),
+		Max:       choice(n, "mode", "avg", map[string]bool{"avg": false, "max": true}),
+		HalfPixel: choice(n, "coordinate_transformation_mode", coordinates, map[string]bool{"half_pixel": true, "output_half_pixel": false}),
+	})
+}

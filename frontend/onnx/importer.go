@@ -1,0 +1,233 @@
+package onnx
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"slices"
+
+	"github.com/seam/seam/internal/onnxwire"
+	"github.com/seam/seam/ir"
+	"github.com/seam/seam/ir/model"
+	"github.com/seam/seam/ir/op"
+)
+
+// Limits on what functions, loops and unrolling may expand to.
+const (
+	maxCallDepth = 64
+	maxSteps     = 1 << 22 // source nodes read and core nodes made
+)
+
+var errTooLarge = fmt.Errorf("the model expands to more than %d nodes", maxSteps)
+
+// importer is the state of one import.
+type importer struct {
+	*emitter
+	file   *file
+	dims   map[string]int
+	source model.Source
+	owners map[string]*onnxwire.Node // of the source names given out
+}
+
+func newImporter(f *file, dims map[string]int) *importer {
+	return &importer{emitter: newEmitter(), file: f, dims: dims, owners: map[string]*onnxwire.Node{}}
+}
+
+func (im *importer) entry() (*model.Entry, error) {
+	g := im.file.model.Graph
+	if len(g.Outputs) == 0 {
+		return nil, errors.New("the graph has no outputs")
+	}
+	s := (&scope{opsets: versions(im.file.model.Opsets)}).child(g)
+	for _, input := range trueInputs(g) {
+		t, err := im.declaredType(input)
+		if err != nil {
+			return nil, fmt.Errorf("input %q: %w", input.Name, err)
+		}
+		if _, twice := s.bindings[input.Name]; twice {
+			return nil, fmt.Errorf("input %q is listed twice", input.Name)
+		}
+		s.bindings[input.Name] = bindingOf(input.Name, im.builder.Input(input.Name, t))
+	}
+	results, err := im.graph(g, s)
+	if err != nil {
+		return nil, err
+	}
+	for i, result := range results {
+		if result.value == nil {
+			return nil, fmt.Errorf("output %q is an optional that is always empty", g.Outputs[i].Name)
+		}
+		im.builder.Output(g.Outputs[i].Name, result.value)
+		im.source.Outputs = append(im.source.Outputs, result.source)
+	}
+	graph, err := im.builder.Graph()
+	if err != nil {
+		return nil, err
+	}
+	dropUnused(graph)
+	return &model.Entry{Graph: graph, Source: &im.source}, nil
+}
+
+// graph lowers g in a scope that has its inputs, and returns its outputs.
+func (im *importer) graph(g *onnxwire.Graph, s *scope) ([]binding, error) {
+	if err := im.bindWeights(g, s); err != nil {
+		return nil, err
+	}
+	outputs := make([]string, len(g.Outputs))
+	for i, v := range g.Outputs {
+		outputs[i] = v.Name
+	}
+	return im.nodes(g.Nodes, outputs, s)
+}
+
+func (im *importer) bindWeights(g *onnxwire.Graph, s *scope) error {
+	for _, t := range g.Initializers {
+		if _, err := t.DataType.DType(); err != nil {
+			// The tensor matters only if an output depends on it.
+			im.builder.Sources = []string{t.Name}
+			v := im.builder.Emit(op.Unsupported{Op: "Constant", Reason: err.Error(), Results: []op.Declared{{DType: ir.F32}}})
+			s.bindings[t.Name] = binding{v, bindingOf(t.Name, v).source, true}
+			continue
+		}
+		c, err := im.file.constant(t)
+		if err != nil {
+			return err
+		}
+		s.bindings[t.Name] = bindingOf(t.Name, ir.ConstValue(t.Name, c))
+	}
+	for _, sparse := range g.SparseInitializers {
+		c, err := im.file.sparseConstant(sparse)
+		if err != nil {
+			return err
+		}
+		name := sparse.Values.Name
+		s.bindings[name] = bindingOf(name, ir.ConstValue(name, c))
+	}
+	return nil
+}
+
+func (im *importer) nodes(nodes []*onnxwire.Node, outputs []string, s *scope) ([]binding, error) {
+	order, err := executionOrder(nodes)
+	if err != nil {
+		return nil, err
+	}
+	for _, i := range order {
+		if im.steps++; im.steps > maxSteps {
+			return nil, errTooLarge
+		}
+		if err := im.node(nodes[i], im.sourceName(nodes[i], i, s), s); err != nil {
+			return nil, err
+		}
+	}
+	results := make([]binding, len(outputs))
+	for i, name := range outputs {
+		var ok bool
+		if results[i], ok = s.lookUp(name); !ok {
+			return nil, fmt.Errorf("no node, input or initializer gives the output %q", name)
+		}
+	}
+	return results, nil
+}
+
+// sourceName gives each node a name of its own. An unnamed one is called after its op and
+// its place in the list.
+func (im *importer) sourceName(n *onnxwire.Node, index int, s *scope) string {
+	name := s.prefix + n.Name
+	if n.Name == "" {
+		name += fmt.Sprintf("%s_%d", n.Op, index)
+	}
+	for im.owners[name] != nil && im.owners[name] != n {
+		name = fmt.Sprintf("%s#%d", name, len(im.owners))
+	}
+	im.owners[name] = n
+	return name
+}
+
+func (im *importer) node(wire *onnxwire.Node, name string, s *scope) error {
+	n := &node{importer: im, scope: s, name: name, wire: *wire, opset: cmp.Or(s.opsets[canonicalDomain(wire.Domain)], 1)}
+	n.wire.Attributes = s.resolve(wire.Attributes)
+	for _, input := range wire.Inputs {
+		b, ok := s.lookUp(input)
+		if !ok && input != "" {
+			return fmt.Errorf("node %q reads the tensor %q, which no node, input or initializer gives", name, input)
+		}
+		n.operands = append(n.operands, b)
+	}
+	results, err := n.results()
+	if err != nil {
+		return err
+	}
+	for i, output := range wire.Outputs {
+		if output != "" && i >= len(results) {
+			return fmt.Errorf("node %q has %d outputs, but %s gives %d", name, len(wire.Outputs), wire.Op, len(results))
+		} else if output != "" {
+			s.bindings[output] = results[i]
+		}
+	}
+	return nil
+}
+
+// results inlines the node if it is a call or a decided If, and else lowers it.
+func (n *node) results() ([]binding, error) {
+	name := qualified(n.wire.Domain, n.wire.Op)
+	if fn := n.file.functions[functionKey{name, n.wire.Overload}]; fn != nil {
+		return n.inline(fn)
+	}
+	if branch := n.decidedBranch(); branch != nil {
+		return n.graph(branch, n.scope.child(branch))
+	}
+	values, guessed, err := n.lower(lowerings[name])
+	if err != nil {
+		return nil, err
+	}
+	results := make([]binding, min(len(values), len(n.wire.Outputs)))
+	for i, v := range values[:len(results)] {
+		if v == nil || !n.wants(i) {
+			continue
+		}
+		if t, ok := n.declared(i); guessed && ok && !t.Unranked {
+			learn(v, t.Shape)
+		}
+		output := n.scope.prefix + n.wire.Outputs[i]
+		v.Name = cmp.Or(v.Name, output)
+		results[i] = bindingOf(output, v)
+		results[i].guessed = guessed
+	}
+	if n.nesting == 0 && name != "Constant" {
+		n.source.Nodes = append(n.source.Nodes, n.asWritten(results))
+	}
+	return results, nil
+}
+
+func (n *node) inline(fn *onnxwire.Function) ([]binding, error) {
+	if n.scope.calls == maxCallDepth {
+		return nil, fmt.Errorf("function %q calls itself, or calls are nested more than %d deep", fn.Name, maxCallDepth)
+	}
+	s := n.scope.call(n.name, fn, n.wire.Attributes)
+	for i, name := range fn.Inputs {
+		if s.bindings[name] = (binding{}); i < len(n.operands) {
+			s.bindings[name] = n.operands[i]
+		}
+	}
+	return n.nodes(fn.Nodes, fn.Outputs, s)
+}
+
+// dropUnused removes the nodes that no output depends on, such as the shape arithmetic that
+// importing has resolved.
+func dropUnused(g *ir.Graph) {
+	used := make(map[*ir.Node]bool, len(g.Nodes))
+	use := func(v *ir.Value) {
+		if v != nil {
+			used[v.Def] = true
+		}
+	}
+	for _, o := range g.Outputs {
+		use(o.Value)
+	}
+	for _, n := range slices.Backward(g.Nodes) {
+		for i := 0; used[n] && i < len(n.In); i++ {
+			use(n.In[i])
+		}
+	}
+	g.Nodes = slices.DeleteFunc(g.Nodes, func(n *ir.Node) bool { return !used[n] })
+}

@@ -1,0 +1,129 @@
+// Package onnx imports ONNX files. Opset versions, defaults and functions end here: each
+// node is lowered into the core ops, and no weight is read until it is loaded.
+package onnx
+
+import (
+	"errors"
+	"fmt"
+	"maps"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"github.com/seam/seam/internal/mapfile"
+	"github.com/seam/seam/internal/onnxwire"
+	"github.com/seam/seam/ir"
+	"github.com/seam/seam/ir/model"
+)
+
+// Import reads the model at path, with an entry for each set of dimensions, or one if there
+// is no set. The entries share their weights. Dimensions that a set leaves out stay open; one
+// that the file leaves unnamed is called after its input and axis, as in "image_0".
+//
+// External data is looked for beside path, as that is given. A node that cannot be executed
+// is no error: it becomes an op.Unsupported. The caller closes the result.
+func Import(path string, sets ...map[string]int) (*model.Model, error) {
+	f := newFile(path)
+	data, err := f.open(path)
+	if err != nil {
+		return nil, err
+	}
+	entries, err := f.entries(data, sets)
+	m := &model.Model{Name: strings.TrimSuffix(filepath.Base(path), filepath.Ext(path)), Entries: entries, Files: f.opened}
+	if err != nil {
+		return nil, errors.Join(fmt.Errorf("%s: %w", path, err), m.Close())
+	}
+	return m, nil
+}
+
+// file is what the entries of one model share.
+type file struct {
+	path      string
+	model     *onnxwire.Model
+	functions map[functionKey]*onnxwire.Function
+	constants map[*onnxwire.Tensor]*ir.Constant
+	opened    []model.File
+	contents  map[string][]byte // of the opened files
+}
+
+func newFile(path string) *file {
+	return &file{
+		path:      path,
+		functions: map[functionKey]*onnxwire.Function{},
+		constants: map[*onnxwire.Tensor]*ir.Constant{},
+		contents:  map[string][]byte{},
+	}
+}
+
+// open maps the model or one of its data files, once.
+func (f *file) open(path string) ([]byte, error) {
+	if f.contents[path] == nil {
+		mapped, err := mapfile.Open(path)
+		if err != nil {
+			return nil, err
+		}
+		f.opened, f.contents[path] = append(f.opened, model.File{Path: path, Mapping: mapped}), mapped.Data
+	}
+	return f.contents[path], nil
+}
+
+func (f *file) entries(data []byte, sets []map[string]int) (entries []*model.Entry, err error) {
+	f.model, err = onnxwire.Decode(data)
+	if errors.Is(err, onnxwire.ErrTruncated) || errors.Is(err, onnxwire.ErrMalformed) {
+		return nil, fmt.Errorf("%w: download or export it again", err)
+	} else if err != nil {
+		return nil, err
+	}
+	for _, fn := range f.model.Functions {
+		f.functions[functionKey{qualified(fn.Domain, fn.Name), fn.Overload}] = fn
+	}
+	if len(sets) == 0 {
+		sets = append(sets, nil)
+	}
+	for _, dims := range sets {
+		if err := f.checkDims(dims); err != nil {
+			return nil, err
+		}
+		entry, err := newImporter(f, dims).entry()
+		if err != nil && len(dims) > 0 {
+			return nil, fmt.Errorf("with %s: %w", spell(dims), err)
+		} else if err != nil {
+			return nil, err
+		}
+		if entry.Name = "main"; len(sets) > 1 {
+			entry.Name = spell(dims)
+		}
+		entries = append(entries, entry)
+	}
+	return entries, nil
+}
+
+func spell(dims map[string]int) string {
+	var words []string
+	for _, name := range slices.Sorted(maps.Keys(dims)) {
+		words = append(words, fmt.Sprintf("%s=%d", name, dims[name]))
+	}
+	return strings.Join(words, ",")
+}
+
+func (f *file) checkDims(dims map[string]int) error {
+	var open []string
+	for _, input := range trueInputs(f.model.Graph) {
+		for _, d := range namedDims(input) {
+			if d.Size < 0 && !slices.Contains(open, d.Name) {
+				open = append(open, d.Name)
+			}
+		}
+	}
+	for _, name := range slices.Sorted(maps.Keys(dims)) {
+		switch {
+		case len(open) == 0:
+			return fmt.Errorf("every dimension of its inputs is fixed: leave out --dim %s", name)
+		case !slices.Contains(open, name):
+			return fmt.Errorf("it has no dimension %q for --dim to bind; the open ones are %s", name, strings.Join(open, ", "))
+		case dims[name] < 0:
+			return fmt.Errorf("dimension %q cannot be negative", name)
+		}
+	}
+	return nil
+}
