@@ -5,72 +5,111 @@ import (
 	"github.com/seam/seam/ir/layout"
 	"github.com/seam/seam/ir/model"
 	"github.com/seam/seam/ir/op"
+	"github.com/seam/seam/ir/plan"
 )
 
-// floatPanels maps the layout of a float weight to the one that the GEMM reads in place.
-var floatPanels = map[layout.Name]layout.Name{"": layout.F32x32, layout.F16: layout.F16x32, layout.BF16: layout.BF16x32}
+// panelsFor maps the layout of a float weight to the one that the GEMM reads in place.
+var panelsFor = map[layout.Name]layout.Name{"": layout.F32x32, layout.F16: layout.F16x32, layout.BF16: layout.BF16x32}
+
+// weightUse is what the nodes of a model do with one constant.
+type weightUse struct {
+	operands   []**ir.Value
+	multiplied bool
+	onHTP      bool // multiplied there
+	pinned     bool // something reads it that cannot read panels
+}
 
 // Pack gives each float weight of a matrix product the layout that its kernel reads, so that loading
-// an artifact copies nothing. It reads no weight and changes no value. A constant stays one constant
-// for all its readers, so it is left alone if one of them could not read the new layout.
+// an artifact copies nothing. It reads no weight. A weight that the HTP multiplies is stored as fp16,
+// as the device holds it; the others keep their values. A constant stays one constant for all its
+// readers, so it is left alone if one of them could not read the new layout.
 func Pack(m *model.Model) error {
-	var operands []**ir.Value
-	multiplied, pinned := map[*ir.Constant]bool{}, map[*ir.Constant]bool{}
-	visit := func(g *ir.Graph) {
-		for _, out := range g.Outputs {
-			pinned[out.Value.Const] = true
-		}
-		for _, n := range g.Nodes {
-			for i, v := range n.In {
-				switch {
-				case v == nil || v.Const == nil:
-				case i == 1 && isProduct(n.Op):
-					multiplied[v.Const] = true
-					operands = append(operands, &n.In[i])
-				case i == 0 && gathersRows(n):
-					operands = append(operands, &n.In[i])
-				default:
-					pinned[v.Const] = true
-				}
-			}
-		}
-	}
+	uses := weightUses{}
 	for _, e := range m.Entries {
-		e.Graph.Walk(visit)
+		e.Graph.Walk(func(g *ir.Graph) {
+			for _, out := range g.Outputs {
+				uses.of(out.Value).pinned = true
+			}
+			for i, n := range g.Nodes {
+				uses.add(n, g == e.Graph && e.Plan != nil && e.Plan.Verdicts[i].Device == plan.HTP)
+			}
+		})
 	}
-	packed := map[*ir.Constant]*ir.Value{}
-	for _, operand := range operands {
-		v := *operand
-		to, isFloat := floatPanels[v.Layout]
-		if !isFloat || v.DType != ir.F32 || v.Rank() != 2 || v.Elements() == 0 || !multiplied[v.Const] || pinned[v.Const] {
+	for c, use := range uses {
+		if c == nil || !use.multiplied || use.pinned {
 			continue
 		}
-		if packed[v.Const] == nil {
-			packed[v.Const] = ir.ConstValue(v.Name, inPanels(v.Const, to))
+		if packed := inPanels(c, use.onHTP); packed != nil {
+			v := ir.ConstValue((*use.operands[0]).Name, packed)
+			for _, operand := range use.operands {
+				*operand = v
+			}
 		}
-		*operand = packed[v.Const]
 	}
 	return nil
 }
 
-func isProduct(o ir.Op) bool {
-	switch o.(type) {
-	case op.Linear, op.RoutedLinear:
-		return true
+type weightUses map[*ir.Constant]*weightUse
+
+func (uses weightUses) of(v *ir.Value) *weightUse {
+	if uses[v.Const] == nil {
+		uses[v.Const] = &weightUse{}
 	}
-	return false
+	return uses[v.Const]
 }
 
-func gathersRows(n *ir.Node) bool {
-	gather, ok := n.Op.(op.Gather)
-	return ok && gather.ReadsRows(0)
+func (uses weightUses) add(n *ir.Node, onHTP bool) {
+	for i, v := range n.In {
+		if v == nil || !v.IsConst() {
+			continue
+		}
+		use := uses.of(v)
+		use.operands = append(use.operands, &n.In[i])
+		reader, ok := n.Op.(ir.RowReader)
+		_, gathers := n.Op.(op.Gather)
+		switch {
+		case !ok || !reader.ReadsRows(i):
+			use.pinned = true
+		case !gathers:
+			use.multiplied, use.onHTP = true, use.onHTP || onHTP
+		}
+	}
 }
 
-func inPanels(c *ir.Constant, to layout.Name) *ir.Constant {
+// inPanels returns c in float panels, or nil if it is no row-major matrix of floats.
+func inPanels(c *ir.Constant, half bool) *ir.Constant {
 	t := c.Type
-	t.Layout = to
-	return ir.Derive(t, func(in []*ir.Tensor) (*ir.Tensor, error) {
-		data, err := layout.Interleave(to, in[0].Data, in[0].Shape[0], in[0].Shape[1])
-		return &ir.Tensor{Data: data}, err
+	same, ok := panelsFor[t.Layout]
+	if !ok || t.DType != ir.F32 || t.Rank() != 2 || t.Elements() == 0 {
+		return nil
+	}
+	if t.Layout = same; half {
+		t.Layout = layout.F16x32
+	}
+	rows, columns := t.Dim(0).Size, t.Dim(1).Size
+	return ir.Derive(t, func(in []*ir.Tensor) (_ *ir.Tensor, err error) {
+		var out ir.Tensor
+		if t.Layout == same {
+			out.Data, err = layout.Interleave(same, in[0].Data, rows, columns)
+		} else {
+			out.Data, err = packSaturated(in[0], rows, columns)
+		}
+		return &out, err
 	}, c)
+}
+
+func packSaturated(t *ir.Tensor, rows, columns int) ([]byte, error) {
+	const largestHalf = 65504
+	read, err := t.Rows()
+	if err != nil {
+		return nil, err
+	}
+	return layout.Pack(layout.F16x32, rows, columns, func(r int, dst []float32) {
+		read(r, dst)
+		for i, v := range dst {
+			if v > largestHalf || v < -largestHalf {
+				dst[i] = min(max(v, -largestHalf), largestHalf)
+			}
+		}
+	})
 }
