@@ -47,8 +47,9 @@ def encoding(values: np.ndarray, dtype: str) -> Encoding:
 class Graph:
     """The graph under construction, and the random choices that shape it."""
 
-    def __init__(self, rng: random.Random, kind: str) -> None:
+    def __init__(self, rng: random.Random, kind: str, fixed_rank: int | None = None) -> None:
         self.rng = rng
+        self.fixed_rank = fixed_rank
         self.kind = kind
         self.quantized = kind.startswith("q")
         self.dtype = DTYPES[kind]
@@ -59,6 +60,7 @@ class Graph:
         self.feeds: Feeds = {}
         self.encodings: list[Encoding] = []
         self.keeps_encoding = False  # the result takes the first input's encoding
+        self.per_channel = False  # the weight has a scale for each channel
         self.static = True  # the result's shape does not depend on the data
 
     def chance(self, p: float) -> bool:
@@ -68,7 +70,7 @@ class Graph:
         return self.rng.choice(choices)
 
     def rank(self, least: int = 0) -> int:
-        return max(least, self.pick(0, 1, 2, 2, 3, 3, 4, 4, 4, 5, 5, 5, 6, 6))
+        return self.fixed_rank or max(least, self.pick(0, 1, 2, 2, 3, 3, 4, 4, 4, 5, 5, 5, 6, 6))
 
     def shape(self, rank: int | None = None, least: int = 0) -> list[int]:
         rank = self.rank(least) if rank is None else rank
@@ -156,6 +158,7 @@ class Graph:
         stored = helper.tensor_dtype_to_np_dtype(TensorProto.INT4 if form == "int4" else TensorProto.INT8)
         codes = np.round((np.resize(POOL, shape) * 2 - 1) * top).astype(np.int8).astype(stored)
         self.encodings.append((1 / top, 0))
+        self.per_channel = True
         scales, zeros = np.full(shape[axis], 1 / top, np.float32), np.zeros(shape[axis], stored)
         return self.node("DequantizeLinear", *map(self.constant, (codes, scales, zeros)), axis=axis)
 
@@ -165,6 +168,9 @@ class Graph:
             return self.weight(shape)
         code = (self.encodings[0][0] * self.encodings[1][0], 0)
         codes = quantize(np.resize(POOL, shape) - 0.5, code, "int32")
+        if self.per_channel and shape and self.chance(0.9):
+            each = np.full(shape[-1], code[0], np.float32), np.zeros(shape[-1], np.int32)
+            return self.node("DequantizeLinear", *map(self.constant, (codes, *each)), axis=len(shape) - 1)
         return self.node("DequantizeLinear", self.constant(codes), *self.parameters(code, "int32"))
 
     def indices(self, shape: Sequence[int], size: int, distinct: bool = False) -> str:

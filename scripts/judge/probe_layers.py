@@ -8,7 +8,7 @@ from probe_graph import POOL, Graph
 
 
 def image(g: Graph, channels: int) -> list[int]:
-    axes = g.pick(1, 2, 2, 2, 2, 3)
+    axes = g.fixed_rank - 2 if g.fixed_rank else g.pick(1, 2, 2, 2, 2, 3)
     return [g.pick(1, 1, 2), channels, *(g.pick(5, 6, 7, 8, 8, 12 if axes < 3 else 5) for _ in range(axes))]
 
 
@@ -190,3 +190,13 @@ def windows(g: Graph, _: str) -> str:
     x = g.input([dims[0], dims[1] * dims[2], dims[3] * dims[4], dims[5]])
     moved = g.node("Transpose", g.node("Reshape", x, g.constant(dims)), perm=perm)
     return g.node("Reshape", moved, g.constant([-1, dims[perm[3]] * dims[perm[4]], dims[perm[5]]]))
+
+
+@family("RoiAlign", {"f32": 1})
+def roi_align(g: Graph, op: str) -> str:
+    boxes, images = g.feed(np.array([[0, 1, 5, 6], [2, 2, 7, 4]], np.float32)), g.feed(np.array([0, 0]))
+    mapping = g.pick("half_pixel", "output_half_pixel")
+    return g.node(
+        op, g.input([1, 4, 8, 8]), boxes, images, output_height=2, output_width=2,
+        sampling_ratio=g.pick(0, 2), mode=g.pick("avg", "avg", "max"), coordinate_transformation_mode=mapping,
+    )  # fmt: skip

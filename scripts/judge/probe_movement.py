@@ -145,7 +145,7 @@ def blocks(g: Graph, op: str) -> str:
 
 @family("Resize", REAL | {"u8": 2, "i32": 2}, 14)
 def resize(g: Graph, op: str) -> str:
-    space = [g.pick(2, 3, 4, 5, 8) for _ in range(g.pick(0, 1, 2, 2, 2, 2, 2, 2, 2, 3))]
+    space = [g.pick(2, 3, 4, 5, 8) for _ in range(g.fixed_rank - 2 if g.fixed_rank else g.pick(0, 1, 2, 2, 2, 2, 2, 2, 2, 3))]
     shape = [g.pick(1, 1, 2), g.pick(1, 3, 8), *space]
     factor = g.pick(2, 2, 2, 3, 4, 0.5, 1.5, 1.75, None)
     factors = [1, 1 if space and g.chance(0.95) else 2] + [factor or g.pick(1, 2, 0.75, 2.5) for _ in space]

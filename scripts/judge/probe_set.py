@@ -1,11 +1,13 @@
 """Draws seeded probes, and sorts the validator's answer to each into one of five outcomes."""
 
+import contextlib
 import random
 from collections.abc import Iterator
 
 import numpy as np
 import probe_layers  # noqa: F401 - registers its families
 import probe_movement  # noqa: F401
+import probe_quantized  # noqa: F401
 from probe_families import FAMILIES
 from probe_graph import Graph, Probe
 from validator import Answer
@@ -13,18 +15,26 @@ from validator import Answer
 HAZARDS = ("fails", "crash", "wrong")
 
 
-def draw(seed: int, op: str, index: int) -> Probe:
-    """One probe. It depends on nothing but these arguments and its family's function."""
-    build, kinds, _ = FAMILIES[op]
-    rng = random.Random(f"{seed} {op} {index}")
-    for _ in range(200):
-        graph = Graph(rng, rng.choices(list(kinds), list(kinds.values()))[0])
-        try:
-            results = build(graph, op)
-            return graph.finish(f"{op}/{seed}.{index}", [results] if isinstance(results, str) else results)
-        except Exception as error:  # noqa: BLE001 - an invalid graph, or one without a CPU kernel
-            last = error
-    raise RuntimeError(f"no valid probe for {op}") from last
+def draw(op: str, label: str, kinds: dict[str, int], rank: int | None = None) -> Iterator[Probe]:
+    """One probe, or none if no valid one turns up. Only the arguments and the family decide it."""
+    rng = random.Random(label.replace(".", f" {op} "))
+    for _ in range(12 if rank else 200):
+        graph = Graph(rng, rng.choices(list(kinds), list(kinds.values()))[0], rank)
+        with contextlib.suppress(Exception):  # an invalid graph, or one without a CPU kernel
+            results = FAMILIES[op][0](graph, op)
+            probe = graph.finish(f"{op}/{label}", [results] if isinstance(results, str) else results)
+            break
+    else:
+        return
+    yield probe
+
+
+def grid(only: list[str] | None = None) -> Iterator[Probe]:
+    """Every op in each of its kinds, at ranks 4 and 5: what the table's types and ranks rest on."""
+    for op in only or sorted(FAMILIES):
+        for kind in sorted(FAMILIES[op][1].keys() - {"f16", "f64", "i16"}):
+            for rank in (4, 5):
+                yield from draw(op, f"{kind}.{rank}", {kind: 1}, rank)
 
 
 def probes(seed: int, count: int, only: list[str] | None = None) -> Iterator[Probe]:
@@ -33,7 +43,7 @@ def probes(seed: int, count: int, only: list[str] | None = None) -> Iterator[Pro
     random.Random(0).shuffle(turn)
     for n in range(count):
         op, i = turn[n % len(turn)]
-        yield draw(seed, op, n // len(turn) * FAMILIES[op][2] + i)
+        yield from draw(op, f"{seed}.{n // len(turn) * FAMILIES[op][2] + i}", FAMILIES[op][1])
 
 
 def error(probe: Probe, got: list[np.ndarray]) -> float:

@@ -137,7 +137,7 @@ class Validator:
         if row := self.cache.execute("select answer from answers where key = ?", [key]).fetchone():
             cached: Answer = pickle.loads(row[0])
             return cached
-        got = self.ask_child(Question(model, soc, feeds, fallback), seconds=120)
+        got = self.ask_child(Question(model, soc, feeds, fallback), seconds=45)
         self.cache.execute("insert or replace into answers values (?, ?)", [key, pickle.dumps(got)])
         return got
 

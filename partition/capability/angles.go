@@ -1,0 +1,86 @@
+package capability
+
+import (
+	"slices"
+
+	"github.com/seam/seam/internal/compose"
+	"github.com/seam/seam/ir"
+	"github.com/seam/seam/ir/op"
+)
+
+// RuleAngle warns of the nodes that turn a position or a time step into a sine or a cosine.
+const RuleAngle = "precision.angle"
+
+var angleHazard = Verdict{
+	Supported: true, Rule: RuleAngle,
+	Hazard: "it computes an angle from a position, and in fp16 the sine of an angle past 50 is several percent off",
+	Remedy: "give the model its sines and cosines as inputs, or look them up in a constant table",
+}
+
+// angleDepth bounds the nodes between a position and its sine.
+const angleDepth = 12
+
+// Graph returns the hazards that depend on a node's neighbours, and so are not in Node's verdict.
+func (j *Judge) Graph(g *ir.Graph) map[*ir.Node]Verdict {
+	found := map[*ir.Node]Verdict{}
+	visited := map[*ir.Node]bool{}
+	var fromPosition func(n *ir.Node, depth int) bool
+	fromPosition = func(n *ir.Node, depth int) bool {
+		if n == nil || depth == 0 || n.Out[0].Quant != nil {
+			return false
+		}
+		if !visited[n] {
+			visited[n] = true
+			_, cast := n.Op.(op.Cast)
+			is := cast && n.In[0].DType.IsInteger()
+			for _, v := range n.In {
+				if v != nil && v.DType.IsFloat() && (depth == angleDepth || keepsAngle(n.Op)) {
+					is = fromPosition(v.Def, depth-1) || is
+				}
+			}
+			if is {
+				found[n] = angleHazard
+			}
+		}
+		return found[n] == angleHazard
+	}
+	for _, n := range g.Nodes {
+		if u, is := n.Op.(op.Unary); is && (u == op.Sin || u == op.Cos) && j.target.FP16 {
+			fromPosition(n, angleDepth)
+		}
+	}
+	return found
+}
+
+func keepsAngle(o ir.Op) bool {
+	switch o := o.(type) {
+	case op.Binary:
+		return o == op.Mul || o == op.Div || o == op.Add || o == op.Sub
+	case op.Cast, op.MatMul, op.Linear:
+		return true
+	}
+	return compose.Moves(o)
+}
+
+var angleOps = []string{"Mul", "Div", "Add", "Sub", "Cast", "MatMul", "Einsum", "Transpose", "Concat", "Reshape", "Unsqueeze", "Expand", "Slice"}
+
+// positionAngle is Graph's search, for a Sin or Cos of the file.
+func positionAngle(s *subject) bool {
+	level := s.In[:1]
+	for range angleDepth {
+		var next []*ir.Value
+		for _, v := range level {
+			if s.source == nil || v == nil || !v.DType.IsFloat() {
+				continue
+			}
+			if n := s.source.madeBy(v, angleOps...); n != nil {
+				if n.Op == "Cast" && n.In[0].DType.IsInteger() {
+					return true
+				}
+				next = append(next, n.In...)
+			}
+		}
+		level = slices.Compact(next[:min(len(next), 64)])
+	}
+	return false
+}

@@ -1,0 +1,691 @@
+# What Qualcomm's HTP takes, through ONNX Runtime's QNN provider (QAIRT 2.51).
+#
+# A row under "ops" gives the types that an op takes up to rank 5 and up to rank 4: "float" (fp32
+# or fp16, both computed in fp16), "q" and an element type for QDQ, or a plain element type.
+#   type_from     the input whose type is the node's (default 0)
+#   constant      the inputs that must be constants
+#   settings      the float inputs that stay unquantized in a QDQ unit
+#   unit          when the provider forms a QDQ unit; if it does not, it offers the node in float.
+#                 By default all data must have one quantized type. "same-encoding" also needs one
+#                 scale and zero point, "weighted" frees all inputs but the first, "never" forms none
+#   without_fp16  float data is taken even where the SoC has no fp16
+#
+# A rule refuses, or warns of, the nodes of its ops (all, if it names none) that meet all its
+# conditions. Refusals go before hazards, and rules with "before_types" go before the row's limits.
+# A condition is "[not] FACT [= != < > VALUE...]". A fact may have several values, of which one must
+# match, or none if it is absent. {FACT} in a text stands for its value. The facts:
+#   op opset type quantized rank operands results arch fp16 as_written attr.NAME
+#   inN, outN, ins (any input) or any (any input or output), then one of
+#     .name .type .dtype .rank .size .first_dim .height .last_dim .const .values .wide .signed .outer
+#     .cast_from .blocks .encoding (tensor, channel, block, lpbq) .axis .symmetric .low .high
+#   last_axis unit_axis depthwise depth_dilated plane_strided dilated_3x3_by2 overhang dropped_window
+#   uneven_pads resizes_batch_or_channels inexact_scales other_neighbour matmul_equation power_of_two
+#   bias_per_row bias_broadcast channels_on_output squares_for_norm position_angle
+#
+# "source" is a key below. Without one, a row or rule rests on the probes, and a test checks that
+# a recorded answer of the validator confirms it.
+
+sources:
+  provider: the op builders and documentation of onnxruntime/onnxruntime-qnn
+  emulator: single runs on the emulator, with inputs outside the probes' ranges
+
+ops:
+  # Element-wise
+  - {op: Where, rank5: float qu8 qi8 qu16 qi16 i32 i64, type_from: 1}
+  - {op: Add Sub Div Equal Greater GreaterOrEqual Less LessOrEqual, rank5: float qu8 qi8 qu16 qi16 i32 i64}
+  - {op: Mul, rank5: float qu8 qi8 qu16 qi16 i32 i64 u32}
+  - {op: Max Min, rank5: qu8 qu16 i32 i64 u32, rank4: float qi8}
+  - {op: Sum Mean, rank5: float, unit: never}
+  - {op: Pow, rank5: float qu8 qi8 qu16}
+  - {op: Mod, rank4: i32 i64 u32 i8 u8 i16}
+  - {op: And Or Xor Not, rank4: bool}
+  - {op: Abs, rank5: float qu8 qi8 qu16 i32 i64}
+  - {op: Clip, rank5: float qu8 qi8 qu16 i32 i64, constant: [1, 2], settings: [1, 2]}
+  - {op: Exp, rank5: float qu8 qi8 qu16}
+  - {op: Relu Sigmoid PRelu, rank5: float qu8 qi8 qu16 qi16}
+  - {op: LeakyRelu, rank5: float qu8 qu16}
+  - {op: Gelu, rank5: float qi16, rank4: qu8 qi8 qu16}
+  - {op: HardSigmoid, rank5: qu8 qu16, rank4: float}
+  - {op: Sign, rank5: float, rank4: qu8 qi8 qu16}
+  - {op: Atan Ceil Cos Floor HardSwish Log Round Sin, rank4: float qu8 qi8 qu16}
+  - {op: Elu Softplus Sqrt Tanh, rank4: float qu8 qi8 qu16 qi16}
+  - {op: Neg, rank4: float qu8 qu16}
+  - {op: Asin, rank4: qu8 qi8 qu16}
+  - {op: Tan Reciprocal, rank5: float qu8 qi8 qu16 qi16, without_fp16: true}
+  - {op: IsNaN, rank5: float, without_fp16: true}
+  - {op: ThresholdedRelu QuickGelu, rank5: float, unit: never}
+  - {op: Swish, rank5: float qu8 qi8 qu16 qi16}
+  - {op: Selu Mish, rank4: float, unit: never}
+  - {op: Cast CastLike, rank5: float i32 i64 u32 bool, rank4: u8, without_fp16: true}
+  - {op: Convert, rank5: float qu8 qi8 qu16 qi16, without_fp16: true}
+  - {op: QuantizeLinear, rank5: float, constant: [1, 2], without_fp16: true}
+  - {op: DequantizeLinear, rank5: u8 i8 u16 i16, constant: [1, 2]}
+
+  # Products
+  - {op: Conv ConvTranspose MatMul, rank5: float qu8 qi8 qu16, rank4: qi16, unit: weighted}
+  - {op: Gemm, rank4: float qu8 qi8 qu16 qi16, unit: weighted}
+  - {op: Einsum, rank4: float qu8 qi8 qu16 qi16}
+  - {op: FusedMatMul, rank4: float, unit: never, source: provider}
+  - {op: MatMulNBits, rank4: float qu16 qi16, constant: [1, 2, 3], settings: [2]}
+  - {op: QLinearConv QLinearMatMul, rank4: u8 i8}
+  - {op: Attention RotaryEmbedding, rank4: float, unit: never}
+  - {op: LSTM GRU, rank4: float, unit: never}
+
+  # Norms, pools and reductions
+  - {op: Softmax, rank5: float qu8 qi8 qu16, rank4: qi16}
+  - {op: LogSoftmax, rank4: float qu8 qu16}
+  - {op: LayerNormalization, rank4: float qu8 qi8 qu16, unit: weighted}
+  - {op: RMSNormalization SimplifiedLayerNormalization, rank4: float qu8 qu16 qi16, unit: weighted}
+  - {op: InstanceNormalization, rank4: float qu8 qu16, unit: weighted}
+  - {op: BatchNormalization, rank4: float qu8 qu16, constant: [1, 2, 3, 4], unit: weighted}
+  - {op: GroupNormalization, rank4: float, unit: weighted}
+  - {op: LpNormalization, rank4: float qu8 qi8 qu16}
+  - {op: LRN, rank4: float qu8}
+  - {op: MaxPool, rank4: float qu8 qi8 qu16 qi16, unit: same-encoding}
+  - {op: GlobalMaxPool, rank4: float qu8 qi8 qu16 qi16}
+  - {op: AveragePool GlobalAveragePool, rank5: float qu8 qi8 qu16}
+  - {op: LpPool ReduceL2 ReduceLogSumExp, rank4: float, constant: [1], unit: never}
+  - {op: ReduceMean, rank5: float qu8 qi8 qu16 qi16, constant: [1]}
+  - {op: ReduceSum, rank5: float qu8 qi8 qu16 qi16 i32 i64, constant: [1]}
+  - {op: ReduceMax, rank5: float qu8 qi8 qu16 qi16 i32 i64, constant: [1]}
+  - {op: ReduceMin, rank5: float qu8 qi8 qu16 i32 i64, constant: [1]}
+  - {op: ArgMax, rank4: float qu8 qi8 qu16 i32 i64}
+  - {op: ArgMin, rank4: float qu8 qi8 qu16}
+  - {op: TopK, rank4: float i32 i64, constant: [1], unit: never}
+  - {op: CumSum, rank4: float qu8 qu16 i32 i64, constant: [1]}
+
+  # Data movement
+  - {op: Reshape Flatten Squeeze Unsqueeze, rank5: float qu8 qi8 qu16 qi16 i32 i64 u32 u8 bool, constant: [1], unit: same-encoding, without_fp16: true}
+  - {op: Identity Transpose, rank5: float qu8 qi8 qu16 qi16 bool, rank4: i32 i64 u32, unit: same-encoding, without_fp16: true}
+  - {op: Concat, rank5: float qu8 qi8 qu16 qi16 i32 i64 u32 bool}
+  - {op: Split, rank5: float qu8 qi8 qu16 qi16 i32 i64 bool, constant: [1]}
+  - {op: Slice, rank5: float qu8 qi8 qu16 qi16 i32 i64 u8 bool, constant: [1, 2, 3, 4]}
+  - {op: Expand, rank5: float qu8 qi8 qu16 qi16 i32 i64 u32, rank4: bool, constant: [1], unit: same-encoding}
+  - {op: Tile, rank5: float qu8 qi8 qu16, rank4: i32 i64 bool, constant: [1], unit: same-encoding}
+  - {op: Pad, rank5: float qu8 qi8 qu16 qi16, constant: [1, 2], settings: [2]}
+  - {op: Gather, rank5: float qu8 qi8 qu16 qi16 i32 i64 u32 bool, unit: same-encoding}
+  - {op: GatherElements, rank5: float qu8 qu16 i32 i64 bool, unit: same-encoding}
+  - {op: GatherND, rank5: i32, rank4: float, unit: never}
+  - {op: ScatterElements, rank4: float qu8 qu16 i32 i64 u8}
+  - {op: ScatterND, rank5: float i32 i64 u32 bool, unit: never}
+  - {op: DepthToSpace SpaceToDepth, rank4: float qu8 qi8 qu16}
+  - {op: Resize, rank5: float qu8 qi8 qu16, rank4: qi16, constant: [2, 3], settings: [1, 2], unit: same-encoding}
+  - {op: Upsample, rank4: float qu8 qu16, constant: [1], settings: [1], source: provider}
+  - {op: GridSample, rank5: qu8 qu16, rank4: float}
+  - {op: RoiAlign, rank4: float qu8 qu16}
+  - {op: OneHot, rank4: float, type_from: 2, constant: [1, 2], without_fp16: true}
+
+rules:
+  # Any op
+  - id: type.float64
+    when: [any.dtype = f64]
+    before_types: true
+    refusal: the HTP has no 64-bit floating point
+    remedy: convert the model to float32
+  - id: shape.empty
+    when: [any.size = 0, op != Concat]
+    hazard: an empty tensor makes Qualcomm's compiler fail or crash
+    remedy: remove the nodes that work on empty tensors
+  - id: type.wide-constant
+    op: Add Sub Mul Div Mod Max Min Where Clip Concat Equal Greater GreaterOrEqual Less LessOrEqual
+    when: [ins.wide]
+    hazard: the HTP cuts int64 to 32 bits, and a constant of this node does not fit in them
+    remedy: keep the node on the CPU, or use numbers within int32
+    source: emulator
+  - id: type.int64-rank5
+    when: [any.type = i64, rank = 5, any.outer]
+    hazard: int64 data of rank 5 fails to compile, or crashes
+    remedy: use int32, or merge axes to reach rank 4
+  - id: weights.block-type
+    when: [ins.blocks]
+    refusal: the HTP does not read {ins.blocks} blocks in a {op}
+    remedy: an embedding look-up is cheap on the CPU; for anything else use --precision w8a16
+    source: provider
+  - id: quantize.per-channel
+    op: Convert
+    when: [any.encoding != tensor]
+    refusal: a DequantizeLinear or QuantizeLinear outside a quantized product must have one scale
+    remedy: quantize the activations too, or use one scale for the tensor
+  - id: quantize.per-channel
+    op: QuantizeLinear DequantizeLinear
+    when: [in1.size > 1]
+    refusal: a DequantizeLinear or QuantizeLinear outside a quantized product must have one scale
+    remedy: quantize the activations too, or use one scale for the tensor
+  - id: quantize.result-type
+    op: QuantizeLinear
+    when: [out0.type != u8 i8 u16 i16]
+    refusal: the HTP quantizes to 8 or 16 bits only
+    remedy: use uint8 or uint16
+    source: provider
+  - id: quantize.fixed-encoding
+    op: Sigmoid Tanh HardSigmoid Swish
+    when: [type = qu16 qi16, out0.outer, as_written]
+    hazard: a 16-bit {op} writes a fixed encoding, whatever the file says, and an integer output shows it
+    remedy: end the model with a DequantizeLinear, or use the fixed scale
+
+  # Element-wise
+  - id: variadic.one-input
+    op: Max Min Sum Mean
+    when: [operands = 1]
+    refusal: "{op} needs two inputs or more"
+    remedy: remove the node, which changes nothing
+  - id: unchecked.rank
+    op: Tan Reciprocal IsNaN
+    when: [rank > 5]
+    before_types: true
+    hazard: "{op} of rank {rank} passes validation and then fails to compile"
+    remedy: merge axes to reach rank 4
+  - id: rank5.fails
+    op: Tan Sign Mean PRelu GatherElements ConvTranspose
+    when: [rank = 5]
+    hazard: "{op} of rank 5 may fail to compile, crash or miscompute"
+    remedy: merge axes to reach rank 4
+  - id: prelu.slope
+    op: PRelu
+    when: [type = qu16, not in1.const]
+    hazard: a 16-bit PRelu with a run-time slope may fail to compile
+    remedy: make the slope a constant
+  - id: pow.exponent-type
+    op: Pow
+    when: [in1.type = i32 i64]
+    refusal: the exponent must have the type of the base
+    remedy: cast the exponent
+    source: emulator
+  - id: mod.fmod
+    op: Mod
+    when: [attr.fmod = 1]
+    refusal: Mod with fmod = 1 has no HTP form
+    remedy: compute it from Div, Floor, Mul and Sub
+  - id: mod.needs-fp16
+    op: Mod
+    when: [not fp16]
+    refusal: integer Mod is computed in fp16, which this SoC lacks
+    remedy: compute it from integer Div, Mul and Sub
+  - id: mod.inexact
+    op: Mod
+    hazard: integer Mod is computed in fp16, and is wrong past 2048
+    remedy: compute it from integer Div, Mul and Sub
+  - id: div.power-of-two
+    op: Div
+    when: [type = i32 i64, power_of_two, in0.signed]
+    hazard: integer division by a power of two is a shift, and is wrong for negative numbers
+    remedy: give the divisor more than one element
+  - id: softplus.overflow
+    op: Softplus Mish
+    when: [type = float]
+    hazard: "{op} overflows for large inputs: right up to 24, wrong at 90"
+    remedy: compute Softplus as Relu(x) + Log(1 + Exp(-Abs(x)))
+    source: emulator
+  - id: precision.squares
+    op: Pow Mul
+    when: [type = float, squares_for_norm]
+    hazard: a spelled-out norm squares its input in fp16, which overflows for values past 360
+    remedy: use RMSNormalization or LpNormalization, which do not overflow
+  - id: precision.angle
+    op: Sin Cos
+    when: [type = float, position_angle]
+    hazard: it computes an angle from a position, and in fp16 the sine of an angle past 50 is several percent off
+    remedy: give the model its sines and cosines as inputs, or look them up in a constant table
+    source: emulator
+  - id: gelu.factor
+    op: Gelu
+    when: [attr.factor != 0.5]
+    hazard: the provider takes this Erf for a Gelu, though its factor is {attr.factor} and not 0.5
+    remedy: multiply by 0.5, and by the rest in a node of its own
+  - id: reciprocal.range
+    op: Reciprocal
+    when: [quantized, in0.high < 1]
+    hazard: a quantized Reciprocal is wrong if its input's range stops below 1
+    remedy: widen the input's range to hold 1
+  - id: log.negative-range
+    op: Log
+    when: [type = qu16, out0.high < 0.01]
+    hazard: a 16-bit Log is wrong if all its results are negative
+    remedy: widen the output's range, or use 8 bits
+  - id: trig.8-bit
+    op: Sin Cos
+    when: [type = qu8 qi8, in0.high > 4]
+    hazard: an 8-bit {op} is several steps off for arguments past 4
+    remedy: use 16 bits
+  - id: swish.expanded
+    op: Swish
+    when: [quantized]
+    hazard: a quantized Swish fails to compile or miscomputes
+    remedy: spell it as x * Sigmoid(x)
+  - id: cast.target
+    op: Cast CastLike
+    when: [out0.type != float i32 i64 u32 u8 bool]
+    refusal: the HTP does not cast to {out0.type}
+    remedy: use int32, uint8 or float32
+  - id: cast.to-int64
+    op: Cast CastLike
+    when: [out0.type = i64, type != i32 i64 u32, out0.outer]
+    refusal: an int64 output can be cast from 32-bit integers only
+    remedy: cast to int32 first
+  - id: cast.half-to-bool
+    op: Cast CastLike
+    when: [in0.dtype = f16, out0.type = bool]
+    refusal: float16 cannot be cast to bool
+    remedy: compare with 0
+  - id: cast.needs-fp16
+    op: Cast CastLike
+    when: [not fp16, any.dtype = f16]
+    refusal: this cast needs fp16, which this SoC lacks
+    remedy: use float32
+  - id: cast.needs-fp16
+    op: Cast CastLike
+    when: [not fp16, type = float, out0.type = bool]
+    refusal: this cast needs fp16, which this SoC lacks
+    remedy: cast to int32 and compare with 0
+  - id: cast.negative-to-bool
+    op: Cast CastLike
+    when: [type = i32 i64, out0.type = bool, in0.signed]
+    hazard: a cast to bool gives false for negative integers
+    remedy: compare with 0
+  - id: cast.chain
+    op: Cast CastLike
+    when: [type = i32 i64, in0.cast_from = float]
+    hazard: a cast from float to integer loses its truncation when another cast follows
+    remedy: round towards zero with Floor and Ceil first
+    source: emulator
+  - id: cast.bool-rank5
+    op: Cast CastLike
+    when: [type = bool, rank = 5, out0.type = float]
+    hazard: a cast of bool data of rank 5 fails to compile
+    remedy: merge axes to reach rank 4
+
+  # Products
+  - id: weights.channel-axis
+    op: Conv ConvTranspose Gemm MatMul
+    when: [quantized, in1.encoding = channel, not channels_on_output]
+    refusal: a weight's scales must run along the output channels
+    remedy: quantize along that axis
+  - id: weights.channel-sign
+    op: Conv ConvTranspose Gemm MatMul
+    when: [quantized, in1.encoding = channel, not in1.symmetric]
+    refusal: weights with a scale for each channel must be symmetric
+    remedy: use int8 with zero points of 0
+    source: provider
+  - id: weights.16-bit-data
+    op: Conv ConvTranspose Gemm MatMul
+    when: [type = qu8 qi8, in1.type = qu16 qi16]
+    refusal: 16-bit weights need 16-bit activations
+    remedy: use 8-bit weights
+  - id: weights.16-bit-arch
+    op: Conv ConvTranspose Gemm MatMul Einsum LayerNormalization
+    when: [quantized, in1.type = qu16 qi16, arch < 73, in1.const]
+    refusal: 16-bit weights need Hexagon v73 or later
+    remedy: use 8-bit weights
+  - id: weights.16-bit-symmetric
+    op: Conv ConvTranspose Gemm MatMul
+    when: [quantized, in1.type = qi16, not in1.symmetric]
+    refusal: int16 weights must be symmetric
+    remedy: use a zero point of 0
+  - id: weights.16-bit-rank5
+    op: Conv ConvTranspose MatMul
+    when: [quantized, in1.type = qu16 qi16, rank = 5, in1.const]
+    refusal: 16-bit weights are not taken at rank 5
+    remedy: use 8-bit weights
+  - id: weights.float-blocks
+    op: Conv Gemm MatMul
+    when: [quantized, in1.encoding = block, not fp16]
+    refusal: blocks with float scales are computed in fp16, which this SoC lacks
+    remedy: use LPBQ blocks, as --precision w4a16 does
+  - id: weights.float-blocks-data
+    op: Conv Gemm MatMul
+    when: [type = qu8 qi8, in1.encoding = block]
+    refusal: blocks with float scales need 16-bit activations
+    remedy: use LPBQ blocks, as --precision w4a16 does
+  - id: bias.per-tensor
+    op: Conv ConvTranspose Gemm
+    when: [quantized, in1.encoding = channel, in2.encoding = tensor]
+    hazard: with a scale for each weight channel, a bias that has one scale is misread
+    remedy: give the bias a scale for each channel
+  - id: conv.depthwise-dilation
+    op: Conv
+    when: [rank < 5, depthwise, attr.dilations > 1, attr.strides > 1, not dilated_3x3_by2]
+    refusal: a dilated depthwise Conv needs a stride of 1
+    remedy: spread the kernel out with zeros
+  - id: conv.depthwise-dilation
+    op: Conv
+    when: [type = float, dilated_3x3_by2, depthwise]
+    refusal: a dilated depthwise Conv needs a stride of 1
+    remedy: spread the kernel out with zeros
+  - id: conv.3d-dilation
+    op: Conv
+    when: [depth_dilated]
+    refusal: a 3-D Conv cannot be dilated in depth
+    remedy: spread the kernel out with zeros
+  - id: conv.3d-dilated-stride
+    op: Conv
+    when: [rank = 5, attr.dilations > 1, plane_strided]
+    refusal: a dilated 3-D Conv needs a stride of 1 in height and width
+    remedy: spread the kernel out with zeros
+  - id: convtranspose.dilation
+    op: ConvTranspose
+    when: [attr.dilations > 1]
+    refusal: ConvTranspose cannot be dilated
+    remedy: spread the kernel out with zeros
+  - id: convtranspose.output-padding
+    op: ConvTranspose
+    when: [attr.output_padding > 1]
+    hazard: ConvTranspose with an output padding over 1 may miscompute
+    remedy: pad the input with zeros, and use a Conv
+  - id: gemm.alpha
+    op: Gemm
+    when: [attr.alpha != 1]
+    refusal: Gemm takes alpha = 1 only
+    remedy: scale the weight
+  - id: gemm.beta
+    op: Gemm
+    when: [attr.beta != 0 1]
+    refusal: Gemm takes beta = 0 or 1 only
+    remedy: scale the bias
+  - id: gemm.bias-rows
+    op: Gemm
+    when: [quantized, bias_per_row]
+    refusal: a quantized Gemm's bias must be one row
+    remedy: add the bias in a node of its own
+  - id: matmul.rank5
+    op: MatMul
+    when: [rank = 5]
+    hazard: MatMul of rank 5 may fail to compile, crash or miscompute
+    remedy: merge the leading axes
+  - id: matmul.block-rank
+    op: MatMulNBits
+    when: [in0.rank != 3]
+    refusal: MatMulNBits needs an input of rank 3
+    remedy: reshape the input
+  - id: matmul.block-extras
+    op: MatMulNBits
+    when: [operands > 3, not in3]
+    refusal: MatMulNBits takes no group indices and no bias
+    remedy: add the bias in a node of its own
+    source: provider
+  - id: einsum.equation
+    op: Einsum
+    when: [not matmul_equation]
+    refusal: Einsum is taken only where it is one MatMul
+    remedy: spell it with Transpose and MatMul
+  - id: einsum.16-bit
+    op: Einsum
+    when: [type = qu16 qi16, arch < 73]
+    refusal: a product of two 16-bit operands needs Hexagon v73 or later
+    remedy: give the second operand 8 bits
+  - id: recurrent.clip
+    op: LSTM GRU
+    when: [attr.clip]
+    refusal: "{op} cannot clip"
+    remedy: unroll it
+  - id: recurrent.lengths
+    op: LSTM GRU
+    when: [in4]
+    refusal: "{op} takes no sequence lengths"
+    remedy: unroll it
+    source: provider
+  - id: recurrent.no-fp16
+    op: LSTM GRU Swish
+    when: [type = float, not fp16, not attr.clip]
+    before_types: true
+    hazard: without fp16, {op} passes validation and then fails to compile
+    remedy: "quantize the model: --precision w8a8 or w8a16"
+
+  # Norms, pools and reductions
+  - id: logsoftmax.one-element
+    op: LogSoftmax
+    when: [unit_axis]
+    hazard: LogSoftmax over one element gives rubbish, not 0
+    remedy: replace the node by zeros
+  - id: norm.last-axis
+    op: LayerNormalization RMSNormalization SimplifiedLayerNormalization
+    when: [not last_axis]
+    refusal: "{op} works on the last axis only"
+    remedy: merge the normalized axes
+  - id: results.one
+    op: LayerNormalization RMSNormalization SimplifiedLayerNormalization BatchNormalization MaxPool
+    when: [results > 1]
+    refusal: "{op} gives its first output only"
+    remedy: drop the other outputs
+  - id: norm.gain-type
+    op: LayerNormalization RMSNormalization SimplifiedLayerNormalization InstanceNormalization
+    when: [type = qu8 qu16, in1.type = qi8]
+    refusal: with unsigned data, a norm's gain must be unsigned
+    remedy: quantize the gain to uint8
+  - id: norm.gain-symmetric
+    op: LayerNormalization
+    when: [quantized, in1.type = qu16, not in1.symmetric]
+    refusal: a 16-bit gain must be symmetric
+    remedy: use a zero point of 32768, or uint8
+  - id: rmsnorm.narrow
+    op: RMSNormalization SimplifiedLayerNormalization
+    when: [type = float, in0.height > 1, in0.last_dim < 64]
+    hazard: an RMS norm over fewer than 64 elements may miscompute at rank 3 or 4
+    remedy: reshape the input to a matrix
+  - id: groupnorm.rank3-batch
+    op: GroupNormalization
+    when: [rank = 3, in0.first_dim > 1]
+    hazard: GroupNormalization of rank 3 mixes the samples of a batch
+    remedy: add an axis of length 1
+  - id: rank.too-low
+    op: GroupNormalization InstanceNormalization Resize LRN
+    when: [in0.rank < 3]
+    refusal: "{op} needs rank 3 or more"
+    remedy: add an axis of length 1
+  - id: batchnorm.16-bit
+    op: BatchNormalization
+    when: [type = qu16, in1.type != qu8, arch < 73]
+    refusal: this gain becomes a 16-bit weight, which needs Hexagon v73 or later
+    remedy: quantize the gain to uint8
+  - id: lpnorm.p
+    op: LpNormalization
+    when: [attr.p != 2]
+    refusal: LpNormalization takes p = 2 only
+    remedy: divide by a ReduceSum of Abs
+  - id: lppool.p
+    op: LpPool
+    when: [attr.p > 2]
+    refusal: LpPool takes p = 1 or 2 only
+    remedy: spell it with Pow and AveragePool
+  - id: pool.dilation
+    op: MaxPool AveragePool LpPool
+    when: [attr.dilations > 1]
+    refusal: a pool cannot be dilated
+    remedy: combine strided slices
+  - id: pool.dropped-window
+    op: MaxPool AveragePool LpPool
+    when: [dropped_window]
+    refusal: with ceil_mode, the HTP counts a last window that ONNX leaves out
+    remedy: pad explicitly, without ceil_mode
+  - id: pool.overhang
+    op: AveragePool LpPool
+    when: [overhang]
+    hazard: with ceil_mode, a window that overhangs the input is averaged wrongly
+    remedy: pad explicitly, without ceil_mode
+  - id: pool.same-lower
+    op: MaxPool AveragePool LpPool
+    when: [attr.auto_pad = SAME_LOWER, uneven_pads]
+    hazard: SAME_LOWER puts a pool's odd padding at the wrong end
+    remedy: give the pads explicitly
+  - id: pool.3d-padding
+    op: AveragePool
+    when: [rank = 5, attr.pads > 0]
+    hazard: a padded 3-D AveragePool may miscompute
+    remedy: pool the depth and the plane in turn
+  - id: reduce.no-axes
+    op: ReduceSum ReduceMean ReduceMax ReduceMin ReduceL2 ReduceLogSumExp
+    when: [attr.noop_with_empty_axes = 1, not in1.size > 0]
+    refusal: a reduction needs at least one axis
+    remedy: remove the node, which changes nothing
+  - id: argmax.last
+    op: ArgMax ArgMin
+    when: [attr.select_last_index = 1]
+    refusal: "{op} takes the first of equal elements only"
+    remedy: reverse the axis, and count from its end
+  - id: topk.negative-axis
+    op: TopK
+    when: [attr.axis < -1]
+    refusal: TopK's axis cannot count from the end, except as -1
+    remedy: count the axis from the front
+  - id: cumsum.exclusive
+    op: CumSum
+    when: [attr.exclusive = 1]
+    refusal: CumSum cannot be exclusive
+    remedy: shift the input by one
+  - id: cumsum.reverse
+    op: CumSum
+    when: [attr.reverse = 1]
+    refusal: CumSum cannot run backwards
+    remedy: reverse the axis before and after
+
+  # Data movement
+  - id: transpose.int64
+    op: Transpose
+    when: [type = i64, in0.outer]
+    refusal: an int64 input cannot be transposed
+    remedy: cast it to int32
+  - id: slice.integer-step
+    op: Slice
+    when: [type = i32 i64, rank > 3, in4.values != 1]
+    hazard: a strided Slice of integers may fail to compile at rank 4 or 5
+    remedy: use a Gather
+    source: emulator
+  - id: pad.axes
+    op: Pad
+    when: [in3]
+    refusal: Pad takes no axes input
+    remedy: give pads for every axis
+  - id: pad.wrap
+    op: Pad
+    when: [attr.mode = wrap]
+    refusal: Pad cannot wrap
+    remedy: concatenate slices
+  - id: pad.negative
+    op: Pad
+    when: [attr.mode = reflect, in1.values < 0]
+    refusal: a reflecting Pad cannot crop
+    remedy: crop with a Slice
+  - id: pad.rank5-mode
+    op: Pad
+    when: [type = float, rank = 5, attr.mode != constant]
+    refusal: at rank 5, Pad takes a constant only
+    remedy: concatenate slices
+  - id: pad.edge
+    op: Pad
+    when: [attr.mode = edge, type = float]
+    hazard: a float Pad that repeats the edge may write rubbish
+    remedy: concatenate slices
+  - id: pad.rank5-fails
+    op: Pad
+    when: [rank = 5, attr.mode != constant]
+    hazard: at rank 5, a Pad that is not constant may fail to compile
+    remedy: concatenate slices
+  - id: gather.rank5
+    op: Gather
+    when: [out0.rank = 5, in1.rank > 1]
+    hazard: a Gather that gives rank 5 from a matrix of indices may fail
+    remedy: flatten the indices
+  - id: index.negative
+    op: GatherElements GatherND ScatterElements ScatterND
+    when: [not in1.const, in1.signed]
+    hazard: if a run-time index is negative, {op} reads or writes the wrong element
+    remedy: add the axis's length to negative indices
+  - id: gather.negative
+    op: Gather
+    when: [not in1.const, in1.signed, attr.axis != 0]
+    hazard: if a run-time index is negative, a Gather past the first axis may read the wrong element
+    remedy: add the axis's length to negative indices
+  - id: gathernd.batch
+    op: GatherND
+    when: [attr.batch_dims > 0]
+    refusal: GatherND takes no batch axes
+    remedy: flatten the indices, and use Gather
+  - id: scatter.reduction
+    op: ScatterND
+    when: [attr.reduction = max min]
+    refusal: ScatterND cannot combine by {attr.reduction}
+    remedy: keep the node on the CPU
+  - id: scatter.reduction
+    op: ScatterElements
+    when: [attr.reduction = min]
+    refusal: ScatterElements cannot combine by min
+    remedy: keep the node on the CPU
+  - id: scatter.float-reduction
+    op: ScatterElements
+    when: [type = float, attr.reduction != none]
+    refusal: a float ScatterElements cannot combine old and new
+    remedy: use ScatterND
+  - id: resize.axes
+    op: Resize
+    when: [resizes_batch_or_channels]
+    refusal: Resize can change the spatial axes only
+    remedy: transpose first
+  - id: resize.antialias
+    op: Resize
+    when: [attr.antialias = 1]
+    refusal: Resize cannot antialias
+    remedy: multiply by the filter's matrix
+  - id: resize.coordinates
+    op: Resize
+    when: [attr.coordinate_transformation_mode != half_pixel pytorch_half_pixel align_corners asymmetric]
+    refusal: Resize does not take {attr.coordinate_transformation_mode} coordinates
+    remedy: multiply by the filter's matrix
+  - id: resize.cubic-scales
+    op: Resize
+    when: [attr.mode = cubic, inexact_scales]
+    refusal: a cubic Resize needs scales that give whole sizes
+    remedy: give sizes, not scales
+  - id: resize.rounding
+    op: Resize
+    when: [not attr.mode != nearest, rank = 4, attr.coordinate_transformation_mode = asymmetric, not attr.nearest_mode = floor round_prefer_ceil]
+    refusal: the HTP does not take this rounding with these coordinates
+    remedy: use Gather, or asymmetric coordinates with floor
+  - id: resize.rounding
+    op: Resize
+    when: [not attr.mode != nearest, rank != 4, opset > 10, not attr.nearest_mode = floor, not attr.nearest_mode = round_prefer_ceil]
+    refusal: the HTP does not take this rounding with these coordinates
+    remedy: use Gather, or asymmetric coordinates with floor
+  - id: resize.rounding
+    op: Resize
+    when: [not attr.mode != nearest, rank != 4, attr.nearest_mode = round_prefer_ceil, not attr.coordinate_transformation_mode = align_corners]
+    refusal: the HTP does not take this rounding with these coordinates
+    remedy: use Gather, or asymmetric coordinates with floor
+  - id: resize.rounding
+    op: Resize
+    when: [not attr.mode != nearest, rank != 4, attr.nearest_mode = floor, attr.coordinate_transformation_mode = align_corners pytorch_half_pixel]
+    refusal: the HTP does not take this rounding with these coordinates
+    remedy: use Gather, or asymmetric coordinates with floor
+  - id: resize.nearest
+    op: Resize Upsample
+    when: [not attr.mode != nearest, other_neighbour]
+    hazard: the HTP ignores nearest_mode, and at these sizes it picks other elements
+    remedy: use Gather, or asymmetric coordinates with floor
+  - id: resize.scales
+    op: Resize Upsample
+    when: [attr.mode = linear, inexact_scales, not attr.coordinate_transformation_mode = align_corners]
+    hazard: the HTP takes its scales from the sizes, and these scales differ from them
+    remedy: give sizes, not scales
+  - id: resize.3d-linear
+    op: Resize
+    when: [rank = 5, attr.mode != nearest]
+    hazard: a 3-D Resize that interpolates may miscompute
+    remedy: resize the depth and the plane in turn
+  - id: resize.exclude-outside
+    op: Resize
+    when: [attr.mode = cubic, attr.exclude_outside = 1]
+    hazard: a cubic Resize ignores exclude_outside
+    remedy: multiply by the filter's matrix
+  - id: gridsample.cubic
+    op: GridSample
+    when: [attr.mode = cubic bicubic]
+    refusal: GridSample cannot be cubic
+    remedy: use linear sampling
+  - id: roialign.max
+    op: RoiAlign
+    when: [attr.mode = max]
+    refusal: RoiAlign can only average
+    remedy: use mode avg
+  - id: onehot.rank
+    op: OneHot
+    when: [in0.rank > 2]
+    refusal: OneHot takes indices of rank 2 at most
+    remedy: flatten the indices
