@@ -1,16 +1,192 @@
 package seam
 
 import (
+	"cmp"
 	"context"
+	"errors"
+	"fmt"
+	"math"
+	"path/filepath"
+	"strings"
 
+	"github.com/seam/seam/internal/dataset"
 	"github.com/seam/seam/ir/model"
+	quantizer "github.com/seam/seam/passes/quantize"
 )
 
-// Quantization says how to lower a model's precision.
-type Quantization struct{}
+// The most calibration samples that are used unless Quantization.Samples says otherwise. Each
+// of a language model's is a window of 512 tokens.
+const (
+	defaultSamples = 512
+	defaultWindows = 64
+)
 
-func (Quantization) flags() []string { return nil }
+// wideGainsArch is the first Hexagon that takes the gain of a norm at 16 bits.
+const wideGainsArch = 73
 
-func quantize(context.Context, *model.Model, *Options) error { return nil }
+// Quantization says how to lower a model's precision. The zero value keeps it.
+type Quantization struct {
+	// Precision is keep, w8a8, w8a16, w4a16, w8a8-shadow, w8 or w4.
+	Precision string
+	// NodePrecisions are exceptions, each GLOB=PRECISION over the names of source nodes.
+	NodePrecisions []string
+	// MinSQNR, in dB, and MaxKL, in nats, are goals: layers get more bits until they hold.
+	MinSQNR, MaxKL float64
+	// Without names accuracy methods that are not to be used, or "all".
+	Without []string
 
-func quantizeWithPlaceholders(context.Context, *model.Model, *Options) error { return nil }
+	// Calibration is the path of sample inputs: an .npz file, a text file, or a folder of .npz
+	// files or of pictures. A language model needs none.
+	Calibration string
+	// Samples is the most of them that are used; 0 chooses a default.
+	Samples int
+	Inputs  Inputs
+}
+
+// Inputs says how text and pictures become a model's inputs, where the files beside the model
+// do not, or are to be overridden.
+type Inputs struct {
+	// Tokenizer is the path of a tokenizer.json.
+	Tokenizer string
+	// A pixel of 0..255 becomes (pixel/255 - Mean) / Std. Each has one number, or three.
+	Mean, Std []float64
+	// Crop is the share of a picture's short side that is kept around its centre.
+	Crop float64
+	BGR  bool
+}
+
+// GoalError says that MinSQNR or MaxKL cannot be reached.
+type GoalError = quantizer.GoalError
+
+func (q Quantization) flags() (flags []string) {
+	flags = append(flags, flagIfSet("precision", strings.ToLower(q.Precision))...)
+	for _, exception := range q.NodePrecisions {
+		flags = append(flags, "--node-precision="+exception)
+	}
+	if q.Calibration != "" {
+		flags = append(flags, "--calibration="+filepath.Base(q.Calibration))
+	}
+	for _, more := range [][]string{
+		flagIfSet("min-sqnr", q.MinSQNR), flagIfSet("max-kl", q.MaxKL),
+		flagIfSet("without", strings.Join(q.Without, ",")), flagIfSet("samples", q.Samples),
+	} {
+		flags = append(flags, more...)
+	}
+	return flags
+}
+
+// Apply records in m how its text and pictures are prepared. Build does so itself.
+func (in Inputs) Apply(m *model.Model) (err error) {
+	if in.Tokenizer != "" {
+		if m.Tokenizer, err = readTokenizer(in.Tokenizer); err != nil {
+			return err
+		}
+	}
+	return dataset.AttachPreprocessing(m, dataset.Preprocessing{Mean: in.Mean, Std: in.Std, Crop: in.Crop, BGR: in.BGR})
+}
+
+func (q Quantization) parse() (o quantizer.Options, err error) {
+	if o.Precision, err = quantizer.ParsePrecision(cmp.Or(q.Precision, string(quantizer.Keep))); err != nil {
+		return o, err
+	}
+	for _, text := range q.NodePrecisions {
+		override, err := quantizer.ParseOverride(text)
+		if err != nil {
+			return o, fmt.Errorf("--node-precision: %w", err)
+		}
+		o.Overrides = append(o.Overrides, override)
+	}
+	for _, name := range q.Without {
+		methods, err := quantizer.ParseMethods(name)
+		if err != nil {
+			return o, fmt.Errorf("--without: %w", err)
+		}
+		o.Without = append(o.Without, methods...)
+	}
+	o.MinSQNR, o.MaxKL = q.MinSQNR, q.MaxKL
+	switch sum := q.MinSQNR + q.MaxKL; {
+	case q.MinSQNR < 0 || q.MaxKL < 0 || q.Samples < 0 || math.IsNaN(sum) || math.IsInf(sum, 0):
+		return o, errors.New("--min-sqnr, --max-kl and --samples take positive numbers")
+	case sum != 0 && !o.Active():
+		return o, errors.New("--min-sqnr and --max-kl promote layers above a quantized precision: name one with --precision")
+	}
+	return o, nil
+}
+
+func quantizerOptions(o *Options) (quantizer.Options, error) {
+	options, err := o.Quantization.parse()
+	options.Progress = o.Progress
+	options.WideGains = !o.Target.HasHTP() || o.Target.Arch >= wideGainsArch
+	return options, err
+}
+
+func quantizeWithPlaceholders(ctx context.Context, m *model.Model, o *Options) error {
+	options, err := quantizerOptions(o)
+	if err != nil || !options.Active() {
+		return err
+	}
+	return runQuantizer(ctx, m, options)
+}
+
+func quantize(ctx context.Context, m *model.Model, o *Options) error {
+	options, err := quantizerOptions(o)
+	if err = cmp.Or(err, o.Quantization.Inputs.Apply(m)); err != nil {
+		return err
+	}
+	engine := &calibrationEngine{}
+	defer engine.close()
+	options.Engine = engine
+	if options.Data, err = calibrationData(ctx, m, o.Quantization, &options); err != nil {
+		return err
+	}
+	switch {
+	case options.Active():
+		return cmp.Or(runQuantizer(ctx, m, options), engine.failure)
+	case options.Data != nil && o.Target.FP16:
+		overflowing, err := quantizer.HalfOverflows(ctx, m, options)
+		o.pinToCPU(overflowing)
+		return err
+	case options.Data != nil:
+		m.Notes = append(m.Notes, model.Note{Rule: "calibration-unused", Warning: true,
+			Text: "the calibration data has no effect without a quantized --precision"})
+	}
+	return nil
+}
+
+func runQuantizer(ctx context.Context, m *model.Model, options quantizer.Options) error {
+	if m.Language != nil && options.Precision.Static() && options.Precision != quantizer.Shadow {
+		m.Language.CacheType = cmp.Or(m.Language.CacheType, model.CacheInt8)
+	}
+	return quantizer.Run(ctx, m, options)
+}
+
+// calibrationData returns the user's samples, else a language model's built-in ones if the
+// options have a use for them, else nil.
+func calibrationData(ctx context.Context, m *model.Model, q Quantization, o *quantizer.Options) (quantizer.Data, error) {
+	limits := dataset.Options{Limit: cmp.Or(q.Samples, defaultSamples)}
+	if m.Language != nil {
+		limits.Limit = cmp.Or(q.Samples, defaultWindows)
+	}
+	needed := o.Static() || o.MinSQNR+o.MaxKL != 0
+	var set *dataset.Set
+	var err error
+	switch {
+	case q.Calibration != "":
+		set, err = dataset.Open(ctx, q.Calibration, m, limits)
+	case m.Language != nil && (needed || (o.GainsFromData() && m.Tokenizer != nil)):
+		set, err = dataset.BuiltIn(m, limits)
+	case needed:
+		return nil, fmt.Errorf("%s needs sample inputs: give --calibration an .npz file or a folder of them, a folder of pictures, or a text file (`seam check` needs none)",
+			strings.Join(q.flags(), " "))
+	default:
+		return nil, nil
+	}
+	if err != nil {
+		return nil, fmt.Errorf("calibration: %w", err)
+	}
+	m.Notes = append(m.Notes, set.Notes...)
+	return set, nil
+}
+
+func readTokenizer(string) (*model.Tokenizer, error) { return nil, errors.New("--tokenizer is not available") }
+func (o *Options) pinToCPU([]string)                 {}

@@ -174,9 +174,11 @@ func (s sweep) run(product Product) {
 }
 
 func (s sweep) roundPanel(row, from int, owed, errs, upper []float32) {
+	scales := s.grid.Scales[row*s.grid.BlocksInRow(s.w.Columns):]
 	for k := len(errs) - 1; k >= 0; k-- {
-		at := row*s.w.Columns + s.order[from+k]
-		weight, scale := s.w.Data[at], s.grid.Scales[at/s.grid.Block]
+		column := s.order[from+k]
+		at := row*s.w.Columns + column
+		weight, scale := s.w.Data[at], scales[uint32(column)/uint32(s.grid.Block)]
 		target := weight + owed[k] + dot(errs[k+1:], upper[k*panel+k+1:])
 		code := s.grid.code(target * inverse(scale))
 		s.codes[at], errs[k] = int8(code), weight-code*scale

@@ -24,11 +24,26 @@ func (m Matrix) Row(r int) []float32 { return m.Data[r*m.Columns:][:m.Columns] }
 type Grid struct {
 	Lo, Hi float32
 	Block  int
-	Scales []float32 // [rows, columns/Block]
+	Scales []float32 // [rows, BlocksInRow]
 
 	// In an LPBQ grid, each scale is its row's times a step in 1..16.
 	RowScales []float32
 	Steps     []uint8
+}
+
+// BlocksInRow returns the number of blocks in a row. The last may be short.
+func (g *Grid) BlocksInRow(columns int) int { return (columns + g.Block - 1) / g.Block }
+
+// eachBlock calls visit, from several goroutines, with each block's index, row, first column and weights.
+func (g *Grid) eachBlock(w Matrix, visit func(block, row, column int, weights []float32)) {
+	blocks := g.BlocksInRow(w.Columns)
+	Parallel(w.Rows, func(from, to int) {
+		for r := from; r < to; r++ {
+			for b := range blocks {
+				visit(r*blocks+b, r, b*g.Block, w.Row(r)[b*g.Block:min((b+1)*g.Block, w.Columns)])
+			}
+		}
+	})
 }
 
 // MaxStep is the largest factor between a block's scale and its row's in an LPBQ grid.
@@ -120,15 +135,14 @@ func floor(least []float32, row int) float32 {
 // Blocks returns the grid of 4 or 8 bits with a signed fp16 scale for each block. Errors
 // in column c count importance[c] times; nil weighs all alike.
 func Blocks(w Matrix, bits, block int, importance []float32) Grid {
-	g := Grid{Lo: -8, Hi: 7, Block: block, Scales: make([]float32, len(w.Data)/block)}
+	g := Grid{Lo: -8, Hi: 7, Block: block}
+	g.Scales = make([]float32, w.Rows*g.BlocksInRow(w.Columns))
 	if bits == 8 {
 		g.Lo, g.Hi = -127, 127
 	}
 	importance = orUniform(importance, w.Columns)
-	Parallel(len(g.Scales), func(from, to int) {
-		for b := from; b < to; b++ {
-			g.Scales[b] = g.searchBlock(w.Data[b*block:][:block], importance[b*block%w.Columns:])
-		}
+	g.eachBlock(w, func(block, _, column int, weights []float32) {
+		g.Scales[block] = g.searchBlock(weights, importance[column:])
 	})
 	return g
 }
@@ -200,23 +214,24 @@ func (g *Grid) searchStep(w, importance []float32, unit float32) int {
 // Nearest returns the code nearest to each weight.
 func (g *Grid) Nearest(w Matrix) []int8 {
 	codes := make([]int8, len(w.Data))
-	Parallel(len(g.Scales), func(from, to int) {
-		for b := from; b < to; b++ {
-			perStep := inverse(g.Scales[b])
-			for i := b * g.Block; i < (b+1)*g.Block; i++ {
-				codes[i] = int8(g.code(w.Data[i] * perStep))
-			}
+	g.eachBlock(w, func(block, row, column int, weights []float32) {
+		perStep, dst := inverse(g.Scales[block]), codes[row*w.Columns+column:]
+		for i, x := range weights {
+			dst[i] = int8(g.code(x * perStep))
 		}
 	})
 	return codes
 }
 
-// Errors fills dst with how far the codes of a row fall short of its weights.
-func (g *Grid) Errors(dst []float32, w Matrix, codes []int8, row int) {
-	start := row * w.Columns
-	for c, x := range w.Row(row) {
-		dst[c] = x - float32(codes[start+c])*g.Scales[(start+c)/g.Block]
-	}
+// MeanErrors returns how far each row's codes fall short of its weights on the input x.
+func (g *Grid) MeanErrors(w Matrix, codes []int8, x []float32) []float32 {
+	errs := make([]float32, w.Rows)
+	g.eachBlock(w, func(block, row, column int, weights []float32) {
+		for i, weight := range weights {
+			errs[row] += (weight - float32(codes[row*w.Columns+column+i])*g.Scales[block]) * x[column+i]
+		}
+	})
+	return errs
 }
 
 // Parallel splits 0..n into a span for each processor, and waits for work on them all.

@@ -37,13 +37,9 @@ func correlated(seed uint64, rows, columns int) Matrix {
 
 // outputError is the squared error that the codes cause on inputs x.
 func outputError(w, x Matrix, g Grid, codes []int8) (total float64) {
-	errs := make([]float32, w.Columns)
-	for r := range w.Rows {
-		g.Errors(errs, w, codes, r)
-		for i := range x.Rows {
-			miss := float64(dot(errs, x.Row(i)))
-			total += miss * miss
-		}
+	for i := range x.Rows {
+		errs := g.MeanErrors(w, codes, x.Row(i))
+		total += float64(dot(errs, errs))
 	}
 	return total
 }

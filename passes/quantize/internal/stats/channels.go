@@ -1,6 +1,9 @@
 package stats
 
-import "math"
+import (
+	"math"
+	"slices"
+)
 
 // Channels holds the extremes and the first two moments of each channel of a tensor.
 type Channels struct {
@@ -40,11 +43,30 @@ func (c *Channels) Add(values []float32, inner int) {
 	}
 }
 
-// Empty reports whether nothing has been counted.
-func (c *Channels) Empty() bool { return c.count == 0 }
+// Usable reports whether something was counted, and all of it was finite.
+func (c *Channels) Usable() bool {
+	return c.count > 0 && !slices.ContainsFunc(c.squares, func(x float64) bool { return math.IsNaN(x) || math.IsInf(x, 0) })
+}
 
-// Mean returns a channel's mean.
-func (c *Channels) Mean(i int) float64 { return c.sum[i] / max(c.count, 1) }
+// Centred returns the middle of each channel's range, and the statistics without it.
+func (c *Channels) Centred() (centred *Channels, middles []float32) {
+	for i, hi := range c.Hi {
+		middles = append(middles, (hi+c.Lo[i])/2)
+	}
+	return c.Minus(middles), middles
+}
+
+// Minus returns the statistics of the values with a number taken from each channel.
+func (c *Channels) Minus(shift []float32) *Channels {
+	d := NewChannels(len(shift))
+	d.count = c.count
+	for i, s := range shift {
+		d.Lo[i], d.Hi[i] = c.Lo[i]-s, c.Hi[i]-s
+		d.sum[i] = c.sum[i] - c.count*float64(s)
+		d.squares[i] = max(c.squares[i]-float64(s)*(c.sum[i]+d.sum[i]), 0)
+	}
+	return d
+}
 
 // Power returns the mean of a channel's squares.
 func (c *Channels) Power(i int) float64 { return c.squares[i] / max(c.count, 1) }

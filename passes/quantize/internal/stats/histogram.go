@@ -23,6 +23,19 @@ func (r Range) Union(s Range) Range { return Range{min(r.Lo, s.Lo), max(r.Hi, s.
 // Magnitude returns the largest absolute value in r.
 func (r Range) Magnitude() float32 { return max(-r.Lo, r.Hi) }
 
+// Extent returns the smallest range that holds zero and every finite one of the values.
+func Extent(values []float32) (r Range) {
+	for _, x := range values {
+		if x < r.Lo && x >= -math.MaxFloat32 {
+			r.Lo = x
+		}
+		if x > r.Hi && x <= math.MaxFloat32 {
+			r.Hi = x
+		}
+	}
+	return r
+}
+
 // Histogram is the distribution of a tensor's values. Its zero value is empty.
 type Histogram struct {
 	counts [binCount]uint64
@@ -102,6 +115,17 @@ func (h *Histogram) Noise(r Range, steps int) float64 {
 		return 0
 	}
 	return squaredError(bins, r, steps) / energy
+}
+
+// ShareBelow returns the share of the values, zeros aside, whose magnitude is under a limit.
+func (h *Histogram) ShareBelow(limit float32) float64 {
+	var below, all float64
+	for _, b := range h.occupied() {
+		if all += b.count; math.Abs(b.value) < float64(limit) {
+			below += b.count
+		}
+	}
+	return below / max(all, 1)
 }
 
 // Fit returns the range over which that many steps give the least squared error. It clips

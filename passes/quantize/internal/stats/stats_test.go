@@ -37,6 +37,8 @@ func TestExtentHoldsZeroAndNoInfinity(t *testing.T) {
 func TestChannels(t *testing.T) {
 	c := NewChannels(2)
 	c.Add([]float32{1, 3, -4, 0, 1, 3, 2, 2}, 2)
-	assert.Equal(t, []float64{2, 5, 3}, []float64{c.Mean(0), c.Power(0), c.Peak(0)})
-	assert.Equal(t, []float64{0, 6, 4}, []float64{c.Mean(1), c.Power(1), c.Peak(1)})
+	assert.Equal(t, []float64{5, 3, 6, 4}, []float64{c.Power(0), c.Peak(0), c.Power(1), c.Peak(1)})
+	c, middles := c.Centred()
+	assert.Equal(t, []float32{2, -1}, middles)
+	assert.Equal(t, []float64{1, 1, 7, 3}, []float64{c.Power(0), c.Peak(0), c.Power(1), c.Peak(1)})
 }

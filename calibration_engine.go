@@ -1,0 +1,61 @@
+package seam
+
+import (
+	"errors"
+
+	"gonum.org/v1/gonum/blas"
+	"gonum.org/v1/gonum/blas/blas32"
+
+	"github.com/seam/seam/backends/cpu"
+	"github.com/seam/seam/ir"
+	"github.com/seam/seam/ir/model"
+	"github.com/seam/seam/ir/op"
+	"github.com/seam/seam/runtime/engine"
+)
+
+// calibrationEngine lends the tuned kernels to the quantizer.
+type calibrationEngine struct {
+	backend *cpu.Backend
+	product cpu.Kernel
+	// failure is the first error of Multiply, whose results are worthless from then on.
+	failure error
+}
+
+func (*calibrationEngine) Open(g *ir.Graph, observe func(*ir.Value, *ir.Tensor)) (model.Runner, func(), error) {
+	e, err := engine.New(engine.Options{Observe: observe})
+	if err != nil {
+		return nil, nil, err
+	}
+	runner, err := e.Load(&model.Entry{Graph: g})
+	if err != nil {
+		return nil, nil, errors.Join(err, e.Close())
+	}
+	return runner, func() { _ = e.Close() }, nil
+}
+
+func (e *calibrationEngine) Multiply(c, a, b []float32, m, n, k int) {
+	if e.backend == nil && e.failure == nil {
+		e.failure = e.start()
+	}
+	if e.product == nil {
+		blas32.Implementation().Sgemm(blas.NoTrans, blas.Trans, m, n, k, 1, a, k, b, k, 0, c, n)
+	} else if e.failure == nil {
+		e.failure = e.product([]*ir.Tensor{ir.FromSlice(c, m, n)}, []*ir.Tensor{ir.FromSlice(a, m, k), ir.FromSlice(b, n, k)})
+	}
+}
+
+func (e *calibrationEngine) start() (err error) {
+	if e.backend, err = cpu.New(0); err != nil {
+		return err
+	}
+	var b ir.Builder
+	matrix := ir.TypeOf(ir.F32, -1, -1)
+	e.product, err = e.backend.Kernel(b.Emit(op.Linear{}, b.Input("a", matrix), b.Input("b", matrix)).Def)
+	return err
+}
+
+func (e *calibrationEngine) close() {
+	if e.backend != nil {
+		e.backend.Close()
+	}
+}

@@ -1,0 +1,153 @@
+package dataset
+
+import (
+	"bufio"
+	"bytes"
+	"cmp"
+	"context"
+	_ "embed"
+	"errors"
+	"fmt"
+	"os"
+	"slices"
+	"strings"
+	"unicode/utf8"
+
+	"github.com/seam/seam/internal/usertext"
+	"github.com/seam/seam/ir/model"
+	"github.com/seam/seam/passes/quantize"
+	"github.com/seam/seam/runtime/llm/tokenizer"
+)
+
+const (
+	// DefaultWindow is the usual length of a language model's samples, in tokens.
+	DefaultWindow = 512
+	// NoFirstToken is the FirstToken of windows that start with their text.
+	NoFirstToken = "none"
+	// blockBytes is how much text is tokenized at a time, and the longest line.
+	blockBytes = 256 << 10
+)
+
+//go:embed builtin/prose.txt
+var builtinProse string
+
+func tokenizerOf(m *model.Model, path string) (*tokenizer.Tokenizer, error) {
+	if m.Tokenizer == nil {
+		return nil, fmt.Errorf("%s is text, but the model has no tokenizer: put its tokenizer.json beside it, name that with --tokenizer, or give .npz files", path)
+	}
+	return tokenizer.New(m.Tokenizer)
+}
+
+// scan shows visit the pieces into which split cuts a text file, until it returns false.
+func scan(path string, split bufio.SplitFunc, visit func(piece string) (more bool, err error)) error {
+	f, err := os.Open(path)
+	if err != nil {
+		return err
+	}
+	defer func() { _ = f.Close() }()
+	scanner := bufio.NewScanner(usertext.NewReader(f))
+	scanner.Buffer(nil, 2*blockBytes)
+	scanner.Split(split)
+	for scanner.Scan() {
+		if bytes.IndexByte(scanner.Bytes(), 0) >= 0 {
+			return fmt.Errorf("%s is neither text, nor an .npz file, nor a JPEG or PNG picture", path)
+		}
+		if more, err := visit(strings.ReplaceAll(scanner.Text(), "\r\n", "\n")); err != nil || !more {
+			return err
+		}
+	}
+	if errors.Is(scanner.Err(), bufio.ErrTooLong) {
+		return fmt.Errorf("%s has a line of over %d KiB: put each sample on a line of its own", path, 2*blockBytes>>10)
+	}
+	return scanner.Err()
+}
+
+// splitBlocks cuts text into large blocks, before a space where it can: tokens start there.
+func splitBlocks(data []byte, atEOF bool) (int, []byte, error) {
+	if len(data) == 0 || (len(data) <= blockBytes && !atEOF) {
+		return 0, nil, nil
+	}
+	end := len(data)
+	if end > blockBytes {
+		if end = bytes.LastIndexByte(data[:blockBytes], ' '); end <= 0 {
+			for end = blockBytes; end > blockBytes-utf8.UTFMax && !utf8.RuneStart(data[end]); end-- {
+			}
+		}
+	}
+	return end, data[:end], nil
+}
+
+// windows cuts running text into a language model's samples.
+type windows struct {
+	tokenizer *tokenizer.Tokenizer
+	start     []int32
+	length    int
+}
+
+func newWindows(m *model.Model, path string, o Options) (w windows, err error) {
+	if w.tokenizer, err = tokenizerOf(m, path); err != nil {
+		return w, err
+	}
+	if w.length = cmp.Or(o.Window, min(DefaultWindow, m.Language.Context)); w.length < 2 || w.length > m.Language.Context {
+		return w, fmt.Errorf("a window of %d tokens does not fit: it must be from 2 to the model's context of %d", w.length, m.Language.Context)
+	}
+	switch id, known := w.tokenizer.Lookup(o.FirstToken); {
+	case o.FirstToken == "" && w.tokenizer.BOS() >= 0:
+		w.start = []int32{w.tokenizer.BOS()}
+	case o.FirstToken == "" || o.FirstToken == NoFirstToken:
+	case known:
+		w.start = []int32{id}
+	default:
+		return w, fmt.Errorf("%q is no token of this model: give one as its vocabulary spells it, or %s", o.FirstToken, NoFirstToken)
+	}
+	return w, nil
+}
+
+func (w windows) encode(text string) ([]int32, error) {
+	return w.tokenizer.Encode(strings.ToValidUTF8(text, "\uFFFD"), tokenizer.Options{ParseSpecial: true})
+}
+
+func (w windows) addTo(s *Set, name string, tokens []int32) {
+	for i, body := range slices.Collect(slices.Chunk(tokens, w.length-len(w.start))) {
+		if window := slices.Concat(w.start, body); len(window) > 1 {
+			s.add(quantize.Sample{Name: fmt.Sprintf("%s, window %d", name, i+1), Tokens: window})
+		}
+	}
+}
+
+func (s *Set) addWindows(ctx context.Context, path string, m *model.Model, o Options) error {
+	w, err := newWindows(m, path, o)
+	if err != nil {
+		return err
+	}
+	var tokens []int32
+	blank, enough := true, o.Limit*(w.length-len(w.start))
+	err = scan(path, splitBlocks, func(block string) (bool, error) {
+		ids, err := w.encode(block)
+		tokens, blank = append(tokens, ids...), blank && strings.TrimSpace(block) == ""
+		return len(tokens) <= enough, errors.Join(err, ctx.Err())
+	})
+	if len(tokens) > enough {
+		tokens = tokens[:enough]
+		s.noteLimit(path, o.Limit)
+	}
+	if !blank {
+		w.addTo(s, path, tokens)
+	}
+	return err
+}
+
+// BuiltIn returns about 4,000 tokens of prose, code and tables for a language model.
+func BuiltIn(m *model.Model, o Options) (*Set, error) {
+	const name = "the built-in text"
+	w, err := newWindows(m, name, o)
+	if err != nil {
+		return nil, err
+	}
+	tokens, err := w.encode(strings.ReplaceAll(builtinProse, "\r\n", "\n"))
+	s := &Set{}
+	w.addTo(s, name, tokens)
+	s.samples = spread(s.samples, min(s.Len(), o.Limit))
+	return s, err
+}
+

@@ -1,0 +1,114 @@
+package quantize
+
+import (
+	"slices"
+	"sync"
+
+	"github.com/seam/seam/ir"
+	"github.com/seam/seam/ir/layout"
+	"github.com/seam/seam/passes/quantize/internal/rounding"
+)
+
+// matrixOf returns a copy of a constant's real numbers, with a row for each entry of its first axis.
+func matrixOf(v *ir.Value) (rounding.Matrix, error) {
+	t, err := v.Const.Load()
+	if err != nil {
+		return rounding.Matrix{}, err
+	}
+	read, err := t.Rows()
+	if err != nil {
+		return rounding.Matrix{}, err
+	}
+	m := rounding.Matrix{Data: make([]float32, t.Len()), Rows: 1, Columns: t.Len()}
+	if len(t.Shape) > 0 {
+		m.Rows, m.Columns = t.Shape[0], ir.Count(t.Shape[1:])
+	}
+	rounding.Parallel(m.Rows, func(from, to int) {
+		for r := from; r < to; r++ {
+			read(r, m.Row(r))
+		}
+	})
+	return m, nil
+}
+
+// edited returns a lazy constant that is v after an edit in place. Once made, it is kept and
+// v is let go. A weight that came packed is kept in fp16, so that a large model still fits.
+func edited(v *ir.Value, edit func(rounding.Matrix) error) *ir.Value {
+	t := v.Plain()
+	if v.Layout != "" && v.Layout != layout.F32x32 {
+		t.Layout = layout.F16x32
+	}
+	return ir.ConstValue(v.Name, ir.LazyConstant(t, sync.OnceValues(func() ([]byte, error) {
+		m, err := matrixOf(v)
+		if err == nil {
+			err = edit(m)
+		}
+		if err != nil {
+			return nil, err
+		}
+		if t.Layout == "" {
+			return ir.FromSlice(m.Data).Data, nil
+		}
+		return layout.Pack(t.Layout, m.Rows, m.Columns, func(r int, dst []float32) { copy(dst, m.Row(r)) })
+	})))
+}
+
+// mapped is edited for an edit that cannot fail, and that treats each row by itself.
+func mapped(v *ir.Value, edit func(r int, row []float32)) *ir.Value {
+	return edited(v, func(m rounding.Matrix) error {
+		rounding.Parallel(m.Rows, func(from, to int) {
+			for r := from; r < to; r++ {
+				edit(r, m.Row(r))
+			}
+		})
+		return nil
+	})
+}
+
+// rowsOf returns a lazy constant of some of v's rows.
+func rowsOf(v *ir.Value, from, count int) *ir.Value {
+	t := v.Type
+	t.Shape = slices.Concat(ir.Shape{ir.Fixed(count)}, v.Shape[1:])
+	rows := v.Shape[0].Size
+	return ir.ConstValue("", ir.LazyConstant(t, func() ([]byte, error) {
+		whole, err := v.Const.Load()
+		if err != nil {
+			return nil, err
+		}
+		if t.Layout == "" {
+			size := len(whole.Data) / rows
+			return whole.Data[from*size:][:count*size], nil
+		}
+		order := make([]int, count)
+		for i := range order {
+			order[i] = from + i
+		}
+		return layout.Reorder(t.Layout, whole.Data, rows, whole.Len()/rows, order)
+	}))
+}
+
+// newNode returns a node with one result of type t, which stands for the same source nodes
+// as like.
+func newNode(like *ir.Node, o ir.Op, t ir.Type, in ...*ir.Value) *ir.Node {
+	n := &ir.Node{Op: o, In: in}
+	if like != nil {
+		n.Sources = slices.Clone(like.Sources)
+	}
+	n.Out = []*ir.Value{{Type: t, Def: n}}
+	return n
+}
+
+func insertBefore(g *ir.Graph, at *ir.Node, nodes ...*ir.Node) {
+	g.Nodes = slices.Insert(g.Nodes, slices.Index(g.Nodes, at), nodes...)
+}
+
+// insertAfter puts nodes after at, and lets the last of them make at's result in its place.
+// build gets the value that at makes from now on.
+func insertAfter(g *ir.Graph, at *ir.Node, build func(*ir.Value) []*ir.Node) {
+	result := at.Out[0]
+	at.Out[0] = &ir.Value{Type: result.Type, Def: at}
+	nodes := build(at.Out[0])
+	last := nodes[len(nodes)-1]
+	last.Out[0], result.Def = result, last
+	g.Nodes = slices.Insert(g.Nodes, slices.Index(g.Nodes, at)+1, nodes...)
+}

@@ -1,0 +1,414 @@
+package quantize
+
+import (
+	"math"
+	"slices"
+
+	"github.com/seam/seam/ir"
+	"github.com/seam/seam/ir/op"
+	"github.com/seam/seam/passes/quantize/internal/stats"
+)
+
+// Cross-layer equalization, SmoothQuant and AWQ are one rewrite: divide each channel of an
+// activation by a factor, and multiply the weights that read it by the same. They differ in
+// which rounding error the factors are meant to cut, and balance.go weighs both kinds.
+
+const (
+	// surveyed is the most samples that the factors are chosen from. Each of a language
+	// model's is a whole window.
+	surveyedSamples, surveyedWindows = 64, 4
+	// A rewrite must cut the estimated error to this fraction: less if it is free, more if
+	// it takes a multiplication of its own.
+	foldedGain, explicitGain = 0.9, 0.4
+)
+
+// A positive factor for each channel passes through these.
+var scalable = kinship{
+	linked: func(n *ir.Node) []*ir.Value {
+		switch {
+		case isOp(n, "add") && varyingOperands(n) == 2 && n.In[0].Rank() == n.In[1].Rank():
+			return []*ir.Value{n.In[0], n.In[1], n.Out[0]}
+		case isOp(n, "mul") && isGated(n.Out[0]):
+			if i := slices.IndexFunc(n.In, func(v *ir.Value) bool { return isLinear(v.Def) && homogeneous(v.Def) }); i >= 0 && n.In[0] != n.In[1] {
+				return []*ir.Value{n.In[i], n.Out[0]}
+			}
+		case (is[op.Unary](n) && homogeneous(n)) || keepsChannels(n):
+			return []*ir.Value{n.In[0], n.Out[0]}
+		}
+		return nil
+	},
+	source: scalableSource,
+	sink:   func(n *ir.Node, _ *ir.Value) bool { return isWeighted(n) },
+}
+
+func homogeneous(n *ir.Node) bool {
+	act := activationOf(n)
+	return act == op.Unary{} || act == op.Relu || act.Fn == op.FnLeakyRelu
+}
+
+// keepsChannels reports whether n pools or flattens a picture channel by channel. Such a
+// family has its channels on axis 1 throughout.
+func keepsChannels(n *ir.Node) bool {
+	if !isOp(n, "max_pool", "average_pool", "reduce", "reshape", "squeeze") || n.In[0].Rank() != 4 {
+		return false
+	}
+	if reduce, ok := n.Op.(op.Reduce); ok {
+		axes, known := op.ReducedAxes(n)
+		return known && !axes[0] && !axes[1] && reduce.Fn != op.ReduceProd
+	}
+	in, out := n.In[0], n.Out[0]
+	return !op.KeepsBytes(n.Op) || (out.Rank() == 2 && out.Dim(1) == in.Dim(1) && in.Dim(2).Size == 1 && in.Dim(3).Size == 1)
+}
+
+func scalableSource(v *ir.Value) (source, bool) {
+	n := v.Def
+	switch {
+	case isWeighted(n):
+		return source{node: n}, homogeneous(n)
+	case isNorm(n):
+		channels := v.Dim(channelAxis(n))
+		return source{node: n}, isChannelVector(n.Operand(1), channels) && (n.Operand(2) == nil || isChannelVector(n.In[2], channels))
+	case is[op.GLU](n) && isLinear(n.In[0].Def):
+		return source{n.In[0].Def, v.Dim(-1).Size}, homogeneous(n.In[0].Def)
+	}
+	return source{}, false
+}
+
+// commonAxis returns the axis that holds the channels of all of f's tensors, if there is one.
+func (f family) commonAxis(users usage) (axis int, ok bool) {
+	axis = channelAxis(f.sinks[0])
+	if slices.ContainsFunc(f.members, func(v *ir.Value) bool { return v.Def != nil && keepsChannels(v.Def) }) {
+		axis = 1
+	}
+	agrees := func(n *ir.Node) bool { return channelAxis(n) == axis || n.In[0].Rank() == 2 }
+	channels := f.members[0].Dim(axis)
+	return axis, channels.Size > 1 &&
+		!slices.ContainsFunc(f.members, func(v *ir.Value) bool { return v.Dim(axis) != channels }) &&
+		!slices.ContainsFunc(f.sinks, func(n *ir.Node) bool { return !agrees(n) || sharesWeight(n, users) }) &&
+		!slices.ContainsFunc(f.sources, func(s source) bool {
+			return !agrees(s.node) || (s.offset > 0 && users.only(s.node.Out[0]) == nil)
+		})
+}
+
+// sharesWeight reports whether n's weight has another reader, from which a change would part it.
+func sharesWeight(n *ir.Node, users usage) bool { return len(users[n.In[1]]) > 1 }
+
+// site is a place where factors may help. It asks the survey for some tensors, and is then
+// given the statistics of their channels.
+type site interface {
+	needs(ask func(v *ir.Value, axis int))
+	apply(s survey) error
+}
+
+type surveyKey struct {
+	name string
+	axis int
+}
+
+type survey map[surveyKey]*stats.Channels
+
+func (s survey) of(v *ir.Value, axis int) *stats.Channels { return s[surveyKey{v.Name, axis}] }
+
+// equalize finds the sites in each graph, surveys their channels, and applies those that help.
+func (q *quantizer) equalize() error {
+	var sites []site
+	for i, g := range q.graphs {
+		sites = append(sites, q.sites(g, q.plans[i])...)
+	}
+	return q.visit(sites)
+}
+
+func (q *quantizer) visit(sites []site) error {
+	s, err := q.survey(sites)
+	for i := 0; i < len(sites) && err == nil; i++ {
+		q.progress("balancing channels", i+1, len(sites))
+		complete := true
+		sites[i].needs(func(v *ir.Value, axis int) { complete = complete && s.of(v, axis).Usable() })
+		if err = q.ctx.Err(); complete && err == nil {
+			err = sites[i].apply(s)
+		}
+	}
+	q.name()
+	return err
+}
+
+func (q *quantizer) survey(sites []site) (survey, error) {
+	s := survey{}
+	for _, site := range sites {
+		site.needs(func(v *ir.Value, axis int) { s[surveyKey{v.Name, axis}] = stats.NewChannels(v.Dim(axis).Size) })
+	}
+	if len(s) == 0 || q.Data == nil {
+		return s, nil
+	}
+	limit := surveyedSamples
+	if q.model.Language != nil {
+		limit = surveyedWindows
+	}
+	return s, q.watch("surveying channels", spread(q.training, limit), false, func(seen sight) error {
+		for _, axis := range []int{1, -1} {
+			channels := s[surveyKey{seen.name, axis}]
+			if channels == nil || (seen.first && q.uses(FirstToken)) {
+				continue
+			}
+			if axis == 1 {
+				channels.Add(seen.values, ir.Count(seen.shape[2:]))
+			} else {
+				seen.padding.Spans(seen.shape, func(from, to int) { channels.Add(seen.values[from:to], 1) })
+			}
+		}
+		return nil
+	})
+}
+
+// scope is a graph in which sites are sought.
+type scope struct {
+	*quantizer
+	graph *ir.Graph
+	plan  plan
+	users usage
+}
+
+func (q *quantizer) sites(g *ir.Graph, p plan) (sites []site) {
+	sc := scope{q, g, p, g.Users()}
+	taken := map[*ir.Node]bool{}
+	for _, n := range g.Nodes {
+		if is[op.Attention](n) || is[op.CachedAttention](n) {
+			sites = append(sites, sc.headSites(n, taken)...)
+		}
+		if !isWeighted(n) || p[n] == (format{}) {
+			continue
+		}
+		if s := sc.inputSite(n, taken); s != nil && q.uses(s.method) {
+			sites = append(sites, s)
+		}
+		if q.uses(Smoothing) && p[n].activation == 8 && isLinear(n) && homogeneous(n) && !isGated(n.In[0]) &&
+			sc.users.all(n, func(user *ir.Node) bool { return p[user].activation == 16 && isOp(user, "add") }) {
+			sites = append(sites, &outputSite{sc, n, n.Out[0]})
+		}
+	}
+	return sites
+}
+
+func (sc scope) methodFor(n *ir.Node) Method {
+	switch {
+	case is[op.Conv](n):
+		return Equalization
+	case sc.plan[n].weight == 4:
+		return AWQ
+	}
+	return Smoothing
+}
+
+// inputSite returns the site at n's input, unless an earlier one took n, or there is none.
+func (sc scope) inputSite(n *ir.Node, taken map[*ir.Node]bool) *scaleSite {
+	if taken[n] {
+		return nil
+	}
+	x := n.In[0]
+	f, closed := scalable.gather(x, sc.users)
+	axis, ok := f.commonAxis(sc.users)
+	s := &scaleSite{scope: sc, family: f, axis: axis, method: sc.methodFor(n)}
+	if !closed || !ok {
+		// Nothing can take the factors, so they need a node of their own. That pays only
+		// where 16 bits or floats are about to become 8.
+		s.family, s.axis = family{}, channelAxis(n)
+		for _, user := range sc.users[x] {
+			if user != nil && isWeighted(user) && channelAxis(user) == s.axis && sc.plan[user].activation == 8 && !sharesWeight(user, sc.users) {
+				s.sinks = append(s.sinks, user)
+			}
+		}
+		if len(s.sinks) == 0 || x.Dim(s.axis).Size < 2 || x.Unranked || (x.Def != nil && sc.plan[x.Def].activation == 8) {
+			return nil
+		}
+	}
+	for _, v := range s.members {
+		if isLinear(v.Def) && sc.plan[v.Def].activation == 8 && isOp(sc.users.only(v), "mul") {
+			s.narrow = v
+		}
+	}
+	for _, sink := range s.sinks {
+		taken[sink] = true
+		s.inputs = append(s.inputs, sink.In[0])
+	}
+	return s
+}
+
+// scaleSite is a family whose channels are scaled. One without sources gets a multiplication.
+type scaleSite struct {
+	scope
+	family
+	axis   int
+	method Method
+	inputs []*ir.Value // of the sinks
+	// narrow, if set, is a member of 8 bits on the way to the sinks, whose rounding counts too.
+	narrow *ir.Value
+}
+
+func (s *scaleSite) needs(ask func(*ir.Value, int)) {
+	for _, v := range s.inputs {
+		ask(v, s.axis)
+	}
+	if s.narrow != nil {
+		ask(s.narrow, s.axis)
+	}
+}
+
+func (s *scaleSite) apply(seen survey) error {
+	b := balance{channels: s.inputs[0].Dim(s.axis).Size, gptq: s.uses(GPTQ)}
+	if s.narrow != nil {
+		b.narrow = seen.of(s.narrow, s.axis)
+	}
+	for i, n := range s.sinks {
+		if err := b.addSink(n, s.plan[n], seen.of(s.inputs[i], s.axis), nil); err != nil {
+			return err
+		}
+	}
+	factors, gain := b.best()
+	switch {
+	case len(s.sources) > 0 && gain < foldedGain:
+		if err := s.snapToGain(factors); err != nil {
+			return err
+		}
+		s.fold(factors)
+	case len(s.sources) == 0 && gain < explicitGain:
+		s.multiply(factors)
+	default:
+		return nil
+	}
+	for _, n := range s.sinks {
+		scaleInputs(n, factors, nil)
+	}
+	s.applied[s.method] = true
+	return nil
+}
+
+// snapToGain nudges the factors so that a norm's gain, divided by them, is exact in 8 bits.
+func (s *scaleSite) snapToGain(factors []float32) error {
+	n := s.sources[0].node
+	if len(s.sources) > 1 || !isNorm(n) || !s.Static() || s.WideGains {
+		return nil
+	}
+	gain, err := matrixOf(n.In[1])
+	if err != nil {
+		return err
+	}
+	divided := make([]float32, len(factors))
+	for c, g := range gain.Data {
+		divided[c] = g / factors[c]
+	}
+	snap(divided, want{bits: 8})
+	for c, g := range gain.Data {
+		if g != 0 && divided[c] != 0 {
+			factors[c] = g / divided[c]
+		}
+	}
+	return nil
+}
+
+// snap moves values to numbers of the same sign that their own encoding holds exactly.
+func snap(values []float32, w want) {
+	e := covering(stats.Extent(values), w)
+	lo, hi := float64(-e.zero), float64(int32(w.steps())-e.zero)
+	for i, x := range values {
+		steps := math.Copysign(max(math.Round(math.Abs(float64(x/e.scale))), 1), float64(x))
+		values[i] = float32(min(max(steps, lo), hi)) * e.scale
+	}
+}
+
+func (s *scaleSite) fold(factors []float32) {
+	for _, source := range s.sources {
+		divideOutputs(source, factors, nil)
+		if !slices.Contains(s.members, source.node.Out[0]) {
+			s.rebase(source.node.Out[0], Basis{Hidden: true})
+		}
+	}
+	for _, v := range s.members {
+		s.rebase(v, Basis{Axis: s.axis, Scale: factors})
+	}
+}
+
+func (s *scaleSite) multiply(factors []float32) {
+	x := s.sinks[0].In[0]
+	inverses := make([]float32, len(factors))
+	for c, f := range factors {
+		inverses[c] = 1 / f
+	}
+	snap(inverses, want{bits: 16})
+	for c, inverse := range inverses {
+		factors[c] = 1 / inverse
+	}
+	shape := []int{len(factors)}
+	if s.axis == 1 {
+		shape = append(shape, slices.Repeat([]int{1}, x.Rank()-2)...)
+	}
+	mul := newNode(s.sinks[0], op.Mul, x.Type, x, ir.Const(ir.FromSlice(inverses, shape...)))
+	insertBefore(s.graph, s.sinks[0], mul)
+	s.rebase(mul.Out[0], Basis{Hidden: true})
+	for _, n := range s.sinks {
+		n.In[0] = mul.Out[0]
+	}
+}
+
+// divideOutputs makes a source give (y - shift) / factors. shift may be nil.
+func divideOutputs(s source, factors, shift []float32) {
+	for i := 1; i < len(s.node.In); i++ {
+		isBias := i == 2
+		s.node.In[i] = mapped(s.node.In[i], func(r int, row []float32) {
+			if r -= s.offset; r < 0 || r >= len(factors) {
+				return
+			}
+			if isBias && shift != nil {
+				row[0] -= shift[r]
+			}
+			for c := range row {
+				row[c] /= factors[r]
+			}
+		})
+	}
+}
+
+// scaleInputs multiplies the weights that read each input channel by its factor. If
+// factorOf is set, it gives the index of each channel's.
+func scaleInputs(n *ir.Node, factors []float32, factorOf []int) {
+	columns := columnsOf(n)
+	n.In[1] = mapped(n.In[1], func(r int, row []float32) {
+		first := columns.firstChannel(r)
+		for c := range len(row) / columns.taps {
+			at := first + c
+			if factorOf != nil {
+				at = factorOf[at]
+			}
+			for k := c * columns.taps; k < (c+1)*columns.taps; k++ {
+				row[k] *= factors[at]
+			}
+		}
+	})
+}
+
+// outputSite is a linear layer of 8 bits whose result is widened next. Its channels can be
+// evened out for nothing, and restored at 16 bits.
+type outputSite struct {
+	scope
+	node   *ir.Node
+	result *ir.Value
+}
+
+func (s *outputSite) needs(ask func(*ir.Value, int)) { ask(s.result, -1) }
+
+func (s *outputSite) apply(seen survey) error {
+	if factors, gain := evenOut(seen.of(s.result, -1)); gain < explicitGain {
+		snap(factors, want{bits: 16})
+		s.restoreAfter(s.node, factors)
+		s.applied[Smoothing] = true
+	}
+	return nil
+}
+
+// restoreAfter divides n's outputs by factors, and multiplies them back in a node of its own.
+func (sc scope) restoreAfter(n *ir.Node, factors []float32) {
+	divideOutputs(source{node: n}, factors, nil)
+	insertAfter(sc.graph, n, func(v *ir.Value) []*ir.Node {
+		sc.rebase(v, Basis{Hidden: true})
+		return []*ir.Node{newNode(n, op.Mul, v.Type, v, ir.Const(ir.FromSlice(factors)))}
+	})
+}

@@ -1,0 +1,273 @@
+package quantize
+
+import (
+	"errors"
+	"fmt"
+	"math"
+	"slices"
+
+	"github.com/seam/seam/ir"
+	"github.com/seam/seam/ir/op"
+	"github.com/seam/seam/passes/quantize/internal/rounding"
+	"github.com/seam/seam/passes/quantize/internal/stats"
+)
+
+const (
+	// momentBudget bounds the memory of the input moments that one pass over the data
+	// gathers. A model that needs more takes more passes.
+	momentBudget = 2 << 30
+	// firstTokenEmphasis weighs a sequence's first token in GPTQ: every later token attends
+	// to it, so an error in it reaches them all.
+	firstTokenEmphasis = 4
+	// patchesPerImage is how many of a convolution's windows are counted in each image.
+	patchesPerImage = 256
+)
+
+func blame(s Sample, errs ...error) error {
+	if err := errors.Join(errs...); err != nil {
+		return fmt.Errorf("calibrating on %s: %w", s.Name, err)
+	}
+	return nil
+}
+
+// observed is what calibration saw of one tensor.
+type observed struct {
+	runs   int
+	values stats.Histogram
+	fitted map[bool]stats.Range // by symmetry
+	// first is the range at first tokens, which values leaves out if they get ranges of their own.
+	first stats.Range
+	// masked says that numbers of a mask were seen, and left out.
+	masked bool
+	// headNorm is the greatest length of an attention head's vector, if headDim is set.
+	headDim  int
+	headNorm float32
+	inMask   bool
+}
+
+// reached reports whether calibration computed the tensor. o may be nil.
+func (o *observed) reached() bool { return o != nil && o.runs > 0 }
+
+// fit returns the 8-bit range of least squared error.
+func (o *observed) fit(symmetric bool) stats.Range {
+	if _, ok := o.fitted[symmetric]; !ok {
+		o.fitted[symmetric] = o.values.Fit(math.MaxUint8, symmetric)
+	}
+	return o.fitted[symmetric]
+}
+
+// noise estimates the relative error of rounding the tensor to 8 bits.
+func (o *observed) noise() float64 { return o.values.Noise(o.fit(false), math.MaxUint8) }
+
+// isPoor reports whether 8 bits round most of the tensor's values to zero.
+func (o *observed) isPoor() bool {
+	r := o.fit(false)
+	return o.values.ShareBelow((r.Hi-r.Lo)/math.MaxUint8/2) > 0.75
+}
+
+func (o *observed) add(s sight, apart bool) error {
+	o.runs++
+	s.padding.Spans(s.shape, func(from, to int) {
+		values := s.values[from:to]
+		if o.inMask {
+			values = slices.DeleteFunc(slices.Clone(values), func(x float32) bool { return x < maskThreshold })
+			o.masked = o.masked || len(values) < to-from
+		}
+		if s.first && apart {
+			o.first = o.first.Union(stats.Extent(values))
+		} else if !s.opener {
+			o.values.Add(values)
+		}
+		for i := 0; o.headDim > 0 && i < len(values); i += o.headDim {
+			o.headNorm = max(o.headNorm, length(values[i:i+o.headDim]))
+		}
+	})
+	if o.values.HasNaN() {
+		return fmt.Errorf("the float model gives NaN in %q: leave that sample out, or check how it was prepared", s.name)
+	}
+	return nil
+}
+
+func length(x []float32) float32 {
+	var sum float32
+	for _, v := range x {
+		sum += v * v
+	}
+	return float32(math.Sqrt(float64(sum)))
+}
+
+// origin returns the tensor that holds the same numbers as v, and is measured in its place.
+func origin(v *ir.Value) *ir.Value {
+	for isOp(v.Def, "reshape", "squeeze", "unsqueeze", "transpose") && !v.Def.In[0].IsConst() {
+		v = v.Def.In[0]
+	}
+	return v
+}
+
+func (q *quantizer) planObservations() {
+	q.seen = map[string]*observed{}
+	for i, g := range q.graphs {
+		eachValue(g, func(v *ir.Value) {
+			if isReal(v) && origin(v) == v && q.seen[v.Name] == nil {
+				q.seen[v.Name] = &observed{fitted: map[bool]stats.Range{}, inMask: q.masks[i].region[v]}
+			}
+		})
+		for _, n := range g.Nodes {
+			if attention, ok := n.Op.(op.CachedAttention); ok && !n.In[0].IsConst() && !n.In[1].IsConst() {
+				q.seen[origin(n.In[0]).Name].headDim = attention.HeadDim
+				q.seen[origin(n.In[1]).Name].headDim = attention.HeadDim
+			}
+		}
+	}
+}
+
+// feed is the input that some weighted nodes share, with its moments while they are gathered.
+type feed struct {
+	input   string
+	nodes   []*ir.Node
+	moments *rounding.Moments
+}
+
+func (f *feed) columns() int { return f.nodes[0].In[1].Elements() / f.nodes[0].In[1].Dim(0).Size }
+
+// feeds lists the inputs whose moments improve the rounding of weights, in groups that fit
+// the memory budget. There is always one group.
+func (q *quantizer) feeds() [][]*feed {
+	groups, used := [][]*feed{nil}, 0
+	byKey := map[string]*feed{}
+	for _, n := range q.graphs[0].Nodes {
+		if !q.usesMoments(n) {
+			continue
+		}
+		key := n.In[0].Name
+		if is[op.Conv](n) {
+			key = n.Out[0].Name + "\x00" // windows differ between convolutions of one input
+		}
+		if byKey[key] == nil {
+			byKey[key] = &feed{input: n.In[0].Name, nodes: []*ir.Node{n}}
+			size := rounding.MomentBytes(byKey[key].columns())
+			if used += size; used > momentBudget {
+				groups, used = append(groups, nil), size
+			}
+			groups[len(groups)-1] = append(groups[len(groups)-1], byKey[key])
+		} else {
+			byKey[key].nodes = append(byKey[key].nodes, n)
+		}
+	}
+	return groups
+}
+
+// refines reports whether calibration can improve how n's weight is rounded. Without
+// quantized activations, 8 bits are so fine that there is nothing to gain.
+func (q *quantizer) refines(n *ir.Node) bool {
+	f := q.plans[0][n]
+	return isWeighted(n) && q.rounds(n.In[1], f) && f != format{weight: 8}
+}
+
+func (q *quantizer) usesMoments(n *ir.Node) bool {
+	conv, _ := n.Op.(op.Conv)
+	return q.refines(n) && conv.Groups <= 1 && (q.uses(GPTQ) || (q.uses(BiasCorrection) && n.Operand(2) != nil))
+}
+
+func (f *feed) add(s sight, emphasis float32) {
+	if conv, ok := f.nodes[0].Op.(op.Conv); ok {
+		weight, _ := f.nodes[0].In[1].Sizes()
+		if geometry, err := conv.Geometry(s.shape, weight); err == nil {
+			eachPatch(s, geometry, func(patch []float32) { f.moments.Add(patch, 1) })
+		}
+		return
+	}
+	s.padding.Spans(s.shape, func(from, to int) {
+		for row := range slices.Chunk(s.values[from:to], f.columns()) {
+			f.moments.Add(row, emphasis)
+		}
+	})
+}
+
+// eachPatch shows visit what a convolution's weights multiply, for some of its windows.
+func eachPatch(s sight, g op.Geometry, visit func([]float32)) {
+	channels, area, windows := s.shape[1], ir.Count(g.In), ir.Count(g.Out)
+	taps := make([]int, ir.Count(g.Kernel))
+	patch := make([]float32, channels*len(taps))
+	for image := range slices.Chunk(s.values, channels*area) {
+		for i := range min(windows, patchesPerImage) {
+			// A large prime visits distinct windows, in no line with rows or columns.
+			window := int(int64(i) * 1_000_003 % int64(windows))
+			for k := range taps {
+				taps[k] = tap(g, window, k)
+			}
+			for c := range channels {
+				for k, at := range taps {
+					if patch[c*len(taps)+k] = 0; at >= 0 {
+						patch[c*len(taps)+k] = image[c*area+at]
+					}
+				}
+			}
+			visit(patch)
+		}
+	}
+}
+
+// tap returns the input element that kernel position k of a window reads, or -1 in padding.
+func tap(g op.Geometry, window, k int) int {
+	index, stride := 0, 1
+	for axis, size := range slices.Backward(g.In) {
+		at := window%g.Out[axis]*g.Strides[axis] + k%g.Kernel[axis]*g.Dilations[axis] - g.Begin[axis]
+		if at < 0 || at >= size {
+			return -1
+		}
+		index, stride, window, k = index+at*stride, stride*size, window/g.Out[axis], k/g.Kernel[axis]
+	}
+	return index
+}
+
+// measure runs the calibration data to find the ranges of activations, and rounds the
+// weights by what it shows of their inputs.
+func (q *quantizer) measure() error {
+	if q.Static() {
+		q.planObservations()
+	}
+	groups := q.feeds()
+	for i, group := range groups {
+		if len(group) == 0 && q.seen == nil {
+			return nil
+		}
+		suffix := ""
+		if len(groups) > 1 {
+			suffix = fmt.Sprintf(" (pass %d of %d)", i+1, len(groups))
+		}
+		if err := q.gather("calibrating"+suffix, group, i == 0); err != nil {
+			return err
+		}
+		for done, f := range group {
+			q.progress("rounding weights"+suffix, done, len(group))
+			if err := errors.Join(q.ctx.Err(), q.roundFed(f)); err != nil {
+				return err
+			}
+			f.moments = nil
+		}
+		q.progress("rounding weights"+suffix, len(group), len(group))
+	}
+	return nil
+}
+
+func (q *quantizer) gather(task string, group []*feed, ranges bool) error {
+	fed := map[string][]*feed{}
+	for _, f := range group {
+		f.moments = rounding.NewMoments(f.columns(), q.Engine.Multiply)
+		fed[f.input] = append(fed[f.input], f)
+	}
+	return q.watch(task, q.training, q.uses(FirstToken), func(s sight) error {
+		emphasis := float32(1)
+		if s.first && !s.opener && q.uses(FirstToken) {
+			emphasis = firstTokenEmphasis
+		}
+		for _, f := range fed[s.name] {
+			f.add(s, emphasis)
+		}
+		if o := q.seen[s.name]; o != nil && ranges {
+			return o.add(s, q.firstApart())
+		}
+		return nil
+	})
+}

@@ -1,0 +1,203 @@
+package quantize
+
+import (
+	"context"
+	"fmt"
+	"regexp"
+	"slices"
+	"strings"
+
+	"github.com/seam/seam/ir"
+	"github.com/seam/seam/ir/model"
+)
+
+// Precision names the number formats of weights and activations.
+type Precision string
+
+// The precisions. W8 and W4 quantize weights only. Shadow is W8A8 for linear layers alone,
+// with what their ranges clip made up for in float.
+const (
+	Keep   Precision = "keep"
+	W8A8   Precision = "w8a8"
+	W8A16  Precision = "w8a16"
+	W4A16  Precision = "w4a16"
+	Shadow Precision = "w8a8-shadow"
+	W8     Precision = "w8"
+	W4     Precision = "w4"
+)
+
+// format is the bits of a node's weights and activations. 0 leaves them as they are.
+type format struct{ weight, activation int }
+
+var formats = map[Precision]format{
+	Keep: {}, W8A8: {8, 8}, W8A16: {8, 16}, W4A16: {4, 16}, Shadow: {8, 8}, W8: {8, 0}, W4: {4, 0},
+}
+
+func (f format) String() string {
+	switch {
+	case f == format{}:
+		return "float"
+	case f.activation == 0:
+		return fmt.Sprintf("w%d", f.weight)
+	}
+	return fmt.Sprintf("w%da%d", f.weight, f.activation)
+}
+
+// ParsePrecision checks a precision's name.
+func ParsePrecision(name string) (Precision, error) {
+	p := Precision(strings.ToLower(name))
+	if _, ok := formats[p]; !ok {
+		return "", fmt.Errorf("unknown precision %q: use keep, w8a8, w8a16, w4a16, w8a8-shadow, w8 or w4", name)
+	}
+	return p, nil
+}
+
+// Static reports whether p quantizes activations, and so needs their ranges.
+func (p Precision) Static() bool { return formats[p].activation != 0 }
+
+// Override sets the precision of the nodes whose source names match a pattern, in which *
+// stands for any text and ? for any character.
+type Override struct {
+	Glob      string
+	Precision Precision
+}
+
+// ParseOverride reads GLOB=PRECISION, where "float" is the same as "keep".
+func ParseOverride(text string) (Override, error) {
+	at := strings.LastIndex(text, "=")
+	if at < 1 {
+		return Override{}, fmt.Errorf("%q is not GLOB=PRECISION, such as '*attention*=w8a16'", text)
+	}
+	if text[at+1:] == "float" {
+		return Override{text[:at], Keep}, nil
+	}
+	p, err := ParsePrecision(text[at+1:])
+	return Override{text[:at], p}, err
+}
+
+func (o Override) matcher() func(*ir.Node) bool {
+	pattern := strings.NewReplacer(`\*`, ".*", `\?`, ".").Replace(regexp.QuoteMeta(strings.ToValidUTF8(o.Glob, "?")))
+	matches := regexp.MustCompile("(?s)^" + pattern + "$").MatchString
+	return func(n *ir.Node) bool { return slices.ContainsFunc(n.Sources, matches) }
+}
+
+// Method is a way to keep accuracy. Each is used wherever it applies, unless turned off.
+type Method string
+
+// The methods.
+const (
+	MSERanges      Method = "mse"
+	Equalization   Method = "equalize"
+	Smoothing      Method = "smooth"
+	AWQ            Method = "awq"
+	BiasCorrection Method = "bias"
+	GPTQ           Method = "gptq"
+	Rotation       Method = "rotate"
+	FirstToken     Method = "first-token"
+)
+
+// Methods lists every method.
+var Methods = []Method{MSERanges, Equalization, Smoothing, AWQ, BiasCorrection, GPTQ, Rotation, FirstToken}
+
+// ParseMethods reads a method's name, or "all".
+func ParseMethods(name string) ([]Method, error) {
+	switch {
+	case name == "all":
+		return slices.Clone(Methods), nil
+	case slices.Contains(Methods, Method(name)):
+		return []Method{Method(name)}, nil
+	}
+	return nil, fmt.Errorf("unknown method %q: use all, or some of %v", name, Methods)
+}
+
+// Options say how to quantize.
+type Options struct {
+	Precision Precision
+	Overrides []Override // later ones win
+	Without   []Method
+	// MinSQNR and MaxKL, unless 0, are goals for which nodes are promoted to more bits.
+	MinSQNR, MaxKL float64
+
+	// Data, if nil, leaves weights rounded to the nearest and lazy, and gives activations
+	// placeholder ranges: enough to judge the graph, not to run it.
+	Data   Data
+	Engine Engine
+
+	// WideGains says that the target takes the gain of a norm at 16 bits.
+	WideGains bool
+	// Decompose, if set, splits the ops that the target has no quantized form of.
+	Decompose func(*ir.Graph) error
+	Progress  func(task string, done, total int64)
+}
+
+// Engine runs graphs fast.
+type Engine interface {
+	// Open readies a graph to run. Unless nil, observe is called with each node's results,
+	// which are valid only during the call. release frees the runner.
+	Open(g *ir.Graph, observe func(*ir.Value, *ir.Tensor)) (r model.Runner, release func(), err error)
+	// Multiply sets c[m,n] to a[m,k] times b[n,k] transposed.
+	Multiply(c, a, b []float32, m, n, k int)
+}
+
+// Data is calibration samples, which are read anew for each pass over them.
+type Data interface {
+	Len() int
+	Sample(ctx context.Context, i int) (Sample, error)
+}
+
+// Sample is one run's inputs.
+type Sample struct {
+	// Name says where the sample came from, for messages.
+	Name string
+	// Tokens is a language model's sequence. For any other model, Inputs are those of the
+	// entry with the index Entry.
+	Tokens []int32
+	Entry  int
+	Inputs []*ir.Tensor
+	// Padding, if set, marks the positions that only fill the sample up.
+	Padding *Padding
+}
+
+// Padding marks positions of a batch of sequences.
+type Padding struct {
+	Batch, Length int
+	Padded        []bool // [Batch, Length]
+}
+
+// Spans calls visit with each run of a tensor's elements that belongs to no padded position.
+// Positions are looked for on the second axis and then the third, or merged with the batch.
+// A tensor without them is one run. p may be nil.
+func (p *Padding) Spans(shape []int, visit func(from, to int)) {
+	total := ir.Count(shape)
+	heads, inner := p.locate(shape)
+	if inner == 0 {
+		visit(0, total)
+		return
+	}
+	start := 0
+	for row := range total / inner {
+		if p.Padded[row/(heads*p.Length)*p.Length+row%p.Length] {
+			if start < row*inner {
+				visit(start, row*inner)
+			}
+			start = (row + 1) * inner
+		}
+	}
+	if start < total {
+		visit(start, total)
+	}
+}
+
+// locate sees a shape as [Batch, heads, Length, inner]. inner is 0 if it is no such shape.
+func (p *Padding) locate(shape []int) (heads, inner int) {
+	switch {
+	case p == nil || len(shape) < 2 || ir.Count(shape) == 0:
+	case len(shape) > 2 && shape[0] == p.Batch && shape[1] == p.Length:
+		return 1, ir.Count(shape[2:])
+	case len(shape) > 3 && shape[0] == p.Batch && shape[2] == p.Length:
+		return shape[1], ir.Count(shape[3:])
+	case len(shape) == 2 && shape[0] == p.Batch*p.Length:
+		return 1, shape[1]
+	}
+	return 0, 0
+}

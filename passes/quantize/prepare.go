@@ -1,0 +1,86 @@
+package quantize
+
+import (
+	"github.com/seam/seam/ir"
+	"github.com/seam/seam/ir/op"
+	"github.com/seam/seam/passes/internal/rewrite"
+)
+
+func isHalf(v *ir.Value) bool {
+	return v != nil && (v.DType == ir.F16 || v.DType == ir.BF16) && !v.Sequence
+}
+
+// widen makes the nodes that can be quantized compute in F32 where they did in 16-bit
+// floats, since integers stand for F32 numbers. Inputs and outputs keep their types.
+func widen(g *ir.Graph) error {
+	wide := map[*ir.Value]*ir.Value{}
+	_, err := rewrite.Sweep(g, func(b *rewrite.Builder, n *ir.Node) []*ir.Value {
+		in, changed := make([]*ir.Value, len(n.In)), false
+		for i, v := range n.In {
+			if in[i] = v; isHalf(v) && roleOf(n) != stays {
+				if wide[v] == nil {
+					wide[v] = widened(b, v)
+				}
+				in[i], changed = wide[v], true
+			}
+		}
+		if !changed {
+			return nil
+		}
+		out := b.EmitN(len(n.Out), n.Op, in...)
+		for i, v := range out {
+			if v.Name = n.Out[i].Name; isHalf(n.Out[i]) {
+				out[i] = b.Emit(op.Cast{To: n.Out[i].DType}, v)
+				wide[out[i]] = v
+			}
+		}
+		return out
+	})
+	return err
+}
+
+func widened(b *rewrite.Builder, v *ir.Value) *ir.Value {
+	if !v.IsConst() {
+		return b.Emit(op.Cast{To: ir.F32}, v)
+	}
+	return ir.ConstValue(v.Name, ir.Derive(v.WithDType(ir.F32), func(in []*ir.Tensor) (*ir.Tensor, error) {
+		return ir.FromFloats(ir.F32, in[0].Floats(), in[0].Shape...), nil
+	}, v.Const))
+}
+
+// unmerge takes merged linear layers apart. One encoding for queries, keys and values
+// together would leave the smallest of them few steps.
+func unmerge(g *ir.Graph) error {
+	_, err := rewrite.Sweep(g, func(b *rewrite.Builder, n *ir.Node) []*ir.Value {
+		if len(n.In) == 0 || n.In[0] == nil || !isLinear(n.In[0].Def) || b.Uses(n.In[0]) != 1 || n.In[0].Def.In[1].Quant != nil {
+			return nil
+		}
+		merged := n.In[0].Def
+		switch o := n.Op.(type) {
+		case op.Split:
+			if isLastAxis(n.In[0], o.Axis) {
+				return parts(b, merged, o.Sizes...)
+			}
+		case op.GLU:
+			half := n.Out[0].Dim(-1).Size
+			halves := parts(b, merged, half, half)
+			return []*ir.Value{b.Emit(op.Mul, b.Emit(o.Act, halves[0]), halves[1])}
+		}
+		return nil
+	})
+	return err
+}
+
+func isLastAxis(v *ir.Value, axis int) bool { return axis == -1 || axis == v.Rank()-1 }
+
+func parts(b *rewrite.Builder, merged *ir.Node, sizes ...int) (out []*ir.Value) {
+	from := 0
+	for _, size := range sizes {
+		in := []*ir.Value{merged.In[0], rowsOf(merged.In[1], from, size), nil}
+		if bias := merged.Operand(2); bias != nil {
+			in[2] = rowsOf(bias, from, size)
+		}
+		out, from = append(out, b.Emit(merged.Op, in...)), from+size
+	}
+	return out
+}

@@ -1,0 +1,258 @@
+// Package quantize turns a float model into the number formats that the HTP computes in, or
+// shrinks its weights alone for the CPU.
+//
+// It first reshapes the float graphs without changing their results, so that they round
+// well (rotate.go, equalize.go, heads.go). It then plans each node's bits (plan.go), runs
+// the calibration data for ranges and for the statistics that guide the rounding of weights
+// (measure.go), and builds the quantized graphs (emit.go), promoting nodes until a goal
+// holds (promote.go).
+package quantize
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+
+	"github.com/seam/seam/ir"
+	"github.com/seam/seam/ir/model"
+)
+
+// FirstEntry names the entry through which a statically quantized language model runs the
+// first token of each sequence. That token's activations are hundreds of times larger than
+// any other's, so it has ranges of its own, over the same weights.
+const FirstEntry = "first"
+
+type quantizer struct {
+	Options
+	ctx   context.Context
+	model *model.Model
+	// The samples that set ranges and round weights, and those that goals are checked on.
+	training, heldOut []int
+
+	// For each entry: its float graph, which the methods rewrite, its masks and its plan.
+	graphs []*ir.Graph
+	masks  []*masks
+	plans  []plan
+
+	rotated bool
+	shadows shadows
+	changed map[*ir.Value]Basis
+	applied map[Method]bool
+
+	// What follows is keyed by the names of values, which the entries have in common.
+	seen      map[string]*observed
+	bases     map[string]Basis
+	rounded   map[weightKey]*weight
+	constants map[constantKey]*ir.Value
+}
+
+// Static reports whether any activations are quantized, and so need ranges.
+func (o *Options) Static() bool {
+	return o.Precision.Static() || slices.ContainsFunc(o.Overrides, func(o Override) bool { return o.Precision.Static() })
+}
+
+// Active reports whether the options ask for any quantization.
+func (o *Options) Active() bool { return formats[o.Precision] != format{} || len(o.Overrides) > 0 }
+
+func (o *Options) uses(m Method) bool { return !slices.Contains(o.Without, m) }
+
+func (o *Options) hasGoal() bool { return o.MinSQNR != 0 || o.MaxKL != 0 }
+
+func (o *Options) progress(task string, done, total int) {
+	if o.Progress != nil {
+		o.Progress(task, int64(done), int64(total))
+	}
+}
+
+// firstApart reports whether first tokens get an entry of their own.
+func (q *quantizer) firstApart() bool {
+	return q.model.Language != nil && q.Static() && q.uses(FirstToken)
+}
+
+func newQuantizer(ctx context.Context, m *model.Model, o Options) *quantizer {
+	q := &quantizer{Options: o, ctx: ctx, model: m, bases: map[string]Basis{}, changed: map[*ir.Value]Basis{}, applied: map[Method]bool{},
+		rounded: map[weightKey]*weight{}, constants: map[constantKey]*ir.Value{}}
+	for _, e := range m.Entries {
+		q.graphs = append(q.graphs, e.Graph.Clone())
+	}
+	q.name()
+	q.divideSamples()
+	return q
+}
+
+// Run quantizes m's entries in place, adds notes for the user, and attaches a Report. It
+// leaves m as it was if it fails.
+func Run(ctx context.Context, m *model.Model, o Options) error {
+	q := newQuantizer(ctx, m, o)
+	for _, stage := range []func() error{q.check, q.prepare, q.replan, q.improve, q.decompose, q.replan, q.calibrate} {
+		if err := stage(); err != nil {
+			return err
+		}
+	}
+	result, err := q.promote()
+	if err != nil {
+		return err
+	}
+	return q.finish(result)
+}
+
+func (q *quantizer) check() error {
+	switch {
+	case q.MaxKL != 0 && q.model.Language == nil:
+		return errors.New("--max-kl is for language models: use --min-sqnr")
+	case q.Data != nil && q.Data.Len() == 0:
+		return errors.New("the calibration data has no samples")
+	}
+	for _, o := range q.Overrides {
+		if !slices.ContainsFunc(q.graphs[0].Nodes, o.matcher()) {
+			return fmt.Errorf("no node's name matches %q: `seam check --json` lists the names", o.Glob)
+		}
+	}
+	for _, n := range q.graphs[0].Nodes {
+		if q.Static() && (isOp(n, "dynamic_linear", "dynamic_conv") || slices.ContainsFunc(n.Out, func(v *ir.Value) bool { return v.Quant != nil })) {
+			return fmt.Errorf("the model is already quantized, at node %q: use --precision keep, or start from the float model", n.Label())
+		}
+	}
+	return nil
+}
+
+// divideSamples keeps a quarter of the samples out of calibration if a goal must be checked:
+// ranges and GPTQ fit the samples that they saw better than any others.
+func (q *quantizer) divideSamples() {
+	if q.Data == nil {
+		return
+	}
+	for i := range q.Data.Len() {
+		if i%4 == 2 && (q.hasGoal() || q.Precision == Shadow) {
+			q.heldOut = append(q.heldOut, i)
+		} else {
+			q.training = append(q.training, i)
+		}
+	}
+	if q.heldOut == nil {
+		q.heldOut = q.training
+	}
+}
+
+func (q *quantizer) name() {
+	for _, g := range q.graphs {
+		NameValues(g)
+	}
+	// Later rewrites may replace a value, but hand its name on.
+	for _, g := range q.graphs {
+		eachValue(g, func(v *ir.Value) {
+			if b, ok := q.changed[v]; ok {
+				q.bases[v.Name] = b
+			}
+		})
+	}
+}
+
+// each applies a rewrite to every graph, and names the values that it adds.
+func (q *quantizer) each(rewrite func(*ir.Graph) error) error {
+	for _, g := range q.graphs {
+		if err := rewrite(g); err != nil {
+			return err
+		}
+	}
+	q.name()
+	return nil
+}
+
+func (q *quantizer) prepare() error {
+	if err := q.each(widen); err != nil || !q.Static() {
+		return err
+	}
+	return q.each(unmerge)
+}
+
+// replan finds the masks, tames them for calibration, and plans each node's format.
+func (q *quantizer) replan() error {
+	q.masks, q.plans = nil, nil
+	for _, g := range q.graphs {
+		m := &masks{}
+		if q.Static() {
+			var err error
+			if m, err = findMasks(g); err != nil {
+				return err
+			}
+			m.set(maskSentinel)
+		}
+		q.masks, q.plans = append(q.masks, m), append(q.plans, q.plan(g, m))
+	}
+	return nil
+}
+
+// improve applies the methods that reshape the float graphs.
+func (q *quantizer) improve() error {
+	if !slices.ContainsFunc(q.graphs[0].Nodes, func(n *ir.Node) bool { return q.Static() || q.refines(n) }) {
+		return nil
+	}
+	if q.model.Language != nil && q.uses(Rotation) && q.Precision != Shadow && (q.Data != nil || q.Static()) {
+		for _, g := range q.graphs {
+			q.rotated = q.rotate(g)
+		}
+		q.name()
+		q.applied[Rotation] = q.rotated
+		if err := q.replan(); err != nil {
+			return err
+		}
+	}
+	switch {
+	case q.Precision == Shadow:
+		return q.addShadows()
+	case q.Data != nil:
+		return q.equalize()
+	}
+	return nil
+}
+
+func (q *quantizer) decompose() error {
+	if q.Decompose == nil || !q.Static() || q.Precision == Shadow {
+		return nil
+	}
+	return q.each(q.Decompose)
+}
+
+func (q *quantizer) calibrate() error {
+	if q.Data != nil {
+		if err := q.measure(); err != nil {
+			return err
+		}
+	}
+	for i, g := range q.graphs {
+		q.masks[i].set(-q.maskDepthOf(g, q.masks[i]))
+	}
+	return nil
+}
+
+// finish puts the quantized graphs into the model.
+func (q *quantizer) finish(result outcome) error {
+	twins, err := q.twins(result.promoted)
+	if err != nil {
+		return err
+	}
+	q.applied[FirstToken] = q.firstApart()
+	for _, twin := range twins {
+		if err := ir.Verify(&twin.out); err != nil {
+			return fmt.Errorf("internal error in quantization: %w", err)
+		}
+	}
+	if err := q.report(twins[0], result); err != nil {
+		return err
+	}
+	for i, e := range q.model.Entries {
+		e.Graph = &twins[i].out
+	}
+	if q.firstApart() {
+		q.model.Entries = append(q.model.Entries, &model.Entry{Name: FirstEntry, Graph: &twins[len(twins)-1].out})
+	}
+	return nil
+}
+
+// GainsFromData reports whether calibration would make weight-only quantization better.
+func (o *Options) GainsFromData() bool {
+	narrow := o.Precision == W4 || slices.ContainsFunc(o.Overrides, func(o Override) bool { return o.Precision == W4 })
+	return narrow && (o.uses(GPTQ) || o.uses(AWQ))
+}

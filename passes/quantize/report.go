@@ -1,0 +1,213 @@
+package quantize
+
+import (
+	"bytes"
+	"compress/gzip"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/seam/seam/ir"
+	"github.com/seam/seam/ir/model"
+	"github.com/seam/seam/ir/op"
+)
+
+const (
+	attachmentName    = "quantization"
+	attachmentVersion = 1
+	maxReportBytes    = 256 << 20
+)
+
+// Report says how a model was quantized.
+type Report struct {
+	Precision Precision `json:"precision"`
+	// Samples is the size of the calibration data. If it is 0, any ranges are placeholders.
+	Samples int      `json:"samples"`
+	Methods []Method `json:"methods"`
+	// WorkAbove is the share of the multiply-adds that have more bits than Precision names.
+	// It does not count WorkExempt: a language model's head and, at 8 bits, its attention
+	// and the layer after each gated product.
+	WorkAbove  float64 `json:"work_above_precision"`
+	WorkExempt float64 `json:"work_exempt"`
+	// Promoted lists the nodes that were given more bits because of what calibration showed.
+	Promoted []Promotion `json:"promoted,omitempty"`
+	Quality  *Quality    `json:"quality,omitempty"`
+}
+
+// Promotion is a node, by its source's name, and the precision that it was given.
+type Promotion struct {
+	Node      string `json:"node"`
+	Precision string `json:"precision"`
+}
+
+type attachment struct {
+	Report Report           `json:"report"`
+	Bases  map[string]Basis `json:"bases"`
+}
+
+// ReportOf returns m's report, nil if Run has not quantized m, and the tensors that are not
+// as the source has them, by name.
+func ReportOf(m *model.Model) (*Report, map[string]Basis, error) {
+	data := m.Attached(attachmentName, attachmentVersion)
+	if data == nil {
+		return nil, nil, nil
+	}
+	var a attachment
+	r, err := gzip.NewReader(bytes.NewReader(data))
+	if err == nil {
+		err = json.NewDecoder(io.LimitReader(r, maxReportBytes)).Decode(&a)
+	}
+	if err != nil {
+		return nil, nil, fmt.Errorf("the artifact's quantization report is damaged (%w): compile it again", err)
+	}
+	return &a.Report, a.Bases, nil
+}
+
+// GoalError says that no precision reaches a goal.
+type GoalError struct{ Reached Quality }
+
+func (e *GoalError) Error() string {
+	reached := fmt.Sprintf("%.1f dB", e.Reached.SQNR)
+	if e.Reached.KL > 0 {
+		reached += fmt.Sprintf(" and KL %.2g", e.Reached.KL)
+	}
+	return "the goal is out of reach: with every layer promoted, the model has " + reached + "; ask for less, or use --precision keep"
+}
+
+func (q *quantizer) report(main *emitter, result outcome) error {
+	a := attachment{Report{Precision: q.Precision, Methods: []Method{}, Quality: result.quality}, map[string]Basis{}}
+	if q.Data != nil {
+		a.Report.Samples = q.Data.Len()
+		q.applied[MSERanges] = q.Static() && q.uses(MSERanges)
+	}
+	for _, m := range Methods {
+		if q.applied[m] {
+			a.Report.Methods = append(a.Report.Methods, m)
+		}
+	}
+	a.Report.WorkAbove, a.Report.WorkExempt = q.shares(main.plan)
+	for _, n := range q.graphs[0].Nodes {
+		if f, ok := result.promoted[n.Out[0].Name]; ok && !slices.Contains(a.Report.Promoted, Promotion{n.Label(), f.String()}) {
+			a.Report.Promoted = append(a.Report.Promoted, Promotion{n.Label(), f.String()})
+		}
+	}
+	q.listBases(a.Bases, main)
+	var packed bytes.Buffer
+	w := gzip.NewWriter(&packed)
+	if err := errors.Join(json.NewEncoder(w).Encode(a), w.Close()); err != nil {
+		return err
+	}
+	q.model.Attach(attachmentName, attachmentVersion, packed.Bytes())
+	q.model.Notes = append(q.model.Notes, model.Note{Rule: "quantized", Text: a.Report.String()})
+	q.model.Notes = slices.Concat(q.model.Notes, q.maskNotes(main), q.shadowNotes(), operandNotes(result.operands), q.poorNotes(main))
+	return nil
+}
+
+func (q *quantizer) listBases(bases map[string]Basis, main *emitter) {
+	maps.Copy(bases, q.bases)
+	eachValue(q.graphs[0], func(v *ir.Value) {
+		if o := q.seen[v.Name]; main.trimmed[v.Name] || main.masks.tainted[v] || (o != nil && o.masked) {
+			bases[v.Name] = Basis{Hidden: true}
+		}
+	})
+}
+
+// shares returns Report's WorkAbove and WorkExempt.
+func (q *quantizer) shares(p plan) (above, exempt float64) {
+	g, named := q.graphs[0], formats[q.Precision]
+	finder := planner{quantizer: q, users: g.Users(), last: lastNodes(g)}
+	for _, n := range g.Nodes {
+		f := p[n]
+		if w := weightOf(n); w != nil && f.weight == 0 || (f.weight > named.weight && w != nil) ||
+			(named.activation != 0 && (f.activation == 0 || f.activation > named.activation)) {
+			usual := named.activation == 8 && (is[op.CachedAttention](n) || (isLinear(n) && isGated(n.In[0]) && f.activation == 16))
+			if finder.isHead(n) || (q.model.Language != nil && usual) {
+				exempt += float64(n.MACs())
+			} else if named != (format{}) {
+				above += float64(n.MACs())
+			}
+		}
+	}
+	total := float64(max(totalWork(g), 1))
+	return above / max(total-exempt, 1), exempt / total
+}
+
+// String sums the report up in a sentence or two.
+func (r *Report) String() string {
+	var b strings.Builder
+	b.WriteString(string(r.Precision))
+	switch {
+	case r.Samples > 0:
+		fmt.Fprintf(&b, ", calibrated on %d sample%s", r.Samples, plural(r.Samples))
+	case r.Precision.Static():
+		b.WriteString(" with placeholder ranges")
+	default:
+		b.WriteString(", rounded to the nearest")
+	}
+	fmt.Fprintf(&b, "; %.1f%% of the multiply-adds are above it", 100*r.WorkAbove)
+	if r.WorkExempt > 0 {
+		what := "the head"
+		if formats[r.Precision].activation == 8 {
+			what = "the head, attention and gated products"
+		}
+		fmt.Fprintf(&b, ", not counting %s (%.0f%%)", what, 100*r.WorkExempt)
+	}
+	if len(r.Promoted) > 0 {
+		fmt.Fprintf(&b, "; %d node%s promoted", len(r.Promoted), plural(len(r.Promoted)))
+	}
+	if r.Quality != nil {
+		fmt.Fprintf(&b, "; measured on calibration data: %.1f dB", r.Quality.SQNR)
+		if r.Quality.KL > 0 {
+			fmt.Fprintf(&b, ", KL %.4f", r.Quality.KL)
+		}
+	}
+	return b.String()
+}
+
+func plural(n int) string {
+	if n == 1 {
+		return ""
+	}
+	return "s"
+}
+
+func (q *quantizer) maskNotes(main *emitter) []model.Note {
+	var sources []string
+	for _, o := range main.masks.constants {
+		sources = append(sources, o.node.Label())
+	}
+	if sources == nil {
+		return nil
+	}
+	return []model.Note{{Rule: "mask-constant", Sources: slices.Compact(sources), Bound: "a masked position's weight is under 1e-6",
+		Text: fmt.Sprintf("the attention mask's huge constant is replaced by %.0f, which an integer range can hold", -main.maskDepth)}}
+}
+
+func operandNotes(sources []string) []model.Note {
+	if sources == nil {
+		return nil
+	}
+	return []model.Note{{Rule: "concat-range", Sources: sources,
+		Text: "a concatenation gets more bits, since one of its operands is too small for the range of the others"}}
+}
+
+// poorNotes warns of tensors that 8 bits cannot hold, and that no method could repair.
+func (q *quantizer) poorNotes(main *emitter) []model.Note {
+	var sources []string
+	for _, n := range q.graphs[0].Nodes {
+		for _, v := range slices.Concat(n.In[:min(1, len(n.In))], n.Out) {
+			if main.plan[n].activation == 8 && v != nil && !main.trimmed[v.Name] && q.seen[v.Name].reached() && q.seen[v.Name].isPoor() {
+				sources = append(sources, n.Label())
+			}
+		}
+	}
+	if sources == nil {
+		return nil
+	}
+	return []model.Note{{Rule: "outliers", Sources: slices.Compact(sources),
+		Text: "outliers leave most values of a tensor under one 8-bit step: measure with `seam verify`, and use w8a16 or --min-sqnr if that harms the result"}}
+}

@@ -1,0 +1,138 @@
+package quantize
+
+import (
+	"slices"
+	"strings"
+
+	"github.com/seam/seam/ir"
+	"github.com/seam/seam/ir/op"
+)
+
+// role is how an op is quantized.
+type role int
+
+const (
+	// stays is for ops that compute in float.
+	stays role = iota
+	// computes is for ops whose float operands are all quantized, and whose results have
+	// ranges of their own.
+	computes
+	// moves is for ops that only rearrange or pick from their first operand, whose encoding
+	// their results keep.
+	moves
+)
+
+var roles = func() map[string]role {
+	table := map[string]role{}
+	for r, names := range map[role]string{
+		computes: `linear conv conv_transpose matmul attention cached_attention rope glu softmax
+			layer_norm rms_norm group_norm batch_norm lrn average_pool reduce cum_sum arg_max arg_min arg_reduce
+			add sub mul div pow max min prelu less less_equal greater greater_equal where concat pad
+			scatter_nd scatter_elements grid_sample abs neg sqrt reciprocal exp log sin cos atan erf
+			sigmoid tanh relu leaky_relu elu clip hard_sigmoid hard_swish softplus gelu gelu_tanh silu`,
+		moves: `reshape squeeze unsqueeze transpose expand tile slice split gather gather_nd
+			gather_elements max_pool resize top_k depth_to_space space_to_depth`,
+	} {
+		for name := range strings.FieldsSeq(names) {
+			table[name] = r
+		}
+	}
+	return table
+}()
+
+func roleOf(n *ir.Node) role { return roles[n.Op.Name()] }
+
+func isReal(v *ir.Value) bool { return v != nil && v.Plain().DType == ir.F32 && !v.Sequence }
+
+// dataOperands returns the indices of the operands that n's quantized form takes as integers.
+func dataOperands(n *ir.Node) (indices []int) {
+	for i, v := range n.In {
+		if isReal(v) && (i == 0 || roleOf(n) != moves) {
+			indices = append(indices, i)
+		}
+	}
+	return indices
+}
+
+func is[T ir.Op](n *ir.Node) bool {
+	if n == nil {
+		return false
+	}
+	_, ok := n.Op.(T)
+	return ok
+}
+
+func isOp(n *ir.Node, names ...string) bool { return n != nil && slices.Contains(names, n.Op.Name()) }
+
+func isNorm(n *ir.Node) bool { return isOp(n, "layer_norm", "rms_norm", "group_norm") }
+
+// isWeighted reports whether n is a linear layer or a convolution with constant parameters.
+func isWeighted(n *ir.Node) bool {
+	return isOp(n, "linear", "conv") && !n.In[0].IsConst() && n.In[1].IsConst() && isReal(n.In[1]) &&
+		n.In[1].Elements() > 0 && (n.Operand(2) == nil || n.In[2].IsConst())
+}
+
+func isLinear(n *ir.Node) bool { return is[op.Linear](n) && isWeighted(n) }
+
+// isLookup reports whether n reads rows of an embedding table.
+func isLookup(n *ir.Node) bool {
+	if n == nil {
+		return false
+	}
+	gather, ok := n.Op.(op.Gather)
+	return ok && gather.Axis == 0 && n.In[0].IsConst() && isReal(n.In[0]) && n.In[0].Rank() == 2 && n.In[0].Elements() > 0
+}
+
+// activationOf returns the function that n applies last: itself, or its fused activation.
+func activationOf(n *ir.Node) op.Unary {
+	switch o := n.Op.(type) {
+	case op.Unary:
+		return o
+	case op.Linear:
+		return o.Act
+	case op.Conv:
+		return o.Act
+	}
+	return op.Unary{}
+}
+
+// channelAxis returns the axis along which a weighted node or a norm has its channels.
+func channelAxis(n *ir.Node) int {
+	if isOp(n, "conv", "group_norm") {
+		return 1
+	}
+	return -1
+}
+
+// varying returns the first of n's operands that is no constant.
+func varying(n *ir.Node) *ir.Value {
+	if i := slices.IndexFunc(n.In, func(v *ir.Value) bool { return v != nil && !v.IsConst() }); i >= 0 {
+		return n.In[i]
+	}
+	return nil
+}
+
+// usage is the result of ir.Graph.Users.
+type usage map[*ir.Value][]*ir.Node
+
+// only returns v's one user, or nil.
+func (u usage) only(v *ir.Value) *ir.Node {
+	if len(u[v]) != 1 {
+		return nil
+	}
+	return u[v][0]
+}
+
+// all reports whether n's results are used, by no output of the graph, and only by nodes
+// that pass the test.
+func (u usage) all(n *ir.Node, test func(*ir.Node) bool) bool {
+	used := false
+	for _, v := range n.Out {
+		for _, user := range u[v] {
+			if used = true; user == nil || !test(user) {
+				return false
+			}
+		}
+	}
+	return used
+}

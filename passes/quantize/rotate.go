@@ -1,0 +1,155 @@
+package quantize
+
+import (
+	"slices"
+
+	"github.com/seam/seam/ir"
+	"github.com/seam/seam/ir/op"
+	"github.com/seam/seam/passes/quantize/internal/rotation"
+	"github.com/seam/seam/passes/quantize/internal/rounding"
+)
+
+// An orthogonal transform passes through sums and through RMSNorm, apart from its gain.
+var rotatable = kinship{
+	linked: func(n *ir.Node) []*ir.Value {
+		switch o := n.Op.(type) {
+		case op.RMSNorm:
+			if gain := n.Operand(1); isLastAxis(n.In[0], o.Axis) && (gain == nil || isChannelVector(gain, n.In[0].Dim(-1))) {
+				return []*ir.Value{n.In[0], n.Out[0]}
+			}
+		case op.Gather:
+			if o.Axis == 0 && !n.In[0].IsConst() {
+				return []*ir.Value{n.In[0], n.Out[0]}
+			}
+		case op.Binary:
+			if o == op.Add {
+				return []*ir.Value{n.In[0], n.In[1], n.Out[0]}
+			}
+			if (o == op.Mul && n.In[0].Elements() == 1 && n.In[0].IsConst()) || ((o == op.Mul || o == op.Div) && n.In[1].Elements() == 1 && n.In[1].IsConst()) {
+				return []*ir.Value{varying(n), n.Out[0]}
+			}
+		}
+		return nil
+	},
+	source: func(v *ir.Value) (source, bool) {
+		return source{node: v.Def}, isLookup(v.Def) || (isLinear(v.Def) && activationOf(v.Def) == op.Unary{})
+	},
+	sink: func(n *ir.Node, _ *ir.Value) bool { return isLinear(n) },
+}
+
+func isChannelVector(v *ir.Value, channels ir.Dim) bool {
+	return v.IsConst() && v.Rank() == 1 && v.Dim(0) == channels
+}
+
+// rotate turns a language model's residual stream so that its few huge channels are spread
+// over all of them. It reports whether the graph allows that.
+func (q *quantizer) rotate(g *ir.Graph) bool {
+	first := slices.IndexFunc(g.Nodes, isLookup)
+	if first < 0 {
+		return false
+	}
+	lookup, users := g.Nodes[first], usage(g.Users())
+	stream, closed := rotatable.gather(lookup.Out[0], users)
+	gains, foldable := gainsBefore(stream, users)
+	if !closed || !foldable {
+		return false
+	}
+	table, width := lookup.In[0], lookup.In[0].Dim(1).Size
+	r := rotation.New(width)
+	turnedTable := mapped(table, func(_ int, row []float32) { r.Apply(row, 1) })
+	for _, n := range stream.sinks {
+		gain := gains[n]
+		if n.In[1].Const == table.Const {
+			// The head keeps sharing the embedding, and a small layer before it takes the gain.
+			adapter := newNode(n, op.Linear{}, n.In[0].Type, n.In[0], turnOutputs(identity(width), r))
+			insertBefore(g, n, adapter)
+			n.In[0], n.In[1] = adapter.Out[0], turnedTable
+			n = adapter
+		}
+		n.In[1] = turnInputs(n.In[1], gain, r)
+	}
+	for _, s := range stream.sources {
+		switch n := s.node; {
+		case n == lookup:
+			n.In[0] = turnedTable
+		case isLookup(n):
+			n.In[0] = mapped(n.In[0], func(_ int, row []float32) { r.Apply(row, 1) })
+		default:
+			for i := 1; i < len(n.In); i++ {
+				n.In[i] = turnOutputs(n.In[i], r)
+			}
+		}
+	}
+	for _, v := range stream.members {
+		q.rebase(v, Basis{Axis: -1, Rotated: true})
+	}
+	for _, n := range stream.sinks {
+		for v := n.In[0]; v.Def != nil && gains[n] != nil; v = v.Def.In[0] {
+			q.changed[v] = Basis{Hidden: true}
+			if is[op.RMSNorm](v.Def) {
+				v.Def.In = v.Def.In[:1]
+				break
+			}
+		}
+	}
+	return true
+}
+
+// gainsBefore returns the gain that each sink must take over from the norm before it. That
+// works only if nothing but sinks reads a norm with a gain, at most through a choice of rows.
+func gainsBefore(stream family, users usage) (gains map[*ir.Node]*ir.Value, foldable bool) {
+	gains = map[*ir.Node]*ir.Value{}
+	var follow func(n *ir.Node, gain *ir.Value) bool
+	follow = func(n *ir.Node, gain *ir.Value) bool {
+		return users.all(n, func(user *ir.Node) bool {
+			gains[user] = gain
+			return isLinear(user) || (is[op.Gather](user) && follow(user, gain))
+		})
+	}
+	for _, v := range stream.members {
+		if n := v.Def; is[op.RMSNorm](n) && n.Operand(1) != nil && !follow(n, n.In[1]) {
+			return nil, false
+		}
+	}
+	return gains, true
+}
+
+func identity(n int) *ir.Value {
+	return ir.ConstValue("", ir.LazyConstant(ir.TypeOf(ir.F32, n, n), func() ([]byte, error) {
+		t := ir.NewTensor(ir.F32, n, n)
+		for i := range n {
+			ir.View[float32](t)[i*n+i] = 1
+		}
+		return t.Data, nil
+	}))
+}
+
+// turnInputs returns the weight that takes rotated inputs, with a gain folded in if there is one.
+func turnInputs(weight, gain *ir.Value, r *rotation.Rotation) *ir.Value {
+	return edited(weight, func(m rounding.Matrix) (err error) {
+		var gains rounding.Matrix
+		if gain != nil {
+			if gains, err = matrixOf(gain); err != nil {
+				return err
+			}
+		}
+		rounding.Parallel(m.Rows, func(from, to int) {
+			for i := from; i < to; i++ {
+				row := m.Row(i)
+				for c, x := range gains.Data {
+					row[c] *= x
+				}
+			}
+			r.Apply(m.Data[from*m.Columns:to*m.Columns], 1)
+		})
+		return nil
+	})
+}
+
+// turnOutputs returns the weight or the bias that gives rotated outputs.
+func turnOutputs(parameter *ir.Value, r *rotation.Rotation) *ir.Value {
+	return edited(parameter, func(m rounding.Matrix) error {
+		r.Apply(m.Data, m.Columns)
+		return nil
+	})
+}

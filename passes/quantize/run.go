@@ -1,0 +1,171 @@
+package quantize
+
+import (
+	"math/rand/v2"
+	"slices"
+
+	"github.com/seam/seam/ir"
+	"github.com/seam/seam/ir/kv"
+	"github.com/seam/seam/ir/model"
+)
+
+// runners opens each graph when a sample first needs it.
+type runners struct {
+	engine   Engine
+	observe  func(*ir.Value, *ir.Tensor)
+	open     map[*ir.Graph]model.Runner
+	releases []func()
+}
+
+func (q *quantizer) newRunners(observe func(*ir.Value, *ir.Tensor)) *runners {
+	return &runners{engine: q.Engine, observe: observe, open: map[*ir.Graph]model.Runner{}}
+}
+
+func (r *runners) get(g *ir.Graph) (model.Runner, error) {
+	if r.open[g] == nil {
+		runner, release, err := r.engine.Open(g, r.observe)
+		if err != nil {
+			return nil, err
+		}
+		r.open[g], r.releases = runner, append(r.releases, release)
+	}
+	return r.open[g], nil
+}
+
+func (r *runners) close() {
+	for _, release := range r.releases {
+		release()
+	}
+}
+
+// step is one run of a graph.
+type step struct {
+	inputs []*ir.Tensor
+	cache  *kv.Cache
+	// first says that every row is the first token of a sequence.
+	first bool
+}
+
+// logitStride thins out the rows that go through a language model's head, which is a large
+// share of a small model's work and needs few samples.
+const logitStride = 4
+
+// steps returns the runs that a sample takes. A sequence's first token has one of its own.
+func (q *quantizer) steps(s Sample) []step {
+	language := q.model.Language
+	if language == nil {
+		return []step{{inputs: s.Inputs}}
+	}
+	cache := q.newCache(1, len(s.Tokens))
+	var steps []step
+	for from, to := 0, 1; from < len(s.Tokens); from, to = to, min(to+language.Chunk, len(s.Tokens)) {
+		positions, sequences := make([]int32, to-from), make([]int32, to-from)
+		for i := range positions {
+			positions[i] = int32(from + i)
+		}
+		steps = append(steps, step{languageInputs(s.Tokens[from:to], positions, sequences), cache, from == 0})
+	}
+	return steps
+}
+
+// openers returns runs of sequences that are one token long, so that calibration sees
+// other first tokens than its text has.
+func (q *quantizer) openers(vocabulary int) (steps []step) {
+	const count, together = 128, 16
+	random := rand.NewPCG(1, 1)
+	tokens := make([]int32, count)
+	for i := range tokens {
+		// Vocabularies list common tokens early, and prompts start with common tokens.
+		share := float64(random.Uint64()>>11) / (1 << 53)
+		tokens[i] = int32(share * share * share * float64(vocabulary))
+	}
+	cache := q.newCache(together, 1)
+	for batch := range slices.Chunk(tokens, min(together, q.model.Language.Chunk)) {
+		positions, sequences := make([]int32, len(batch)), make([]int32, len(batch))
+		for i := range sequences {
+			sequences[i] = int32(i)
+		}
+		steps = append(steps, step{languageInputs(batch, positions, sequences), cache, true})
+	}
+	return steps
+}
+
+func languageInputs(tokens, positions, sequences []int32) []*ir.Tensor {
+	var wanted []int32
+	for row := 0; row < len(tokens); row += logitStride {
+		wanted = append(wanted, int32(row))
+	}
+	return []*ir.Tensor{ir.FromSlice(tokens), ir.FromSlice(positions), ir.FromSlice(sequences), ir.FromSlice(wanted)}
+}
+
+func (q *quantizer) newCache(sequences, positions int) *kv.Cache {
+	cache := &kv.Cache{Spec: q.model.Language.Cache, Tables: make([][]*kv.Page, sequences)}
+	for s := range cache.Tables {
+		for range (positions + kv.PageSize - 1) / kv.PageSize {
+			cache.Tables[s] = append(cache.Tables[s], cache.Spec.NewPage(kv.F16))
+		}
+	}
+	return cache
+}
+
+// spread returns at most limit of the indices, evenly spaced.
+func spread(indices []int, limit int) []int {
+	chosen := make([]int, min(limit, len(indices)))
+	for i := range chosen {
+		chosen[i] = indices[i*len(indices)/len(chosen)]
+	}
+	return chosen
+}
+
+// sight is a tensor that calibration has computed.
+type sight struct {
+	name    string
+	shape   []int
+	values  []float32
+	padding *Padding
+	first   bool // see step
+	opener  bool // from openers, not from the data
+}
+
+// watch runs the float graphs on some samples, and shows see every real tensor. A language
+// model's openers follow if asked for. An error from see ends the pass.
+func (q *quantizer) watch(task string, samples []int, openers bool, see func(sight) error) error {
+	var current sight
+	var failure error
+	observe := func(v *ir.Value, t *ir.Tensor) {
+		if t.DType == ir.F32 && t.Items == nil && t.Len() > 0 && failure == nil {
+			current.name, current.shape, current.values = v.Name, t.Shape, ir.View[float32](t)
+			failure = see(current)
+		}
+	}
+	open := q.newRunners(observe)
+	defer open.close()
+	run := func(s Sample, steps []step) error {
+		g := q.graphs[s.Entry]
+		runner, err := open.get(g)
+		for i := 0; i < len(steps) && err == nil && failure == nil; i++ {
+			current.padding, current.first = s.Padding, steps[i].first
+			for j, v := range g.Inputs {
+				observe(v, steps[i].inputs[j])
+			}
+			_, err = runner.Run(q.ctx, steps[i].inputs, steps[i].cache)
+		}
+		return blame(s, err, failure)
+	}
+	for done, i := range samples {
+		q.progress(task, done, len(samples))
+		s, err := q.Data.Sample(q.ctx, i)
+		if err == nil {
+			err = run(s, q.steps(s))
+		}
+		if err != nil {
+			return err
+		}
+	}
+	defer q.progress(task, len(samples), len(samples))
+	if !openers || q.model.Language == nil {
+		return nil
+	}
+	current.opener = true
+	return run(Sample{Name: "a first token"}, q.openers(q.graphs[0].Outputs[0].Value.Dim(-1).Size))
+}
