@@ -1,0 +1,26 @@
+//go:build !noqnn && (amd64 || arm64)
+
+package ort
+
+import (
+	"fmt"
+	"unicode/utf16"
+	"unsafe"
+
+	"golang.org/x/sys/windows"
+)
+
+func symbol(library, name string) (uintptr, error) {
+	h, err := windows.LoadLibraryEx(library, 0, windows.LOAD_WITH_ALTERED_SEARCH_PATH)
+	if err != nil {
+		return 0, fmt.Errorf("%s: %w", library, err)
+	}
+	return windows.GetProcAddress(h, name)
+}
+
+// setLibraryEnv has nothing to do: on Windows, Go and the libraries share one environment.
+func setLibraryEnv(_, _ string) error { return nil }
+
+func cPath(path string) unsafe.Pointer {
+	return unsafe.Pointer(&append(utf16.Encode([]rune(path)), 0)[0])
+}

@@ -1,0 +1,19 @@
+//go:build noqnn || !(windows || darwin || (linux && (!android || cgo))) || !(amd64 || arm64)
+
+package ort
+
+import (
+	"errors"
+	"unsafe"
+)
+
+// Built reports whether this build can load libraries at all.
+const Built = false
+
+// With no symbol to be had, Load fails before it calls any of the rest.
+func symbol(_, _ string) (uintptr, error) { return 0, errors.ErrUnsupported }
+
+func invoke(uintptr, ...uintptr) uintptr { return 0 }
+func logCallback() uintptr               { return 0 }
+func setLibraryEnv(_, _ string) error    { return nil }
+func cPath(string) unsafe.Pointer        { return nil }

@@ -1,0 +1,196 @@
+// Package provider runs HTP regions on Qualcomm's own runtime: ONNX Runtime's QNN provider,
+// loaded at run time. On x86 that runtime emulates the HTP.
+//
+// Importing this package is how a program opts in. On Linux it makes the program link the C
+// library dynamically, unless it is built with -tags noqnn, which leaves the loader out.
+package provider
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"sync/atomic"
+
+	"github.com/seam/seam/backends/qnn"
+	"github.com/seam/seam/backends/qnn/internal/contexts"
+	"github.com/seam/seam/backends/qnn/internal/ort"
+	"github.com/seam/seam/backends/qnn/internal/vendorlib"
+	"github.com/seam/seam/ir"
+	"github.com/seam/seam/ir/model"
+	"github.com/seam/seam/ir/target"
+)
+
+// Emulated says that Qualcomm's runtime emulates the HTP on this machine, so that its speed says
+// nothing of a device's.
+const Emulated = vendorlib.Emulated
+
+// ErrMissing is wrapped by the errors that say that the libraries are not to be had.
+var ErrMissing = vendorlib.ErrMissing
+
+// Options configure an Offloader. The zero value runs a model on the SoC that it was compiled for.
+type Options struct {
+	// Device is the SoC to run on, or to emulate. A region that was prepared for another is
+	// prepared again.
+	Device *target.Target
+	// Compiler, if set, prepares the regions that need it, so that a crash of Qualcomm's
+	// compiler is an error and not the end of this process.
+	Compiler *Compiler
+	// Notice, if set, is told why a prepared region is prepared again.
+	Notice func(message string)
+}
+
+// Offloader runs a model's HTP regions for an engine (see engine.Options).
+type Offloader struct {
+	model       *model.Model
+	options     Options
+	libraries   *vendorlib.Loaded
+	bindings    []*ort.Binding
+	performance atomic.Pointer[string]
+}
+
+// New loads Qualcomm's runtime for m.
+func New(m *model.Model, o Options) (*Offloader, error) {
+	if !m.Target.HasHTP() {
+		return nil, errors.New("the model is compiled for the CPU alone, so the qnn engine has nothing to run: compile it with --target and an SoC")
+	}
+	libraries, err := vendorlib.Load()
+	if err != nil {
+		return nil, err
+	}
+	if o.Device = cmp.Or(o.Device, m.Target); o.Notice == nil {
+		o.Notice = func(string) {}
+	}
+	offloader := &Offloader{model: m, options: o, libraries: libraries}
+	offloader.SetPerformanceMode("")
+	return offloader, nil
+}
+
+// Name implements model.Offloader.
+func (*Offloader) Name() string { return "qnn" }
+
+// SetPerformanceMode sets the HTP's clock for later runs, by one of the provider's names, such as
+// "burst", "sustained_high_performance" or "power_saver". It is safe to call during a run.
+func (o *Offloader) SetPerformanceMode(mode string) { o.performance.Store(&mode) }
+
+// Prepare implements model.Offloader.
+func (o *Offloader) Prepare(e *model.Entry, region int, g *ir.Graph) (func(context.Context, []*ir.Tensor, []*ir.Tensor) error, error) {
+	return o.bind(o.openPrepared(e, region), g)
+}
+
+// bind makes g runnable on session, or if that is nil on a new one.
+func (o *Offloader) bind(session *ort.Session, g *ir.Graph) (func(context.Context, []*ir.Tensor, []*ir.Tensor) error, error) {
+	export, err := qnn.NewExport(g, "region")
+	if err != nil {
+		return nil, err
+	}
+	if session == nil {
+		if session, err = o.openGraph(export, g); err != nil {
+			return nil, err
+		}
+	}
+	binding := session.Bind(names(export.Inputs), names(export.Outputs))
+	o.bindings = append(o.bindings, binding)
+	return func(_ context.Context, out, in []*ir.Tensor) error {
+		if err := binding.Run(out, in, *o.performance.Load()); err != nil {
+			return vendorlib.Explain(err)
+		}
+		return nil
+	}, nil
+}
+
+func names(ports []ir.Output) []string {
+	list := make([]string, len(ports))
+	for i, p := range ports {
+		list[i] = p.Name
+	}
+	return list
+}
+
+// openPrepared returns nil if the region has no context that serves here.
+func (o *Offloader) openPrepared(e *model.Entry, region int) *ort.Session {
+	c := contexts.Find(o.model, e, region)
+	if c == nil {
+		return nil
+	}
+	var why string
+	switch misfit := c.Misfit(o.options.Device, o.libraries.SDKVersion); {
+	case misfit != "":
+		why = "was prepared for another " + misfit
+	case c.Shared && Emulated:
+		why = "shares its weights, which the emulator cannot load"
+	default:
+		session, err := o.openContext(c)
+		if err == nil {
+			return session
+		}
+		why = "does not load: " + err.Error()
+	}
+	o.options.Notice(fmt.Sprintf("region %d of entry %q %s; preparing it again from its graph", region, e.Name, why))
+	return nil
+}
+
+func (o *Offloader) openContext(c *contexts.Context) (session *ort.Session, err error) {
+	if c.BinaryName == "" {
+		return o.libraries.Open(ort.Config{Bytes: c.Model}, o.options.Device)
+	}
+	err = inScratch(func(dir string) error {
+		config := ort.Config{Path: filepath.Join(dir, "region.onnx")}
+		if c.Shared {
+			config.Session = map[string]string{shareContexts: "1"}
+		}
+		if err := errors.Join(os.WriteFile(config.Path, c.Model, 0o600), os.WriteFile(filepath.Join(dir, c.BinaryName), c.Binary, 0o600)); err != nil {
+			return err
+		}
+		session, err = o.libraries.Open(config, o.options.Device)
+		return err
+	})
+	return session, err
+}
+
+func (o *Offloader) openGraph(export *qnn.Export, g *ir.Graph) (*ort.Session, error) {
+	if device := o.options.Device; o.model.Target.FP16 && !device.FP16 && computesInFloat(g) {
+		return nil, fmt.Errorf("it computes in fp16, which %v has and %v lacks: compile for that SoC, with --precision w8a16", o.model.Target, device)
+	}
+	if o.options.Compiler != nil {
+		compiled, err := o.options.Compiler.compile(context.Background(), o.options.Device, g)
+		if err != nil {
+			return nil, err
+		}
+		return o.openContext(compiled[0])
+	}
+	data, err := export.Bytes()
+	if err != nil {
+		return nil, fmt.Errorf("%w: compile with --prepare", err)
+	}
+	return o.libraries.Open(ort.Config{Bytes: data}, o.options.Device)
+}
+
+func computesInFloat(g *ir.Graph) bool {
+	for _, n := range g.Nodes {
+		if len(n.In) > 0 && n.In[0] != nil && n.In[0].DType.IsFloat() && n.Out[0].DType.IsFloat() {
+			return true
+		}
+	}
+	return false
+}
+
+// Close implements model.Offloader.
+func (o *Offloader) Close() error {
+	for _, b := range o.bindings {
+		b.Close()
+	}
+	o.bindings = nil
+	return nil
+}
+
+func inScratch(work func(dir string) error) error {
+	dir, err := os.MkdirTemp("", "seam-qnn-")
+	if err != nil {
+		return err
+	}
+	defer func() { _ = os.RemoveAll(dir) }()
+	return work(dir)
+}

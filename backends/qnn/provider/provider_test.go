@@ -1,0 +1,201 @@
+package provider
+
+import (
+	"bytes"
+	"os"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/seam/seam/artifacts"
+	"github.com/seam/seam/backends/qnn/internal/contexts"
+	"github.com/seam/seam/backends/qnn/internal/vendorlib"
+	"github.com/seam/seam/internal/irtest"
+	"github.com/seam/seam/ir"
+	"github.com/seam/seam/ir/model"
+	"github.com/seam/seam/ir/plan"
+	"github.com/seam/seam/ir/target"
+	"github.com/seam/seam/partition/soc"
+	"github.com/seam/seam/runtime/engine"
+)
+
+// The test binary is its own child process.
+func TestMain(m *testing.M) {
+	switch {
+	case len(os.Args) == 3 && os.Args[1] == "crash":
+		os.Exit(134)
+	case len(os.Args) == 3 && os.Args[1] == "serve":
+		if ServeCompiler(os.Args[2]) != nil {
+			os.Exit(1)
+		}
+	default:
+		os.Exit(m.Run())
+	}
+}
+
+func compiler(t *testing.T) *Compiler {
+	if err := vendorlib.Find().Check(); err != nil {
+		t.Skip(err)
+	}
+	return &Compiler{Command: []string{os.Args[0], "serve"}}
+}
+
+func lookup(t *testing.T, name string) *target.Target {
+	found, err := soc.Lookup(name)
+	require.NoError(t, err)
+	return found
+}
+
+// allOnHTP places every node on the HTP, whatever the capability table says.
+func allOnHTP(t *testing.T, sources ...string) *model.Model {
+	m := &model.Model{Target: lookup(t, "sm8650")}
+	for i, source := range sources {
+		g := irtest.Parse(t, source)
+		p := &plan.Plan{Regions: []plan.Region{{Device: plan.HTP, End: len(g.Nodes)}}}
+		for range g.Nodes {
+			p.Verdicts = append(p.Verdicts, plan.Verdict{Device: plan.HTP, Supported: true})
+		}
+		m.Entries = append(m.Entries, &model.Entry{Name: string(rune('a' + i)), Graph: g, Plan: p})
+	}
+	return m
+}
+
+func reopened(t *testing.T, m *model.Model) *model.Model {
+	var file bytes.Buffer
+	require.NoError(t, artifacts.Write(&file, m, nil))
+	m, err := artifacts.Read(file.Bytes())
+	require.NoError(t, err)
+	return m
+}
+
+func load(t *testing.T, m *model.Model, o Options) (model.Runner, error) {
+	offloader, err := New(m, o)
+	require.NoError(t, err)
+	e, err := engine.New(engine.Options{Offloader: offloader})
+	require.NoError(t, err)
+	t.Cleanup(func() { assert.NoError(t, e.Close()) })
+	return e.Load(m.Entries[0])
+}
+
+// runsRight compares two runs on the emulator with the plain evaluation, and returns the notices.
+func runsRight(t *testing.T, m *model.Model, o Options) (notices []string) {
+	o.Notice = func(message string) { notices = append(notices, message) }
+	runner, err := load(t, m, o)
+	require.NoError(t, err)
+	g := m.Entries[0].Graph
+	for seed := range uint64(2) {
+		inputs := irtest.Inputs(g, seed)
+		got, err := runner.Run(t.Context(), inputs, nil)
+		require.NoError(t, err)
+		irtest.RequireClose(t, irtest.Run(t, g, inputs), got, 0.01)
+	}
+	return notices
+}
+
+const (
+	layer = `
+		%x = input f32[4,32]
+		%w = const f32[32,32]
+		%y = linear %x, %w {act.fn=relu}
+		output %y`
+	withErf = `
+		%x = input f32[4,32]
+		%a = tanh %x  # before
+		%b = erf %a  # refused
+		%y = add %b, %a  # after
+		output %y`
+)
+
+func TestARegionRunsFromItsGraph(t *testing.T) {
+	for _, c := range []*Compiler{nil, compiler(t)} {
+		assert.Empty(t, runsRight(t, allOnHTP(t, layer), Options{Compiler: c}))
+	}
+}
+
+func TestAPreparedRegionNeedsNoCompiler(t *testing.T) {
+	m := allOnHTP(t, layer)
+	require.NoError(t, compiler(t).Prepare(t.Context(), m))
+	assert.Empty(t, runsRight(t, reopened(t, m), Options{Compiler: &Compiler{Command: []string{os.Args[0], "crash"}}}))
+
+	notices := runsRight(t, reopened(t, m), Options{Device: lookup(t, "sm8750")})
+	require.Len(t, notices, 1)
+	assert.Contains(t, notices[0], "SoC (SM8650, but here SM8750), architecture (v75, but here v79); preparing it again")
+
+	_, err := load(t, m, Options{Device: lookup(t, "sm8635")})
+	assert.ErrorContains(t, err, "it computes in fp16")
+}
+
+func TestARefusalIsNeverSilent(t *testing.T) {
+	_, err := load(t, allOnHTP(t, withErf), Options{Compiler: compiler(t)})
+	assert.ErrorContains(t, err, "compile with --prepare")
+}
+
+func TestPrepareMovesARefusedNodeToTheCPU(t *testing.T) {
+	m := allOnHTP(t, withErf)
+	require.NoError(t, compiler(t).Prepare(t.Context(), m))
+	assert.Equal(t, []plan.Region{{Device: plan.HTP, End: 1}, {Device: plan.CPU, Start: 1, End: 2}, {Device: plan.HTP, Start: 2, End: 3}}, m.Entries[0].Plan.Regions)
+	require.Len(t, m.Notes, 1)
+	assert.Contains(t, m.Notes[0].Text, "Moved refused (erf) of entry a to the CPU")
+	assert.Empty(t, runsRight(t, reopened(t, m), Options{}))
+}
+
+func TestPrepareSurvivesACrash(t *testing.T) {
+	c, m := compiler(t), allOnHTP(t, layer)
+	c.Command[1] = "crash"
+	require.NoError(t, c.Prepare(t.Context(), m))
+	assert.Equal(t, "Qualcomm's compiler crashes", m.Entries[0].Plan.Verdicts[0].Reason)
+	assert.NoError(t, m.Check())
+}
+
+func TestAnUnknownSoCIsNoNodesFault(t *testing.T) {
+	m := allOnHTP(t, layer)
+	m.Target = &target.Target{ID: "future", SoCModel: 9999, Arch: 99, FP16: true}
+	assert.ErrorContains(t, compiler(t).Prepare(t.Context(), m), "check the target's soc_model")
+}
+
+func TestSharedWeightsAreStoredOnce(t *testing.T) {
+	c, m := compiler(t), allOnHTP(t, layer, layer)
+	c.ShareWeights = true
+	require.NoError(t, c.Prepare(t.Context(), m))
+	first, second := contexts.Find(m, m.Entries[0], 0), contexts.Find(m, m.Entries[1], 0)
+	require.NotEmpty(t, first.Binary)
+	assert.Equal(t, first.Binary, second.Binary)
+	if Emulated {
+		assert.Contains(t, runsRight(t, m, Options{})[0], "the emulator cannot load")
+	}
+}
+
+func TestConfirmFindsBothKindsOfDisagreement(t *testing.T) {
+	m := allOnHTP(t, withErf)
+	p := m.Entries[0].Plan
+	p.Verdicts[0] = plan.Verdict{Device: plan.CPU, Rule: "too.strict"}
+	p.Regions = []plan.Region{{Device: plan.CPU, End: 1}, {Device: plan.HTP, Start: 1, End: 3}}
+	found, err := compiler(t).Confirm(t.Context(), m)
+	require.NoError(t, err)
+	devices := map[string]plan.Device{}
+	for _, d := range found {
+		devices[d.Sources[0]] = d.Seam
+	}
+	assert.Equal(t, map[string]plan.Device{"refused": plan.HTP, "before": plan.CPU}, devices)
+}
+
+func TestPerformanceModesAndHandOffs(t *testing.T) {
+	compiler(t)
+	offloader, err := New(allOnHTP(t, layer), Options{})
+	require.NoError(t, err)
+	defer func() { assert.NoError(t, offloader.Close()) }()
+	call, err := offloader.PrepareHandOff(1000 * ir.F32.Size())
+	require.NoError(t, err)
+	for _, mode := range []string{"burst", "power_saver", ""} {
+		offloader.SetPerformanceMode(mode)
+		assert.NoError(t, call(), mode)
+	}
+}
+
+func TestMissingLibrariesNameTheRemedy(t *testing.T) {
+	t.Setenv(vendorlib.Variable, t.TempDir())
+	err := (&Compiler{}).Ready(lookup(t, "sm8650"))
+	require.ErrorIs(t, err, ErrMissing)
+	assert.Regexp(t, "pip install onnxruntime|build it without|NDK", err.Error())
+}
