@@ -1,6 +1,7 @@
 package seam
 
 import (
+	"context"
 	"fmt"
 	"maps"
 	"path/filepath"
@@ -25,6 +26,10 @@ type Options struct {
 	Language     Language
 	Quantization Quantization
 	Placement    Placement
+
+	// Prepare, if set, sees the placed model before it is tiled and packed, and may change its
+	// plans. The Prepare of package backends/qnn/provider compiles its HTP regions ahead of time.
+	Prepare func(context.Context, *model.Model) error
 
 	// Progress, if set, is told how far long work has come; total is 0 if unknown.
 	Progress func(task string, done, total int64)
@@ -62,7 +67,7 @@ func (o *Options) flags() []string {
 		}
 		flags = append(flags, fmt.Sprintf("--dim=%s=%s", name, strings.Join(sizes, ",")))
 	}
-	return slices.Concat(flags, o.Language.flags(), o.Quantization.flags(), o.Placement.flags())
+	return slices.Concat(flags, o.Language.flags(), o.Quantization.flags(), o.Placement.flags(), flagIfSet("prepare", o.Prepare != nil))
 }
 
 func (l Language) flags() []string {

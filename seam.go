@@ -24,7 +24,7 @@ func Plan(ctx context.Context, imported *model.Model, o Options) (*model.Model, 
 // Build compiles a copy of an imported model. The result can be run, or saved as an artifact,
 // for as long as the imported model is open.
 func Build(ctx context.Context, imported *model.Model, o Options) (*model.Model, error) {
-	return runStages(ctx, imported, o, requireExecutable, optimize, quantize, legalize, place, tile, pack, stamp)
+	return runStages(ctx, imported, o, requireExecutable, optimize, quantize, legalize, place, prepare, tile, pack, stamp)
 }
 
 // Compile imports and builds the model at source (see Import). The caller closes the result.
@@ -62,4 +62,11 @@ func optimize(_ context.Context, m *model.Model, _ *Options) error {
 		}
 	}
 	return nil
+}
+
+func prepare(ctx context.Context, m *model.Model, o *Options) error {
+	if o.Prepare == nil {
+		return nil
+	}
+	return o.Prepare(ctx, m)
 }

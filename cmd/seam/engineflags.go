@@ -34,6 +34,7 @@ func addEngineFlags(cmd *cobra.Command) *engineFlags {
 	f := &engineFlags{}
 	cmd.Flags().StringVar(&f.name, "engine", "native", "what executes the model: "+strings.Join(engineNames(), ", "))
 	cmd.Flags().IntVar(&f.options.Threads, "threads", 0, "the number of workers (default: every CPU that the process may use)")
+	addDeviceFlag(cmd)
 	completeWith(cmd, "engine", engineNames()...)
 	return f
 }

@@ -90,6 +90,8 @@ Exit status: 0 done, 1 a gate was not met, 2 bad usage or input.`,
 		Version:       seam.Version(),
 		SilenceErrors: true,
 		SilenceUsage:  true,
+
+		PersistentPreRunE: keepOutChatter,
 	}
 	root.PersistentFlags().Bool("json", false, "write one JSON document to standard output")
 	root.SetFlagErrorFunc(func(cmd *cobra.Command, err error) error {

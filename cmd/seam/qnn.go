@@ -1,0 +1,91 @@
+package main
+
+import (
+	"errors"
+	"os"
+
+	"github.com/spf13/cobra"
+
+	"github.com/seam/seam"
+	"github.com/seam/seam/backends/qnn/provider"
+	"github.com/seam/seam/internal/chatter"
+	"github.com/seam/seam/internal/machine"
+	"github.com/seam/seam/ir/model"
+	"github.com/seam/seam/partition/soc"
+)
+
+const compilerCommandName = "qnn-compiler"
+
+func init() {
+	offloaders["qnn"] = startQNN
+	register(func() *cobra.Command {
+		return &cobra.Command{
+			Use: compilerCommandName, Short: "The child process in which Seam runs Qualcomm's compiler", Hidden: true, Args: cobra.ExactArgs(1),
+			RunE: func(_ *cobra.Command, args []string) error { return provider.ServeCompiler(args[0]) },
+		}
+	})
+}
+
+// vendorCompiler runs Qualcomm's compiler in copies of this program.
+func vendorCompiler() *provider.Compiler {
+	self, err := os.Executable()
+	if err != nil {
+		self = os.Args[0]
+	}
+	return &provider.Compiler{Command: []string{self, compilerCommandName}, Progress: display.Report}
+}
+
+// keepOutChatter protects the standard output of a command that loads Qualcomm's libraries.
+func keepOutChatter(cmd *cobra.Command, _ []string) error {
+	if engine, _ := cmd.Flags().GetString("engine"); engine != "qnn" && cmd.Name() != "doctor" {
+		return nil
+	}
+	stdout, err := chatter.Divert()
+	if err == nil {
+		cmd.Root().SetOut(stdout)
+	}
+	return err
+}
+
+func addDeviceFlag(cmd *cobra.Command) {
+	cmd.Flags().String("soc", "", "with --engine qnn, the `SoC` to run on or emulate (default: this machine's, else the model's target)")
+	_ = cmd.RegisterFlagCompletionFunc("soc", completeTargets)
+}
+
+func startQNN(cmd *cobra.Command, m *model.Model) (_ model.Offloader, err error) {
+	options := provider.Options{
+		Device: machine.This().SoC(soc.All()), Compiler: vendorCompiler(),
+		Notice: func(message string) { say(cmd, "note: %s", message) },
+	}
+	if name, _ := cmd.Flags().GetString("soc"); name != "" {
+		if options.Device, err = soc.Lookup(name); err != nil {
+			return nil, err
+		}
+	}
+	offloader, err := provider.New(m, options)
+	if err != nil {
+		return nil, err
+	}
+	if provider.Emulated {
+		say(cmd, "note: HTP regions run on Qualcomm's emulator, which is slow: its speed says nothing of a device's")
+	}
+	return offloader, nil
+}
+
+// addPrepareFlags adds compile's --prepare. The result applies it to the options.
+func addPrepareFlags(cmd *cobra.Command) func(*seam.Options) error {
+	compiler := vendorCompiler()
+	prepare := cmd.Flags().Bool("prepare", false, "compile each HTP region ahead of time with Qualcomm's compiler (see seam doctor)")
+	cmd.Flags().BoolVar(&compiler.ShareWeights, "share-weights", false,
+		"with --prepare, store the entries' weights once; the x86 emulator cannot load such contexts")
+	return func(o *seam.Options) error {
+		if !*prepare {
+			if compiler.ShareWeights {
+				return errors.New("--share-weights applies only with --prepare")
+			}
+			return nil
+		}
+		o.Prepare = compiler.Prepare
+		return compiler.Ready(o.Target)
+	}
+}
