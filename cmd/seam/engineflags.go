@@ -24,6 +24,8 @@ var offloaders = map[string]func(*cobra.Command, *model.Model) (model.Offloader,
 type engineFlags struct {
 	name    string
 	options engine.Options
+	// offloader is that of the engine last started, if it has one.
+	offloader model.Offloader
 }
 
 func engineNames() []string {
@@ -63,6 +65,7 @@ func (f *engineFlags) start(cmd *cobra.Command, m *model.Model) (_ model.Engine,
 		if o.Offloader, err = offload(cmd, m); err != nil {
 			return nil, err
 		}
+		f.offloader = o.Offloader
 	}
 	e, err := engine.New(o)
 	if err != nil && o.Offloader != nil {
