@@ -1,0 +1,183 @@
+// Package pages hands out KV pages from a bounded pool, and shares them between sequences that
+// begin with the same tokens.
+//
+// Only full pages are shared, and a full page is never written, so there is no copying. A page that
+// no sequence uses stays cached until its memory is needed. Nothing here locks.
+package pages
+
+import (
+	"container/list"
+
+	"github.com/seam/seam/ir/kv"
+)
+
+// address identifies a full page by all the tokens up to its end.
+type address struct {
+	parent *block
+	tokens [kv.PageSize]int32
+}
+
+// A block is a page with its bookkeeping.
+type block struct {
+	page    *kv.Page
+	users   int
+	shared  bool // findable by address
+	address address
+	idle    *list.Element // its place among the cached blocks, while it has no user
+}
+
+// Pool owns at most a fixed number of pages, which it allocates when first needed.
+type Pool struct {
+	spec     kv.Spec
+	format   func(index int) kv.Format
+	capacity int
+	used     int
+	byPrefix map[address]*block
+	// idle holds the cached blocks, least recently used first. A block always comes before its
+	// parent, so eviction never leaves an address that nothing can reach.
+	idle list.List
+	free []*kv.Page
+}
+
+// NewPool returns a pool of capacity pages. Format gives the format of a sequence's nth page.
+func NewPool(spec kv.Spec, format func(index int) kv.Format, capacity int) *Pool {
+	return &Pool{spec: spec, format: format, capacity: capacity, byPrefix: map[address]*block{}}
+}
+
+// Capacity is the most pages that the pool holds.
+func (p *Pool) Capacity() int { return p.capacity }
+
+// Used is the number of pages that sequences hold.
+func (p *Pool) Used() int { return p.used }
+
+// Cached is the number of pages that are kept only in case their prefix returns.
+func (p *Pool) Cached() int { return p.idle.Len() }
+
+// Available is the number of pages that sequences can still take.
+func (p *Pool) Available() int { return p.capacity - p.used }
+
+// allocate returns a block with one user. A page must be available.
+func (p *Pool) allocate(format kv.Format) *block {
+	if len(p.free) == 0 && p.used+p.idle.Len() == p.capacity {
+		oldest := p.idle.Remove(p.idle.Front()).(*block)
+		delete(p.byPrefix, oldest.address)
+		p.free = append(p.free, oldest.page)
+	}
+	var page *kv.Page
+	if last := len(p.free) - 1; last >= 0 {
+		page, p.free[last] = p.free[last], nil
+		p.free = p.free[:last]
+	}
+	if page == nil || page.Format != format {
+		page = p.spec.NewPage(format)
+	}
+	p.used++
+	return &block{page: page, users: 1}
+}
+
+func (p *Pool) retain(b *block) {
+	if b.users++; b.users == 1 {
+		p.idle.Remove(b.idle)
+		p.used++
+	}
+}
+
+func (p *Pool) release(b *block) {
+	if b.users--; b.users > 0 {
+		return
+	}
+	p.used--
+	if b.shared {
+		b.idle = p.idle.PushBack(b)
+	} else {
+		p.free = append(p.free, b.page)
+	}
+}
+
+// A Table is one sequence's pages.
+type Table struct {
+	// Pages is the sequence's row of a kv.Cache.
+	Pages  []*kv.Page
+	pool   *Pool
+	blocks []*block
+	sealed int // leading blocks that are full and shared
+}
+
+// NewTable returns an empty table.
+func (p *Pool) NewTable() *Table { return &Table{pool: p} }
+
+// Sealed is the number of leading positions whose pages are shared, and must not be written.
+func (t *Table) Sealed() int { return t.sealed * kv.PageSize }
+
+// nextAddress returns the address of the first unsealed page, if tokens fill that page.
+func (t *Table) nextAddress(tokens []int32) (address, bool) {
+	if len(tokens) < t.Sealed()+kv.PageSize {
+		return address{}, false
+	}
+	at := address{tokens: [kv.PageSize]int32(tokens[t.Sealed():])}
+	if t.sealed > 0 {
+		at.parent = t.blocks[t.sealed-1]
+	}
+	return at, true
+}
+
+// Adopt takes over the pool's pages for as much of tokens as it has.
+func (t *Table) Adopt(tokens []int32) {
+	for {
+		at, full := t.nextAddress(tokens)
+		if !full || !t.adopt(t.pool.byPrefix[at]) {
+			return
+		}
+	}
+}
+
+// adopt makes b, if there is one, the next sealed page.
+func (t *Table) adopt(b *block) bool {
+	if b == nil {
+		return false
+	}
+	if t.sealed == len(t.blocks) {
+		t.blocks, t.Pages = append(t.blocks, nil), append(t.Pages, nil)
+	} else {
+		t.pool.release(t.blocks[t.sealed])
+	}
+	t.pool.retain(b)
+	t.blocks[t.sealed], t.Pages[t.sealed] = b, b.page
+	t.sealed++
+	return true
+}
+
+// Seal shares the pages that tokens fill. Their keys and values must have been computed.
+func (t *Table) Seal(tokens []int32) {
+	for {
+		at, full := t.nextAddress(tokens)
+		if !full {
+			return
+		}
+		if !t.adopt(t.pool.byPrefix[at]) {
+			b := t.blocks[t.sealed]
+			b.shared, b.address, t.pool.byPrefix[at] = true, at, b
+			t.sealed++
+		}
+	}
+}
+
+// Reserve makes room for that many positions, or reports false and changes nothing.
+func (t *Table) Reserve(positions int) bool {
+	if positions > (len(t.blocks)+t.pool.Available())*kv.PageSize {
+		return false
+	}
+	for len(t.blocks)*kv.PageSize < positions {
+		b := t.pool.allocate(t.pool.format(len(t.blocks)))
+		t.blocks, t.Pages = append(t.blocks, b), append(t.Pages, b.page)
+	}
+	return true
+}
+
+// Release gives every page back and leaves the table empty.
+func (t *Table) Release() {
+	for i := len(t.blocks) - 1; i >= 0; i-- {
+		t.pool.release(t.blocks[i])
+	}
+	*t = Table{pool: t.pool}
+}

@@ -1,0 +1,85 @@
+// Package textstream turns the bytes of generated tokens into text that is safe to show: always
+// valid UTF-8, and never any part of a stop string.
+package textstream
+
+import (
+	"bytes"
+	"strings"
+	"unicode/utf8"
+)
+
+// A Stream holds back the bytes that may yet become a stop string or complete a character.
+type Stream struct {
+	stops [][]byte
+	held  []byte
+}
+
+// New returns a stream that ends before the first of the stop strings, none of which is empty.
+func New(stops []string) *Stream {
+	s := &Stream{}
+	for _, stop := range stops {
+		s.stops = append(s.stops, []byte(stop))
+	}
+	return s
+}
+
+// Write adds a token's bytes. It returns the text that is now certain, and whether a stop string
+// follows that text.
+func (s *Stream) Write(piece string) (text string, stopped bool) {
+	s.held = append(s.held, piece...)
+	if at := s.firstStop(); at >= 0 {
+		s.held = s.held[:at]
+		return s.Flush(), true
+	}
+	certain := wholeCharacters(s.held[:s.possibleStop()])
+	if certain == len(s.held) && certain == len(piece) && utf8.ValidString(piece) {
+		s.held = s.held[:0]
+		return piece, false // the usual case, without a copy
+	}
+	return s.release(certain), false
+}
+
+// Flush returns what is still held when the text ends. A character that was cut short is dropped.
+func (s *Stream) Flush() string {
+	text := s.release(wholeCharacters(s.held))
+	s.held = s.held[:0]
+	return text
+}
+
+func (s *Stream) release(n int) string {
+	text := strings.ToValidUTF8(string(s.held[:n]), "\uFFFD")
+	s.held = s.held[:copy(s.held, s.held[n:])]
+	return text
+}
+
+func (s *Stream) firstStop() int {
+	first := -1
+	for _, stop := range s.stops {
+		if at := bytes.Index(s.held, stop); at >= 0 && (first < 0 || at < first) {
+			first = at
+		}
+	}
+	return first
+}
+
+// possibleStop is where the longest tail that begins a stop string starts.
+func (s *Stream) possibleStop() int {
+	for at := range s.held {
+		for _, stop := range s.stops {
+			if bytes.HasPrefix(stop, s.held[at:]) {
+				return at
+			}
+		}
+	}
+	return len(s.held)
+}
+
+// wholeCharacters is the length of text without an unfinished character at its end.
+func wholeCharacters(text []byte) int {
+	for at := max(0, len(text)-utf8.UTFMax+1); at < len(text); at++ {
+		if !utf8.FullRune(text[at:]) {
+			return at
+		}
+	}
+	return len(text)
+}
