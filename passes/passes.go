@@ -16,9 +16,10 @@ type pass struct {
 }
 
 var pipeline = []pass{
-	{name: "simplify", run: simplify},
-	{name: "fuse", run: fuse, after: "simplify"}, // patterns look for constants
-	{name: "merge", run: merge, after: "fuse"},   // a gate's activation must be one node
+	{name: "absorb", run: absorbQDQ},
+	{name: "simplify", run: simplify, after: "absorb"}, // folding would expand quantized weights
+	{name: "fuse", run: fuse, after: "simplify"},       // patterns look for constants
+	{name: "merge", run: merge, after: "fuse"},         // a gate's activation must be one node
 }
 
 // Optimize runs every pass on g, in place, and verifies the graph after each.
@@ -64,7 +65,7 @@ func fuse(g *ir.Graph) error {
 	stages := [][]func(*rewrite.Builder, *ir.Node) *ir.Value{
 		{fuseGELU, fuseGatedActivation, fuseNormalization},
 		{fuseNormAffine, fuseAttention},
-		{fuseBias, fuseChannelAffine, fuseActivation},
+		{fuseBias, fuseChannelAffine, fuseActivation, fuseDynamicActivation},
 	}
 	for _, stage := range stages {
 		rules := simplifications()
