@@ -63,33 +63,6 @@ func neutralized(o op.Binary, in []*ir.Value) *ir.Value {
 	return nil
 }
 
-// canonicalReshape gives one spelling, a Reshape to a constant shape, to each chain of nodes
-// that only changes a static shape.
-func canonicalReshape(b *rewrite.Builder, n *ir.Node) *ir.Value {
-	y := n.Out[0]
-	sizes, static := y.Sizes()
-	if !static || y.Elements() == 0 || !onlyReshapes(n) {
-		return nil
-	}
-	x := n.In[0]
-	if x.Def != nil && op.KeepsBytes(x.Def.Op) && x.Quant.Equal(x.Def.In[0].Quant) {
-		x = x.Def.In[0]
-	} else if given, _ := n.Operand(1).Ints(); n.Op == (op.Reshape{}) && slices.Equal(given, sizes) && n.In[1].IsConst() {
-		return nil
-	}
-	return b.Emit(op.Reshape{}, x, op.Ints(sizes...))
-}
-
-func onlyReshapes(n *ir.Node) bool {
-	o, isTranspose := n.Op.(op.Transpose)
-	if !isTranspose {
-		return op.KeepsBytes(n.Op)
-	}
-	x := n.In[0]
-	moved := slices.DeleteFunc(slices.Clone(o.Order(x.Rank())), func(axis int) bool { return x.Dim(axis).Size == 1 })
-	return slices.IsSorted(moved)
-}
-
 // mergeTransposes makes one Transpose of two in a row.
 func mergeTransposes(b *rewrite.Builder, n *ir.Node) *ir.Value {
 	outer, ok := n.Op.(op.Transpose)
