@@ -188,5 +188,7 @@ func calibrationData(ctx context.Context, m *model.Model, q Quantization, o *qua
 	return set, nil
 }
 
-func readTokenizer(string) (*model.Tokenizer, error) { return nil, errors.New("--tokenizer is not available") }
-func (o *Options) pinToCPU([]string)                 {}
+func readTokenizer(string) (*model.Tokenizer, error) {
+	return nil, errors.New("--tokenizer is not available")
+}
+func (o *Options) pinToCPU([]string) {}

@@ -93,6 +93,13 @@ func AttachPreprocessing(m *model.Model, given Preprocessing) error {
 	return err
 }
 
+// InheritPreprocessing prepares m's pictures as another model's, unless m says how itself.
+func InheritPreprocessing(m, from *model.Model) {
+	if data := from.Attached(preprocessingName, preprocessingVersion); data != nil && m.Attached(preprocessingName, preprocessingVersion) == nil {
+		m.Attach(preprocessingName, preprocessingVersion, data)
+	}
+}
+
 // preprocessingNear looks in the model's folder and the one above, as repositories keep their
 // ONNX files in a folder of their own.
 func preprocessingNear(modelPath string) (Preprocessing, error) {

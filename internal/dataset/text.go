@@ -150,4 +150,3 @@ func BuiltIn(m *model.Model, o Options) (*Set, error) {
 	s.samples = spread(s.samples, min(s.Len(), o.Limit))
 	return s, err
 }
-

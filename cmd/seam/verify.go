@@ -1,0 +1,195 @@
+package main
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"math"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"github.com/seam/seam"
+	"github.com/seam/seam/artifacts"
+	"github.com/seam/seam/internal/dataset"
+	"github.com/seam/seam/internal/verify"
+	"github.com/seam/seam/ir"
+	"github.com/seam/seam/ir/model"
+	"github.com/seam/seam/runtime/engine"
+)
+
+func init() { register(verifyCommand) }
+
+type verifyFlags struct {
+	engine              *engineFlags
+	against, data, task string
+	adapters            []string
+	cutting             dataset.Options
+	inputs              seam.Inputs
+	gates               verify.Gates
+	allLayers           bool
+}
+
+// gate is a flag that sets a limit on a figure.
+type gate struct {
+	name, usage string
+	limit       **float64
+	needs       string // the kind of model or data that has the figure
+}
+
+const (
+	needsData     = "--data"
+	needsLanguage = "--data and a language model"
+	needsTask     = "--task"
+)
+
+func (f *verifyFlags) gateFlags() []gate {
+	g := &f.gates
+	return []gate{
+		{"min-sqnr", "exit 1 if an output's SQNR is under this many `dB`", &g.MinSQNR, needsData},
+		{"min-cosine", "exit 1 if an output's cosine is under `C`", &g.MinCosine, needsData},
+		{"max-kl", "exit 1 if the mean divergence is over `KL`", &g.MaxKL, needsLanguage},
+		{"min-top1", "exit 1 if top-1 agreement is under this `fraction`", &g.MinTop1, needsLanguage},
+		{"max-perplexity-rise", "exit 1 if perplexity rises by more `percent`", &g.MaxPerplexityRise, needsLanguage},
+		{"max-accuracy-drop", "exit 1 if the task's accuracy drops by more percentage `points`", &g.MaxAccuracyDrop, needsTask},
+	}
+}
+
+func verifyCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "verify ARTIFACT --against FILE --data DATA",
+		Short: "Measure an artifact against its source, and name the layer at fault",
+		Example: `  seam verify resnet.seam --against resnet.onnx --data photos/ --min-sqnr 25
+  seam verify smol.seam --against smol.gguf --data book.txt --max-kl 0.05
+  seam verify resnet.seam --against resnet.onnx --task labels.jsonl`,
+		Args: oneArgument("ARTIFACT"),
+	}
+	f, set := &verifyFlags{engine: addEngineFlags(cmd)}, cmd.Flags()
+	set.StringVar(&f.against, "against", "", "the source model, or another build of it, as `FILE`")
+	set.StringVar(&f.data, "data", "", "samples, as `DATA`: an .npz file or a folder of them, a folder of pictures, or a text file")
+	set.StringVar(&f.task, "task", "", "labelled examples, a JSON object a line, in `FILE`")
+	set.IntVar(&f.cutting.Limit, "samples", 512, "use at most `N` samples, or windows of text")
+	set.IntVar(&f.cutting.Window, "window", 0, "the `tokens` in a window of text (default 512)")
+	set.StringVar(&f.cutting.FirstToken, "first-token", "", "start each window with this `token`, or with none (default: the model's BOS)")
+	set.StringArrayVar(&f.adapters, "lora", nil, "merge the LoRA adapter at `PATH` into the source")
+	set.BoolVar(&f.allLayers, "layers", false, "list every layer, not only the worst")
+	set.BoolVar(&f.gates.NoDrift, "no-drift", false, "exit 1 if a layer drifts")
+	for _, g := range f.gateFlags() {
+		*g.limit = set.Float64(g.name, 0, g.usage)
+	}
+	addInputFlags(set, &f.inputs)
+	cmd.RunE = func(cmd *cobra.Command, args []string) error { return f.run(cmd, args[0]) }
+	return cmd
+}
+
+func (f *verifyFlags) run(cmd *cobra.Command, path string) error {
+	switch {
+	case f.against == "":
+		return errors.New("say what to compare with: --against the source model, or another build")
+	case f.data == "" && f.task == "":
+		return errors.New("say what to run: --data with samples, or --task with labelled examples")
+	case f.cutting.Limit < 1:
+		return errors.New("--samples must be at least 1")
+	}
+	tested, err := artifacts.Open(path)
+	if err != nil {
+		return err
+	}
+	defer func() { _ = tested.Close() }()
+	sayWarnings(cmd, tested)
+	if err := errors.Join(f.engine.check(), f.checkGates(cmd, tested)); err != nil {
+		return err
+	}
+	reference, err := f.reference(cmd, tested)
+	if err != nil {
+		return err
+	}
+	defer func() { _ = reference.Close() }()
+	result, err := f.compare(cmd, tested, reference)
+	if err != nil {
+		return err
+	}
+	if err := printResult(cmd, result, func(w io.Writer) error { return result.WriteText(w, f.allLayers) }); err != nil {
+		return err
+	}
+	if unmet := f.gates.Unmet(result); unmet != nil {
+		return gateError{errors.New(strings.Join(unmet, "; "))}
+	}
+	return nil
+}
+
+// checkGates drops the gates that were not given, and refuses those that nothing would check.
+func (f *verifyFlags) checkGates(cmd *cobra.Command, m *model.Model) error {
+	has := map[string]bool{needsData: f.data != "", needsLanguage: f.data != "" && m.Language != nil, needsTask: f.task != ""}
+	for _, g := range f.gateFlags() {
+		switch {
+		case !cmd.Flags().Changed(g.name):
+			*g.limit = nil
+		case math.IsNaN(**g.limit):
+			return fmt.Errorf("--%s takes a number", g.name)
+		case !has[g.needs]:
+			return fmt.Errorf("--%s needs %s", g.name, g.needs)
+		}
+	}
+	if f.gates.NoDrift && !has[needsData] {
+		return errors.New("--no-drift needs " + needsData)
+	}
+	return nil
+}
+
+// reference opens another build as it is, or compiles a source for the CPU, in the tested
+// model's sizes.
+func (f *verifyFlags) reference(cmd *cobra.Command, tested *model.Model) (_ *model.Model, err error) {
+	if artifacts.Is(f.against) {
+		return artifacts.Open(f.against)
+	}
+	recorded := func(flag string) (values []string) {
+		for _, option := range tested.Provenance.Options {
+			if value, ok := strings.CutPrefix(option, flag+"="); ok {
+				values = append(values, value)
+			}
+		}
+		return values
+	}
+	if merged := recorded("--lora"); len(merged) > len(f.adapters) {
+		say(cmd, "warning: the artifact has %s merged in: give --lora, or the source will differ", strings.Join(merged, " and "))
+	}
+	o := seam.Options{Progress: display.Report}
+	if l := tested.Language; l != nil {
+		o.Language = seam.Language{Context: l.Context, Chunk: l.Chunk, Adapters: f.adapters, PreTokenizer: strings.Join(recorded("--pre-tokenizer"), "")}
+	}
+	if o.Dims, err = parseDims(recorded("--dim")); err != nil {
+		return nil, err
+	}
+	return seam.Compile(cmd.Context(), f.against, o)
+}
+
+func (f *verifyFlags) compare(cmd *cobra.Command, tested, reference *model.Model) (_ *verify.Result, err error) {
+	// What the artifact does not say about text and pictures, the files beside its source may.
+	if tested.Tokenizer == nil {
+		tested.Tokenizer = reference.Tokenizer
+	}
+	dataset.InheritPreprocessing(tested, reference)
+	if err := f.inputs.Apply(tested); err != nil {
+		return nil, err
+	}
+	o := verify.Options{Tested: tested, Reference: reference, Task: f.task, Progress: display.Report}
+	o.Native = func(observe func(*ir.Value, *ir.Tensor)) (model.Engine, error) {
+		return engine.New(engine.Options{Threads: f.engine.options.Threads, Observe: observe})
+	}
+	if f.data != "" {
+		set, err := dataset.Open(cmd.Context(), f.data, tested, f.cutting)
+		if err != nil {
+			return nil, err
+		}
+		for _, note := range set.Notes {
+			say(cmd, "note: %s", note.Text)
+		}
+		o.Data = set
+	}
+	if o.Engine, err = f.engine.start(cmd, tested); err != nil {
+		return nil, err
+	}
+	defer func() { _ = o.Engine.Close() }()
+	return verify.Run(cmd.Context(), o)
+}

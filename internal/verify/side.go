@@ -1,0 +1,98 @@
+package verify
+
+import (
+	"context"
+	"math"
+	"slices"
+
+	"github.com/seam/seam/internal/feed"
+	"github.com/seam/seam/ir"
+	"github.com/seam/seam/ir/model"
+	"github.com/seam/seam/runtime/llm/step"
+)
+
+// side is one of the two models on an engine. Its entries are loaded when they are first needed.
+type side struct {
+	model   *model.Model
+	engine  model.Engine
+	runners map[*model.Entry]model.Runner
+	stepper *step.Stepper
+}
+
+func newSide(m *model.Model, e model.Engine) *side {
+	return &side{model: m, engine: e, runners: map[*model.Entry]model.Runner{}}
+}
+
+func (s *side) run(ctx context.Context, inputs []*ir.Tensor) ([]*ir.Tensor, error) {
+	entry, err := feed.Choose(s.model.Entries, inputs)
+	if err == nil && s.runners[entry] == nil {
+		s.runners[entry], err = s.engine.Load(entry)
+	}
+	if err != nil {
+		return nil, err
+	}
+	return s.runners[entry].Run(ctx, inputs, nil)
+}
+
+func (s *side) session() (_ *step.Session, err error) {
+	if s.stepper == nil {
+		if s.stepper, err = step.New(s.model, s.engine); err != nil {
+			return nil, err
+		}
+	}
+	return s.stepper.NewSession(), nil
+}
+
+// numbers returns a copy of the real numbers in t, or in its items.
+func numbers(t *ir.Tensor) (values []float32) {
+	for _, item := range t.Items {
+		values = append(values, numbers(item)...)
+	}
+	if t.Items != nil {
+		return values
+	}
+	if t.DType == ir.F32 {
+		return slices.Clone(ir.View[float32](t))
+	}
+	scale, zero, quantized := t.Quant.Scalar()
+	if !quantized {
+		scale = 1
+	}
+	values = make([]float32, t.Len())
+	for i, x := range t.Floats() {
+		values[i] = float32(x-float64(zero)) * scale
+	}
+	return values
+}
+
+// grid is the numbers that a quantized tensor can hold.
+type grid struct{ scale, zero, lo, hi float64 }
+
+func gridOf(t ir.Type) (g grid, ok bool) {
+	scale, zero, ok := t.Quant.Scalar()
+	g.scale, g.zero = float64(scale), float64(zero)
+	g.lo, g.hi = t.DType.Range()
+	return g, ok
+}
+
+// code returns the stored integer that is nearest to x, and whether x is out of range.
+func (g grid) code(x float32) (code float64, clipped bool) {
+	ideal := math.RoundToEven(float64(x)/g.scale) + g.zero
+	if math.IsNaN(ideal) {
+		return g.zero, false
+	}
+	code = min(max(ideal, g.lo), g.hi)
+	return code, code != ideal
+}
+
+// overwrite stores values at the start of t, as nearly as its type holds them.
+func overwrite(t *ir.Tensor, held ir.Type, values []float32) {
+	g, quantized := gridOf(held)
+	stored := make([]float64, len(values))
+	for i, x := range values {
+		if stored[i] = float64(x); quantized {
+			stored[i], _ = g.code(x)
+		}
+	}
+	copy(t.Data, ir.FromFloats(t.DType, stored, len(stored)).Data)
+}
