@@ -12,6 +12,7 @@ import (
 
 	"github.com/seam/seam"
 	"github.com/seam/seam/artifacts"
+	"github.com/seam/seam/internal/check"
 	"github.com/seam/seam/internal/inspect"
 	"github.com/seam/seam/internal/usertext"
 	"github.com/seam/seam/ir/model"
@@ -30,6 +31,7 @@ func compileCommand() *cobra.Command {
 	}
 	flags := addCompileFlags(cmd, true)
 	output := cmd.Flags().StringP("output", "o", "", "the artifact's `path`")
+	prepare := addPrepareFlags(cmd)
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		options, err := flags.options()
 		if err != nil {
@@ -38,8 +40,13 @@ func compileCommand() *cobra.Command {
 		if err := checkOutputPath(*output, "model.seam"); err != nil {
 			return err
 		}
+		if err := prepare(&options); err != nil {
+			return err
+		}
 		m, err := seam.Compile(cmd.Context(), args[0], options)
-		if err != nil {
+		if errors.Is(err, seam.ErrFallback) {
+			return gateError{err}
+		} else if err != nil {
 			return err
 		}
 		defer func() { _ = m.Close() }()
@@ -83,6 +90,10 @@ func saveArtifact(cmd *cobra.Command, m *model.Model, path string) error {
 	summary.DescribeFile(path, artifacts.FormatVersion)
 	return printResult(cmd, summary, func(w io.Writer) error {
 		_, _ = fmt.Fprintf(w, "Wrote %s\n\n", usertext.Line(path))
-		return summary.WriteText(w)
+		if err := summary.WriteText(w); err != nil || !m.Target.HasHTP() {
+			return err
+		}
+		_, err := fmt.Fprintf(w, "\n%s `seam check` gives the reasons.\n", usertext.Line(check.New(m, false).Headline()))
+		return err
 	})
 }

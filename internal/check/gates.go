@@ -39,5 +39,5 @@ func (g Gates) Unmet(r *Report) error {
 			errs = append(errs, errors.New(strings.TrimSpace(p.String())))
 		}
 	}
-	return errors.Join(errs...)
+	return errors.Join(append(errs, r.falsePromises())...)
 }

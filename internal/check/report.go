@@ -10,6 +10,7 @@ import (
 	"github.com/seam/seam/ir/model"
 	"github.com/seam/seam/ir/plan"
 	"github.com/seam/seam/ir/target"
+	"github.com/seam/seam/partition/capability"
 )
 
 // Report is the answer for one target. Its embedded Entry is the model's first.
@@ -20,6 +21,8 @@ type Report struct {
 	Entry
 	// Notes tell what was rewritten or assumed.
 	Notes []model.Note `json:"notes"`
+	// Confirmation is what Qualcomm's validator says, if it was asked.
+	Confirmation *Confirmation `json:"confirmation,omitempty"`
 	// Entries is set if the model has several.
 	Entries []Entry `json:"entries,omitempty"`
 
@@ -82,7 +85,7 @@ type Node struct {
 	Reason    string      `json:"reason"`
 	Remedy    string      `json:"remedy"`
 	Hazard    string      `json:"hazard,omitempty"`
-	// Host marks a node that only moves the KV cache in or out of the model,
+	// Host marks a node that keeps the KV cache or prepares a step's masks and tables,
 	// which is the CPU's job on any device, and is no blocker.
 	Host bool `json:"host,omitempty"`
 }
@@ -118,18 +121,13 @@ func describe(e *model.Entry, t *target.Target, asIs bool) Entry {
 			n, v := e.Graph.Nodes[i], e.Plan.Verdicts[i]
 			d.Nodes = append(d.Nodes, Node{
 				Sources: sourcesOf(n), Op: n.Op.Name(), Device: v.Device, Region: index, Supported: v.Supported,
-				Rule: v.Rule, Reason: v.Reason, Remedy: v.Remedy, Hazard: v.Hazard, Host: isHost(n),
+				Rule: v.Rule, Reason: v.Reason, Remedy: v.Remedy, Hazard: v.Hazard, Host: v.Rule == capability.RuleHost,
 			})
 		}
 	}
 	d.Coverage, d.Seams = coverage(e.Graph, d.Nodes, asIs), seams(e, t)
 	d.Verdict = d.verdict(t, asIs)
 	return d
-}
-
-func isHost(n *ir.Node) bool {
-	_, stateful := n.Op.(ir.Stateful)
-	return stateful && n.MACs() == 0
 }
 
 func sourcesOf(n *ir.Node) []string {

@@ -108,6 +108,7 @@ func (r *Report) WriteText(w io.Writer, all bool) error {
 		}
 	}
 	p.notes(r.Notes)
+	p.confirmation(r.Confirmation)
 	if r.AsIs && slices.ContainsFunc(r.Nodes, Node.blocks) {
 		p.heading("Leave out --as-is to see what remains after Seam's rewrites.")
 	}
@@ -294,3 +295,6 @@ func (p *page) notes(notes []model.Note) {
 		}
 	}
 }
+
+// Headline is the verdict on the first entry, as a sentence.
+func (r *Report) Headline() string { return r.subject(r.Entry) + " " + r.Verdict + "." }

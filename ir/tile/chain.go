@@ -35,6 +35,7 @@ type tensor struct {
 	first, last int  // the stages that touch it
 	input       bool // it comes from DRAM
 	output      bool // it goes to DRAM
+	wide        bool
 	// follows gives, for an output, the axis that is cut along with each of the
 	// chain's last result, or absent.
 	follows []int
@@ -51,7 +52,7 @@ func (t *Tiler) Chain(start, end int) (*Chain, error) {
 		k, ok := numbers[v]
 		if !ok {
 			k, numbers[v] = len(c.tensors), len(c.tensors)
-			c.tensors = append(c.tensors, tensor{Value: v, first: len(c.stages), input: input})
+			c.tensors = append(c.tensors, tensor{Value: v, first: len(c.stages), input: input, wide: t.wide[v]})
 			if !input && t.lastUse[v] >= end {
 				c.tensors[k].output, c.tensors[k].follows = true, matchAxes(c.last.Shape, v.Shape)
 			}

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/seam/seam/ir"
 	"github.com/seam/seam/ir/target"
 )
 
@@ -41,7 +42,17 @@ type slot struct {
 	first, last          int
 }
 
-func partBytes(t *tensor, box Box) int { return target.Bytes(&t.Type, box.Shape()) }
+func partBytes(t *tensor, box Box) int {
+	var room [8]int
+	shape := room[:0]
+	for _, s := range box {
+		shape = append(shape, s.Hi-s.Lo)
+	}
+	if t.wide {
+		return 4 * ir.Count(shape)
+	}
+	return target.Bytes(&t.Type, shape)
+}
 
 func (m *memory) streams(t *tensor) bool { return m.mode != Held && t.IsConst() }
 

@@ -54,6 +54,8 @@ type buffer struct {
 	vacated, written, used Clock
 }
 
+func (b *buffer) part(t *tensor, box Box) Part { return Part{t.Value, box, b.Lo, b.held, t.wide} }
+
 func (e *emitter) claim(offset, size int, held Box) *buffer {
 	b := &buffer{Span: Span{offset, offset + size}, held: held}
 	e.tenants = slices.DeleteFunc(e.tenants, func(old *buffer) bool {
@@ -179,12 +181,12 @@ func (l *loop) loadInputs(i int, d demand) {
 
 func (l *loop) load(n *ir.Node, k int, b *buffer) {
 	t := &l.tensors[k]
-	l.add(Step{Unit: DMA, Node: n, Out: []Part{{t.Value, b.held, b.Lo, b.held}}, Bytes: partBytes(t, b.held)}, nil, []*buffer{b})
+	l.add(Step{Unit: DMA, Node: n, Out: []Part{b.part(t, b.held)}, Bytes: partBytes(t, b.held)}, nil, []*buffer{b})
 }
 
 func (l *loop) store(n *ir.Node, k int, box Box) {
 	t, b := &l.tensors[k], l.buffers[k]
-	step := Step{Unit: DMA, Node: n, In: []Part{{t.Value, box, b.Lo, b.held}}, Bytes: partBytes(t, box)}
+	step := Step{Unit: DMA, Node: n, In: []Part{b.part(t, box)}, Bytes: partBytes(t, box)}
 	l.stores = append(l.stores, func() { l.add(step, []*buffer{b}, nil) })
 	if l.memory.tiles == 1 {
 		l.flush()
@@ -215,11 +217,11 @@ func (l *loop) compute(s *stage, box Box) {
 			l.head = b.Hi
 			l.load(s.node, k, b)
 		}
-		step.In, reads = append(step.In, Part{t.Value, part, b.Lo, b.held}), append(reads, b)
+		step.In, reads = append(step.In, b.part(t, part)), append(reads, b)
 	}
 	for j, k := range s.out {
 		b := l.buffers[k]
-		step.Out, writes = append(step.Out, Part{l.tensors[k].Value, s.result(j, box), b.Lo, b.held}), append(writes, b)
+		step.Out, writes = append(step.Out, b.part(&l.tensors[k], s.result(j, box))), append(writes, b)
 	}
 	l.add(step, reads, writes)
 }

@@ -10,6 +10,7 @@ import (
 	"fmt"
 
 	"github.com/seam/seam/ir"
+	"github.com/seam/seam/ir/op"
 )
 
 // Group is the nodes from Start up to End, run tile by tile so that what they
@@ -71,6 +72,9 @@ type Part struct {
 	// the elements of Held, which contains Box, in row-major order.
 	Offset int
 	Held   Box
+	// Wide says that the buffer has F32 elements at their full width. Floats
+	// that a Convert touches are not cut to fp16 on their way in or out.
+	Wide bool
 }
 
 // Step is one instruction of a tile program. A DMA step has either one Out,
@@ -90,15 +94,19 @@ type Tiler struct {
 	graph    *ir.Graph
 	vtcm     int
 	lastUse  map[*ir.Value]int // len(graph.Nodes) for an output of the graph
+	wide     map[*ir.Value]bool
 	accesses []*access
 }
 
 // NewTiler returns the tiler of a graph, for a VTCM of the given size.
 func NewTiler(g *ir.Graph, vtcmBytes int64) *Tiler {
-	t := &Tiler{graph: g, vtcm: int(vtcmBytes), lastUse: map[*ir.Value]int{}, accesses: make([]*access, len(g.Nodes))}
+	t := &Tiler{graph: g, vtcm: int(vtcmBytes), lastUse: map[*ir.Value]int{}, wide: map[*ir.Value]bool{}, accesses: make([]*access, len(g.Nodes))}
 	for i, n := range g.Nodes {
 		for _, v := range n.In {
 			t.lastUse[v] = i
+		}
+		if _, converts := n.Op.(op.Convert); converts {
+			t.wide[n.In[0]], t.wide[n.Out[0]] = n.In[0].DType == ir.F32 && n.In[0].Layout == "", n.Out[0].DType == ir.F32
 		}
 	}
 	for _, o := range g.Outputs {

@@ -1,0 +1,111 @@
+package main
+
+import (
+	"fmt"
+	"io"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"github.com/seam/seam"
+	"github.com/seam/seam/internal/atomicfile"
+	"github.com/seam/seam/internal/check"
+	"github.com/seam/seam/internal/render"
+	"github.com/seam/seam/internal/usertext"
+	"github.com/seam/seam/ir/model"
+)
+
+func init() { register(graphCommand) }
+
+type graphFlags struct {
+	*compileFlags
+	output, entry string
+	asIs, unfold  bool
+}
+
+func graphCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "graph FILE -o OUT",
+		Short: "Draw a model's regions and seams",
+		Long: `Graph draws a placed model. OUT ends in .html (one offline page with search, zoom and details),
+.dot, or, if Graphviz is installed, .svg or .png.`,
+		Example: `  seam graph model.onnx --target sm8650 -o model.html
+  seam graph model.seam --entry decode -o decode.svg`,
+		Args: oneArgument("FILE"),
+	}
+	f := &graphFlags{compileFlags: addCompileFlags(cmd, true)}
+	cmd.Flags().StringVarP(&f.output, "output", "o", "", "the drawing's `path`")
+	cmd.Flags().StringVar(&f.entry, "entry", "", "the `name` of the entry to draw (default: the first)")
+	cmd.Flags().BoolVar(&f.unfold, "unfold", false, "draw every repetition of a layer")
+	addAsIsFlag(cmd, &f.asIs)
+	cmd.RunE = func(cmd *cobra.Command, args []string) error {
+		if err := checkOutputPath(f.output, "model.html"); err != nil {
+			return err
+		}
+		format, err := render.FormatOf(f.output)
+		if err != nil {
+			return err
+		}
+		m, err := f.place(cmd, args[0])
+		if err != nil {
+			return err
+		}
+		defer func() { _ = m.Close() }()
+		return orGate(f.draw(cmd, m, format), f.parsed.Placement.Unmet(m))
+	}
+	return cmd
+}
+
+func (f *graphFlags) place(cmd *cobra.Command, file string) (*model.Model, error) {
+	if !f.asIs {
+		return f.plan(cmd, file)
+	}
+	o, err := f.options()
+	if err != nil {
+		return nil, err
+	}
+	imported, err := seam.Import(cmd.Context(), file, o)
+	if err != nil {
+		return nil, err
+	}
+	m, err := f.planImported(cmd.Context(), imported, o, true)
+	if err != nil {
+		_ = imported.Close()
+	}
+	return m, err
+}
+
+func (f *graphFlags) draw(cmd *cobra.Command, m *model.Model, format render.Format) error {
+	entry, err := entryNamed(m, f.entry)
+	if err != nil {
+		return err
+	}
+	if err := protectSources(m, f.output); err != nil {
+		return err
+	}
+	view := check.View(m, entry, f.asIs)
+	view.Unfold = f.unfold
+	drawing, err := view.Draw(cmd.Context(), format)
+	if err != nil {
+		return err
+	}
+	if err := atomicfile.WriteBytes(f.output, drawing); err != nil {
+		return err
+	}
+	return printResult(cmd, map[string]string{"output": f.output}, func(w io.Writer) error {
+		_, err := fmt.Fprintln(w, usertext.Line(fmt.Sprintf("Wrote %s: %s. %s", f.output, view.Title, view.Summary)))
+		return err
+	})
+}
+
+// entryNamed returns the entry that --entry names, or the first.
+func entryNamed(m *model.Model, name string) (*model.Entry, error) {
+	var names []string
+	for _, e := range m.Entries {
+		if name == "" || e.Name == name {
+			return e, nil
+		}
+		names = append(names, e.Name)
+	}
+	return nil, fmt.Errorf("there is no entry %q: choose among %s", name, strings.Join(names, ", "))
+}

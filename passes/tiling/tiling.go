@@ -1,0 +1,199 @@
+// Package tiling chooses which nodes of an HTP region to fuse, and the tiles in
+// which they run, so that little passes through DRAM.
+package tiling
+
+import (
+	"math"
+	"slices"
+
+	"github.com/seam/seam/ir"
+	"github.com/seam/seam/ir/model"
+	"github.com/seam/seam/ir/plan"
+	"github.com/seam/seam/ir/tile"
+)
+
+const (
+	// longestLoop and longestGroup limit the nodes of a group of several tiles,
+	// and of one.
+	longestLoop  = 24
+	longestGroup = 4096
+	// patience is how far a group looks past a node that does not improve it:
+	// the scores of attention, for one, shrink again a few nodes on.
+	patience = 6
+)
+
+// Model returns the programs of a placed model: those attached to it, or else
+// new ones. An entry without HTP regions has none.
+func Model(m *model.Model) (tile.Programs, error) {
+	programs, err := tile.ProgramsOf(m)
+	if programs != nil || err != nil {
+		return programs, err
+	}
+	programs = tile.Programs{}
+	for _, e := range m.Entries {
+		groups, err := Run(e.Graph, e.Plan, m.Target.VTCMBytes)
+		if err != nil {
+			return nil, err
+		}
+		if groups != nil {
+			programs[e.Name] = groups
+		}
+	}
+	return programs, nil
+}
+
+// Run returns the groups of every HTP region of a placed graph, in order.
+func Run(g *ir.Graph, p *plan.Plan, vtcmBytes int64) ([]tile.Group, error) {
+	s := &search{Tiler: tile.NewTiler(g, vtcmBytes), vtcm: int(vtcmBytes), alone: make([]choice, len(g.Nodes))}
+	var groups []tile.Group
+	for _, r := range p.Regions {
+		if r.Device != plan.HTP {
+			continue
+		}
+		for i := r.Start; i < r.End; i++ {
+			chain, err := s.Chain(i, i+1)
+			if err != nil {
+				return nil, err
+			}
+			s.alone[i] = s.single(chain, i)
+		}
+		for start := r.Start; start < r.End; start = groups[len(groups)-1].End {
+			groups = append(groups, s.grow(start, min(r.End, start+longestGroup)))
+		}
+	}
+	return groups, nil
+}
+
+type search struct {
+	*tile.Tiler
+	vtcm  int
+	alone []choice // by node, its best group of one
+}
+
+type choice struct {
+	tile.Group
+	cost float64 // infinite if nothing fits
+}
+
+// cost weighs a group in bytes of traffic. The weights are round figures for any
+// recent SoC, so that a program does not change when rates are fitted anew.
+func cost(u tile.Usage, mode tile.Mode) float64 {
+	total := float64(u.DRAMBytes) + u.MACs/200 + u.Elements/2 + float64(u.Steps)*8192
+	if mode == tile.Tight {
+		return 1.5 * total // transfers and computing take turns
+	}
+	return total
+}
+
+func (s *search) single(chain *tile.Chain, i int) choice {
+	best := s.best(chain, i, i+1)
+	if math.IsInf(best.cost, 1) {
+		u, _ := chain.Usage(nil, tile.Direct)
+		return choice{tile.Group{Start: i, End: i + 1, Mode: tile.Direct}, cost(u, tile.Direct)}
+	}
+	return best
+}
+
+// grow extends a group for as long as that is cheaper than running the further
+// nodes alone. It takes longer strides while it succeeds.
+func (s *search) grow(start, limit int) tile.Group {
+	current := s.alone[start]
+	try := func(end int) bool {
+		if end > limit {
+			return false
+		}
+		apart := current.cost
+		for _, c := range s.alone[current.End:end] {
+			apart += c.cost
+		}
+		chain, err := s.Chain(start, end)
+		if err != nil {
+			return false
+		}
+		fused := s.best(chain, start, end)
+		if fused.cost <= apart {
+			current = fused
+		}
+		return fused.cost <= apart
+	}
+	for stride, ahead := 1, 1; ahead <= patience && current.Mode != tile.Direct; {
+		switch {
+		case try(current.End + max(stride, ahead)):
+			if ahead = 1; current.End-start > longestLoop {
+				stride *= 2
+			}
+		case stride > 1:
+			stride /= 2
+		default:
+			ahead++
+		}
+	}
+	return current.Group
+}
+
+// best finds the cheapest way to run a chain. If it fits whole, nothing is
+// cheaper unless the weights are left too little room.
+func (s *search) best(chain *tile.Chain, start, end int) choice {
+	best := choice{cost: math.Inf(1)}
+	consider := func(shape []int, mode tile.Mode) (fits bool) {
+		u, err := chain.Usage(shape, mode)
+		if c := cost(u, mode); err == nil && c < best.cost {
+			best = choice{tile.Group{Start: start, End: end, Tile: slices.Clone(shape), Mode: mode}, c}
+		}
+		return err == nil
+	}
+	if consider(chain.Shape(), tile.Streamed) || end-start > longestLoop {
+		return best
+	}
+	for _, mode := range []tile.Mode{tile.Streamed, tile.Held} {
+		for axis, length := range chain.Shape() {
+			if length > 1 {
+				s.shrink(chain, mode, []int{axis}, consider)
+			}
+		}
+	}
+	for _, mode := range []tile.Mode{tile.Streamed, tile.Tight} {
+		if mode == tile.Streamed || end-start == 1 && math.IsInf(best.cost, 1) {
+			s.shrink(chain, mode, allAxes(len(chain.Shape())), consider)
+		}
+	}
+	return best
+}
+
+func allAxes(rank int) []int {
+	axes := make([]int, rank)
+	for axis := range axes {
+		axes[axis] = axis
+	}
+	return axes
+}
+
+// shrink halves a tile, each time on the axis that frees the most memory, until
+// it fits or halving stops helping.
+func (s *search) shrink(chain *tile.Chain, mode tile.Mode, axes []int, consider func([]int, tile.Mode) bool) {
+	shape := chain.Shape()
+	// The first cut may need more memory than none, since it doubles buffers.
+	for needs := math.MaxInt; ; {
+		var smaller []int
+		least := needs - needs/64
+		for _, axis := range axes {
+			if shape[axis] == 1 {
+				continue
+			}
+			halved := slices.Clone(shape)
+			halved[axis] = tile.Halve(shape[axis])
+			if n := chain.Needs(halved, mode); n < least {
+				smaller, least = halved, n
+			}
+		}
+		if smaller == nil {
+			if mode == tile.Tight {
+				consider(shape, mode)
+			}
+			return
+		}
+		if shape, needs = smaller, least; needs <= s.vtcm && consider(shape, mode) {
+			return
+		}
+	}
+}
