@@ -161,7 +161,7 @@ func quantizeBeforeClamp(b *rewrite.Builder, n *ir.Node) *ir.Value {
 		return nil
 	}
 	x := n.In[0].Def.In[0]
-	if !interior(b, x) || !readsIntegers(x.Def) {
+	if !interior(b, x) || codesOf(x) != nil || !readsIntegers(x.Def) {
 		return nil
 	}
 	scale, zero, _ := y.Quant.Scalar()
