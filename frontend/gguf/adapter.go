@@ -1,0 +1,54 @@
+package gguf
+
+import (
+	"cmp"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/seam/seam/frontend/internal/checkpoint"
+)
+
+// OpenAdapter reads a LoRA adapter, as llama.cpp's converter writes them, for the given model.
+func OpenAdapter(files *checkpoint.Files, path string, base *checkpoint.Config) (*checkpoint.Adapter, error) {
+	m, tensors, err := openParts(files, path)
+	if err != nil {
+		return nil, err
+	}
+	if m.text("adapter.type", "") != "lora" {
+		return nil, fmt.Errorf("%s is not a LoRA adapter: its key adapter.type is not \"lora\"", path)
+	}
+	name, alpha := m.text("general.architecture", ""), m.number("adapter.lora.alpha", 0)
+	if architectures[name].family != base.Family {
+		return nil, fmt.Errorf("%s adapts a %q model, not %q: give the model that it was trained on", path, name, base.Architecture)
+	}
+	m.has("adapter.lora.task_name")
+	m.has("adapter.lora.prompt_prefix")
+	m.refuseUnasked("adapter.")
+	if err := cmp.Or(m.err, base.Check()); err != nil {
+		return nil, fmt.Errorf("%s: %w", path, err)
+	}
+	a := &checkpoint.Adapter{Updates: map[string]*checkpoint.Update{}, Replacements: map[string]*checkpoint.Tensor{}}
+	for _, key := range slices.Sorted(maps.Keys(tensors)) {
+		t := tensors[key]
+		if target, ok := strings.CutSuffix(key, ".lora_a"); ok {
+			a.Update(target).Down = t
+			continue
+		}
+		if architectures[name].pairsAdjacent {
+			t = separatePairs(key, t, base.HeadDim, base.HeadDim)
+		}
+		if target, ok := strings.CutSuffix(key, ".lora_b"); ok {
+			a.Update(target).Up = t
+			a.Update(target).Scale = cmp.Or(alpha/float64(t.Cols()), 1)
+		} else {
+			a.Replacements[key] = t
+		}
+	}
+	// An embedding's two matrices change places: the first has a row for each token.
+	if u := a.Updates[checkpoint.Embedding]; u != nil && u.Up != nil && u.Down != nil {
+		u.Up, u.Down = u.Down, u.Up.Transposed()
+	}
+	return a, nil
+}

@@ -1,0 +1,201 @@
+package gguf
+
+import (
+	"cmp"
+	"fmt"
+	"math"
+	"strings"
+
+	"github.com/seam/seam/frontend/internal/checkpoint"
+	"github.com/seam/seam/ir/op"
+)
+
+// An architecture is what a value of general.architecture implies. llama.cpp has these
+// facts in its code, so files do not state them.
+type architecture struct {
+	family checkpoint.Family
+	// pairsAdjacent says that the converter reorders the rows of the query and key weights,
+	// so that the elements that RoPE rotates together are neighbours.
+	pairsAdjacent bool
+	// globalEvery, unless 0, is the period of the layers that have no sliding window.
+	globalEvery int
+	// noRoPEEvery, unless 0, is the period of the layers that have no RoPE.
+	noRoPEEvery int
+	finish      func(s settings, c *checkpoint.Config)
+}
+
+var architectures = map[string]architecture{
+	"llama":    {family: checkpoint.Llama, pairsAdjacent: true},
+	"smollm3":  {family: checkpoint.Llama, pairsAdjacent: true, noRoPEEvery: 4},
+	"qwen2":    {family: checkpoint.Llama},
+	"qwen3":    {family: checkpoint.Qwen3},
+	"qwen3moe": {family: checkpoint.Qwen3},
+	"gemma2":   {family: checkpoint.Gemma, globalEvery: 2, finish: finishGemma2},
+	"gemma3":   {family: checkpoint.Gemma, globalEvery: 6, finish: finishGemma3},
+	"phi3":     {family: checkpoint.Phi3},
+	"bert":     {family: checkpoint.BERT},
+}
+
+// settings are the keys under an architecture's name.
+type settings struct {
+	*metadata
+	prefix string
+}
+
+func (s settings) key(name string) string       { return s.prefix + name }
+func (s settings) required(name string) int     { return s.integer(s.require(s.key(name)), 0) }
+func (s settings) optional(name string) float64 { return s.number(s.key(name), 0) }
+
+func readConfig(m *metadata, c *checkpoint.Checkpoint) {
+	name := m.text(m.require("general.architecture"), "")
+	a, ok := architectures[name]
+	if !ok {
+		m.fail(fmt.Errorf("the architecture %q is not supported; Seam knows %s", name, checkpoint.Known(architectures)))
+		return
+	}
+	s := settings{m, name + "."}
+	c.Config = checkpoint.Config{Family: a.family, Architecture: name}
+	readSizes(s, &c.Config)
+	if m.err != nil {
+		return
+	}
+	if a.family == checkpoint.BERT {
+		readEncoder(s, c)
+	} else {
+		readDecoder(s, a, c)
+	}
+	m.refuseUnasked(s.prefix)
+}
+
+func readSizes(s settings, c *checkpoint.Config) {
+	c.Width, c.Heads = s.required("embedding_length"), s.required("attention.head_count")
+	c.TrainedContext = s.required("context_length")
+	c.KVHeads = s.integer(s.key("attention.head_count_kv"), c.Heads)
+	c.HeadDim = s.integer(s.key("attention.key_length"), c.Width/max(c.Heads, 1))
+	s.expect(s.key("attention.value_length"), float64(c.HeadDim))
+	layers := s.required("block_count")
+	s.fail(cmp.Or(checkpoint.InRange(s.key("block_count"), layers, 1, checkpoint.MaxLayers), c.Check()))
+	if s.err == nil {
+		c.Layers = make([]checkpoint.Layer, layers)
+	}
+	// The shapes of the tensors give these.
+	for _, name := range []string{"vocab_size", "feed_forward_length", "expert_feed_forward_length"} {
+		s.has(s.key(name))
+	}
+}
+
+var poolings = map[int]checkpoint.Pooling{0: checkpoint.NoPooling, 1: checkpoint.MeanPooling, 2: checkpoint.CLSPooling}
+
+func readEncoder(s settings, c *checkpoint.Checkpoint) {
+	c.Config.Eps = s.number(s.require(s.key("attention.layer_norm_epsilon")), 0)
+	c.Config.Activation = op.Gelu
+	s.expect(s.key("attention.causal"), 0)
+	var ok bool
+	if c.Config.Pooling, ok = poolings[s.integer(s.key("pooling_type"), 0)]; !ok {
+		s.fail(fmt.Errorf("the key %s is %v; Seam knows 0 (none), 1 (mean) and 2 (first token)", s.key("pooling_type"), s.optional("pooling_type")))
+	}
+	if c.Config.UnitLength = c.Config.Pooling != checkpoint.NoPooling; c.Config.UnitLength {
+		c.Notes.Add("unit-length", "embeddings are scaled to length 1, as llama.cpp scales them: GGUF does not say whether the model does")
+	}
+}
+
+func readDecoder(s settings, a architecture, c *checkpoint.Checkpoint) {
+	config := &c.Config
+	config.Eps = s.number(s.require(s.key("attention.layer_norm_rms_epsilon")), 0)
+	config.Activation = op.SiLU
+	config.AttentionScale = s.optional("attention.scale")
+	config.AttentionSoftcap, config.LogitSoftcap = s.optional("attn_logit_softcapping"), s.optional("final_logit_softcapping")
+	config.Experts, config.ExpertsUsed = s.integer(s.key("expert_count"), 0), s.integer(s.key("expert_used_count"), 0)
+	config.NormalizeExperts = s.flag(s.key("expert_weights_norm"), true)
+	s.expect(s.key("attention.causal"), 1)
+	s.expect(s.key("pooling_type"), 0)
+	s.expect(s.key("expert_gating_func"), 1) // softmax
+	s.expect(s.key("expert_shared_feed_forward_length"), 0)
+
+	rope, window := readRoPE(s, c), s.integer(s.key("attention.sliding_window"), 0)
+	rotates := s.layerFlags("attention.rope_pattern", len(config.Layers), a.noRoPEEvery)
+	slides := s.layerFlags("attention.sliding_window_pattern", len(config.Layers), a.globalEvery)
+	for i := range config.Layers {
+		if rotates[i] {
+			config.Layers[i].RoPE = rope
+		}
+		if slides[i] {
+			config.Layers[i].Window = window
+		}
+	}
+	if a.finish != nil {
+		a.finish(s, config)
+	}
+	if a.pairsAdjacent {
+		for name, t := range c.Tensors {
+			c.Tensors[name] = separatePairs(name, t, config.HeadDim, rope.Dims)
+		}
+	}
+}
+
+// layerFlags reads a key that has a flag for each layer, or else the period of the layers
+// whose flag is off. With a period of 0, all are on.
+func (s settings) layerFlags(name string, layers, period int) []bool {
+	key, flags := s.key(name), make([]bool, layers)
+	listed := s.numbers(key)
+	if !s.values[key].isArray {
+		listed, period = nil, s.integer(key, period)
+	} else if len(listed) != layers {
+		s.fail(fmt.Errorf("the key %s has %d entries for %d layers", key, len(listed), layers))
+		return flags
+	}
+	for i := range flags {
+		if listed != nil {
+			flags[i] = listed[i] != 0
+		} else {
+			flags[i] = period == 0 || (i+1)%period != 0
+		}
+	}
+	return flags
+}
+
+// separatePairs undoes the converter's reordering of a query or key tensor, so that every
+// model has one kind of RoPE. Other tensors pass unchanged.
+func separatePairs(name string, t *checkpoint.Tensor, headDim, rotated int) *checkpoint.Tensor {
+	reordered := strings.Contains(name, ".attn_q.") || strings.Contains(name, ".attn_k.")
+	if rows := t.Shape[0]; !reordered || len(t.Shape) > 2 || rows%headDim != 0 || rotated < 2 || rotated > headDim || rotated%2 != 0 {
+		return t // a misfit is reported when the graph is built
+	}
+	return t.Pick(t.Shape[0], func(row int) int {
+		i := row % headDim
+		if i >= rotated {
+			return row
+		}
+		return row - i + 2*(i%(rotated/2)) + i/(rotated/2)
+	})
+}
+
+// The 27B Gemma models scale attention by width/heads, not by the size of a head. Their files
+// do not say so, and llama.cpp tells them by their depth.
+const gemma2Depth27B, gemma3Depth27B = 46, 62
+
+func finishGemma2(s settings, c *checkpoint.Config) {
+	finishGemma(c, gemma2Depth27B)
+	s.require(s.key("attention.sliding_window"))
+	if rope := c.Layers[0].RoPE; rope != nil {
+		s.expect(s.key("rope.freq_base_swa"), rope.Base)
+	}
+}
+
+// finishGemma3 gives the layers with a window their own RoPE, which is never scaled.
+func finishGemma3(s settings, c *checkpoint.Config) {
+	finishGemma(c, gemma3Depth27B)
+	local := &checkpoint.RoPE{Dims: c.HeadDim, Base: s.number(s.key("rope.freq_base_swa"), defaultRoPEBase), Gain: 1}
+	for i, l := range c.Layers {
+		if l.Window > 0 {
+			c.Layers[i].RoPE = local
+		}
+	}
+}
+
+func finishGemma(c *checkpoint.Config, depth27B int) {
+	c.Activation = op.GeluTanh
+	if len(c.Layers) == depth27B && c.AttentionScale == 0 {
+		c.AttentionScale = 1 / math.Sqrt(float64(c.Width/c.Heads))
+	}
+}

@@ -1,0 +1,134 @@
+// Package gguf reads GGUF files: models, whole or split, their vocabularies, and LoRA
+// adapters. Package transformer turns what it reads into a model.
+package gguf
+
+import (
+	"cmp"
+	"fmt"
+	"path/filepath"
+	"regexp"
+	"strings"
+
+	"github.com/seam/seam/frontend/internal/checkpoint"
+	"github.com/seam/seam/ir/model"
+)
+
+const maxSplits = 1 << 12
+
+// Open reads the settings and the vocabulary of a model, and finds its tensors. path may be
+// any part of a split model. preTokenizer, unless empty, overrides tokenizer.ggml.pre.
+func Open(files *checkpoint.Files, path, preTokenizer string) (*checkpoint.Checkpoint, error) {
+	m, tensors, err := openParts(files, path)
+	if err != nil {
+		return nil, err
+	}
+	name := strings.TrimSuffix(filepath.Base(path), filepath.Ext(path))
+	c := &checkpoint.Checkpoint{Name: m.text("general.name", name), Tensors: tensors}
+	switch kind := m.text("general.type", "model"); {
+	case kind == "adapter":
+		return nil, fmt.Errorf("%s is a LoRA adapter: name its base model, and give this file to --lora", path)
+	case len(tensors) == 0:
+		return nil, fmt.Errorf("%s holds no weights: of a vocabulary alone, only `seam tokenize` makes use", path)
+	}
+	readConfig(m, c)
+	if m.err == nil {
+		c.Tokenizer = readTokenizer(m, preTokenizer, &c.Notes)
+	}
+	if m.err != nil {
+		return nil, fmt.Errorf("%s: %w", path, m.err)
+	}
+	return c, nil
+}
+
+// ReadTokenizer reads only the vocabulary, so it serves for any architecture and weight type.
+func ReadTokenizer(files *checkpoint.Files, path, preTokenizer string) (*model.Tokenizer, checkpoint.Notes, error) {
+	f, _, err := openFirst(files, path)
+	if err != nil {
+		return nil, nil, err
+	}
+	var notes checkpoint.Notes
+	t := readTokenizer(f.metadata, preTokenizer, &notes)
+	if f.metadata.err != nil {
+		return nil, nil, fmt.Errorf("%s: %w", path, f.metadata.err)
+	}
+	return t, notes, nil
+}
+
+func openFile(files *checkpoint.Files, path string) (*file, error) {
+	data, err := files.Map(path)
+	if err != nil {
+		return nil, err
+	}
+	f, err := parse(data)
+	if err != nil {
+		return nil, fmt.Errorf("%s: %w", path, err)
+	}
+	return f, nil
+}
+
+var splitName = regexp.MustCompile(`(?i)^(.*-)\d{5}(-of-\d{5}\.gguf)$`)
+
+// partPath returns the path of one part of a split model, given the path of any.
+func partPath(path string, index int) (string, error) {
+	name := splitName.FindStringSubmatch(path)
+	if name == nil {
+		return "", fmt.Errorf("%s is one part of a split model: name the parts NAME-00001-of-0000N.gguf and so on, in one folder", path)
+	}
+	return fmt.Sprintf("%s%05d%s", name[1], index+1, name[2]), nil
+}
+
+// openFirst opens the file, or the first of its parts, which has the metadata.
+func openFirst(files *checkpoint.Files, path string) (f *file, firstPath string, err error) {
+	if f, err = openFile(files, path); err != nil || f.metadata.integer("split.no", 0) == 0 {
+		return f, path, err
+	}
+	last := (*files)[len(*files)-1:]
+	last.Close() // it is opened again in its turn
+	*files = (*files)[:len(*files)-1]
+	if path, err = partPath(path, 0); err != nil {
+		return nil, "", err
+	}
+	if f, err = openFile(files, path); err != nil {
+		return nil, "", fmt.Errorf("the first part of the model: %w", err)
+	}
+	return f, path, nil
+}
+
+func openParts(files *checkpoint.Files, path string) (*metadata, map[string]*checkpoint.Tensor, error) {
+	f, path, err := openFirst(files, path)
+	if err != nil {
+		return nil, nil, err
+	}
+	m, tensors := f.metadata, map[string]*checkpoint.Tensor{}
+	parts := max(m.integer("split.count", 1), 1)
+	if err := cmp.Or(m.err, checkpoint.InRange("split.count", parts, 1, maxSplits), f.addTensors(tensors)); err != nil {
+		return nil, nil, fmt.Errorf("%s: %w", path, err)
+	}
+	for index := 1; index < parts; index++ {
+		if err := addPart(files, tensors, path, index, parts); err != nil {
+			return nil, nil, fmt.Errorf("part %d of %d of the model: %w", index+1, parts, err)
+		}
+	}
+	if want := m.integer("split.tensors.count", len(tensors)); want != len(tensors) {
+		return nil, nil, fmt.Errorf("%s: its parts hold %d tensors, not %d: download them again", path, len(tensors), want)
+	}
+	return m, tensors, nil
+}
+
+func addPart(files *checkpoint.Files, tensors map[string]*checkpoint.Tensor, first string, index, parts int) error {
+	path, err := partPath(first, index)
+	if err != nil {
+		return err
+	}
+	f, err := openFile(files, path)
+	if err != nil {
+		return err
+	}
+	if f.metadata.integer("split.no", -1) != index || f.metadata.integer("split.count", -1) != parts {
+		return fmt.Errorf("%s is not that part: download it again", path)
+	}
+	if err := f.addTensors(tensors); err != nil {
+		return fmt.Errorf("%s: %w", path, err)
+	}
+	return nil
+}

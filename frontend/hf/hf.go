@@ -1,0 +1,106 @@
+// Package hf reads Hugging Face folders: config.json, safetensors weights, tokenizer.json,
+// sentence-transformers' modules and PEFT adapters. Package transformer turns what it reads
+// into a model.
+package hf
+
+import (
+	"bytes"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"strings"
+
+	"github.com/seam/seam/frontend/internal/checkpoint"
+	"github.com/seam/seam/internal/usertext"
+	"github.com/seam/seam/ir/model"
+)
+
+// A folder is a model's directory, with the list of the files that were read from it.
+type folder struct {
+	dir   string
+	files *checkpoint.Files
+}
+
+func (f folder) path(name string) string { return filepath.Join(f.dir, filepath.FromSlash(name)) }
+
+func (f folder) has(name string) bool {
+	_, err := os.Stat(f.path(name))
+	return err == nil
+}
+
+// readText returns a text file's contents, or nil if there is no such file.
+func (f folder) readText(name string) ([]byte, error) {
+	text, err := usertext.ReadFile(f.path(name))
+	switch {
+	case errors.Is(err, fs.ErrNotExist):
+		return nil, nil
+	case err != nil:
+		return nil, err
+	case bytes.HasPrefix(text, []byte("version https://git-lfs")):
+		return nil, fmt.Errorf("%s is a Git LFS pointer, not the file itself: run `git lfs pull`", f.path(name))
+	}
+	*f.files = append(*f.files, model.File{Path: f.path(name)})
+	return append([]byte{}, text...), nil
+}
+
+// readJSON decodes a file into value, and reports whether there is such a file.
+func readJSON[T any](f folder, name string, value *T) (found bool, err error) {
+	text, err := f.readText(name)
+	if text == nil {
+		return false, err
+	}
+	if err := json.Unmarshal(text, value); err != nil {
+		return true, fmt.Errorf("%s: %w", f.path(name), explainJSON(err))
+	}
+	return true, nil
+}
+
+// explainJSON words a decoding error without Go's type names.
+func explainJSON(err error) error {
+	if wrong, ok := errors.AsType[*json.UnmarshalTypeError](err); ok {
+		return fmt.Errorf("the key %q cannot be a JSON %s", wrong.Field, wrong.Value)
+	}
+	if _, ok := errors.AsType[*json.SyntaxError](err); ok {
+		return fmt.Errorf("it is damaged or cut short (%w): download it again", err)
+	}
+	return err
+}
+
+// Open reads the settings and the tokenizer of the model in dir, and finds its tensors.
+func Open(files *checkpoint.Files, dir string) (*checkpoint.Checkpoint, error) {
+	f := folder{dir, files}
+	config, err := f.readConfig()
+	if err != nil {
+		return nil, err
+	}
+	c := &checkpoint.Checkpoint{Name: modelName(dir)}
+	if c.Config, err = config.resolve(); err != nil {
+		return nil, fmt.Errorf("%s: %w", f.path(configFile), err)
+	}
+	if err := f.readPooling(&c.Config); err != nil {
+		return nil, err
+	}
+	if err := f.readWeights(config, c); err != nil {
+		return nil, err
+	}
+	if c.Tokenizer, err = ReadTokenizer(files, dir); err == nil && c.Tokenizer == nil {
+		c.Notes.Warn("no-tokenizer", "the folder has no tokenizer.json, so the model cannot take text; "+
+			"transformers writes one with AutoTokenizer.from_pretrained(DIR).save_pretrained(DIR)")
+	}
+	return c, err
+}
+
+// modelName is the folder's name, or for a snapshot in the Hugging Face cache the repository's.
+func modelName(dir string) string {
+	if absolute, err := filepath.Abs(dir); err == nil {
+		dir = absolute
+	}
+	repository := filepath.Base(filepath.Dir(filepath.Dir(dir)))
+	if filepath.Base(filepath.Dir(dir)) == "snapshots" && strings.HasPrefix(repository, "models--") {
+		return repository[strings.LastIndex(repository, "--")+2:]
+	}
+	return filepath.Base(dir)
+}

@@ -1,0 +1,171 @@
+package hf
+
+import (
+	"bytes"
+	"cmp"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"maps"
+	"math"
+	"reflect"
+	"strings"
+
+	"github.com/seam/seam/frontend/internal/checkpoint"
+)
+
+// ropeKeys are RoPE's keys in config.json. transformers 5 gathers them all in rope_parameters,
+// for Gemma 3 under each type of layer.
+type ropeKeys struct {
+	Parameters        map[string]json.RawMessage `json:"rope_parameters"`
+	Scaling           map[string]json.RawMessage `json:"rope_scaling"`
+	Theta             float64                    `json:"rope_theta"`
+	LocalTheta        float64                    `json:"rope_local_base_freq"`
+	RotatedShare      float64                    `json:"partial_rotary_factor"`
+	OriginalPositions int                        `json:"original_max_position_embeddings"`
+}
+
+// ropeParameters are the keys inside rope_parameters or rope_scaling.
+type ropeParameters struct {
+	Type              string  `json:"rope_type"`
+	OldType           string  `json:"type"`
+	Theta             float64 `json:"rope_theta"`
+	RotatedShare      float64 `json:"partial_rotary_factor"`
+	Factor            float64 `json:"factor"`
+	Gain              float64 `json:"attention_factor"`
+	OriginalPositions int     `json:"original_max_position_embeddings"`
+
+	LowTurns  float64 `json:"low_freq_factor"`
+	HighTurns float64 `json:"high_freq_factor"`
+
+	BetaFast     float64 `json:"beta_fast"`
+	BetaSlow     float64 `json:"beta_slow"`
+	Truncate     *bool   `json:"truncate"`
+	MScale       float64 `json:"mscale"`
+	MScaleAllDim float64 `json:"mscale_all_dim"`
+
+	Short []float64 `json:"short_factor"`
+	Long  []float64 `json:"long_factor"`
+
+	// Published files have these, and transformers does not read them.
+	Finetuned  bool    `json:"finetuned"`
+	AttnFactor float64 `json:"attn_factor"`
+}
+
+var ropeTypes = map[string]func(p *ropeParameters, r *checkpoint.RoPE, c *checkpoint.Config){
+	"default":  func(*ropeParameters, *checkpoint.RoPE, *checkpoint.Config) {},
+	"dynamic":  func(*ropeParameters, *checkpoint.RoPE, *checkpoint.Config) {}, // scales only past the trained context
+	"linear":   func(p *ropeParameters, r *checkpoint.RoPE, _ *checkpoint.Config) { r.Factor = p.Factor },
+	"llama3":   scaleAsLlama3,
+	"yarn":     scaleByYaRN,
+	"longrope": scaleByLongRoPE,
+}
+
+// resolveRoPE returns the RoPE of the layers that see everything, and of those with a window.
+func (c *config) resolveRoPE(r *checkpoint.Config) (global, local *checkpoint.RoPE, err error) {
+	globalKeys, localKeys := c.Parameters, map[string]json.RawMessage(nil)
+	if full, byType := c.Parameters[fullAttention]; byType {
+		globalKeys = nil
+		err = json.Unmarshal(full, &globalKeys)
+		if sliding, ok := c.Parameters[slidingAttention]; ok {
+			err = errors.Join(err, json.Unmarshal(sliding, &localKeys))
+		}
+	}
+	if err != nil {
+		return nil, nil, fmt.Errorf("rope_parameters: %w", explainJSON(err))
+	}
+	if c.Scaling != nil {
+		globalKeys = merged(globalKeys, c.Scaling)
+	}
+	if global, err = c.makeRoPE(globalKeys, c.Theta, r); err != nil || c.LocalTheta == 0 {
+		return global, global, err
+	}
+	local, err = c.makeRoPE(localKeys, c.LocalTheta, r)
+	return global, local, err
+}
+
+// merged lays rope_scaling over rope_parameters.
+func merged(parameters, scaling map[string]json.RawMessage) map[string]json.RawMessage {
+	all := map[string]json.RawMessage{}
+	maps.Copy(all, parameters)
+	delete(all, "rope_type")
+	maps.Copy(all, scaling)
+	return all
+}
+
+func (c *config) makeRoPE(keys map[string]json.RawMessage, theta float64, config *checkpoint.Config) (*checkpoint.RoPE, error) {
+	p := &ropeParameters{Theta: theta, RotatedShare: cmp.Or(c.RotatedShare, 1)}
+	if err := decodeStrictly(keys, p); err != nil {
+		return nil, fmt.Errorf("rope_parameters or rope_scaling: %w", err)
+	}
+	name := cmp.Or(p.Type, p.OldType, "default")
+	if config.Family == checkpoint.Phi3 && (name == "su" || name == "yarn") { // its older names
+		name = "longrope"
+	}
+	scale, ok := ropeTypes[name]
+	if !ok {
+		return nil, fmt.Errorf("rope_type %q in rope_parameters or rope_scaling is not supported; Seam knows %s", name, checkpoint.Known(ropeTypes))
+	}
+	if err := checkpoint.InRange("partial_rotary_factor", p.RotatedShare, 0, 1); err != nil {
+		return nil, err
+	}
+	r := &checkpoint.RoPE{
+		Dims: int(float64(config.HeadDim) * p.RotatedShare), Base: p.Theta, Gain: 1,
+		OriginalContext: cmp.Or(c.OriginalPositions, p.OriginalPositions, c.Positions),
+	}
+	scale(p, r, config)
+	return r, nil
+}
+
+// decodeStrictly refuses a key that p has no field for.
+func decodeStrictly(keys map[string]json.RawMessage, p *ropeParameters) error {
+	text, err := json.Marshal(keys)
+	if err != nil {
+		return err
+	}
+	decoder := json.NewDecoder(bytes.NewReader(text))
+	decoder.DisallowUnknownFields()
+	if err = decoder.Decode(p); err == nil {
+		return nil
+	}
+	key, unknown := strings.CutPrefix(err.Error(), "json: unknown field ")
+	if !unknown {
+		return explainJSON(err)
+	}
+	known := map[string]bool{}
+	for field := range reflect.TypeFor[ropeParameters]().Fields() {
+		known[field.Tag.Get("json")] = true
+	}
+	return fmt.Errorf("the key %s is unknown, and may change the result; Seam knows %s", key, checkpoint.Known(known))
+}
+
+// scaleAsLlama3 slows the pairs that turn fewer than LowTurns times in the original context,
+// leaves alone those that turn more than HighTurns times, and blends between.
+func scaleAsLlama3(p *ropeParameters, r *checkpoint.RoPE, _ *checkpoint.Config) {
+	for pair := range r.Dims / 2 {
+		turns := float64(r.OriginalContext) * r.BaseFrequency(pair) / (2 * math.Pi)
+		kept := min(max((turns-p.LowTurns)/(p.HighTurns-p.LowTurns), 0), 1)
+		r.Divisors = append(r.Divisors, 1/(kept+(1-kept)/p.Factor))
+	}
+}
+
+func (p *ropeParameters) stretch(r *checkpoint.RoPE, c *checkpoint.Config) float64 {
+	return cmp.Or(p.Factor, float64(c.TrainedContext)/float64(r.OriginalContext))
+}
+
+func scaleByYaRN(p *ropeParameters, r *checkpoint.RoPE, c *checkpoint.Config) {
+	r.Factor = p.stretch(r, c)
+	r.YaRN = &checkpoint.YaRN{BetaFast: cmp.Or(p.BetaFast, 32), BetaSlow: cmp.Or(p.BetaSlow, 1), Truncate: or(p.Truncate, true)}
+	gain := checkpoint.YaRNGain(r.Factor, 1)
+	if p.MScale != 0 && p.MScaleAllDim != 0 {
+		gain = checkpoint.YaRNGain(r.Factor, p.MScale) / checkpoint.YaRNGain(r.Factor, p.MScaleAllDim)
+	}
+	r.Gain = cmp.Or(p.Gain, gain)
+	c.TrainedContext = max(c.TrainedContext, r.StretchedContext())
+}
+
+func scaleByLongRoPE(p *ropeParameters, r *checkpoint.RoPE, c *checkpoint.Config) {
+	// An absent list must not pass for no scaling.
+	r.Divisors, r.LongDivisors = append([]float64{}, p.Short...), append([]float64{}, p.Long...)
+	r.Gain = cmp.Or(p.Gain, math.Sqrt(1+math.Log(max(p.stretch(r, c), 1))/math.Log(float64(r.OriginalContext))))
+}

@@ -1,0 +1,147 @@
+package hf
+
+import (
+	"bytes"
+	"fmt"
+	"maps"
+	"regexp"
+	"slices"
+	"strings"
+
+	"github.com/seam/seam/frontend/internal/checkpoint"
+)
+
+// Modules outside the layers, and inside each, by their names in transformers.
+var (
+	outerModules = map[string]string{
+		"embed_tokens": "token_embd", "norm": "output_norm", "lm_head": "output",
+
+		"embeddings.word_embeddings": "token_embd", "embeddings.position_embeddings": "position_embd",
+		"embeddings.token_type_embeddings": "token_types", "embeddings.LayerNorm": "token_embd_norm",
+	}
+	layerModules = map[string]string{
+		"input_layernorm": "attn_norm", "post_attention_layernorm": "ffn_norm",
+		"self_attn.q_proj": "attn_q", "self_attn.k_proj": "attn_k", "self_attn.v_proj": "attn_v",
+		"self_attn.qkv_proj": "attn_qkv", "self_attn.o_proj": "attn_output",
+		"self_attn.q_norm": "attn_q_norm", "self_attn.k_norm": "attn_k_norm",
+		"mlp.gate_proj": "ffn_gate", "mlp.up_proj": "ffn_up", "mlp.gate_up_proj": "ffn_up", "mlp.down_proj": "ffn_down",
+		"mlp.gate": "ffn_gate_inp", "block_sparse_moe.gate": "ffn_gate_inp",
+		"mlp.experts.gate_up_proj": "ffn_gate_up_exps", "mlp.experts.down_proj": "ffn_down_exps",
+
+		"attention.self.query": "attn_q", "attention.self.key": "attn_k", "attention.self.value": "attn_v",
+		"attention.output.dense": "attn_output", "attention.output.LayerNorm": "attn_output_norm",
+		"intermediate.dense": "ffn_up", "output.dense": "ffn_down", "output.LayerNorm": "layer_output_norm",
+	}
+	gemmaModules = map[string]string{
+		"post_attention_layernorm": "post_attention_norm", "pre_feedforward_layernorm": "ffn_norm",
+		"post_feedforward_layernorm": "post_ffw_norm",
+	}
+	expertModules = map[string]string{
+		"gate_proj": "ffn_gate", "up_proj": "ffn_up", "down_proj": "ffn_down", "w1": "ffn_gate", "w3": "ffn_up", "w2": "ffn_down",
+	}
+	// Older BERT files call a norm's parameters gamma and beta.
+	parameters = map[string]string{"weight": "weight", "bias": "bias", "gamma": "weight", "beta": "bias"}
+)
+
+var (
+	wrappers   = regexp.MustCompile(`^((model|language_model|bert|roberta)\.)*`)
+	layerPath  = regexp.MustCompile(`^(?:layers|encoder\.layer)\.(\d+)\.(.*)$`)
+	expertPath = regexp.MustCompile(`^(?:mlp|block_sparse_moe)\.experts\.(\d+)\.(.*)$`)
+	// Buffers, heads for pre-training and the vision half of Gemma 3 have no part in the result.
+	unneeded = regexp.MustCompile(`(^|\.)(vision_tower|multi_modal_projector|pooler|cls|rotary_emb)\.|\.(position_ids|token_type_ids)$`)
+)
+
+// canonicalName returns the checkpoint's name for a tensor. An unknown one keeps its own, and
+// is refused when no architecture takes it.
+func canonicalName(name string, family checkpoint.Family) string {
+	module, parameter := wrappers.ReplaceAllString(name, ""), "weight" // stacked experts name no parameter
+	if dot := strings.LastIndex(module, "."); dot >= 0 && parameters[module[dot+1:]] != "" {
+		module, parameter = module[:dot], parameters[module[dot+1:]]
+	}
+	if outer, ok := outerModules[module]; ok {
+		return outer + "." + parameter
+	}
+	layer := layerPath.FindStringSubmatch(module)
+	if layer == nil {
+		return name
+	}
+	inner := layerModules[layer[2]]
+	if gemma, ok := gemmaModules[layer[2]]; ok && family == checkpoint.Gemma {
+		inner = gemma
+	} else if expert := expertPath.FindStringSubmatch(layer[2]); expert != nil && expertModules[expert[2]] != "" {
+		inner = expertModules[expert[2]] + "." + expert[1]
+	}
+	if inner == "" {
+		return name
+	}
+	return "blk." + layer[1] + "." + inner + "." + parameter
+}
+
+// canonicalTensor returns a tensor with the meaning that it has in GGUF: Gemma stores the gains
+// of its norms less one.
+func canonicalTensor(name string, t *checkpoint.Tensor, family checkpoint.Family) *checkpoint.Tensor {
+	if family == checkpoint.Gemma && strings.HasSuffix(name, "norm.weight") {
+		return t.Plus(1)
+	}
+	return t
+}
+
+func (f folder) readWeights(config *config, c *checkpoint.Checkpoint) error {
+	found, err := f.openWeights()
+	if err != nil {
+		return err
+	}
+	family, sources := c.Config.Family, map[string]*stored{}
+	c.Tensors = map[string]*checkpoint.Tensor{}
+	for _, name := range slices.Sorted(maps.Keys(found)) {
+		if unneeded.MatchString(name) || family == checkpoint.BERT && strings.HasPrefix(name, "lm_head.") {
+			continue
+		}
+		t, err := found[name].weight(name)
+		if err != nil {
+			return fmt.Errorf("%s: %w", f.dir, err)
+		}
+		key := canonicalName(name, family)
+		if twin := c.Tensors[key]; twin != nil {
+			return fmt.Errorf("%s: the tensors %s and %s have the same role", f.dir, twin.Name, name)
+		}
+		c.Tensors[key], sources[key] = canonicalTensor(key, t, family), found[name]
+	}
+	switch head := sources[checkpoint.Head]; {
+	case family == checkpoint.BERT:
+		return skipReservedPositions(c, config.reservedPositions())
+	case head == nil && !config.Tied:
+		return fmt.Errorf("%s has no tensor lm_head.weight, and tie_word_embeddings is not set: it cannot generate text", f.dir)
+	case config.Tied && looksSame(head, sources[checkpoint.Embedding]):
+		delete(c.Tensors, checkpoint.Head)
+	}
+	return nil
+}
+
+// looksSame tells a copy of a tensor from one that was trained apart, by a few pages of each.
+func looksSame(a, b *stored) bool {
+	if a == nil || b == nil || len(a.data) != len(b.data) {
+		return false
+	}
+	const samples, sampleBytes = 16, 4096
+	for i := range samples {
+		start := len(a.data) / samples * i
+		if end := min(start+sampleBytes, len(a.data)); !bytes.Equal(a.data[start:end], b.data[start:end]) {
+			return false
+		}
+	}
+	return true
+}
+
+func skipReservedPositions(c *checkpoint.Checkpoint, reserved int) error {
+	const name = "position_embd.weight"
+	table := c.Tensors[name]
+	if table == nil {
+		return nil
+	}
+	if table.Rows() != c.Config.TrainedContext+reserved {
+		return fmt.Errorf("the tensor %s has %d rows, which max_position_embeddings does not say", table.Name, table.Rows())
+	}
+	c.Tensors[name] = table.Slice(reserved, c.Config.TrainedContext)
+	return nil
+}

@@ -1,0 +1,48 @@
+// Package arch builds the graph of each family of transformer from a checkpoint.
+package arch
+
+import (
+	"fmt"
+
+	"github.com/seam/seam/frontend/internal/checkpoint"
+	"github.com/seam/seam/ir"
+	"github.com/seam/seam/ir/model"
+)
+
+// Options are the user's choices. Zero values take the defaults.
+type Options struct {
+	Context, Chunk int
+	// Dims gives an encoder an entry for each binding of its named dimensions.
+	Dims []map[string]int
+}
+
+var decoders = map[checkpoint.Family]func(*decoder) *ir.Value{
+	checkpoint.Llama: llama,
+	checkpoint.Qwen3: qwen3,
+	checkpoint.Gemma: gemma,
+	checkpoint.Phi3:  phi3,
+}
+
+// Build returns the checkpoint as a model. It reads no weight, and fails if the checkpoint
+// holds one that the architecture has no place for.
+func Build(c *checkpoint.Checkpoint, o Options) (*model.Model, error) {
+	if err := c.Config.Check(); err != nil {
+		return nil, err
+	}
+	m, w := &model.Model{Name: c.Name, Tokenizer: c.Tokenizer}, newWeights(c.Tensors)
+	var err error
+	if c.Config.Family == checkpoint.BERT {
+		err = buildEncoder(m, c, w, o.Dims)
+	} else {
+		err = buildDecoder(m, c, w, o)
+	}
+	if err != nil {
+		return nil, err
+	}
+	if unused := w.unused(); len(unused) > 0 {
+		return nil, fmt.Errorf("the %s architecture has no place for %s: this variant of it is not supported",
+			c.Config.Architecture, checkpoint.Some(unused))
+	}
+	m.Notes = c.Notes
+	return m, nil
+}

@@ -1,0 +1,177 @@
+package arch
+
+import (
+	"cmp"
+	"fmt"
+	"math"
+
+	"github.com/seam/seam/frontend/internal/checkpoint"
+	"github.com/seam/seam/ir"
+	"github.com/seam/seam/ir/kv"
+	"github.com/seam/seam/ir/model"
+	"github.com/seam/seam/ir/op"
+)
+
+// What a step is sized for unless the user says otherwise, and the most rows that it can have.
+const (
+	defaultContext = 4096
+	defaultChunk   = 128
+	maxChunk       = 1 << 14
+)
+
+// decoder builds one step of a language model.
+type decoder struct {
+	scope
+	context                                 int
+	tokens, positions, sequences, logitRows *ir.Value
+	tables                                  map[*checkpoint.RoPE][]*ir.Value // cosines and sines
+}
+
+func buildDecoder(m *model.Model, c *checkpoint.Checkpoint, w *weights, o Options) error {
+	language, err := sizeStep(c, o)
+	if err != nil {
+		return err
+	}
+	b := &ir.Builder{}
+	list := func(name, length string) *ir.Value {
+		return b.Input(name, ir.Type{DType: ir.I32, Shape: ir.Shape{ir.Named(length, language.Chunk)}})
+	}
+	d := &decoder{
+		scope:     scope{b: b, config: &c.Config, weights: w},
+		context:   language.Context,
+		tokens:    list(model.InputTokens, "rows"),
+		positions: list(model.InputPositions, "rows"),
+		sequences: list(model.InputSequences, "rows"),
+		logitRows: list(model.InputLogitRows, "wanted"),
+	}
+	d.emitRoPETables()
+	b.Output("logits", decoders[c.Config.Family](d))
+	graph, err := b.Graph()
+	m.Language, m.Entries = language, []*model.Entry{{Name: "prefill", Graph: graph}}
+	return err
+}
+
+// sizeStep settles the context and the chunk, and notes what follows from them.
+func sizeStep(c *checkpoint.Checkpoint, o Options) (*model.Language, error) {
+	trained := c.Config.TrainedContext
+	l := &model.Language{Architecture: c.Config.Architecture, Context: cmp.Or(o.Context, min(trained, defaultContext))}
+	l.Chunk = cmp.Or(o.Chunk, min(l.Context, defaultChunk))
+	if err := cmp.Or(
+		checkpoint.InRange("--context", l.Context, 1, checkpoint.MaxPositions),
+		checkpoint.InRange("--chunk", l.Chunk, 1, maxChunk),
+	); err != nil {
+		return nil, err
+	}
+	for range c.Config.Layers {
+		l.Cache.Layers = append(l.Cache.Layers, kv.Geometry{Heads: c.Config.KVHeads, Dim: c.Config.HeadDim})
+	}
+	switch {
+	case o.Context == 0 && l.Context < trained:
+		c.Notes.Add("default-context", "the context is %d tokens; the model was trained for %d, and --context sets more", l.Context, trained)
+	case l.Context > trained:
+		c.Notes.Warn("context-past-training", "--context %d is more than the %d tokens that the model was trained for: expect nonsense past those", l.Context, trained)
+	}
+	if r := c.Config.Layers[0].RoPE; r != nil && r.IsLong(l.Context) {
+		c.Notes.Add("long-rope", "RoPE uses the model's long factors at every position; with --context %d or less it uses the short ones", r.OriginalContext)
+	}
+	return l, nil
+}
+
+// emitRoPETables makes each table once, ahead of the layers that share it.
+func (d *decoder) emitRoPETables() {
+	d.tables = map[*checkpoint.RoPE][]*ir.Value{}
+	for _, l := range d.config.Layers {
+		if l.RoPE == nil || d.tables[l.RoPE] != nil {
+			continue
+		}
+		frequencies, err := l.RoPE.Frequencies(d.config.HeadDim, d.context)
+		if err != nil {
+			d.b.Fail(err)
+		}
+		name := fmt.Sprintf("rope.%d", len(d.tables))
+		d.b.Sources = []string{name}
+		tables := d.b.EmitN(2, op.RoPETable{Gain: float32(l.RoPE.Gain)}, d.positions, ir.Const(ir.FromSlice(frequencies)))
+		tables[0].Name, tables[1].Name = name+".cos", name+".sin"
+		d.tables[l.RoPE] = tables
+	}
+}
+
+func (d *decoder) embed() *ir.Value {
+	return d.emit("token_embd", op.Gather{}, d.matrix("token_embd"), d.tokens)
+}
+
+// logits applies the last norm and the head to the rows that are wanted. A model without a
+// head of its own uses its embedding.
+func (d *decoder) logits(h *ir.Value) *ir.Value {
+	x := d.norm("output_norm", d.emit("wanted_rows", op.Gather{}, h, d.logitRows))
+	if d.has(checkpoint.Head) {
+		x = d.linear("output", x)
+	} else {
+		x = d.emit("output", op.Linear{}, x, d.matrix("token_embd"))
+	}
+	if c := d.config.LogitSoftcap; c > 0 {
+		x = d.emit("softcap_in", op.Mul, x, scalar(1/c))
+		x = d.emit("softcap_out", op.Mul, d.emit("softcap", op.Tanh, x), scalar(c))
+	}
+	return x
+}
+
+func (s scope) norm(name string, x *ir.Value) *ir.Value {
+	return s.emit(name, op.RMSNorm{Axis: -1, Eps: float32(s.config.Eps)}, x, s.vector(name+".weight", x.Dim(-1)))
+}
+
+// headNorm normalizes each head of x[rows, heads*size] by itself.
+func (s scope) headNorm(name string, x *ir.Value) *ir.Value {
+	width, size := x.Dim(-1).Size, s.config.HeadDim
+	heads := s.emit(name+".heads", op.Reshape{}, x, op.Ints(0, width/size, size))
+	return s.emit(name+".joined", op.Reshape{}, s.norm(name, heads), op.Ints(0, width))
+}
+
+func (s scope) attentionScale() float32 {
+	return float32(cmp.Or(s.config.AttentionScale, 1/math.Sqrt(float64(s.config.HeadDim))))
+}
+
+// layer builds one block of a decoder.
+type layer struct {
+	scope
+	checkpoint.Layer
+	decoder *decoder
+	index   int
+}
+
+func (d *decoder) layers() []layer {
+	layers := make([]layer, len(d.config.Layers))
+	for i := range layers {
+		layers[i] = layer{d.block(i), d.config.Layers[i], d, i}
+	}
+	return layers
+}
+
+// attention rotates the queries and keys, attends through the cache and projects the result.
+func (l layer) attention(q, k, v *ir.Value) *ir.Value {
+	c, d := l.config, l.decoder
+	if tables := d.tables[l.RoPE]; tables != nil {
+		q = l.emit("attn_q_rope", op.RoPE{HeadDim: c.HeadDim}, q, tables[0], tables[1])
+		k = l.emit("attn_k_rope", op.RoPE{HeadDim: c.HeadDim}, k, tables[0], tables[1])
+	}
+	attend := op.CachedAttention{
+		Layer: l.index, Heads: c.Heads, KVHeads: c.KVHeads, HeadDim: c.HeadDim,
+		Scale: l.attentionScale(), Softcap: float32(c.AttentionSoftcap), Context: d.context,
+	}
+	if l.Window < d.context {
+		attend.Window = l.Window
+	}
+	return l.linear("attn_output", l.emit("attn", attend, q, k, v, d.positions, d.sequences))
+}
+
+// feedForward is a gated layer, or a mixture of them where the checkpoint has a router.
+func (l layer) feedForward(x *ir.Value) *ir.Value {
+	if l.has("ffn_gate_inp.weight") {
+		return l.mixture(x)
+	}
+	return l.linear("ffn_down", l.gate(l.linear("ffn_gate", x), l.linear("ffn_up", x)))
+}
+
+func (l layer) gate(gate, up *ir.Value) *ir.Value {
+	return l.emit("ffn_gated", op.Mul, l.emit("ffn_act", l.config.Activation, gate), up)
+}

@@ -1,0 +1,135 @@
+package arch
+
+import (
+	"fmt"
+	"maps"
+	"slices"
+
+	"github.com/seam/seam/frontend/internal/checkpoint"
+	"github.com/seam/seam/ir"
+	"github.com/seam/seam/ir/op"
+)
+
+// weights hands out a checkpoint's tensors, each as one constant however often it is asked
+// for, and knows which were never asked for.
+type weights struct {
+	tensors map[string]*checkpoint.Tensor
+	values  map[string]*ir.Value
+}
+
+func newWeights(tensors map[string]*checkpoint.Tensor) *weights {
+	return &weights{tensors: maps.Clone(tensors), values: map[string]*ir.Value{}}
+}
+
+func (w *weights) unused() (names []string) {
+	for name, t := range w.tensors {
+		if w.values[name] == nil {
+			names = append(names, t.Name)
+		}
+	}
+	return names
+}
+
+// A scope emits the nodes of one part of a model, named as its tensors are.
+type scope struct {
+	b       *ir.Builder
+	config  *checkpoint.Config
+	weights *weights
+	prefix  string
+}
+
+func (s scope) block(i int) scope {
+	s.prefix = fmt.Sprintf("blk.%d.", i)
+	return s
+}
+
+// emit adds a node, and gives its result the same name.
+func (s scope) emit(name string, o ir.Op, in ...*ir.Value) *ir.Value {
+	s.b.Sources = []string{s.prefix + name}
+	v := s.b.Emit(o, in...)
+	v.Name = s.prefix + name
+	return v
+}
+
+func (s scope) has(name string) bool { return s.weights.tensors[s.prefix+name] != nil }
+
+// tensor returns a tensor, or fails the build and returns nil.
+func (s scope) tensor(name string) *checkpoint.Tensor {
+	t := s.weights.tensors[s.prefix+name]
+	if t == nil {
+		s.b.Fail(fmt.Errorf("the tensor %s is missing: the weights do not match the model's settings", s.prefix+name))
+	}
+	return t
+}
+
+// take removes a tensor, for the caller to put its parts in its place.
+func (s scope) take(name string) *checkpoint.Tensor {
+	defer delete(s.weights.tensors, s.prefix+name)
+	return s.tensor(name)
+}
+
+func (s scope) put(name string, t *checkpoint.Tensor) { s.weights.tensors[s.prefix+name] = t }
+
+// constant returns a tensor as a constant, or fails the build and returns nil.
+func (s scope) constant(name string, as func(*checkpoint.Tensor) *ir.Constant) *ir.Value {
+	full := s.prefix + name
+	if t := s.tensor(name); t != nil && s.weights.values[full] == nil {
+		s.weights.values[full] = ir.ConstValue(full, as(t))
+	}
+	return s.weights.values[full]
+}
+
+// matrix returns a weight, in the number format that the file has it in.
+func (s scope) matrix(name string) *ir.Value {
+	return s.constant(name+".weight", (*checkpoint.Tensor).Matrix)
+}
+
+// vector returns a gain or a bias of the given length.
+func (s scope) vector(name string, length ir.Dim) *ir.Value {
+	if t := s.tensor(name); t != nil && !slices.Equal(t.Shape, []int{length.Size}) {
+		s.b.Fail(fmt.Errorf("the tensor %s has shape %v, but the model's settings ask for [%v]", t.Name, t.Shape, length))
+	}
+	return s.constant(name, (*checkpoint.Tensor).Plain)
+}
+
+// linear applies the named weight, and its bias if it has one.
+func (s scope) linear(name string, x *ir.Value) *ir.Value {
+	weight := s.matrix(name)
+	if weight == nil || !s.has(name+".bias") {
+		return s.emit(name, op.Linear{}, x, weight)
+	}
+	return s.emit(name, op.Linear{}, x, weight, s.vector(name+".bias", weight.Dim(0)))
+}
+
+// A part is some of the rows of a fused weight.
+type part struct {
+	name string
+	rows int // 0 for an equal share
+}
+
+// unfuse replaces a weight by its parts. If it stacks several experts, each is cut alike.
+func (s scope) unfuse(name string, experts int, parts ...part) {
+	fused := s.take(name + ".weight")
+	if fused == nil {
+		return
+	}
+	stride, total := fused.Rows()/experts, 0
+	for i := range parts {
+		if parts[i].rows == 0 {
+			parts[i].rows = stride / len(parts)
+		}
+		total += parts[i].rows
+	}
+	if total*experts != fused.Rows() {
+		s.b.Fail(fmt.Errorf("the tensor %s has shape %v, which the model's settings cannot divide", fused.Name, fused.Shape))
+		return
+	}
+	next := 0
+	for _, p := range parts {
+		first := next
+		s.put(p.name+".weight", fused.Pick(experts*p.rows, func(i int) int { return i/p.rows*stride + first + i%p.rows }))
+		next += p.rows
+	}
+}
+
+func scalar(x float64) *ir.Value { return ir.Const(ir.Scalar(float32(x))) }

@@ -1,0 +1,99 @@
+package checkpoint
+
+import (
+	"fmt"
+
+	"github.com/seam/seam/ir/op"
+)
+
+// Limits on a model's settings, well above those of published models.
+const (
+	MaxLayers    = 1 << 10
+	MaxExperts   = 1 << 12
+	MaxWidth     = 1 << 16 // of the residual stream, of a head, and the count of heads
+	MaxPositions = 1 << 26
+)
+
+// Family names a way to build a graph. Several published architectures may share one.
+type Family string
+
+// The families.
+const (
+	Llama Family = "llama" // also Mistral, Mixtral, SmolLM and Qwen2
+	Qwen3 Family = "qwen3"
+	Gemma Family = "gemma"
+	Phi3  Family = "phi3"
+	BERT  Family = "bert"
+)
+
+// Config holds the settings that the shapes of the tensors do not give.
+type Config struct {
+	Family       Family
+	Architecture string // as the file names it
+	Layers       []Layer
+
+	Width, Heads, KVHeads, HeadDim int
+	TrainedContext                 int
+
+	Eps            float64
+	Activation     op.Unary
+	AttentionScale float64 // 0 means 1/sqrt(HeadDim)
+	// A softcap c, unless 0, turns x into c*tanh(x/c).
+	AttentionSoftcap, LogitSoftcap float64
+
+	Experts, ExpertsUsed int
+	NormalizeExperts     bool // the chosen experts' shares sum to 1
+
+	Pooling    Pooling
+	UnitLength bool // a pooled embedding is scaled to length 1
+}
+
+// Layer holds what may differ from layer to layer.
+type Layer struct {
+	Window int   // positions that a token attends to, its own included; 0 for all
+	RoPE   *RoPE // nil for a layer without positions; layers may share one
+}
+
+// Pooling is how an encoder makes one vector of a text's tokens.
+type Pooling string
+
+// The poolings.
+const (
+	NoPooling   Pooling = ""
+	MeanPooling Pooling = "mean"
+	MaxPooling  Pooling = "max"
+	CLSPooling  Pooling = "cls" // the first token
+)
+
+// InRange reports a setting that lies outside low to high. NaN does.
+func InRange[T int | float64](what string, value, low, high T) error {
+	if value >= low && value <= high {
+		return nil
+	}
+	return fmt.Errorf("%s is %v, but must be from %v to %v", what, value, low, high)
+}
+
+// Check reports the first setting that no model can have.
+func (c *Config) Check() error {
+	const large = 1e9
+	for _, err := range []error{
+		InRange("the model's width", c.Width, 1, MaxWidth),
+		InRange("the number of heads", c.Heads, 1, MaxWidth),
+		InRange("the number of key and value heads", c.KVHeads, 1, c.Heads),
+		InRange("the size of a head", c.HeadDim, 1, MaxWidth),
+		InRange("the context length", c.TrainedContext, 1, MaxPositions),
+		InRange("the norm's epsilon", c.Eps, 0, 1),
+		InRange("the attention scale", c.AttentionScale, 0, large),
+		InRange("the attention softcap", c.AttentionSoftcap, 0, large),
+		InRange("the logit softcap", c.LogitSoftcap, 0, large),
+		InRange("the number of experts", c.Experts, 0, MaxExperts),
+	} {
+		if err != nil {
+			return err
+		}
+	}
+	if c.Heads%c.KVHeads != 0 {
+		return fmt.Errorf("%d heads cannot share %d key and value heads evenly", c.Heads, c.KVHeads)
+	}
+	return nil
+}

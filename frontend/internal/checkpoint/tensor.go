@@ -1,0 +1,122 @@
+package checkpoint
+
+import (
+	"fmt"
+	"slices"
+
+	"github.com/seam/seam/ir"
+	"github.com/seam/seam/ir/layout"
+)
+
+// Tensor is a weight that is read only when asked for. It is handled as a matrix whose rows
+// run along its last axis. In every format each row has its own stretch of bytes, so rows
+// can be picked and stacked without decoding them.
+type Tensor struct {
+	Name   string // in the user's file
+	Shape  []int  // no length is 0
+	Format Format
+	Read   func() ([]byte, error)
+}
+
+// Format is how a file stores a tensor's numbers.
+type Format struct {
+	// Layout holds those numbers exactly. It is empty for float32.
+	Layout layout.Name
+	// Repack moves rows into the layout. It is nil if they are in it already.
+	Repack func(data []byte, rows, cols int) ([]byte, error)
+}
+
+// Stored returns a Read for bytes that are at hand.
+func Stored(data []byte) func() ([]byte, error) {
+	return func() ([]byte, error) { return data, nil }
+}
+
+// Cols returns the length of the last axis.
+func (t *Tensor) Cols() int { return t.Shape[len(t.Shape)-1] }
+
+// Rows returns the product of the other axes.
+func (t *Tensor) Rows() int { return ir.Count(t.Shape[:len(t.Shape)-1]) }
+
+// Matrix returns the tensor as a lazy constant [rows, cols] in its layout.
+func (t *Tensor) Matrix() *ir.Constant {
+	typ := ir.TypeOf(ir.F32, t.Rows(), t.Cols())
+	typ.Layout = t.Format.Layout
+	return ir.LazyConstant(typ, func() ([]byte, error) {
+		data, err := t.Read()
+		if err != nil || t.Format.Repack == nil {
+			return data, err
+		}
+		return t.Format.Repack(data, t.Rows(), t.Cols())
+	})
+}
+
+// Plain returns the tensor as a lazy constant of float32, in its own shape.
+func (t *Tensor) Plain() *ir.Constant {
+	unpack := func(in []*ir.Tensor) (*ir.Tensor, error) { return in[0].Plain() }
+	return ir.Derive(ir.TypeOf(ir.F32, t.Shape...), unpack, t.Matrix())
+}
+
+// Floats reads the whole tensor. The caller must not change the result.
+func (t *Tensor) Floats() ([]float32, error) {
+	plain, err := t.Plain().Load()
+	if err != nil {
+		return nil, err
+	}
+	return ir.View[float32](plain), nil
+}
+
+// Slice returns count rows from first on, which must exist.
+func (t *Tensor) Slice(first, count int) *Tensor {
+	return &Tensor{t.Name, []int{count, t.Cols()}, t.Format, func() ([]byte, error) {
+		data, err := t.Read()
+		size := len(data) / t.Rows()
+		return data[first*size:][:count*size], err
+	}}
+}
+
+// Pick returns the matrix whose row i is row source(i). The rows of a vector are its elements.
+func (t *Tensor) Pick(count int, source func(i int) int) *Tensor {
+	shape := []int{count, t.Cols()}
+	rows := t.Rows()
+	if len(t.Shape) == 1 {
+		t, shape, rows = t.Plus(0), shape[:1], t.Cols()
+	}
+	return &Tensor{t.Name, shape, t.Format, func() ([]byte, error) {
+		data, err := t.Read()
+		size := len(data) / rows
+		picked := ir.AlignedBytes(count * size)
+		for i := range count {
+			copy(picked[i*size:][:size], data[source(i)*size:])
+		}
+		return picked, err
+	}}
+}
+
+// Plus returns the tensor as float32, with x added to every element.
+func (t *Tensor) Plus(x float32) *Tensor {
+	return &Tensor{Name: t.Name, Shape: t.Shape, Read: func() ([]byte, error) {
+		values, err := t.Floats()
+		values = slices.Clone(values)
+		for i := range values {
+			values[i] += x
+		}
+		return ir.FromSlice(values).Data, err
+	}}
+}
+
+// Stack joins matrices of one shape and format, one under another.
+func Stack(name string, parts []*Tensor) (*Tensor, error) {
+	first := parts[0]
+	for _, part := range parts {
+		if !slices.Equal(part.Shape, first.Shape) || part.Format.Layout != first.Format.Layout {
+			return nil, fmt.Errorf("%s and %s differ in shape or type", first.Name, part.Name)
+		}
+	}
+	return &Tensor{name, []int{len(parts) * first.Rows(), first.Cols()}, first.Format, func() (_ []byte, err error) {
+		pieces := make([][]byte, len(parts))
+		for i := 0; i < len(parts) && err == nil; i++ {
+			pieces[i], err = parts[i].Read()
+		}
+		return slices.Concat(pieces...), err
+	}}, nil
+}
