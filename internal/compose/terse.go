@@ -143,3 +143,11 @@ func (b *Builder) Activate(act op.Unary, x *ir.Value) *ir.Value {
 	}
 	return b.Emit(act, x)
 }
+
+// Stored returns x in the storage of another value.
+func (b *Builder) Stored(x, like *ir.Value) *ir.Value {
+	if x.DType == like.DType && x.Quant.Equal(like.Quant) {
+		return x
+	}
+	return b.Encode(b.Emit(op.Convert{}, x), like)
+}

@@ -217,7 +217,7 @@ func mayBeNegative(v *ir.Value, depth int) bool {
 	return true
 }
 
-// castFrom gives the type of what a Cast made v from, unless that was first made a whole number.
+// castFrom gives the type of what a Cast made v from.
 func castFrom(s *subject, v *ir.Value) []string {
 	if s.source != nil {
 		if maker := s.source.maker[v]; maker != nil && maker.Op == "Cast" {
@@ -225,15 +225,8 @@ func castFrom(s *subject, v *ir.Value) []string {
 		}
 		return nil
 	}
-	if _, cast := ir.DefinedBy[op.Cast](v); !cast || isWhole(v.Def.In[0]) {
+	if _, cast := ir.DefinedBy[op.Cast](v); !cast {
 		return nil
 	}
 	return []string{string(classOf(v.Def.In[0]))}
-}
-
-func isWhole(v *ir.Value) bool {
-	if op.Is(v, op.Add) {
-		return isWhole(v.Def.In[0]) && isWhole(v.Def.In[1])
-	}
-	return op.Is(v, op.Floor) || op.Is(v, op.Ceil) || op.Is(v, op.Round)
 }

@@ -1,0 +1,185 @@
+package legalize
+
+import (
+	"math"
+	"slices"
+
+	"github.com/seam/seam/internal/compose"
+	"github.com/seam/seam/internal/spell"
+	"github.com/seam/seam/ir"
+	"github.com/seam/seam/ir/op"
+)
+
+// nonNegative returns indices as int32, with negative ones counted from the given lengths, which
+// broadcast along the last axis.
+func nonNegative(b *compose.Builder, indices *ir.Value, lengths ...int) *ir.Value {
+	indices = b.Cast(indices, ir.I32)
+	length := compose.Computed(indices, func(i int) float64 { return float64(lengths[i]) }, len(lengths))
+	if len(lengths) == 1 {
+		length = compose.Number(indices, float64(lengths[0]))
+	}
+	wrapped := b.Emit(op.Where{}, b.With(op.Less, indices, 0), b.Add(indices, length), indices)
+	return b.Emit(op.Clip(0, float32(math.Inf(1))), wrapped) // changes nothing, and proves the sign to the judge
+}
+
+func wrapIndices(b *compose.Builder, n *ir.Node) []*ir.Value {
+	shape, indices := sizes(n.In[0]), n.Operand(1)
+	var lengths []int
+	switch o := n.Op.(type) {
+	case op.Gather:
+		lengths = []int{n.In[0].Dim(o.Axis).Size}
+	case op.GatherElements:
+		lengths = []int{n.In[0].Dim(o.Axis).Size}
+	case op.ScatterElements:
+		lengths = []int{n.In[0].Dim(o.Axis).Size}
+	case op.GatherND:
+		lengths = shape[o.BatchDims:][:indices.Dim(-1).Size]
+	case op.ScatterND:
+		lengths = shape[:indices.Dim(-1).Size]
+	}
+	if lengths == nil || indices.IsConst() || isWrapped(indices) {
+		return nil
+	}
+	operands := slices.Clone(n.In)
+	operands[1] = nonNegative(b, indices, lengths...)
+	return b.EmitN(len(n.Out), n.Op, operands...)
+}
+
+func isWrapped(v *ir.Value) bool {
+	if v.Def != nil && op.KeepsBytes(v.Def.Op) {
+		return isWrapped(v.Def.In[0])
+	}
+	return op.Is(v, op.Clip(0, float32(math.Inf(1))))
+}
+
+// elementOffsets returns the flat positions in x that indices name along one axis.
+func elementOffsets(b *compose.Builder, x, indices *ir.Value, axis int) *ir.Value {
+	shape, strides, own := sizes(indices), ir.Strides(sizes(x)), ir.Strides(sizes(indices))
+	others := compose.Positions(indices.Elements(), func(i int) (offset int) {
+		for a, length := range shape {
+			if a != axis {
+				offset += i / own[a] % length * strides[a]
+			}
+		}
+		return offset
+	})
+	return b.Add(b.Times(nonNegative(b, b.Reshape(indices, -1), x.Dim(axis).Size), float64(strides[axis])), others)
+}
+
+// tupleRows sees x as a matrix whose rows the tuples of indices name, and returns it with those rows.
+func tupleRows(b *compose.Builder, x, indices *ir.Value, batchAxes int) (matrix, rows *ir.Value) {
+	depth := indices.Dim(-1).Size
+	space, count := sizes(x)[batchAxes:][:depth], indices.Elements()/depth
+	tuples := nonNegative(b, b.Reshape(indices, count, depth), space...)
+	for axis, stride := range ir.Strides(space) {
+		rows = b.Add(b.Times(b.Slice(tuples, 1, axis, axis+1), float64(stride)), rows)
+	}
+	rows = b.Reshape(rows, count)
+	batches := ir.Count(sizes(x)[:batchAxes])
+	if batches > 1 {
+		rows = b.Add(rows, compose.Positions(count, func(i int) int { return i / (count / batches) * ir.Count(space) }))
+	}
+	return b.Reshape(x, batches*ir.Count(space), -1), rows
+}
+
+// flatIndexing turns GatherElements and GatherND into a Gather along the first axis.
+func flatIndexing(b *compose.Builder, n *ir.Node) *ir.Value {
+	x := n.In[0]
+	if x.Elements() > math.MaxInt32 {
+		return nil
+	}
+	switch o := n.Op.(type) {
+	case op.GatherElements:
+		return like(b, b.Emit(op.Gather{}, b.Reshape(x, -1), elementOffsets(b, x, n.In[1], axisIn(o.Axis, x))), n.Out[0])
+	case op.GatherND:
+		matrix, rows := tupleRows(b, x, n.In[1], o.BatchDims)
+		return like(b, b.Emit(op.Gather{}, matrix, rows), n.Out[0])
+	}
+	return nil
+}
+
+func byLookUp(b *compose.Builder, n *ir.Node) *ir.Value {
+	x, out := n.In[0], n.Out[0]
+	switch o := n.Op.(type) {
+	case op.Slice:
+		if spans, known := op.SliceSpans(n); known && slices.ContainsFunc(spans, func(s op.Span) bool { return s.Count > 1 && s.Step != 1 }) {
+			return like(b, axisByAxis(b, n), out)
+		}
+	case op.Pad:
+		if begin, end, known := spell.PadAmounts(n); known {
+			return like(b, alongAxes(b, x, sizes(x), func(x *ir.Value, axis int) *ir.Value {
+				return padAxis(b, o.Mode, x, begin[axis], end[axis], n.Operand(2))
+			}), out)
+		}
+	case op.Concat:
+		if parts := slices.DeleteFunc(slices.Clone(n.In), func(v *ir.Value) bool { return v.Elements() == 0 }); len(parts) < len(n.In) {
+			return b.Concat(o.Axis, parts...)
+		}
+	}
+	return flatIndexing(b, n)
+}
+
+// padAxis pads the middle axis of x, after cropping it by the negative amounts.
+func padAxis(b *compose.Builder, mode op.PadMode, x *ir.Value, begin, end int, value *ir.Value) *ir.Value {
+	if begin == 0 && end == 0 {
+		return nil
+	}
+	x = b.Slice(x, 1, max(-begin, 0), x.Dim(1).Size-max(-end, 0))
+	begin, end = max(begin, 0), max(end, 0)
+	length := max(x.Dim(1).Size, 1)
+	if mode != op.PadConstant {
+		return b.Pick(x, 1, begin+length+end, func(i int) int { return paddedFrom(mode, i-begin, length) })
+	}
+	border := func(width int) (parts []*ir.Value) {
+		if width > 0 {
+			parts = append(parts, b.Add(slab(x, 1, width, 0), value))
+		}
+		return parts
+	}
+	return b.Concat(1, slices.Concat(border(begin), []*ir.Value{x}, border(end))...)
+}
+
+// paddedFrom returns the element that a position outside an axis repeats.
+func paddedFrom(mode op.PadMode, at, length int) int {
+	switch {
+	case mode == op.PadWrap:
+		return (at%length + length) % length
+	case mode == op.PadReflect && length > 1:
+		at = max(at, -at) % (2*length - 2)
+		return min(at, 2*length-2-at)
+	}
+	return min(max(at, 0), length-1)
+}
+
+// maskLimit bounds the elements of the mask that stands for a scatter: updates times targets.
+const maskLimit = 1 << 22
+
+// scatter flattens a scatter to rows of a matrix. One that keeps the greatest or the least compares
+// every update with every row.
+func scatter(b *compose.Builder, n *ir.Node) *ir.Value {
+	x := n.In[0]
+	var matrix, rows *ir.Value
+	var combine op.Binary
+	switch o := n.Op.(type) {
+	case op.ScatterElements:
+		matrix, rows, combine = b.Reshape(x, -1, 1), elementOffsets(b, x, n.In[1], axisIn(o.Axis, x)), o.Combine
+	case op.ScatterND:
+		matrix, rows = tupleRows(b, x, n.In[1], 0)
+		if combine = o.Combine; combine != op.Max && combine != op.Min && x.Rank() == 2 && n.In[1].Rank() == 2 && n.In[1].Dim(1).Size == 1 {
+			return nil
+		}
+	default:
+		return nil
+	}
+	count, targets := rows.Elements(), matrix.Dim(0).Size
+	if combine != op.Max && combine != op.Min {
+		return like(b, b.Emit(op.ScatterND{Combine: combine}, matrix, b.Reshape(rows, count, 1), b.Reshape(n.In[2], count, -1)), n.Out[0])
+	}
+	if count*x.Elements() > maskLimit {
+		return nil
+	}
+	hits := b.Emit(op.Equal, b.Reshape(rows, count, 1, 1), b.Reshape(compose.Positions(targets, func(i int) int { return i }), 1, targets, 1))
+	old := b.Reshape(matrix, 1, targets, -1)
+	offered := b.Emit(op.Where{}, hits, b.Reshape(n.In[2], count, 1, -1), old)
+	return like(b, b.Emit(combine, old, b.Reduce(op.Reduction(combine), offered, 0)), n.Out[0])
+}

@@ -1,0 +1,204 @@
+package legalize
+
+import (
+	"math"
+	"slices"
+
+	"github.com/seam/seam/internal/compose"
+	"github.com/seam/seam/ir"
+	"github.com/seam/seam/ir/op"
+)
+
+// explicitPads gives a pool with Ceil the end padding that makes the same windows without it.
+func explicitPads(b *compose.Builder, n *ir.Node) *ir.Value {
+	floored := func(w op.Window, kernel []int) op.Window {
+		g, _ := w.Slide(sizes(n.In[0])[2:], kernel, true)
+		for axis := range g.End {
+			g.End[axis] = max((g.Out[axis]-1)*g.Strides[axis]+g.Extent(axis)-g.In[axis]-g.Begin[axis], 0)
+		}
+		return op.Window{Strides: g.Strides, Dilations: g.Dilations, Pads: slices.Concat(g.Begin, g.End)}
+	}
+	switch o := n.Op.(type) {
+	case op.MaxPool:
+		if o.Ceil {
+			return b.Emit(op.MaxPool{Window: floored(o.Window, o.Kernel), Kernel: o.Kernel}, n.In[0])
+		}
+	case op.AveragePool:
+		if o.Ceil && (!o.CountPads || slices.Max(append([]int{0}, o.Pads...)) == 0) && o.Same == "" {
+			return b.Emit(op.AveragePool{Window: floored(o.Window, o.Kernel), Kernel: o.Kernel}, n.In[0])
+		}
+	}
+	return nil
+}
+
+// spread puts steps[i]-1 zeros between the neighbours on each spatial axis of x[N, C, ...].
+func spread(b *compose.Builder, x *ir.Value, steps []int) *ir.Value {
+	shape := sizes(x)
+	y := alongAxes(b, x, shape, func(x *ir.Value, axis int) *ir.Value {
+		if axis < 2 || steps[axis-2] == 1 || x.Dim(1).Size == 1 {
+			return nil
+		}
+		s, step := sizes(x), steps[axis-2]
+		column := b.Reshape(x, s[0], s[1], 1, s[2])
+		wide := b.Reshape(b.Concat(2, column, slab(column, 2, step-1, 0)), s[0], s[1]*step, s[2])
+		return b.Slice(wide, 1, 0, (s[1]-1)*step+1)
+	})
+	for i, step := range steps {
+		shape[2+i] = (shape[2+i]-1)*step + 1
+	}
+	return b.Reshape(y, shape...)
+}
+
+func spreadKernel(b *compose.Builder, n *ir.Node) *ir.Value {
+	var undilated ir.Op
+	var dilations []int
+	switch o := n.Op.(type) {
+	case op.Conv:
+		dilations, o.Dilations = o.Dilations, nil
+		undilated = o
+	case op.ConvTranspose:
+		dilations, o.Dilations = o.Dilations, nil
+		undilated = o
+	}
+	if len(dilations) == 0 || slices.Max(dilations) == 1 {
+		return nil
+	}
+	return b.Emit(undilated, n.In[0], spread(b, n.In[1], dilations), n.Operand(2))
+}
+
+// transposedAsConv convolves the input, spread by the strides, with the kernel turned round.
+func transposedAsConv(b *compose.Builder, n *ir.Node) *ir.Value {
+	o, is := n.Op.(op.ConvTranspose)
+	if !is {
+		return nil
+	}
+	shape, groups := sizes(n.In[1]), max(o.Groups, 1)
+	g, _ := o.Geometry(sizes(n.In[0]), shape)
+	kernel := b.Transpose(b.Reshape(n.In[1], groups, shape[0]/groups, shape[1], -1), 0, 2, 1, 3)
+	kernel = b.Reshape(reversed(b, kernel, 3), append([]int{groups * shape[1], shape[0] / groups}, shape[2:]...)...)
+	x := spread(b, n.In[0], g.Strides)
+	pads := make([]int, 2*x.Rank())
+	for axis := range g.In {
+		begin := g.Extent(axis) - 1 - g.Begin[axis]
+		pads[2+axis], pads[x.Rank()+2+axis] = begin, g.Out[axis]+g.Extent(axis)-1-begin-x.Dim(2+axis).Size
+	}
+	x = b.Emit(op.Pad{Mode: op.PadConstant}, x, op.Ints(pads...))
+	return b.Emit(op.Conv{Window: op.Window{Dilations: g.Dilations}, Groups: groups}, x, kernel, n.Operand(2))
+}
+
+// resample computes a pool or a Resize one axis at a time.
+func resample(b *compose.Builder, n *ir.Node) *ir.Value {
+	x, out := n.In[0], n.Out[0]
+	var change func(x *ir.Value, axis int) *ir.Value
+	switch o := n.Op.(type) {
+	case op.MaxPool:
+		change = pooling(x, o.Window, o.Kernel, o.Ceil, func(x *ir.Value, g op.Geometry, axis int) *ir.Value { return windowMax(b, x, g, axis) })
+	case op.AveragePool:
+		change = pooling(x, o.Window, o.Kernel, o.Ceil, func(x *ir.Value, g op.Geometry, axis int) *ir.Value {
+			return weigh(b, x, g.Out[axis], func(i int) []op.Tap { return windowTaps(g, axis, i, o.CountPads) })
+		})
+	case op.Resize:
+		axes := resizedAxes(o, n)
+		if axes == nil {
+			return nil
+		}
+		change = func(x *ir.Value, axis int) *ir.Value {
+			return weigh(b, x, axes[axis].Out, func(i int) []op.Tap { return o.Taps(axes[axis], i) })
+		}
+	default:
+		return nil
+	}
+	return like(b, alongAxes(b, x, sizes(x), change), out)
+}
+
+// resizedAxes resolves a Resize whose settings are constants, and that never extrapolates.
+func resizedAxes(o op.Resize, n *ir.Node) []op.ResizedAxis {
+	var lists [3][]float64
+	for i := range lists {
+		var known bool
+		if lists[i], known = n.Operand(1 + i).Floats(); !known && n.Operand(1+i) != nil {
+			return nil
+		}
+	}
+	if o.Extrapolation != 0 || (o.Mode != op.InterpolateNearest && !n.In[0].Plain().DType.IsFloat()) {
+		return nil
+	}
+	axes, _ := o.Plan(sizes(n.In[0]), lists[0], lists[1], lists[2])
+	return axes
+}
+
+func pooling(x *ir.Value, w op.Window, kernel []int, ceil bool, pool func(x *ir.Value, g op.Geometry, axis int) *ir.Value) func(*ir.Value, int) *ir.Value {
+	g, _ := w.Slide(sizes(x)[2:], kernel, ceil)
+	return func(x *ir.Value, axis int) *ir.Value {
+		if axis < 2 {
+			return nil
+		}
+		return pool(x, g, axis-2)
+	}
+}
+
+// windowTaps lists the input elements in window i, each weighted by one over their count.
+func windowTaps(g op.Geometry, axis, i int, countPads bool) (taps []op.Tap) {
+	count := 0.0
+	for k := range g.Kernel[axis] {
+		at := i*g.Strides[axis] + k*g.Dilations[axis] - g.Begin[axis]
+		if at >= 0 && at < g.In[axis] {
+			taps, count = append(taps, op.Tap{Index: at}), count+1
+		} else if countPads && at < g.In[axis]+g.End[axis] {
+			count++
+		}
+	}
+	for k := range taps {
+		taps[k].Weight = 1 / count
+	}
+	return taps
+}
+
+// windowMax looks each window up, repeating its last element where it reaches into the padding.
+func windowMax(b *compose.Builder, x *ir.Value, g op.Geometry, axis int) *ir.Value {
+	s, kernel := sizes(x), g.Kernel[axis]
+	windows := b.Pick(x, 1, g.Out[axis]*kernel, func(i int) int {
+		taps := append([]op.Tap{{}}, windowTaps(g, axis, i/kernel, false)...)
+		return taps[min(1+i%kernel, len(taps)-1)].Index
+	})
+	largest := b.Encode(b.Reduce(op.ReduceMax, b.Reshape(windows, s[0], g.Out[axis], kernel, s[2]), 2), x)
+	return b.Reshape(largest, s[0], g.Out[axis], s[2])
+}
+
+// denseLimit is the length up to which an axis is resampled by one product with a matrix.
+const denseLimit = 512
+
+// weigh makes element i of the middle axis the sum of taps(i), or returns nil if that changes nothing.
+func weigh(b *compose.Builder, x *ir.Value, length int, taps func(i int) []op.Tap) *ir.Value {
+	s, table := sizes(x), make([][]op.Tap, length)
+	most, copies, same := 1, true, length == s[1]
+	for i := range table {
+		table[i] = slices.DeleteFunc(taps(i), func(t op.Tap) bool { return math.Abs(t.Weight) < 1e-9 })
+		most = max(most, len(table[i]))
+		copies = copies && len(table[i]) == 1 && math.Abs(table[i][0].Weight-1) < 1e-9
+		same = same && copies && table[i][0].Index == i
+	}
+	tap := func(i int) op.Tap { return append(slices.Clip(table[i/most]), make([]op.Tap, most)...)[i%most] }
+	switch {
+	case same:
+		return nil
+	case copies:
+		return b.Pick(x, 1, length, func(i int) int { return table[i][0].Index })
+	case s[1] > denseLimit:
+		terms := b.Reshape(b.Pick(x, 1, length*most, func(i int) int { return tap(i).Index }), s[0], length, most, s[2])
+		factors := compose.Computed(x, func(i int) float64 { return tap(i).Weight }, length, most, 1)
+		return b.Reshape(b.Reduce(op.ReduceSum, b.Mul(terms, factors), 2), s[0], length, s[2])
+	}
+	matrix := compose.Computed(x, func(i int) (weight float64) {
+		for _, t := range table[i/s[1]] {
+			if t.Index == i%s[1] {
+				weight += t.Weight
+			}
+		}
+		return weight
+	}, length, s[1])
+	if s[2] == 1 {
+		return b.Reshape(b.Emit(op.Linear{}, b.Reshape(x, s[0], s[1]), matrix), s[0], length, 1)
+	}
+	return b.Transpose(b.Emit(op.Linear{}, b.Transpose(x, 0, 2, 1), matrix), 0, 2, 1)
+}
