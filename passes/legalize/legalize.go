@@ -165,7 +165,7 @@ func nodeRules(w weights) []rule {
 		{"unfuse", compose.Unfuse, "took fused ops apart", ""},
 		{"requantize", requantize, "moved a change of encoding into a node of its own", ""},
 		{"indices", wrapIndices, "made negative run-time indices positive", ""},
-		{"erf", one(erf), "computed Erf as the Tanh of a polynomial", "absolute error at most 4e-5, before fp16's rounding"},
+		{"erf", one(erf), "computed Erf as the Tanh of a polynomial", "absolute error at most 1.1e-4, before fp16's rounding"},
 		{"function", one(identities), "computed functions that the HTP lacks or gets wrong from others", ""},
 		{"cast", one(casts), "replaced casts that the HTP refuses or gets wrong", ""},
 		{"integer", one(integerArithmetic), "said integer and bool ops with those that the HTP has", ""},

@@ -1,0 +1,96 @@
+package main
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"github.com/seam/seam"
+	"github.com/seam/seam/internal/usertext"
+	"github.com/seam/seam/ir"
+)
+
+func init() { register(exportCommand) }
+
+type exportedTensor struct {
+	Name  string   `json:"name"`
+	DType ir.DType `json:"dtype"`
+	Shape []int    `json:"shape"`
+}
+
+type exportResult struct {
+	Files   []string         `json:"files"`
+	Inputs  []exportedTensor `json:"inputs"`
+	Outputs []exportedTensor `json:"outputs"`
+}
+
+func exportCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "export FILE -o OUT.onnx",
+		Short: "Write a compiled model as ONNX for Qualcomm's QNN provider",
+		Example: `  seam export model.seam -o model.qnn.onnx
+  seam export model.onnx --target sm8650 --placement max -o model.qnn.onnx
+  seam export llm.seam --entry decode -o decode.onnx`,
+		Args: oneArgument("FILE"),
+	}
+	flags := addCompileFlags(cmd, false)
+	output := cmd.Flags().StringP("output", "o", "", "the ONNX file's `path`")
+	entry := cmd.Flags().String("entry", "", "the `name` of the entry (default: the first)")
+	region := cmd.Flags().Int("region", 0, "export only the `N`th HTP region, counted from 1")
+	cmd.RunE = func(cmd *cobra.Command, args []string) error {
+		if err := checkOutputPath(*output, "model.qnn.onnx"); err != nil {
+			return err
+		}
+		m, err := flags.load(cmd, args[0])
+		if err != nil {
+			return err
+		}
+		defer func() { _ = m.Close() }()
+		exported, err := seam.Export(m, *entry, *region)
+		if err = errors.Join(err, protectSources(m, *output), protectSources(m, *output+".data")); err != nil {
+			return err
+		}
+		files, err := exported.Save(*output)
+		if err != nil {
+			return err
+		}
+		if !m.Target.HasHTP() {
+			say(cmd, "note: this model is compiled for the CPU, so nothing is rewritten for the HTP; give --target an SoC")
+		} else if kept := seam.Overruled(m, *entry); *region == 0 && len(kept) > 0 {
+			say(cmd, "note: the provider may offload %d nodes that Seam keeps on the CPU, such as %q; "+
+				"--region exports only what Seam offloads, and --placement max offloads all that is safe", len(kept), kept[0])
+		}
+		result := exportResult{files, exportedTensors(exported.Inputs), exportedTensors(exported.Outputs)}
+		return printResult(cmd, result, result.writeText)
+	}
+	return cmd
+}
+
+func exportedTensors(list []ir.Output) (tensors []exportedTensor) {
+	for _, o := range list {
+		sizes, _ := o.Value.Sizes()
+		tensors = append(tensors, exportedTensor{o.Name, o.Value.DType, sizes})
+	}
+	return tensors
+}
+
+// listedTensors bounds the inputs or outputs that the text names; a language model has dozens.
+const listedTensors = 8
+
+func (r exportResult) writeText(w io.Writer) error {
+	text := "Wrote " + usertext.Line(strings.Join(r.Files, " and ")) + "\n"
+	for side, tensors := range [][]exportedTensor{r.Inputs, r.Outputs} {
+		label := []string{"input", "output"}[side]
+		for _, t := range tensors[:min(len(tensors), listedTensors)] {
+			text += fmt.Sprintf("  %-6s  %s  %v\n", label, usertext.Line(t.Name), ir.TypeOf(t.DType, t.Shape...))
+		}
+		if more := len(tensors) - listedTensors; more > 0 {
+			text += fmt.Sprintf("  %-6s  and %d more, which --json lists\n", label, more)
+		}
+	}
+	_, err := io.WriteString(w, text)
+	return err
+}
