@@ -67,12 +67,15 @@ func (f *compileFlags) openArtifact(path string) (*model.Model, error) {
 		case "--context":
 			return m.Language != nil && f.parsed.Language.Context == m.Language.Context
 		}
-		return false
+		return slices.Contains(inputFlags, flag)
 	})
-	if len(unmet) > 0 {
-		_ = m.Close()
-		return nil, fmt.Errorf("%s is already compiled (with %s), so %s cannot apply: compile its model again, or leave that out",
+	if err = f.parsed.Quantization.Inputs.Apply(m); len(unmet) > 0 {
+		err = fmt.Errorf("%s is already compiled (with %s), so %s cannot apply: compile its model again, or leave that out",
 			path, strings.Join(m.Provenance.Options, " "), strings.Join(unmet, " and "))
+	}
+	if err != nil {
+		_ = m.Close()
+		return nil, err
 	}
 	if f.cache != "" {
 		m.Language.CacheType = model.CacheType(f.cache)

@@ -54,7 +54,8 @@ func execute(ctx context.Context, args []string, stdin io.Reader, stdout, stderr
 		return exitInterrupted
 	}
 	_, _ = fmt.Fprintln(stderr, "seam:", usertext.Lines(err.Error()))
-	if _, unmet := errors.AsType[gateError](err); unmet {
+	_, unmetGate := errors.AsType[gateError](err)
+	if _, unmetGoal := errors.AsType[*seam.GoalError](err); unmetGate || unmetGoal {
 		return exitGate
 	}
 	return exitBadInput
