@@ -29,8 +29,16 @@ type Offloader interface {
 	Name() string
 	// Prepare readies e.Plan.Regions[region], given as the graph that ir.Graph.Extract makes
 	// of it. Each call of the result gets the same number of tensors, of the graph's static
-	// types, and must fill out. Those of the tensors that are neither inputs of the entry
-	// nor results of a node without static shapes keep their memory from call to call.
+	// types, and must fill out. The tensors' memory seldom moves between calls, but may.
+	// Calls come one at a time, perhaps while the engine runs a CPU region.
 	Prepare(e *Entry, region int, g *ir.Graph) (func(ctx context.Context, out, in []*ir.Tensor) error, error)
 	Close() error
+}
+
+// Pipeline is a Runner that can work on several chunks of a prompt at once, one on each device.
+type Pipeline interface {
+	Runner
+	// RunChunks has the effect of a Run on each of chunks, in order. The cache must have the
+	// pages for all of them. each gets the chunks' outputs in order, valid until it returns.
+	RunChunks(ctx context.Context, chunks [][]*ir.Tensor, cache *kv.Cache, each func(chunk int, outputs []*ir.Tensor)) error
 }

@@ -27,18 +27,22 @@ func (b *buffer) end() int { return b.offset + (b.bytes+cacheLine-1)/cacheLine*c
 
 func (b *buffer) livesWith(c *buffer) bool { return b.first <= c.last && c.first <= b.last }
 
-// allocate gives the buffers, which are in the order of their first steps, parts of one arena.
-func allocate(buffers []*buffer) error {
-	size := place(buffers)
-	if err := checkOverlap(buffers); err != nil {
-		return err
+// allocate gives buffers parts of one arena. A group's are in the order of their first steps.
+// Different groups are never in use at once, and so overlap.
+func allocate(groups ...[]*buffer) error {
+	size := 0
+	for _, buffers := range groups {
+		size = max(size, place(buffers))
+		if err := checkOverlap(buffers); err != nil {
+			return err
+		}
 	}
 	if size > maxArenaBytes {
 		return fmt.Errorf("the activations need %d GiB, over the limit of %d: use smaller dimensions", size>>30, maxArenaBytes>>30)
 	}
 	arena := make([]byte, size+cacheLine)
 	arena = arena[-uintptr(unsafe.Pointer(&arena[0]))%cacheLine:]
-	for _, b := range buffers {
+	for _, b := range slices.Concat(groups...) {
 		*b.room = arena[b.offset:][:b.bytes:b.bytes]
 	}
 	return nil
