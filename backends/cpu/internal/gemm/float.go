@@ -26,6 +26,16 @@ func (b *Weights) block(row, k int) matrix {
 	return matrix{b.Data[start:], b.Depth * stepBytes}
 }
 
+// NewWeights returns an F32 matrix of zeros.
+func NewWeights(rows, depth int) Weights {
+	return Weights{Data: vec.As[byte](vec.Aligned[float32](roundUp(rows, PanelRows) * depth)), Rows: rows, Depth: depth}
+}
+
+// Panel returns the matrix of the one panel that starts at a row.
+func (b *Weights) Panel(row int) Weights {
+	return Weights{b.block(row, 0).data, b.Format, min(PanelRows, b.Rows-row), b.Depth}
+}
+
 // Reserve makes b an F32 matrix of unset elements, in room.
 func (b *Weights) Reserve(room *[]float32, rows, depth int) {
 	*b = Weights{Data: vec.As[byte](vec.Room(room, roundUp(rows, PanelRows)*depth)), Rows: rows, Depth: depth}
@@ -42,7 +52,7 @@ func (w *Worker) PackRows(b *Weights, x []float32, stride int) {
 // PackColumns fills an F32 matrix from x, whose rows are its columns, stride elements apart.
 func (w *Worker) PackColumns(b *Weights, x []float32, stride int) {
 	for row := 0; row < b.Rows && b.Depth > 0; row += PanelRows {
-		w.vec.ApplyBlock(vec.Activation{}, vec.As[float32](b.block(row, 0).data), x[row:],
+		w.vec.Copy(vec.As[float32](b.block(row, 0).data), x[row:],
 			vec.Block{N: min(PanelRows, b.Rows-row), Rows: b.Depth, DstStride: PanelRows, XStride: stride})
 	}
 }

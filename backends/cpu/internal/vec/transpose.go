@@ -2,6 +2,18 @@ package vec
 
 import "github.com/seam/seam/backends/cpu/internal/isa"
 
+// Copy moves a block of x to dst.
+func (k *Kernels) Copy(dst, x []float32, b Block) {
+	const long = 256 // elements, from which the runtime's copy is the faster
+	if k.lanes > 0 && b.N < long && (b.N%k.lanes == 0 || k == &tuned[isa.AVX512]) {
+		k.ApplyBlock(Activation{}, dst, x, b)
+		return
+	}
+	for r := range b.Rows {
+		copy(dst[r*b.DstStride:][:b.N], x[r*b.XStride:][:b.N])
+	}
+}
+
 // Transpose writes column c of a block of x as row c of dst. It moves bits, so it serves any type of
 // 32 bits. dst must not be x.
 func (k *Kernels) Transpose(dst, x []float32, b Block) {
@@ -38,12 +50,13 @@ func cover(n, unit int) [2]interval {
 
 // TransposeAny is Transpose for elements of any size, in plain Go.
 func TransposeAny[T Number](dst, x []T, b Block) {
-	const band = 16 // rows of x whose cache lines are in use at a time
-	for first := 0; first < b.Rows; first += band {
-		for c := range b.N {
-			column := dst[c*b.DstStride+first:][:min(band, b.Rows-first)]
-			for r := range column {
-				column[r] = x[(first+r)*b.XStride+c]
+	const band = 256 // columns of x, whose rows in dst stay in the cache
+	for first := 0; first < b.N; first += band {
+		for r := range b.Rows {
+			at := first*b.DstStride + r
+			for _, v := range x[r*b.XStride+first:][:min(band, b.N-first)] {
+				dst[at] = v
+				at += b.DstStride
 			}
 		}
 	}

@@ -83,14 +83,18 @@ func As[To, From Number](x []From) []To {
 	return unsafe.Slice((*To)(unsafe.Pointer(unsafe.SliceData(x))), uintptr(len(x))*unsafe.Sizeof(from)/unsafe.Sizeof(to))
 }
 
-// Room returns the first n elements of a reusable buffer, which it replaces by a larger one, aligned to
-// a cache line, when it must. Their values are arbitrary.
+// Aligned returns n zeros that start at a cache line.
+func Aligned[T Number](n int) []T {
+	const line = 64
+	x := make([]T, n+line)
+	return x[-uintptr(unsafe.Pointer(&x[0]))%line/unsafe.Sizeof(x[0]):][:n]
+}
+
+// Room returns the first n elements of a reusable buffer, which it replaces by a larger one when it
+// must. Their values are arbitrary.
 func Room[T Number](buffer *[]T, n int) []T {
 	if n > len(*buffer) {
-		const line = 64
-		grown := make([]T, n+n/8+line)
-		skip := -uintptr(unsafe.Pointer(&grown[0])) % line / unsafe.Sizeof(grown[0])
-		*buffer = grown[skip:]
+		*buffer = Aligned[T](max(n, len(*buffer)*5/4))
 	}
 	return (*buffer)[:n]
 }

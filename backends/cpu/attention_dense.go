@@ -1,0 +1,121 @@
+package cpu
+
+import (
+	"math"
+
+	"github.com/seam/seam/backends/cpu/internal/gemm"
+	"github.com/seam/seam/backends/cpu/internal/nest"
+	"github.com/seam/seam/backends/cpu/internal/vec"
+	"github.com/seam/seam/ir"
+	"github.com/seam/seam/ir/op"
+)
+
+func init() {
+	bind(func(b *Backend, n *ir.Node, o op.Attention) (Kernel, error) { return b.attend(n, o, nil), nil })
+}
+
+// denseAttention computes a block of queries at a time against all keys, so that no score leaves the cache.
+type denseAttention struct {
+	op.Attention
+	heads, sharing          int
+	queries, keys           int
+	depth, width            int
+	q, k, v, y, mask        []int // strides, by image, head, position and element
+	queryBlock, blocksAHead int
+}
+
+// The buffers of a task.
+const (
+	keyRoom = iota
+	valueRoom
+	scoreRoom
+	factorRoom
+)
+
+// attend returns the kernel for operands and a result whose axes are stored as r says, if it is set.
+func (b *Backend) attend(n *ir.Node, o op.Attention, r *reordered) Kernel {
+	if !plainFloats(n.In, n.Out) {
+		return nil
+	}
+	return b.single(func(out, in []*ir.Tensor) job {
+		q, k, v, y := r.operandView(0, in[0]), r.operandView(1, in[1]), r.operandView(2, in[2]), r.resultView(out[0])
+		a := &denseAttention{Attention: o, heads: q.shape[1], sharing: q.shape[1] / k.shape[1], queries: q.shape[2], keys: k.shape[2],
+			depth: q.shape[3], width: v.shape[3], q: q.strides, k: k.strides, v: v.strides, y: y.strides}
+		if a.keys == 0 {
+			return job{1, 1, func(t *task, _, _ int) { clear(t.out[0].Data) }}
+		}
+		if mask := operandAt(in, 3); mask != nil {
+			a.mask = nest.Broadcast(mask.Shape, []int{q.shape[0], a.heads, a.queries, a.keys})
+		}
+		const scores, step = 48 << 10, 6
+		a.queryBlock = min(max(scores/a.keys/step, 2), 16) * step
+		a.blocksAHead = (a.queries + a.queryBlock - 1) / a.queryBlock
+		return job{q.shape[0] * a.heads * a.blocksAHead, min(a.queries, a.queryBlock) * a.keys * (a.depth + a.width + 32) / 8, a.run}
+	})
+}
+
+func (a *denseAttention) run(t *task, first, end int) {
+	var keys, values gemm.Weights
+	packed := -1
+	for i := first; i < end; i++ {
+		image, head, row := i/a.blocksAHead/a.heads, i/a.blocksAHead%a.heads, i%a.blocksAHead*a.queryBlock
+		if shared := i / a.blocksAHead / a.sharing; shared != packed {
+			packed = shared
+			keys.Reserve(&t.rooms[keyRoom], a.keys, a.depth)
+			values.Reserve(&t.rooms[valueRoom], a.width, a.keys)
+			t.gemm.PackRows(&keys, floatsOf(t.in[1])[image*a.k[0]+head/a.sharing*a.k[1]:], a.k[2])
+			t.gemm.PackColumns(&values, floatsOf(t.in[2])[image*a.v[0]+head/a.sharing*a.v[1]:], a.v[2])
+			t.vec.Scale(vec.As[float32](keys.Data), vec.As[float32](keys.Data), a.Scale)
+		}
+		a.attendBlock(t, keys, values, func(strides []int) int { return image*strides[0] + head*strides[1] + row*strides[2] }, row)
+	}
+}
+
+// attendBlock computes the queries from row on. start gives their place in a tensor.
+func (a *denseAttention) attendBlock(t *task, keys, values gemm.Weights, start func(strides []int) int, row int) {
+	rows, visible, stride := min(a.queryBlock, a.queries-row), a.keys, (a.keys+15)/16*16
+	if a.Causal {
+		visible = min(row+rows, a.keys)
+	}
+	scores, factors := t.room(scoreRoom, rows*stride), t.room(factorRoom, rows)
+	t.gemm.Multiply(&gemm.Product{A: floatsOf(t.in[0])[start(a.q):], AStride: a.q[2], B: keys, C: scores, CStride: stride},
+		gemm.Part{Rows: rows, Columns: visible})
+	for r := range rows {
+		line := scores[r*stride:][:a.keys]
+		if a.Causal {
+			clear(line[min(row+r+1, a.keys):])
+			line = line[:min(row+r+1, a.keys)]
+		}
+		var mask []float32
+		if a.mask != nil {
+			mask = floatsOf(t.in[3])[start(a.mask)+r*a.mask[2]:]
+		}
+		factors[r] = a.weigh(t.vec, line, mask)
+	}
+	y := floatsOf(t.out[0])[start(a.y):]
+	t.gemm.Multiply(&gemm.Product{A: scores, AStride: stride, B: values, C: y, CStride: a.y[2]}, gemm.Part{Rows: rows, Columns: a.width})
+	for r, factor := range factors {
+		t.vec.Scale(y[r*a.y[2]:], y[r*a.y[2]:][:a.width], factor)
+	}
+}
+
+// weigh turns a query's scores into weights, and returns the factor that would normalize them.
+func (a *denseAttention) weigh(k *vec.Kernels, scores, mask []float32) float32 {
+	if a.Softcap > 0 {
+		k.Scale(scores, scores, 1/a.Softcap)
+		k.Apply(vec.Activation{Function: vec.Tanh}, scores, scores)
+		k.Scale(scores, scores, a.Softcap)
+	}
+	if mask != nil {
+		form := vec.Vectors
+		if a.mask[3] == 0 {
+			form = vec.ScalarRight
+		}
+		k.CombineRows(vec.Add, scores, scores, mask, vec.Pairing{Form: form, N: len(scores), Rows: 1})
+	}
+	total := k.ExpSum(scores, scores, max(k.Max(scores), -math.MaxFloat32))
+	if total == 0 {
+		return 0
+	}
+	return float32(1 / total)
+}

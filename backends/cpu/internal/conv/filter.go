@@ -1,0 +1,64 @@
+package conv
+
+import "github.com/seam/seam/backends/cpu/internal/vec"
+
+// Filter combines each channel of a window on its own: a depthwise convolution or a pooling, of images
+// without depth. Summed means the average.
+type Filter struct {
+	Geometry
+	Mode          vec.Mode
+	Channels      int
+	Weights, Bias []float32 // the weights by tap, then by channel
+	Low, High     float32
+	CountPads     bool // in an average
+}
+
+// Reach returns a range of input pixels that holds all that some windows read.
+func (f *Filter) Reach(window, count int) (first, end int) {
+	from, to := f.lineAt(window, 1), f.lineAt(window+count-1, 1)
+	clamp := func(position int, a *Axis) int { return min(max(position, 0), a.In) }
+	if from.image == to.image && f.Y.In == 1 && f.Y.Out == 1 {
+		start := from.image * f.X.In
+		return start + clamp(f.X.position(from.x, 0), &f.X), start + clamp(f.X.position(to.x, f.X.Kernel-1)+1, &f.X)
+	}
+	return f.rowStart(from.image, 0, clamp(f.Y.position(from.y, 0), &f.Y)),
+		f.rowStart(to.image, 0, clamp(f.Y.position(to.y, f.Y.Kernel-1)+1, &f.Y))
+}
+
+// Apply fills dst with the windows from the given one on. x starts at input pixel origin, and w is scratch.
+func (f *Filter) Apply(k *vec.Kernels, w *vec.Window, dst, x []float32, window, origin int) {
+	c := f.Channels
+	w.Mode, w.Channels, w.Bias, w.Low, w.High = f.Mode, c, f.Bias, f.Low, f.High
+	w.InPixel, w.InColumn, w.InRow, w.WeightRow = f.X.Stride*c, f.X.Dilation*c, f.Y.Dilation*f.X.In*c, f.X.Kernel*c
+	inner, innerEnd := f.X.interior(0, f.X.Kernel-1)
+	for len(dst) > 0 {
+		l := f.lineAt(window, len(dst)/c)
+		top, bottom := f.Y.taps(l.y, 0, f.Y.In)
+		rowStart := f.rowStart(l.image, 0, f.Y.position(l.y, top)) - origin
+		for at, end := l.x, l.x+l.count; at < end; at += w.Pixels {
+			if w.Pixels = 1; at >= inner && at < innerEnd {
+				w.Pixels = min(innerEnd, end) - at
+			}
+			left, right := f.X.taps(at, 0, f.X.In)
+			w.Height, w.Width, w.Out, dst = bottom-top, right-left, dst[:w.Pixels*c], dst[w.Pixels*c:]
+			if w.Height > 0 && w.Width > 0 {
+				w.In = x[(rowStart+f.X.position(at, left))*c:]
+				w.Weights = f.Weights[min((top*f.X.Kernel+left)*c, len(f.Weights)):]
+			}
+			if f.Mode == vec.Summed {
+				w.Scale = 1 / float32(max(f.counted(&f.Y, l.y)*f.counted(&f.X, at), 1))
+			}
+			k.Slide(w)
+		}
+		window += l.count
+	}
+}
+
+// counted returns how many taps of a window along one axis an average divides by.
+func (f *Filter) counted(a *Axis, window int) int {
+	first, end := a.taps(window, 0, a.In)
+	if f.CountPads {
+		first, end = a.taps(window, min(-a.Begin, 0), a.In+a.End)
+	}
+	return end - first
+}
