@@ -26,7 +26,9 @@ func (r residual) Name() string { return r.op.Name() }
 
 func (r residual) Infer(in []*ir.Value) ([]ir.Type, error) { return r.op.Infer(in[:3]) }
 
-func (r residual) MACs(n *ir.Node) int64 { return (&ir.Node{Op: r.op, In: n.In[:3], Out: n.Out}).MACs() }
+func (r residual) MACs(n *ir.Node) int64 {
+	return (&ir.Node{Op: r.op, In: n.In[:3], Out: n.Out}).MACs()
+}
 
 func (r residual) Eval(out, in []*ir.Tensor) error {
 	y, err := evaluate(r.op, in[:3]...)

@@ -11,7 +11,9 @@ import (
 )
 
 func init() {
-	bind(func(b *Backend, n *ir.Node, o op.Linear) (Kernel, error) { return b.linear(n, productOf(n, o.Act)), nil })
+	bind(func(b *Backend, n *ir.Node, o op.Linear) (Kernel, error) {
+		return b.linear(n, productOf(n, o.Act)), nil
+	})
 	bind(func(b *Backend, n *ir.Node, o op.DynamicLinear) (Kernel, error) {
 		return b.linear(n, product{numbers: dynamicCodes, act: functionOf(o.Act)}), nil
 	})

@@ -55,7 +55,7 @@ func (b *Backend) floatGroups(weight *ir.Tensor, groups int) ([]gemm.Weights, er
 	if format, ok := panelFormats[panels]; ok && groups == 1 && storedTaps == taps {
 		return []gemm.Weights{{Data: weight.Data, Format: format, Rows: rows, Depth: depth}}, nil
 	}
-	if to := floatPanels[weight.Layout]; weight.Layout != "" && to != "" && groups == 1 && taps == 1 {
+	if to := panelsFor[weight.Layout]; weight.Layout != "" && to != "" && groups == 1 && taps == 1 {
 		data, err := layout.Interleave(to, weight.Data, rows, depth)
 		return []gemm.Weights{{Data: data, Format: panelFormats[to], Rows: rows, Depth: depth}}, err
 	}

@@ -5,6 +5,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/seam/seam/backends/cpu"
 	"github.com/seam/seam/ir"
 	"github.com/seam/seam/ir/op"
 )
@@ -29,6 +30,9 @@ type slot struct {
 }
 
 func (e *Engine) compile(g *ir.Graph) (*program, error) {
+	if e.options.Observe == nil {
+		g = cpu.Optimize(g)
+	}
 	p := &program{engine: e, graph: g}
 	slots := map[*ir.Value]*slot{}
 	for _, v := range g.Inputs {
