@@ -4,7 +4,6 @@ import (
 	"github.com/seam/seam/ir"
 	"github.com/seam/seam/ir/layout"
 	"github.com/seam/seam/ir/model"
-	"github.com/seam/seam/ir/op"
 	"github.com/seam/seam/ir/plan"
 )
 
@@ -66,11 +65,11 @@ func (uses weightUses) add(n *ir.Node, onHTP bool) {
 		use := uses.of(v)
 		use.operands = append(use.operands, &n.In[i])
 		reader, ok := n.Op.(ir.RowReader)
-		_, gathers := n.Op.(op.Gather)
+		_, multiplies := n.Op.(ir.Worker)
 		switch {
 		case !ok || !reader.ReadsRows(i):
 			use.pinned = true
-		case !gathers:
+		case multiplies:
 			use.multiplied, use.onHTP = true, use.onHTP || onHTP
 		}
 	}

@@ -1,0 +1,110 @@
+package pool
+
+import (
+	"runtime"
+	"slices"
+	"sync"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+)
+
+func TestEachTaskRunsOnceAndNoWorkerTwiceAtATime(t *testing.T) {
+	for _, threads := range []int{1, 2, 7} {
+		p := New(threads)
+		busy := make([]atomic.Bool, threads)
+		var callers sync.WaitGroup
+		for range 3 {
+			callers.Go(func() {
+				for job := range 500 {
+					counts := make([]int, job%20)
+					p.Run(len(counts), func(worker, task int) {
+						assert.False(t, busy[worker].Swap(true))
+						counts[task]++
+						busy[worker].Store(false)
+					})
+					assert.Equal(t, slices.Repeat([]int{1}, len(counts)), counts)
+				}
+			})
+		}
+		callers.Wait()
+		p.Close()
+	}
+}
+
+// together runs one task on each worker: none returns until all have started.
+func together(p *Pool, fn func(worker int)) {
+	var arrived sync.WaitGroup
+	arrived.Add(p.Threads())
+	p.Run(p.Threads(), func(worker, _ int) {
+		arrived.Done()
+		arrived.Wait()
+		fn(worker)
+	})
+}
+
+func TestIdleWorkersParkAndWakeAgain(t *testing.T) {
+	p := New(2)
+	defer p.Close()
+	for range 3 {
+		require.Eventually(t, p.sleepers[1].asleep.Load, 10*time.Second, time.Millisecond)
+		together(p, func(int) {})
+	}
+}
+
+func TestAStalledWorkerHoldsUpOnlyItsOwnTask(t *testing.T) {
+	p := New(2)
+	defer p.Close()
+	const tasks = 100
+	var others sync.WaitGroup
+	others.Add(tasks - 1)
+	byWorker := make([]int, 2)
+	p.Run(tasks, func(worker, task int) {
+		if byWorker[worker]++; task == 0 {
+			others.Wait()
+		} else {
+			others.Done()
+		}
+	})
+	require.ElementsMatch(t, []int{1, tasks - 1}, byWorker)
+}
+
+func TestAWorkersPanicReachesTheCallerAndSparesThePool(t *testing.T) {
+	p := New(3)
+	defer p.Close()
+	require.PanicsWithError(t, "broken", func() {
+		together(p, func(worker int) {
+			if worker == 2 {
+				panic("broken")
+			}
+		})
+	})
+	require.NotPanics(t, func() { together(p, func(int) {}) })
+}
+
+func TestCloseEndsTheWorkers(t *testing.T) {
+	before := runtime.NumGoroutine()
+	p := New(8)
+	together(p, func(int) {})
+	p.Close()
+	require.Eventually(t, func() bool { return runtime.NumGoroutine() <= before+1 }, 10*time.Second, time.Millisecond)
+	ran := 0
+	p.Run(5, func(_, _ int) { ran++ })
+	require.Equal(t, 5, ran)
+}
+
+func TestRunAllocatesNothing(t *testing.T) {
+	p := New(2)
+	defer p.Close()
+	require.Zero(t, testing.AllocsPerRun(100, func() { p.Run(8, func(_, _ int) {}) }))
+}
+
+func TestTheDefaultFollowsTheRuntimesQuota(t *testing.T) {
+	defer runtime.GOMAXPROCS(runtime.GOMAXPROCS(3))
+	p := New(0)
+	defer p.Close()
+	require.Equal(t, 3, p.Threads())
+}
