@@ -1,0 +1,103 @@
+package bench
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"math/rand/v2"
+	"time"
+
+	"github.com/seam/seam/runtime/llm/step"
+)
+
+// The lengths of a language model's run, unless others are asked for.
+const (
+	DefaultPromptTokens = 512
+	DefaultDecodeTokens = 128
+)
+
+// Text is the measurements of a language model. Tokens are random, and none is sampled.
+type Text struct {
+	Depth        int     `json:"depth"`
+	PromptTokens int     `json:"prompt_tokens"`
+	DecodeTokens int     `json:"decode_tokens"`
+	PrefillTokS  float64 `json:"prefill_tok_s"`
+	DecodeTokS   float64 `json:"decode_tok_s"`
+	TTFTMS       float64 `json:"ttft_ms"`
+	GapMedianMS  float64 `json:"token_gap_median_ms"`
+	GapP99MS     float64 `json:"token_gap_p99_ms"`
+}
+
+// generation reads a prompt, and then takes one token at a time.
+type generation struct {
+	Text
+	session                 *step.Session
+	tokens                  []int32
+	prefills, decodes, gaps []time.Duration
+}
+
+func newGeneration(s *Subject, o Options) (*generation, error) {
+	stepper, err := step.New(s.Model, s.Engine)
+	if err != nil {
+		return nil, err
+	}
+	g := &generation{session: stepper.NewSession()}
+	if g.Text, err = fit(o, s.Model.Language.Context); err != nil {
+		return nil, err
+	}
+	rng := rand.New(rand.NewPCG(1, 2))
+	for range g.Depth + g.PromptTokens + g.DecodeTokens {
+		g.tokens = append(g.tokens, rng.Int32N(int32(stepper.Width())))
+	}
+	return g, nil
+}
+
+// fit chooses the lengths that the options leave open.
+func fit(o Options, context int) (Text, error) {
+	t, room := Text{Depth: o.Depth}, context-o.Depth
+	t.DecodeTokens = cmp.Or(o.DecodeTokens, max(1, min(DefaultDecodeTokens, room-cmp.Or(o.PromptTokens, room/2))))
+	t.PromptTokens = cmp.Or(o.PromptTokens, max(1, min(DefaultPromptTokens, room-t.DecodeTokens)))
+	if t.PromptTokens > room || t.DecodeTokens > room-t.PromptTokens {
+		return t, fmt.Errorf("a depth of %d, a prompt of %d and %d more tokens do not fit the context of %d: "+
+			"ask for fewer, or compile with a larger --context", t.Depth, t.PromptTokens, t.DecodeTokens, context)
+	}
+	return t, nil
+}
+
+func (g *generation) first(ctx context.Context) error {
+	_, err := g.session.Feed(ctx, g.tokens[:g.PromptTokens])
+	return err
+}
+
+func (g *generation) prepare(ctx context.Context) (err error) {
+	if have := len(g.session.Tokens()); have < g.Depth {
+		_, err = g.session.Feed(ctx, g.tokens[have:g.Depth])
+	}
+	return err
+}
+
+func (g *generation) run(ctx context.Context, enter func(string)) error {
+	g.session.Truncate(g.Depth)
+	feed := func(count int, times *[]time.Duration) error {
+		start := time.Now()
+		_, err := g.session.Feed(ctx, g.tokens[len(g.session.Tokens()):][:count])
+		*times = append(*times, time.Since(start))
+		return err
+	}
+	enter("prefill")
+	err := feed(g.PromptTokens, &g.prefills)
+	enter("decode")
+	start := time.Now()
+	for i := 0; i < g.DecodeTokens && err == nil; i++ {
+		err = feed(1, &g.gaps)
+	}
+	g.decodes = append(g.decodes, time.Since(start))
+	return err
+}
+
+func (g *generation) report(r *Report) {
+	t := g.Text
+	t.TTFTMS, t.GapMedianMS, t.GapP99MS = percentile(g.prefills, 50), percentile(g.gaps, 50), percentile(g.gaps, 99)
+	t.PrefillTokS, t.DecodeTokS = 1000*float64(t.PromptTokens)/t.TTFTMS, 1000*float64(t.DecodeTokens)/percentile(g.decodes, 50)
+	r.Text = &t
+}

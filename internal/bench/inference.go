@@ -1,0 +1,95 @@
+package bench
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"math/rand/v2"
+	"strings"
+	"time"
+
+	"github.com/seam/seam/ir"
+	"github.com/seam/seam/ir/model"
+)
+
+// Latency is the measurements of a model that takes tensors.
+type Latency struct {
+	Entry        string  `json:"entry"`
+	MadeUpInputs bool    `json:"made_up_inputs"`
+	LatencyMS    float64 `json:"latency_ms"`
+	LatencyP99MS float64 `json:"latency_p99_ms"`
+}
+
+// inference runs one entry on the same inputs each time.
+type inference struct {
+	Latency
+	runner model.Runner
+	inputs []*ir.Tensor
+	times  []time.Duration
+}
+
+func newInference(s *Subject, o Options) (_ *inference, err error) {
+	if o.PromptTokens > 0 || o.DecodeTokens > 0 || o.Depth > 0 {
+		return nil, errors.New("this is no language model: leave out --prompt-tokens, --decode-tokens and --depth")
+	}
+	w, entry := &inference{inputs: s.Inputs}, s.Entry
+	if entry == nil {
+		entry, w.MadeUpInputs = s.Model.Entries[0], true
+		if w.inputs, err = madeUp(entry.Graph.Inputs); err != nil {
+			return nil, err
+		}
+	}
+	w.Entry = entry.Name
+	w.runner, err = s.Engine.Load(entry)
+	return w, err
+}
+
+// madeUp returns random real numbers. Integers are 0, which is a valid index into anything, but
+// masks and lengths are 1.
+func madeUp(inputs []*ir.Value) (tensors []*ir.Tensor, err error) {
+	const maxBytes = 1 << 30
+	rng := rand.New(rand.NewPCG(1, 2))
+	for _, v := range inputs {
+		sizes, static := v.Sizes()
+		if !static {
+			return nil, fmt.Errorf("input %q is %v, of no fixed size: bind its dimensions with --dim, or give it with --input", v.Name, v.Type)
+		}
+		if v.Bytes() > maxBytes {
+			return nil, fmt.Errorf("input %q is %v, too large to make up: give it with --input", v.Name, v.Type)
+		}
+		values, name := make([]float64, v.Elements()), strings.ToLower(v.Name)
+		for i := range values {
+			if strings.Contains(name, "mask") || strings.Contains(name, "len") {
+				values[i] = 1
+			} else if v.DType.IsFloat() {
+				values[i] = rng.Float64()
+			}
+		}
+		tensors = append(tensors, ir.FromFloats(v.DType, values, sizes...))
+	}
+	return tensors, nil
+}
+
+func (w *inference) first(ctx context.Context) error {
+	_, err := w.runner.Run(ctx, w.inputs, nil)
+	if err != nil && w.MadeUpInputs && ctx.Err() == nil {
+		return fmt.Errorf("%w; the inputs were made up, so give real ones with --input", err)
+	}
+	return err
+}
+
+func (w *inference) prepare(context.Context) error { return nil }
+
+func (w *inference) run(ctx context.Context, enter func(string)) error {
+	enter("run")
+	start := time.Now()
+	_, err := w.runner.Run(ctx, w.inputs, nil)
+	w.times = append(w.times, time.Since(start))
+	return err
+}
+
+func (w *inference) report(r *Report) {
+	l := w.Latency
+	l.LatencyMS, l.LatencyP99MS = percentile(w.times, 50), percentile(w.times, 99)
+	r.Latency = &l
+}
