@@ -138,7 +138,7 @@ func windows(g *sourceGraph, split *ir.ONNXNode) (*ir.ONNXNode, []*ir.ONNXNode) 
 	if !image && (len(perm) != 6 || perm[0] != 0 || split.Out[0].Dim(0).Size != 1 || blocks == 0) {
 		return nil, nil
 	}
-	return &ir.ONNXNode{Op: "Transpose", In: split.In[:1], Out: merge.Out}, []*ir.ONNXNode{transpose, merge}
+	return &ir.ONNXNode{Op: "Transpose", In: split.In[:1], Out: merge.Out, Attrs: map[string]ir.Attr{"windows": ir.IntAttr(1)}}, []*ir.ONNXNode{transpose, merge}
 }
 
 // dynamicProduct finds a DynamicQuantizeLinear that feeds integer products with constant weights,

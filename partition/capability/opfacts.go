@@ -45,6 +45,17 @@ var opFacts = map[string]func(s *subject) bool{
 		c := s.operand(2)
 		return c != nil && (c.Rank() == 0 || c.Dim(-1) != s.Out[0].Dim(-1))
 	},
+	"int64_at_rank5": func(s *subject) bool {
+		return slices.ContainsFunc(s.values(), func(v *ir.Value) bool {
+			return v.DType == ir.I64 && v.Rank() == 5 && !v.IsConst() && (s.source == nil || s.source.isOuter(v))
+		})
+	},
+	"several_axes": func(s *subject) bool {
+		axes, _ := s.operand(1).Ints()
+		return len(axes)+len(s.Attrs["axes"].Ints) != 1
+	},
+	"reduces_nothing":    func(s *subject) bool { return s.data().Elements() == s.Out[0].Elements() },
+	"changes_encoding":   func(s *subject) bool { return !s.data().Quant.Equal(s.Out[0].Quant) },
 	"channels_on_output": channelsOnOutput,
 }
 

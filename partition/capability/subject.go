@@ -95,7 +95,7 @@ func (s *subject) formsUnit() bool {
 		case v.Quant == nil:
 			return false
 		case !result && i > 0 && s.row.Unit == weightedUnit:
-			if i == 1 && data.DType == ir.I8 && v.DType != ir.I8 && v.DType != ir.I4 {
+			if i == 1 && data.DType == ir.I8 && v.DType != ir.I8 {
 				return false
 			}
 		case v.DType != data.DType, s.row.Unit == sameEncodingUnit && !v.Quant.Equal(data.Quant):

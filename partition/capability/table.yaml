@@ -20,7 +20,8 @@
 #     .cast_from .blocks .encoding (tensor, channel, block, lpbq) .axis .symmetric .low .high
 #   last_axis unit_axis depthwise depth_dilated plane_strided dilated_3x3_by2 overhang dropped_window
 #   uneven_pads resizes_batch_or_channels inexact_scales other_neighbour matmul_equation power_of_two
-#   bias_per_row bias_broadcast channels_on_output squares_for_norm position_angle
+#   bias_per_row bias_broadcast channels_on_output squares_for_norm position_angle int64_at_rank5
+#   several_axes reduces_nothing changes_encoding
 #
 # "source" is a key below. Without one, a row or rule rests on the probes, and a test checks that
 # a recorded answer of the validator confirms it.
@@ -34,7 +35,7 @@ ops:
   - {op: Where, rank5: float qu8 qi8 qu16 qi16 i32 i64, type_from: 1}
   - {op: Add Sub Div Equal Greater GreaterOrEqual Less LessOrEqual, rank5: float qu8 qi8 qu16 qi16 i32 i64}
   - {op: Mul, rank5: float qu8 qi8 qu16 qi16 i32 i64 u32}
-  - {op: Max Min, rank5: qu8 qu16 i32 i64 u32, rank4: float qi8}
+  - {op: Max Min, rank5: qu8 qu16 i32 i64 u32, rank4: float qi8 qi16}
   - {op: Sum Mean, rank5: float, unit: never}
   - {op: Pow, rank5: float qu8 qi8 qu16}
   - {op: Mod, rank4: i32 i64 u32 i8 u8 i16}
@@ -56,7 +57,7 @@ ops:
   - {op: ThresholdedRelu QuickGelu, rank5: float, unit: never}
   - {op: Swish, rank5: float qu8 qi8 qu16 qi16}
   - {op: Selu Mish, rank4: float, unit: never}
-  - {op: Cast CastLike, rank5: float i32 i64 u32 bool, rank4: u8, without_fp16: true}
+  - {op: Cast CastLike, rank5: float i32 i64 u32 bool, rank4: u8 i16, without_fp16: true}
   - {op: Convert, rank5: float qu8 qi8 qu16 qi16, without_fp16: true}
   - {op: QuantizeLinear, rank5: float, constant: [1, 2], without_fp16: true}
   - {op: DequantizeLinear, rank5: u8 i8 u16 i16, constant: [1, 2]}
@@ -100,7 +101,7 @@ ops:
   - {op: Concat, rank5: float qu8 qi8 qu16 qi16 i32 i64 u32 bool}
   - {op: Split, rank5: float qu8 qi8 qu16 qi16 i32 i64 bool, constant: [1]}
   - {op: Slice, rank5: float qu8 qi8 qu16 qi16 i32 i64 u8 bool, constant: [1, 2, 3, 4]}
-  - {op: Expand, rank5: float qu8 qi8 qu16 qi16 i32 i64 u32, rank4: bool, constant: [1], unit: same-encoding}
+  - {op: Expand, rank5: float qu8 qi8 qu16 i32 i64 u32, rank4: bool, constant: [1], unit: same-encoding}
   - {op: Tile, rank5: float qu8 qi8 qu16, rank4: i32 i64 bool, constant: [1], unit: same-encoding}
   - {op: Pad, rank5: float qu8 qi8 qu16 qi16, constant: [1, 2], settings: [2]}
   - {op: Gather, rank5: float qu8 qi8 qu16 qi16 i32 i64 u32 bool, unit: same-encoding}
@@ -109,7 +110,7 @@ ops:
   - {op: ScatterElements, rank4: float qu8 qu16 i32 i64 u8}
   - {op: ScatterND, rank5: float i32 i64 u32 bool, unit: never}
   - {op: DepthToSpace SpaceToDepth, rank4: float qu8 qi8 qu16}
-  - {op: Resize, rank5: float qu8 qi8 qu16, rank4: qi16, constant: [2, 3], settings: [1, 2], unit: same-encoding}
+  - {op: Resize, rank5: float qu8 qi8 qu16, constant: [2, 3], settings: [1, 2], unit: same-encoding}
   - {op: Upsample, rank4: float qu8 qu16, constant: [1], settings: [1], source: provider}
   - {op: GridSample, rank5: qu8 qu16, rank4: float}
   - {op: RoiAlign, rank4: float qu8 qu16}
@@ -133,9 +134,18 @@ rules:
     remedy: keep the node on the CPU, or use numbers within int32
     source: emulator
   - id: type.int64-rank5
-    when: [any.type = i64, rank = 5, any.outer]
+    when: [int64_at_rank5]
     hazard: int64 data of rank 5 fails to compile, or crashes
     remedy: use int32, or merge axes to reach rank 4
+  - id: type.rank5-unproven
+    when: [rank = 5, type = i32 qi16, op != Reshape Flatten Squeeze Unsqueeze]
+    hazard: at rank 5, {op} on {type} data may fail to compile or miscompute
+    remedy: merge axes to reach rank 4
+  - id: type.half-needs-fp16
+    op: Reshape Flatten Squeeze Unsqueeze Identity Transpose
+    when: [not fp16, in0.dtype = f16]
+    refusal: this SoC has no fp16, and moves float data as float32 only
+    remedy: use float32
   - id: weights.block-type
     when: [ins.blocks]
     refusal: the HTP does not read {ins.blocks} blocks in a {op}
@@ -169,6 +179,11 @@ rules:
     when: [operands = 1]
     refusal: "{op} needs two inputs or more"
     remedy: remove the node, which changes nothing
+  - id: variadic.quantized
+    op: Max Min
+    when: [quantized, operands > 2, not fp16]
+    refusal: "{op} of three inputs or more runs in fp16, which this SoC lacks"
+    remedy: take two inputs at a time
   - id: unchecked.rank
     op: Tan Reciprocal IsNaN
     when: [rank > 5]
@@ -185,6 +200,11 @@ rules:
     when: [type = qu16, not in1.const]
     hazard: a 16-bit PRelu with a run-time slope may fail to compile
     remedy: make the slope a constant
+  - id: quantize.ties
+    op: Equal Less LessOrEqual Greater GreaterOrEqual Round
+    when: [type = qu8 qi8]
+    hazard: on 8-bit data, {op} may decide a tie the other way
+    remedy: use 16 bits, or floating point
   - id: pow.exponent-type
     op: Pow
     when: [in1.type = i32 i64]
@@ -262,14 +282,14 @@ rules:
     when: [out0.type = i64, type != i32 i64 u32, out0.outer]
     refusal: an int64 output can be cast from 32-bit integers only
     remedy: cast to int32 first
-  - id: cast.half-to-bool
+  - id: cast.from-half
     op: Cast CastLike
-    when: [in0.dtype = f16, out0.type = bool]
-    refusal: float16 cannot be cast to bool
-    remedy: compare with 0
+    when: [in0.dtype = f16, out0.type = bool u8]
+    refusal: float16 cannot be cast to {out0.type}
+    remedy: compare with 0, or cast to int32 first
   - id: cast.needs-fp16
     op: Cast CastLike
-    when: [not fp16, any.dtype = f16]
+    when: [not fp16, type = float, any.dtype = f16]
     refusal: this cast needs fp16, which this SoC lacks
     remedy: use float32
   - id: cast.needs-fp16
@@ -290,8 +310,8 @@ rules:
     source: emulator
   - id: cast.bool-rank5
     op: Cast CastLike
-    when: [type = bool, rank = 5, out0.type = float]
-    hazard: a cast of bool data of rank 5 fails to compile
+    when: [rank = 5, any.type = bool]
+    hazard: a cast to or from bool may fail to compile at rank 5
     remedy: merge axes to reach rank 4
 
   # Products
@@ -306,14 +326,29 @@ rules:
     refusal: weights with a scale for each channel must be symmetric
     remedy: use int8 with zero points of 0
     source: provider
+  - id: weights.int16-data
+    op: Conv ConvTranspose Gemm MatMul
+    when: [type = qi16, in1.type != qi8 qi4]
+    refusal: int16 activations need int8 weights
+    remedy: use uint16 activations
+  - id: weights.int16-depthwise
+    op: Conv
+    when: [type = qi16, depthwise]
+    refusal: a depthwise Conv takes no int16 activations
+    remedy: use uint16 activations
   - id: weights.16-bit-data
     op: Conv ConvTranspose Gemm MatMul
     when: [type = qu8 qi8, in1.type = qu16 qi16]
     refusal: 16-bit weights need 16-bit activations
     remedy: use 8-bit weights
   - id: weights.16-bit-arch
-    op: Conv ConvTranspose Gemm MatMul Einsum LayerNormalization
+    op: Gemm MatMul LayerNormalization
     when: [quantized, in1.type = qu16 qi16, arch < 73, in1.const]
+    refusal: 16-bit weights need Hexagon v73 or later
+    remedy: use 8-bit weights
+  - id: weights.16-bit-arch
+    op: Conv ConvTranspose
+    when: [quantized, in1.type = qu16 qi16, arch < 73]
     refusal: 16-bit weights need Hexagon v73 or later
     remedy: use 8-bit weights
   - id: weights.16-bit-symmetric
@@ -322,8 +357,8 @@ rules:
     refusal: int16 weights must be symmetric
     remedy: use a zero point of 0
   - id: weights.16-bit-rank5
-    op: Conv ConvTranspose MatMul
-    when: [quantized, in1.type = qu16 qi16, rank = 5, in1.const]
+    op: Conv ConvTranspose
+    when: [quantized, in1.type = qu16 qi16, rank = 5]
     refusal: 16-bit weights are not taken at rank 5
     remedy: use 8-bit weights
   - id: weights.float-blocks
@@ -336,6 +371,11 @@ rules:
     when: [type = qu8 qi8, in1.encoding = block]
     refusal: blocks with float scales need 16-bit activations
     remedy: use LPBQ blocks, as --precision w4a16 does
+  - id: weights.int4-rank5
+    op: Conv
+    when: [in1.type = qi4, rank = 5]
+    hazard: a 3-D Conv with 4-bit weights may fail to compile
+    remedy: use 8-bit weights
   - id: bias.per-tensor
     op: Conv ConvTranspose Gemm
     when: [quantized, in1.encoding = channel, in2.encoding = tensor]
@@ -371,6 +411,16 @@ rules:
     when: [attr.output_padding > 1]
     hazard: ConvTranspose with an output padding over 1 may miscompute
     remedy: pad the input with zeros, and use a Conv
+  - id: convtranspose.groups
+    op: ConvTranspose
+    when: [attr.group > 1, attr.output_padding > 0]
+    hazard: a grouped ConvTranspose with output padding may miscompute
+    remedy: spread the input out, and use a Conv
+  - id: convtranspose.group-scales
+    op: ConvTranspose
+    when: [attr.group > 1, in1.encoding = channel]
+    hazard: a grouped ConvTranspose misreads a scale for each channel
+    remedy: use one scale for the weight
   - id: gemm.alpha
     op: Gemm
     when: [attr.alpha != 1]
@@ -386,6 +436,26 @@ rules:
     when: [quantized, bias_per_row]
     refusal: a quantized Gemm's bias must be one row
     remedy: add the bias in a node of its own
+  - id: gemm.bias-shape
+    op: Gemm
+    when: [quantized, bias_broadcast]
+    refusal: a quantized Gemm's bias must have an element for each column
+    remedy: expand the bias
+  - id: gemm.unused-bias
+    op: Gemm
+    when: [quantized, in2, attr.beta = 0]
+    refusal: a quantized Gemm with a bias needs beta = 1
+    remedy: drop the bias
+  - id: matmul.rank5-weight
+    op: MatMul
+    when: [rank = 5, in1.rank = 2, in1.const, type != qu16]
+    refusal: an input of rank 5 cannot be multiplied by a constant matrix
+    remedy: merge the leading axes
+  - id: matmul.rank5-vector
+    op: MatMul
+    when: [rank = 5, in1.rank = 1]
+    refusal: an input of rank 5 cannot be multiplied by a vector
+    remedy: merge the leading axes
   - id: matmul.rank5
     op: MatMul
     when: [rank = 5]
@@ -425,7 +495,7 @@ rules:
     source: provider
   - id: recurrent.no-fp16
     op: LSTM GRU Swish
-    when: [type = float, not fp16, not attr.clip]
+    when: [type = float, not fp16, not attr.clip, in0.dtype = f32]
     before_types: true
     hazard: without fp16, {op} passes validation and then fails to compile
     remedy: "quantize the model: --precision w8a8 or w8a16"
@@ -447,7 +517,7 @@ rules:
     refusal: "{op} gives its first output only"
     remedy: drop the other outputs
   - id: norm.gain-type
-    op: LayerNormalization RMSNormalization SimplifiedLayerNormalization InstanceNormalization
+    op: LayerNormalization RMSNormalization SimplifiedLayerNormalization
     when: [type = qu8 qu16, in1.type = qi8]
     refusal: with unsigned data, a norm's gain must be unsigned
     remedy: quantize the gain to uint8
@@ -473,9 +543,14 @@ rules:
     remedy: add an axis of length 1
   - id: batchnorm.16-bit
     op: BatchNormalization
-    when: [type = qu16, in1.type != qu8, arch < 73]
+    when: [type = qu16, in1.type = qu16, arch < 73]
     refusal: this gain becomes a 16-bit weight, which needs Hexagon v73 or later
     remedy: quantize the gain to uint8
+  - id: batchnorm.quantized
+    op: BatchNormalization
+    when: [quantized]
+    hazard: a quantized BatchNormalization may be 10% off
+    remedy: fold it into the Conv before it, or into a Mul and an Add
   - id: lpnorm.p
     op: LpNormalization
     when: [attr.p != 2]
@@ -486,6 +561,11 @@ rules:
     when: [attr.p > 2]
     refusal: LpPool takes p = 1 or 2 only
     remedy: spell it with Pow and AveragePool
+  - id: lppool.ceil
+    op: LpPool
+    when: [attr.ceil_mode = 1]
+    refusal: LpPool takes no ceil_mode
+    remedy: pad explicitly
   - id: pool.dilation
     op: MaxPool AveragePool LpPool
     when: [attr.dilations > 1]
@@ -497,7 +577,7 @@ rules:
     refusal: with ceil_mode, the HTP counts a last window that ONNX leaves out
     remedy: pad explicitly, without ceil_mode
   - id: pool.overhang
-    op: AveragePool LpPool
+    op: AveragePool
     when: [overhang]
     hazard: with ceil_mode, a window that overhangs the input is averaged wrongly
     remedy: pad explicitly, without ceil_mode
@@ -516,6 +596,21 @@ rules:
     when: [attr.noop_with_empty_axes = 1, not in1.size > 0]
     refusal: a reduction needs at least one axis
     remedy: remove the node, which changes nothing
+  - id: reduce.rank5-axes
+    op: ReduceMax ReduceMin
+    when: [rank = 5, several_axes, type = float]
+    refusal: at rank 5, a float {op} takes one axis only
+    remedy: merge axes to reach rank 4
+  - id: reduce.rank5-extreme
+    op: ReduceMax ReduceMin
+    when: [rank = 5]
+    hazard: "{op} of rank 5 may fail to compile or miscompute"
+    remedy: merge axes to reach rank 4
+  - id: reduce.one-element
+    op: ReduceMax ReduceMin
+    when: [quantized, reduces_nothing]
+    hazard: a quantized {op} over one element ignores its output's encoding
+    remedy: remove the node
   - id: argmax.last
     op: ArgMax ArgMin
     when: [attr.select_last_index = 1]
@@ -531,6 +626,11 @@ rules:
     when: [attr.exclusive = 1]
     refusal: CumSum cannot be exclusive
     remedy: shift the input by one
+  - id: cumsum.8-bit
+    op: CumSum
+    when: [type = qu8]
+    hazard: an 8-bit CumSum may miscompute
+    remedy: use 16 bits
   - id: cumsum.reverse
     op: CumSum
     when: [attr.reverse = 1]
@@ -543,6 +643,16 @@ rules:
     when: [type = i64, in0.outer]
     refusal: an int64 input cannot be transposed
     remedy: cast it to int32
+  - id: transpose.windows-no-fp16
+    op: Transpose
+    when: [attr.windows, type = float, not fp16]
+    hazard: without fp16, this rank-6 pattern passes validation and then fails to compile
+    remedy: "quantize the model: --precision w8a8 or w8a16"
+  - id: blocks.encoding
+    op: DepthToSpace SpaceToDepth
+    when: [quantized, changes_encoding]
+    hazard: a quantized {op} ignores its output's encoding
+    remedy: give the input and the output one encoding
   - id: slice.integer-step
     op: Slice
     when: [type = i32 i64, rank > 3, in4.values != 1]

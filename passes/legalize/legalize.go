@@ -161,6 +161,8 @@ func nodeRules(w weights) []rule {
 			"each weight moves by at most 1/254 of the largest in its block of 32"},
 		{"dynamic-quantization", one(dropRounding), "ran dynamically quantized products in floating point",
 			"the input is not rounded to 8 bits first, which moved it by up to 1/510 of its range"},
+		{"bias", one(integerBias), "stored the biases of quantized products as int32, at the scale of their sums",
+			"each bias moves by at most half a step of its sum"},
 		{"dequantized-weights", w.dequantize, "dequantized the constants of floating-point nodes", ""},
 		{"unfuse", compose.Unfuse, "took fused ops apart", ""},
 		{"requantize", requantize, "moved a change of encoding into a node of its own", ""},

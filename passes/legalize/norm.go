@@ -60,7 +60,7 @@ func spellNorm(b *compose.Builder, n *ir.Node) *ir.Value {
 	switch o := n.Op.(type) {
 	case op.BatchNorm:
 		factor := b.Div(n.In[1], b.Emit(op.Sqrt, b.Plus(n.In[4], float64(o.Eps))))
-		return b.Add(b.Mul(b.Sub(x, perChannel(n.In[3])), perChannel(factor)), perChannel(n.In[2]))
+		return b.Add(b.Mul(x, perChannel(factor)), perChannel(b.Sub(n.In[2], b.Mul(n.In[3], factor))))
 	case op.GroupNorm:
 		groups := cmp.Or(o.Groups, x.Dim(1).Size)
 		y := b.Emit(op.LayerNorm{Axis: -1, Eps: o.Eps}, b.Reshape(x, x.Dim(0).Size*groups, -1))

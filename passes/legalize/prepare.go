@@ -47,6 +47,8 @@ func Unfuse(g *ir.Graph) error {
 			act = o.Act
 		case op.Conv:
 			act = o.Act
+		case op.BatchNorm:
+			return compose.One(spellNorm)(b, n)
 		}
 		if _, _, clamps := compose.Clamp(act); clamps {
 			return nil

@@ -63,6 +63,36 @@ func (w weights) dequantize(b *compose.Builder, n *ir.Node) []*ir.Value {
 	return b.EmitN(len(n.Out), n.Op, operands...)
 }
 
+// integerBias gives a quantized product the one kind of bias that the HTP reads rightly.
+func integerBias(b *compose.Builder, n *ir.Node) *ir.Value {
+	switch n.Op.(type) {
+	case op.Linear, op.Conv:
+	default:
+		return nil
+	}
+	weight, bias := n.In[1], n.Operand(2)
+	step, _, quantized := n.In[0].Quant.Scalar()
+	if !quantized || n.Out[0].Quant == nil || weight.Quant == nil || weight.Quant.Block > 0 || weight.Quant.Axis != 0 || !bias.IsConst() ||
+		(bias.DType == ir.I32 && bias.Quant.Scale.Type.Equal(weight.Quant.Scale.Type)) {
+		return nil
+	}
+	t := bias.WithDType(ir.I32)
+	t.Quant = &ir.Quant{Scale: ir.Derive(weight.Quant.Scale.Type, func(in []*ir.Tensor) (*ir.Tensor, error) {
+		scales := in[0].Clone()
+		for i := range scales.Len() {
+			ir.View[float32](scales)[i] *= step
+		}
+		return scales, nil
+	}, weight.Quant.Scale)}
+	return b.Emit(n.Op, n.In[0], weight, ir.ConstValue(bias.Name, ir.Derive(t, func(in []*ir.Tensor) (*ir.Tensor, error) {
+		plain, err := in[0].Plain()
+		if err != nil {
+			return nil, err
+		}
+		return ir.Quantize(plain, ir.I32, t.Quant)
+	}, bias.Const)))
+}
+
 func dropRounding(b *compose.Builder, n *ir.Node) *ir.Value {
 	switch o := n.Op.(type) {
 	case op.DynamicLinear:

@@ -84,7 +84,8 @@ def pool(g: Graph, op: str) -> list[str]:
 
 @family("GlobalMaxPool GlobalAveragePool GlobalLpPool LRN MeanVarianceNormalization", REAL)
 def whole_image(g: Graph, op: str) -> str:
-    x = g.input(image(g, g.pick(1, 3, 8)), -1, 3)
+    shape = image(g, g.pick(1, 3, 8))
+    x = g.input(shape + [4] * (op == "MeanVarianceNormalization" and len(shape) < 4), -1, 3)
     return g.node(op, x, size=g.pick(3, 5), alpha=g.pick(1e-4, 0.5)) if op == "LRN" else g.node(op, x)
 
 

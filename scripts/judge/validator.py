@@ -47,6 +47,7 @@ def run_on_cpu(model: bytes | str, feeds: Feeds) -> list[np.ndarray]:
     """The model's plain meaning: ONNX Runtime's CPU result with no optimization."""
     import onnxruntime as ort
 
+    ort.set_default_logger_severity(4)
     options = ort.SessionOptions()
     options.graph_optimization_level = ort.GraphOptimizationLevel.ORT_DISABLE_ALL
     options.intra_op_num_threads = 1
