@@ -97,7 +97,8 @@ func unitOf(n *ir.Node, box Box) Unit {
 	return HVX
 }
 
-func inDRAM(v *ir.Value) Part {
+// InPlace returns the part that is all of v, in DRAM. v may be nil.
+func InPlace(v *ir.Value) Part {
 	if v == nil {
 		return Part{}
 	}
@@ -108,10 +109,10 @@ func (e *emitter) direct(c *Chain) {
 	for _, s := range c.stages {
 		step := Step{Unit: unitOf(s.node, Whole(s.node.Out[0])), Node: s.node, After: e.clock, Bytes: s.directBytes()}
 		for _, v := range s.node.In {
-			step.In = append(step.In, inDRAM(v))
+			step.In = append(step.In, InPlace(v))
 		}
 		for _, v := range s.node.Out {
-			step.Out = append(step.Out, inDRAM(v))
+			step.Out = append(step.Out, InPlace(v))
 		}
 		e.add(step, nil, nil)
 		e.fence = e.clock
@@ -208,7 +209,7 @@ func (l *loop) compute(s *stage, box Box) {
 	var reads, writes []*buffer
 	for j, k := range s.in {
 		if k == absent {
-			step.In = append(step.In, inDRAM(s.node.In[j]))
+			step.In = append(step.In, InPlace(s.node.In[j]))
 			continue
 		}
 		t, b, part := &l.tensors[k], l.buffers[k], s.operand(j, box)

@@ -55,6 +55,11 @@ func (u Unit) String() string { return [...]string{"DMA", "HMX", "HVX"}[u] }
 // Clock holds a number of steps for each unit.
 type Clock [Units]int32
 
+// Reached reports whether c is at or past other on every unit.
+func (c *Clock) Reached(other Clock) bool {
+	return c[DMA] >= other[DMA] && c[HMX] >= other[HMX] && c[HVX] >= other[HVX]
+}
+
 func (c *Clock) advance(to Clock) {
 	for u := range c {
 		c[u] = max(c[u], to[u])

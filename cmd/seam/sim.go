@@ -1,0 +1,22 @@
+package main
+
+import (
+	"github.com/spf13/cobra"
+
+	"github.com/seam/seam/backends/htp"
+	"github.com/seam/seam/ir/model"
+	"github.com/seam/seam/ir/tile"
+)
+
+func init() { offloaders["sim"] = startSimulator }
+
+func startSimulator(cmd *cobra.Command, m *model.Model) (model.Offloader, error) {
+	if programs, err := tile.ProgramsOf(m); err == nil && programs == nil {
+		say(cmd, "note: there is no HTP region to simulate; an SoC as --target, with --placement max, makes one")
+	}
+	simulator, err := htp.New(m)
+	if err != nil {
+		return nil, err
+	}
+	return simulator, nil
+}
