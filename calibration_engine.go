@@ -3,9 +3,6 @@ package seam
 import (
 	"errors"
 
-	"gonum.org/v1/gonum/blas"
-	"gonum.org/v1/gonum/blas/blas32"
-
 	"github.com/seam/seam/backends/cpu"
 	"github.com/seam/seam/ir"
 	"github.com/seam/seam/ir/model"
@@ -37,9 +34,7 @@ func (e *calibrationEngine) Multiply(c, a, b []float32, m, n, k int) {
 	if e.backend == nil && e.failure == nil {
 		e.failure = e.start()
 	}
-	if e.product == nil {
-		blas32.Implementation().Sgemm(blas.NoTrans, blas.Trans, m, n, k, 1, a, k, b, k, 0, c, n)
-	} else if e.failure == nil {
+	if e.failure == nil {
 		e.failure = e.product([]*ir.Tensor{ir.FromSlice(c, m, n)}, []*ir.Tensor{ir.FromSlice(a, m, k), ir.FromSlice(b, n, k)})
 	}
 }
@@ -51,6 +46,9 @@ func (e *calibrationEngine) start() (err error) {
 	var b ir.Builder
 	matrix := ir.TypeOf(ir.F32, -1, -1)
 	e.product, err = e.backend.Kernel(b.Emit(op.Linear{}, b.Input("a", matrix), b.Input("b", matrix)).Def)
+	if err == nil && e.product == nil {
+		err = errors.New("internal error: there is no kernel for a matrix product")
+	}
 	return err
 }
 

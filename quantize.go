@@ -6,11 +6,16 @@ import (
 	"errors"
 	"fmt"
 	"math"
+	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 
+	"github.com/seam/seam/frontend/hf"
+	"github.com/seam/seam/frontend/transformer"
 	"github.com/seam/seam/internal/dataset"
 	"github.com/seam/seam/ir/model"
+	legal "github.com/seam/seam/passes/legalize"
 	quantizer "github.com/seam/seam/passes/quantize"
 )
 
@@ -117,6 +122,9 @@ func quantizerOptions(o *Options) (quantizer.Options, error) {
 	options, err := o.Quantization.parse()
 	options.Progress = o.Progress
 	options.WideGains = !o.Target.HasHTP() || o.Target.Arch >= wideGainsArch
+	if o.Target.HasHTP() {
+		options.Decompose = legal.Unfuse
+	}
 	return options, err
 }
 
@@ -144,7 +152,7 @@ func quantize(ctx context.Context, m *model.Model, o *Options) error {
 		return cmp.Or(runQuantizer(ctx, m, options), engine.failure)
 	case options.Data != nil && o.Target.FP16:
 		overflowing, err := quantizer.HalfOverflows(ctx, m, options)
-		o.pinToCPU(overflowing)
+		o.Placement.pinToCPU(overflowing)
 		return err
 	case options.Data != nil:
 		m.Notes = append(m.Notes, model.Note{Rule: "calibration-unused", Warning: true,
@@ -188,7 +196,22 @@ func calibrationData(ctx context.Context, m *model.Model, q Quantization, o *qua
 	return set, nil
 }
 
-func readTokenizer(string) (*model.Tokenizer, error) {
-	return nil, errors.New("--tokenizer is not available")
+// readTokenizer takes a tokenizer.json, or the folder that holds it and its configuration.
+func readTokenizer(path string) (*model.Tokenizer, error) {
+	file := path
+	if filepath.Base(path) != hf.TokenizerFile {
+		file = filepath.Join(path, hf.TokenizerFile)
+	}
+	if _, err := os.Stat(file); err != nil {
+		return nil, fmt.Errorf("--tokenizer %s: give a file named %s, or the folder that holds it", path, hf.TokenizerFile)
+	}
+	return transformer.TokenizerNear(file)
 }
-func (o *Options) pinToCPU([]string) {}
+
+// pinToCPU keeps the source nodes of exactly these names off the HTP.
+func (p *Placement) pinToCPU(sources []string) {
+	literal := strings.NewReplacer(`\`, `\\`, `*`, `\*`, `?`, `\?`, `[`, `\[`)
+	for _, name := range sources {
+		p.OnCPU = append(slices.Clip(p.OnCPU), literal.Replace(name))
+	}
+}

@@ -75,7 +75,7 @@ func scalableSource(v *ir.Value) (source, bool) {
 }
 
 // commonAxis returns the axis that holds the channels of all of f's tensors, if there is one.
-func (f family) commonAxis(users usage) (axis int, ok bool) {
+func (sc scope) commonAxis(f family) (axis int, ok bool) {
 	axis = channelAxis(f.sinks[0])
 	if slices.ContainsFunc(f.members, func(v *ir.Value) bool { return v.Def != nil && keepsChannels(v.Def) }) {
 		axis = 1
@@ -84,14 +84,14 @@ func (f family) commonAxis(users usage) (axis int, ok bool) {
 	channels := f.members[0].Dim(axis)
 	return axis, channels.Size > 1 &&
 		!slices.ContainsFunc(f.members, func(v *ir.Value) bool { return v.Dim(axis) != channels }) &&
-		!slices.ContainsFunc(f.sinks, func(n *ir.Node) bool { return !agrees(n) || sharesWeight(n, users) }) &&
+		!slices.ContainsFunc(f.sinks, func(n *ir.Node) bool { return !agrees(n) || sc.sharesWeight(n) }) &&
 		!slices.ContainsFunc(f.sources, func(s source) bool {
-			return !agrees(s.node) || (s.offset > 0 && users.only(s.node.Out[0]) == nil)
+			return !agrees(s.node) || (s.offset > 0 && sc.users.only(s.node.Out[0]) == nil)
 		})
 }
 
 // sharesWeight reports whether n's weight has another reader, from which a change would part it.
-func sharesWeight(n *ir.Node, users usage) bool { return len(users[n.In[1]]) > 1 }
+func (sc scope) sharesWeight(n *ir.Node) bool { return sc.readers[n.In[1].Const] > 1 }
 
 // site is a place where factors may help. It asks the survey for some tensors, and is then
 // given the statistics of their channels.
@@ -112,8 +112,8 @@ func (s survey) of(v *ir.Value, axis int) *stats.Channels { return s[surveyKey{v
 // equalize finds the sites in each graph, surveys their channels, and applies those that help.
 func (q *quantizer) equalize() error {
 	var sites []site
-	for i, g := range q.graphs {
-		sites = append(sites, q.sites(g, q.plans[i])...)
+	for i := range q.graphs {
+		sites = append(sites, q.scope(i).sites()...)
 	}
 	return q.visit(sites)
 }
@@ -163,25 +163,34 @@ func (q *quantizer) survey(sites []site) (survey, error) {
 // scope is a graph in which sites are sought.
 type scope struct {
 	*quantizer
-	graph *ir.Graph
-	plan  plan
-	users usage
+	graph   *ir.Graph
+	plan    plan
+	users   usage
+	readers map[*ir.Constant]int
 }
 
-func (q *quantizer) sites(g *ir.Graph, p plan) (sites []site) {
-	sc := scope{q, g, p, g.Users()}
+func (q *quantizer) scope(i int) scope {
+	sc := scope{q, q.graphs[i], q.plans[i], q.graphs[i].Users(), map[*ir.Constant]int{}}
+	for v, users := range sc.users {
+		sc.readers[v.Const] += len(users)
+	}
+	return sc
+}
+
+func (sc scope) sites() (sites []site) {
+	p := sc.plan
 	taken := map[*ir.Node]bool{}
-	for _, n := range g.Nodes {
+	for _, n := range sc.graph.Nodes {
 		if is[op.Attention](n) || is[op.CachedAttention](n) {
 			sites = append(sites, sc.headSites(n, taken)...)
 		}
 		if !isWeighted(n) || p[n] == (format{}) {
 			continue
 		}
-		if s := sc.inputSite(n, taken); s != nil && q.uses(s.method) {
+		if s := sc.inputSite(n, taken); s != nil && sc.uses(s.method) {
 			sites = append(sites, s)
 		}
-		if q.uses(Smoothing) && p[n].activation == 8 && isLinear(n) && homogeneous(n) && !isGated(n.In[0]) &&
+		if sc.uses(Smoothing) && p[n].activation == 8 && isLinear(n) && homogeneous(n) && !isGated(n.In[0]) &&
 			sc.users.all(n, func(user *ir.Node) bool { return p[user].activation == 16 && isOp(user, "add") }) {
 			sites = append(sites, &outputSite{sc, n, n.Out[0]})
 		}
@@ -206,14 +215,14 @@ func (sc scope) inputSite(n *ir.Node, taken map[*ir.Node]bool) *scaleSite {
 	}
 	x := n.In[0]
 	f, closed := scalable.gather(x, sc.users)
-	axis, ok := f.commonAxis(sc.users)
+	axis, ok := sc.commonAxis(f)
 	s := &scaleSite{scope: sc, family: f, axis: axis, method: sc.methodFor(n)}
 	if !closed || !ok {
-		// Nothing can take the factors, so they need a node of their own. That pays only
-		// where 16 bits or floats are about to become 8.
+		// Nothing can take the factors, so they need a node of their own. That is too
+		// late for a tensor that has 8 bits already.
 		s.family, s.axis = family{}, channelAxis(n)
 		for _, user := range sc.users[x] {
-			if user != nil && isWeighted(user) && channelAxis(user) == s.axis && sc.plan[user].activation == 8 && !sharesWeight(user, sc.users) {
+			if user != nil && isWeighted(user) && channelAxis(user) == s.axis && sc.plan[user].activation != 0 && !sc.sharesWeight(user) {
 				s.sinks = append(s.sinks, user)
 			}
 		}

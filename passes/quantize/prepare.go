@@ -1,6 +1,8 @@
 package quantize
 
 import (
+	"slices"
+
 	"github.com/seam/seam/ir"
 	"github.com/seam/seam/ir/op"
 	"github.com/seam/seam/passes/internal/rewrite"
@@ -68,6 +70,25 @@ func unmerge(g *ir.Graph) error {
 		}
 		return nil
 	})
+	return err
+}
+
+// spellOutBatchNorms turns each one that no convolution could absorb into a product and a sum.
+func spellOutBatchNorms(g *ir.Graph) error {
+	_, err := rewrite.Sweep(g, rewrite.One(func(b *rewrite.Builder, n *ir.Node) *ir.Value {
+		norm, ok := n.Op.(op.BatchNorm)
+		if !ok || n.In[0].Unranked || varyingOperands(n) > 1 {
+			return nil
+		}
+		x, shape := n.In[0], slices.Concat([]int{n.In[1].Elements()}, slices.Repeat([]int{1}, n.In[0].Rank()-2))
+		part := func(i int) *ir.Value {
+			return ir.ConstValue("", ir.Derive(ir.TypeOf(x.DType, shape...), func(in []*ir.Tensor) (*ir.Tensor, error) {
+				factor, offset := norm.Affine(in)
+				return ir.FromFloats(x.DType, [][]float64{factor, offset}[i], shape...), nil
+			}, n.In[1].Const, n.In[2].Const, n.In[3].Const, n.In[4].Const))
+		}
+		return b.Emit(op.Add, b.Emit(op.Mul, x, part(0)), part(1))
+	}))
 	return err
 }
 

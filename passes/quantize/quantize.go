@@ -161,10 +161,10 @@ func (q *quantizer) each(rewrite func(*ir.Graph) error) error {
 }
 
 func (q *quantizer) prepare() error {
-	if err := q.each(widen); err != nil || !q.Static() {
-		return err
+	if !q.Static() {
+		return q.each(widen)
 	}
-	return q.each(unmerge)
+	return errors.Join(q.each(spellOutBatchNorms), q.each(widen), q.each(unmerge))
 }
 
 // replan finds the masks, tames them for calibration, and plans each node's format.

@@ -26,12 +26,12 @@ var roles = func() map[string]role {
 	table := map[string]role{}
 	for r, names := range map[role]string{
 		computes: `linear conv conv_transpose matmul attention cached_attention rope glu softmax
-			layer_norm rms_norm group_norm batch_norm lrn average_pool reduce cum_sum arg_max arg_min arg_reduce
+			layer_norm rms_norm group_norm average_pool reduce cumulate arg_max
 			add sub mul div pow max min prelu less less_equal greater greater_equal where concat pad
-			scatter_nd scatter_elements grid_sample abs neg sqrt reciprocal exp log sin cos atan erf
+			scatter_elements grid_sample abs neg sqrt reciprocal exp log sin cos atan
 			sigmoid tanh relu leaky_relu elu clip hard_sigmoid hard_swish softplus gelu gelu_tanh silu`,
-		moves: `reshape squeeze unsqueeze transpose expand tile slice split gather gather_nd
-			gather_elements max_pool resize top_k depth_to_space space_to_depth`,
+		moves: `reshape squeeze unsqueeze transpose expand tile slice split gather
+			gather_elements max_pool resize`,
 	} {
 		for name := range strings.FieldsSeq(names) {
 			table[name] = r

@@ -42,13 +42,14 @@ func (s shadows) isSide(n *ir.Node) bool {
 func (q *quantizer) addShadows() error {
 	var sites []site
 	for i, g := range q.graphs {
+		sc := q.scope(i)
 		byInput := map[*ir.Value]*shadowSite{}
 		for _, n := range g.Nodes {
 			if !isLinear(n) || q.plans[i][n].activation != 8 {
 				continue
 			}
 			if byInput[n.In[0]] == nil {
-				byInput[n.In[0]] = &shadowSite{scope: scope{q, g, q.plans[i], nil}, input: n.In[0]}
+				byInput[n.In[0]] = &shadowSite{scope: sc, input: n.In[0]}
 				sites = append(sites, byInput[n.In[0]])
 			}
 			s := byInput[n.In[0]]
