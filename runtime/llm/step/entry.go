@@ -1,6 +1,7 @@
 package step
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"slices"
@@ -8,6 +9,7 @@ import (
 	"github.com/seam/seam/ir"
 	"github.com/seam/seam/ir/kv"
 	"github.com/seam/seam/ir/model"
+	"github.com/seam/seam/ir/schedule"
 )
 
 const (
@@ -17,22 +19,15 @@ const (
 	padding       = -1
 )
 
-// entry holds the input tensors that every call of a runner reuses.
+// An entry is a loaded graph, with the input tensors that its calls reuse.
 type entry struct {
-	runner                                  model.Runner
-	rows, wanted, width                     int
-	fixedRows, fixedWanted                  bool
-	inputs                                  []*ir.Tensor
-	tokens, positions, sequences, logitRows vector
+	runner                 model.Runner
+	pipeline               model.Pipeline // the runner, if it can overlap calls
+	rows, wanted, width    int
+	fixedRows, fixedWanted bool
+	inputs                 [][]*ir.Tensor // for each call that can be under way
+	pending                [][]Row        // the rows of each call that has been set up
 }
-
-// vector is an input whose length changes between calls.
-type vector struct {
-	tensor *ir.Tensor
-	values []int32
-}
-
-func (v vector) resize(n int) { v.tensor.Shape[0], v.tensor.Data = n, v.tensor.Data[:4*n] }
 
 func newEntry(described *model.Entry, engine model.Engine) (*entry, error) {
 	g := described.Graph
@@ -49,8 +44,15 @@ func newEntry(described *model.Entry, engine model.Engine) (*entry, error) {
 		rows: capacity(rows), fixedRows: rows.Known(),
 		wanted: capacity(wanted), fixedWanted: wanted.Known(),
 	}
-	e.tokens, e.positions, e.sequences = e.addInput(e.rows), e.addInput(e.rows), e.addInput(e.rows)
-	e.logitRows = e.addInput(e.wanted)
+	calls := 1
+	if e.pipeline, _ = runner.(model.Pipeline); e.pipeline != nil {
+		calls = schedule.MaxInFlight
+	}
+	for range calls {
+		e.inputs = append(e.inputs, []*ir.Tensor{
+			ir.NewTensor(ir.I32, e.rows), ir.NewTensor(ir.I32, e.rows), ir.NewTensor(ir.I32, e.rows), ir.NewTensor(ir.I32, e.wanted),
+		})
+	}
 	return e, nil
 }
 
@@ -61,12 +63,6 @@ func isStep(g *ir.Graph) bool {
 	}
 	return slices.EqualFunc(g.Inputs, names, matches) && len(g.Outputs) > 0 &&
 		g.Outputs[0].Value.Rank() == 2 && g.Outputs[0].Value.Dim(1).Size > 0
-}
-
-func (e *entry) addInput(size int) vector {
-	t := ir.NewTensor(ir.I32, size)
-	e.inputs = append(e.inputs, t)
-	return vector{t, ir.View[int32](t)}
 }
 
 func capacity(d ir.Dim) int {
@@ -80,52 +76,75 @@ func capacity(d ir.Dim) int {
 	}
 }
 
-// run returns the logits of the wanted rows, one after another.
-func (e *entry) run(ctx context.Context, rows []Row, cache *kv.Cache) ([]float32, error) {
-	e.setRows(rows)
-	wanted := e.setWanted(rows)
-	outputs, err := e.runner.Run(ctx, e.inputs, cache)
-	if err != nil {
-		return nil, err
-	}
-	logits, err := outputs[0].Plain()
-	if err != nil {
-		return nil, err
-	}
-	if logits.DType != ir.F32 || logits.Len() != wanted*e.width {
-		return nil, fmt.Errorf("the model gave logits of type %v, not float32 [%d,%d]", logits.Type(), wanted, e.width)
-	}
-	return ir.View[float32](logits), nil
+// resize gives a vector n elements, within the memory that it was made with.
+func resize(t *ir.Tensor, n int) []int32 {
+	t.Shape[0], t.Data = n, t.Data[:n*ir.I32.Size()]
+	return ir.View[int32](t)
 }
 
-func (e *entry) setRows(rows []Row) {
-	n := len(rows)
+// add sets up one more call.
+func (e *entry) add(rows []Row) {
+	inputs, n := e.inputs[len(e.pending)], len(rows)
+	e.pending = append(e.pending, rows)
 	if e.fixedRows {
 		n = e.rows
 	}
+	tokens, positions, sequences := resize(inputs[0], n), resize(inputs[1], n), resize(inputs[2], n)
+	wanted := resize(inputs[3], e.wanted)[:0]
 	for i := range n {
 		row := Row{Token: rows[0].Token, Position: padding, Sequence: rows[0].Sequence}
 		if i < len(rows) {
 			row = rows[i]
 		}
-		e.tokens.values[i], e.positions.values[i], e.sequences.values[i] = row.Token, row.Position, row.Sequence
-	}
-	e.tokens.resize(n)
-	e.positions.resize(n)
-	e.sequences.resize(n)
-}
-
-// setWanted asks for at least one row, so that no engine meets an empty tensor.
-func (e *entry) setWanted(rows []Row) int {
-	indices := e.logitRows.values[:0]
-	for i, row := range rows {
-		if row.Wanted {
-			indices = append(indices, int32(i))
+		if tokens[i], positions[i], sequences[i] = row.Token, row.Position, row.Sequence; row.Wanted {
+			wanted = append(wanted, int32(i))
 		}
 	}
-	for len(indices) == 0 || (e.fixedWanted && len(indices) < e.wanted) {
-		indices = append(indices, 0)
+	// At least one row is asked for, so that no engine meets an empty tensor.
+	for len(wanted) == 0 || (e.fixedWanted && len(wanted) < e.wanted) {
+		wanted = append(wanted, 0)
 	}
-	e.logitRows.resize(len(indices))
-	return len(indices)
+	resize(inputs[3], len(wanted))
+}
+
+// run makes the pending calls, whose rows each numbers from first.
+func (e *entry) run(ctx context.Context, cache *kv.Cache, first int, each func(row int, logits []float32)) error {
+	defer func() { e.pending = e.pending[:0] }()
+	if len(e.pending) > 1 {
+		return e.runOverlapped(ctx, cache, first, each)
+	}
+	outputs, err := e.runner.Run(ctx, e.inputs[0], cache)
+	if err != nil {
+		return err
+	}
+	return e.deliver(0, outputs[0], first, each)
+}
+
+func (e *entry) runOverlapped(ctx context.Context, cache *kv.Cache, first int, each func(row int, logits []float32)) error {
+	var failed error
+	err := e.pipeline.RunChunks(ctx, e.inputs[:len(e.pending)], cache, func(call int, outputs []*ir.Tensor) {
+		if failed == nil {
+			failed = e.deliver(call, outputs[0], first, each)
+		}
+		first += len(e.pending[call])
+	})
+	return cmp.Or(err, failed)
+}
+
+func (e *entry) deliver(call int, output *ir.Tensor, first int, each func(row int, logits []float32)) error {
+	output, err := output.Plain()
+	if err != nil {
+		return err
+	}
+	if wanted := e.inputs[call][3].Len(); output.DType != ir.F32 || output.Len() != wanted*e.width {
+		return fmt.Errorf("the model gave logits of type %v, not f32[%d,%d]", output.Type(), wanted, e.width)
+	}
+	logits := ir.View[float32](output)
+	for i, row := range e.pending[call] {
+		if row.Wanted {
+			each(first+i, logits[:e.width])
+			logits = logits[e.width:]
+		}
+	}
+	return nil
 }

@@ -106,8 +106,9 @@ func New(m *model.Model, engine model.Engine) (*Stepper, error) {
 // Cache describes the pages that Run needs.
 func (s *Stepper) Cache() Cache { return s.cache }
 
-// Chunk is the most rows that one call of the prefill entry takes.
-func (s *Stepper) Chunk() int { return s.prefill.rows }
+// Chunk is the most rows that the prefill entry works on at once: those of one call, or of several
+// where the engine overlaps them.
+func (s *Stepper) Chunk() int { return s.prefill.rows * len(s.prefill.inputs) }
 
 // Width is the length of a row of logits.
 func (s *Stepper) Width() int { return s.prefill.width }
@@ -125,34 +126,32 @@ func (s *Stepper) Run(ctx context.Context, rows []Row, cache *kv.Cache, each fun
 		if err := ctx.Err(); err != nil {
 			return err
 		}
-		e, n := s.nextCall(rows[done:])
-		logits, err := e.run(ctx, rows[done:done+n], cache)
-		if err != nil {
-			return err
+		e, first := s.entryFor(rows[done]), done
+		for done < len(rows) && len(e.pending) < len(e.inputs) && s.entryFor(rows[done]) == e {
+			n := s.callSize(e, rows[done:])
+			e.add(rows[done : done+n])
+			done += n
 		}
-		for end := done + n; done < end; done++ {
-			if rows[done].Wanted {
-				each(done, logits[:e.width])
-				logits = logits[e.width:]
-			}
+		if err := e.run(ctx, cache, first, each); err != nil {
+			return err
 		}
 	}
 	return nil
 }
 
-// nextCall returns the entry for the first row, and how many rows it can take at once.
-func (s *Stepper) nextCall(rows []Row) (*entry, int) {
-	e, wanted := s.entryFor(rows[0]), 0
+// callSize returns how many of the leading rows e can take in one call.
+func (s *Stepper) callSize(e *entry, rows []Row) int {
+	wanted := 0
 	for n, row := range rows {
 		if row.Wanted {
 			wanted++
 		}
 		otherSequence := e.fixedRows && row.Sequence != rows[0].Sequence
 		if n == e.rows || wanted > e.wanted || otherSequence || s.entryFor(row) != e {
-			return e, n
+			return n
 		}
 	}
-	return e, len(rows)
+	return len(rows)
 }
 
 func (s *Stepper) entryFor(row Row) *entry {
