@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"github.com/seam/seam/frontend/onnx"
+	"github.com/seam/seam/frontend/transformer"
 	"github.com/seam/seam/internal/usertext"
 	"github.com/seam/seam/ir"
 	"github.com/seam/seam/ir/model"
@@ -18,7 +19,15 @@ func importONNX(path string, o *Options) (*model.Model, error) {
 	if err != nil {
 		return nil, err
 	}
-	return onnx.Import(path, bindings...)
+	m, err := onnx.Import(path, bindings...)
+	if err != nil || !slices.ContainsFunc(m.Entries[0].Graph.Inputs, func(v *ir.Value) bool { return v.DType.IsInteger() }) {
+		return m, err
+	}
+	// The model runs on tensors all the same, so a tokenizer that cannot be read is no error.
+	if m.Tokenizer, err = transformer.TokenizerNear(path); err != nil {
+		m.Notes = append(m.Notes, model.Note{Rule: "tokenizer", Text: "the tokenizer near the model was left out: " + err.Error()})
+	}
+	return m, nil
 }
 
 // requireExecutable lists, at once, every op that Seam cannot run.

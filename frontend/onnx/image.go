@@ -9,7 +9,9 @@ import (
 
 func init() {
 	define(standard, map[string]func(*node) *ir.Value{
-		"Resize": resize, "Upsample": resize, "GridSample": gridSample, "AffineGrid": affineGrid, "RoiAlign": roiAlign,
+		"Resize": resize, "Upsample": resize, "GridSample": gridSample, "AffineGrid": affineGrid,
+		"RoiAlign": roiAlign, "MaxRoiPool": maxRoiPool,
+
 		"NonMaxSuppression": func(n *node) *ir.Value {
 			return n.emit(op.NonMaxSuppression{Centred: n.flag("center_point_box")}, n.in(0), n.in(1), n.nonEmpty(2), n.nonEmpty(3), n.nonEmpty(4))
 		},
@@ -65,9 +67,9 @@ func gridSample(n *node) *ir.Value {
 // affineGrid works in double precision: the coordinates near zero are differences.
 func affineGrid(n *node) *ir.Value {
 	theta, size := n.cast(n.in(0), ir.F64), n.in(1)
-	axes := sizeOf(theta, 1)
+	axes := sizeOf(size, 0) - 2
 	if axes != 2 && axes != 3 {
-		fail("theta has shape %v, want 2 or 3 rows", theta.Shape)
+		fail("the size has %d entries, want 4 or 5", axes+2)
 	}
 	places := n.slice(size, 0, 2, toEnd)
 	var columns []*ir.Value
@@ -96,4 +98,32 @@ func roiAlign(n *node) *ir.Value {
 		Max:       choice(n, "mode", "avg", map[string]bool{"avg": false, "max": true}),
 		HalfPixel: choice(n, "coordinate_transformation_mode", coordinates, map[string]bool{"half_pixel": true, "output_half_pixel": false}),
 	})
+}
+
+// maxRoiPool loops over the boxes [image, x1, y1, x2, y2], and takes the greatest pixel of each
+// bin along one axis and then the other. An empty bin gives 0.
+func maxRoiPool(n *node) *ir.Value {
+	x, bins := n.in(0), n.ints("pooled_shape")
+	if len(bins) != 2 {
+		fail("pooled_shape is %v, want a height and a width", bins)
+	}
+	boxes := n.cast(n.in(1), ir.F32)
+	one := number(boxes, 1)
+	corners := n.emit(op.Floor, n.add(n.scaled(boxes, n.float("spatial_scale", 1)), number(boxes, 0.5)))
+	// pool replaces the last axis of an image [C, H, W] by bins, which it puts before the other.
+	pool := func(image, first, last *ir.Value, count int) *ir.Value {
+		size := n.div(n.emit(op.Max, n.add(n.sub(last, first), one), one), number(boxes, count))
+		bin := n.unsqueeze(n.cast(n.upTo(index(count)), ir.F32), 1, 2)
+		at := n.sub(n.cast(n.positions(image, -1), ir.F32), first)
+		inside := n.emit(op.And,
+			n.emit(op.GreaterEqual, at, n.emit(op.Floor, n.mul(bin, size))),
+			n.emit(op.Less, at, n.emit(op.Ceil, n.mul(n.add(bin, one), size))))
+		return n.reduce(op.ReduceMax, n.where(inside, n.unsqueeze(image, 1), minusInfinity(x)), -1)
+	}
+	y := n.iterate(n.length(boxes, 0), nil, nil, func(trip, condition *ir.Value, _ []*ir.Value) []*ir.Value {
+		box, image := n.gather(corners, 0, trip), n.cast(n.item(n.gather(boxes, 0, trip), 0, 0), ir.I64)
+		columns := pool(n.gather(x, 0, image), n.item(box, 0, 1), n.item(box, 0, 3), bins[1])
+		return []*ir.Value{condition, pool(columns, n.item(box, 0, 2), n.item(box, 0, 4), bins[0])}
+	})[0]
+	return n.where(n.emit(op.Equal, y, minusInfinity(x)), number(x, 0), y)
 }

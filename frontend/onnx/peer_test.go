@@ -1,0 +1,93 @@
+package onnx_test
+
+import (
+	"archive/zip"
+	"fmt"
+	"io/fs"
+	"path"
+	"strconv"
+	"strings"
+	"testing"
+
+	"github.com/stretchr/testify/require"
+
+	"github.com/seam/seam/internal/irtest"
+	"github.com/seam/seam/internal/onnxwire"
+	"github.com/seam/seam/internal/tensorfile"
+	"github.com/seam/seam/ir"
+	"github.com/seam/seam/ir/model"
+	"github.com/seam/seam/passes"
+	"github.com/seam/seam/runtime/engine"
+)
+
+// peerCase is a model with inputs, and the outputs that ONNX Runtime gives for them.
+type peerCase struct {
+	name            string
+	model           []byte
+	inputs, outputs []*ir.Tensor
+}
+
+func peerCases(t testing.TB) (cases []peerCase) {
+	archive, err := zip.OpenReader("testdata/cases.zip")
+	require.NoError(t, err)
+	defer func() { require.NoError(t, archive.Close()) }()
+	for _, file := range archive.File {
+		data, err := fs.ReadFile(archive, file.Name)
+		require.NoError(t, err)
+		folder, name := path.Split(file.Name)
+		if name == "model.onnx" {
+			cases = append(cases, peerCase{name: path.Clean(folder), model: data})
+			continue
+		}
+		tensors, err := tensorfile.Parse(data)
+		require.NoError(t, err)
+		if c := &cases[len(cases)-1]; strings.HasPrefix(name, "input") {
+			c.inputs = append(c.inputs, tensors[0].Tensor)
+		} else {
+			c.outputs = append(c.outputs, tensors[0].Tensor)
+		}
+	}
+	require.NotEmpty(t, cases)
+	return cases
+}
+
+// TestAgainstONNXRuntime runs each case as imported on the plain evaluation, and optimized on
+// the native engine. It does both again with dimensions that only the run gives.
+func TestAgainstONNXRuntime(t *testing.T) {
+	native, err := engine.New(engine.Options{Threads: 2})
+	require.NoError(t, err)
+	defer func() { require.NoError(t, native.Close()) }()
+	for _, c := range peerCases(t) {
+		for _, open := range []bool{false, true} {
+			t.Run(fmt.Sprintf("%s/open=%v", c.name, open), func(t *testing.T) {
+				m, err := onnxwire.Decode(c.model)
+				require.NoError(t, err)
+				tolerance, err := strconv.ParseFloat(m.Metadata[0].Value, 64)
+				require.NoError(t, err)
+				if open {
+					openLeadingDims(m.Graph)
+				}
+				g := load(t, save(t, m)).Entries[0].Graph
+				require.NoError(t, ir.Verify(g))
+				irtest.RequireClose(t, c.outputs, irtest.Run(t, g, c.inputs), tolerance)
+
+				require.NoError(t, passes.Optimize(g))
+				runner, err := native.Load(&model.Entry{Graph: g})
+				require.NoError(t, err)
+				got, err := runner.Run(t.Context(), c.inputs, nil)
+				require.NoError(t, err)
+				irtest.RequireClose(t, c.outputs, got, tolerance)
+			})
+		}
+	}
+}
+
+// openLeadingDims forgets the batch and the length of each input: all of its first two
+// dimensions but the last one.
+func openLeadingDims(g *onnxwire.Graph) {
+	for _, input := range g.Inputs {
+		for axis := range min(2, len(input.Type.Shape)-1) {
+			input.Type.Shape[axis].Size = -1
+		}
+	}
+}
