@@ -1,0 +1,105 @@
+// Package template turns a conversation into a model's prompt, by the model's own Jinja chat
+// template and as transformers does.
+package template
+
+import (
+	"cmp"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"time"
+
+	"github.com/seam/seam/runtime/llm/template/internal/jinja"
+	"github.com/seam/seam/runtime/llm/tokenizer"
+)
+
+// ErrNoTemplate is New's error for a model that has no chat template.
+var ErrNoTemplate = errors.New("the model has no chat template")
+
+// RejectedError is a template's own refusal of a conversation, such as one whose roles do not
+// alternate.
+type RejectedError struct{ Reason string }
+
+func (e *RejectedError) Error() string {
+	return "the chat template refuses the conversation: " + e.Reason
+}
+
+// Template is a model's chat template. It is safe for concurrent use.
+type Template struct {
+	tokenizer   *tokenizer.Tokenizer
+	chat, tools *jinja.Template
+}
+
+// New parses the chat template that came with a tokenizer.
+func New(t *tokenizer.Tokenizer) (*Template, error) {
+	data := t.Data()
+	if data.ChatTemplate == "" {
+		return nil, ErrNoTemplate
+	}
+	chat, err := jinja.Parse(data.ChatTemplate)
+	tools := chat
+	if err == nil && data.ToolTemplate != "" {
+		tools, err = jinja.Parse(data.ToolTemplate)
+	}
+	if err != nil {
+		return nil, explain(err)
+	}
+	return &Template{t, chat, tools}, nil
+}
+
+func explain(err error) error {
+	if e, ok := errors.AsType[*jinja.Error](err); ok && e.Raised {
+		return &RejectedError{e.Message}
+	}
+	return fmt.Errorf("the model's chat template: %w", err)
+}
+
+// UsesTools reports whether the template describes a conversation's tools to the model.
+func (t *Template) UsesTools() bool { return t.tools.Reads("tools") }
+
+// Render returns the prompt as text.
+func (t *Template) Render(c Chat) (string, error) { return t.render(c, nil) }
+
+// Encode returns the prompt as tokens. Control markers inside messages and tools stay text. It
+// starts with one BOS if the tokenizer or the template asks for it.
+func (t *Template) Encode(c Chat) ([]int32, error) {
+	text, err := t.render(c, t.tokenizer.Quote)
+	if err != nil {
+		return nil, err
+	}
+	ids, err := t.tokenizer.Encode(text, tokenizer.Options{ParseSpecial: true, Quoted: true})
+	return t.tokenizer.AddPrefix(ids), err
+}
+
+func (t *Template) render(c Chat, quote func(string) string) (string, error) {
+	given, err := c.variables()
+	if err != nil {
+		return "", err
+	}
+	variables := t.specialTokens()
+	for _, name := range slices.Sorted(maps.Keys(given)) {
+		variables = append(variables, jinja.Variable{Name: name, JSON: string(given[name]), Rewrite: quote})
+	}
+	chosen := t.chat
+	if len(c.Tools) > 0 {
+		chosen = t.tools
+	}
+	text, err := chosen.Render(variables, cmp.Or(c.Now, time.Now()))
+	if err != nil {
+		return "", explain(err)
+	}
+	return text, nil
+}
+
+// specialTokens are the variables that spell the model's special tokens. A role that no token
+// has is empty, since templates add these to strings unchecked.
+func (t *Template) specialTokens() (variables []jinja.Variable) {
+	data := t.tokenizer.Data()
+	for i, id := range []int32{data.BOS, data.EOS, data.Unknown, data.Pad} {
+		spelling, _ := json.Marshal(t.tokenizer.Spelling(id)) // a string always encodes
+		variables = append(variables, jinja.Variable{Name: []string{"bos", "eos", "unk", "pad"}[i] + "_token", JSON: string(spelling)})
+	}
+	return variables
+}
