@@ -3,16 +3,28 @@ package seam
 import (
 	"cmp"
 	"context"
+	"slices"
 
 	"github.com/seam/seam/ir"
 	"github.com/seam/seam/ir/model"
+	"github.com/seam/seam/ir/plan"
+	"github.com/seam/seam/ir/target"
+	"github.com/seam/seam/partition"
 	"github.com/seam/seam/partition/capability"
 	legal "github.com/seam/seam/passes/legalize"
+	quantizer "github.com/seam/seam/passes/quantize"
 )
 
-// htpChunk is the rows of a prefill step on the HTP, unless the user chooses. A step costs the
-// same however few of its rows are filled.
-const htpChunk = 128
+// The rows of a prefill step on the HTP, unless the user chooses. A step costs the same however few
+// of its rows are filled.
+const (
+	htpChunk    = 128
+	shadowChunk = 256
+)
+
+// pagedEntry names a language model's step in the CPU's form, which waits among the entries until
+// placement has shown whether those for the HTP are worth having.
+const pagedEntry = "paged"
 
 // legalize makes the rewrites for the HTP that must come before placement.
 func legalize(_ context.Context, m *model.Model, o *Options) error {
@@ -25,13 +37,107 @@ func legalize(_ context.Context, m *model.Model, o *Options) error {
 	}
 	takes := func(n *ir.Node) bool { return judge.Node(n).Safe() }
 	if m.Language != nil {
-		chunk := min(cmp.Or(o.Language.Chunk, htpChunk), m.Language.Chunk)
-		if err := legal.LowerAttention(m, chunk, takes); err != nil {
+		if err := fixRows(m, o, takes); err != nil {
 			return err
 		}
 	}
 	return legal.Prepare(m, takes)
 }
 
-// finishLegalizing rewrites the nodes that placement has put on the HTP for the sake of their parts.
-func finishLegalizing(m *model.Model, takes legal.Takes) error { return legal.Finish(m, takes) }
+// fixRows gives a language model the entries of fixed shapes that the HTP needs. Where attention
+// stays on the CPU, by the precision's design or because the target cannot run it, prefill still
+// gets fixed rows, so that the nodes around attention can be offloaded.
+func fixRows(m *model.Model, o *Options, takes legal.Takes) error {
+	paged, chunk := m.Entries[0], htpChunk
+	shadow := quantizer.Precision(o.Quantization.Precision) == quantizer.Shadow
+	if shadow {
+		chunk = shadowChunk
+	}
+	chunk = min(cmp.Or(o.Language.Chunk, chunk), m.Language.Chunk)
+	if !shadow {
+		if lowered, err := legal.LowerAttention(m, chunk, takes); err != nil || lowered {
+			m.Entries = append(m.Entries, &model.Entry{Name: pagedEntry, Graph: paged.Graph})
+			return err
+		}
+	}
+	prefill, err := legal.WithRows(paged.Graph, chunk, 1)
+	m.Entries = slices.Concat([]*model.Entry{{Name: "prefill", Graph: prefill}, {Name: "decode", Graph: paged.Graph}}, m.Entries[1:])
+	if !shadow {
+		m.Entries = append(m.Entries, &model.Entry{Name: pagedEntry, Graph: paged.Graph.Clone()})
+	}
+	return err
+}
+
+// placeEntries places every entry, and then rewrites the nodes that are on the HTP for the sake of
+// their parts.
+func placeEntries(m *model.Model, placer *partition.Placer, offloadAll bool) error {
+	var paged *model.Entry
+	if m.Language != nil {
+		paged = m.Entry(pagedEntry)
+		m.Entries = slices.DeleteFunc(m.Entries, func(e *model.Entry) bool { return e == paged })
+	}
+	for _, e := range m.Entries {
+		if m.Language != nil && !e.Graph.Inputs[0].Static() {
+			keepOnCPU(e, capability.RuleHost, "this entry takes any number of rows, and is meant for the CPU")
+			continue
+		}
+		e.Plan = placer.Place(e.Graph)
+		if paged != nil {
+			if err := preferPaged(e, paged.Graph, &m.Target.Rates, offloadAll); err != nil {
+				return err
+			}
+		}
+	}
+	return legal.Finish(m, placer.Takes)
+}
+
+// preferPaged puts the CPU's own form of the step in the place of an entry that has no HTP region, or
+// that by estimate is slower. Its nodes keep the reasons that the entry's had.
+func preferPaged(e *model.Entry, paged *ir.Graph, rates *target.Rates, offloadAll bool) error {
+	rows := e.Graph.Inputs[0].Elements()
+	sameRows, err := legal.WithRows(paged, rows, 1)
+	if err != nil {
+		return err
+	}
+	offloads := slices.ContainsFunc(e.Plan.Regions, func(r plan.Region) bool { return r.Device == plan.HTP })
+	if offloads && (offloadAll || micros(e.Graph, e.Plan, rates) < micros(sameRows, plan.OnCPU(len(sameRows.Nodes), ""), rates)) {
+		return nil
+	}
+	onCPU := map[string]plan.Verdict{}
+	for i, v := range e.Plan.Verdicts {
+		for _, source := range e.Graph.Nodes[i].Sources {
+			if old, seen := onCPU[source]; v.Device == plan.CPU && (!seen || old.Supported) {
+				onCPU[source] = v
+			}
+		}
+	}
+	e.Graph = paged.Clone()
+	keepOnCPU(e, partition.RuleNotWorthIt, "the HTP can run it, but by estimate the whole step is sooner done on the CPU's paged cache")
+	for i, n := range e.Graph.Nodes {
+		if v, seen := onCPU[n.Label()]; seen {
+			e.Plan.Verdicts[i] = v
+		} else {
+			e.Plan.Verdicts[i].Supported, e.Plan.Verdicts[i].Remedy = true, "--placement max offloads it anyway"
+		}
+	}
+	return nil
+}
+
+// micros estimates a placed graph's time, as placement prices it.
+func micros(g *ir.Graph, p *plan.Plan, rates *target.Rates) (total float64) {
+	users := g.Users()
+	for _, r := range p.Regions {
+		cost := rates.CPUMicros
+		if r.Device == plan.HTP {
+			cost, total = rates.HTPMicros, total+rates.CallMicros
+			_, in, out := g.Extract(r.Start, r.End, users)
+			for _, v := range slices.Concat(in, out) {
+				total += rates.CrossingMicros(v)
+			}
+		}
+		for _, n := range g.Nodes[r.Start:r.End] {
+			total += cost(n)
+		}
+	}
+	return total
+}

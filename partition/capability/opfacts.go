@@ -56,6 +56,7 @@ var opFacts = map[string]func(s *subject) bool{
 	},
 	"reduces_nothing":    func(s *subject) bool { return s.data().Elements() == s.Out[0].Elements() },
 	"changes_encoding":   func(s *subject) bool { return !s.data().Quant.Equal(s.Out[0].Quant) },
+	"irregular_padding":  irregularPadding,
 	"channels_on_output": channelsOnOutput,
 }
 
@@ -84,6 +85,14 @@ func (s *subject) anyAxis(holds func(g op.Geometry, axis int) bool) bool {
 		}
 	}
 	return false
+}
+
+// irregularPadding holds for a padded pool outside the two forms that no probe has faulted.
+func irregularPadding(s *subject) bool {
+	padded := s.anyAxis(func(g op.Geometry, a int) bool { return g.Begin[a]+g.End[a] > 0 })
+	uneven := s.anyAxis(func(g op.Geometry, a int) bool { return g.Begin[a] != g.End[a] || g.Strides[a] > 1 })
+	notThree := s.anyAxis(func(g op.Geometry, a int) bool { return g.Kernel[a] != 3 })
+	return padded && uneven && (notThree || s.Int("count_include_pad", 0) == 0)
 }
 
 func room(g op.Geometry, axis int) int {

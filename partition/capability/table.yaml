@@ -21,7 +21,7 @@
 #   last_axis unit_axis depthwise depth_dilated plane_strided dilated_3x3_by2 overhang dropped_window
 #   uneven_pads resizes_batch_or_channels inexact_scales other_neighbour matmul_equation power_of_two
 #   bias_per_row bias_broadcast channels_on_output squares_for_norm position_angle int64_at_rank5
-#   several_axes reduces_nothing changes_encoding
+#   several_axes reduces_nothing changes_encoding irregular_padding
 #
 # "source" is a key below. Without one, a row or rule rests on the probes, and a test checks that
 # a recorded answer of the validator confirms it.
@@ -137,8 +137,9 @@ rules:
     when: [int64_at_rank5]
     hazard: int64 data of rank 5 fails to compile, or crashes
     remedy: use int32, or merge axes to reach rank 4
-  - id: type.rank5-unproven
-    when: [rank = 5, type = i32 qi16, op != Reshape Flatten Squeeze Unsqueeze]
+  - id: type.rank5
+    op: Where Concat Gather GatherND Gelu Squeeze
+    when: [rank = 5, type = i32 qi16]
     hazard: at rank 5, {op} on {type} data may fail to compile or miscompute
     remedy: merge axes to reach rank 4
   - id: type.half-needs-fp16
@@ -257,11 +258,11 @@ rules:
     when: [quantized, in0.high < 1]
     hazard: a quantized Reciprocal is wrong if its input's range stops below 1
     remedy: widen the input's range to hold 1
-  - id: log.negative-range
+  - id: log.16-bit
     op: Log
-    when: [type = qu16, out0.high < 0.01]
-    hazard: a 16-bit Log is wrong if all its results are negative
-    remedy: widen the output's range, or use 8 bits
+    when: [type = qu16]
+    hazard: a 16-bit Log is wrong on most ranges
+    remedy: use 8 bits, or floating point
   - id: trig.8-bit
     op: Sin Cos
     when: [type = qu8 qi8, in0.high > 4]
@@ -586,11 +587,16 @@ rules:
     when: [attr.auto_pad = SAME_LOWER, uneven_pads]
     hazard: SAME_LOWER puts a pool's odd padding at the wrong end
     remedy: give the pads explicitly
-  - id: pool.3d-padding
+  - id: pool.3d
     op: AveragePool
-    when: [rank = 5, attr.pads > 0]
-    hazard: a padded 3-D AveragePool may miscompute
+    when: [rank = 5]
+    hazard: a 3-D AveragePool may miscompute
     remedy: pool the depth and the plane in turn
+  - id: pool.padding
+    op: AveragePool
+    when: [irregular_padding]
+    hazard: a padded AveragePool may miscompute, unless its stride is 1 and its pads are even, or it is 3x3 and counts them
+    remedy: pad with Concat, or multiply by the pool's matrix
   - id: reduce.no-axes
     op: ReduceSum ReduceMean ReduceMax ReduceMin ReduceL2 ReduceLogSumExp
     when: [attr.noop_with_empty_axes = 1, not in1.size > 0]
