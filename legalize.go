@@ -55,16 +55,17 @@ func fixRows(m *model.Model, o *Options, takes legal.Takes) error {
 	}
 	chunk = min(cmp.Or(o.Language.Chunk, chunk), m.Language.Chunk)
 	if !shadow {
+		m.Entries = append(m.Entries, &model.Entry{Name: pagedEntry, Graph: paged.Graph})
 		if lowered, err := legal.LowerAttention(m, chunk, takes); err != nil || lowered {
-			m.Entries = append(m.Entries, &model.Entry{Name: pagedEntry, Graph: paged.Graph})
 			return err
 		}
 	}
 	prefill, err := legal.WithRows(paged.Graph, chunk, 1)
-	m.Entries = slices.Concat([]*model.Entry{{Name: "prefill", Graph: prefill}, {Name: "decode", Graph: paged.Graph}}, m.Entries[1:])
-	if !shadow {
-		m.Entries = append(m.Entries, &model.Entry{Name: pagedEntry, Graph: paged.Graph.Clone()})
+	decode := paged.Graph
+	if err == nil && !shadow {
+		decode, err = legal.WithRows(paged.Graph, 1, 1)
 	}
+	m.Entries = append([]*model.Entry{{Name: "prefill", Graph: prefill}, {Name: "decode", Graph: decode}}, m.Entries[1:]...)
 	return err
 }
 

@@ -10,6 +10,7 @@ import (
 	"github.com/seam/seam/ir/plan"
 	"github.com/seam/seam/partition"
 	"github.com/seam/seam/partition/capability"
+	legal "github.com/seam/seam/passes/legalize"
 	"github.com/seam/seam/passes/tiling"
 )
 
@@ -59,7 +60,7 @@ func (p Placement) Unmet(m *model.Model) error {
 
 func newPlacer(o *Options) (*partition.Placer, error) {
 	p := o.Placement
-	return partition.New(o.Target, partition.Options{Max: p.Max || p.NoFallback, OnCPU: p.OnCPU})
+	return partition.New(o.Target, partition.Options{Max: p.Max || p.NoFallback, OnCPU: p.OnCPU, Rescue: legal.Parts})
 }
 
 func place(_ context.Context, m *model.Model, o *Options) error {
@@ -78,10 +79,7 @@ func place(_ context.Context, m *model.Model, o *Options) error {
 			return err
 		}
 	}
-	for _, e := range m.Entries {
-		e.Plan = placer.Place(e.Graph)
-	}
-	return nil
+	return placeEntries(m, placer, o.Placement.Max || o.Placement.NoFallback)
 }
 
 func keepOnCPU(e *model.Entry, rule, reason string) {

@@ -4,6 +4,8 @@ import (
 	"errors"
 	"fmt"
 
+	"github.com/x448/float16"
+
 	"github.com/seam/seam/ir"
 	"github.com/seam/seam/ir/kv"
 )
@@ -13,8 +15,12 @@ func init() { register(CacheRead{}, CacheMask{}, CacheWrite{}) }
 // CacheRead (positions, sequences) copies out of the KV cache what the rows of one sequence see
 // before their own positions, for a device that needs fixed shapes. It gives keys
 // [1, Heads, Dim, Slots] and values [1, Heads, Slots, Dim]: the latest Slots positions before
-// the first row, oldest first, and zeros in the slots that are left.
-type CacheRead struct{ Layer, Heads, Dim, Slots, Window int }
+// the first row, oldest first, and zeros in the slots that are left. They are F16 if Half is set,
+// else F32.
+type CacheRead struct {
+	Layer, Heads, Dim, Slots, Window int
+	Half                             bool
+}
 
 // CacheMask (positions) gives the F32 mask [rows, Slots+rows] that goes with CacheRead: 0 where a
 // row sees a slot or another row, else the lowest fp16 number. A padding row sees only itself.
@@ -56,7 +62,11 @@ func (o CacheRead) Infer(in []*ir.Value) ([]ir.Type, error) {
 	if _, err := operands(in, 2, 2); err != nil {
 		return nil, err
 	}
-	return []ir.Type{ir.TypeOf(ir.F32, 1, o.Heads, o.Dim, o.Slots), ir.TypeOf(ir.F32, 1, o.Heads, o.Slots, o.Dim)},
+	d := ir.F32
+	if o.Half {
+		d = ir.F16
+	}
+	return []ir.Type{ir.TypeOf(d, 1, o.Heads, o.Dim, o.Slots), ir.TypeOf(d, 1, o.Heads, o.Slots, o.Dim)},
 		errors.Join(rowLists(in[0], in[1]), cacheSizes(o.Layer, o.Heads, o.Dim, o.Slots, o.Window))
 }
 
@@ -118,16 +128,19 @@ func (o CacheRead) EvalWithCache(cache *kv.Cache, out, in []*ir.Tensor) error {
 	if attention.FirstVisible(start) < base {
 		return fmt.Errorf("position %d is past the context that this entry was compiled for", start)
 	}
-	keys, values := ir.View[float32](out[0]), ir.View[float32](out[1])
+	put := func(t *ir.Tensor, i int, x float32) { ir.View[float32](t)[i] = x }
+	if o.Half {
+		put = func(t *ir.Tensor, i int, x float32) {
+			ir.View[uint16](t)[i] = float16.Fromfloat32(min(max(x, -kv.MaxHalf), kv.MaxHalf)).Bits()
+		}
+	}
 	k, v := make([]float32, o.Heads*o.Dim), make([]float32, o.Heads*o.Dim)
 	for position := attention.FirstVisible(start); position < start; position++ {
 		cache.Load(o.Layer, sequence, position, k, v)
 		slot := position - base
-		for i, x := range k {
-			keys[i*o.Slots+slot] = x
-		}
-		for head := range o.Heads {
-			copy(values[(head*o.Slots+slot)*o.Dim:][:o.Dim], v[head*o.Dim:])
+		for i := range k {
+			put(out[0], i*o.Slots+slot, k[i])
+			put(out[1], (i/o.Dim*o.Slots+slot)*o.Dim+i%o.Dim, v[i])
 		}
 	}
 	return nil

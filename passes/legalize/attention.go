@@ -21,34 +21,38 @@ const slotMultiple = 32
 // op.CacheRead and hands new keys and values to op.CacheWrite, both of which the host runs.
 //
 // It leaves the model alone if the target cannot run attention in that form.
-func LowerAttention(m *model.Model, chunk int, takes Takes) error {
+func LowerAttention(m *model.Model, chunk int, takes Takes) (lowered bool, err error) {
 	step := m.Entries[0]
 	var entries []*model.Entry
 	for i, name := range []string{"prefill", "decode"} {
-		g, err := withRows(step.Graph, []int{chunk, 1}[i])
+		rows := []int{chunk, 1}[i]
+		g, err := WithRows(step.Graph, rows, rows)
 		if err != nil {
-			return err
+			return false, err
 		}
 		l := &lowering{takes: takes, masks: map[maskKey]*ir.Value{}}
 		if !l.lower(g) {
-			return nil
+			return false, nil
 		}
 		if err := passes.Simplify(g); err != nil {
-			return err
+			return false, err
 		}
 		entries = append(entries, &model.Entry{Name: name, Graph: g})
 	}
-	m.Entries, m.Language.Chunk = append(entries, m.Entries[1:]...), chunk
+	m.Entries = append(entries, m.Entries[1:]...)
 	m.Notes = append(m.Notes, model.Note{Rule: "legalize.attention", Text: fmt.Sprintf(
 		"gave attention fixed shapes for the HTP: prefill takes %d rows and decode 1, each over a context of %d", chunk, m.Language.Context)})
-	return nil
+	return true, nil
 }
 
-// withRows returns a copy of a step whose inputs all have that many entries.
-func withRows(step *ir.Graph, rows int) (*ir.Graph, error) {
+// WithRows returns a copy of a language model's step that takes that many rows, and gives the
+// logits of wanted of them.
+func WithRows(step *ir.Graph, rows, wanted int) (*ir.Graph, error) {
 	g := step.Clone()
 	for _, v := range g.Inputs {
-		v.Shape = ir.ShapeOf(rows)
+		if v.Shape = ir.ShapeOf(rows); v.Name == model.InputLogitRows {
+			v.Shape = ir.ShapeOf(wanted)
+		}
 	}
 	if err := passes.Simplify(g); err != nil {
 		return nil, err
@@ -118,10 +122,12 @@ func (l *lowering) attention(o op.CachedAttention, n *ir.Node) []*ir.Node {
 	}
 	past := max(o.Context-1-o.FirstVisible(o.Context-1), 1)
 	slots := (past+rows+slotMultiple-1)/slotMultiple*slotMultiple - rows
-	read := host(op.CacheRead{Layer: o.Layer, Heads: o.KVHeads, Dim: o.HeadDim, Slots: slots, Window: o.Window}, n.In[3:], nil,
-		fmt.Sprintf("past_key_%d", o.Layer), fmt.Sprintf("past_value_%d", o.Layer))
+	read := host(op.CacheRead{Layer: o.Layer, Heads: o.KVHeads, Dim: o.HeadDim, Slots: slots, Window: o.Window, Half: k.Quant == nil && v.Quant == nil},
+		n.In[3:], nil, fmt.Sprintf("past_key_%d", o.Layer), fmt.Sprintf("past_value_%d", o.Layer))
 	for i, like := range []*ir.Value{k, v} {
-		read.Out[i].DType, read.Out[i].Quant = like.DType, like.Quant
+		if like.Quant != nil {
+			read.Out[i].DType, read.Out[i].Quant = like.DType, like.Quant
+		}
 	}
 	l.before = append(l.before, read)
 	l.after = append(l.after, host(op.CacheWrite{Layer: o.Layer, Heads: o.KVHeads, Dim: o.HeadDim}, n.In[1:], nil))
@@ -131,7 +137,8 @@ func (l *lowering) attention(o op.CachedAttention, n *ir.Node) []*ir.Node {
 		byHead := func(x *ir.Value, perm ...int) *ir.Value {
 			return b.Transpose(b.Reshape(x, 1, rows, -1, o.HeadDim), perm...)
 		}
-		keys, values := b.Concat(3, read.Out[0], byHead(k, 0, 2, 3, 1)), b.Concat(2, read.Out[1], byHead(v, 0, 2, 1, 3))
+		keys := b.Concat(3, b.Cast(read.Out[0], ir.F32), byHead(k, 0, 2, 3, 1))
+		values := b.Concat(2, b.Cast(read.Out[1], ir.F32), byHead(v, 0, 2, 1, 3))
 		queries := byHead(b.Scaled(b.Stored(q, widened(q)), float64(o.Scale)), 0, 2, 1, 3)
 		y := b.Attend(queries, keys, values, mask, o.Softcap, inside, widened(n.Out[0]))
 		return b.Reshape(b.Transpose(y, 0, 2, 1, 3), rows, -1)
