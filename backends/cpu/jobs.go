@@ -2,6 +2,7 @@ package cpu
 
 import (
 	"slices"
+	"sync/atomic"
 
 	"github.com/seam/seam/backends/cpu/internal/conv"
 	"github.com/seam/seam/backends/cpu/internal/gemm"
@@ -19,6 +20,8 @@ type task struct {
 	codes   gemm.Codes
 	patches conv.Patches
 	window  vec.Window
+
+	claimed atomic.Int64 // how many tasks of this thread's home range are taken
 
 	_ [64]byte // keeps threads off each other's cache lines
 }
@@ -55,9 +58,24 @@ func (b *Backend) crew() *crew {
 		for i := range c.tasks {
 			c.tasks[i].vec, c.tasks[i].gemm = vec.For(b.level), gemm.NewWorker(b.level)
 		}
-		c.share = func(worker, i int) { c.job.run(&c.tasks[worker], c.boundary(i), c.boundary(i+1)) }
+		c.share = c.work
 	}
 	return c
+}
+
+// work runs the tasks of a worker's home range, and then what is left of the others'. Successive jobs
+// thus give a worker the same part of an image or a sequence, which is then in its own cache.
+func (c *crew) work(worker, _ int) {
+	threads := len(c.tasks)
+	for offset := range threads {
+		home := (worker + offset) % threads
+		first, end := (home*c.count+threads-1)/threads, ((home+1)*c.count+threads-1)/threads
+		for claimed := &c.tasks[home].claimed; first+int(claimed.Load()) < end; {
+			if i := first + int(claimed.Add(1)) - 1; i < end {
+				c.job.run(&c.tasks[worker], c.boundary(i), c.boundary(i+1))
+			}
+		}
+	}
 }
 
 // boundary returns the first item of task i. Many items are cut where whole vectors end.
@@ -79,7 +97,10 @@ func (b *Backend) runJobs(c *crew, jobs []job, out, in []*ir.Tensor) {
 		if c.count = c.job.items; c.job.cost != ownTask {
 			c.count = min(c.count, max(min(c.job.items*c.job.cost/taskCost/threads, tasksAThread)*threads, 1))
 		}
-		b.pool.Run(c.count, c.share)
+		for i := range c.tasks {
+			c.tasks[i].claimed.Store(0)
+		}
+		b.pool.Run(min(c.count, threads), c.share)
 	}
 }
 

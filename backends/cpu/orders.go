@@ -203,11 +203,8 @@ func (o *orderer) broadcasting(n *ir.Node, opFor func(order) ir.Op) bool {
 		case v.IsConst() || size < largest || v.Rank() < n.Out[0].Rank():
 		case size > largest:
 			stored, largest = h.order, size
-		case !slices.Equal(h.order, stored) && !slices.Equal(stored, channelsLast(max(len(stored), 2))):
-			stored = h.order
-			if !slices.Equal(stored, channelsLast(max(len(stored), 2))) {
-				stored = nil
-			}
+		case !slices.Equal(h.order, stored):
+			stored = nil
 		}
 	}
 	if stored != nil {

@@ -3,6 +3,7 @@ package cpu
 import (
 	"slices"
 
+	"github.com/seam/seam/backends/cpu/internal/nest"
 	"github.com/seam/seam/ir"
 	"github.com/seam/seam/ir/op"
 )
@@ -52,6 +53,8 @@ func alongAxes(n *ir.Node, stored order) (_ ir.Op, parameters []*ir.Value, resul
 		}
 		o.Axes = stored.axes(o.Axes)
 		return o, n.In[1:], stored
+	case op.Reshape, op.Unsqueeze:
+		return reshaping(n, stored)
 	case op.Pad:
 		return withStoredAxes(n, stored, 3, len(stored))
 	case op.Slice:
@@ -100,4 +103,32 @@ func removingAxes(n *ir.Node, stored order) (ir.Op, []*ir.Value, order) {
 		}
 	}
 	return nil, nil, nil
+}
+
+// reshaping keeps the order of a static tensor, if the axes that merge are neighbours as they are stored.
+func reshaping(n *ir.Node, stored order) (ir.Op, []*ir.Value, order) {
+	from, fromStatic := n.In[0].Sizes()
+	to, toStatic := n.Out[0].Sizes()
+	if !fromStatic || !toStatic || ir.Count(from) == 0 {
+		return nil, nil, nil
+	}
+	loops := nest.New(from, permuted(ir.Strides(permuted(from, stored.inverse())), stored))
+	strides, loop := make([]int, len(to)), nest.Axis{Length: 1}
+	var long []int // the axes of the result that are longer than 1
+	for axis, length := range to {
+		for length > 1 && loop.Length == 1 {
+			loop, loops = loops[0], loops[1:]
+		}
+		if loop.Length%length != 0 {
+			return nil, nil, nil
+		}
+		if loop.Length /= length; length > 1 {
+			strides[axis], long = loop.Length*loop.Strides[0], append(long, axis)
+		}
+	}
+	results := order(nil).spelt(len(to))
+	for i, axis := range slices.SortedFunc(slices.Values(long), func(a, b int) int { return strides[b] - strides[a] }) {
+		results[axis] = long[i]
+	}
+	return op.Reshape{}, []*ir.Value{op.Ints(permuted(to, results.inverse())...)}, results
 }
