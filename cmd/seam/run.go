@@ -111,12 +111,11 @@ func compileFor(cmd *cobra.Command, source string, o seam.Options, given []feed.
 }
 
 func fitInputs(cmd *cobra.Command, m *model.Model, given []feed.Given) (*model.Entry, []*ir.Tensor, error) {
-	inputs := m.Entries[0].Graph.Inputs
-	assigned, err := feed.Assign(inputs, given)
+	assigned, err := feed.Assign(m.Entries[0].Graph.Inputs, given)
 	if err != nil {
 		return nil, nil, err
 	}
-	tensors, notes, err := feed.Fit(inputs, assigned)
+	tensors, notes, err := feed.Fit(m, assigned)
 	if err != nil {
 		return nil, nil, err
 	}

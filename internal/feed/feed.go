@@ -2,12 +2,15 @@
 package feed
 
 import (
+	"bytes"
 	"errors"
 	"fmt"
+	"image"
 	"os"
 	"slices"
 	"strings"
 
+	"github.com/seam/seam/internal/dataset"
 	"github.com/seam/seam/internal/tensorfile"
 	"github.com/seam/seam/ir"
 	"github.com/seam/seam/ir/model"
@@ -18,7 +21,7 @@ type Given struct {
 	Name   string // the input that the user or an .npz file named; may be empty
 	Hint   string // the name in a .pb file, which need not be an input's
 	Path   string
-	Tensor *ir.Tensor // nil if the file is no tensor file, and so may be a picture
+	Tensor *ir.Tensor // nil for a picture
 }
 
 // Read reads arguments of the form NAME=FILE or FILE.
@@ -27,8 +30,10 @@ func Read(arguments []string) (given []Given, err error) {
 		name, path := splitArgument(argument)
 		tensors, err := tensorfile.Read(path)
 		switch {
-		case errors.Is(err, tensorfile.ErrUnknownFormat):
+		case errors.Is(err, tensorfile.ErrUnknownFormat) && isPicture(path):
 			given = append(given, Given{Name: name, Path: path})
+		case errors.Is(err, tensorfile.ErrUnknownFormat):
+			return nil, fmt.Errorf("%s is neither a tensor nor a picture: give .npy, .npz, an ONNX .pb, JPEG or PNG", path)
 		case err != nil:
 			return nil, err
 		case len(tensors) == 1:
@@ -42,6 +47,15 @@ func Read(arguments []string) (given []Given, err error) {
 		}
 	}
 	return given, nil
+}
+
+// isPicture knows the formats that package dataset registers. A damaged picture counts.
+func isPicture(path string) bool {
+	data, err := os.ReadFile(path)
+	if err == nil {
+		_, _, err = image.DecodeConfig(bytes.NewReader(data))
+	}
+	return !errors.Is(err, image.ErrFormat)
 }
 
 // splitArgument allows = in both names and paths, by looking for the file.
@@ -116,21 +130,32 @@ func describe(inputs []*ir.Value) string {
 	return strings.Join(words, ", ")
 }
 
-// Fit converts each tensor to its input's element type. The notes say what was converted.
-func Fit(inputs []*ir.Value, assigned []Given) (tensors []*ir.Tensor, notes []string, err error) {
-	for i, g := range assigned {
-		if g.Tensor == nil {
-			return nil, nil, fmt.Errorf("%s: %w", g.Path, tensorfile.ErrUnknownFormat)
-		}
-		t, note, err := tensorfile.Fit(g.Tensor, inputs[i].DType)
+// Fit makes a tensor of each input's element type from what is assigned to it. A picture is
+// prepared for m's first entry. The notes say what was converted or assumed.
+func Fit(m *model.Model, assigned []Given) (tensors []*ir.Tensor, notes []string, err error) {
+	for i, input := range m.Entries[0].Graph.Inputs {
+		t, note, err := fit(m, input, assigned[i])
 		if err != nil {
-			return nil, nil, fmt.Errorf("input %q (from %s): %w", inputs[i].Name, g.Path, err)
+			return nil, nil, err
 		}
 		if tensors = append(tensors, t); note != "" {
-			notes = append(notes, fmt.Sprintf("input %q: %s", inputs[i].Name, note))
+			notes = append(notes, fmt.Sprintf("input %q: %s", input.Name, note))
 		}
 	}
 	return tensors, notes, nil
+}
+
+func fit(m *model.Model, input *ir.Value, g Given) (t *ir.Tensor, note string, err error) {
+	switch {
+	case input.Sequence:
+		return nil, "", fmt.Errorf("input %q is a sequence, which a file cannot give: start the model with SplitToSequence", input.Name)
+	case g.Tensor == nil:
+		return dataset.Pictures(m, input, []string{g.Path})
+	}
+	if t, note, err = tensorfile.Fit(g.Tensor, input.DType); err != nil {
+		err = fmt.Errorf("input %q (from %s): %w", input.Name, g.Path, err)
+	}
+	return t, note, err
 }
 
 // Choose returns the first entry whose inputs the tensors fit.

@@ -1,6 +1,7 @@
 """Writes cases.zip: small models, their inputs, and what ONNX Runtime computes from them.
 
-Run with onnx 1.21 and onnxruntime 1.32. The cases are in the two modules beside this one.
+Also writes unknown.onnx, whose ops nobody implements. Run with onnx 1.21 and onnxruntime 1.32.
+The cases are in the two modules beside this one.
 """
 
 import os
@@ -55,3 +56,8 @@ with zipfile.ZipFile(Path(__file__).with_name("cases.zip"), "w") as archive:
     for each in CASES:
         for file, data in files(each).items():
             archive.writestr(zipfile.ZipInfo(f"{each.name}/{file}"), data, zipfile.ZIP_DEFLATED)
+
+STEPS = "a = acme.Warp(x); b = Relu(a); c = acme.Warp(b); y = acme.Blend(b, c)"
+unknown = build(Case("", STEPS, {"x": np.zeros((1, 4), np.float32)}, 21, 0, ""))
+unknown.opset_import.append(helper.make_opsetid("acme", 1))
+onnx.save(unknown, Path(__file__).with_name("unknown.onnx"))
