@@ -19,8 +19,9 @@ type target struct {
 // kernels are the functions for one layout at one level.
 type kernels struct {
 	// quantize writes the record of each block of src, stride bytes apart.
-	quantize func(dst *byte, src *float32, blocks, stride int, zero int32)
-	// expand copies a packed panel to the arrangement of shape.Expanded.
+	quantize func(dst *byte, src *float32, blocks, stride, zero int)
+	// expand copies a packed panel to the arrangement of shape.Expanded. Only the tiles beside it
+	// read the result, so the sign and the order of the codes are their own affair.
 	expand func(dst, src *byte, spans int)
 	tiles  []tile // by rising tokens, from 1
 }

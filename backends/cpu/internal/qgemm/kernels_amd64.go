@@ -3,10 +3,10 @@
 package qgemm
 
 //go:noescape
-func quantize16(dst *byte, src *float32, blocks int, stride int, zero int32)
+func quantize16(dst *byte, src *float32, blocks int, stride int, zero int)
 
 //go:noescape
-func quantize32(dst *byte, src *float32, blocks int, stride int, zero int32)
+func quantize32(dst *byte, src *float32, blocks int, stride int, zero int)
 
 //go:noescape
 func expandQ4(dst *byte, src *byte, spans int)

@@ -2,16 +2,16 @@
 
 #include "textflag.h"
 
-// func quantize16(dst *byte, src *float32, blocks int, stride int, zero int32)
+// func quantize16(dst *byte, src *float32, blocks int, stride int, zero int)
 // Requires: AVX, AVX2
-TEXT ·quantize16(SB), NOSPLIT, $0-36
+TEXT ·quantize16(SB), NOSPLIT, $0-40
 	MOVQ      dst+0(FP), AX
 	MOVQ      src+8(FP), CX
 	MOVQ      blocks+16(FP), DX
 	MOVQ      stride+24(FP), BX
-	MOVL      zero+32(FP), SI
-	NEGL      SI
-	VMOVD     SI, X7
+	MOVQ      zero+32(FP), SI
+	NEGQ      SI
+	VMOVQ     SI, X7
 	MOVQ      $0x0703060205010400, SI
 	VMOVQ     SI, X8
 	VPMOVZXBD X8, Y8
@@ -116,16 +116,16 @@ DATA pattern2<>+48(SB)/8, $0x7fffffff7fffffff
 DATA pattern2<>+56(SB)/8, $0x7fffffff7fffffff
 GLOBL pattern2<>(SB), RODATA|NOPTR, $64
 
-// func quantize32(dst *byte, src *float32, blocks int, stride int, zero int32)
+// func quantize32(dst *byte, src *float32, blocks int, stride int, zero int)
 // Requires: AVX, AVX2
-TEXT ·quantize32(SB), NOSPLIT, $0-36
+TEXT ·quantize32(SB), NOSPLIT, $0-40
 	MOVQ      dst+0(FP), AX
 	MOVQ      src+8(FP), CX
 	MOVQ      blocks+16(FP), DX
 	MOVQ      stride+24(FP), BX
-	MOVL      zero+32(FP), SI
-	NEGL      SI
-	VMOVD     SI, X7
+	MOVQ      zero+32(FP), SI
+	NEGQ      SI
+	VMOVQ     SI, X7
 	MOVQ      $0x0703060205010400, SI
 	VMOVQ     SI, X8
 	VPMOVZXBD X8, Y8

@@ -25,7 +25,7 @@ func portable(f layout.Format) kernels {
 	return kernels{p.quantize, p.expand, []tile{{p.multiply, 1, true}}}
 }
 
-func (p *plain) quantize(dst *byte, src *float32, blocks, stride int, zero int32) {
+func (p *plain) quantize(dst *byte, src *float32, blocks, stride, zero int) {
 	group := p.format.Group
 	records := unsafe.Slice(dst, (blocks-1)*stride+shape.RecordBytes(group))
 	values := unsafe.Slice(src, blocks*layout.BlockCols)
@@ -44,7 +44,7 @@ func (p *plain) quantize(dst *byte, src *float32, blocks, stride int, zero int32
 				record[c] = byte(code)
 				sum += code
 			}
-			binary.LittleEndian.PutUint32(record[shape.SeedAt(g):], uint32(-zero*sum))
+			binary.LittleEndian.PutUint32(record[shape.SeedAt(g):], uint32(-int32(zero)*sum))
 			putFloat(record[shape.SumAt(g):], scale*float32(sum))
 		}
 	}

@@ -24,7 +24,7 @@ type Weights struct {
 	blocks     int
 	panelBytes int
 	wideBytes  int // of an expanded panel
-	zero       int32
+	zero       int
 	terms      int
 }
 
@@ -34,7 +34,7 @@ type Weights struct {
 // For them, what rounding leaves of the activations is multiplied as a second term, which gives 15
 // bits in all.
 func Prepare(level isa.Level, f layout.Format, cols int) *Weights {
-	w := &Weights{format: f, cols: cols, panelBytes: f.PanelBytes(cols), zero: int32(shape.Zero(f)), terms: 1}
+	w := &Weights{format: f, cols: cols, panelBytes: f.PanelBytes(cols), zero: shape.Zero(f), terms: 1}
 	w.spans = w.panelBytes / f.SpanBytes()
 	w.blocks = w.spans * f.SpanCols() / layout.BlockCols
 	wide := shape.Expanded(f)

@@ -75,8 +75,3 @@ func kernelsFor(l level, f layout.Format) []kernel {
 		return []kernel{direct(avx2, 1), shared(4, 4)}
 	}
 }
-
-// identifier turns a layout's name into part of a function's.
-func identifier(n layout.Name) string {
-	return strings.NewReplacer("-", "", "MIN", "Min").Replace(strings.ToUpper(string(n)))
-}

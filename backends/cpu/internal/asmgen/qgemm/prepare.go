@@ -16,7 +16,7 @@ import (
 
 // emitExpand writes the function that copies a packed panel to shape.Expanded(f).
 func emitExpand(f layout.Format) string {
-	name, to := "expand"+identifier(f.Name), shape.Expanded(f)
+	name, to := "expand"+shape.Identifier(f.Name), shape.Expanded(f)
 	TEXT(name, NOSPLIT, "func(dst, src *byte, spans int)")
 	Pragma("noescape")
 	r := &reader{machine: newMachine(avx2), format: f, block: Load(Param("src"), GP64())}
@@ -48,15 +48,15 @@ func emitExpand(f layout.Format) string {
 
 // emitQuantize writes the function that turns blocks of activations into records.
 func emitQuantize(group int) {
-	TEXT(fmt.Sprintf("quantize%d", group), NOSPLIT, "func(dst *byte, src *float32, blocks, stride int, zero int32)")
+	TEXT(fmt.Sprintf("quantize%d", group), NOSPLIT, "func(dst *byte, src *float32, blocks, stride, zero int)")
 	Pragma("noescape")
 	dst, src := Load(Param("dst"), GP64()), Load(Param("src"), GP64())
 	blocks, stride := Load(Param("blocks"), GP64()), Load(Param("stride"), GP64())
 	x := []VecPhysical{Y0, Y1, Y2, Y3}
 	peak, temp, scale, minusZero, order := Y4, Y5, Y6, Y7, Y8
-	zero := Load(Param("zero"), GP32())
-	NEGL(zero)
-	VMOVD(zero, minusZero.AsX())
+	zero := Load(Param("zero"), GP64())
+	NEGQ(zero)
+	VMOVQ(zero, minusZero.AsX())
 	indices := GP64()
 	MOVQ(U64(0x0703060205010400), indices) // undoes the order in which packing leaves quads
 	VMOVQ(indices, order.AsX())

@@ -23,7 +23,7 @@ type kernel struct {
 }
 
 func (k kernel) name() string {
-	weights := identifier(k.format.Name)
+	weights := shape.Identifier(k.format.Name)
 	if k.expanded {
 		weights = fmt.Sprintf("U%d%s", k.bits, strings.NewReplacer("Q8", "", "F32", "").Replace(weights))
 	}
@@ -55,7 +55,7 @@ func (k kernel) emit() string {
 		return k.name()
 	}
 	emitted[k.name()] = true
-	TEXT(k.name(), 0, "func(w, x, ahead *byte, out, start *float32, spans, tokens, outStride, startStride int)")
+	TEXT(k.name(), 0, "func"+shape.TileSignature)
 	Pragma("noescape")
 	t := &tiler{kernel: k, reader: reader{machine: newMachine(k.level), format: k.format}}
 	t.allocate()

@@ -4,6 +4,7 @@ package shape
 import (
 	"math/bits"
 	"slices"
+	"strings"
 
 	"github.com/seam/seam/ir/layout"
 )
@@ -29,6 +30,14 @@ const MinPeak = 1e-30
 
 // AheadBytes is how much of the next panel a kernel on expanded weights prefetches for each block.
 const AheadBytes = 256
+
+// TileSignature is that of a kernel that multiplies a panel by a tile of tokens.
+const TileSignature = "(w, x, ahead *byte, out, start *float32, spans, tokens, outStride, startStride int)"
+
+// Identifier turns a layout's name into part of a function's.
+func Identifier(n layout.Name) string {
+	return strings.NewReplacer("-", "", "MIN", "Min").Replace(strings.ToUpper(string(n)))
+}
 
 // Zero is the unsigned code that stands for 0 in a kernel.
 func Zero(f layout.Format) int {
