@@ -12,18 +12,23 @@ func init() { bind(bindBlockLinear) }
 // bindBlockLinear takes a Linear whose weight is in a layout of quantized blocks.
 func bindBlockLinear(b *Backend, n *ir.Node, o op.Linear) (Kernel, error) {
 	weights := b.blockWeights(n.In[1])
-	if weights == nil || !barePlainFloats(n.In[0], n.Operand(2), n.Out[0]) || o.Act != (op.Unary{}) {
+	if weights == nil || !plainFloats(n.In[:1], n.In[2:], n.Out) {
 		return nil, nil
 	}
 	multiplier := b.blockMultiplier()
+	var activate Kernel
+	if o.Act != (op.Unary{}) {
+		activate = b.mapElements(&ir.Node{Op: o.Act, In: n.Out, Out: n.Out}, functionOf(o.Act))
+	}
 	return func(out, in []*ir.Tensor) error {
-		p := qgemm.Product{Out: ir.View[float32](out[0]), X: ir.View[float32](in[0]), Data: in[1].Data, Rows: in[1].Shape[0]}
-		p.Tokens = len(p.X) / in[1].Shape[1]
-		if len(in) > 2 && in[2] != nil {
-			p.Bias = ir.View[float32](in[2])
+		x, rows, columns := floatsOf(in[0]), in[1].Shape[0], in[1].Shape[1]
+		multiplier.Multiply(weights, qgemm.Product{
+			Out: floatsOf(out[0]), X: x, Data: in[1].Data, Bias: floatsOf(operandAt(in, 2)), Tokens: len(x) / columns, Rows: rows,
+		})
+		if activate == nil {
+			return nil
 		}
-		multiplier.Multiply(weights, p)
-		return nil
+		return activate(out, out)
 	}, nil
 }
 
@@ -42,14 +47,4 @@ func (b *Backend) blockMultiplier() *qgemm.Multiplier {
 		*shared = qgemm.NewMultiplier(b.pool)
 	}
 	return *shared
-}
-
-// barePlainFloats reports whether each value is absent, or holds unpacked F32 elements.
-func barePlainFloats(values ...*ir.Value) bool {
-	for _, v := range values {
-		if v != nil && (v.DType != ir.F32 || v.Layout != "" || v.Sequence) {
-			return false
-		}
-	}
-	return true
 }

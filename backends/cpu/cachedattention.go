@@ -9,7 +9,7 @@ import (
 func init() { bind(bindCachedAttention) }
 
 func bindCachedAttention(b *Backend, n *ir.Node, o op.CachedAttention) (Kernel, error) {
-	if !barePlainFloats(n.In[0], n.In[1], n.In[2], n.Out[0]) || o.HeadDim > paged.MaxDim {
+	if !plainFloats(n.In[:3], n.Out) || o.HeadDim > paged.MaxDim {
 		return nil, nil
 	}
 	shared := sharedState[*paged.Attention](b)
@@ -24,7 +24,7 @@ func bindCachedAttention(b *Backend, n *ir.Node, o op.CachedAttention) (Kernel, 
 		}
 		attention.Run(paged.Step{
 			CachedAttention: o, Cache: b.Cache, Positions: positions, Sequences: sequences,
-			Out: ir.View[float32](out[0]), Q: ir.View[float32](in[0]), K: ir.View[float32](in[1]), V: ir.View[float32](in[2]),
+			Out: floatsOf(out[0]), Q: floatsOf(in[0]), K: floatsOf(in[1]), V: floatsOf(in[2]),
 		})
 		return nil
 	}, nil

@@ -20,9 +20,8 @@ func init() {
 
 // routing is the scratch memory of the kernels for mixtures of experts.
 type routing struct {
-	order   []int32
-	x, y    []float32
-	workers []*gemm.Worker
+	order []int32
+	x, y  []float32
 }
 
 // sorted returns 0 to n-1 in the order that compare gives, and in their own among equals.
@@ -36,15 +35,15 @@ func (r *routing) sorted(n int, compare func(a, b int32) int) []int32 {
 }
 
 func bindRoute(b *Backend, n *ir.Node, o op.Route) (Kernel, error) {
-	if !barePlainFloats(n.In[0], n.Out[1]) {
+	if !plainFloats(n.In, n.Out[1:]) {
 		return nil, nil
 	}
 	r, k := sharedState[routing](b), vec.For(b.level)
 	return func(out, in []*ir.Tensor) error {
 		count := in[0].Shape[1]
 		for row := range in[0].Shape[0] {
-			scores := ir.View[float32](in[0])[row*count:][:count]
-			experts, shares := ir.View[int32](out[0])[row*o.Top:][:o.Top], ir.View[float32](out[1])[row*o.Top:][:o.Top]
+			scores := floatsOf(in[0])[row*count:][:count]
+			experts, shares := ir.View[int32](out[0])[row*o.Top:][:o.Top], floatsOf(out[1])[row*o.Top:][:o.Top]
 			copy(experts, r.sorted(count, func(a, b int32) int { return cmp.Compare(scores[b], scores[a]) }))
 			if !o.Normalize {
 				k.Softmax(vec.Room(&r.y, count), scores)
@@ -72,7 +71,7 @@ func bindRoutedLinear(b *Backend, n *ir.Node, o op.RoutedLinear) (Kernel, error)
 	if multiply == nil {
 		multiply = b.floatExperts(n.In[1], width)
 	}
-	if multiply == nil || !barePlainFloats(n.In[0], n.Out[0]) {
+	if multiply == nil || !plainFloats(n.In[:1], n.Out) {
 		return nil, nil
 	}
 	r := sharedState[routing](b)
@@ -92,11 +91,11 @@ func bindRoutedLinear(b *Backend, n *ir.Node, o op.RoutedLinear) (Kernel, error)
 			}
 			x := vec.Room(&r.x, count*depth)
 			for i, choice := range order[:count] {
-				copy(x[i*depth:], ir.View[float32](in[0])[int(choice)/choicesPerRow*depth:][:depth])
+				copy(x[i*depth:], floatsOf(in[0])[int(choice)/choicesPerRow*depth:][:depth])
 			}
 			y, stride := multiply(in[1].Data, int(expert), x)
 			for i, choice := range order[:count] {
-				copy(ir.View[float32](out[0])[int(choice)*width:][:width], y[i*stride:])
+				copy(floatsOf(out[0])[int(choice)*width:][:width], y[i*stride:])
 			}
 			order = order[count:]
 		}
@@ -119,18 +118,15 @@ func (b *Backend) blockExperts(stack *ir.Value, width int) expertProduct {
 }
 
 func (b *Backend) floatExperts(stack *ir.Value, width int) expertProduct {
-	format, ok := map[layout.Name]gemm.Format{layout.F32x32: gemm.F32, layout.F16x32: gemm.F16, layout.BF16x32: gemm.BF16}[stack.Layout]
+	format, ok := panelFormats[stack.Layout]
 	if !ok || stack.Quant != nil {
 		return nil
 	}
-	r, depth := sharedState[routing](b), stack.Dim(1).Size
-	for len(r.workers) < b.Threads() {
-		r.workers = append(r.workers, gemm.NewWorker(b.level))
-	}
+	r, tasks, depth := sharedState[routing](b), b.crew().tasks, stack.Dim(1).Size
 	panelBytes, _ := layout.Size(stack.Layout, layout.PanelRows, depth)
 	var product gemm.Product
 	var grid gemm.Grid
-	part := func(worker, i int) { r.workers[worker].Multiply(&product, grid.Part(i)) }
+	part := func(worker, i int) { tasks[worker].gemm.Multiply(&product, grid.Part(i)) }
 	return func(data []byte, expert int, x []float32) ([]float32, int) {
 		// An expert may start within a panel, whose earlier rows are then computed and dropped.
 		panel, skipped := expert*width/layout.PanelRows, expert*width%layout.PanelRows

@@ -67,6 +67,8 @@ func (uses weightUses) add(n *ir.Node, onHTP bool) {
 		reader, ok := n.Op.(ir.RowReader)
 		_, multiplies := n.Op.(ir.Worker)
 		switch {
+		case i == 1 && readsFilterPanels(n):
+			use.multiplied, use.onHTP = true, use.onHTP || onHTP
 		case !ok || !reader.ReadsRows(i):
 			use.pinned = true
 		case multiplies:
@@ -75,9 +77,12 @@ func (uses weightUses) add(n *ir.Node, onHTP bool) {
 	}
 }
 
-// inPanels returns c in float panels, or nil if it is no row-major matrix of floats.
+// inPanels returns c in float panels, or nil if it is no row-major weight of floats.
 func inPanels(c *ir.Constant, half bool) *ir.Constant {
 	t := c.Type
+	if t.Rank() > 2 {
+		return filtersInPanels(c, half)
+	}
 	same, ok := panelsFor[t.Layout]
 	if !ok || t.DType != ir.F32 || t.Rank() != 2 || t.Elements() == 0 {
 		return nil

@@ -14,28 +14,20 @@ func init() {
 }
 
 func bindRoPE(b *Backend, n *ir.Node, o op.RoPE) (Kernel, error) {
-	if !barePlainFloats(n.In[0], n.In[1], n.In[2], n.Out[0]) {
+	if !plainFloats(n.In[:3], n.Out) {
 		return nil, nil
 	}
-	const taskFloats = 16 << 10
-	var result, x, cos, sin *ir.Tensor
-	var width, rows, rowsPerTask int
-	rotate := func(_, task int) {
-		pairs := cos.Shape[len(cos.Shape)-1]
-		for row := task * rowsPerTask; row < min((task+1)*rowsPerTask, rows); row++ {
-			at := tableRow(row, x.Shape, cos.Shape) * pairs
-			paged.RoPE(b.level, ir.View[float32](result)[row*width:], ir.View[float32](x)[row*width:][:width],
-				ir.View[float32](cos)[at:][:pairs], ir.View[float32](sin)[at:], o.HeadDim, o.Interleaved)
-		}
-	}
-	return func(out, in []*ir.Tensor) error {
-		result, x, cos, sin = out[0], in[0], in[1], in[2]
-		if width = x.Shape[len(x.Shape)-1]; width > 0 {
-			rows, rowsPerTask = x.Len()/width, max(taskFloats/width, 1)
-			b.pool.Run((rows+rowsPerTask-1)/rowsPerTask, rotate)
-		}
-		return nil
-	}, nil
+	return b.single(func(_, in []*ir.Tensor) job {
+		shape, table := in[0].Shape, in[1].Shape
+		width, pairs := shape[len(shape)-1], table[len(table)-1]
+		return job{in[0].Len() / width, width, func(t *task, first, end int) {
+			y, x, cos, sin := floatsOf(t.out[0]), floatsOf(t.in[0]), floatsOf(t.in[1]), floatsOf(t.in[2])
+			for row := first; row < end; row++ {
+				at := tableRow(row, t.in[0].Shape, t.in[1].Shape) * pairs
+				paged.RoPE(b.level, y[row*width:], x[row*width:][:width], cos[at:][:pairs], sin[at:], o.HeadDim, o.Interleaved)
+			}
+		}}
+	}), nil
 }
 
 // tableRow returns the row of a table that broadcasting pairs with a row of x.
@@ -52,11 +44,11 @@ func tableRow(row int, x, table []int) int {
 }
 
 func bindRoPETable(_ *Backend, n *ir.Node, o op.RoPETable) (Kernel, error) {
-	if n.In[0].DType != ir.I32 || !barePlainFloats(n.In[1], n.Out[0], n.Out[1]) {
+	if n.In[0].DType != ir.I32 || !plainFloats(n.In[1:], n.Out) {
 		return nil, nil
 	}
 	return func(out, in []*ir.Tensor) error {
-		cos, sin, frequencies := ir.View[float32](out[0]), ir.View[float32](out[1]), ir.View[float32](in[1])
+		cos, sin, frequencies := floatsOf(out[0]), floatsOf(out[1]), floatsOf(in[1])
 		for row, position := range ir.View[int32](in[0]) {
 			for i, frequency := range frequencies {
 				s, c := math.Sincos(float64(float32(position) * frequency))

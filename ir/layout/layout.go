@@ -41,6 +41,7 @@ var floatLayouts = map[Name]floatLayout{
 
 // Known reports whether n names a layout.
 func Known(n Name) bool {
+	n, _ = n.Taps()
 	_, isFloat := floatLayouts[n]
 	_, isBlock := FormatOf(n)
 	return isFloat || isBlock
@@ -54,6 +55,10 @@ func Size(n Name, rows, cols int) (int, error) {
 	const maxElements = math.MaxInt / 8
 	if rows < 0 || cols < 0 || (float64(rows)+PanelRows)*(float64(cols)+SuperCols) > maxElements {
 		return 0, fmt.Errorf("a matrix cannot have %d rows and %d columns", rows, cols)
+	}
+	n, taps := n.Taps()
+	if cols%taps != 0 {
+		return 0, fmt.Errorf("%d columns are not a whole number of windows of %d taps", cols, taps)
 	}
 	if f, ok := FormatOf(n); ok {
 		return ceilDiv(rows, PanelRows) * f.PanelBytes(cols), nil
@@ -71,10 +76,14 @@ func UnpackRow(n Name, data []byte, rows, cols, row int, dst []float32) {
 		f.unpackRow(data, row, dst[:cols])
 		return
 	}
+	n, taps := n.Taps()
 	f := floatLayouts[n]
-	first, stride := f.locate(cols, row)
-	for c := range dst[:cols] {
-		dst[c] = f.number.Load(data[first+c*stride:])
+	at, stride := f.locate(cols, row)
+	for tap := range taps {
+		for c := tap; c < cols; c += taps {
+			dst[c] = f.number.Load(data[at:])
+			at += stride
+		}
 	}
 }
 
@@ -89,13 +98,17 @@ func Pack(n Name, rows, cols int, row func(r int, dst []float32)) ([]byte, error
 	if f, ok := FormatOf(n); ok {
 		return f.quantize(rows, cols, row)
 	}
+	n, taps := n.Taps()
 	f := floatLayouts[n]
 	data, values := make([]byte, size), make([]float32, cols)
 	for r := range rows {
 		row(r, values)
-		first, stride := f.locate(cols, r)
-		for c, v := range values {
-			f.number.store(data[first+c*stride:], v)
+		at, stride := f.locate(cols, r)
+		for tap := range taps {
+			for c := tap; c < cols; c += taps {
+				f.number.store(data[at:], values[c])
+				at += stride
+			}
 		}
 	}
 	return data, nil

@@ -76,6 +76,7 @@ type lanes struct {
 }
 
 func lanesOf(n Name, cols int) lanes {
+	n, _ = n.Taps()
 	if f, ok := floatLayouts[n]; ok {
 		width := f.number.Bytes()
 		if f.panelRows == 1 {
