@@ -2,25 +2,87 @@ package seam
 
 import (
 	"context"
-	"errors"
+	"fmt"
+	"strings"
 
+	"github.com/seam/seam/artifacts"
+	"github.com/seam/seam/frontend/hub"
 	"github.com/seam/seam/frontend/transformer"
 	"github.com/seam/seam/ir/model"
 )
 
 func isTransformer(path string) bool { return transformer.Recognizes(path) }
 
-func importTransformer(_ context.Context, path string, o *Options) (*model.Model, error) {
+func importTransformer(ctx context.Context, path string, o *Options) (*model.Model, error) {
 	dims, err := o.bindings()
 	if err != nil {
 		return nil, err
 	}
 	l := o.Language
+	adapters := make([]string, len(l.Adapters))
+	for i, source := range l.Adapters {
+		if adapters[i], err = Locate(ctx, source, *o); err != nil {
+			return nil, fmt.Errorf("--lora: %w", err)
+		}
+	}
 	return transformer.Load(path, transformer.Options{
-		Context: l.Context, Chunk: l.Chunk, Adapters: l.Adapters, PreTokenizer: l.PreTokenizer, Dims: dims,
+		Context: l.Context, Chunk: l.Chunk, Adapters: adapters, PreTokenizer: l.PreTokenizer, Dims: dims,
 	})
 }
 
-func download(_ context.Context, name string, _ *Options) (string, error) {
-	return "", errors.New(name + ": models cannot be downloaded yet")
+func hubClient(o *Options) (*hub.Client, error) {
+	client, err := hub.FromEnvironment()
+	if err == nil {
+		client.Progress = o.Progress
+	}
+	return client, err
+}
+
+func download(ctx context.Context, name string, o *Options) (string, error) {
+	client, err := hubClient(o)
+	if err != nil {
+		return "", err
+	}
+	return client.Fetch(ctx, name)
+}
+
+// ImportTokenizer reads only the tokenizer of an artifact, or of what Import takes. The
+// architecture need not be one that Seam knows, and a GGUF file needs only its vocabulary.
+// Warnings about it are in the notes.
+func ImportTokenizer(ctx context.Context, source string, o Options) (*model.Tokenizer, []model.Note, error) {
+	path := source
+	if name, remote := strings.CutPrefix(source, "hf:"); remote {
+		client, err := hubClient(&o)
+		if err == nil {
+			path, err = client.FetchTokenizer(ctx, name)
+		}
+		if err != nil {
+			return nil, nil, err
+		}
+	}
+	t, notes, err := tokenizerAt(path, o.Language.PreTokenizer)
+	if t == nil && err == nil {
+		err = fmt.Errorf("%s has no tokenizer: it takes a GGUF file with a vocabulary, or a tokenizer.json in or beside the model", source)
+	}
+	return t, notes, err
+}
+
+func tokenizerAt(path, preTokenizer string) (*model.Tokenizer, []model.Note, error) {
+	kind, err := formatOf(path)
+	switch {
+	case err != nil:
+		return nil, nil, err
+	case kind == formatTransformer:
+		return transformer.LoadTokenizer(path, preTokenizer)
+	case preTokenizer != "":
+		return nil, nil, fmt.Errorf("--pre-tokenizer is for GGUF files, and %s is none", path)
+	case kind == formatONNX:
+		t, err := transformer.TokenizerNear(path)
+		return t, nil, err
+	}
+	m, err := artifacts.Open(path)
+	if err != nil {
+		return nil, nil, err
+	}
+	return m.Tokenizer, m.Notes, m.Close()
 }

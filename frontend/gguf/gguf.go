@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"path/filepath"
 	"regexp"
+	"strconv"
 	"strings"
 
 	"github.com/seam/seam/frontend/internal/checkpoint"
@@ -66,15 +67,29 @@ func openFile(files *checkpoint.Files, path string) (*file, error) {
 	return f, nil
 }
 
-var splitName = regexp.MustCompile(`(?i)^(.*-)\d{5}(-of-\d{5}\.gguf)$`)
+var splitName = regexp.MustCompile(`(?i)^(.*-)\d{5}(-of-(\d{5})\.gguf)$`)
+
+// Parts returns the paths of all parts of a split model, as far as the name of one tells. For
+// any other name it returns that alone.
+func Parts(path string) []string {
+	name := splitName.FindStringSubmatch(path)
+	if name == nil {
+		return []string{path}
+	}
+	count, _ := strconv.Atoi(name[3])
+	parts := make([]string, max(count, 1))
+	for i := range parts {
+		parts[i] = fmt.Sprintf("%s%05d%s", name[1], i+1, name[2])
+	}
+	return parts
+}
 
 // partPath returns the path of one part of a split model, given the path of any.
 func partPath(path string, index int) (string, error) {
-	name := splitName.FindStringSubmatch(path)
-	if name == nil {
-		return "", fmt.Errorf("%s is one part of a split model: name the parts NAME-00001-of-0000N.gguf and so on, in one folder", path)
+	if parts := Parts(path); len(parts) > max(index, 1) {
+		return parts[index], nil
 	}
-	return fmt.Sprintf("%s%05d%s", name[1], index+1, name[2]), nil
+	return "", fmt.Errorf("%s is one part of a split model: name the parts NAME-00001-of-0000N.gguf and so on, in one folder", path)
 }
 
 // openFirst opens the file, or the first of its parts, which has the metadata.

@@ -1,0 +1,109 @@
+package main
+
+import (
+	"bufio"
+	"errors"
+	"fmt"
+	"io"
+	"slices"
+
+	"github.com/spf13/cobra"
+
+	"github.com/seam/seam"
+	"github.com/seam/seam/internal/usertext"
+	"github.com/seam/seam/ir/model"
+	"github.com/seam/seam/runtime/llm/template"
+	"github.com/seam/seam/runtime/llm/tokenizer"
+)
+
+func init() { register(tokenizeCommand) }
+
+type tokenizeFlags struct {
+	prompt, promptFile, system, preTokenizer string
+	raw, noSpecial                           bool
+}
+
+type tokenizeResult struct {
+	Tokens []int32 `json:"tokens"`
+}
+
+func tokenizeCommand() *cobra.Command {
+	f := &tokenizeFlags{}
+	cmd := &cobra.Command{
+		Use:   "tokenize FILE",
+		Short: "Show the token ids that a prompt becomes",
+		Example: `  seam tokenize model.gguf --prompt "What is the capital of France?"
+  seam tokenize hf:HuggingFaceTB/SmolLM2-135M-Instruct --prompt-file story.txt --raw --json`,
+		Args: oneArgument("FILE"),
+		RunE: func(cmd *cobra.Command, args []string) error { return f.run(cmd, args[0]) },
+	}
+	cmd.Flags().StringVar(&f.prompt, "prompt", "", "the `text` to tokenize")
+	cmd.Flags().StringVar(&f.promptFile, "prompt-file", "", "take the text from this `file` as it is; - is standard input")
+	cmd.Flags().StringVar(&f.system, "system", "", "the system prompt's `text`")
+	cmd.Flags().BoolVar(&f.raw, "raw", false, "skip the chat template")
+	cmd.Flags().BoolVar(&f.noSpecial, "no-special", false, "as --raw, but add no BOS or EOS, and read markers as plain text")
+	cmd.Flags().StringVar(&f.preTokenizer, "pre-tokenizer", "", "use this pre-tokenizer's `name` in place of a GGUF file's")
+	return cmd
+}
+
+func (f *tokenizeFlags) run(cmd *cobra.Command, file string) error {
+	text, err := f.readText(cmd)
+	if err != nil {
+		return err
+	}
+	o := seam.Options{Language: seam.Language{PreTokenizer: f.preTokenizer}, Progress: display.Report}
+	data, notes, err := seam.ImportTokenizer(cmd.Context(), file, o)
+	if err != nil {
+		return err
+	}
+	sayWarnings(cmd, &model.Model{Notes: notes})
+	t, err := tokenizer.New(data)
+	if err != nil {
+		return fmt.Errorf("%s: %w", file, err)
+	}
+	ids, err := f.encode(cmd, t, text)
+	if err != nil {
+		return err
+	}
+	return printResult(cmd, tokenizeResult{ids}, func(w io.Writer) error {
+		out := bufio.NewWriter(w)
+		for _, id := range ids {
+			_, _ = fmt.Fprintf(out, "%7d  %q\n", id, t.Spelling(id))
+		}
+		defer say(cmd, "%d tokens", len(ids))
+		return out.Flush()
+	})
+}
+
+func (f *tokenizeFlags) readText(cmd *cobra.Command) (string, error) {
+	switch {
+	case cmd.Flags().Changed("prompt") == (f.promptFile != ""):
+		return "", errors.New("give the text with either --prompt or --prompt-file")
+	case f.system != "" && (f.raw || f.noSpecial):
+		return "", errors.New("--system needs the chat template, which --raw and --no-special skip")
+	case f.promptFile == "":
+		return f.prompt, nil
+	case f.promptFile == "-":
+		text, err := io.ReadAll(usertext.NewReader(io.LimitReader(cmd.InOrStdin(), usertext.MaxFileBytes)))
+		return string(text), err
+	}
+	text, err := usertext.ReadFile(f.promptFile)
+	return string(text), err
+}
+
+func (f *tokenizeFlags) encode(cmd *cobra.Command, t *tokenizer.Tokenizer, text string) ([]int32, error) {
+	if !f.raw && !f.noSpecial {
+		chat := template.Chat{Messages: []template.Message{{Role: "user", Content: text}}, AddGenerationPrompt: true}
+		if f.system != "" {
+			chat.Messages = slices.Insert(chat.Messages, 0, template.Message{Role: "system", Content: f.system})
+		}
+		switch parsed, err := template.New(t); {
+		case err == nil:
+			return parsed.Encode(chat)
+		case !errors.Is(err, template.ErrNoTemplate) || f.system != "":
+			return nil, fmt.Errorf("%w; --raw does without it", err)
+		}
+		say(cmd, "note: the model has no chat template, so the text is taken as with --raw")
+	}
+	return t.Encode(text, tokenizer.Options{AddSpecial: !f.noSpecial, ParseSpecial: !f.noSpecial})
+}

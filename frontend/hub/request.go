@@ -1,0 +1,164 @@
+package hub
+
+import (
+	"cmp"
+	"context"
+	"crypto/sha256"
+	"errors"
+	"fmt"
+	"net/http"
+	"net/url"
+	"regexp"
+	"strconv"
+	"strings"
+	"time"
+)
+
+const (
+	maxAttempts  = 5 // in a row that bring nothing
+	maxRedirects = 10
+	maxWait      = time.Minute // that a server may ask for
+	lockPoll     = 200 * time.Millisecond
+)
+
+// transientError is a failure that another attempt may not meet.
+type transientError struct {
+	error
+	wait       time.Duration // that the server asked for
+	progressed bool          // the attempt brought the download further
+}
+
+func (e transientError) Unwrap() error { return e.error }
+
+func pause(ctx context.Context, d time.Duration) error {
+	select {
+	case <-ctx.Done():
+		return ctx.Err()
+	case <-time.After(d):
+		return nil
+	}
+}
+
+// retry repeats attempt while it fails with a transientError, waiting longer each time.
+func (c *Client) retry(ctx context.Context, attempts int, attempt func() error) error {
+	for failures := 0; ; {
+		err := attempt()
+		transient, ok := errors.AsType[transientError](err)
+		if transient.progressed {
+			failures = 0
+		}
+		if failures++; !ok || failures == attempts {
+			return cmp.Or(ctx.Err(), err)
+		}
+		if err := pause(ctx, max(c.RetryDelay<<(failures-1), transient.wait)); err != nil {
+			return err
+		}
+	}
+}
+
+func (r *repository) address(file string) string {
+	revision := r.revision
+	if r.settled {
+		revision = r.commit
+	}
+	return r.Endpoint + (&url.URL{Path: "/" + r.id + "/resolve/" + revision + "/" + file}).EscapedPath()
+}
+
+// send makes one request. Large files redirect to a content network, which must not get the
+// token. A HEAD stops before such a redirect, since that is what carries the file's hash.
+func (c *Client) send(ctx context.Context, method, address string, from int64) (*http.Response, error) {
+	request, err := http.NewRequestWithContext(ctx, method, address, nil)
+	if err != nil || request.URL.Host == "" {
+		return nil, fmt.Errorf("HF_ENDPOINT %q is no address such as https://huggingface.co", c.Endpoint)
+	}
+	request.Header.Set("User-Agent", "seam")
+	request.Header.Set("Accept-Encoding", "identity")
+	if c.Token != "" {
+		request.Header.Set("Authorization", "Bearer "+c.Token)
+	}
+	if from > 0 {
+		request.Header.Set("Range", fmt.Sprintf("bytes=%d-", from))
+	}
+	client := &http.Client{CheckRedirect: func(next *http.Request, earlier []*http.Request) error {
+		elsewhere := next.URL.Host != request.URL.Host || next.URL.Scheme != request.URL.Scheme
+		if elsewhere {
+			next.Header.Del("Authorization")
+		}
+		if len(earlier) == maxRedirects || method == http.MethodHead && next.Response.Header.Get("X-Linked-Etag") != "" {
+			return http.ErrUseLastResponse
+		}
+		return nil
+	}}
+	response, err := client.Do(request)
+	if failed, ok := errors.AsType[*url.Error](err); ok {
+		return nil, transientError{error: fmt.Errorf("cannot reach %s: %w", request.URL.Host, failed.Err)}
+	}
+	return response, err
+}
+
+// refusal explains a response that is no success, and is nil for one that is.
+func (r *repository) refusal(response *http.Response) error {
+	switch status, code := response.StatusCode, response.Header.Get("X-Error-Code"); {
+	case status < 300 || status < 400 && response.Header.Get("X-Linked-Etag") != "":
+		return nil
+	case code == "RevisionNotFound":
+		return fmt.Errorf("the repository has no revision %q", r.revision)
+	case code == "GatedRepo":
+		return fmt.Errorf("the repository is gated: accept its terms at %s/%s, and set HF_TOKEN", r.Endpoint, r.id)
+	case code == "RepoNotFound" || status == http.StatusUnauthorized || status == http.StatusForbidden:
+		return fmt.Errorf("the repository does not exist, or is not open to you (%s): check its name, and HF_TOKEN if it is private", response.Status)
+	case status == http.StatusNotFound:
+		return errAbsent
+	case status >= 500 || status == http.StatusTooManyRequests || status == http.StatusRequestTimeout:
+		seconds, _ := strconv.ParseUint(response.Header.Get("Retry-After"), 10, 16)
+		return transientError{error: fmt.Errorf("the hub answers %s", response.Status), wait: min(time.Duration(seconds)*time.Second, maxWait)}
+	}
+	return fmt.Errorf("the hub answers %s", response.Status)
+}
+
+// remoteFile is what the hub says of a file.
+type remoteFile struct {
+	name   string
+	commit string // empty if the server names none
+	hash   string // SHA-256 of a large file, Git's SHA-1 of a small one; empty if unknown
+	key    string // the blob's name
+	size   int64  // negative if unknown
+}
+
+var contentHash = regexp.MustCompile(`^([0-9a-f]{40}|[0-9a-f]{64})$`)
+
+// describe asks the hub about a file. The commit may be known even where the file is absent.
+func (r *repository) describe(ctx context.Context, file string) (f remoteFile, err error) {
+	attempts := maxAttempts
+	if !r.settled && isFile(r.snapshotPath(file)) {
+		attempts = 1 // the cached copy will do
+	}
+	err = r.retry(ctx, attempts, func() error {
+		ctx, cancel := context.WithTimeout(ctx, r.Patience)
+		defer cancel()
+		response, err := r.send(ctx, http.MethodHead, r.address(file), 0)
+		if err != nil {
+			return err
+		}
+		_ = response.Body.Close()
+		f = describedBy(response, file)
+		return r.refusal(response)
+	})
+	return f, err
+}
+
+func describedBy(response *http.Response, file string) remoteFile {
+	header, f := response.Header, remoteFile{name: file, size: -1}
+	for hop := response; hop != nil && f.commit == ""; hop = hop.Request.Response {
+		f.commit = commitHash.FindString(hop.Header.Get("X-Repo-Commit"))
+	}
+	if size, err := strconv.ParseInt(header.Get("X-Linked-Size"), 10, 64); err == nil {
+		f.size = size
+	} else if response.StatusCode == http.StatusOK {
+		f.size = response.ContentLength
+	}
+	tag := strings.Trim(strings.TrimPrefix(cmp.Or(header.Get("X-Linked-Etag"), header.Get("Etag")), "W/"), `"`)
+	f.hash = contentHash.FindString(tag)
+	f.key = cmp.Or(f.hash, fmt.Sprintf("%x", sha256.Sum256(fmt.Append(nil, file, f.commit, tag, header.Get("Last-Modified"), f.size))))
+	return f
+}
