@@ -1,0 +1,162 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"strings"
+	"syscall"
+
+	"github.com/spf13/cobra"
+
+	"github.com/seam/seam/internal/lineedit"
+	"github.com/seam/seam/runtime/llm"
+)
+
+func init() { register(chatCommand) }
+
+const chatHelp = `/reset forgets the conversation, /exit or Ctrl-D leaves. Ctrl-C stops an answer.
+Up and Down recall earlier lines. End a line with \ to go on in the next.`
+
+func chatCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "chat FILE",
+		Short: "Talk with a language model in the terminal",
+		Long: "Talk with a language model in the terminal. When the context fills, the oldest turns are\n" +
+			"evicted; the system prompt and the first turn stay.\n\n" + chatHelp,
+		Example: `  seam chat smol.seam
+  seam chat smol.gguf --system "Answer in one sentence." --temperature 0`,
+		Args: oneArgument("FILE"),
+	}
+	const temperature = 0.7
+	compile, engine, text, answer := addCompileFlags(cmd, false), addEngineFlags(cmd), addTextFlags(cmd), addAnswerFlags(cmd, temperature)
+	cmd.RunE = func(cmd *cobra.Command, args []string) error {
+		if wantsJSON(cmd) {
+			return errors.New("chat has no JSON form; use `seam run --prompt TEXT --json`, or `seam serve`")
+		}
+		settings, err := answer.settings(cmd)
+		if err != nil {
+			return err
+		}
+		text.options.Parallel = 1
+		return text.with(cmd, args[0], compile, engine, func(m *llm.Model) error {
+			c := &chat{cmd: cmd, model: m, system: answer.system, settings: settings, lines: lineedit.New(cmd.InOrStdin(), cmd.OutOrStdout())}
+			return c.run()
+		})
+	}
+	return cmd
+}
+
+type chat struct {
+	cmd          *cobra.Command
+	model        *llm.Model
+	system       string
+	settings     llm.Request
+	lines        *lineedit.Reader
+	conversation *llm.Conversation
+}
+
+func (c *chat) run() error {
+	if err := c.model.Check(c.sample()); err != nil {
+		return err
+	}
+	c.reset()
+	if c.lines.Interactive() {
+		say(c.cmd, "Chatting with %s. /help lists the commands.", describeText(c.model))
+	}
+	for {
+		line, err := c.lines.Read(c.cmd.Context(), "> ")
+		command := strings.TrimSpace(line)
+		switch {
+		case errors.Is(err, io.EOF) || command == "/exit" || command == "/quit":
+			return nil
+		case errors.Is(err, lineedit.ErrInterrupted):
+			say(c.cmd, "Ctrl-D or /exit leaves.")
+		case err != nil:
+			return err
+		case command == "":
+		case command == "/reset":
+			c.reset()
+			say(c.cmd, "[a new conversation]")
+		case strings.HasPrefix(command, "/") && !strings.ContainsAny(command[1:], "/ \n"):
+			for help := range strings.SplitSeq(chatHelp, "\n") {
+				say(c.cmd, "%s", help)
+			}
+		default:
+			if err := c.answer(line); err != nil {
+				return err
+			}
+		}
+	}
+}
+
+// sample is a first request, by which bad settings are refused before the user types.
+func (c *chat) sample() llm.Request {
+	r := c.settings
+	r.Messages = append(c.model.NewConversation(c.system).Messages(), llm.Message{Role: "user"})
+	return r
+}
+
+func (c *chat) reset() {
+	c.conversation = c.model.NewConversation(c.system)
+	c.conversation.Settings = c.settings
+}
+
+// answer streams one answer. At a terminal, neither Ctrl-C nor a message that is too long ends the chat.
+func (c *chat) answer(question string) error {
+	ctx, stop := context.WithCancelCause(c.cmd.Context())
+	defer stop(nil)
+	if c.lines.Interactive() {
+		defer handleInterrupts(func(s os.Signal) {
+			if s == syscall.SIGTERM {
+				stop(context.Canceled)
+			}
+			stop(lineedit.ErrInterrupted)
+		})()
+	}
+	err := c.stream(ctx, question)
+	_, refused := errors.AsType[*llm.RequestError](err)
+	switch {
+	case errors.Is(context.Cause(ctx), lineedit.ErrInterrupted):
+		say(c.cmd, "[stopped]")
+	case refused && c.lines.Interactive():
+		say(c.cmd, "[not sent: %v]", err)
+	default:
+		return err
+	}
+	return nil
+}
+
+func (c *chat) stream(ctx context.Context, question string) error {
+	out := &answerWriter{w: c.cmd.OutOrStdout()}
+	defer out.endLine()
+	remark := func(text string) {
+		out.endLine()
+		say(c.cmd, "[%s]", text)
+	}
+	for chunk, err := range c.conversation.Say(ctx, question) {
+		if err != nil {
+			return err
+		}
+		if chunk.Evicted > 0 {
+			remark(fmt.Sprintf("the context of %d is full: %d tokens of earlier turns were evicted; %s",
+				c.model.Context(), chunk.Evicted, c.pinned()))
+		}
+		if err := out.write(chunk.Text); err != nil {
+			return err
+		}
+		if chunk.Stop == llm.StopLength || chunk.Stop == llm.StopContext {
+			remark(fmt.Sprintf("the answer was cut short at %d tokens", chunk.Usage.Generated))
+		}
+	}
+	return nil
+}
+
+func (c *chat) pinned() string {
+	if c.conversation.KeepsFirstTurn() {
+		return "the system prompt and the first turn stay"
+	}
+	return "the system prompt stays"
+}

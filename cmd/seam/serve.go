@@ -1,0 +1,108 @@
+package main
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"net"
+	"os"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/seam/seam/runtime/llm"
+	"github.com/seam/seam/runtime/server"
+)
+
+func init() { register(serveCommand) }
+
+type serveFlags struct {
+	text     *textFlags
+	engine   *engineFlags
+	options  server.Options
+	listen   string
+	embedder string
+	drain    time.Duration
+}
+
+func serveCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "serve FILE",
+		Short: "Serve a language model or an encoder with OpenAI's API",
+		Example: `  seam serve smol.seam
+  SEAM_API_KEY=secret seam serve smol.seam --listen :8080 --draft lookup
+  seam serve smol.seam --embedder minilm.seam`,
+		Args: oneArgument("FILE"),
+	}
+	compile := addCompileFlags(cmd, false)
+	f := &serveFlags{text: addTextFlags(cmd), engine: addEngineFlags(cmd)}
+	set, batching := cmd.Flags(), &f.text.options
+	set.StringVar(&f.listen, "listen", "127.0.0.1:8080", "the `address` to listen on; port 0 takes a free one")
+	set.StringVar(&f.options.APIKey, "api-key", "", "demand this `key` as a bearer token (default $SEAM_API_KEY)")
+	set.StringVar(&f.options.Name, "name", "", "the model's `id` in answers (default: its own name)")
+	set.Int64Var(&f.options.MaxBodyBytes, "max-body", server.DefaultMaxBodyBytes, "the most `bytes` in a request")
+	set.StringVar(&f.embedder, "embedder", "", "answer /v1/embeddings with the model in this `file`")
+	set.DurationVar(&f.drain, "drain", 30*time.Second, "how long answers under way may take after Ctrl-C or SIGTERM")
+	set.IntVar(&batching.Parallel, "parallel", llm.DefaultParallel, "the most requests in one batch")
+	set.IntVar(&batching.Queue, "queue", llm.DefaultQueue, "how many more requests may wait; the next gets 429")
+	set.IntVar(&batching.CacheTokens, "cache-tokens", 0, "the size of the KV pool that requests share (default: two contexts)")
+	cmd.RunE = func(cmd *cobra.Command, args []string) error {
+		if batching.Parallel < 1 || batching.Queue < 0 || f.options.MaxBodyBytes < 1 {
+			return errors.New("--parallel and --max-body must be at least 1, and --queue at least 0")
+		}
+		batching.Queue = cmp.Or(batching.Queue, -1)
+		f.options.APIKey = cmp.Or(f.options.APIKey, os.Getenv("SEAM_API_KEY"))
+		// Listening comes first, so that a taken port is reported before a long compile.
+		listener, err := net.Listen("tcp", f.listen)
+		if err != nil {
+			return fmt.Errorf("%w; give --listen a free HOST:PORT, such as 127.0.0.1:8081", err)
+		}
+		defer func() { _ = listener.Close() }()
+		return f.text.with(cmd, args[0], compile, f.engine, func(m *llm.Model) error { return f.serve(cmd, m, listener) })
+	}
+	return cmd
+}
+
+func (f *serveFlags) serve(cmd *cobra.Command, m *llm.Model, listener net.Listener) (err error) {
+	if f.embedder != "" {
+		loader := &textLoader{cmd: cmd, engine: f.engine}
+		defer loader.close()
+		if f.options.Embedder, err = loader.second(f.embedder); err != nil {
+			return fmt.Errorf("--embedder: %w", err)
+		}
+	}
+	drain, startDraining := context.WithCancel(cmd.Context())
+	defer startDraining()
+	abort, stopNow := context.WithCancel(cmd.Context())
+	defer stopNow()
+	defer handleInterrupts(func(os.Signal) {
+		if drain.Err() != nil {
+			stopNow()
+			return
+		}
+		say(cmd, "Finishing the requests under way, for at most %v; Ctrl-C again stops at once.", f.drain)
+		startDraining()
+		time.AfterFunc(f.drain, stopNow)
+	})()
+	if !listener.Addr().(*net.TCPAddr).IP.IsLoopback() && f.options.APIKey == "" {
+		say(cmd, "warning: anyone who can reach %v can use this model; set --api-key or SEAM_API_KEY", listener.Addr())
+	}
+	if err := announce(cmd, m, listener); err != nil {
+		return err
+	}
+	return server.New(m, f.options).Serve(drain, abort, listener)
+}
+
+func announce(cmd *cobra.Command, m *llm.Model, listener net.Listener) error {
+	result := struct {
+		URL     string `json:"url"`
+		Engine  string `json:"engine"`
+		Context int    `json:"context,omitempty"`
+	}{fmt.Sprintf("http://%v/v1", listener.Addr()), m.Engine(), m.Context()}
+	return printResult(cmd, result, func(w io.Writer) error {
+		_, err := fmt.Fprintf(w, "Serving %s at %s\n", describeText(m), result.URL)
+		return err
+	})
+}

@@ -1,0 +1,123 @@
+package llm
+
+import (
+	"context"
+	"fmt"
+
+	"github.com/seam/seam/ir/kv"
+	"github.com/seam/seam/runtime/llm/step"
+)
+
+// draftRows is how many rows a step may fill up to with drafts. A few rows cost about as much as
+// one, since the weights are read once; past that, a wrong guess costs time.
+const draftRows = 16
+
+// A batch chooses the rows of one step, and runs them. It reuses its memory.
+type batch struct {
+	stepper *step.Stepper
+	drafter Drafter
+	totals  *Stats
+	running []*sequence
+	rows    []step.Row
+	cache   kv.Cache
+	draft   [draftRows]int32
+}
+
+// run advances the sequences: a token, and any accepted drafts, for each that is decoding, and a
+// chunk of prompt shared among the others. A failure ends them all.
+func (b *batch) run(open context.Context, running []*sequence) {
+	b.running = running
+	if err := b.step(open); err != nil {
+		if open.Err() != nil {
+			err = ErrClosed
+		}
+		for _, q := range running {
+			// What the step left in the unshared pages is unknown.
+			q.computed, q.err = q.table.Sealed(), err
+		}
+	}
+	b.totals.Steps++
+}
+
+func (b *batch) step(ctx context.Context) (err error) {
+	// No caller shares this goroutine, so a fault in a kernel would otherwise end the process.
+	defer func() {
+		if fault := recover(); fault != nil {
+			err = fmt.Errorf("internal error in a step of the model: %v", fault)
+		}
+	}()
+	b.rows, b.cache.Tables = b.rows[:0], b.cache.Tables[:0]
+	for i, q := range b.running {
+		if q.decoding() {
+			b.addDecode(i, q)
+		}
+	}
+	budget := b.stepper.Chunk()
+	if b.stepper.Batches() {
+		budget = max(budget-len(b.rows), (budget+1)/2)
+	}
+	for i, q := range b.running {
+		if !q.decoding() && budget > 0 {
+			budget -= b.addPrefill(i, q, budget)
+		}
+		b.cache.Tables = append(b.cache.Tables, q.table.Pages)
+	}
+	return b.stepper.Run(ctx, b.rows, &b.cache, b.accept)
+}
+
+func (b *batch) addDecode(index int, q *sequence) {
+	row := step.Row{Token: q.tokens[q.computed], Position: int32(q.computed), Sequence: int32(index), Decode: true, Wanted: true}
+	b.rows = append(b.rows, row)
+	for _, token := range b.guess(q) {
+		row.Token, row.Position = token, row.Position+1
+		b.rows = append(b.rows, row)
+		b.totals.DraftedTokens++
+	}
+}
+
+// guess returns the drafted tokens that there is room to check.
+func (b *batch) guess(q *sequence) []int32 {
+	room := min(
+		draftRows/len(b.running),
+		b.stepper.Cache().Context-len(q.tokens),
+		q.answer.request.MaxTokens-q.answer.usage.Generated) - 1
+	if b.drafter == nil || room < 1 || !b.stepper.Batches() {
+		return nil
+	}
+	n, err := b.drafter.Draft(q.ctx, q.tokens, b.draft[:room])
+	if q.err = err; err != nil || !q.table.Reserve(len(q.tokens)+n) {
+		return nil
+	}
+	for i, token := range b.draft[:n] {
+		if token < 0 || int(token) >= b.stepper.Width() {
+			return b.draft[:i]
+		}
+	}
+	return b.draft[:n]
+}
+
+// addPrefill adds up to budget of the rows that q lacks, and returns their number.
+func (b *batch) addPrefill(index int, q *sequence, budget int) int {
+	q.adopt() // another request may have computed the same prefix meanwhile
+	n := min(budget, len(q.tokens)-q.computed)
+	for range n {
+		b.rows = append(b.rows, step.Row{
+			Token: q.tokens[q.computed], Position: int32(q.computed), Sequence: int32(index),
+			Decode: q.computed >= q.prompt, Wanted: q.computed == len(q.tokens)-1,
+		})
+		q.computed++
+	}
+	b.totals.PromptTokens += int64(n)
+	return n
+}
+
+func (b *batch) accept(i int, logits []float32) {
+	row := b.rows[i]
+	if !b.running[row.Sequence].accept(row, logits, b.stepper.Cache().Context) {
+		return
+	}
+	b.totals.GeneratedTokens++
+	if drafted := i > 0 && b.rows[i-1].Wanted && b.rows[i-1].Sequence == row.Sequence; drafted {
+		b.totals.AcceptedTokens++
+	}
+}

@@ -1,0 +1,120 @@
+package llm
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"iter"
+	"slices"
+
+	"github.com/seam/seam/runtime/llm/template"
+	"github.com/seam/seam/runtime/llm/tokenizer"
+)
+
+// Generate streams the answer to a request, a token at a time. The last pair has either a chunk
+// with Stop set, or an error. Leaving the loop or cancelling ctx frees what the request holds.
+//
+// Requests from different goroutines are batched. A slow reader holds none of the others back.
+func (m *Model) Generate(ctx context.Context, r Request) iter.Seq2[Chunk, error] {
+	return func(yield func(Chunk, error) bool) {
+		ctx, cancel := context.WithCancel(ctx)
+		defer cancel()
+		q, err := m.start(ctx, r)
+		var chunks []Chunk
+		for err == nil {
+			chunks, err = q.mailbox.take(ctx, chunks)
+			for _, chunk := range chunks {
+				if ctx.Err() != nil {
+					err = ctx.Err()
+					break
+				}
+				if !yield(chunk, nil) || chunk.Stop != "" {
+					return
+				}
+			}
+		}
+		yield(Chunk{}, err)
+	}
+}
+
+// Check returns the RequestError with which Generate would refuse r, if there is one.
+func (m *Model) Check(r Request) error {
+	if _, err := m.newSequence(context.Background(), r); err != nil {
+		return &RequestError{err}
+	}
+	return nil
+}
+
+func (m *Model) start(ctx context.Context, r Request) (*sequence, error) {
+	q, err := m.newSequence(ctx, r)
+	if err != nil {
+		return nil, &RequestError{err}
+	}
+	return q, m.scheduler.submit(q)
+}
+
+func (m *Model) newSequence(ctx context.Context, r Request) (*sequence, error) {
+	if m.stepper == nil {
+		return nil, errors.New("this model is an encoder: it makes embeddings, not text")
+	}
+	prompt, err := m.tokenize(r.Prompt)
+	if err != nil {
+		return nil, err
+	}
+	if err := checkTokens(prompt, m.stepper.Width()); err != nil {
+		return nil, err
+	}
+	if len(prompt) >= m.Context() {
+		return nil, &ContextError{len(prompt), m.Context()}
+	}
+	if r.Pinned < 0 || r.Pinned > len(prompt) {
+		return nil, fmt.Errorf("%d tokens are pinned, of a prompt of %d", r.Pinned, len(prompt))
+	}
+	if r.MaxTokens == 0 {
+		r.MaxTokens = m.Context()
+	}
+	a, err := newAnswer(r, prompt, m.vocabulary)
+	if err != nil {
+		return nil, err
+	}
+	q := &sequence{ctx: ctx, answer: a, tokens: slices.Clone(prompt), prompt: len(prompt)}
+	q.mailbox.ready = make(chan struct{}, 1)
+	return q, nil
+}
+
+func checkTokens(tokens []int32, vocabulary int) error {
+	if len(tokens) == 0 {
+		return errors.New("the text is empty, and this model has no token to begin with; give it some text")
+	}
+	for _, id := range tokens {
+		if id < 0 || int(id) >= vocabulary {
+			return fmt.Errorf("there is no token %d; this model's ids are 0 to %d", id, vocabulary-1)
+		}
+	}
+	return nil
+}
+
+// Tokenize returns the ids that Generate would feed to the model. Its errors are RequestErrors.
+func (m *Model) Tokenize(p Prompt) ([]int32, error) {
+	tokens, err := m.tokenize(p)
+	if err != nil {
+		return nil, &RequestError{err}
+	}
+	return tokens, nil
+}
+
+func (m *Model) tokenize(p Prompt) ([]int32, error) {
+	switch {
+	case p.Text != "" && (len(p.Messages) > 0 || len(p.Tokens) > 0):
+		return nil, errors.New("a prompt with Text cannot also have Messages or Tokens")
+	case len(p.Tokens) > 0:
+		return p.Tokens, nil
+	case len(p.Messages) == 0:
+		return m.vocabulary.Encode(p.Text, tokenizer.Options{AddSpecial: true, ParseSpecial: true})
+	}
+	t, err := m.template()
+	if err != nil {
+		return nil, err
+	}
+	return t.Encode(template.Chat{Messages: p.Messages, Tools: p.Tools, Variables: p.Variables, AddGenerationPrompt: true})
+}

@@ -1,0 +1,145 @@
+package llm
+
+import (
+	"encoding/json"
+	"errors"
+	"fmt"
+
+	"github.com/seam/seam/runtime/llm/internal/sample"
+	"github.com/seam/seam/runtime/llm/template"
+)
+
+// Sampling shapes the choice of each token: temperature, top-k, top-p, min-p, penalties, bias and
+// seed. The zero value always takes the likeliest token.
+type Sampling = sample.Options
+
+// Message is one turn of a conversation.
+type Message = template.Message
+
+// ToolCall is an assistant's call of a tool.
+type ToolCall = template.ToolCall
+
+// Prompt is what the model continues. Set Messages, Text or Tokens.
+type Prompt struct {
+	// Messages go through the model's chat template. Markers such as <|im_end|> in them stay text.
+	Messages []Message
+	// Tools are offered to the template, each as an OpenAI tool object.
+	Tools []json.RawMessage
+	// Variables is a JSON object of further variables for the template.
+	Variables json.RawMessage
+	// Text is used without a template, and its markers are read as markers.
+	Text string
+	// Tokens are used as they are. With Messages, they are those messages already tokenized.
+	Tokens []int32
+}
+
+// Request asks for one answer.
+type Request struct {
+	Prompt
+	Sampling Sampling
+	// MaxTokens limits the answer; 0 lets it fill the context.
+	MaxTokens int
+	// Stop ends the answer before the first of these strings.
+	Stop []string
+	// IgnoreEOS goes on past the tokens that end a turn.
+	IgnoreEOS bool
+	// Schema, if set, is a JSON schema that the answer must satisfy.
+	Schema json.RawMessage
+	// Logprobs fills Chunk.Logprob, and Alternatives is how many of the likeliest tokens to list.
+	Logprobs     bool
+	Alternatives int
+	// Logits fills Chunk.Logits.
+	Logits bool
+	// Pinned, if positive, lets the answer outgrow the context: that many leading tokens stay, and
+	// the older half of the rest is evicted whenever the context is full.
+	Pinned int
+}
+
+// StopReason says why an answer ended.
+type StopReason string
+
+// The reasons for which an answer ends.
+const (
+	StopEOS     StopReason = "eos"     // the model ended its turn, or its JSON value
+	StopString  StopReason = "stop"    // one of Request.Stop came
+	StopLength  StopReason = "length"  // Request.MaxTokens was reached
+	StopContext StopReason = "context" // the context is full
+)
+
+// Chunk is one generated token.
+type Chunk struct {
+	Token int32
+	// Text is valid UTF-8. It is empty while a character or a possible stop string is unfinished.
+	Text string
+	// Logprob and Alternatives come from the model's own distribution, before Sampling changes it.
+	Logprob      float64
+	Alternatives []Alternative
+	Logits       []float32
+	// Evicted is how many earlier tokens the model forgot to make room for this one.
+	Evicted int
+	// Stop is empty in all chunks but the last.
+	Stop  StopReason
+	Usage Usage
+}
+
+// Alternative is a token that could have come.
+type Alternative struct {
+	Token   int32
+	Logprob float64
+}
+
+// Usage counts a request's tokens so far.
+type Usage struct {
+	Prompt    int
+	Cached    int // of the prompt, found in the KV cache
+	Generated int
+}
+
+var (
+	// ErrBusy reports that the queue of requests is full.
+	ErrBusy = errors.New("the model is busy and its queue is full; try again shortly")
+	// ErrClosed reports the use of a closed model.
+	ErrClosed = errors.New("the model is closed")
+)
+
+// A RequestError reports a request that cannot be served as it stands.
+type RequestError struct{ Err error }
+
+func (e *RequestError) Error() string { return e.Err.Error() }
+func (e *RequestError) Unwrap() error { return e.Err }
+
+// A ContextError reports a text that is too long for the model. It comes inside a RequestError.
+type ContextError struct{ Tokens, Context int }
+
+func (e *ContextError) Error() string {
+	if e.Tokens == e.Context {
+		return fmt.Sprintf("the prompt has %d tokens, which leaves no room for an answer in the context of %d; "+
+			"shorten it, or compile with a larger --context", e.Tokens, e.Context)
+	}
+	return fmt.Sprintf("the prompt has %d tokens but the context holds %d; "+
+		"shorten it, or compile with a larger --context", e.Tokens, e.Context)
+}
+
+const (
+	maxStops        = 64
+	maxStopBytes    = 1024
+	maxAlternatives = 100
+)
+
+// validate checks all but the prompt and the schema.
+func (r *Request) validate(vocabulary int) error {
+	switch {
+	case r.MaxTokens < 0:
+		return fmt.Errorf("the token limit is %d; it must be positive", r.MaxTokens)
+	case r.Alternatives < 0 || r.Alternatives > maxAlternatives:
+		return fmt.Errorf("%d alternatives were asked for; the range is 0 to %d", r.Alternatives, maxAlternatives)
+	case len(r.Stop) > maxStops:
+		return fmt.Errorf("there are %d stop strings; the limit is %d", len(r.Stop), maxStops)
+	}
+	for _, stop := range r.Stop {
+		if stop == "" || len(stop) > maxStopBytes {
+			return fmt.Errorf("a stop string has %d bytes; it must have 1 to %d", len(stop), maxStopBytes)
+		}
+	}
+	return r.Sampling.Validate(vocabulary)
+}

@@ -1,0 +1,175 @@
+package server
+
+import (
+	"context"
+	"crypto/rand"
+	"net/http"
+	"strings"
+	"time"
+
+	"github.com/seam/seam/runtime/llm"
+)
+
+// A job is the work of one HTTP request: some choices for each of some prompts.
+type job struct {
+	request             llm.Request // all but the prompt
+	prompts             []llm.Prompt
+	choices             int
+	stream, streamUsage bool
+	echo                bool
+	tools               []string // the names that an answer may call
+}
+
+// A delta is news of one choice, or all of it.
+type delta struct {
+	index  int
+	first  bool
+	text   string
+	calls  []toolCall
+	tokens []scoredToken // if log-probabilities were asked for
+	finish string
+}
+
+type scoredToken struct {
+	llm.Chunk
+	offset int // in characters, from the start of the choice's text
+}
+
+type usage struct {
+	Prompt     int `json:"prompt_tokens"`
+	Completion int `json:"completion_tokens"`
+	Total      int `json:"total_tokens"`
+	Details    struct {
+		Cached int `json:"cached_tokens"`
+	} `json:"prompt_tokens_details"`
+}
+
+// completion is a whole answer, or one event of a stream.
+type completion[Choice any] struct {
+	ID      string   `json:"id"`
+	Object  string   `json:"object"`
+	Created int64    `json:"created"`
+	Model   string   `json:"model"`
+	Choices []Choice `json:"choices"`
+	Usage   *usage   `json:"usage,omitempty"`
+}
+
+// respond runs a job, and writes its choices as render spells them.
+func respond[Choice any](s *Server, w http.ResponseWriter, r *http.Request, j job, idPrefix, object string, render func(delta) Choice) error {
+	body := completion[Choice]{ID: idPrefix + rand.Text(), Object: object, Created: time.Now().Unix(), Model: s.options.Name}
+	if j.stream {
+		return stream(r.Context(), s, &eventStream{w: w}, j, body, render)
+	}
+	var whole delta
+	var text strings.Builder
+	used, err := s.run(r.Context(), j, func(d delta) error {
+		text.WriteString(d.text)
+		whole.tokens = append(whole.tokens, d.tokens...)
+		if d.finish != "" {
+			d.text, d.tokens = text.String(), whole.tokens
+			body.Choices, whole = append(body.Choices, render(d)), delta{}
+			text.Reset()
+		}
+		return nil
+	})
+	if err != nil {
+		return err
+	}
+	body.Usage = &used
+	return writeJSON(w, http.StatusOK, body)
+}
+
+func stream[Choice any](ctx context.Context, s *Server, events *eventStream, j job, event completion[Choice], render func(delta) Choice) error {
+	used, err := s.run(ctx, j, func(d delta) error {
+		event.Choices = []Choice{render(d)}
+		return sendEvent(events, event)
+	})
+	if err == nil && j.streamUsage {
+		event.Choices, event.Usage = []Choice{}, &used
+		err = sendEvent(events, event)
+	}
+	// A write that fails from here on means that the client has left.
+	switch {
+	case !events.started:
+		return err
+	case err != nil:
+		_ = sendEvent(events, errorBody{classify(err)})
+	default:
+		_ = events.send([]byte("[DONE]"))
+	}
+	return nil
+}
+
+// run generates the choices one after another, so that a job takes one place in the batch. Later
+// choices find their prompt in the cache.
+func (s *Server) run(ctx context.Context, j job, emit func(delta) error) (total usage, _ error) {
+	for index := range len(j.prompts) * j.choices {
+		used, err := s.runChoice(ctx, j, index, emit)
+		if err != nil {
+			return total, err
+		}
+		if index%j.choices == 0 {
+			total.Prompt += used.Prompt
+			total.Details.Cached += used.Cached
+		}
+		total.Completion += used.Generated
+	}
+	total.Total = total.Prompt + total.Completion
+	return total, nil
+}
+
+func (s *Server) runChoice(ctx context.Context, j job, index int, emit func(delta) error) (used llm.Usage, _ error) {
+	request := j.request
+	request.Prompt = j.prompts[index/j.choices]
+	request.Sampling.Seed += uint64(index % j.choices)
+	d := delta{index: index, first: true}
+	if j.echo {
+		d.text = request.Text + s.model.Tokenizer().Decode(request.Tokens)
+	}
+	reader, start, offset := callReader{tools: j.tools}, time.Now(), 0
+	for chunk, err := range s.model.Generate(ctx, request) {
+		if err != nil {
+			return used, err
+		}
+		if used = chunk.Usage; used.Generated == 1 {
+			s.metrics.firstToken.Observe(time.Since(start).Seconds())
+		}
+		if request.Logprobs && (chunk.Stop != llm.StopEOS || !s.model.Tokenizer().IsEnd(chunk.Token)) {
+			d.tokens = append(d.tokens, scoredToken{chunk, offset})
+			offset += len([]rune(s.model.Tokenizer().Bytes(chunk.Token)))
+		}
+		if d.text += reader.read(chunk.Text); chunk.Stop != "" {
+			d.end(chunk.Stop, &reader)
+		}
+		if d.first || d.text != "" || d.finish != "" {
+			if err := emit(d); err != nil {
+				return used, err
+			}
+			d = delta{index: index}
+		}
+	}
+	return used, nil
+}
+
+func (d *delta) end(stop llm.StopReason, reader *callReader) {
+	rest, calls := reader.finish()
+	d.text, d.calls = d.text+rest, calls
+	switch {
+	case stop == llm.StopLength || stop == llm.StopContext:
+		d.finish = "length"
+	case len(calls) > 0:
+		d.finish = "tool_calls"
+	default:
+		d.finish = "stop"
+	}
+}
+
+// spell returns a token's text, and its log-probability within what JSON can hold.
+func (s *Server) spell(token llm.Alternative) (string, float64) {
+	const floor = -9999 // OpenAI's value for a token that is all but impossible
+	t := s.model.Tokenizer()
+	if text := t.Bytes(token.Token); text != "" {
+		return text, max(token.Logprob, floor)
+	}
+	return t.Spelling(token.Token), max(token.Logprob, floor)
+}

@@ -1,0 +1,152 @@
+package server
+
+import (
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"net/http"
+	"reflect"
+	"time"
+
+	"github.com/seam/seam/internal/usertext"
+)
+
+// nullable is a string that is null when empty.
+type nullable string
+
+func (n nullable) MarshalJSON() ([]byte, error) {
+	if n == "" {
+		return []byte("null"), nil
+	}
+	return json.Marshal(string(n))
+}
+
+// oneOrMany is a list that may be written as its only item.
+type oneOrMany[T any] []T
+
+func (l *oneOrMany[T]) UnmarshalJSON(data []byte) error {
+	if data[0] != '[' && string(data) != "null" {
+		data = fmt.Appendf(nil, "[%s]", data)
+	}
+	return json.Unmarshal(data, (*[]T)(l))
+}
+
+// text is a prompt or an input, as a string or as token ids.
+type text struct {
+	text   string
+	tokens []int32
+}
+
+// texts is one text or several.
+type texts []text
+
+func (t *texts) UnmarshalJSON(data []byte) error {
+	var words oneOrMany[string]
+	var ids []int32
+	var lists [][]int32
+	switch {
+	case json.Unmarshal(data, &words) == nil:
+		for _, w := range words {
+			*t = append(*t, text{text: w})
+		}
+	case json.Unmarshal(data, &ids) == nil:
+		*t = texts{{tokens: ids}}
+	case json.Unmarshal(data, &lists) == nil:
+		for _, ids := range lists {
+			*t = append(*t, text{tokens: ids})
+		}
+	default:
+		return errors.New("a prompt or an input must be a string, an array of token ids, or an array of either")
+	}
+	return nil
+}
+
+func readJSON[T any](w http.ResponseWriter, r *http.Request) (request T, _ error) {
+	body, err := io.ReadAll(usertext.NewReader(r.Body))
+	if tooLarge, ok := errors.AsType[*http.MaxBytesError](err); ok {
+		return request, failure(http.StatusRequestEntityTooLarge, "request_too_large", "the request is over this server's limit of %d bytes", tooLarge.Limit)
+	}
+	if err == nil {
+		// The limit on reading must not cancel an answer that takes longer.
+		_ = http.NewResponseController(w).SetReadDeadline(time.Time{})
+		err = json.Unmarshal(body, &request)
+	}
+	if wrong, ok := errors.AsType[*json.UnmarshalTypeError](err); ok {
+		return request, invalid(wrong.Field, "expected %s, but got a JSON %s", jsonName(wrong.Type), wrong.Value)
+	}
+	if is[*json.SyntaxError](err) {
+		return request, failure(http.StatusBadRequest, "invalid_json", "the body is not valid JSON: %v", err)
+	}
+	if err != nil {
+		return request, invalid("", "%v", err)
+	}
+	return request, nil
+}
+
+func jsonName(t reflect.Type) string {
+	switch t.Kind() {
+	case reflect.Struct, reflect.Map:
+		return "an object"
+	case reflect.Slice:
+		return "an array"
+	case reflect.String:
+		return "a string"
+	case reflect.Bool:
+		return "true or false"
+	case reflect.Float32, reflect.Float64:
+		return "a number"
+	default:
+		return "an integer"
+	}
+}
+
+// writeJSON fails only if body cannot be encoded; a client that has left needs no answer.
+func writeJSON[T any](w http.ResponseWriter, status int, body T) error {
+	data, err := json.Marshal(body)
+	if err != nil {
+		return err
+	}
+	w.Header().Set("Content-Type", "application/json")
+	w.WriteHeader(status)
+	_ = send(w, append(data, '\n'))
+	return nil
+}
+
+// send writes at once, and gives up on a client that does not read.
+func send(w http.ResponseWriter, data []byte) error {
+	control := http.NewResponseController(w)
+	_ = control.SetWriteDeadline(time.Now().Add(patience)) // not every writer has deadlines
+	defer func() { _ = control.SetWriteDeadline(time.Time{}) }()
+	if _, err := w.Write(data); err != nil {
+		return err
+	}
+	if err := control.Flush(); !errors.Is(err, http.ErrNotSupported) {
+		return err
+	}
+	return nil
+}
+
+// An eventStream writes server-sent events. It sends its header only with the first, so that an
+// error before then still gets its status.
+type eventStream struct {
+	w       http.ResponseWriter
+	started bool
+}
+
+func (s *eventStream) send(data []byte) error {
+	if !s.started {
+		s.started = true
+		s.w.Header().Set("Content-Type", "text/event-stream")
+		s.w.Header().Set("Cache-Control", "no-cache")
+	}
+	return send(s.w, fmt.Appendf(nil, "data: %s\n\n", data))
+}
+
+func sendEvent[T any](s *eventStream, event T) error {
+	data, err := json.Marshal(event)
+	if err != nil {
+		return err
+	}
+	return s.send(data)
+}
