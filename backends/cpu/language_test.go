@@ -133,6 +133,9 @@ func TestPackStoresTheHTPsWeightsAsHalves(t *testing.T) {
 	onHTP := &plan.Plan{Verdicts: []plan.Verdict{{Device: plan.HTP}}}
 	require.NoError(t, Pack(&model.Model{Entries: []*model.Entry{{Graph: &g.Graph, Plan: onHTP}}}))
 	require.Equal(t, layout.F16x32, n.In[1].Layout)
-	values, _ := n.In[1].Floats()
-	require.Equal(t, []float64{65504, -65504, 1}, values)
+	packed, err := n.In[1].Const.Load()
+	require.NoError(t, err)
+	values := make([]float32, 3)
+	layout.UnpackRow(packed.Layout, packed.Data, 1, 3, 0, values)
+	require.Equal(t, []float32{65504, -65504, 1}, values)
 }

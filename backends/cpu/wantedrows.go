@@ -1,0 +1,67 @@
+package cpu
+
+import (
+	"slices"
+
+	"github.com/seam/seam/ir"
+	"github.com/seam/seam/ir/model"
+	"github.com/seam/seam/ir/op"
+)
+
+// dropUnwantedRows moves a language model's choice of the rows that need logits as early as it can go.
+// The last layer's products after attention then see one row of a prompt, not all.
+func dropUnwantedRows(g *ir.Graph) {
+	at := slices.IndexFunc(g.Nodes, func(n *ir.Node) bool {
+		return n.Op == ir.Op(op.Gather{}) && n.In[1].Name == model.InputLogitRows && n.In[1].Rank() == 1 && n.In[0].Rank() == 2
+	})
+	if at < 0 {
+		return
+	}
+	choice, users := g.Nodes[at], g.Users()
+	narrowed := map[*ir.Node]bool{choice: true}
+	onlyFeedsChoice := func(v *ir.Value) bool {
+		return len(users[v]) > 0 && !slices.ContainsFunc(users[v], func(user *ir.Node) bool { return !narrowed[user] })
+	}
+	for _, n := range slices.Backward(g.Nodes[:at]) {
+		narrowed[n] = worksByRow(n) && onlyFeedsChoice(n.Out[0])
+	}
+	if !narrowed[choice.In[0].Def] {
+		return
+	}
+	narrow := func(v *ir.Value) ir.Type { return v.WithShape(ir.Shape{choice.In[1].Dim(0), v.Dim(1)}) }
+	var nodes []*ir.Node
+	for _, n := range g.Nodes[:at] {
+		for i, v := range n.In {
+			if narrowed[n] && v != nil && !v.IsConst() && !narrowed[v.Def] {
+				gather := &ir.Node{Op: choice.Op, In: []*ir.Value{v, choice.In[1]}, Sources: choice.Sources}
+				gather.Out = []*ir.Value{{Type: narrow(v), Def: gather}}
+				nodes, n.In[i] = append(nodes, gather), gather.Out[0]
+			}
+		}
+		if nodes = append(nodes, n); narrowed[n] {
+			n.Out[0].Type = narrow(n.Out[0])
+		}
+	}
+	last := choice.In[0].Def
+	last.Out[0], choice.Out[0].Def = choice.Out[0], last
+	g.Nodes = append(nodes, g.Nodes[at+1:]...)
+}
+
+// worksByRow reports whether n makes each row of its one matrix from constants that all rows share,
+// and the same row of its other operands.
+func worksByRow(n *ir.Node) bool {
+	if len(n.Out) != 1 || n.Out[0].Rank() != 2 || !plainFloats(n.Out) {
+		return false
+	}
+	isRows := func(v *ir.Value) bool { return !v.IsConst() && v.Rank() == 2 && v.Dim(0) == n.Out[0].Dim(0) }
+	varies := func(v *ir.Value) bool { return v != nil && !v.IsConst() }
+	switch o := n.Op.(type) {
+	case op.Binary:
+		return !slices.ContainsFunc(n.In, func(v *ir.Value) bool { return !isRows(v) && (varies(v) || v.Rank() > 1) })
+	case op.RMSNorm:
+		return o.Axis != 0 && o.Axis != -2 && isRows(n.In[0]) && !slices.ContainsFunc(n.In[1:], varies)
+	case op.Linear, op.GLU, op.Unary, RoundHalf:
+		return isRows(n.In[0]) && !slices.ContainsFunc(n.In[1:], varies)
+	}
+	return false
+}
