@@ -89,7 +89,7 @@ func fuse(first, second *ir.Node, i int) (ir.Op, []*ir.Value) {
 		return withActivation(first, first.Op, o), first.In
 	case op.Binary:
 		addend := second.In[1-i]
-		if o == op.Add && sameSizes(addend.Type, first.Out[0].Type) && len(first.In) >= 2 &&
+		if o == op.Add && sameSizes(addend.Type, first.Out[0].Type) && first.Operand(1) != nil &&
 			holdsFloats(first.In[1]) && plainFloats(first.In[:1], first.In[2:]) {
 			return withResidual(first), []*ir.Value{first.In[0], first.In[1], first.Operand(2), addend}
 		}

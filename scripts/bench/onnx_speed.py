@@ -73,8 +73,6 @@ def compare(name: str, threads: int, rounds: int, seconds: float) -> Timing:
     options = ort.SessionOptions()
     options.intra_op_num_threads = threads
     options.log_severity_level = 3
-    # Its workers would otherwise go on spinning into Seam's turn.
-    options.add_session_config_entry("session.force_spinning_stop", "1")
     dims = {"batch_size": 1, "sequence_length": models.TOKENS} if "minilm" in name else {}
     for dim, length in dims.items():
         options.add_free_dimension_override_by_name(dim, length)
@@ -93,6 +91,7 @@ def compare(name: str, threads: int, rounds: int, seconds: float) -> Timing:
         return 1000 * statistics.median(laps)
 
     def ours() -> float:
+        time.sleep(0.2)  # until the workers of ONNX Runtime have stopped spinning
         flags = [f"--threads={threads}", f"--duration={seconds}s"]
         return float(common.seam_json("bench", artifact, "--input", sample, *flags)["latency_ms"])
 
