@@ -3,6 +3,7 @@ package seam
 import (
 	"context"
 	"errors"
+	"maps"
 
 	"github.com/seam/seam/internal/check"
 	"github.com/seam/seam/ir"
@@ -24,6 +25,18 @@ type Placement struct {
 	// NoFallback implies Max, and makes Build fail with ErrFallback if a node
 	// still needs the CPU.
 	NoFallback bool
+
+	unsafe map[string]string
+}
+
+// keepOffHTP makes hazards of source nodes that would compute wrongly there.
+func (o *Options) keepOffHTP(sources []string, hazard string) {
+	unsafe := map[string]string{}
+	maps.Copy(unsafe, o.Placement.unsafe)
+	for _, name := range sources {
+		unsafe[name] = hazard
+	}
+	o.Placement.unsafe = unsafe
 }
 
 // ErrFallback matches the error of a model that does not meet NoFallback.
@@ -60,7 +73,7 @@ func (p Placement) Unmet(m *model.Model) error {
 
 func newPlacer(o *Options) (*partition.Placer, error) {
 	p := o.Placement
-	return partition.New(o.Target, partition.Options{Max: p.Max || p.NoFallback, OnCPU: p.OnCPU, Rescue: legal.Parts})
+	return partition.New(o.Target, partition.Options{Max: p.Max || p.NoFallback, OnCPU: p.OnCPU, Unsafe: p.unsafe, Rescue: legal.Parts})
 }
 
 func place(_ context.Context, m *model.Model, o *Options) error {

@@ -20,6 +20,7 @@ import (
 const (
 	RulePinned     = "placement.pinned"
 	RuleNotWorthIt = "placement.not-worth-it"
+	RuleCalibrated = "precision.calibrated"
 	RuleVTCM       = "memory.vtcm"
 	RuleRegionCap  = "memory.region-cap"
 )
@@ -30,6 +31,8 @@ type Options struct {
 	Max bool
 	// OnCPU pins the source nodes whose names match any of these globs.
 	OnCPU []string
+	// Unsafe gives, by source node, a hazard that calibration has found.
+	Unsafe map[string]string
 	// Rescue, if set, returns nodes that satisfy takes and can replace n, or nil.
 	Rescue func(n *ir.Node, takes func(*ir.Node) bool) []*ir.Node
 }
@@ -97,6 +100,11 @@ func (p *Placer) candidate(n *ir.Node) (v plan.Verdict, parts []*ir.Node) {
 			Reason: fmt.Sprintf("its weights take %s, and a region can hold %s", units.Bytes(weights), units.Bytes(p.target.MemoryCap)),
 			Remedy: "quantize the weights with --precision",
 		}, nil
+	}
+	for _, name := range n.Sources {
+		if hazard, ok := p.options.Unsafe[name]; ok {
+			return verdictOf(capability.Verdict{Supported: true, Rule: RuleCalibrated, Hazard: hazard, Remedy: "--precision w8a16 has the range that fp16 lacks"}), nil
+		}
 	}
 	if glob, ok := p.pinned(n.Sources); ok {
 		return plan.Verdict{Device: plan.CPU, Supported: true, Rule: RulePinned, Reason: fmt.Sprintf("pinned by --on-cpu %q", glob), Remedy: "drop that flag"}, nil

@@ -1,6 +1,9 @@
 package target
 
 import (
+	"maps"
+	"slices"
+
 	"github.com/seam/seam/ir"
 	"github.com/seam/seam/ir/layout"
 	"github.com/seam/seam/ir/op"
@@ -8,8 +11,8 @@ import (
 
 // No published measurement isolates these two times, so they are assumed.
 const (
-	cpuOpMicros  = 0.5 // to dispatch one kernel
-	tensorMicros = 1.0 // to bind one input or output of a call
+	cpuOpMicros = 0.5
+	bindMicros  = 1.0
 )
 
 // ComputeMicros is the time that the HMX and the HVX spend on w.
@@ -41,48 +44,81 @@ func readBytes(n *ir.Node, v *ir.Value, bytes int) int {
 	return bytes
 }
 
+// Time is microseconds by term.
+type Time map[Term]float64
+
+// Total adds up the terms, in a fixed order.
+func (t Time) Total() (micros float64) {
+	for _, term := range slices.Sorted(maps.Keys(t)) {
+		micros += t[term]
+	}
+	return micros
+}
+
+// Add adds times other to t.
+func (t Time) Add(other Time, times float64) {
+	for term, micros := range other {
+		t[term] += times * micros
+	}
+}
+
+// HandOffMicros is the time of making v an input or an output of a call, apart
+// from the DMA. The CPU and the HTP share memory, so only floats that change
+// width are copied; the KV cache already has the HTP's format.
+func (r *Rates) HandOffMicros(v *ir.Value) (bind, convert float64) {
+	_, converted := ir.DefinedBy[op.Convert](v)
+	if _, past := ir.DefinedBy[op.CacheRead](v); v.DType != ir.F32 || past || converted {
+		return bindMicros, 0
+	}
+	return bindMicros, r.Micros(HandOff, float64(v.Elements()))
+}
+
 // CrossingMicros is the time that an HTP region spends on taking v from the CPU,
-// or on handing it over. The two share memory, so that is one transfer.
+// or on handing it over.
 func (r *Rates) CrossingMicros(v *ir.Value) float64 {
-	return tensorMicros + r.Micros(DRAM, float64(WholeBytes(v)))
+	bind, convert := r.HandOffMicros(v)
+	return bind + convert + r.Micros(DRAM, float64(WholeBytes(v)))
 }
 
-// CPUWork is what a node asks of the SoC's CPU.
-type CPUWork struct {
-	MACs      float64
-	Quantized bool // the multiply-adds are on integers
-	Elements  float64
-	Bytes     float64 // read from DRAM; activations are taken to stay in the caches
+// cpuWork is what a node asks of the SoC's CPU.
+type cpuWork struct {
+	arithmetic     Term
+	macs, elements float64
+	bytes          float64 // of weights and KV cache; activations are taken to stay in the caches
 }
 
-// CPUWorkOf counts n's work. The bodies of branches and loops count once.
-func CPUWorkOf(n *ir.Node) CPUWork {
-	w := CPUWork{MACs: float64(n.MACs())}
-	if control, ok := n.Op.(ir.Control); ok {
-		for _, body := range control.Subgraphs() {
+// cpuWorkOf counts n's work. The bodies of branches and loops count once.
+func cpuWorkOf(n *ir.Node) cpuWork {
+	w := cpuWork{arithmetic: CPUFloat, macs: float64(n.MACs()), elements: float64(elementsTouched(n))}
+	if term := vectorTerm(n.Op); w.macs == 0 && (term == Function || term == Softmax || term == Norm) {
+		w.elements *= 3
+	}
+	switch o := n.Op.(type) {
+	case op.CacheRead:
+		return cpuWork{arithmetic: CPUFloat} // a device runtime leaves the past where it is
+	case op.CachedAttention:
+		w.bytes = float64(o.Context-o.FirstVisible(o.Context-1)) * float64(4*o.KVHeads*o.HeadDim)
+	case ir.Control:
+		for _, body := range o.Subgraphs() {
 			for _, inner := range body.Nodes {
-				part := CPUWorkOf(inner)
-				w.MACs, w.Elements, w.Bytes = w.MACs+part.MACs, w.Elements+part.Elements, w.Bytes+part.Bytes
+				part := cpuWorkOf(inner)
+				w.macs, w.elements, w.bytes = w.macs+part.macs, w.elements+part.elements, w.bytes+part.bytes
 			}
 		}
 	}
-	for _, v := range Weights(n) {
-		_, blocks := layout.FormatOf(v.Layout)
-		w.Quantized = w.Quantized || blocks || v.Quant != nil
-		w.Bytes += float64(readBytes(n, v, StoredBytes(v)))
-	}
-	if _, stateful := n.Op.(ir.Stateful); stateful && w.MACs == 0 {
-		// It moves only the new rows: a device runtime leaves the past in shared memory.
-		for _, v := range n.In {
-			w.Elements += float64(v.Elements())
+	for _, v := range n.In {
+		if v == nil {
+			continue
 		}
-		return w
+		if _, blocks := layout.FormatOf(v.Layout); blocks || v.Quant != nil {
+			w.arithmetic = CPUInteger
+		}
+		if _, past := ir.DefinedBy[op.CacheRead](v); past {
+			w.bytes += float64(WholeBytes(v))
+		} else if v.IsConst() {
+			w.bytes += float64(readBytes(n, v, StoredBytes(v)))
+		}
 	}
-	passes := 1.0
-	if term := vectorTerm(n.Op); w.MACs == 0 && (term == Function || term == Softmax || term == Norm) {
-		passes = 3
-	}
-	w.Elements += passes * float64(elementsTouched(n))
 	return w
 }
 
@@ -95,18 +131,24 @@ func StoredBytes(v *ir.Value) int {
 }
 
 // CPUMicros is the time of n on the SoC's CPU.
-func (r *Rates) CPUMicros(n *ir.Node) float64 {
-	if op.KeepsBytes(n.Op) {
-		return 0
-	}
-	return r.CPUWorkMicros(CPUWorkOf(n))
+func (r *Rates) CPUMicros(n *ir.Node) (micros float64) {
+	r.OnCPU(n, func(_ Term, part float64) { micros += part })
+	return micros
 }
 
-// CPUWorkMicros is the time of one kernel that does w.
-func (r *Rates) CPUWorkMicros(w CPUWork) float64 {
-	term := CPUFloat
-	if w.Quantized {
-		term = CPUInteger
+// OnCPU calls spend with each part of n's time on the SoC's CPU: that of its
+// arithmetic, or that of its memory traffic if that is longer.
+func (r *Rates) OnCPU(n *ir.Node, spend func(t Term, micros float64)) {
+	if op.KeepsBytes(n.Op) {
+		return
 	}
-	return cpuOpMicros + max(r.Micros(term, w.MACs)+r.Micros(CPUElements, w.Elements), r.Micros(CPUDRAM, w.Bytes))
+	w := cpuWorkOf(n)
+	spend(CPUOp, cpuOpMicros)
+	products, elements := r.Micros(w.arithmetic, w.macs), r.Micros(CPUElements, w.elements)
+	if memory := r.Micros(CPUDRAM, w.bytes); memory > products+elements {
+		spend(CPUDRAM, memory)
+		return
+	}
+	spend(w.arithmetic, products)
+	spend(CPUElements, elements)
 }

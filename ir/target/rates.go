@@ -10,11 +10,12 @@ import (
 // Term is a kind of work that a device does at one rate.
 type Term string
 
-// The HTP's terms. All but DRAM are joined with a Format. Matrix and Depthwise
+// The HTP's terms. All but DRAM and HandOff are joined with a Format. Matrix and Depthwise
 // count multiply-adds, DRAM counts bytes, and the others count elements.
 const (
 	DRAM        Term = "dram"
-	Matrix      Term = "matrix" // on the HMX, padded to its tiles; the rest run on the HVX
+	HandOff     Term = "hand_off" // floats that change width as they enter or leave a region
+	Matrix      Term = "matrix"   // on the HMX, padded to its tiles; the rest run on the HVX
 	Depthwise   Term = "depthwise"
 	Elementwise Term = "elementwise"
 	Function    Term = "function" // exponentials and their like
@@ -29,6 +30,14 @@ const (
 	CPUInteger  Term = "cpu_integer" // multiply-adds with quantized weights
 	CPUElements Term = "cpu_elements"
 	CPUDRAM     Term = "cpu_dram"
+)
+
+// The fixed times, which have no rate.
+const (
+	Call  Term = "call"
+	Step  Term = "step"
+	Bind  Term = "bind"   // of one input or output of a call
+	CPUOp Term = "cpu_op" // the dispatch of one kernel
 )
 
 // Format is the arithmetic of an HTP node.

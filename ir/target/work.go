@@ -93,6 +93,8 @@ func elementsTouched(n *ir.Node) (count int) {
 	switch n.Op.(type) {
 	case op.Reduce, op.MaxPool, op.AveragePool:
 		return n.In[0].Elements()
+	case op.CacheWrite:
+		return 2 * n.In[0].Elements()
 	}
 	for _, v := range n.Out {
 		count += v.Elements()
