@@ -85,6 +85,8 @@ type Interpreter struct {
 	Cache *kv.Cache
 	// Load, if set, is used in place of Constant.Load, to keep weights between runs.
 	Load func(*Constant) (*Tensor, error)
+	// Admit, if set, may refuse to let one of the outermost graph's nodes run on its operands.
+	Admit func(n *Node, in []*Tensor) error
 	// Observe, if set, sees each result of the outermost graph's nodes.
 	Observe func(*Value, *Tensor)
 }
@@ -124,6 +126,11 @@ func (r Interpreter) step(ctx context.Context, n *Node, live map[*Value]*Tensor)
 	in, err := r.fetch(n.In, live)
 	if err != nil {
 		return n.Blame(err)
+	}
+	if r.Admit != nil {
+		if err := r.Admit(n, in); err != nil {
+			return err
+		}
 	}
 	out, err := Evaluate(ctx, n, in, r.Cache)
 	if err != nil {

@@ -7,6 +7,7 @@ import (
 	"os"
 
 	"github.com/seam/seam/internal/units"
+	"github.com/seam/seam/ir"
 )
 
 // Variable, if set to a size such as 8GiB, stands for what the system has free.
@@ -34,4 +35,21 @@ func Need(what string, bytes int) error {
 	}
 	return fmt.Errorf("%s needs %s of memory, but this machine has %s free: use fewer bits or smaller dimensions, or set %s to what it may use",
 		what, units.Bytes(bytes), units.Bytes(free), Variable)
+}
+
+// evaluatedBytes is what the plain evaluation takes for each element of a result: the element,
+// and two float64 copies of it.
+const evaluatedBytes = 24
+
+// NeedToEvaluate is Need for running a node on its plain evaluation.
+func NeedToEvaluate(n *ir.Node, in []*ir.Tensor) error {
+	types, _ := ir.InferFrom(n.Op, in) // the evaluation reports what is wrong with the operands
+	elements := 0
+	for _, t := range types {
+		elements += t.Elements()
+	}
+	if err := Need("its plain evaluation", elements*evaluatedBytes); err != nil {
+		return n.Blame(err)
+	}
+	return nil
 }

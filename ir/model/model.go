@@ -181,3 +181,11 @@ func (m *Model) Constants() (constants []*ir.Value) {
 	}
 	return constants
 }
+
+// WeightBytes returns the size of the entry's constants.
+func (e *Entry) WeightBytes() (bytes int) {
+	for _, v := range (&Model{Entries: []*Entry{e}}).Constants() {
+		bytes += v.Bytes()
+	}
+	return bytes
+}

@@ -6,13 +6,10 @@ import (
 	"slices"
 	"unsafe"
 
-	"github.com/seam/seam/ir"
+	"github.com/seam/seam/internal/memory"
 )
 
-const (
-	cacheLine     = 64
-	maxArenaBytes = 4 * ir.MaxTensorBytes
-)
+const cacheLine = 64
 
 // buffer is memory that is in use from one step to another, both included.
 type buffer struct {
@@ -37,8 +34,8 @@ func allocate(groups ...[]*buffer) error {
 			return err
 		}
 	}
-	if size > maxArenaBytes {
-		return fmt.Errorf("the activations need %d GiB, over the limit of %d: use smaller dimensions", size>>30, maxArenaBytes>>30)
+	if err := memory.Need("holding the model's activations", size); err != nil {
+		return err
 	}
 	arena := make([]byte, size+cacheLine)
 	arena = arena[-uintptr(unsafe.Pointer(&arena[0]))%cacheLine:]

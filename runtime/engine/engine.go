@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"github.com/seam/seam/backends/cpu"
+	"github.com/seam/seam/internal/memory"
 	"github.com/seam/seam/ir"
 	"github.com/seam/seam/ir/kv"
 	"github.com/seam/seam/ir/model"
@@ -36,6 +37,7 @@ type Engine struct {
 	options Options
 	mu      sync.Mutex
 	backend *cpu.Backend
+	htp     *Engine // stands for the HTP in pipelines; nil until one needs it
 }
 
 // New starts an engine.
@@ -61,11 +63,18 @@ func (e *Engine) Kernels() string { return e.backend.Level() }
 // Threads returns the number of workers.
 func (e *Engine) Threads() int { return e.backend.Threads() }
 
-// Load implements model.Engine.
+// Load implements model.Engine. A prefill entry that alternates between the HTP and the CPU
+// gives a model.Pipeline.
 func (e *Engine) Load(entry *model.Entry) (_ model.Runner, err error) {
 	e.mu.Lock()
 	defer e.mu.Unlock()
 	defer recoverInto(&err)
+	if err := memory.Need("the model", entry.WeightBytes()); err != nil {
+		return nil, err
+	}
+	if stages := e.pipelineStages(entry); stages != nil {
+		return e.loadPipeline(entry, stages)
+	}
 	g, origins, err := lowerRegions(entry, e.options.Offloader)
 	if err != nil {
 		return nil, err
@@ -83,6 +92,9 @@ func (e *Engine) Close() error {
 	e.mu.Lock()
 	defer e.mu.Unlock()
 	e.backend.Close()
+	if e.htp != nil {
+		e.htp.backend.Close()
+	}
 	if e.options.Offloader != nil {
 		return e.options.Offloader.Close()
 	}

@@ -30,6 +30,15 @@ type slot struct {
 }
 
 func (e *Engine) compile(g *ir.Graph) (*program, error) {
+	p, buffers, err := e.assemble(g)
+	if err != nil {
+		return nil, err
+	}
+	return p, allocate(buffers)
+}
+
+// assemble returns a program that can run once its buffers are allocated.
+func (e *Engine) assemble(g *ir.Graph) (*program, []*buffer, error) {
 	if e.options.Observe == nil {
 		g = cpu.Optimize(g)
 	}
@@ -60,7 +69,7 @@ func (e *Engine) compile(g *ir.Graph) (*program, error) {
 			s.in[i], err = use(n.In[i], at)
 		}
 		if err != nil {
-			return nil, n.Blame(err)
+			return nil, nil, n.Blame(err)
 		}
 		for i, v := range n.Out {
 			result := &slot{tensor: ir.Tensor{DType: v.DType, Quant: v.Quant}}
@@ -77,7 +86,7 @@ func (e *Engine) compile(g *ir.Graph) (*program, error) {
 	for _, o := range g.Outputs {
 		t, err := use(o.Value, len(g.Nodes))
 		if err != nil {
-			return nil, err
+			return nil, nil, err
 		}
 		p.outputs = append(p.outputs, t)
 	}
@@ -86,7 +95,7 @@ func (e *Engine) compile(g *ir.Graph) (*program, error) {
 			p.steps[at].expired = append(p.steps[at].expired, s)
 		}
 	}
-	return p, allocate(buffers)
+	return p, buffers, nil
 }
 
 func (e *Engine) newStep(n *ir.Node) (*step, error) {

@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	"github.com/seam/seam/backends/cpu"
+	"github.com/seam/seam/internal/memory"
 	"github.com/seam/seam/ir"
 	"github.com/seam/seam/ir/kv"
 )
@@ -78,6 +79,9 @@ func (s *step) shapeResults() (bool, error) {
 		return false, err
 	}
 	for i, t := range types {
+		if err := memory.Need("a result", t.Bytes()); err != nil && s.results[i].room == nil && !s.aliases {
+			return false, err
+		}
 		s.out[i].Shape, _ = t.Sizes()
 		if err := s.checkResult(i, s.out[i]); err != nil {
 			return false, err
@@ -143,6 +147,9 @@ func (s *step) plainResults(ctx context.Context, cache *kv.Cache) ([]*ir.Tensor,
 			}
 		}
 		return results, nil
+	}
+	if err := memory.NeedToEvaluate(s.node, s.in); err != nil {
+		return nil, err
 	}
 	results, err := ir.Evaluate(ctx, s.node, s.in, cache)
 	for i, t := range results {

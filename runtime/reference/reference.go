@@ -6,6 +6,7 @@ import (
 	"context"
 	"sync"
 
+	"github.com/seam/seam/internal/memory"
 	"github.com/seam/seam/ir"
 	"github.com/seam/seam/ir/kv"
 	"github.com/seam/seam/ir/model"
@@ -20,7 +21,9 @@ type Engine struct {
 func (*Engine) Name() string { return "reference" }
 
 // Load implements model.Engine.
-func (e *Engine) Load(entry *model.Entry) (model.Runner, error) { return runner{e, entry.Graph}, nil }
+func (e *Engine) Load(entry *model.Entry) (model.Runner, error) {
+	return runner{e, entry.Graph}, memory.Need("the model", entry.WeightBytes())
+}
 
 // Close implements model.Engine.
 func (e *Engine) Close() error {
@@ -48,5 +51,5 @@ func (r runner) Run(ctx context.Context, inputs []*ir.Tensor, cache *kv.Cache) (
 	if err := r.graph.CheckInputs(inputs); err != nil {
 		return nil, err
 	}
-	return ir.Interpreter{Cache: cache, Load: r.engine.weight}.Run(ctx, r.graph, inputs)
+	return ir.Interpreter{Cache: cache, Load: r.engine.weight, Admit: memory.NeedToEvaluate}.Run(ctx, r.graph, inputs)
 }

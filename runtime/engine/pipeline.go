@@ -1,0 +1,152 @@
+package engine
+
+import (
+	"context"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/seam/seam/ir"
+	"github.com/seam/seam/ir/kv"
+	"github.com/seam/seam/ir/plan"
+	"github.com/seam/seam/ir/schedule"
+)
+
+// pipeline runs a prefill entry region by region, so that the HTP can work on one chunk while
+// the CPU works on another. All chunks share the regions' programs.
+type pipeline struct {
+	engine *Engine
+	graph  *ir.Graph
+	stages []schedule.Stage // with the times last measured
+	links  []link
+	// frames hold what crosses between regions, one for each chunk in flight.
+	frames []*frame
+}
+
+// link is one region: how to run it, and the entry's values that it takes and gives.
+type link struct {
+	run     func(ctx context.Context, out, in []*ir.Tensor) error
+	in, out []*ir.Value
+}
+
+// frame is the tensors of one chunk.
+type frame struct {
+	inputs, outputs []*ir.Tensor
+	in, out         [][]*ir.Tensor // by region
+}
+
+func (p *pipeline) Run(ctx context.Context, inputs []*ir.Tensor, cache *kv.Cache) (outputs []*ir.Tensor, err error) {
+	err = p.RunChunks(ctx, [][]*ir.Tensor{inputs}, cache, func(_ int, results []*ir.Tensor) { outputs = results })
+	return outputs, err
+}
+
+// RunChunks implements model.Pipeline.
+func (p *pipeline) RunChunks(ctx context.Context, chunks [][]*ir.Tensor, cache *kv.Cache, each func(chunk int, outputs []*ir.Tensor)) error {
+	p.engine.mu.Lock()
+	defer p.engine.mu.Unlock()
+	for _, inputs := range chunks {
+		if err := p.graph.CheckInputs(inputs); err != nil {
+			return err
+		}
+	}
+	for len(p.frames) < min(len(chunks), schedule.MaxInFlight) {
+		f, err := p.newFrame()
+		if err != nil {
+			return err
+		}
+		p.frames = append(p.frames, f)
+	}
+	p.engine.backend.Cache = cache
+	r := &chunkRun{pipeline: p, chunks: chunks, each: each, ended: make([]bool, len(chunks))}
+	r.scheduler = schedule.New(p.stages, len(chunks), schedule.MaxInFlight)
+	r.changed.L = &r.mu
+	var htp sync.WaitGroup
+	htp.Go(func() { r.work(ctx, plan.HTP) })
+	r.work(ctx, plan.CPU)
+	htp.Wait()
+	return r.err
+}
+
+// chunkRun is one call of RunChunks, shared by the two devices' goroutines.
+type chunkRun struct {
+	*pipeline
+	chunks [][]*ir.Tensor
+	each   func(int, []*ir.Tensor)
+
+	mu        sync.Mutex
+	changed   sync.Cond
+	scheduler *schedule.Scheduler
+	ended     []bool
+	delivered int
+	err       error
+}
+
+func (r *chunkRun) work(ctx context.Context, device plan.Device) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	for r.err == nil && !r.scheduler.Finished() {
+		task, ok := r.scheduler.Start(device)
+		if !ok {
+			r.changed.Wait()
+			continue
+		}
+		r.mu.Unlock()
+		start := time.Now()
+		err := r.runTask(ctx, task)
+		r.mu.Lock()
+		if err != nil {
+			r.err = err
+		} else {
+			r.finish(task, time.Since(start))
+		}
+		r.changed.Broadcast()
+	}
+}
+
+func (r *chunkRun) frameOf(chunk int) *frame { return r.frames[chunk%len(r.frames)] }
+
+func (r *chunkRun) runTask(ctx context.Context, task schedule.Task) (err error) {
+	defer recoverInto(&err)
+	f := r.frameOf(task.Chunk)
+	if task.Stage == 0 {
+		for i, t := range r.chunks[task.Chunk] {
+			copy(f.inputs[i].Data, t.Data)
+		}
+	}
+	return r.links[task.Stage].run(ctx, f.out[task.Stage], f.in[task.Stage])
+}
+
+// finish delivers chunks in order, each before the scheduler can give its frame to another.
+func (r *chunkRun) finish(task schedule.Task, took time.Duration) {
+	r.stages[task.Stage].Time = took.Seconds()
+	r.ended[task.Chunk] = task.Stage == len(r.stages)-1
+	for ; r.delivered < len(r.chunks) && r.ended[r.delivered]; r.delivered++ {
+		r.each(r.delivered, r.frameOf(r.delivered).outputs)
+	}
+	r.scheduler.Done(task)
+}
+
+func (p *pipeline) newFrame() (*frame, error) {
+	tensors, lives := map[*ir.Value]*ir.Tensor{}, map[*ir.Value]*buffer{}
+	var buffers []*buffer
+	use := func(values []*ir.Value, region int) (list []*ir.Tensor) {
+		for _, v := range values {
+			if tensors[v] == nil {
+				sizes, _ := v.Sizes()
+				tensors[v] = &ir.Tensor{DType: v.DType, Shape: sizes, Quant: v.Quant}
+				lives[v] = &buffer{bytes: v.Bytes(), first: region, room: &tensors[v].Data}
+				buffers = append(buffers, lives[v])
+			}
+			list, lives[v].last = append(list, tensors[v]), region
+		}
+		return list
+	}
+	f := &frame{inputs: use(p.graph.Inputs, 0)}
+	for region, l := range p.links {
+		f.in, f.out = append(f.in, use(l.in, region)), append(f.out, use(l.out, region))
+	}
+	for _, o := range p.graph.Outputs {
+		f.outputs = slices.Concat(f.outputs, use([]*ir.Value{o.Value}, len(p.links)))
+	}
+	return f, allocate(buffers)
+}

@@ -1,0 +1,83 @@
+package engine
+
+import (
+	"context"
+	"fmt"
+	"slices"
+
+	"github.com/seam/seam/ir"
+	"github.com/seam/seam/ir/model"
+	"github.com/seam/seam/ir/plan"
+	"github.com/seam/seam/ir/schedule"
+)
+
+// pipelineStages returns the stages of an entry that is to run as a pipeline, or nil. One row at
+// a time is decoding, which has nothing to overlap; observers and profiles expect the plain order.
+func (e *Engine) pipelineStages(entry *model.Entry) []schedule.Stage {
+	g := entry.Graph
+	if e.options.Observe != nil || e.options.Profile != nil || len(g.Inputs) == 0 || g.Inputs[0].Dim(0).Size < 2 ||
+		slices.ContainsFunc(g.Outputs, func(o ir.Output) bool { return o.Value.Def == nil }) {
+		return nil
+	}
+	return schedule.Stages(entry)
+}
+
+func (e *Engine) loadPipeline(entry *model.Entry, stages []schedule.Stage) (model.Runner, error) {
+	p := &pipeline{engine: e, graph: entry.Graph, stages: stages}
+	users := entry.Graph.Users()
+	// A device runs one region at a time, so its regions share one arena.
+	arenas := map[plan.Device][][]*buffer{}
+	for i, r := range entry.Plan.Regions {
+		part, in, out := entry.Graph.Extract(r.Start, r.End, users)
+		l := link{in: in, out: out}
+		var buffers []*buffer
+		var err error
+		if r.Device == plan.HTP && e.options.Offloader != nil {
+			l.run, err = e.options.Offloader.Prepare(entry, i, part)
+		} else {
+			l.run, buffers, err = e.loadRegion(part, r.Device)
+		}
+		if err != nil {
+			return nil, fmt.Errorf("region %d: %w", i, err)
+		}
+		p.links, arenas[r.Device] = append(p.links, l), append(arenas[r.Device], buffers)
+	}
+	for _, groups := range arenas {
+		if err := allocate(groups...); err != nil {
+			return nil, err
+		}
+	}
+	return p, nil
+}
+
+func (e *Engine) loadRegion(part *ir.Graph, device plan.Device) (func(context.Context, []*ir.Tensor, []*ir.Tensor) error, []*buffer, error) {
+	lane, err := e.lane(device)
+	if err != nil {
+		return nil, nil, err
+	}
+	whole := &plan.Plan{Regions: []plan.Region{{Device: device, End: len(part.Nodes)}}}
+	g, _, err := lowerRegions(&model.Entry{Graph: part, Plan: whole}, nil)
+	if err != nil {
+		return nil, nil, err
+	}
+	program, buffers, err := lane.assemble(g)
+	return func(ctx context.Context, out, in []*ir.Tensor) error {
+		results, err := program.run(ctx, in)
+		for i, t := range results {
+			copy(out[i].Data, t.Data)
+		}
+		return err
+	}, buffers, err
+}
+
+// lane returns the engine that stands for a device. The HTP's has workers and scratch memory of
+// its own, so that it can run beside the CPU's.
+func (e *Engine) lane(device plan.Device) (_ *Engine, err error) {
+	if device == plan.CPU {
+		return e, nil
+	}
+	if e.htp == nil {
+		e.htp, err = New(Options{Threads: e.options.Threads})
+	}
+	return e.htp, err
+}
