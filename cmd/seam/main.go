@@ -55,7 +55,7 @@ func execute(ctx context.Context, args []string, stdin io.Reader, stdout, stderr
 	}
 	_, _ = fmt.Fprintln(stderr, "seam:", usertext.Lines(err.Error()))
 	_, unmetGate := errors.AsType[gateError](err)
-	if _, unmetGoal := errors.AsType[*seam.GoalError](err); unmetGate || unmetGoal {
+	if _, unmetGoal := errors.AsType[*seam.GoalError](err); unmetGate || unmetGoal || errors.Is(err, seam.ErrFallback) {
 		return exitGate
 	}
 	return exitBadInput
