@@ -18,7 +18,7 @@ func absorbQDQ(g *ir.Graph) error {
 	}
 	weights := []rewrite.Rule{
 		rewrite.One(fuseIntegerProduct), rewrite.One(hoistDequantize), rewrite.One(encodeConstant),
-		rewrite.One(transposeEncoded), rewrite.One(linearFromMatMul), rewrite.One(attachBias),
+		rewrite.One(widenAroundWeight), rewrite.One(transposeEncoded), rewrite.One(linearFromMatMul), rewrite.One(attachBias),
 	}
 	if err := rewrite.Apply(g, weights...); err != nil {
 		return err
@@ -32,7 +32,7 @@ func absorbQDQ(g *ir.Graph) error {
 	}
 	g.Walk(computeInIntegers)
 	g.Walk(decodeStrayConstants)
-	return rewrite.Apply(g, rewrite.One(dropIdentity), rewrite.One(dropIdleRoundTrip))
+	return rewrite.Apply(g, rewrite.One(dropIdentity), rewrite.One(dropIdleRoundTrip), rewrite.One(blockPacker()))
 }
 
 func arrivesQuantized(g *ir.Graph) (found bool) {
@@ -46,31 +46,6 @@ func arrivesQuantized(g *ir.Graph) (found bool) {
 		})
 	})
 	return found
-}
-
-// encodeConstant makes a dequantized weight a constant of a quantized type.
-func encodeConstant(b *rewrite.Builder, n *ir.Node) *ir.Value {
-	o, ok := n.Op.(op.DequantizeLinear)
-	if !ok || !n.In[0].IsConst() || !isSingleOrHalf(o.To) {
-		return nil
-	}
-	q := encodingOf(n.In[0].Type, n.In[1], n.Operand(2), o.Axis, o.Block)
-	if q == nil {
-		return nil
-	}
-	if o.To != ir.F32 {
-		return b.Emit(op.Cast{To: o.To}, encoded(n.In[0], q))
-	}
-	return encoded(n.In[0], q)
-}
-
-// transposeEncoded keeps folding from expanding a quantized matrix that is transposed.
-func transposeEncoded(_ *rewrite.Builder, n *ir.Node) *ir.Value {
-	o, ok := n.Op.(op.Transpose)
-	if w := n.Operand(0); ok && w.IsConst() && w.Quant != nil && w.Quant.Steps == nil && slices.Equal(o.Order(w.Rank()), []int{1, 0}) {
-		return ir.ConstValue(w.Name, transposed(w.Const))
-	}
-	return nil
 }
 
 // selects reports whether each element of n's result is one of its first operand's, whatever

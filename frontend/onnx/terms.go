@@ -28,11 +28,6 @@ func (t term) dim() ir.Dim {
 	return ir.Unknown
 }
 
-// is reports whether t is sure to equal x's length on an axis.
-func (t term) is(x *ir.Value, axis int) bool {
-	return (t.of == x && t.axis == axis) || (t.dim().Name != "" && t.dim() == x.Dim(axis))
-}
-
 // termsOf returns nil unless v is a short list of integers.
 func (e *emitter) termsOf(v *ir.Value) []term {
 	if v == nil || !v.Static() || v.Elements() > ir.MaxRank || (v.DType != ir.I64 && v.DType != ir.I32) {
@@ -146,7 +141,7 @@ func (e *emitter) simplifyReshape(o op.Reshape, in []*ir.Value) (op.Reshape, []*
 			return o, in
 		case t.known:
 			sizes[i], fixed = t.number, fixed+min(max(t.number, 0), 1)
-		case !t.is(in[0], i):
+		case t.of != in[0] || t.axis != i: // equal names would not do: files reuse them carelessly
 			sizes[i], open = -1, open+1
 		}
 	}

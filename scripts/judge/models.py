@@ -104,7 +104,9 @@ def transformer(kind: str, repo: str, inputs: Inputs, outputs: list[str], **fixe
 
 def vit() -> Network:
     inputs = {"pixel_values": picture(224)}
-    return transformer("ViTForImageClassification", "google/vit-base-patch16-224", inputs, ["logits"])
+    return transformer(
+        "ViTForImageClassification", "google/vit-base-patch16-224", inputs, ["logits"]
+    )
 
 
 def detr() -> Network:
@@ -156,7 +158,11 @@ def whisper_encoder() -> Network:
 def whisper_decoder() -> Network:
     ids = np.array([[50258, 50259, 50359, 50363, 440, 3857, 3227, 322]], dtype=np.int64)
     states = noise(1, 1500, 384)
-    inputs = {"input_ids": ids, "attention_mask": np.ones_like(ids), "encoder_hidden_states": states}
+    inputs = {
+        "input_ids": ids,
+        "attention_mask": np.ones_like(ids),
+        "encoder_hidden_states": states,
+    }
     outputs = ["last_hidden_state"]
     whole = transformer("WhisperModel", "openai/whisper-tiny", inputs, outputs, use_cache=False)
     whole.module = whole.module.decoder

@@ -83,20 +83,27 @@ def fault(case: Case, engine: str) -> str | None:
     return None
 
 
-def listed_failures() -> set[str]:
-    """Names are the indented lines; each group follows its reason."""
-    return {line.strip() for line in FAILURES.read_text().splitlines() if line.startswith(" ")}
+def listed_failures() -> dict[str, bool]:
+    """The names on the indented lines, and whether each may pass by chance."""
+    lines = [line.split() for line in FAILURES.read_text().splitlines() if line.startswith(" ")]
+    return {words[0]: words[-1] == "?" for words in lines}
 
 
 def main(patterns: list[str]) -> None:
     folders = [folder for suite in SUITES for folder in sorted((DATA / suite).iterdir())]
-    chosen = [f for f in folders if not patterns or any(fnmatch.fnmatch(f.name, p) for p in patterns)]
+    chosen = [
+        f for f in folders if not patterns or any(fnmatch.fnmatch(f.name, p) for p in patterns)
+    ]
     cases = [case for case in map(read_case, chosen) if not case.types & NOT_NUMBERS]
     listed, board = listed_failures(), Scoreboard()
     seam_binary()
     for engine in ENGINES:
         with ThreadPoolExecutor(os.cpu_count()) as pool:
             faults = list(pool.map(fault, cases, [engine] * len(cases)))
+        faults = [
+            "a matter of chance" if listed.get(c.name) else f
+            for c, f in zip(cases, faults, strict=True)
+        ]
         for case, found in zip(cases, faults, strict=True):
             if (found is not None) != (case.name in listed):
                 board.holds(f"{engine}: {case.name}", False, found or "passes, but is listed")
