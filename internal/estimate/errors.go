@@ -1,0 +1,90 @@
+package estimate
+
+import (
+	_ "embed"
+	"encoding/json"
+	"fmt"
+	"slices"
+	"strings"
+	"sync"
+
+	"github.com/seam/seam/ir/plan"
+	"github.com/seam/seam/ir/target"
+)
+
+// Error says how far a figure may be from a device's.
+type Error struct {
+	// Backed says that published measurements of this kind exist for the SoC.
+	Backed bool `json:"backed"`
+	// Median and P90 are relative errors on published figures, each model left
+	// out of the fit in turn.
+	Median float64 `json:"median,omitempty"`
+	P90    float64 `json:"p90,omitempty"`
+	Basis  string  `json:"basis"`
+}
+
+// errorsFile is written by scripts/judge/estimates.py.
+//
+//go:embed errors.json
+var errorsFile []byte
+
+type classErrors struct {
+	Median, P90  float64
+	Rows, Models int
+	SoCs         []string
+}
+
+var classes = sync.OnceValue(func() (byName map[string]classErrors) {
+	if err := json.Unmarshal(errorsFile, &byName); err != nil {
+		panic(err) // embedded, and read by every test
+	}
+	return byName
+})
+
+// errorOf looks up the error of a class of published figures; "" is none.
+func errorOf(t *target.Target, class string) Error {
+	c, published := classes()[class]
+	const unbacked = "no published measurement backs it: "
+	switch {
+	case t.Rates.Basis == "":
+		return Error{Basis: unbacked + "the rates are the target file's own"}
+	case t.Rates.Basis != t.ID:
+		return Error{Basis: fmt.Sprintf("%s%s has none, and borrows the rates of %s", unbacked, strings.ToUpper(t.ID), strings.ToUpper(t.Rates.Basis))}
+	case !published:
+		return Error{Basis: unbacked + "there is none for this kind of model, precision and processor"}
+	case !slices.Contains(c.SoCs, t.ID):
+		return Error{Median: c.Median, P90: c.P90, Basis: fmt.Sprintf("%sthe %s figures are for other SoCs", unbacked, class)}
+	}
+	return Error{true, c.Median, c.P90, fmt.Sprintf("%d published %s figures of %d models, each left out of the fit", c.Rows, class, c.Models)}
+}
+
+func onHTPMostly(e Entry) bool {
+	onHTP := 0.0
+	for _, r := range e.Regions {
+		if r.Device == plan.HTP {
+			onHTP += r.LatencyMillis
+		}
+	}
+	return onHTP > e.LatencyMillis/2
+}
+
+// mainFormat is the narrowest format that has a fair share of an entry's matrix time.
+func mainFormat(e Entry) target.Format {
+	formats, total := []target.Format{target.Int4, target.Int8, target.Int16, target.FP16}, 0.0
+	for _, f := range formats {
+		total += e.CriticalPath[target.Matrix.In(f)]
+	}
+	for _, f := range formats {
+		if e.CriticalPath[target.Matrix.In(f)] > total/4 {
+			return f
+		}
+	}
+	return target.FP16
+}
+
+func networkClass(e Entry) string {
+	if !onHTPMostly(e) {
+		return ""
+	}
+	return map[target.Format]string{target.FP16: "float", target.Int16: "w8a16", target.Int8: "w8a8"}[mainFormat(e)]
+}
