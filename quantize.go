@@ -8,7 +8,6 @@ import (
 	"math"
 	"os"
 	"path/filepath"
-	"slices"
 	"strings"
 
 	"github.com/seam/seam/frontend/hf"
@@ -118,6 +117,13 @@ func (q Quantization) parse() (o quantizer.Options, err error) {
 	return o, nil
 }
 
+// mergesLayers reports whether sibling layers should be merged. Where activations are
+// quantized, each of them needs a range, and a name, of its own.
+func (q Quantization) mergesLayers() bool {
+	o, err := q.parse()
+	return err != nil || !o.Static()
+}
+
 func quantizerOptions(o *Options) (quantizer.Options, error) {
 	options, err := o.Quantization.parse()
 	options.Progress = o.Progress
@@ -152,7 +158,7 @@ func quantize(ctx context.Context, m *model.Model, o *Options) error {
 		return cmp.Or(runQuantizer(ctx, m, options), engine.failure)
 	case options.Data != nil && o.Target.FP16:
 		overflowing, err := quantizer.HalfOverflows(ctx, m, options)
-		o.Placement.pinToCPU(overflowing)
+		o.keepOffHTP(overflowing, "calibration showed a tensor too large for fp16")
 		return err
 	case options.Data != nil:
 		m.Notes = append(m.Notes, model.Note{Rule: "calibration-unused", Warning: true,
@@ -189,6 +195,9 @@ func calibrationData(ctx context.Context, m *model.Model, q Quantization, o *qua
 	default:
 		return nil, nil
 	}
+	if err == nil && m.Language != nil {
+		err = set.AddChats(m)
+	}
 	if err != nil {
 		return nil, fmt.Errorf("calibration: %w", err)
 	}
@@ -206,12 +215,4 @@ func readTokenizer(path string) (*model.Tokenizer, error) {
 		return nil, fmt.Errorf("--tokenizer %s: give a file named %s, or the folder that holds it", path, hf.TokenizerFile)
 	}
 	return transformer.TokenizerNear(file)
-}
-
-// pinToCPU keeps the source nodes of exactly these names off the HTP.
-func (p *Placement) pinToCPU(sources []string) {
-	literal := strings.NewReplacer(`\`, `\\`, `*`, `\*`, `?`, `\?`, `[`, `\[`)
-	for _, name := range sources {
-		p.OnCPU = append(slices.Clip(p.OnCPU), literal.Replace(name))
-	}
 }

@@ -30,8 +30,8 @@ func chain(t *testing.T) subject {
 }
 
 func convNet(t *testing.T) subject {
-	// The first layer's channels differ fiftyfold in size, and the next layer undoes that.
-	uneven := func(channel int) float64 { return []float64{1, 50, 0.5, 8}[channel%4] }
+	// The first layer's channels differ hundredfold in size, and the next layer undoes that.
+	uneven := func(channel int) float64 { return []float64{1, 200, 0.5, 2}[channel%4] }
 	return subject{t: t, source: `%x = input f32[1,3,12,12]
 		%w1 = const f32[8,3,3,3]
 		%b1 = const f32[8]

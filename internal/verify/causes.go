@@ -105,6 +105,17 @@ func (s span) main() *ir.Node {
 	return main
 }
 
+// names returns the source node that the span is known by, and all of its source nodes.
+func (s span) names() (name string, sources []string) {
+	// Layers that were merged end in a split, which lists their sources in the order of its results.
+	last := s.value.Def
+	if share := len(last.Sources) / len(last.Out); len(last.Out) > 1 && share*len(last.Out) == len(last.Sources) && s.main() != last && share > 0 {
+		sources = last.Sources[share*slices.Index(last.Out, s.value):][:share]
+		return sources[0], sources
+	}
+	return s.main().Label(), append([]string{}, ir.SourcesOf(s.nodes)...)
+}
+
 // bits returns the fewest bits among the span's weights, and among its activations. 32 is float.
 func (s span) bits() (weights, activations int) {
 	weights, activations = 32, 32
@@ -175,15 +186,8 @@ func diagnose(spans []span) []Layer {
 	layers := make([]Layer, len(spans))
 	for i, s := range spans {
 		l := &layers[i]
-		*l = Layer{Name: s.main().Label(), Tensor: s.value.Name, Op: s.main().Op.Name(), Sources: []string{},
-			Cosine: s.accumulated.Cosine(), SQNR: s.accumulated.SQNR()}
-		for _, n := range s.nodes {
-			for _, source := range n.Sources {
-				if !slices.Contains(l.Sources, source) {
-					l.Sources = append(l.Sources, source)
-				}
-			}
-		}
+		*l = Layer{Tensor: s.value.Name, Op: s.main().Op.Name(), Cosine: s.accumulated.Cosine(), SQNR: s.accumulated.SQNR()}
+		l.Name, l.Sources = s.names()
 		l.OwnSQNR, _ = s.ownSQNR()
 		if s.overflows() || l.OwnSQNR < max(s.expected(), min(usual-standsOut, harmless)) {
 			l.Cause, l.Detail, l.Remedy = s.explain(l.Name)

@@ -268,7 +268,7 @@ func (s *scaleSite) apply(seen survey) error {
 		b.narrow = seen.of(s.narrow, s.axis)
 	}
 	for i, n := range s.sinks {
-		if err := b.addSink(n, s.plan[n], seen.of(s.inputs[i], s.axis), nil); err != nil {
+		if err := b.addSink(n, s.plan[n], seen.of(s.inputs[i], s.axis).Wary(), nil); err != nil {
 			return err
 		}
 	}

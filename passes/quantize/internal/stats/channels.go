@@ -48,6 +48,25 @@ func (c *Channels) Usable() bool {
 	return c.count > 0 && !slices.ContainsFunc(c.squares, func(x float64) bool { return math.IsNaN(x) || math.IsInf(x, 0) })
 }
 
+// Wary returns c with the ranges that other data may need. After a rectifier, a channel
+// detects one kind of thing: it can be nearly silent in calibration, and the loudest of all on
+// the next picture. Only a large gap between channels is then taken to be real.
+func (c *Channels) Wary() *Channels {
+	const surprise, rectified = 16, 0.1
+	top, typical := slices.Max(c.Hi), slices.Sorted(slices.Values(c.Hi))[(len(c.Hi)-1)/2]
+	if slices.Min(c.Lo) < -rectified*top {
+		return c
+	}
+	wary := *c
+	wary.Hi = make([]float32, len(c.Hi))
+	for i, hi := range c.Hi {
+		if wary.Hi[i] = min(surprise*max(hi, typical), top); typical <= 0 {
+			wary.Hi[i] = top
+		}
+	}
+	return &wary
+}
+
 // Centred returns the middle of each channel's range, and the statistics without it.
 func (c *Channels) Centred() (centred *Channels, middles []float32) {
 	for i, hi := range c.Hi {
