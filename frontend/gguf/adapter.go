@@ -26,8 +26,8 @@ func OpenAdapter(files *checkpoint.Files, path string, base *checkpoint.Config) 
 	m.has("adapter.lora.task_name")
 	m.has("adapter.lora.prompt_prefix")
 	m.refuseUnasked("adapter.")
-	if err := cmp.Or(m.err, base.Check()); err != nil {
-		return nil, fmt.Errorf("%s: %w", path, err)
+	if m.err != nil {
+		return nil, fmt.Errorf("%s: %w", path, m.err)
 	}
 	a := &checkpoint.Adapter{Updates: map[string]*checkpoint.Update{}, Replacements: map[string]*checkpoint.Tensor{}}
 	for _, key := range slices.Sorted(maps.Keys(tensors)) {
@@ -37,7 +37,7 @@ func OpenAdapter(files *checkpoint.Files, path string, base *checkpoint.Config) 
 			continue
 		}
 		if architectures[name].pairsAdjacent {
-			t = separatePairs(key, t, base.HeadDim, base.HeadDim)
+			t = separatePairs(key, t, base, base.HeadDim)
 		}
 		if target, ok := strings.CutSuffix(key, ".lora_b"); ok {
 			a.Update(target).Up = t

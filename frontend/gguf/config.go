@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"math"
+	"slices"
 	"strings"
 
 	"github.com/seam/seam/frontend/internal/checkpoint"
@@ -128,7 +129,7 @@ func readDecoder(s settings, a architecture, c *checkpoint.Checkpoint) {
 	}
 	if a.pairsAdjacent {
 		for name, t := range c.Tensors {
-			c.Tensors[name] = separatePairs(name, t, config.HeadDim, rope.Dims)
+			c.Tensors[name] = separatePairs(name, t, config, rope.Dims)
 		}
 	}
 }
@@ -154,19 +155,20 @@ func (s settings) layerFlags(name string, layers, period int) []bool {
 	return flags
 }
 
-// separatePairs undoes the converter's reordering of a query or key tensor, so that every
-// model has one kind of RoPE. Other tensors pass unchanged.
-func separatePairs(name string, t *checkpoint.Tensor, headDim, rotated int) *checkpoint.Tensor {
-	reordered := strings.Contains(name, ".attn_q.") || strings.Contains(name, ".attn_k.")
-	if rows := t.Shape[0]; !reordered || len(t.Shape) > 2 || rows%headDim != 0 || rotated < 2 || rotated > headDim || rotated%2 != 0 {
+// separatePairs undoes the converter's reordering of the query and key rows of a tensor, so
+// that every model has one kind of RoPE. Other tensors pass unchanged.
+func separatePairs(name string, t *checkpoint.Tensor, c *checkpoint.Config, rotated int) *checkpoint.Tensor {
+	reordered := slices.ContainsFunc([]string{".attn_q.", ".attn_k.", ".attn_qkv."}, func(role string) bool { return strings.Contains(name, role) })
+	if !reordered || t.Outputs()%c.HeadDim != 0 || rotated < 2 || rotated > c.HeadDim || rotated%2 != 0 {
 		return t // a misfit is reported when the graph is built
 	}
-	return t.Pick(t.Shape[0], func(row int) int {
+	headDim, firstValue, pairs := c.HeadDim, (c.Heads+c.KVHeads)*c.HeadDim, rotated/2
+	return t.Pick(t.Outputs(), func(row int) int {
 		i := row % headDim
-		if i >= rotated {
+		if i >= rotated || row >= firstValue {
 			return row
 		}
-		return row - i + 2*(i%(rotated/2)) + i/(rotated/2)
+		return row - i + 2*(i%pairs) + i/pairs
 	})
 }
 

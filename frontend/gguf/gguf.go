@@ -23,8 +23,11 @@ func Open(files *checkpoint.Files, path, preTokenizer string) (*checkpoint.Check
 	if err != nil {
 		return nil, err
 	}
-	name := strings.TrimSuffix(filepath.Base(path), filepath.Ext(path))
-	c := &checkpoint.Checkpoint{Name: m.text("general.name", name), Tensors: tensors}
+	c := &checkpoint.Checkpoint{Name: m.text("general.name", ""), Tensors: tensors}
+	// The converter names a model after its folder, which in Hugging Face's cache is a hash.
+	if strings.Trim(c.Name, "0123456789abcdefABCDEF") == "" {
+		c.Name = strings.TrimSuffix(filepath.Base(path), filepath.Ext(path))
+	}
 	switch kind := m.text("general.type", "model"); {
 	case kind == "adapter":
 		return nil, fmt.Errorf("%s is a LoRA adapter: name its base model, and give this file to --lora", path)

@@ -207,6 +207,6 @@ func (m *metadata) refuseUnasked(prefix string) {
 			known[rest] = true
 		}
 	}
-	m.fail(fmt.Errorf("Seam does not know the key %s, which may change the result. The keys that it knows under %q are %s",
+	m.fail(fmt.Errorf("the key %s is unknown, and may change the result; under %q Seam knows %s",
 		checkpoint.Some(unknown), prefix, checkpoint.Known(known)))
 }

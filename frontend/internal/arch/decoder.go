@@ -127,6 +127,15 @@ func (s scope) headNorm(name string, x *ir.Value) *ir.Value {
 	return s.emit(name+".joined", op.Reshape{}, s.norm(name, heads), op.Ints(0, width))
 }
 
+// project makes the queries, keys and values. A file may store their three weights as one.
+func (s scope) project(x *ir.Value) (q, k, v *ir.Value) {
+	if c := s.config; s.has("attn_qkv.weight") {
+		keys := c.KVHeads * c.HeadDim
+		s.unfuse("attn_qkv", 1, part{"attn_q", c.Heads * c.HeadDim}, part{"attn_k", keys}, part{"attn_v", keys})
+	}
+	return s.linear("attn_q", x), s.linear("attn_k", x), s.linear("attn_v", x)
+}
+
 func (s scope) attentionScale() float32 {
 	return float32(cmp.Or(s.config.AttentionScale, 1/math.Sqrt(float64(s.config.HeadDim))))
 }

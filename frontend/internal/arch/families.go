@@ -12,8 +12,7 @@ import (
 func llama(d *decoder) *ir.Value {
 	h := d.embed()
 	for _, l := range d.layers() {
-		x := l.norm("attn_norm", h)
-		q, k, v := l.linear("attn_q", x), l.linear("attn_k", x), l.linear("attn_v", x)
+		q, k, v := l.project(l.norm("attn_norm", h))
 		h = l.emit("attn_residual", op.Add, h, l.attention(q, k, v))
 		h = l.emit("ffn_residual", op.Add, h, l.feedForward(l.norm("ffn_norm", h)))
 	}
@@ -24,10 +23,9 @@ func llama(d *decoder) *ir.Value {
 func qwen3(d *decoder) *ir.Value {
 	h := d.embed()
 	for _, l := range d.layers() {
-		x := l.norm("attn_norm", h)
-		q := l.headNorm("attn_q_norm", l.linear("attn_q", x))
-		k := l.headNorm("attn_k_norm", l.linear("attn_k", x))
-		h = l.emit("attn_residual", op.Add, h, l.attention(q, k, l.linear("attn_v", x)))
+		q, k, v := l.project(l.norm("attn_norm", h))
+		q, k = l.headNorm("attn_q_norm", q), l.headNorm("attn_k_norm", k)
+		h = l.emit("attn_residual", op.Add, h, l.attention(q, k, v))
 		h = l.emit("ffn_residual", op.Add, h, l.feedForward(l.norm("ffn_norm", h)))
 	}
 	return d.logits(h)
@@ -38,8 +36,7 @@ func qwen3(d *decoder) *ir.Value {
 func gemma(d *decoder) *ir.Value {
 	h := d.emit("token_embd_scale", op.Mul, d.embed(), scalar(math.Sqrt(float64(d.config.Width))))
 	for _, l := range d.layers() {
-		x := l.norm("attn_norm", h)
-		q, k, v := l.linear("attn_q", x), l.linear("attn_k", x), l.linear("attn_v", x)
+		q, k, v := l.project(l.norm("attn_norm", h))
 		if l.has("attn_q_norm.weight") {
 			q, k = l.headNorm("attn_q_norm", q), l.headNorm("attn_k_norm", k)
 		}
@@ -49,11 +46,9 @@ func gemma(d *decoder) *ir.Value {
 	return d.logits(h)
 }
 
-// phi3 is Phi-3 and Phi-4-mini: Llama, with its projections stored fused.
+// phi3 is Phi-3 and Phi-4-mini: Llama, with its gate and up projections stored as one.
 func phi3(d *decoder) *ir.Value {
-	queries, keys := d.config.Heads*d.config.HeadDim, d.config.KVHeads*d.config.HeadDim
 	for _, l := range d.layers() {
-		l.unfuse("attn_qkv", 1, part{"attn_q", queries}, part{"attn_k", keys}, part{"attn_v", keys})
 		l.unfuse("ffn_up", 1, part{name: "ffn_gate"}, part{name: "ffn_up"})
 	}
 	return llama(d)
@@ -64,7 +59,7 @@ func bert(e *encoder) *ir.Value {
 	h := e.layerNorm("token_embd_norm", e.embed())
 	for i := range e.config.Layers {
 		l := e.layer(i)
-		x := l.attention(l.linear("attn_q", h), l.linear("attn_k", h), l.linear("attn_v", h))
+		x := l.attention(l.project(h))
 		h = l.layerNorm("attn_output_norm", l.emit("attn_residual", op.Add, h, x))
 		x = l.linear("ffn_down", l.emit("ffn_act", e.config.Activation, l.linear("ffn_up", h)))
 		h = l.layerNorm("layer_output_norm", l.emit("ffn_residual", op.Add, h, x))

@@ -1,6 +1,7 @@
 package arch
 
 import (
+	"cmp"
 	"fmt"
 	"maps"
 	"slices"
@@ -107,28 +108,28 @@ type part struct {
 	rows int // 0 for an equal share
 }
 
-// unfuse replaces a weight by its parts. If it stacks several experts, each is cut alike.
+// unfuse replaces a weight, and its bias if it has one, by their parts. If the weight stacks
+// several experts, each is cut alike.
 func (s scope) unfuse(name string, experts int, parts ...part) {
-	fused := s.take(name + ".weight")
+	s.cut(name, ".weight", experts, parts)
+	if s.has(name + ".bias") {
+		s.cut(name, ".bias", experts, parts)
+	}
+}
+
+func (s scope) cut(name, suffix string, experts int, parts []part) {
+	fused := s.take(name + suffix)
 	if fused == nil {
 		return
 	}
-	stride, total := fused.Rows()/experts, 0
-	for i := range parts {
-		if parts[i].rows == 0 {
-			parts[i].rows = stride / len(parts)
-		}
-		total += parts[i].rows
-	}
-	if total*experts != fused.Rows() {
-		s.b.Fail(fmt.Errorf("the tensor %s has shape %v, which the model's settings cannot divide", fused.Name, fused.Shape))
-		return
-	}
-	next := 0
+	stride, first := fused.Outputs()/experts, 0
 	for _, p := range parts {
-		first := next
-		s.put(p.name+".weight", fused.Pick(experts*p.rows, func(i int) int { return i/p.rows*stride + first + i%p.rows }))
-		next += p.rows
+		start, rows := first, cmp.Or(p.rows, max(stride/len(parts), 1))
+		s.put(p.name+suffix, fused.Pick(experts*rows, func(i int) int { return i/rows*stride + start + i%rows }))
+		first += rows
+	}
+	if first*experts != fused.Outputs() {
+		s.b.Fail(fmt.Errorf("the tensor %s has shape %v, which the model's settings cannot divide", fused.Name, fused.Shape))
 	}
 }
 

@@ -37,6 +37,14 @@ func (t *Tensor) Cols() int { return t.Shape[len(t.Shape)-1] }
 // Rows returns the product of the other axes.
 func (t *Tensor) Rows() int { return ir.Count(t.Shape[:len(t.Shape)-1]) }
 
+// Outputs returns the rows of a weight, or the elements of a bias.
+func (t *Tensor) Outputs() int {
+	if len(t.Shape) == 1 {
+		return t.Cols()
+	}
+	return t.Rows()
+}
+
 // Matrix returns the tensor as a lazy constant [rows, cols] in its layout.
 func (t *Tensor) Matrix() *ir.Constant {
 	typ := ir.TypeOf(ir.F32, t.Rows(), t.Cols())
@@ -74,16 +82,15 @@ func (t *Tensor) Slice(first, count int) *Tensor {
 	}}
 }
 
-// Pick returns the matrix whose row i is row source(i). The rows of a vector are its elements.
+// Pick returns the weight or bias whose output i is output source(i) of t.
 func (t *Tensor) Pick(count int, source func(i int) int) *Tensor {
 	shape := []int{count, t.Cols()}
-	rows := t.Rows()
 	if len(t.Shape) == 1 {
-		t, shape, rows = t.Plus(0), shape[:1], t.Cols()
+		t, shape = t.Plus(0), shape[:1] // as float32, so that no element shares a block
 	}
 	return &Tensor{t.Name, shape, t.Format, func() ([]byte, error) {
 		data, err := t.Read()
-		size := len(data) / rows
+		size := len(data) / t.Outputs()
 		picked := ir.AlignedBytes(count * size)
 		for i := range count {
 			copy(picked[i*size:][:size], data[source(i)*size:])
