@@ -28,6 +28,7 @@ var mayReach = map[string][]string{
 	"backends":  {"ir", "internal"},
 	"artifacts": {"ir", "internal"},
 	"runtime":   {"ir", "internal", "artifacts", "backends"},
+	"examples":  {"ir", "internal", "artifacts", "backends", "runtime"},
 }
 
 // importGraph maps each package's folder to what its files import on any platform, tests
@@ -93,5 +94,14 @@ func TestImportsPointOneWay(t *testing.T) {
 func TestNothingUsesCgo(t *testing.T) {
 	for folder, imports := range importGraph(t) {
 		assert.NotContains(t, imports, "C", folder)
+	}
+}
+
+func TestOnlyAnAppThatOptsInLinksTheLoader(t *testing.T) {
+	const loader = "github.com/ebitengine/purego"
+	graph := importGraph(t)
+	assert.Contains(t, linked(graph, "backends/qnn/provider"), loader)
+	for _, folder := range []string{".", "artifacts", "runtime/engine", "runtime/llm", "runtime/server"} {
+		assert.NotContains(t, linked(graph, folder), loader, folder)
 	}
 }
