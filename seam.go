@@ -55,9 +55,13 @@ func runStages(ctx context.Context, imported *model.Model, o Options, stages ...
 	return m, nil
 }
 
-func optimize(_ context.Context, m *model.Model, _ *Options) error {
+func optimize(_ context.Context, m *model.Model, o *Options) error {
+	run := passes.OptimizeApart
+	if o.Quantization.mergesLayers() {
+		run = passes.Optimize
+	}
 	for _, e := range m.Entries {
-		if err := passes.Optimize(e.Graph); err != nil {
+		if err := run(e.Graph); err != nil {
 			return err
 		}
 	}

@@ -4,6 +4,7 @@ package passes
 
 import (
 	"fmt"
+	"slices"
 
 	"github.com/seam/seam/ir"
 	"github.com/seam/seam/passes/internal/rewrite"
@@ -23,8 +24,16 @@ var pipeline = []pass{
 }
 
 // Optimize runs every pass on g, in place, and verifies the graph after each.
-func Optimize(g *ir.Graph) error {
-	for _, p := range pipeline {
+func Optimize(g *ir.Graph) error { return applyAll(g, pipeline) }
+
+// OptimizeApart is Optimize without the merging of layers, so that each keeps its own name and
+// can get ranges of its own.
+func OptimizeApart(g *ir.Graph) error {
+	return applyAll(g, slices.DeleteFunc(slices.Clone(pipeline), func(p pass) bool { return p.name == "merge" }))
+}
+
+func applyAll(g *ir.Graph, list []pass) error {
+	for _, p := range list {
 		if err := p.apply(g); err != nil {
 			return err
 		}
