@@ -19,8 +19,8 @@ func init() { register(graphCommand) }
 
 type graphFlags struct {
 	*compileFlags
-	output, entry string
-	asIs, unfold  bool
+	output, entry, errors string
+	asIs, unfold          bool
 }
 
 func graphCommand() *cobra.Command {
@@ -37,6 +37,7 @@ func graphCommand() *cobra.Command {
 	cmd.Flags().StringVarP(&f.output, "output", "o", "", "the drawing's `path`")
 	cmd.Flags().StringVar(&f.entry, "entry", "", "the `name` of the entry to draw (default: the first)")
 	cmd.Flags().BoolVar(&f.unfold, "unfold", false, "draw every repetition of a layer")
+	cmd.Flags().StringVar(&f.errors, "errors", "", "colour nodes by their error in this `FILE`, the output of seam verify --json")
 	addAsIsFlag(cmd, &f.asIs)
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		if err := checkOutputPath(f.output, "model.html"); err != nil {
@@ -85,6 +86,11 @@ func (f *graphFlags) draw(cmd *cobra.Command, m *model.Model, format render.Form
 	}
 	view := check.View(m, entry, f.asIs)
 	view.Unfold = f.unfold
+	if f.errors != "" {
+		if err := check.ColourByError(view, entry.Graph, f.errors); err != nil {
+			return err
+		}
+	}
 	drawing, err := view.Draw(cmd.Context(), format)
 	if err != nil {
 		return err

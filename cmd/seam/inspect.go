@@ -19,6 +19,7 @@ func inspectCommand() *cobra.Command {
 	}
 	flags := addCompileFlags(cmd, false)
 	withIR := cmd.Flags().Bool("ir", false, "print each entry's graph too")
+	allTiles := cmd.Flags().Bool("tiles", false, "list every tile group of each HTP region")
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		m, err := flags.plan(cmd, args[0])
 		if err != nil {
@@ -28,6 +29,9 @@ func inspectCommand() *cobra.Command {
 		summary := inspect.Summarize(m)
 		if artifacts.Is(args[0]) {
 			summary.DescribeFile(args[0], artifacts.FormatVersion)
+		}
+		if err := summary.AddTiles(m, *allTiles); err != nil {
+			return err
 		}
 		if *withIR {
 			summary.AddIR(m)

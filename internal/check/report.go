@@ -11,6 +11,7 @@ import (
 	"github.com/seam/seam/ir/plan"
 	"github.com/seam/seam/ir/target"
 	"github.com/seam/seam/partition/capability"
+	"github.com/seam/seam/passes/quantize"
 )
 
 // Report is the answer for one target. Its embedded Entry is the model's first.
@@ -20,7 +21,8 @@ type Report struct {
 	AsIs   bool   `json:"as_is,omitempty"`
 	Entry
 	// Notes tell what was rewritten or assumed.
-	Notes []model.Note `json:"notes"`
+	Notes        []model.Note     `json:"notes"`
+	Quantization *quantize.Report `json:"quantization,omitempty"`
 	// Confirmation is what Qualcomm's validator says, if it was asked.
 	Confirmation *Confirmation `json:"confirmation,omitempty"`
 	// Entries is set if the model has several.
@@ -97,6 +99,7 @@ func (n Node) blocks() bool { return !n.Host && (!n.Supported || n.Hazard != "")
 // own graphs, as the provider would place them.
 func New(m *model.Model, asIs bool) *Report {
 	r := &Report{Model: m.Name, Target: m.Target.ID, AsIs: asIs, Notes: append([]model.Note{}, m.Notes...), soc: m.Target}
+	r.Quantization, _, _ = quantize.ReportOf(m) // the placement stands without it
 	for _, e := range m.Entries {
 		r.Entries = append(r.Entries, describe(e, m.Target, asIs))
 	}

@@ -12,6 +12,7 @@ import (
 	"github.com/seam/seam/ir/model"
 	"github.com/seam/seam/ir/plan"
 	"github.com/seam/seam/ir/text"
+	"github.com/seam/seam/passes/quantize"
 )
 
 // Summary describes a model. Its embedded Entry repeats the first of Entries.
@@ -28,6 +29,7 @@ type Summary struct {
 	Language     *Language         `json:"language,omitempty"`
 	Provenance   *model.Provenance `json:"provenance,omitempty"`
 	Notes        []model.Note      `json:"notes,omitempty"`
+	Quantization *quantize.Report  `json:"quantization,omitempty"`
 
 	targetName string
 }
@@ -39,6 +41,8 @@ type Entry struct {
 	Outputs []Port   `json:"outputs"`
 	Regions []Region `json:"regions"`
 	IR      string   `json:"ir,omitempty"`
+
+	allGroups bool
 }
 
 // Port is an input or an output. Its Shape is nil if the rank is unknown.
@@ -69,6 +73,7 @@ type Region struct {
 	Device plan.Device `json:"device"`
 	Nodes  []string    `json:"nodes"` // source names
 	Ops    int         `json:"ops"`   // how many nodes they were compiled to
+	Tiles  *Tiles      `json:"tiles,omitempty"`
 }
 
 // Stored is the bytes of one kind of weight, or of one attachment.
@@ -93,6 +98,7 @@ func Summarize(m *model.Model) *Summary {
 		s.Entries = append(s.Entries, summarizeEntry(e))
 	}
 	s.Entry = s.Entries[0]
+	s.Quantization, _, _ = quantize.ReportOf(m) // a summary can do without a damaged one
 	for _, w := range s.Weights {
 		s.WeightsBytes += w.Bytes
 	}

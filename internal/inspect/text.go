@@ -57,10 +57,15 @@ func storedList(kinds []Stored) string {
 
 func (e *Entry) write(out *strings.Builder) {
 	fmt.Fprintf(out, "\nEntry %s\n", usertext.Line(e.Name))
-	portLine := func(p Port) string { return p.Name + "  " + p.typ.String() }
+	portLine := func(p Port) { out.WriteString(usertext.Line(p.Name+"  "+p.typ.String()) + "\n") }
 	writeList(out, "input", e.Inputs, portLine)
 	writeList(out, "output", e.Outputs, portLine)
-	writeList(out, "region", e.Regions, Region.line)
+	writeList(out, "region", e.Regions, func(r Region) {
+		out.WriteString(usertext.Line(r.line()) + "\n")
+		if r.Tiles != nil {
+			r.Tiles.write(out, e.allGroups)
+		}
+	})
 	if e.IR != "" {
 		out.WriteString("\n" + usertext.Lines(e.IR))
 	}
@@ -77,9 +82,10 @@ func (r Region) line() string {
 	return fmt.Sprintf("%s: %s to %s", line, r.Nodes[0], r.Nodes[len(r.Nodes)-1])
 }
 
-func writeList[T Port | Region](out *strings.Builder, label string, items []T, line func(T) string) {
+func writeList[T Port | Region](out *strings.Builder, label string, items []T, write func(T)) {
 	for _, item := range items[:min(len(items), listed)] {
-		fmt.Fprintf(out, "  %-8s%s\n", label, usertext.Line(line(item)))
+		fmt.Fprintf(out, "  %-8s", label)
+		write(item)
 	}
 	if rest := len(items) - listed; rest > 0 {
 		fmt.Fprintf(out, "  and %s (--json lists all)\n", units.Count(rest, "more "+label))

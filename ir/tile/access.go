@@ -5,8 +5,6 @@ import (
 
 	"github.com/seam/seam/ir"
 	"github.com/seam/seam/ir/layout"
-	"github.com/seam/seam/ir/op"
-	"github.com/seam/seam/ir/target"
 )
 
 // access says which part of each operand a node needs for a part of its results.
@@ -20,6 +18,8 @@ type access struct {
 	// inPlace marks operands that never enter the VTCM: shapes and axes, which
 	// only steer the op, and tables, of which a look-up reads a few rows.
 	inPlace []bool
+	// runs takes the place of links for a change of shape.
+	runs []run
 }
 
 // link ties an axis of an operand to one of the result: index i of the result
@@ -48,6 +48,12 @@ func (a *access) widen(wanted Box) Box {
 			box[axis] = Span{wanted[axis].Lo / grain * grain, min(roundUp(wanted[axis].Hi, grain), box[axis].Hi)}
 		}
 	}
+	if a.runs != nil {
+		operand := Whole(a.node.In[0])
+		for _, r := range a.runs {
+			r.widen(box, operand)
+		}
+	}
 	return box
 }
 
@@ -65,6 +71,9 @@ func (a *access) result(i int, box Box) Box {
 // operand returns the part of operand i that box of the first result needs.
 func (a *access) operand(i int, box Box) Box {
 	part := Whole(a.node.In[i])
+	for _, r := range a.runs {
+		r.from.set(part, r.to.flat(box))
+	}
 	for axis, l := range a.links[i] {
 		if l.per > 0 && a.grain[l.axis] > 0 {
 			s := l.unclipped(box)
@@ -88,6 +97,7 @@ func accessOf(n *ir.Node) *access {
 	}
 	if !a.arithmetic() && !a.movement() || a.cutsBlocks() {
 		clear(a.grain)
+		a.runs = nil
 	}
 	return a
 }
@@ -119,255 +129,6 @@ func (a *access) perChannel(first, axis int) {
 // fromAxis resolves an axis of the result, which Infer has already checked.
 func (a *access) fromAxis(axis int) int { return (axis + len(a.grain)) % max(len(a.grain), 1) }
 
-func (a *access) arithmetic() bool {
-	n, last := a.node, len(a.grain)-1
-	switch o := n.Op.(type) {
-	case op.Unary, op.Binary, op.Where, op.Cast, op.Convert:
-		a.broadcast(0, 1, 2)
-	case op.GLU, op.RoPE:
-		a.broadcast(0, 1, 2)
-		a.grain[last] = 0
-	case op.Softmax:
-		a.broadcast(0)
-		a.grain[a.fromAxis(o.Axis)] = 0
-	case op.LayerNorm:
-		a.broadcast(0, 1, 2)
-		clear(a.grain[a.fromAxis(o.Axis):])
-	case op.RMSNorm:
-		a.broadcast(0, 1)
-		clear(a.grain[a.fromAxis(o.Axis):])
-	case op.BatchNorm:
-		a.broadcast(0)
-		a.perChannel(1, 1)
-	case op.GroupNorm:
-		a.broadcast(0)
-		a.perChannel(1, 1)
-		clear(a.grain[2:])
-		if o.Groups > 0 {
-			a.grain[1] = n.In[0].Dim(1).Size / o.Groups
-		}
-	case op.Linear:
-		a.broadcast(0)
-		a.links[0][last] = link{}
-		a.perChannel(1, last)
-	case op.MatMul:
-		return a.matMul()
-	case op.Attention:
-		a.attention(o)
-	case op.Reduce:
-		return a.reduce(o)
-	default:
-		return a.windowed()
-	}
-	return true
-}
-
-func (a *access) matMul() bool {
-	left, right, last := a.links[0], a.links[1], len(a.grain)-1
-	if len(left) < 2 || len(right) < 2 {
-		return false
-	}
-	a.broadcast(0, 1)
-	left[len(left)-2], left[len(left)-1] = same(last-1), link{}
-	right[len(right)-2], right[len(right)-1] = link{}, same(last)
-	return true
-}
-
-func (a *access) attention(o op.Attention) {
-	sharing := a.node.In[0].Dim(1).Size / a.node.In[1].Dim(1).Size
-	a.broadcast(0, 3)
-	a.grain[1], a.grain[3] = sharing, 0
-	if o.Causal {
-		a.grain[2] = 0
-	}
-	for _, i := range []int{1, 2} {
-		a.links[i][0], a.links[i][1] = same(0), blocks(1, sharing, 1)
-	}
-}
-
-func (a *access) reduce(o op.Reduce) bool {
-	reduced, known := op.ReducedAxes(a.node)
-	if !known {
-		return false
-	}
-	a.steeredBy(1)
-	to := 0
-	for axis, gone := range reduced {
-		if !gone {
-			a.links[0][axis] = same(to)
-		}
-		if !gone || o.KeepDims {
-			to++
-		}
-	}
-	return true
-}
-
-// steeredBy marks the operands from first on, which are constants, as attributes.
-func (a *access) steeredBy(first int) {
-	for i := first; i < len(a.inPlace); i++ {
-		a.inPlace[i] = a.node.In[i] == nil || a.node.In[i].IsConst()
-	}
-}
-
-// geometryOf gives the window of a convolution or a pooling.
-func geometryOf(n *ir.Node) (g op.Geometry, ok bool) {
-	var err error
-	shape := func(i int) []int { return Whole(n.In[i]).Shape() }
-	switch o := n.Op.(type) {
-	case op.Conv:
-		g, err = o.Geometry(shape(0), shape(1))
-	case op.AveragePool:
-		g, err = o.Geometry(shape(0))
-	case op.MaxPool:
-		g, err = o.Geometry(shape(0))
-	default:
-		return g, false
-	}
-	return g, err == nil && len(n.Out) == 1
-}
-
-func (a *access) windowed() bool {
-	g, ok := geometryOf(a.node)
-	if !ok {
-		return false
-	}
-	x := a.links[0]
-	x[0], x[1] = same(0), same(1)
-	if conv, ok := a.node.Op.(op.Conv); ok {
-		weight := a.node.In[1]
-		a.perChannel(1, 1)
-		if x[1] = (link{}); conv.Groups > 1 {
-			a.grain[1] = weight.Dim(0).Size / conv.Groups
-			x[1] = blocks(1, a.grain[1], weight.Dim(1).Size)
-		}
-	}
-	for i := range g.In {
-		x[2+i] = link{axis: 2 + i, per: 1, stride: g.Strides[i], offset: -g.Begin[i], extent: g.Extent(i)}
-		// A tile must not lie wholly in the padding.
-		if max(g.Begin[i], g.End[i]) >= g.Extent(i) || min(g.Begin[i], g.End[i]) < 0 {
-			a.grain[2+i] = 0
-		}
-	}
-	return true
-}
-
-func (a *access) movement() bool {
-	n := a.node
-	switch o := n.Op.(type) {
-	case op.Reshape, op.Squeeze, op.Unsqueeze:
-		a.steeredBy(1)
-		a.reshape()
-	case op.Expand:
-		a.steeredBy(1)
-		a.broadcast(0)
-	case op.Transpose:
-		for to, axis := range o.Order(len(a.grain)) {
-			a.links[0][a.fromAxis(axis)] = same(to)
-		}
-	case op.Concat:
-		for i := range n.In {
-			a.broadcast(i)
-		}
-		a.grain[a.fromAxis(o.Axis)] = 0
-	case op.Split:
-		a.broadcast(0)
-		a.grain[a.fromAxis(o.Axis)] = 0
-	case op.Slice:
-		return a.slice()
-	case op.Pad:
-		return a.pad(o)
-	case op.Gather:
-		a.gather(o)
-	default:
-		return false
-	}
-	return true
-}
-
-// reshape pairs the runs of axes that hold the same elements on both sides.
-// Only the outermost axis of a run can be cut.
-func (a *access) reshape() {
-	from, to := Whole(a.node.In[0]).Shape(), Whole(a.node.Out[0]).Shape()
-	clear(a.grain)
-	for i, o := 0, 0; i < len(from) && o < len(to); {
-		switch {
-		case from[i] == 1:
-			i++
-		case to[o] == 1:
-			o++
-		default:
-			parts := gcd(from[i], to[o])
-			a.grain[o] = to[o] / parts
-			a.links[0][i] = blocks(o, a.grain[o], from[i]/parts)
-			left, right := from[i], to[o]
-			for i, o = i+1, o+1; left != right; {
-				if left < right {
-					left, i = left*from[i], i+1
-				} else {
-					right, o = right*to[o], o+1
-				}
-			}
-		}
-	}
-}
-
-func gcd(a, b int) int {
-	for b != 0 {
-		a, b = b, a%b
-	}
-	return a
-}
-
-func (a *access) slice() bool {
-	spans, known := op.SliceSpans(a.node)
-	if !known || slices.ContainsFunc(spans, func(s op.Span) bool { return s.Step < 0 }) {
-		return false
-	}
-	a.steeredBy(1)
-	for axis, s := range spans {
-		a.links[0][axis] = link{axis: axis, per: 1, stride: s.Step, offset: s.Start, extent: 1}
-	}
-	return true
-}
-
-func (a *access) pad(o op.Pad) bool {
-	pads, known := a.node.In[1].Ints()
-	axes, axesKnown := a.node.Operand(3).Ints()
-	begin, end, err := o.Amounts(len(a.grain), pads, axes)
-	if !known || err != nil || !axesKnown && a.node.Operand(3) != nil {
-		return false
-	}
-	a.steeredBy(1)
-	a.broadcast(0)
-	for axis := range a.grain {
-		if begin[axis] != 0 || end[axis] != 0 {
-			a.grain[axis] = 0
-		}
-	}
-	return true
-}
-
-func (a *access) gather(o op.Gather) {
-	data, indices := a.links[0], a.links[1]
-	at := (o.Axis + len(data)) % len(data)
-	for axis := range indices {
-		indices[axis] = same(at + axis)
-	}
-	if a.inPlace[0] = a.node.In[0].IsConst(); a.inPlace[0] {
-		clear(a.grain[:at])
-		clear(a.grain[at+len(indices):])
-		return
-	}
-	for axis := range data {
-		if axis < at {
-			data[axis] = same(axis)
-		} else if axis > at {
-			data[axis] = same(axis + len(indices) - 1)
-		}
-	}
-}
-
 // cutsBlocks reports whether a tile could end inside a quantization block.
 func (a *access) cutsBlocks() bool {
 	for i, v := range a.node.In {
@@ -377,76 +138,10 @@ func (a *access) cutsBlocks() bool {
 			if q := v.Quant; q != nil && q.Block > 0 {
 				blocked = q.Steps != nil && axis > 0 || q.Steps == nil && axis == q.Axis
 			}
-			if blocked && l.per > 0 && a.grain[l.axis] > 0 {
+			if blocked && (a.runs != nil || l.per > 0 && a.grain[l.axis] > 0) {
 				return true
 			}
 		}
 	}
 	return false
-}
-
-// Local returns the op that makes box of n's first result from the parts of
-// the operands that a Step names. If steering is not nil, it replaces all
-// operands after the first.
-func Local(n *ir.Node, box Box) (_ ir.Op, steering []*ir.Value) {
-	a, shape := accessOf(n), box.Shape()
-	if slices.Max(append([]int{0}, a.grain...)) == 0 {
-		return n.Op, nil
-	}
-	switch o := n.Op.(type) {
-	case op.Conv:
-		if o.Window = a.localWindow(box); o.Groups > 1 {
-			o.Groups = shape[1] / a.grain[1]
-		}
-		return o, nil
-	case op.MaxPool:
-		o.Window = a.localWindow(box)
-		return o, nil
-	case op.AveragePool:
-		o.Window = a.localWindow(box)
-		return o, nil
-	case op.GroupNorm:
-		o.Groups = shape[1] / a.grain[1]
-		return o, nil
-	case op.Reshape, op.Squeeze, op.Unsqueeze:
-		return op.Reshape{}, []*ir.Value{op.Ints(shape...)}
-	case op.Expand:
-		return o, []*ir.Value{op.Ints(shape...)}
-	case op.Slice:
-		steps := make([]int, len(shape))
-		for axis, l := range a.links[0] {
-			steps[axis] = l.stride
-		}
-		return o, []*ir.Value{op.Ints(make([]int, len(shape))...), op.Ints(a.operand(0, box).Shape()...), nil, op.Ints(steps...)}
-	}
-	return n.Op, nil
-}
-
-// localWindow pads a tile only where it touches the edge of the image.
-func (a *access) localWindow(box Box) op.Window {
-	g, _ := geometryOf(a.node)
-	for i, length := range g.In {
-		if a.grain[2+i] > 0 {
-			s := a.links[0][2+i].unclipped(box)
-			g.Begin[i], g.End[i] = max(-s.Lo, 0), min(max(s.Hi-length, 0), g.End[i])
-		}
-	}
-	return op.Window{Strides: g.Strides, Dilations: g.Dilations, Pads: slices.Concat(g.Begin, g.End)}
-}
-
-// LeastBytes is the VTCM that n needs if its op takes statistics over a whole
-// row or image, which no tiling can cut. It is 0 for other ops: at worst they
-// work in DRAM.
-func LeastBytes(n *ir.Node) int {
-	switch n.Op.(type) {
-	case op.Softmax, op.LayerNorm, op.RMSNorm, op.GroupNorm:
-	default:
-		return 0
-	}
-	if !n.Out[0].Static() || !n.In[0].Static() {
-		return 0
-	}
-	corner := slices.Repeat(Box{{0, 1}}, n.Out[0].Rank())
-	shape := accessOf(n).widen(corner).Shape()
-	return target.Bytes(&n.In[0].Type, shape) + target.Bytes(&n.Out[0].Type, shape)
 }

@@ -3,6 +3,7 @@
 package tiling
 
 import (
+	"encoding/binary"
 	"math"
 	"slices"
 
@@ -17,8 +18,7 @@ const (
 	// and of one.
 	longestLoop  = 24
 	longestGroup = 4096
-	// patience is how far a group looks past a node that does not improve it:
-	// the scores of attention, for one, shrink again a few nodes on.
+	// patience is how far a group looks past a node that does not improve it.
 	patience = 6
 )
 
@@ -31,7 +31,7 @@ func Model(m *model.Model) (tile.Programs, error) {
 	}
 	programs = tile.Programs{}
 	for _, e := range m.Entries {
-		groups, err := Run(e.Graph, e.Plan, m.Target.VTCMBytes)
+		groups, err := run(e.Graph, e.Plan, m.Target.VTCMBytes)
 		if err != nil {
 			return nil, err
 		}
@@ -42,11 +42,14 @@ func Model(m *model.Model) (tile.Programs, error) {
 	return programs, nil
 }
 
-// Run returns the groups of every HTP region of a placed graph, in order.
-func Run(g *ir.Graph, p *plan.Plan, vtcmBytes int64) ([]tile.Group, error) {
-	s := &search{Tiler: tile.NewTiler(g, vtcmBytes), vtcm: int(vtcmBytes), alone: make([]choice, len(g.Nodes))}
+// run returns the groups of every HTP region of a placed graph, in order.
+func run(g *ir.Graph, p *plan.Plan, vtcmBytes int64) ([]tile.Group, error) {
+	s := &search{
+		Tiler: tile.NewTiler(g, vtcmBytes), vtcm: int(vtcmBytes),
+		alone: make([]choice, len(g.Nodes)), kinds: kindsOf(g), known: map[string]choice{},
+	}
 	var groups []tile.Group
-	for _, r := range p.Regions {
+	for _, r := range slices.Backward(p.Regions) {
 		if r.Device != plan.HTP {
 			continue
 		}
@@ -57,10 +60,11 @@ func Run(g *ir.Graph, p *plan.Plan, vtcmBytes int64) ([]tile.Group, error) {
 			}
 			s.alone[i] = s.single(chain, i)
 		}
-		for start := r.Start; start < r.End; start = groups[len(groups)-1].End {
-			groups = append(groups, s.grow(start, min(r.End, start+longestGroup)))
+		for end := r.End; end > r.Start; end = groups[len(groups)-1].Start {
+			groups = append(groups, s.grow(end, max(r.Start, end-longestGroup)))
 		}
 	}
+	slices.Reverse(groups)
 	return groups, nil
 }
 
@@ -68,6 +72,31 @@ type search struct {
 	*tile.Tiler
 	vtcm  int
 	alone []choice // by node, its best group of one
+	// known holds the best choice for each run of kinds, since layers repeat.
+	kinds []rune
+	known map[string]choice
+}
+
+// kindsOf numbers the nodes so that those with one op and the same types are alike.
+func kindsOf(g *ir.Graph) []rune {
+	kinds, numbers := make([]rune, len(g.Nodes)), map[string]rune{}
+	var key []byte
+	for i, n := range g.Nodes {
+		key = append(key[:0], n.Op.Name()...)
+		for _, v := range slices.Concat(n.In, n.Out) {
+			if key = append(key, ' '); v != nil {
+				key = append(key, byte(v.DType))
+				for _, d := range v.Shape {
+					key = binary.AppendVarint(key, int64(d.Size))
+				}
+			}
+		}
+		if _, ok := numbers[string(key)]; !ok {
+			numbers[string(key)] = rune(len(numbers))
+		}
+		kinds[i] = numbers[string(key)]
+	}
+	return kinds
 }
 
 type choice struct {
@@ -86,7 +115,7 @@ func cost(u tile.Usage, mode tile.Mode) float64 {
 }
 
 func (s *search) single(chain *tile.Chain, i int) choice {
-	best := s.best(chain, i, i+1)
+	best := s.recall(chain, i, i+1)
 	if math.IsInf(best.cost, 1) {
 		u, _ := chain.Usage(nil, tile.Direct)
 		return choice{tile.Group{Start: i, End: i + 1, Mode: tile.Direct}, cost(u, tile.Direct)}
@@ -94,23 +123,25 @@ func (s *search) single(chain *tile.Chain, i int) choice {
 	return best
 }
 
-// grow extends a group for as long as that is cheaper than running the further
-// nodes alone. It takes longer strides while it succeeds.
-func (s *search) grow(start, limit int) tile.Group {
-	current := s.alone[start]
-	try := func(end int) bool {
-		if end > limit {
+// grow takes nodes into the group that ends at end, backwards, for as long as
+// that is cheaper than running them alone. A large tensor is thus met from the
+// side of its consumer, which shows how it can be cut. Strides lengthen with
+// success.
+func (s *search) grow(end, limit int) tile.Group {
+	current := s.alone[end-1]
+	try := func(start int) bool {
+		if start < limit {
 			return false
 		}
 		apart := current.cost
-		for _, c := range s.alone[current.End:end] {
+		for _, c := range s.alone[start:current.Start] {
 			apart += c.cost
 		}
 		chain, err := s.Chain(start, end)
 		if err != nil {
 			return false
 		}
-		fused := s.best(chain, start, end)
+		fused := s.recall(chain, start, end)
 		if fused.cost <= apart {
 			current = fused
 		}
@@ -118,8 +149,8 @@ func (s *search) grow(start, limit int) tile.Group {
 	}
 	for stride, ahead := 1, 1; ahead <= patience && current.Mode != tile.Direct; {
 		switch {
-		case try(current.End + max(stride, ahead)):
-			if ahead = 1; current.End-start > longestLoop {
+		case try(current.Start - max(stride, ahead)):
+			if ahead = 1; end-current.Start > longestLoop {
 				stride *= 2
 			}
 		case stride > 1:
@@ -129,6 +160,21 @@ func (s *search) grow(start, limit int) tile.Group {
 		}
 	}
 	return current.Group
+}
+
+// recall is best, but first tries what was best for like nodes.
+func (s *search) recall(chain *tile.Chain, start, end int) choice {
+	key := string(s.kinds[start:end])
+	if like, ok := s.known[key]; ok {
+		if math.IsInf(like.cost, 1) {
+			return like
+		}
+		if u, err := chain.Usage(like.Tile, like.Mode); err == nil {
+			return choice{tile.Group{Start: start, End: end, Tile: like.Tile, Mode: like.Mode}, cost(u, like.Mode)}
+		}
+	}
+	s.known[key] = s.best(chain, start, end)
+	return s.known[key]
 }
 
 // best finds the cheapest way to run a chain. If it fits whole, nothing is
