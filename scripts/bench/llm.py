@@ -1,6 +1,6 @@
 """Times Seam and llama.cpp in turn on the same GGUF files, and prints rows of docs/performance.md.
 
-The first run builds llama.cpp and makes 3 GB of models in the cache. Exits 1 if a ratio misses its goal.
+The first run builds llama.cpp and makes 3 GB of models in the cache. Exits 1 if a goal is missed.
 """
 
 import argparse
@@ -20,9 +20,13 @@ sys.path.insert(0, str(Path(__file__).resolve().parents[1] / "judge"))
 import common
 import llamacpp
 
-FILES = [f"{model}-{kind}" for model in ("smollm2", "llama1b") for kind in ("q4_0", "q8_0", "q4_k_m")]
+FILES = [
+    f"{model}-{kind}" for model in ("smollm2", "llama1b") for kind in ("q4_0", "q8_0", "q4_k_m")
+]
 DEPTH = 4096
-PROMPT = "The quick brown fox jumps over the lazy dog, and then it runs away"  # 16 tokens with the first
+PROMPT = (
+    "The quick brown fox jumps over the lazy dog, and then it runs away"  # 16 tokens with the first
+)
 
 
 @dataclass
@@ -46,10 +50,15 @@ Comparison = tuple[list[Row], Side, Side]
 
 
 def execute(*args: str | Path | int, env: dict[str, str] | None = None) -> Usage:
-    with tempfile.TemporaryFile("w+", errors="replace") as out, tempfile.TemporaryFile("w+", errors="replace") as err:
+    with (
+        tempfile.TemporaryFile("w+", errors="replace") as out,
+        tempfile.TemporaryFile("w+", errors="replace") as err,
+    ):
         start = time.perf_counter()
         words = [str(a) for a in args]
-        child = subprocess.Popen(words, stdin=subprocess.DEVNULL, stdout=out, stderr=err, env=os.environ | (env or {}))
+        child = subprocess.Popen(
+            words, stdin=subprocess.DEVNULL, stdout=out, stderr=err, env=os.environ | (env or {})
+        )
         _, status, usage = os.wait4(child.pid, 0)
         seconds, child.returncode = time.perf_counter() - start, os.waitstatus_to_exitcode(status)
         out.seek(0)
@@ -79,22 +88,43 @@ class Contest:
         self.env = {"SEAM_ISA": "avx2"} if avx2 else {}
         self.artifact = Path(common.scratch().name) / "model.seam"
         options = ["--target", "cpu", "--context", str(DEPTH + 1024), "-o", str(self.artifact)]
-        self.compiled = execute(common.seam_binary(), "compile", self.source, *options, env={"GODEBUG": "gctrace=1"})
+        self.compiled = execute(
+            common.seam_binary(), "compile", self.source, *options, env={"GODEBUG": "gctrace=1"}
+        )
         os.sync()  # writing the artifact back must not overlap the timed runs
 
     def seam(self, command: str, *args: str | int) -> Usage:
-        return execute(common.seam_binary(), command, self.artifact, "--threads", self.threads, *args, env=self.env)
+        return execute(
+            common.seam_binary(),
+            command,
+            self.artifact,
+            "--threads",
+            self.threads,
+            *args,
+            env=self.env,
+        )
 
     def peer(self, program: str, *args: str | int) -> Usage:
-        return execute(llamacpp.program(program, self.build), "-m", self.source, "-t", self.threads, *args)
+        return execute(
+            llamacpp.program(program, self.build), "-m", self.source, "-t", self.threads, *args
+        )
 
     def bench(self, prompt: int, decode: int, depth: int = 0) -> tuple[dict[str, float], Usage]:
-        lengths = ["--prompt-tokens", str(prompt), "--decode-tokens", str(decode), "--depth", str(depth)]
+        lengths = [
+            "--prompt-tokens",
+            str(prompt),
+            "--decode-tokens",
+            str(decode),
+            "--depth",
+            str(depth),
+        ]
         usage = self.seam("bench", *lengths, "--runs", 1, "--duration", "0s", "--json")
         return json.loads(usage.output), usage
 
     def peer_bench(self, prompt: int, decode: int, depth: int = 0) -> tuple[list[float], Usage]:
-        usage = self.peer("llama-bench", "-p", prompt, "-n", decode, "-d", depth, "-r", 1, "-o", "json")
+        usage = self.peer(
+            "llama-bench", "-p", prompt, "-n", decode, "-d", depth, "-r", 1, "-o", "json"
+        )
         return [test["avg_ts"] for test in json.loads(usage.output)], usage
 
     def speed(self) -> Comparison:
@@ -108,14 +138,21 @@ class Contest:
 
         vnni = not self.env and "avx512_vnni" in Path("/proc/cpuinfo").read_text()
         prefill = Row("Prefill, 512 tokens", "tok/s", 2.5 if vnni else 1.8)
-        return [prefill, Row("Decode, 128 tokens", "tok/s", 1.3), Row("Peak memory", "MiB", 1, True)], ours, theirs
+        return (
+            [prefill, Row("Decode, 128 tokens", "tok/s", 1.3), Row("Peak memory", "MiB", 1, True)],
+            ours,
+            theirs,
+        )
 
     def depth(self) -> Comparison:
         def ours() -> list[float]:
             report, _ = self.bench(128, 32, DEPTH)
             return [report["prefill_tok_s"], report["decode_tok_s"]]
 
-        rows = [Row(f"{work} after {DEPTH}", "tok/s", 1.5) for work in ("Prefill, 128 tokens", "Decode, 32 tokens")]
+        rows = [
+            Row(f"{work} after {DEPTH}", "tok/s", 1.5)
+            for work in ("Prefill, 128 tokens", "Decode, 32 tokens")
+        ]
         return rows, ours, lambda: self.peer_bench(128, 32, DEPTH)[0]
 
     def start(self) -> Comparison:
@@ -141,17 +178,30 @@ class Contest:
 
     def heap_mb(self) -> int:
         """The largest heap that the collector met during compilation."""
-        return max((int(n) for pair in re.findall(r"(\d+)->(\d+)->\d+ MB", self.compiled.errors) for n in pair), default=0)
+        return max(
+            (
+                int(n)
+                for pair in re.findall(r"(\d+)->(\d+)->\d+ MB", self.compiled.errors)
+                for n in pair
+            ),
+            default=0,
+        )
 
 
 def compare(name: str, comparison: Comparison, rounds: int) -> Iterator[bool]:
     rows, ours, theirs = comparison
     pairs = [(ours(), theirs()) for _ in range(rounds)]
     for i, row in enumerate(rows):
-        ratio = statistics.median(b[i] / a[i] if row.less_is_better else a[i] / b[i] for a, b in pairs)
-        figures = " | ".join(f"{statistics.median(p[side][i] for p in pairs):.4g} {row.unit}" for side in (0, 1))
+        ratio = statistics.median(
+            b[i] / a[i] if row.less_is_better else a[i] / b[i] for a, b in pairs
+        )
+        figures = " | ".join(
+            f"{statistics.median(p[side][i] for p in pairs):.4g} {row.unit}" for side in (0, 1)
+        )
         verdict = "" if ratio >= row.goal else ", missed"
-        print(f"| {row.work} | {name} | {figures} | {ratio:.2f} | {row.goal:g}{verdict} |", flush=True)
+        print(
+            f"| {row.work} | {name} | {figures} | {ratio:.2f} | {row.goal:g}{verdict} |", flush=True
+        )
         yield ratio >= row.goal
 
 
@@ -159,7 +209,9 @@ def main() -> None:
     works = ["speed", "depth", "start", "compile", "contention"]
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--files", nargs="+", choices=FILES, default=FILES)
-    parser.add_argument("--work", nargs="+", choices=works, default=works, help="all but speed are for Q4_0 alone")
+    parser.add_argument(
+        "--work", nargs="+", choices=works, default=works, help="all but speed are for Q4_0 alone"
+    )
     parser.add_argument("--rounds", type=int, default=3)
     parser.add_argument("--threads", type=int, default=2)
     parser.add_argument("--avx2", action="store_true", help="hold both programs to AVX2")
@@ -171,16 +223,26 @@ def main() -> None:
         if not wanted:
             continue
         contest = Contest(name, args.threads, args.avx2)
-        for work, comparison in (("speed", contest.speed), ("depth", contest.depth), ("start", contest.start)):
+        for work, comparison in (
+            ("speed", contest.speed),
+            ("depth", contest.depth),
+            ("start", contest.start),
+        ):
             if work in wanted:
                 met += compare(name, comparison(), args.rounds)
         if "compile" in wanted:
             seconds, heap = contest.compiled.seconds, contest.heap_mb()
-            print(f"| Compile | {name} | {seconds:.1f} s, {heap} MB of heap | | | 10 s, 300 MB |", flush=True)
+            print(
+                f"| Compile | {name} | {seconds:.1f} s, {heap} MB of heap | | | 10 s, 300 MB |",
+                flush=True,
+            )
             met.append(seconds < 10 and heap < 300)
         if "contention" in wanted:
             kept = statistics.median(contest.contention() for _ in range(args.rounds))
-            print(f"| Decode speed kept beside a busy process | {name} | {kept:.0%} | | | 40% |", flush=True)
+            print(
+                f"| Decode speed kept beside a busy process | {name} | {kept:.0%} | | | 40% |",
+                flush=True,
+            )
             met.append(kept >= 0.4)
     sys.exit(0 if all(met) else 1)
 

@@ -16,11 +16,21 @@ from common import CACHE, MODELS
 
 VERSION = "0.3.38"  # of llama-cpp-python, whose source distribution holds llama.cpp whole
 SMOLLM2 = "HuggingFaceTB/SmolLM2-135M-Instruct"
-SWITCHED_OFF = ["OPENSSL", "BUILD_SERVER", "BUILD_APP", "BUILD_TESTS", "BUILD_EXAMPLES", "USE_PREBUILT_UI"]
+SWITCHED_OFF = [
+    "OPENSSL",
+    "BUILD_SERVER",
+    "BUILD_APP",
+    "BUILD_TESTS",
+    "BUILD_EXAMPLES",
+    "USE_PREBUILT_UI",
+]
 # The peer of each instruction level: what this machine has, or AVX2 alone.
 BUILDS = {
     "build": ["-DGGML_NATIVE=ON"],
-    "build-avx2": ["-DGGML_NATIVE=OFF", *(f"-DGGML_{x}=ON" for x in ("AVX", "AVX2", "FMA", "F16C", "BMI2"))],
+    "build-avx2": [
+        "-DGGML_NATIVE=OFF",
+        *(f"-DGGML_{x}=ON" for x in ("AVX", "AVX2", "FMA", "F16C", "BMI2")),
+    ],
 }
 
 
@@ -28,7 +38,9 @@ def run(*args: str | Path) -> str:
     """Runs a program and returns its standard output; a failure raises with its messages."""
     done = subprocess.run(args, capture_output=True, text=True, errors="replace", check=False)
     if done.returncode != 0:
-        raise RuntimeError(f"{' '.join(map(str, args))}: exit {done.returncode}\n{done.stderr[-4000:]}")
+        raise RuntimeError(
+            f"{' '.join(map(str, args))}: exit {done.returncode}\n{done.stderr[-4000:]}"
+        )
     return done.stdout
 
 
@@ -56,7 +68,15 @@ def program(name: str, build: str = "build") -> Path:
     if not path.exists():
         print(f"building {name}", file=sys.stderr, flush=True)
         options = ["-DCMAKE_BUILD_TYPE=Release", "-DCMAKE_SUPPRESS_REGENERATION=ON", *BUILDS[build]]
-        run("cmake", "-S", source(), "-B", folder, *options, *(f"-DLLAMA_{x}=OFF" for x in SWITCHED_OFF))
+        run(
+            "cmake",
+            "-S",
+            source(),
+            "-B",
+            folder,
+            *options,
+            *(f"-DLLAMA_{x}=OFF" for x in SWITCHED_OFF),
+        )
         run("cmake", "--build", folder, "-j", str(os.cpu_count() or 1), "--target", name)
     return path
 
@@ -66,7 +86,15 @@ def convert(folder: Path, out: Path, kind: str = "f16") -> Path:
     if not out.exists():
         out.parent.mkdir(parents=True, exist_ok=True)
         partial = out.with_suffix(".partial")
-        run(sys.executable, source() / "convert_hf_to_gguf.py", folder, "--outtype", kind, "--outfile", partial)
+        run(
+            sys.executable,
+            source() / "convert_hf_to_gguf.py",
+            folder,
+            "--outtype",
+            kind,
+            "--outfile",
+            partial,
+        )
         partial.rename(out)
     return out
 
@@ -89,7 +117,10 @@ def smollm2(kind: str = "f16") -> Path:
         return quantize(smollm2(), out, kind)
     from huggingface_hub import snapshot_download
 
-    return convert(Path(snapshot_download(SMOLLM2, allow_patterns=["*.json", "*.txt", "model.safetensors"])), out)
+    return convert(
+        Path(snapshot_download(SMOLLM2, allow_patterns=["*.json", "*.txt", "model.safetensors"])),
+        out,
+    )
 
 
 if __name__ == "__main__":

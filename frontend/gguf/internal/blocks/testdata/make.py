@@ -31,7 +31,9 @@ def main() -> None:
         values = dequantize(data, kind).astype("<f4")
         (HERE / f"{name}.bin").write_bytes(data.tobytes())
         digest = hashlib.sha256(values.tobytes()).hexdigest()
-        cases.append({"name": name, "id": int(kind), "rows": ROWS, "cols": values.shape[1], "sha256": digest})
+        cases.append(
+            {"name": name, "id": int(kind), "rows": ROWS, "cols": values.shape[1], "sha256": digest}
+        )
     (HERE / "decoded.json").write_text("[\n" + ",\n".join(map(json.dumps, cases)) + "\n]\n")
 
 
