@@ -4,12 +4,10 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"os"
 	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
-	"golang.org/x/term"
 
 	"github.com/seam/seam/internal/atomicfile"
 	"github.com/seam/seam/internal/tensorfile"
@@ -161,33 +159,4 @@ func (f *promptFlags) report(cmd *cobra.Command, m *llm.Model, result promptResu
 			result.Engine, len(result.PromptTokens), result.FirstTokenMS, len(result.Tokens), result.DecodeSpeed)
 		return nil
 	})
-}
-
-// An answerWriter prints a model's text. On a terminal, control characters in it are spelt out.
-type answerWriter struct {
-	w       io.Writer
-	midLine bool
-}
-
-func (a *answerWriter) write(text string) error {
-	if text == "" {
-		return nil
-	}
-	if isTerminal(a.w) {
-		text = usertext.Lines(text)
-	}
-	a.midLine = !strings.HasSuffix(text, "\n")
-	_, err := io.WriteString(a.w, text)
-	return err
-}
-
-func (a *answerWriter) endLine() {
-	if a.midLine {
-		_ = a.write("\n")
-	}
-}
-
-func isTerminal[Stream any](stream Stream) bool {
-	file, ok := any(stream).(*os.File)
-	return ok && term.IsTerminal(int(file.Fd()))
 }

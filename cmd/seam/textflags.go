@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"io"
 	"io/fs"
-	"math/rand/v2"
 	"os"
 	"slices"
 
@@ -17,6 +16,7 @@ import (
 	"github.com/seam/seam/internal/usertext"
 	"github.com/seam/seam/ir/model"
 	"github.com/seam/seam/runtime/llm"
+	"github.com/seam/seam/runtime/power"
 )
 
 // textFlags are the flags of every command that generates text.
@@ -24,12 +24,14 @@ type textFlags struct {
 	options   llm.Options
 	draft     string
 	cacheFile string
+	governor  bool
 }
 
 func addTextFlags(cmd *cobra.Command) *textFlags {
 	f := &textFlags{}
 	cmd.Flags().StringVar(&f.draft, "draft", "", "speculate: `lookup` copies from the prompt; or name a smaller model's file")
 	cmd.Flags().StringVar(&f.cacheFile, "cache-file", "", "restore the KV cache's prefixes from this `file`, and save them there at the end")
+	cmd.Flags().BoolVar(&f.governor, "governor", false, "pace the work to the battery and the skin's temperature")
 	return f
 }
 
@@ -38,7 +40,7 @@ func (f *textFlags) with(cmd *cobra.Command, file string, compile *compileFlags,
 	if err := engine.check(); err != nil {
 		return err
 	}
-	loader, o := &textLoader{cmd: cmd, engine: engine}, f.options
+	loader, o := &textLoader{cmd: cmd, engine: engine, governed: f.governor}, f.options
 	defer loader.close()
 	if o.Drafter, err = f.drafter(loader); err != nil {
 		return fmt.Errorf("--draft takes `lookup` or a model: %w", err)
@@ -87,9 +89,10 @@ func (f *textFlags) withCache(m *llm.Model, use func(*llm.Model) error) error {
 
 // A textLoader starts text models, and closes them in the reverse order.
 type textLoader struct {
-	cmd    *cobra.Command
-	engine *engineFlags
-	opened []io.Closer
+	cmd      *cobra.Command
+	engine   *engineFlags
+	governed bool // FILE is paced; a second model is not
+	opened   []io.Closer
 }
 
 // start takes over source.
@@ -101,6 +104,11 @@ func (l *textLoader) start(source *model.Model, engine *engineFlags, o llm.Optio
 		return nil, err
 	}
 	l.opened = append(l.opened, e)
+	if l.governed && engine == l.engine {
+		if e, err = govern(l.cmd, e, engine.offloader); err != nil {
+			return nil, err
+		}
+	}
 	m, err := llm.New(source, e, o)
 	if err == nil {
 		l.opened = append(l.opened, m)
@@ -123,6 +131,16 @@ func (l *textLoader) second(file string) (_ *llm.Model, err error) {
 	return l.start(source, &engineFlags{name: "native", options: l.engine.options}, llm.Options{})
 }
 
+// govern puts an engine under a governor that reads this machine's sensors.
+func govern(cmd *cobra.Command, e model.Engine, offloader model.Offloader) (model.Engine, error) {
+	clock, _ := offloader.(power.Clock)
+	g, err := power.NewGovernor(power.Options{Clock: clock, Notice: func(text string) { say(cmd, "note: %s", text) }})
+	if err != nil {
+		return nil, err
+	}
+	return g.Govern(e), nil
+}
+
 func (l *textLoader) close() {
 	for _, c := range slices.Backward(l.opened) {
 		_ = c.Close()
@@ -135,47 +153,4 @@ func describeText(m *llm.Model) string {
 		return fmt.Sprintf("%s (%s engine, embeddings only)", usertext.Line(m.Name()), m.Engine())
 	}
 	return fmt.Sprintf("%s (%s engine, context %d)", usertext.Line(m.Name()), m.Engine(), m.Context())
-}
-
-// answerFlags shape the answers of run and chat.
-type answerFlags struct {
-	request    llm.Request
-	system     string
-	schemaFile string
-}
-
-func addAnswerFlags(cmd *cobra.Command, temperature float64) *answerFlags {
-	f := &answerFlags{}
-	set, sampling := cmd.Flags(), &f.request.Sampling
-	set.StringVar(&f.system, "system", "", "the system prompt's `text`")
-	set.IntVar(&f.request.MaxTokens, "max-tokens", 0, "the most tokens in an answer (default: as many as the context holds)")
-	set.Float64Var(&sampling.Temperature, "temperature", temperature, "how freely tokens are drawn; 0 always takes the likeliest")
-	set.IntVar(&sampling.TopK, "top-k", 0, "draw among the `K` likeliest tokens")
-	set.Float64Var(&sampling.TopP, "top-p", 1, "draw among the likeliest tokens whose probabilities sum to `P`")
-	set.Float64Var(&sampling.MinP, "min-p", 0, "skip tokens less than `P` times as likely as the best")
-	set.Float64Var(&sampling.RepetitionPenalty, "repeat-penalty", 1, "divide the logits of tokens already seen by this")
-	set.Float64Var(&sampling.PresencePenalty, "presence-penalty", 0, "subtract this from the logits of tokens in the answer")
-	set.Float64Var(&sampling.FrequencyPenalty, "frequency-penalty", 0, "subtract this for each use of a token in the answer")
-	set.Uint64Var(&sampling.Seed, "seed", 0, "fix the random choices (default: a new seed each time)")
-	set.StringArrayVar(&f.request.Stop, "stop", nil, "end the answer before this `text`; repeatable")
-	set.BoolVar(&f.request.IgnoreEOS, "ignore-eos", false, "go on past the end of the model's turn")
-	set.StringVar(&f.schemaFile, "schema", "", "hold the answer to the JSON schema in this `file`")
-	return f
-}
-
-// settings returns a request without its prompt.
-func (f *answerFlags) settings(cmd *cobra.Command) (r llm.Request, err error) {
-	r = f.request
-	if cmd.Flags().Changed("max-tokens") && r.MaxTokens < 1 {
-		return r, errors.New("--max-tokens must be at least 1")
-	}
-	if !cmd.Flags().Changed("seed") {
-		r.Sampling.Seed = uint64(rand.Uint32()) // short enough to type again
-	}
-	if f.schemaFile != "" {
-		if r.Schema, err = usertext.ReadFile(f.schemaFile); err == nil && len(r.Schema) == 0 {
-			err = fmt.Errorf("--schema %s is empty; write a JSON schema in it, or {} for any JSON", f.schemaFile)
-		}
-	}
-	return r, err
 }

@@ -96,10 +96,14 @@ func (a *answer) markAllowed() error {
 	return nil
 }
 
-// piece returns a token's text. A turn's first token loses the space that SentencePiece puts there.
+// piece returns a token's text. The first token of a turn or of a JSON value loses the space that
+// SentencePiece puts there.
 func (a *answer) piece(token int32) string {
 	piece := a.vocabulary.pieces[token]
-	if a.usage.Generated == 1 && len(a.request.Messages) > 0 && !strings.HasPrefix(a.vocabulary.Decode([]int32{token}), " ") {
+	if a.usage.Generated > 1 {
+		return piece
+	}
+	if a.matcher != nil || (len(a.request.Messages) > 0 && !strings.HasPrefix(a.vocabulary.Decode([]int32{token}), " ")) {
 		return strings.TrimPrefix(piece, " ")
 	}
 	return piece

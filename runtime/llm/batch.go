@@ -21,6 +21,13 @@ type batch struct {
 	rows    []step.Row
 	cache   kv.Cache
 	draft   [draftRows]int32
+	each    func(row int, logits []float32) // accept, bound once
+}
+
+func newBatch(stepper *step.Stepper, drafter Drafter, totals *Stats) *batch {
+	b := &batch{stepper: stepper, drafter: drafter, totals: totals, cache: kv.Cache{Spec: stepper.Cache().Spec}}
+	b.each = b.accept
+	return b
 }
 
 // run advances the sequences: a token, and any accepted drafts, for each that is decoding, and a
@@ -62,7 +69,7 @@ func (b *batch) step(ctx context.Context) (err error) {
 		}
 		b.cache.Tables = append(b.cache.Tables, q.table.Pages)
 	}
-	return b.stepper.Run(ctx, b.rows, &b.cache, b.accept)
+	return b.stepper.Run(ctx, b.rows, &b.cache, b.each)
 }
 
 func (b *batch) addDecode(index int, q *sequence) {

@@ -40,7 +40,7 @@ type scheduler struct {
 	running []*sequence // oldest first
 	waiting []*sequence
 	ended   []*sequence
-	batch   batch
+	batch   *batch
 	totals  Stats
 
 	mutex    sync.Mutex
@@ -56,8 +56,7 @@ func newScheduler(stepper *step.Stepper, o Options) *scheduler {
 	s := &scheduler{parallel: o.Parallel, queue: o.Queue, context: cache.Context}
 	s.open, s.shut = context.WithCancel(context.Background())
 	s.pool = pages.NewPool(cache.Spec, cache.PageFormat, step.Pages(o.CacheTokens))
-	s.batch = batch{stepper: stepper, drafter: o.Drafter, totals: &s.totals}
-	s.batch.cache.Spec = cache.Spec
+	s.batch = newBatch(stepper, o.Drafter, &s.totals)
 	s.publish()
 	return s
 }

@@ -100,8 +100,8 @@ func (e *entry) add(rows []Row) {
 			wanted = append(wanted, int32(i))
 		}
 	}
-	// At least one row is asked for, so that no engine meets an empty tensor.
-	for len(wanted) == 0 || (e.fixedWanted && len(wanted) < e.wanted) {
+	// Only the CPU's form of an entry is sure to take an empty tensor.
+	for (e.fixedRows && len(wanted) == 0) || (e.fixedWanted && len(wanted) < e.wanted) {
 		wanted = append(wanted, 0)
 	}
 	resize(inputs[3], len(wanted))

@@ -1,0 +1,79 @@
+package llm_test
+
+import (
+	"fmt"
+	"runtime"
+	"strings"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/seam/seam/runtime/llm"
+)
+
+func liveHeap() int64 {
+	var stats runtime.MemStats
+	runtime.GC()
+	runtime.GC() // the second empties the sync.Pools
+	runtime.ReadMemStats(&stats)
+	return int64(stats.HeapAlloc)
+}
+
+func TestALongConversationRunsInConstantMemory(t *testing.T) {
+	m := open(t, artifact(), llm.Options{Parallel: 1})
+	c := m.NewConversation("Be kind.")
+	require.NoError(t, collect(c.Say(t.Context(), "Hello!")).err)
+	pinned, evicted := c.Messages(), 0
+	talkUntil := func(contexts int) {
+		for evicted < contexts*m.Context() {
+			got := collect(c.Say(t.Context(), "What is the capital of Peru?"))
+			require.NoError(t, got.err)
+			require.Equal(t, "The capital of Peru is Lima.", got.text)
+			require.Equal(t, pinned, c.Messages()[:3])
+			evicted += got.evicted
+		}
+	}
+	talkUntil(2)
+	before := liveHeap()
+	talkUntil(12)
+	growth := liveHeap() - before
+	t.Logf("the live heap grew by %d bytes over ten contexts", growth)
+	assert.Less(t, growth, int64(24<<10), "less than one page")
+	assert.LessOrEqual(t, m.Stats().CachedPages, m.Context()/32)
+}
+
+func TestTheModelSeesTheSystemPromptThroughEveryEviction(t *testing.T) {
+	var m *llm.Model
+	pinned := "system\nBe kind.\n"
+	m = openFake(t, 160, llm.Options{}, func(tokens []int32, logits []float32) {
+		assert.True(t, strings.HasPrefix(m.Tokenizer().Decode(tokens), pinned))
+		chaotic(tokens, logits)
+	})
+	c := m.NewConversation("Be kind.")
+	c.Settings.MaxTokens = 5
+	pinned += fmt.Sprintf("user\nHello!\nassistant\n%s\n", collect(c.Say(t.Context(), "Hello!")).text)
+	for _, length := range []int{40, 40, 40, 400, 40} {
+		c.Settings.MaxTokens = length
+		got := collect(c.Say(t.Context(), "More."))
+		require.NoError(t, got.err)
+		assert.Len(t, got.tokens, length)
+	}
+	assert.True(t, c.KeepsFirstTurn())
+
+	before := c.Messages()
+	assert.ErrorAs(t, collect(c.Say(t.Context(), strings.Repeat("#", 200))).err, new(*llm.ContextError))
+	assert.Equal(t, before, c.Messages(), "a refused message evicts nothing")
+
+	pinned = "system\nBe kind.\n"
+	assert.Positive(t, collect(c.Say(t.Context(), strings.Repeat("#", 125))).evicted)
+	assert.False(t, c.KeepsFirstTurn())
+}
+
+func TestAnInterruptedAnswerStaysInTheConversation(t *testing.T) {
+	c := open(t, artifact(), llm.Options{}).NewConversation("")
+	for range c.Say(t.Context(), "What is the capital of Peru?") {
+		break
+	}
+	assert.Equal(t, []llm.Message{{Role: "user", Content: "What is the capital of Peru?"}, {Role: "assistant", Content: "The"}}, c.Messages())
+}

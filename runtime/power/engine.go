@@ -1,0 +1,55 @@
+package power
+
+import (
+	"context"
+	"slices"
+
+	"github.com/seam/seam/ir"
+	"github.com/seam/seam/ir/kv"
+	"github.com/seam/seam/ir/model"
+	"github.com/seam/seam/ir/plan"
+)
+
+// Govern returns an engine on which every run of e is one step of the governor's.
+func (g *Governor) Govern(e model.Engine) model.Engine { return governedEngine{e, g} }
+
+type governedEngine struct {
+	model.Engine
+	governor *Governor
+}
+
+func (e governedEngine) Load(entry *model.Entry) (model.Runner, error) {
+	runner, err := e.Engine.Load(entry)
+	if err != nil {
+		return nil, err
+	}
+	onNPU := entry.Plan != nil && slices.ContainsFunc(entry.Plan.Regions, func(r plan.Region) bool { return r.Device == plan.HTP })
+	governed := governedRunner{runner, e.governor, onNPU}
+	if pipeline, ok := runner.(model.Pipeline); ok {
+		return governedPipeline{governed, pipeline}, nil
+	}
+	return governed, nil
+}
+
+type governedRunner struct {
+	runner   model.Runner
+	governor *Governor
+	onNPU    bool
+}
+
+func (r governedRunner) Run(ctx context.Context, inputs []*ir.Tensor, cache *kv.Cache) (outputs []*ir.Tensor, err error) {
+	err = r.governor.do(ctx, r.onNPU, func() error {
+		outputs, err = r.runner.Run(ctx, inputs, cache)
+		return err
+	})
+	return outputs, err
+}
+
+type governedPipeline struct {
+	governedRunner
+	pipeline model.Pipeline
+}
+
+func (p governedPipeline) RunChunks(ctx context.Context, chunks [][]*ir.Tensor, cache *kv.Cache, each func(int, []*ir.Tensor)) error {
+	return p.governor.do(ctx, p.onNPU, func() error { return p.pipeline.RunChunks(ctx, chunks, cache, each) })
+}

@@ -1,0 +1,189 @@
+package power
+
+import (
+	"context"
+	"math"
+	"math/rand/v2"
+	"testing"
+	"testing/fstest"
+	"testing/synctest"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+)
+
+// phone is a simulated device. It integrates its own heat in small steps, and its thermometer is
+// coarse; its physics need not be what the governor assumes.
+type phone struct {
+	physics      Thermal
+	state        Reading
+	mode         Mode
+	at           time.Time
+	peakC, watts float64
+}
+
+func newPhone(physics Thermal, battery float64) *phone {
+	return &phone{physics: physics, mode: Full, at: time.Now(), state: Reading{HasBattery: true, Battery: battery, HasSkin: true, SkinC: physics.AmbientC}}
+}
+
+func (p *phone) advance() {
+	for left := time.Since(p.at).Seconds(); left > 0; left -= 0.1 {
+		pull := p.physics.AmbientC + p.physics.KelvinPerWatt*p.watts - p.state.SkinC
+		p.state.SkinC += pull * min(left, 0.1) / p.physics.TimeConstant.Seconds()
+		p.peakC = max(p.peakC, p.state.SkinC)
+	}
+	p.at = time.Now()
+}
+
+func (p *phone) Read() Reading {
+	p.advance()
+	r := p.state
+	r.SkinC = math.Floor(r.SkinC*10) / 10
+	return r
+}
+
+func (p *phone) SetPerformanceMode(mode string) { p.mode = Mode(mode) }
+
+// work spends what would take d at the full clock.
+func (p *phone) work(d time.Duration) error {
+	p.advance()
+	if p.watts = p.physics.FullWatts; p.mode == Low {
+		p.watts, d = p.physics.LowWatts, time.Duration(float64(d)/p.physics.LowSpeed)
+	}
+	time.Sleep(d)
+	p.advance()
+	p.watts = 0
+	return nil
+}
+
+func govern(t *testing.T, p *phone, onNPU bool) *Governor {
+	o := Options{Sensors: p}
+	if onNPU {
+		o.Clock = p
+	}
+	g, err := NewGovernor(o)
+	require.NoError(t, err)
+	return g
+}
+
+// saturate offers steps without a break for d, and returns the work done as a share of d.
+func saturate(t *testing.T, g *Governor, p *phone, d time.Duration, step func() time.Duration) float64 {
+	var done time.Duration
+	start := time.Now()
+	for time.Since(start) < d {
+		length := step()
+		require.NoError(t, g.do(t.Context(), true, func() error { return p.work(length) }))
+		done += length
+	}
+	return done.Seconds() / time.Since(start).Seconds()
+}
+
+func TestRandomWorkloadsStayUnderTheLimitAndNearTheBestSpeed(t *testing.T) {
+	hottest, worstShare := 0.0, math.Inf(1)
+	for seed := range uint64(40) {
+		synctest.Test(t, func(t *testing.T) {
+			random, physics := rand.New(rand.NewPCG(seed, 1)), DefaultThermal()
+			if seed >= 10 {
+				physics.AmbientC, physics.KelvinPerWatt = 18+14*random.Float64(), 5+2.5*random.Float64()
+			}
+			p := newPhone(physics, 0.9)
+			g := govern(t, p, seed%2 == 0)
+			longest := 0.2 + 1.8*random.Float64()
+			step := func() time.Duration { return time.Duration(longest * random.Float64() * float64(time.Second)) }
+			for range 4 {
+				saturate(t, g, p, time.Duration(random.IntN(500))*time.Second, step)
+				time.Sleep(time.Duration(random.IntN(300)) * time.Second)
+			}
+			saturate(t, g, p, 15*time.Minute, step) // spends the heat that a cool device has in hand
+			share := saturate(t, g, p, 30*time.Minute, step) / physics.SustainedSpeed()
+			hottest, worstShare = max(hottest, p.peakC), min(worstShare, share)
+		})
+	}
+	t.Logf("hottest skin %.2f C; least share of the best sustainable speed %.3f", hottest, worstShare)
+	assert.LessOrEqual(t, hottest, 45.0)
+	assert.GreaterOrEqual(t, worstShare, 0.9)
+}
+
+func TestTheBatterySetsTheSpeed(t *testing.T) {
+	for _, c := range []struct {
+		battery float64
+		plugged bool
+		mode    Mode
+		speed   float64
+	}{{0.51, false, Full, 1}, {0.35, false, Sustained, 20.0 / 6 / 5.2}, {0.19, false, Low, 0.5}, {0.05, true, Full, 1}} {
+		synctest.Test(t, func(t *testing.T) {
+			step := func() time.Duration { return 10 * time.Millisecond }
+			cpu, npu := newPhone(DefaultThermal(), c.battery), newPhone(DefaultThermal(), c.battery)
+			cpu.state.Plugged, npu.state.Plugged, npu.mode = c.plugged, c.plugged, ""
+			assert.InDelta(t, c.speed, saturate(t, govern(t, cpu, false), cpu, 10*time.Second, step), 0.01)
+			saturate(t, govern(t, npu, true), npu, time.Second, step)
+			assert.Equal(t, c.mode, npu.mode)
+		})
+	}
+}
+
+func TestBackgroundWorkWaitsForCoolAndCharge(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		p := newPhone(DefaultThermal(), 0.4)
+		g := govern(t, p, false)
+		ctx, cancel := context.WithTimeout(t.Context(), time.Hour)
+		defer cancel()
+		assert.ErrorIs(t, g.AwaitSpare(ctx), context.DeadlineExceeded)
+
+		time.Sleep(time.Minute)
+		p.advance()
+		p.state.Plugged, p.state.SkinC = true, 44
+		require.NoError(t, g.AwaitSpare(t.Context()))
+		assert.InDelta(t, 39, p.state.SkinC, 1)
+	})
+}
+
+func TestMissingSensorsTurnItOffWithOneNotice(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		var notices []string
+		p := newPhone(DefaultThermal(), 0)
+		p.mode = ""
+		g, err := NewGovernor(Options{Sensors: newSysfs(fstest.MapFS{}), Clock: p, Notice: func(text string) { notices = append(notices, text) }})
+		require.NoError(t, err)
+		assert.InDelta(t, 1, saturate(t, g, p, time.Hour, func() time.Duration { return time.Minute }), 1e-9)
+		assert.Empty(t, p.mode)
+		require.Len(t, notices, 1)
+		assert.Contains(t, notices[0], "is off")
+	})
+}
+
+func TestSysfs(t *testing.T) {
+	files := fstest.MapFS{}
+	for name, text := range map[string]string{
+		"power_supply/a_mouse/type": "Battery", "power_supply/a_mouse/scope": "Device", "power_supply/a_mouse/capacity": "3",
+		"power_supply/ac/type":      "Mains",
+		"power_supply/battery/type": "Battery", "power_supply/battery/capacity": "42", "power_supply/battery/status": "Discharging",
+		"thermal/thermal_zone0/type": "cpu-0-0", "thermal/thermal_zone0/temp": "88000",
+		"thermal/thermal_zone1/type": "skin-off", "thermal/thermal_zone1/temp": "-273000",
+		"thermal/thermal_zone2/type": "xo-therm", "thermal/thermal_zone2/temp": "41000",
+		"thermal/thermal_zone3/type": "skin-msm-therm", "thermal/thermal_zone3/temp": "37500",
+	} {
+		files[name] = &fstest.MapFile{Data: []byte(text + "\n")}
+	}
+	sensors := newSysfs(files)
+	assert.Equal(t, Reading{HasBattery: true, Battery: 0.42, HasSkin: true, SkinC: 37.5}, sensors.Read())
+	files["power_supply/battery/status"].Data = []byte("Charging\n")
+	delete(files, "thermal/thermal_zone3/temp")
+	assert.Equal(t, Reading{HasBattery: true, Battery: 0.42, Plugged: true}, sensors.Read())
+}
+
+func TestForecastAgreesWithASimulation(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		model := DefaultThermal()
+		p, f := newPhone(model, 1), model.Forecast(10*time.Minute)
+		require.NoError(t, p.work(time.Minute))
+		assert.InDelta(t, p.peakC, model.Forecast(time.Minute).PeakSkinC, 0.01)
+		assert.False(t, model.Forecast(time.Minute).Throttles)
+		require.NoError(t, p.work(f.ThrottleAt-time.Minute))
+		assert.InDelta(t, 45, p.peakC, 0.01)
+		// 20 K over 6 K/W is 3.33 W, which 31% of the time at 5.2 W and the rest at 2.5 W draws.
+		assert.InDelta(t, 0.309+0.691*0.5, f.FinalSpeed, 0.001)
+		assert.InDelta(t, 205*5.2+395*3.333, f.Joules, 2)
+	})
+}

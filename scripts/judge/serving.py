@@ -1,0 +1,194 @@
+"""Drives `seam serve` with the official openai client; jsonschema judges the constrained answers.
+
+    python scripts/judge/serving.py          the demo's model: offline, a few seconds
+    python scripts/judge/serving.py --real   also SmolLM2-135M and MiniLM against transformers
+"""
+
+import json
+import math
+import sys
+from collections.abc import Callable
+from typing import Any, Literal
+
+import jsonschema
+import numpy as np
+import openai
+import pydantic
+from common import ROOT, Scoreboard, cosine
+from served import served
+
+DEMO = ROOT / "internal/demo/tinyllm/tiny.gguf"
+EXAMPLES = ROOT / "runtime/llm/internal/schema/testdata/examples.json"
+KEY = "a-key-for-this-check"
+PARIS = "The capital of France is Paris."
+
+
+class Weather(pydantic.BaseModel):
+    city: Literal["Paris", "Lima"]
+    days: int = pydantic.Field(ge=1, le=7)
+
+
+class Trip(pydantic.BaseModel):
+    stops: list[Weather] = pydantic.Field(min_length=1, max_length=2)
+    booked: bool | None
+
+
+def asking(question: str = "What is the capital of France?", **more: Any) -> dict[str, Any]:
+    messages = [{"role": "user", "content": question}]
+    return {"model": "any", "messages": messages, "temperature": 0} | more
+
+
+def connect(url: str, key: str = KEY) -> openai.OpenAI:
+    # The client checks each response against its own types, and no proxy comes between.
+    return openai.OpenAI(
+        base_url=url,
+        api_key=key,
+        max_retries=0,
+        http_client=openai.DefaultHttpxClient(trust_env=False),
+        _strict_response_validation=True,
+    )
+
+
+def check_chat(board: Scoreboard, client: openai.OpenAI) -> None:
+    board.holds("models", [m.id for m in client.models.list()] == ["seam-demo"])
+    whole = client.chat.completions.create(**asking(logprobs=True, top_logprobs=3))
+    choice = whole.choices[0]
+    board.holds("chat", (choice.message.content, choice.finish_reason) == (PARIS, "stop"))
+    tokens = choice.logprobs.content
+    board.holds("logprobs spell it", b"".join(bytes(t.bytes) for t in tokens) == PARIS.encode())
+    mass = [sum(math.exp(top.logprob) for top in t.top_logprobs) for t in tokens]
+    board.holds("logprobs are normalized", 0.9 < min(mass) and max(mass) < 1.0001)
+
+    with client.chat.completions.stream(**asking(stream_options={"include_usage": True})) as stream:
+        streamed = stream.get_final_completion()
+    board.holds("streamed chat", streamed.choices[0].message.content == PARIS)
+    board.holds("streamed usage", streamed.usage == whole.usage)
+
+    sampled = asking("Tell me a story.", temperature=1, seed=3, n=2)
+    first, again = (
+        [c.message.content for c in client.chat.completions.create(**sampled).choices]
+        for _ in range(2)
+    )
+    board.holds("a seed repeats, choices differ", first == again and first[0] != first[1])
+
+
+def check_completions(board: Scoreboard, client: openai.OpenAI) -> None:
+    request: dict[str, Any] = {"model": "any", "prompt": "Once there", "temperature": 0}
+    cut = client.completions.create(**request, max_tokens=2, logprobs=1).choices[0]
+    board.holds("completion", (cut.text, cut.finish_reason) == (" was a", "length"))
+    board.holds("its logprobs", cut.logprobs.tokens == [" was", " a"])
+    # The client's type for a streamed completion has no null finish_reason, which OpenAI sends too.
+    lenient = client.with_options(_extra_kwargs={"_strict_response_validation": False})
+    chunks = list(lenient.completions.create(**request, stop=" a", stream=True))
+    board.holds("streamed stop", "".join(c.choices[0].text for c in chunks) == " was")
+
+
+def check_embeddings(board: Scoreboard, client: openai.OpenAI) -> None:
+    texts = ["A fox.", "A key."]
+    packed = client.embeddings.create(model="any", input=texts, encoding_format="float")
+    lenient = client.with_options(_extra_kwargs={"_strict_response_validation": False})
+    default = lenient.embeddings.create(model="any", input=texts)  # the client asks for base64
+    a, b = (np.array([d.embedding for d in r.data], np.float32) for r in (packed, default))
+    board.holds("embeddings", a.shape == (2, 128) and np.array_equal(a, b))
+    board.holds("of length 1", bool(np.allclose(np.linalg.norm(a, axis=1), 1)))
+
+
+def check_tools(board: Scoreboard, client: openai.OpenAI) -> None:
+    request = asking(tools=[openai.pydantic_function_tool(Weather)], tool_choice="required")
+    choice = client.chat.completions.parse(**request).choices[0]
+    with client.chat.completions.stream(**request) as stream:
+        streamed = stream.get_final_completion().choices[0]
+    calls = [(c.message.tool_calls or [])[0] for c in (choice, streamed)]
+    parsed = [call.function.parsed_arguments for call in calls]
+    board.holds("a tool call", choice.finish_reason == "tool_calls" and type(parsed[0]) is Weather)
+    board.holds("streamed too", parsed[0] == parsed[1])
+    result = {"role": "tool", "tool_call_id": calls[0].id, "content": "Sunny."}
+    request["messages"] += [choice.message, result]
+    after = client.chat.completions.create(**request | {"tool_choice": "none", "max_tokens": 8})
+    board.holds("an answer after its result", bool(after.choices[0].message.content))
+
+
+def check_schemas(board: Scoreboard, client: openai.OpenAI) -> None:
+    trip = client.chat.completions.parse(**asking(response_format=Trip)).choices[0].message.parsed
+    board.holds("a pydantic response format", type(trip) is Trip)
+    answers, wrong = 0, []
+    for example in json.loads(EXAMPLES.read_text(encoding="utf-8")):
+        schema = example["schema"]
+        shape = {"type": "json_schema", "json_schema": {"name": "example", "schema": schema}}
+        request = asking(response_format=shape, temperature=3, n=8, seed=1, max_tokens=100)
+        choices = client.chat.completions.create(**request).choices
+        ended = [c.message.content for c in choices if c.finish_reason == "stop"]
+        answers += len(ended)
+        wrong += [text for text in ended + example["valid"] if not satisfies(schema, text)]
+        wrong += [text for text in example["invalid"] if satisfies(schema, text)]
+    board.holds("jsonschema agrees", not wrong and answers > 100, f"{answers} answers {wrong}")
+
+
+def satisfies(schema: dict[str, Any], text: str) -> bool:
+    judge = jsonschema.Draft202012Validator(schema, format_checker=jsonschema.FormatChecker())
+    try:
+        return judge.is_valid(json.loads(text))
+    except json.JSONDecodeError:
+        return False
+
+
+def refusal(call: Callable[[], object]) -> tuple[str, str | None] | None:
+    try:
+        call()
+    except openai.APIStatusError as error:
+        return type(error).__name__, error.code
+    return None
+
+
+def check_errors(board: Scoreboard, client: openai.OpenAI) -> None:
+    long = refusal(lambda: client.chat.completions.create(**asking("#" * 2000, stream=True)))
+    board.holds("a long prompt", long == ("BadRequestError", "context_length_exceeded"))
+    stranger = refusal(client.with_options(api_key="another").models.list)
+    board.holds("a wrong key", stranger == ("AuthenticationError", "invalid_api_key"))
+
+
+def check_real_models(board: Scoreboard) -> None:
+    import huggingface_hub
+    import llamacpp
+    import torch
+    import transformers
+
+    def mean_state(repo: str, text: str) -> np.ndarray:
+        inputs = transformers.AutoTokenizer.from_pretrained(repo)(text, return_tensors="pt")
+        network = transformers.AutoModel.from_pretrained(repo, dtype=torch.float32)
+        with torch.no_grad():
+            return np.asarray(network(**inputs).last_hidden_state[0].mean(0))
+
+    text, smol = "Each seam costs time.", "HuggingFaceTB/SmolLM2-135M-Instruct"
+    with served(llamacpp.smollm2("f16")) as url:
+        client = connect(url)
+        answer = client.chat.completions.create(**asking(max_tokens=12)).choices[0].message.content
+        board.holds("SmolLM2 answers", "Paris" in answer, answer)
+        check_tools(board, client)
+        got = client.embeddings.create(model="any", input=text, encoding_format="float")
+        board.at_least("SmolLM2 cosine", cosine(mean_state(smol, text), got.data[0].embedding), 0.9999)
+
+    huggingface_hub.hf_hub_download("Xenova/all-MiniLM-L6-v2", "tokenizer.json")
+    onnx = huggingface_hub.hf_hub_download("Xenova/all-MiniLM-L6-v2", "onnx/model.onnx")
+    want = mean_state("sentence-transformers/all-MiniLM-L6-v2", text)
+    padded = ["--dim", "batch_size=1", "--dim", "sequence_length=4,32"]
+    for name, model, flags in [("beside a model", DEMO, ["--embedder", onnx]), ("padded", onnx, padded)]:
+        with served(model, *flags) as url:
+            got = connect(url).embeddings.create(model="any", input=text, encoding_format="float")
+            board.at_least(f"MiniLM cosine, {name}", cosine(want, got.data[0].embedding), 0.9999)
+
+
+def main(arguments: list[str]) -> None:
+    board = Scoreboard()
+    # A tool's description needs more room than the demo's model was trained for.
+    with served(DEMO, "--api-key", KEY, "--context", "1024", "--threads", "1") as url:
+        checks = [check_chat, check_completions, check_embeddings, check_tools, check_schemas]
+        for check in [*checks, check_errors]:
+            check(board, connect(url))
+    if "--real" in arguments:
+        check_real_models(board)
+    board.finish()
+
+
+if __name__ == "__main__":
+    main(sys.argv[1:])
