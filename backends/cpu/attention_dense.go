@@ -1,8 +1,6 @@
 package cpu
 
 import (
-	"math"
-
 	"github.com/seam/seam/backends/cpu/internal/gemm"
 	"github.com/seam/seam/backends/cpu/internal/nest"
 	"github.com/seam/seam/backends/cpu/internal/vec"
@@ -29,7 +27,7 @@ const (
 	keyRoom = iota
 	valueRoom
 	scoreRoom
-	factorRoom
+	maskRoom
 )
 
 // attend returns the kernel for operands and a result whose axes are stored as r says, if it is set.
@@ -41,6 +39,9 @@ func (b *Backend) attend(n *ir.Node, o op.Attention, r *reordered) Kernel {
 		q, k, v, y := r.operandView(0, in[0]), r.operandView(1, in[1]), r.operandView(2, in[2]), r.resultView(out[0])
 		a := &denseAttention{Attention: o, heads: q.shape[1], sharing: q.shape[1] / k.shape[1], queries: q.shape[2], keys: k.shape[2],
 			depth: q.shape[3], width: v.shape[3], q: q.strides, k: k.strides, v: v.strides, y: y.strides}
+		if o.Softcap > 0 {
+			a.Scale /= o.Softcap
+		}
 		if a.keys == 0 {
 			return job{1, 1, func(t *task, _, _ int) { clear(t.out[0].Data) }}
 		}
@@ -77,45 +78,41 @@ func (a *denseAttention) attendBlock(t *task, keys, values gemm.Weights, start f
 	if a.Causal {
 		visible = min(row+rows, a.keys)
 	}
-	scores, factors := t.room(scoreRoom, rows*stride), t.room(factorRoom, rows)
+	scores := t.room(scoreRoom, rows*stride)
 	t.gemm.Multiply(&gemm.Product{A: floatsOf(t.in[0])[start(a.q):], AStride: a.q[2], B: keys, C: scores, CStride: stride},
 		gemm.Part{Rows: rows, Columns: visible})
-	for r := range rows {
-		line := scores[r*stride:][:a.keys]
-		if a.Causal {
-			clear(line[min(row+r+1, a.keys):])
-			line = line[:min(row+r+1, a.keys)]
-		}
-		var mask []float32
-		if a.mask != nil {
-			mask = floatsOf(t.in[3])[start(a.mask)+r*a.mask[2]:]
-		}
-		factors[r] = a.weigh(t.vec, line, mask)
+	block := vec.Block{N: visible, Rows: rows, DstStride: stride, XStride: stride}
+	if a.Softcap > 0 {
+		t.vec.ApplyBlock(vec.Activation{Function: vec.Tanh}, scores, scores, block)
+		t.vec.ApplyBlock(vec.Activation{Function: vec.Affine, Alpha: a.Softcap}, scores, scores, block)
 	}
-	y := floatsOf(t.out[0])[start(a.y):]
-	t.gemm.Multiply(&gemm.Product{A: scores, AStride: stride, B: values, C: y, CStride: a.y[2]}, gemm.Part{Rows: rows, Columns: a.width})
-	for r, factor := range factors {
-		t.vec.Scale(y[r*a.y[2]:], y[r*a.y[2]:][:a.width], factor)
+	mask := a.maskRows(t, start, &block)
+	if !a.Causal {
+		t.vec.Weigh(scores, mask, block)
 	}
+	for r := 0; a.Causal && r < rows; r++ {
+		seen := min(row+r+1, a.keys)
+		t.vec.Weigh(scores[r*stride:], fromColumn(mask, r*block.XStride), vec.Run(seen))
+		clear(scores[r*stride:][seen:a.keys])
+	}
+	t.gemm.Multiply(&gemm.Product{A: scores, AStride: stride, B: values, C: floatsOf(t.out[0])[start(a.y):], CStride: a.y[2]},
+		gemm.Part{Rows: rows, Columns: a.width})
 }
 
-// weigh turns a query's scores into weights, and returns the factor that would normalize them.
-func (a *denseAttention) weigh(k *vec.Kernels, scores, mask []float32) float32 {
-	if a.Softcap > 0 {
-		k.Scale(scores, scores, 1/a.Softcap)
-		k.Apply(vec.Activation{Function: vec.Tanh}, scores, scores)
-		k.Scale(scores, scores, a.Softcap)
+// maskRows returns the mask of a block of scores with an element for each key, and sets its stride.
+func (a *denseAttention) maskRows(t *task, start func(strides []int) int, block *vec.Block) []float32 {
+	if a.mask == nil {
+		return nil
 	}
-	if mask != nil {
-		form := vec.Vectors
-		if a.mask[3] == 0 {
-			form = vec.ScalarRight
-		}
-		k.CombineRows(vec.Add, scores, scores, mask, vec.Pairing{Form: form, N: len(scores), Rows: 1})
+	mask := floatsOf(t.in[3])[start(a.mask):]
+	if a.mask[3] != 0 {
+		block.XStride = a.mask[2]
+		return mask
 	}
-	total := k.ExpSum(scores, scores, max(k.Max(scores), -math.MaxFloat32))
-	if total == 0 {
-		return 0
+	wide := t.room(maskRoom, block.Rows*block.N)
+	for i := range wide {
+		wide[i] = mask[i/block.N*a.mask[2]]
 	}
-	return float32(1 / total)
+	block.XStride = block.N
+	return wide
 }

@@ -65,6 +65,9 @@ func (b *Backend) combine(operator vec.Operator, codecs []codec, then function) 
 		} else if steps[2] == 0 {
 			form = vec.ScalarRight
 		}
+		if operator == vec.Add && in[0].Len() == loops.Len() && in[1].Len() == loops.Len() && sameIntegers(codecs) {
+			return addCodes(codecs, loops.Len())
+		}
 		return job{loops.Len(), 1 + then.cost(), func(t *task, first, end int) {
 			loops.Each(first, end, piece, func(at nest.Offsets, rows, length int) {
 				x, xStride := codecs[1].readRows(t, 1, t.in[0], at[1], max(steps[1]*length, 1), rows, strides[1])
@@ -76,6 +79,19 @@ func (b *Backend) combine(operator vec.Operator, codecs []codec, then function) 
 			})
 		}}
 	})
+}
+
+func sameIntegers(codecs []codec) bool {
+	return codecs[0].Kind >= vec.U16 && codecs[1].Kind == codecs[0].Kind && codecs[2].Kind == codecs[0].Kind
+}
+
+// addCodes makes one pass, for the skip connections of a quantized network.
+func addCodes(codecs []codec, elements int) job {
+	size := codecs[0].Kind.Bytes()
+	return job{elements, 1, func(t *task, first, end int) {
+		t.vec.AddCodes(codecs[0].Encoding, codecs[1].Encoding, codecs[2].Encoding,
+			t.out[0].Data[first*size:end*size], t.in[0].Data[first*size:], t.in[1].Data[first*size:])
+	}}
 }
 
 func (f function) applyInPlace(k *vec.Kernels, x []float32) {

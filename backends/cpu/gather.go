@@ -22,7 +22,7 @@ func bindGather(b *Backend, n *ir.Node, o op.Gather) (Kernel, error) {
 		if alike {
 			return []job{gatherJob(in[0].DType.Size(), outer, length, inner, in[1].Len(), &offsets)}, nil
 		}
-		read, err := in[0].Rows()
+		read, err := b.rowReader(in[0])
 		return []job{{in[1].Len(), inner * scalarCost / 4, func(t *task, first, end int) {
 			for i := first; i < end; i++ {
 				row := to.target(t, 0, t.out[0], i*inner, inner)
@@ -42,6 +42,17 @@ func bindGather(b *Backend, n *ir.Node, o op.Gather) (Kernel, error) {
 			return err
 		}
 		return kernel(out, in)
+	}, nil
+}
+
+// rowReader is Tensor.Rows, but faster where the table has one scale.
+func (b *Backend) rowReader(table *ir.Tensor) (func(r int, dst []float32), error) {
+	c, ok := codecOf(table.Type())
+	if !ok || !c.encoded {
+		return table.Rows()
+	}
+	return func(r int, dst []float32) {
+		vec.For(b.level).Widen(c.Encoding, dst, table.Data[r*len(dst)*c.Kind.Bytes():], vec.Run(len(dst)))
 	}, nil
 }
 

@@ -20,6 +20,7 @@ type task struct {
 	codes   gemm.Codes
 	patches conv.Patches
 	window  vec.Window
+	tiles   conv.TileRoom
 
 	claimed atomic.Int64 // how many tasks of this thread's home range are taken
 

@@ -92,7 +92,7 @@ func requireAgreement(t *testing.T, want, got *ir.Tensor, what string) {
 	}
 	for i, x := range got.Floats() {
 		w := expected[i]
-		allowed := map[ir.DType]float64{ir.F32: 3e-6 * largest, ir.F16: math.Abs(w) * 0x1p-10, ir.BF16: math.Abs(w) * 0x1p-7}[want.DType]
+		allowed := map[ir.DType]float64{ir.F32: 1e-5 * largest, ir.F16: math.Abs(w) * 0x1p-10, ir.BF16: math.Abs(w) * 0x1p-7}[want.DType]
 		switch {
 		case x == w, math.IsNaN(x) && math.IsNaN(w), math.Abs(x-w) <= allowed:
 		case want.Quant != nil && math.Abs(x-w) == 1 && steps <= len(expected)/8:

@@ -12,6 +12,7 @@ import (
 // left them, and additions and activations join the node before. It reads no weight, and leaves g as it is.
 func Optimize(g *ir.Graph) *ir.Graph {
 	g = chooseOrders(g)
+	dropUnwantedRows(g)
 	fuseEpilogues(g)
 	return g
 }

@@ -68,7 +68,7 @@ func (b *Backend) floatGroups(weight *ir.Tensor, groups int) ([]gemm.Weights, er
 	for g := range packed {
 		packed[g] = gemm.NewWeights(rows, depth)
 		for first := 0; first < rows; first += gemm.PanelRows {
-			part := packed[g].Panel(first)
+			part := packed[g].From(first, min(gemm.PanelRows, rows-first))
 			for r := range part.Rows {
 				read(g*rows+first+r, filter)
 				layout.OrderByTap(panel[r*depth:], filter, taps)

@@ -28,6 +28,10 @@ func (n Name) Taps() (panels Name, taps int) {
 
 // OrderByTap writes a filter's channels, each with its taps, as its taps, each with its channels.
 func OrderByTap[T any](dst, filter []T, taps int) {
+	if taps == 1 {
+		copy(dst, filter)
+		return
+	}
 	channels := len(filter) / taps
 	for c := range channels {
 		for tap, v := range filter[c*taps:][:taps] {

@@ -12,10 +12,11 @@ type Axis struct{ In, Out, Kernel, Stride, Dilation, Begin, End int }
 // Geometry is the depth, the height and the width. Those that an image lacks have length 1.
 type Geometry struct{ Z, Y, X Axis }
 
+var unitAxis = Axis{In: 1, Out: 1, Kernel: 1, Stride: 1, Dilation: 1}
+
 // Of converts a geometry of at most MaxAxes axes.
 func Of(g op.Geometry) Geometry {
-	unit := Axis{In: 1, Out: 1, Kernel: 1, Stride: 1, Dilation: 1}
-	axes := [MaxAxes]Axis{unit, unit, unit}
+	axes := [MaxAxes]Axis{unitAxis, unitAxis, unitAxis}
 	for i := range g.In {
 		axes[MaxAxes-len(g.In)+i] = Axis{g.In[i], g.Out[i], g.Kernel[i], g.Strides[i], g.Dilations[i], g.Begin[i], g.End[i]}
 	}

@@ -51,14 +51,27 @@ func (p *Patches) gatherTaps(dst []byte, stride int, l line, k, limit int) int {
 	return n
 }
 
+// copyRuns moves the short runs of a network's first layer without a call for each.
 func (p *Patches) copyRuns(dst []byte, stride int, src []byte, bytes, count int) {
 	step := p.X.Stride * p.Pixel * p.Size
-	if (bytes|stride|step)%4 == 0 {
+	switch {
+	case bytes >= 8 && bytes < 16:
+		for i := range count {
+			to, from := dst[i*stride:][:bytes], src[i*step:][:bytes]
+			*(*[8]byte)(to), *(*[8]byte)(to[bytes-8:]) = [8]byte(from), [8]byte(from[bytes-8:])
+		}
+	case bytes >= 16 && bytes <= 32:
+		for i := range count {
+			to, from := dst[i*stride:][:bytes], src[i*step:][:bytes]
+			*(*[16]byte)(to) = [16]byte(from)
+			*(*[16]byte)(to[bytes-16:]) = [16]byte(from[bytes-16:])
+		}
+	case (bytes|stride|step)%4 == 0:
 		p.Vec.Copy(vec.As[float32](dst), vec.As[float32](src), vec.Block{N: bytes / 4, Rows: count, DstStride: stride / 4, XStride: step / 4})
-		return
-	}
-	for i := range count {
-		copy(dst[i*stride:][:bytes], src[i*step:])
+	default:
+		for i := range count {
+			copy(dst[i*stride:][:bytes], src[i*step:])
+		}
 	}
 }
 

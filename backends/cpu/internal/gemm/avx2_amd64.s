@@ -944,6 +944,38 @@ l1:
 	VMOVUPS 0(BX), Y5
 	ADDQ CX, BX
 	MOVQ BX, tile_start(AX)
+	MOVQ tile_c(AX), BX
+	MOVQ tile_cStride(AX), CX
+	PREFETCHT1 0(BX)
+	ADDQ CX, BX
+	PREFETCHT1 0(BX)
+	ADDQ CX, BX
+	PREFETCHT1 0(BX)
+	ADDQ CX, BX
+	PREFETCHT1 0(BX)
+	ADDQ CX, BX
+	PREFETCHT1 0(BX)
+	ADDQ CX, BX
+	PREFETCHT1 0(BX)
+	ADDQ CX, BX
+	MOVQ tile_addend(AX), BX
+	CMPQ BX, $0
+	JEQ l2
+	MOVQ tile_addend(AX), BX
+	MOVQ tile_addendStride(AX), CX
+	PREFETCHT1 0(BX)
+	ADDQ CX, BX
+	PREFETCHT1 0(BX)
+	ADDQ CX, BX
+	PREFETCHT1 0(BX)
+	ADDQ CX, BX
+	PREFETCHT1 0(BX)
+	ADDQ CX, BX
+	PREFETCHT1 0(BX)
+	ADDQ CX, BX
+	PREFETCHT1 0(BX)
+	ADDQ CX, BX
+l2:
 	MOVQ tile_a(AX), BX
 	MOVQ tile_aStride(AX), CX
 	MOVQ BX, DX
@@ -963,8 +995,8 @@ l1:
 	MOVQ tile_ahead(AX), R10
 	MOVQ tile_depth(AX), R11
 	CMPQ R11, $4
-	JLT l2
-l3:
+	JLT l3
+l4:
 	PREFETCHT1 0(R10)
 	MOVQ tile_aheadStride(AX), R12
 	MOVQ R10, R13
@@ -1033,12 +1065,12 @@ l3:
 	ADDQ $512, CX
 	ADDQ $-4, R11
 	CMPQ R11, $4
-	JGE l3
-l2:
+	JGE l4
+l3:
 	MOVQ R10, tile_ahead(AX)
 	CMPQ R11, $1
-	JLT l4
-l5:
+	JLT l5
+l6:
 	VMOVUPS 0(CX), Y6
 	VBROADCASTSS 0(BX), Y7
 	VFMADD231PS Y6, Y7, Y0
@@ -1061,11 +1093,11 @@ l5:
 	ADDQ $128, CX
 	ADDQ $-1, R11
 	CMPQ R11, $1
-	JGE l5
-l4:
+	JGE l6
+l5:
 	MOVQ tile_addend(AX), BX
 	CMPQ BX, $0
-	JEQ l6
+	JEQ l7
 	MOVQ tile_addend(AX), BX
 	MOVQ tile_addendStride(AX), CX
 	VMOVUPS 0(BX), Y6
@@ -1087,10 +1119,10 @@ l4:
 	VADDPS Y6, Y5, Y5
 	ADDQ CX, BX
 	MOVQ BX, tile_addend(AX)
-l6:
+l7:
 	MOVQ tile_clips(AX), BX
 	CMPQ BX, $0
-	JEQ l7
+	JEQ l8
 	VBROADCASTSS tile_low(AX), Y6
 	VBROADCASTSS tile_high(AX), Y7
 	VMAXPS Y0, Y6, Y8
@@ -1105,7 +1137,7 @@ l6:
 	VMINPS Y8, Y7, Y4
 	VMAXPS Y5, Y6, Y6
 	VMINPS Y6, Y7, Y5
-l7:
+l8:
 	MOVQ tile_c(AX), BX
 	MOVQ tile_cStride(AX), CX
 	VMOVUPS Y0, 0(BX)
@@ -1154,6 +1186,38 @@ l1:
 	VMOVUPS 32(BX), Y11
 	ADDQ CX, BX
 	MOVQ BX, tile_start(AX)
+	MOVQ tile_c(AX), BX
+	MOVQ tile_cStride(AX), CX
+	PREFETCHT1 0(BX)
+	ADDQ CX, BX
+	PREFETCHT1 0(BX)
+	ADDQ CX, BX
+	PREFETCHT1 0(BX)
+	ADDQ CX, BX
+	PREFETCHT1 0(BX)
+	ADDQ CX, BX
+	PREFETCHT1 0(BX)
+	ADDQ CX, BX
+	PREFETCHT1 0(BX)
+	ADDQ CX, BX
+	MOVQ tile_addend(AX), BX
+	CMPQ BX, $0
+	JEQ l2
+	MOVQ tile_addend(AX), BX
+	MOVQ tile_addendStride(AX), CX
+	PREFETCHT1 0(BX)
+	ADDQ CX, BX
+	PREFETCHT1 0(BX)
+	ADDQ CX, BX
+	PREFETCHT1 0(BX)
+	ADDQ CX, BX
+	PREFETCHT1 0(BX)
+	ADDQ CX, BX
+	PREFETCHT1 0(BX)
+	ADDQ CX, BX
+	PREFETCHT1 0(BX)
+	ADDQ CX, BX
+l2:
 	MOVQ tile_a(AX), BX
 	MOVQ tile_aStride(AX), CX
 	MOVQ BX, DX
@@ -1173,8 +1237,8 @@ l1:
 	MOVQ tile_ahead(AX), R10
 	MOVQ tile_depth(AX), R11
 	CMPQ R11, $4
-	JLT l2
-l3:
+	JLT l3
+l4:
 	PREFETCHT1 0(R10)
 	MOVQ tile_aheadStride(AX), R12
 	MOVQ R10, R13
@@ -1271,12 +1335,12 @@ l3:
 	ADDQ $512, CX
 	ADDQ $-4, R11
 	CMPQ R11, $4
-	JGE l3
-l2:
+	JGE l4
+l3:
 	MOVQ R10, tile_ahead(AX)
 	CMPQ R11, $1
-	JLT l4
-l5:
+	JLT l5
+l6:
 	VMOVUPS 0(CX), Y12
 	VMOVUPS 32(CX), Y13
 	VBROADCASTSS 0(BX), Y14
@@ -1306,11 +1370,11 @@ l5:
 	ADDQ $128, CX
 	ADDQ $-1, R11
 	CMPQ R11, $1
-	JGE l5
-l4:
+	JGE l6
+l5:
 	MOVQ tile_addend(AX), BX
 	CMPQ BX, $0
-	JEQ l6
+	JEQ l7
 	MOVQ tile_addend(AX), BX
 	MOVQ tile_addendStride(AX), CX
 	VMOVUPS 0(BX), Y12
@@ -1344,10 +1408,10 @@ l4:
 	VADDPS Y12, Y11, Y11
 	ADDQ CX, BX
 	MOVQ BX, tile_addend(AX)
-l6:
+l7:
 	MOVQ tile_clips(AX), BX
 	CMPQ BX, $0
-	JEQ l7
+	JEQ l8
 	VBROADCASTSS tile_low(AX), Y12
 	VBROADCASTSS tile_high(AX), Y13
 	VMAXPS Y0, Y12, Y14
@@ -1374,7 +1438,7 @@ l6:
 	VMINPS Y14, Y13, Y10
 	VMAXPS Y11, Y12, Y12
 	VMINPS Y12, Y13, Y11
-l7:
+l8:
 	MOVQ tile_c(AX), BX
 	MOVQ tile_cStride(AX), CX
 	VMOVUPS Y0, 0(BX)
@@ -2531,6 +2595,20 @@ l1:
 	VMOVUPS 0(BX), Y5
 	ADDQ CX, BX
 	MOVQ BX, tile_start(AX)
+	MOVQ tile_c(AX), BX
+	MOVQ tile_cStride(AX), CX
+	PREFETCHT1 0(BX)
+	ADDQ CX, BX
+	PREFETCHT1 0(BX)
+	ADDQ CX, BX
+	PREFETCHT1 0(BX)
+	ADDQ CX, BX
+	PREFETCHT1 0(BX)
+	ADDQ CX, BX
+	PREFETCHT1 0(BX)
+	ADDQ CX, BX
+	PREFETCHT1 0(BX)
+	ADDQ CX, BX
 	MOVQ tile_a(AX), BX
 	MOVQ tile_aStride(AX), CX
 	MOVQ BX, DX
@@ -2788,6 +2866,20 @@ l1:
 	VMOVUPS 32(BX), Y11
 	ADDQ CX, BX
 	MOVQ BX, tile_start(AX)
+	MOVQ tile_c(AX), BX
+	MOVQ tile_cStride(AX), CX
+	PREFETCHT1 0(BX)
+	ADDQ CX, BX
+	PREFETCHT1 0(BX)
+	ADDQ CX, BX
+	PREFETCHT1 0(BX)
+	ADDQ CX, BX
+	PREFETCHT1 0(BX)
+	ADDQ CX, BX
+	PREFETCHT1 0(BX)
+	ADDQ CX, BX
+	PREFETCHT1 0(BX)
+	ADDQ CX, BX
 	MOVQ tile_a(AX), BX
 	MOVQ tile_aStride(AX), CX
 	MOVQ BX, DX

@@ -31,9 +31,9 @@ func NewWeights(rows, depth int) Weights {
 	return Weights{Data: vec.As[byte](vec.Aligned[float32](roundUp(rows, PanelRows) * depth)), Rows: rows, Depth: depth}
 }
 
-// Panel returns the matrix of the one panel that starts at a row.
-func (b *Weights) Panel(row int) Weights {
-	return Weights{b.block(row, 0).data, b.Format, min(PanelRows, b.Rows-row), b.Depth}
+// From returns some rows, of which the first starts a panel. What follows them is prefetched as they end.
+func (b *Weights) From(row, rows int) Weights {
+	return Weights{b.block(row, 0).data, b.Format, rows, b.Depth}
 }
 
 // Reserve makes b an F32 matrix of unset elements, in room.

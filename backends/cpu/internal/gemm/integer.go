@@ -85,6 +85,8 @@ type arithmetic struct {
 	kind   vec.Kind // that A is recoded to
 	offset int32    // that the recoding subtracts
 	block  int      // steps of B whose sum cannot wrap, and that fit the cache
+
+	encodes bool // the tiles count in steps of the output, and store its codes
 }
 
 func (w *Worker) arithmeticFor(p *IntProduct) arithmetic {
@@ -99,11 +101,12 @@ func (w *Worker) arithmeticFor(p *IntProduct) arithmetic {
 			a.block = 127
 		}
 	case p.B.symmetric && w.level == isa.AVX512VNNI:
-		a = arithmetic{quads, vec.U8, p.Input.Kind.Lowest(), 2048}
+		a = arithmetic{method: quads, kind: vec.U8, offset: p.Input.Kind.Lowest(), block: 2048}
 	case p.B.symmetric && w.level >= isa.NEONDot:
-		a = arithmetic{quads, vec.I8, p.Input.Kind.Lowest() - vec.I8.Lowest(), 2048}
+		a = arithmetic{method: quads, kind: vec.I8, offset: p.Input.Kind.Lowest() - vec.I8.Lowest(), block: 2048}
 	}
 	a.block = max(ceilDiv(p.B.steps(), max(ceilDiv(p.B.steps(), a.block), 1)), 1)
+	a.encodes = p.Output != nil && w.hasMasks() && (p.Act.Function == vec.Identity || p.Act.Function == vec.Clip)
 	return a
 }
 
@@ -132,11 +135,24 @@ func (w *Worker) MultiplyInts(p *IntProduct, part Part) {
 				s.start, s.addend = zeros, s.c
 			}
 		}
-		w.runActivated(&s, p.Act)
-		if p.Output != nil {
-			w.vec.Requantize(*p.Output, p.C[(part.Row*p.CStride+column)*p.Output.Kind.Bytes():], vec.As[float32](s.c.data),
-				vec.Block{N: s.columns, Rows: s.rows, DstStride: p.CStride, XStride: stripColumns})
-		}
+		w.finishSums(&s, p, how, part.Row*p.CStride+column)
+	}
+}
+
+// finishSums runs the last block of a strip, whose first result is element at of C.
+func (w *Worker) finishSums(s *strip, p *IntProduct, how arithmetic, at int) {
+	switch {
+	case p.Output == nil:
+		w.runActivated(s, p.Act)
+	case how.encodes:
+		s.codeBytes, s.zero, s.clips = p.Output.Kind.Bytes(), p.Output.Zero, true
+		s.c = matrix{p.C[at*s.codeBytes:], p.CStride * s.codeBytes}
+		s.low, s.high = p.Output.Steps(p.Act)
+		w.run(s)
+	default:
+		w.runActivated(s, p.Act)
+		w.vec.Requantize(*p.Output, p.C[at*p.Output.Kind.Bytes():], vec.As[float32](s.c.data),
+			vec.Block{N: s.columns, Rows: s.rows, DstStride: p.CStride, XStride: stripColumns})
 	}
 }
 
@@ -176,9 +192,13 @@ func (w *Worker) beginSums(s *strip, p *IntProduct, how arithmetic, column int) 
 		return
 	}
 	s.scale, s.addend = t.scales[:s.columns], matrixOf(t.bias[:], 0)
-	w.vec.Scale(s.scale, p.Scales[column:][:s.columns], p.Input.Scale)
+	unit := float32(1)
+	if how.encodes {
+		unit = p.Output.Scale
+	}
+	w.vec.Scale(s.scale, p.Scales[column:][:s.columns], p.Input.Scale/unit)
 	if clear(t.bias[:]); p.Bias != nil {
-		copy(t.bias[:], p.Bias[column:][:s.columns])
+		w.vec.Scale(t.bias[:], p.Bias[column:][:s.columns], 1/unit)
 	}
 	if !seeded && zero != 0 {
 		for i, sum := range sums {

@@ -1301,6 +1301,38 @@ l1:
 	FMOVQ 0(R1), F5
 	ADD R2, R1
 	MOVD R1, tile_start(R0)
+	MOVD tile_c(R0), R1
+	MOVD tile_cStride(R0), R2
+	PRFM 0(R1), PLDL2KEEP
+	ADD R2, R1
+	PRFM 0(R1), PLDL2KEEP
+	ADD R2, R1
+	PRFM 0(R1), PLDL2KEEP
+	ADD R2, R1
+	PRFM 0(R1), PLDL2KEEP
+	ADD R2, R1
+	PRFM 0(R1), PLDL2KEEP
+	ADD R2, R1
+	PRFM 0(R1), PLDL2KEEP
+	ADD R2, R1
+	MOVD tile_addend(R0), R1
+	CMP $0, R1
+	BEQ l2
+	MOVD tile_addend(R0), R1
+	MOVD tile_addendStride(R0), R2
+	PRFM 0(R1), PLDL2KEEP
+	ADD R2, R1
+	PRFM 0(R1), PLDL2KEEP
+	ADD R2, R1
+	PRFM 0(R1), PLDL2KEEP
+	ADD R2, R1
+	PRFM 0(R1), PLDL2KEEP
+	ADD R2, R1
+	PRFM 0(R1), PLDL2KEEP
+	ADD R2, R1
+	PRFM 0(R1), PLDL2KEEP
+	ADD R2, R1
+l2:
 	MOVD tile_a(R0), R1
 	MOVD tile_aStride(R0), R2
 	MOVD R1, R3
@@ -1320,8 +1352,8 @@ l1:
 	MOVD tile_ahead(R0), R8
 	MOVD tile_depth(R0), R9
 	CMP $4, R9
-	BLT l2
-l3:
+	BLT l3
+l4:
 	PRFM 0(R8), PLDL2KEEP
 	MOVD tile_aheadStride(R0), R10
 	MOVD R8, R11
@@ -1390,12 +1422,12 @@ l3:
 	ADD $512, R2
 	ADD $-4, R9
 	CMP $4, R9
-	BGE l3
-l2:
+	BGE l4
+l3:
 	MOVD R8, tile_ahead(R0)
 	CMP $1, R9
-	BLT l4
-l5:
+	BLT l5
+l6:
 	FMOVQ 0(R2), F6
 	FMOVS 0(R1), F7
 	WORD $0x4f8710c0 // fmla by element v0, v6, v7
@@ -1418,11 +1450,11 @@ l5:
 	ADD $128, R2
 	ADD $-1, R9
 	CMP $1, R9
-	BGE l5
-l4:
+	BGE l6
+l5:
 	MOVD tile_addend(R0), R1
 	CMP $0, R1
-	BEQ l6
+	BEQ l7
 	MOVD tile_addend(R0), R1
 	MOVD tile_addendStride(R0), R2
 	FMOVQ 0(R1), F6
@@ -1444,10 +1476,10 @@ l4:
 	WORD $0x4e26d4a5 // fadd v5, v5, v6
 	ADD R2, R1
 	MOVD R1, tile_addend(R0)
-l6:
+l7:
 	MOVD tile_clips(R0), R1
 	CMP $0, R1
-	BEQ l7
+	BEQ l8
 	FMOVS tile_low(R0), F6
 	WORD $0x4e0404c6 // dup v6, v6
 	FMOVS tile_high(R0), F7
@@ -1464,7 +1496,7 @@ l6:
 	WORD $0x4ea8f4e4 // fmin v4, v7, v8
 	WORD $0x4e25f4c6 // fmax v6, v6, v5
 	WORD $0x4ea6f4e5 // fmin v5, v7, v6
-l7:
+l8:
 	MOVD tile_c(R0), R1
 	MOVD tile_cStride(R0), R2
 	FMOVQ F0, 0(R1)
@@ -1512,6 +1544,38 @@ l1:
 	FMOVQ 16(R1), F11
 	ADD R2, R1
 	MOVD R1, tile_start(R0)
+	MOVD tile_c(R0), R1
+	MOVD tile_cStride(R0), R2
+	PRFM 0(R1), PLDL2KEEP
+	ADD R2, R1
+	PRFM 0(R1), PLDL2KEEP
+	ADD R2, R1
+	PRFM 0(R1), PLDL2KEEP
+	ADD R2, R1
+	PRFM 0(R1), PLDL2KEEP
+	ADD R2, R1
+	PRFM 0(R1), PLDL2KEEP
+	ADD R2, R1
+	PRFM 0(R1), PLDL2KEEP
+	ADD R2, R1
+	MOVD tile_addend(R0), R1
+	CMP $0, R1
+	BEQ l2
+	MOVD tile_addend(R0), R1
+	MOVD tile_addendStride(R0), R2
+	PRFM 0(R1), PLDL2KEEP
+	ADD R2, R1
+	PRFM 0(R1), PLDL2KEEP
+	ADD R2, R1
+	PRFM 0(R1), PLDL2KEEP
+	ADD R2, R1
+	PRFM 0(R1), PLDL2KEEP
+	ADD R2, R1
+	PRFM 0(R1), PLDL2KEEP
+	ADD R2, R1
+	PRFM 0(R1), PLDL2KEEP
+	ADD R2, R1
+l2:
 	MOVD tile_a(R0), R1
 	MOVD tile_aStride(R0), R2
 	MOVD R1, R3
@@ -1531,8 +1595,8 @@ l1:
 	MOVD tile_ahead(R0), R8
 	MOVD tile_depth(R0), R9
 	CMP $4, R9
-	BLT l2
-l3:
+	BLT l3
+l4:
 	PRFM 0(R8), PLDL2KEEP
 	MOVD tile_aheadStride(R0), R10
 	MOVD R8, R11
@@ -1629,12 +1693,12 @@ l3:
 	ADD $512, R2
 	ADD $-4, R9
 	CMP $4, R9
-	BGE l3
-l2:
+	BGE l4
+l3:
 	MOVD R8, tile_ahead(R0)
 	CMP $1, R9
-	BLT l4
-l5:
+	BLT l5
+l6:
 	FMOVQ 0(R2), F12
 	FMOVQ 16(R2), F13
 	FMOVS 0(R1), F14
@@ -1664,11 +1728,11 @@ l5:
 	ADD $128, R2
 	ADD $-1, R9
 	CMP $1, R9
-	BGE l5
-l4:
+	BGE l6
+l5:
 	MOVD tile_addend(R0), R1
 	CMP $0, R1
-	BEQ l6
+	BEQ l7
 	MOVD tile_addend(R0), R1
 	MOVD tile_addendStride(R0), R2
 	FMOVQ 0(R1), F12
@@ -1702,10 +1766,10 @@ l4:
 	WORD $0x4e2cd56b // fadd v11, v11, v12
 	ADD R2, R1
 	MOVD R1, tile_addend(R0)
-l6:
+l7:
 	MOVD tile_clips(R0), R1
 	CMP $0, R1
-	BEQ l7
+	BEQ l8
 	FMOVS tile_low(R0), F12
 	WORD $0x4e04058c // dup v12, v12
 	FMOVS tile_high(R0), F13
@@ -1734,7 +1798,7 @@ l6:
 	WORD $0x4eaef5aa // fmin v10, v13, v14
 	WORD $0x4e2bf58c // fmax v12, v12, v11
 	WORD $0x4eacf5ab // fmin v11, v13, v12
-l7:
+l8:
 	MOVD tile_c(R0), R1
 	MOVD tile_cStride(R0), R2
 	FMOVQ F0, 0(R1)
@@ -1794,6 +1858,38 @@ l1:
 	FMOVQ 32(R1), F17
 	ADD R2, R1
 	MOVD R1, tile_start(R0)
+	MOVD tile_c(R0), R1
+	MOVD tile_cStride(R0), R2
+	PRFM 0(R1), PLDL2KEEP
+	ADD R2, R1
+	PRFM 0(R1), PLDL2KEEP
+	ADD R2, R1
+	PRFM 0(R1), PLDL2KEEP
+	ADD R2, R1
+	PRFM 0(R1), PLDL2KEEP
+	ADD R2, R1
+	PRFM 0(R1), PLDL2KEEP
+	ADD R2, R1
+	PRFM 0(R1), PLDL2KEEP
+	ADD R2, R1
+	MOVD tile_addend(R0), R1
+	CMP $0, R1
+	BEQ l2
+	MOVD tile_addend(R0), R1
+	MOVD tile_addendStride(R0), R2
+	PRFM 0(R1), PLDL2KEEP
+	ADD R2, R1
+	PRFM 0(R1), PLDL2KEEP
+	ADD R2, R1
+	PRFM 0(R1), PLDL2KEEP
+	ADD R2, R1
+	PRFM 0(R1), PLDL2KEEP
+	ADD R2, R1
+	PRFM 0(R1), PLDL2KEEP
+	ADD R2, R1
+	PRFM 0(R1), PLDL2KEEP
+	ADD R2, R1
+l2:
 	MOVD tile_a(R0), R1
 	MOVD tile_aStride(R0), R2
 	MOVD R1, R3
@@ -1813,8 +1909,8 @@ l1:
 	MOVD tile_ahead(R0), R8
 	MOVD tile_depth(R0), R9
 	CMP $4, R9
-	BLT l2
-l3:
+	BLT l3
+l4:
 	PRFM 0(R8), PLDL2KEEP
 	MOVD tile_aheadStride(R0), R10
 	MOVD R8, R11
@@ -1939,12 +2035,12 @@ l3:
 	ADD $512, R2
 	ADD $-4, R9
 	CMP $4, R9
-	BGE l3
-l2:
+	BGE l4
+l3:
 	MOVD R8, tile_ahead(R0)
 	CMP $1, R9
-	BLT l4
-l5:
+	BLT l5
+l6:
 	FMOVQ 0(R2), F18
 	FMOVQ 16(R2), F19
 	FMOVQ 32(R2), F20
@@ -1981,11 +2077,11 @@ l5:
 	ADD $128, R2
 	ADD $-1, R9
 	CMP $1, R9
-	BGE l5
-l4:
+	BGE l6
+l5:
 	MOVD tile_addend(R0), R1
 	CMP $0, R1
-	BEQ l6
+	BEQ l7
 	MOVD tile_addend(R0), R1
 	MOVD tile_addendStride(R0), R2
 	FMOVQ 0(R1), F18
@@ -2031,10 +2127,10 @@ l4:
 	WORD $0x4e32d631 // fadd v17, v17, v18
 	ADD R2, R1
 	MOVD R1, tile_addend(R0)
-l6:
+l7:
 	MOVD tile_clips(R0), R1
 	CMP $0, R1
-	BEQ l7
+	BEQ l8
 	FMOVS tile_low(R0), F18
 	WORD $0x4e040652 // dup v18, v18
 	FMOVS tile_high(R0), F19
@@ -2075,7 +2171,7 @@ l6:
 	WORD $0x4eb4f670 // fmin v16, v19, v20
 	WORD $0x4e31f652 // fmax v18, v18, v17
 	WORD $0x4eb2f671 // fmin v17, v19, v18
-l7:
+l8:
 	MOVD tile_c(R0), R1
 	MOVD tile_cStride(R0), R2
 	FMOVQ F0, 0(R1)
@@ -2147,6 +2243,38 @@ l1:
 	FMOVQ 48(R1), F23
 	ADD R2, R1
 	MOVD R1, tile_start(R0)
+	MOVD tile_c(R0), R1
+	MOVD tile_cStride(R0), R2
+	PRFM 0(R1), PLDL2KEEP
+	ADD R2, R1
+	PRFM 0(R1), PLDL2KEEP
+	ADD R2, R1
+	PRFM 0(R1), PLDL2KEEP
+	ADD R2, R1
+	PRFM 0(R1), PLDL2KEEP
+	ADD R2, R1
+	PRFM 0(R1), PLDL2KEEP
+	ADD R2, R1
+	PRFM 0(R1), PLDL2KEEP
+	ADD R2, R1
+	MOVD tile_addend(R0), R1
+	CMP $0, R1
+	BEQ l2
+	MOVD tile_addend(R0), R1
+	MOVD tile_addendStride(R0), R2
+	PRFM 0(R1), PLDL2KEEP
+	ADD R2, R1
+	PRFM 0(R1), PLDL2KEEP
+	ADD R2, R1
+	PRFM 0(R1), PLDL2KEEP
+	ADD R2, R1
+	PRFM 0(R1), PLDL2KEEP
+	ADD R2, R1
+	PRFM 0(R1), PLDL2KEEP
+	ADD R2, R1
+	PRFM 0(R1), PLDL2KEEP
+	ADD R2, R1
+l2:
 	MOVD tile_a(R0), R1
 	MOVD tile_aStride(R0), R2
 	MOVD R1, R3
@@ -2166,8 +2294,8 @@ l1:
 	MOVD tile_ahead(R0), R8
 	MOVD tile_depth(R0), R9
 	CMP $4, R9
-	BLT l2
-l3:
+	BLT l3
+l4:
 	PRFM 0(R8), PLDL2KEEP
 	MOVD tile_aheadStride(R0), R10
 	MOVD R8, R11
@@ -2320,12 +2448,12 @@ l3:
 	ADD $512, R2
 	ADD $-4, R9
 	CMP $4, R9
-	BGE l3
-l2:
+	BGE l4
+l3:
 	MOVD R8, tile_ahead(R0)
 	CMP $1, R9
-	BLT l4
-l5:
+	BLT l5
+l6:
 	FMOVQ 0(R2), F24
 	FMOVQ 16(R2), F25
 	FMOVQ 32(R2), F26
@@ -2369,11 +2497,11 @@ l5:
 	ADD $128, R2
 	ADD $-1, R9
 	CMP $1, R9
-	BGE l5
-l4:
+	BGE l6
+l5:
 	MOVD tile_addend(R0), R1
 	CMP $0, R1
-	BEQ l6
+	BEQ l7
 	MOVD tile_addend(R0), R1
 	MOVD tile_addendStride(R0), R2
 	FMOVQ 0(R1), F24
@@ -2431,10 +2559,10 @@ l4:
 	WORD $0x4e38d6f7 // fadd v23, v23, v24
 	ADD R2, R1
 	MOVD R1, tile_addend(R0)
-l6:
+l7:
 	MOVD tile_clips(R0), R1
 	CMP $0, R1
-	BEQ l7
+	BEQ l8
 	FMOVS tile_low(R0), F24
 	WORD $0x4e040718 // dup v24, v24
 	FMOVS tile_high(R0), F25
@@ -2487,7 +2615,7 @@ l6:
 	WORD $0x4ebaf736 // fmin v22, v25, v26
 	WORD $0x4e37f718 // fmax v24, v24, v23
 	WORD $0x4eb8f737 // fmin v23, v25, v24
-l7:
+l8:
 	MOVD tile_c(R0), R1
 	MOVD tile_cStride(R0), R2
 	FMOVQ F0, 0(R1)
@@ -4321,6 +4449,20 @@ l1:
 	FMOVQ 0(R1), F5
 	ADD R2, R1
 	MOVD R1, tile_start(R0)
+	MOVD tile_c(R0), R1
+	MOVD tile_cStride(R0), R2
+	PRFM 0(R1), PLDL2KEEP
+	ADD R2, R1
+	PRFM 0(R1), PLDL2KEEP
+	ADD R2, R1
+	PRFM 0(R1), PLDL2KEEP
+	ADD R2, R1
+	PRFM 0(R1), PLDL2KEEP
+	ADD R2, R1
+	PRFM 0(R1), PLDL2KEEP
+	ADD R2, R1
+	PRFM 0(R1), PLDL2KEEP
+	ADD R2, R1
 	MOVD tile_a(R0), R1
 	MOVD tile_aStride(R0), R2
 	MOVD R1, R3
@@ -4669,6 +4811,20 @@ l1:
 	FMOVQ 16(R1), F11
 	ADD R2, R1
 	MOVD R1, tile_start(R0)
+	MOVD tile_c(R0), R1
+	MOVD tile_cStride(R0), R2
+	PRFM 0(R1), PLDL2KEEP
+	ADD R2, R1
+	PRFM 0(R1), PLDL2KEEP
+	ADD R2, R1
+	PRFM 0(R1), PLDL2KEEP
+	ADD R2, R1
+	PRFM 0(R1), PLDL2KEEP
+	ADD R2, R1
+	PRFM 0(R1), PLDL2KEEP
+	ADD R2, R1
+	PRFM 0(R1), PLDL2KEEP
+	ADD R2, R1
 	MOVD tile_a(R0), R1
 	MOVD tile_aStride(R0), R2
 	MOVD R1, R3
@@ -5221,6 +5377,20 @@ l1:
 	FMOVQ 32(R1), F17
 	ADD R2, R1
 	MOVD R1, tile_start(R0)
+	MOVD tile_c(R0), R1
+	MOVD tile_cStride(R0), R2
+	PRFM 0(R1), PLDL2KEEP
+	ADD R2, R1
+	PRFM 0(R1), PLDL2KEEP
+	ADD R2, R1
+	PRFM 0(R1), PLDL2KEEP
+	ADD R2, R1
+	PRFM 0(R1), PLDL2KEEP
+	ADD R2, R1
+	PRFM 0(R1), PLDL2KEEP
+	ADD R2, R1
+	PRFM 0(R1), PLDL2KEEP
+	ADD R2, R1
 	MOVD tile_a(R0), R1
 	MOVD tile_aStride(R0), R2
 	MOVD R1, R3
@@ -5977,6 +6147,20 @@ l1:
 	FMOVQ 48(R1), F23
 	ADD R2, R1
 	MOVD R1, tile_start(R0)
+	MOVD tile_c(R0), R1
+	MOVD tile_cStride(R0), R2
+	PRFM 0(R1), PLDL2KEEP
+	ADD R2, R1
+	PRFM 0(R1), PLDL2KEEP
+	ADD R2, R1
+	PRFM 0(R1), PLDL2KEEP
+	ADD R2, R1
+	PRFM 0(R1), PLDL2KEEP
+	ADD R2, R1
+	PRFM 0(R1), PLDL2KEEP
+	ADD R2, R1
+	PRFM 0(R1), PLDL2KEEP
+	ADD R2, R1
 	MOVD tile_a(R0), R1
 	MOVD tile_aStride(R0), R2
 	MOVD R1, R3
@@ -8407,6 +8591,20 @@ l1:
 	FMOVQ 0(R1), F5
 	ADD R2, R1
 	MOVD R1, tile_start(R0)
+	MOVD tile_c(R0), R1
+	MOVD tile_cStride(R0), R2
+	PRFM 0(R1), PLDL2KEEP
+	ADD R2, R1
+	PRFM 0(R1), PLDL2KEEP
+	ADD R2, R1
+	PRFM 0(R1), PLDL2KEEP
+	ADD R2, R1
+	PRFM 0(R1), PLDL2KEEP
+	ADD R2, R1
+	PRFM 0(R1), PLDL2KEEP
+	ADD R2, R1
+	PRFM 0(R1), PLDL2KEEP
+	ADD R2, R1
 	MOVD tile_a(R0), R1
 	MOVD tile_aStride(R0), R2
 	MOVD R1, R3
@@ -8635,6 +8833,20 @@ l1:
 	FMOVQ 16(R1), F11
 	ADD R2, R1
 	MOVD R1, tile_start(R0)
+	MOVD tile_c(R0), R1
+	MOVD tile_cStride(R0), R2
+	PRFM 0(R1), PLDL2KEEP
+	ADD R2, R1
+	PRFM 0(R1), PLDL2KEEP
+	ADD R2, R1
+	PRFM 0(R1), PLDL2KEEP
+	ADD R2, R1
+	PRFM 0(R1), PLDL2KEEP
+	ADD R2, R1
+	PRFM 0(R1), PLDL2KEEP
+	ADD R2, R1
+	PRFM 0(R1), PLDL2KEEP
+	ADD R2, R1
 	MOVD tile_a(R0), R1
 	MOVD tile_aStride(R0), R2
 	MOVD R1, R3
@@ -8947,6 +9159,20 @@ l1:
 	FMOVQ 32(R1), F17
 	ADD R2, R1
 	MOVD R1, tile_start(R0)
+	MOVD tile_c(R0), R1
+	MOVD tile_cStride(R0), R2
+	PRFM 0(R1), PLDL2KEEP
+	ADD R2, R1
+	PRFM 0(R1), PLDL2KEEP
+	ADD R2, R1
+	PRFM 0(R1), PLDL2KEEP
+	ADD R2, R1
+	PRFM 0(R1), PLDL2KEEP
+	ADD R2, R1
+	PRFM 0(R1), PLDL2KEEP
+	ADD R2, R1
+	PRFM 0(R1), PLDL2KEEP
+	ADD R2, R1
 	MOVD tile_a(R0), R1
 	MOVD tile_aStride(R0), R2
 	MOVD R1, R3
@@ -9343,6 +9569,20 @@ l1:
 	FMOVQ 48(R1), F23
 	ADD R2, R1
 	MOVD R1, tile_start(R0)
+	MOVD tile_c(R0), R1
+	MOVD tile_cStride(R0), R2
+	PRFM 0(R1), PLDL2KEEP
+	ADD R2, R1
+	PRFM 0(R1), PLDL2KEEP
+	ADD R2, R1
+	PRFM 0(R1), PLDL2KEEP
+	ADD R2, R1
+	PRFM 0(R1), PLDL2KEEP
+	ADD R2, R1
+	PRFM 0(R1), PLDL2KEEP
+	ADD R2, R1
+	PRFM 0(R1), PLDL2KEEP
+	ADD R2, R1
 	MOVD tile_a(R0), R1
 	MOVD tile_aStride(R0), R2
 	MOVD R1, R3

@@ -16,6 +16,8 @@ type strip struct {
 	scale               []float32
 	clips               bool
 	low, high           float32
+	codeBytes           int // if set, c holds integers of this size: the clipped sums, rounded, plus zero
+	zero                int32
 
 	next      matrix // the weights of the following strip, which are prefetched
 	nextBytes int    // of each of its panels
@@ -27,8 +29,9 @@ type tile struct {
 	a, b, start, addend, scale, c, ahead                     uintptr
 	aStride, panelStride, startStride, addendStride, cStride int
 	aheadStride, aheadStep                                   int
-	count, depth, lastLanes, clips                           int
+	count, depth, lastLanes, clips, codeBytes                int
 	low, high                                                float32
+	zero                                                     int32
 }
 
 func (m method) laneBytes() int {
@@ -45,7 +48,7 @@ func (w *Worker) run(s *strip) {
 	}
 	s.b.address(ceilDiv(s.columns, PanelRows), s.depth*PanelRows*s.method.laneBytes()/4)
 	whole := s.columns
-	if w.kernels != &tuned[isa.AVX512] {
+	if !w.hasMasks() {
 		whole -= s.columns % w.lanes
 	}
 	w.aim(s)
@@ -55,11 +58,15 @@ func (w *Worker) run(s *strip) {
 	}
 }
 
+// hasMasks reports whether tiles can end in a partial vector. Those can store narrow integers too.
+func (w *Worker) hasMasks() bool { return w.kernels == &tuned[isa.AVX512] }
+
 // aim sets what all tiles of a strip share. The next weights are fetched evenly over the strip, so
 // that memory and arithmetic overlap.
 func (w *Worker) aim(s *strip) {
 	t := &w.tile
 	t.depth, t.panelStride, t.low, t.high, t.clips = s.depth, s.b.stride, s.low, s.high, 0
+	t.codeBytes, t.zero = s.codeBytes, s.zero
 	if s.clips {
 		t.clips = 1
 	}
@@ -96,7 +103,11 @@ func (w *Worker) runColumns(s *strip, first, end int) {
 			t.start = s.start.from(row, column).address(rows, columns)
 			t.addend = s.addend.from(row, column).address(rows, columns)
 			t.scale = matrixOf(s.scale, 0).from(0, column).address(1, columns)
-			t.c = s.c.from(row, column).address(rows, columns)
+			if s.codeBytes == 0 {
+				t.c = s.c.from(row, column).address(rows, columns)
+			} else {
+				t.c = addressOf(s.c.data[row*s.c.stride+column*s.codeBytes : (row+rows-1)*s.c.stride+(column+columns)*s.codeBytes])
+			}
 			w.tiles[s.method][height][vectors](t)
 		}
 		row += rows

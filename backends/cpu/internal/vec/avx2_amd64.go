@@ -52,6 +52,10 @@ func init() {
 	k.normalize[withPlain] = normalizePlainAVX2
 	k.normalize[withGain] = normalizeGainAVX2
 	k.normalize[withGainBias] = normalizeGainBiasAVX2
+	k.weigh[0] = weighAVX2
+	k.weigh[1] = weighMaskedAVX2
+	k.winograd[0] = winogradInputAVX2
+	k.winograd[1] = winogradOutputAVX2
 	k.widen[F16] = widenF16AVX2
 	k.narrow[F16] = narrowF16AVX2
 	k.widen[BF16] = widenBF16AVX2
@@ -59,15 +63,19 @@ func init() {
 	k.widen[U8] = widenU8AVX2
 	k.narrow[U8] = narrowU8AVX2
 	k.requantize[U8] = requantizeU8AVX2
+	k.addCodes[U8] = addCodesU8AVX2
 	k.widen[I8] = widenI8AVX2
 	k.narrow[I8] = narrowI8AVX2
 	k.requantize[I8] = requantizeI8AVX2
+	k.addCodes[I8] = addCodesI8AVX2
 	k.widen[U16] = widenU16AVX2
 	k.narrow[U16] = narrowU16AVX2
 	k.requantize[U16] = requantizeU16AVX2
+	k.addCodes[U16] = addCodesU16AVX2
 	k.widen[I16] = widenI16AVX2
 	k.narrow[I16] = narrowI16AVX2
 	k.requantize[I16] = requantizeI16AVX2
+	k.addCodes[I16] = addCodesI16AVX2
 	k.recode[U8][U8] = recodeU8ToU8AVX2
 	k.recode[I8][U8] = recodeU8ToI8AVX2
 	k.recode[I16][U8] = recodeU8ToI16AVX2
@@ -140,6 +148,10 @@ func expSumAVX2(dst, x []float32, shift float32) float32
 func normalizePlainAVX2(dst, x, gain, bias []float32, center, scale float32)
 func normalizeGainAVX2(dst, x, gain, bias []float32, center, scale float32)
 func normalizeGainBiasAVX2(dst, x, gain, bias []float32, center, scale float32)
+func weighAVX2(x, mask []float32, n, rows, xStride, maskStride int)
+func weighMaskedAVX2(x, mask []float32, n, rows, xStride, maskStride int)
+func winogradInputAVX2(t *transforming)
+func winogradOutputAVX2(t *transforming)
 func widenF16AVX2(dst []float32, x []byte, n, rows, dstStride, xStride int, scale, zero float32)
 func narrowF16AVX2(dst []byte, x []float32, n, rows, dstStride, xStride int, scale, zero float32)
 func widenBF16AVX2(dst []float32, x []byte, n, rows, dstStride, xStride int, scale, zero float32)
@@ -147,15 +159,19 @@ func narrowBF16AVX2(dst []byte, x []float32, n, rows, dstStride, xStride int, sc
 func widenU8AVX2(dst []float32, x []byte, n, rows, dstStride, xStride int, scale, zero float32)
 func narrowU8AVX2(dst []byte, x []float32, n, rows, dstStride, xStride int, scale, zero float32)
 func requantizeU8AVX2(dst []byte, x []float32, n, rows, dstStride, xStride int, scale, zero float32)
+func addCodesU8AVX2(dst, a, b []byte, n int, aScale, bScale, aZero, bZero, zero, low, high float32)
 func widenI8AVX2(dst []float32, x []byte, n, rows, dstStride, xStride int, scale, zero float32)
 func narrowI8AVX2(dst []byte, x []float32, n, rows, dstStride, xStride int, scale, zero float32)
 func requantizeI8AVX2(dst []byte, x []float32, n, rows, dstStride, xStride int, scale, zero float32)
+func addCodesI8AVX2(dst, a, b []byte, n int, aScale, bScale, aZero, bZero, zero, low, high float32)
 func widenU16AVX2(dst []float32, x []byte, n, rows, dstStride, xStride int, scale, zero float32)
 func narrowU16AVX2(dst []byte, x []float32, n, rows, dstStride, xStride int, scale, zero float32)
 func requantizeU16AVX2(dst []byte, x []float32, n, rows, dstStride, xStride int, scale, zero float32)
+func addCodesU16AVX2(dst, a, b []byte, n int, aScale, bScale, aZero, bZero, zero, low, high float32)
 func widenI16AVX2(dst []float32, x []byte, n, rows, dstStride, xStride int, scale, zero float32)
 func narrowI16AVX2(dst []byte, x []float32, n, rows, dstStride, xStride int, scale, zero float32)
 func requantizeI16AVX2(dst []byte, x []float32, n, rows, dstStride, xStride int, scale, zero float32)
+func addCodesI16AVX2(dst, a, b []byte, n int, aScale, bScale, aZero, bZero, zero, low, high float32)
 func recodeU8ToU8AVX2(dst, x []byte, n, rows, dstStride, xStride int, offset float32)
 func recodeU8ToI8AVX2(dst, x []byte, n, rows, dstStride, xStride int, offset float32)
 func recodeU8ToI16AVX2(dst, x []byte, n, rows, dstStride, xStride int, offset float32)

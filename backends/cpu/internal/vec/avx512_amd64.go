@@ -52,6 +52,10 @@ func init() {
 	k.normalize[withPlain] = normalizePlainAVX512
 	k.normalize[withGain] = normalizeGainAVX512
 	k.normalize[withGainBias] = normalizeGainBiasAVX512
+	k.weigh[0] = weighAVX512
+	k.weigh[1] = weighMaskedAVX512
+	k.winograd[0] = winogradInputAVX512
+	k.winograd[1] = winogradOutputAVX512
 	k.widen[F16] = widenF16AVX512
 	k.narrow[F16] = narrowF16AVX512
 	k.widen[BF16] = widenBF16AVX512
@@ -59,15 +63,19 @@ func init() {
 	k.widen[U8] = widenU8AVX512
 	k.narrow[U8] = narrowU8AVX512
 	k.requantize[U8] = requantizeU8AVX512
+	k.addCodes[U8] = addCodesU8AVX512
 	k.widen[I8] = widenI8AVX512
 	k.narrow[I8] = narrowI8AVX512
 	k.requantize[I8] = requantizeI8AVX512
+	k.addCodes[I8] = addCodesI8AVX512
 	k.widen[U16] = widenU16AVX512
 	k.narrow[U16] = narrowU16AVX512
 	k.requantize[U16] = requantizeU16AVX512
+	k.addCodes[U16] = addCodesU16AVX512
 	k.widen[I16] = widenI16AVX512
 	k.narrow[I16] = narrowI16AVX512
 	k.requantize[I16] = requantizeI16AVX512
+	k.addCodes[I16] = addCodesI16AVX512
 	k.recode[U8][U8] = recodeU8ToU8AVX512
 	k.recode[I8][U8] = recodeU8ToI8AVX512
 	k.recode[I16][U8] = recodeU8ToI16AVX512
@@ -140,6 +148,10 @@ func expSumAVX512(dst, x []float32, shift float32) float32
 func normalizePlainAVX512(dst, x, gain, bias []float32, center, scale float32)
 func normalizeGainAVX512(dst, x, gain, bias []float32, center, scale float32)
 func normalizeGainBiasAVX512(dst, x, gain, bias []float32, center, scale float32)
+func weighAVX512(x, mask []float32, n, rows, xStride, maskStride int)
+func weighMaskedAVX512(x, mask []float32, n, rows, xStride, maskStride int)
+func winogradInputAVX512(t *transforming)
+func winogradOutputAVX512(t *transforming)
 func widenF16AVX512(dst []float32, x []byte, n, rows, dstStride, xStride int, scale, zero float32)
 func narrowF16AVX512(dst []byte, x []float32, n, rows, dstStride, xStride int, scale, zero float32)
 func widenBF16AVX512(dst []float32, x []byte, n, rows, dstStride, xStride int, scale, zero float32)
@@ -147,15 +159,19 @@ func narrowBF16AVX512(dst []byte, x []float32, n, rows, dstStride, xStride int, 
 func widenU8AVX512(dst []float32, x []byte, n, rows, dstStride, xStride int, scale, zero float32)
 func narrowU8AVX512(dst []byte, x []float32, n, rows, dstStride, xStride int, scale, zero float32)
 func requantizeU8AVX512(dst []byte, x []float32, n, rows, dstStride, xStride int, scale, zero float32)
+func addCodesU8AVX512(dst, a, b []byte, n int, aScale, bScale, aZero, bZero, zero, low, high float32)
 func widenI8AVX512(dst []float32, x []byte, n, rows, dstStride, xStride int, scale, zero float32)
 func narrowI8AVX512(dst []byte, x []float32, n, rows, dstStride, xStride int, scale, zero float32)
 func requantizeI8AVX512(dst []byte, x []float32, n, rows, dstStride, xStride int, scale, zero float32)
+func addCodesI8AVX512(dst, a, b []byte, n int, aScale, bScale, aZero, bZero, zero, low, high float32)
 func widenU16AVX512(dst []float32, x []byte, n, rows, dstStride, xStride int, scale, zero float32)
 func narrowU16AVX512(dst []byte, x []float32, n, rows, dstStride, xStride int, scale, zero float32)
 func requantizeU16AVX512(dst []byte, x []float32, n, rows, dstStride, xStride int, scale, zero float32)
+func addCodesU16AVX512(dst, a, b []byte, n int, aScale, bScale, aZero, bZero, zero, low, high float32)
 func widenI16AVX512(dst []float32, x []byte, n, rows, dstStride, xStride int, scale, zero float32)
 func narrowI16AVX512(dst []byte, x []float32, n, rows, dstStride, xStride int, scale, zero float32)
 func requantizeI16AVX512(dst []byte, x []float32, n, rows, dstStride, xStride int, scale, zero float32)
+func addCodesI16AVX512(dst, a, b []byte, n int, aScale, bScale, aZero, bZero, zero, low, high float32)
 func recodeU8ToU8AVX512(dst, x []byte, n, rows, dstStride, xStride int, offset float32)
 func recodeU8ToI8AVX512(dst, x []byte, n, rows, dstStride, xStride int, offset float32)
 func recodeU8ToI16AVX512(dst, x []byte, n, rows, dstStride, xStride int, offset float32)

@@ -38,6 +38,25 @@ type Encoding struct {
 	Zero  int32
 }
 
+// Steps returns the range of an integer encoding, in steps from its zero point, within which the
+// results of an activation lie. It heeds only Clip.
+func (e Encoding) Steps(a Activation) (low, high float32) {
+	low = float32(e.Kind.Lowest() - e.Zero)
+	high = low + float32(int32(1)<<(8*e.Kind.Bytes())-1)
+	if a.Function == Clip {
+		from, to := min(a.Alpha, a.Beta)/e.Scale, a.Beta/e.Scale
+		return min(max(min(from, to), low), high), min(max(from, to, low), high)
+	}
+	return low, high
+}
+
+// AddCodes writes the sum of two slices of integers of one kind, rounded as by Requantize.
+func (k *Kernels) AddCodes(to, ofA, ofB Encoding, dst, a, b []byte) {
+	low, high := to.Steps(Activation{})
+	k.addCodes[to.Kind](dst, a[:len(dst):len(a)], b[:len(dst):len(b)], len(dst)/to.Kind.Bytes(),
+		ofA.Scale/to.Scale, ofB.Scale/to.Scale, float32(ofA.Zero), float32(ofB.Zero), float32(to.Zero), low, high)
+}
+
 // Widen decodes a block of x.
 func (k *Kernels) Widen(e Encoding, dst []float32, x []byte, b Block) {
 	b.check(len(dst), len(x)/e.Kind.Bytes())
@@ -112,6 +131,12 @@ func setPortableInteger[T integer](k *Kernels, kind Kind) {
 	}
 	k.requantize[kind] = func(dst []byte, x []float32, n, rows, dstStride, xStride int, scale, zero float32) {
 		mapBlock(As[T](dst), x, Block{n, rows, dstStride, xStride}, func(v float32) T { return round(v*scale, zero) })
+	}
+	k.addCodes[kind] = func(dst, a, b []byte, n int, aScale, bScale, aZero, bZero, zero, _, _ float32) {
+		sums, x, y := As[T](dst), As[T](a), As[T](b)
+		for i := range n {
+			sums[i] = round((float32(x[i])-aZero)*aScale+(float32(y[i])-bZero)*bScale, zero)
+		}
 	}
 	k.recode[I16][kind], k.recode[U8][kind], k.recode[I8][kind] = recodePortable[int16, T], recodePortable[uint8, T], recodePortable[int8, T]
 }

@@ -52,6 +52,10 @@ func init() {
 	k.normalize[withPlain] = normalizePlainNEON
 	k.normalize[withGain] = normalizeGainNEON
 	k.normalize[withGainBias] = normalizeGainBiasNEON
+	k.weigh[0] = weighNEON
+	k.weigh[1] = weighMaskedNEON
+	k.winograd[0] = winogradInputNEON
+	k.winograd[1] = winogradOutputNEON
 	k.widen[F16] = widenF16NEON
 	k.narrow[F16] = narrowF16NEON
 	k.widen[BF16] = widenBF16NEON
@@ -59,15 +63,19 @@ func init() {
 	k.widen[U8] = widenU8NEON
 	k.narrow[U8] = narrowU8NEON
 	k.requantize[U8] = requantizeU8NEON
+	k.addCodes[U8] = addCodesU8NEON
 	k.widen[I8] = widenI8NEON
 	k.narrow[I8] = narrowI8NEON
 	k.requantize[I8] = requantizeI8NEON
+	k.addCodes[I8] = addCodesI8NEON
 	k.widen[U16] = widenU16NEON
 	k.narrow[U16] = narrowU16NEON
 	k.requantize[U16] = requantizeU16NEON
+	k.addCodes[U16] = addCodesU16NEON
 	k.widen[I16] = widenI16NEON
 	k.narrow[I16] = narrowI16NEON
 	k.requantize[I16] = requantizeI16NEON
+	k.addCodes[I16] = addCodesI16NEON
 	k.recode[U8][U8] = recodeU8ToU8NEON
 	k.recode[I8][U8] = recodeU8ToI8NEON
 	k.recode[I16][U8] = recodeU8ToI16NEON
@@ -140,6 +148,10 @@ func expSumNEON(dst, x []float32, shift float32) float32
 func normalizePlainNEON(dst, x, gain, bias []float32, center, scale float32)
 func normalizeGainNEON(dst, x, gain, bias []float32, center, scale float32)
 func normalizeGainBiasNEON(dst, x, gain, bias []float32, center, scale float32)
+func weighNEON(x, mask []float32, n, rows, xStride, maskStride int)
+func weighMaskedNEON(x, mask []float32, n, rows, xStride, maskStride int)
+func winogradInputNEON(t *transforming)
+func winogradOutputNEON(t *transforming)
 func widenF16NEON(dst []float32, x []byte, n, rows, dstStride, xStride int, scale, zero float32)
 func narrowF16NEON(dst []byte, x []float32, n, rows, dstStride, xStride int, scale, zero float32)
 func widenBF16NEON(dst []float32, x []byte, n, rows, dstStride, xStride int, scale, zero float32)
@@ -147,15 +159,19 @@ func narrowBF16NEON(dst []byte, x []float32, n, rows, dstStride, xStride int, sc
 func widenU8NEON(dst []float32, x []byte, n, rows, dstStride, xStride int, scale, zero float32)
 func narrowU8NEON(dst []byte, x []float32, n, rows, dstStride, xStride int, scale, zero float32)
 func requantizeU8NEON(dst []byte, x []float32, n, rows, dstStride, xStride int, scale, zero float32)
+func addCodesU8NEON(dst, a, b []byte, n int, aScale, bScale, aZero, bZero, zero, low, high float32)
 func widenI8NEON(dst []float32, x []byte, n, rows, dstStride, xStride int, scale, zero float32)
 func narrowI8NEON(dst []byte, x []float32, n, rows, dstStride, xStride int, scale, zero float32)
 func requantizeI8NEON(dst []byte, x []float32, n, rows, dstStride, xStride int, scale, zero float32)
+func addCodesI8NEON(dst, a, b []byte, n int, aScale, bScale, aZero, bZero, zero, low, high float32)
 func widenU16NEON(dst []float32, x []byte, n, rows, dstStride, xStride int, scale, zero float32)
 func narrowU16NEON(dst []byte, x []float32, n, rows, dstStride, xStride int, scale, zero float32)
 func requantizeU16NEON(dst []byte, x []float32, n, rows, dstStride, xStride int, scale, zero float32)
+func addCodesU16NEON(dst, a, b []byte, n int, aScale, bScale, aZero, bZero, zero, low, high float32)
 func widenI16NEON(dst []float32, x []byte, n, rows, dstStride, xStride int, scale, zero float32)
 func narrowI16NEON(dst []byte, x []float32, n, rows, dstStride, xStride int, scale, zero float32)
 func requantizeI16NEON(dst []byte, x []float32, n, rows, dstStride, xStride int, scale, zero float32)
+func addCodesI16NEON(dst, a, b []byte, n int, aScale, bScale, aZero, bZero, zero, low, high float32)
 func recodeU8ToU8NEON(dst, x []byte, n, rows, dstStride, xStride int, offset float32)
 func recodeU8ToI8NEON(dst, x []byte, n, rows, dstStride, xStride int, offset float32)
 func recodeU8ToI16NEON(dst, x []byte, n, rows, dstStride, xStride int, offset float32)

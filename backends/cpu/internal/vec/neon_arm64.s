@@ -9,14 +9,14 @@ DATA constants<>+8(SB)/4, $0xc2d20000
 DATA constants<>+12(SB)/4, $0x42b20000
 DATA constants<>+16(SB)/4, $0x3fb8aa3b
 DATA constants<>+20(SB)/4, $0x4b4000fe
-DATA constants<>+24(SB)/4, $0x395e8083
-DATA constants<>+28(SB)/4, $0xbf318000
+DATA constants<>+24(SB)/4, $0xbf318000
+DATA constants<>+28(SB)/4, $0x395e8083
 DATA constants<>+32(SB)/4, $0x3c082f43
 DATA constants<>+36(SB)/4, $0x3d2b9991
 DATA constants<>+40(SB)/4, $0x3e2aabe4
 DATA constants<>+44(SB)/4, $0x3efffef4
 DATA constants<>+48(SB)/4, $0x80000000
-DATA constants<>+52(SB)/4, $0xc2b00000
+DATA constants<>+52(SB)/4, $0xc2b00f34
 DATA constants<>+56(SB)/4, $0x4b40007f
 DATA constants<>+60(SB)/4, $0x00000000
 DATA constants<>+64(SB)/4, $0x3c86d486
@@ -58,17 +58,25 @@ DATA constants<>+204(SB)/4, $0x3f800000
 DATA constants<>+208(SB)/4, $0x40000000
 DATA constants<>+212(SB)/4, $0x40400000
 DATA constants<>+216(SB)/4, $0xff800000
-DATA constants<>+220(SB)/4, $0x00000001
-DATA constants<>+224(SB)/4, $0x00007fff
-DATA constants<>+228(SB)/4, $0xbf800000
-DATA constants<>+232(SB)/4, $0x00007fc0
-DATA constants<>+236(SB)/4, $0x437f0000
-DATA constants<>+240(SB)/4, $0xc3000000
-DATA constants<>+244(SB)/4, $0x42fe0000
-DATA constants<>+248(SB)/4, $0x477fff00
-DATA constants<>+252(SB)/4, $0xc7000000
-DATA constants<>+256(SB)/4, $0x46fffe00
-GLOBL constants<>(SB), RODATA|NOPTR, $260
+DATA constants<>+220(SB)/4, $0xff7fffff
+DATA constants<>+224(SB)/4, $0xc28aa123
+DATA constants<>+228(SB)/4, $0x4b400064
+DATA constants<>+232(SB)/4, $0x2b800000
+DATA constants<>+236(SB)/4, $0x40800000
+DATA constants<>+240(SB)/4, $0xc0800000
+DATA constants<>+244(SB)/4, $0xc0a00000
+DATA constants<>+248(SB)/4, $0x41000000
+DATA constants<>+252(SB)/4, $0x00000001
+DATA constants<>+256(SB)/4, $0x00007fff
+DATA constants<>+260(SB)/4, $0xbf800000
+DATA constants<>+264(SB)/4, $0x00007fc0
+DATA constants<>+268(SB)/4, $0x437f0000
+DATA constants<>+272(SB)/4, $0xc3000000
+DATA constants<>+276(SB)/4, $0x42fe0000
+DATA constants<>+280(SB)/4, $0x477fff00
+DATA constants<>+284(SB)/4, $0xc7000000
+DATA constants<>+288(SB)/4, $0x46fffe00
+GLOBL constants<>(SB), RODATA|NOPTR, $292
 
 // func applyIdentityNEON(dst, x []float32, n, rows, dstStride, xStride int, alpha, beta float32)
 TEXT ·applyIdentityNEON(SB), NOSPLIT, $16-88
@@ -420,12 +428,6 @@ TEXT ·applyExpNEON(SB), NOSPLIT, $16-88
 	VLD1R (R0), [V6.S4]
 	MOVD $constants<>+36(SB), R0
 	VLD1R (R0), [V7.S4]
-	MOVD $constants<>+40(SB), R0
-	VLD1R (R0), [V8.S4]
-	MOVD $constants<>+44(SB), R0
-	VLD1R (R0), [V9.S4]
-	MOVD $constants<>+4(SB), R0
-	VLD1R (R0), [V10.S4]
 	MOVD dst_base+0(FP), R0
 	MOVD x_base+24(FP), R1
 	MOVD rows+56(FP), R2
@@ -435,93 +437,151 @@ l2:
 	MOVD n+48(FP), R3
 	MOVD R0, R4
 	MOVD R1, R5
-	CMP $8, R3
+	CMP $16, R3
 	BLT l3
 l4:
-	FMOVQ 0(R5), F11
-	FMOVQ 16(R5), F12
+	FMOVQ 0(R5), F8
+	FMOVQ 16(R5), F9
+	FMOVQ 32(R5), F10
+	FMOVQ 48(R5), F11
+	WORD $0x4e28f408 // fmax v8, v0, v8
+	WORD $0x4e29f409 // fmax v9, v0, v9
+	WORD $0x4e2af40a // fmax v10, v0, v10
 	WORD $0x4e2bf40b // fmax v11, v0, v11
-	WORD $0x4e2cf40c // fmax v12, v0, v12
+	WORD $0x4ea8f428 // fmin v8, v1, v8
+	WORD $0x4ea9f429 // fmin v9, v1, v9
+	WORD $0x4eaaf42a // fmin v10, v1, v10
 	WORD $0x4eabf42b // fmin v11, v1, v11
-	WORD $0x4eacf42c // fmin v12, v1, v12
+	VMOV V3.B16, V12.B16
 	VMOV V3.B16, V13.B16
 	VMOV V3.B16, V14.B16
-	WORD $0x4e22cd6d // fmla v13, v11, v2
-	WORD $0x4e22cd8e // fmla v14, v12, v2
-	WORD $0x4ea3d5af // fsub v15, v13, v3
-	WORD $0x4ea3d5d0 // fsub v16, v14, v3
-	WORD $0x4e25cdeb // fmla v11, v15, v5
-	WORD $0x4e25ce0c // fmla v12, v16, v5
-	WORD $0x4e24cdeb // fmla v11, v15, v4
-	WORD $0x4e24ce0c // fmla v12, v16, v4
-	VMOV V7.B16, V15.B16
+	VMOV V3.B16, V15.B16
+	WORD $0x4e22cd0c // fmla v12, v8, v2
+	WORD $0x4e22cd2d // fmla v13, v9, v2
+	WORD $0x4e22cd4e // fmla v14, v10, v2
+	WORD $0x4e22cd6f // fmla v15, v11, v2
+	WORD $0x4ea3d590 // fsub v16, v12, v3
+	WORD $0x4ea3d5b1 // fsub v17, v13, v3
+	WORD $0x4ea3d5d2 // fsub v18, v14, v3
+	WORD $0x4ea3d5f3 // fsub v19, v15, v3
+	WORD $0x4e24ce08 // fmla v8, v16, v4
+	WORD $0x4e24ce29 // fmla v9, v17, v4
+	WORD $0x4e24ce4a // fmla v10, v18, v4
+	WORD $0x4e24ce6b // fmla v11, v19, v4
+	WORD $0x4e25ce08 // fmla v8, v16, v5
+	WORD $0x4e25ce29 // fmla v9, v17, v5
+	WORD $0x4e25ce4a // fmla v10, v18, v5
+	WORD $0x4e25ce6b // fmla v11, v19, v5
 	VMOV V7.B16, V16.B16
-	WORD $0x4e2bcccf // fmla v15, v6, v11
-	WORD $0x4e2cccd0 // fmla v16, v6, v12
-	VMOV V8.B16, V17.B16
-	VMOV V8.B16, V18.B16
-	WORD $0x4e2bcdf1 // fmla v17, v15, v11
-	WORD $0x4e2cce12 // fmla v18, v16, v12
-	VMOV V9.B16, V15.B16
-	VMOV V9.B16, V16.B16
-	WORD $0x4e2bce2f // fmla v15, v17, v11
-	WORD $0x4e2cce50 // fmla v16, v18, v12
-	VMOV V10.B16, V17.B16
-	VMOV V10.B16, V18.B16
-	WORD $0x4e2bcdf1 // fmla v17, v15, v11
-	WORD $0x4e2cce12 // fmla v18, v16, v12
-	VMOV V10.B16, V15.B16
-	VMOV V10.B16, V16.B16
-	WORD $0x4e2bce2f // fmla v15, v17, v11
-	WORD $0x4e2cce50 // fmla v16, v18, v12
-	WORD $0x4f3f05ab // sshr v11, v13
-	WORD $0x4f3f05cc // sshr v12, v14
-	WORD $0x4f375571 // shl v17, v11
-	WORD $0x4f375592 // shl v18, v12
-	WORD $0x6e31ddef // fmul v15, v15, v17
-	WORD $0x6e32de10 // fmul v16, v16, v18
-	WORD $0x6eab85ab // sub v11, v13, v11
-	WORD $0x6eac85cc // sub v12, v14, v12
+	VMOV V7.B16, V17.B16
+	VMOV V7.B16, V18.B16
+	VMOV V7.B16, V19.B16
+	WORD $0x4e28ccd0 // fmla v16, v6, v8
+	WORD $0x4e29ccd1 // fmla v17, v6, v9
+	WORD $0x4e2accd2 // fmla v18, v6, v10
+	WORD $0x4e2bccd3 // fmla v19, v6, v11
+	MOVD $constants<>+40(SB), R6
+	VLD1R (R6), [V20.S4]
+	VMOV V20.B16, V21.B16
+	VMOV V20.B16, V22.B16
+	VMOV V20.B16, V23.B16
+	WORD $0x4e28ce15 // fmla v21, v16, v8
+	WORD $0x4e29ce36 // fmla v22, v17, v9
+	WORD $0x4e2ace57 // fmla v23, v18, v10
+	WORD $0x4e2bce74 // fmla v20, v19, v11
+	MOVD $constants<>+44(SB), R6
+	VLD1R (R6), [V16.S4]
+	VMOV V16.B16, V17.B16
+	VMOV V16.B16, V18.B16
+	VMOV V16.B16, V19.B16
+	WORD $0x4e28ceb1 // fmla v17, v21, v8
+	WORD $0x4e29ced2 // fmla v18, v22, v9
+	WORD $0x4e2acef3 // fmla v19, v23, v10
+	WORD $0x4e2bce90 // fmla v16, v20, v11
+	MOVD $constants<>+4(SB), R6
+	VLD1R (R6), [V20.S4]
+	VMOV V20.B16, V21.B16
+	VMOV V20.B16, V22.B16
+	VMOV V20.B16, V23.B16
+	WORD $0x4e28ce35 // fmla v21, v17, v8
+	WORD $0x4e29ce56 // fmla v22, v18, v9
+	WORD $0x4e2ace77 // fmla v23, v19, v10
+	WORD $0x4e2bce14 // fmla v20, v16, v11
+	MOVD $constants<>+4(SB), R6
+	VLD1R (R6), [V16.S4]
+	VMOV V16.B16, V17.B16
+	VMOV V16.B16, V18.B16
+	VMOV V16.B16, V19.B16
+	WORD $0x4e28ceb1 // fmla v17, v21, v8
+	WORD $0x4e29ced2 // fmla v18, v22, v9
+	WORD $0x4e2acef3 // fmla v19, v23, v10
+	WORD $0x4e2bce90 // fmla v16, v20, v11
+	WORD $0x4f3f0588 // sshr v8, v12
+	WORD $0x4f3f05a9 // sshr v9, v13
+	WORD $0x4f3f05ca // sshr v10, v14
+	WORD $0x4f3f05eb // sshr v11, v15
+	WORD $0x4f375514 // shl v20, v8
+	WORD $0x4f375535 // shl v21, v9
+	WORD $0x4f375556 // shl v22, v10
+	WORD $0x4f375577 // shl v23, v11
+	WORD $0x6e34de31 // fmul v17, v17, v20
+	WORD $0x6e35de52 // fmul v18, v18, v21
+	WORD $0x6e36de73 // fmul v19, v19, v22
+	WORD $0x6e37de10 // fmul v16, v16, v23
+	WORD $0x6ea88588 // sub v8, v12, v8
+	WORD $0x6ea985a9 // sub v9, v13, v9
+	WORD $0x6eaa85ca // sub v10, v14, v10
+	WORD $0x6eab85eb // sub v11, v15, v11
+	WORD $0x4f375508 // shl v8, v8
+	WORD $0x4f375529 // shl v9, v9
+	WORD $0x4f37554a // shl v10, v10
 	WORD $0x4f37556b // shl v11, v11
-	WORD $0x4f37558c // shl v12, v12
-	WORD $0x6e2bddeb // fmul v11, v15, v11
-	WORD $0x6e2cde0c // fmul v12, v16, v12
-	FMOVQ F11, 0(R4)
-	FMOVQ F12, 16(R4)
-	ADD $32, R4
-	ADD $32, R5
-	ADD $-8, R3
-	CMP $8, R3
+	WORD $0x6e28de28 // fmul v8, v17, v8
+	WORD $0x6e29de49 // fmul v9, v18, v9
+	WORD $0x6e2ade6a // fmul v10, v19, v10
+	WORD $0x6e2bde0b // fmul v11, v16, v11
+	FMOVQ F8, 0(R4)
+	FMOVQ F9, 16(R4)
+	FMOVQ F10, 32(R4)
+	FMOVQ F11, 48(R4)
+	ADD $64, R4
+	ADD $64, R5
+	ADD $-16, R3
+	CMP $16, R3
 	BGE l4
 l3:
 	CMP $4, R3
 	BLT l5
 l6:
-	FMOVQ 0(R5), F11
-	WORD $0x4e2bf40b // fmax v11, v0, v11
-	WORD $0x4eabf42b // fmin v11, v1, v11
-	VMOV V3.B16, V12.B16
-	WORD $0x4e22cd6c // fmla v12, v11, v2
-	WORD $0x4ea3d58d // fsub v13, v12, v3
-	WORD $0x4e25cdab // fmla v11, v13, v5
-	WORD $0x4e24cdab // fmla v11, v13, v4
-	VMOV V7.B16, V13.B16
-	WORD $0x4e2bcccd // fmla v13, v6, v11
-	VMOV V8.B16, V14.B16
-	WORD $0x4e2bcdae // fmla v14, v13, v11
-	VMOV V9.B16, V13.B16
-	WORD $0x4e2bcdcd // fmla v13, v14, v11
-	VMOV V10.B16, V14.B16
-	WORD $0x4e2bcdae // fmla v14, v13, v11
-	VMOV V10.B16, V13.B16
-	WORD $0x4e2bcdcd // fmla v13, v14, v11
-	WORD $0x4f3f058b // sshr v11, v12
-	WORD $0x4f37556e // shl v14, v11
-	WORD $0x6e2eddad // fmul v13, v13, v14
-	WORD $0x6eab858b // sub v11, v12, v11
-	WORD $0x4f37556b // shl v11, v11
-	WORD $0x6e2bddab // fmul v11, v13, v11
-	FMOVQ F11, 0(R4)
+	FMOVQ 0(R5), F8
+	WORD $0x4e28f408 // fmax v8, v0, v8
+	WORD $0x4ea8f428 // fmin v8, v1, v8
+	VMOV V3.B16, V9.B16
+	WORD $0x4e22cd09 // fmla v9, v8, v2
+	WORD $0x4ea3d52a // fsub v10, v9, v3
+	WORD $0x4e24cd48 // fmla v8, v10, v4
+	WORD $0x4e25cd48 // fmla v8, v10, v5
+	VMOV V7.B16, V10.B16
+	WORD $0x4e28ccca // fmla v10, v6, v8
+	MOVD $constants<>+40(SB), R6
+	VLD1R (R6), [V11.S4]
+	WORD $0x4e28cd4b // fmla v11, v10, v8
+	MOVD $constants<>+44(SB), R6
+	VLD1R (R6), [V10.S4]
+	WORD $0x4e28cd6a // fmla v10, v11, v8
+	MOVD $constants<>+4(SB), R6
+	VLD1R (R6), [V11.S4]
+	WORD $0x4e28cd4b // fmla v11, v10, v8
+	MOVD $constants<>+4(SB), R6
+	VLD1R (R6), [V10.S4]
+	WORD $0x4e28cd6a // fmla v10, v11, v8
+	WORD $0x4f3f0528 // sshr v8, v9
+	WORD $0x4f37550b // shl v11, v8
+	WORD $0x6e2bdd4a // fmul v10, v10, v11
+	WORD $0x6ea88528 // sub v8, v9, v8
+	WORD $0x4f375508 // shl v8, v8
+	WORD $0x6e28dd48 // fmul v8, v10, v8
+	FMOVQ F8, 0(R4)
 	ADD $16, R4
 	ADD $16, R5
 	ADD $-4, R3
@@ -544,32 +604,36 @@ l9:
 	BGE l9
 l8:
 	MOVD $lanes-16(SP), R5
-	FMOVQ 0(R5), F11
-	WORD $0x4e2bf40b // fmax v11, v0, v11
-	WORD $0x4eabf42b // fmin v11, v1, v11
-	VMOV V3.B16, V12.B16
-	WORD $0x4e22cd6c // fmla v12, v11, v2
-	WORD $0x4ea3d58d // fsub v13, v12, v3
-	WORD $0x4e25cdab // fmla v11, v13, v5
-	WORD $0x4e24cdab // fmla v11, v13, v4
-	VMOV V7.B16, V13.B16
-	WORD $0x4e2bcccd // fmla v13, v6, v11
-	VMOV V8.B16, V14.B16
-	WORD $0x4e2bcdae // fmla v14, v13, v11
-	VMOV V9.B16, V13.B16
-	WORD $0x4e2bcdcd // fmla v13, v14, v11
-	VMOV V10.B16, V14.B16
-	WORD $0x4e2bcdae // fmla v14, v13, v11
-	VMOV V10.B16, V13.B16
-	WORD $0x4e2bcdcd // fmla v13, v14, v11
-	WORD $0x4f3f058b // sshr v11, v12
-	WORD $0x4f37556e // shl v14, v11
-	WORD $0x6e2eddad // fmul v13, v13, v14
-	WORD $0x6eab858b // sub v11, v12, v11
-	WORD $0x4f37556b // shl v11, v11
-	WORD $0x6e2bddab // fmul v11, v13, v11
+	FMOVQ 0(R5), F8
+	WORD $0x4e28f408 // fmax v8, v0, v8
+	WORD $0x4ea8f428 // fmin v8, v1, v8
+	VMOV V3.B16, V9.B16
+	WORD $0x4e22cd09 // fmla v9, v8, v2
+	WORD $0x4ea3d52a // fsub v10, v9, v3
+	WORD $0x4e24cd48 // fmla v8, v10, v4
+	WORD $0x4e25cd48 // fmla v8, v10, v5
+	VMOV V7.B16, V10.B16
+	WORD $0x4e28ccca // fmla v10, v6, v8
+	MOVD $constants<>+40(SB), R5
+	VLD1R (R5), [V11.S4]
+	WORD $0x4e28cd4b // fmla v11, v10, v8
+	MOVD $constants<>+44(SB), R5
+	VLD1R (R5), [V10.S4]
+	WORD $0x4e28cd6a // fmla v10, v11, v8
+	MOVD $constants<>+4(SB), R5
+	VLD1R (R5), [V11.S4]
+	WORD $0x4e28cd4b // fmla v11, v10, v8
+	MOVD $constants<>+4(SB), R5
+	VLD1R (R5), [V10.S4]
+	WORD $0x4e28cd6a // fmla v10, v11, v8
+	WORD $0x4f3f0528 // sshr v8, v9
+	WORD $0x4f37550b // shl v11, v8
+	WORD $0x6e2bdd4a // fmul v10, v10, v11
+	WORD $0x6ea88528 // sub v8, v9, v8
+	WORD $0x4f375508 // shl v8, v8
+	WORD $0x6e28dd48 // fmul v8, v10, v8
 	MOVD $lanes-16(SP), R5
-	FMOVQ F11, 0(R5)
+	FMOVQ F8, 0(R5)
 	MOVD $lanes-16(SP), R5
 	CMP $1, R3
 	BLT l10
@@ -613,14 +677,6 @@ TEXT ·applySigmoidNEON(SB), NOSPLIT, $16-88
 	VLD1R (R0), [V6.S4]
 	MOVD $constants<>+36(SB), R0
 	VLD1R (R0), [V7.S4]
-	MOVD $constants<>+40(SB), R0
-	VLD1R (R0), [V8.S4]
-	MOVD $constants<>+44(SB), R0
-	VLD1R (R0), [V9.S4]
-	MOVD $constants<>+4(SB), R0
-	VLD1R (R0), [V10.S4]
-	MOVD $constants<>+60(SB), R0
-	VLD1R (R0), [V11.S4]
 	MOVD dst_base+0(FP), R0
 	MOVD x_base+24(FP), R1
 	MOVD rows+56(FP), R2
@@ -630,93 +686,163 @@ l2:
 	MOVD n+48(FP), R3
 	MOVD R0, R4
 	MOVD R1, R5
-	CMP $8, R3
+	CMP $16, R3
 	BLT l3
 l4:
-	FMOVQ 0(R5), F12
-	FMOVQ 16(R5), F13
-	WORD $0x4ea01d8e // orr v14, v12, v0
-	WORD $0x4ea01daf // orr v15, v13, v0
+	FMOVQ 0(R5), F8
+	FMOVQ 16(R5), F9
+	FMOVQ 32(R5), F10
+	FMOVQ 48(R5), F11
+	WORD $0x4ea01d0c // orr v12, v8, v0
+	WORD $0x4ea01d2d // orr v13, v9, v0
+	WORD $0x4ea01d4e // orr v14, v10, v0
+	WORD $0x4ea01d6f // orr v15, v11, v0
+	WORD $0x4e2cf42c // fmax v12, v1, v12
+	WORD $0x4e2df42d // fmax v13, v1, v13
 	WORD $0x4e2ef42e // fmax v14, v1, v14
 	WORD $0x4e2ff42f // fmax v15, v1, v15
 	VMOV V3.B16, V16.B16
 	VMOV V3.B16, V17.B16
-	WORD $0x4e22cdd0 // fmla v16, v14, v2
-	WORD $0x4e22cdf1 // fmla v17, v15, v2
-	WORD $0x4ea3d612 // fsub v18, v16, v3
-	WORD $0x4ea3d633 // fsub v19, v17, v3
-	WORD $0x4e25ce4e // fmla v14, v18, v5
-	WORD $0x4e25ce6f // fmla v15, v19, v5
-	WORD $0x4e24ce4e // fmla v14, v18, v4
-	WORD $0x4e24ce6f // fmla v15, v19, v4
-	VMOV V7.B16, V18.B16
-	VMOV V7.B16, V19.B16
-	WORD $0x4e2eccd2 // fmla v18, v6, v14
-	WORD $0x4e2fccd3 // fmla v19, v6, v15
-	VMOV V8.B16, V20.B16
-	VMOV V8.B16, V21.B16
-	WORD $0x4e2ece54 // fmla v20, v18, v14
-	WORD $0x4e2fce75 // fmla v21, v19, v15
-	VMOV V9.B16, V18.B16
-	VMOV V9.B16, V19.B16
-	WORD $0x4e2ece92 // fmla v18, v20, v14
-	WORD $0x4e2fceb3 // fmla v19, v21, v15
-	VMOV V10.B16, V20.B16
-	VMOV V10.B16, V21.B16
-	WORD $0x4e2ece54 // fmla v20, v18, v14
-	WORD $0x4e2fce75 // fmla v21, v19, v15
-	VMOV V10.B16, V18.B16
-	VMOV V10.B16, V19.B16
-	WORD $0x4e2ece92 // fmla v18, v20, v14
-	WORD $0x4e2fceb3 // fmla v19, v21, v15
-	WORD $0x4f37560e // shl v14, v16
-	WORD $0x4f37562f // shl v15, v17
-	WORD $0x6e2ede4e // fmul v14, v18, v14
-	WORD $0x6e2fde6f // fmul v15, v19, v15
-	WORD $0x6eace56c // fcmgt v12, v11, v12
-	WORD $0x6eade56d // fcmgt v13, v11, v13
-	WORD $0x6e6a1dcc // bsl v12, v14, v10
-	WORD $0x6e6a1ded // bsl v13, v15, v10
-	WORD $0x4e2ad5ce // fadd v14, v14, v10
-	WORD $0x4e2ad5ef // fadd v15, v15, v10
-	WORD $0x6e2efd8c // fdiv v12, v12, v14
-	WORD $0x6e2ffdad // fdiv v13, v13, v15
-	FMOVQ F12, 0(R4)
-	FMOVQ F13, 16(R4)
-	ADD $32, R4
-	ADD $32, R5
-	ADD $-8, R3
-	CMP $8, R3
+	VMOV V3.B16, V18.B16
+	VMOV V3.B16, V19.B16
+	WORD $0x4e22cd90 // fmla v16, v12, v2
+	WORD $0x4e22cdb1 // fmla v17, v13, v2
+	WORD $0x4e22cdd2 // fmla v18, v14, v2
+	WORD $0x4e22cdf3 // fmla v19, v15, v2
+	WORD $0x4ea3d614 // fsub v20, v16, v3
+	WORD $0x4ea3d635 // fsub v21, v17, v3
+	WORD $0x4ea3d656 // fsub v22, v18, v3
+	WORD $0x4ea3d677 // fsub v23, v19, v3
+	WORD $0x4e24ce8c // fmla v12, v20, v4
+	WORD $0x4e24cead // fmla v13, v21, v4
+	WORD $0x4e24cece // fmla v14, v22, v4
+	WORD $0x4e24ceef // fmla v15, v23, v4
+	WORD $0x4e25ce8c // fmla v12, v20, v5
+	WORD $0x4e25cead // fmla v13, v21, v5
+	WORD $0x4e25cece // fmla v14, v22, v5
+	WORD $0x4e25ceef // fmla v15, v23, v5
+	VMOV V7.B16, V20.B16
+	VMOV V7.B16, V21.B16
+	VMOV V7.B16, V22.B16
+	VMOV V7.B16, V23.B16
+	WORD $0x4e2cccd4 // fmla v20, v6, v12
+	WORD $0x4e2dccd5 // fmla v21, v6, v13
+	WORD $0x4e2eccd6 // fmla v22, v6, v14
+	WORD $0x4e2fccd7 // fmla v23, v6, v15
+	MOVD $constants<>+40(SB), R6
+	VLD1R (R6), [V24.S4]
+	VMOV V24.B16, V25.B16
+	VMOV V24.B16, V26.B16
+	VMOV V24.B16, V27.B16
+	WORD $0x4e2cce99 // fmla v25, v20, v12
+	WORD $0x4e2dceba // fmla v26, v21, v13
+	WORD $0x4e2ecedb // fmla v27, v22, v14
+	WORD $0x4e2fcef8 // fmla v24, v23, v15
+	MOVD $constants<>+44(SB), R6
+	VLD1R (R6), [V20.S4]
+	VMOV V20.B16, V21.B16
+	VMOV V20.B16, V22.B16
+	VMOV V20.B16, V23.B16
+	WORD $0x4e2ccf35 // fmla v21, v25, v12
+	WORD $0x4e2dcf56 // fmla v22, v26, v13
+	WORD $0x4e2ecf77 // fmla v23, v27, v14
+	WORD $0x4e2fcf14 // fmla v20, v24, v15
+	MOVD $constants<>+4(SB), R6
+	VLD1R (R6), [V24.S4]
+	VMOV V24.B16, V25.B16
+	VMOV V24.B16, V26.B16
+	VMOV V24.B16, V27.B16
+	WORD $0x4e2cceb9 // fmla v25, v21, v12
+	WORD $0x4e2dceda // fmla v26, v22, v13
+	WORD $0x4e2ecefb // fmla v27, v23, v14
+	WORD $0x4e2fce98 // fmla v24, v20, v15
+	MOVD $constants<>+4(SB), R6
+	VLD1R (R6), [V20.S4]
+	VMOV V20.B16, V21.B16
+	VMOV V20.B16, V22.B16
+	VMOV V20.B16, V23.B16
+	WORD $0x4e2ccf35 // fmla v21, v25, v12
+	WORD $0x4e2dcf56 // fmla v22, v26, v13
+	WORD $0x4e2ecf77 // fmla v23, v27, v14
+	WORD $0x4e2fcf14 // fmla v20, v24, v15
+	WORD $0x4f37560c // shl v12, v16
+	WORD $0x4f37562d // shl v13, v17
+	WORD $0x4f37564e // shl v14, v18
+	WORD $0x4f37566f // shl v15, v19
+	WORD $0x6e2cdeac // fmul v12, v21, v12
+	WORD $0x6e2ddecd // fmul v13, v22, v13
+	WORD $0x6e2edeee // fmul v14, v23, v14
+	WORD $0x6e2fde8f // fmul v15, v20, v15
+	MOVD $constants<>+60(SB), R6
+	VLD1R (R6), [V16.S4]
+	MOVD $constants<>+4(SB), R6
+	VLD1R (R6), [V17.S4]
+	WORD $0x6ea8e608 // fcmgt v8, v16, v8
+	WORD $0x6ea9e609 // fcmgt v9, v16, v9
+	WORD $0x6eaae60a // fcmgt v10, v16, v10
+	WORD $0x6eabe60b // fcmgt v11, v16, v11
+	WORD $0x6e711d88 // bsl v8, v12, v17
+	WORD $0x6e711da9 // bsl v9, v13, v17
+	WORD $0x6e711dca // bsl v10, v14, v17
+	WORD $0x6e711deb // bsl v11, v15, v17
+	MOVD $constants<>+4(SB), R6
+	VLD1R (R6), [V16.S4]
+	WORD $0x4e30d58c // fadd v12, v12, v16
+	WORD $0x4e30d5ad // fadd v13, v13, v16
+	WORD $0x4e30d5ce // fadd v14, v14, v16
+	WORD $0x4e30d5ef // fadd v15, v15, v16
+	WORD $0x6e2cfd08 // fdiv v8, v8, v12
+	WORD $0x6e2dfd29 // fdiv v9, v9, v13
+	WORD $0x6e2efd4a // fdiv v10, v10, v14
+	WORD $0x6e2ffd6b // fdiv v11, v11, v15
+	FMOVQ F8, 0(R4)
+	FMOVQ F9, 16(R4)
+	FMOVQ F10, 32(R4)
+	FMOVQ F11, 48(R4)
+	ADD $64, R4
+	ADD $64, R5
+	ADD $-16, R3
+	CMP $16, R3
 	BGE l4
 l3:
 	CMP $4, R3
 	BLT l5
 l6:
-	FMOVQ 0(R5), F12
-	WORD $0x4ea01d8d // orr v13, v12, v0
-	WORD $0x4e2df42d // fmax v13, v1, v13
-	VMOV V3.B16, V14.B16
-	WORD $0x4e22cdae // fmla v14, v13, v2
-	WORD $0x4ea3d5cf // fsub v15, v14, v3
-	WORD $0x4e25cded // fmla v13, v15, v5
-	WORD $0x4e24cded // fmla v13, v15, v4
-	VMOV V7.B16, V15.B16
-	WORD $0x4e2dcccf // fmla v15, v6, v13
-	VMOV V8.B16, V16.B16
-	WORD $0x4e2dcdf0 // fmla v16, v15, v13
-	VMOV V9.B16, V15.B16
-	WORD $0x4e2dce0f // fmla v15, v16, v13
-	VMOV V10.B16, V16.B16
-	WORD $0x4e2dcdf0 // fmla v16, v15, v13
-	VMOV V10.B16, V15.B16
-	WORD $0x4e2dce0f // fmla v15, v16, v13
-	WORD $0x4f3755cd // shl v13, v14
-	WORD $0x6e2ddded // fmul v13, v15, v13
-	WORD $0x6eace56c // fcmgt v12, v11, v12
-	WORD $0x6e6a1dac // bsl v12, v13, v10
-	WORD $0x4e2ad5ad // fadd v13, v13, v10
-	WORD $0x6e2dfd8c // fdiv v12, v12, v13
-	FMOVQ F12, 0(R4)
+	FMOVQ 0(R5), F8
+	WORD $0x4ea01d09 // orr v9, v8, v0
+	WORD $0x4e29f429 // fmax v9, v1, v9
+	VMOV V3.B16, V10.B16
+	WORD $0x4e22cd2a // fmla v10, v9, v2
+	WORD $0x4ea3d54b // fsub v11, v10, v3
+	WORD $0x4e24cd69 // fmla v9, v11, v4
+	WORD $0x4e25cd69 // fmla v9, v11, v5
+	VMOV V7.B16, V11.B16
+	WORD $0x4e29cccb // fmla v11, v6, v9
+	MOVD $constants<>+40(SB), R6
+	VLD1R (R6), [V12.S4]
+	WORD $0x4e29cd6c // fmla v12, v11, v9
+	MOVD $constants<>+44(SB), R6
+	VLD1R (R6), [V11.S4]
+	WORD $0x4e29cd8b // fmla v11, v12, v9
+	MOVD $constants<>+4(SB), R6
+	VLD1R (R6), [V12.S4]
+	WORD $0x4e29cd6c // fmla v12, v11, v9
+	MOVD $constants<>+4(SB), R6
+	VLD1R (R6), [V11.S4]
+	WORD $0x4e29cd8b // fmla v11, v12, v9
+	WORD $0x4f375549 // shl v9, v10
+	WORD $0x6e29dd69 // fmul v9, v11, v9
+	MOVD $constants<>+60(SB), R6
+	VLD1R (R6), [V10.S4]
+	MOVD $constants<>+4(SB), R6
+	VLD1R (R6), [V11.S4]
+	WORD $0x6ea8e548 // fcmgt v8, v10, v8
+	WORD $0x6e6b1d28 // bsl v8, v9, v11
+	MOVD $constants<>+4(SB), R6
+	VLD1R (R6), [V10.S4]
+	WORD $0x4e2ad529 // fadd v9, v9, v10
+	WORD $0x6e29fd08 // fdiv v8, v8, v9
+	FMOVQ F8, 0(R4)
 	ADD $16, R4
 	ADD $16, R5
 	ADD $-4, R3
@@ -739,32 +865,42 @@ l9:
 	BGE l9
 l8:
 	MOVD $lanes-16(SP), R5
-	FMOVQ 0(R5), F12
-	WORD $0x4ea01d8d // orr v13, v12, v0
-	WORD $0x4e2df42d // fmax v13, v1, v13
-	VMOV V3.B16, V14.B16
-	WORD $0x4e22cdae // fmla v14, v13, v2
-	WORD $0x4ea3d5cf // fsub v15, v14, v3
-	WORD $0x4e25cded // fmla v13, v15, v5
-	WORD $0x4e24cded // fmla v13, v15, v4
-	VMOV V7.B16, V15.B16
-	WORD $0x4e2dcccf // fmla v15, v6, v13
-	VMOV V8.B16, V16.B16
-	WORD $0x4e2dcdf0 // fmla v16, v15, v13
-	VMOV V9.B16, V15.B16
-	WORD $0x4e2dce0f // fmla v15, v16, v13
-	VMOV V10.B16, V16.B16
-	WORD $0x4e2dcdf0 // fmla v16, v15, v13
-	VMOV V10.B16, V15.B16
-	WORD $0x4e2dce0f // fmla v15, v16, v13
-	WORD $0x4f3755cd // shl v13, v14
-	WORD $0x6e2ddded // fmul v13, v15, v13
-	WORD $0x6eace56c // fcmgt v12, v11, v12
-	WORD $0x6e6a1dac // bsl v12, v13, v10
-	WORD $0x4e2ad5ad // fadd v13, v13, v10
-	WORD $0x6e2dfd8c // fdiv v12, v12, v13
+	FMOVQ 0(R5), F8
+	WORD $0x4ea01d09 // orr v9, v8, v0
+	WORD $0x4e29f429 // fmax v9, v1, v9
+	VMOV V3.B16, V10.B16
+	WORD $0x4e22cd2a // fmla v10, v9, v2
+	WORD $0x4ea3d54b // fsub v11, v10, v3
+	WORD $0x4e24cd69 // fmla v9, v11, v4
+	WORD $0x4e25cd69 // fmla v9, v11, v5
+	VMOV V7.B16, V11.B16
+	WORD $0x4e29cccb // fmla v11, v6, v9
+	MOVD $constants<>+40(SB), R5
+	VLD1R (R5), [V12.S4]
+	WORD $0x4e29cd6c // fmla v12, v11, v9
+	MOVD $constants<>+44(SB), R5
+	VLD1R (R5), [V11.S4]
+	WORD $0x4e29cd8b // fmla v11, v12, v9
+	MOVD $constants<>+4(SB), R5
+	VLD1R (R5), [V12.S4]
+	WORD $0x4e29cd6c // fmla v12, v11, v9
+	MOVD $constants<>+4(SB), R5
+	VLD1R (R5), [V11.S4]
+	WORD $0x4e29cd8b // fmla v11, v12, v9
+	WORD $0x4f375549 // shl v9, v10
+	WORD $0x6e29dd69 // fmul v9, v11, v9
+	MOVD $constants<>+60(SB), R5
+	VLD1R (R5), [V10.S4]
+	MOVD $constants<>+4(SB), R5
+	VLD1R (R5), [V11.S4]
+	WORD $0x6ea8e548 // fcmgt v8, v10, v8
+	WORD $0x6e6b1d28 // bsl v8, v9, v11
+	MOVD $constants<>+4(SB), R5
+	VLD1R (R5), [V10.S4]
+	WORD $0x4e2ad529 // fadd v9, v9, v10
+	WORD $0x6e29fd08 // fdiv v8, v8, v9
 	MOVD $lanes-16(SP), R5
-	FMOVQ F12, 0(R5)
+	FMOVQ F8, 0(R5)
 	MOVD $lanes-16(SP), R5
 	CMP $1, R3
 	BLT l10
@@ -808,22 +944,6 @@ TEXT ·applyTanhNEON(SB), NOSPLIT, $16-88
 	VLD1R (R0), [V6.S4]
 	MOVD $constants<>+36(SB), R0
 	VLD1R (R0), [V7.S4]
-	MOVD $constants<>+40(SB), R0
-	VLD1R (R0), [V8.S4]
-	MOVD $constants<>+44(SB), R0
-	VLD1R (R0), [V9.S4]
-	MOVD $constants<>+4(SB), R0
-	VLD1R (R0), [V10.S4]
-	MOVD $constants<>+64(SB), R0
-	VLD1R (R0), [V11.S4]
-	MOVD $constants<>+68(SB), R0
-	VLD1R (R0), [V12.S4]
-	MOVD $constants<>+72(SB), R0
-	VLD1R (R0), [V13.S4]
-	MOVD $constants<>+76(SB), R0
-	VLD1R (R0), [V14.S4]
-	MOVD $constants<>+80(SB), R0
-	VLD1R (R0), [V15.S4]
 	MOVD dst_base+0(FP), R0
 	MOVD x_base+24(FP), R1
 	MOVD rows+56(FP), R2
@@ -833,135 +953,245 @@ l2:
 	MOVD n+48(FP), R3
 	MOVD R0, R4
 	MOVD R1, R5
-	CMP $8, R3
+	CMP $16, R3
 	BLT l3
 l4:
-	FMOVQ 0(R5), F16
-	FMOVQ 16(R5), F17
-	WORD $0x4e30d612 // fadd v18, v16, v16
-	WORD $0x4e31d633 // fadd v19, v17, v17
-	WORD $0x4ea01e52 // orr v18, v18, v0
-	WORD $0x4ea01e73 // orr v19, v19, v0
-	WORD $0x4e32f432 // fmax v18, v1, v18
-	WORD $0x4e33f433 // fmax v19, v1, v19
-	VMOV V3.B16, V20.B16
-	VMOV V3.B16, V21.B16
-	WORD $0x4e22ce54 // fmla v20, v18, v2
-	WORD $0x4e22ce75 // fmla v21, v19, v2
-	WORD $0x4ea3d696 // fsub v22, v20, v3
-	WORD $0x4ea3d6b7 // fsub v23, v21, v3
-	WORD $0x4e25ced2 // fmla v18, v22, v5
-	WORD $0x4e25cef3 // fmla v19, v23, v5
-	WORD $0x4e24ced2 // fmla v18, v22, v4
-	WORD $0x4e24cef3 // fmla v19, v23, v4
+	FMOVQ 0(R5), F8
+	FMOVQ 16(R5), F9
+	FMOVQ 32(R5), F10
+	FMOVQ 48(R5), F11
+	WORD $0x4e28d50c // fadd v12, v8, v8
+	WORD $0x4e29d52d // fadd v13, v9, v9
+	WORD $0x4e2ad54e // fadd v14, v10, v10
+	WORD $0x4e2bd56f // fadd v15, v11, v11
+	WORD $0x4ea01d8c // orr v12, v12, v0
+	WORD $0x4ea01dad // orr v13, v13, v0
+	WORD $0x4ea01dce // orr v14, v14, v0
+	WORD $0x4ea01def // orr v15, v15, v0
+	WORD $0x4e2cf42c // fmax v12, v1, v12
+	WORD $0x4e2df42d // fmax v13, v1, v13
+	WORD $0x4e2ef42e // fmax v14, v1, v14
+	WORD $0x4e2ff42f // fmax v15, v1, v15
+	VMOV V3.B16, V16.B16
+	VMOV V3.B16, V17.B16
+	VMOV V3.B16, V18.B16
+	VMOV V3.B16, V19.B16
+	WORD $0x4e22cd90 // fmla v16, v12, v2
+	WORD $0x4e22cdb1 // fmla v17, v13, v2
+	WORD $0x4e22cdd2 // fmla v18, v14, v2
+	WORD $0x4e22cdf3 // fmla v19, v15, v2
+	WORD $0x4ea3d614 // fsub v20, v16, v3
+	WORD $0x4ea3d635 // fsub v21, v17, v3
+	WORD $0x4ea3d656 // fsub v22, v18, v3
+	WORD $0x4ea3d677 // fsub v23, v19, v3
+	WORD $0x4e24ce8c // fmla v12, v20, v4
+	WORD $0x4e24cead // fmla v13, v21, v4
+	WORD $0x4e24cece // fmla v14, v22, v4
+	WORD $0x4e24ceef // fmla v15, v23, v4
+	WORD $0x4e25ce8c // fmla v12, v20, v5
+	WORD $0x4e25cead // fmla v13, v21, v5
+	WORD $0x4e25cece // fmla v14, v22, v5
+	WORD $0x4e25ceef // fmla v15, v23, v5
+	VMOV V7.B16, V20.B16
+	VMOV V7.B16, V21.B16
 	VMOV V7.B16, V22.B16
 	VMOV V7.B16, V23.B16
-	WORD $0x4e32ccd6 // fmla v22, v6, v18
-	WORD $0x4e33ccd7 // fmla v23, v6, v19
-	VMOV V8.B16, V24.B16
-	VMOV V8.B16, V25.B16
-	WORD $0x4e32ced8 // fmla v24, v22, v18
-	WORD $0x4e33cef9 // fmla v25, v23, v19
-	VMOV V9.B16, V22.B16
-	VMOV V9.B16, V23.B16
-	WORD $0x4e32cf16 // fmla v22, v24, v18
-	WORD $0x4e33cf37 // fmla v23, v25, v19
-	VMOV V10.B16, V24.B16
-	VMOV V10.B16, V25.B16
-	WORD $0x4e32ced8 // fmla v24, v22, v18
-	WORD $0x4e33cef9 // fmla v25, v23, v19
-	VMOV V10.B16, V22.B16
-	VMOV V10.B16, V23.B16
-	WORD $0x4e32cf16 // fmla v22, v24, v18
-	WORD $0x4e33cf37 // fmla v23, v25, v19
-	WORD $0x4f375692 // shl v18, v20
-	WORD $0x4f3756b3 // shl v19, v21
-	WORD $0x6e32ded2 // fmul v18, v22, v18
-	WORD $0x6e33def3 // fmul v19, v23, v19
-	WORD $0x4eb2d554 // fsub v20, v10, v18
-	WORD $0x4eb3d555 // fsub v21, v10, v19
-	WORD $0x4e32d552 // fadd v18, v10, v18
-	WORD $0x4e33d553 // fadd v19, v10, v19
-	WORD $0x6e32fe92 // fdiv v18, v20, v18
-	WORD $0x6e33feb3 // fdiv v19, v21, v19
-	WORD $0x4e201e14 // and v20, v16, v0
-	WORD $0x4e201e35 // and v21, v17, v0
-	WORD $0x4eb41e52 // orr v18, v18, v20
-	WORD $0x4eb51e73 // orr v19, v19, v21
-	WORD $0x6e30de14 // fmul v20, v16, v16
-	WORD $0x6e31de35 // fmul v21, v17, v17
-	VMOV V12.B16, V22.B16
-	VMOV V12.B16, V23.B16
-	WORD $0x4e34cd76 // fmla v22, v11, v20
-	WORD $0x4e35cd77 // fmla v23, v11, v21
-	VMOV V13.B16, V24.B16
-	VMOV V13.B16, V25.B16
-	WORD $0x4e34ced8 // fmla v24, v22, v20
-	WORD $0x4e35cef9 // fmla v25, v23, v21
-	VMOV V14.B16, V22.B16
-	VMOV V14.B16, V23.B16
-	WORD $0x4e34cf16 // fmla v22, v24, v20
-	WORD $0x4e35cf37 // fmla v23, v25, v21
-	VMOV V10.B16, V24.B16
-	VMOV V10.B16, V25.B16
-	WORD $0x4e34ced8 // fmla v24, v22, v20
-	WORD $0x4e35cef9 // fmla v25, v23, v21
-	WORD $0x6e38de10 // fmul v16, v16, v24
-	WORD $0x6e39de31 // fmul v17, v17, v25
-	WORD $0x6eb4e5f4 // fcmgt v20, v15, v20
-	WORD $0x6eb5e5f5 // fcmgt v21, v15, v21
-	WORD $0x6e721e14 // bsl v20, v16, v18
-	WORD $0x6e731e35 // bsl v21, v17, v19
-	FMOVQ F20, 0(R4)
-	FMOVQ F21, 16(R4)
-	ADD $32, R4
-	ADD $32, R5
-	ADD $-8, R3
-	CMP $8, R3
+	WORD $0x4e2cccd4 // fmla v20, v6, v12
+	WORD $0x4e2dccd5 // fmla v21, v6, v13
+	WORD $0x4e2eccd6 // fmla v22, v6, v14
+	WORD $0x4e2fccd7 // fmla v23, v6, v15
+	MOVD $constants<>+40(SB), R6
+	VLD1R (R6), [V24.S4]
+	VMOV V24.B16, V25.B16
+	VMOV V24.B16, V26.B16
+	VMOV V24.B16, V27.B16
+	WORD $0x4e2cce99 // fmla v25, v20, v12
+	WORD $0x4e2dceba // fmla v26, v21, v13
+	WORD $0x4e2ecedb // fmla v27, v22, v14
+	WORD $0x4e2fcef8 // fmla v24, v23, v15
+	MOVD $constants<>+44(SB), R6
+	VLD1R (R6), [V20.S4]
+	VMOV V20.B16, V21.B16
+	VMOV V20.B16, V22.B16
+	VMOV V20.B16, V23.B16
+	WORD $0x4e2ccf35 // fmla v21, v25, v12
+	WORD $0x4e2dcf56 // fmla v22, v26, v13
+	WORD $0x4e2ecf77 // fmla v23, v27, v14
+	WORD $0x4e2fcf14 // fmla v20, v24, v15
+	MOVD $constants<>+4(SB), R6
+	VLD1R (R6), [V24.S4]
+	VMOV V24.B16, V25.B16
+	VMOV V24.B16, V26.B16
+	VMOV V24.B16, V27.B16
+	WORD $0x4e2cceb9 // fmla v25, v21, v12
+	WORD $0x4e2dceda // fmla v26, v22, v13
+	WORD $0x4e2ecefb // fmla v27, v23, v14
+	WORD $0x4e2fce98 // fmla v24, v20, v15
+	MOVD $constants<>+4(SB), R6
+	VLD1R (R6), [V20.S4]
+	VMOV V20.B16, V21.B16
+	VMOV V20.B16, V22.B16
+	VMOV V20.B16, V23.B16
+	WORD $0x4e2ccf35 // fmla v21, v25, v12
+	WORD $0x4e2dcf56 // fmla v22, v26, v13
+	WORD $0x4e2ecf77 // fmla v23, v27, v14
+	WORD $0x4e2fcf14 // fmla v20, v24, v15
+	WORD $0x4f37560c // shl v12, v16
+	WORD $0x4f37562d // shl v13, v17
+	WORD $0x4f37564e // shl v14, v18
+	WORD $0x4f37566f // shl v15, v19
+	WORD $0x6e2cdeac // fmul v12, v21, v12
+	WORD $0x6e2ddecd // fmul v13, v22, v13
+	WORD $0x6e2edeee // fmul v14, v23, v14
+	WORD $0x6e2fde8f // fmul v15, v20, v15
+	MOVD $constants<>+4(SB), R6
+	VLD1R (R6), [V16.S4]
+	WORD $0x4eacd611 // fsub v17, v16, v12
+	WORD $0x4eadd612 // fsub v18, v16, v13
+	WORD $0x4eaed613 // fsub v19, v16, v14
+	WORD $0x4eafd610 // fsub v16, v16, v15
+	MOVD $constants<>+4(SB), R6
+	VLD1R (R6), [V20.S4]
+	WORD $0x4e2cd68c // fadd v12, v20, v12
+	WORD $0x4e2dd68d // fadd v13, v20, v13
+	WORD $0x4e2ed68e // fadd v14, v20, v14
+	WORD $0x4e2fd68f // fadd v15, v20, v15
+	WORD $0x6e2cfe2c // fdiv v12, v17, v12
+	WORD $0x6e2dfe4d // fdiv v13, v18, v13
+	WORD $0x6e2efe6e // fdiv v14, v19, v14
+	WORD $0x6e2ffe0f // fdiv v15, v16, v15
+	WORD $0x4e201d10 // and v16, v8, v0
+	WORD $0x4e201d31 // and v17, v9, v0
+	WORD $0x4e201d52 // and v18, v10, v0
+	WORD $0x4e201d73 // and v19, v11, v0
+	WORD $0x4eb01d8c // orr v12, v12, v16
+	WORD $0x4eb11dad // orr v13, v13, v17
+	WORD $0x4eb21dce // orr v14, v14, v18
+	WORD $0x4eb31def // orr v15, v15, v19
+	WORD $0x6e28dd10 // fmul v16, v8, v8
+	WORD $0x6e29dd31 // fmul v17, v9, v9
+	WORD $0x6e2add52 // fmul v18, v10, v10
+	WORD $0x6e2bdd73 // fmul v19, v11, v11
+	MOVD $constants<>+64(SB), R6
+	VLD1R (R6), [V20.S4]
+	MOVD $constants<>+68(SB), R6
+	VLD1R (R6), [V21.S4]
+	VMOV V21.B16, V22.B16
+	VMOV V21.B16, V23.B16
+	VMOV V21.B16, V24.B16
+	WORD $0x4e30ce96 // fmla v22, v20, v16
+	WORD $0x4e31ce97 // fmla v23, v20, v17
+	WORD $0x4e32ce98 // fmla v24, v20, v18
+	WORD $0x4e33ce95 // fmla v21, v20, v19
+	MOVD $constants<>+72(SB), R6
+	VLD1R (R6), [V20.S4]
+	VMOV V20.B16, V25.B16
+	VMOV V20.B16, V26.B16
+	VMOV V20.B16, V27.B16
+	WORD $0x4e30ced9 // fmla v25, v22, v16
+	WORD $0x4e31cefa // fmla v26, v23, v17
+	WORD $0x4e32cf1b // fmla v27, v24, v18
+	WORD $0x4e33ceb4 // fmla v20, v21, v19
+	MOVD $constants<>+76(SB), R6
+	VLD1R (R6), [V21.S4]
+	VMOV V21.B16, V22.B16
+	VMOV V21.B16, V23.B16
+	VMOV V21.B16, V24.B16
+	WORD $0x4e30cf36 // fmla v22, v25, v16
+	WORD $0x4e31cf57 // fmla v23, v26, v17
+	WORD $0x4e32cf78 // fmla v24, v27, v18
+	WORD $0x4e33ce95 // fmla v21, v20, v19
+	MOVD $constants<>+4(SB), R6
+	VLD1R (R6), [V20.S4]
+	VMOV V20.B16, V25.B16
+	VMOV V20.B16, V26.B16
+	VMOV V20.B16, V27.B16
+	WORD $0x4e30ced9 // fmla v25, v22, v16
+	WORD $0x4e31cefa // fmla v26, v23, v17
+	WORD $0x4e32cf1b // fmla v27, v24, v18
+	WORD $0x4e33ceb4 // fmla v20, v21, v19
+	WORD $0x6e39dd08 // fmul v8, v8, v25
+	WORD $0x6e3add29 // fmul v9, v9, v26
+	WORD $0x6e3bdd4a // fmul v10, v10, v27
+	WORD $0x6e34dd6b // fmul v11, v11, v20
+	MOVD $constants<>+80(SB), R6
+	VLD1R (R6), [V20.S4]
+	WORD $0x6eb0e690 // fcmgt v16, v20, v16
+	WORD $0x6eb1e691 // fcmgt v17, v20, v17
+	WORD $0x6eb2e692 // fcmgt v18, v20, v18
+	WORD $0x6eb3e693 // fcmgt v19, v20, v19
+	WORD $0x6e6c1d10 // bsl v16, v8, v12
+	WORD $0x6e6d1d31 // bsl v17, v9, v13
+	WORD $0x6e6e1d52 // bsl v18, v10, v14
+	WORD $0x6e6f1d73 // bsl v19, v11, v15
+	FMOVQ F16, 0(R4)
+	FMOVQ F17, 16(R4)
+	FMOVQ F18, 32(R4)
+	FMOVQ F19, 48(R4)
+	ADD $64, R4
+	ADD $64, R5
+	ADD $-16, R3
+	CMP $16, R3
 	BGE l4
 l3:
 	CMP $4, R3
 	BLT l5
 l6:
-	FMOVQ 0(R5), F16
-	WORD $0x4e30d611 // fadd v17, v16, v16
-	WORD $0x4ea01e31 // orr v17, v17, v0
-	WORD $0x4e31f431 // fmax v17, v1, v17
-	VMOV V3.B16, V18.B16
-	WORD $0x4e22ce32 // fmla v18, v17, v2
-	WORD $0x4ea3d653 // fsub v19, v18, v3
-	WORD $0x4e25ce71 // fmla v17, v19, v5
-	WORD $0x4e24ce71 // fmla v17, v19, v4
-	VMOV V7.B16, V19.B16
-	WORD $0x4e31ccd3 // fmla v19, v6, v17
-	VMOV V8.B16, V20.B16
-	WORD $0x4e31ce74 // fmla v20, v19, v17
-	VMOV V9.B16, V19.B16
-	WORD $0x4e31ce93 // fmla v19, v20, v17
-	VMOV V10.B16, V20.B16
-	WORD $0x4e31ce74 // fmla v20, v19, v17
-	VMOV V10.B16, V19.B16
-	WORD $0x4e31ce93 // fmla v19, v20, v17
-	WORD $0x4f375651 // shl v17, v18
-	WORD $0x6e31de71 // fmul v17, v19, v17
-	WORD $0x4eb1d552 // fsub v18, v10, v17
-	WORD $0x4e31d551 // fadd v17, v10, v17
-	WORD $0x6e31fe51 // fdiv v17, v18, v17
-	WORD $0x4e201e12 // and v18, v16, v0
-	WORD $0x4eb21e31 // orr v17, v17, v18
-	WORD $0x6e30de12 // fmul v18, v16, v16
-	VMOV V12.B16, V19.B16
-	WORD $0x4e32cd73 // fmla v19, v11, v18
-	VMOV V13.B16, V20.B16
-	WORD $0x4e32ce74 // fmla v20, v19, v18
-	VMOV V14.B16, V19.B16
-	WORD $0x4e32ce93 // fmla v19, v20, v18
-	VMOV V10.B16, V20.B16
-	WORD $0x4e32ce74 // fmla v20, v19, v18
-	WORD $0x6e34de10 // fmul v16, v16, v20
-	WORD $0x6eb2e5f2 // fcmgt v18, v15, v18
-	WORD $0x6e711e12 // bsl v18, v16, v17
-	FMOVQ F18, 0(R4)
+	FMOVQ 0(R5), F8
+	WORD $0x4e28d509 // fadd v9, v8, v8
+	WORD $0x4ea01d29 // orr v9, v9, v0
+	WORD $0x4e29f429 // fmax v9, v1, v9
+	VMOV V3.B16, V10.B16
+	WORD $0x4e22cd2a // fmla v10, v9, v2
+	WORD $0x4ea3d54b // fsub v11, v10, v3
+	WORD $0x4e24cd69 // fmla v9, v11, v4
+	WORD $0x4e25cd69 // fmla v9, v11, v5
+	VMOV V7.B16, V11.B16
+	WORD $0x4e29cccb // fmla v11, v6, v9
+	MOVD $constants<>+40(SB), R6
+	VLD1R (R6), [V12.S4]
+	WORD $0x4e29cd6c // fmla v12, v11, v9
+	MOVD $constants<>+44(SB), R6
+	VLD1R (R6), [V11.S4]
+	WORD $0x4e29cd8b // fmla v11, v12, v9
+	MOVD $constants<>+4(SB), R6
+	VLD1R (R6), [V12.S4]
+	WORD $0x4e29cd6c // fmla v12, v11, v9
+	MOVD $constants<>+4(SB), R6
+	VLD1R (R6), [V11.S4]
+	WORD $0x4e29cd8b // fmla v11, v12, v9
+	WORD $0x4f375549 // shl v9, v10
+	WORD $0x6e29dd69 // fmul v9, v11, v9
+	MOVD $constants<>+4(SB), R6
+	VLD1R (R6), [V10.S4]
+	WORD $0x4ea9d54a // fsub v10, v10, v9
+	MOVD $constants<>+4(SB), R6
+	VLD1R (R6), [V11.S4]
+	WORD $0x4e29d569 // fadd v9, v11, v9
+	WORD $0x6e29fd49 // fdiv v9, v10, v9
+	WORD $0x4e201d0a // and v10, v8, v0
+	WORD $0x4eaa1d29 // orr v9, v9, v10
+	WORD $0x6e28dd0a // fmul v10, v8, v8
+	MOVD $constants<>+64(SB), R6
+	VLD1R (R6), [V11.S4]
+	MOVD $constants<>+68(SB), R6
+	VLD1R (R6), [V12.S4]
+	WORD $0x4e2acd6c // fmla v12, v11, v10
+	MOVD $constants<>+72(SB), R6
+	VLD1R (R6), [V11.S4]
+	WORD $0x4e2acd8b // fmla v11, v12, v10
+	MOVD $constants<>+76(SB), R6
+	VLD1R (R6), [V12.S4]
+	WORD $0x4e2acd6c // fmla v12, v11, v10
+	MOVD $constants<>+4(SB), R6
+	VLD1R (R6), [V11.S4]
+	WORD $0x4e2acd8b // fmla v11, v12, v10
+	WORD $0x6e2bdd08 // fmul v8, v8, v11
+	MOVD $constants<>+80(SB), R6
+	VLD1R (R6), [V11.S4]
+	WORD $0x6eaae56a // fcmgt v10, v11, v10
+	WORD $0x6e691d0a // bsl v10, v8, v9
+	FMOVQ F10, 0(R4)
 	ADD $16, R4
 	ADD $16, R5
 	ADD $-4, R3
@@ -984,46 +1214,62 @@ l9:
 	BGE l9
 l8:
 	MOVD $lanes-16(SP), R5
-	FMOVQ 0(R5), F16
-	WORD $0x4e30d611 // fadd v17, v16, v16
-	WORD $0x4ea01e31 // orr v17, v17, v0
-	WORD $0x4e31f431 // fmax v17, v1, v17
-	VMOV V3.B16, V18.B16
-	WORD $0x4e22ce32 // fmla v18, v17, v2
-	WORD $0x4ea3d653 // fsub v19, v18, v3
-	WORD $0x4e25ce71 // fmla v17, v19, v5
-	WORD $0x4e24ce71 // fmla v17, v19, v4
-	VMOV V7.B16, V19.B16
-	WORD $0x4e31ccd3 // fmla v19, v6, v17
-	VMOV V8.B16, V20.B16
-	WORD $0x4e31ce74 // fmla v20, v19, v17
-	VMOV V9.B16, V19.B16
-	WORD $0x4e31ce93 // fmla v19, v20, v17
-	VMOV V10.B16, V20.B16
-	WORD $0x4e31ce74 // fmla v20, v19, v17
-	VMOV V10.B16, V19.B16
-	WORD $0x4e31ce93 // fmla v19, v20, v17
-	WORD $0x4f375651 // shl v17, v18
-	WORD $0x6e31de71 // fmul v17, v19, v17
-	WORD $0x4eb1d552 // fsub v18, v10, v17
-	WORD $0x4e31d551 // fadd v17, v10, v17
-	WORD $0x6e31fe51 // fdiv v17, v18, v17
-	WORD $0x4e201e12 // and v18, v16, v0
-	WORD $0x4eb21e31 // orr v17, v17, v18
-	WORD $0x6e30de12 // fmul v18, v16, v16
-	VMOV V12.B16, V19.B16
-	WORD $0x4e32cd73 // fmla v19, v11, v18
-	VMOV V13.B16, V20.B16
-	WORD $0x4e32ce74 // fmla v20, v19, v18
-	VMOV V14.B16, V19.B16
-	WORD $0x4e32ce93 // fmla v19, v20, v18
-	VMOV V10.B16, V20.B16
-	WORD $0x4e32ce74 // fmla v20, v19, v18
-	WORD $0x6e34de10 // fmul v16, v16, v20
-	WORD $0x6eb2e5f2 // fcmgt v18, v15, v18
-	WORD $0x6e711e12 // bsl v18, v16, v17
+	FMOVQ 0(R5), F8
+	WORD $0x4e28d509 // fadd v9, v8, v8
+	WORD $0x4ea01d29 // orr v9, v9, v0
+	WORD $0x4e29f429 // fmax v9, v1, v9
+	VMOV V3.B16, V10.B16
+	WORD $0x4e22cd2a // fmla v10, v9, v2
+	WORD $0x4ea3d54b // fsub v11, v10, v3
+	WORD $0x4e24cd69 // fmla v9, v11, v4
+	WORD $0x4e25cd69 // fmla v9, v11, v5
+	VMOV V7.B16, V11.B16
+	WORD $0x4e29cccb // fmla v11, v6, v9
+	MOVD $constants<>+40(SB), R5
+	VLD1R (R5), [V12.S4]
+	WORD $0x4e29cd6c // fmla v12, v11, v9
+	MOVD $constants<>+44(SB), R5
+	VLD1R (R5), [V11.S4]
+	WORD $0x4e29cd8b // fmla v11, v12, v9
+	MOVD $constants<>+4(SB), R5
+	VLD1R (R5), [V12.S4]
+	WORD $0x4e29cd6c // fmla v12, v11, v9
+	MOVD $constants<>+4(SB), R5
+	VLD1R (R5), [V11.S4]
+	WORD $0x4e29cd8b // fmla v11, v12, v9
+	WORD $0x4f375549 // shl v9, v10
+	WORD $0x6e29dd69 // fmul v9, v11, v9
+	MOVD $constants<>+4(SB), R5
+	VLD1R (R5), [V10.S4]
+	WORD $0x4ea9d54a // fsub v10, v10, v9
+	MOVD $constants<>+4(SB), R5
+	VLD1R (R5), [V11.S4]
+	WORD $0x4e29d569 // fadd v9, v11, v9
+	WORD $0x6e29fd49 // fdiv v9, v10, v9
+	WORD $0x4e201d0a // and v10, v8, v0
+	WORD $0x4eaa1d29 // orr v9, v9, v10
+	WORD $0x6e28dd0a // fmul v10, v8, v8
+	MOVD $constants<>+64(SB), R5
+	VLD1R (R5), [V11.S4]
+	MOVD $constants<>+68(SB), R5
+	VLD1R (R5), [V12.S4]
+	WORD $0x4e2acd6c // fmla v12, v11, v10
+	MOVD $constants<>+72(SB), R5
+	VLD1R (R5), [V11.S4]
+	WORD $0x4e2acd8b // fmla v11, v12, v10
+	MOVD $constants<>+76(SB), R5
+	VLD1R (R5), [V12.S4]
+	WORD $0x4e2acd6c // fmla v12, v11, v10
+	MOVD $constants<>+4(SB), R5
+	VLD1R (R5), [V11.S4]
+	WORD $0x4e2acd8b // fmla v11, v12, v10
+	WORD $0x6e2bdd08 // fmul v8, v8, v11
+	MOVD $constants<>+80(SB), R5
+	VLD1R (R5), [V11.S4]
+	WORD $0x6eaae56a // fcmgt v10, v11, v10
+	WORD $0x6e691d0a // bsl v10, v8, v9
 	MOVD $lanes-16(SP), R5
-	FMOVQ F18, 0(R5)
+	FMOVQ F10, 0(R5)
 	MOVD $lanes-16(SP), R5
 	CMP $1, R3
 	BLT l10
@@ -1067,22 +1313,6 @@ TEXT ·applyErfNEON(SB), NOSPLIT, $16-88
 	VLD1R (R0), [V6.S4]
 	MOVD $constants<>+108(SB), R0
 	VLD1R (R0), [V7.S4]
-	MOVD $constants<>+112(SB), R0
-	VLD1R (R0), [V8.S4]
-	MOVD $constants<>+116(SB), R0
-	VLD1R (R0), [V9.S4]
-	MOVD $constants<>+120(SB), R0
-	VLD1R (R0), [V10.S4]
-	MOVD $constants<>+124(SB), R0
-	VLD1R (R0), [V11.S4]
-	MOVD $constants<>+128(SB), R0
-	VLD1R (R0), [V12.S4]
-	MOVD $constants<>+132(SB), R0
-	VLD1R (R0), [V13.S4]
-	MOVD $constants<>+136(SB), R0
-	VLD1R (R0), [V14.S4]
-	MOVD $constants<>+52(SB), R0
-	VLD1R (R0), [V15.S4]
 	MOVD dst_base+0(FP), R0
 	MOVD x_base+24(FP), R1
 	MOVD rows+56(FP), R2
@@ -1095,186 +1325,166 @@ l2:
 	CMP $8, R3
 	BLT l3
 l4:
-	FMOVQ 0(R5), F16
-	FMOVQ 16(R5), F17
-	WORD $0x4e201e12 // and v18, v16, v0
-	WORD $0x4e201e33 // and v19, v17, v0
-	WORD $0x6e21de52 // fmul v18, v18, v1
-	WORD $0x6e21de73 // fmul v19, v19, v1
-	WORD $0x4eb2f452 // fmin v18, v2, v18
-	WORD $0x4eb3f453 // fmin v19, v2, v19
-	VMOV V4.B16, V20.B16
-	VMOV V4.B16, V21.B16
-	WORD $0x4e32cc74 // fmla v20, v3, v18
-	WORD $0x4e33cc75 // fmla v21, v3, v19
-	VMOV V5.B16, V22.B16
-	VMOV V5.B16, V23.B16
-	WORD $0x4e32ce96 // fmla v22, v20, v18
-	WORD $0x4e33ceb7 // fmla v23, v21, v19
-	VMOV V6.B16, V20.B16
-	VMOV V6.B16, V21.B16
-	WORD $0x4e32ced4 // fmla v20, v22, v18
-	WORD $0x4e33cef5 // fmla v21, v23, v19
-	VMOV V7.B16, V22.B16
-	VMOV V7.B16, V23.B16
-	WORD $0x4e32ce96 // fmla v22, v20, v18
-	WORD $0x4e33ceb7 // fmla v23, v21, v19
-	VMOV V8.B16, V20.B16
-	VMOV V8.B16, V21.B16
-	WORD $0x4e32ced4 // fmla v20, v22, v18
-	WORD $0x4e33cef5 // fmla v21, v23, v19
-	VMOV V9.B16, V22.B16
-	VMOV V9.B16, V23.B16
-	WORD $0x4e32ce96 // fmla v22, v20, v18
-	WORD $0x4e33ceb7 // fmla v23, v21, v19
-	VMOV V10.B16, V20.B16
-	VMOV V10.B16, V21.B16
-	WORD $0x4e32ced4 // fmla v20, v22, v18
-	WORD $0x4e33cef5 // fmla v21, v23, v19
-	VMOV V11.B16, V22.B16
-	VMOV V11.B16, V23.B16
-	WORD $0x4e32ce96 // fmla v22, v20, v18
-	WORD $0x4e33ceb7 // fmla v23, v21, v19
-	VMOV V12.B16, V20.B16
-	VMOV V12.B16, V21.B16
-	WORD $0x4e32ced4 // fmla v20, v22, v18
-	WORD $0x4e33cef5 // fmla v21, v23, v19
-	VMOV V13.B16, V22.B16
-	VMOV V13.B16, V23.B16
-	WORD $0x4e32ce96 // fmla v22, v20, v18
-	WORD $0x4e33ceb7 // fmla v23, v21, v19
-	VMOV V14.B16, V20.B16
-	VMOV V14.B16, V21.B16
-	WORD $0x4e32ced4 // fmla v20, v22, v18
-	WORD $0x4e33cef5 // fmla v21, v23, v19
-	WORD $0x4e34f5f2 // fmax v18, v15, v20
-	WORD $0x4e35f5f3 // fmax v19, v15, v21
+	FMOVQ 0(R5), F8
+	FMOVQ 16(R5), F9
+	WORD $0x4e201d0a // and v10, v8, v0
+	WORD $0x4e201d2b // and v11, v9, v0
+	WORD $0x6e21dd4a // fmul v10, v10, v1
+	WORD $0x6e21dd6b // fmul v11, v11, v1
+	WORD $0x4eaaf44a // fmin v10, v2, v10
+	WORD $0x4eabf44b // fmin v11, v2, v11
+	VMOV V4.B16, V12.B16
+	VMOV V4.B16, V13.B16
+	WORD $0x4e2acc6c // fmla v12, v3, v10
+	WORD $0x4e2bcc6d // fmla v13, v3, v11
+	VMOV V5.B16, V14.B16
+	VMOV V5.B16, V15.B16
+	WORD $0x4e2acd8e // fmla v14, v12, v10
+	WORD $0x4e2bcdaf // fmla v15, v13, v11
+	VMOV V6.B16, V12.B16
+	VMOV V6.B16, V13.B16
+	WORD $0x4e2acdcc // fmla v12, v14, v10
+	WORD $0x4e2bcded // fmla v13, v15, v11
+	VMOV V7.B16, V14.B16
+	VMOV V7.B16, V15.B16
+	WORD $0x4e2acd8e // fmla v14, v12, v10
+	WORD $0x4e2bcdaf // fmla v15, v13, v11
+	MOVD $constants<>+112(SB), R6
+	VLD1R (R6), [V12.S4]
+	VMOV V12.B16, V13.B16
+	WORD $0x4e2acdcd // fmla v13, v14, v10
+	WORD $0x4e2bcdec // fmla v12, v15, v11
+	MOVD $constants<>+116(SB), R6
+	VLD1R (R6), [V14.S4]
+	VMOV V14.B16, V15.B16
+	WORD $0x4e2acdaf // fmla v15, v13, v10
+	WORD $0x4e2bcd8e // fmla v14, v12, v11
+	MOVD $constants<>+120(SB), R6
+	VLD1R (R6), [V12.S4]
+	VMOV V12.B16, V13.B16
+	WORD $0x4e2acded // fmla v13, v15, v10
+	WORD $0x4e2bcdcc // fmla v12, v14, v11
+	MOVD $constants<>+124(SB), R6
+	VLD1R (R6), [V14.S4]
+	VMOV V14.B16, V15.B16
+	WORD $0x4e2acdaf // fmla v15, v13, v10
+	WORD $0x4e2bcd8e // fmla v14, v12, v11
+	MOVD $constants<>+128(SB), R6
+	VLD1R (R6), [V12.S4]
+	VMOV V12.B16, V13.B16
+	WORD $0x4e2acded // fmla v13, v15, v10
+	WORD $0x4e2bcdcc // fmla v12, v14, v11
+	MOVD $constants<>+132(SB), R6
+	VLD1R (R6), [V14.S4]
+	VMOV V14.B16, V15.B16
+	WORD $0x4e2acdaf // fmla v15, v13, v10
+	WORD $0x4e2bcd8e // fmla v14, v12, v11
+	MOVD $constants<>+136(SB), R6
+	VLD1R (R6), [V12.S4]
+	VMOV V12.B16, V13.B16
+	WORD $0x4e2acded // fmla v13, v15, v10
+	WORD $0x4e2bcdcc // fmla v12, v14, v11
+	MOVD $constants<>+52(SB), R6
+	VLD1R (R6), [V10.S4]
+	WORD $0x4e2df54b // fmax v11, v10, v13
+	WORD $0x4e2cf54a // fmax v10, v10, v12
 	MOVD $constants<>+16(SB), R6
-	MOVD $constants<>+16(SB), R7
-	VLD1R (R6), [V20.S4]
-	VLD1R (R7), [V21.S4]
+	VLD1R (R6), [V12.S4]
 	MOVD $constants<>+56(SB), R6
-	MOVD $constants<>+56(SB), R7
-	VLD1R (R6), [V22.S4]
-	VLD1R (R7), [V23.S4]
-	WORD $0x4e34ce56 // fmla v22, v18, v20
-	WORD $0x4e35ce77 // fmla v23, v19, v21
+	VLD1R (R6), [V13.S4]
+	VMOV V13.B16, V14.B16
+	WORD $0x4e2ccd6e // fmla v14, v11, v12
+	WORD $0x4e2ccd4d // fmla v13, v10, v12
 	MOVD $constants<>+56(SB), R6
-	MOVD $constants<>+56(SB), R7
-	VLD1R (R6), [V20.S4]
-	VLD1R (R7), [V21.S4]
-	WORD $0x4eb4d6d4 // fsub v20, v22, v20
-	WORD $0x4eb5d6f5 // fsub v21, v23, v21
+	VLD1R (R6), [V12.S4]
+	WORD $0x4eacd5cf // fsub v15, v14, v12
+	WORD $0x4eacd5ac // fsub v12, v13, v12
 	MOVD $constants<>+24(SB), R6
-	MOVD $constants<>+24(SB), R7
-	VLD1R (R6), [V24.S4]
-	VLD1R (R7), [V25.S4]
+	VLD1R (R6), [V16.S4]
+	WORD $0x4e30cdeb // fmla v11, v15, v16
+	WORD $0x4e30cd8a // fmla v10, v12, v16
 	MOVD $constants<>+28(SB), R6
-	MOVD $constants<>+28(SB), R7
-	VLD1R (R6), [V26.S4]
-	VLD1R (R7), [V27.S4]
-	WORD $0x4e3ace92 // fmla v18, v20, v26
-	WORD $0x4e3bceb3 // fmla v19, v21, v27
-	WORD $0x4e38ce92 // fmla v18, v20, v24
-	WORD $0x4e39ceb3 // fmla v19, v21, v25
+	VLD1R (R6), [V16.S4]
+	WORD $0x4e30cdeb // fmla v11, v15, v16
+	WORD $0x4e30cd8a // fmla v10, v12, v16
 	MOVD $constants<>+32(SB), R6
-	MOVD $constants<>+32(SB), R7
-	VLD1R (R6), [V20.S4]
-	VLD1R (R7), [V21.S4]
+	VLD1R (R6), [V12.S4]
 	MOVD $constants<>+36(SB), R6
-	MOVD $constants<>+36(SB), R7
-	VLD1R (R6), [V24.S4]
-	VLD1R (R7), [V25.S4]
-	WORD $0x4e32ce98 // fmla v24, v20, v18
-	WORD $0x4e33ceb9 // fmla v25, v21, v19
+	VLD1R (R6), [V15.S4]
+	VMOV V15.B16, V16.B16
+	WORD $0x4e2bcd90 // fmla v16, v12, v11
+	WORD $0x4e2acd8f // fmla v15, v12, v10
 	MOVD $constants<>+40(SB), R6
-	MOVD $constants<>+40(SB), R7
-	VLD1R (R6), [V20.S4]
-	VLD1R (R7), [V21.S4]
-	WORD $0x4e32cf14 // fmla v20, v24, v18
-	WORD $0x4e33cf35 // fmla v21, v25, v19
+	VLD1R (R6), [V12.S4]
+	VMOV V12.B16, V17.B16
+	WORD $0x4e2bce11 // fmla v17, v16, v11
+	WORD $0x4e2acdec // fmla v12, v15, v10
 	MOVD $constants<>+44(SB), R6
-	MOVD $constants<>+44(SB), R7
-	VLD1R (R6), [V24.S4]
-	VLD1R (R7), [V25.S4]
-	WORD $0x4e32ce98 // fmla v24, v20, v18
-	WORD $0x4e33ceb9 // fmla v25, v21, v19
+	VLD1R (R6), [V15.S4]
+	VMOV V15.B16, V16.B16
+	WORD $0x4e2bce30 // fmla v16, v17, v11
+	WORD $0x4e2acd8f // fmla v15, v12, v10
 	MOVD $constants<>+4(SB), R6
-	MOVD $constants<>+4(SB), R7
-	VLD1R (R6), [V20.S4]
-	VLD1R (R7), [V21.S4]
-	WORD $0x4e32cf14 // fmla v20, v24, v18
-	WORD $0x4e33cf35 // fmla v21, v25, v19
+	VLD1R (R6), [V12.S4]
+	VMOV V12.B16, V17.B16
+	WORD $0x4e2bce11 // fmla v17, v16, v11
+	WORD $0x4e2acdec // fmla v12, v15, v10
 	MOVD $constants<>+4(SB), R6
-	MOVD $constants<>+4(SB), R7
-	VLD1R (R6), [V24.S4]
-	VLD1R (R7), [V25.S4]
-	WORD $0x4e32ce98 // fmla v24, v20, v18
-	WORD $0x4e33ceb9 // fmla v25, v21, v19
-	WORD $0x4f3756d2 // shl v18, v22
-	WORD $0x4f3756f3 // shl v19, v23
-	WORD $0x6e32df12 // fmul v18, v24, v18
-	WORD $0x6e33df33 // fmul v19, v25, v19
+	VLD1R (R6), [V15.S4]
+	VMOV V15.B16, V16.B16
+	WORD $0x4e2bce30 // fmla v16, v17, v11
+	WORD $0x4e2acd8f // fmla v15, v12, v10
+	WORD $0x4f3755ca // shl v10, v14
+	WORD $0x4f3755ab // shl v11, v13
+	WORD $0x6e2ade0a // fmul v10, v16, v10
+	WORD $0x6e2bddeb // fmul v11, v15, v11
 	MOVD $constants<>+140(SB), R6
-	MOVD $constants<>+140(SB), R7
-	VLD1R (R6), [V20.S4]
-	VLD1R (R7), [V21.S4]
+	VLD1R (R6), [V12.S4]
 	MOVD $constants<>+4(SB), R6
-	MOVD $constants<>+4(SB), R7
-	VLD1R (R6), [V22.S4]
-	VLD1R (R7), [V23.S4]
-	WORD $0x4e34ce56 // fmla v22, v18, v20
-	WORD $0x4e35ce77 // fmla v23, v19, v21
+	VLD1R (R6), [V13.S4]
+	VMOV V13.B16, V14.B16
+	WORD $0x4e2ccd4e // fmla v14, v10, v12
+	WORD $0x4e2ccd6d // fmla v13, v11, v12
 	MOVD $constants<>+48(SB), R6
-	MOVD $constants<>+48(SB), R7
-	VLD1R (R6), [V18.S4]
-	VLD1R (R7), [V19.S4]
-	WORD $0x4e321e12 // and v18, v16, v18
-	WORD $0x4e331e33 // and v19, v17, v19
-	WORD $0x4eb21ed2 // orr v18, v22, v18
-	WORD $0x4eb31ef3 // orr v19, v23, v19
-	WORD $0x6e30de14 // fmul v20, v16, v16
-	WORD $0x6e31de35 // fmul v21, v17, v17
+	VLD1R (R6), [V10.S4]
+	WORD $0x4e2a1d0b // and v11, v8, v10
+	WORD $0x4e2a1d2a // and v10, v9, v10
+	WORD $0x4eab1dcb // orr v11, v14, v11
+	WORD $0x4eaa1daa // orr v10, v13, v10
+	WORD $0x6e28dd0c // fmul v12, v8, v8
+	WORD $0x6e29dd2d // fmul v13, v9, v9
 	MOVD $constants<>+144(SB), R6
-	MOVD $constants<>+144(SB), R7
-	VLD1R (R6), [V22.S4]
-	VLD1R (R7), [V23.S4]
+	VLD1R (R6), [V14.S4]
 	MOVD $constants<>+148(SB), R6
-	MOVD $constants<>+148(SB), R7
-	VLD1R (R6), [V24.S4]
-	VLD1R (R7), [V25.S4]
-	WORD $0x4e34ced8 // fmla v24, v22, v20
-	WORD $0x4e35cef9 // fmla v25, v23, v21
+	VLD1R (R6), [V15.S4]
+	VMOV V15.B16, V16.B16
+	WORD $0x4e2ccdd0 // fmla v16, v14, v12
+	WORD $0x4e2dcdcf // fmla v15, v14, v13
 	MOVD $constants<>+152(SB), R6
-	MOVD $constants<>+152(SB), R7
-	VLD1R (R6), [V22.S4]
-	VLD1R (R7), [V23.S4]
-	WORD $0x4e34cf16 // fmla v22, v24, v20
-	WORD $0x4e35cf37 // fmla v23, v25, v21
+	VLD1R (R6), [V14.S4]
+	VMOV V14.B16, V17.B16
+	WORD $0x4e2cce11 // fmla v17, v16, v12
+	WORD $0x4e2dcdee // fmla v14, v15, v13
 	MOVD $constants<>+156(SB), R6
-	MOVD $constants<>+156(SB), R7
-	VLD1R (R6), [V24.S4]
-	VLD1R (R7), [V25.S4]
-	WORD $0x4e34ced8 // fmla v24, v22, v20
-	WORD $0x4e35cef9 // fmla v25, v23, v21
+	VLD1R (R6), [V15.S4]
+	VMOV V15.B16, V16.B16
+	WORD $0x4e2cce30 // fmla v16, v17, v12
+	WORD $0x4e2dcdcf // fmla v15, v14, v13
 	MOVD $constants<>+160(SB), R6
-	MOVD $constants<>+160(SB), R7
-	VLD1R (R6), [V22.S4]
-	VLD1R (R7), [V23.S4]
-	WORD $0x4e34cf16 // fmla v22, v24, v20
-	WORD $0x4e35cf37 // fmla v23, v25, v21
-	WORD $0x6e36de10 // fmul v16, v16, v22
-	WORD $0x6e37de31 // fmul v17, v17, v23
+	VLD1R (R6), [V14.S4]
+	VMOV V14.B16, V17.B16
+	WORD $0x4e2cce11 // fmla v17, v16, v12
+	WORD $0x4e2dcdee // fmla v14, v15, v13
+	WORD $0x6e31dd08 // fmul v8, v8, v17
+	WORD $0x6e2edd29 // fmul v9, v9, v14
 	MOVD $constants<>+164(SB), R6
-	MOVD $constants<>+164(SB), R7
-	VLD1R (R6), [V22.S4]
-	VLD1R (R7), [V23.S4]
-	WORD $0x6eb4e6d4 // fcmgt v20, v22, v20
-	WORD $0x6eb5e6f5 // fcmgt v21, v23, v21
-	WORD $0x6e721e14 // bsl v20, v16, v18
-	WORD $0x6e731e35 // bsl v21, v17, v19
-	FMOVQ F20, 0(R4)
-	FMOVQ F21, 16(R4)
+	VLD1R (R6), [V14.S4]
+	WORD $0x6eace5cc // fcmgt v12, v14, v12
+	WORD $0x6eade5cd // fcmgt v13, v14, v13
+	WORD $0x6e6b1d0c // bsl v12, v8, v11
+	WORD $0x6e6a1d2d // bsl v13, v9, v10
+	FMOVQ F12, 0(R4)
+	FMOVQ F13, 16(R4)
 	ADD $32, R4
 	ADD $32, R5
 	ADD $-8, R3
@@ -1284,96 +1494,105 @@ l3:
 	CMP $4, R3
 	BLT l5
 l6:
-	FMOVQ 0(R5), F16
-	WORD $0x4e201e11 // and v17, v16, v0
-	WORD $0x6e21de31 // fmul v17, v17, v1
-	WORD $0x4eb1f451 // fmin v17, v2, v17
-	VMOV V4.B16, V18.B16
-	WORD $0x4e31cc72 // fmla v18, v3, v17
-	VMOV V5.B16, V19.B16
-	WORD $0x4e31ce53 // fmla v19, v18, v17
-	VMOV V6.B16, V18.B16
-	WORD $0x4e31ce72 // fmla v18, v19, v17
-	VMOV V7.B16, V19.B16
-	WORD $0x4e31ce53 // fmla v19, v18, v17
-	VMOV V8.B16, V18.B16
-	WORD $0x4e31ce72 // fmla v18, v19, v17
-	VMOV V9.B16, V19.B16
-	WORD $0x4e31ce53 // fmla v19, v18, v17
-	VMOV V10.B16, V18.B16
-	WORD $0x4e31ce72 // fmla v18, v19, v17
-	VMOV V11.B16, V19.B16
-	WORD $0x4e31ce53 // fmla v19, v18, v17
-	VMOV V12.B16, V18.B16
-	WORD $0x4e31ce72 // fmla v18, v19, v17
-	VMOV V13.B16, V19.B16
-	WORD $0x4e31ce53 // fmla v19, v18, v17
-	VMOV V14.B16, V18.B16
-	WORD $0x4e31ce72 // fmla v18, v19, v17
-	WORD $0x4e32f5f1 // fmax v17, v15, v18
+	FMOVQ 0(R5), F8
+	WORD $0x4e201d09 // and v9, v8, v0
+	WORD $0x6e21dd29 // fmul v9, v9, v1
+	WORD $0x4ea9f449 // fmin v9, v2, v9
+	VMOV V4.B16, V10.B16
+	WORD $0x4e29cc6a // fmla v10, v3, v9
+	VMOV V5.B16, V11.B16
+	WORD $0x4e29cd4b // fmla v11, v10, v9
+	VMOV V6.B16, V10.B16
+	WORD $0x4e29cd6a // fmla v10, v11, v9
+	VMOV V7.B16, V11.B16
+	WORD $0x4e29cd4b // fmla v11, v10, v9
+	MOVD $constants<>+112(SB), R6
+	VLD1R (R6), [V10.S4]
+	WORD $0x4e29cd6a // fmla v10, v11, v9
+	MOVD $constants<>+116(SB), R6
+	VLD1R (R6), [V11.S4]
+	WORD $0x4e29cd4b // fmla v11, v10, v9
+	MOVD $constants<>+120(SB), R6
+	VLD1R (R6), [V10.S4]
+	WORD $0x4e29cd6a // fmla v10, v11, v9
+	MOVD $constants<>+124(SB), R6
+	VLD1R (R6), [V11.S4]
+	WORD $0x4e29cd4b // fmla v11, v10, v9
+	MOVD $constants<>+128(SB), R6
+	VLD1R (R6), [V10.S4]
+	WORD $0x4e29cd6a // fmla v10, v11, v9
+	MOVD $constants<>+132(SB), R6
+	VLD1R (R6), [V11.S4]
+	WORD $0x4e29cd4b // fmla v11, v10, v9
+	MOVD $constants<>+136(SB), R6
+	VLD1R (R6), [V10.S4]
+	WORD $0x4e29cd6a // fmla v10, v11, v9
+	MOVD $constants<>+52(SB), R6
+	VLD1R (R6), [V9.S4]
+	WORD $0x4e2af529 // fmax v9, v9, v10
 	MOVD $constants<>+16(SB), R6
-	VLD1R (R6), [V18.S4]
+	VLD1R (R6), [V10.S4]
 	MOVD $constants<>+56(SB), R6
-	VLD1R (R6), [V19.S4]
-	WORD $0x4e32ce33 // fmla v19, v17, v18
+	VLD1R (R6), [V11.S4]
+	WORD $0x4e2acd2b // fmla v11, v9, v10
 	MOVD $constants<>+56(SB), R6
-	VLD1R (R6), [V18.S4]
-	WORD $0x4eb2d672 // fsub v18, v19, v18
+	VLD1R (R6), [V10.S4]
+	WORD $0x4eaad56a // fsub v10, v11, v10
 	MOVD $constants<>+24(SB), R6
-	VLD1R (R6), [V20.S4]
+	VLD1R (R6), [V12.S4]
+	WORD $0x4e2ccd49 // fmla v9, v10, v12
 	MOVD $constants<>+28(SB), R6
-	VLD1R (R6), [V21.S4]
-	WORD $0x4e35ce51 // fmla v17, v18, v21
-	WORD $0x4e34ce51 // fmla v17, v18, v20
+	VLD1R (R6), [V12.S4]
+	WORD $0x4e2ccd49 // fmla v9, v10, v12
 	MOVD $constants<>+32(SB), R6
-	VLD1R (R6), [V18.S4]
+	VLD1R (R6), [V10.S4]
 	MOVD $constants<>+36(SB), R6
-	VLD1R (R6), [V20.S4]
-	WORD $0x4e31ce54 // fmla v20, v18, v17
+	VLD1R (R6), [V12.S4]
+	WORD $0x4e29cd4c // fmla v12, v10, v9
 	MOVD $constants<>+40(SB), R6
-	VLD1R (R6), [V18.S4]
-	WORD $0x4e31ce92 // fmla v18, v20, v17
+	VLD1R (R6), [V10.S4]
+	WORD $0x4e29cd8a // fmla v10, v12, v9
 	MOVD $constants<>+44(SB), R6
-	VLD1R (R6), [V20.S4]
-	WORD $0x4e31ce54 // fmla v20, v18, v17
+	VLD1R (R6), [V12.S4]
+	WORD $0x4e29cd4c // fmla v12, v10, v9
 	MOVD $constants<>+4(SB), R6
-	VLD1R (R6), [V18.S4]
-	WORD $0x4e31ce92 // fmla v18, v20, v17
+	VLD1R (R6), [V10.S4]
+	WORD $0x4e29cd8a // fmla v10, v12, v9
 	MOVD $constants<>+4(SB), R6
-	VLD1R (R6), [V20.S4]
-	WORD $0x4e31ce54 // fmla v20, v18, v17
-	WORD $0x4f375671 // shl v17, v19
-	WORD $0x6e31de91 // fmul v17, v20, v17
+	VLD1R (R6), [V12.S4]
+	WORD $0x4e29cd4c // fmla v12, v10, v9
+	WORD $0x4f375569 // shl v9, v11
+	WORD $0x6e29dd89 // fmul v9, v12, v9
 	MOVD $constants<>+140(SB), R6
-	VLD1R (R6), [V18.S4]
+	VLD1R (R6), [V10.S4]
 	MOVD $constants<>+4(SB), R6
-	VLD1R (R6), [V19.S4]
-	WORD $0x4e32ce33 // fmla v19, v17, v18
+	VLD1R (R6), [V11.S4]
+	WORD $0x4e2acd2b // fmla v11, v9, v10
 	MOVD $constants<>+48(SB), R6
-	VLD1R (R6), [V17.S4]
-	WORD $0x4e311e11 // and v17, v16, v17
-	WORD $0x4eb11e71 // orr v17, v19, v17
-	WORD $0x6e30de12 // fmul v18, v16, v16
+	VLD1R (R6), [V9.S4]
+	WORD $0x4e291d09 // and v9, v8, v9
+	WORD $0x4ea91d69 // orr v9, v11, v9
+	WORD $0x6e28dd0a // fmul v10, v8, v8
 	MOVD $constants<>+144(SB), R6
-	VLD1R (R6), [V19.S4]
+	VLD1R (R6), [V11.S4]
 	MOVD $constants<>+148(SB), R6
-	VLD1R (R6), [V20.S4]
-	WORD $0x4e32ce74 // fmla v20, v19, v18
+	VLD1R (R6), [V12.S4]
+	WORD $0x4e2acd6c // fmla v12, v11, v10
 	MOVD $constants<>+152(SB), R6
-	VLD1R (R6), [V19.S4]
-	WORD $0x4e32ce93 // fmla v19, v20, v18
+	VLD1R (R6), [V11.S4]
+	WORD $0x4e2acd8b // fmla v11, v12, v10
 	MOVD $constants<>+156(SB), R6
-	VLD1R (R6), [V20.S4]
-	WORD $0x4e32ce74 // fmla v20, v19, v18
+	VLD1R (R6), [V12.S4]
+	WORD $0x4e2acd6c // fmla v12, v11, v10
 	MOVD $constants<>+160(SB), R6
-	VLD1R (R6), [V19.S4]
-	WORD $0x4e32ce93 // fmla v19, v20, v18
-	WORD $0x6e33de10 // fmul v16, v16, v19
+	VLD1R (R6), [V11.S4]
+	WORD $0x4e2acd8b // fmla v11, v12, v10
+	WORD $0x6e2bdd08 // fmul v8, v8, v11
 	MOVD $constants<>+164(SB), R6
-	VLD1R (R6), [V19.S4]
-	WORD $0x6eb2e672 // fcmgt v18, v19, v18
-	WORD $0x6e711e12 // bsl v18, v16, v17
-	FMOVQ F18, 0(R4)
+	VLD1R (R6), [V11.S4]
+	WORD $0x6eaae56a // fcmgt v10, v11, v10
+	WORD $0x6e691d0a // bsl v10, v8, v9
+	FMOVQ F10, 0(R4)
 	ADD $16, R4
 	ADD $16, R5
 	ADD $-4, R3
@@ -1396,97 +1615,106 @@ l9:
 	BGE l9
 l8:
 	MOVD $lanes-16(SP), R5
-	FMOVQ 0(R5), F16
-	WORD $0x4e201e11 // and v17, v16, v0
-	WORD $0x6e21de31 // fmul v17, v17, v1
-	WORD $0x4eb1f451 // fmin v17, v2, v17
-	VMOV V4.B16, V18.B16
-	WORD $0x4e31cc72 // fmla v18, v3, v17
-	VMOV V5.B16, V19.B16
-	WORD $0x4e31ce53 // fmla v19, v18, v17
-	VMOV V6.B16, V18.B16
-	WORD $0x4e31ce72 // fmla v18, v19, v17
-	VMOV V7.B16, V19.B16
-	WORD $0x4e31ce53 // fmla v19, v18, v17
-	VMOV V8.B16, V18.B16
-	WORD $0x4e31ce72 // fmla v18, v19, v17
-	VMOV V9.B16, V19.B16
-	WORD $0x4e31ce53 // fmla v19, v18, v17
-	VMOV V10.B16, V18.B16
-	WORD $0x4e31ce72 // fmla v18, v19, v17
-	VMOV V11.B16, V19.B16
-	WORD $0x4e31ce53 // fmla v19, v18, v17
-	VMOV V12.B16, V18.B16
-	WORD $0x4e31ce72 // fmla v18, v19, v17
-	VMOV V13.B16, V19.B16
-	WORD $0x4e31ce53 // fmla v19, v18, v17
-	VMOV V14.B16, V18.B16
-	WORD $0x4e31ce72 // fmla v18, v19, v17
-	WORD $0x4e32f5f1 // fmax v17, v15, v18
+	FMOVQ 0(R5), F8
+	WORD $0x4e201d09 // and v9, v8, v0
+	WORD $0x6e21dd29 // fmul v9, v9, v1
+	WORD $0x4ea9f449 // fmin v9, v2, v9
+	VMOV V4.B16, V10.B16
+	WORD $0x4e29cc6a // fmla v10, v3, v9
+	VMOV V5.B16, V11.B16
+	WORD $0x4e29cd4b // fmla v11, v10, v9
+	VMOV V6.B16, V10.B16
+	WORD $0x4e29cd6a // fmla v10, v11, v9
+	VMOV V7.B16, V11.B16
+	WORD $0x4e29cd4b // fmla v11, v10, v9
+	MOVD $constants<>+112(SB), R5
+	VLD1R (R5), [V10.S4]
+	WORD $0x4e29cd6a // fmla v10, v11, v9
+	MOVD $constants<>+116(SB), R5
+	VLD1R (R5), [V11.S4]
+	WORD $0x4e29cd4b // fmla v11, v10, v9
+	MOVD $constants<>+120(SB), R5
+	VLD1R (R5), [V10.S4]
+	WORD $0x4e29cd6a // fmla v10, v11, v9
+	MOVD $constants<>+124(SB), R5
+	VLD1R (R5), [V11.S4]
+	WORD $0x4e29cd4b // fmla v11, v10, v9
+	MOVD $constants<>+128(SB), R5
+	VLD1R (R5), [V10.S4]
+	WORD $0x4e29cd6a // fmla v10, v11, v9
+	MOVD $constants<>+132(SB), R5
+	VLD1R (R5), [V11.S4]
+	WORD $0x4e29cd4b // fmla v11, v10, v9
+	MOVD $constants<>+136(SB), R5
+	VLD1R (R5), [V10.S4]
+	WORD $0x4e29cd6a // fmla v10, v11, v9
+	MOVD $constants<>+52(SB), R5
+	VLD1R (R5), [V9.S4]
+	WORD $0x4e2af529 // fmax v9, v9, v10
 	MOVD $constants<>+16(SB), R5
-	VLD1R (R5), [V18.S4]
+	VLD1R (R5), [V10.S4]
 	MOVD $constants<>+56(SB), R5
-	VLD1R (R5), [V19.S4]
-	WORD $0x4e32ce33 // fmla v19, v17, v18
+	VLD1R (R5), [V11.S4]
+	WORD $0x4e2acd2b // fmla v11, v9, v10
 	MOVD $constants<>+56(SB), R5
-	VLD1R (R5), [V18.S4]
-	WORD $0x4eb2d672 // fsub v18, v19, v18
+	VLD1R (R5), [V10.S4]
+	WORD $0x4eaad56a // fsub v10, v11, v10
 	MOVD $constants<>+24(SB), R5
-	VLD1R (R5), [V20.S4]
+	VLD1R (R5), [V12.S4]
+	WORD $0x4e2ccd49 // fmla v9, v10, v12
 	MOVD $constants<>+28(SB), R5
-	VLD1R (R5), [V21.S4]
-	WORD $0x4e35ce51 // fmla v17, v18, v21
-	WORD $0x4e34ce51 // fmla v17, v18, v20
+	VLD1R (R5), [V12.S4]
+	WORD $0x4e2ccd49 // fmla v9, v10, v12
 	MOVD $constants<>+32(SB), R5
-	VLD1R (R5), [V18.S4]
+	VLD1R (R5), [V10.S4]
 	MOVD $constants<>+36(SB), R5
-	VLD1R (R5), [V20.S4]
-	WORD $0x4e31ce54 // fmla v20, v18, v17
+	VLD1R (R5), [V12.S4]
+	WORD $0x4e29cd4c // fmla v12, v10, v9
 	MOVD $constants<>+40(SB), R5
-	VLD1R (R5), [V18.S4]
-	WORD $0x4e31ce92 // fmla v18, v20, v17
+	VLD1R (R5), [V10.S4]
+	WORD $0x4e29cd8a // fmla v10, v12, v9
 	MOVD $constants<>+44(SB), R5
-	VLD1R (R5), [V20.S4]
-	WORD $0x4e31ce54 // fmla v20, v18, v17
+	VLD1R (R5), [V12.S4]
+	WORD $0x4e29cd4c // fmla v12, v10, v9
 	MOVD $constants<>+4(SB), R5
-	VLD1R (R5), [V18.S4]
-	WORD $0x4e31ce92 // fmla v18, v20, v17
+	VLD1R (R5), [V10.S4]
+	WORD $0x4e29cd8a // fmla v10, v12, v9
 	MOVD $constants<>+4(SB), R5
-	VLD1R (R5), [V20.S4]
-	WORD $0x4e31ce54 // fmla v20, v18, v17
-	WORD $0x4f375671 // shl v17, v19
-	WORD $0x6e31de91 // fmul v17, v20, v17
+	VLD1R (R5), [V12.S4]
+	WORD $0x4e29cd4c // fmla v12, v10, v9
+	WORD $0x4f375569 // shl v9, v11
+	WORD $0x6e29dd89 // fmul v9, v12, v9
 	MOVD $constants<>+140(SB), R5
-	VLD1R (R5), [V18.S4]
+	VLD1R (R5), [V10.S4]
 	MOVD $constants<>+4(SB), R5
-	VLD1R (R5), [V19.S4]
-	WORD $0x4e32ce33 // fmla v19, v17, v18
+	VLD1R (R5), [V11.S4]
+	WORD $0x4e2acd2b // fmla v11, v9, v10
 	MOVD $constants<>+48(SB), R5
-	VLD1R (R5), [V17.S4]
-	WORD $0x4e311e11 // and v17, v16, v17
-	WORD $0x4eb11e71 // orr v17, v19, v17
-	WORD $0x6e30de12 // fmul v18, v16, v16
+	VLD1R (R5), [V9.S4]
+	WORD $0x4e291d09 // and v9, v8, v9
+	WORD $0x4ea91d69 // orr v9, v11, v9
+	WORD $0x6e28dd0a // fmul v10, v8, v8
 	MOVD $constants<>+144(SB), R5
-	VLD1R (R5), [V19.S4]
+	VLD1R (R5), [V11.S4]
 	MOVD $constants<>+148(SB), R5
-	VLD1R (R5), [V20.S4]
-	WORD $0x4e32ce74 // fmla v20, v19, v18
+	VLD1R (R5), [V12.S4]
+	WORD $0x4e2acd6c // fmla v12, v11, v10
 	MOVD $constants<>+152(SB), R5
-	VLD1R (R5), [V19.S4]
-	WORD $0x4e32ce93 // fmla v19, v20, v18
+	VLD1R (R5), [V11.S4]
+	WORD $0x4e2acd8b // fmla v11, v12, v10
 	MOVD $constants<>+156(SB), R5
-	VLD1R (R5), [V20.S4]
-	WORD $0x4e32ce74 // fmla v20, v19, v18
+	VLD1R (R5), [V12.S4]
+	WORD $0x4e2acd6c // fmla v12, v11, v10
 	MOVD $constants<>+160(SB), R5
-	VLD1R (R5), [V19.S4]
-	WORD $0x4e32ce93 // fmla v19, v20, v18
-	WORD $0x6e33de10 // fmul v16, v16, v19
+	VLD1R (R5), [V11.S4]
+	WORD $0x4e2acd8b // fmla v11, v12, v10
+	WORD $0x6e2bdd08 // fmul v8, v8, v11
 	MOVD $constants<>+164(SB), R5
-	VLD1R (R5), [V19.S4]
-	WORD $0x6eb2e672 // fcmgt v18, v19, v18
-	WORD $0x6e711e12 // bsl v18, v16, v17
+	VLD1R (R5), [V11.S4]
+	WORD $0x6eaae56a // fcmgt v10, v11, v10
+	WORD $0x6e691d0a // bsl v10, v8, v9
 	MOVD $lanes-16(SP), R5
-	FMOVQ F18, 0(R5)
+	FMOVQ F10, 0(R5)
 	MOVD $lanes-16(SP), R5
 	CMP $1, R3
 	BLT l10
@@ -1530,22 +1758,6 @@ TEXT ·applyGELUNEON(SB), NOSPLIT, $16-88
 	VLD1R (R0), [V6.S4]
 	MOVD $constants<>+112(SB), R0
 	VLD1R (R0), [V7.S4]
-	MOVD $constants<>+116(SB), R0
-	VLD1R (R0), [V8.S4]
-	MOVD $constants<>+120(SB), R0
-	VLD1R (R0), [V9.S4]
-	MOVD $constants<>+124(SB), R0
-	VLD1R (R0), [V10.S4]
-	MOVD $constants<>+128(SB), R0
-	VLD1R (R0), [V11.S4]
-	MOVD $constants<>+132(SB), R0
-	VLD1R (R0), [V12.S4]
-	MOVD $constants<>+136(SB), R0
-	VLD1R (R0), [V13.S4]
-	MOVD $constants<>+52(SB), R0
-	VLD1R (R0), [V14.S4]
-	MOVD $constants<>+16(SB), R0
-	VLD1R (R0), [V15.S4]
 	MOVD dst_base+0(FP), R0
 	MOVD x_base+24(FP), R1
 	MOVD rows+56(FP), R2
@@ -1555,216 +1767,314 @@ l2:
 	MOVD n+48(FP), R3
 	MOVD R0, R4
 	MOVD R1, R5
-	CMP $8, R3
+	CMP $16, R3
 	BLT l3
 l4:
-	FMOVQ 0(R5), F16
-	FMOVQ 16(R5), F17
-	WORD $0x4e201e12 // and v18, v16, v0
-	WORD $0x4e201e33 // and v19, v17, v0
-	WORD $0x4eb2f432 // fmin v18, v1, v18
-	WORD $0x4eb3f433 // fmin v19, v1, v19
-	VMOV V3.B16, V20.B16
-	VMOV V3.B16, V21.B16
-	WORD $0x4e32cc54 // fmla v20, v2, v18
-	WORD $0x4e33cc55 // fmla v21, v2, v19
+	FMOVQ 0(R5), F8
+	FMOVQ 16(R5), F9
+	FMOVQ 32(R5), F10
+	FMOVQ 48(R5), F11
+	WORD $0x4e201d0c // and v12, v8, v0
+	WORD $0x4e201d2d // and v13, v9, v0
+	WORD $0x4e201d4e // and v14, v10, v0
+	WORD $0x4e201d6f // and v15, v11, v0
+	WORD $0x4eacf42c // fmin v12, v1, v12
+	WORD $0x4eadf42d // fmin v13, v1, v13
+	WORD $0x4eaef42e // fmin v14, v1, v14
+	WORD $0x4eaff42f // fmin v15, v1, v15
+	VMOV V3.B16, V16.B16
+	VMOV V3.B16, V17.B16
+	VMOV V3.B16, V18.B16
+	VMOV V3.B16, V19.B16
+	WORD $0x4e2ccc50 // fmla v16, v2, v12
+	WORD $0x4e2dcc51 // fmla v17, v2, v13
+	WORD $0x4e2ecc52 // fmla v18, v2, v14
+	WORD $0x4e2fcc53 // fmla v19, v2, v15
+	VMOV V4.B16, V20.B16
+	VMOV V4.B16, V21.B16
 	VMOV V4.B16, V22.B16
 	VMOV V4.B16, V23.B16
-	WORD $0x4e32ce96 // fmla v22, v20, v18
-	WORD $0x4e33ceb7 // fmla v23, v21, v19
-	VMOV V5.B16, V20.B16
-	VMOV V5.B16, V21.B16
-	WORD $0x4e32ced4 // fmla v20, v22, v18
-	WORD $0x4e33cef5 // fmla v21, v23, v19
+	WORD $0x4e2cce14 // fmla v20, v16, v12
+	WORD $0x4e2dce35 // fmla v21, v17, v13
+	WORD $0x4e2ece56 // fmla v22, v18, v14
+	WORD $0x4e2fce77 // fmla v23, v19, v15
+	VMOV V5.B16, V16.B16
+	VMOV V5.B16, V17.B16
+	VMOV V5.B16, V18.B16
+	VMOV V5.B16, V19.B16
+	WORD $0x4e2cce90 // fmla v16, v20, v12
+	WORD $0x4e2dceb1 // fmla v17, v21, v13
+	WORD $0x4e2eced2 // fmla v18, v22, v14
+	WORD $0x4e2fcef3 // fmla v19, v23, v15
+	VMOV V6.B16, V20.B16
+	VMOV V6.B16, V21.B16
 	VMOV V6.B16, V22.B16
 	VMOV V6.B16, V23.B16
-	WORD $0x4e32ce96 // fmla v22, v20, v18
-	WORD $0x4e33ceb7 // fmla v23, v21, v19
-	VMOV V7.B16, V20.B16
-	VMOV V7.B16, V21.B16
-	WORD $0x4e32ced4 // fmla v20, v22, v18
-	WORD $0x4e33cef5 // fmla v21, v23, v19
-	VMOV V8.B16, V22.B16
-	VMOV V8.B16, V23.B16
-	WORD $0x4e32ce96 // fmla v22, v20, v18
-	WORD $0x4e33ceb7 // fmla v23, v21, v19
-	VMOV V9.B16, V20.B16
-	VMOV V9.B16, V21.B16
-	WORD $0x4e32ced4 // fmla v20, v22, v18
-	WORD $0x4e33cef5 // fmla v21, v23, v19
-	VMOV V10.B16, V22.B16
-	VMOV V10.B16, V23.B16
-	WORD $0x4e32ce96 // fmla v22, v20, v18
-	WORD $0x4e33ceb7 // fmla v23, v21, v19
-	VMOV V11.B16, V20.B16
-	VMOV V11.B16, V21.B16
-	WORD $0x4e32ced4 // fmla v20, v22, v18
-	WORD $0x4e33cef5 // fmla v21, v23, v19
-	VMOV V12.B16, V22.B16
-	VMOV V12.B16, V23.B16
-	WORD $0x4e32ce96 // fmla v22, v20, v18
-	WORD $0x4e33ceb7 // fmla v23, v21, v19
-	VMOV V13.B16, V20.B16
-	VMOV V13.B16, V21.B16
-	WORD $0x4e32ced4 // fmla v20, v22, v18
-	WORD $0x4e33cef5 // fmla v21, v23, v19
-	WORD $0x4e34f5d2 // fmax v18, v14, v20
-	WORD $0x4e35f5d3 // fmax v19, v14, v21
-	MOVD $constants<>+56(SB), R6
-	MOVD $constants<>+56(SB), R7
+	WORD $0x4e2cce14 // fmla v20, v16, v12
+	WORD $0x4e2dce35 // fmla v21, v17, v13
+	WORD $0x4e2ece56 // fmla v22, v18, v14
+	WORD $0x4e2fce77 // fmla v23, v19, v15
+	VMOV V7.B16, V16.B16
+	VMOV V7.B16, V17.B16
+	VMOV V7.B16, V18.B16
+	VMOV V7.B16, V19.B16
+	WORD $0x4e2cce90 // fmla v16, v20, v12
+	WORD $0x4e2dceb1 // fmla v17, v21, v13
+	WORD $0x4e2eced2 // fmla v18, v22, v14
+	WORD $0x4e2fcef3 // fmla v19, v23, v15
+	MOVD $constants<>+116(SB), R6
 	VLD1R (R6), [V20.S4]
-	VLD1R (R7), [V21.S4]
-	WORD $0x4e2fce54 // fmla v20, v18, v15
-	WORD $0x4e2fce75 // fmla v21, v19, v15
+	VMOV V20.B16, V21.B16
+	VMOV V20.B16, V22.B16
+	VMOV V20.B16, V23.B16
+	WORD $0x4e2cce15 // fmla v21, v16, v12
+	WORD $0x4e2dce36 // fmla v22, v17, v13
+	WORD $0x4e2ece57 // fmla v23, v18, v14
+	WORD $0x4e2fce74 // fmla v20, v19, v15
+	MOVD $constants<>+120(SB), R6
+	VLD1R (R6), [V16.S4]
+	VMOV V16.B16, V17.B16
+	VMOV V16.B16, V18.B16
+	VMOV V16.B16, V19.B16
+	WORD $0x4e2cceb1 // fmla v17, v21, v12
+	WORD $0x4e2dced2 // fmla v18, v22, v13
+	WORD $0x4e2ecef3 // fmla v19, v23, v14
+	WORD $0x4e2fce90 // fmla v16, v20, v15
+	MOVD $constants<>+124(SB), R6
+	VLD1R (R6), [V20.S4]
+	VMOV V20.B16, V21.B16
+	VMOV V20.B16, V22.B16
+	VMOV V20.B16, V23.B16
+	WORD $0x4e2cce35 // fmla v21, v17, v12
+	WORD $0x4e2dce56 // fmla v22, v18, v13
+	WORD $0x4e2ece77 // fmla v23, v19, v14
+	WORD $0x4e2fce14 // fmla v20, v16, v15
+	MOVD $constants<>+128(SB), R6
+	VLD1R (R6), [V16.S4]
+	VMOV V16.B16, V17.B16
+	VMOV V16.B16, V18.B16
+	VMOV V16.B16, V19.B16
+	WORD $0x4e2cceb1 // fmla v17, v21, v12
+	WORD $0x4e2dced2 // fmla v18, v22, v13
+	WORD $0x4e2ecef3 // fmla v19, v23, v14
+	WORD $0x4e2fce90 // fmla v16, v20, v15
+	MOVD $constants<>+132(SB), R6
+	VLD1R (R6), [V20.S4]
+	VMOV V20.B16, V21.B16
+	VMOV V20.B16, V22.B16
+	VMOV V20.B16, V23.B16
+	WORD $0x4e2cce35 // fmla v21, v17, v12
+	WORD $0x4e2dce56 // fmla v22, v18, v13
+	WORD $0x4e2ece77 // fmla v23, v19, v14
+	WORD $0x4e2fce14 // fmla v20, v16, v15
+	MOVD $constants<>+136(SB), R6
+	VLD1R (R6), [V16.S4]
+	VMOV V16.B16, V17.B16
+	VMOV V16.B16, V18.B16
+	VMOV V16.B16, V19.B16
+	WORD $0x4e2cceb1 // fmla v17, v21, v12
+	WORD $0x4e2dced2 // fmla v18, v22, v13
+	WORD $0x4e2ecef3 // fmla v19, v23, v14
+	WORD $0x4e2fce90 // fmla v16, v20, v15
+	MOVD $constants<>+52(SB), R6
+	VLD1R (R6), [V12.S4]
+	WORD $0x4e31f58d // fmax v13, v12, v17
+	WORD $0x4e32f58e // fmax v14, v12, v18
+	WORD $0x4e33f58f // fmax v15, v12, v19
+	WORD $0x4e30f58c // fmax v12, v12, v16
+	MOVD $constants<>+16(SB), R6
+	VLD1R (R6), [V16.S4]
 	MOVD $constants<>+56(SB), R6
-	MOVD $constants<>+56(SB), R7
-	VLD1R (R6), [V22.S4]
-	VLD1R (R7), [V23.S4]
-	WORD $0x4eb6d696 // fsub v22, v20, v22
-	WORD $0x4eb7d6b7 // fsub v23, v21, v23
+	VLD1R (R6), [V17.S4]
+	VMOV V17.B16, V18.B16
+	VMOV V17.B16, V19.B16
+	VMOV V17.B16, V20.B16
+	WORD $0x4e30cdb2 // fmla v18, v13, v16
+	WORD $0x4e30cdd3 // fmla v19, v14, v16
+	WORD $0x4e30cdf4 // fmla v20, v15, v16
+	WORD $0x4e30cd91 // fmla v17, v12, v16
+	MOVD $constants<>+56(SB), R6
+	VLD1R (R6), [V16.S4]
+	WORD $0x4eb0d655 // fsub v21, v18, v16
+	WORD $0x4eb0d676 // fsub v22, v19, v16
+	WORD $0x4eb0d697 // fsub v23, v20, v16
+	WORD $0x4eb0d630 // fsub v16, v17, v16
 	MOVD $constants<>+24(SB), R6
-	MOVD $constants<>+24(SB), R7
 	VLD1R (R6), [V24.S4]
-	VLD1R (R7), [V25.S4]
+	WORD $0x4e38cead // fmla v13, v21, v24
+	WORD $0x4e38cece // fmla v14, v22, v24
+	WORD $0x4e38ceef // fmla v15, v23, v24
+	WORD $0x4e38ce0c // fmla v12, v16, v24
 	MOVD $constants<>+28(SB), R6
-	MOVD $constants<>+28(SB), R7
-	VLD1R (R6), [V26.S4]
-	VLD1R (R7), [V27.S4]
-	WORD $0x4e3aced2 // fmla v18, v22, v26
-	WORD $0x4e3bcef3 // fmla v19, v23, v27
-	WORD $0x4e38ced2 // fmla v18, v22, v24
-	WORD $0x4e39cef3 // fmla v19, v23, v25
+	VLD1R (R6), [V24.S4]
+	WORD $0x4e38cead // fmla v13, v21, v24
+	WORD $0x4e38cece // fmla v14, v22, v24
+	WORD $0x4e38ceef // fmla v15, v23, v24
+	WORD $0x4e38ce0c // fmla v12, v16, v24
 	MOVD $constants<>+32(SB), R6
-	MOVD $constants<>+32(SB), R7
-	VLD1R (R6), [V22.S4]
-	VLD1R (R7), [V23.S4]
+	VLD1R (R6), [V16.S4]
 	MOVD $constants<>+36(SB), R6
-	MOVD $constants<>+36(SB), R7
-	VLD1R (R6), [V24.S4]
-	VLD1R (R7), [V25.S4]
-	WORD $0x4e32ced8 // fmla v24, v22, v18
-	WORD $0x4e33cef9 // fmla v25, v23, v19
+	VLD1R (R6), [V21.S4]
+	VMOV V21.B16, V22.B16
+	VMOV V21.B16, V23.B16
+	VMOV V21.B16, V24.B16
+	WORD $0x4e2dce16 // fmla v22, v16, v13
+	WORD $0x4e2ece17 // fmla v23, v16, v14
+	WORD $0x4e2fce18 // fmla v24, v16, v15
+	WORD $0x4e2cce15 // fmla v21, v16, v12
 	MOVD $constants<>+40(SB), R6
-	MOVD $constants<>+40(SB), R7
-	VLD1R (R6), [V22.S4]
-	VLD1R (R7), [V23.S4]
-	WORD $0x4e32cf16 // fmla v22, v24, v18
-	WORD $0x4e33cf37 // fmla v23, v25, v19
+	VLD1R (R6), [V16.S4]
+	VMOV V16.B16, V25.B16
+	VMOV V16.B16, V26.B16
+	VMOV V16.B16, V27.B16
+	WORD $0x4e2dced9 // fmla v25, v22, v13
+	WORD $0x4e2ecefa // fmla v26, v23, v14
+	WORD $0x4e2fcf1b // fmla v27, v24, v15
+	WORD $0x4e2cceb0 // fmla v16, v21, v12
 	MOVD $constants<>+44(SB), R6
-	MOVD $constants<>+44(SB), R7
-	VLD1R (R6), [V24.S4]
-	VLD1R (R7), [V25.S4]
-	WORD $0x4e32ced8 // fmla v24, v22, v18
-	WORD $0x4e33cef9 // fmla v25, v23, v19
+	VLD1R (R6), [V21.S4]
+	VMOV V21.B16, V22.B16
+	VMOV V21.B16, V23.B16
+	VMOV V21.B16, V24.B16
+	WORD $0x4e2dcf36 // fmla v22, v25, v13
+	WORD $0x4e2ecf57 // fmla v23, v26, v14
+	WORD $0x4e2fcf78 // fmla v24, v27, v15
+	WORD $0x4e2cce15 // fmla v21, v16, v12
 	MOVD $constants<>+4(SB), R6
-	MOVD $constants<>+4(SB), R7
-	VLD1R (R6), [V22.S4]
-	VLD1R (R7), [V23.S4]
-	WORD $0x4e32cf16 // fmla v22, v24, v18
-	WORD $0x4e33cf37 // fmla v23, v25, v19
+	VLD1R (R6), [V16.S4]
+	VMOV V16.B16, V25.B16
+	VMOV V16.B16, V26.B16
+	VMOV V16.B16, V27.B16
+	WORD $0x4e2dced9 // fmla v25, v22, v13
+	WORD $0x4e2ecefa // fmla v26, v23, v14
+	WORD $0x4e2fcf1b // fmla v27, v24, v15
+	WORD $0x4e2cceb0 // fmla v16, v21, v12
 	MOVD $constants<>+4(SB), R6
-	MOVD $constants<>+4(SB), R7
-	VLD1R (R6), [V24.S4]
-	VLD1R (R7), [V25.S4]
-	WORD $0x4e32ced8 // fmla v24, v22, v18
-	WORD $0x4e33cef9 // fmla v25, v23, v19
-	WORD $0x4f375692 // shl v18, v20
-	WORD $0x4f3756b3 // shl v19, v21
-	WORD $0x6e32df12 // fmul v18, v24, v18
-	WORD $0x6e33df33 // fmul v19, v25, v19
+	VLD1R (R6), [V21.S4]
+	VMOV V21.B16, V22.B16
+	VMOV V21.B16, V23.B16
+	VMOV V21.B16, V24.B16
+	WORD $0x4e2dcf36 // fmla v22, v25, v13
+	WORD $0x4e2ecf57 // fmla v23, v26, v14
+	WORD $0x4e2fcf78 // fmla v24, v27, v15
+	WORD $0x4e2cce15 // fmla v21, v16, v12
+	WORD $0x4f37564c // shl v12, v18
+	WORD $0x4f37566d // shl v13, v19
+	WORD $0x4f37568e // shl v14, v20
+	WORD $0x4f37562f // shl v15, v17
+	WORD $0x6e2cdecc // fmul v12, v22, v12
+	WORD $0x6e2ddeed // fmul v13, v23, v13
+	WORD $0x6e2edf0e // fmul v14, v24, v14
+	WORD $0x6e2fdeaf // fmul v15, v21, v15
 	MOVD $constants<>+60(SB), R6
-	MOVD $constants<>+60(SB), R7
-	VLD1R (R6), [V20.S4]
-	VLD1R (R7), [V21.S4]
+	VLD1R (R6), [V16.S4]
 	MOVD $constants<>+4(SB), R6
-	MOVD $constants<>+4(SB), R7
-	VLD1R (R6), [V22.S4]
-	VLD1R (R7), [V23.S4]
-	WORD $0x4eb2d6d6 // fsub v22, v22, v18
-	WORD $0x4eb3d6f7 // fsub v23, v23, v19
-	WORD $0x6eb0e694 // fcmgt v20, v20, v16
-	WORD $0x6eb1e6b5 // fcmgt v21, v21, v17
-	WORD $0x6e761e54 // bsl v20, v18, v22
-	WORD $0x6e771e75 // bsl v21, v19, v23
-	WORD $0x6e34de10 // fmul v16, v16, v20
-	WORD $0x6e35de31 // fmul v17, v17, v21
-	FMOVQ F16, 0(R4)
-	FMOVQ F17, 16(R4)
-	ADD $32, R4
-	ADD $32, R5
-	ADD $-8, R3
-	CMP $8, R3
+	VLD1R (R6), [V17.S4]
+	WORD $0x4eacd632 // fsub v18, v17, v12
+	WORD $0x4eadd633 // fsub v19, v17, v13
+	WORD $0x4eaed634 // fsub v20, v17, v14
+	WORD $0x4eafd631 // fsub v17, v17, v15
+	WORD $0x6ea8e615 // fcmgt v21, v16, v8
+	WORD $0x6ea9e616 // fcmgt v22, v16, v9
+	WORD $0x6eaae617 // fcmgt v23, v16, v10
+	WORD $0x6eabe610 // fcmgt v16, v16, v11
+	WORD $0x6e721d95 // bsl v21, v12, v18
+	WORD $0x6e731db6 // bsl v22, v13, v19
+	WORD $0x6e741dd7 // bsl v23, v14, v20
+	WORD $0x6e711df0 // bsl v16, v15, v17
+	WORD $0x6e35dd08 // fmul v8, v8, v21
+	WORD $0x6e36dd29 // fmul v9, v9, v22
+	WORD $0x6e37dd4a // fmul v10, v10, v23
+	WORD $0x6e30dd6b // fmul v11, v11, v16
+	FMOVQ F8, 0(R4)
+	FMOVQ F9, 16(R4)
+	FMOVQ F10, 32(R4)
+	FMOVQ F11, 48(R4)
+	ADD $64, R4
+	ADD $64, R5
+	ADD $-16, R3
+	CMP $16, R3
 	BGE l4
 l3:
 	CMP $4, R3
 	BLT l5
 l6:
-	FMOVQ 0(R5), F16
-	WORD $0x4e201e11 // and v17, v16, v0
-	WORD $0x4eb1f431 // fmin v17, v1, v17
-	VMOV V3.B16, V18.B16
-	WORD $0x4e31cc52 // fmla v18, v2, v17
-	VMOV V4.B16, V19.B16
-	WORD $0x4e31ce53 // fmla v19, v18, v17
-	VMOV V5.B16, V18.B16
-	WORD $0x4e31ce72 // fmla v18, v19, v17
-	VMOV V6.B16, V19.B16
-	WORD $0x4e31ce53 // fmla v19, v18, v17
-	VMOV V7.B16, V18.B16
-	WORD $0x4e31ce72 // fmla v18, v19, v17
-	VMOV V8.B16, V19.B16
-	WORD $0x4e31ce53 // fmla v19, v18, v17
-	VMOV V9.B16, V18.B16
-	WORD $0x4e31ce72 // fmla v18, v19, v17
-	VMOV V10.B16, V19.B16
-	WORD $0x4e31ce53 // fmla v19, v18, v17
-	VMOV V11.B16, V18.B16
-	WORD $0x4e31ce72 // fmla v18, v19, v17
-	VMOV V12.B16, V19.B16
-	WORD $0x4e31ce53 // fmla v19, v18, v17
-	VMOV V13.B16, V18.B16
-	WORD $0x4e31ce72 // fmla v18, v19, v17
-	WORD $0x4e32f5d1 // fmax v17, v14, v18
+	FMOVQ 0(R5), F8
+	WORD $0x4e201d09 // and v9, v8, v0
+	WORD $0x4ea9f429 // fmin v9, v1, v9
+	VMOV V3.B16, V10.B16
+	WORD $0x4e29cc4a // fmla v10, v2, v9
+	VMOV V4.B16, V11.B16
+	WORD $0x4e29cd4b // fmla v11, v10, v9
+	VMOV V5.B16, V10.B16
+	WORD $0x4e29cd6a // fmla v10, v11, v9
+	VMOV V6.B16, V11.B16
+	WORD $0x4e29cd4b // fmla v11, v10, v9
+	VMOV V7.B16, V10.B16
+	WORD $0x4e29cd6a // fmla v10, v11, v9
+	MOVD $constants<>+116(SB), R6
+	VLD1R (R6), [V11.S4]
+	WORD $0x4e29cd4b // fmla v11, v10, v9
+	MOVD $constants<>+120(SB), R6
+	VLD1R (R6), [V10.S4]
+	WORD $0x4e29cd6a // fmla v10, v11, v9
+	MOVD $constants<>+124(SB), R6
+	VLD1R (R6), [V11.S4]
+	WORD $0x4e29cd4b // fmla v11, v10, v9
+	MOVD $constants<>+128(SB), R6
+	VLD1R (R6), [V10.S4]
+	WORD $0x4e29cd6a // fmla v10, v11, v9
+	MOVD $constants<>+132(SB), R6
+	VLD1R (R6), [V11.S4]
+	WORD $0x4e29cd4b // fmla v11, v10, v9
+	MOVD $constants<>+136(SB), R6
+	VLD1R (R6), [V10.S4]
+	WORD $0x4e29cd6a // fmla v10, v11, v9
+	MOVD $constants<>+52(SB), R6
+	VLD1R (R6), [V9.S4]
+	WORD $0x4e2af529 // fmax v9, v9, v10
+	MOVD $constants<>+16(SB), R6
+	VLD1R (R6), [V10.S4]
 	MOVD $constants<>+56(SB), R6
-	VLD1R (R6), [V18.S4]
-	WORD $0x4e2fce32 // fmla v18, v17, v15
+	VLD1R (R6), [V11.S4]
+	WORD $0x4e2acd2b // fmla v11, v9, v10
 	MOVD $constants<>+56(SB), R6
-	VLD1R (R6), [V19.S4]
-	WORD $0x4eb3d653 // fsub v19, v18, v19
+	VLD1R (R6), [V10.S4]
+	WORD $0x4eaad56a // fsub v10, v11, v10
 	MOVD $constants<>+24(SB), R6
-	VLD1R (R6), [V20.S4]
+	VLD1R (R6), [V12.S4]
+	WORD $0x4e2ccd49 // fmla v9, v10, v12
 	MOVD $constants<>+28(SB), R6
-	VLD1R (R6), [V21.S4]
-	WORD $0x4e35ce71 // fmla v17, v19, v21
-	WORD $0x4e34ce71 // fmla v17, v19, v20
+	VLD1R (R6), [V12.S4]
+	WORD $0x4e2ccd49 // fmla v9, v10, v12
 	MOVD $constants<>+32(SB), R6
-	VLD1R (R6), [V19.S4]
+	VLD1R (R6), [V10.S4]
 	MOVD $constants<>+36(SB), R6
-	VLD1R (R6), [V20.S4]
-	WORD $0x4e31ce74 // fmla v20, v19, v17
+	VLD1R (R6), [V12.S4]
+	WORD $0x4e29cd4c // fmla v12, v10, v9
 	MOVD $constants<>+40(SB), R6
-	VLD1R (R6), [V19.S4]
-	WORD $0x4e31ce93 // fmla v19, v20, v17
+	VLD1R (R6), [V10.S4]
+	WORD $0x4e29cd8a // fmla v10, v12, v9
 	MOVD $constants<>+44(SB), R6
-	VLD1R (R6), [V20.S4]
-	WORD $0x4e31ce74 // fmla v20, v19, v17
+	VLD1R (R6), [V12.S4]
+	WORD $0x4e29cd4c // fmla v12, v10, v9
 	MOVD $constants<>+4(SB), R6
-	VLD1R (R6), [V19.S4]
-	WORD $0x4e31ce93 // fmla v19, v20, v17
+	VLD1R (R6), [V10.S4]
+	WORD $0x4e29cd8a // fmla v10, v12, v9
 	MOVD $constants<>+4(SB), R6
-	VLD1R (R6), [V20.S4]
-	WORD $0x4e31ce74 // fmla v20, v19, v17
-	WORD $0x4f375651 // shl v17, v18
-	WORD $0x6e31de91 // fmul v17, v20, v17
+	VLD1R (R6), [V12.S4]
+	WORD $0x4e29cd4c // fmla v12, v10, v9
+	WORD $0x4f375569 // shl v9, v11
+	WORD $0x6e29dd89 // fmul v9, v12, v9
 	MOVD $constants<>+60(SB), R6
-	VLD1R (R6), [V18.S4]
+	VLD1R (R6), [V10.S4]
 	MOVD $constants<>+4(SB), R6
-	VLD1R (R6), [V19.S4]
-	WORD $0x4eb1d673 // fsub v19, v19, v17
-	WORD $0x6eb0e652 // fcmgt v18, v18, v16
-	WORD $0x6e731e32 // bsl v18, v17, v19
-	WORD $0x6e32de10 // fmul v16, v16, v18
-	FMOVQ F16, 0(R4)
+	VLD1R (R6), [V11.S4]
+	WORD $0x4ea9d56b // fsub v11, v11, v9
+	WORD $0x6ea8e54a // fcmgt v10, v10, v8
+	WORD $0x6e6b1d2a // bsl v10, v9, v11
+	WORD $0x6e2add08 // fmul v8, v8, v10
+	FMOVQ F8, 0(R4)
 	ADD $16, R4
 	ADD $16, R5
 	ADD $-4, R3
@@ -1787,73 +2097,83 @@ l9:
 	BGE l9
 l8:
 	MOVD $lanes-16(SP), R5
-	FMOVQ 0(R5), F16
-	WORD $0x4e201e11 // and v17, v16, v0
-	WORD $0x4eb1f431 // fmin v17, v1, v17
-	VMOV V3.B16, V18.B16
-	WORD $0x4e31cc52 // fmla v18, v2, v17
-	VMOV V4.B16, V19.B16
-	WORD $0x4e31ce53 // fmla v19, v18, v17
-	VMOV V5.B16, V18.B16
-	WORD $0x4e31ce72 // fmla v18, v19, v17
-	VMOV V6.B16, V19.B16
-	WORD $0x4e31ce53 // fmla v19, v18, v17
-	VMOV V7.B16, V18.B16
-	WORD $0x4e31ce72 // fmla v18, v19, v17
-	VMOV V8.B16, V19.B16
-	WORD $0x4e31ce53 // fmla v19, v18, v17
-	VMOV V9.B16, V18.B16
-	WORD $0x4e31ce72 // fmla v18, v19, v17
-	VMOV V10.B16, V19.B16
-	WORD $0x4e31ce53 // fmla v19, v18, v17
-	VMOV V11.B16, V18.B16
-	WORD $0x4e31ce72 // fmla v18, v19, v17
-	VMOV V12.B16, V19.B16
-	WORD $0x4e31ce53 // fmla v19, v18, v17
-	VMOV V13.B16, V18.B16
-	WORD $0x4e31ce72 // fmla v18, v19, v17
-	WORD $0x4e32f5d1 // fmax v17, v14, v18
+	FMOVQ 0(R5), F8
+	WORD $0x4e201d09 // and v9, v8, v0
+	WORD $0x4ea9f429 // fmin v9, v1, v9
+	VMOV V3.B16, V10.B16
+	WORD $0x4e29cc4a // fmla v10, v2, v9
+	VMOV V4.B16, V11.B16
+	WORD $0x4e29cd4b // fmla v11, v10, v9
+	VMOV V5.B16, V10.B16
+	WORD $0x4e29cd6a // fmla v10, v11, v9
+	VMOV V6.B16, V11.B16
+	WORD $0x4e29cd4b // fmla v11, v10, v9
+	VMOV V7.B16, V10.B16
+	WORD $0x4e29cd6a // fmla v10, v11, v9
+	MOVD $constants<>+116(SB), R5
+	VLD1R (R5), [V11.S4]
+	WORD $0x4e29cd4b // fmla v11, v10, v9
+	MOVD $constants<>+120(SB), R5
+	VLD1R (R5), [V10.S4]
+	WORD $0x4e29cd6a // fmla v10, v11, v9
+	MOVD $constants<>+124(SB), R5
+	VLD1R (R5), [V11.S4]
+	WORD $0x4e29cd4b // fmla v11, v10, v9
+	MOVD $constants<>+128(SB), R5
+	VLD1R (R5), [V10.S4]
+	WORD $0x4e29cd6a // fmla v10, v11, v9
+	MOVD $constants<>+132(SB), R5
+	VLD1R (R5), [V11.S4]
+	WORD $0x4e29cd4b // fmla v11, v10, v9
+	MOVD $constants<>+136(SB), R5
+	VLD1R (R5), [V10.S4]
+	WORD $0x4e29cd6a // fmla v10, v11, v9
+	MOVD $constants<>+52(SB), R5
+	VLD1R (R5), [V9.S4]
+	WORD $0x4e2af529 // fmax v9, v9, v10
+	MOVD $constants<>+16(SB), R5
+	VLD1R (R5), [V10.S4]
 	MOVD $constants<>+56(SB), R5
-	VLD1R (R5), [V18.S4]
-	WORD $0x4e2fce32 // fmla v18, v17, v15
+	VLD1R (R5), [V11.S4]
+	WORD $0x4e2acd2b // fmla v11, v9, v10
 	MOVD $constants<>+56(SB), R5
-	VLD1R (R5), [V19.S4]
-	WORD $0x4eb3d653 // fsub v19, v18, v19
+	VLD1R (R5), [V10.S4]
+	WORD $0x4eaad56a // fsub v10, v11, v10
 	MOVD $constants<>+24(SB), R5
-	VLD1R (R5), [V20.S4]
+	VLD1R (R5), [V12.S4]
+	WORD $0x4e2ccd49 // fmla v9, v10, v12
 	MOVD $constants<>+28(SB), R5
-	VLD1R (R5), [V21.S4]
-	WORD $0x4e35ce71 // fmla v17, v19, v21
-	WORD $0x4e34ce71 // fmla v17, v19, v20
+	VLD1R (R5), [V12.S4]
+	WORD $0x4e2ccd49 // fmla v9, v10, v12
 	MOVD $constants<>+32(SB), R5
-	VLD1R (R5), [V19.S4]
+	VLD1R (R5), [V10.S4]
 	MOVD $constants<>+36(SB), R5
-	VLD1R (R5), [V20.S4]
-	WORD $0x4e31ce74 // fmla v20, v19, v17
+	VLD1R (R5), [V12.S4]
+	WORD $0x4e29cd4c // fmla v12, v10, v9
 	MOVD $constants<>+40(SB), R5
-	VLD1R (R5), [V19.S4]
-	WORD $0x4e31ce93 // fmla v19, v20, v17
+	VLD1R (R5), [V10.S4]
+	WORD $0x4e29cd8a // fmla v10, v12, v9
 	MOVD $constants<>+44(SB), R5
-	VLD1R (R5), [V20.S4]
-	WORD $0x4e31ce74 // fmla v20, v19, v17
+	VLD1R (R5), [V12.S4]
+	WORD $0x4e29cd4c // fmla v12, v10, v9
 	MOVD $constants<>+4(SB), R5
-	VLD1R (R5), [V19.S4]
-	WORD $0x4e31ce93 // fmla v19, v20, v17
+	VLD1R (R5), [V10.S4]
+	WORD $0x4e29cd8a // fmla v10, v12, v9
 	MOVD $constants<>+4(SB), R5
-	VLD1R (R5), [V20.S4]
-	WORD $0x4e31ce74 // fmla v20, v19, v17
-	WORD $0x4f375651 // shl v17, v18
-	WORD $0x6e31de91 // fmul v17, v20, v17
+	VLD1R (R5), [V12.S4]
+	WORD $0x4e29cd4c // fmla v12, v10, v9
+	WORD $0x4f375569 // shl v9, v11
+	WORD $0x6e29dd89 // fmul v9, v12, v9
 	MOVD $constants<>+60(SB), R5
-	VLD1R (R5), [V18.S4]
+	VLD1R (R5), [V10.S4]
 	MOVD $constants<>+4(SB), R5
-	VLD1R (R5), [V19.S4]
-	WORD $0x4eb1d673 // fsub v19, v19, v17
-	WORD $0x6eb0e652 // fcmgt v18, v18, v16
-	WORD $0x6e731e32 // bsl v18, v17, v19
-	WORD $0x6e32de10 // fmul v16, v16, v18
+	VLD1R (R5), [V11.S4]
+	WORD $0x4ea9d56b // fsub v11, v11, v9
+	WORD $0x6ea8e54a // fcmgt v10, v10, v8
+	WORD $0x6e6b1d2a // bsl v10, v9, v11
+	WORD $0x6e2add08 // fmul v8, v8, v10
 	MOVD $lanes-16(SP), R5
-	FMOVQ F16, 0(R5)
+	FMOVQ F8, 0(R5)
 	MOVD $lanes-16(SP), R5
 	CMP $1, R3
 	BLT l10
@@ -1897,18 +2217,6 @@ TEXT ·applyGELUTanhNEON(SB), NOSPLIT, $16-88
 	VLD1R (R0), [V6.S4]
 	MOVD $constants<>+28(SB), R0
 	VLD1R (R0), [V7.S4]
-	MOVD $constants<>+32(SB), R0
-	VLD1R (R0), [V8.S4]
-	MOVD $constants<>+36(SB), R0
-	VLD1R (R0), [V9.S4]
-	MOVD $constants<>+40(SB), R0
-	VLD1R (R0), [V10.S4]
-	MOVD $constants<>+44(SB), R0
-	VLD1R (R0), [V11.S4]
-	MOVD $constants<>+4(SB), R0
-	VLD1R (R0), [V12.S4]
-	MOVD $constants<>+60(SB), R0
-	VLD1R (R0), [V13.S4]
 	MOVD dst_base+0(FP), R0
 	MOVD x_base+24(FP), R1
 	MOVD rows+56(FP), R2
@@ -1918,108 +2226,194 @@ l2:
 	MOVD n+48(FP), R3
 	MOVD R0, R4
 	MOVD R1, R5
-	CMP $8, R3
+	CMP $16, R3
 	BLT l3
 l4:
-	FMOVQ 0(R5), F14
-	FMOVQ 16(R5), F15
-	WORD $0x6e2eddd0 // fmul v16, v14, v14
-	WORD $0x6e2fddf1 // fmul v17, v15, v15
+	FMOVQ 0(R5), F8
+	FMOVQ 16(R5), F9
+	FMOVQ 32(R5), F10
+	FMOVQ 48(R5), F11
+	WORD $0x6e28dd0c // fmul v12, v8, v8
+	WORD $0x6e29dd2d // fmul v13, v9, v9
+	WORD $0x6e2add4e // fmul v14, v10, v10
+	WORD $0x6e2bdd6f // fmul v15, v11, v11
+	VMOV V1.B16, V16.B16
+	VMOV V1.B16, V17.B16
 	VMOV V1.B16, V18.B16
 	VMOV V1.B16, V19.B16
-	WORD $0x4e30cc12 // fmla v18, v0, v16
-	WORD $0x4e31cc13 // fmla v19, v0, v17
-	WORD $0x6e32ddd0 // fmul v16, v14, v18
-	WORD $0x6e33ddf1 // fmul v17, v15, v19
-	WORD $0x4ea21e12 // orr v18, v16, v2
-	WORD $0x4ea21e33 // orr v19, v17, v2
+	WORD $0x4e2ccc10 // fmla v16, v0, v12
+	WORD $0x4e2dcc11 // fmla v17, v0, v13
+	WORD $0x4e2ecc12 // fmla v18, v0, v14
+	WORD $0x4e2fcc13 // fmla v19, v0, v15
+	WORD $0x6e30dd0c // fmul v12, v8, v16
+	WORD $0x6e31dd2d // fmul v13, v9, v17
+	WORD $0x6e32dd4e // fmul v14, v10, v18
+	WORD $0x6e33dd6f // fmul v15, v11, v19
+	WORD $0x4ea21d90 // orr v16, v12, v2
+	WORD $0x4ea21db1 // orr v17, v13, v2
+	WORD $0x4ea21dd2 // orr v18, v14, v2
+	WORD $0x4ea21df3 // orr v19, v15, v2
+	WORD $0x4e30f470 // fmax v16, v3, v16
+	WORD $0x4e31f471 // fmax v17, v3, v17
 	WORD $0x4e32f472 // fmax v18, v3, v18
 	WORD $0x4e33f473 // fmax v19, v3, v19
 	VMOV V5.B16, V20.B16
 	VMOV V5.B16, V21.B16
-	WORD $0x4e24ce54 // fmla v20, v18, v4
-	WORD $0x4e24ce75 // fmla v21, v19, v4
-	WORD $0x4ea5d696 // fsub v22, v20, v5
-	WORD $0x4ea5d6b7 // fsub v23, v21, v5
-	WORD $0x4e27ced2 // fmla v18, v22, v7
-	WORD $0x4e27cef3 // fmla v19, v23, v7
-	WORD $0x4e26ced2 // fmla v18, v22, v6
-	WORD $0x4e26cef3 // fmla v19, v23, v6
-	VMOV V9.B16, V22.B16
-	VMOV V9.B16, V23.B16
-	WORD $0x4e32cd16 // fmla v22, v8, v18
-	WORD $0x4e33cd17 // fmla v23, v8, v19
-	VMOV V10.B16, V24.B16
-	VMOV V10.B16, V25.B16
-	WORD $0x4e32ced8 // fmla v24, v22, v18
-	WORD $0x4e33cef9 // fmla v25, v23, v19
-	VMOV V11.B16, V22.B16
-	VMOV V11.B16, V23.B16
-	WORD $0x4e32cf16 // fmla v22, v24, v18
-	WORD $0x4e33cf37 // fmla v23, v25, v19
-	VMOV V12.B16, V24.B16
-	VMOV V12.B16, V25.B16
-	WORD $0x4e32ced8 // fmla v24, v22, v18
-	WORD $0x4e33cef9 // fmla v25, v23, v19
-	VMOV V12.B16, V22.B16
-	VMOV V12.B16, V23.B16
-	WORD $0x4e32cf16 // fmla v22, v24, v18
-	WORD $0x4e33cf37 // fmla v23, v25, v19
-	WORD $0x4f375692 // shl v18, v20
-	WORD $0x4f3756b3 // shl v19, v21
-	WORD $0x6e32ded2 // fmul v18, v22, v18
-	WORD $0x6e33def3 // fmul v19, v23, v19
-	WORD $0x6eb0e5b0 // fcmgt v16, v13, v16
-	WORD $0x6eb1e5b1 // fcmgt v17, v13, v17
-	WORD $0x6e6c1e50 // bsl v16, v18, v12
-	WORD $0x6e6c1e71 // bsl v17, v19, v12
-	WORD $0x4e2cd652 // fadd v18, v18, v12
-	WORD $0x4e2cd673 // fadd v19, v19, v12
-	WORD $0x6e32fe10 // fdiv v16, v16, v18
-	WORD $0x6e33fe31 // fdiv v17, v17, v19
-	WORD $0x6e30ddce // fmul v14, v14, v16
-	WORD $0x6e31ddef // fmul v15, v15, v17
-	FMOVQ F14, 0(R4)
-	FMOVQ F15, 16(R4)
-	ADD $32, R4
-	ADD $32, R5
-	ADD $-8, R3
-	CMP $8, R3
+	VMOV V5.B16, V22.B16
+	VMOV V5.B16, V23.B16
+	WORD $0x4e24ce14 // fmla v20, v16, v4
+	WORD $0x4e24ce35 // fmla v21, v17, v4
+	WORD $0x4e24ce56 // fmla v22, v18, v4
+	WORD $0x4e24ce77 // fmla v23, v19, v4
+	WORD $0x4ea5d698 // fsub v24, v20, v5
+	WORD $0x4ea5d6b9 // fsub v25, v21, v5
+	WORD $0x4ea5d6da // fsub v26, v22, v5
+	WORD $0x4ea5d6fb // fsub v27, v23, v5
+	WORD $0x4e26cf10 // fmla v16, v24, v6
+	WORD $0x4e26cf31 // fmla v17, v25, v6
+	WORD $0x4e26cf52 // fmla v18, v26, v6
+	WORD $0x4e26cf73 // fmla v19, v27, v6
+	WORD $0x4e27cf10 // fmla v16, v24, v7
+	WORD $0x4e27cf31 // fmla v17, v25, v7
+	WORD $0x4e27cf52 // fmla v18, v26, v7
+	WORD $0x4e27cf73 // fmla v19, v27, v7
+	MOVD $constants<>+32(SB), R6
+	VLD1R (R6), [V24.S4]
+	MOVD $constants<>+36(SB), R6
+	VLD1R (R6), [V25.S4]
+	VMOV V25.B16, V26.B16
+	VMOV V25.B16, V27.B16
+	VMOV V25.B16, V28.B16
+	WORD $0x4e30cf1a // fmla v26, v24, v16
+	WORD $0x4e31cf1b // fmla v27, v24, v17
+	WORD $0x4e32cf1c // fmla v28, v24, v18
+	WORD $0x4e33cf19 // fmla v25, v24, v19
+	MOVD $constants<>+40(SB), R6
+	VLD1R (R6), [V24.S4]
+	VMOV V24.B16, V29.B16
+	VMOV V24.B16, V30.B16
+	VMOV V24.B16, V31.B16
+	WORD $0x4e30cf5d // fmla v29, v26, v16
+	WORD $0x4e31cf7e // fmla v30, v27, v17
+	WORD $0x4e32cf9f // fmla v31, v28, v18
+	WORD $0x4e33cf38 // fmla v24, v25, v19
+	MOVD $constants<>+44(SB), R6
+	VLD1R (R6), [V25.S4]
+	VMOV V25.B16, V26.B16
+	VMOV V25.B16, V27.B16
+	VMOV V25.B16, V28.B16
+	WORD $0x4e30cfba // fmla v26, v29, v16
+	WORD $0x4e31cfdb // fmla v27, v30, v17
+	WORD $0x4e32cffc // fmla v28, v31, v18
+	WORD $0x4e33cf19 // fmla v25, v24, v19
+	MOVD $constants<>+4(SB), R6
+	VLD1R (R6), [V24.S4]
+	VMOV V24.B16, V29.B16
+	VMOV V24.B16, V30.B16
+	VMOV V24.B16, V31.B16
+	WORD $0x4e30cf5d // fmla v29, v26, v16
+	WORD $0x4e31cf7e // fmla v30, v27, v17
+	WORD $0x4e32cf9f // fmla v31, v28, v18
+	WORD $0x4e33cf38 // fmla v24, v25, v19
+	MOVD $constants<>+4(SB), R6
+	VLD1R (R6), [V25.S4]
+	VMOV V25.B16, V26.B16
+	VMOV V25.B16, V27.B16
+	VMOV V25.B16, V28.B16
+	WORD $0x4e30cfba // fmla v26, v29, v16
+	WORD $0x4e31cfdb // fmla v27, v30, v17
+	WORD $0x4e32cffc // fmla v28, v31, v18
+	WORD $0x4e33cf19 // fmla v25, v24, v19
+	WORD $0x4f375690 // shl v16, v20
+	WORD $0x4f3756b1 // shl v17, v21
+	WORD $0x4f3756d2 // shl v18, v22
+	WORD $0x4f3756f3 // shl v19, v23
+	WORD $0x6e30df50 // fmul v16, v26, v16
+	WORD $0x6e31df71 // fmul v17, v27, v17
+	WORD $0x6e32df92 // fmul v18, v28, v18
+	WORD $0x6e33df33 // fmul v19, v25, v19
+	MOVD $constants<>+60(SB), R6
+	VLD1R (R6), [V20.S4]
+	MOVD $constants<>+4(SB), R6
+	VLD1R (R6), [V21.S4]
+	WORD $0x6eace68c // fcmgt v12, v20, v12
+	WORD $0x6eade68d // fcmgt v13, v20, v13
+	WORD $0x6eaee68e // fcmgt v14, v20, v14
+	WORD $0x6eafe68f // fcmgt v15, v20, v15
+	WORD $0x6e751e0c // bsl v12, v16, v21
+	WORD $0x6e751e2d // bsl v13, v17, v21
+	WORD $0x6e751e4e // bsl v14, v18, v21
+	WORD $0x6e751e6f // bsl v15, v19, v21
+	MOVD $constants<>+4(SB), R6
+	VLD1R (R6), [V20.S4]
+	WORD $0x4e34d610 // fadd v16, v16, v20
+	WORD $0x4e34d631 // fadd v17, v17, v20
+	WORD $0x4e34d652 // fadd v18, v18, v20
+	WORD $0x4e34d673 // fadd v19, v19, v20
+	WORD $0x6e30fd8c // fdiv v12, v12, v16
+	WORD $0x6e31fdad // fdiv v13, v13, v17
+	WORD $0x6e32fdce // fdiv v14, v14, v18
+	WORD $0x6e33fdef // fdiv v15, v15, v19
+	WORD $0x6e2cdd08 // fmul v8, v8, v12
+	WORD $0x6e2ddd29 // fmul v9, v9, v13
+	WORD $0x6e2edd4a // fmul v10, v10, v14
+	WORD $0x6e2fdd6b // fmul v11, v11, v15
+	FMOVQ F8, 0(R4)
+	FMOVQ F9, 16(R4)
+	FMOVQ F10, 32(R4)
+	FMOVQ F11, 48(R4)
+	ADD $64, R4
+	ADD $64, R5
+	ADD $-16, R3
+	CMP $16, R3
 	BGE l4
 l3:
 	CMP $4, R3
 	BLT l5
 l6:
-	FMOVQ 0(R5), F14
-	WORD $0x6e2eddcf // fmul v15, v14, v14
-	VMOV V1.B16, V16.B16
-	WORD $0x4e2fcc10 // fmla v16, v0, v15
-	WORD $0x6e30ddcf // fmul v15, v14, v16
-	WORD $0x4ea21df0 // orr v16, v15, v2
-	WORD $0x4e30f470 // fmax v16, v3, v16
-	VMOV V5.B16, V17.B16
-	WORD $0x4e24ce11 // fmla v17, v16, v4
-	WORD $0x4ea5d632 // fsub v18, v17, v5
-	WORD $0x4e27ce50 // fmla v16, v18, v7
-	WORD $0x4e26ce50 // fmla v16, v18, v6
-	VMOV V9.B16, V18.B16
-	WORD $0x4e30cd12 // fmla v18, v8, v16
-	VMOV V10.B16, V19.B16
-	WORD $0x4e30ce53 // fmla v19, v18, v16
-	VMOV V11.B16, V18.B16
-	WORD $0x4e30ce72 // fmla v18, v19, v16
-	VMOV V12.B16, V19.B16
-	WORD $0x4e30ce53 // fmla v19, v18, v16
-	VMOV V12.B16, V18.B16
-	WORD $0x4e30ce72 // fmla v18, v19, v16
-	WORD $0x4f375630 // shl v16, v17
-	WORD $0x6e30de50 // fmul v16, v18, v16
-	WORD $0x6eafe5af // fcmgt v15, v13, v15
-	WORD $0x6e6c1e0f // bsl v15, v16, v12
-	WORD $0x4e2cd610 // fadd v16, v16, v12
-	WORD $0x6e30fdef // fdiv v15, v15, v16
-	WORD $0x6e2fddce // fmul v14, v14, v15
-	FMOVQ F14, 0(R4)
+	FMOVQ 0(R5), F8
+	WORD $0x6e28dd09 // fmul v9, v8, v8
+	VMOV V1.B16, V10.B16
+	WORD $0x4e29cc0a // fmla v10, v0, v9
+	WORD $0x6e2add09 // fmul v9, v8, v10
+	WORD $0x4ea21d2a // orr v10, v9, v2
+	WORD $0x4e2af46a // fmax v10, v3, v10
+	VMOV V5.B16, V11.B16
+	WORD $0x4e24cd4b // fmla v11, v10, v4
+	WORD $0x4ea5d56c // fsub v12, v11, v5
+	WORD $0x4e26cd8a // fmla v10, v12, v6
+	WORD $0x4e27cd8a // fmla v10, v12, v7
+	MOVD $constants<>+32(SB), R6
+	VLD1R (R6), [V12.S4]
+	MOVD $constants<>+36(SB), R6
+	VLD1R (R6), [V13.S4]
+	WORD $0x4e2acd8d // fmla v13, v12, v10
+	MOVD $constants<>+40(SB), R6
+	VLD1R (R6), [V12.S4]
+	WORD $0x4e2acdac // fmla v12, v13, v10
+	MOVD $constants<>+44(SB), R6
+	VLD1R (R6), [V13.S4]
+	WORD $0x4e2acd8d // fmla v13, v12, v10
+	MOVD $constants<>+4(SB), R6
+	VLD1R (R6), [V12.S4]
+	WORD $0x4e2acdac // fmla v12, v13, v10
+	MOVD $constants<>+4(SB), R6
+	VLD1R (R6), [V13.S4]
+	WORD $0x4e2acd8d // fmla v13, v12, v10
+	WORD $0x4f37556a // shl v10, v11
+	WORD $0x6e2addaa // fmul v10, v13, v10
+	MOVD $constants<>+60(SB), R6
+	VLD1R (R6), [V11.S4]
+	MOVD $constants<>+4(SB), R6
+	VLD1R (R6), [V12.S4]
+	WORD $0x6ea9e569 // fcmgt v9, v11, v9
+	WORD $0x6e6c1d49 // bsl v9, v10, v12
+	MOVD $constants<>+4(SB), R6
+	VLD1R (R6), [V11.S4]
+	WORD $0x4e2bd54a // fadd v10, v10, v11
+	WORD $0x6e2afd29 // fdiv v9, v9, v10
+	WORD $0x6e29dd08 // fmul v8, v8, v9
+	FMOVQ F8, 0(R4)
 	ADD $16, R4
 	ADD $16, R5
 	ADD $-4, R3
@@ -2042,37 +2436,50 @@ l9:
 	BGE l9
 l8:
 	MOVD $lanes-16(SP), R5
-	FMOVQ 0(R5), F14
-	WORD $0x6e2eddcf // fmul v15, v14, v14
-	VMOV V1.B16, V16.B16
-	WORD $0x4e2fcc10 // fmla v16, v0, v15
-	WORD $0x6e30ddcf // fmul v15, v14, v16
-	WORD $0x4ea21df0 // orr v16, v15, v2
-	WORD $0x4e30f470 // fmax v16, v3, v16
-	VMOV V5.B16, V17.B16
-	WORD $0x4e24ce11 // fmla v17, v16, v4
-	WORD $0x4ea5d632 // fsub v18, v17, v5
-	WORD $0x4e27ce50 // fmla v16, v18, v7
-	WORD $0x4e26ce50 // fmla v16, v18, v6
-	VMOV V9.B16, V18.B16
-	WORD $0x4e30cd12 // fmla v18, v8, v16
-	VMOV V10.B16, V19.B16
-	WORD $0x4e30ce53 // fmla v19, v18, v16
-	VMOV V11.B16, V18.B16
-	WORD $0x4e30ce72 // fmla v18, v19, v16
-	VMOV V12.B16, V19.B16
-	WORD $0x4e30ce53 // fmla v19, v18, v16
-	VMOV V12.B16, V18.B16
-	WORD $0x4e30ce72 // fmla v18, v19, v16
-	WORD $0x4f375630 // shl v16, v17
-	WORD $0x6e30de50 // fmul v16, v18, v16
-	WORD $0x6eafe5af // fcmgt v15, v13, v15
-	WORD $0x6e6c1e0f // bsl v15, v16, v12
-	WORD $0x4e2cd610 // fadd v16, v16, v12
-	WORD $0x6e30fdef // fdiv v15, v15, v16
-	WORD $0x6e2fddce // fmul v14, v14, v15
+	FMOVQ 0(R5), F8
+	WORD $0x6e28dd09 // fmul v9, v8, v8
+	VMOV V1.B16, V10.B16
+	WORD $0x4e29cc0a // fmla v10, v0, v9
+	WORD $0x6e2add09 // fmul v9, v8, v10
+	WORD $0x4ea21d2a // orr v10, v9, v2
+	WORD $0x4e2af46a // fmax v10, v3, v10
+	VMOV V5.B16, V11.B16
+	WORD $0x4e24cd4b // fmla v11, v10, v4
+	WORD $0x4ea5d56c // fsub v12, v11, v5
+	WORD $0x4e26cd8a // fmla v10, v12, v6
+	WORD $0x4e27cd8a // fmla v10, v12, v7
+	MOVD $constants<>+32(SB), R5
+	VLD1R (R5), [V12.S4]
+	MOVD $constants<>+36(SB), R5
+	VLD1R (R5), [V13.S4]
+	WORD $0x4e2acd8d // fmla v13, v12, v10
+	MOVD $constants<>+40(SB), R5
+	VLD1R (R5), [V12.S4]
+	WORD $0x4e2acdac // fmla v12, v13, v10
+	MOVD $constants<>+44(SB), R5
+	VLD1R (R5), [V13.S4]
+	WORD $0x4e2acd8d // fmla v13, v12, v10
+	MOVD $constants<>+4(SB), R5
+	VLD1R (R5), [V12.S4]
+	WORD $0x4e2acdac // fmla v12, v13, v10
+	MOVD $constants<>+4(SB), R5
+	VLD1R (R5), [V13.S4]
+	WORD $0x4e2acd8d // fmla v13, v12, v10
+	WORD $0x4f37556a // shl v10, v11
+	WORD $0x6e2addaa // fmul v10, v13, v10
+	MOVD $constants<>+60(SB), R5
+	VLD1R (R5), [V11.S4]
+	MOVD $constants<>+4(SB), R5
+	VLD1R (R5), [V12.S4]
+	WORD $0x6ea9e569 // fcmgt v9, v11, v9
+	WORD $0x6e6c1d49 // bsl v9, v10, v12
+	MOVD $constants<>+4(SB), R5
+	VLD1R (R5), [V11.S4]
+	WORD $0x4e2bd54a // fadd v10, v10, v11
+	WORD $0x6e2afd29 // fdiv v9, v9, v10
+	WORD $0x6e29dd08 // fmul v8, v8, v9
 	MOVD $lanes-16(SP), R5
-	FMOVQ F14, 0(R5)
+	FMOVQ F8, 0(R5)
 	MOVD $lanes-16(SP), R5
 	CMP $1, R3
 	BLT l10
@@ -2116,14 +2523,6 @@ TEXT ·applySiLUNEON(SB), NOSPLIT, $16-88
 	VLD1R (R0), [V6.S4]
 	MOVD $constants<>+36(SB), R0
 	VLD1R (R0), [V7.S4]
-	MOVD $constants<>+40(SB), R0
-	VLD1R (R0), [V8.S4]
-	MOVD $constants<>+44(SB), R0
-	VLD1R (R0), [V9.S4]
-	MOVD $constants<>+4(SB), R0
-	VLD1R (R0), [V10.S4]
-	MOVD $constants<>+60(SB), R0
-	VLD1R (R0), [V11.S4]
 	MOVD dst_base+0(FP), R0
 	MOVD x_base+24(FP), R1
 	MOVD rows+56(FP), R2
@@ -2133,96 +2532,168 @@ l2:
 	MOVD n+48(FP), R3
 	MOVD R0, R4
 	MOVD R1, R5
-	CMP $8, R3
+	CMP $16, R3
 	BLT l3
 l4:
-	FMOVQ 0(R5), F12
-	FMOVQ 16(R5), F13
-	WORD $0x4ea01d8e // orr v14, v12, v0
-	WORD $0x4ea01daf // orr v15, v13, v0
+	FMOVQ 0(R5), F8
+	FMOVQ 16(R5), F9
+	FMOVQ 32(R5), F10
+	FMOVQ 48(R5), F11
+	WORD $0x4ea01d0c // orr v12, v8, v0
+	WORD $0x4ea01d2d // orr v13, v9, v0
+	WORD $0x4ea01d4e // orr v14, v10, v0
+	WORD $0x4ea01d6f // orr v15, v11, v0
+	WORD $0x4e2cf42c // fmax v12, v1, v12
+	WORD $0x4e2df42d // fmax v13, v1, v13
 	WORD $0x4e2ef42e // fmax v14, v1, v14
 	WORD $0x4e2ff42f // fmax v15, v1, v15
 	VMOV V3.B16, V16.B16
 	VMOV V3.B16, V17.B16
-	WORD $0x4e22cdd0 // fmla v16, v14, v2
-	WORD $0x4e22cdf1 // fmla v17, v15, v2
-	WORD $0x4ea3d612 // fsub v18, v16, v3
-	WORD $0x4ea3d633 // fsub v19, v17, v3
-	WORD $0x4e25ce4e // fmla v14, v18, v5
-	WORD $0x4e25ce6f // fmla v15, v19, v5
-	WORD $0x4e24ce4e // fmla v14, v18, v4
-	WORD $0x4e24ce6f // fmla v15, v19, v4
-	VMOV V7.B16, V18.B16
-	VMOV V7.B16, V19.B16
-	WORD $0x4e2eccd2 // fmla v18, v6, v14
-	WORD $0x4e2fccd3 // fmla v19, v6, v15
-	VMOV V8.B16, V20.B16
-	VMOV V8.B16, V21.B16
-	WORD $0x4e2ece54 // fmla v20, v18, v14
-	WORD $0x4e2fce75 // fmla v21, v19, v15
-	VMOV V9.B16, V18.B16
-	VMOV V9.B16, V19.B16
-	WORD $0x4e2ece92 // fmla v18, v20, v14
-	WORD $0x4e2fceb3 // fmla v19, v21, v15
-	VMOV V10.B16, V20.B16
-	VMOV V10.B16, V21.B16
-	WORD $0x4e2ece54 // fmla v20, v18, v14
-	WORD $0x4e2fce75 // fmla v21, v19, v15
-	VMOV V10.B16, V18.B16
-	VMOV V10.B16, V19.B16
-	WORD $0x4e2ece92 // fmla v18, v20, v14
-	WORD $0x4e2fceb3 // fmla v19, v21, v15
-	WORD $0x4f37560e // shl v14, v16
-	WORD $0x4f37562f // shl v15, v17
-	WORD $0x6e2ede4e // fmul v14, v18, v14
-	WORD $0x6e2fde6f // fmul v15, v19, v15
-	WORD $0x6eace570 // fcmgt v16, v11, v12
-	WORD $0x6eade571 // fcmgt v17, v11, v13
-	WORD $0x6e6a1dd0 // bsl v16, v14, v10
-	WORD $0x6e6a1df1 // bsl v17, v15, v10
-	WORD $0x4e2ad5ce // fadd v14, v14, v10
-	WORD $0x4e2ad5ef // fadd v15, v15, v10
-	WORD $0x6e2efe0e // fdiv v14, v16, v14
-	WORD $0x6e2ffe2f // fdiv v15, v17, v15
-	WORD $0x6e2edd8c // fmul v12, v12, v14
-	WORD $0x6e2fddad // fmul v13, v13, v15
-	FMOVQ F12, 0(R4)
-	FMOVQ F13, 16(R4)
-	ADD $32, R4
-	ADD $32, R5
-	ADD $-8, R3
-	CMP $8, R3
+	VMOV V3.B16, V18.B16
+	VMOV V3.B16, V19.B16
+	WORD $0x4e22cd90 // fmla v16, v12, v2
+	WORD $0x4e22cdb1 // fmla v17, v13, v2
+	WORD $0x4e22cdd2 // fmla v18, v14, v2
+	WORD $0x4e22cdf3 // fmla v19, v15, v2
+	WORD $0x4ea3d614 // fsub v20, v16, v3
+	WORD $0x4ea3d635 // fsub v21, v17, v3
+	WORD $0x4ea3d656 // fsub v22, v18, v3
+	WORD $0x4ea3d677 // fsub v23, v19, v3
+	WORD $0x4e24ce8c // fmla v12, v20, v4
+	WORD $0x4e24cead // fmla v13, v21, v4
+	WORD $0x4e24cece // fmla v14, v22, v4
+	WORD $0x4e24ceef // fmla v15, v23, v4
+	WORD $0x4e25ce8c // fmla v12, v20, v5
+	WORD $0x4e25cead // fmla v13, v21, v5
+	WORD $0x4e25cece // fmla v14, v22, v5
+	WORD $0x4e25ceef // fmla v15, v23, v5
+	VMOV V7.B16, V20.B16
+	VMOV V7.B16, V21.B16
+	VMOV V7.B16, V22.B16
+	VMOV V7.B16, V23.B16
+	WORD $0x4e2cccd4 // fmla v20, v6, v12
+	WORD $0x4e2dccd5 // fmla v21, v6, v13
+	WORD $0x4e2eccd6 // fmla v22, v6, v14
+	WORD $0x4e2fccd7 // fmla v23, v6, v15
+	MOVD $constants<>+40(SB), R6
+	VLD1R (R6), [V24.S4]
+	VMOV V24.B16, V25.B16
+	VMOV V24.B16, V26.B16
+	VMOV V24.B16, V27.B16
+	WORD $0x4e2cce99 // fmla v25, v20, v12
+	WORD $0x4e2dceba // fmla v26, v21, v13
+	WORD $0x4e2ecedb // fmla v27, v22, v14
+	WORD $0x4e2fcef8 // fmla v24, v23, v15
+	MOVD $constants<>+44(SB), R6
+	VLD1R (R6), [V20.S4]
+	VMOV V20.B16, V21.B16
+	VMOV V20.B16, V22.B16
+	VMOV V20.B16, V23.B16
+	WORD $0x4e2ccf35 // fmla v21, v25, v12
+	WORD $0x4e2dcf56 // fmla v22, v26, v13
+	WORD $0x4e2ecf77 // fmla v23, v27, v14
+	WORD $0x4e2fcf14 // fmla v20, v24, v15
+	MOVD $constants<>+4(SB), R6
+	VLD1R (R6), [V24.S4]
+	VMOV V24.B16, V25.B16
+	VMOV V24.B16, V26.B16
+	VMOV V24.B16, V27.B16
+	WORD $0x4e2cceb9 // fmla v25, v21, v12
+	WORD $0x4e2dceda // fmla v26, v22, v13
+	WORD $0x4e2ecefb // fmla v27, v23, v14
+	WORD $0x4e2fce98 // fmla v24, v20, v15
+	MOVD $constants<>+4(SB), R6
+	VLD1R (R6), [V20.S4]
+	VMOV V20.B16, V21.B16
+	VMOV V20.B16, V22.B16
+	VMOV V20.B16, V23.B16
+	WORD $0x4e2ccf35 // fmla v21, v25, v12
+	WORD $0x4e2dcf56 // fmla v22, v26, v13
+	WORD $0x4e2ecf77 // fmla v23, v27, v14
+	WORD $0x4e2fcf14 // fmla v20, v24, v15
+	WORD $0x4f37560c // shl v12, v16
+	WORD $0x4f37562d // shl v13, v17
+	WORD $0x4f37564e // shl v14, v18
+	WORD $0x4f37566f // shl v15, v19
+	WORD $0x6e2cdeac // fmul v12, v21, v12
+	WORD $0x6e2ddecd // fmul v13, v22, v13
+	WORD $0x6e2edeee // fmul v14, v23, v14
+	WORD $0x6e2fde8f // fmul v15, v20, v15
+	MOVD $constants<>+60(SB), R6
+	VLD1R (R6), [V16.S4]
+	MOVD $constants<>+4(SB), R6
+	VLD1R (R6), [V17.S4]
+	WORD $0x6ea8e612 // fcmgt v18, v16, v8
+	WORD $0x6ea9e613 // fcmgt v19, v16, v9
+	WORD $0x6eaae614 // fcmgt v20, v16, v10
+	WORD $0x6eabe610 // fcmgt v16, v16, v11
+	WORD $0x6e711d92 // bsl v18, v12, v17
+	WORD $0x6e711db3 // bsl v19, v13, v17
+	WORD $0x6e711dd4 // bsl v20, v14, v17
+	WORD $0x6e711df0 // bsl v16, v15, v17
+	MOVD $constants<>+4(SB), R6
+	VLD1R (R6), [V17.S4]
+	WORD $0x4e31d58c // fadd v12, v12, v17
+	WORD $0x4e31d5ad // fadd v13, v13, v17
+	WORD $0x4e31d5ce // fadd v14, v14, v17
+	WORD $0x4e31d5ef // fadd v15, v15, v17
+	WORD $0x6e2cfe4c // fdiv v12, v18, v12
+	WORD $0x6e2dfe6d // fdiv v13, v19, v13
+	WORD $0x6e2efe8e // fdiv v14, v20, v14
+	WORD $0x6e2ffe0f // fdiv v15, v16, v15
+	WORD $0x6e2cdd08 // fmul v8, v8, v12
+	WORD $0x6e2ddd29 // fmul v9, v9, v13
+	WORD $0x6e2edd4a // fmul v10, v10, v14
+	WORD $0x6e2fdd6b // fmul v11, v11, v15
+	FMOVQ F8, 0(R4)
+	FMOVQ F9, 16(R4)
+	FMOVQ F10, 32(R4)
+	FMOVQ F11, 48(R4)
+	ADD $64, R4
+	ADD $64, R5
+	ADD $-16, R3
+	CMP $16, R3
 	BGE l4
 l3:
 	CMP $4, R3
 	BLT l5
 l6:
-	FMOVQ 0(R5), F12
-	WORD $0x4ea01d8d // orr v13, v12, v0
-	WORD $0x4e2df42d // fmax v13, v1, v13
-	VMOV V3.B16, V14.B16
-	WORD $0x4e22cdae // fmla v14, v13, v2
-	WORD $0x4ea3d5cf // fsub v15, v14, v3
-	WORD $0x4e25cded // fmla v13, v15, v5
-	WORD $0x4e24cded // fmla v13, v15, v4
-	VMOV V7.B16, V15.B16
-	WORD $0x4e2dcccf // fmla v15, v6, v13
-	VMOV V8.B16, V16.B16
-	WORD $0x4e2dcdf0 // fmla v16, v15, v13
-	VMOV V9.B16, V15.B16
-	WORD $0x4e2dce0f // fmla v15, v16, v13
-	VMOV V10.B16, V16.B16
-	WORD $0x4e2dcdf0 // fmla v16, v15, v13
-	VMOV V10.B16, V15.B16
-	WORD $0x4e2dce0f // fmla v15, v16, v13
-	WORD $0x4f3755cd // shl v13, v14
-	WORD $0x6e2ddded // fmul v13, v15, v13
-	WORD $0x6eace56e // fcmgt v14, v11, v12
-	WORD $0x6e6a1dae // bsl v14, v13, v10
-	WORD $0x4e2ad5ad // fadd v13, v13, v10
-	WORD $0x6e2dfdcd // fdiv v13, v14, v13
-	WORD $0x6e2ddd8c // fmul v12, v12, v13
-	FMOVQ F12, 0(R4)
+	FMOVQ 0(R5), F8
+	WORD $0x4ea01d09 // orr v9, v8, v0
+	WORD $0x4e29f429 // fmax v9, v1, v9
+	VMOV V3.B16, V10.B16
+	WORD $0x4e22cd2a // fmla v10, v9, v2
+	WORD $0x4ea3d54b // fsub v11, v10, v3
+	WORD $0x4e24cd69 // fmla v9, v11, v4
+	WORD $0x4e25cd69 // fmla v9, v11, v5
+	VMOV V7.B16, V11.B16
+	WORD $0x4e29cccb // fmla v11, v6, v9
+	MOVD $constants<>+40(SB), R6
+	VLD1R (R6), [V12.S4]
+	WORD $0x4e29cd6c // fmla v12, v11, v9
+	MOVD $constants<>+44(SB), R6
+	VLD1R (R6), [V11.S4]
+	WORD $0x4e29cd8b // fmla v11, v12, v9
+	MOVD $constants<>+4(SB), R6
+	VLD1R (R6), [V12.S4]
+	WORD $0x4e29cd6c // fmla v12, v11, v9
+	MOVD $constants<>+4(SB), R6
+	VLD1R (R6), [V11.S4]
+	WORD $0x4e29cd8b // fmla v11, v12, v9
+	WORD $0x4f375549 // shl v9, v10
+	WORD $0x6e29dd69 // fmul v9, v11, v9
+	MOVD $constants<>+60(SB), R6
+	VLD1R (R6), [V10.S4]
+	MOVD $constants<>+4(SB), R6
+	VLD1R (R6), [V11.S4]
+	WORD $0x6ea8e54a // fcmgt v10, v10, v8
+	WORD $0x6e6b1d2a // bsl v10, v9, v11
+	MOVD $constants<>+4(SB), R6
+	VLD1R (R6), [V11.S4]
+	WORD $0x4e2bd529 // fadd v9, v9, v11
+	WORD $0x6e29fd49 // fdiv v9, v10, v9
+	WORD $0x6e29dd08 // fmul v8, v8, v9
+	FMOVQ F8, 0(R4)
 	ADD $16, R4
 	ADD $16, R5
 	ADD $-4, R3
@@ -2245,33 +2716,43 @@ l9:
 	BGE l9
 l8:
 	MOVD $lanes-16(SP), R5
-	FMOVQ 0(R5), F12
-	WORD $0x4ea01d8d // orr v13, v12, v0
-	WORD $0x4e2df42d // fmax v13, v1, v13
-	VMOV V3.B16, V14.B16
-	WORD $0x4e22cdae // fmla v14, v13, v2
-	WORD $0x4ea3d5cf // fsub v15, v14, v3
-	WORD $0x4e25cded // fmla v13, v15, v5
-	WORD $0x4e24cded // fmla v13, v15, v4
-	VMOV V7.B16, V15.B16
-	WORD $0x4e2dcccf // fmla v15, v6, v13
-	VMOV V8.B16, V16.B16
-	WORD $0x4e2dcdf0 // fmla v16, v15, v13
-	VMOV V9.B16, V15.B16
-	WORD $0x4e2dce0f // fmla v15, v16, v13
-	VMOV V10.B16, V16.B16
-	WORD $0x4e2dcdf0 // fmla v16, v15, v13
-	VMOV V10.B16, V15.B16
-	WORD $0x4e2dce0f // fmla v15, v16, v13
-	WORD $0x4f3755cd // shl v13, v14
-	WORD $0x6e2ddded // fmul v13, v15, v13
-	WORD $0x6eace56e // fcmgt v14, v11, v12
-	WORD $0x6e6a1dae // bsl v14, v13, v10
-	WORD $0x4e2ad5ad // fadd v13, v13, v10
-	WORD $0x6e2dfdcd // fdiv v13, v14, v13
-	WORD $0x6e2ddd8c // fmul v12, v12, v13
+	FMOVQ 0(R5), F8
+	WORD $0x4ea01d09 // orr v9, v8, v0
+	WORD $0x4e29f429 // fmax v9, v1, v9
+	VMOV V3.B16, V10.B16
+	WORD $0x4e22cd2a // fmla v10, v9, v2
+	WORD $0x4ea3d54b // fsub v11, v10, v3
+	WORD $0x4e24cd69 // fmla v9, v11, v4
+	WORD $0x4e25cd69 // fmla v9, v11, v5
+	VMOV V7.B16, V11.B16
+	WORD $0x4e29cccb // fmla v11, v6, v9
+	MOVD $constants<>+40(SB), R5
+	VLD1R (R5), [V12.S4]
+	WORD $0x4e29cd6c // fmla v12, v11, v9
+	MOVD $constants<>+44(SB), R5
+	VLD1R (R5), [V11.S4]
+	WORD $0x4e29cd8b // fmla v11, v12, v9
+	MOVD $constants<>+4(SB), R5
+	VLD1R (R5), [V12.S4]
+	WORD $0x4e29cd6c // fmla v12, v11, v9
+	MOVD $constants<>+4(SB), R5
+	VLD1R (R5), [V11.S4]
+	WORD $0x4e29cd8b // fmla v11, v12, v9
+	WORD $0x4f375549 // shl v9, v10
+	WORD $0x6e29dd69 // fmul v9, v11, v9
+	MOVD $constants<>+60(SB), R5
+	VLD1R (R5), [V10.S4]
+	MOVD $constants<>+4(SB), R5
+	VLD1R (R5), [V11.S4]
+	WORD $0x6ea8e54a // fcmgt v10, v10, v8
+	WORD $0x6e6b1d2a // bsl v10, v9, v11
+	MOVD $constants<>+4(SB), R5
+	VLD1R (R5), [V11.S4]
+	WORD $0x4e2bd529 // fadd v9, v9, v11
+	WORD $0x6e29fd49 // fdiv v9, v10, v9
+	WORD $0x6e29dd08 // fmul v8, v8, v9
 	MOVD $lanes-16(SP), R5
-	FMOVQ F12, 0(R5)
+	FMOVQ F8, 0(R5)
 	MOVD $lanes-16(SP), R5
 	CMP $1, R3
 	BLT l10
@@ -4997,10 +5478,10 @@ l1:
 TEXT ·sumNEON(SB), NOSPLIT, $16-28
 	MOVD $constants<>+60(SB), R0
 	VLD1R (R0), [V0.S4]
-	VMOV V0.B16, V1.B16
-	VMOV V0.B16, V2.B16
 	MOVD x_base+0(FP), R0
 	MOVD x_len+8(FP), R1
+	VMOV V0.B16, V1.B16
+	VMOV V0.B16, V2.B16
 	CMP $8, R1
 	BLT l1
 l2:
@@ -5062,10 +5543,10 @@ l5:
 TEXT ·maxNEON(SB), NOSPLIT, $16-28
 	MOVD $constants<>+216(SB), R0
 	VLD1R (R0), [V0.S4]
-	VMOV V0.B16, V1.B16
-	VMOV V0.B16, V2.B16
 	MOVD x_base+0(FP), R0
 	MOVD x_len+8(FP), R1
+	VMOV V0.B16, V1.B16
+	VMOV V0.B16, V2.B16
 	CMP $8, R1
 	BLT l1
 l2:
@@ -5127,10 +5608,10 @@ l5:
 TEXT ·minNEON(SB), NOSPLIT, $16-28
 	MOVD $constants<>+184(SB), R0
 	VLD1R (R0), [V0.S4]
-	VMOV V0.B16, V1.B16
-	VMOV V0.B16, V2.B16
 	MOVD x_base+0(FP), R0
 	MOVD x_len+8(FP), R1
+	VMOV V0.B16, V1.B16
+	VMOV V0.B16, V2.B16
 	CMP $8, R1
 	BLT l1
 l2:
@@ -5194,10 +5675,10 @@ TEXT ·squaresNEON(SB), NOSPLIT, $16-36
 	VLD1R (R0), [V0.S4]
 	FMOVS center+24(FP), F1
 	WORD $0x4e040421 // dup v1, v1
-	VMOV V0.B16, V2.B16
-	VMOV V0.B16, V3.B16
 	MOVD x_base+0(FP), R0
 	MOVD x_len+8(FP), R1
+	VMOV V0.B16, V2.B16
+	VMOV V0.B16, V3.B16
 	CMP $8, R1
 	BLT l1
 l2:
@@ -5281,68 +5762,66 @@ TEXT ·expSumNEON(SB), NOSPLIT, $16-60
 	VLD1R (R0), [V6.S4]
 	MOVD $constants<>+36(SB), R0
 	VLD1R (R0), [V7.S4]
-	MOVD $constants<>+40(SB), R0
-	VLD1R (R0), [V8.S4]
-	MOVD $constants<>+44(SB), R0
-	VLD1R (R0), [V9.S4]
-	MOVD $constants<>+4(SB), R0
-	VLD1R (R0), [V10.S4]
 	MOVD dst_base+0(FP), R0
-	FMOVS shift+48(FP), F11
-	WORD $0x4e04056b // dup v11, v11
-	VMOV V0.B16, V12.B16
-	VMOV V0.B16, V13.B16
+	FMOVS shift+48(FP), F8
+	WORD $0x4e040508 // dup v8, v8
 	MOVD x_base+24(FP), R1
 	MOVD x_len+32(FP), R2
+	VMOV V0.B16, V9.B16
+	VMOV V0.B16, V10.B16
 	CMP $8, R2
 	BLT l1
 l2:
-	FMOVQ 0(R1), F14
-	FMOVQ 16(R1), F15
-	WORD $0x4eabd5ce // fsub v14, v14, v11
-	WORD $0x4eabd5ef // fsub v15, v15, v11
-	WORD $0x4e2ef42e // fmax v14, v1, v14
-	WORD $0x4e2ff42f // fmax v15, v1, v15
-	VMOV V3.B16, V16.B16
-	VMOV V3.B16, V17.B16
-	WORD $0x4e22cdd0 // fmla v16, v14, v2
-	WORD $0x4e22cdf1 // fmla v17, v15, v2
-	WORD $0x4ea3d612 // fsub v18, v16, v3
-	WORD $0x4ea3d633 // fsub v19, v17, v3
-	WORD $0x4e25ce4e // fmla v14, v18, v5
-	WORD $0x4e25ce6f // fmla v15, v19, v5
-	WORD $0x4e24ce4e // fmla v14, v18, v4
-	WORD $0x4e24ce6f // fmla v15, v19, v4
-	VMOV V7.B16, V18.B16
-	VMOV V7.B16, V19.B16
-	WORD $0x4e2eccd2 // fmla v18, v6, v14
-	WORD $0x4e2fccd3 // fmla v19, v6, v15
-	VMOV V8.B16, V20.B16
-	VMOV V8.B16, V21.B16
-	WORD $0x4e2ece54 // fmla v20, v18, v14
-	WORD $0x4e2fce75 // fmla v21, v19, v15
-	VMOV V9.B16, V18.B16
-	VMOV V9.B16, V19.B16
-	WORD $0x4e2ece92 // fmla v18, v20, v14
-	WORD $0x4e2fceb3 // fmla v19, v21, v15
-	VMOV V10.B16, V20.B16
-	VMOV V10.B16, V21.B16
-	WORD $0x4e2ece54 // fmla v20, v18, v14
-	WORD $0x4e2fce75 // fmla v21, v19, v15
-	VMOV V10.B16, V18.B16
-	VMOV V10.B16, V19.B16
-	WORD $0x4e2ece92 // fmla v18, v20, v14
-	WORD $0x4e2fceb3 // fmla v19, v21, v15
-	WORD $0x4f37560e // shl v14, v16
-	WORD $0x4f37562f // shl v15, v17
-	WORD $0x6e2ede4e // fmul v14, v18, v14
-	WORD $0x6e2fde6f // fmul v15, v19, v15
-	FMOVQ F14, 0(R0)
-	FMOVQ F15, 16(R0)
-	WORD $0x4e2cd5ce // fadd v14, v14, v12
-	WORD $0x4e2dd5ef // fadd v15, v15, v13
-	VMOV V14.B16, V12.B16
-	VMOV V15.B16, V13.B16
+	FMOVQ 0(R1), F11
+	FMOVQ 16(R1), F12
+	WORD $0x4ea8d56b // fsub v11, v11, v8
+	WORD $0x4ea8d58c // fsub v12, v12, v8
+	WORD $0x4e2bf42b // fmax v11, v1, v11
+	WORD $0x4e2cf42c // fmax v12, v1, v12
+	VMOV V3.B16, V13.B16
+	VMOV V3.B16, V14.B16
+	WORD $0x4e22cd6d // fmla v13, v11, v2
+	WORD $0x4e22cd8e // fmla v14, v12, v2
+	WORD $0x4ea3d5af // fsub v15, v13, v3
+	WORD $0x4ea3d5d0 // fsub v16, v14, v3
+	WORD $0x4e24cdeb // fmla v11, v15, v4
+	WORD $0x4e24ce0c // fmla v12, v16, v4
+	WORD $0x4e25cdeb // fmla v11, v15, v5
+	WORD $0x4e25ce0c // fmla v12, v16, v5
+	VMOV V7.B16, V15.B16
+	VMOV V7.B16, V16.B16
+	WORD $0x4e2bcccf // fmla v15, v6, v11
+	WORD $0x4e2cccd0 // fmla v16, v6, v12
+	MOVD $constants<>+40(SB), R3
+	VLD1R (R3), [V17.S4]
+	VMOV V17.B16, V18.B16
+	WORD $0x4e2bcdf2 // fmla v18, v15, v11
+	WORD $0x4e2cce11 // fmla v17, v16, v12
+	MOVD $constants<>+44(SB), R3
+	VLD1R (R3), [V15.S4]
+	VMOV V15.B16, V16.B16
+	WORD $0x4e2bce50 // fmla v16, v18, v11
+	WORD $0x4e2cce2f // fmla v15, v17, v12
+	MOVD $constants<>+4(SB), R3
+	VLD1R (R3), [V17.S4]
+	VMOV V17.B16, V18.B16
+	WORD $0x4e2bce12 // fmla v18, v16, v11
+	WORD $0x4e2ccdf1 // fmla v17, v15, v12
+	MOVD $constants<>+4(SB), R3
+	VLD1R (R3), [V15.S4]
+	VMOV V15.B16, V16.B16
+	WORD $0x4e2bce50 // fmla v16, v18, v11
+	WORD $0x4e2cce2f // fmla v15, v17, v12
+	WORD $0x4f3755ab // shl v11, v13
+	WORD $0x4f3755cc // shl v12, v14
+	WORD $0x6e2bde0b // fmul v11, v16, v11
+	WORD $0x6e2cddec // fmul v12, v15, v12
+	FMOVQ F11, 0(R0)
+	FMOVQ F12, 16(R0)
+	WORD $0x4e29d56b // fadd v11, v11, v9
+	WORD $0x4e2ad58c // fadd v12, v12, v10
+	VMOV V11.B16, V9.B16
+	VMOV V12.B16, V10.B16
 	ADD $32, R0
 	ADD $32, R1
 	ADD $-8, R2
@@ -5352,28 +5831,32 @@ l1:
 	CMP $4, R2
 	BLT l3
 l4:
-	FMOVQ 0(R1), F14
-	WORD $0x4eabd5ce // fsub v14, v14, v11
-	WORD $0x4e2ef42e // fmax v14, v1, v14
-	VMOV V3.B16, V15.B16
-	WORD $0x4e22cdcf // fmla v15, v14, v2
-	WORD $0x4ea3d5f0 // fsub v16, v15, v3
-	WORD $0x4e25ce0e // fmla v14, v16, v5
-	WORD $0x4e24ce0e // fmla v14, v16, v4
-	VMOV V7.B16, V16.B16
-	WORD $0x4e2eccd0 // fmla v16, v6, v14
-	VMOV V8.B16, V17.B16
-	WORD $0x4e2ece11 // fmla v17, v16, v14
-	VMOV V9.B16, V16.B16
-	WORD $0x4e2ece30 // fmla v16, v17, v14
-	VMOV V10.B16, V17.B16
-	WORD $0x4e2ece11 // fmla v17, v16, v14
-	VMOV V10.B16, V16.B16
-	WORD $0x4e2ece30 // fmla v16, v17, v14
-	WORD $0x4f3755ee // shl v14, v15
-	WORD $0x6e2ede0e // fmul v14, v16, v14
-	FMOVQ F14, 0(R0)
-	WORD $0x4e2cd5cc // fadd v12, v14, v12
+	FMOVQ 0(R1), F11
+	WORD $0x4ea8d56b // fsub v11, v11, v8
+	WORD $0x4e2bf42b // fmax v11, v1, v11
+	VMOV V3.B16, V12.B16
+	WORD $0x4e22cd6c // fmla v12, v11, v2
+	WORD $0x4ea3d58d // fsub v13, v12, v3
+	WORD $0x4e24cdab // fmla v11, v13, v4
+	WORD $0x4e25cdab // fmla v11, v13, v5
+	VMOV V7.B16, V13.B16
+	WORD $0x4e2bcccd // fmla v13, v6, v11
+	MOVD $constants<>+40(SB), R3
+	VLD1R (R3), [V14.S4]
+	WORD $0x4e2bcdae // fmla v14, v13, v11
+	MOVD $constants<>+44(SB), R3
+	VLD1R (R3), [V13.S4]
+	WORD $0x4e2bcdcd // fmla v13, v14, v11
+	MOVD $constants<>+4(SB), R3
+	VLD1R (R3), [V14.S4]
+	WORD $0x4e2bcdae // fmla v14, v13, v11
+	MOVD $constants<>+4(SB), R3
+	VLD1R (R3), [V13.S4]
+	WORD $0x4e2bcdcd // fmla v13, v14, v11
+	WORD $0x4f37558b // shl v11, v12
+	WORD $0x6e2bddab // fmul v11, v13, v11
+	FMOVQ F11, 0(R0)
+	WORD $0x4e29d569 // fadd v9, v11, v9
 	ADD $16, R0
 	ADD $16, R1
 	ADD $-4, R2
@@ -5396,22 +5879,29 @@ l7:
 	BGE l7
 l6:
 	MOVD $lanes-16(SP), R1
-	FMOVQ 0(R1), F14
-	WORD $0x4eabd5cb // fsub v11, v14, v11
-	WORD $0x4e2bf421 // fmax v1, v1, v11
-	VMOV V3.B16, V11.B16
-	WORD $0x4e22cc2b // fmla v11, v1, v2
-	WORD $0x4ea3d562 // fsub v2, v11, v3
-	WORD $0x4e25cc41 // fmla v1, v2, v5
+	FMOVQ 0(R1), F11
+	WORD $0x4ea8d568 // fsub v8, v11, v8
+	WORD $0x4e28f421 // fmax v1, v1, v8
+	VMOV V3.B16, V8.B16
+	WORD $0x4e22cc28 // fmla v8, v1, v2
+	WORD $0x4ea3d502 // fsub v2, v8, v3
 	WORD $0x4e24cc41 // fmla v1, v2, v4
+	WORD $0x4e25cc41 // fmla v1, v2, v5
 	WORD $0x4e21ccc7 // fmla v7, v6, v1
-	WORD $0x4e21cce8 // fmla v8, v7, v1
-	WORD $0x4e21cd09 // fmla v9, v8, v1
-	VMOV V10.B16, V2.B16
-	WORD $0x4e21cd22 // fmla v2, v9, v1
-	WORD $0x4e21cc4a // fmla v10, v2, v1
-	WORD $0x4f375561 // shl v1, v11
-	WORD $0x6e21dd41 // fmul v1, v10, v1
+	MOVD $constants<>+40(SB), R1
+	VLD1R (R1), [V2.S4]
+	WORD $0x4e21cce2 // fmla v2, v7, v1
+	MOVD $constants<>+44(SB), R1
+	VLD1R (R1), [V3.S4]
+	WORD $0x4e21cc43 // fmla v3, v2, v1
+	MOVD $constants<>+4(SB), R1
+	VLD1R (R1), [V2.S4]
+	WORD $0x4e21cc62 // fmla v2, v3, v1
+	MOVD $constants<>+4(SB), R1
+	VLD1R (R1), [V3.S4]
+	WORD $0x4e21cc43 // fmla v3, v2, v1
+	WORD $0x4f375501 // shl v1, v8
+	WORD $0x6e21dc61 // fmul v1, v3, v1
 	MOVD $lanes-16(SP), R1
 	FMOVQ F1, 0(R1)
 	MOVD $lanes-16(SP), R1
@@ -5433,9 +5923,9 @@ l8:
 	WORD $0x4e21d863 // scvtf v3, v3
 	WORD $0x6ea2e462 // fcmgt v2, v3, v2
 	WORD $0x6e601c22 // bsl v2, v1, v0
-	WORD $0x4e2cd44c // fadd v12, v2, v12
+	WORD $0x4e29d449 // fadd v9, v2, v9
 l5:
-	WORD $0x4e2dd580 // fadd v0, v12, v13
+	WORD $0x4e2ad520 // fadd v0, v9, v10
 	WORD $0x6e004001 // ext v1, v0, v0
 	WORD $0x4e21d400 // fadd v0, v0, v1
 	WORD $0x6e006001 // ext v1, v0, v0
@@ -5739,6 +6229,1374 @@ l12:
 l5:
 	RET
 
+// func weighNEON(x, mask []float32, n, rows, xStride, maskStride int)
+TEXT ·weighNEON(SB), NOSPLIT, $16-80
+	MOVD $constants<>+220(SB), R0
+	VLD1R (R0), [V0.S4]
+	MOVD $constants<>+60(SB), R0
+	VLD1R (R0), [V1.S4]
+	MOVD $constants<>+224(SB), R0
+	VLD1R (R0), [V2.S4]
+	MOVD $constants<>+16(SB), R0
+	VLD1R (R0), [V3.S4]
+	MOVD $constants<>+228(SB), R0
+	VLD1R (R0), [V4.S4]
+	MOVD $constants<>+24(SB), R0
+	VLD1R (R0), [V5.S4]
+	MOVD $constants<>+28(SB), R0
+	VLD1R (R0), [V6.S4]
+	MOVD $constants<>+32(SB), R0
+	VLD1R (R0), [V7.S4]
+	MOVD x_base+0(FP), R0
+	MOVD mask_base+24(FP), R1
+	MOVD rows+56(FP), R2
+	CMP $1, R2
+	BLT l1
+l2:
+	MOVD n+48(FP), R3
+	VMOV V0.B16, V8.B16
+	VMOV V0.B16, V9.B16
+	MOVD R0, R4
+	CMP $8, R3
+	BLT l3
+l4:
+	FMOVQ 0(R4), F10
+	FMOVQ 16(R4), F11
+	WORD $0x4e28f54a // fmax v10, v10, v8
+	WORD $0x4e29f56b // fmax v11, v11, v9
+	VMOV V10.B16, V8.B16
+	VMOV V11.B16, V9.B16
+	ADD $32, R4
+	ADD $-8, R3
+	CMP $8, R3
+	BGE l4
+l3:
+	CMP $4, R3
+	BLT l5
+l6:
+	FMOVQ 0(R4), F10
+	WORD $0x4e28f548 // fmax v8, v10, v8
+	ADD $16, R4
+	ADD $-4, R3
+	CMP $4, R3
+	BGE l6
+l5:
+	CMP $0, R3
+	BEQ l7
+	MOVD $lanes-16(SP), R5
+	MOVD R3, R6
+	CMP $1, R6
+	BLT l8
+l9:
+	MOVW (R4), R7
+	MOVW R7, (R5)
+	ADD $4, R5
+	ADD $4, R4
+	ADD $-1, R6
+	CMP $1, R6
+	BGE l9
+l8:
+	MOVD $lanes-16(SP), R4
+	FMOVQ 0(R4), F10
+	MOVD $constants<>+200(SB), R4
+	FMOVQ 0(R4), F11
+	VDUP R3, V12.S4
+	WORD $0x4e21d98c // scvtf v12, v12
+	WORD $0x6eabe58b // fcmgt v11, v12, v11
+	WORD $0x6e601d4b // bsl v11, v10, v0
+	WORD $0x4e28f568 // fmax v8, v11, v8
+l7:
+	WORD $0x4e29f508 // fmax v8, v8, v9
+	WORD $0x6e084109 // ext v9, v8, v8
+	WORD $0x4e29f508 // fmax v8, v8, v9
+	WORD $0x6e086109 // ext v9, v8, v8
+	WORD $0x4e29f508 // fmax v8, v8, v9
+	MOVD n+48(FP), R3
+	VMOV V1.B16, V9.B16
+	VMOV V1.B16, V10.B16
+	VMOV V1.B16, V11.B16
+	VMOV V1.B16, V12.B16
+	MOVD R0, R4
+	CMP $16, R3
+	BLT l10
+l11:
+	FMOVQ 0(R4), F13
+	FMOVQ 16(R4), F14
+	FMOVQ 32(R4), F15
+	FMOVQ 48(R4), F16
+	WORD $0x4ea8d5ad // fsub v13, v13, v8
+	WORD $0x4ea8d5ce // fsub v14, v14, v8
+	WORD $0x4ea8d5ef // fsub v15, v15, v8
+	WORD $0x4ea8d610 // fsub v16, v16, v8
+	WORD $0x4e2df44d // fmax v13, v2, v13
+	WORD $0x4e2ef44e // fmax v14, v2, v14
+	WORD $0x4e2ff44f // fmax v15, v2, v15
+	WORD $0x4e30f450 // fmax v16, v2, v16
+	VMOV V4.B16, V17.B16
+	VMOV V4.B16, V18.B16
+	VMOV V4.B16, V19.B16
+	VMOV V4.B16, V20.B16
+	WORD $0x4e23cdb1 // fmla v17, v13, v3
+	WORD $0x4e23cdd2 // fmla v18, v14, v3
+	WORD $0x4e23cdf3 // fmla v19, v15, v3
+	WORD $0x4e23ce14 // fmla v20, v16, v3
+	WORD $0x4ea4d635 // fsub v21, v17, v4
+	WORD $0x4ea4d656 // fsub v22, v18, v4
+	WORD $0x4ea4d677 // fsub v23, v19, v4
+	WORD $0x4ea4d698 // fsub v24, v20, v4
+	WORD $0x4e25cead // fmla v13, v21, v5
+	WORD $0x4e25cece // fmla v14, v22, v5
+	WORD $0x4e25ceef // fmla v15, v23, v5
+	WORD $0x4e25cf10 // fmla v16, v24, v5
+	WORD $0x4e26cead // fmla v13, v21, v6
+	WORD $0x4e26cece // fmla v14, v22, v6
+	WORD $0x4e26ceef // fmla v15, v23, v6
+	WORD $0x4e26cf10 // fmla v16, v24, v6
+	MOVD $constants<>+36(SB), R5
+	VLD1R (R5), [V21.S4]
+	VMOV V21.B16, V22.B16
+	VMOV V21.B16, V23.B16
+	VMOV V21.B16, V24.B16
+	WORD $0x4e2dccf6 // fmla v22, v7, v13
+	WORD $0x4e2eccf7 // fmla v23, v7, v14
+	WORD $0x4e2fccf8 // fmla v24, v7, v15
+	WORD $0x4e30ccf5 // fmla v21, v7, v16
+	MOVD $constants<>+40(SB), R5
+	VLD1R (R5), [V25.S4]
+	VMOV V25.B16, V26.B16
+	VMOV V25.B16, V27.B16
+	VMOV V25.B16, V28.B16
+	WORD $0x4e2dceda // fmla v26, v22, v13
+	WORD $0x4e2ecefb // fmla v27, v23, v14
+	WORD $0x4e2fcf1c // fmla v28, v24, v15
+	WORD $0x4e30ceb9 // fmla v25, v21, v16
+	MOVD $constants<>+44(SB), R5
+	VLD1R (R5), [V21.S4]
+	VMOV V21.B16, V22.B16
+	VMOV V21.B16, V23.B16
+	VMOV V21.B16, V24.B16
+	WORD $0x4e2dcf56 // fmla v22, v26, v13
+	WORD $0x4e2ecf77 // fmla v23, v27, v14
+	WORD $0x4e2fcf98 // fmla v24, v28, v15
+	WORD $0x4e30cf35 // fmla v21, v25, v16
+	MOVD $constants<>+4(SB), R5
+	VLD1R (R5), [V25.S4]
+	VMOV V25.B16, V26.B16
+	VMOV V25.B16, V27.B16
+	VMOV V25.B16, V28.B16
+	WORD $0x4e2dceda // fmla v26, v22, v13
+	WORD $0x4e2ecefb // fmla v27, v23, v14
+	WORD $0x4e2fcf1c // fmla v28, v24, v15
+	WORD $0x4e30ceb9 // fmla v25, v21, v16
+	MOVD $constants<>+4(SB), R5
+	VLD1R (R5), [V21.S4]
+	VMOV V21.B16, V22.B16
+	VMOV V21.B16, V23.B16
+	VMOV V21.B16, V24.B16
+	WORD $0x4e2dcf56 // fmla v22, v26, v13
+	WORD $0x4e2ecf77 // fmla v23, v27, v14
+	WORD $0x4e2fcf98 // fmla v24, v28, v15
+	WORD $0x4e30cf35 // fmla v21, v25, v16
+	WORD $0x4f37562d // shl v13, v17
+	WORD $0x4f37564e // shl v14, v18
+	WORD $0x4f37566f // shl v15, v19
+	WORD $0x4f375690 // shl v16, v20
+	WORD $0x6e2ddecd // fmul v13, v22, v13
+	WORD $0x6e2edeee // fmul v14, v23, v14
+	WORD $0x6e2fdf0f // fmul v15, v24, v15
+	WORD $0x6e30deb0 // fmul v16, v21, v16
+	FMOVQ F13, 0(R4)
+	FMOVQ F14, 16(R4)
+	FMOVQ F15, 32(R4)
+	FMOVQ F16, 48(R4)
+	WORD $0x4e29d5ad // fadd v13, v13, v9
+	WORD $0x4e2ad5ce // fadd v14, v14, v10
+	WORD $0x4e2bd5ef // fadd v15, v15, v11
+	WORD $0x4e2cd610 // fadd v16, v16, v12
+	VMOV V13.B16, V9.B16
+	VMOV V14.B16, V10.B16
+	VMOV V15.B16, V11.B16
+	VMOV V16.B16, V12.B16
+	ADD $64, R4
+	ADD $-16, R3
+	CMP $16, R3
+	BGE l11
+l10:
+	CMP $4, R3
+	BLT l12
+l13:
+	FMOVQ 0(R4), F13
+	WORD $0x4ea8d5ad // fsub v13, v13, v8
+	WORD $0x4e2df44d // fmax v13, v2, v13
+	VMOV V4.B16, V14.B16
+	WORD $0x4e23cdae // fmla v14, v13, v3
+	WORD $0x4ea4d5cf // fsub v15, v14, v4
+	WORD $0x4e25cded // fmla v13, v15, v5
+	WORD $0x4e26cded // fmla v13, v15, v6
+	MOVD $constants<>+36(SB), R5
+	VLD1R (R5), [V15.S4]
+	WORD $0x4e2dccef // fmla v15, v7, v13
+	MOVD $constants<>+40(SB), R5
+	VLD1R (R5), [V16.S4]
+	WORD $0x4e2dcdf0 // fmla v16, v15, v13
+	MOVD $constants<>+44(SB), R5
+	VLD1R (R5), [V15.S4]
+	WORD $0x4e2dce0f // fmla v15, v16, v13
+	MOVD $constants<>+4(SB), R5
+	VLD1R (R5), [V16.S4]
+	WORD $0x4e2dcdf0 // fmla v16, v15, v13
+	MOVD $constants<>+4(SB), R5
+	VLD1R (R5), [V15.S4]
+	WORD $0x4e2dce0f // fmla v15, v16, v13
+	WORD $0x4f3755cd // shl v13, v14
+	WORD $0x6e2ddded // fmul v13, v15, v13
+	FMOVQ F13, 0(R4)
+	WORD $0x4e29d5a9 // fadd v9, v13, v9
+	ADD $16, R4
+	ADD $-4, R3
+	CMP $4, R3
+	BGE l13
+l12:
+	CMP $0, R3
+	BEQ l14
+	MOVD $lanes-16(SP), R5
+	MOVD R4, R6
+	MOVD R3, R7
+	CMP $1, R7
+	BLT l15
+l16:
+	MOVW (R6), R8
+	MOVW R8, (R5)
+	ADD $4, R5
+	ADD $4, R6
+	ADD $-1, R7
+	CMP $1, R7
+	BGE l16
+l15:
+	MOVD $lanes-16(SP), R5
+	FMOVQ 0(R5), F13
+	WORD $0x4ea8d5a8 // fsub v8, v13, v8
+	WORD $0x4e28f448 // fmax v8, v2, v8
+	VMOV V4.B16, V13.B16
+	WORD $0x4e23cd0d // fmla v13, v8, v3
+	WORD $0x4ea4d5ae // fsub v14, v13, v4
+	WORD $0x4e25cdc8 // fmla v8, v14, v5
+	WORD $0x4e26cdc8 // fmla v8, v14, v6
+	MOVD $constants<>+36(SB), R5
+	VLD1R (R5), [V14.S4]
+	WORD $0x4e28ccee // fmla v14, v7, v8
+	MOVD $constants<>+40(SB), R5
+	VLD1R (R5), [V15.S4]
+	WORD $0x4e28cdcf // fmla v15, v14, v8
+	MOVD $constants<>+44(SB), R5
+	VLD1R (R5), [V14.S4]
+	WORD $0x4e28cdee // fmla v14, v15, v8
+	MOVD $constants<>+4(SB), R5
+	VLD1R (R5), [V15.S4]
+	WORD $0x4e28cdcf // fmla v15, v14, v8
+	MOVD $constants<>+4(SB), R5
+	VLD1R (R5), [V14.S4]
+	WORD $0x4e28cdee // fmla v14, v15, v8
+	WORD $0x4f3755a8 // shl v8, v13
+	WORD $0x6e28ddc8 // fmul v8, v14, v8
+	MOVD $lanes-16(SP), R5
+	FMOVQ F8, 0(R5)
+	MOVD $lanes-16(SP), R5
+	MOVD R3, R6
+	CMP $1, R6
+	BLT l17
+l18:
+	MOVW (R5), R7
+	MOVW R7, (R4)
+	ADD $4, R4
+	ADD $4, R5
+	ADD $-1, R6
+	CMP $1, R6
+	BGE l18
+l17:
+	MOVD $constants<>+200(SB), R4
+	FMOVQ 0(R4), F13
+	VDUP R3, V14.S4
+	WORD $0x4e21d9ce // scvtf v14, v14
+	WORD $0x6eade5cd // fcmgt v13, v14, v13
+	WORD $0x6e611d0d // bsl v13, v8, v1
+	WORD $0x4e29d5a9 // fadd v9, v13, v9
+l14:
+	WORD $0x4e2ad528 // fadd v8, v9, v10
+	WORD $0x4e2cd569 // fadd v9, v11, v12
+	WORD $0x4e29d508 // fadd v8, v8, v9
+	WORD $0x6e084109 // ext v9, v8, v8
+	WORD $0x4e29d508 // fadd v8, v8, v9
+	WORD $0x6e086109 // ext v9, v8, v8
+	WORD $0x4e29d508 // fadd v8, v8, v9
+	MOVD $constants<>+4(SB), R3
+	VLD1R (R3), [V9.S4]
+	MOVD $constants<>+232(SB), R3
+	VLD1R (R3), [V10.S4]
+	WORD $0x4e28f548 // fmax v8, v10, v8
+	WORD $0x6e28fd28 // fdiv v8, v9, v8
+	MOVD n+48(FP), R3
+	MOVD R0, R4
+	CMP $8, R3
+	BLT l19
+l20:
+	FMOVQ 0(R4), F9
+	FMOVQ 16(R4), F10
+	WORD $0x6e28dd29 // fmul v9, v9, v8
+	WORD $0x6e28dd4a // fmul v10, v10, v8
+	FMOVQ F9, 0(R4)
+	FMOVQ F10, 16(R4)
+	ADD $32, R4
+	ADD $-8, R3
+	CMP $8, R3
+	BGE l20
+l19:
+	CMP $4, R3
+	BLT l21
+l22:
+	FMOVQ 0(R4), F9
+	WORD $0x6e28dd29 // fmul v9, v9, v8
+	FMOVQ F9, 0(R4)
+	ADD $16, R4
+	ADD $-4, R3
+	CMP $4, R3
+	BGE l22
+l21:
+	CMP $0, R3
+	BEQ l23
+	MOVD $lanes-16(SP), R5
+	MOVD R4, R6
+	MOVD R3, R7
+	CMP $1, R7
+	BLT l24
+l25:
+	MOVW (R6), R8
+	MOVW R8, (R5)
+	ADD $4, R5
+	ADD $4, R6
+	ADD $-1, R7
+	CMP $1, R7
+	BGE l25
+l24:
+	MOVD $lanes-16(SP), R5
+	FMOVQ 0(R5), F9
+	WORD $0x6e28dd28 // fmul v8, v9, v8
+	MOVD $lanes-16(SP), R5
+	FMOVQ F8, 0(R5)
+	MOVD $lanes-16(SP), R5
+	CMP $1, R3
+	BLT l26
+l27:
+	MOVW (R5), R6
+	MOVW R6, (R4)
+	ADD $4, R4
+	ADD $4, R5
+	ADD $-1, R3
+	CMP $1, R3
+	BGE l27
+l26:
+l23:
+	MOVD xStride+64(FP), R3
+	LSL $2, R3, R3
+	ADD R3, R0
+	MOVD maskStride+72(FP), R3
+	LSL $2, R3, R3
+	ADD R3, R1
+	ADD $-1, R2
+	CMP $1, R2
+	BGE l2
+l1:
+	RET
+
+// func weighMaskedNEON(x, mask []float32, n, rows, xStride, maskStride int)
+TEXT ·weighMaskedNEON(SB), NOSPLIT, $16-80
+	MOVD $constants<>+220(SB), R0
+	VLD1R (R0), [V0.S4]
+	MOVD $constants<>+60(SB), R0
+	VLD1R (R0), [V1.S4]
+	MOVD $constants<>+224(SB), R0
+	VLD1R (R0), [V2.S4]
+	MOVD $constants<>+16(SB), R0
+	VLD1R (R0), [V3.S4]
+	MOVD $constants<>+228(SB), R0
+	VLD1R (R0), [V4.S4]
+	MOVD $constants<>+24(SB), R0
+	VLD1R (R0), [V5.S4]
+	MOVD $constants<>+28(SB), R0
+	VLD1R (R0), [V6.S4]
+	MOVD $constants<>+32(SB), R0
+	VLD1R (R0), [V7.S4]
+	MOVD x_base+0(FP), R0
+	MOVD mask_base+24(FP), R1
+	MOVD rows+56(FP), R2
+	CMP $1, R2
+	BLT l1
+l2:
+	MOVD n+48(FP), R3
+	VMOV V0.B16, V8.B16
+	VMOV V0.B16, V9.B16
+	MOVD R0, R4
+	MOVD R1, R5
+	CMP $8, R3
+	BLT l3
+l4:
+	FMOVQ 0(R4), F10
+	FMOVQ 16(R4), F11
+	FMOVQ 0(R5), F12
+	FMOVQ 16(R5), F13
+	WORD $0x4e2cd54a // fadd v10, v10, v12
+	WORD $0x4e2dd56b // fadd v11, v11, v13
+	WORD $0x4e28f54a // fmax v10, v10, v8
+	WORD $0x4e29f56b // fmax v11, v11, v9
+	VMOV V10.B16, V8.B16
+	VMOV V11.B16, V9.B16
+	ADD $32, R4
+	ADD $32, R5
+	ADD $-8, R3
+	CMP $8, R3
+	BGE l4
+l3:
+	CMP $4, R3
+	BLT l5
+l6:
+	FMOVQ 0(R4), F10
+	FMOVQ 0(R5), F11
+	WORD $0x4e2bd54a // fadd v10, v10, v11
+	WORD $0x4e28f548 // fmax v8, v10, v8
+	ADD $16, R4
+	ADD $16, R5
+	ADD $-4, R3
+	CMP $4, R3
+	BGE l6
+l5:
+	CMP $0, R3
+	BEQ l7
+	MOVD $lanes-16(SP), R6
+	MOVD R3, R7
+	CMP $1, R7
+	BLT l8
+l9:
+	MOVW (R4), R8
+	MOVW R8, (R6)
+	ADD $4, R6
+	ADD $4, R4
+	ADD $-1, R7
+	CMP $1, R7
+	BGE l9
+l8:
+	MOVD $lanes-16(SP), R4
+	FMOVQ 0(R4), F10
+	MOVD $lanes-16(SP), R4
+	MOVD R3, R6
+	CMP $1, R6
+	BLT l10
+l11:
+	MOVW (R5), R7
+	MOVW R7, (R4)
+	ADD $4, R4
+	ADD $4, R5
+	ADD $-1, R6
+	CMP $1, R6
+	BGE l11
+l10:
+	MOVD $lanes-16(SP), R4
+	FMOVQ 0(R4), F11
+	WORD $0x4e2bd54a // fadd v10, v10, v11
+	MOVD $constants<>+200(SB), R4
+	FMOVQ 0(R4), F11
+	VDUP R3, V12.S4
+	WORD $0x4e21d98c // scvtf v12, v12
+	WORD $0x6eabe58b // fcmgt v11, v12, v11
+	WORD $0x6e601d4b // bsl v11, v10, v0
+	WORD $0x4e28f568 // fmax v8, v11, v8
+l7:
+	WORD $0x4e29f508 // fmax v8, v8, v9
+	WORD $0x6e084109 // ext v9, v8, v8
+	WORD $0x4e29f508 // fmax v8, v8, v9
+	WORD $0x6e086109 // ext v9, v8, v8
+	WORD $0x4e29f508 // fmax v8, v8, v9
+	MOVD n+48(FP), R3
+	VMOV V1.B16, V9.B16
+	VMOV V1.B16, V10.B16
+	VMOV V1.B16, V11.B16
+	VMOV V1.B16, V12.B16
+	MOVD R0, R4
+	MOVD R1, R5
+	CMP $16, R3
+	BLT l12
+l13:
+	FMOVQ 0(R4), F13
+	FMOVQ 16(R4), F14
+	FMOVQ 32(R4), F15
+	FMOVQ 48(R4), F16
+	FMOVQ 0(R5), F17
+	FMOVQ 16(R5), F18
+	FMOVQ 32(R5), F19
+	FMOVQ 48(R5), F20
+	WORD $0x4e31d5ad // fadd v13, v13, v17
+	WORD $0x4e32d5ce // fadd v14, v14, v18
+	WORD $0x4e33d5ef // fadd v15, v15, v19
+	WORD $0x4e34d610 // fadd v16, v16, v20
+	WORD $0x4ea8d5ad // fsub v13, v13, v8
+	WORD $0x4ea8d5ce // fsub v14, v14, v8
+	WORD $0x4ea8d5ef // fsub v15, v15, v8
+	WORD $0x4ea8d610 // fsub v16, v16, v8
+	WORD $0x4e2df44d // fmax v13, v2, v13
+	WORD $0x4e2ef44e // fmax v14, v2, v14
+	WORD $0x4e2ff44f // fmax v15, v2, v15
+	WORD $0x4e30f450 // fmax v16, v2, v16
+	VMOV V4.B16, V17.B16
+	VMOV V4.B16, V18.B16
+	VMOV V4.B16, V19.B16
+	VMOV V4.B16, V20.B16
+	WORD $0x4e23cdb1 // fmla v17, v13, v3
+	WORD $0x4e23cdd2 // fmla v18, v14, v3
+	WORD $0x4e23cdf3 // fmla v19, v15, v3
+	WORD $0x4e23ce14 // fmla v20, v16, v3
+	WORD $0x4ea4d635 // fsub v21, v17, v4
+	WORD $0x4ea4d656 // fsub v22, v18, v4
+	WORD $0x4ea4d677 // fsub v23, v19, v4
+	WORD $0x4ea4d698 // fsub v24, v20, v4
+	WORD $0x4e25cead // fmla v13, v21, v5
+	WORD $0x4e25cece // fmla v14, v22, v5
+	WORD $0x4e25ceef // fmla v15, v23, v5
+	WORD $0x4e25cf10 // fmla v16, v24, v5
+	WORD $0x4e26cead // fmla v13, v21, v6
+	WORD $0x4e26cece // fmla v14, v22, v6
+	WORD $0x4e26ceef // fmla v15, v23, v6
+	WORD $0x4e26cf10 // fmla v16, v24, v6
+	MOVD $constants<>+36(SB), R6
+	VLD1R (R6), [V21.S4]
+	VMOV V21.B16, V22.B16
+	VMOV V21.B16, V23.B16
+	VMOV V21.B16, V24.B16
+	WORD $0x4e2dccf6 // fmla v22, v7, v13
+	WORD $0x4e2eccf7 // fmla v23, v7, v14
+	WORD $0x4e2fccf8 // fmla v24, v7, v15
+	WORD $0x4e30ccf5 // fmla v21, v7, v16
+	MOVD $constants<>+40(SB), R6
+	VLD1R (R6), [V25.S4]
+	VMOV V25.B16, V26.B16
+	VMOV V25.B16, V27.B16
+	VMOV V25.B16, V28.B16
+	WORD $0x4e2dceda // fmla v26, v22, v13
+	WORD $0x4e2ecefb // fmla v27, v23, v14
+	WORD $0x4e2fcf1c // fmla v28, v24, v15
+	WORD $0x4e30ceb9 // fmla v25, v21, v16
+	MOVD $constants<>+44(SB), R6
+	VLD1R (R6), [V21.S4]
+	VMOV V21.B16, V22.B16
+	VMOV V21.B16, V23.B16
+	VMOV V21.B16, V24.B16
+	WORD $0x4e2dcf56 // fmla v22, v26, v13
+	WORD $0x4e2ecf77 // fmla v23, v27, v14
+	WORD $0x4e2fcf98 // fmla v24, v28, v15
+	WORD $0x4e30cf35 // fmla v21, v25, v16
+	MOVD $constants<>+4(SB), R6
+	VLD1R (R6), [V25.S4]
+	VMOV V25.B16, V26.B16
+	VMOV V25.B16, V27.B16
+	VMOV V25.B16, V28.B16
+	WORD $0x4e2dceda // fmla v26, v22, v13
+	WORD $0x4e2ecefb // fmla v27, v23, v14
+	WORD $0x4e2fcf1c // fmla v28, v24, v15
+	WORD $0x4e30ceb9 // fmla v25, v21, v16
+	MOVD $constants<>+4(SB), R6
+	VLD1R (R6), [V21.S4]
+	VMOV V21.B16, V22.B16
+	VMOV V21.B16, V23.B16
+	VMOV V21.B16, V24.B16
+	WORD $0x4e2dcf56 // fmla v22, v26, v13
+	WORD $0x4e2ecf77 // fmla v23, v27, v14
+	WORD $0x4e2fcf98 // fmla v24, v28, v15
+	WORD $0x4e30cf35 // fmla v21, v25, v16
+	WORD $0x4f37562d // shl v13, v17
+	WORD $0x4f37564e // shl v14, v18
+	WORD $0x4f37566f // shl v15, v19
+	WORD $0x4f375690 // shl v16, v20
+	WORD $0x6e2ddecd // fmul v13, v22, v13
+	WORD $0x6e2edeee // fmul v14, v23, v14
+	WORD $0x6e2fdf0f // fmul v15, v24, v15
+	WORD $0x6e30deb0 // fmul v16, v21, v16
+	FMOVQ F13, 0(R4)
+	FMOVQ F14, 16(R4)
+	FMOVQ F15, 32(R4)
+	FMOVQ F16, 48(R4)
+	WORD $0x4e29d5ad // fadd v13, v13, v9
+	WORD $0x4e2ad5ce // fadd v14, v14, v10
+	WORD $0x4e2bd5ef // fadd v15, v15, v11
+	WORD $0x4e2cd610 // fadd v16, v16, v12
+	VMOV V13.B16, V9.B16
+	VMOV V14.B16, V10.B16
+	VMOV V15.B16, V11.B16
+	VMOV V16.B16, V12.B16
+	ADD $64, R4
+	ADD $64, R5
+	ADD $-16, R3
+	CMP $16, R3
+	BGE l13
+l12:
+	CMP $4, R3
+	BLT l14
+l15:
+	FMOVQ 0(R4), F13
+	FMOVQ 0(R5), F14
+	WORD $0x4e2ed5ad // fadd v13, v13, v14
+	WORD $0x4ea8d5ad // fsub v13, v13, v8
+	WORD $0x4e2df44d // fmax v13, v2, v13
+	VMOV V4.B16, V14.B16
+	WORD $0x4e23cdae // fmla v14, v13, v3
+	WORD $0x4ea4d5cf // fsub v15, v14, v4
+	WORD $0x4e25cded // fmla v13, v15, v5
+	WORD $0x4e26cded // fmla v13, v15, v6
+	MOVD $constants<>+36(SB), R6
+	VLD1R (R6), [V15.S4]
+	WORD $0x4e2dccef // fmla v15, v7, v13
+	MOVD $constants<>+40(SB), R6
+	VLD1R (R6), [V16.S4]
+	WORD $0x4e2dcdf0 // fmla v16, v15, v13
+	MOVD $constants<>+44(SB), R6
+	VLD1R (R6), [V15.S4]
+	WORD $0x4e2dce0f // fmla v15, v16, v13
+	MOVD $constants<>+4(SB), R6
+	VLD1R (R6), [V16.S4]
+	WORD $0x4e2dcdf0 // fmla v16, v15, v13
+	MOVD $constants<>+4(SB), R6
+	VLD1R (R6), [V15.S4]
+	WORD $0x4e2dce0f // fmla v15, v16, v13
+	WORD $0x4f3755cd // shl v13, v14
+	WORD $0x6e2ddded // fmul v13, v15, v13
+	FMOVQ F13, 0(R4)
+	WORD $0x4e29d5a9 // fadd v9, v13, v9
+	ADD $16, R4
+	ADD $16, R5
+	ADD $-4, R3
+	CMP $4, R3
+	BGE l15
+l14:
+	CMP $0, R3
+	BEQ l16
+	MOVD $lanes-16(SP), R6
+	MOVD R4, R7
+	MOVD R3, R8
+	CMP $1, R8
+	BLT l17
+l18:
+	MOVW (R7), R9
+	MOVW R9, (R6)
+	ADD $4, R6
+	ADD $4, R7
+	ADD $-1, R8
+	CMP $1, R8
+	BGE l18
+l17:
+	MOVD $lanes-16(SP), R6
+	FMOVQ 0(R6), F13
+	MOVD $lanes-16(SP), R6
+	MOVD R3, R7
+	CMP $1, R7
+	BLT l19
+l20:
+	MOVW (R5), R8
+	MOVW R8, (R6)
+	ADD $4, R6
+	ADD $4, R5
+	ADD $-1, R7
+	CMP $1, R7
+	BGE l20
+l19:
+	MOVD $lanes-16(SP), R5
+	FMOVQ 0(R5), F14
+	WORD $0x4e2ed5ad // fadd v13, v13, v14
+	WORD $0x4ea8d5a8 // fsub v8, v13, v8
+	WORD $0x4e28f448 // fmax v8, v2, v8
+	VMOV V4.B16, V13.B16
+	WORD $0x4e23cd0d // fmla v13, v8, v3
+	WORD $0x4ea4d5ae // fsub v14, v13, v4
+	WORD $0x4e25cdc8 // fmla v8, v14, v5
+	WORD $0x4e26cdc8 // fmla v8, v14, v6
+	MOVD $constants<>+36(SB), R5
+	VLD1R (R5), [V14.S4]
+	WORD $0x4e28ccee // fmla v14, v7, v8
+	MOVD $constants<>+40(SB), R5
+	VLD1R (R5), [V15.S4]
+	WORD $0x4e28cdcf // fmla v15, v14, v8
+	MOVD $constants<>+44(SB), R5
+	VLD1R (R5), [V14.S4]
+	WORD $0x4e28cdee // fmla v14, v15, v8
+	MOVD $constants<>+4(SB), R5
+	VLD1R (R5), [V15.S4]
+	WORD $0x4e28cdcf // fmla v15, v14, v8
+	MOVD $constants<>+4(SB), R5
+	VLD1R (R5), [V14.S4]
+	WORD $0x4e28cdee // fmla v14, v15, v8
+	WORD $0x4f3755a8 // shl v8, v13
+	WORD $0x6e28ddc8 // fmul v8, v14, v8
+	MOVD $lanes-16(SP), R5
+	FMOVQ F8, 0(R5)
+	MOVD $lanes-16(SP), R5
+	MOVD R3, R6
+	CMP $1, R6
+	BLT l21
+l22:
+	MOVW (R5), R7
+	MOVW R7, (R4)
+	ADD $4, R4
+	ADD $4, R5
+	ADD $-1, R6
+	CMP $1, R6
+	BGE l22
+l21:
+	MOVD $constants<>+200(SB), R4
+	FMOVQ 0(R4), F13
+	VDUP R3, V14.S4
+	WORD $0x4e21d9ce // scvtf v14, v14
+	WORD $0x6eade5cd // fcmgt v13, v14, v13
+	WORD $0x6e611d0d // bsl v13, v8, v1
+	WORD $0x4e29d5a9 // fadd v9, v13, v9
+l16:
+	WORD $0x4e2ad528 // fadd v8, v9, v10
+	WORD $0x4e2cd569 // fadd v9, v11, v12
+	WORD $0x4e29d508 // fadd v8, v8, v9
+	WORD $0x6e084109 // ext v9, v8, v8
+	WORD $0x4e29d508 // fadd v8, v8, v9
+	WORD $0x6e086109 // ext v9, v8, v8
+	WORD $0x4e29d508 // fadd v8, v8, v9
+	MOVD $constants<>+4(SB), R3
+	VLD1R (R3), [V9.S4]
+	MOVD $constants<>+232(SB), R3
+	VLD1R (R3), [V10.S4]
+	WORD $0x4e28f548 // fmax v8, v10, v8
+	WORD $0x6e28fd28 // fdiv v8, v9, v8
+	MOVD n+48(FP), R3
+	MOVD R0, R4
+	CMP $8, R3
+	BLT l23
+l24:
+	FMOVQ 0(R4), F9
+	FMOVQ 16(R4), F10
+	WORD $0x6e28dd29 // fmul v9, v9, v8
+	WORD $0x6e28dd4a // fmul v10, v10, v8
+	FMOVQ F9, 0(R4)
+	FMOVQ F10, 16(R4)
+	ADD $32, R4
+	ADD $-8, R3
+	CMP $8, R3
+	BGE l24
+l23:
+	CMP $4, R3
+	BLT l25
+l26:
+	FMOVQ 0(R4), F9
+	WORD $0x6e28dd29 // fmul v9, v9, v8
+	FMOVQ F9, 0(R4)
+	ADD $16, R4
+	ADD $-4, R3
+	CMP $4, R3
+	BGE l26
+l25:
+	CMP $0, R3
+	BEQ l27
+	MOVD $lanes-16(SP), R5
+	MOVD R4, R6
+	MOVD R3, R7
+	CMP $1, R7
+	BLT l28
+l29:
+	MOVW (R6), R8
+	MOVW R8, (R5)
+	ADD $4, R5
+	ADD $4, R6
+	ADD $-1, R7
+	CMP $1, R7
+	BGE l29
+l28:
+	MOVD $lanes-16(SP), R5
+	FMOVQ 0(R5), F9
+	WORD $0x6e28dd28 // fmul v8, v9, v8
+	MOVD $lanes-16(SP), R5
+	FMOVQ F8, 0(R5)
+	MOVD $lanes-16(SP), R5
+	CMP $1, R3
+	BLT l30
+l31:
+	MOVW (R5), R6
+	MOVW R6, (R4)
+	ADD $4, R4
+	ADD $4, R5
+	ADD $-1, R3
+	CMP $1, R3
+	BGE l31
+l30:
+l27:
+	MOVD xStride+64(FP), R3
+	LSL $2, R3, R3
+	ADD R3, R0
+	MOVD maskStride+72(FP), R3
+	LSL $2, R3, R3
+	ADD R3, R1
+	ADD $-1, R2
+	CMP $1, R2
+	BGE l2
+l1:
+	RET
+
+// func winogradInputNEON(t *transforming)
+TEXT ·winogradInputNEON(SB), NOSPLIT, $16-8
+	MOVD $constants<>+236(SB), R0
+	VLD1R (R0), [V0.S4]
+	MOVD $constants<>+240(SB), R0
+	VLD1R (R0), [V1.S4]
+	MOVD $constants<>+244(SB), R0
+	VLD1R (R0), [V2.S4]
+	MOVD $constants<>+208(SB), R0
+	VLD1R (R0), [V3.S4]
+	MOVD $constants<>+140(SB), R0
+	VLD1R (R0), [V4.S4]
+	MOVD t+0(FP), R0
+	MOVD transforming_dst(R0), R1
+	MOVD transforming_x(R0), R2
+	MOVD transforming_dstStride(R0), R3
+	MOVD transforming_xStride(R0), R4
+l1:
+	MOVD transforming_n(R0), R5
+	MOVD R1, R6
+	MOVD R2, R7
+	CMP $4, R5
+	BLT l2
+l3:
+	MOVD R7, R8
+	FMOVQ 0(R8), F5
+	ADD R4, R8
+	FMOVQ 0(R8), F6
+	ADD R4, R8
+	FMOVQ 0(R8), F7
+	ADD R4, R8
+	FMOVQ 0(R8), F8
+	ADD R4, R8
+	FMOVQ 0(R8), F9
+	ADD R4, R8
+	FMOVQ 0(R8), F10
+	ADD R4, R8
+	MOVD R6, R8
+	VMOV V9.B16, V11.B16
+	WORD $0x4e21cceb // fmla v11, v7, v1
+	VMOV V8.B16, V12.B16
+	WORD $0x4e21cccc // fmla v12, v6, v1
+	WORD $0x4ea7d52d // fsub v13, v9, v7
+	WORD $0x4ea6d50e // fsub v14, v8, v6
+	WORD $0x4e22cce9 // fmla v9, v7, v2
+	WORD $0x4e20cca9 // fmla v9, v5, v0
+	WORD $0x4e2cd565 // fadd v5, v11, v12
+	WORD $0x4eacd567 // fsub v7, v11, v12
+	VMOV V13.B16, V11.B16
+	WORD $0x4e23cdcb // fmla v11, v14, v3
+	WORD $0x4e24cdcd // fmla v13, v14, v4
+	WORD $0x4e22cd0a // fmla v10, v8, v2
+	WORD $0x4e20ccca // fmla v10, v6, v0
+	FMOVQ F9, 0(R8)
+	ADD R3, R8
+	FMOVQ F5, 0(R8)
+	ADD R3, R8
+	FMOVQ F7, 0(R8)
+	ADD R3, R8
+	FMOVQ F11, 0(R8)
+	ADD R3, R8
+	FMOVQ F13, 0(R8)
+	ADD R3, R8
+	FMOVQ F10, 0(R8)
+	ADD R3, R8
+	ADD $16, R6
+	ADD $16, R7
+	ADD $-4, R5
+	CMP $4, R5
+	BGE l3
+l2:
+	CMP $0, R5
+	BEQ l4
+	MOVD $lanes-16(SP), R8
+	MOVD R7, R9
+	MOVD R5, R10
+	CMP $1, R10
+	BLT l5
+l6:
+	MOVW (R9), R11
+	MOVW R11, (R8)
+	ADD $4, R8
+	ADD $4, R9
+	ADD $-1, R10
+	CMP $1, R10
+	BGE l6
+l5:
+	MOVD $lanes-16(SP), R8
+	FMOVQ 0(R8), F5
+	ADD R4, R7
+	MOVD $lanes-16(SP), R8
+	MOVD R7, R9
+	MOVD R5, R10
+	CMP $1, R10
+	BLT l7
+l8:
+	MOVW (R9), R11
+	MOVW R11, (R8)
+	ADD $4, R8
+	ADD $4, R9
+	ADD $-1, R10
+	CMP $1, R10
+	BGE l8
+l7:
+	MOVD $lanes-16(SP), R8
+	FMOVQ 0(R8), F6
+	ADD R4, R7
+	MOVD $lanes-16(SP), R8
+	MOVD R7, R9
+	MOVD R5, R10
+	CMP $1, R10
+	BLT l9
+l10:
+	MOVW (R9), R11
+	MOVW R11, (R8)
+	ADD $4, R8
+	ADD $4, R9
+	ADD $-1, R10
+	CMP $1, R10
+	BGE l10
+l9:
+	MOVD $lanes-16(SP), R8
+	FMOVQ 0(R8), F7
+	ADD R4, R7
+	MOVD $lanes-16(SP), R8
+	MOVD R7, R9
+	MOVD R5, R10
+	CMP $1, R10
+	BLT l11
+l12:
+	MOVW (R9), R11
+	MOVW R11, (R8)
+	ADD $4, R8
+	ADD $4, R9
+	ADD $-1, R10
+	CMP $1, R10
+	BGE l12
+l11:
+	MOVD $lanes-16(SP), R8
+	FMOVQ 0(R8), F8
+	ADD R4, R7
+	MOVD $lanes-16(SP), R8
+	MOVD R7, R9
+	MOVD R5, R10
+	CMP $1, R10
+	BLT l13
+l14:
+	MOVW (R9), R11
+	MOVW R11, (R8)
+	ADD $4, R8
+	ADD $4, R9
+	ADD $-1, R10
+	CMP $1, R10
+	BGE l14
+l13:
+	MOVD $lanes-16(SP), R8
+	FMOVQ 0(R8), F9
+	ADD R4, R7
+	MOVD $lanes-16(SP), R8
+	MOVD R7, R9
+	MOVD R5, R10
+	CMP $1, R10
+	BLT l15
+l16:
+	MOVW (R9), R11
+	MOVW R11, (R8)
+	ADD $4, R8
+	ADD $4, R9
+	ADD $-1, R10
+	CMP $1, R10
+	BGE l16
+l15:
+	MOVD $lanes-16(SP), R8
+	FMOVQ 0(R8), F10
+	ADD R4, R7
+	VMOV V9.B16, V11.B16
+	WORD $0x4e21cceb // fmla v11, v7, v1
+	VMOV V8.B16, V12.B16
+	WORD $0x4e21cccc // fmla v12, v6, v1
+	WORD $0x4ea7d52d // fsub v13, v9, v7
+	WORD $0x4ea6d50e // fsub v14, v8, v6
+	WORD $0x4e22cce9 // fmla v9, v7, v2
+	WORD $0x4e20cca9 // fmla v9, v5, v0
+	WORD $0x4e2cd565 // fadd v5, v11, v12
+	WORD $0x4eacd567 // fsub v7, v11, v12
+	VMOV V13.B16, V11.B16
+	WORD $0x4e23cdcb // fmla v11, v14, v3
+	WORD $0x4e24cdcd // fmla v13, v14, v4
+	WORD $0x4e22cd0a // fmla v10, v8, v2
+	WORD $0x4e20ccca // fmla v10, v6, v0
+	MOVD $lanes-16(SP), R7
+	FMOVQ F9, 0(R7)
+	MOVD $lanes-16(SP), R7
+	MOVD R6, R8
+	MOVD R5, R9
+	CMP $1, R9
+	BLT l17
+l18:
+	MOVW (R7), R10
+	MOVW R10, (R8)
+	ADD $4, R8
+	ADD $4, R7
+	ADD $-1, R9
+	CMP $1, R9
+	BGE l18
+l17:
+	ADD R3, R6
+	MOVD $lanes-16(SP), R7
+	FMOVQ F5, 0(R7)
+	MOVD $lanes-16(SP), R7
+	MOVD R6, R8
+	MOVD R5, R9
+	CMP $1, R9
+	BLT l19
+l20:
+	MOVW (R7), R10
+	MOVW R10, (R8)
+	ADD $4, R8
+	ADD $4, R7
+	ADD $-1, R9
+	CMP $1, R9
+	BGE l20
+l19:
+	ADD R3, R6
+	MOVD $lanes-16(SP), R7
+	FMOVQ F7, 0(R7)
+	MOVD $lanes-16(SP), R7
+	MOVD R6, R8
+	MOVD R5, R9
+	CMP $1, R9
+	BLT l21
+l22:
+	MOVW (R7), R10
+	MOVW R10, (R8)
+	ADD $4, R8
+	ADD $4, R7
+	ADD $-1, R9
+	CMP $1, R9
+	BGE l22
+l21:
+	ADD R3, R6
+	MOVD $lanes-16(SP), R7
+	FMOVQ F11, 0(R7)
+	MOVD $lanes-16(SP), R7
+	MOVD R6, R8
+	MOVD R5, R9
+	CMP $1, R9
+	BLT l23
+l24:
+	MOVW (R7), R10
+	MOVW R10, (R8)
+	ADD $4, R8
+	ADD $4, R7
+	ADD $-1, R9
+	CMP $1, R9
+	BGE l24
+l23:
+	ADD R3, R6
+	MOVD $lanes-16(SP), R7
+	FMOVQ F13, 0(R7)
+	MOVD $lanes-16(SP), R7
+	MOVD R6, R8
+	MOVD R5, R9
+	CMP $1, R9
+	BLT l25
+l26:
+	MOVW (R7), R10
+	MOVW R10, (R8)
+	ADD $4, R8
+	ADD $4, R7
+	ADD $-1, R9
+	CMP $1, R9
+	BGE l26
+l25:
+	ADD R3, R6
+	MOVD $lanes-16(SP), R7
+	FMOVQ F10, 0(R7)
+	MOVD $lanes-16(SP), R7
+	MOVD R6, R8
+	CMP $1, R5
+	BLT l27
+l28:
+	MOVW (R7), R9
+	MOVW R9, (R8)
+	ADD $4, R8
+	ADD $4, R7
+	ADD $-1, R5
+	CMP $1, R5
+	BGE l28
+l27:
+	ADD R3, R6
+l4:
+	MOVD transforming_dstStep(R0), R5
+	ADD R5, R1
+	MOVD transforming_xStep(R0), R5
+	ADD R5, R2
+	MOVD transforming_count(R0), R5
+	ADD $-1, R5
+	MOVD R5, transforming_count(R0)
+	CMP $1, R5
+	BGE l1
+	RET
+
+// func winogradOutputNEON(t *transforming)
+TEXT ·winogradOutputNEON(SB), NOSPLIT, $16-8
+	MOVD $constants<>+208(SB), R0
+	VLD1R (R0), [V0.S4]
+	MOVD $constants<>+236(SB), R0
+	VLD1R (R0), [V1.S4]
+	MOVD $constants<>+248(SB), R0
+	VLD1R (R0), [V2.S4]
+	MOVD t+0(FP), R0
+	MOVD transforming_dst(R0), R1
+	MOVD transforming_x(R0), R2
+	MOVD transforming_dstStride(R0), R3
+	MOVD transforming_xStride(R0), R4
+l1:
+	MOVD transforming_n(R0), R5
+	MOVD R1, R6
+	MOVD R2, R7
+	CMP $4, R5
+	BLT l2
+l3:
+	MOVD R7, R8
+	FMOVQ 0(R8), F3
+	ADD R4, R8
+	FMOVQ 0(R8), F4
+	ADD R4, R8
+	FMOVQ 0(R8), F5
+	ADD R4, R8
+	FMOVQ 0(R8), F6
+	ADD R4, R8
+	FMOVQ 0(R8), F7
+	ADD R4, R8
+	FMOVQ 0(R8), F8
+	ADD R4, R8
+	MOVD R6, R8
+	WORD $0x4e25d489 // fadd v9, v4, v5
+	WORD $0x4ea5d484 // fsub v4, v4, v5
+	WORD $0x4e27d4c5 // fadd v5, v6, v7
+	WORD $0x4ea7d4c6 // fsub v6, v6, v7
+	WORD $0x4e29d463 // fadd v3, v3, v9
+	WORD $0x4e25d463 // fadd v3, v3, v5
+	VMOV V4.B16, V7.B16
+	WORD $0x4e20ccc7 // fmla v7, v6, v0
+	WORD $0x4e21cca9 // fmla v9, v5, v1
+	WORD $0x4e28d484 // fadd v4, v4, v8
+	WORD $0x4e22ccc4 // fmla v4, v6, v2
+	FMOVQ F3, 0(R8)
+	ADD R3, R8
+	FMOVQ F7, 0(R8)
+	ADD R3, R8
+	FMOVQ F9, 0(R8)
+	ADD R3, R8
+	FMOVQ F4, 0(R8)
+	ADD R3, R8
+	ADD $16, R6
+	ADD $16, R7
+	ADD $-4, R5
+	CMP $4, R5
+	BGE l3
+l2:
+	CMP $0, R5
+	BEQ l4
+	MOVD $lanes-16(SP), R8
+	MOVD R7, R9
+	MOVD R5, R10
+	CMP $1, R10
+	BLT l5
+l6:
+	MOVW (R9), R11
+	MOVW R11, (R8)
+	ADD $4, R8
+	ADD $4, R9
+	ADD $-1, R10
+	CMP $1, R10
+	BGE l6
+l5:
+	MOVD $lanes-16(SP), R8
+	FMOVQ 0(R8), F3
+	ADD R4, R7
+	MOVD $lanes-16(SP), R8
+	MOVD R7, R9
+	MOVD R5, R10
+	CMP $1, R10
+	BLT l7
+l8:
+	MOVW (R9), R11
+	MOVW R11, (R8)
+	ADD $4, R8
+	ADD $4, R9
+	ADD $-1, R10
+	CMP $1, R10
+	BGE l8
+l7:
+	MOVD $lanes-16(SP), R8
+	FMOVQ 0(R8), F4
+	ADD R4, R7
+	MOVD $lanes-16(SP), R8
+	MOVD R7, R9
+	MOVD R5, R10
+	CMP $1, R10
+	BLT l9
+l10:
+	MOVW (R9), R11
+	MOVW R11, (R8)
+	ADD $4, R8
+	ADD $4, R9
+	ADD $-1, R10
+	CMP $1, R10
+	BGE l10
+l9:
+	MOVD $lanes-16(SP), R8
+	FMOVQ 0(R8), F5
+	ADD R4, R7
+	MOVD $lanes-16(SP), R8
+	MOVD R7, R9
+	MOVD R5, R10
+	CMP $1, R10
+	BLT l11
+l12:
+	MOVW (R9), R11
+	MOVW R11, (R8)
+	ADD $4, R8
+	ADD $4, R9
+	ADD $-1, R10
+	CMP $1, R10
+	BGE l12
+l11:
+	MOVD $lanes-16(SP), R8
+	FMOVQ 0(R8), F6
+	ADD R4, R7
+	MOVD $lanes-16(SP), R8
+	MOVD R7, R9
+	MOVD R5, R10
+	CMP $1, R10
+	BLT l13
+l14:
+	MOVW (R9), R11
+	MOVW R11, (R8)
+	ADD $4, R8
+	ADD $4, R9
+	ADD $-1, R10
+	CMP $1, R10
+	BGE l14
+l13:
+	MOVD $lanes-16(SP), R8
+	FMOVQ 0(R8), F7
+	ADD R4, R7
+	MOVD $lanes-16(SP), R8
+	MOVD R7, R9
+	MOVD R5, R10
+	CMP $1, R10
+	BLT l15
+l16:
+	MOVW (R9), R11
+	MOVW R11, (R8)
+	ADD $4, R8
+	ADD $4, R9
+	ADD $-1, R10
+	CMP $1, R10
+	BGE l16
+l15:
+	MOVD $lanes-16(SP), R8
+	FMOVQ 0(R8), F8
+	ADD R4, R7
+	WORD $0x4e25d489 // fadd v9, v4, v5
+	WORD $0x4ea5d484 // fsub v4, v4, v5
+	WORD $0x4e27d4c5 // fadd v5, v6, v7
+	WORD $0x4ea7d4c6 // fsub v6, v6, v7
+	WORD $0x4e29d463 // fadd v3, v3, v9
+	WORD $0x4e25d463 // fadd v3, v3, v5
+	VMOV V4.B16, V7.B16
+	WORD $0x4e20ccc7 // fmla v7, v6, v0
+	WORD $0x4e21cca9 // fmla v9, v5, v1
+	WORD $0x4e28d484 // fadd v4, v4, v8
+	WORD $0x4e22ccc4 // fmla v4, v6, v2
+	MOVD $lanes-16(SP), R7
+	FMOVQ F3, 0(R7)
+	MOVD $lanes-16(SP), R7
+	MOVD R6, R8
+	MOVD R5, R9
+	CMP $1, R9
+	BLT l17
+l18:
+	MOVW (R7), R10
+	MOVW R10, (R8)
+	ADD $4, R8
+	ADD $4, R7
+	ADD $-1, R9
+	CMP $1, R9
+	BGE l18
+l17:
+	ADD R3, R6
+	MOVD $lanes-16(SP), R7
+	FMOVQ F7, 0(R7)
+	MOVD $lanes-16(SP), R7
+	MOVD R6, R8
+	MOVD R5, R9
+	CMP $1, R9
+	BLT l19
+l20:
+	MOVW (R7), R10
+	MOVW R10, (R8)
+	ADD $4, R8
+	ADD $4, R7
+	ADD $-1, R9
+	CMP $1, R9
+	BGE l20
+l19:
+	ADD R3, R6
+	MOVD $lanes-16(SP), R7
+	FMOVQ F9, 0(R7)
+	MOVD $lanes-16(SP), R7
+	MOVD R6, R8
+	MOVD R5, R9
+	CMP $1, R9
+	BLT l21
+l22:
+	MOVW (R7), R10
+	MOVW R10, (R8)
+	ADD $4, R8
+	ADD $4, R7
+	ADD $-1, R9
+	CMP $1, R9
+	BGE l22
+l21:
+	ADD R3, R6
+	MOVD $lanes-16(SP), R7
+	FMOVQ F4, 0(R7)
+	MOVD $lanes-16(SP), R7
+	MOVD R6, R8
+	CMP $1, R5
+	BLT l23
+l24:
+	MOVW (R7), R9
+	MOVW R9, (R8)
+	ADD $4, R8
+	ADD $4, R7
+	ADD $-1, R5
+	CMP $1, R5
+	BGE l24
+l23:
+	ADD R3, R6
+l4:
+	MOVD transforming_dstStep(R0), R5
+	ADD R5, R1
+	MOVD transforming_xStep(R0), R5
+	ADD R5, R2
+	MOVD transforming_count(R0), R5
+	ADD $-1, R5
+	MOVD R5, transforming_count(R0)
+	CMP $1, R5
+	BGE l1
+	RET
+
 // func widenF16NEON(dst []float32, x []byte, n, rows, dstStride, xStride int, scale, zero float32)
 TEXT ·widenF16NEON(SB), NOSPLIT, $16-88
 	MOVD dst_base+0(FP), R0
@@ -5994,15 +7852,15 @@ l1:
 
 // func narrowBF16NEON(dst []byte, x []float32, n, rows, dstStride, xStride int, scale, zero float32)
 TEXT ·narrowBF16NEON(SB), NOSPLIT, $16-88
-	MOVD $constants<>+220(SB), R0
+	MOVD $constants<>+252(SB), R0
 	VLD1R (R0), [V0.S4]
-	MOVD $constants<>+224(SB), R0
+	MOVD $constants<>+256(SB), R0
 	VLD1R (R0), [V1.S4]
-	MOVD $constants<>+228(SB), R0
+	MOVD $constants<>+260(SB), R0
 	VLD1R (R0), [V2.S4]
 	MOVD $constants<>+0(SB), R0
 	VLD1R (R0), [V3.S4]
-	MOVD $constants<>+232(SB), R0
+	MOVD $constants<>+264(SB), R0
 	VLD1R (R0), [V4.S4]
 	MOVD dst_base+0(FP), R0
 	MOVD x_base+24(FP), R1
@@ -6224,7 +8082,7 @@ l1:
 TEXT ·narrowU8NEON(SB), NOSPLIT, $16-88
 	MOVD $constants<>+60(SB), R0
 	VLD1R (R0), [V0.S4]
-	MOVD $constants<>+236(SB), R0
+	MOVD $constants<>+268(SB), R0
 	VLD1R (R0), [V1.S4]
 	FMOVS scale+80(FP), F2
 	WORD $0x4e040442 // dup v2, v2
@@ -6342,7 +8200,7 @@ l1:
 TEXT ·requantizeU8NEON(SB), NOSPLIT, $16-88
 	MOVD $constants<>+60(SB), R0
 	VLD1R (R0), [V0.S4]
-	MOVD $constants<>+236(SB), R0
+	MOVD $constants<>+268(SB), R0
 	VLD1R (R0), [V1.S4]
 	FMOVS scale+80(FP), F2
 	WORD $0x4e040442 // dup v2, v2
@@ -6456,6 +8314,171 @@ l7:
 l1:
 	RET
 
+// func addCodesU8NEON(dst, a, b []byte, n int, aScale, bScale, aZero, bZero, zero, low, high float32)
+TEXT ·addCodesU8NEON(SB), NOSPLIT, $16-108
+	MOVD dst_base+0(FP), R0
+	MOVD a_base+24(FP), R1
+	MOVD b_base+48(FP), R2
+	FMOVS aScale+80(FP), F0
+	WORD $0x4e040400 // dup v0, v0
+	FMOVS bScale+84(FP), F1
+	WORD $0x4e040421 // dup v1, v1
+	FMOVS low+100(FP), F2
+	WORD $0x4e040442 // dup v2, v2
+	FMOVS high+104(FP), F3
+	WORD $0x4e040463 // dup v3, v3
+	FMOVS aZero+88(FP), F4
+	WORD $0x4e040484 // dup v4, v4
+	WORD $0x4e21a884 // fcvtns v4, v4
+	FMOVS bZero+92(FP), F5
+	WORD $0x4e0404a5 // dup v5, v5
+	WORD $0x4e21a8a5 // fcvtns v5, v5
+	FMOVS zero+96(FP), F6
+	WORD $0x4e0404c6 // dup v6, v6
+	WORD $0x4e21a8c6 // fcvtns v6, v6
+	MOVD n+72(FP), R3
+	CMP $8, R3
+	BLT l1
+l2:
+	FMOVS 0(R1), F7
+	FMOVS 4(R1), F8
+	WORD $0x2f08a4e7 // uxtl v7, v7
+	WORD $0x2f08a508 // uxtl v8, v8
+	WORD $0x2f10a4e7 // uxtl v7, v7
+	WORD $0x2f10a508 // uxtl v8, v8
+	WORD $0x6ea484e7 // sub v7, v7, v4
+	WORD $0x6ea48508 // sub v8, v8, v4
+	WORD $0x4e21d8e7 // scvtf v7, v7
+	WORD $0x4e21d908 // scvtf v8, v8
+	FMOVS 0(R2), F9
+	FMOVS 4(R2), F10
+	WORD $0x2f08a529 // uxtl v9, v9
+	WORD $0x2f08a54a // uxtl v10, v10
+	WORD $0x2f10a529 // uxtl v9, v9
+	WORD $0x2f10a54a // uxtl v10, v10
+	WORD $0x6ea58529 // sub v9, v9, v5
+	WORD $0x6ea5854a // sub v10, v10, v5
+	WORD $0x4e21d929 // scvtf v9, v9
+	WORD $0x4e21d94a // scvtf v10, v10
+	WORD $0x6e21dd29 // fmul v9, v9, v1
+	WORD $0x6e21dd4a // fmul v10, v10, v1
+	WORD $0x4e20cce9 // fmla v9, v7, v0
+	WORD $0x4e20cd0a // fmla v10, v8, v0
+	WORD $0x4e29f447 // fmax v7, v2, v9
+	WORD $0x4e2af448 // fmax v8, v2, v10
+	WORD $0x4ea7f467 // fmin v7, v3, v7
+	WORD $0x4ea8f468 // fmin v8, v3, v8
+	WORD $0x4e21a8e7 // fcvtns v7, v7
+	WORD $0x4e21a908 // fcvtns v8, v8
+	WORD $0x4ea684e7 // add v7, v7, v6
+	WORD $0x4ea68508 // add v8, v8, v6
+	WORD $0x0e6128e7 // xtn v7, v7
+	WORD $0x0e612908 // xtn v8, v8
+	WORD $0x0e2128e7 // xtn v7, v7
+	WORD $0x0e212908 // xtn v8, v8
+	FMOVS F7, 0(R0)
+	FMOVS F8, 4(R0)
+	ADD $8, R0
+	ADD $8, R1
+	ADD $8, R2
+	ADD $-8, R3
+	CMP $8, R3
+	BGE l2
+l1:
+	CMP $4, R3
+	BLT l3
+l4:
+	FMOVS 0(R1), F7
+	WORD $0x2f08a4e7 // uxtl v7, v7
+	WORD $0x2f10a4e7 // uxtl v7, v7
+	WORD $0x6ea484e7 // sub v7, v7, v4
+	WORD $0x4e21d8e7 // scvtf v7, v7
+	FMOVS 0(R2), F8
+	WORD $0x2f08a508 // uxtl v8, v8
+	WORD $0x2f10a508 // uxtl v8, v8
+	WORD $0x6ea58508 // sub v8, v8, v5
+	WORD $0x4e21d908 // scvtf v8, v8
+	WORD $0x6e21dd08 // fmul v8, v8, v1
+	WORD $0x4e20cce8 // fmla v8, v7, v0
+	WORD $0x4e28f447 // fmax v7, v2, v8
+	WORD $0x4ea7f467 // fmin v7, v3, v7
+	WORD $0x4e21a8e7 // fcvtns v7, v7
+	WORD $0x4ea684e7 // add v7, v7, v6
+	WORD $0x0e6128e7 // xtn v7, v7
+	WORD $0x0e2128e7 // xtn v7, v7
+	FMOVS F7, 0(R0)
+	ADD $4, R0
+	ADD $4, R1
+	ADD $4, R2
+	ADD $-4, R3
+	CMP $4, R3
+	BGE l4
+l3:
+	CMP $0, R3
+	BEQ l5
+	MOVD $lanes-16(SP), R4
+	MOVD R3, R5
+	CMP $1, R5
+	BLT l6
+l7:
+	MOVB (R1), R6
+	MOVB R6, (R4)
+	ADD $1, R4
+	ADD $1, R1
+	ADD $-1, R5
+	CMP $1, R5
+	BGE l7
+l6:
+	MOVD $lanes-16(SP), R1
+	FMOVS 0(R1), F7
+	WORD $0x2f08a4e7 // uxtl v7, v7
+	WORD $0x2f10a4e7 // uxtl v7, v7
+	WORD $0x6ea484e4 // sub v4, v7, v4
+	WORD $0x4e21d884 // scvtf v4, v4
+	MOVD $lanes-16(SP), R1
+	MOVD R3, R4
+	CMP $1, R4
+	BLT l8
+l9:
+	MOVB (R2), R5
+	MOVB R5, (R1)
+	ADD $1, R1
+	ADD $1, R2
+	ADD $-1, R4
+	CMP $1, R4
+	BGE l9
+l8:
+	MOVD $lanes-16(SP), R1
+	FMOVS 0(R1), F7
+	WORD $0x2f08a4e7 // uxtl v7, v7
+	WORD $0x2f10a4e7 // uxtl v7, v7
+	WORD $0x6ea584e5 // sub v5, v7, v5
+	WORD $0x4e21d8a5 // scvtf v5, v5
+	WORD $0x6e21dca1 // fmul v1, v5, v1
+	WORD $0x4e20cc81 // fmla v1, v4, v0
+	WORD $0x4e21f440 // fmax v0, v2, v1
+	WORD $0x4ea0f460 // fmin v0, v3, v0
+	WORD $0x4e21a800 // fcvtns v0, v0
+	WORD $0x4ea68400 // add v0, v0, v6
+	MOVD $lanes-16(SP), R1
+	WORD $0x0e612800 // xtn v0, v0
+	WORD $0x0e212800 // xtn v0, v0
+	FMOVS F0, 0(R1)
+	MOVD $lanes-16(SP), R1
+	CMP $1, R3
+	BLT l10
+l11:
+	MOVB (R1), R2
+	MOVB R2, (R0)
+	ADD $1, R0
+	ADD $1, R1
+	ADD $-1, R3
+	CMP $1, R3
+	BGE l11
+l10:
+l5:
+	RET
+
 // func widenI8NEON(dst []float32, x []byte, n, rows, dstStride, xStride int, scale, zero float32)
 TEXT ·widenI8NEON(SB), NOSPLIT, $16-88
 	FMOVS scale+80(FP), F0
@@ -6561,9 +8584,9 @@ l1:
 
 // func narrowI8NEON(dst []byte, x []float32, n, rows, dstStride, xStride int, scale, zero float32)
 TEXT ·narrowI8NEON(SB), NOSPLIT, $16-88
-	MOVD $constants<>+240(SB), R0
+	MOVD $constants<>+272(SB), R0
 	VLD1R (R0), [V0.S4]
-	MOVD $constants<>+244(SB), R0
+	MOVD $constants<>+276(SB), R0
 	VLD1R (R0), [V1.S4]
 	FMOVS scale+80(FP), F2
 	WORD $0x4e040442 // dup v2, v2
@@ -6679,9 +8702,9 @@ l1:
 
 // func requantizeI8NEON(dst []byte, x []float32, n, rows, dstStride, xStride int, scale, zero float32)
 TEXT ·requantizeI8NEON(SB), NOSPLIT, $16-88
-	MOVD $constants<>+240(SB), R0
+	MOVD $constants<>+272(SB), R0
 	VLD1R (R0), [V0.S4]
-	MOVD $constants<>+244(SB), R0
+	MOVD $constants<>+276(SB), R0
 	VLD1R (R0), [V1.S4]
 	FMOVS scale+80(FP), F2
 	WORD $0x4e040442 // dup v2, v2
@@ -6795,6 +8818,171 @@ l7:
 l1:
 	RET
 
+// func addCodesI8NEON(dst, a, b []byte, n int, aScale, bScale, aZero, bZero, zero, low, high float32)
+TEXT ·addCodesI8NEON(SB), NOSPLIT, $16-108
+	MOVD dst_base+0(FP), R0
+	MOVD a_base+24(FP), R1
+	MOVD b_base+48(FP), R2
+	FMOVS aScale+80(FP), F0
+	WORD $0x4e040400 // dup v0, v0
+	FMOVS bScale+84(FP), F1
+	WORD $0x4e040421 // dup v1, v1
+	FMOVS low+100(FP), F2
+	WORD $0x4e040442 // dup v2, v2
+	FMOVS high+104(FP), F3
+	WORD $0x4e040463 // dup v3, v3
+	FMOVS aZero+88(FP), F4
+	WORD $0x4e040484 // dup v4, v4
+	WORD $0x4e21a884 // fcvtns v4, v4
+	FMOVS bZero+92(FP), F5
+	WORD $0x4e0404a5 // dup v5, v5
+	WORD $0x4e21a8a5 // fcvtns v5, v5
+	FMOVS zero+96(FP), F6
+	WORD $0x4e0404c6 // dup v6, v6
+	WORD $0x4e21a8c6 // fcvtns v6, v6
+	MOVD n+72(FP), R3
+	CMP $8, R3
+	BLT l1
+l2:
+	FMOVS 0(R1), F7
+	FMOVS 4(R1), F8
+	WORD $0x0f08a4e7 // sxtl v7, v7
+	WORD $0x0f08a508 // sxtl v8, v8
+	WORD $0x0f10a4e7 // sxtl v7, v7
+	WORD $0x0f10a508 // sxtl v8, v8
+	WORD $0x6ea484e7 // sub v7, v7, v4
+	WORD $0x6ea48508 // sub v8, v8, v4
+	WORD $0x4e21d8e7 // scvtf v7, v7
+	WORD $0x4e21d908 // scvtf v8, v8
+	FMOVS 0(R2), F9
+	FMOVS 4(R2), F10
+	WORD $0x0f08a529 // sxtl v9, v9
+	WORD $0x0f08a54a // sxtl v10, v10
+	WORD $0x0f10a529 // sxtl v9, v9
+	WORD $0x0f10a54a // sxtl v10, v10
+	WORD $0x6ea58529 // sub v9, v9, v5
+	WORD $0x6ea5854a // sub v10, v10, v5
+	WORD $0x4e21d929 // scvtf v9, v9
+	WORD $0x4e21d94a // scvtf v10, v10
+	WORD $0x6e21dd29 // fmul v9, v9, v1
+	WORD $0x6e21dd4a // fmul v10, v10, v1
+	WORD $0x4e20cce9 // fmla v9, v7, v0
+	WORD $0x4e20cd0a // fmla v10, v8, v0
+	WORD $0x4e29f447 // fmax v7, v2, v9
+	WORD $0x4e2af448 // fmax v8, v2, v10
+	WORD $0x4ea7f467 // fmin v7, v3, v7
+	WORD $0x4ea8f468 // fmin v8, v3, v8
+	WORD $0x4e21a8e7 // fcvtns v7, v7
+	WORD $0x4e21a908 // fcvtns v8, v8
+	WORD $0x4ea684e7 // add v7, v7, v6
+	WORD $0x4ea68508 // add v8, v8, v6
+	WORD $0x0e6128e7 // xtn v7, v7
+	WORD $0x0e612908 // xtn v8, v8
+	WORD $0x0e2128e7 // xtn v7, v7
+	WORD $0x0e212908 // xtn v8, v8
+	FMOVS F7, 0(R0)
+	FMOVS F8, 4(R0)
+	ADD $8, R0
+	ADD $8, R1
+	ADD $8, R2
+	ADD $-8, R3
+	CMP $8, R3
+	BGE l2
+l1:
+	CMP $4, R3
+	BLT l3
+l4:
+	FMOVS 0(R1), F7
+	WORD $0x0f08a4e7 // sxtl v7, v7
+	WORD $0x0f10a4e7 // sxtl v7, v7
+	WORD $0x6ea484e7 // sub v7, v7, v4
+	WORD $0x4e21d8e7 // scvtf v7, v7
+	FMOVS 0(R2), F8
+	WORD $0x0f08a508 // sxtl v8, v8
+	WORD $0x0f10a508 // sxtl v8, v8
+	WORD $0x6ea58508 // sub v8, v8, v5
+	WORD $0x4e21d908 // scvtf v8, v8
+	WORD $0x6e21dd08 // fmul v8, v8, v1
+	WORD $0x4e20cce8 // fmla v8, v7, v0
+	WORD $0x4e28f447 // fmax v7, v2, v8
+	WORD $0x4ea7f467 // fmin v7, v3, v7
+	WORD $0x4e21a8e7 // fcvtns v7, v7
+	WORD $0x4ea684e7 // add v7, v7, v6
+	WORD $0x0e6128e7 // xtn v7, v7
+	WORD $0x0e2128e7 // xtn v7, v7
+	FMOVS F7, 0(R0)
+	ADD $4, R0
+	ADD $4, R1
+	ADD $4, R2
+	ADD $-4, R3
+	CMP $4, R3
+	BGE l4
+l3:
+	CMP $0, R3
+	BEQ l5
+	MOVD $lanes-16(SP), R4
+	MOVD R3, R5
+	CMP $1, R5
+	BLT l6
+l7:
+	MOVB (R1), R6
+	MOVB R6, (R4)
+	ADD $1, R4
+	ADD $1, R1
+	ADD $-1, R5
+	CMP $1, R5
+	BGE l7
+l6:
+	MOVD $lanes-16(SP), R1
+	FMOVS 0(R1), F7
+	WORD $0x0f08a4e7 // sxtl v7, v7
+	WORD $0x0f10a4e7 // sxtl v7, v7
+	WORD $0x6ea484e4 // sub v4, v7, v4
+	WORD $0x4e21d884 // scvtf v4, v4
+	MOVD $lanes-16(SP), R1
+	MOVD R3, R4
+	CMP $1, R4
+	BLT l8
+l9:
+	MOVB (R2), R5
+	MOVB R5, (R1)
+	ADD $1, R1
+	ADD $1, R2
+	ADD $-1, R4
+	CMP $1, R4
+	BGE l9
+l8:
+	MOVD $lanes-16(SP), R1
+	FMOVS 0(R1), F7
+	WORD $0x0f08a4e7 // sxtl v7, v7
+	WORD $0x0f10a4e7 // sxtl v7, v7
+	WORD $0x6ea584e5 // sub v5, v7, v5
+	WORD $0x4e21d8a5 // scvtf v5, v5
+	WORD $0x6e21dca1 // fmul v1, v5, v1
+	WORD $0x4e20cc81 // fmla v1, v4, v0
+	WORD $0x4e21f440 // fmax v0, v2, v1
+	WORD $0x4ea0f460 // fmin v0, v3, v0
+	WORD $0x4e21a800 // fcvtns v0, v0
+	WORD $0x4ea68400 // add v0, v0, v6
+	MOVD $lanes-16(SP), R1
+	WORD $0x0e612800 // xtn v0, v0
+	WORD $0x0e212800 // xtn v0, v0
+	FMOVS F0, 0(R1)
+	MOVD $lanes-16(SP), R1
+	CMP $1, R3
+	BLT l10
+l11:
+	MOVB (R1), R2
+	MOVB R2, (R0)
+	ADD $1, R0
+	ADD $1, R1
+	ADD $-1, R3
+	CMP $1, R3
+	BGE l11
+l10:
+l5:
+	RET
+
 // func widenU16NEON(dst []float32, x []byte, n, rows, dstStride, xStride int, scale, zero float32)
 TEXT ·widenU16NEON(SB), NOSPLIT, $16-88
 	FMOVS scale+80(FP), F0
@@ -6898,7 +9086,7 @@ l1:
 TEXT ·narrowU16NEON(SB), NOSPLIT, $16-88
 	MOVD $constants<>+60(SB), R0
 	VLD1R (R0), [V0.S4]
-	MOVD $constants<>+248(SB), R0
+	MOVD $constants<>+280(SB), R0
 	VLD1R (R0), [V1.S4]
 	FMOVS scale+80(FP), F2
 	WORD $0x4e040442 // dup v2, v2
@@ -7012,7 +9200,7 @@ l1:
 TEXT ·requantizeU16NEON(SB), NOSPLIT, $16-88
 	MOVD $constants<>+60(SB), R0
 	VLD1R (R0), [V0.S4]
-	MOVD $constants<>+248(SB), R0
+	MOVD $constants<>+280(SB), R0
 	VLD1R (R0), [V1.S4]
 	FMOVS scale+80(FP), F2
 	WORD $0x4e040442 // dup v2, v2
@@ -7122,6 +9310,159 @@ l7:
 l1:
 	RET
 
+// func addCodesU16NEON(dst, a, b []byte, n int, aScale, bScale, aZero, bZero, zero, low, high float32)
+TEXT ·addCodesU16NEON(SB), NOSPLIT, $16-108
+	MOVD dst_base+0(FP), R0
+	MOVD a_base+24(FP), R1
+	MOVD b_base+48(FP), R2
+	FMOVS aScale+80(FP), F0
+	WORD $0x4e040400 // dup v0, v0
+	FMOVS bScale+84(FP), F1
+	WORD $0x4e040421 // dup v1, v1
+	FMOVS low+100(FP), F2
+	WORD $0x4e040442 // dup v2, v2
+	FMOVS high+104(FP), F3
+	WORD $0x4e040463 // dup v3, v3
+	FMOVS aZero+88(FP), F4
+	WORD $0x4e040484 // dup v4, v4
+	WORD $0x4e21a884 // fcvtns v4, v4
+	FMOVS bZero+92(FP), F5
+	WORD $0x4e0404a5 // dup v5, v5
+	WORD $0x4e21a8a5 // fcvtns v5, v5
+	FMOVS zero+96(FP), F6
+	WORD $0x4e0404c6 // dup v6, v6
+	WORD $0x4e21a8c6 // fcvtns v6, v6
+	MOVD n+72(FP), R3
+	CMP $8, R3
+	BLT l1
+l2:
+	FMOVD 0(R1), F7
+	FMOVD 8(R1), F8
+	WORD $0x2f10a4e7 // uxtl v7, v7
+	WORD $0x2f10a508 // uxtl v8, v8
+	WORD $0x6ea484e7 // sub v7, v7, v4
+	WORD $0x6ea48508 // sub v8, v8, v4
+	WORD $0x4e21d8e7 // scvtf v7, v7
+	WORD $0x4e21d908 // scvtf v8, v8
+	FMOVD 0(R2), F9
+	FMOVD 8(R2), F10
+	WORD $0x2f10a529 // uxtl v9, v9
+	WORD $0x2f10a54a // uxtl v10, v10
+	WORD $0x6ea58529 // sub v9, v9, v5
+	WORD $0x6ea5854a // sub v10, v10, v5
+	WORD $0x4e21d929 // scvtf v9, v9
+	WORD $0x4e21d94a // scvtf v10, v10
+	WORD $0x6e21dd29 // fmul v9, v9, v1
+	WORD $0x6e21dd4a // fmul v10, v10, v1
+	WORD $0x4e20cce9 // fmla v9, v7, v0
+	WORD $0x4e20cd0a // fmla v10, v8, v0
+	WORD $0x4e29f447 // fmax v7, v2, v9
+	WORD $0x4e2af448 // fmax v8, v2, v10
+	WORD $0x4ea7f467 // fmin v7, v3, v7
+	WORD $0x4ea8f468 // fmin v8, v3, v8
+	WORD $0x4e21a8e7 // fcvtns v7, v7
+	WORD $0x4e21a908 // fcvtns v8, v8
+	WORD $0x4ea684e7 // add v7, v7, v6
+	WORD $0x4ea68508 // add v8, v8, v6
+	WORD $0x0e6128e7 // xtn v7, v7
+	WORD $0x0e612908 // xtn v8, v8
+	FMOVD F7, 0(R0)
+	FMOVD F8, 8(R0)
+	ADD $16, R0
+	ADD $16, R1
+	ADD $16, R2
+	ADD $-8, R3
+	CMP $8, R3
+	BGE l2
+l1:
+	CMP $4, R3
+	BLT l3
+l4:
+	FMOVD 0(R1), F7
+	WORD $0x2f10a4e7 // uxtl v7, v7
+	WORD $0x6ea484e7 // sub v7, v7, v4
+	WORD $0x4e21d8e7 // scvtf v7, v7
+	FMOVD 0(R2), F8
+	WORD $0x2f10a508 // uxtl v8, v8
+	WORD $0x6ea58508 // sub v8, v8, v5
+	WORD $0x4e21d908 // scvtf v8, v8
+	WORD $0x6e21dd08 // fmul v8, v8, v1
+	WORD $0x4e20cce8 // fmla v8, v7, v0
+	WORD $0x4e28f447 // fmax v7, v2, v8
+	WORD $0x4ea7f467 // fmin v7, v3, v7
+	WORD $0x4e21a8e7 // fcvtns v7, v7
+	WORD $0x4ea684e7 // add v7, v7, v6
+	WORD $0x0e6128e7 // xtn v7, v7
+	FMOVD F7, 0(R0)
+	ADD $8, R0
+	ADD $8, R1
+	ADD $8, R2
+	ADD $-4, R3
+	CMP $4, R3
+	BGE l4
+l3:
+	CMP $0, R3
+	BEQ l5
+	MOVD $lanes-16(SP), R4
+	MOVD R3, R5
+	CMP $1, R5
+	BLT l6
+l7:
+	MOVH (R1), R6
+	MOVH R6, (R4)
+	ADD $2, R4
+	ADD $2, R1
+	ADD $-1, R5
+	CMP $1, R5
+	BGE l7
+l6:
+	MOVD $lanes-16(SP), R1
+	FMOVD 0(R1), F7
+	WORD $0x2f10a4e7 // uxtl v7, v7
+	WORD $0x6ea484e4 // sub v4, v7, v4
+	WORD $0x4e21d884 // scvtf v4, v4
+	MOVD $lanes-16(SP), R1
+	MOVD R3, R4
+	CMP $1, R4
+	BLT l8
+l9:
+	MOVH (R2), R5
+	MOVH R5, (R1)
+	ADD $2, R1
+	ADD $2, R2
+	ADD $-1, R4
+	CMP $1, R4
+	BGE l9
+l8:
+	MOVD $lanes-16(SP), R1
+	FMOVD 0(R1), F7
+	WORD $0x2f10a4e7 // uxtl v7, v7
+	WORD $0x6ea584e5 // sub v5, v7, v5
+	WORD $0x4e21d8a5 // scvtf v5, v5
+	WORD $0x6e21dca1 // fmul v1, v5, v1
+	WORD $0x4e20cc81 // fmla v1, v4, v0
+	WORD $0x4e21f440 // fmax v0, v2, v1
+	WORD $0x4ea0f460 // fmin v0, v3, v0
+	WORD $0x4e21a800 // fcvtns v0, v0
+	WORD $0x4ea68400 // add v0, v0, v6
+	MOVD $lanes-16(SP), R1
+	WORD $0x0e612800 // xtn v0, v0
+	FMOVD F0, 0(R1)
+	MOVD $lanes-16(SP), R1
+	CMP $1, R3
+	BLT l10
+l11:
+	MOVH (R1), R2
+	MOVH R2, (R0)
+	ADD $2, R0
+	ADD $2, R1
+	ADD $-1, R3
+	CMP $1, R3
+	BGE l11
+l10:
+l5:
+	RET
+
 // func widenI16NEON(dst []float32, x []byte, n, rows, dstStride, xStride int, scale, zero float32)
 TEXT ·widenI16NEON(SB), NOSPLIT, $16-88
 	FMOVS scale+80(FP), F0
@@ -7223,9 +9564,9 @@ l1:
 
 // func narrowI16NEON(dst []byte, x []float32, n, rows, dstStride, xStride int, scale, zero float32)
 TEXT ·narrowI16NEON(SB), NOSPLIT, $16-88
-	MOVD $constants<>+252(SB), R0
+	MOVD $constants<>+284(SB), R0
 	VLD1R (R0), [V0.S4]
-	MOVD $constants<>+256(SB), R0
+	MOVD $constants<>+288(SB), R0
 	VLD1R (R0), [V1.S4]
 	FMOVS scale+80(FP), F2
 	WORD $0x4e040442 // dup v2, v2
@@ -7337,9 +9678,9 @@ l1:
 
 // func requantizeI16NEON(dst []byte, x []float32, n, rows, dstStride, xStride int, scale, zero float32)
 TEXT ·requantizeI16NEON(SB), NOSPLIT, $16-88
-	MOVD $constants<>+252(SB), R0
+	MOVD $constants<>+284(SB), R0
 	VLD1R (R0), [V0.S4]
-	MOVD $constants<>+256(SB), R0
+	MOVD $constants<>+288(SB), R0
 	VLD1R (R0), [V1.S4]
 	FMOVS scale+80(FP), F2
 	WORD $0x4e040442 // dup v2, v2
@@ -7447,6 +9788,159 @@ l7:
 	CMP $1, R2
 	BGE l2
 l1:
+	RET
+
+// func addCodesI16NEON(dst, a, b []byte, n int, aScale, bScale, aZero, bZero, zero, low, high float32)
+TEXT ·addCodesI16NEON(SB), NOSPLIT, $16-108
+	MOVD dst_base+0(FP), R0
+	MOVD a_base+24(FP), R1
+	MOVD b_base+48(FP), R2
+	FMOVS aScale+80(FP), F0
+	WORD $0x4e040400 // dup v0, v0
+	FMOVS bScale+84(FP), F1
+	WORD $0x4e040421 // dup v1, v1
+	FMOVS low+100(FP), F2
+	WORD $0x4e040442 // dup v2, v2
+	FMOVS high+104(FP), F3
+	WORD $0x4e040463 // dup v3, v3
+	FMOVS aZero+88(FP), F4
+	WORD $0x4e040484 // dup v4, v4
+	WORD $0x4e21a884 // fcvtns v4, v4
+	FMOVS bZero+92(FP), F5
+	WORD $0x4e0404a5 // dup v5, v5
+	WORD $0x4e21a8a5 // fcvtns v5, v5
+	FMOVS zero+96(FP), F6
+	WORD $0x4e0404c6 // dup v6, v6
+	WORD $0x4e21a8c6 // fcvtns v6, v6
+	MOVD n+72(FP), R3
+	CMP $8, R3
+	BLT l1
+l2:
+	FMOVD 0(R1), F7
+	FMOVD 8(R1), F8
+	WORD $0x0f10a4e7 // sxtl v7, v7
+	WORD $0x0f10a508 // sxtl v8, v8
+	WORD $0x6ea484e7 // sub v7, v7, v4
+	WORD $0x6ea48508 // sub v8, v8, v4
+	WORD $0x4e21d8e7 // scvtf v7, v7
+	WORD $0x4e21d908 // scvtf v8, v8
+	FMOVD 0(R2), F9
+	FMOVD 8(R2), F10
+	WORD $0x0f10a529 // sxtl v9, v9
+	WORD $0x0f10a54a // sxtl v10, v10
+	WORD $0x6ea58529 // sub v9, v9, v5
+	WORD $0x6ea5854a // sub v10, v10, v5
+	WORD $0x4e21d929 // scvtf v9, v9
+	WORD $0x4e21d94a // scvtf v10, v10
+	WORD $0x6e21dd29 // fmul v9, v9, v1
+	WORD $0x6e21dd4a // fmul v10, v10, v1
+	WORD $0x4e20cce9 // fmla v9, v7, v0
+	WORD $0x4e20cd0a // fmla v10, v8, v0
+	WORD $0x4e29f447 // fmax v7, v2, v9
+	WORD $0x4e2af448 // fmax v8, v2, v10
+	WORD $0x4ea7f467 // fmin v7, v3, v7
+	WORD $0x4ea8f468 // fmin v8, v3, v8
+	WORD $0x4e21a8e7 // fcvtns v7, v7
+	WORD $0x4e21a908 // fcvtns v8, v8
+	WORD $0x4ea684e7 // add v7, v7, v6
+	WORD $0x4ea68508 // add v8, v8, v6
+	WORD $0x0e6128e7 // xtn v7, v7
+	WORD $0x0e612908 // xtn v8, v8
+	FMOVD F7, 0(R0)
+	FMOVD F8, 8(R0)
+	ADD $16, R0
+	ADD $16, R1
+	ADD $16, R2
+	ADD $-8, R3
+	CMP $8, R3
+	BGE l2
+l1:
+	CMP $4, R3
+	BLT l3
+l4:
+	FMOVD 0(R1), F7
+	WORD $0x0f10a4e7 // sxtl v7, v7
+	WORD $0x6ea484e7 // sub v7, v7, v4
+	WORD $0x4e21d8e7 // scvtf v7, v7
+	FMOVD 0(R2), F8
+	WORD $0x0f10a508 // sxtl v8, v8
+	WORD $0x6ea58508 // sub v8, v8, v5
+	WORD $0x4e21d908 // scvtf v8, v8
+	WORD $0x6e21dd08 // fmul v8, v8, v1
+	WORD $0x4e20cce8 // fmla v8, v7, v0
+	WORD $0x4e28f447 // fmax v7, v2, v8
+	WORD $0x4ea7f467 // fmin v7, v3, v7
+	WORD $0x4e21a8e7 // fcvtns v7, v7
+	WORD $0x4ea684e7 // add v7, v7, v6
+	WORD $0x0e6128e7 // xtn v7, v7
+	FMOVD F7, 0(R0)
+	ADD $8, R0
+	ADD $8, R1
+	ADD $8, R2
+	ADD $-4, R3
+	CMP $4, R3
+	BGE l4
+l3:
+	CMP $0, R3
+	BEQ l5
+	MOVD $lanes-16(SP), R4
+	MOVD R3, R5
+	CMP $1, R5
+	BLT l6
+l7:
+	MOVH (R1), R6
+	MOVH R6, (R4)
+	ADD $2, R4
+	ADD $2, R1
+	ADD $-1, R5
+	CMP $1, R5
+	BGE l7
+l6:
+	MOVD $lanes-16(SP), R1
+	FMOVD 0(R1), F7
+	WORD $0x0f10a4e7 // sxtl v7, v7
+	WORD $0x6ea484e4 // sub v4, v7, v4
+	WORD $0x4e21d884 // scvtf v4, v4
+	MOVD $lanes-16(SP), R1
+	MOVD R3, R4
+	CMP $1, R4
+	BLT l8
+l9:
+	MOVH (R2), R5
+	MOVH R5, (R1)
+	ADD $2, R1
+	ADD $2, R2
+	ADD $-1, R4
+	CMP $1, R4
+	BGE l9
+l8:
+	MOVD $lanes-16(SP), R1
+	FMOVD 0(R1), F7
+	WORD $0x0f10a4e7 // sxtl v7, v7
+	WORD $0x6ea584e5 // sub v5, v7, v5
+	WORD $0x4e21d8a5 // scvtf v5, v5
+	WORD $0x6e21dca1 // fmul v1, v5, v1
+	WORD $0x4e20cc81 // fmla v1, v4, v0
+	WORD $0x4e21f440 // fmax v0, v2, v1
+	WORD $0x4ea0f460 // fmin v0, v3, v0
+	WORD $0x4e21a800 // fcvtns v0, v0
+	WORD $0x4ea68400 // add v0, v0, v6
+	MOVD $lanes-16(SP), R1
+	WORD $0x0e612800 // xtn v0, v0
+	FMOVD F0, 0(R1)
+	MOVD $lanes-16(SP), R1
+	CMP $1, R3
+	BLT l10
+l11:
+	MOVH (R1), R2
+	MOVH R2, (R0)
+	ADD $2, R0
+	ADD $2, R1
+	ADD $-1, R3
+	CMP $1, R3
+	BGE l11
+l10:
+l5:
 	RET
 
 // func recodeU8ToU8NEON(dst, x []byte, n, rows, dstStride, xStride int, offset float32)

@@ -42,6 +42,38 @@ func (k *Kernels) Softmax(dst, x []float32) {
 	k.Scale(dst, dst[:len(x)], float32(1/k.ExpSum(dst, x, k.max(x))))
 }
 
+// Weigh replaces each row of a block of attention scores by the softmax of its sum with a row of the
+// mask, which may be nil. DstStride is the scores', and XStride the mask's. A row that is all -Inf
+// gives zeros, and a weight below 1e-30 may be 0.
+func (k *Kernels) Weigh(scores, mask []float32, b Block) {
+	if mask == nil {
+		Block{b.N, b.Rows, b.DstStride, b.DstStride}.check(len(scores), len(scores))
+		k.weigh[0](scores, nil, b.N, b.Rows, b.DstStride, 0)
+		return
+	}
+	b.check(len(scores), len(mask))
+	k.weigh[1](scores, mask, b.N, b.Rows, b.DstStride, b.XStride)
+}
+
+func weighPortable(x, mask []float32, n, rows, xStride, maskStride int) {
+	for r := range rows {
+		row, peak, total := x[r*xStride:][:n], float32(-math.MaxFloat32), 0.0
+		for i := range row {
+			if mask != nil {
+				row[i] += mask[r*maskStride+i]
+			}
+			peak = max(peak, row[i])
+		}
+		for i, score := range row {
+			row[i] = float32(math.Exp(float64(score - peak)))
+			total += float64(row[i])
+		}
+		for i := range row {
+			row[i] /= float32(max(total, 1))
+		}
+	}
+}
+
 // The variants of Kernels.normalize.
 const (
 	withPlain = iota
@@ -116,6 +148,7 @@ func (k *Kernels) setPortableRows() {
 		}
 		return float32(total)
 	}
+	k.weigh[0], k.weigh[1] = weighPortable, weighPortable
 	for variant := range k.normalize {
 		k.normalize[variant] = normalizePortable
 	}

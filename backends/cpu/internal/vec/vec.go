@@ -20,12 +20,15 @@ type Kernels struct {
 	sum, max, min func(x []float32) float32
 	squares       func(x []float32, center float32) float32
 	expSum        func(dst, x []float32, shift float32) float32
+	weigh         [2]func(x, mask []float32, n, rows, xStride, maskStride int) // without a mask, and with one
 	normalize     [3]func(dst, x, gain, bias []float32, center, scale float32)
 
 	widen              [kindCount]func(dst []float32, x []byte, n, rows, dstStride, xStride int, scale, zero float32)
 	narrow, requantize [kindCount]func(dst []byte, x []float32, n, rows, dstStride, xStride int, scale, zero float32)
 	recode             [kindCount][kindCount]func(dst, x []byte, n, rows, dstStride, xStride int, offset float32)
+	addCodes           [kindCount]func(dst, a, b []byte, n int, aScale, bScale, aZero, bZero, zero, low, high float32)
 
+	winograd  [2]func(t *transforming)
 	transpose func(dst, x []float32, rows, columns, dstStride, xStride int)
 	slide     [3][widestGroup + 1]func(w *sliding)
 }

@@ -19,19 +19,38 @@ func (t tile) write() {
 		for r := range sums {
 			sums[r] = make([]simd.Vec, t.vectors)
 		}
-		t.eachSum("start", func(r, v int, span simd.Span, at simd.Mem) { sums[r][v] = span.Load(simd.Word, at) })
+		t.eachSum("start", simd.Word, func(r, v int, span simd.Span, at simd.Mem) { sums[r][v] = span.Load(simd.Word, at) })
+		t.prefetchEnds()
 		t.multiply(sums)
 		if t.integer {
 			t.rescale(sums)
 		}
 		t.Unless(t.args.Int("addend"), simd.Equal, 0, func() {
-			t.eachSum("addend", func(r, v int, span simd.Span, at simd.Mem) {
+			t.eachSum("addend", simd.Word, func(r, v int, span simd.Span, at simd.Mem) {
 				t.Set(sums[r][v], t.Add(sums[r][v], span.Load(simd.Word, at)))
 			})
 		})
 		t.clip(sums)
-		t.eachSum("c", func(r, v int, span simd.Span, at simd.Mem) { span.Store(simd.Word, at, sums[r][v]) })
+		t.store(sums)
 	})
+}
+
+func (t tile) store(sums [][]simd.Vec) {
+	words := func() {
+		t.eachSum("c", simd.Word, func(r, v int, span simd.Span, at simd.Mem) { span.Store(simd.Word, at, sums[r][v]) })
+	}
+	if !t.integer || !t.HasMasks() {
+		words()
+		return
+	}
+	size := t.args.Int("codeBytes")
+	t.Unless(size, simd.NotEqual, 0, words)
+	for _, kind := range []simd.Kind{simd.U8, simd.U16} {
+		t.Unless(size, simd.NotEqual, kind.Bytes(), func() {
+			zero := t.args.Float("zero")
+			t.eachSum("c", kind, func(r, v int, span simd.Span, at simd.Mem) { span.Store(kind, at, t.AddInt(t.ToInt(sums[r][v]), zero)) })
+		})
+	}
 }
 
 // spans returns the lanes of each vector that belong to the result.
@@ -47,15 +66,37 @@ func (t tile) spans() []simd.Span {
 }
 
 // eachSum visits the tile of the matrix that a field points to, and moves the field to the next tile.
-func (t tile) eachSum(field string, visit func(r, v int, span simd.Span, at simd.Mem)) {
+func (t tile) eachSum(field string, kind simd.Kind, visit func(r, v int, span simd.Span, at simd.Mem)) {
 	row, stride, spans := t.args.Int(field), t.args.Int(field+"Stride"), t.spans()
 	for r := range t.rows {
 		for v, span := range spans {
-			visit(r, v, span, row.At(4*v*t.Lanes))
+			visit(r, v, span, row.At(kind.Bytes()*v*t.Lanes))
 		}
 		t.Advance(row, stride)
 	}
 	t.args.Set(field, row)
+}
+
+// prefetchEnds asks for the addend and the result, so that a shallow product does not end in a wait.
+func (t tile) prefetchEnds() {
+	if t.rows < tallest {
+		return
+	}
+	rows := func(field string, bytes int) {
+		row, stride := t.args.Int(field), t.args.Int(field+"Stride")
+		for range t.rows {
+			for at := 0; at < bytes; at += cacheLine {
+				t.Prefetch(row.At(at))
+			}
+			t.Advance(row, stride)
+		}
+	}
+	if t.integer {
+		rows("c", t.vectors*t.Lanes)
+		return
+	}
+	rows("c", 4*t.vectors*t.Lanes)
+	t.Unless(t.args.Int("addend"), simd.Equal, 0, func() { rows("addend", 4*t.vectors*t.Lanes) })
 }
 
 func (t tile) multiply(sums [][]simd.Vec) {

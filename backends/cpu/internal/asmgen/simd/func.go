@@ -19,6 +19,7 @@ type Func struct {
 	prologue, code []instruction
 	constants      map[uint32]Vec
 	labels         int
+	loads, replay  []load // of the first strand that is being interleaved, and those that a later one has yet to meet
 }
 
 // register is a virtual register, until allocate numbers it.
@@ -194,6 +195,7 @@ func (f *Func) print(b *strings.Builder) {
 		switch r := in.registers(); {
 		case in.label != "":
 			fmt.Fprintf(b, "%s:\n", in.label)
+		case in.format == "":
 		case !in.move || r[0].number != r[1].number:
 			fmt.Fprintf(b, "\t"+in.format+"\n", in.args...)
 		}

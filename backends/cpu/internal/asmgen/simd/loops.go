@@ -70,7 +70,9 @@ func (f *Func) record(body func()) []instruction {
 func (f *Func) interleave(copies int, body func(i int)) {
 	var strands [][]instruction
 	longest := 0
+	f.loads = nil
 	for i := range copies {
+		f.replay = f.loads
 		strands = append(strands, f.record(func() { body(i) }))
 		longest = max(longest, len(strands[i]))
 	}
@@ -81,6 +83,25 @@ func (f *Func) interleave(copies int, body func(i int)) {
 			}
 		}
 	}
+}
+
+// load is a constant that strands share, and the number of lines that read it.
+type load struct {
+	Vec
+	lines int
+}
+
+// shared runs read in the first strand only. The others get blank lines, to stay in step.
+func (f *Func) shared(read func() Vec) Vec {
+	if len(f.replay) > 0 {
+		l := f.replay[0]
+		f.replay, f.code = f.replay[1:], append(f.code, make([]instruction, l.lines)...)
+		return l.Vec
+	}
+	before := len(f.code)
+	v := read()
+	f.loads = append(f.loads, load{v, len(f.code) - before})
+	return v
 }
 
 // Span is the lanes that a memory access touches: all of them, or the first few.

@@ -146,9 +146,9 @@ func (f *Func) Bits(bits uint32) Vec {
 	if v, ok := f.constants[bits]; ok {
 		return v
 	}
-	const workingRegisters = 16
+	const workingRegisters = 24
 	if len(f.constants) >= f.Registers-workingRegisters {
-		return f.broadcastConstant(f.constant(bits))
+		return f.shared(func() Vec { return f.broadcastConstant(f.constant(bits)) })
 	}
 	f.prologue = append(f.prologue, f.record(func() { f.constants[bits] = f.broadcastConstant(f.constant(bits)) })...)
 	return f.constants[bits]
@@ -169,13 +169,16 @@ func (f *Func) Polynomial(x Vec, coefficients ...float32) Vec {
 	return f.MulAdd(f.Polynomial(x, coefficients[1:]...), x, f.Const(coefficients[0]))
 }
 
-// Return combines the lanes of v into the kernel's float32 result.
-func (f *Func) Return(v Vec, combine func(a, b Vec) Vec) {
+// Across returns the combination of all lanes of v, in every lane.
+func (f *Func) Across(v Vec, combine func(a, b Vec) Vec) Vec {
 	for distance := f.Lanes / 2; distance > 0; distance /= 2 {
 		v = combine(v, f.exchange(v, distance))
 	}
-	f.storeFirst(v, f.argument("ret", "", 0))
+	return v
 }
+
+// Return makes the first lane of v the kernel's float32 result.
+func (f *Func) Return(v Vec) { f.storeFirst(v, f.argument("ret", "", 0)) }
 
 // Int returns an integer or pointer argument.
 func (f *Func) Int(name string) Reg { return f.loadReg(f.argument(name, "", 0)) }

@@ -52,7 +52,19 @@ func defineConversions(file *simd.File) {
 		}
 		narrow("narrow", (*simd.Func).Div)
 		narrow("requantize", (*simd.Func).Mul)
+		file.Define("addCodes"+t.name, "k.addCodes["+t.name+"]", "(dst, a, b []byte, n int, aScale, bScale, aZero, bZero, zero, low, high float32)",
+			func(f *simd.Func) { addCodes(f, t.kind) })
 	}
+}
+
+func addCodes(f *simd.Func, kind simd.Kind) {
+	dst, a, b := array(f, "dst", kind), array(f, "a", kind), array(f, "b", kind)
+	aScale, bScale, low, high := f.Float("aScale"), f.Float("bScale"), f.Float("low"), f.Float("high")
+	aZero, bZero, zero := f.ToInt(f.Float("aZero")), f.ToInt(f.Float("bZero")), f.ToInt(f.Float("zero"))
+	f.EachVector(f.Int("n"), 2, []simd.Array{dst, a, b}, func(c simd.Chunk) {
+		sum := f.MulAdd(f.ToFloat(f.SubInt(c.Read(a), aZero)), aScale, f.Mul(f.ToFloat(f.SubInt(c.Read(b), bZero)), bScale))
+		c.Write(dst, f.AddInt(f.ToInt(f.Clamp(sum, low, high)), zero))
+	})
 }
 
 // defineRecodings makes the kernels that subtract an offset from integers and change their width.

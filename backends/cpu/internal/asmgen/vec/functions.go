@@ -20,14 +20,18 @@ func (f maths) reduce(x simd.Vec, bias float32) (mantissa, biased simd.Vec) {
 	const ln2High = 0.693359375 // short enough that its product with n is exact
 	biased = f.MulAdd(x, f.Const(math.Log2E), f.Const(bias))
 	n := f.Sub(biased, f.Const(bias))
-	r := f.MulAdd(n, f.Const(ln2High-math.Ln2), f.MulAdd(n, f.Const(-ln2High), x))
+	r := f.MulAdd(n, f.Const(-ln2High), x)
+	r = f.MulAdd(n, f.Const(ln2High-math.Ln2), r)
 	// |r| <= ln(2)/2; relative error 1.1e-7.
 	return f.Polynomial(r, 1, 1, 0.499992013, 0.166671336, 0.0418944992, 0.00831204932), biased
 }
 
 // decay is e^x for x up to 88. It is 0 below -87.7.
-func (f maths) decay(x simd.Vec) simd.Vec {
-	mantissa, biased := f.reduce(f.Max(f.Const(-88), x), roundingBias+127)
+func (f maths) decay(x simd.Vec) simd.Vec { return f.scaledDecay(x, 0) }
+
+// scaledDecay is e^x divided by 2 to the power of shift, or 0 where that would be subnormal.
+func (f maths) scaledDecay(x simd.Vec, shift float32) simd.Vec {
+	mantissa, biased := f.reduce(f.Max(f.Const((shift-127)*math.Ln2), x), roundingBias+127-shift)
 	return f.Mul(mantissa, f.ShiftLeft(biased, 23))
 }
 
@@ -103,6 +107,11 @@ func defineFunctions(file *simd.File) {
 			mapRows(f, simd.Word, simd.Word, func(x simd.Vec) simd.Vec { return fn(maths{f}, x) })
 		})
 	}
+	deep := func(name string, fn func(maths, simd.Vec) simd.Vec) {
+		file.Define("apply"+name, "k.functions["+name+"]", signature, func(f *simd.Func) {
+			mapRowsBy(f, deepStrands(f), simd.Word, simd.Word, func(x simd.Vec) simd.Vec { return fn(maths{f}, x) })
+		})
+	}
 	shaped := func(name string, fn func(f maths, x, alpha, beta simd.Vec) simd.Vec) {
 		file.Define("apply"+name, "k.functions["+name+"]", signature, func(f *simd.Func) {
 			alpha, beta := f.Float("alpha"), f.Float("beta")
@@ -113,13 +122,13 @@ func defineFunctions(file *simd.File) {
 	plain("Abs", maths.Abs)
 	plain("Sqrt", maths.Sqrt)
 	plain("Reciprocal", func(f maths, x simd.Vec) simd.Vec { return f.Div(f.Const(1), x) })
-	plain("Exp", maths.exp)
-	plain("Sigmoid", maths.sigmoid)
-	plain("Tanh", maths.tanh)
+	deep("Exp", maths.exp)
+	deep("Sigmoid", maths.sigmoid)
+	deep("Tanh", maths.tanh)
 	plain("Erf", maths.erf)
-	plain("GELU", maths.gelu)
-	plain("GELUTanh", maths.geluTanh)
-	plain("SiLU", func(f maths, x simd.Vec) simd.Vec { return f.Mul(x, f.sigmoid(x)) })
+	deep("GELU", maths.gelu)
+	deep("GELUTanh", maths.geluTanh)
+	deep("SiLU", func(f maths, x simd.Vec) simd.Vec { return f.Mul(x, f.sigmoid(x)) })
 	plain("RoundHalf", maths.roundHalf)
 	plain("HardSwish", func(f maths, x simd.Vec) simd.Vec {
 		return f.Mul(x, f.hardSigmoid(x, f.Const(1.0/6), f.Const(0.5)))

@@ -16,6 +16,8 @@ func main() {
 		defineOperators(file)
 		defineReductions(file)
 		defineNormalize(file)
+		defineSoftmax(file)
+		defineWinograd(file)
 		defineConversions(file)
 		defineRecodings(file)
 		defineTranspose(file)
@@ -38,9 +40,16 @@ func stride(f *simd.Func, name string, k simd.Kind) simd.Reg {
 
 // mapRows writes fn of each element of the argument x to dst, over rows of n elements.
 func mapRows(f *simd.Func, to, from simd.Kind, fn func(x simd.Vec) simd.Vec) {
+	mapRowsBy(f, 2, to, from, fn)
+}
+
+// deepStrands is how many strands hide the latency of a long polynomial, within the registers.
+func deepStrands(f *simd.Func) int { return f.Registers / 8 }
+
+func mapRowsBy(f *simd.Func, strands int, to, from simd.Kind, fn func(x simd.Vec) simd.Vec) {
 	dst, x := array(f, "dst", to), array(f, "x", from)
 	f.Consume(f.Int("rows"), 1, func() {
-		f.EachVector(f.Int("n"), 2, []simd.Array{dst, x}, func(c simd.Chunk) { c.Write(dst, fn(c.Read(x))) })
+		f.EachVector(f.Int("n"), strands, []simd.Array{dst, x}, func(c simd.Chunk) { c.Write(dst, fn(c.Read(x))) })
 		f.Advance(dst.Reg, stride(f, "dstStride", to))
 		f.Advance(x.Reg, stride(f, "xStride", from))
 	})

@@ -1,24 +1,66 @@
 package main
 
 import (
+	"fmt"
 	"math"
 
 	"github.com/seam/seam/backends/cpu/internal/asmgen/simd"
 )
 
-// reduce returns the terms of the argument x, combined.
-func reduce(f *simd.Func, identity float32, combine func(a, b simd.Vec) simd.Vec, others []simd.Array,
-	term func(c simd.Chunk, x simd.Vec) simd.Vec) {
-	const strands = 2
-	var totals [strands]simd.Vec
+// fold returns, in every lane, the combination of a term for each of count elements of the arrays.
+func fold(f *simd.Func, count simd.Reg, strands int, identity float32, combine func(a, b simd.Vec) simd.Vec,
+	arrays []simd.Array, term func(c simd.Chunk) simd.Vec) simd.Vec {
+	totals := make([]simd.Vec, strands)
 	for i := range totals {
 		totals[i] = f.Variable(f.Const(identity))
 	}
-	x := array(f, "x", simd.Word)
-	f.EachVector(f.Len("x"), strands, append(others, x), func(c simd.Chunk) {
-		f.Set(totals[c.Strand], combine(c.Fill(term(c, c.Read(x)), f.Const(identity)), totals[c.Strand]))
+	f.EachVector(count, strands, arrays, func(c simd.Chunk) {
+		f.Set(totals[c.Strand], combine(c.Fill(term(c), f.Const(identity)), totals[c.Strand]))
 	})
-	f.Return(combine(totals[0], totals[1]), combine)
+	for len(totals) > 1 {
+		totals = append(totals[2:], combine(totals[0], totals[1]))
+	}
+	return f.Across(totals[0], combine)
+}
+
+// reduce returns the terms of the argument x, combined.
+func reduce(f *simd.Func, identity float32, combine func(a, b simd.Vec) simd.Vec, others []simd.Array,
+	term func(c simd.Chunk, x simd.Vec) simd.Vec) {
+	x := array(f, "x", simd.Word)
+	f.Return(fold(f, f.Len("x"), 2, identity, combine, append(others, x), func(c simd.Chunk) simd.Vec { return term(c, c.Read(x)) }))
+}
+
+// defineSoftmax makes the kernels that normalize rows of attention scores in place.
+func defineSoftmax(file *simd.File) {
+	for i, name := range []string{"weigh", "weighMasked"} {
+		file.Define(name, fmt.Sprintf("k.weigh[%d]", i), "(x, mask []float32, n, rows, xStride, maskStride int)", func(f *simd.Func) {
+			arrays := []simd.Array{array(f, "x", simd.Word), array(f, "mask", simd.Word)}
+			f.Consume(f.Int("rows"), 1, func() {
+				weighRow(f, arrays[:1+i])
+				f.Advance(arrays[0].Reg, stride(f, "xStride", simd.Word))
+				f.Advance(arrays[1].Reg, stride(f, "maskStride", simd.Word))
+			})
+		})
+	}
+}
+
+func weighRow(f *simd.Func, arrays []simd.Array) {
+	x := arrays[0]
+	score := func(c simd.Chunk) simd.Vec {
+		if len(arrays) > 1 {
+			return f.Add(c.Read(x), c.Read(arrays[1]))
+		}
+		return c.Read(x)
+	}
+	peak := fold(f, f.Int("n"), 2, -math.MaxFloat32, f.Max, arrays, score)
+	// Weights below 1e-30 of the greatest become 0, so that no later product is subnormal, and slow.
+	total := fold(f, f.Int("n"), deepStrands(f), 0, f.Add, arrays, func(c simd.Chunk) simd.Vec {
+		e := maths{f}.scaledDecay(f.Sub(score(c), peak), 27)
+		c.Write(x, e)
+		return e
+	})
+	factor := f.Div(f.Const(1), f.Max(f.Const(0x1p-40), total))
+	f.EachVector(f.Int("n"), 2, arrays[:1], func(c simd.Chunk) { c.Write(x, f.Mul(c.Read(x), factor)) })
 }
 
 func defineReductions(file *simd.File) {
