@@ -43,9 +43,12 @@ func (s Spec) PageBytes(f Format) int { return s.LayerAt(f, len(s.Layers)) }
 
 // LayerAt returns the offset of a layer in a page. Its heads follow one another from there.
 func (s Spec) LayerAt(f Format, layer int) int {
-	at := 0
+	var at, dim, headBytes int
 	for _, g := range s.Layers[:layer] {
-		at += g.Heads * f.HeadBytes(g.Dim)
+		if g.Dim != dim {
+			dim, headBytes = g.Dim, f.HeadBytes(g.Dim)
+		}
+		at += g.Heads * headBytes
 	}
 	return at
 }

@@ -36,15 +36,16 @@ type Attention struct {
 
 	// The step in hand.
 	Step
-	group    int // query heads for each key head
-	fields   [formats]kv.Fields
-	layerAt  [formats]int
-	tiles    []tile
-	tasks    []task
-	softmax  []softmax // of each row's each head, so far
-	split    bool
-	partials []float32 // with split: [task][tileQueries][HeadDim]
-	shares   []softmax // with split: [task][tileQueries]
+	group     int // query heads for each key head
+	fields    [formats]kv.Fields
+	layerAt   [formats]int
+	tiles     []tile
+	tasks     []task
+	softmax   []softmax // of each row's each head, so far
+	storeLate bool
+	split     bool
+	partials  []float32 // with split: [task][tileQueries][HeadDim]
+	shares    []softmax // with split: [task][tileQueries]
 }
 
 // tile is queries of one sequence that share a key head: query i is head i%group of row i/group,
@@ -81,15 +82,12 @@ func (a *Attention) Run(s Step) {
 	for f := range kv.Format(formats) {
 		a.fields[f], a.layerAt[f] = f.Fields(s.HeadDim), s.Cache.Spec.LayerAt(f, s.Layer)
 	}
-	if len(s.Positions) > 1 {
-		a.pool.Run(s.KVHeads, a.storeFn)
-	} else {
-		for head := range s.KVHeads {
-			a.store(0, head)
-		}
-	}
 	a.planTiles()
 	a.planTasks()
+	// With one row and one tile, the only task that reads a head's new slot can write it first.
+	if a.storeLate = len(s.Positions) == 1 && len(a.tiles) == 1; !a.storeLate {
+		a.pool.Run(s.KVHeads, a.storeFn)
+	}
 	a.pool.Run(len(a.tasks), a.attendFn)
 	if a.split {
 		a.mergeTasks()
@@ -117,6 +115,9 @@ func (a *Attention) store(worker, head int) {
 			continue
 		}
 		data, key := a.head(page, head), vec.As[uint16](s.sums)[:dim]
+		if len(a.Positions) == 1 {
+			a.fetch(data) // the key touches every line, and attention reads the rest next
+		}
 		a.narrow(data[2*slot*dim:], v, s)
 		a.narrow(vec.As[byte](key), k, s)
 		keys := data[a.fields[kv.F16].Keys+2*slot:]
@@ -191,6 +192,9 @@ func (a *Attention) planTasks() {
 
 func (a *Attention) attend(worker, index int) {
 	s, work := a.workers[worker], a.tasks[index]
+	if a.storeLate && work.endBlock*blockPositions >= a.tiles[0].to {
+		a.store(worker, work.head)
+	}
 	for block := work.block; block < work.endBlock; block++ {
 		for _, t := range a.tiles[work.firstTile:work.endTile] {
 			if !a.attendBlock(s, t, work.head, block) {

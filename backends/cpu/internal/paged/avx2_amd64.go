@@ -55,6 +55,7 @@ func init() {
 	k.score[3][5] = scorefp32x6AVX2
 	k.weigh[3][5] = weighfp32x6AVX2
 	k.rotate = rotateAVX2
+	k.fetch = fetchAVX2
 }
 
 func scorefp16x1AVX2(c *call)
@@ -106,3 +107,4 @@ func weighfp32x5AVX2(c *call)
 func scorefp32x6AVX2(c *call)
 func weighfp32x6AVX2(c *call)
 func rotateAVX2(dst, x, cos, sin []float32, heads, headBytes int)
+func fetchAVX2(x []byte)

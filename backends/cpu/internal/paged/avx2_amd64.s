@@ -5650,3 +5650,19 @@ l5:
 l1:
 	VZEROUPPER
 	RET
+
+// func fetchAVX2(x []byte)
+TEXT ·fetchAVX2(SB), NOSPLIT, $0-24
+	MOVQ x_base+0(FP), AX
+	MOVQ x_len+8(FP), BX
+	CMPQ BX, $64
+	JLT l1
+l2:
+	PREFETCHT1 0(AX)
+	ADDQ $64, AX
+	ADDQ $-64, BX
+	CMPQ BX, $64
+	JGE l2
+l1:
+	VZEROUPPER
+	RET

@@ -55,6 +55,7 @@ func init() {
 	k.score[3][5] = scorefp32x6AVX512
 	k.weigh[3][5] = weighfp32x6AVX512
 	k.rotate = rotateAVX512
+	k.fetch = fetchAVX512
 }
 
 func scorefp16x1AVX512(c *call)
@@ -106,3 +107,4 @@ func weighfp32x5AVX512(c *call)
 func scorefp32x6AVX512(c *call)
 func weighfp32x6AVX512(c *call)
 func rotateAVX512(dst, x, cos, sin []float32, heads, headBytes int)
+func fetchAVX512(x []byte)

@@ -83,6 +83,8 @@ func (a *Attention) listVisits(s *scratch, table []*kv.Page, head, from, to int)
 		}
 		if len(visits) > 0 {
 			visits[len(visits)-1].next = v.head
+		} else {
+			a.fetch(data)
 		}
 		visits, position = append(visits, v), position+v.slots
 	}

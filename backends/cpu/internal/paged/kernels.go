@@ -25,6 +25,7 @@ const (
 type kernels struct {
 	score, weigh [formats][tileQueries]func(c *call)
 	rotate       func(dst, x, cos, sin []float32, heads, headBytes int)
+	fetch        func(x []byte) // prefetches
 }
 
 // visit is one page's share of a call.
@@ -58,7 +59,7 @@ func kernelsFor(level isa.Level) *kernels {
 }
 
 func portable() kernels {
-	k := kernels{rotate: rotatePortable}
+	k := kernels{rotate: rotatePortable, fetch: func([]byte) {}}
 	for format := range kv.Format(formats) {
 		for q := range tileQueries {
 			k.score[format][q] = func(c *call) { c.score(format, q+1) }

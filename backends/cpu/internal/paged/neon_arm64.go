@@ -55,6 +55,7 @@ func init() {
 	k.score[3][5] = scorefp32x6NEON
 	k.weigh[3][5] = weighfp32x6NEON
 	k.rotate = rotateNEON
+	k.fetch = fetchNEON
 }
 
 func scorefp16x1NEON(c *call)
@@ -106,3 +107,4 @@ func weighfp32x5NEON(c *call)
 func scorefp32x6NEON(c *call)
 func weighfp32x6NEON(c *call)
 func rotateNEON(dst, x, cos, sin []float32, heads, headBytes int)
+func fetchNEON(x []byte)

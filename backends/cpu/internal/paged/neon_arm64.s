@@ -9207,3 +9207,18 @@ l5:
 	BGE l2
 l1:
 	RET
+
+// func fetchNEON(x []byte)
+TEXT ·fetchNEON(SB), NOSPLIT, $0-24
+	MOVD x_base+0(FP), R0
+	MOVD x_len+8(FP), R1
+	CMP $64, R1
+	BLT l1
+l2:
+	PRFM 0(R0), PLDL2KEEP
+	ADD $64, R0
+	ADD $-64, R1
+	CMP $64, R1
+	BGE l2
+l1:
+	RET

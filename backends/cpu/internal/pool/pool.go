@@ -31,6 +31,9 @@ type Pool struct {
 	closed   atomic.Bool
 	failure  atomic.Pointer[Panic]
 
+	shares           []share // by worker
+	streamed, walkFn func(worker, item int)
+
 	_          cacheLine
 	unclaimed  atomic.Int64
 	_          cacheLine
@@ -54,6 +57,7 @@ func New(threads int) *Pool {
 		threads = usable
 	}
 	p := &Pool{sleepers: make([]sleeper, threads), spin: threads <= min(usable, runtime.NumCPU())}
+	p.shares, p.walkFn = make([]share, threads), p.walk
 	for w := range p.sleepers {
 		p.sleepers[w].bell = make(chan struct{}, 1)
 	}
@@ -78,12 +82,13 @@ func (p *Pool) Close() {
 // done. No two calls at a time have the same worker. Jobs of several goroutines take turns; a task
 // must not call Run. Run allocates nothing, but a closure made for each call does.
 func (p *Pool) Run(tasks int, fn func(worker, task int)) {
-	if tasks < 1 {
-		return
-	}
 	p.running.Lock()
 	defer p.running.Unlock()
-	if tasks == 1 || len(p.sleepers) == 1 {
+	p.run(tasks, fn)
+}
+
+func (p *Pool) run(tasks int, fn func(worker, task int)) {
+	if tasks <= 1 || len(p.sleepers) == 1 {
 		for task := range tasks {
 			fn(0, task)
 		}

@@ -21,7 +21,8 @@ func TestEachTaskRunsOnceAndNoWorkerTwiceAtATime(t *testing.T) {
 			callers.Go(func() {
 				for job := range 500 {
 					counts := make([]int, job%20)
-					p.Run(len(counts), func(worker, task int) {
+					run := []func(int, func(int, int)){p.Run, p.Stream}[job/20%2]
+					run(len(counts), func(worker, task int) {
 						assert.False(t, busy[worker].Swap(true))
 						counts[task]++
 						busy[worker].Store(false)
@@ -58,18 +59,21 @@ func TestIdleWorkersParkAndWakeAgain(t *testing.T) {
 func TestAStalledWorkerHoldsUpOnlyItsOwnTask(t *testing.T) {
 	p := New(2)
 	defer p.Close()
-	const tasks = 100
-	var others sync.WaitGroup
-	others.Add(tasks - 1)
-	byWorker := make([]int, 2)
-	p.Run(tasks, func(worker, task int) {
-		if byWorker[worker]++; task == 0 {
-			others.Wait()
-		} else {
-			others.Done()
-		}
-	})
-	require.ElementsMatch(t, []int{1, tasks - 1}, byWorker)
+	for _, run := range []func(int, func(int, int)){p.Run, p.Stream} {
+		const tasks = 100
+		var others sync.WaitGroup
+		others.Add(tasks - 1)
+		var stalled atomic.Bool
+		byWorker := make([]int, 2)
+		run(tasks, func(worker, _ int) {
+			if byWorker[worker]++; stalled.Swap(true) {
+				others.Done()
+			} else {
+				others.Wait()
+			}
+		})
+		require.ElementsMatch(t, []int{1, tasks - 1}, byWorker)
+	}
 }
 
 func TestAWorkersPanicReachesTheCallerAndSparesThePool(t *testing.T) {

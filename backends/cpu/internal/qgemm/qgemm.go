@@ -70,12 +70,11 @@ type Multiplier struct {
 
 	// The product in hand.
 	Product
-	w             *Weights
-	batches       []batch
-	termBytes     int // of records
-	firstPanel    int
-	panels        int
-	panelsPerTask int
+	w          *Weights
+	batches    []batch
+	termBytes  int // of records
+	firstPanel int
+	panels     int
 }
 
 type scratch struct {
@@ -94,7 +93,7 @@ type batch struct {
 // NewMultiplier returns a Multiplier that runs on p.
 func NewMultiplier(p *pool.Pool) *Multiplier {
 	m := &Multiplier{pool: p, workers: make([]scratch, p.Threads())}
-	m.quantizeFn, m.panelFn = m.quantizeBatch, m.multiplyPanels
+	m.quantizeFn, m.panelFn = m.quantizeBatch, m.multiplyPanel
 	return m
 }
 
@@ -103,10 +102,6 @@ const (
 	// in cache. Every pass reads all the weights, so it has at least minPassTokens.
 	passBytes     = 512 << 10
 	minPassTokens = 16 * maxTokens
-	// taskBytes is the most weights in a task: long enough runs for the memory system, and short
-	// enough for workers to finish together.
-	taskBytes      = 96 << 10
-	tasksPerWorker = 4
 )
 
 // Multiply computes p with the kernels of w.
@@ -133,8 +128,7 @@ func (m *Multiplier) Multiply(w *Weights, p Product) {
 func (m *Multiplier) pass() {
 	m.planBatches()
 	m.pool.Run(len(m.batches), m.quantizeFn)
-	m.panelsPerTask = max(1, min(taskBytes/(m.w.panelBytes*len(m.batches)), m.panels/(tasksPerWorker*len(m.workers))))
-	m.pool.Run(ceilDiv(m.panels, m.panelsPerTask), m.panelFn)
+	m.pool.Stream(m.panels, m.panelFn)
 }
 
 // planBatches covers the tokens with the widest tile, and the rest with one that is at least half full.
@@ -178,34 +172,27 @@ func (m *Multiplier) quantizeBatch(worker, task int) {
 
 var noBias [layout.PanelRows]float32
 
-func (m *Multiplier) multiplyPanels(worker, task int) {
+func (m *Multiplier) multiplyPanel(worker, i int) {
 	w, s := m.w, &m.workers[worker]
-	for i := task * m.panelsPerTask; i < min((task+1)*m.panelsPerTask, m.panels); i++ {
-		packed := m.Data[(m.firstPanel+i)*w.panelBytes:]
-		if m.batches[0].expanded {
-			s.wide = aligned(s.wide, w.wideBytes)
-			w.expand(&s.wide[0], &packed[0], w.spans)
+	packed, row := m.Data[(m.firstPanel+i)*w.panelBytes:], (m.firstPanel+i)*layout.PanelRows-m.FirstRow
+	if m.batches[0].expanded {
+		s.wide = aligned(s.wide, w.wideBytes)
+		w.expand(&s.wide[0], &packed[0], w.spans)
+	}
+	for j := range m.batches {
+		b := &m.batches[j]
+		c := call{b, &packed[0], w.spans, &packed[0]}
+		if b.expanded {
+			ahead := w.panelBytes + min(j*w.blocks*shape.AheadBytes, w.panelBytes) // in the next panel
+			c.weights, c.spans, c.ahead = &s.wide[0], w.blocks, &packed[min(ahead, len(packed)-1)]
 		}
-		// While this panel is multiplied, fetch the one that the worker is likely to take next.
-		next := 1
-		if m.panelsPerTask == 1 {
-			next = len(m.workers)
-		}
-		row := (m.firstPanel+i)*layout.PanelRows - m.FirstRow
-		for j := range m.batches {
-			b := &m.batches[j]
-			call := call{b, &packed[0], w.spans, &packed[0]}
-			if b.expanded {
-				ahead := next*w.panelBytes + min(j*w.blocks*shape.AheadBytes, w.panelBytes)
-				call.weights, call.spans, call.ahead = &s.wide[0], w.blocks, &packed[min(ahead, len(packed)-1)]
-			}
-			if row < 0 || row+layout.PanelRows > m.Rows {
-				m.multiplyEdge(call, row, s)
-			} else if m.Bias == nil {
-				m.run(call, &m.Out[b.first*m.Rows+row], m.Rows, &noBias)
-			} else {
-				m.run(call, &m.Out[b.first*m.Rows+row], m.Rows, (*[layout.PanelRows]float32)(m.Bias[row:m.Rows]))
-			}
+		switch {
+		case row < 0 || row+layout.PanelRows > m.Rows:
+			m.multiplyEdge(c, row, s)
+		case m.Bias == nil:
+			m.run(c, &m.Out[b.first*m.Rows+row], m.Rows, &noBias)
+		default:
+			m.run(c, &m.Out[b.first*m.Rows+row], m.Rows, (*[layout.PanelRows]float32)(m.Bias[row:m.Rows]))
 		}
 	}
 }

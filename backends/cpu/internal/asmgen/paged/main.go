@@ -33,6 +33,7 @@ func main() {
 			}
 		}
 		file.Define("rotate", "k.rotate", "(dst, x, cos, sin []float32, heads, headBytes int)", rotate)
+		file.Define("fetch", "k.fetch", "(x []byte)", fetch)
 	})
 	if err != nil {
 		log.Fatal(err)
@@ -218,6 +219,14 @@ func (t tile) values(from, scales simd.Reg, vectors int) []simd.Vec {
 		}
 	}
 	return loaded
+}
+
+func fetch(f *simd.Func) {
+	x := f.Base("x")
+	f.Consume(f.Len("x"), 64, func() {
+		f.Prefetch(x.At(0))
+		f.AdvanceBy(x, 64)
+	})
 }
 
 // rotate turns the pairs (i, i+len(cos)) of each head.
