@@ -34,7 +34,7 @@ var limits = map[string]string{
 	"com.microsoft.DynamicQuantizeLSTM":  "Runs in floats, on the dequantized weights.",
 	"com.microsoft.GatherBlockQuantized": "Rows of an integer matrix only.",
 	"com.microsoft.GroupQueryAttention":  "No quantized or sliding cache, head sink, smooth softmax or Q/K norm.",
-	"com.microsoft.MatMulNBits":          "2, 4 or 8 bits, without `g_idx`. The native engine rounds activations to 8 bits in blocks.",
+	"com.microsoft.MatMulNBits":          "2, 4 or 8 bits, without `g_idx`. The native engine rounds activations to 15 bits, or to 8 if the scales are fp16.",
 	"com.microsoft.MultiHeadAttention":   "No shared past buffer, cache indirection or `qk` output.",
 	"com.microsoft.RotaryEmbedding":      "No packed batching.",
 }

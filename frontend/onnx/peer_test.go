@@ -2,6 +2,7 @@ package onnx_test
 
 import (
 	"archive/zip"
+	"bytes"
 	"fmt"
 	"io/fs"
 	"path"
@@ -11,12 +12,13 @@ import (
 
 	"github.com/stretchr/testify/require"
 
+	"github.com/seam/seam"
+	"github.com/seam/seam/artifacts"
 	"github.com/seam/seam/internal/irtest"
 	"github.com/seam/seam/internal/onnxwire"
 	"github.com/seam/seam/internal/tensorfile"
 	"github.com/seam/seam/ir"
 	"github.com/seam/seam/ir/model"
-	"github.com/seam/seam/passes"
 	"github.com/seam/seam/runtime/engine"
 )
 
@@ -51,8 +53,8 @@ func peerCases(t testing.TB) (cases []peerCase) {
 	return cases
 }
 
-// TestAgainstONNXRuntime runs each case as imported on the plain evaluation, and optimized on
-// the native engine. It does both again with dimensions that only the run gives.
+// TestAgainstONNXRuntime runs each case as imported on the plain evaluation, and from an artifact
+// on the native engine. It does both again with dimensions that only the run gives.
 func TestAgainstONNXRuntime(t *testing.T) {
 	native, err := engine.New(engine.Options{Threads: 2})
 	require.NoError(t, err)
@@ -67,12 +69,12 @@ func TestAgainstONNXRuntime(t *testing.T) {
 				if open {
 					openLeadingDims(m.Graph)
 				}
-				g := load(t, save(t, m)).Entries[0].Graph
+				imported := load(t, save(t, m))
+				g := imported.Entries[0].Graph
 				require.NoError(t, ir.Verify(g))
 				irtest.RequireClose(t, c.outputs, irtest.Run(t, g, c.inputs), tolerance)
 
-				require.NoError(t, passes.Optimize(g))
-				runner, err := native.Load(&model.Entry{Graph: g})
+				runner, err := native.Load(throughAnArtifact(t, imported).Entries[0])
 				require.NoError(t, err)
 				got, err := runner.Run(t.Context(), c.inputs, nil)
 				require.NoError(t, err)
@@ -80,6 +82,16 @@ func TestAgainstONNXRuntime(t *testing.T) {
 			})
 		}
 	}
+}
+
+func throughAnArtifact(t *testing.T, imported *model.Model) *model.Model {
+	built, err := seam.Build(t.Context(), imported, seam.Options{})
+	require.NoError(t, err)
+	var file bytes.Buffer
+	require.NoError(t, artifacts.Write(&file, built, func(string, int64, int64) {}))
+	read, err := artifacts.Read(file.Bytes())
+	require.NoError(t, err)
+	return read
 }
 
 // openLeadingDims forgets the batch and the length of each input: all of its first two

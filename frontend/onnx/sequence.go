@@ -81,6 +81,9 @@ func concatFromSequence(n *node) *ir.Value {
 
 func splitToSequence(n *node) *ir.Value {
 	x, given := n.in(0), n.maybe(1)
+	if size, known := given.Float(); known && size == 1 && given.Rank() == 0 {
+		given = nil // PyTorch spells unbind so, and relies on keepdims, which a size should override
+	}
 	o := op.SequenceSplit{Axis: n.int("axis", 0), KeepDims: given != nil || n.int("keepdims", 1) != 0}
 	sizes, known := given.Ints()
 	if length := x.Dim(o.Axis); given == nil || (known && given.Rank() == 0) {
@@ -89,7 +92,7 @@ func splitToSequence(n *node) *ir.Value {
 		}
 	}
 	if !known || len(sizes) == 0 || len(sizes) > maxKnownItems {
-		return n.forward(o)
+		return n.emit(o, x, given)
 	}
 	items := n.split(x, o.Axis, sizes...)
 	for i := 0; !o.KeepDims && i < len(items); i++ {

@@ -25,7 +25,8 @@ case("embedding norm", "y0, y1, y2 = ms.EmbedLayerNormalization(t, s, W, P, S, G
 for kind, mask in (("lengths", [3, 2]), ("flags", [[1, 1, 1], [0, 1, 1]])):
     case(f"attention with a mask of {kind}", "y = ms.Attention<num_heads=2>(x, W, B, m)",
          x=f(2, 3, 4), W=f(4, 12), B=f(12), m=i32(mask))
-case("attention with a past", 'y0, y1 = ms.Attention<num_heads=2, unidirectional=1>(x, W, B, "", p)',
+case("attention with a past",
+     'y0, y1 = ms.Attention<num_heads=2, unidirectional=1>(x, W, B, "", p)',
      x=f(1, 2, 4), W=f(4, 12), B=f(12), p=f(2, 1, 2, 3, 2))
 case("attention with wider values", "y = ms.Attention<num_heads=2, qkv_hidden_sizes=[4,4,6],"
      ' scale=0.3>(x, W, B, m, "", b)', x=f(1, 2, 4), W=f(4, 14), B=f(14), b=f(1, 2, 2, 2),
@@ -50,13 +51,13 @@ case("grouped chunk", GROUPED + ", do_rotary=1, rotary_interleaved=1>"
      "(q, k, k, p, p, last, total, COS, SIN)", q=f(1, 2, 32), k=f(1, 2, 16), p=f(1, 1, 2, 16),
      last=i32([3]), total=i32(4), COS=f(4, 8), SIN=f(4, 8))
 
-# The native engine rounds the activations of a block-quantized product to 8 bits.
+# The native engine rounds the activations of a block-quantized product to 15 bits.
 for bits, block, zeros in ((4, 32, None), (4, 16, "packed"), (8, 32, "packed"), (2, 32, "real")):
     count = -(-40 // block)
     points = {"packed": codes(np.uint8, 3, -(-count * bits // 8)), "real": positive(3, count)}
     case(f"{bits} bits in blocks of {block}",
          f"y = ms.MatMulNBits<K=40, N=3, bits={bits}, block_size={block}>"
-         f'(x, W, S, {"Z" if zeros else chr(34) * 2}, "", B)', 21, 0.02,
+         f'(x, W, S, {"Z" if zeros else chr(34) * 2}, "", B)', 21, 1e-3,
          x=f(2, 40), W=codes(np.uint8, 3, count, block * bits // 8) * 2, S=positive(3, count),
          B=f(3), **({"Z": points[zeros]} if zeros else {}))
 case("rows of blocks", "y0 = ms.GatherBlockQuantized<block_size=16>(W, i, S);"

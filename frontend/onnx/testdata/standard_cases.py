@@ -58,7 +58,8 @@ case("a shape built from shapes", "s = Shape<end=2>(x); t = Concat<axis=0>(s, HE
 case("attributes that became inputs", "u = Unsqueeze<axes=[0,3]>(x); y0 = Squeeze<axes=[0]>(u);"
      "y1 = Slice<starts=[1], ends=[9], axes=[1]>(x); y2 = Pad<pads=[0,1,1,0], value=3.0>(x);"
      "y3, y4 = Split<axis=1, split=[1,2]>(x); y5, y6 = TopK<k=1>(x)", 9, x=f(2, 3))
-case("splits", "y0, y1, y2 = Split<num_outputs=3>(x); y3, y4 = Split(x, sizes)", x=f(7), sizes=[2, 5])
+case("splits", "y0, y1, y2 = Split<num_outputs=3>(x); y3, y4 = Split(x, sizes)",
+     x=f(7), sizes=[2, 5])
 case("blocks and crops", 'y0 = DepthToSpace<blocksize=2>(x); y1 = SpaceToDepth<blocksize=2>(x);'
      'y2 = DepthToSpace<blocksize=2, mode="CRD">(x); y3 = CenterCropPad<axes=[1,3]>(x, S)',
      x=f(1, 8, 2, 2), S=[3, 5])
@@ -119,7 +120,8 @@ case("spectra", "w = HannWindow(N); y0 = STFT(x, STEP, w); y1 = DFT<inverse=1>(y
 case("losses", 'y0, y1 = SoftmaxCrossEntropyLoss<ignore_index=1>(x, t, W);'
      'y2 = NegativeLogLikelihoodLoss<reduction="none">(x, t)',
      x=f(2, 3, 2), t=[[0, 1], [2, 2]], W=positive(3))
-case("dropout", "y0, y1 = Dropout(x, R); y2 = Dropout(x, R, training)", x=f(4), R=0.5, training=False)
+case("dropout", "y0, y1 = Dropout(x, R); y2 = Dropout(x, R, training)",
+     x=f(4), R=0.5, training=False)
 case("features", 'y0 = TfIdfVectorizer<mode="TFIDF", min_gram_length=1, max_gram_length=2,'
      ' max_skip_count=1, ngram_counts=[0,2], ngram_indexes=[0,1,2], pool_int64s=[1,2,1,2],'
      ' weights=[0.5,2.0,3.0]>(t); y1 = ai.onnx.ml.Scaler<offset=[1.0], scale=[2.0]>(x);'
@@ -166,6 +168,8 @@ for when, at in (("before the run", "AT"), ("in the run", "at")):
          "w = SequenceMap<body = b (float[?,?] e) => (float[?,?] o) { o = Neg(e) }>(v);"
          "y2 = ConcatFromSequence<axis=0>(w)",
          x=f(3, 2), TWO=2, **{at: -2})
+case("unbind", "s = SplitToSequence<keepdims=0>(x, ONE); y = ConcatFromSequence<axis=-1>(s)",
+     x=f(3, 2, 2), ONE=1)
 case("optionals", "o = Optional(x); y0 = OptionalHasElement(o); y1 = OptionalGetElement(o)", x=f(2))
 case("local functions", "y0 = local.Twice<slope=0.5>(x); y1 = local.Leaky(x)", 21, 1e-5, """
      <domain: "local", opset_import: ["": 21]>

@@ -1,4 +1,4 @@
-"""Writes everything.onnx with the onnx package: one of each message and of each way to list data."""
+"""Writes everything.onnx with the onnx package: each message, and each way to list data."""
 
 from pathlib import Path
 
