@@ -79,8 +79,8 @@ func readSizes(s settings, c *checkpoint.Config) {
 	if s.err == nil {
 		c.Layers = make([]checkpoint.Layer, layers)
 	}
-	// The shapes of the tensors give these.
-	for _, name := range []string{"vocab_size", "feed_forward_length", "expert_feed_forward_length"} {
+	// The shapes of the tensors give the first three, and the last is a remark.
+	for _, name := range []string{"vocab_size", "feed_forward_length", "expert_feed_forward_length", "tensor_data_layout"} {
 		s.has(s.key(name))
 	}
 }
@@ -178,7 +178,9 @@ const gemma2Depth27B, gemma3Depth27B = 46, 62
 
 func finishGemma2(s settings, c *checkpoint.Config) {
 	finishGemma(c, gemma2Depth27B)
-	s.require(s.key("attention.sliding_window"))
+	for _, name := range []string{"attention.sliding_window", "attn_logit_softcapping", "final_logit_softcapping"} {
+		s.require(s.key(name)) // the earliest conversions lack them
+	}
 	if rope := c.Layers[0].RoPE; rope != nil {
 		s.expect(s.key("rope.freq_base_swa"), rope.Base)
 	}

@@ -60,6 +60,11 @@ func (r *repository) absencePath(file string) string {
 	return filepath.Join(r.dir, ".no_exist", r.commit, filepath.FromSlash(file))
 }
 
+// knows reports whether the cache has a file, or knows that there is none.
+func (r *repository) knows(file string) bool {
+	return isFile(r.snapshotPath(file)) || isFile(r.absencePath(file))
+}
+
 func isFile(path string) bool {
 	info, err := os.Stat(path)
 	return err == nil && info.Mode().IsRegular()
@@ -95,7 +100,9 @@ func (r *repository) get(ctx context.Context, file string) error {
 		}
 	}
 	remote, err := r.describe(ctx, file)
-	if _, unreachable := errors.AsType[transientError](err); unreachable && !r.settled {
+	_, unreachable := errors.AsType[transientError](err)
+	refusedButCached := err != nil && !errors.Is(err, errAbsent) && ctx.Err() == nil && r.knows(file)
+	if !r.settled && (unreachable || refusedButCached) {
 		r.offline = err
 		return r.get(ctx, file)
 	}

@@ -157,8 +157,6 @@ func (r *repository) fetchCompanions(ctx context.Context, file string) error {
 	case ".safetensors", ".json":
 		_, err := r.fetchFolder(ctx, dir)
 		return err
-	case ".seam":
-		return nil
 	}
 	if !r.skipWeights {
 		if err := r.getAll(ctx, dir, externalData(r.snapshotPath(file))); err != nil {

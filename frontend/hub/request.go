@@ -19,6 +19,8 @@ const (
 	maxRedirects = 10
 	maxWait      = time.Minute // that a server may ask for
 	lockPoll     = 200 * time.Millisecond
+	// refreshPatience bounds the question whether a cached model has a newer commit.
+	refreshPatience = 10 * time.Second
 )
 
 // transientError is a failure that another attempt may not meet.
@@ -129,12 +131,12 @@ var contentHash = regexp.MustCompile(`^([0-9a-f]{40}|[0-9a-f]{64})$`)
 
 // describe asks the hub about a file. The commit may be known even where the file is absent.
 func (r *repository) describe(ctx context.Context, file string) (f remoteFile, err error) {
-	attempts := maxAttempts
-	if !r.settled && isFile(r.snapshotPath(file)) {
-		attempts = 1 // the cached copy will do
+	attempts, patience := maxAttempts, r.Patience
+	if !r.settled && r.knows(file) { // the cache will do, so do not keep the user waiting
+		attempts, patience = 1, min(patience, refreshPatience)
 	}
 	err = r.retry(ctx, attempts, func() error {
-		ctx, cancel := context.WithTimeout(ctx, r.Patience)
+		ctx, cancel := context.WithTimeout(ctx, patience)
 		defer cancel()
 		response, err := r.send(ctx, http.MethodHead, r.address(file), 0)
 		if err != nil {

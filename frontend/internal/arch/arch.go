@@ -2,6 +2,7 @@
 package arch
 
 import (
+	"errors"
 	"fmt"
 
 	"github.com/seam/seam/frontend/internal/checkpoint"
@@ -31,9 +32,14 @@ func Build(c *checkpoint.Checkpoint, o Options) (*model.Model, error) {
 	}
 	m, w := &model.Model{Name: c.Name, Tokenizer: c.Tokenizer}, newWeights(c.Tensors)
 	var err error
-	if c.Config.Family == checkpoint.BERT {
+	switch isEncoder := c.Config.Family == checkpoint.BERT; {
+	case isEncoder && (o.Context != 0 || o.Chunk != 0):
+		err = errors.New("it is an encoder, which has no KV cache: size it with --dim sequence_length=N, not --context or --chunk")
+	case isEncoder:
 		err = buildEncoder(m, c, w, o.Dims)
-	} else {
+	case len(o.Dims) > 0 && len(o.Dims[0]) > 0:
+		err = errors.New("it is a language model: size it with --context and --chunk, not --dim")
+	default:
 		err = buildDecoder(m, c, w, o)
 	}
 	if err != nil {

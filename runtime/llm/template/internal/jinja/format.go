@@ -37,7 +37,7 @@ func (r *run) writeRepr(out *strings.Builder, v value) {
 	case none:
 		r.write(out, "None")
 	case boolean:
-		r.write(out, capitalize(strconv.FormatBool(bool(v))))
+		r.write(out, map[boolean]string{false: "False", true: "True"}[v])
 	case integer:
 		r.write(out, strconv.FormatInt(int64(v), 10))
 	case float:

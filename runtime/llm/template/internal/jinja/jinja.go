@@ -14,7 +14,7 @@ import (
 // Limits on a template and on one rendering of it.
 const (
 	maxSourceBytes = 1 << 20
-	maxSteps       = 20_000_000
+	maxSteps       = 10_000_000
 	maxBytes       = 512 << 20 // made or scanned, in all
 	maxOutputBytes = 64 << 20
 	maxDepth       = 400 // of syntax, of calls and of values

@@ -116,6 +116,9 @@ func (w *jsonWriter) value(v value, margin string) {
 	case str:
 		w.quoted(string(v))
 	case *list:
+		if v.kind == generatorKind {
+			w.fail("a generator cannot be written as JSON: pass it through the filter list")
+		}
 		w.container("[", "]", len(v.items), margin, func(i int, margin string) { w.value(v.items[i], margin) })
 	case *dict:
 		w.object(v, margin)

@@ -165,15 +165,17 @@ func capitalize(s string) string { return titled(s, func(rune) bool { return fal
 
 // titled puts the first letter, and each after a separator, in title case and the rest in lower.
 func titled(s string, separates func(rune) bool) string {
-	starts := true
-	return strings.Map(func(c rune) rune {
-		convert := unicode.ToLower
+	var out strings.Builder
+	title, starts := cases.Title(language.Und), true
+	for _, c := range s {
 		if starts {
-			convert = unicode.ToTitle
+			out.WriteString(title.String(string(c)))
+		} else {
+			out.WriteRune(unicode.ToLower(c))
 		}
 		starts = separates(c)
-		return convert(c)
-	}, s)
+	}
+	return out.String()
 }
 
 func rewriting(rewrite func(string) string) func(*call) value {

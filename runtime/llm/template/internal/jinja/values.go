@@ -211,7 +211,9 @@ func (r *run) length(v value) int {
 	case str:
 		return utf8.RuneCountInString(r.mustString(v))
 	case *list:
-		return len(v.items)
+		if v.kind != generatorKind {
+			return len(v.items)
+		}
 	case *dict:
 		return len(v.keys)
 	}
