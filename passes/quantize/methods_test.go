@@ -1,0 +1,148 @@
+package quantize
+
+import (
+	"context"
+	"slices"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+	"gonum.org/v1/gonum/blas"
+	"gonum.org/v1/gonum/blas/blas32"
+
+	"github.com/seam/seam/frontend/transformer"
+	"github.com/seam/seam/internal/score"
+	"github.com/seam/seam/ir"
+	"github.com/seam/seam/ir/model"
+	"github.com/seam/seam/ir/op"
+	"github.com/seam/seam/passes"
+	"github.com/seam/seam/runtime/engine"
+	"github.com/seam/seam/runtime/llm/step"
+)
+
+type testEngine struct{}
+
+func (testEngine) Open(g *ir.Graph, observe func(*ir.Value, *ir.Tensor)) (model.Runner, func(), error) {
+	e, err := engine.New(engine.Options{Threads: 1, Observe: observe})
+	if err != nil {
+		return nil, nil, err
+	}
+	r, err := e.Load(&model.Entry{Graph: g})
+	return r, func() { _ = e.Close() }, err
+}
+
+func (testEngine) Multiply(c, a, b []float32, m, n, k int) {
+	blas32.Implementation().Sgemm(blas.NoTrans, blas.Trans, m, n, k, 1, a, k, b, k, 0, c, n)
+}
+
+// windows are sequences of arbitrary tokens that start with token 1.
+type windows int
+
+func (w windows) Len() int { return int(w) }
+
+func (windows) Sample(_ context.Context, i int) (Sample, error) {
+	tokens := []int32{1}
+	for at := range 63 {
+		tokens = append(tokens, int32(300+(at*at*7+i*131)%460))
+	}
+	return Sample{Name: "window", Tokens: tokens}, nil
+}
+
+func tinyLLM(t *testing.T) *model.Model {
+	m, err := transformer.Load("../../internal/demo/tinyllm/tiny.gguf", transformer.Options{})
+	require.NoError(t, err)
+	t.Cleanup(func() { require.NoError(t, m.Close()) })
+	require.NoError(t, passes.Optimize(m.Entries[0].Graph))
+	return m
+}
+
+// logits returns those of a window that calibration does not see, starting with the given token.
+func logits(t *testing.T, m *model.Model, first int32) (all []float32) {
+	e, err := engine.New(engine.Options{Threads: 1})
+	require.NoError(t, err)
+	defer func() { require.NoError(t, e.Close()) }()
+	stepper, err := step.New(m, e)
+	require.NoError(t, err)
+	s, _ := windows(0).Sample(t.Context(), 99)
+	s.Tokens[0] = first
+	require.NoError(t, stepper.NewSession().Score(t.Context(), s.Tokens, func(_ int, row []float32) { all = append(all, row...) }))
+	return all
+}
+
+func sqnr(t *testing.T, want, got *model.Model, first int32) float64 {
+	var signal score.Signal
+	signal.Add(logits(t, want, first), logits(t, got, first))
+	return signal.SQNR()
+}
+
+func TestTheMethodsLeaveTheFloatModelAsItWas(t *testing.T) {
+	for _, precision := range []Precision{W8A8, W4, Shadow} {
+		m := tinyLLM(t)
+		q := newQuantizer(t.Context(), m, Options{Precision: precision, Data: windows(4), Engine: testEngine{}})
+		for _, stage := range []func() error{q.prepare, q.replan, q.improve} {
+			require.NoError(t, stage())
+		}
+		assert.Equal(t, precision != Shadow, q.rotated)
+		assert.NotEmpty(t, q.bases)
+		reshaped := m.Clone()
+		reshaped.Entries[0].Graph = q.graphs[0]
+		// Rewritten weights are held in fp16, and shadows still clip what calibration did not see.
+		assert.Greater(t, sqnr(t, m, reshaped, 1), map[bool]float64{true: 35, false: 55}[precision == Shadow], precision)
+	}
+}
+
+func calibrated(t *testing.T, m *model.Model, o Options) *model.Model {
+	m, o.Data, o.Engine = m.Clone(), windows(4), testEngine{}
+	require.NoError(t, Run(t.Context(), m, o))
+	return m
+}
+
+func TestATiedEmbeddingIsStoredOnce(t *testing.T) {
+	for _, precision := range []Precision{W4A16, W4} {
+		var tables []*ir.Constant
+		for _, e := range calibrated(t, tinyLLM(t), Options{Precision: precision, Without: []Method{GPTQ}}).Entries {
+			for _, n := range e.Graph.Nodes {
+				if w := weightOf(n); w != nil && w.Dim(0).Size == 768 {
+					tables = append(tables, w.Const)
+				}
+			}
+		}
+		assert.GreaterOrEqual(t, len(tables), 2)
+		assert.Len(t, slices.Compact(tables), 1, precision)
+	}
+}
+
+// withSink makes the residual stream a thousand times larger at position 0 alone, as it is in
+// real models.
+func withSink(m *model.Model) *model.Model {
+	g := m.Entries[0].Graph
+	embed := g.Nodes[slices.IndexFunc(g.Nodes, isLookup)]
+	table := slices.Repeat([]float32{0}, m.Language.Context*embed.Out[0].Dim(1).Size)
+	table[3] = 1000
+	insertAfter(g, embed, func(v *ir.Value) []*ir.Node {
+		sink := newNode(embed, op.Gather{}, v.Type, ir.Const(ir.FromSlice(table, m.Language.Context, v.Dim(1).Size)), g.Inputs[1])
+		return []*ir.Node{sink, newNode(embed, op.Add, v.Type, v, sink.Out[0])}
+	})
+	return m
+}
+
+func TestAnyFirstTokenWorksBesideMassiveActivations(t *testing.T) {
+	m := withSink(tinyLLM(t))
+	apart := calibrated(t, m, Options{Precision: W8A8, Without: []Method{GPTQ}})
+	require.NotNil(t, apart.Entry(FirstEntry))
+	for _, first := range []int32{1, 77, 700} {
+		assert.Greater(t, sqnr(t, m, apart, first), 25.0, first)
+	}
+}
+
+func TestPaddingSpans(t *testing.T) {
+	p := &Padding{Batch: 1, Length: 3, Padded: []bool{false, true, false}}
+	spans := func(shape ...int) (all []int) {
+		p.Spans(shape, func(from, to int) { all = append(all, from, to) })
+		return all
+	}
+	assert.Equal(t, []int{0, 4, 8, 12}, spans(1, 3, 4))
+	assert.Equal(t, []int{0, 4, 8, 12}, spans(3, 4))
+	assert.Equal(t, []int{0, 4, 8, 16, 20, 24}, spans(1, 2, 3, 4), "two heads")
+	assert.Equal(t, []int{0, 3}, spans(1, 3), "three classes, not three positions")
+}
