@@ -123,65 +123,96 @@ func dot(a, b []float32) float32 {
 
 // Round returns w's codes on the grid.
 func (r *Rounder) Round(w Matrix, g *Grid) []int8 {
-	const band = 2048 // rows at a time, to bound scratch memory
+	const band = 512 // rows at a time, to bound scratch memory
 	codes := make([]int8, len(w.Data))
 	for _, f := range r.factors {
+		n := len(f.order)
+		scratch := borrow(3 * min(band, w.Rows) * n)
 		for first := 0; first < w.Rows; first += band {
-			s := sweep{f, w, g, codes, first, min(band, w.Rows-first)}
+			s := sweep{factor: f, grid: g, rows: min(band, w.Rows-first)}
+			size := s.rows * n
+			s.weights, s.scales, s.owed = (*scratch)[:size], (*scratch)[size:2*size], (*scratch)[2*size:3*size]
+			s.load(w, first)
 			s.run(r.product)
+			for row := range s.rows {
+				dst := codes[(first+row)*w.Columns:]
+				for k, code := range s.weights[row*n:][:n] {
+					dst[f.order[k]] = int8(code)
+				}
+			}
 		}
+		giveBack(scratch)
 	}
 	return codes
 }
 
-// sweep rounds one segment of a band of rows.
+// sweep rounds one segment of a band of rows, whose columns it holds in the factor's order.
 type sweep struct {
 	factor
-	w           Matrix
-	grid        *Grid
-	codes       []int8
-	first, rows int
+	grid *Grid
+	rows int
+	// A weight gives way to its code once it is rounded.
+	weights, scales []float32
+	// owed is what the columns done so far ask of the others.
+	owed []float32
+}
+
+func (s sweep) load(w Matrix, first int) {
+	n, blocks := len(s.order), s.grid.BlocksInRow(w.Columns)
+	blockOf := make([]int, n)
+	for k, column := range s.order {
+		blockOf[k] = column / s.grid.Block
+	}
+	for r := range s.rows {
+		weights, scales := w.Row(first+r), s.grid.Scales[(first+r)*blocks:]
+		for k, column := range s.order {
+			s.weights[r*n+k], s.scales[r*n+k] = weights[column], scales[blockOf[k]]
+		}
+	}
+	clear(s.owed)
 }
 
 func (s sweep) run(product Product) {
 	n := len(s.order)
-	owed := make([]float32, s.rows*n) // what the columns done so far ask of the others
-	update := make([]float32, s.rows*n)
+	update := borrow(s.rows * n)
+	defer giveBack(update)
 	errs, upper := make([]float32, s.rows*panel), make([]float32, n*panel)
 	for to := n; to > 0; to -= panel {
 		from := max(to-panel, 0)
 		for j := from; j < to; j++ {
-			for k := range j {
-				upper[k*panel+j-from] = s.lower[j*n+k]
+			for k, x := range s.lower[j*n:][:j] {
+				upper[k*panel+j-from] = x
 			}
 		}
 		Parallel(s.rows, func(first, last int) {
-			for r := first; r < last; r++ {
-				s.roundPanel(s.first+r, from, owed[r*n:][from:to], errs[r*panel:][:to-from], upper[from*panel:])
+			// Each row is one long chain of dependent steps, so several take turns.
+			const together = 8
+			for r := first; r < last; r += together {
+				s.roundPanel(r, min(r+together, last), from, to, errs, upper[from*panel:])
 			}
 		})
 		if from == 0 {
 			return
 		}
-		product(update[:s.rows*from], errs, upper[:from*panel], s.rows, from, panel)
+		product((*update)[:s.rows*from], errs, upper[:from*panel], s.rows, from, panel)
 		for r := range s.rows {
-			dst := owed[r*n:][:from]
-			for k, x := range update[r*from:][:from] {
+			dst := s.owed[r*n:][:from]
+			for k, x := range (*update)[r*from:][:from] {
 				dst[k] += x
 			}
 		}
 	}
 }
 
-func (s sweep) roundPanel(row, from int, owed, errs, upper []float32) {
-	scales := s.grid.Scales[row*s.grid.BlocksInRow(s.w.Columns):]
-	for k := len(errs) - 1; k >= 0; k-- {
-		column := s.order[from+k]
-		at := row*s.w.Columns + column
-		weight, scale := s.w.Data[at], scales[uint32(column)/uint32(s.grid.Block)]
-		target := weight + owed[k] + dot(errs[k+1:], upper[k*panel+k+1:])
-		code := s.grid.code(target * inverse(scale))
-		s.codes[at], errs[k] = int8(code), weight-code*scale
+func (s sweep) roundPanel(first, last, from, to int, errs, upper []float32) {
+	for k := to - from - 1; k >= 0; k-- {
+		later := upper[k*panel:][k+1 : to-from]
+		for r := first; r < last; r++ {
+			at, done := r*len(s.order)+from+k, errs[r*panel+k:]
+			weight, scale := s.weights[at], s.scales[at]
+			code := s.grid.code((weight + s.owed[at] + dot(later, done[1:])) * inverse(scale))
+			s.weights[at], done[0] = code, weight-code*scale
+		}
 	}
 }
 
