@@ -123,7 +123,7 @@ func streamAnswer(cmd *cobra.Command, m *llm.Model, request llm.Request) (prompt
 	}
 	defer out.endLine()
 	var text strings.Builder
-	start := time.Now()
+	var first, last time.Duration
 	for chunk, err := range m.Generate(cmd.Context(), request) {
 		if err == nil {
 			err = out.write(chunk.Text)
@@ -131,15 +131,15 @@ func streamAnswer(cmd *cobra.Command, m *llm.Model, request llm.Request) (prompt
 		if err != nil {
 			return result, err
 		}
-		if len(result.Tokens) == 0 {
-			result.FirstTokenMS, start = time.Since(start).Seconds()*1000, time.Now()
+		if last = chunk.Elapsed; len(result.Tokens) == 0 {
+			first = last
 		}
 		text.WriteString(chunk.Text)
 		result.Tokens, result.logits = append(result.Tokens, chunk.Token), append(result.logits, chunk.Logits...)
 		result.StopReason, result.CachedTokens = chunk.Stop, chunk.Usage.Cached
 	}
-	result.Text = text.String()
-	result.DecodeSpeed = float64(len(result.Tokens)-1) / max(time.Since(start), time.Microsecond).Seconds()
+	result.Text, result.FirstTokenMS = text.String(), first.Seconds()*1000
+	result.DecodeSpeed = float64(len(result.Tokens)-1) / max(last-first, time.Microsecond).Seconds()
 	return result, nil
 }
 
@@ -155,8 +155,11 @@ func (f *promptFlags) report(cmd *cobra.Command, m *llm.Model, result promptResu
 			len(result.PromptTokens), len(result.Tokens), m.Context())
 	}
 	return printResult(cmd, result, func(io.Writer) error {
-		say(cmd, "[%s engine, measured here: %d prompt tokens in %.0f ms, then %d tokens at %.1f tok/s]",
-			result.Engine, len(result.PromptTokens), result.FirstTokenMS, len(result.Tokens), result.DecodeSpeed)
+		speed := ""
+		if len(result.Tokens) > 1 {
+			speed = fmt.Sprintf(", then %d tokens at %.1f tok/s", len(result.Tokens), result.DecodeSpeed)
+		}
+		say(cmd, "[%s engine, measured here: %d prompt tokens in %.0f ms%s]", result.Engine, len(result.PromptTokens), result.FirstTokenMS, speed)
 		return nil
 	})
 }

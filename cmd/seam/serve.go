@@ -82,7 +82,9 @@ func (f *serveFlags) serve(cmd *cobra.Command, m *llm.Model, listener net.Listen
 			stopNow()
 			return
 		}
-		say(cmd, "Finishing the requests under way, for at most %v; Ctrl-C again stops at once.", f.drain)
+		if m.Stats().Running > 0 {
+			say(cmd, "Finishing the requests under way, for at most %v; Ctrl-C again stops at once.", f.drain)
+		}
 		startDraining()
 		time.AfterFunc(f.drain, stopNow)
 	})()

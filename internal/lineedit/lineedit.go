@@ -5,11 +5,13 @@ package lineedit
 import (
 	"bufio"
 	"bytes"
+	"cmp"
 	"context"
 	"errors"
 	"io"
 	"os"
 	"strings"
+	"sync"
 
 	"golang.org/x/term"
 
@@ -27,7 +29,7 @@ const (
 
 // A Reader reads messages. A line that ends in a backslash goes on in the next, as do pasted lines.
 type Reader struct {
-	plain   *bufio.Scanner // nil at a terminal
+	plain   func() *bufio.Scanner // nil at a terminal
 	console *console
 	editor  *term.Terminal
 }
@@ -43,20 +45,37 @@ func (c *console) Write(p []byte) (int, error) { return c.out.Write(p) }
 func (c *console) Read(p []byte) (int, error) {
 	n, err := c.in.Read(p)
 	c.interrupted = c.interrupted || bytes.IndexByte(p[:n], ctrlC) >= 0
-	return n, err
+	return copy(p, keys.Replace(string(p[:n]))), err
 }
+
+// keys respells Home, End and the arrows of tmux, PuTTY and others as the editor knows them. No
+// replacement is longer than its key.
+var keys = strings.NewReplacer(
+	"\x1b[1~", "\x1b[H", "\x1b[7~", "\x1b[H", "\x1b[4~", "\x1b[F", "\x1b[8~", "\x1b[F",
+	"\x1bOH", "\x1b[H", "\x1bOF", "\x1b[F", "\x1bOA", "\x1b[A", "\x1bOB", "\x1b[B", "\x1bOC", "\x1b[C", "\x1bOD", "\x1b[D")
 
 // New returns a reader of in, which echoes to out if both are terminals.
 func New(in io.Reader, out io.Writer) *Reader {
-	keys, inIsFile := in.(*os.File)
+	keyboard, inIsFile := in.(*os.File)
 	screen, outIsFile := out.(*os.File)
-	if inIsFile && outIsFile && term.IsTerminal(int(keys.Fd())) && term.IsTerminal(int(screen.Fd())) {
-		c := &console{in: keys, out: screen}
+	if inIsFile && outIsFile && term.IsTerminal(int(keyboard.Fd())) && term.IsTerminal(int(screen.Fd())) {
+		c := &console{in: keyboard, out: screen}
 		return &Reader{console: c, editor: term.NewTerminal(c, "")}
 	}
-	lines := bufio.NewScanner(usertext.NewReader(in))
+	return &Reader{plain: sync.OnceValue(func() *bufio.Scanner { return scanLines(in) })}
+}
+
+// scanLines waits for the first input, which tells its encoding.
+func scanLines(in io.Reader) *bufio.Scanner {
+	const encodingBytes = 4 // a shorter first message must not wait for more
+	buffered := bufio.NewReader(in)
+	in = buffered
+	if _, err := buffered.Peek(1); err == nil && buffered.Buffered() >= encodingBytes {
+		in = usertext.NewReader(buffered)
+	}
+	lines := bufio.NewScanner(in)
 	lines.Buffer(nil, maxLineBytes)
-	return &Reader{plain: lines}
+	return lines
 }
 
 // Interactive reports whether a user is at a terminal.
@@ -126,13 +145,11 @@ func (r *Reader) readMessage(prompt string) (string, error) {
 
 func (r *Reader) readLine(prompt string) (string, error) {
 	if !r.Interactive() {
-		if r.plain.Scan() {
-			return r.plain.Text(), nil
+		lines := r.plain()
+		if lines.Scan() {
+			return lines.Text(), nil
 		}
-		if err := r.plain.Err(); err != nil {
-			return "", err
-		}
-		return "", io.EOF
+		return "", cmp.Or(lines.Err(), io.EOF)
 	}
 	r.editor.SetPrompt(prompt)
 	line, err := r.editor.ReadLine()

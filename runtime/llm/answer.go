@@ -4,6 +4,7 @@ import (
 	"errors"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/seam/seam/runtime/llm/internal/sample"
 	"github.com/seam/seam/runtime/llm/internal/schema"
@@ -36,6 +37,7 @@ type answer struct {
 	matcher    *schema.Matcher // nil without a schema
 	allowed    []bool
 	usage      Usage
+	asked      time.Time
 }
 
 func newAnswer(r Request, prompt []int32, v *vocabulary) (*answer, error) {
@@ -43,8 +45,8 @@ func newAnswer(r Request, prompt []int32, v *vocabulary) (*answer, error) {
 		return nil, err
 	}
 	a := &answer{
-		request: r, vocabulary: v, usage: Usage{Prompt: len(prompt)},
-		sampler: sample.New(r.Sampling, prompt), text: textstream.New(r.Stop),
+		request: r, vocabulary: v, usage: Usage{Prompt: len(prompt)}, asked: time.Now(),
+		sampler: sample.New(sample.Options(r.Sampling), prompt), text: textstream.New(r.Stop),
 	}
 	if len(r.Schema) > 0 {
 		grammar, err := schema.Compile(r.Schema)
@@ -66,7 +68,7 @@ func (a *answer) next(logits []float32, full bool) (Chunk, error) {
 		return Chunk{}, err
 	}
 	a.usage.Generated++
-	c := Chunk{Token: token, Usage: a.usage}
+	c := Chunk{Token: token, Usage: a.usage, Elapsed: time.Since(a.asked)}
 	a.describe(&c, logits)
 	if a.matcher != nil {
 		a.matcher.Advance(a.vocabulary.pieces[token])

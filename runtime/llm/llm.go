@@ -45,10 +45,10 @@ type Options struct {
 }
 
 func (o *Options) fillDefaults(context int) error {
+	const maxRequests, maxCacheTokens = 1 << 20, 1 << 30
 	o.Parallel = cmp.Or(o.Parallel, DefaultParallel)
 	o.Queue = max(cmp.Or(o.Queue, DefaultQueue), 0)
-	o.CacheTokens = cmp.Or(o.CacheTokens, context*min(o.Parallel, defaultContexts))
-	const maxRequests, maxCacheTokens = 1 << 20, 1 << 30
+	o.CacheTokens = cmp.Or(o.CacheTokens, min(context*min(o.Parallel, defaultContexts), maxCacheTokens))
 	if o.Parallel < 1 || max(o.Parallel, o.Queue) > maxRequests {
 		return fmt.Errorf("the numbers of parallel and of queued requests must be from 1 to %d", maxRequests)
 	}

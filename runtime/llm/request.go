@@ -4,14 +4,36 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"time"
 
 	"github.com/seam/seam/runtime/llm/internal/sample"
 	"github.com/seam/seam/runtime/llm/template"
 )
 
-// Sampling shapes the choice of each token: temperature, top-k, top-p, min-p, penalties, bias and
-// seed. The zero value always takes the likeliest token.
-type Sampling = sample.Options
+// Sampling shapes the choice of each token. The zero value is greedy decoding.
+//
+// Its fields apply in transformers' order: bias and penalties, temperature, top-k, top-p, min-p.
+type Sampling struct {
+	// Temperature divides the logits; 0 always takes the most likely token.
+	Temperature float64
+	// TopK keeps that many of the most likely tokens; 0 keeps all.
+	TopK int
+	// TopP keeps the fewest tokens whose probabilities reach this sum; 0 or 1 keeps all.
+	TopP float64
+	// MinP drops tokens that are less likely than this fraction of the most likely one.
+	MinP float64
+	// RepetitionPenalty divides the positive logits, and multiplies the negative ones, of every
+	// token in the prompt or the answer; 0 or 1 changes nothing.
+	RepetitionPenalty float64
+	// PresencePenalty is subtracted from the logit of every token already in the answer.
+	PresencePenalty float64
+	// FrequencyPenalty is subtracted once for each time that the token is in the answer.
+	FrequencyPenalty float64
+	// Bias is added to the logits of the tokens that it names.
+	Bias map[int32]float32
+	// Seed fixes the random choices: equal seeds give equal answers.
+	Seed uint64
+}
 
 // Message is one turn of a conversation.
 type Message = template.Message
@@ -77,6 +99,8 @@ type Chunk struct {
 	Logits       []float32
 	// Evicted is how many earlier tokens the model forgot to make room for this one.
 	Evicted int
+	// Elapsed is the time from the request to this token, however late the chunk is read.
+	Elapsed time.Duration
 	// Stop is empty in all chunks but the last.
 	Stop  StopReason
 	Usage Usage
@@ -141,5 +165,5 @@ func (r *Request) validate(vocabulary int) error {
 			return fmt.Errorf("a stop string has %d bytes; it must have 1 to %d", len(stop), maxStopBytes)
 		}
 	}
-	return r.Sampling.Validate(vocabulary)
+	return (*sample.Options)(&r.Sampling).Validate(vocabulary)
 }

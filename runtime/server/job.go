@@ -126,13 +126,13 @@ func (s *Server) runChoice(ctx context.Context, j job, index int, emit func(delt
 	if j.echo {
 		d.text = request.Text + s.model.Tokenizer().Decode(request.Tokens)
 	}
-	reader, start, offset := callReader{tools: j.tools}, time.Now(), 0
+	reader, offset := callReader{tools: j.tools}, 0
 	for chunk, err := range s.model.Generate(ctx, request) {
 		if err != nil {
 			return used, err
 		}
 		if used = chunk.Usage; used.Generated == 1 {
-			s.metrics.firstToken.Observe(time.Since(start).Seconds())
+			s.metrics.firstToken.Observe(chunk.Elapsed.Seconds())
 		}
 		if request.Logprobs && (chunk.Stop != llm.StopEOS || !s.model.Tokenizer().IsEnd(chunk.Token)) {
 			d.tokens = append(d.tokens, scoredToken{chunk, offset})

@@ -3,6 +3,7 @@ package server
 import (
 	"cmp"
 	"math/rand/v2"
+	"slices"
 
 	"github.com/seam/seam/runtime/llm"
 )
@@ -53,7 +54,8 @@ func (s *settings) job(prompts int) (job, error) {
 		return j, invalid("max_tokens", "must be at least 1")
 	}
 	j.request = llm.Request{
-		MaxTokens: valueOr(s.MaxTokens, 0), Stop: s.Stop, IgnoreEOS: s.IgnoreEOS,
+		MaxTokens: valueOr(s.MaxTokens, 0), IgnoreEOS: s.IgnoreEOS,
+		Stop: slices.DeleteFunc(s.Stop, func(stop string) bool { return stop == "" }), // as forms send an empty field
 		Sampling: llm.Sampling{
 			Temperature: valueOr(s.Temperature, 1), TopK: max(s.TopK, 0), TopP: valueOr(s.TopP, 1), MinP: s.MinP,
 			RepetitionPenalty: cmp.Or(s.RepetitionPenalty, s.RepeatPenalty),

@@ -23,7 +23,8 @@ from served import served
 
 ROUNDS, TOKENS = 3, 128
 SUBJECTS = ["foxes", "rivers", "trains", "bread", "stars", "bees", "glass", "chess"]
-EDIT = """Rename the function to `summarize_orders` and print the whole code again, unchanged otherwise.
+EDIT = """\
+Rename the function to `summarize_orders` and print the whole code again, unchanged otherwise.
 
 ```python
 def report(orders, tax_rate):
@@ -43,7 +44,7 @@ def report(orders, tax_rate):
 
 
 def stream(url: str, system: str, question: str, **more: Any) -> tuple[str, int]:
-    """The answer and its number of tokens. It is parsed at the end, to leave the cores to the server."""
+    """The answer and its number of tokens. Parsing waits, to leave the cores to the server."""
     messages = [{"role": "system", "content": system}, {"role": "user", "content": question}]
     request = {"messages": messages, "temperature": 0, "max_tokens": TOKENS} | more
     request |= {"stream": True, "stream_options": {"include_usage": True}}
@@ -86,7 +87,9 @@ def main(arguments: list[str]) -> None:
     ):
         for url in (plain, drafting):
             stream(url, "Warm up.", "Hello.", max_tokens=8)
-        batches = [(throughput(plain, 8, f"A{i}"), throughput(plain, 1, f"B{i}")) for i in range(ROUNDS)]
+        batches = [
+            (throughput(plain, 8, f"A{i}"), throughput(plain, 1, f"B{i}")) for i in range(ROUNDS)
+        ]
         board.at_least("8 streams over 1", ratio("8 streams and 1", batches), 2.5)
         edits = [(edit(drafting, i), edit(plain, i)) for i in range(ROUNDS)]
         board.holds("the same edited text", all(a[0] == b[0] for a, b in edits))

@@ -1,13 +1,15 @@
 """Drives `seam serve` with the official openai client; jsonschema judges the constrained answers.
 
-    python scripts/judge/serving.py          the demo's model: offline, a few seconds
-    python scripts/judge/serving.py --real   also SmolLM2-135M and MiniLM against transformers
+python scripts/judge/serving.py          the demo's model: offline, a few seconds
+python scripts/judge/serving.py --real   also SmolLM2-135M and MiniLM against transformers
 """
 
 import json
 import math
 import sys
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 from typing import Any, Literal
 
 import jsonschema
@@ -104,7 +106,8 @@ def check_tools(board: Scoreboard, client: openai.OpenAI) -> None:
     board.holds("streamed too", parsed[0] == parsed[1])
     result = {"role": "tool", "tool_call_id": calls[0].id, "content": "Sunny."}
     request["messages"] += [choice.message, result]
-    after = client.chat.completions.create(**request | {"tool_choice": "none", "max_tokens": 8})
+    request.update(tool_choice="none", max_tokens=8)
+    after = client.chat.completions.create(**request)
     board.holds("an answer after its result", bool(after.choices[0].message.content))
 
 
@@ -147,6 +150,31 @@ def check_errors(board: Scoreboard, client: openai.OpenAI) -> None:
     board.holds("a wrong key", stranger == ("AuthenticationError", "invalid_api_key"))
 
 
+def check_same_answers(board: Scoreboard, model: Path) -> None:
+    """The log-probabilities tell a difference that is too small to change a token."""
+    fact = "A seam is a place where data moves between the NPU and the CPU. "
+
+    def answer(url: str, repeats: int) -> tuple[list[float], int]:
+        request = asking(
+            f"{repeats}. Say this again: {fact * repeats}", max_tokens=32, logprobs=True
+        )
+        got = connect(url).chat.completions.create(**request)
+        scores = [token.logprob for token in got.choices[0].logprobs.content]
+        return scores, got.usage.prompt_tokens_details.cached_tokens
+
+    def answers(url: str, at_once: int) -> tuple[list[list[float]], int]:
+        with ThreadPoolExecutor(at_once) as pool:
+            each = list(pool.map(lambda repeats: answer(url, repeats), range(1, 5)))
+        return [scores for scores, _ in each], sum(cached for _, cached in each)
+
+    with served(model) as url:
+        (alone, _), (again, cached) = answers(url, 1), answers(url, 1)
+    board.holds("the same from a cached prefix", again == alone and cached > 100)
+    for way, at_once, flags in [("in a batch", 4, []), ("drafted", 1, ["--draft", "lookup"])]:
+        with served(model, *flags) as url:
+            board.holds(f"the same {way}", answers(url, at_once)[0] == alone)
+
+
 def check_real_models(board: Scoreboard) -> None:
     import huggingface_hub
     import llamacpp
@@ -159,6 +187,7 @@ def check_real_models(board: Scoreboard) -> None:
         with torch.no_grad():
             return np.asarray(network(**inputs).last_hidden_state[0].mean(0))
 
+    check_same_answers(board, llamacpp.smollm2("q8_0"))
     text, smol = "Each seam costs time.", "HuggingFaceTB/SmolLM2-135M-Instruct"
     with served(llamacpp.smollm2("f16")) as url:
         client = connect(url)
@@ -166,13 +195,18 @@ def check_real_models(board: Scoreboard) -> None:
         board.holds("SmolLM2 answers", "Paris" in answer, answer)
         check_tools(board, client)
         got = client.embeddings.create(model="any", input=text, encoding_format="float")
-        board.at_least("SmolLM2 cosine", cosine(mean_state(smol, text), got.data[0].embedding), 0.9999)
+        board.at_least(
+            "SmolLM2 cosine", cosine(mean_state(smol, text), got.data[0].embedding), 0.9999
+        )
 
     huggingface_hub.hf_hub_download("Xenova/all-MiniLM-L6-v2", "tokenizer.json")
     onnx = huggingface_hub.hf_hub_download("Xenova/all-MiniLM-L6-v2", "onnx/model.onnx")
     want = mean_state("sentence-transformers/all-MiniLM-L6-v2", text)
     padded = ["--dim", "batch_size=1", "--dim", "sequence_length=4,32"]
-    for name, model, flags in [("beside a model", DEMO, ["--embedder", onnx]), ("padded", onnx, padded)]:
+    for name, model, flags in [
+        ("beside a model", DEMO, ["--embedder", onnx]),
+        ("padded", onnx, padded),
+    ]:
         with served(model, *flags) as url:
             got = connect(url).embeddings.create(model="any", input=text, encoding_format="float")
             board.at_least(f"MiniLM cosine, {name}", cosine(want, got.data[0].embedding), 0.9999)

@@ -99,7 +99,7 @@ def interleave_rotary_rows(weight: np.ndarray, heads: int) -> np.ndarray:
 
 
 def write_vocabulary(writer: gguf.GGUFWriter, tokenizer: Tokenizer) -> None:
-    tokens = [tokenizer.id_to_token(i) for i in range(VOCABULARY)]
+    tokens = [str(tokenizer.id_to_token(i)) for i in range(VOCABULARY)]
     kinds = [gguf.TokenType.CONTROL if t in MARKERS else gguf.TokenType.NORMAL for t in tokens]
     merges = json.loads(tokenizer.to_str())["model"]["merges"]
     writer.add_tokenizer_model("gpt2")
@@ -107,8 +107,8 @@ def write_vocabulary(writer: gguf.GGUFWriter, tokenizer: Tokenizer) -> None:
     writer.add_token_list(tokens)
     writer.add_token_types(kinds)
     writer.add_token_merges([" ".join(pair) for pair in merges])
-    writer.add_bos_token_id(tokenizer.token_to_id(MARKERS[0]))
-    writer.add_eos_token_id(tokenizer.token_to_id(MARKERS[2]))
+    writer.add_bos_token_id(tokens.index(MARKERS[0]))
+    writer.add_eos_token_id(tokens.index(MARKERS[2]))
     writer.add_add_bos_token(False)
     writer.add_chat_template(TEMPLATE)
 

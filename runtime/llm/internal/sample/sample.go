@@ -9,29 +9,14 @@ import (
 	"slices"
 )
 
-// Options shape the distribution. The zero value is greedy decoding.
-//
-// They apply in transformers' order: bias and penalties, temperature, top-k, top-p, min-p.
+// Options shape the distribution. They are the fields of llm.Sampling, which explains them.
 type Options struct {
-	// Temperature divides the logits; 0 always takes the most likely token.
-	Temperature float64
-	// TopK keeps that many of the most likely tokens; 0 keeps all.
-	TopK int
-	// TopP keeps the fewest tokens whose probabilities reach this sum; 0 or 1 keeps all.
-	TopP float64
-	// MinP drops tokens that are less likely than this fraction of the most likely one.
-	MinP float64
-	// RepetitionPenalty divides the positive logits, and multiplies the negative ones, of every
-	// token in the prompt or the answer; 0 or 1 changes nothing.
-	RepetitionPenalty float64
-	// PresencePenalty is subtracted from the logit of every token already in the answer.
-	PresencePenalty float64
-	// FrequencyPenalty is subtracted once for each time that the token is in the answer.
-	FrequencyPenalty float64
-	// Bias is added to the logits of the tokens that it names.
-	Bias map[int32]float32
-	// Seed fixes the random choices: equal seeds give equal answers.
-	Seed uint64
+	Temperature                                          float64
+	TopK                                                 int
+	TopP, MinP                                           float64
+	RepetitionPenalty, PresencePenalty, FrequencyPenalty float64
+	Bias                                                 map[int32]float32
+	Seed                                                 uint64
 }
 
 // ErrNotFinite reports a row that has no token to choose.
