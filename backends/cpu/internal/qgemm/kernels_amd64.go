@@ -69,10 +69,13 @@ func tileU5x4AVX512(w *byte, x *byte, ahead *byte, out *float32, start *float32,
 func tileQ5x1AVX512VNNI(w *byte, x *byte, ahead *byte, out *float32, start *float32, spans int, tokens int, outStride int, startStride int)
 
 //go:noescape
-func tileU8x4AVX512VNNI(w *byte, x *byte, ahead *byte, out *float32, start *float32, spans int, tokens int, outStride int, startStride int)
+func tileQ5x2AVX512VNNI(w *byte, x *byte, ahead *byte, out *float32, start *float32, spans int, tokens int, outStride int, startStride int)
 
 //go:noescape
-func tileU8x6AVX512VNNI(w *byte, x *byte, ahead *byte, out *float32, start *float32, spans int, tokens int, outStride int, startStride int)
+func tileQ5x4AVX512VNNI(w *byte, x *byte, ahead *byte, out *float32, start *float32, spans int, tokens int, outStride int, startStride int)
+
+//go:noescape
+func tileQ5x6AVX512VNNI(w *byte, x *byte, ahead *byte, out *float32, start *float32, spans int, tokens int, outStride int, startStride int)
 
 //go:noescape
 func expandQ5Min(dst *byte, src *byte, spans int)
@@ -165,6 +168,15 @@ func tileQ4Kx1AVX2(w *byte, x *byte, ahead *byte, out *float32, start *float32, 
 func tileQ4Kx1AVX512VNNI(w *byte, x *byte, ahead *byte, out *float32, start *float32, spans int, tokens int, outStride int, startStride int)
 
 //go:noescape
+func tileQ4Kx2AVX512VNNI(w *byte, x *byte, ahead *byte, out *float32, start *float32, spans int, tokens int, outStride int, startStride int)
+
+//go:noescape
+func tileQ4Kx4AVX512VNNI(w *byte, x *byte, ahead *byte, out *float32, start *float32, spans int, tokens int, outStride int, startStride int)
+
+//go:noescape
+func tileQ4Kx6AVX512VNNI(w *byte, x *byte, ahead *byte, out *float32, start *float32, spans int, tokens int, outStride int, startStride int)
+
+//go:noescape
 func expandQ5K(dst *byte, src *byte, spans int)
 
 //go:noescape
@@ -172,6 +184,15 @@ func tileQ5Kx1AVX2(w *byte, x *byte, ahead *byte, out *float32, start *float32, 
 
 //go:noescape
 func tileQ5Kx1AVX512VNNI(w *byte, x *byte, ahead *byte, out *float32, start *float32, spans int, tokens int, outStride int, startStride int)
+
+//go:noescape
+func tileQ5Kx2AVX512VNNI(w *byte, x *byte, ahead *byte, out *float32, start *float32, spans int, tokens int, outStride int, startStride int)
+
+//go:noescape
+func tileQ5Kx4AVX512VNNI(w *byte, x *byte, ahead *byte, out *float32, start *float32, spans int, tokens int, outStride int, startStride int)
+
+//go:noescape
+func tileQ5Kx6AVX512VNNI(w *byte, x *byte, ahead *byte, out *float32, start *float32, spans int, tokens int, outStride int, startStride int)
 
 //go:noescape
 func expandQ6K(dst *byte, src *byte, spans int)
@@ -189,6 +210,15 @@ func tileU6G16x4AVX512(w *byte, x *byte, ahead *byte, out *float32, start *float
 func tileQ6Kx1AVX512VNNI(w *byte, x *byte, ahead *byte, out *float32, start *float32, spans int, tokens int, outStride int, startStride int)
 
 //go:noescape
+func tileQ6Kx2AVX512VNNI(w *byte, x *byte, ahead *byte, out *float32, start *float32, spans int, tokens int, outStride int, startStride int)
+
+//go:noescape
+func tileQ6Kx4AVX512VNNI(w *byte, x *byte, ahead *byte, out *float32, start *float32, spans int, tokens int, outStride int, startStride int)
+
+//go:noescape
+func tileQ6Kx6AVX512VNNI(w *byte, x *byte, ahead *byte, out *float32, start *float32, spans int, tokens int, outStride int, startStride int)
+
+//go:noescape
 func expandIQ4NL(dst *byte, src *byte, spans int)
 
 //go:noescape
@@ -196,6 +226,12 @@ func tileIQ4NLx1AVX2(w *byte, x *byte, ahead *byte, out *float32, start *float32
 
 //go:noescape
 func tileIQ4NLx1AVX512VNNI(w *byte, x *byte, ahead *byte, out *float32, start *float32, spans int, tokens int, outStride int, startStride int)
+
+//go:noescape
+func tileU8x4AVX512VNNI(w *byte, x *byte, ahead *byte, out *float32, start *float32, spans int, tokens int, outStride int, startStride int)
+
+//go:noescape
+func tileU8x6AVX512VNNI(w *byte, x *byte, ahead *byte, out *float32, start *float32, spans int, tokens int, outStride int, startStride int)
 
 //go:noescape
 func expandIQ4XS(dst *byte, src *byte, spans int)

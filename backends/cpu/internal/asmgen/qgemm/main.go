@@ -9,6 +9,7 @@ import (
 	"go/format"
 	"log"
 	"os"
+	"slices"
 	"strings"
 
 	"github.com/mmcloughlin/avo/build"
@@ -55,6 +56,10 @@ var tuned = map[target]kernels{
 	}
 }
 
+// popular formats get VNNI kernels of their own. Those are no faster on a prompt, but nearly twice as
+// fast on a few tokens, where expanding would take as long as multiplying.
+var popular = []layout.Name{layout.Q4, layout.Q5, layout.Q8, layout.Q4K, layout.Q5K, layout.Q6K}
+
 // kernelsFor lists a format's kernels by rising token count. The one for a single token reads the
 // packed weights, since memory bounds it. The others mostly read a panel that was expanded once
 // for all tokens, so formats share them.
@@ -63,7 +68,7 @@ func kernelsFor(l level, f layout.Format) []kernel {
 	direct := func(l level, tokens int) kernel { return kernel{l, f, bits, tokens, false} }
 	shared := func(bits, tokens int) kernel { return kernel{l, shape.Expanded(f), bits, tokens, true} }
 	switch {
-	case l == vnni && (f.Name == layout.Q4 || f.Name == layout.Q8): // next to nothing to unpack
+	case l == vnni && slices.Contains(popular, f.Name):
 		return []kernel{direct(l, 1), direct(l, 2), direct(l, 4), direct(l, 6)}
 	case l == vnni:
 		return []kernel{direct(l, 1), shared(8, 4), shared(8, 6)}

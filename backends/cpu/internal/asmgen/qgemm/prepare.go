@@ -30,7 +30,7 @@ func emitExpand(f layout.Format) string {
 		}
 	}
 	r.spans(Load(Param("spans"), GP64()), func() {
-		r.prefetch()
+		r.prefetch(PREFETCHT1, fromMemory)
 		for group := range layout.BlockCols / f.Group {
 			for which := range to.GroupBytes() / layout.LineBytes {
 				line(group*to.GroupBytes()+which*layout.LineBytes, func(row int) { r.factor(v, which, group, row) })

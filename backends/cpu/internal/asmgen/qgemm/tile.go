@@ -72,7 +72,10 @@ func (k kernel) emit() string {
 			}
 			ADDQ(U32(shape.AheadBytes), ahead)
 		} else {
-			t.prefetch()
+			t.prefetch(PREFETCHT1, fromMemory)
+			if k.tokens > 4 {
+				t.prefetch(PREFETCHT0, fromCache)
+			}
 		}
 		t.multiplyBlock()
 		ADDQ(U32(k.tokens*shape.RecordBytes(k.format.Group)), t.x)

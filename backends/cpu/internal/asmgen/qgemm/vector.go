@@ -150,13 +150,17 @@ func (r *reader) spans(count Register, body func()) {
 	JNZ(LabelRef("span"))
 }
 
-// prefetchDistance is how far ahead of the weights in use the next are requested, in bytes.
-const prefetchDistance = 2048
+// How far ahead of the weights in use the next are requested, in bytes. The first-level cache has too
+// few miss buffers to cover the latency of memory, so it only takes from the second.
+const (
+	fromMemory = 6144
+	fromCache  = 1024
+)
 
-func (r *reader) prefetch() {
+func (r *reader) prefetch(instruction func(Op), distance int) {
 	f := r.format
 	for at := 0; at < f.SpanBytes()*layout.BlockCols/f.SpanCols(); at += 64 {
-		PREFETCHT0(Mem{Base: r.block, Disp: prefetchDistance + at})
+		instruction(Mem{Base: r.block, Disp: distance + at})
 	}
 }
 
