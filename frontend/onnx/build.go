@@ -80,8 +80,12 @@ func sizeOf(x *ir.Value, axis int) int {
 
 // counting returns the integers from start to just short of end.
 func counting(start, end int) []int {
+	const most = 1 << 10 // it lists axes, or unrolled steps
 	numbers := []int{}
 	for i := start; i < end; i++ {
+		if len(numbers) == most {
+			fail("an axis or a count is out of range")
+		}
 		numbers = append(numbers, i)
 	}
 	return numbers

@@ -155,6 +155,16 @@ func TestShapeArithmeticOnOpenDimensionsVanishes(t *testing.T) {
 	assert.Equal(t, "f32[batch,x_1,2,3]", g.Outputs[0].Value.Type.String())
 }
 
+func TestManyEqualPartsKeepTheirShapes(t *testing.T) {
+	split := node("y = Split x")
+	for i := range 99 {
+		split.Outputs = append(split.Outputs, fmt.Sprint("part", i))
+	}
+	m := modelOf(split)
+	m.Graph.Inputs[0].Type.Shape[0].Size = 299
+	assert.Equal(t, "f32[3]", load(t, save(t, m)).Entries[0].Graph.Outputs[0].Value.Type.String())
+}
+
 func TestSourceNodesAreKeptAsWritten(t *testing.T) {
 	first, second := node("a = Selu x", onnxwire.FloatAttr("gamma", 2)), node("y = Resize a,,a")
 	first.Name, second.Name = "twin", "twin"

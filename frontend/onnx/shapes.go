@@ -100,10 +100,7 @@ func splitInto(n *node) []*ir.Value {
 		return nil
 	}
 	if sizes == nil || sizes.Elements() == 0 {
-		// Equal parts, of which the last may be smaller.
-		length := n.length(x, axis)
-		size := n.div(n.add(length, index(parts-1)), index(parts))
-		sizes = n.join(n.fill(size, index(parts-1)), n.sub(length, n.mul(size, index(parts-1))))
+		sizes = n.equalParts(n.length(x, axis), parts)
 	}
 	if known, ok := sizes.Ints(); ok {
 		if len(known) != parts {
@@ -117,6 +114,13 @@ func splitInto(n *node) []*ir.Value {
 		results[i] = n.emit(op.Slice{}, x, n.slice(bounds, 0, i, i+1), n.slice(bounds, 0, i+1, i+2), op.Ints(axis))
 	}
 	return results
+}
+
+// equalParts lists the sizes of so many parts of a length. The last may be smaller.
+func (e *emitter) equalParts(length *ir.Value, parts int) *ir.Value {
+	size := e.unsqueeze(e.div(e.add(length, index(parts-1)), index(parts)), 0)
+	rest := e.sub(length, e.mul(size, index(parts-1)))
+	return e.join(append(slices.Repeat([]*ir.Value{size}, parts-1), rest)...)
 }
 
 func pad(n *node) *ir.Value {
