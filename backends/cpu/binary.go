@@ -19,8 +19,8 @@ var vectorOperators = map[op.Binary]vec.Operator{
 }
 
 func bindBinary(b *Backend, n *ir.Node, o op.Binary) (Kernel, error) {
-	codecs, real := codecsOf(n.Out[0], n.In[0], n.In[1])
-	if operator, ok := vectorOperators[o]; ok && real {
+	codecs, decodable := codecsOf(n.Out[0], n.In[0], n.In[1])
+	if operator, ok := vectorOperators[o]; ok && decodable {
 		return b.combine(operator, codecs, function{}), nil
 	}
 	if !storedPlainly(n.In...) || !storedPlainly(n.Out...) {

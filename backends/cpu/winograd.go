@@ -23,8 +23,9 @@ type winogradRooms [2][]float32
 // repaysWinograd reports whether the saved multiplications outweigh the transforms and the larger
 // weights. The answer does not depend on the number of images, so neither do the results.
 func repaysWinograd(g *conv.Geometry, weight *ir.Value) bool {
-	const fewestChannels, fewestTiles = 16, 12
-	return g.SuitsWinograd() && weight.IsConst() && min(weight.Dim(0).Size, weight.Dim(1).Size) >= fewestChannels && g.Tiles() >= fewestTiles
+	const fewestChannels, fewestTiles, mostWeights = 16, 12, 512 * 512 * 9
+	return g.SuitsWinograd() && g.Tiles() >= fewestTiles && weight.IsConst() && weight.Elements() <= mostWeights &&
+		min(weight.Dim(0).Size, weight.Dim(1).Size) >= fewestChannels
 }
 
 func (b *Backend) planWinograd(n *ir.Node, g conv.Geometry, act function, in []*ir.Tensor) (_ []job, err error) {

@@ -89,8 +89,13 @@ func (w *Worker) Multiply(p *Product, part Part) {
 		s.a = w.operand(p, part, k, s.depth)
 		for column := part.Column; column < end; column += stripColumns {
 			s.columns = min(stripColumns, end-column)
-			if s.next = p.B.block(column+stripColumns, k); column+stripColumns >= end && k+block < depth {
+			switch {
+			case column+stripColumns < end:
+				s.next = p.B.block(column+stripColumns, k)
+			case k+block < depth:
 				s.next = p.B.block(part.Column, k+block)
+			default: // the thread's next part is most often the one to the right
+				s.next = p.B.block(column+stripColumns, 0)
 			}
 			w.chooseWeights(&s, &p.B, column, k)
 			w.runFloats(&s, p, part.Row, column, k == 0, k+block >= depth)

@@ -10,7 +10,7 @@ type Grid struct {
 }
 
 const (
-	mostRows     = 256     // of a part, so that its block of A stays in the cache
+	mostRows     = 204     // of a part, so that its block of A stays in the cache
 	fewestRows   = 48      // that repay reading the weights once more
 	leastWork    = 1 << 18 // multiply-adds that repay a task
 	partsAThread = 4       // so that a thread that is held up delays little
@@ -30,6 +30,10 @@ func Divide(rows, columns, depth, threads int, gathered bool) Grid {
 	}
 	if gathered || rows >= columns {
 		g.down = max(g.down, min(wanted, rows/fewestRows))
+	}
+	// A thread that keeps its rows from one node to the next finds them in its own cache.
+	if rows >= threads*fewestRows {
+		g.down = max(g.down, threads)
 	}
 	if g.down >= threads {
 		g.down = min(roundUp(g.down, threads), ceilDiv(rows, tallest))

@@ -100,6 +100,12 @@ func init() {
 	k.slide[Greatest][3] = slideGreatest3AVX512
 	k.slide[Greatest][4] = slideGreatest4AVX512
 	k.slide[Greatest][8] = slideGreatest8AVX512
+	k.overlapping[3][1] = slide3By1AVX512
+	k.overlapping[3][2] = slide3By2AVX512
+	k.overlapping[5][1] = slide5By1AVX512
+	k.overlapping[5][2] = slide5By2AVX512
+	k.overlapping[7][1] = slide7By1AVX512
+	k.overlapping[7][2] = slide7By2AVX512
 }
 
 func applyIdentityAVX512(dst, x []float32, n, rows, dstStride, xStride int, alpha, beta float32)
@@ -196,3 +202,9 @@ func slideGreatest2AVX512(w *sliding)
 func slideGreatest3AVX512(w *sliding)
 func slideGreatest4AVX512(w *sliding)
 func slideGreatest8AVX512(w *sliding)
+func slide3By1AVX512(w *sliding)
+func slide3By2AVX512(w *sliding)
+func slide5By1AVX512(w *sliding)
+func slide5By2AVX512(w *sliding)
+func slide7By1AVX512(w *sliding)
+func slide7By2AVX512(w *sliding)

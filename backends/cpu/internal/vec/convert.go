@@ -63,14 +63,14 @@ func (k *Kernels) Widen(e Encoding, dst []float32, x []byte, b Block) {
 	k.widen[e.Kind](dst, x, b.N, b.Rows, b.DstStride, b.XStride, e.Scale, float32(e.Zero))
 }
 
-// Narrow encodes a block of x, rounding ties to even. Integers saturate.
+// Narrow encodes a block of x, rounding ties to even. Integers saturate, and NaN is their zero point.
 func (k *Kernels) Narrow(e Encoding, dst []byte, x []float32, b Block) {
 	b.check(len(dst)/e.Kind.Bytes(), len(x))
 	k.narrow[e.Kind](dst, x, b.N, b.Rows, b.DstStride, b.XStride, e.Scale, float32(e.Zero))
 }
 
 // Requantize is Narrow to integers, for numbers that carry rounding errors already. It multiplies where
-// Narrow divides, which is faster but may settle a near tie the other way.
+// Narrow divides, which is faster but may settle a near tie the other way. NaN gives any code.
 func (k *Kernels) Requantize(e Encoding, dst []byte, x []float32, b Block) {
 	b.check(len(dst)/e.Kind.Bytes(), len(x))
 	k.requantize[e.Kind](dst, x, b.N, b.Rows, b.DstStride, b.XStride, 1/e.Scale, float32(e.Zero))
@@ -118,10 +118,10 @@ func setPortableInteger[T integer](k *Kernels, kind Kind) {
 	low := float64(kind.Lowest())
 	high := low + math.Ldexp(1, 8*kind.Bytes()) - 1
 	round := func(x, zero float32) T {
-		if q := math.RoundToEven(float64(x)) + float64(zero); q > low {
-			return T(min(q, high))
+		if math.IsNaN(float64(x)) {
+			return T(zero)
 		}
-		return T(low)
+		return T(min(max(math.RoundToEven(float64(x))+float64(zero), low), high))
 	}
 	k.widen[kind] = func(dst []float32, x []byte, n, rows, dstStride, xStride int, scale, zero float32) {
 		mapBlock(dst, As[T](x), Block{n, rows, dstStride, xStride}, func(q T) float32 { return (float32(q) - zero) * scale })

@@ -100,6 +100,12 @@ func init() {
 	k.slide[Greatest][3] = slideGreatest3NEON
 	k.slide[Greatest][4] = slideGreatest4NEON
 	k.slide[Greatest][8] = slideGreatest8NEON
+	k.overlapping[3][1] = slide3By1NEON
+	k.overlapping[3][2] = slide3By2NEON
+	k.overlapping[5][1] = slide5By1NEON
+	k.overlapping[5][2] = slide5By2NEON
+	k.overlapping[7][1] = slide7By1NEON
+	k.overlapping[7][2] = slide7By2NEON
 }
 
 func applyIdentityNEON(dst, x []float32, n, rows, dstStride, xStride int, alpha, beta float32)
@@ -196,3 +202,9 @@ func slideGreatest2NEON(w *sliding)
 func slideGreatest3NEON(w *sliding)
 func slideGreatest4NEON(w *sliding)
 func slideGreatest8NEON(w *sliding)
+func slide3By1NEON(w *sliding)
+func slide3By2NEON(w *sliding)
+func slide5By1NEON(w *sliding)
+func slide5By2NEON(w *sliding)
+func slide7By1NEON(w *sliding)
+func slide7By2NEON(w *sliding)

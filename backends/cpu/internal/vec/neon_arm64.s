@@ -8084,13 +8084,17 @@ TEXT ·narrowU8NEON(SB), NOSPLIT, $16-88
 	VLD1R (R0), [V0.S4]
 	MOVD $constants<>+268(SB), R0
 	VLD1R (R0), [V1.S4]
-	FMOVS scale+80(FP), F2
-	WORD $0x4e040442 // dup v2, v2
-	FMOVS zero+84(FP), F3
-	WORD $0x4e040463 // dup v3, v3
-	WORD $0x4ea3d400 // fsub v0, v0, v3
-	WORD $0x4ea3d421 // fsub v1, v1, v3
-	WORD $0x4e21a863 // fcvtns v3, v3
+	MOVD $constants<>+260(SB), R0
+	VLD1R (R0), [V2.S4]
+	MOVD $constants<>+0(SB), R0
+	VLD1R (R0), [V3.S4]
+	FMOVS scale+80(FP), F4
+	WORD $0x4e040484 // dup v4, v4
+	FMOVS zero+84(FP), F5
+	WORD $0x4e0404a5 // dup v5, v5
+	WORD $0x4ea5d406 // fsub v6, v0, v5
+	WORD $0x4ea5d421 // fsub v1, v1, v5
+	WORD $0x4e21a8a5 // fcvtns v5, v5
 	MOVD dst_base+0(FP), R0
 	MOVD x_base+24(FP), R1
 	MOVD rows+56(FP), R2
@@ -8103,24 +8107,30 @@ l2:
 	CMP $8, R3
 	BLT l3
 l4:
-	FMOVQ 0(R5), F4
-	FMOVQ 16(R5), F5
-	WORD $0x6e22fc84 // fdiv v4, v4, v2
-	WORD $0x6e22fca5 // fdiv v5, v5, v2
-	WORD $0x4e20f484 // fmax v4, v4, v0
-	WORD $0x4e20f4a5 // fmax v5, v5, v0
-	WORD $0x4ea1f484 // fmin v4, v4, v1
-	WORD $0x4ea1f4a5 // fmin v5, v5, v1
-	WORD $0x4e21a884 // fcvtns v4, v4
-	WORD $0x4e21a8a5 // fcvtns v5, v5
-	WORD $0x4ea38484 // add v4, v4, v3
-	WORD $0x4ea384a5 // add v5, v5, v3
-	WORD $0x0e612884 // xtn v4, v4
-	WORD $0x0e6128a5 // xtn v5, v5
-	WORD $0x0e212884 // xtn v4, v4
-	WORD $0x0e2128a5 // xtn v5, v5
-	FMOVS F4, 0(R4)
-	FMOVS F5, 4(R4)
+	FMOVQ 0(R5), F7
+	FMOVQ 16(R5), F8
+	WORD $0x4e231ce9 // and v9, v7, v3
+	WORD $0x4e231d0a // and v10, v8, v3
+	WORD $0x6e24fce7 // fdiv v7, v7, v4
+	WORD $0x6e24fd08 // fdiv v8, v8, v4
+	WORD $0x6ea2e529 // fcmgt v9, v9, v2
+	WORD $0x6ea2e54a // fcmgt v10, v10, v2
+	WORD $0x6e601ce9 // bsl v9, v7, v0
+	WORD $0x6e601d0a // bsl v10, v8, v0
+	WORD $0x4e26f527 // fmax v7, v9, v6
+	WORD $0x4e26f548 // fmax v8, v10, v6
+	WORD $0x4ea1f4e7 // fmin v7, v7, v1
+	WORD $0x4ea1f508 // fmin v8, v8, v1
+	WORD $0x4e21a8e7 // fcvtns v7, v7
+	WORD $0x4e21a908 // fcvtns v8, v8
+	WORD $0x4ea584e7 // add v7, v7, v5
+	WORD $0x4ea58508 // add v8, v8, v5
+	WORD $0x0e6128e7 // xtn v7, v7
+	WORD $0x0e612908 // xtn v8, v8
+	WORD $0x0e2128e7 // xtn v7, v7
+	WORD $0x0e212908 // xtn v8, v8
+	FMOVS F7, 0(R4)
+	FMOVS F8, 4(R4)
 	ADD $8, R4
 	ADD $32, R5
 	ADD $-8, R3
@@ -8130,15 +8140,18 @@ l3:
 	CMP $4, R3
 	BLT l5
 l6:
-	FMOVQ 0(R5), F4
-	WORD $0x6e22fc84 // fdiv v4, v4, v2
-	WORD $0x4e20f484 // fmax v4, v4, v0
-	WORD $0x4ea1f484 // fmin v4, v4, v1
-	WORD $0x4e21a884 // fcvtns v4, v4
-	WORD $0x4ea38484 // add v4, v4, v3
-	WORD $0x0e612884 // xtn v4, v4
-	WORD $0x0e212884 // xtn v4, v4
-	FMOVS F4, 0(R4)
+	FMOVQ 0(R5), F7
+	WORD $0x4e231ce8 // and v8, v7, v3
+	WORD $0x6e24fce7 // fdiv v7, v7, v4
+	WORD $0x6ea2e508 // fcmgt v8, v8, v2
+	WORD $0x6e601ce8 // bsl v8, v7, v0
+	WORD $0x4e26f507 // fmax v7, v8, v6
+	WORD $0x4ea1f4e7 // fmin v7, v7, v1
+	WORD $0x4e21a8e7 // fcvtns v7, v7
+	WORD $0x4ea584e7 // add v7, v7, v5
+	WORD $0x0e6128e7 // xtn v7, v7
+	WORD $0x0e2128e7 // xtn v7, v7
+	FMOVS F7, 0(R4)
 	ADD $4, R4
 	ADD $16, R5
 	ADD $-4, R3
@@ -8161,16 +8174,19 @@ l9:
 	BGE l9
 l8:
 	MOVD $lanes-16(SP), R5
-	FMOVQ 0(R5), F4
-	WORD $0x6e22fc84 // fdiv v4, v4, v2
-	WORD $0x4e20f484 // fmax v4, v4, v0
-	WORD $0x4ea1f484 // fmin v4, v4, v1
-	WORD $0x4e21a884 // fcvtns v4, v4
-	WORD $0x4ea38484 // add v4, v4, v3
+	FMOVQ 0(R5), F7
+	WORD $0x4e231ce8 // and v8, v7, v3
+	WORD $0x6e24fce7 // fdiv v7, v7, v4
+	WORD $0x6ea2e508 // fcmgt v8, v8, v2
+	WORD $0x6e601ce8 // bsl v8, v7, v0
+	WORD $0x4e26f507 // fmax v7, v8, v6
+	WORD $0x4ea1f4e7 // fmin v7, v7, v1
+	WORD $0x4e21a8e7 // fcvtns v7, v7
+	WORD $0x4ea584e7 // add v7, v7, v5
 	MOVD $lanes-16(SP), R5
-	WORD $0x0e612884 // xtn v4, v4
-	WORD $0x0e212884 // xtn v4, v4
-	FMOVS F4, 0(R5)
+	WORD $0x0e6128e7 // xtn v7, v7
+	WORD $0x0e2128e7 // xtn v7, v7
+	FMOVS F7, 0(R5)
 	MOVD $lanes-16(SP), R5
 	CMP $1, R3
 	BLT l10
@@ -8588,13 +8604,19 @@ TEXT ·narrowI8NEON(SB), NOSPLIT, $16-88
 	VLD1R (R0), [V0.S4]
 	MOVD $constants<>+276(SB), R0
 	VLD1R (R0), [V1.S4]
-	FMOVS scale+80(FP), F2
-	WORD $0x4e040442 // dup v2, v2
-	FMOVS zero+84(FP), F3
-	WORD $0x4e040463 // dup v3, v3
-	WORD $0x4ea3d400 // fsub v0, v0, v3
-	WORD $0x4ea3d421 // fsub v1, v1, v3
-	WORD $0x4e21a863 // fcvtns v3, v3
+	MOVD $constants<>+260(SB), R0
+	VLD1R (R0), [V2.S4]
+	MOVD $constants<>+0(SB), R0
+	VLD1R (R0), [V3.S4]
+	MOVD $constants<>+60(SB), R0
+	VLD1R (R0), [V4.S4]
+	FMOVS scale+80(FP), F5
+	WORD $0x4e0404a5 // dup v5, v5
+	FMOVS zero+84(FP), F6
+	WORD $0x4e0404c6 // dup v6, v6
+	WORD $0x4ea6d400 // fsub v0, v0, v6
+	WORD $0x4ea6d421 // fsub v1, v1, v6
+	WORD $0x4e21a8c6 // fcvtns v6, v6
 	MOVD dst_base+0(FP), R0
 	MOVD x_base+24(FP), R1
 	MOVD rows+56(FP), R2
@@ -8607,24 +8629,30 @@ l2:
 	CMP $8, R3
 	BLT l3
 l4:
-	FMOVQ 0(R5), F4
-	FMOVQ 16(R5), F5
-	WORD $0x6e22fc84 // fdiv v4, v4, v2
-	WORD $0x6e22fca5 // fdiv v5, v5, v2
-	WORD $0x4e20f484 // fmax v4, v4, v0
-	WORD $0x4e20f4a5 // fmax v5, v5, v0
-	WORD $0x4ea1f484 // fmin v4, v4, v1
-	WORD $0x4ea1f4a5 // fmin v5, v5, v1
-	WORD $0x4e21a884 // fcvtns v4, v4
-	WORD $0x4e21a8a5 // fcvtns v5, v5
-	WORD $0x4ea38484 // add v4, v4, v3
-	WORD $0x4ea384a5 // add v5, v5, v3
-	WORD $0x0e612884 // xtn v4, v4
-	WORD $0x0e6128a5 // xtn v5, v5
-	WORD $0x0e212884 // xtn v4, v4
-	WORD $0x0e2128a5 // xtn v5, v5
-	FMOVS F4, 0(R4)
-	FMOVS F5, 4(R4)
+	FMOVQ 0(R5), F7
+	FMOVQ 16(R5), F8
+	WORD $0x4e231ce9 // and v9, v7, v3
+	WORD $0x4e231d0a // and v10, v8, v3
+	WORD $0x6e25fce7 // fdiv v7, v7, v5
+	WORD $0x6e25fd08 // fdiv v8, v8, v5
+	WORD $0x6ea2e529 // fcmgt v9, v9, v2
+	WORD $0x6ea2e54a // fcmgt v10, v10, v2
+	WORD $0x6e641ce9 // bsl v9, v7, v4
+	WORD $0x6e641d0a // bsl v10, v8, v4
+	WORD $0x4e20f527 // fmax v7, v9, v0
+	WORD $0x4e20f548 // fmax v8, v10, v0
+	WORD $0x4ea1f4e7 // fmin v7, v7, v1
+	WORD $0x4ea1f508 // fmin v8, v8, v1
+	WORD $0x4e21a8e7 // fcvtns v7, v7
+	WORD $0x4e21a908 // fcvtns v8, v8
+	WORD $0x4ea684e7 // add v7, v7, v6
+	WORD $0x4ea68508 // add v8, v8, v6
+	WORD $0x0e6128e7 // xtn v7, v7
+	WORD $0x0e612908 // xtn v8, v8
+	WORD $0x0e2128e7 // xtn v7, v7
+	WORD $0x0e212908 // xtn v8, v8
+	FMOVS F7, 0(R4)
+	FMOVS F8, 4(R4)
 	ADD $8, R4
 	ADD $32, R5
 	ADD $-8, R3
@@ -8634,15 +8662,18 @@ l3:
 	CMP $4, R3
 	BLT l5
 l6:
-	FMOVQ 0(R5), F4
-	WORD $0x6e22fc84 // fdiv v4, v4, v2
-	WORD $0x4e20f484 // fmax v4, v4, v0
-	WORD $0x4ea1f484 // fmin v4, v4, v1
-	WORD $0x4e21a884 // fcvtns v4, v4
-	WORD $0x4ea38484 // add v4, v4, v3
-	WORD $0x0e612884 // xtn v4, v4
-	WORD $0x0e212884 // xtn v4, v4
-	FMOVS F4, 0(R4)
+	FMOVQ 0(R5), F7
+	WORD $0x4e231ce8 // and v8, v7, v3
+	WORD $0x6e25fce7 // fdiv v7, v7, v5
+	WORD $0x6ea2e508 // fcmgt v8, v8, v2
+	WORD $0x6e641ce8 // bsl v8, v7, v4
+	WORD $0x4e20f507 // fmax v7, v8, v0
+	WORD $0x4ea1f4e7 // fmin v7, v7, v1
+	WORD $0x4e21a8e7 // fcvtns v7, v7
+	WORD $0x4ea684e7 // add v7, v7, v6
+	WORD $0x0e6128e7 // xtn v7, v7
+	WORD $0x0e2128e7 // xtn v7, v7
+	FMOVS F7, 0(R4)
 	ADD $4, R4
 	ADD $16, R5
 	ADD $-4, R3
@@ -8665,16 +8696,19 @@ l9:
 	BGE l9
 l8:
 	MOVD $lanes-16(SP), R5
-	FMOVQ 0(R5), F4
-	WORD $0x6e22fc84 // fdiv v4, v4, v2
-	WORD $0x4e20f484 // fmax v4, v4, v0
-	WORD $0x4ea1f484 // fmin v4, v4, v1
-	WORD $0x4e21a884 // fcvtns v4, v4
-	WORD $0x4ea38484 // add v4, v4, v3
+	FMOVQ 0(R5), F7
+	WORD $0x4e231ce8 // and v8, v7, v3
+	WORD $0x6e25fce7 // fdiv v7, v7, v5
+	WORD $0x6ea2e508 // fcmgt v8, v8, v2
+	WORD $0x6e641ce8 // bsl v8, v7, v4
+	WORD $0x4e20f507 // fmax v7, v8, v0
+	WORD $0x4ea1f4e7 // fmin v7, v7, v1
+	WORD $0x4e21a8e7 // fcvtns v7, v7
+	WORD $0x4ea684e7 // add v7, v7, v6
 	MOVD $lanes-16(SP), R5
-	WORD $0x0e612884 // xtn v4, v4
-	WORD $0x0e212884 // xtn v4, v4
-	FMOVS F4, 0(R5)
+	WORD $0x0e6128e7 // xtn v7, v7
+	WORD $0x0e2128e7 // xtn v7, v7
+	FMOVS F7, 0(R5)
 	MOVD $lanes-16(SP), R5
 	CMP $1, R3
 	BLT l10
@@ -9088,13 +9122,17 @@ TEXT ·narrowU16NEON(SB), NOSPLIT, $16-88
 	VLD1R (R0), [V0.S4]
 	MOVD $constants<>+280(SB), R0
 	VLD1R (R0), [V1.S4]
-	FMOVS scale+80(FP), F2
-	WORD $0x4e040442 // dup v2, v2
-	FMOVS zero+84(FP), F3
-	WORD $0x4e040463 // dup v3, v3
-	WORD $0x4ea3d400 // fsub v0, v0, v3
-	WORD $0x4ea3d421 // fsub v1, v1, v3
-	WORD $0x4e21a863 // fcvtns v3, v3
+	MOVD $constants<>+260(SB), R0
+	VLD1R (R0), [V2.S4]
+	MOVD $constants<>+0(SB), R0
+	VLD1R (R0), [V3.S4]
+	FMOVS scale+80(FP), F4
+	WORD $0x4e040484 // dup v4, v4
+	FMOVS zero+84(FP), F5
+	WORD $0x4e0404a5 // dup v5, v5
+	WORD $0x4ea5d406 // fsub v6, v0, v5
+	WORD $0x4ea5d421 // fsub v1, v1, v5
+	WORD $0x4e21a8a5 // fcvtns v5, v5
 	MOVD dst_base+0(FP), R0
 	MOVD x_base+24(FP), R1
 	MOVD rows+56(FP), R2
@@ -9107,22 +9145,28 @@ l2:
 	CMP $8, R3
 	BLT l3
 l4:
-	FMOVQ 0(R5), F4
-	FMOVQ 16(R5), F5
-	WORD $0x6e22fc84 // fdiv v4, v4, v2
-	WORD $0x6e22fca5 // fdiv v5, v5, v2
-	WORD $0x4e20f484 // fmax v4, v4, v0
-	WORD $0x4e20f4a5 // fmax v5, v5, v0
-	WORD $0x4ea1f484 // fmin v4, v4, v1
-	WORD $0x4ea1f4a5 // fmin v5, v5, v1
-	WORD $0x4e21a884 // fcvtns v4, v4
-	WORD $0x4e21a8a5 // fcvtns v5, v5
-	WORD $0x4ea38484 // add v4, v4, v3
-	WORD $0x4ea384a5 // add v5, v5, v3
-	WORD $0x0e612884 // xtn v4, v4
-	WORD $0x0e6128a5 // xtn v5, v5
-	FMOVD F4, 0(R4)
-	FMOVD F5, 8(R4)
+	FMOVQ 0(R5), F7
+	FMOVQ 16(R5), F8
+	WORD $0x4e231ce9 // and v9, v7, v3
+	WORD $0x4e231d0a // and v10, v8, v3
+	WORD $0x6e24fce7 // fdiv v7, v7, v4
+	WORD $0x6e24fd08 // fdiv v8, v8, v4
+	WORD $0x6ea2e529 // fcmgt v9, v9, v2
+	WORD $0x6ea2e54a // fcmgt v10, v10, v2
+	WORD $0x6e601ce9 // bsl v9, v7, v0
+	WORD $0x6e601d0a // bsl v10, v8, v0
+	WORD $0x4e26f527 // fmax v7, v9, v6
+	WORD $0x4e26f548 // fmax v8, v10, v6
+	WORD $0x4ea1f4e7 // fmin v7, v7, v1
+	WORD $0x4ea1f508 // fmin v8, v8, v1
+	WORD $0x4e21a8e7 // fcvtns v7, v7
+	WORD $0x4e21a908 // fcvtns v8, v8
+	WORD $0x4ea584e7 // add v7, v7, v5
+	WORD $0x4ea58508 // add v8, v8, v5
+	WORD $0x0e6128e7 // xtn v7, v7
+	WORD $0x0e612908 // xtn v8, v8
+	FMOVD F7, 0(R4)
+	FMOVD F8, 8(R4)
 	ADD $16, R4
 	ADD $32, R5
 	ADD $-8, R3
@@ -9132,14 +9176,17 @@ l3:
 	CMP $4, R3
 	BLT l5
 l6:
-	FMOVQ 0(R5), F4
-	WORD $0x6e22fc84 // fdiv v4, v4, v2
-	WORD $0x4e20f484 // fmax v4, v4, v0
-	WORD $0x4ea1f484 // fmin v4, v4, v1
-	WORD $0x4e21a884 // fcvtns v4, v4
-	WORD $0x4ea38484 // add v4, v4, v3
-	WORD $0x0e612884 // xtn v4, v4
-	FMOVD F4, 0(R4)
+	FMOVQ 0(R5), F7
+	WORD $0x4e231ce8 // and v8, v7, v3
+	WORD $0x6e24fce7 // fdiv v7, v7, v4
+	WORD $0x6ea2e508 // fcmgt v8, v8, v2
+	WORD $0x6e601ce8 // bsl v8, v7, v0
+	WORD $0x4e26f507 // fmax v7, v8, v6
+	WORD $0x4ea1f4e7 // fmin v7, v7, v1
+	WORD $0x4e21a8e7 // fcvtns v7, v7
+	WORD $0x4ea584e7 // add v7, v7, v5
+	WORD $0x0e6128e7 // xtn v7, v7
+	FMOVD F7, 0(R4)
 	ADD $8, R4
 	ADD $16, R5
 	ADD $-4, R3
@@ -9162,15 +9209,18 @@ l9:
 	BGE l9
 l8:
 	MOVD $lanes-16(SP), R5
-	FMOVQ 0(R5), F4
-	WORD $0x6e22fc84 // fdiv v4, v4, v2
-	WORD $0x4e20f484 // fmax v4, v4, v0
-	WORD $0x4ea1f484 // fmin v4, v4, v1
-	WORD $0x4e21a884 // fcvtns v4, v4
-	WORD $0x4ea38484 // add v4, v4, v3
+	FMOVQ 0(R5), F7
+	WORD $0x4e231ce8 // and v8, v7, v3
+	WORD $0x6e24fce7 // fdiv v7, v7, v4
+	WORD $0x6ea2e508 // fcmgt v8, v8, v2
+	WORD $0x6e601ce8 // bsl v8, v7, v0
+	WORD $0x4e26f507 // fmax v7, v8, v6
+	WORD $0x4ea1f4e7 // fmin v7, v7, v1
+	WORD $0x4e21a8e7 // fcvtns v7, v7
+	WORD $0x4ea584e7 // add v7, v7, v5
 	MOVD $lanes-16(SP), R5
-	WORD $0x0e612884 // xtn v4, v4
-	FMOVD F4, 0(R5)
+	WORD $0x0e6128e7 // xtn v7, v7
+	FMOVD F7, 0(R5)
 	MOVD $lanes-16(SP), R5
 	CMP $1, R3
 	BLT l10
@@ -9568,13 +9618,19 @@ TEXT ·narrowI16NEON(SB), NOSPLIT, $16-88
 	VLD1R (R0), [V0.S4]
 	MOVD $constants<>+288(SB), R0
 	VLD1R (R0), [V1.S4]
-	FMOVS scale+80(FP), F2
-	WORD $0x4e040442 // dup v2, v2
-	FMOVS zero+84(FP), F3
-	WORD $0x4e040463 // dup v3, v3
-	WORD $0x4ea3d400 // fsub v0, v0, v3
-	WORD $0x4ea3d421 // fsub v1, v1, v3
-	WORD $0x4e21a863 // fcvtns v3, v3
+	MOVD $constants<>+260(SB), R0
+	VLD1R (R0), [V2.S4]
+	MOVD $constants<>+0(SB), R0
+	VLD1R (R0), [V3.S4]
+	MOVD $constants<>+60(SB), R0
+	VLD1R (R0), [V4.S4]
+	FMOVS scale+80(FP), F5
+	WORD $0x4e0404a5 // dup v5, v5
+	FMOVS zero+84(FP), F6
+	WORD $0x4e0404c6 // dup v6, v6
+	WORD $0x4ea6d400 // fsub v0, v0, v6
+	WORD $0x4ea6d421 // fsub v1, v1, v6
+	WORD $0x4e21a8c6 // fcvtns v6, v6
 	MOVD dst_base+0(FP), R0
 	MOVD x_base+24(FP), R1
 	MOVD rows+56(FP), R2
@@ -9587,22 +9643,28 @@ l2:
 	CMP $8, R3
 	BLT l3
 l4:
-	FMOVQ 0(R5), F4
-	FMOVQ 16(R5), F5
-	WORD $0x6e22fc84 // fdiv v4, v4, v2
-	WORD $0x6e22fca5 // fdiv v5, v5, v2
-	WORD $0x4e20f484 // fmax v4, v4, v0
-	WORD $0x4e20f4a5 // fmax v5, v5, v0
-	WORD $0x4ea1f484 // fmin v4, v4, v1
-	WORD $0x4ea1f4a5 // fmin v5, v5, v1
-	WORD $0x4e21a884 // fcvtns v4, v4
-	WORD $0x4e21a8a5 // fcvtns v5, v5
-	WORD $0x4ea38484 // add v4, v4, v3
-	WORD $0x4ea384a5 // add v5, v5, v3
-	WORD $0x0e612884 // xtn v4, v4
-	WORD $0x0e6128a5 // xtn v5, v5
-	FMOVD F4, 0(R4)
-	FMOVD F5, 8(R4)
+	FMOVQ 0(R5), F7
+	FMOVQ 16(R5), F8
+	WORD $0x4e231ce9 // and v9, v7, v3
+	WORD $0x4e231d0a // and v10, v8, v3
+	WORD $0x6e25fce7 // fdiv v7, v7, v5
+	WORD $0x6e25fd08 // fdiv v8, v8, v5
+	WORD $0x6ea2e529 // fcmgt v9, v9, v2
+	WORD $0x6ea2e54a // fcmgt v10, v10, v2
+	WORD $0x6e641ce9 // bsl v9, v7, v4
+	WORD $0x6e641d0a // bsl v10, v8, v4
+	WORD $0x4e20f527 // fmax v7, v9, v0
+	WORD $0x4e20f548 // fmax v8, v10, v0
+	WORD $0x4ea1f4e7 // fmin v7, v7, v1
+	WORD $0x4ea1f508 // fmin v8, v8, v1
+	WORD $0x4e21a8e7 // fcvtns v7, v7
+	WORD $0x4e21a908 // fcvtns v8, v8
+	WORD $0x4ea684e7 // add v7, v7, v6
+	WORD $0x4ea68508 // add v8, v8, v6
+	WORD $0x0e6128e7 // xtn v7, v7
+	WORD $0x0e612908 // xtn v8, v8
+	FMOVD F7, 0(R4)
+	FMOVD F8, 8(R4)
 	ADD $16, R4
 	ADD $32, R5
 	ADD $-8, R3
@@ -9612,14 +9674,17 @@ l3:
 	CMP $4, R3
 	BLT l5
 l6:
-	FMOVQ 0(R5), F4
-	WORD $0x6e22fc84 // fdiv v4, v4, v2
-	WORD $0x4e20f484 // fmax v4, v4, v0
-	WORD $0x4ea1f484 // fmin v4, v4, v1
-	WORD $0x4e21a884 // fcvtns v4, v4
-	WORD $0x4ea38484 // add v4, v4, v3
-	WORD $0x0e612884 // xtn v4, v4
-	FMOVD F4, 0(R4)
+	FMOVQ 0(R5), F7
+	WORD $0x4e231ce8 // and v8, v7, v3
+	WORD $0x6e25fce7 // fdiv v7, v7, v5
+	WORD $0x6ea2e508 // fcmgt v8, v8, v2
+	WORD $0x6e641ce8 // bsl v8, v7, v4
+	WORD $0x4e20f507 // fmax v7, v8, v0
+	WORD $0x4ea1f4e7 // fmin v7, v7, v1
+	WORD $0x4e21a8e7 // fcvtns v7, v7
+	WORD $0x4ea684e7 // add v7, v7, v6
+	WORD $0x0e6128e7 // xtn v7, v7
+	FMOVD F7, 0(R4)
 	ADD $8, R4
 	ADD $16, R5
 	ADD $-4, R3
@@ -9642,15 +9707,18 @@ l9:
 	BGE l9
 l8:
 	MOVD $lanes-16(SP), R5
-	FMOVQ 0(R5), F4
-	WORD $0x6e22fc84 // fdiv v4, v4, v2
-	WORD $0x4e20f484 // fmax v4, v4, v0
-	WORD $0x4ea1f484 // fmin v4, v4, v1
-	WORD $0x4e21a884 // fcvtns v4, v4
-	WORD $0x4ea38484 // add v4, v4, v3
+	FMOVQ 0(R5), F7
+	WORD $0x4e231ce8 // and v8, v7, v3
+	WORD $0x6e25fce7 // fdiv v7, v7, v5
+	WORD $0x6ea2e508 // fcmgt v8, v8, v2
+	WORD $0x6e641ce8 // bsl v8, v7, v4
+	WORD $0x4e20f507 // fmax v7, v8, v0
+	WORD $0x4ea1f4e7 // fmin v7, v7, v1
+	WORD $0x4e21a8e7 // fcvtns v7, v7
+	WORD $0x4ea684e7 // add v7, v7, v6
 	MOVD $lanes-16(SP), R5
-	WORD $0x0e612884 // xtn v4, v4
-	FMOVD F4, 0(R5)
+	WORD $0x0e6128e7 // xtn v7, v7
+	FMOVD F7, 0(R5)
 	MOVD $lanes-16(SP), R5
 	CMP $1, R3
 	BLT l10
@@ -10813,11 +10881,11 @@ l4:
 	ADD R4, R6
 	MOVD R1, R7
 	ADD R4, R7
-	MOVD sliding_inPixel(R0), R8
-	MOVD sliding_height(R0), R9
-	CMP $1, R9
+	MOVD sliding_height(R0), R8
+	CMP $1, R8
 	BLT l5
 l6:
+	MOVD sliding_inPixel(R0), R9
 	MOVD sliding_width(R0), R10
 	CMP $1, R10
 	BLT l7
@@ -10828,19 +10896,19 @@ l8:
 	MOVD R7, R11
 	FMOVQ 0(R11), F2
 	WORD $0x4e21cc40 // fmla v0, v2, v1
-	ADD R8, R11
+	ADD R9, R11
 	MOVD sliding_inColumn(R0), R11
 	ADD R11, R7
 	ADD $-1, R10
 	CMP $1, R10
 	BGE l8
 l7:
-	MOVD sliding_inSkip(R0), R10
-	ADD R10, R7
-	MOVD sliding_weightSkip(R0), R10
-	ADD R10, R6
-	ADD $-1, R9
-	CMP $1, R9
+	MOVD sliding_inSkip(R0), R9
+	ADD R9, R7
+	MOVD sliding_weightSkip(R0), R9
+	ADD R9, R6
+	ADD $-1, R8
+	CMP $1, R8
 	BGE l6
 l5:
 	MOVD R2, R6
@@ -10893,11 +10961,11 @@ l4:
 	VMOV V0.B16, V1.B16
 	MOVD R1, R7
 	ADD R4, R7
-	MOVD sliding_inPixel(R0), R8
-	MOVD sliding_height(R0), R9
-	CMP $1, R9
+	MOVD sliding_height(R0), R8
+	CMP $1, R8
 	BLT l5
 l6:
+	MOVD sliding_inPixel(R0), R9
 	MOVD sliding_width(R0), R10
 	CMP $1, R10
 	BLT l7
@@ -10908,22 +10976,22 @@ l8:
 	MOVD R7, R11
 	FMOVQ 0(R11), F3
 	WORD $0x4e22cc61 // fmla v1, v3, v2
-	ADD R8, R11
+	ADD R9, R11
 	FMOVQ 0(R11), F3
 	WORD $0x4e22cc60 // fmla v0, v3, v2
-	ADD R8, R11
+	ADD R9, R11
 	MOVD sliding_inColumn(R0), R11
 	ADD R11, R7
 	ADD $-1, R10
 	CMP $1, R10
 	BGE l8
 l7:
-	MOVD sliding_inSkip(R0), R10
-	ADD R10, R7
-	MOVD sliding_weightSkip(R0), R10
-	ADD R10, R6
-	ADD $-1, R9
-	CMP $1, R9
+	MOVD sliding_inSkip(R0), R9
+	ADD R9, R7
+	MOVD sliding_weightSkip(R0), R9
+	ADD R9, R6
+	ADD $-1, R8
+	CMP $1, R8
 	BGE l6
 l5:
 	MOVD R2, R6
@@ -10981,11 +11049,11 @@ l4:
 	VMOV V0.B16, V2.B16
 	MOVD R1, R7
 	ADD R4, R7
-	MOVD sliding_inPixel(R0), R8
-	MOVD sliding_height(R0), R9
-	CMP $1, R9
+	MOVD sliding_height(R0), R8
+	CMP $1, R8
 	BLT l5
 l6:
+	MOVD sliding_inPixel(R0), R9
 	MOVD sliding_width(R0), R10
 	CMP $1, R10
 	BLT l7
@@ -10996,25 +11064,25 @@ l8:
 	MOVD R7, R11
 	FMOVQ 0(R11), F4
 	WORD $0x4e23cc81 // fmla v1, v4, v3
-	ADD R8, R11
+	ADD R9, R11
 	FMOVQ 0(R11), F4
 	WORD $0x4e23cc82 // fmla v2, v4, v3
-	ADD R8, R11
+	ADD R9, R11
 	FMOVQ 0(R11), F4
 	WORD $0x4e23cc80 // fmla v0, v4, v3
-	ADD R8, R11
+	ADD R9, R11
 	MOVD sliding_inColumn(R0), R11
 	ADD R11, R7
 	ADD $-1, R10
 	CMP $1, R10
 	BGE l8
 l7:
-	MOVD sliding_inSkip(R0), R10
-	ADD R10, R7
-	MOVD sliding_weightSkip(R0), R10
-	ADD R10, R6
-	ADD $-1, R9
-	CMP $1, R9
+	MOVD sliding_inSkip(R0), R9
+	ADD R9, R7
+	MOVD sliding_weightSkip(R0), R9
+	ADD R9, R6
+	ADD $-1, R8
+	CMP $1, R8
 	BGE l6
 l5:
 	MOVD R2, R6
@@ -11077,11 +11145,11 @@ l4:
 	VMOV V0.B16, V3.B16
 	MOVD R1, R7
 	ADD R4, R7
-	MOVD sliding_inPixel(R0), R8
-	MOVD sliding_height(R0), R9
-	CMP $1, R9
+	MOVD sliding_height(R0), R8
+	CMP $1, R8
 	BLT l5
 l6:
+	MOVD sliding_inPixel(R0), R9
 	MOVD sliding_width(R0), R10
 	CMP $1, R10
 	BLT l7
@@ -11092,28 +11160,28 @@ l8:
 	MOVD R7, R11
 	FMOVQ 0(R11), F5
 	WORD $0x4e24cca1 // fmla v1, v5, v4
-	ADD R8, R11
+	ADD R9, R11
 	FMOVQ 0(R11), F5
 	WORD $0x4e24cca2 // fmla v2, v5, v4
-	ADD R8, R11
+	ADD R9, R11
 	FMOVQ 0(R11), F5
 	WORD $0x4e24cca3 // fmla v3, v5, v4
-	ADD R8, R11
+	ADD R9, R11
 	FMOVQ 0(R11), F5
 	WORD $0x4e24cca0 // fmla v0, v5, v4
-	ADD R8, R11
+	ADD R9, R11
 	MOVD sliding_inColumn(R0), R11
 	ADD R11, R7
 	ADD $-1, R10
 	CMP $1, R10
 	BGE l8
 l7:
-	MOVD sliding_inSkip(R0), R10
-	ADD R10, R7
-	MOVD sliding_weightSkip(R0), R10
-	ADD R10, R6
-	ADD $-1, R9
-	CMP $1, R9
+	MOVD sliding_inSkip(R0), R9
+	ADD R9, R7
+	MOVD sliding_weightSkip(R0), R9
+	ADD R9, R6
+	ADD $-1, R8
+	CMP $1, R8
 	BGE l6
 l5:
 	MOVD R2, R6
@@ -11184,11 +11252,11 @@ l4:
 	VMOV V0.B16, V7.B16
 	MOVD R1, R7
 	ADD R4, R7
-	MOVD sliding_inPixel(R0), R8
-	MOVD sliding_height(R0), R9
-	CMP $1, R9
+	MOVD sliding_height(R0), R8
+	CMP $1, R8
 	BLT l5
 l6:
+	MOVD sliding_inPixel(R0), R9
 	MOVD sliding_width(R0), R10
 	CMP $1, R10
 	BLT l7
@@ -11199,40 +11267,40 @@ l8:
 	MOVD R7, R11
 	FMOVQ 0(R11), F9
 	WORD $0x4e28cd21 // fmla v1, v9, v8
-	ADD R8, R11
+	ADD R9, R11
 	FMOVQ 0(R11), F9
 	WORD $0x4e28cd22 // fmla v2, v9, v8
-	ADD R8, R11
+	ADD R9, R11
 	FMOVQ 0(R11), F9
 	WORD $0x4e28cd23 // fmla v3, v9, v8
-	ADD R8, R11
+	ADD R9, R11
 	FMOVQ 0(R11), F9
 	WORD $0x4e28cd24 // fmla v4, v9, v8
-	ADD R8, R11
+	ADD R9, R11
 	FMOVQ 0(R11), F9
 	WORD $0x4e28cd25 // fmla v5, v9, v8
-	ADD R8, R11
+	ADD R9, R11
 	FMOVQ 0(R11), F9
 	WORD $0x4e28cd26 // fmla v6, v9, v8
-	ADD R8, R11
+	ADD R9, R11
 	FMOVQ 0(R11), F9
 	WORD $0x4e28cd27 // fmla v7, v9, v8
-	ADD R8, R11
+	ADD R9, R11
 	FMOVQ 0(R11), F9
 	WORD $0x4e28cd20 // fmla v0, v9, v8
-	ADD R8, R11
+	ADD R9, R11
 	MOVD sliding_inColumn(R0), R11
 	ADD R11, R7
 	ADD $-1, R10
 	CMP $1, R10
 	BGE l8
 l7:
-	MOVD sliding_inSkip(R0), R10
-	ADD R10, R7
-	MOVD sliding_weightSkip(R0), R10
-	ADD R10, R6
-	ADD $-1, R9
-	CMP $1, R9
+	MOVD sliding_inSkip(R0), R9
+	ADD R9, R7
+	MOVD sliding_weightSkip(R0), R9
+	ADD R9, R6
+	ADD $-1, R8
+	CMP $1, R8
 	BGE l6
 l5:
 	MOVD R2, R6
@@ -11310,11 +11378,11 @@ l4:
 	VMOV V0.B16, V1.B16
 	MOVD R1, R6
 	ADD R4, R6
-	MOVD sliding_inPixel(R0), R7
-	MOVD sliding_height(R0), R8
-	CMP $1, R8
+	MOVD sliding_height(R0), R7
+	CMP $1, R7
 	BLT l5
 l6:
+	MOVD sliding_inPixel(R0), R8
 	MOVD sliding_width(R0), R9
 	CMP $1, R9
 	BLT l7
@@ -11322,17 +11390,17 @@ l8:
 	MOVD R6, R10
 	FMOVQ 0(R10), F2
 	WORD $0x4e22d421 // fadd v1, v1, v2
-	ADD R7, R10
+	ADD R8, R10
 	MOVD sliding_inColumn(R0), R10
 	ADD R10, R6
 	ADD $-1, R9
 	CMP $1, R9
 	BGE l8
 l7:
-	MOVD sliding_inSkip(R0), R9
-	ADD R9, R6
-	ADD $-1, R8
-	CMP $1, R8
+	MOVD sliding_inSkip(R0), R8
+	ADD R8, R6
+	ADD $-1, R7
+	CMP $1, R7
 	BGE l6
 l5:
 	MOVD R2, R6
@@ -11382,11 +11450,11 @@ l4:
 	VMOV V0.B16, V2.B16
 	MOVD R1, R6
 	ADD R4, R6
-	MOVD sliding_inPixel(R0), R7
-	MOVD sliding_height(R0), R8
-	CMP $1, R8
+	MOVD sliding_height(R0), R7
+	CMP $1, R7
 	BLT l5
 l6:
+	MOVD sliding_inPixel(R0), R8
 	MOVD sliding_width(R0), R9
 	CMP $1, R9
 	BLT l7
@@ -11394,20 +11462,20 @@ l8:
 	MOVD R6, R10
 	FMOVQ 0(R10), F3
 	WORD $0x4e23d421 // fadd v1, v1, v3
-	ADD R7, R10
+	ADD R8, R10
 	FMOVQ 0(R10), F3
 	WORD $0x4e23d442 // fadd v2, v2, v3
-	ADD R7, R10
+	ADD R8, R10
 	MOVD sliding_inColumn(R0), R10
 	ADD R10, R6
 	ADD $-1, R9
 	CMP $1, R9
 	BGE l8
 l7:
-	MOVD sliding_inSkip(R0), R9
-	ADD R9, R6
-	ADD $-1, R8
-	CMP $1, R8
+	MOVD sliding_inSkip(R0), R8
+	ADD R8, R6
+	ADD $-1, R7
+	CMP $1, R7
 	BGE l6
 l5:
 	MOVD R2, R6
@@ -11461,11 +11529,11 @@ l4:
 	VMOV V0.B16, V3.B16
 	MOVD R1, R6
 	ADD R4, R6
-	MOVD sliding_inPixel(R0), R7
-	MOVD sliding_height(R0), R8
-	CMP $1, R8
+	MOVD sliding_height(R0), R7
+	CMP $1, R7
 	BLT l5
 l6:
+	MOVD sliding_inPixel(R0), R8
 	MOVD sliding_width(R0), R9
 	CMP $1, R9
 	BLT l7
@@ -11473,23 +11541,23 @@ l8:
 	MOVD R6, R10
 	FMOVQ 0(R10), F4
 	WORD $0x4e24d421 // fadd v1, v1, v4
-	ADD R7, R10
+	ADD R8, R10
 	FMOVQ 0(R10), F4
 	WORD $0x4e24d442 // fadd v2, v2, v4
-	ADD R7, R10
+	ADD R8, R10
 	FMOVQ 0(R10), F4
 	WORD $0x4e24d463 // fadd v3, v3, v4
-	ADD R7, R10
+	ADD R8, R10
 	MOVD sliding_inColumn(R0), R10
 	ADD R10, R6
 	ADD $-1, R9
 	CMP $1, R9
 	BGE l8
 l7:
-	MOVD sliding_inSkip(R0), R9
-	ADD R9, R6
-	ADD $-1, R8
-	CMP $1, R8
+	MOVD sliding_inSkip(R0), R8
+	ADD R8, R6
+	ADD $-1, R7
+	CMP $1, R7
 	BGE l6
 l5:
 	MOVD R2, R6
@@ -11547,11 +11615,11 @@ l4:
 	VMOV V0.B16, V4.B16
 	MOVD R1, R6
 	ADD R4, R6
-	MOVD sliding_inPixel(R0), R7
-	MOVD sliding_height(R0), R8
-	CMP $1, R8
+	MOVD sliding_height(R0), R7
+	CMP $1, R7
 	BLT l5
 l6:
+	MOVD sliding_inPixel(R0), R8
 	MOVD sliding_width(R0), R9
 	CMP $1, R9
 	BLT l7
@@ -11559,26 +11627,26 @@ l8:
 	MOVD R6, R10
 	FMOVQ 0(R10), F5
 	WORD $0x4e25d421 // fadd v1, v1, v5
-	ADD R7, R10
+	ADD R8, R10
 	FMOVQ 0(R10), F5
 	WORD $0x4e25d442 // fadd v2, v2, v5
-	ADD R7, R10
+	ADD R8, R10
 	FMOVQ 0(R10), F5
 	WORD $0x4e25d463 // fadd v3, v3, v5
-	ADD R7, R10
+	ADD R8, R10
 	FMOVQ 0(R10), F5
 	WORD $0x4e25d484 // fadd v4, v4, v5
-	ADD R7, R10
+	ADD R8, R10
 	MOVD sliding_inColumn(R0), R10
 	ADD R10, R6
 	ADD $-1, R9
 	CMP $1, R9
 	BGE l8
 l7:
-	MOVD sliding_inSkip(R0), R9
-	ADD R9, R6
-	ADD $-1, R8
-	CMP $1, R8
+	MOVD sliding_inSkip(R0), R8
+	ADD R8, R6
+	ADD $-1, R7
+	CMP $1, R7
 	BGE l6
 l5:
 	MOVD R2, R6
@@ -11643,11 +11711,11 @@ l4:
 	VMOV V0.B16, V8.B16
 	MOVD R1, R6
 	ADD R4, R6
-	MOVD sliding_inPixel(R0), R7
-	MOVD sliding_height(R0), R8
-	CMP $1, R8
+	MOVD sliding_height(R0), R7
+	CMP $1, R7
 	BLT l5
 l6:
+	MOVD sliding_inPixel(R0), R8
 	MOVD sliding_width(R0), R9
 	CMP $1, R9
 	BLT l7
@@ -11655,38 +11723,38 @@ l8:
 	MOVD R6, R10
 	FMOVQ 0(R10), F9
 	WORD $0x4e29d421 // fadd v1, v1, v9
-	ADD R7, R10
+	ADD R8, R10
 	FMOVQ 0(R10), F9
 	WORD $0x4e29d442 // fadd v2, v2, v9
-	ADD R7, R10
+	ADD R8, R10
 	FMOVQ 0(R10), F9
 	WORD $0x4e29d463 // fadd v3, v3, v9
-	ADD R7, R10
+	ADD R8, R10
 	FMOVQ 0(R10), F9
 	WORD $0x4e29d484 // fadd v4, v4, v9
-	ADD R7, R10
+	ADD R8, R10
 	FMOVQ 0(R10), F9
 	WORD $0x4e29d4a5 // fadd v5, v5, v9
-	ADD R7, R10
+	ADD R8, R10
 	FMOVQ 0(R10), F9
 	WORD $0x4e29d4c6 // fadd v6, v6, v9
-	ADD R7, R10
+	ADD R8, R10
 	FMOVQ 0(R10), F9
 	WORD $0x4e29d4e7 // fadd v7, v7, v9
-	ADD R7, R10
+	ADD R8, R10
 	FMOVQ 0(R10), F9
 	WORD $0x4e29d508 // fadd v8, v8, v9
-	ADD R7, R10
+	ADD R8, R10
 	MOVD sliding_inColumn(R0), R10
 	ADD R10, R6
 	ADD $-1, R9
 	CMP $1, R9
 	BGE l8
 l7:
-	MOVD sliding_inSkip(R0), R9
-	ADD R9, R6
-	ADD $-1, R8
-	CMP $1, R8
+	MOVD sliding_inSkip(R0), R8
+	ADD R8, R6
+	ADD $-1, R7
+	CMP $1, R7
 	BGE l6
 l5:
 	MOVD R2, R6
@@ -11756,11 +11824,11 @@ l4:
 	VMOV V0.B16, V1.B16
 	MOVD R1, R6
 	ADD R4, R6
-	MOVD sliding_inPixel(R0), R7
-	MOVD sliding_height(R0), R8
-	CMP $1, R8
+	MOVD sliding_height(R0), R7
+	CMP $1, R7
 	BLT l5
 l6:
+	MOVD sliding_inPixel(R0), R8
 	MOVD sliding_width(R0), R9
 	CMP $1, R9
 	BLT l7
@@ -11768,17 +11836,17 @@ l8:
 	MOVD R6, R10
 	FMOVQ 0(R10), F2
 	WORD $0x4e21f441 // fmax v1, v2, v1
-	ADD R7, R10
+	ADD R8, R10
 	MOVD sliding_inColumn(R0), R10
 	ADD R10, R6
 	ADD $-1, R9
 	CMP $1, R9
 	BGE l8
 l7:
-	MOVD sliding_inSkip(R0), R9
-	ADD R9, R6
-	ADD $-1, R8
-	CMP $1, R8
+	MOVD sliding_inSkip(R0), R8
+	ADD R8, R6
+	ADD $-1, R7
+	CMP $1, R7
 	BGE l6
 l5:
 	MOVD R2, R6
@@ -11827,11 +11895,11 @@ l4:
 	VMOV V0.B16, V2.B16
 	MOVD R1, R6
 	ADD R4, R6
-	MOVD sliding_inPixel(R0), R7
-	MOVD sliding_height(R0), R8
-	CMP $1, R8
+	MOVD sliding_height(R0), R7
+	CMP $1, R7
 	BLT l5
 l6:
+	MOVD sliding_inPixel(R0), R8
 	MOVD sliding_width(R0), R9
 	CMP $1, R9
 	BLT l7
@@ -11839,20 +11907,20 @@ l8:
 	MOVD R6, R10
 	FMOVQ 0(R10), F3
 	WORD $0x4e21f461 // fmax v1, v3, v1
-	ADD R7, R10
+	ADD R8, R10
 	FMOVQ 0(R10), F3
 	WORD $0x4e22f462 // fmax v2, v3, v2
-	ADD R7, R10
+	ADD R8, R10
 	MOVD sliding_inColumn(R0), R10
 	ADD R10, R6
 	ADD $-1, R9
 	CMP $1, R9
 	BGE l8
 l7:
-	MOVD sliding_inSkip(R0), R9
-	ADD R9, R6
-	ADD $-1, R8
-	CMP $1, R8
+	MOVD sliding_inSkip(R0), R8
+	ADD R8, R6
+	ADD $-1, R7
+	CMP $1, R7
 	BGE l6
 l5:
 	MOVD R2, R6
@@ -11904,11 +11972,11 @@ l4:
 	VMOV V0.B16, V3.B16
 	MOVD R1, R6
 	ADD R4, R6
-	MOVD sliding_inPixel(R0), R7
-	MOVD sliding_height(R0), R8
-	CMP $1, R8
+	MOVD sliding_height(R0), R7
+	CMP $1, R7
 	BLT l5
 l6:
+	MOVD sliding_inPixel(R0), R8
 	MOVD sliding_width(R0), R9
 	CMP $1, R9
 	BLT l7
@@ -11916,23 +11984,23 @@ l8:
 	MOVD R6, R10
 	FMOVQ 0(R10), F4
 	WORD $0x4e21f481 // fmax v1, v4, v1
-	ADD R7, R10
+	ADD R8, R10
 	FMOVQ 0(R10), F4
 	WORD $0x4e22f482 // fmax v2, v4, v2
-	ADD R7, R10
+	ADD R8, R10
 	FMOVQ 0(R10), F4
 	WORD $0x4e23f483 // fmax v3, v4, v3
-	ADD R7, R10
+	ADD R8, R10
 	MOVD sliding_inColumn(R0), R10
 	ADD R10, R6
 	ADD $-1, R9
 	CMP $1, R9
 	BGE l8
 l7:
-	MOVD sliding_inSkip(R0), R9
-	ADD R9, R6
-	ADD $-1, R8
-	CMP $1, R8
+	MOVD sliding_inSkip(R0), R8
+	ADD R8, R6
+	ADD $-1, R7
+	CMP $1, R7
 	BGE l6
 l5:
 	MOVD R2, R6
@@ -11987,11 +12055,11 @@ l4:
 	VMOV V0.B16, V4.B16
 	MOVD R1, R6
 	ADD R4, R6
-	MOVD sliding_inPixel(R0), R7
-	MOVD sliding_height(R0), R8
-	CMP $1, R8
+	MOVD sliding_height(R0), R7
+	CMP $1, R7
 	BLT l5
 l6:
+	MOVD sliding_inPixel(R0), R8
 	MOVD sliding_width(R0), R9
 	CMP $1, R9
 	BLT l7
@@ -11999,26 +12067,26 @@ l8:
 	MOVD R6, R10
 	FMOVQ 0(R10), F5
 	WORD $0x4e21f4a1 // fmax v1, v5, v1
-	ADD R7, R10
+	ADD R8, R10
 	FMOVQ 0(R10), F5
 	WORD $0x4e22f4a2 // fmax v2, v5, v2
-	ADD R7, R10
+	ADD R8, R10
 	FMOVQ 0(R10), F5
 	WORD $0x4e23f4a3 // fmax v3, v5, v3
-	ADD R7, R10
+	ADD R8, R10
 	FMOVQ 0(R10), F5
 	WORD $0x4e24f4a4 // fmax v4, v5, v4
-	ADD R7, R10
+	ADD R8, R10
 	MOVD sliding_inColumn(R0), R10
 	ADD R10, R6
 	ADD $-1, R9
 	CMP $1, R9
 	BGE l8
 l7:
-	MOVD sliding_inSkip(R0), R9
-	ADD R9, R6
-	ADD $-1, R8
-	CMP $1, R8
+	MOVD sliding_inSkip(R0), R8
+	ADD R8, R6
+	ADD $-1, R7
+	CMP $1, R7
 	BGE l6
 l5:
 	MOVD R2, R6
@@ -12079,11 +12147,11 @@ l4:
 	VMOV V0.B16, V8.B16
 	MOVD R1, R6
 	ADD R4, R6
-	MOVD sliding_inPixel(R0), R7
-	MOVD sliding_height(R0), R8
-	CMP $1, R8
+	MOVD sliding_height(R0), R7
+	CMP $1, R7
 	BLT l5
 l6:
+	MOVD sliding_inPixel(R0), R8
 	MOVD sliding_width(R0), R9
 	CMP $1, R9
 	BLT l7
@@ -12091,38 +12159,38 @@ l8:
 	MOVD R6, R10
 	FMOVQ 0(R10), F9
 	WORD $0x4e21f521 // fmax v1, v9, v1
-	ADD R7, R10
+	ADD R8, R10
 	FMOVQ 0(R10), F9
 	WORD $0x4e22f522 // fmax v2, v9, v2
-	ADD R7, R10
+	ADD R8, R10
 	FMOVQ 0(R10), F9
 	WORD $0x4e23f523 // fmax v3, v9, v3
-	ADD R7, R10
+	ADD R8, R10
 	FMOVQ 0(R10), F9
 	WORD $0x4e24f524 // fmax v4, v9, v4
-	ADD R7, R10
+	ADD R8, R10
 	FMOVQ 0(R10), F9
 	WORD $0x4e25f525 // fmax v5, v9, v5
-	ADD R7, R10
+	ADD R8, R10
 	FMOVQ 0(R10), F9
 	WORD $0x4e26f526 // fmax v6, v9, v6
-	ADD R7, R10
+	ADD R8, R10
 	FMOVQ 0(R10), F9
 	WORD $0x4e27f527 // fmax v7, v9, v7
-	ADD R7, R10
+	ADD R8, R10
 	FMOVQ 0(R10), F9
 	WORD $0x4e28f528 // fmax v8, v9, v8
-	ADD R7, R10
+	ADD R8, R10
 	MOVD sliding_inColumn(R0), R10
 	ADD R10, R6
 	ADD $-1, R9
 	CMP $1, R9
 	BGE l8
 l7:
-	MOVD sliding_inSkip(R0), R9
-	ADD R9, R6
-	ADD $-1, R8
-	CMP $1, R8
+	MOVD sliding_inSkip(R0), R8
+	ADD R8, R6
+	ADD $-1, R7
+	CMP $1, R7
 	BGE l6
 l5:
 	MOVD R2, R6
@@ -12149,6 +12217,1032 @@ l5:
 	FMOVQ F7, 0(R6)
 	ADD R7, R6
 	FMOVQ F8, 0(R6)
+	ADD R7, R6
+	ADD $16, R4
+	ADD $-4, R5
+	CMP $4, R5
+	BGE l4
+l3:
+	MOVD sliding_inGroup(R0), R4
+	ADD R4, R1
+	MOVD sliding_outGroup(R0), R4
+	ADD R4, R2
+	ADD $-1, R3
+	CMP $1, R3
+	BGE l2
+l1:
+	RET
+
+// func slide3By1NEON(w *sliding)
+TEXT ·slide3By1NEON(SB), NOSPLIT, $0-8
+	MOVD w+0(FP), R0
+	MOVD sliding_in(R0), R1
+	MOVD sliding_out(R0), R2
+	MOVD sliding_groups(R0), R3
+	CMP $1, R3
+	BLT l1
+l2:
+	MOVD $0, R4
+	MOVD sliding_channels(R0), R5
+	CMP $4, R5
+	BLT l3
+l4:
+	MOVD sliding_bias(R0), R6
+	ADD R4, R6
+	FMOVQ 0(R6), F0
+	MOVD sliding_weights(R0), R6
+	ADD R4, R6
+	VMOV V0.B16, V1.B16
+	VMOV V0.B16, V2.B16
+	VMOV V0.B16, V3.B16
+	VMOV V0.B16, V4.B16
+	VMOV V0.B16, V5.B16
+	VMOV V0.B16, V6.B16
+	MOVD R1, R7
+	ADD R4, R7
+	MOVD sliding_height(R0), R8
+	CMP $1, R8
+	BLT l5
+l6:
+	MOVD sliding_inColumn(R0), R9
+	MOVD R7, R10
+	FMOVQ 0(R6), F7
+	ADD R9, R6
+	ADD R9, R7
+	FMOVQ 0(R6), F8
+	ADD R9, R6
+	ADD R9, R7
+	FMOVQ 0(R6), F9
+	ADD R9, R6
+	ADD R9, R7
+	FMOVQ 0(R10), F10
+	ADD R9, R10
+	WORD $0x4e27cd41 // fmla v1, v10, v7
+	FMOVQ 0(R10), F10
+	ADD R9, R10
+	WORD $0x4e28cd41 // fmla v1, v10, v8
+	WORD $0x4e27cd42 // fmla v2, v10, v7
+	FMOVQ 0(R10), F10
+	ADD R9, R10
+	WORD $0x4e29cd41 // fmla v1, v10, v9
+	WORD $0x4e28cd42 // fmla v2, v10, v8
+	WORD $0x4e27cd43 // fmla v3, v10, v7
+	FMOVQ 0(R10), F10
+	ADD R9, R10
+	WORD $0x4e29cd42 // fmla v2, v10, v9
+	WORD $0x4e28cd43 // fmla v3, v10, v8
+	WORD $0x4e27cd44 // fmla v4, v10, v7
+	FMOVQ 0(R10), F10
+	ADD R9, R10
+	WORD $0x4e29cd43 // fmla v3, v10, v9
+	WORD $0x4e28cd44 // fmla v4, v10, v8
+	WORD $0x4e27cd45 // fmla v5, v10, v7
+	FMOVQ 0(R10), F10
+	ADD R9, R10
+	WORD $0x4e29cd44 // fmla v4, v10, v9
+	WORD $0x4e28cd45 // fmla v5, v10, v8
+	WORD $0x4e27cd46 // fmla v6, v10, v7
+	FMOVQ 0(R10), F10
+	ADD R9, R10
+	WORD $0x4e29cd45 // fmla v5, v10, v9
+	WORD $0x4e28cd46 // fmla v6, v10, v8
+	WORD $0x4e27cd40 // fmla v0, v10, v7
+	FMOVQ 0(R10), F7
+	ADD R9, R10
+	WORD $0x4e29cce6 // fmla v6, v7, v9
+	WORD $0x4e28cce0 // fmla v0, v7, v8
+	FMOVQ 0(R10), F7
+	ADD R9, R10
+	WORD $0x4e29cce0 // fmla v0, v7, v9
+	MOVD sliding_inSkip(R0), R9
+	ADD R9, R7
+	MOVD sliding_weightSkip(R0), R9
+	ADD R9, R6
+	ADD $-1, R8
+	CMP $1, R8
+	BGE l6
+l5:
+	MOVD R2, R6
+	ADD R4, R6
+	FMOVS sliding_low(R0), F7
+	WORD $0x4e0404e7 // dup v7, v7
+	FMOVS sliding_high(R0), F8
+	WORD $0x4e040508 // dup v8, v8
+	FMOVS sliding_scale(R0), F9
+	WORD $0x4e040529 // dup v9, v9
+	MOVD sliding_outPixel(R0), R7
+	WORD $0x4e21f4e1 // fmax v1, v7, v1
+	WORD $0x4ea1f501 // fmin v1, v8, v1
+	FMOVQ F1, 0(R6)
+	ADD R7, R6
+	WORD $0x4e22f4e1 // fmax v1, v7, v2
+	WORD $0x4ea1f501 // fmin v1, v8, v1
+	FMOVQ F1, 0(R6)
+	ADD R7, R6
+	WORD $0x4e23f4e1 // fmax v1, v7, v3
+	WORD $0x4ea1f501 // fmin v1, v8, v1
+	FMOVQ F1, 0(R6)
+	ADD R7, R6
+	WORD $0x4e24f4e1 // fmax v1, v7, v4
+	WORD $0x4ea1f501 // fmin v1, v8, v1
+	FMOVQ F1, 0(R6)
+	ADD R7, R6
+	WORD $0x4e25f4e1 // fmax v1, v7, v5
+	WORD $0x4ea1f501 // fmin v1, v8, v1
+	FMOVQ F1, 0(R6)
+	ADD R7, R6
+	WORD $0x4e26f4e1 // fmax v1, v7, v6
+	WORD $0x4ea1f501 // fmin v1, v8, v1
+	FMOVQ F1, 0(R6)
+	ADD R7, R6
+	WORD $0x4e20f4e0 // fmax v0, v7, v0
+	WORD $0x4ea0f500 // fmin v0, v8, v0
+	FMOVQ F0, 0(R6)
+	ADD R7, R6
+	ADD $16, R4
+	ADD $-4, R5
+	CMP $4, R5
+	BGE l4
+l3:
+	MOVD sliding_inGroup(R0), R4
+	ADD R4, R1
+	MOVD sliding_outGroup(R0), R4
+	ADD R4, R2
+	ADD $-1, R3
+	CMP $1, R3
+	BGE l2
+l1:
+	RET
+
+// func slide3By2NEON(w *sliding)
+TEXT ·slide3By2NEON(SB), NOSPLIT, $0-8
+	MOVD w+0(FP), R0
+	MOVD sliding_in(R0), R1
+	MOVD sliding_out(R0), R2
+	MOVD sliding_groups(R0), R3
+	CMP $1, R3
+	BLT l1
+l2:
+	MOVD $0, R4
+	MOVD sliding_channels(R0), R5
+	CMP $4, R5
+	BLT l3
+l4:
+	MOVD sliding_bias(R0), R6
+	ADD R4, R6
+	FMOVQ 0(R6), F0
+	MOVD sliding_weights(R0), R6
+	ADD R4, R6
+	VMOV V0.B16, V1.B16
+	VMOV V0.B16, V2.B16
+	VMOV V0.B16, V3.B16
+	VMOV V0.B16, V4.B16
+	VMOV V0.B16, V5.B16
+	VMOV V0.B16, V6.B16
+	MOVD R1, R7
+	ADD R4, R7
+	MOVD sliding_height(R0), R8
+	CMP $1, R8
+	BLT l5
+l6:
+	MOVD sliding_inColumn(R0), R9
+	MOVD R7, R10
+	FMOVQ 0(R6), F7
+	ADD R9, R6
+	ADD R9, R7
+	FMOVQ 0(R6), F8
+	ADD R9, R6
+	ADD R9, R7
+	FMOVQ 0(R6), F9
+	ADD R9, R6
+	ADD R9, R7
+	FMOVQ 0(R10), F10
+	ADD R9, R10
+	WORD $0x4e27cd41 // fmla v1, v10, v7
+	FMOVQ 0(R10), F10
+	ADD R9, R10
+	WORD $0x4e28cd41 // fmla v1, v10, v8
+	FMOVQ 0(R10), F10
+	ADD R9, R10
+	WORD $0x4e29cd41 // fmla v1, v10, v9
+	WORD $0x4e27cd42 // fmla v2, v10, v7
+	FMOVQ 0(R10), F10
+	ADD R9, R10
+	WORD $0x4e28cd42 // fmla v2, v10, v8
+	FMOVQ 0(R10), F10
+	ADD R9, R10
+	WORD $0x4e29cd42 // fmla v2, v10, v9
+	WORD $0x4e27cd43 // fmla v3, v10, v7
+	FMOVQ 0(R10), F10
+	ADD R9, R10
+	WORD $0x4e28cd43 // fmla v3, v10, v8
+	FMOVQ 0(R10), F10
+	ADD R9, R10
+	WORD $0x4e29cd43 // fmla v3, v10, v9
+	WORD $0x4e27cd44 // fmla v4, v10, v7
+	FMOVQ 0(R10), F10
+	ADD R9, R10
+	WORD $0x4e28cd44 // fmla v4, v10, v8
+	FMOVQ 0(R10), F10
+	ADD R9, R10
+	WORD $0x4e29cd44 // fmla v4, v10, v9
+	WORD $0x4e27cd45 // fmla v5, v10, v7
+	FMOVQ 0(R10), F10
+	ADD R9, R10
+	WORD $0x4e28cd45 // fmla v5, v10, v8
+	FMOVQ 0(R10), F10
+	ADD R9, R10
+	WORD $0x4e29cd45 // fmla v5, v10, v9
+	WORD $0x4e27cd46 // fmla v6, v10, v7
+	FMOVQ 0(R10), F10
+	ADD R9, R10
+	WORD $0x4e28cd46 // fmla v6, v10, v8
+	FMOVQ 0(R10), F10
+	ADD R9, R10
+	WORD $0x4e29cd46 // fmla v6, v10, v9
+	WORD $0x4e27cd40 // fmla v0, v10, v7
+	FMOVQ 0(R10), F7
+	ADD R9, R10
+	WORD $0x4e28cce0 // fmla v0, v7, v8
+	FMOVQ 0(R10), F7
+	ADD R9, R10
+	WORD $0x4e29cce0 // fmla v0, v7, v9
+	MOVD sliding_inSkip(R0), R9
+	ADD R9, R7
+	MOVD sliding_weightSkip(R0), R9
+	ADD R9, R6
+	ADD $-1, R8
+	CMP $1, R8
+	BGE l6
+l5:
+	MOVD R2, R6
+	ADD R4, R6
+	FMOVS sliding_low(R0), F7
+	WORD $0x4e0404e7 // dup v7, v7
+	FMOVS sliding_high(R0), F8
+	WORD $0x4e040508 // dup v8, v8
+	FMOVS sliding_scale(R0), F9
+	WORD $0x4e040529 // dup v9, v9
+	MOVD sliding_outPixel(R0), R7
+	WORD $0x4e21f4e1 // fmax v1, v7, v1
+	WORD $0x4ea1f501 // fmin v1, v8, v1
+	FMOVQ F1, 0(R6)
+	ADD R7, R6
+	WORD $0x4e22f4e1 // fmax v1, v7, v2
+	WORD $0x4ea1f501 // fmin v1, v8, v1
+	FMOVQ F1, 0(R6)
+	ADD R7, R6
+	WORD $0x4e23f4e1 // fmax v1, v7, v3
+	WORD $0x4ea1f501 // fmin v1, v8, v1
+	FMOVQ F1, 0(R6)
+	ADD R7, R6
+	WORD $0x4e24f4e1 // fmax v1, v7, v4
+	WORD $0x4ea1f501 // fmin v1, v8, v1
+	FMOVQ F1, 0(R6)
+	ADD R7, R6
+	WORD $0x4e25f4e1 // fmax v1, v7, v5
+	WORD $0x4ea1f501 // fmin v1, v8, v1
+	FMOVQ F1, 0(R6)
+	ADD R7, R6
+	WORD $0x4e26f4e1 // fmax v1, v7, v6
+	WORD $0x4ea1f501 // fmin v1, v8, v1
+	FMOVQ F1, 0(R6)
+	ADD R7, R6
+	WORD $0x4e20f4e0 // fmax v0, v7, v0
+	WORD $0x4ea0f500 // fmin v0, v8, v0
+	FMOVQ F0, 0(R6)
+	ADD R7, R6
+	ADD $16, R4
+	ADD $-4, R5
+	CMP $4, R5
+	BGE l4
+l3:
+	MOVD sliding_inGroup(R0), R4
+	ADD R4, R1
+	MOVD sliding_outGroup(R0), R4
+	ADD R4, R2
+	ADD $-1, R3
+	CMP $1, R3
+	BGE l2
+l1:
+	RET
+
+// func slide5By1NEON(w *sliding)
+TEXT ·slide5By1NEON(SB), NOSPLIT, $0-8
+	MOVD w+0(FP), R0
+	MOVD sliding_in(R0), R1
+	MOVD sliding_out(R0), R2
+	MOVD sliding_groups(R0), R3
+	CMP $1, R3
+	BLT l1
+l2:
+	MOVD $0, R4
+	MOVD sliding_channels(R0), R5
+	CMP $4, R5
+	BLT l3
+l4:
+	MOVD sliding_bias(R0), R6
+	ADD R4, R6
+	FMOVQ 0(R6), F0
+	MOVD sliding_weights(R0), R6
+	ADD R4, R6
+	VMOV V0.B16, V1.B16
+	VMOV V0.B16, V2.B16
+	VMOV V0.B16, V3.B16
+	VMOV V0.B16, V4.B16
+	VMOV V0.B16, V5.B16
+	VMOV V0.B16, V6.B16
+	MOVD R1, R7
+	ADD R4, R7
+	MOVD sliding_height(R0), R8
+	CMP $1, R8
+	BLT l5
+l6:
+	MOVD sliding_inColumn(R0), R9
+	MOVD R7, R10
+	FMOVQ 0(R6), F7
+	ADD R9, R6
+	ADD R9, R7
+	FMOVQ 0(R6), F8
+	ADD R9, R6
+	ADD R9, R7
+	FMOVQ 0(R6), F9
+	ADD R9, R6
+	ADD R9, R7
+	FMOVQ 0(R6), F10
+	ADD R9, R6
+	ADD R9, R7
+	FMOVQ 0(R6), F11
+	ADD R9, R6
+	ADD R9, R7
+	FMOVQ 0(R10), F12
+	ADD R9, R10
+	WORD $0x4e27cd81 // fmla v1, v12, v7
+	FMOVQ 0(R10), F12
+	ADD R9, R10
+	WORD $0x4e28cd81 // fmla v1, v12, v8
+	WORD $0x4e27cd82 // fmla v2, v12, v7
+	FMOVQ 0(R10), F12
+	ADD R9, R10
+	WORD $0x4e29cd81 // fmla v1, v12, v9
+	WORD $0x4e28cd82 // fmla v2, v12, v8
+	WORD $0x4e27cd83 // fmla v3, v12, v7
+	FMOVQ 0(R10), F12
+	ADD R9, R10
+	WORD $0x4e2acd81 // fmla v1, v12, v10
+	WORD $0x4e29cd82 // fmla v2, v12, v9
+	WORD $0x4e28cd83 // fmla v3, v12, v8
+	WORD $0x4e27cd84 // fmla v4, v12, v7
+	FMOVQ 0(R10), F12
+	ADD R9, R10
+	WORD $0x4e2bcd81 // fmla v1, v12, v11
+	WORD $0x4e2acd82 // fmla v2, v12, v10
+	WORD $0x4e29cd83 // fmla v3, v12, v9
+	WORD $0x4e28cd84 // fmla v4, v12, v8
+	WORD $0x4e27cd85 // fmla v5, v12, v7
+	FMOVQ 0(R10), F12
+	ADD R9, R10
+	WORD $0x4e2bcd82 // fmla v2, v12, v11
+	WORD $0x4e2acd83 // fmla v3, v12, v10
+	WORD $0x4e29cd84 // fmla v4, v12, v9
+	WORD $0x4e28cd85 // fmla v5, v12, v8
+	WORD $0x4e27cd86 // fmla v6, v12, v7
+	FMOVQ 0(R10), F12
+	ADD R9, R10
+	WORD $0x4e2bcd83 // fmla v3, v12, v11
+	WORD $0x4e2acd84 // fmla v4, v12, v10
+	WORD $0x4e29cd85 // fmla v5, v12, v9
+	WORD $0x4e28cd86 // fmla v6, v12, v8
+	WORD $0x4e27cd80 // fmla v0, v12, v7
+	FMOVQ 0(R10), F7
+	ADD R9, R10
+	WORD $0x4e2bcce4 // fmla v4, v7, v11
+	WORD $0x4e2acce5 // fmla v5, v7, v10
+	WORD $0x4e29cce6 // fmla v6, v7, v9
+	WORD $0x4e28cce0 // fmla v0, v7, v8
+	FMOVQ 0(R10), F7
+	ADD R9, R10
+	WORD $0x4e2bcce5 // fmla v5, v7, v11
+	WORD $0x4e2acce6 // fmla v6, v7, v10
+	WORD $0x4e29cce0 // fmla v0, v7, v9
+	FMOVQ 0(R10), F7
+	ADD R9, R10
+	WORD $0x4e2bcce6 // fmla v6, v7, v11
+	WORD $0x4e2acce0 // fmla v0, v7, v10
+	FMOVQ 0(R10), F7
+	ADD R9, R10
+	WORD $0x4e2bcce0 // fmla v0, v7, v11
+	MOVD sliding_inSkip(R0), R9
+	ADD R9, R7
+	MOVD sliding_weightSkip(R0), R9
+	ADD R9, R6
+	ADD $-1, R8
+	CMP $1, R8
+	BGE l6
+l5:
+	MOVD R2, R6
+	ADD R4, R6
+	FMOVS sliding_low(R0), F7
+	WORD $0x4e0404e7 // dup v7, v7
+	FMOVS sliding_high(R0), F8
+	WORD $0x4e040508 // dup v8, v8
+	FMOVS sliding_scale(R0), F9
+	WORD $0x4e040529 // dup v9, v9
+	MOVD sliding_outPixel(R0), R7
+	WORD $0x4e21f4e1 // fmax v1, v7, v1
+	WORD $0x4ea1f501 // fmin v1, v8, v1
+	FMOVQ F1, 0(R6)
+	ADD R7, R6
+	WORD $0x4e22f4e1 // fmax v1, v7, v2
+	WORD $0x4ea1f501 // fmin v1, v8, v1
+	FMOVQ F1, 0(R6)
+	ADD R7, R6
+	WORD $0x4e23f4e1 // fmax v1, v7, v3
+	WORD $0x4ea1f501 // fmin v1, v8, v1
+	FMOVQ F1, 0(R6)
+	ADD R7, R6
+	WORD $0x4e24f4e1 // fmax v1, v7, v4
+	WORD $0x4ea1f501 // fmin v1, v8, v1
+	FMOVQ F1, 0(R6)
+	ADD R7, R6
+	WORD $0x4e25f4e1 // fmax v1, v7, v5
+	WORD $0x4ea1f501 // fmin v1, v8, v1
+	FMOVQ F1, 0(R6)
+	ADD R7, R6
+	WORD $0x4e26f4e1 // fmax v1, v7, v6
+	WORD $0x4ea1f501 // fmin v1, v8, v1
+	FMOVQ F1, 0(R6)
+	ADD R7, R6
+	WORD $0x4e20f4e0 // fmax v0, v7, v0
+	WORD $0x4ea0f500 // fmin v0, v8, v0
+	FMOVQ F0, 0(R6)
+	ADD R7, R6
+	ADD $16, R4
+	ADD $-4, R5
+	CMP $4, R5
+	BGE l4
+l3:
+	MOVD sliding_inGroup(R0), R4
+	ADD R4, R1
+	MOVD sliding_outGroup(R0), R4
+	ADD R4, R2
+	ADD $-1, R3
+	CMP $1, R3
+	BGE l2
+l1:
+	RET
+
+// func slide5By2NEON(w *sliding)
+TEXT ·slide5By2NEON(SB), NOSPLIT, $0-8
+	MOVD w+0(FP), R0
+	MOVD sliding_in(R0), R1
+	MOVD sliding_out(R0), R2
+	MOVD sliding_groups(R0), R3
+	CMP $1, R3
+	BLT l1
+l2:
+	MOVD $0, R4
+	MOVD sliding_channels(R0), R5
+	CMP $4, R5
+	BLT l3
+l4:
+	MOVD sliding_bias(R0), R6
+	ADD R4, R6
+	FMOVQ 0(R6), F0
+	MOVD sliding_weights(R0), R6
+	ADD R4, R6
+	VMOV V0.B16, V1.B16
+	VMOV V0.B16, V2.B16
+	VMOV V0.B16, V3.B16
+	VMOV V0.B16, V4.B16
+	VMOV V0.B16, V5.B16
+	VMOV V0.B16, V6.B16
+	MOVD R1, R7
+	ADD R4, R7
+	MOVD sliding_height(R0), R8
+	CMP $1, R8
+	BLT l5
+l6:
+	MOVD sliding_inColumn(R0), R9
+	MOVD R7, R10
+	FMOVQ 0(R6), F7
+	ADD R9, R6
+	ADD R9, R7
+	FMOVQ 0(R6), F8
+	ADD R9, R6
+	ADD R9, R7
+	FMOVQ 0(R6), F9
+	ADD R9, R6
+	ADD R9, R7
+	FMOVQ 0(R6), F10
+	ADD R9, R6
+	ADD R9, R7
+	FMOVQ 0(R6), F11
+	ADD R9, R6
+	ADD R9, R7
+	FMOVQ 0(R10), F12
+	ADD R9, R10
+	WORD $0x4e27cd81 // fmla v1, v12, v7
+	FMOVQ 0(R10), F12
+	ADD R9, R10
+	WORD $0x4e28cd81 // fmla v1, v12, v8
+	FMOVQ 0(R10), F12
+	ADD R9, R10
+	WORD $0x4e29cd81 // fmla v1, v12, v9
+	WORD $0x4e27cd82 // fmla v2, v12, v7
+	FMOVQ 0(R10), F12
+	ADD R9, R10
+	WORD $0x4e2acd81 // fmla v1, v12, v10
+	WORD $0x4e28cd82 // fmla v2, v12, v8
+	FMOVQ 0(R10), F12
+	ADD R9, R10
+	WORD $0x4e2bcd81 // fmla v1, v12, v11
+	WORD $0x4e29cd82 // fmla v2, v12, v9
+	WORD $0x4e27cd83 // fmla v3, v12, v7
+	FMOVQ 0(R10), F12
+	ADD R9, R10
+	WORD $0x4e2acd82 // fmla v2, v12, v10
+	WORD $0x4e28cd83 // fmla v3, v12, v8
+	FMOVQ 0(R10), F12
+	ADD R9, R10
+	WORD $0x4e2bcd82 // fmla v2, v12, v11
+	WORD $0x4e29cd83 // fmla v3, v12, v9
+	WORD $0x4e27cd84 // fmla v4, v12, v7
+	FMOVQ 0(R10), F12
+	ADD R9, R10
+	WORD $0x4e2acd83 // fmla v3, v12, v10
+	WORD $0x4e28cd84 // fmla v4, v12, v8
+	FMOVQ 0(R10), F12
+	ADD R9, R10
+	WORD $0x4e2bcd83 // fmla v3, v12, v11
+	WORD $0x4e29cd84 // fmla v4, v12, v9
+	WORD $0x4e27cd85 // fmla v5, v12, v7
+	FMOVQ 0(R10), F12
+	ADD R9, R10
+	WORD $0x4e2acd84 // fmla v4, v12, v10
+	WORD $0x4e28cd85 // fmla v5, v12, v8
+	FMOVQ 0(R10), F12
+	ADD R9, R10
+	WORD $0x4e2bcd84 // fmla v4, v12, v11
+	WORD $0x4e29cd85 // fmla v5, v12, v9
+	WORD $0x4e27cd86 // fmla v6, v12, v7
+	FMOVQ 0(R10), F12
+	ADD R9, R10
+	WORD $0x4e2acd85 // fmla v5, v12, v10
+	WORD $0x4e28cd86 // fmla v6, v12, v8
+	FMOVQ 0(R10), F12
+	ADD R9, R10
+	WORD $0x4e2bcd85 // fmla v5, v12, v11
+	WORD $0x4e29cd86 // fmla v6, v12, v9
+	WORD $0x4e27cd80 // fmla v0, v12, v7
+	FMOVQ 0(R10), F7
+	ADD R9, R10
+	WORD $0x4e2acce6 // fmla v6, v7, v10
+	WORD $0x4e28cce0 // fmla v0, v7, v8
+	FMOVQ 0(R10), F7
+	ADD R9, R10
+	WORD $0x4e2bcce6 // fmla v6, v7, v11
+	WORD $0x4e29cce0 // fmla v0, v7, v9
+	FMOVQ 0(R10), F7
+	ADD R9, R10
+	WORD $0x4e2acce0 // fmla v0, v7, v10
+	FMOVQ 0(R10), F7
+	ADD R9, R10
+	WORD $0x4e2bcce0 // fmla v0, v7, v11
+	MOVD sliding_inSkip(R0), R9
+	ADD R9, R7
+	MOVD sliding_weightSkip(R0), R9
+	ADD R9, R6
+	ADD $-1, R8
+	CMP $1, R8
+	BGE l6
+l5:
+	MOVD R2, R6
+	ADD R4, R6
+	FMOVS sliding_low(R0), F7
+	WORD $0x4e0404e7 // dup v7, v7
+	FMOVS sliding_high(R0), F8
+	WORD $0x4e040508 // dup v8, v8
+	FMOVS sliding_scale(R0), F9
+	WORD $0x4e040529 // dup v9, v9
+	MOVD sliding_outPixel(R0), R7
+	WORD $0x4e21f4e1 // fmax v1, v7, v1
+	WORD $0x4ea1f501 // fmin v1, v8, v1
+	FMOVQ F1, 0(R6)
+	ADD R7, R6
+	WORD $0x4e22f4e1 // fmax v1, v7, v2
+	WORD $0x4ea1f501 // fmin v1, v8, v1
+	FMOVQ F1, 0(R6)
+	ADD R7, R6
+	WORD $0x4e23f4e1 // fmax v1, v7, v3
+	WORD $0x4ea1f501 // fmin v1, v8, v1
+	FMOVQ F1, 0(R6)
+	ADD R7, R6
+	WORD $0x4e24f4e1 // fmax v1, v7, v4
+	WORD $0x4ea1f501 // fmin v1, v8, v1
+	FMOVQ F1, 0(R6)
+	ADD R7, R6
+	WORD $0x4e25f4e1 // fmax v1, v7, v5
+	WORD $0x4ea1f501 // fmin v1, v8, v1
+	FMOVQ F1, 0(R6)
+	ADD R7, R6
+	WORD $0x4e26f4e1 // fmax v1, v7, v6
+	WORD $0x4ea1f501 // fmin v1, v8, v1
+	FMOVQ F1, 0(R6)
+	ADD R7, R6
+	WORD $0x4e20f4e0 // fmax v0, v7, v0
+	WORD $0x4ea0f500 // fmin v0, v8, v0
+	FMOVQ F0, 0(R6)
+	ADD R7, R6
+	ADD $16, R4
+	ADD $-4, R5
+	CMP $4, R5
+	BGE l4
+l3:
+	MOVD sliding_inGroup(R0), R4
+	ADD R4, R1
+	MOVD sliding_outGroup(R0), R4
+	ADD R4, R2
+	ADD $-1, R3
+	CMP $1, R3
+	BGE l2
+l1:
+	RET
+
+// func slide7By1NEON(w *sliding)
+TEXT ·slide7By1NEON(SB), NOSPLIT, $0-8
+	MOVD w+0(FP), R0
+	MOVD sliding_in(R0), R1
+	MOVD sliding_out(R0), R2
+	MOVD sliding_groups(R0), R3
+	CMP $1, R3
+	BLT l1
+l2:
+	MOVD $0, R4
+	MOVD sliding_channels(R0), R5
+	CMP $4, R5
+	BLT l3
+l4:
+	MOVD sliding_bias(R0), R6
+	ADD R4, R6
+	FMOVQ 0(R6), F0
+	MOVD sliding_weights(R0), R6
+	ADD R4, R6
+	VMOV V0.B16, V1.B16
+	VMOV V0.B16, V2.B16
+	VMOV V0.B16, V3.B16
+	VMOV V0.B16, V4.B16
+	VMOV V0.B16, V5.B16
+	VMOV V0.B16, V6.B16
+	MOVD R1, R7
+	ADD R4, R7
+	MOVD sliding_height(R0), R8
+	CMP $1, R8
+	BLT l5
+l6:
+	MOVD sliding_inColumn(R0), R9
+	MOVD R7, R10
+	FMOVQ 0(R6), F7
+	ADD R9, R6
+	ADD R9, R7
+	FMOVQ 0(R6), F8
+	ADD R9, R6
+	ADD R9, R7
+	FMOVQ 0(R6), F9
+	ADD R9, R6
+	ADD R9, R7
+	FMOVQ 0(R6), F10
+	ADD R9, R6
+	ADD R9, R7
+	FMOVQ 0(R6), F11
+	ADD R9, R6
+	ADD R9, R7
+	FMOVQ 0(R6), F12
+	ADD R9, R6
+	ADD R9, R7
+	FMOVQ 0(R6), F13
+	ADD R9, R6
+	ADD R9, R7
+	FMOVQ 0(R10), F14
+	ADD R9, R10
+	WORD $0x4e27cdc1 // fmla v1, v14, v7
+	FMOVQ 0(R10), F14
+	ADD R9, R10
+	WORD $0x4e28cdc1 // fmla v1, v14, v8
+	WORD $0x4e27cdc2 // fmla v2, v14, v7
+	FMOVQ 0(R10), F14
+	ADD R9, R10
+	WORD $0x4e29cdc1 // fmla v1, v14, v9
+	WORD $0x4e28cdc2 // fmla v2, v14, v8
+	WORD $0x4e27cdc3 // fmla v3, v14, v7
+	FMOVQ 0(R10), F14
+	ADD R9, R10
+	WORD $0x4e2acdc1 // fmla v1, v14, v10
+	WORD $0x4e29cdc2 // fmla v2, v14, v9
+	WORD $0x4e28cdc3 // fmla v3, v14, v8
+	WORD $0x4e27cdc4 // fmla v4, v14, v7
+	FMOVQ 0(R10), F14
+	ADD R9, R10
+	WORD $0x4e2bcdc1 // fmla v1, v14, v11
+	WORD $0x4e2acdc2 // fmla v2, v14, v10
+	WORD $0x4e29cdc3 // fmla v3, v14, v9
+	WORD $0x4e28cdc4 // fmla v4, v14, v8
+	WORD $0x4e27cdc5 // fmla v5, v14, v7
+	FMOVQ 0(R10), F14
+	ADD R9, R10
+	WORD $0x4e2ccdc1 // fmla v1, v14, v12
+	WORD $0x4e2bcdc2 // fmla v2, v14, v11
+	WORD $0x4e2acdc3 // fmla v3, v14, v10
+	WORD $0x4e29cdc4 // fmla v4, v14, v9
+	WORD $0x4e28cdc5 // fmla v5, v14, v8
+	WORD $0x4e27cdc6 // fmla v6, v14, v7
+	FMOVQ 0(R10), F14
+	ADD R9, R10
+	WORD $0x4e2dcdc1 // fmla v1, v14, v13
+	WORD $0x4e2ccdc2 // fmla v2, v14, v12
+	WORD $0x4e2bcdc3 // fmla v3, v14, v11
+	WORD $0x4e2acdc4 // fmla v4, v14, v10
+	WORD $0x4e29cdc5 // fmla v5, v14, v9
+	WORD $0x4e28cdc6 // fmla v6, v14, v8
+	WORD $0x4e27cdc0 // fmla v0, v14, v7
+	FMOVQ 0(R10), F7
+	ADD R9, R10
+	WORD $0x4e2dcce2 // fmla v2, v7, v13
+	WORD $0x4e2ccce3 // fmla v3, v7, v12
+	WORD $0x4e2bcce4 // fmla v4, v7, v11
+	WORD $0x4e2acce5 // fmla v5, v7, v10
+	WORD $0x4e29cce6 // fmla v6, v7, v9
+	WORD $0x4e28cce0 // fmla v0, v7, v8
+	FMOVQ 0(R10), F7
+	ADD R9, R10
+	WORD $0x4e2dcce3 // fmla v3, v7, v13
+	WORD $0x4e2ccce4 // fmla v4, v7, v12
+	WORD $0x4e2bcce5 // fmla v5, v7, v11
+	WORD $0x4e2acce6 // fmla v6, v7, v10
+	WORD $0x4e29cce0 // fmla v0, v7, v9
+	FMOVQ 0(R10), F7
+	ADD R9, R10
+	WORD $0x4e2dcce4 // fmla v4, v7, v13
+	WORD $0x4e2ccce5 // fmla v5, v7, v12
+	WORD $0x4e2bcce6 // fmla v6, v7, v11
+	WORD $0x4e2acce0 // fmla v0, v7, v10
+	FMOVQ 0(R10), F7
+	ADD R9, R10
+	WORD $0x4e2dcce5 // fmla v5, v7, v13
+	WORD $0x4e2ccce6 // fmla v6, v7, v12
+	WORD $0x4e2bcce0 // fmla v0, v7, v11
+	FMOVQ 0(R10), F7
+	ADD R9, R10
+	WORD $0x4e2dcce6 // fmla v6, v7, v13
+	WORD $0x4e2ccce0 // fmla v0, v7, v12
+	FMOVQ 0(R10), F7
+	ADD R9, R10
+	WORD $0x4e2dcce0 // fmla v0, v7, v13
+	MOVD sliding_inSkip(R0), R9
+	ADD R9, R7
+	MOVD sliding_weightSkip(R0), R9
+	ADD R9, R6
+	ADD $-1, R8
+	CMP $1, R8
+	BGE l6
+l5:
+	MOVD R2, R6
+	ADD R4, R6
+	FMOVS sliding_low(R0), F7
+	WORD $0x4e0404e7 // dup v7, v7
+	FMOVS sliding_high(R0), F8
+	WORD $0x4e040508 // dup v8, v8
+	FMOVS sliding_scale(R0), F9
+	WORD $0x4e040529 // dup v9, v9
+	MOVD sliding_outPixel(R0), R7
+	WORD $0x4e21f4e1 // fmax v1, v7, v1
+	WORD $0x4ea1f501 // fmin v1, v8, v1
+	FMOVQ F1, 0(R6)
+	ADD R7, R6
+	WORD $0x4e22f4e1 // fmax v1, v7, v2
+	WORD $0x4ea1f501 // fmin v1, v8, v1
+	FMOVQ F1, 0(R6)
+	ADD R7, R6
+	WORD $0x4e23f4e1 // fmax v1, v7, v3
+	WORD $0x4ea1f501 // fmin v1, v8, v1
+	FMOVQ F1, 0(R6)
+	ADD R7, R6
+	WORD $0x4e24f4e1 // fmax v1, v7, v4
+	WORD $0x4ea1f501 // fmin v1, v8, v1
+	FMOVQ F1, 0(R6)
+	ADD R7, R6
+	WORD $0x4e25f4e1 // fmax v1, v7, v5
+	WORD $0x4ea1f501 // fmin v1, v8, v1
+	FMOVQ F1, 0(R6)
+	ADD R7, R6
+	WORD $0x4e26f4e1 // fmax v1, v7, v6
+	WORD $0x4ea1f501 // fmin v1, v8, v1
+	FMOVQ F1, 0(R6)
+	ADD R7, R6
+	WORD $0x4e20f4e0 // fmax v0, v7, v0
+	WORD $0x4ea0f500 // fmin v0, v8, v0
+	FMOVQ F0, 0(R6)
+	ADD R7, R6
+	ADD $16, R4
+	ADD $-4, R5
+	CMP $4, R5
+	BGE l4
+l3:
+	MOVD sliding_inGroup(R0), R4
+	ADD R4, R1
+	MOVD sliding_outGroup(R0), R4
+	ADD R4, R2
+	ADD $-1, R3
+	CMP $1, R3
+	BGE l2
+l1:
+	RET
+
+// func slide7By2NEON(w *sliding)
+TEXT ·slide7By2NEON(SB), NOSPLIT, $0-8
+	MOVD w+0(FP), R0
+	MOVD sliding_in(R0), R1
+	MOVD sliding_out(R0), R2
+	MOVD sliding_groups(R0), R3
+	CMP $1, R3
+	BLT l1
+l2:
+	MOVD $0, R4
+	MOVD sliding_channels(R0), R5
+	CMP $4, R5
+	BLT l3
+l4:
+	MOVD sliding_bias(R0), R6
+	ADD R4, R6
+	FMOVQ 0(R6), F0
+	MOVD sliding_weights(R0), R6
+	ADD R4, R6
+	VMOV V0.B16, V1.B16
+	VMOV V0.B16, V2.B16
+	VMOV V0.B16, V3.B16
+	VMOV V0.B16, V4.B16
+	VMOV V0.B16, V5.B16
+	VMOV V0.B16, V6.B16
+	MOVD R1, R7
+	ADD R4, R7
+	MOVD sliding_height(R0), R8
+	CMP $1, R8
+	BLT l5
+l6:
+	MOVD sliding_inColumn(R0), R9
+	MOVD R7, R10
+	FMOVQ 0(R6), F7
+	ADD R9, R6
+	ADD R9, R7
+	FMOVQ 0(R6), F8
+	ADD R9, R6
+	ADD R9, R7
+	FMOVQ 0(R6), F9
+	ADD R9, R6
+	ADD R9, R7
+	FMOVQ 0(R6), F10
+	ADD R9, R6
+	ADD R9, R7
+	FMOVQ 0(R6), F11
+	ADD R9, R6
+	ADD R9, R7
+	FMOVQ 0(R6), F12
+	ADD R9, R6
+	ADD R9, R7
+	FMOVQ 0(R6), F13
+	ADD R9, R6
+	ADD R9, R7
+	FMOVQ 0(R10), F14
+	ADD R9, R10
+	WORD $0x4e27cdc1 // fmla v1, v14, v7
+	FMOVQ 0(R10), F14
+	ADD R9, R10
+	WORD $0x4e28cdc1 // fmla v1, v14, v8
+	FMOVQ 0(R10), F14
+	ADD R9, R10
+	WORD $0x4e29cdc1 // fmla v1, v14, v9
+	WORD $0x4e27cdc2 // fmla v2, v14, v7
+	FMOVQ 0(R10), F14
+	ADD R9, R10
+	WORD $0x4e2acdc1 // fmla v1, v14, v10
+	WORD $0x4e28cdc2 // fmla v2, v14, v8
+	FMOVQ 0(R10), F14
+	ADD R9, R10
+	WORD $0x4e2bcdc1 // fmla v1, v14, v11
+	WORD $0x4e29cdc2 // fmla v2, v14, v9
+	WORD $0x4e27cdc3 // fmla v3, v14, v7
+	FMOVQ 0(R10), F14
+	ADD R9, R10
+	WORD $0x4e2ccdc1 // fmla v1, v14, v12
+	WORD $0x4e2acdc2 // fmla v2, v14, v10
+	WORD $0x4e28cdc3 // fmla v3, v14, v8
+	FMOVQ 0(R10), F14
+	ADD R9, R10
+	WORD $0x4e2dcdc1 // fmla v1, v14, v13
+	WORD $0x4e2bcdc2 // fmla v2, v14, v11
+	WORD $0x4e29cdc3 // fmla v3, v14, v9
+	WORD $0x4e27cdc4 // fmla v4, v14, v7
+	FMOVQ 0(R10), F14
+	ADD R9, R10
+	WORD $0x4e2ccdc2 // fmla v2, v14, v12
+	WORD $0x4e2acdc3 // fmla v3, v14, v10
+	WORD $0x4e28cdc4 // fmla v4, v14, v8
+	FMOVQ 0(R10), F14
+	ADD R9, R10
+	WORD $0x4e2dcdc2 // fmla v2, v14, v13
+	WORD $0x4e2bcdc3 // fmla v3, v14, v11
+	WORD $0x4e29cdc4 // fmla v4, v14, v9
+	WORD $0x4e27cdc5 // fmla v5, v14, v7
+	FMOVQ 0(R10), F14
+	ADD R9, R10
+	WORD $0x4e2ccdc3 // fmla v3, v14, v12
+	WORD $0x4e2acdc4 // fmla v4, v14, v10
+	WORD $0x4e28cdc5 // fmla v5, v14, v8
+	FMOVQ 0(R10), F14
+	ADD R9, R10
+	WORD $0x4e2dcdc3 // fmla v3, v14, v13
+	WORD $0x4e2bcdc4 // fmla v4, v14, v11
+	WORD $0x4e29cdc5 // fmla v5, v14, v9
+	WORD $0x4e27cdc6 // fmla v6, v14, v7
+	FMOVQ 0(R10), F14
+	ADD R9, R10
+	WORD $0x4e2ccdc4 // fmla v4, v14, v12
+	WORD $0x4e2acdc5 // fmla v5, v14, v10
+	WORD $0x4e28cdc6 // fmla v6, v14, v8
+	FMOVQ 0(R10), F14
+	ADD R9, R10
+	WORD $0x4e2dcdc4 // fmla v4, v14, v13
+	WORD $0x4e2bcdc5 // fmla v5, v14, v11
+	WORD $0x4e29cdc6 // fmla v6, v14, v9
+	WORD $0x4e27cdc0 // fmla v0, v14, v7
+	FMOVQ 0(R10), F7
+	ADD R9, R10
+	WORD $0x4e2ccce5 // fmla v5, v7, v12
+	WORD $0x4e2acce6 // fmla v6, v7, v10
+	WORD $0x4e28cce0 // fmla v0, v7, v8
+	FMOVQ 0(R10), F7
+	ADD R9, R10
+	WORD $0x4e2dcce5 // fmla v5, v7, v13
+	WORD $0x4e2bcce6 // fmla v6, v7, v11
+	WORD $0x4e29cce0 // fmla v0, v7, v9
+	FMOVQ 0(R10), F7
+	ADD R9, R10
+	WORD $0x4e2ccce6 // fmla v6, v7, v12
+	WORD $0x4e2acce0 // fmla v0, v7, v10
+	FMOVQ 0(R10), F7
+	ADD R9, R10
+	WORD $0x4e2dcce6 // fmla v6, v7, v13
+	WORD $0x4e2bcce0 // fmla v0, v7, v11
+	FMOVQ 0(R10), F7
+	ADD R9, R10
+	WORD $0x4e2ccce0 // fmla v0, v7, v12
+	FMOVQ 0(R10), F7
+	ADD R9, R10
+	WORD $0x4e2dcce0 // fmla v0, v7, v13
+	MOVD sliding_inSkip(R0), R9
+	ADD R9, R7
+	MOVD sliding_weightSkip(R0), R9
+	ADD R9, R6
+	ADD $-1, R8
+	CMP $1, R8
+	BGE l6
+l5:
+	MOVD R2, R6
+	ADD R4, R6
+	FMOVS sliding_low(R0), F7
+	WORD $0x4e0404e7 // dup v7, v7
+	FMOVS sliding_high(R0), F8
+	WORD $0x4e040508 // dup v8, v8
+	FMOVS sliding_scale(R0), F9
+	WORD $0x4e040529 // dup v9, v9
+	MOVD sliding_outPixel(R0), R7
+	WORD $0x4e21f4e1 // fmax v1, v7, v1
+	WORD $0x4ea1f501 // fmin v1, v8, v1
+	FMOVQ F1, 0(R6)
+	ADD R7, R6
+	WORD $0x4e22f4e1 // fmax v1, v7, v2
+	WORD $0x4ea1f501 // fmin v1, v8, v1
+	FMOVQ F1, 0(R6)
+	ADD R7, R6
+	WORD $0x4e23f4e1 // fmax v1, v7, v3
+	WORD $0x4ea1f501 // fmin v1, v8, v1
+	FMOVQ F1, 0(R6)
+	ADD R7, R6
+	WORD $0x4e24f4e1 // fmax v1, v7, v4
+	WORD $0x4ea1f501 // fmin v1, v8, v1
+	FMOVQ F1, 0(R6)
+	ADD R7, R6
+	WORD $0x4e25f4e1 // fmax v1, v7, v5
+	WORD $0x4ea1f501 // fmin v1, v8, v1
+	FMOVQ F1, 0(R6)
+	ADD R7, R6
+	WORD $0x4e26f4e1 // fmax v1, v7, v6
+	WORD $0x4ea1f501 // fmin v1, v8, v1
+	FMOVQ F1, 0(R6)
+	ADD R7, R6
+	WORD $0x4e20f4e0 // fmax v0, v7, v0
+	WORD $0x4ea0f500 // fmin v0, v8, v0
+	FMOVQ F0, 0(R6)
 	ADD R7, R6
 	ADD $16, R4
 	ADD $-4, R5

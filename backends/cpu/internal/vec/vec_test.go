@@ -204,6 +204,22 @@ func TestSoftmaxMasksAndKeepsNaN(t *testing.T) {
 	})
 }
 
+func TestWeighIsSoftmaxButForHiddenRows(t *testing.T) {
+	eachLevel(t, func(t *testing.T, k *Kernels) {
+		for _, n := range lengths[1:] {
+			scores, mask, want := guarded(t, 2*n), random(2*n), make([]float32, 2*n)
+			copy(scores, random(2*n+1))
+			copy(mask, slices.Repeat([]float32{float32(math.Inf(-1))}, n))
+			k.Combine(Add, want[n:], scores[n:], mask[n:])
+			k.Softmax(want[n:], want[n:])
+			k.Weigh(scores, mask, Block{N: n, Rows: 2, DstStride: n, XStride: n})
+			for i, w := range want {
+				require.True(t, near(float64(w), scores[i], 3e-6, 0), "element %d of %d", i, n)
+			}
+		}
+	})
+}
+
 func TestConversionsAgreeWithPortable(t *testing.T) {
 	plain := For(isa.Portable)
 	x := slices.Concat([]float32{0.25, 0.75, -0.25, 1.25}, wideRange())
@@ -236,7 +252,7 @@ func TestConversionsAgreeWithPortable(t *testing.T) {
 func TestNarrowRoundsTiesToEvenAndSaturates(t *testing.T) {
 	eachLevel(t, func(t *testing.T, k *Kernels) {
 		got := make([]byte, 6)
-		k.Narrow(Encoding{U8, 2, 3}, got, []float32{1, 3, -1, -3, 1e9, -100}, Run(6))
+		k.Narrow(Encoding{U8, 2, 3}, got, []float32{1, 3, float32(math.NaN()), -3, 1e9, -100}, Run(6))
 		require.Equal(t, []byte{3, 5, 3, 1, 255, 0}, got)
 		k.Narrow(Encoding{Kind: BF16}, got, []float32{257, 259, float32(math.NaN())}, Run(3))
 		require.Equal(t, []uint16{0x4380, 0x4382, 0x7fc0}, As[uint16](got))

@@ -42,8 +42,13 @@ type sliding struct {
 	low, high, scale                   float32
 }
 
-// widestGroup is the most pixels that a kernel computes at once.
-const widestGroup = 8
+const (
+	// widestGroup is the most pixels that a kernel computes at once.
+	widestGroup = 8
+	// overlappingGroup is that of the kernels for common widths, whose windows share their loads. It
+	// divides the widths of most networks' images.
+	overlappingGroup = 7
+)
 
 // Slide computes a window, which should not be on the stack.
 func (k *Kernels) Slide(w *Window) {
@@ -79,17 +84,28 @@ func (k *Kernels) slideChannels(w *Window, first, channels int) {
 	a.inPixel, a.inColumn, a.inSkip = 4*w.InPixel, 4*w.InColumn, 4*(w.InRow-w.Width*w.InColumn)
 	a.outPixel, a.weightSkip = 4*w.Channels, 4*(w.WeightRow-w.Width*w.Channels)
 	a.low, a.high, a.scale = w.Low, w.High, w.Scale
-	for left := w.Pixels; left > 0; {
-		group := widestGroup
-		if a.groups = left / widestGroup; a.groups == 0 {
-			group, a.groups = min(left, widestGroup/2), 1
+	left := w.Pixels
+	if w.Mode == Weighted && left >= overlappingGroup && w.InColumn == w.Channels && w.InPixel%w.Channels == 0 {
+		if step := w.InPixel / w.Channels; w.Width < len(k.overlapping) && step < len(k.overlapping[0]) && k.overlapping[w.Width][step] != nil {
+			left = a.run(k.overlapping[w.Width][step], overlappingGroup, left)
 		}
-		a.inGroup, a.outGroup = group*a.inPixel, group*a.outPixel
-		k.slide[w.Mode][group](a)
-		a.in += uintptr(a.groups * a.inGroup)
-		a.out += uintptr(a.groups * a.outGroup)
-		left -= a.groups * group
 	}
+	for left > 0 {
+		group := widestGroup
+		if left < widestGroup {
+			group = min(left, widestGroup/2)
+		}
+		left = a.run(k.slide[w.Mode][group], group, left)
+	}
+}
+
+// run computes the whole groups among some pixels, and returns how many pixels are left.
+func (a *sliding) run(kernel func(*sliding), group, pixels int) int {
+	a.groups, a.inGroup, a.outGroup = pixels/group, group*a.inPixel, group*a.outPixel
+	kernel(a)
+	a.in += uintptr(a.groups * a.inGroup)
+	a.out += uintptr(a.groups * a.outGroup)
+	return pixels - a.groups*group
 }
 
 func (w *Window) slidePortable() {

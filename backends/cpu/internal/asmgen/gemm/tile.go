@@ -114,19 +114,23 @@ func (t tile) multiply(sums [][]simd.Vec) {
 	if t.rows == tallest {
 		const unrolled = 4
 		t.Consume(depth, unrolled, func() {
-			t.Prefetch(ahead.At(0))
-			t.Prefetch(t.Sum(ahead, t.args.Int("aheadStride")).At(0))
-			t.Advance(ahead, t.args.Int("aheadStep"))
-			t.steps(sums, a, panels, unrolled)
+			t.steps(sums, a, panels, unrolled, func(k int) {
+				if k*t.Lanes%16 == 0 { // as often as a cache line of each vector is used up
+					t.Prefetch(ahead.At(0))
+					t.Prefetch(t.Sum(ahead, t.args.Int("aheadStride")).At(0))
+					t.Advance(ahead, t.args.Int("aheadStep"))
+				}
+			})
 		})
 		t.args.Set("ahead", ahead)
 	}
-	t.Consume(depth, 1, func() { t.steps(sums, a, panels, 1) })
+	t.Consume(depth, 1, func() { t.steps(sums, a, panels, 1, func(int) {}) })
 }
 
-func (t tile) steps(sums [][]simd.Vec, a, panels []simd.Reg, count int) {
+func (t tile) steps(sums [][]simd.Vec, a, panels []simd.Reg, count int, before func(k int)) {
 	stepBytes := panelColumns * t.weights.Bytes()
 	for k := range count {
+		before(k)
 		weights := make([]simd.Vec, t.vectors)
 		for v := range weights {
 			column := v * t.Lanes

@@ -13,7 +13,13 @@ func defineWindows(file *simd.File) {
 	for _, mode := range []string{"Weighted", "Summed", "Greatest"} {
 		for _, pixels := range []int{1, 2, 3, 4, 8} {
 			file.Define(fmt.Sprint("slide", mode, pixels), fmt.Sprintf("k.slide[%s][%d]", mode, pixels), "(w *sliding)",
-				func(f *simd.Func) { window{f, f.Struct("w", "sliding"), mode, pixels}.slide() })
+				func(f *simd.Func) { window{f, f.Struct("w", "sliding"), mode, pixels, 0, 0}.slide() })
+		}
+	}
+	for _, width := range []int{3, 5, 7} {
+		for _, step := range []int{1, 2} {
+			file.Define(fmt.Sprintf("slide%dBy%d", width, step), fmt.Sprintf("k.overlapping[%d][%d]", width, step), "(w *sliding)",
+				func(f *simd.Func) { window{f, f.Struct("w", "sliding"), "Weighted", 7, width, step}.slide() })
 		}
 	}
 }
@@ -23,6 +29,8 @@ type window struct {
 	args   simd.Struct
 	mode   string
 	pixels int
+
+	width, step int // if set, windows have this width, and start so many taps apart
 }
 
 func (w window) slide() {
@@ -43,7 +51,7 @@ func (w window) slide() {
 
 // channels computes one vector of channels, at an offset in bytes, for a group of pixels.
 func (w window) channels(span simd.Span, in, out, channel simd.Reg) {
-	var start, row simd.Vec
+	var start simd.Vec
 	var weights simd.Reg
 	switch w.mode {
 	case "Weighted":
@@ -57,26 +65,56 @@ func (w window) channels(span simd.Span, in, out, channel simd.Reg) {
 	for i := range sums {
 		sums[i] = w.Variable(start)
 	}
-	tap, pixelStep := w.Sum(in, channel), w.args.Int("inPixel")
+	tap := w.Sum(in, channel)
 	w.Consume(w.args.Int("height"), 1, func() {
-		w.Consume(w.args.Int("width"), 1, func() {
-			if w.mode == "Weighted" {
-				row = span.Load(simd.Word, weights.At(0))
-				w.Advance(weights, w.args.Int("outPixel"))
-			}
-			p := w.Copy(tap)
-			for _, sum := range sums {
-				w.gather(sum, span.Load(simd.Word, p.At(0)), row)
-				w.Advance(p, pixelStep)
-			}
-			w.Advance(tap, w.args.Int("inColumn"))
-		})
+		if w.width > 0 {
+			w.overlappingRow(span, sums, tap, weights)
+		} else {
+			w.row(span, sums, tap, weights)
+		}
 		w.Advance(tap, w.args.Int("inSkip"))
 		if w.mode == "Weighted" {
 			w.Advance(weights, w.args.Int("weightSkip"))
 		}
 	})
 	w.finish(span, sums, w.Sum(out, channel))
+}
+
+// row takes in one row of taps, and moves tap and weights past it.
+func (w window) row(span simd.Span, sums []simd.Vec, tap, weights simd.Reg) {
+	pixelStep := w.args.Int("inPixel")
+	w.Consume(w.args.Int("width"), 1, func() {
+		var weight simd.Vec
+		if w.mode == "Weighted" {
+			weight = span.Load(simd.Word, weights.At(0))
+			w.Advance(weights, w.args.Int("outPixel"))
+		}
+		p := w.Copy(tap)
+		for _, sum := range sums {
+			w.gather(sum, span.Load(simd.Word, p.At(0)), weight)
+			w.Advance(p, pixelStep)
+		}
+		w.Advance(tap, w.args.Int("inColumn"))
+	})
+}
+
+// overlappingRow is row with each pixel loaded once for all the windows that it is in.
+func (w window) overlappingRow(span simd.Span, sums []simd.Vec, tap, weights simd.Reg) {
+	row, column, p := make([]simd.Vec, w.width), w.args.Int("inColumn"), w.Copy(tap)
+	for i := range row {
+		row[i] = span.Load(simd.Word, weights.At(0))
+		w.Advance(weights, column)
+		w.Advance(tap, column)
+	}
+	for at := range (w.pixels-1)*w.step + w.width {
+		x := span.Load(simd.Word, p.At(0))
+		w.Advance(p, column)
+		for pixel, sum := range sums {
+			if i := at - pixel*w.step; i >= 0 && i < w.width {
+				w.Accumulate(sum, x, row[i])
+			}
+		}
+	}
 }
 
 func (w window) gather(sum, x, weight simd.Vec) {

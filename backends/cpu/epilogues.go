@@ -1,0 +1,129 @@
+package cpu
+
+import (
+	"slices"
+
+	"github.com/seam/seam/ir"
+	"github.com/seam/seam/ir/op"
+)
+
+// residual (x, weight, bias, addend) is act of the sum of addend and a Linear or a Conv. The bias may be absent.
+type residual struct {
+	op  ir.Op
+	act op.Unary
+}
+
+func (r residual) Name() string { return r.op.Name() }
+
+func (r residual) Infer(in []*ir.Value) ([]ir.Type, error) { return r.op.Infer(in[:3]) }
+
+func (r residual) MACs(n *ir.Node) int64 {
+	return (&ir.Node{Op: r.op, In: n.In[:3], Out: n.Out}).MACs()
+}
+
+func (r residual) Eval(out, in []*ir.Tensor) error {
+	y, err := evaluate(r.op, in[:3]...)
+	if err == nil {
+		y, err = evaluate(op.Add, y, in[3])
+	}
+	if err != nil {
+		return err
+	}
+	return r.act.Eval(out, []*ir.Tensor{y})
+}
+
+// activated is act of a Binary.
+type activated struct {
+	op.Binary
+	act op.Unary
+}
+
+func (a activated) Eval(out, in []*ir.Tensor) error {
+	if err := a.Binary.Eval(out, in); err != nil {
+		return err
+	}
+	return a.act.Eval(out, out)
+}
+
+func init() {
+	bind(func(b *Backend, n *ir.Node, r residual) (Kernel, error) { return b.linear(n, productOf(n, r.act)), nil })
+	bind(func(b *Backend, n *ir.Node, a activated) (Kernel, error) {
+		codecs, _ := codecsOf(n.Out[0], n.In[0], n.In[1])
+		return b.combine(vectorOperators[a.Binary], codecs, functionOf(a.act)), nil
+	})
+}
+
+// fuseEpilogues moves a node into the one that is its only user, where one kernel computes both.
+func fuseEpilogues(g *ir.Graph) {
+	users, absorbed := g.Users(), map[*ir.Node]bool{}
+	for _, n := range g.Nodes {
+		for i, v := range n.In {
+			if v == nil || v.Def == nil || len(users[v]) != 1 || !plainFloats(v.Def.Out) {
+				continue
+			}
+			if fused, in := fuse(v.Def, n, i); fused != nil {
+				n.Op, n.In, n.Sources, absorbed[v.Def] = fused, in, slices.Concat(v.Def.Sources, n.Sources), true
+				break
+			}
+		}
+	}
+	g.Nodes = slices.DeleteFunc(g.Nodes, func(n *ir.Node) bool { return absorbed[n] })
+}
+
+// fuse returns the op and the operands of one node for first and then second, whose operand i it makes.
+func fuse(first, second *ir.Node, i int) (ir.Op, []*ir.Value) {
+	if !plainFloats(second.In, second.Out) {
+		return nil, nil
+	}
+	switch o := second.Op.(type) {
+	case op.Unary:
+		return withActivation(first, first.Op, o), first.In
+	case op.Binary:
+		addend := second.In[1-i]
+		if o == op.Add && sameSizes(addend.Type, first.Out[0].Type) && first.Operand(1) != nil &&
+			holdsFloats(first.In[1]) && plainFloats(first.In[:1], first.In[2:]) {
+			return withResidual(first), []*ir.Value{first.In[0], first.In[1], first.Operand(2), addend}
+		}
+	}
+	return nil, nil
+}
+
+// sameSizes reports whether two tensors are sure to have one shape. Names prove nothing: a model may
+// give one name to axes of different lengths.
+func sameSizes(a, b ir.Type) bool {
+	return a.Static() && b.Static() && slices.Equal(a.Shape, b.Shape)
+}
+
+// withActivation returns o, which is n's op or the one inside it, followed by act; nil if no kernel does both.
+func withActivation(n *ir.Node, o ir.Op, act op.Unary) ir.Op {
+	switch o := o.(type) {
+	case reordered:
+		if o.op = withActivation(n, o.op, act); o.op != nil {
+			return o
+		}
+	case residual:
+		if o.act == (op.Unary{}) {
+			return residual{o.op, act}
+		}
+	case op.Binary:
+		if _, ok := vectorOperators[o]; ok && plainFloats(n.In) {
+			return activated{o, act}
+		}
+	}
+	return nil
+}
+
+// withResidual is withActivation for an addition.
+func withResidual(n *ir.Node) ir.Op {
+	switch o := n.Op.(type) {
+	case op.Linear:
+		if o.Act == (op.Unary{}) {
+			return residual{op: o}
+		}
+	case reordered:
+		if c, ok := o.op.(op.Conv); ok && c.Act == (op.Unary{}) && !depthwise(c, n.In[1]) {
+			return reordered{residual{op: c}, []order{o.result, nil, nil, o.result}, o.result}
+		}
+	}
+	return nil
+}
