@@ -7,9 +7,14 @@ import (
 	"strings"
 
 	"github.com/seam/seam/backends/qnn"
+	"github.com/seam/seam/ir"
 	"github.com/seam/seam/ir/model"
 	"github.com/seam/seam/ir/plan"
+	legal "github.com/seam/seam/passes/legalize"
 )
+
+// firstEntry names the entry of a statically quantized language model that takes position 0.
+const firstEntry = "first"
 
 // Export returns one entry of a compiled model as ONNX: all of it, or only the HTP region with the
 // given number, counted from 1. An empty name means the first entry.
@@ -19,7 +24,11 @@ func Export(m *model.Model, entry string, region int) (*qnn.Export, error) {
 		return nil, err
 	}
 	if region == 0 {
-		return qnn.NewExport(e.Graph, e.Name)
+		g, err := exportable(m, e)
+		if err != nil {
+			return nil, err
+		}
+		return qnn.NewExport(g, e.Name)
 	}
 	offloaded := slices.DeleteFunc(slices.Clone(e.Plan.Regions), func(r plan.Region) bool { return r.Device != plan.HTP })
 	if region < 0 || region > len(offloaded) {
@@ -28,6 +37,25 @@ func Export(m *model.Model, entry string, region int) (*qnn.Export, error) {
 	r := offloaded[region-1]
 	part, _, _ := e.Graph.Extract(r.Start, r.End, e.Graph.Users())
 	return qnn.NewExport(part, fmt.Sprintf("%s_region_%d", e.Name, region))
+}
+
+// exportable returns an entry's graph, with any attention over the paged cache lowered: ONNX cannot
+// express the pages.
+func exportable(m *model.Model, e *model.Entry) (*ir.Graph, error) {
+	if m.Language == nil {
+		return e.Graph, nil
+	}
+	rows, context := min(e.Graph.Inputs[0].Elements(), htpChunk), m.Language.Context
+	switch {
+	case e.Name == firstEntry:
+		rows, context = 1, 1
+	case e.Name == "decode":
+		rows = 1
+	case e.Graph.Inputs[0].Static():
+		rows = e.Graph.Inputs[0].Elements()
+	}
+	lowered, err := legal.LowerStep(e.Graph, rows, context, func(*ir.Node) bool { return true })
+	return cmp.Or(lowered, e.Graph), err
 }
 
 func exportedEntry(m *model.Model, name string) (*model.Entry, error) {
@@ -41,17 +69,28 @@ func exportedEntry(m *model.Model, name string) (*model.Entry, error) {
 	return nil, fmt.Errorf("there is no entry %q: give --entry one of %s", name, strings.Join(names, ", "))
 }
 
-// Overruled lists the source nodes of an entry that Seam keeps on the CPU although the provider
-// would take them from its export. ONNX has no way to tell it not to.
-func Overruled(m *model.Model, entry string) (sources []string) {
+// ExportNotes says what a user of an entry's export must know.
+func ExportNotes(m *model.Model, entry string, region int) (notes []string) {
 	e, err := exportedEntry(m, entry)
 	if err != nil {
 		return nil
 	}
+	if m.Language != nil && m.Entry(firstEntry) != nil && e.Name != firstEntry {
+		notes = append(notes, "position 0 has ranges of its own: run it through the export of --entry first")
+	}
+	if !m.Target.HasHTP() {
+		return append(notes, "this model is compiled for the CPU, so nothing is rewritten for the HTP; give --target an SoC")
+	}
+	// ONNX has no way to keep a node from the provider.
+	var kept []string
 	for i, v := range e.Plan.Verdicts {
 		if v.Device == plan.CPU && v.Supported {
-			sources = append(sources, e.Graph.Nodes[i].Label())
+			kept = append(kept, e.Graph.Nodes[i].Label())
 		}
 	}
-	return slices.Compact(sources)
+	if kept = slices.Compact(kept); region == 0 && kept != nil {
+		notes = append(notes, fmt.Sprintf("the provider may offload nodes that Seam keeps on the CPU (%d, such as %q); "+
+			"--region exports only what Seam offloads, and --placement max offloads all that is safe", len(kept), kept[0]))
+	}
+	return notes
 }

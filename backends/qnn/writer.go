@@ -92,8 +92,7 @@ func (w *writer) whole(v *ir.Value) string {
 
 func (w *writer) node(n *ir.Node) error {
 	if _, cached := n.Op.(op.CachedAttention); cached {
-		return errors.New("this entry keeps its attention on the CPU's paged cache, which ONNX cannot express: " +
-			"compile for an SoC that takes the model, with --placement max")
+		return errors.New("ONNX cannot express attention over the paged KV cache: lower it first")
 	}
 	units, err := spell.Node(n)
 	if err != nil {

@@ -57,11 +57,8 @@ func exportCommand() *cobra.Command {
 		if err != nil {
 			return err
 		}
-		if !m.Target.HasHTP() {
-			say(cmd, "note: this model is compiled for the CPU, so nothing is rewritten for the HTP; give --target an SoC")
-		} else if kept := seam.Overruled(m, *entry); *region == 0 && len(kept) > 0 {
-			say(cmd, "note: the provider may offload %d nodes that Seam keeps on the CPU, such as %q; "+
-				"--region exports only what Seam offloads, and --placement max offloads all that is safe", len(kept), kept[0])
+		for _, note := range seam.ExportNotes(m, *entry, *region) {
+			say(cmd, "note: %s", note)
 		}
 		result := exportResult{files, exportedTensors(exported.Inputs), exportedTensors(exported.Outputs)}
 		return printResult(cmd, result, result.writeText)

@@ -54,9 +54,12 @@ var opFacts = map[string]func(s *subject) bool{
 		axes, _ := s.operand(1).Ints()
 		return len(axes)+len(s.Attrs["axes"].Ints) != 1
 	},
-	"reduces_nothing":    func(s *subject) bool { return s.data().Elements() == s.Out[0].Elements() },
-	"changes_encoding":   func(s *subject) bool { return !s.data().Quant.Equal(s.Out[0].Quant) },
-	"irregular_padding":  irregularPadding,
+	"reduces_nothing":   func(s *subject) bool { return s.data().Elements() == s.Out[0].Elements() },
+	"changes_encoding":  func(s *subject) bool { return !s.data().Quant.Equal(s.Out[0].Quant) },
+	"irregular_padding": irregularPadding,
+	"empty_data": func(s *subject) bool {
+		return s.Out[0] != nil && (s.Out[0].Elements() == 0 || (s.data().Elements() == 0 && s.Op != "Concat"))
+	},
 	"channels_on_output": channelsOnOutput,
 }
 
@@ -90,7 +93,9 @@ func (s *subject) anyAxis(holds func(g op.Geometry, axis int) bool) bool {
 // irregularPadding holds for a padded pool outside the two forms that no probe has faulted.
 func irregularPadding(s *subject) bool {
 	padded := s.anyAxis(func(g op.Geometry, a int) bool { return g.Begin[a]+g.End[a] > 0 })
-	uneven := s.anyAxis(func(g op.Geometry, a int) bool { return g.Begin[a] != g.End[a] || g.Strides[a] > 1 })
+	uneven := s.anyAxis(func(g op.Geometry, a int) bool {
+		return g.Begin[a] != g.End[a] || g.Strides[a] > 1 || g.Kernel[a] > g.In[a]
+	})
 	notThree := s.anyAxis(func(g op.Geometry, a int) bool { return g.Kernel[a] != 3 })
 	return padded && uneven && (notThree || s.Int("count_include_pad", 0) == 0)
 }

@@ -94,8 +94,8 @@ func (s *subject) formsUnit() bool {
 		case v == nil || !v.Plain().DType.IsFloat() || (!result && slices.Contains(s.row.Settings, i)):
 		case v.Quant == nil:
 			return false
-		case !result && i > 0 && s.row.Unit == weightedUnit:
-			if i == 1 && data.DType == ir.I8 && v.DType != ir.I8 {
+		case !result && i > 0 && (s.row.Unit == weightedUnit || s.row.Unit == productUnit):
+			if s.row.Unit == productUnit && i == 1 && data.DType == ir.I8 && v.DType != ir.I8 {
 				return false
 			}
 		case v.DType != data.DType, s.row.Unit == sameEncodingUnit && !v.Quant.Equal(data.Quant):

@@ -48,6 +48,7 @@ const (
 	sameTypeUnit     unitKind = ""
 	sameEncodingUnit unitKind = "same-encoding"
 	weightedUnit     unitKind = "weighted"
+	productUnit      unitKind = "product"
 	noUnit           unitKind = "never"
 )
 
@@ -134,8 +135,8 @@ func parseTable(name string, text []byte) (*table, error) {
 }
 
 func (t *table) addRow(r *row) error {
-	if !slices.Contains([]unitKind{sameTypeUnit, sameEncodingUnit, weightedUnit, noUnit}, r.Unit) {
-		return fmt.Errorf("unit is %q; it may be %s, %s or %s", r.Unit, sameEncodingUnit, weightedUnit, noUnit)
+	if !slices.Contains([]unitKind{sameTypeUnit, sameEncodingUnit, weightedUnit, productUnit, noUnit}, r.Unit) {
+		return fmt.Errorf("unit is %q; it may be %s, %s, %s or %s", r.Unit, sameEncodingUnit, weightedUnit, productUnit, noUnit)
 	}
 	if slices.Min(slices.Concat(r.Constant, r.Settings, []int{r.TypeFrom})) < 0 {
 		return fmt.Errorf("inputs are numbered from 0")

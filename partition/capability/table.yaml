@@ -7,7 +7,8 @@
 #   settings      the float inputs that stay unquantized in a QDQ unit
 #   unit          when the provider forms a QDQ unit; if it does not, it offers the node in float.
 #                 By default all data must have one quantized type. "same-encoding" also needs one
-#                 scale and zero point, "weighted" frees all inputs but the first, "never" forms none
+#                 scale and zero point, "weighted" frees all inputs but the first, "product" is the
+#                 same but int8 data needs int8 weights, and "never" forms none
 #   without_fp16  float data is taken even where the SoC has no fp16
 #
 # A rule refuses, or warns of, the nodes of its ops (all, if it names none) that meet all its
@@ -21,7 +22,7 @@
 #   last_axis unit_axis depthwise depth_dilated plane_strided dilated_3x3_by2 overhang dropped_window
 #   uneven_pads resizes_batch_or_channels inexact_scales other_neighbour matmul_equation power_of_two
 #   bias_per_row bias_broadcast channels_on_output squares_for_norm position_angle int64_at_rank5
-#   several_axes reduces_nothing changes_encoding irregular_padding
+#   several_axes reduces_nothing changes_encoding irregular_padding empty_data
 #
 # "source" is a key below. Without one, a row or rule rests on the probes, and a test checks that
 # a recorded answer of the validator confirms it.
@@ -63,8 +64,8 @@ ops:
   - {op: DequantizeLinear, rank5: u8 i8 u16 i16, constant: [1, 2]}
 
   # Products
-  - {op: Conv ConvTranspose MatMul, rank5: float qu8 qi8 qu16, rank4: qi16, unit: weighted}
-  - {op: Gemm, rank4: float qu8 qi8 qu16 qi16, unit: weighted}
+  - {op: Conv ConvTranspose MatMul, rank5: float qu8 qi8 qu16, rank4: qi16, unit: product}
+  - {op: Gemm, rank4: float qu8 qi8 qu16 qi16, unit: product}
   - {op: Einsum, rank4: float qu8 qi8 qu16 qi16}
   - {op: FusedMatMul, rank4: float, unit: never, source: provider}
   - {op: MatMulNBits, rank4: float qu16 qi16, constant: [1, 2, 3], settings: [2]}
@@ -124,7 +125,7 @@ rules:
     refusal: the HTP has no 64-bit floating point
     remedy: convert the model to float32
   - id: shape.empty
-    when: [any.size = 0, op != Concat]
+    when: [empty_data]
     hazard: an empty tensor makes Qualcomm's compiler fail or crash
     remedy: remove the nodes that work on empty tensors
   - id: type.wide-constant
@@ -147,6 +148,17 @@ rules:
     when: [not fp16, in0.dtype = f16]
     refusal: this SoC has no fp16, and moves float data as float32 only
     remedy: use float32
+  - id: type.rank5-untried
+    when: [not as_written, rank = 5, type = i32 qi16 bool, op != Reshape]
+    hazard: too many ops fail on {type} data of rank 5 for {op} to be trusted there
+    remedy: merge axes to reach rank 4
+    source: emulator
+  - id: type.float-move-no-fp16
+    op: Transpose
+    when: [not as_written, type = float, not fp16]
+    hazard: without fp16, a float Transpose next to a Reshape may fail to compile
+    remedy: "quantize the model: --precision w8a8 or w8a16"
+    source: emulator
   - id: weights.block-type
     when: [ins.blocks]
     refusal: the HTP does not read {ins.blocks} blocks in a {op}
@@ -422,6 +434,12 @@ rules:
     when: [attr.group > 1, in1.encoding = channel]
     hazard: a grouped ConvTranspose misreads a scale for each channel
     remedy: use one scale for the weight
+  - id: gemm.float-result
+    op: Gemm
+    when: [in0.encoding, in1.encoding, not out0.encoding]
+    refusal: a Gemm of two quantized inputs must have a quantized output
+    remedy: quantize the output, or dequantize the weight
+    source: emulator
   - id: gemm.alpha
     op: Gemm
     when: [attr.alpha != 1]
@@ -522,6 +540,11 @@ rules:
     when: [type = qu8 qu16, in1.type = qi8]
     refusal: with unsigned data, a norm's gain must be unsigned
     remedy: quantize the gain to uint8
+  - id: norm.gain-sign
+    op: LayerNormalization
+    when: [type = qi8, in1.type != qi8]
+    refusal: with int8 data, a norm's gain must be int8
+    remedy: quantize the gain to int8
   - id: norm.gain-symmetric
     op: LayerNormalization
     when: [quantized, in1.type = qu16, not in1.symmetric]

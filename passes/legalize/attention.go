@@ -25,16 +25,8 @@ func LowerAttention(m *model.Model, chunk int, takes Takes) (lowered bool, err e
 	step := m.Entries[0]
 	var entries []*model.Entry
 	for i, name := range []string{"prefill", "decode"} {
-		rows := []int{chunk, 1}[i]
-		g, err := WithRows(step.Graph, rows, rows)
-		if err != nil {
-			return false, err
-		}
-		l := &lowering{takes: takes, masks: map[maskKey]*ir.Value{}}
-		if !l.lower(g) {
-			return false, nil
-		}
-		if err := passes.Simplify(g); err != nil {
+		g, err := LowerStep(step.Graph, []int{chunk, 1}[i], m.Language.Context, takes)
+		if g == nil {
 			return false, err
 		}
 		entries = append(entries, &model.Entry{Name: name, Graph: g})
@@ -43,6 +35,22 @@ func LowerAttention(m *model.Model, chunk int, takes Takes) (lowered bool, err e
 	m.Notes = append(m.Notes, model.Note{Rule: "legalize.attention", Text: fmt.Sprintf(
 		"gave attention fixed shapes for the HTP: prefill takes %d rows and decode 1, each over a context of %d", chunk, m.Language.Context)})
 	return true, nil
+}
+
+// LowerStep returns a copy of a step that takes that many rows, in a context of that many positions,
+// with its attention lowered; or nil if the target does not take the result.
+func LowerStep(step *ir.Graph, rows, context int, takes Takes) (*ir.Graph, error) {
+	g, err := WithRows(step, rows, rows)
+	if err != nil {
+		return nil, err
+	}
+	if l := (&lowering{takes: takes, context: context, masks: map[maskKey]*ir.Value{}}); !l.lower(g) {
+		return nil, nil
+	}
+	if err := passes.Simplify(g); err != nil {
+		return nil, err
+	}
+	return g, nil
 }
 
 // WithRows returns a copy of a language model's step that takes that many rows, and gives the
@@ -83,6 +91,7 @@ type maskKey struct {
 // host is needed at the two ends only.
 type lowering struct {
 	takes         Takes
+	context       int
 	before, after []*ir.Node
 	masks         map[maskKey]*ir.Value
 }
@@ -120,7 +129,7 @@ func (l *lowering) attention(o op.CachedAttention, n *ir.Node) []*ir.Node {
 	if !fixed(n) || q.Plain().DType != ir.F32 || n.In[3].Def != nil || n.In[4].Def != nil {
 		return nil
 	}
-	past := max(o.Context-1-o.FirstVisible(o.Context-1), 1)
+	past := max(l.context-1-o.FirstVisible(l.context-1), 1)
 	slots := (past+rows+slotMultiple-1)/slotMultiple*slotMultiple - rows
 	read := host(op.CacheRead{Layer: o.Layer, Heads: o.KVHeads, Dim: o.HeadDim, Slots: slots, Window: o.Window, Half: k.Quant == nil && v.Quant == nil},
 		n.In[3:], nil, fmt.Sprintf("past_key_%d", o.Layer), fmt.Sprintf("past_value_%d", o.Layer))

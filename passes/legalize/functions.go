@@ -24,7 +24,7 @@ func erf(b *compose.Builder, n *ir.Node) *ir.Value {
 func identities(b *compose.Builder, n *ir.Node) *ir.Value {
 	x := n.In[0]
 	if o, is := n.Op.(op.Softmax); is && o.Log && x.Dim(o.Axis).Size == 1 {
-		return b.Times(x, 0)
+		return b.Sub(x, x)
 	}
 	if n.Op == op.Pow && x.Plain().DType.IsFloat() && n.In[1].Plain().DType != x.Plain().DType {
 		return b.Emit(op.Pow, x, b.Cast(n.In[1], x.Plain().DType))

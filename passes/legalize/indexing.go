@@ -41,12 +41,12 @@ func wrapIndices(b *compose.Builder, n *ir.Node) []*ir.Value {
 		return nil
 	}
 	operands := slices.Clone(n.In)
-	operands[1] = nonNegative(b, indices, lengths...)
+	operands[1] = b.Cast(nonNegative(b, indices, lengths...), indices.DType)
 	return b.EmitN(len(n.Out), n.Op, operands...)
 }
 
 func isWrapped(v *ir.Value) bool {
-	if v.Def != nil && op.KeepsBytes(v.Def.Op) {
+	if _, cast := ir.DefinedBy[op.Cast](v); cast || (v.Def != nil && op.KeepsBytes(v.Def.Op)) {
 		return isWrapped(v.Def.In[0])
 	}
 	return op.Is(v, op.Clip(0, float32(math.Inf(1))))
@@ -173,7 +173,7 @@ func scatter(b *compose.Builder, n *ir.Node) *ir.Value {
 	}
 	count, targets := rows.Elements(), matrix.Dim(0).Size
 	if combine != op.Max && combine != op.Min {
-		return like(b, b.Emit(op.ScatterND{Combine: combine}, matrix, b.Reshape(rows, count, 1), b.Reshape(n.In[2], count, -1)), n.Out[0])
+		return like(b, b.Emit(op.ScatterND{Combine: combine}, matrix, b.Cast(b.Reshape(rows, count, 1), ir.I64), b.Reshape(n.In[2], count, -1)), n.Out[0])
 	}
 	if count*x.Elements() > maskLimit {
 		return nil

@@ -21,6 +21,8 @@ from validator import Validator
 SOCS = ("sm8650", "qcm6490")
 # These two part the effect of the architecture from that of fp16. Float probes gain nothing from them.
 OTHER_SOCS = ("sm8635", "sm8450")
+# These families have rules that few probes meet, so more of them are recorded.
+RARE_RULES = ["Cast", "Conv", "ConvTranspose", "ErfGelu", "GroupNormalization", "LayerNormalization", "ReduceMin", "Resize"]
 RECORD = ROOT / "partition" / "capability" / "testdata" / "probes.gz"
 
 
@@ -30,9 +32,10 @@ def as_written(validator: Validator, probe: Probe, soc: str) -> str:
 
 def record(validator: Validator) -> None:
     """Writes each probe as a line, "NAME KIND BYTES SOC=OUTCOME...", and then its model."""
-    chosen = sorted(itertools.chain(grid(), probes(3, 2600)), key=lambda p: p.name)
+    drawn = itertools.chain(grid(), probes(3, 2000), *(probes(seed, 560, RARE_RULES) for seed in (1, 3)))
+    chosen = {probe.name: probe for probe in drawn}
     with gzip.GzipFile(RECORD, "wb", mtime=0) as out:
-        for probe in chosen:
+        for _, probe in sorted(chosen.items()):
             found = {soc: as_written(validator, probe, soc) for soc in SOCS}
             if probe.kind[0] != "f" and len(set(found.values())) > 1:
                 found |= {soc: as_written(validator, probe, soc) for soc in OTHER_SOCS}
@@ -42,7 +45,7 @@ def record(validator: Validator) -> None:
 
 
 def wholly_on_htp(report: Any) -> bool:
-    return all(node["device"] == "htp" for node in report["nodes"])
+    return [region["device"] for region in report["regions"]] == ["htp"]
 
 
 def has_rank_6_end(probe: Probe) -> bool:

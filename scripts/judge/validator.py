@@ -37,13 +37,13 @@ class Answer:
 
 @dataclass
 class Question:
-    model: bytes | str  # a file's bytes, or its path
+    model: bytes | Path
     soc: str
     feeds: list[Feeds]
     fallback: bool
 
 
-def run_on_cpu(model: bytes | str, feeds: Feeds) -> list[np.ndarray]:
+def run_on_cpu(model: bytes | Path, feeds: Feeds) -> list[np.ndarray]:
     """The model's plain meaning: ONNX Runtime's CPU result with no optimization."""
     import onnxruntime as ort
 
@@ -114,7 +114,7 @@ def serve(pipe: Connection, traces: Path) -> None:
 
 
 class Validator:
-    """The child process, and a cache of its answers about models given as bytes."""
+    """The child process, and a cache of its answers."""
 
     def __init__(self) -> None:
         from importlib.metadata import version
@@ -128,9 +128,9 @@ class Validator:
 
     def ask(self, model: bytes | Path, soc: str, feeds: list[Feeds], fallback: bool = True) -> Answer:
         """Opens the model for an SoC and, if it is wholly on the HTP, runs each feed."""
-        if isinstance(model, Path):
-            return self.ask_child(Question(str(model), soc, feeds, fallback), seconds=3600)
-        digest = hashlib.sha256(model + f"{soc}{fallback}".encode())
+        whole = isinstance(model, Path)
+        digest = hashlib.sha256(model.read_bytes() if isinstance(model, Path) else model)
+        digest.update(f"{soc}{fallback}".encode())
         for feed in feeds:
             for array in feed.values():
                 digest.update(array.tobytes())
@@ -138,7 +138,7 @@ class Validator:
         if row := self.cache.execute("select answer from answers where key = ?", [key]).fetchone():
             cached: Answer = pickle.loads(row[0])
             return cached
-        got = self.ask_child(Question(model, soc, feeds, fallback), seconds=45)
+        got = self.ask_child(Question(model, soc, feeds, fallback), seconds=7200 if whole else 120)
         self.cache.execute("insert or replace into answers values (?, ?)", [key, pickle.dumps(got)])
         return got
 
