@@ -1,0 +1,103 @@
+package legalize
+
+import (
+	"fmt"
+	"os"
+	"path/filepath"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/seam/seam/frontend/onnx"
+	"github.com/seam/seam/internal/irtest"
+	"github.com/seam/seam/internal/onnxwire"
+	"github.com/seam/seam/ir"
+)
+
+// rescue legalizes g, and checks that all of it is then taken and that its results are the same.
+func rescue(t *testing.T, g *ir.Graph) {
+	takes := takesOn(t, "sm8650")
+	inputs, want := inputsFor(g)
+	require.NotNil(t, want)
+	offload(t, g, takes)
+	for _, n := range g.Nodes {
+		assert.True(t, takes(n), n.Op.Name())
+	}
+	irtest.RequireClose(t, want, irtest.Run(t, g, inputs), 1e-6)
+}
+
+func TestWindowsOfRankSixAreMerged(t *testing.T) {
+	for _, c := range []struct {
+		split, perm string
+		nodes       int
+	}{
+		{"1,2,4,2,4,4", "0,1,3,2,4,5", 3},
+		{"2,2,2,2,4,4", "5,3,1,4,2,0", 11}, // no two axes move together
+	} {
+		g := irtest.Parse(t, fmt.Sprintf(`%%x = input f32[1,8,8,4]
+%%s = reshape %%x, i64[6](%s)
+%%t = transpose %%s {perm=[%s]}
+%%y = reshape %%t, i64[3](4,16,4)
+output %%y`, c.split, c.perm))
+		rescue(t, g)
+		assert.LessOrEqual(t, len(g.Nodes), c.nodes)
+	}
+}
+
+func TestAnInputOfRankSixLeavesOnlyItsReshapeOnTheCPU(t *testing.T) {
+	g, takes := irtest.Parse(t, "%x = input f32[2,2,2,2,2,2]\n%y = tanh %x\noutput %y"), takesOn(t, "sm8650")
+	offload(t, g, takes)
+	require.Len(t, g.Nodes, 3)
+	assert.Equal(t, []bool{false, true, false}, []bool{takes(g.Nodes[0]), takes(g.Nodes[1]), takes(g.Nodes[2])})
+}
+
+func TestIntegersAndBoolsKeepTheirOutwardTypes(t *testing.T) {
+	for _, source := range []string{
+		"%x = input bool[4,3]\n%i = input i64[2]\n%y = gather %x, %i {axis=1}",
+		"%x = input bool[4,3]\n%i = input i64[2,2]\n%y = gather_nd %x, %i",
+		"%x = input i64[4,3]\n%y = reshape %x, i64[1](12)",
+		"%x = input i64[4,3]\n%y = transpose %x",
+		"%x = input i64[4,3]\n%y = mod %x, i64[3](3,-2,4)",
+		"%x = input i32[4,3]\n%y = div %x, i32[](2)",
+		"%x = input i64[4,3]\n%y = cast %x {to=bool}",
+		"%x = input f32[4,3]\n%s = mul %x, f32[](9)\n%y = cast %s {to=i64}",
+	} {
+		t.Run(source, func(t *testing.T) { rescue(t, irtest.Parse(t, source+"\noutput %y")) })
+	}
+}
+
+func batchNormWithScale(t *testing.T, asInput bool) *ir.Graph {
+	vector := func(name string) *onnxwire.Tensor { return onnxwire.FloatTensor(name, []int64{2}, 0.5, 2) }
+	graph := &onnxwire.Graph{
+		Inputs:       []*onnxwire.ValueInfo{onnxwire.TensorInfo("x", onnxwire.Float, 1, 2, 3, 3)},
+		Outputs:      []*onnxwire.ValueInfo{onnxwire.TensorInfo("y", onnxwire.Float, 1, 2, 3, 3)},
+		Initializers: []*onnxwire.Tensor{vector("c"), vector("gain")},
+		Nodes: []*onnxwire.Node{
+			{Op: "Identity", Inputs: []string{"gain"}, Outputs: []string{"scale"}},
+			{Op: "BatchNormalization", Inputs: []string{"x", "scale", "c", "c", "c"}, Outputs: []string{"y"}},
+		},
+	}
+	if asInput {
+		graph.Inputs, graph.Initializers = append(graph.Inputs, onnxwire.TensorInfo("gain", onnxwire.Float, 2)), graph.Initializers[:1]
+	}
+	data, err := onnxwire.Encode(&onnxwire.Model{IRVersion: 10, Opsets: []onnxwire.Opset{{Version: 21}}, Graph: graph})
+	require.NoError(t, err)
+	path := filepath.Join(t.TempDir(), "norm.onnx")
+	require.NoError(t, os.WriteFile(path, data, 0o600))
+	m, err := onnx.Import(path)
+	require.NoError(t, err)
+	t.Cleanup(func() { require.NoError(t, m.Close()) })
+	return m.Entries[0].Graph
+}
+
+func TestBatchNormScaleMayBeAnInputOrAnIdentity(t *testing.T) {
+	takes := takesOn(t, "sm8650")
+	folded := batchNormWithScale(t, false)
+	require.Len(t, folded.Nodes, 1)
+	assert.True(t, takes(folded.Nodes[0]))
+
+	open := batchNormWithScale(t, true)
+	assert.False(t, takes(open.Nodes[len(open.Nodes)-1]))
+	rescue(t, open)
+}
