@@ -53,7 +53,8 @@ func fixRows(m *model.Model, o *Options, takes legal.Takes) error {
 	if shadow {
 		chunk = shadowChunk
 	}
-	chunk = min(cmp.Or(o.Language.Chunk, chunk), m.Language.Chunk)
+	chunk = min(cmp.Or(o.Language.Chunk, chunk), m.Language.Context)
+	m.Language.Chunk = max(m.Language.Chunk, chunk)
 	if !shadow {
 		m.Entries = append(m.Entries, &model.Entry{Name: pagedEntry, Graph: paged.Graph})
 		if lowered, err := legal.LowerAttention(m, chunk, takes); err != nil || lowered {

@@ -41,11 +41,22 @@ func (j *Judge) AsIs(nodes []*ir.ONNXNode, outputs []*ir.Value) []Verdict {
 		case n == nil:
 			v = Verdict{Supported: true, Folded: true}
 		case !settled:
-			v = j.asWritten(&subject{ONNXNode: n, source: g})
+			v = j.conversion(g, n, found)
 		}
 		verdicts[i] = v
 	}
 	return verdicts
+}
+
+// conversion judges a QuantizeLinear or DequantizeLinear that is in no unit.
+func (j *Judge) conversion(g *sourceGraph, n *ir.ONNXNode, found map[*ir.ONNXNode]Verdict) Verdict {
+	s := &subject{ONNXNode: n, source: g}
+	// Having tried the integers as plain ones, the provider cannot take them as quantized too.
+	if maker := found[g.maker[s.operand(0)]]; n.Op == "DequantizeLinear" && maker.Rule == RuleType {
+		maker.Reason = "it follows a node that is refused, because " + maker.Reason
+		return maker
+	}
+	return j.asWritten(s)
 }
 
 // group judges n together with the other nodes that the provider fuses it with, and returns those.

@@ -29,7 +29,8 @@
 
 sources:
   provider: the op builders and documentation of onnxruntime/onnxruntime-qnn
-  emulator: single runs on the emulator, with inputs outside the probes' ranges
+  supplement: the HTP op supplement of Qualcomm's SDK, version 2.25
+  emulator: single runs on the emulator, of graphs or inputs that the recorded probes lack
 
 ops:
   # Element-wise
@@ -414,6 +415,7 @@ rules:
     when: [rank = 5, attr.dilations > 1, plane_strided]
     refusal: a dilated 3-D Conv needs a stride of 1 in height and width
     remedy: spread the kernel out with zeros
+    source: supplement
   - id: convtranspose.dilation
     op: ConvTranspose
     when: [attr.dilations > 1]
@@ -434,6 +436,7 @@ rules:
     when: [attr.group > 1, in1.encoding = channel]
     hazard: a grouped ConvTranspose misreads a scale for each channel
     remedy: use one scale for the weight
+    source: emulator
   - id: gemm.float-result
     op: Gemm
     when: [in0.encoding, in1.encoding, not out0.encoding]
@@ -550,6 +553,7 @@ rules:
     when: [quantized, in1.type = qu16, not in1.symmetric]
     refusal: a 16-bit gain must be symmetric
     remedy: use a zero point of 32768, or uint8
+    source: supplement
   - id: rmsnorm.narrow
     op: RMSNormalization SimplifiedLayerNormalization
     when: [type = float, in0.height > 1, in0.last_dim < 64]
@@ -560,6 +564,12 @@ rules:
     when: [rank = 3, in0.first_dim > 1]
     hazard: GroupNormalization of rank 3 mixes the samples of a batch
     remedy: add an axis of length 1
+  - id: groupnorm.run-time-gain
+    op: GroupNormalization
+    when: [not as_written, not in1.const]
+    hazard: GroupNormalization with a run-time gain may be refused next to a Reshape
+    remedy: apply the gain in a Mul
+    source: emulator
   - id: rank.too-low
     op: GroupNormalization InstanceNormalization Resize LRN
     when: [in0.rank < 3]

@@ -32,7 +32,12 @@ class Host:
 
     def feeds(self, tokens: np.ndarray, start: int, shapes: dict[str, list[int]]) -> Feeds:
         rows, width = shapes["attention_mask"]
-        seen = np.hstack([np.broadcast_to(np.arange(width - rows) < start, (rows, width - rows)), np.tri(rows, dtype=bool)])
+        seen = np.hstack(
+            [
+                np.broadcast_to(np.arange(width - rows) < start, (rows, width - rows)),
+                np.tri(rows, dtype=bool),
+            ]
+        )
         angles = np.outer(np.arange(start, start + rows), self.frequencies)
         feeds = {
             "tokens": tokens.astype(np.int32),
@@ -45,7 +50,9 @@ class Host:
             past = feeds[name] = np.zeros(shapes[name], np.float16)
             by_slot = past[0].transpose((2, 0, 1) if "key" in name else (1, 0, 2))
             if start:
-                by_slot[:start] = self.cache[name.removeprefix("past_")].reshape(by_slot[:start].shape)
+                by_slot[:start] = self.cache[name.removeprefix("past_")].reshape(
+                    by_slot[:start].shape
+                )
         return feeds
 
     def step(self, entry: str, tokens: np.ndarray, start: int) -> np.ndarray:
@@ -53,7 +60,11 @@ class Host:
         ends = seam_json("export", self.artifact, "--entry", entry, "-o", path)
         feeds = self.feeds(tokens, start, {i["name"]: i["shape"] for i in ends["inputs"]})
         answer = self.validator.ask(path, SOC, [feeds], fallback=False)
-        self.board.holds(f"{entry} at {start} is one HTP region", answer.outcome == "ran" and answer.regions == 1, answer.detail)
+        self.board.holds(
+            f"{entry} at {start} is one HTP region",
+            answer.outcome == "ran" and answer.regions == 1,
+            answer.detail,
+        )
         if not answer.outputs:
             self.board.finish()
         for output, values in zip(ends["outputs"][1:], answer.outputs[0][1:], strict=True):
@@ -64,17 +75,31 @@ class Host:
 
 def main() -> None:
     board, artifact = Scoreboard(), Path(scratch().name) / "smollm2.seam"
-    tokens = np.array(AutoTokenizer.from_pretrained(SMOLLM2)(" ".join(topics["objects"].split()))["input_ids"][: POSITIONS + 1])
+    tokens = np.array(
+        AutoTokenizer.from_pretrained(SMOLLM2)(" ".join(topics["objects"].split()))["input_ids"][
+            : POSITIONS + 1
+        ]
+    )
     reference = AutoModelForCausalLM.from_pretrained(SMOLLM2, dtype=torch.float32)
     with torch.no_grad():
         want = reference(torch.tensor(tokens[None])).logits[0].numpy()
     limits = ["--context", str(POSITIONS + 1), "--chunk", str(CHUNK)]
     seam("compile", smollm2("f16"), "--target", SOC, "--placement", "max", *limits, "-o", artifact)
     host = Host(artifact, reference.model.rotary_emb.inv_freq.numpy(), board)
-    got = np.vstack([host.step("prefill", tokens[at : at + CHUNK], at) for at in range(0, POSITIONS, CHUNK)])
-    board.at_least("top-1 agreement with transformers", float(np.mean(got.argmax(1) == want[:POSITIONS].argmax(1))), 0.98)
+    got = np.vstack(
+        [host.step("prefill", tokens[at : at + CHUNK], at) for at in range(0, POSITIONS, CHUNK)]
+    )
+    board.at_least(
+        "top-1 agreement with transformers",
+        float(np.mean(got.argmax(1) == want[:POSITIONS].argmax(1))),
+        0.98,
+    )
     board.at_least("prefill dB", sqnr_db(want[:POSITIONS], got), 30)
-    board.at_least("decode dB", sqnr_db(want[POSITIONS], host.step("decode", tokens[POSITIONS:], POSITIONS)), 30)
+    board.at_least(
+        "decode dB",
+        sqnr_db(want[POSITIONS], host.step("decode", tokens[POSITIONS:], POSITIONS)),
+        30,
+    )
     board.finish()
 
 

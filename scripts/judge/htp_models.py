@@ -21,8 +21,25 @@ from validator import Answer, Feeds, Validator, run_on_cpu
 
 SOC = "sm8650"
 # The provider splits these, fails on them or gets them wrong. Each must be one region with Seam.
-RESCUED = ["convnext-dynamo", "distilbert-dynamo", "distilgpt2-dynamo", "minilm-quantized", "smollm2-dynamo"]
-OTHERS = ["resnet18", "minilm", "mobilenetv3", "efficientnet", "lstm", "distilbert", "vit", "swin", "whisper-decoder", "piper"]
+RESCUED = [
+    "convnext-dynamo",
+    "distilbert-dynamo",
+    "distilgpt2-dynamo",
+    "minilm-quantized",
+    "smollm2-dynamo",
+]
+OTHERS = [
+    "resnet18",
+    "minilm",
+    "mobilenetv3",
+    "efficientnet",
+    "lstm",
+    "distilbert",
+    "vit",
+    "swin",
+    "whisper-decoder",
+    "piper",
+]
 
 
 def with_fixed_shapes(name: str, feeds: Feeds) -> Path:
@@ -50,7 +67,9 @@ def without_input_rounding(path: Path) -> bytes | Path:
     sources = {n.output[0]: n.input[0] for n in rounded}
     for n in graph.node:
         if n.op_type == "MatMulInteger":
-            codes, zero = (numpy_helper.to_array(constants[n.input[i]]).astype(np.float32) for i in (1, 3))
+            codes, zero = (
+                numpy_helper.to_array(constants[n.input[i]]).astype(np.float32) for i in (1, 3)
+            )
             graph.initializer.append(numpy_helper.from_array(codes - zero, f"{n.name}/weight"))
             n.op_type, n.input[:] = "MatMul", [sources[n.input[0]], f"{n.name}/weight"]
     for n in rounded:
@@ -64,8 +83,8 @@ def without_input_rounding(path: Path) -> bytes | Path:
 def describe(answer: Answer) -> str:
     if answer.outcome in ("crash", "fails"):
         return f"{answer.outcome} ({answer.detail[-60:]})"
-    ops = Counter(op for _, op in answer.cpu_nodes)
-    return f"{answer.regions} regions, {len(answer.cpu_nodes)} CPU nodes {dict(ops.most_common(4)) or ''}"
+    ops = dict(Counter(op for _, op in answer.cpu_nodes).most_common(4))
+    return f"{answer.regions} regions, {len(answer.cpu_nodes)} CPU nodes {ops or ''}"
 
 
 def htp_regions(report: Any) -> int:
@@ -84,9 +103,15 @@ def judge_as_is(board: Scoreboard, name: str, path: Path, provider: Answer) -> N
     left = {node for node, _ in provider.cpu_nodes} & written
     found = f"{len(left & named)} of {len(left)}, and {len(named - left)} others"
     if provider.regions > 10:  # where shapes depend on the data, the two infer different amounts
-        board.holds(f"{name} --as-is names most CPU nodes", len(left & named) >= 0.9 * len(left), found)
+        board.holds(
+            f"{name} --as-is names most CPU nodes", len(left & named) >= 0.9 * len(left), found
+        )
     else:
-        board.holds(f"{name} --as-is names the CPU nodes", named == left, f"{found} {sorted(named ^ left)[:4] or ''}")
+        board.holds(
+            f"{name} --as-is names the CPU nodes",
+            named == left,
+            f"{found} {sorted(named ^ left)[:4] or ''}",
+        )
 
 
 def judge(board: Scoreboard, validator: Validator, name: str, run: bool) -> None:
@@ -98,14 +123,20 @@ def judge(board: Scoreboard, validator: Validator, name: str, run: bool) -> None
     flags = ["--target", SOC, "--placement", "max"]
     report = seam_json("check", path, *flags)
     share = f"Seam {htp_regions(report)}, with {report['coverage']['macs']:.1%} of the work"
-    board.holds(f"{name} regions", htp_regions(report) <= (1 if name in RESCUED else max(provider.regions, 1)), share)
+    board.holds(
+        f"{name} regions",
+        htp_regions(report) <= (1 if name in RESCUED else max(provider.regions, 1)),
+        share,
+    )
     if len(report["regions"]) > 1:
         board.holds(f"{name} may keep nodes on the CPU", name not in RESCUED)
         return
     exported = Path(scratch().name) / "export.onnx"
     seam("export", path, *flags, "-o", exported)
     answer = validator.ask(exported, SOC, [feeds] if run else [], fallback=False)
-    board.holds(f"{name} export opens whole", answer.outcome == "ran" and answer.regions == 1, answer.detail)
+    board.holds(
+        f"{name} export opens whole", answer.outcome == "ran" and answer.regions == 1, answer.detail
+    )
     if answer.outputs:
         want, got = run_on_cpu(without_input_rounding(path), feeds)[0], answer.outputs[0][0]
         mask = feeds.get("attention_mask")
@@ -115,7 +146,9 @@ def judge(board: Scoreboard, validator: Validator, name: str, run: bool) -> None
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
+    parser = argparse.ArgumentParser(
+        description=__doc__, formatter_class=argparse.RawTextHelpFormatter
+    )
     parser.add_argument("names", nargs="*", default=RESCUED + OTHERS, metavar="NAME")
     parser.add_argument("--no-run", action="store_true")
     args = parser.parse_args()

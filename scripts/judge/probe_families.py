@@ -28,14 +28,20 @@ def family(ops: str, kinds: dict[str, int], share: int = 1) -> Callable[[Family]
 
 
 DOMAINS = {
-    "Log": (0.1, 4), "Sqrt": (0.1, 4), "Reciprocal": (0.3, 4), "Asin": (-0.9, 0.9), "Acos": (-0.9, 0.9),
-    "Atanh": (-0.9, 0.9), "Acosh": (1.1, 4), "Tan": (-1.2, 1.2),
+    "Log": (0.1, 4), "Sqrt": (0.1, 4), "Reciprocal": (0.3, 4), "Tan": (-1.2, 1.2),
+    "Asin": (-0.9, 0.9), "Acos": (-0.9, 0.9), "Atanh": (-0.9, 0.9), "Acosh": (1.1, 4),
 }  # fmt: skip
 
 
 @family("Abs Neg Sign Relu", NUMBER, 2)
-@family("Exp Log Sqrt Reciprocal Sin Cos Tan Atan Ceil Floor Round Sigmoid Tanh Erf Softplus HardSwish", REAL, 2)
-@family("Asin Acos Sinh Cosh Asinh Acosh Atanh Softsign Mish ms.Gelu ms.QuickGelu ms.FastGelu", REAL)
+@family(
+    "Exp Log Sqrt Reciprocal Sin Cos Tan Atan Ceil Floor Round Sigmoid Tanh Erf Softplus HardSwish",
+    REAL,
+    2,
+)
+@family(
+    "Asin Acos Sinh Cosh Asinh Acosh Atanh Softsign Mish ms.Gelu ms.QuickGelu ms.FastGelu", REAL
+)
 @family("IsNaN IsInf Dropout", FLOAT)
 @family("Not", {"bool": 1})
 @family("BitwiseNot", INTEGER)
@@ -83,7 +89,11 @@ def binary(g: Graph, op: str) -> str:
     operands = [g.input(shape, low, top)]
     if op == "Pow" and (low < 0 or g.chance(0.4)):
         exponent = g.pick(2, 2, 3) if low < 0 else g.pick(0.5, 2, -1)
-        return g.node(op, operands[0], g.weight([], 0, exponent) if g.quantized and low > 0 else g.scalar(exponent))
+        return g.node(
+            op,
+            operands[0],
+            g.weight([], 0, exponent) if g.quantized and low > 0 else g.scalar(exponent),
+        )
     count = g.pick(1, 1, 1, 2, 0) if op in ("Max", "Min", "Sum", "Mean") else 1
     limits = {"Div": (1, 5), "Mod": (2, 5), "Pow": (0.5, 2), "PRelu": (0, 1)}.get(op, (-top, top))
     operands += [g.operand(g.broadcast(shape), *limits) for _ in range(count)]
@@ -97,12 +107,30 @@ def binary(g: Graph, op: str) -> str:
 @family("Where", ANY, 3)
 def where(g: Graph, op: str) -> str:
     shape = g.shape()
-    return g.node(op, g.input(g.broadcast(shape), dtype="bool"), g.input(shape), g.operand(g.broadcast(shape)))
+    return g.node(
+        op, g.input(g.broadcast(shape), dtype="bool"), g.input(shape), g.operand(g.broadcast(shape))
+    )
 
 
 @family("Cast", FLOAT | INTEGER | {"f32": 20, "bool": 12}, 8)
 def cast(g: Graph, op: str) -> str:
-    to = DTYPES[g.pick("f32", "f32", "f16", "i32", "i32", "i64", "i64", "bool", "bool", "u8", "i8", "u32", "f64")]
+    to = DTYPES[
+        g.pick(
+            "f32",
+            "f32",
+            "f16",
+            "i32",
+            "i32",
+            "i64",
+            "i64",
+            "bool",
+            "bool",
+            "u8",
+            "i8",
+            "u32",
+            "f64",
+        )
+    ]
     x = g.input(g.shape(), 0 if to.startswith("u") else -8, 8)
     return g.node(op, x, to=helper.np_dtype_to_tensor_dtype(np.dtype(to)))
 
@@ -125,7 +153,13 @@ def reduce(g: Graph, op: str) -> str:
 @family("ArgMax ArgMin", NUMBER, 2)
 def arg_extreme(g: Graph, op: str) -> str:
     shape = g.shape(least=1)
-    return g.node(op, g.input(shape), axis=g.axis(shape), keepdims=g.pick(0, 1), select_last_index=g.pick(0, 0, 0, 1))
+    return g.node(
+        op,
+        g.input(shape),
+        axis=g.axis(shape),
+        keepdims=g.pick(0, 1),
+        select_last_index=g.pick(0, 0, 0, 1),
+    )
 
 
 @family("TopK", NUMBER, 3)
@@ -134,13 +168,21 @@ def top_k(g: Graph, op: str) -> list[str]:
     axis = g.axis(shape)
     g.keeps_encoding = True
     x = g.input(shape, 0 if g.kind[0] == "u" else -120, 120)
-    return g.nodes_out(op, 2, x, g.setting([g.rng.randint(1, shape[axis])]), axis=axis, largest=g.pick(1, 1, 0))
+    return g.nodes_out(
+        op, 2, x, g.setting([g.rng.randint(1, shape[axis])]), axis=axis, largest=g.pick(1, 1, 0)
+    )
 
 
 @family("CumSum", NUMBER, 3)
 def cumulative_sum(g: Graph, op: str) -> str:
     shape = g.shape(least=1)
-    return g.node(op, g.input(shape), g.setting(g.axis(shape)), exclusive=g.pick(0, 0, 1), reverse=g.pick(0, 0, 1))
+    return g.node(
+        op,
+        g.input(shape),
+        g.setting(g.axis(shape)),
+        exclusive=g.pick(0, 0, 1),
+        reverse=g.pick(0, 0, 1),
+    )
 
 
 @family("Softmax LogSoftmax", REAL, 3)

@@ -1,4 +1,4 @@
-"""Builds one small random ONNX graph, in float, integer or QDQ form, with its inputs and right answer."""
+"""Builds one small random ONNX graph (float, integer or QDQ), with inputs and the right answer."""
 
 import math
 import random
@@ -12,13 +12,23 @@ from onnx import TensorProto, helper, numpy_helper
 from validator import Feeds, run_on_cpu
 
 T = TypeVar("T")
-Attribute = int | float | str | Sequence[int] | Sequence[float] | Sequence[str] | TensorProto | onnx.GraphProto | None
+Attribute = (
+    int
+    | float
+    | str
+    | Sequence[int]
+    | Sequence[float]
+    | Sequence[str]
+    | TensorProto
+    | onnx.GraphProto
+    | None
+)
 Encoding = tuple[float, int]
 
 # A kind is the probe's data type; those starting with q are QDQ around a float op.
 DTYPES = {
-    "f32": "float32", "f16": "float16", "f64": "float64", "i32": "int32", "i64": "int64", "bool": "bool",
-    "u8": "uint8", "i8": "int8", "u32": "uint32", "i16": "int16",
+    "f32": "float32", "f16": "float16", "f64": "float64", "i32": "int32", "i64": "int64",
+    "bool": "bool", "u8": "uint8", "i8": "int8", "u32": "uint32", "i16": "int16",
     "qu8": "uint8", "qs8": "int8", "qu16": "uint16", "qs16": "int16",
 }  # fmt: skip
 
@@ -88,7 +98,9 @@ class Graph:
     def axis(self, shape: Sequence[int]) -> int:
         return -1 if self.chance(0.3) else self.rng.randrange(-len(shape), len(shape))
 
-    def typed(self, unit: np.ndarray, low: float, high: float, dtype: str | None = None) -> np.ndarray:
+    def typed(
+        self, unit: np.ndarray, low: float, high: float, dtype: str | None = None
+    ) -> np.ndarray:
         """Spreads numbers in [0, 1] over a range, as values that fp16 holds exactly."""
         dtype = dtype or ("float32" if self.quantized else self.dtype)
         if dtype == "bool":
@@ -109,7 +121,9 @@ class Graph:
         order = np.random.default_rng(self.rng.getrandbits(32)).permutation(count)
         return ((order + 0.7) / max(count, 1)).reshape(shape)
 
-    def input(self, shape: Sequence[int], low: float = -3, high: float = 3, dtype: str | None = None) -> str:
+    def input(
+        self, shape: Sequence[int], low: float = -3, high: float = 3, dtype: str | None = None
+    ) -> str:
         """A run-time operand of the probe's kind; dtype overrides the stored type."""
         if not self.quantized or dtype == "bool":
             return self.feed(self.typed(self.random(shape), low, high, dtype))
@@ -132,30 +146,53 @@ class Graph:
         """A constant of the op's own element type, never quantized."""
         return self.constant(value, "float32" if self.quantized else self.dtype)
 
-    def weight(self, shape: Sequence[int], low: float = -1, high: float = 1, dtype: str | None = None) -> str:
+    def weight(
+        self, shape: Sequence[int], low: float = -1, high: float = 1, dtype: str | None = None
+    ) -> str:
         """A constant operand of the probe's kind."""
         values = self.typed(np.resize(POOL, shape), low, high)
         if not self.quantized:
             return self.constant(values)
         dtype = dtype or self.dtype
         self.encodings.append(code := encoding(np.array([low, high]), dtype))
-        return self.node("DequantizeLinear", self.constant(quantize(values, code, dtype)), *self.parameters(code, dtype))
+        return self.node(
+            "DequantizeLinear",
+            self.constant(quantize(values, code, dtype)),
+            *self.parameters(code, dtype),
+        )
 
-    def operand(self, shape: Sequence[int], low: float = -3, high: float = 3, constant: float = 0.4) -> str:
-        return self.weight(shape, low, high) if self.chance(constant) else self.input(shape, low, high)
+    def operand(
+        self, shape: Sequence[int], low: float = -3, high: float = 3, constant: float = 0.4
+    ) -> str:
+        return (
+            self.weight(shape, low, high) if self.chance(constant) else self.input(shape, low, high)
+        )
 
     def filter(self, shape: Sequence[int], axis: int) -> str:
         """The weight of a product: when quantized, of any width, per tensor or per channel."""
         if not self.quantized:
             return self.weight(shape) if self.chance(0.9) else self.input(shape, -1, 1)
-        form = self.pick("uint8", "int8", "int8", "channel", "channel", "channel", "int4", "uint16", "int16", "input")
+        form = self.pick(
+            "uint8",
+            "int8",
+            "int8",
+            "channel",
+            "channel",
+            "channel",
+            "int4",
+            "uint16",
+            "int16",
+            "input",
+        )
         if form == "input":
             return self.input(shape, -1, 1, self.pick("uint8", self.dtype))
         if form not in ("channel", "int4"):
             return self.weight(shape, self.pick(-1, -1, -0.5), 1, form)
         top = 7 if form == "int4" else 127
         axis = axis if self.chance(0.9) else self.rng.randrange(len(shape))
-        stored = helper.tensor_dtype_to_np_dtype(TensorProto.INT4 if form == "int4" else TensorProto.INT8)
+        stored = helper.tensor_dtype_to_np_dtype(
+            TensorProto.INT4 if form == "int4" else TensorProto.INT8
+        )
         codes = np.round((np.resize(POOL, shape) * 2 - 1) * top).astype(np.int8).astype(stored)
         self.encodings.append((1 / top, 0))
         self.per_channel = True
@@ -170,13 +207,17 @@ class Graph:
         codes = quantize(np.resize(POOL, shape) - 0.5, code, "int32")
         if self.per_channel and shape and self.chance(0.9):
             each = np.full(shape[-1], code[0], np.float32), np.zeros(shape[-1], np.int32)
-            return self.node("DequantizeLinear", *map(self.constant, (codes, *each)), axis=len(shape) - 1)
+            return self.node(
+                "DequantizeLinear", *map(self.constant, (codes, *each)), axis=len(shape) - 1
+            )
         return self.node("DequantizeLinear", self.constant(codes), *self.parameters(code, "int32"))
 
     def indices(self, shape: Sequence[int], size: int, distinct: bool = False) -> str:
         """Constant or run-time positions below size, sometimes counted from the end."""
         unit = self.random(shape)
-        values = np.asarray(np.argsort(unit, axis=None).reshape(shape) % size if distinct else unit * size)
+        values = np.asarray(
+            np.argsort(unit, axis=None).reshape(shape) % size if distinct else unit * size
+        )
         values = values.astype(self.pick("int64", "int64", "int32"))
         if self.chance(0.2):
             values = np.asarray(values - size).astype(values.dtype)
@@ -196,11 +237,15 @@ class Graph:
         return self.nodes_out(op, 1, *inputs, **attributes)[0]
 
     def nodes_out(self, op: str, count: int, *inputs: str, **attributes: Attribute) -> list[str]:
-        """Adds a node with several results. An op spelt "ms.Name" is in the com.microsoft domain."""
+        """Adds a node with several results. "ms.Name" is an op of the com.microsoft domain."""
         name = f"n{len(self.nodes)}"
         outputs = [f"{name}_{i}" for i in range(count)]
         domain = "com.microsoft" if op.startswith("ms.") else None
-        self.nodes.append(helper.make_node(op.removeprefix("ms."), inputs, outputs, name, None, domain, None, **attributes))
+        self.nodes.append(
+            helper.make_node(
+                op.removeprefix("ms."), inputs, outputs, name, None, domain, None, **attributes
+            )
+        )
         return outputs
 
     def model(self, outputs: list[onnx.ValueInfoProto]) -> onnx.ModelProto:
@@ -214,7 +259,11 @@ class Graph:
     def evaluate(self, names: list[str]) -> list[np.ndarray]:
         model = self.model([helper.make_empty_tensor_value_info(n) for n in names])
         results = run_on_cpu(model.SerializeToString(), self.feeds)
-        if not all(np.isfinite(r).all() and (r.size == 0 or np.abs(r.astype(float)).max() < 6e4) for r in results if r.dtype.kind == "f"):
+        if not all(
+            np.isfinite(r).all() and (r.size == 0 or np.abs(r.astype(float)).max() < 6e4)
+            for r in results
+            if r.dtype.kind == "f"
+        ):
             raise ValueError("the result is outside fp16's range")
         return results
 
@@ -222,7 +271,9 @@ class Graph:
         if values.dtype != np.float32:
             return name
         keep = self.keeps_encoding and self.chance(0.85)
-        parameters = self.parameters(self.encodings[0] if keep else encoding(values, self.dtype), self.dtype)
+        parameters = self.parameters(
+            self.encodings[0] if keep else encoding(values, self.dtype), self.dtype
+        )
         codes = self.node("QuantizeLinear", name, *parameters)
         return codes if self.integer_ends else self.node("DequantizeLinear", codes, *parameters)
 
@@ -238,7 +289,9 @@ class Graph:
 
 def quantize(values: np.ndarray, code: Encoding, dtype: str) -> np.ndarray:
     limits = np.iinfo(dtype)
-    return np.asarray(np.clip(np.round(values.astype(float) / code[0]) + code[1], limits.min, limits.max)).astype(dtype)
+    return np.asarray(
+        np.clip(np.round(values.astype(float) / code[0]) + code[1], limits.min, limits.max)
+    ).astype(dtype)
 
 
 def value_info(name: str, values: np.ndarray, static: bool = True) -> onnx.ValueInfoProto:

@@ -63,16 +63,30 @@ def slice_(g: Graph, op: str) -> str:
     shape = g.shape(least=1)
     axes = sorted({g.axis(shape) % len(shape) for _ in range(g.pick(1, 1, 2))})
     steps = [g.pick(1, 1, 1, 2, 2, 3, -1, -2) for _ in axes]
-    starts = [g.rng.randrange(shape[a]) // 2 if s > 0 else -1 for a, s in zip(axes, steps, strict=True)]
-    ends = [g.pick(shape[a], 2**31, b + 1) if s > 0 else -99 for a, b, s in zip(axes, starts, steps, strict=True)]
-    return g.node(op, moved(g, shape), g.setting(starts), g.constant(ends), g.constant(axes), g.constant(steps))
+    starts = [
+        g.rng.randrange(shape[a]) // 2 if s > 0 else -1 for a, s in zip(axes, steps, strict=True)
+    ]
+    ends = [
+        g.pick(shape[a], 2**31, b + 1) if s > 0 else -99
+        for a, b, s in zip(axes, starts, steps, strict=True)
+    ]
+    return g.node(
+        op,
+        moved(g, shape),
+        g.setting(starts),
+        g.constant(ends),
+        g.constant(axes),
+        g.constant(steps),
+    )
 
 
 @family("Expand Tile", ANY, 3)
 def repeat(g: Graph, op: str) -> str:
     shape = g.shape(least=1)
     if op == "Expand":
-        return g.node(op, moved(g, [d if g.chance(0.6) else 1 for d in g.broadcast(shape)]), g.setting(shape))
+        return g.node(
+            op, moved(g, [d if g.chance(0.6) else 1 for d in g.broadcast(shape)]), g.setting(shape)
+        )
     return g.node(op, moved(g, shape), g.setting([g.pick(1, 1, 2, 3) for _ in shape]))
 
 
@@ -81,12 +95,21 @@ def pad(g: Graph, op: str) -> str:
     shape = g.shape(least=1)
     mode = g.pick("constant", "constant", "constant", "reflect", "reflect", "edge", "edge", "wrap")
     last = g.pick(1, 2, 2, len(shape))
-    pads = [min(g.pick(0, 1, 1, 2), d - (mode != "constant")) * (i >= len(shape) - last) for _ in "ab" for i, d in enumerate(shape)]
+    pads = [
+        min(g.pick(0, 1, 1, 2), d - (mode != "constant")) * (i >= len(shape) - last)
+        for _ in "ab"
+        for i, d in enumerate(shape)
+    ]
     if shape[-1] > 2 and g.chance(0.1):
         pads[-1] = -1
-    x, value = moved(g, shape), g.scalar(g.pick(0, 1, 2)) if mode == "constant" and g.chance(0.5) else ""
+    x, value = (
+        moved(g, shape),
+        g.scalar(g.pick(0, 1, 2)) if mode == "constant" and g.chance(0.5) else "",
+    )
     if g.chance(0.08):
-        return g.node(op, x, g.constant([pads[len(shape) - 1], pads[-1]]), value, g.constant([-1]), mode=mode)
+        return g.node(
+            op, x, g.constant([pads[len(shape) - 1], pads[-1]]), value, g.constant([-1]), mode=mode
+        )
     return g.node(op, x, g.setting(pads), *filter(None, [value]), mode=mode)
 
 
@@ -98,7 +121,12 @@ def gather(g: Graph, op: str) -> str:
     if g.chance(0.25):
         positions = (g.random(g.shape(g.pick(1, 2))[:1] + [2]) * shape[axis]).astype(np.int64)
         return g.node(op, g.weight(shape, -3, 3), g.feed(positions), axis=axis)
-    return g.node(op, g.input(shape), g.indices([min(d, 4) for d in g.shape(g.pick(0, 1, 1, 2))], shape[axis]), axis=axis)
+    return g.node(
+        op,
+        g.input(shape),
+        g.indices([min(d, 4) for d in g.shape(g.pick(0, 1, 1, 2))], shape[axis]),
+        axis=axis,
+    )
 
 
 @family("GatherElements ScatterElements", ANY, 3)
@@ -112,7 +140,9 @@ def elements(g: Graph, op: str) -> str:
         return g.node(op, x, g.indices(part, shape[axis]), axis=axis)
     reduction = g.pick(None, None, None, "add", "mul", "max", "min")
     g.keeps_encoding = reduction is None
-    return g.node(op, x, g.indices(part, shape[axis]), g.input(part), axis=axis, reduction=reduction)
+    return g.node(
+        op, x, g.indices(part, shape[axis]), g.input(part), axis=axis, reduction=reduction
+    )
 
 
 @family("GatherND ScatterND", ANY, 3)
@@ -132,43 +162,74 @@ def by_tuples(g: Graph, op: str) -> str:
         return g.node(op, x, positions, batch_dims=batch)
     reduction = g.pick(None, None, None, "add", "mul", "max", "min")
     g.keeps_encoding = reduction is None
-    return g.node(op, x, positions, g.input([*tuples.shape[:-1], *shape[depth:]]), reduction=reduction)
+    return g.node(
+        op, x, positions, g.input([*tuples.shape[:-1], *shape[depth:]]), reduction=reduction
+    )
 
 
 @family("DepthToSpace SpaceToDepth", NUMBER, 2)
 def blocks(g: Graph, op: str) -> str:
-    n, c, h, w, size = g.pick(1, 1, 2), g.pick(1, 2, 4), g.pick(1, 2, 4), g.pick(2, 3), g.pick(2, 2, 3)
+    n, c, h, w, size = (
+        g.pick(1, 1, 2),
+        g.pick(1, 2, 4),
+        g.pick(1, 2, 4),
+        g.pick(2, 3),
+        g.pick(2, 2, 3),
+    )
     if op == "SpaceToDepth":
         return g.node(op, moved(g, [n, c, h * size, w * size]), blocksize=size)
-    return g.node(op, moved(g, [n, c * size * size, h, w]), blocksize=size, mode=g.pick("DCR", "CRD"))
+    return g.node(
+        op, moved(g, [n, c * size * size, h, w]), blocksize=size, mode=g.pick("DCR", "CRD")
+    )
 
 
 @family("Resize", REAL | {"u8": 2, "i32": 2}, 14)
 def resize(g: Graph, op: str) -> str:
-    space = [g.pick(2, 3, 4, 5, 8) for _ in range(g.fixed_rank - 2 if g.fixed_rank else g.pick(0, 1, 2, 2, 2, 2, 2, 2, 2, 3))]
+    space = [
+        g.pick(2, 3, 4, 5, 8)
+        for _ in range(g.fixed_rank - 2 if g.fixed_rank else g.pick(0, 1, 2, 2, 2, 2, 2, 2, 2, 3))
+    ]
     shape = [g.pick(1, 1, 2), g.pick(1, 3, 8), *space]
     factor = g.pick(2, 2, 2, 3, 4, 0.5, 1.5, 1.75, None)
-    factors = [1, 1 if space and g.chance(0.95) else 2] + [factor or g.pick(1, 2, 0.75, 2.5) for _ in space]
+    factors = [1, 1 if space and g.chance(0.95) else 2] + [
+        factor or g.pick(1, 2, 0.75, 2.5) for _ in space
+    ]
     mode = g.pick("nearest", "nearest", "nearest", "linear", "linear", "cubic")
-    rounding = g.pick("round_prefer_floor", "round_prefer_ceil", "floor", "floor", "ceil") if mode == "nearest" else None
-    mapping = g.pick(*["half_pixel", "asymmetric", "align_corners"] * 3, *["pytorch_half_pixel"] * 2, "half_pixel_symmetric")
+    rounding = (
+        g.pick("round_prefer_floor", "round_prefer_ceil", "floor", "floor", "ceil")
+        if mode == "nearest"
+        else None
+    )
+    mapping = g.pick(
+        *["half_pixel", "asymmetric", "align_corners"] * 3,
+        *["pytorch_half_pixel"] * 2,
+        "half_pixel_symmetric",
+    )
     if g.chance(0.5):
         how = ["", g.constant(factors, "float32")]
     else:
         how = ["", "", g.setting([max(1, int(d * f)) for d, f in zip(shape, factors, strict=True)])]
     return g.node(
-        op, moved(g, shape), *how, mode=mode, nearest_mode=rounding, coordinate_transformation_mode=mapping,
+        op,
+        moved(g, shape),
+        *how,
+        mode=mode,
+        nearest_mode=rounding,
+        coordinate_transformation_mode=mapping,
         antialias=1 if mode != "nearest" and g.chance(0.08) else None,
         cubic_coeff_a=-0.5 if mode == "cubic" and g.chance(0.3) else None,
         exclude_outside=1 if mode == "cubic" and g.chance(0.15) else None,
-    )  # fmt: skip
+    )
 
 
 @family("GridSample", REAL, 2)
 def grid_sample(g: Graph, op: str) -> str:
     space = g.pick(2, 2, 2, 3)
     x, grid = g.input([1, g.pick(1, 3), *[4] * space]), g.input([1, *[3] * space, space], -1.1, 1.1)
-    mode, padding = g.pick("linear", "linear", "nearest", "cubic"), g.pick("zeros", "border", "reflection")
+    mode, padding = (
+        g.pick("linear", "linear", "nearest", "cubic"),
+        g.pick("zeros", "border", "reflection"),
+    )
     return g.node(op, x, grid, mode=mode, padding_mode=padding, align_corners=g.pick(0, 1))
 
 
@@ -179,8 +240,12 @@ def triangle(g: Graph, op: str) -> str:
 
 @family("OneHot", {"f32": 4, "i64": 1, "i32": 1})
 def one_hot(g: Graph, op: str) -> str:
-    positions = (g.random(g.shape(g.pick(1, 1, 2, 3, 4))) * 5).astype(g.pick("int64", "int64", "int32"))
-    return g.node(op, g.feed(positions), g.constant(5), g.constant([0, 1], g.dtype), axis=g.pick(-1, -1, 0))
+    positions = (g.random(g.shape(g.pick(1, 1, 2, 3, 4))) * 5).astype(
+        g.pick("int64", "int64", "int32")
+    )
+    return g.node(
+        op, g.feed(positions), g.constant(5), g.constant([0, 1], g.dtype), axis=g.pick(-1, -1, 0)
+    )
 
 
 @family("NonZero", {"f32": 2, "bool": 2, "i32": 1, "u8": 1})

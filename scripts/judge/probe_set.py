@@ -22,7 +22,9 @@ def draw(op: str, label: str, kinds: dict[str, int], rank: int | None = None) ->
         graph = Graph(rng, rng.choices(list(kinds), list(kinds.values()))[0], rank)
         with contextlib.suppress(Exception):  # an invalid graph, or one without a CPU kernel
             results = FAMILIES[op][0](graph, op)
-            probe = graph.finish(f"{op}/{label}", [results] if isinstance(results, str) else results)
+            probe = graph.finish(
+                f"{op}/{label}", [results] if isinstance(results, str) else results
+            )
             break
     else:
         return
@@ -54,7 +56,11 @@ def error(probe: Probe, got: list[np.ndarray]) -> float:
             return np.inf
         if want.size:
             a, b = want.astype(float), have.astype(float)
-            largest = np.iinfo(want.dtype).max if probe.kind[0] == "q" and want.dtype.kind in "iu" and want.itemsize < 4 else np.abs(a).max()
+            largest = (
+                np.iinfo(want.dtype).max
+                if probe.kind[0] == "q" and want.dtype.kind in "iu" and want.itemsize < 4
+                else np.abs(a).max()
+            )
             worst = max(worst, float(np.abs(a - b).max() / max(largest, 0.05)))
     return worst
 

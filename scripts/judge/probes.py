@@ -19,10 +19,19 @@ from probe_set import HAZARDS, error, grid, outcome, probes
 from validator import Validator
 
 SOCS = ("sm8650", "qcm6490")
-# These two part the effect of the architecture from that of fp16. Float probes gain nothing from them.
+# Where those two differ, these two tell the effect of the architecture from that of fp16.
 OTHER_SOCS = ("sm8635", "sm8450")
 # These families have rules that few probes meet, so more of them are recorded.
-RARE_RULES = ["Cast", "Conv", "ConvTranspose", "ErfGelu", "GroupNormalization", "LayerNormalization", "ReduceMin", "Resize"]
+RARE_RULES = [
+    "Cast",
+    "Conv",
+    "ConvTranspose",
+    "ErfGelu",
+    "GroupNormalization",
+    "LayerNormalization",
+    "ReduceMin",
+    "Resize",
+]
 RECORD = ROOT / "partition" / "capability" / "testdata" / "probes.gz"
 
 
@@ -32,7 +41,9 @@ def as_written(validator: Validator, probe: Probe, soc: str) -> str:
 
 def record(validator: Validator) -> None:
     """Writes each probe as a line, "NAME KIND BYTES SOC=OUTCOME...", and then its model."""
-    drawn = itertools.chain(grid(), probes(3, 2000), *(probes(seed, 560, RARE_RULES) for seed in (1, 3)))
+    drawn = itertools.chain(
+        grid(), probes(3, 2600), *(probes(seed, 660, RARE_RULES) for seed in (1, 3))
+    )
     chosen = {probe.name: probe for probe in drawn}
     with gzip.GzipFile(RECORD, "wb", mtime=0) as out:
         for _, probe in sorted(chosen.items()):
@@ -81,17 +92,29 @@ class Trial:
             self.counts["promised"] += 1
             exported = path.with_suffix(".qnn.onnx")
             seam("export", path, "--target", self.soc, "--placement", "max", "-o", exported)
-            answer = self.validator.ask(exported.read_bytes(), self.soc, [probe.feeds], fallback=False)
+            answer = self.validator.ask(
+                exported.read_bytes(), self.soc, [probe.feeds], fallback=False
+            )
             result = outcome(probe, answer)
             if not (kept := result == "right"):
-                self.note("false promise", probe, f"{result} {answer.detail[:80] or error(probe, answer.outputs[0])}")
+                self.note(
+                    "false promise",
+                    probe,
+                    f"{result} {answer.detail[:80] or error(probe, answer.outputs[0])}",
+                )
         if probe.kind in ("f32", "f16") and truth != "right":
             self.counts.update({"troubled": 1, "rescued": kept, "rank 6": has_rank_6_end(probe)})
             if has_rank_6_end(probe):
                 moved = [node for node in report["nodes"] if node["op"].lower() != "reshape"]
-                self.counts["rank 6, all but its reshapes"] += all(node["device"] == "htp" for node in moved)
+                self.counts["rank 6, all but its reshapes"] += all(
+                    node["device"] == "htp" for node in moved
+                )
             elif not kept and self.soc == SOCS[0]:
-                self.note("not rescued", probe, next((n["rule"] for n in report["nodes"] if n["device"] == "cpu"), ""))
+                self.note(
+                    "not rescued",
+                    probe,
+                    next((n["rule"] for n in report["nodes"] if n["device"] == "cpu"), ""),
+                )
 
     def score(self, board: Scoreboard) -> None:
         c = self.counts
@@ -103,12 +126,18 @@ class Trial:
         board.at_most(f"{self.soc} false promises in {c['promised']}", c["false promise"], 0)
         if self.soc == SOCS[0]:  # without fp16, only quantization can rescue a float graph
             print(f"     rescued, of all float probes: {c['rescued'] / c['troubled']:.3f}")
-            # No op of the HTP takes a tensor of rank 6, so no export can keep such an input or output.
-            board.at_least("rescued, of those with ends of rank 5 or less", c["rescued"] / (c["troubled"] - c["rank 6"]), 0.75)
+            # No op of the HTP takes rank 6, so no export with such an input or output opens.
+            board.at_least(
+                "rescued, of those with ends of rank 5 or less",
+                c["rescued"] / (c["troubled"] - c["rank 6"]),
+                0.75,
+            )
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
+    parser = argparse.ArgumentParser(
+        description=__doc__, formatter_class=argparse.RawTextHelpFormatter
+    )
     parser.add_argument("--seed", type=int, default=100)
     parser.add_argument("--count", type=int, default=2000)
     parser.add_argument("--only", nargs="+", metavar="OP")

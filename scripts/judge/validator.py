@@ -72,7 +72,9 @@ def answer(question: Question, traces: Path) -> Answer:
     options.intra_op_num_threads = 1
     options.log_severity_level = 4
     options.add_session_config_entry("session.record_ep_graph_assignment_info", "1")
-    options.add_session_config_entry("session.disable_cpu_ep_fallback", str(int(not question.fallback)))
+    options.add_session_config_entry(
+        "session.disable_cpu_ep_fallback", str(int(not question.fallback))
+    )
     options.add_provider_for_devices(
         [d for d in ort.get_ep_devices() if d.ep_name == PROVIDER],
         {
@@ -85,9 +87,11 @@ def answer(question: Question, traces: Path) -> Answer:
     )
     try:
         session = ort.InferenceSession(question.model, options, enable_fallback=False)
-    except Exception as error:  # noqa: BLE001 - the runtime's errors share no base class
+    except Exception as error:  # the runtime's errors share no base class
         refused = re.search("NHWC format|fallback to CPU EP", str(error))
-        return Answer("refused" if refused else "fails", f"{refusal_reasons(traces)} | {str(error)[-200:]}")
+        return Answer(
+            "refused" if refused else "fails", f"{refusal_reasons(traces)} | {str(error)[-200:]}"
+        )
     parts = session.get_provider_graph_assignment_info()
     on_cpu = [(n.name, n.op_type) for p in parts if p.ep_name != PROVIDER for n in p.get_nodes()]
     regions = sum(p.ep_name == PROVIDER for p in parts)
@@ -96,7 +100,7 @@ def answer(question: Question, traces: Path) -> Answer:
         return Answer("refused", reasons, regions, on_cpu)
     try:
         return Answer("ran", "", regions, [], [list(session.run(None, f)) for f in question.feeds])
-    except Exception as error:  # noqa: BLE001
+    except Exception as error:
         return Answer("fails", f"running: {str(error)[-200:]}", regions)
 
 
@@ -120,13 +124,17 @@ class Validator:
         from importlib.metadata import version
 
         CACHE.mkdir(parents=True, exist_ok=True)
-        self.cache = sqlite3.connect(CACHE / f"qnn-{version('onnxruntime-qnn')}.db", isolation_level=None, timeout=60)
+        self.cache = sqlite3.connect(
+            CACHE / f"qnn-{version('onnxruntime-qnn')}.db", isolation_level=None, timeout=60
+        )
         self.cache.execute("pragma synchronous = off")
         self.cache.execute("create table if not exists answers (key primary key, answer)")
         self.traces = tempfile.TemporaryDirectory(prefix="seam-traces-")
         self.child: tuple[multiprocessing.process.BaseProcess, Connection] | None = None
 
-    def ask(self, model: bytes | Path, soc: str, feeds: list[Feeds], fallback: bool = True) -> Answer:
+    def ask(
+        self, model: bytes | Path, soc: str, feeds: list[Feeds], fallback: bool = True
+    ) -> Answer:
         """Opens the model for an SoC and, if it is wholly on the HTP, runs each feed."""
         whole = isinstance(model, Path)
         digest = hashlib.sha256(model.read_bytes() if isinstance(model, Path) else model)
@@ -166,5 +174,7 @@ class Validator:
         try:
             ours.recv()
         except EOFError:
-            raise SystemExit("cannot load Qualcomm's provider: pip install onnxruntime-qnn==2.7.0") from None
+            raise SystemExit(
+                "cannot load Qualcomm's provider: pip install onnxruntime-qnn==2.7.0"
+            ) from None
         return child, ours
