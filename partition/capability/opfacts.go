@@ -18,7 +18,7 @@ var opFacts = map[string]func(s *subject) bool{
 	"unit_axis": func(s *subject) bool { return s.data().Dim(s.axis()).Size == 1 },
 	"depthwise": func(s *subject) bool {
 		channels := s.data().Dim(1).Size
-		return s.Int("group", 1) == channels && s.Out[0].Dim(1).Size == channels
+		return s.Int("group", 1) == channels && s.result().Dim(1).Size == channels
 	},
 	"depth_dilated":   func(s *subject) bool { d := s.Attrs["dilations"].Ints; return len(d) == 3 && d[0] > 1 },
 	"plane_strided":   func(s *subject) bool { return slices.Max(append(lastTwo(s.Attrs["strides"].Ints), 1)) > 1 },
@@ -29,7 +29,7 @@ var opFacts = map[string]func(s *subject) bool{
 		return s.anyAxis(func(g op.Geometry, a int) bool { return g.Begin[a] != g.End[a] })
 	},
 	"resizes_batch_or_channels": func(s *subject) bool {
-		return s.data().Dim(0) != s.Out[0].Dim(0) || s.data().Dim(1) != s.Out[0].Dim(1)
+		return s.data().Dim(0) != s.result().Dim(0) || s.data().Dim(1) != s.result().Dim(1)
 	},
 	"squares_for_norm": squaresForNorm,
 	"position_angle":   positionAngle,
@@ -43,7 +43,7 @@ var opFacts = map[string]func(s *subject) bool{
 	"bias_per_row": func(s *subject) bool { c := s.operand(2); return c != nil && c.Elements() != c.Dim(-1).Size },
 	"bias_broadcast": func(s *subject) bool {
 		c := s.operand(2)
-		return c != nil && (c.Rank() == 0 || c.Dim(-1) != s.Out[0].Dim(-1))
+		return c != nil && (c.Rank() == 0 || c.Dim(-1) != s.result().Dim(-1))
 	},
 	"int64_at_rank5": func(s *subject) bool {
 		return slices.ContainsFunc(s.values(), func(v *ir.Value) bool {
@@ -54,11 +54,11 @@ var opFacts = map[string]func(s *subject) bool{
 		axes, _ := s.operand(1).Ints()
 		return len(axes)+len(s.Attrs["axes"].Ints) != 1
 	},
-	"reduces_nothing":   func(s *subject) bool { return s.data().Elements() == s.Out[0].Elements() },
-	"changes_encoding":  func(s *subject) bool { return !s.data().Quant.Equal(s.Out[0].Quant) },
+	"reduces_nothing":   func(s *subject) bool { return s.data().Elements() == s.result().Elements() },
+	"changes_encoding":  func(s *subject) bool { return !s.data().Quant.Equal(s.result().Quant) },
 	"irregular_padding": irregularPadding,
 	"empty_data": func(s *subject) bool {
-		return s.Out[0] != nil && (s.Out[0].Elements() == 0 || (s.data().Elements() == 0 && s.Op != "Concat"))
+		return s.result().Elements() == 0 || (s.data().Elements() == 0 && s.Op != "Concat")
 	},
 	"channels_on_output": channelsOnOutput,
 }
@@ -114,7 +114,7 @@ func dropsWindow(g op.Geometry, axis int) bool {
 // scales returns a Resize's constant scales, one for each axis, or those that its sizes imply.
 func (s *subject) scales() (given, implied []float64) {
 	for axis, d := range s.data().Shape {
-		implied = append(implied, float64(s.Out[0].Dim(axis).Size)/float64(d.Size))
+		implied = append(implied, float64(s.result().Dim(axis).Size)/float64(d.Size))
 	}
 	operand := s.operand(2)
 	if s.Opset < 11 || s.Op == "Upsample" {
@@ -146,7 +146,7 @@ func otherNeighbour(s *subject) bool {
 	}
 	given, implied := s.scales()
 	for axis, d := range s.data().Shape {
-		out := s.Out[0].Dim(axis).Size
+		out := s.result().Dim(axis).Size
 		for i := range min(out, 1<<12) {
 			if neighbour(mapping, rounding, i, d.Size, out, given[axis]) != neighbour(ownMapping, ownRounding, i, d.Size, out, implied[axis]) {
 				return true

@@ -1,6 +1,7 @@
 package capability
 
 import (
+	"cmp"
 	"slices"
 	"strings"
 
@@ -71,11 +72,14 @@ func (s *subject) data() *ir.Value {
 	return s.values()[0]
 }
 
+// result is the first result that is used, or else the data.
+func (s *subject) result() *ir.Value { return cmp.Or(cmp.Or(s.Out...), s.data()) }
+
 func (s *subject) classify() {
 	s.class = classOf(s.data())
 	switch {
 	case s.Op == spell.Convert && !s.class.quantized():
-		s.class = classOf(s.Out[0])
+		s.class = classOf(s.result())
 	case s.Op != spell.Convert && s.class.quantized() && !s.formsUnit():
 		s.class = float
 	}
