@@ -128,9 +128,7 @@ def main() -> None:
         )
     board, wrong = Scoreboard(), {name.split("/")[0] for name in failed}
     rendered = [case["name"].split("/")[0] for case in cases if "want" in case]
-    print(
-        f"Jinja renders {len(rendered)} of {len(cases)} conversations, in {len(set(rendered))} templates"
-    )
+    print(f"Jinja renders {len(rendered)} conversations, in {len(set(rendered))} templates")
     board.holds(
         "conversations that agree with Jinja",
         not failed,

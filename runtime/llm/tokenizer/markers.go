@@ -95,7 +95,7 @@ func (t *Tokenizer) Quote(text string) string {
 	copied := 0
 	for at := range text {
 		_, raw := t.markers.longestAt(text, at, marker.isControl)
-		_, normalized := t.normalizedMarkers.longestAt(text, at, marker.isControl)
+		_, normalized := t.beforeNormalizing.longestAt(text, at, marker.isControl)
 		if raw == 0 && normalized == 0 && !strings.HasPrefix(text[at:], quoteOpen) {
 			continue
 		}

@@ -19,7 +19,8 @@ type Tokenizer struct {
 	unknownCost float64    // Unigram's score for a character that has no token
 
 	markers           markerSet // found in the text as given
-	normalizedMarkers markerSet // found after normalizing
+	normalizedMarkers markerSet // found after normalizing, and spelt as normalized
+	beforeNormalizing markerSet // the same, spelt as in the vocabulary
 	normalizers       []step
 	splitters         []step
 	spell             func(e *encoder, word string)
@@ -84,6 +85,7 @@ func (t *Tokenizer) findMarkers() error {
 		}
 		spelling, set := t.Spelling(int32(id)), &t.markers
 		if kind&model.AfterNormalize != 0 {
+			t.beforeNormalizing.add(spelling, marker{int32(id), kind})
 			var err error
 			if spelling, err = t.normalize(spelling); err != nil {
 				return err
@@ -126,7 +128,7 @@ func (t *Tokenizer) Spelling(id int32) string {
 
 // Lookup returns the token that has exactly this spelling.
 func (t *Tokenizer) Lookup(spelling string) (int32, bool) {
-	for _, set := range []*markerSet{&t.markers, &t.normalizedMarkers} {
+	for _, set := range []*markerSet{&t.markers, &t.beforeNormalizing} {
 		if m, ok := set.bySpelling[spelling]; ok {
 			return m.id, true
 		}

@@ -67,6 +67,15 @@ func TestQuotedTextIsReadAsPlainText(t *testing.T) {
 	})
 }
 
+func TestAMarkerThatIsNormalizedCanBeQuoted(t *testing.T) {
+	data := byteLevel()
+	data.Normalizers = []model.TextStep{{Op: model.Prepend, Text: "_"}}
+	data.Vocabulary.Kinds[end] = model.ControlToken | model.AfterNormalize
+	tok, o := prepare(t, data), tokenizer.Options{ParseSpecial: true, Quoted: true}
+	assert.Equal(t, []int32{end}, encode(t, tok, "<|end|>", o))
+	assert.Equal(t, "_<|end|>", tok.Decode(encode(t, tok, tok.Quote("<|end|>"), o)))
+}
+
 func TestEveryStreamedChunkIsValidUTF8(t *testing.T) {
 	tok := prepare(t, byteLevel())
 	stream := func(bytes string) (chunks []string) {
