@@ -118,7 +118,10 @@ func (n *node) spelledOutAttention(o op.Attention, q, k, v, bias *ir.Value) (y, 
 	capped := biased
 	if o.Softcap > 0 {
 		capped = n.scaled(n.emit(op.Tanh, n.scaled(biased, 1/o.Softcap)), o.Softcap)
-		capped = n.where(n.emit(op.Equal, biased, minusInfinity(q)), biased, capped)
+	}
+	if o.Softcap > 0 && bias != nil {
+		const hiding = -1e4 // the mildest penalty that exporters use for a mask
+		capped = n.where(n.emit(op.LessEqual, bias, number(q, hiding)), biased, capped)
 	}
 	weights := n.emit(op.Softmax{Axis: -1}, capped)
 	stages, mode := []*ir.Value{raw, biased, capped, weights}, n.int("qk_matmul_output_mode", 0)

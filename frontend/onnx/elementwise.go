@@ -118,12 +118,10 @@ func clip(n *node) *ir.Value {
 	return x
 }
 
+// isInf compares in double precision: most one-byte floats have no infinity, and an accelerator
+// would saturate it.
 func isInf(n *node) *ir.Value {
-	x := n.cast(n.in(0), ir.F64)
-	if n.in(0).DType.Size() > 1 { // most one-byte floats cannot hold the infinity to compare with
-		x = n.in(0)
-	}
-	infinity := math.Inf(1)
+	x, infinity := n.cast(n.in(0), ir.F64), math.Inf(1)
 	switch positive, negative := n.int("detect_positive", 1) != 0, n.int("detect_negative", 1) != 0; {
 	case positive && negative:
 		x = n.emit(op.Abs, x)

@@ -120,10 +120,10 @@ func maxRoiPool(n *node) *ir.Value {
 			n.emit(op.Less, at, n.emit(op.Ceil, n.mul(n.add(bin, one), size))))
 		return n.reduce(op.ReduceMax, n.where(inside, n.unsqueeze(image, 1), minusInfinity(x)), -1)
 	}
-	y := n.iterate(n.length(boxes, 0), nil, nil, func(trip, condition *ir.Value, _ []*ir.Value) []*ir.Value {
+	return n.iterate(n.length(boxes, 0), nil, nil, func(trip, condition *ir.Value, _ []*ir.Value) []*ir.Value {
 		box, image := n.gather(corners, 0, trip), n.cast(n.item(n.gather(boxes, 0, trip), 0, 0), ir.I64)
 		columns := pool(n.gather(x, 0, image), n.item(box, 0, 1), n.item(box, 0, 3), bins[1])
-		return []*ir.Value{condition, pool(columns, n.item(box, 0, 2), n.item(box, 0, 4), bins[0])}
+		y := pool(columns, n.item(box, 0, 2), n.item(box, 0, 4), bins[0])
+		return []*ir.Value{condition, n.where(n.emit(op.Equal, y, minusInfinity(x)), number(x, 0), y)}
 	})[0]
-	return n.where(n.emit(op.Equal, y, minusInfinity(x)), number(x, 0), y)
 }
