@@ -121,19 +121,9 @@ func StringAttr(name, v string) *Attribute {
 	return &Attribute{Name: name, Kind: KindString, String: v}
 }
 
-// FloatsAttr makes an attribute of KindFloats.
-func FloatsAttr(name string, v ...float32) *Attribute {
-	return &Attribute{Name: name, Kind: KindFloats, Floats: v}
-}
-
 // IntsAttr makes an attribute of KindInts.
 func IntsAttr(name string, v ...int64) *Attribute {
 	return &Attribute{Name: name, Kind: KindInts, Ints: v}
-}
-
-// StringsAttr makes an attribute of KindStrings.
-func StringsAttr(name string, v ...string) *Attribute {
-	return &Attribute{Name: name, Kind: KindStrings, Strings: v}
 }
 
 // TensorAttr makes an attribute of KindTensor.

@@ -45,7 +45,9 @@ func checkEverything(t *testing.T, m *Model) {
 	assert.Equal(t, &Type{Kind: SequenceType, Elem: &Type{DataType: Int32}}, n.Attribute("tp").Type)
 	for _, want := range []*Attribute{
 		FloatAttr("f", 0.5), IntAttr("i", -3), StringAttr("s", "é"),
-		FloatsAttr("fs", 1, 2), IntsAttr("is", 4, -5), StringsAttr("ss", "a", ""),
+		IntsAttr("is", 4, -5),
+		{Name: "fs", Kind: KindFloats, Floats: []float32{1, 2}},
+		{Name: "ss", Kind: KindStrings, Strings: []string{"a", ""}},
 	} {
 		assert.Equal(t, want, n.Attribute(want.Name))
 	}

@@ -21,14 +21,6 @@ func Encode(m *Model) ([]byte, error) {
 	return out.Bytes(), err
 }
 
-// EncodeTensor returns a lone tensor, as in the .pb files of ONNX's test data.
-func EncodeTensor(t *Tensor) ([]byte, error) {
-	var e encoder
-	var out bytes.Buffer
-	err := e.write(&out, e.tensor(t))
-	return out.Bytes(), err
-}
-
 // Fits reports whether the model can be written with all its data inside. It loads no tensor.
 func Fits(model *Model) bool {
 	m := new(encoder).model(model)
