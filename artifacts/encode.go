@@ -4,6 +4,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"runtime"
 	"strings"
 
 	"google.golang.org/protobuf/proto"
@@ -15,8 +16,12 @@ import (
 	"github.com/seam/seam/ir/target"
 )
 
-// inlineBytes is the size up to which a constant is kept in the manifest.
-const inlineBytes = 128
+const (
+	// inlineBytes is the size up to which a constant is kept in the manifest.
+	inlineBytes = 128
+	// collectedBytes is the size from which a weight is freed as soon as it is written.
+	collectedBytes = 32 << 20
+)
 
 // encoder turns a model into a manifest, writing sections as it meets their contents. It
 // keeps its first error in the container.
@@ -25,6 +30,7 @@ type encoder struct {
 	constants []*manifest.Constant
 	indexOf   map[*ir.Constant]int
 	byContent map[string]int
+	lastBytes int // of the constant loaded last
 
 	progress    func(task string, done, total int64)
 	done, total int64
@@ -175,6 +181,11 @@ func (e *encoder) constant(name string, c *ir.Constant) int {
 		return index
 	}
 	stored := &manifest.Constant{Type: e.typeOf(c.Type), Nibbles: inNibbles(c.Type)}
+	// A large weight doubles the collector's goal, and the next ones would pile up to it.
+	if e.lastBytes > collectedBytes {
+		runtime.GC()
+	}
+	e.lastBytes = c.Type.Bytes()
 	t, err := c.Load()
 	if err != nil {
 		e.fail(err)
