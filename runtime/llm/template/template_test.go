@@ -132,6 +132,7 @@ func TestAnUnsupportedConstructIsNamed(t *testing.T) {
 		"{% for x in [1] recursive %}{% endfor %}": "recursive",
 		"{{ '{:>4}'.format(1) }}":                  "{:>4}",
 		"{{ strftime_now('%U') }}":                 "%U",
+		"{{ {'nan' | float: 1} | tojson }}":        "as a key",
 		"{% if true %}":                            `"endif" is missing`,
 		"{{ 'a }}":                                 "not closed",
 	} {

@@ -13,16 +13,43 @@ import (
 // Go maps, and filling them stands between a program's start and its first token. Their
 // hashes are seeded at random, so that no file can be made to collide.
 
-// newSlots returns a table, its length a power of two, that n entries fill by half at most.
-// A slot holds an entry's number plus one, or zero.
-func newSlots(n int) []int32 { return make([]int32, 1<<bits.Len(uint(2*n))) }
+// slots has a length that is a power of two. Each holds an entry's number plus one, or zero.
+type slots []int32
+
+func newSlots(entries int) slots { return make(slots, 1<<bits.Len(uint(entries+entries/2))) }
+
+// find returns the first entry inserted under hash that matches, or -1.
+func (s slots) find(hash uint64, matches func(entry int32) bool) int32 {
+	for mask := uint64(len(s) - 1); ; hash++ {
+		if entry := s[hash&mask] - 1; entry < 0 || matches(entry) {
+			return entry
+		}
+	}
+}
+
+// insert adds an entry. A twin of an earlier one is harmless, since find meets that first, and
+// comparing keys is what takes the time. So twins are looked for only in long runs of slots,
+// which many of them would make.
+func (s slots) insert(hash uint64, entry int32, isTwin func(earlier int32) bool) {
+	const longRun = 16
+	for mask, run := uint64(len(s)-1), uint64(0); ; run++ {
+		slot := &s[(hash+run)&mask]
+		if *slot == 0 {
+			*slot = entry + 1
+			return
+		}
+		if run >= longRun && isTwin(*slot-1) {
+			return
+		}
+	}
+}
 
 // vocabulary finds the tokens that words are spelt with: normal and user-defined ones.
 type vocabulary struct {
 	*model.Vocabulary
 	text    string
 	seed    uint64
-	slots   []int32
+	slots   slots
 	longest int
 }
 
@@ -34,9 +61,7 @@ func newVocabulary(data *model.Vocabulary) *vocabulary {
 				continue
 			}
 			spelling := v.spelling(int32(id))
-			if slot := v.slot(spelling); *slot == 0 {
-				*slot = int32(id) + 1
-			}
+			v.slots.insert(xxh3.HashStringSeed(spelling, v.seed), int32(id), func(earlier int32) bool { return v.spelling(earlier) == spelling })
 			v.longest = max(v.longest, len(spelling))
 		}
 	}
@@ -48,51 +73,40 @@ func (v *vocabulary) spelling(id int32) string {
 	return v.text[start:end]
 }
 
-func (v *vocabulary) slot(spelling string) *int32 {
-	mask := uint64(len(v.slots) - 1)
-	for at := xxh3.HashStringSeed(spelling, v.seed); ; at++ {
-		if slot := &v.slots[at&mask]; *slot == 0 || v.spelling(*slot-1) == spelling {
-			return slot
-		}
-	}
-}
-
 // find returns the token with this spelling, or model.NoToken.
 func (v *vocabulary) find(spelling string) int32 {
 	if len(spelling) > v.longest {
 		return model.NoToken
 	}
-	return *v.slot(spelling) - 1
+	return v.slots.find(xxh3.HashStringSeed(spelling, v.seed), func(id int32) bool { return v.spelling(id) == spelling })
 }
 
 // mergeTable finds the merge of two tokens.
 type mergeTable struct {
 	merges []model.Merge
 	seed   uint64
-	slots  []int32
+	slots  slots
 }
 
 func newMergeTable(merges []model.Merge) mergeTable {
 	t := mergeTable{merges: merges, seed: rand.Uint64(), slots: newSlots(len(merges))}
 	for rank, m := range merges {
-		if slot := t.slot(m.Left, m.Right); *slot == 0 {
-			*slot = int32(rank) + 1
-		}
+		t.slots.insert(t.hash(m.Left, m.Right), int32(rank), func(earlier int32) bool { return t.joins(earlier, m.Left, m.Right) })
 	}
 	return t
 }
 
-func (t *mergeTable) slot(left, right int32) *int32 {
+func (t *mergeTable) hash(left, right int32) uint64 {
 	const goldenRatio = 0x9e3779b97f4a7c15
 	high, low := bits.Mul64((uint64(left)<<32|uint64(uint32(right)))^t.seed, goldenRatio)
-	mask := uint64(len(t.slots) - 1)
-	for at := high ^ low; ; at++ {
-		slot := &t.slots[at&mask]
-		if *slot == 0 || t.merges[*slot-1].Left == left && t.merges[*slot-1].Right == right {
-			return slot
-		}
-	}
+	return high ^ low
+}
+
+func (t *mergeTable) joins(rank, left, right int32) bool {
+	return t.merges[rank].Left == left && t.merges[rank].Right == right
 }
 
 // rank returns the place of the pair among the merges, or -1.
-func (t *mergeTable) rank(left, right int32) int32 { return *t.slot(left, right) - 1 }
+func (t *mergeTable) rank(left, right int32) int32 {
+	return t.slots.find(t.hash(left, right), func(rank int32) bool { return t.joins(rank, left, right) })
+}

@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"sync"
 
 	"github.com/seam/seam/ir/model"
 )
@@ -31,11 +32,13 @@ func New(data *model.Tokenizer) (*Tokenizer, error) {
 	if err := data.Validate(); err != nil {
 		return nil, err
 	}
-	t := &Tokenizer{data: data, vocabulary: newVocabulary(&data.Vocabulary)}
+	t := &Tokenizer{data: data}
+	var merges sync.WaitGroup
+	defer merges.Wait()
+	merges.Go(func() { t.merges = newMergeTable(data.Merges) })
+	t.vocabulary = newVocabulary(&data.Vocabulary)
 	switch data.Algorithm {
-	case model.RankedMerges:
-		t.spell, t.merges = (*encoder).spellByMerging, newMergeTable(data.Merges)
-	case model.ScoredMerges:
+	case model.RankedMerges, model.ScoredMerges:
 		t.spell = (*encoder).spellByMerging
 	case model.WordPiece:
 		t.spell = (*encoder).spellLongestFirst

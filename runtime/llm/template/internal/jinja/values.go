@@ -1,6 +1,7 @@
 package jinja
 
 import (
+	"math"
 	"slices"
 	"strings"
 	"unicode/utf8"
@@ -138,8 +139,8 @@ func (r *run) key(v value) value {
 		r.charge(len(s), 1)
 		return s
 	}
-	if is[*list](v) || is[*dict](v) {
-		r.fail("a %s is not supported as a key", v.typeName())
+	if x, _ := asFloat(v); is[*list](v) || is[*dict](v) || math.IsNaN(x) {
+		r.fail("this %s is not supported as a key", v.typeName())
 	}
 	return v
 }
