@@ -70,7 +70,8 @@ type Seam struct {
 	Bytes int   `json:"bytes"`
 	From  int   `json:"from"`
 	To    []int `json:"to"`
-	// Micros estimates its transfers, and its share of the calls that it feeds.
+	// Micros estimates its transfers, and its share of each call that it feeds
+	// after the first, which a model without seams would make too.
 	Micros float64 `json:"estimated_us"`
 
 	value *ir.Value
@@ -236,9 +237,13 @@ func (s *Seam) price(regions []plan.Region, entering []int, rates *target.Rates)
 	if regions[s.From].Device == plan.HTP {
 		s.Micros += rates.CrossingMicros(s.value)
 	}
+	first := slices.IndexFunc(regions, func(r plan.Region) bool { return r.Device == plan.HTP })
 	for _, to := range s.To {
 		if regions[to].Device == plan.HTP {
-			s.Micros += rates.CrossingMicros(s.value) + rates.CallMicros/float64(entering[to])
+			s.Micros += rates.CrossingMicros(s.value)
+			if to != first {
+				s.Micros += rates.CallMicros / float64(entering[to])
+			}
 		}
 	}
 }

@@ -37,6 +37,8 @@ func (e *Entry) verdict(t *target.Target, asIs bool) string {
 		return "has nothing to compute"
 	case c.TakenNodes == 0 && e.regionsOn(plan.HTP) == 0:
 		text = "cannot run on the HTP"
+	case left > 0 && e.regionsOn(plan.HTP) == 0:
+		text = fmt.Sprintf("needs the CPU for %d of %s, and stays wholly there", left, units.Count(c.TotalNodes, "node"))
 	case left > 0:
 		text = fmt.Sprintf("needs the CPU for %d of %s, and has %s", left, units.Count(c.TotalNodes, "node"), regions)
 	case e.regionsOn(plan.HTP) == 0:

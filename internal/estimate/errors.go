@@ -8,6 +8,7 @@ import (
 	"strings"
 	"sync"
 
+	"github.com/seam/seam/ir"
 	"github.com/seam/seam/ir/plan"
 	"github.com/seam/seam/ir/target"
 )
@@ -68,23 +69,23 @@ func onHTPMostly(e Entry) bool {
 	return onHTP > e.LatencyMillis/2
 }
 
-// mainFormat is the narrowest format that has a fair share of an entry's matrix time.
-func mainFormat(e Entry) target.Format {
-	formats, total := []target.Format{target.Int4, target.Int8, target.Int16, target.FP16}, 0.0
-	for _, f := range formats {
-		total += e.CriticalPath[target.Matrix.In(f)]
-	}
-	for _, f := range formats {
-		if e.CriticalPath[target.Matrix.In(f)] > total/4 {
-			return f
+// mainFormat is the matrix term of most of a graph's multiply-adds with weights.
+func mainFormat(g *ir.Graph) target.Term {
+	macs, most := map[target.Term]int64{}, target.MatrixFP16
+	for _, n := range g.Nodes {
+		if n.MACs() > 0 && n.Operand(1).IsConst() {
+			term := target.WorkOf(n, nil).Matrix
+			if macs[term] += n.MACs(); macs[term] > macs[most] {
+				most = term
+			}
 		}
 	}
-	return target.FP16
+	return most
 }
 
 func networkClass(e Entry) string {
 	if !onHTPMostly(e) {
 		return ""
 	}
-	return map[target.Format]string{target.FP16: "float", target.Int16: "w8a16", target.Int8: "w8a8"}[mainFormat(e)]
+	return map[target.Term]string{target.MatrixFP16: "float", target.MatrixInt16: "w8a16", target.MatrixInt8: "w8a8"}[e.format]
 }

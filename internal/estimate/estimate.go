@@ -69,6 +69,8 @@ type Entry struct {
 	Regions          []Region `json:"regions,omitempty"`
 	// CriticalPath divides the latency among the terms of the cost model.
 	CriticalPath target.Time `json:"critical_path_us,omitempty"`
+
+	format target.Term
 }
 
 // Region is the estimate for one region.
@@ -178,7 +180,7 @@ func (r *Report) noteUnknownWork(g *ir.Graph) {
 }
 
 func (p *pass) estimate(s setting) Entry {
-	e := Entry{Name: p.entry.Name, CriticalPath: target.Time{}}
+	e := Entry{Name: p.entry.Name, CriticalPath: target.Time{}, format: mainFormat(p.entry.Graph)}
 	for i := range p.regions {
 		time := p.time(&p.regions[i], s, nil)
 		r := divide(time)

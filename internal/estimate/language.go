@@ -166,7 +166,7 @@ func (r *Report) languageErrors(t *target.Target) {
 	prefill, decode := r.Entries[0], r.Entries[1]
 	class := func(e Entry, onHTP, onCPU string) string {
 		switch {
-		case onHTPMostly(e) && mainFormat(prefill) == target.Int4:
+		case onHTPMostly(e) && e.format == target.MatrixInt4:
 			return onHTP
 		case !onHTPMostly(e) && prefill.CriticalPath[target.CPUInteger] > prefill.CriticalPath[target.CPUFloat]:
 			return onCPU

@@ -172,16 +172,19 @@ func (s *task) addTo(time target.Time, scale float64) {
 	time[target.Step] += scale * s.fixed
 	time[target.DRAM] += scale * s.dram
 	if s.matrix > 0 {
-		time[s.work.MatrixTerm()] += scale * s.matrix
+		time[s.work.Matrix] += scale * s.matrix
 	}
 	if s.vector > 0 {
-		time[s.work.VectorTerm()] += scale * s.vector
+		time[s.work.Vector] += scale * s.vector
 	}
 }
 
 func (p *pass) onCPU(nodes []*ir.Node, s setting, trace tracer) target.Time {
 	time, now := target.Time{}, 0.0
 	for _, n := range nodes {
+		if _, joins := n.Op.(op.Concat); joins && p.overPast[n] && isCast(n.In[0]) {
+			continue // the cast has paid for reading the past, and the CPU needs no copy of it
+		}
 		start, scale := now, p.scale(n, s)
 		if attention, ok := n.Op.(op.CachedAttention); ok {
 			attention.Context = max(s.position, 1)
@@ -196,6 +199,11 @@ func (p *pass) onCPU(nodes []*ir.Node, s setting, trace tracer) target.Time {
 		}
 	}
 	return time
+}
+
+func isCast(v *ir.Value) bool {
+	_, ok := ir.DefinedBy[op.Cast](v)
+	return ok
 }
 
 // withRows returns a language model's entry with its open dimensions bound to

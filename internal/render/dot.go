@@ -57,7 +57,7 @@ func (v *View) cluster(g *dot.Graph, region int) *dot.Graph {
 		tint, line = "#f0faf4", "#4da673"
 	}
 	c := g.Subgraph(fmt.Sprintf("r%07d", region), dot.ClusterOption{})
-	c.Attrs("label", plain(v.Regions[region].Label, 80), "labeljust", "l", "fontsize", "12",
+	c.Attrs("label", plain(v.Regions[region].Label, 80), "labeljust", "l", "fontname", font, "fontsize", "12",
 		"style", "rounded,filled", "fillcolor", tint, "color", line)
 	return c
 }

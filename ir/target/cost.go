@@ -17,7 +17,7 @@ const (
 
 // ComputeMicros is the time that the HMX and the HVX spend on w.
 func (r *Rates) ComputeMicros(w Work) (matrix, vector float64) {
-	return r.Micros(w.MatrixTerm(), w.MACs), r.Micros(w.VectorTerm(), w.Elements)
+	return r.Micros(w.Matrix, w.MACs), r.Micros(w.Vector, w.Elements)
 }
 
 // HTPMicros is the time that n adds to an HTP region whose activations stay on
@@ -90,7 +90,7 @@ type cpuWork struct {
 // cpuWorkOf counts n's work. The bodies of branches and loops count once.
 func cpuWorkOf(n *ir.Node) cpuWork {
 	w := cpuWork{arithmetic: CPUFloat, macs: float64(n.MACs()), elements: float64(elementsTouched(n))}
-	if term := vectorTerm(n.Op); w.macs == 0 && (term == Function || term == Softmax || term == Norm) {
+	if term := vectorTerm(n); w.macs == 0 && (term == Function || term == Softmax || term == LongSoftmax || term == Norm) {
 		w.elements *= 3
 	}
 	switch o := n.Op.(type) {
@@ -114,7 +114,7 @@ func cpuWorkOf(n *ir.Node) cpuWork {
 			w.arithmetic = CPUInteger
 		}
 		if _, past := ir.DefinedBy[op.CacheRead](v); past {
-			w.bytes += float64(WholeBytes(v))
+			w.elements, w.bytes = 0, w.bytes+float64(WholeBytes(v))
 		} else if v.IsConst() {
 			w.bytes += float64(readBytes(n, v, StoredBytes(v)))
 		}

@@ -10,18 +10,34 @@ import (
 // Term is a kind of work that a device does at one rate.
 type Term string
 
-// The HTP's terms. All but DRAM and HandOff are joined with a Format. Matrix and Depthwise
-// count multiply-adds, DRAM counts bytes, and the others count elements.
+// The HMX's terms count multiply-adds, padded to its tiles. They go by the width
+// of the activations, unless the weights have 4 bits.
 const (
-	DRAM        Term = "dram"
-	HandOff     Term = "hand_off" // floats that change width as they enter or leave a region
-	Matrix      Term = "matrix"   // on the HMX, padded to its tiles; the rest run on the HVX
-	Depthwise   Term = "depthwise"
+	MatrixFP16  Term = "matrix_fp16"
+	MatrixInt16 Term = "matrix_int16"
+	MatrixInt8  Term = "matrix_int8"
+	MatrixInt4  Term = "matrix_int4"
+)
+
+// The HVX's terms count elements of any format, since published times show no
+// steady difference between formats.
+const (
+	Depthwise   Term = "depthwise" // multiply-adds
 	Elementwise Term = "elementwise"
 	Function    Term = "function" // exponentials and their like
 	Softmax     Term = "softmax"
+	LongSoftmax Term = "long_softmax" // of scores that are too many to stay on chip
 	Norm        Term = "norm"
-	Move        Term = "move" // changes of layout
+	Pool        Term = "pool"    // and reductions
+	Rescale     Term = "rescale" // from one quantized encoding to another
+	Transpose   Term = "transpose"
+	Move        Term = "move" // any other change of place
+)
+
+// The terms of transfers.
+const (
+	DRAM    Term = "dram"     // bytes
+	HandOff Term = "hand_off" // floats that change width as they enter or leave a region
 )
 
 // The terms of the SoC's CPU cores together.
@@ -39,20 +55,6 @@ const (
 	Bind  Term = "bind"   // of one input or output of a call
 	CPUOp Term = "cpu_op" // the dispatch of one kernel
 )
-
-// Format is the arithmetic of an HTP node.
-type Format string
-
-// The formats. Int4 is for Matrix alone, and means 4-bit weights.
-const (
-	FP16  Format = "fp16"
-	Int16 Format = "int16"
-	Int8  Format = "int8"
-	Int4  Format = "int4"
-)
-
-// In returns the term for work in one format, such as "softmax_fp16".
-func (t Term) In(f Format) Term { return t + "_" + Term(f) }
 
 // Rates are the constants of the cost model for one SoC.
 type Rates struct {

@@ -16,15 +16,9 @@ type Work struct {
 	MACs     float64 // on the HMX, with padding
 	Elements float64 // on the HVX
 
-	vector               Term
-	matrixIn, elementsIn Format
+	// Matrix and Vector are the terms of those two.
+	Matrix, Vector Term
 }
-
-// MatrixTerm is the term of w.MACs.
-func (w Work) MatrixTerm() Term { return Matrix.In(w.matrixIn) }
-
-// VectorTerm is the term of w.Elements.
-func (w Work) VectorTerm() Term { return w.vector.In(w.elementsIn) }
 
 // WorkOf counts the work of making a part of n's first result that has the
 // given shape.
@@ -32,17 +26,17 @@ func WorkOf(n *ir.Node, shape []int) Work {
 	if op.KeepsBytes(n.Op) || len(n.Out) == 0 {
 		return Work{}
 	}
-	w := Work{elementsIn: formatOf(n), matrixIn: formatOf(n), vector: vectorTerm(n.Op)}
-	if weight := n.Operand(1); weight != nil && weight.Quant != nil && weight.DType.Bits() <= 4 && w.matrixIn != FP16 {
-		w.matrixIn = Int4
+	if cast, ok := n.Op.(op.Cast); ok && cast.To.IsFloat() && n.In[0].DType.IsFloat() {
+		return Work{} // all floats are fp16 there
 	}
+	w := Work{Matrix: matrixTerm(n), Vector: vectorTerm(n)}
 	results := float64(ir.Count(shape))
 	share := results / float64(max(n.Out[0].Elements(), 1))
 	macs := share * float64(n.MACs())
 	switch o := n.Op.(type) {
 	case op.Conv:
 		if o.Groups > 1 && n.In[1].Dim(1).Size == 1 {
-			w.vector, w.Elements = Depthwise, macs
+			w.Vector, w.Elements = Depthwise, macs
 			return w
 		}
 		filters := min(length(shape, 1), n.In[1].Dim(0).Size/max(o.Groups, 1))
@@ -58,6 +52,11 @@ func WorkOf(n *ir.Node, shape []int) Work {
 		keys := n.In[1].Dim(2).Size
 		w.MACs = macs * waste(length(shape, -2)) * waste(length(shape, -1)) * waste(keys)
 		w.Elements = results / float64(length(shape, -1)) * float64(max(keys, 1))
+	case op.Concat:
+		// Its operands go straight into their places, unless they must be rescaled.
+		if _, past := ir.DefinedBy[op.CacheRead](n.In[0]); !past && n.Out[0].Quant != nil {
+			w.Vector, w.Elements = Rescale, results
+		}
 	default:
 		if w.MACs = macs; macs == 0 {
 			w.Elements = share * float64(elementsTouched(n))
@@ -107,8 +106,19 @@ var cheapFunctions = []string{
 	op.FnClip, op.FnLeakyRelu,
 }
 
-func vectorTerm(o ir.Op) Term {
-	switch o := o.(type) {
+// longScores is the size of one head's attention scores from which they and their
+// softmax no longer fit 8 MiB of VTCM together.
+const longScores = 2 << 20
+
+func softmaxOver(queries, keys ir.Dim) Term {
+	if ir.Count([]int{queries.Size, keys.Size}) >= longScores {
+		return LongSoftmax
+	}
+	return Softmax
+}
+
+func vectorTerm(n *ir.Node) Term {
+	switch o := n.Op.(type) {
 	case op.Unary:
 		if slices.Contains(cheapFunctions, o.Fn) {
 			return Elementwise
@@ -119,26 +129,39 @@ func vectorTerm(o ir.Op) Term {
 			return Function
 		}
 		return Elementwise
-	case op.Where, op.Cast, op.Convert, op.BatchNorm, op.Reduce, op.MaxPool, op.AveragePool, op.RoPE:
+	case op.Convert:
+		if n.In[0].Quant != nil && n.Out[0].Quant != nil {
+			return Rescale
+		}
 		return Elementwise
+	case op.Where, op.Cast, op.BatchNorm, op.RoPE:
+		return Elementwise
+	case op.Reduce, op.MaxPool, op.AveragePool:
+		return Pool
+	case op.Transpose:
+		return Transpose
 	case op.Conv, op.Linear, op.GLU, op.RoPETable:
 		return Function
-	case op.Softmax, op.Attention:
-		return Softmax
+	case op.Softmax:
+		return softmaxOver(n.In[0].Dim(-2), n.In[0].Dim(-1))
+	case op.Attention:
+		return softmaxOver(n.In[0].Dim(2), n.In[1].Dim(2))
 	case op.LayerNorm, op.RMSNorm, op.GroupNorm:
 		return Norm
 	}
 	return Move
 }
 
-func formatOf(n *ir.Node) Format {
-	switch v := n.Out[0]; {
-	case v.DType.IsFloat():
-		return FP16
-	case v.DType.Size() == 1:
-		return Int8
+func matrixTerm(n *ir.Node) Term {
+	switch result, weight := n.Out[0], n.Operand(1); {
+	case result.DType.IsFloat():
+		return MatrixFP16
+	case weight != nil && weight.DType.Bits() <= 4:
+		return MatrixInt4
+	case result.DType.Size() == 1:
+		return MatrixInt8
 	}
-	return Int16
+	return MatrixInt16
 }
 
 // ElementBits is the width at which the HTP holds elements of a type: floats

@@ -60,9 +60,13 @@ func run(g *ir.Graph, p *plan.Plan, vtcmBytes int64) ([]tile.Group, error) {
 			}
 			s.alone[i] = s.single(chain, i)
 		}
-		for end := r.End; end > r.Start; end = groups[len(groups)-1].Start {
-			groups = append(groups, s.grow(end, max(r.Start, end-longestGroup)))
+		later := s.grow(r.End, r.Start)
+		for later.Start > r.Start {
+			earlier := s.grow(later.Start, r.Start)
+			earlier, later = s.shift(earlier, later)
+			groups, later = append(groups, later.Group), earlier
 		}
+		groups = append(groups, later.Group)
 	}
 	slices.Reverse(groups)
 	return groups, nil
@@ -127,10 +131,10 @@ func (s *search) single(chain *tile.Chain, i int) choice {
 // that is cheaper than running them alone. A large tensor is thus met from the
 // side of its consumer, which shows how it can be cut. Strides lengthen with
 // success.
-func (s *search) grow(end, limit int) tile.Group {
+func (s *search) grow(end, limit int) choice {
 	current := s.alone[end-1]
 	try := func(start int) bool {
-		if start < limit {
+		if start < max(limit, end-longestGroup) {
 			return false
 		}
 		apart := current.cost
@@ -159,7 +163,26 @@ func (s *search) grow(end, limit int) tile.Group {
 			ahead++
 		}
 	}
-	return current.Group
+	return current
+}
+
+// shift hands the first nodes of the later group to the earlier, if that is
+// cheaper: the later one grew first, and took all that it could.
+func (s *search) shift(earlier, later choice) (choice, choice) {
+	start, end, first := earlier.Start, later.End, later.Start
+	for at := first + 1; at < min(end, first+2*patience) && at-start <= longestLoop; at++ {
+		a, errA := s.Chain(start, at)
+		b, errB := s.Chain(at, end)
+		if errA != nil || errB != nil {
+			break
+		}
+		if before := s.recall(a, start, at); before.cost < earlier.cost+later.cost {
+			if after := s.recall(b, at, end); before.cost+after.cost < earlier.cost+later.cost {
+				earlier, later = before, after
+			}
+		}
+	}
+	return earlier, later
 }
 
 // recall is best, but first tries what was best for like nodes.
@@ -194,13 +217,21 @@ func (s *search) best(chain *tile.Chain, start, end int) choice {
 	for _, mode := range []tile.Mode{tile.Streamed, tile.Held} {
 		for axis, length := range chain.Shape() {
 			if length > 1 {
-				s.shrink(chain, mode, []int{axis}, consider)
+				s.shrink(chain, chain.Shape(), mode, []int{axis}, consider)
 			}
 		}
 	}
-	for _, mode := range []tile.Mode{tile.Streamed, tile.Tight} {
-		if mode == tile.Streamed || end-start == 1 && math.IsInf(best.cost, 1) {
-			s.shrink(chain, mode, allAxes(len(chain.Shape())), consider)
+	all := allAxes(len(chain.Shape()))
+	s.shrink(chain, chain.Shape(), tile.Streamed, all, consider)
+	if end-start == 1 && math.IsInf(best.cost, 1) {
+		s.shrink(chain, chain.Shape(), tile.Tight, all, consider)
+	}
+	// Weights pass once for each run of tiles, so a tile that is longer on the axis
+	// that was cut, and shorter on the others, may move less.
+	for axis, length := range slices.Clone(best.Tile) {
+		if whole := chain.Shape(); length < whole[axis] && best.Mode == tile.Streamed {
+			whole[axis] = min(2*length, whole[axis])
+			s.shrink(chain, whole, tile.Streamed, slices.Delete(slices.Clone(all), axis, axis+1), consider)
 		}
 	}
 	return best
@@ -216,8 +247,7 @@ func allAxes(rank int) []int {
 
 // shrink halves a tile, each time on the axis that frees the most memory, until
 // it fits or halving stops helping.
-func (s *search) shrink(chain *tile.Chain, mode tile.Mode, axes []int, consider func([]int, tile.Mode) bool) {
-	shape := chain.Shape()
+func (s *search) shrink(chain *tile.Chain, shape []int, mode tile.Mode, axes []int, consider func([]int, tile.Mode) bool) {
 	// The first cut may need more memory than none, since it doubles buffers.
 	for needs := math.MaxInt; ; {
 		var smaller []int

@@ -45,7 +45,10 @@ def whisper_encoder(width: int, layers: int) -> Callable[[], Example]:
         from transformers.models.whisper.modeling_whisper import WhisperConfig, WhisperEncoder
 
         config = WhisperConfig(
-            d_model=width, encoder_layers=layers, encoder_attention_heads=width // 64, encoder_ffn_dim=4 * width
+            d_model=width,
+            encoder_layers=layers,
+            encoder_attention_heads=width // 64,
+            encoder_ffn_dim=4 * width,
         )
         return WhisperEncoder(config), (torch.zeros(1, 80, 3000),)
 
@@ -92,6 +95,7 @@ DECODERS = {
     "Llama-3.1-8B": Decoder("llama", 32, 4096, 14336, 32, 8, 128, 128256, tied=False),
     "Llama-3.1-70B": Decoder("llama", 80, 8192, 28672, 64, 8, 128, 128256, tied=False),
     "Llama-3.2-1B": Decoder("llama", 16, 2048, 8192, 32, 8, 64, 128256, tied=True),
+    "Qwen1.5-1.8B": Decoder("llama", 24, 2048, 5504, 16, 16, 128, 151936, tied=False),
     "Qwen3-0.6B": Decoder("qwen3", 28, 1024, 3072, 16, 8, 128, 151936, tied=True),
     "Qwen3-1.7B": Decoder("qwen3", 28, 2048, 6144, 16, 8, 128, 151936, tied=True),
     "Qwen3-4B": Decoder("qwen3", 36, 2560, 9728, 32, 8, 128, 151936, tied=True),

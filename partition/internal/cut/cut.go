@@ -56,6 +56,10 @@ func (p *Problem) Max() []Region {
 	return p.group(onHTP)
 }
 
+// leastGain is the share of the time that a cut must save to be preferred to
+// offloading more: no estimate is good enough to justify a seam for less.
+const leastGain = 0.01
+
 // Best seeks the regions of least Cost. The result never costs more than Max
 // or than running everything on the CPU.
 //
@@ -67,7 +71,7 @@ func (p *Problem) Best() []Region {
 	least := p.Cost(best)
 	for _, surcharge := range []float64{0, p.Call / 2} {
 		regions := p.prune(p.group(p.minCut(surcharge)))
-		if cost := p.Cost(regions); cost < least {
+		if cost := p.Cost(regions); cost < least*(1-leastGain) {
 			best, least = regions, cost
 		}
 	}
