@@ -1,6 +1,7 @@
 package engine
 
 import (
+	"cmp"
 	"context"
 	"slices"
 	"time"
@@ -18,6 +19,7 @@ type program struct {
 	outputs []*ir.Tensor
 	steps   []*step
 	origins map[*ir.Value]*ir.Value // for Options.Observe; nil in a subgraph
+	spares  spares
 }
 
 // slot holds one value. Steps point at its tensor, whose fields change from run to run.
@@ -27,6 +29,9 @@ type slot struct {
 	// buffer is the lifetime of the memory that the value lives in, which an alias shares
 	// with its operand. It is nil for inputs and constants.
 	buffer *buffer
+	// Outside the arena, a kernel's result is in borrowed memory, which its aliases keep alive.
+	borrowed []byte
+	aliased  *slot
 }
 
 func (e *Engine) compile(g *ir.Graph) (*program, error) {
@@ -59,6 +64,8 @@ func (e *Engine) assemble(g *ir.Graph) (*program, []*buffer, error) {
 		s := slots[v]
 		if lastUse[s] = at; s.buffer != nil {
 			s.buffer.last = at
+		} else if s.aliased != nil {
+			lastUse[s.aliased] = at
 		}
 		return &s.tensor, nil
 	}
@@ -77,7 +84,7 @@ func (e *Engine) assemble(g *ir.Graph) (*program, []*buffer, error) {
 				result.buffer = &buffer{bytes: v.Bytes(), first: at, last: at, room: &result.room}
 				buffers = append(buffers, result.buffer)
 			} else if operand := slots[n.Operand(0)]; s.aliases && operand != nil {
-				result.buffer = operand.buffer
+				result.buffer, result.aliased = operand.buffer, cmp.Or(operand.aliased, operand)
 			}
 			slots[v], s.results[i], s.out[i], lastUse[result] = result, result, &result.tensor, at
 		}
@@ -148,7 +155,7 @@ func (p *program) runStep(ctx context.Context, s *step) error {
 	if options.Profile != nil {
 		start = time.Now()
 	}
-	if err := s.run(ctx, p.engine.backend.Cache); err != nil {
+	if err := s.run(ctx, p.engine.backend.Cache, &p.spares); err != nil {
 		return err
 	}
 	if options.Profile != nil && s.bodies == nil {
@@ -162,7 +169,10 @@ func (p *program) runStep(ctx context.Context, s *step) error {
 		}
 	}
 	for _, dead := range s.expired {
-		dead.tensor.Data, dead.tensor.Items = nil, nil
+		if dead.borrowed != nil {
+			p.spares.give(dead.borrowed)
+		}
+		dead.tensor.Data, dead.tensor.Items, dead.borrowed = nil, nil, nil
 	}
 	return ctx.Err()
 }

@@ -29,7 +29,7 @@ type step struct {
 	shapedFor [][]int
 }
 
-func (s *step) run(ctx context.Context, cache *kv.Cache) error {
+func (s *step) run(ctx context.Context, cache *kv.Cache, spare *spares) error {
 	if s.kernel == nil && !s.aliases && s.offloaded == nil {
 		return s.evaluate(ctx, cache)
 	}
@@ -41,10 +41,10 @@ func (s *step) run(ctx context.Context, cache *kv.Cache) error {
 	case s.aliases:
 		s.out[0].Data = s.in[0].Data
 	case s.kernel != nil:
-		s.findRoom()
+		s.findRoom(spare)
 		err = s.kernel(s.out, s.in)
 	default:
-		s.findRoom()
+		s.findRoom(spare)
 		err = s.offloaded(ctx, s.out, s.in)
 	}
 	if err != nil {
@@ -104,13 +104,14 @@ func (s *step) checkResult(i int, t *ir.Tensor) error {
 	return nil
 }
 
-func (s *step) findRoom() {
+func (s *step) findRoom(spare *spares) {
 	for _, result := range s.results {
 		t := &result.tensor
 		if size := t.Len() * t.DType.Size(); result.room != nil {
 			t.Data = result.room[:size:size]
 		} else {
-			t.Data = ir.AlignedBytes(size)
+			result.borrowed = spare.take(size)
+			t.Data = result.borrowed[:size:size]
 		}
 	}
 }
