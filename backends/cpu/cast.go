@@ -35,7 +35,8 @@ func bindCast(b *Backend, n *ir.Node, o op.Cast) (Kernel, error) {
 		return b.recodeNode(n), nil
 	}
 	bySource := map[ir.DType]func(*Backend, ir.DType) Kernel{
-		ir.Bool: castIntegers[uint8], ir.U8: castIntegers[uint8], ir.I8: castIntegers[int8], ir.I32: castIntegers[int32], ir.I64: castIntegers[int64],
+		ir.Bool: castIntegers[uint8], ir.U8: castIntegers[uint8], ir.I8: castIntegers[int8],
+		ir.I32: castIntegers[int32], ir.I64: castIntegers[int64],
 	}
 	if cast := bySource[from]; cast != nil {
 		return cast(b, o.To), nil

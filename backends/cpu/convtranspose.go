@@ -50,10 +50,11 @@ func (b *Backend) convolveTransposed(n *ir.Node, o op.ConvTranspose) Kernel {
 func (b *Backend) packTransposed(weight *ir.Tensor, groups int) transposedFilters {
 	channels, filters, taps := weight.Shape[0]/groups, weight.Shape[1], ir.Count(weight.Shape[2:])
 	panels, width := make(transposedFilters, groups), filters*taps
+	swap := vec.Block{N: taps, Rows: filters, DstStride: filters, XStride: taps}
 	byTap := make([]float32, channels*width)
 	for g := range panels {
 		for c := range channels {
-			vec.TransposeAny(byTap[c*width:], floatsOf(weight)[(g*channels+c)*width:], vec.Block{N: taps, Rows: filters, DstStride: filters, XStride: taps})
+			vec.TransposeAny(byTap[c*width:], floatsOf(weight)[(g*channels+c)*width:], swap)
 		}
 		panels[g] = gemm.NewWeights(width, channels)
 		b.crew().tasks[0].gemm.PackColumns(&panels[g], byTap, width)

@@ -101,7 +101,8 @@ func bindMatMulInteger(b *Backend, n *ir.Node, _ op.MatMulInteger) (Kernel, erro
 	if !storedPlainly(slices.Concat(n.In, n.Out)...) || !perRow(n.Operand(2), 1) {
 		return nil, nil
 	}
-	if right.IsConst() && right.Rank() == 2 && (zeros == nil || (zeros.IsConst() && zeros.Elements() == max(zeros.Dim(-1).Size, 1))) {
+	perColumn := zeros == nil || (zeros.IsConst() && zeros.Elements() == max(zeros.Dim(-1).Size, 1))
+	if right.IsConst() && right.Rank() == 2 && perColumn {
 		return b.multiplyByConstant(n)
 	}
 	if !perRow(zeros, 1) {

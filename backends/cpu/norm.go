@@ -74,7 +74,8 @@ func bindGroupNorm(b *Backend, n *ir.Node, o op.GroupNorm) (Kernel, error) {
 				for plane := group * members; plane < (group+1)*members; plane++ {
 					dst := y[plane*area:][:area]
 					t.vec.Normalize(dst, x[plane*area:][:area], nil, nil, mean, scale)
-					t.vec.Apply(vec.Activation{Function: vec.Affine, Alpha: entryOr(gain, plane%channels, 1), Beta: entryOr(bias, plane%channels, 0)}, dst, dst)
+					factor, offset := entryOr(gain, plane%channels, 1), entryOr(bias, plane%channels, 0)
+					t.vec.Apply(vec.Activation{Function: vec.Affine, Alpha: factor, Beta: offset}, dst, dst)
 				}
 			}
 		}}

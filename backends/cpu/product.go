@@ -80,7 +80,11 @@ func (p *product) accepts(n *ir.Node) bool {
 
 // perRow reports whether zero points, if present, are one, or one for each entry of the first of several axes.
 func perRow(zeros *ir.Value, rank int) bool {
-	return zeros == nil || (zeros.Static() && (zeros.Elements() == 1 || (rank > 1 && zeros.Rank() == rank && zeros.Dim(0).Size == zeros.Elements())))
+	if zeros == nil {
+		return true
+	}
+	count := zeros.Elements()
+	return zeros.Static() && (count == 1 || (rank > 1 && zeros.Rank() == rank && zeros.Dim(0).Size == count))
 }
 
 // parameters returns the operands whose contents a plan depends on.

@@ -40,8 +40,9 @@ func (g *Geometry) Tiles() int { return g.tilesDown() * g.tilesAcross() }
 // tileLine returns the neighbouring tiles, at most limit, from one on. Its y and x count pixels.
 func (w *Winograd) tileLine(tile, limit int) line {
 	const most = 8 // whose rows stay in the first-level cache
-	across, row := w.tilesAcross(), tile/w.tilesAcross()
-	return line{image: row / w.tilesDown(), y: row % w.tilesDown() * tileSide, x: tile % across * tileSide, count: min(across-tile%across, limit, most)}
+	across, down := w.tilesAcross(), w.tilesDown()
+	row, column := tile/across, tile%across
+	return line{image: row / down, y: row % down * tileSide, x: column * tileSide, count: min(across-column, limit, most)}
 }
 
 // Spread writes a row for each of some tiles into each matrix of points, which start stride elements apart.

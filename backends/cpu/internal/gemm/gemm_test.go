@@ -187,7 +187,8 @@ func TestScaledSumsNeverWrap(t *testing.T) {
 func TestRequantizedResults(t *testing.T) {
 	eachLevel(t, func(t *testing.T, w *Worker) {
 		for _, shape := range shapes {
-			c := intCase{shape[0], shape[1], shape[2], vec.Encoding{Kind: vec.U8, Scale: 0x1p-7, Zero: 90}, scattered(vec.U8), scattered(vec.I8), always(0)}
+			input := vec.Encoding{Kind: vec.U8, Scale: 0x1p-7, Zero: 90}
+			c := intCase{shape[0], shape[1], shape[2], input, scattered(vec.U8), scattered(vec.I8), always(0)}
 			p, sums := c.product(w)
 			p.Scales, p.Bias, p.Act = slices.Repeat([]float32{0x1p-4}, c.n), random(c.n), vec.Activation{Function: vec.Clip, Alpha: -20, Beta: 1000}
 			p.Output, p.C = &vec.Encoding{Kind: vec.U8, Scale: 0.5, Zero: 100}, make([]byte, len(sums)+20)

@@ -71,7 +71,8 @@ func (w *Worker) aim(s *strip) {
 		t.clips = 1
 	}
 	t.ahead, t.aheadStride, t.aheadStep = addressOf(s.b.data), 0, 0
-	chances := s.rows / tallest * (s.depth / 4 * w.lanes / 4) * ceilDiv(s.columns, w.tileColumns(s.method, tallest))
+	prefetchesATile := s.depth / 4 * w.lanes / 4
+	chances := s.rows / tallest * prefetchesATile * ceilDiv(s.columns, w.tileColumns(s.method, tallest))
 	if len(s.next.data) > 0 && chances > 0 {
 		t.ahead, t.aheadStride, t.aheadStep = addressOf(s.next.data), s.next.stride, min(ceilDiv(s.nextBytes, chances), cacheLine)
 	}

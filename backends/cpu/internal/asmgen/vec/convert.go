@@ -54,7 +54,8 @@ func defineConversions(file *simd.File) {
 			return f.IfLess(f.Const(-1), f.Abs(x), f.Div(x, scale), f.Const(0)) // NaN becomes the zero point
 		})
 		narrow("requantize", (*simd.Func).Mul)
-		file.Define("addCodes"+t.name, "k.addCodes["+t.name+"]", "(dst, a, b []byte, n int, aScale, bScale, aZero, bZero, zero, low, high float32)",
+		file.Define("addCodes"+t.name, "k.addCodes["+t.name+"]",
+			"(dst, a, b []byte, n int, aScale, bScale, aZero, bZero, zero, low, high float32)",
 			func(f *simd.Func) { addCodes(f, t.kind) })
 	}
 }
