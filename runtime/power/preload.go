@@ -66,7 +66,7 @@ func warmLanguage(ctx context.Context, m *model.Model, e model.Engine) error {
 	if err != nil {
 		return err
 	}
-	const prefill, decode = 2, 1
+	const prefill, decode = 4, 1
 	session := stepper.NewSession()
 	for _, n := range []int{prefill, decode} {
 		if err == nil && len(session.Tokens())+n <= m.Language.Context {

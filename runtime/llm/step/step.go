@@ -59,6 +59,10 @@ type Row struct {
 	Wanted                    bool // compute this row's logits
 }
 
+// sinkPositions is how many leading positions the entry "first" takes. Attention sinks there, and
+// their activations are far outside the ranges of a statically quantized entry.
+const sinkPositions = 2
+
 // A Stepper runs rows on a model's entries. It is safe for concurrent use; calls take turns.
 type Stepper struct {
 	cache                  Cache
@@ -67,7 +71,7 @@ type Stepper struct {
 }
 
 // New loads a language model's entries on an engine. The entry named "decode" takes generated
-// tokens, the one named "first" takes position 0, and the first of the others takes all else.
+// tokens, the one named "first" takes positions 0 and 1, and the first of the others takes all else.
 func New(m *model.Model, engine model.Engine) (*Stepper, error) {
 	if m.Language == nil {
 		return nil, errors.New("this is not a language model; use a GGUF file or a Hugging Face decoder")
@@ -156,7 +160,7 @@ func (s *Stepper) callSize(e *entry, rows []Row) int {
 
 func (s *Stepper) entryFor(row Row) *entry {
 	switch {
-	case row.Position == 0 && s.first != nil:
+	case row.Position < sinkPositions && s.first != nil:
 		return s.first
 	case row.Decode:
 		return s.decode

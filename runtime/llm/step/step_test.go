@@ -51,7 +51,7 @@ func TestEveryFormOfEntryGivesTheSameLogits(t *testing.T) {
 			require.NoError(t, err)
 			session, tokens, scored := stepper.NewSession(), count(100), 0
 			require.NoError(t, session.Score(t.Context(), tokens[:45], func(position int, logits []float32) {
-				entry := []byte{c.first, c.scored}[min(position, 1)]
+				entry := []byte{c.first, c.scored}[min(position/2, 1)]
 				assert.Equal(t, []float32{float32(fake.Hash(tokens[:scored+1])), float32(entry)}, logits)
 				scored++
 			}))
