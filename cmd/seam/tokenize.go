@@ -83,11 +83,17 @@ func (f *tokenizeFlags) readText(cmd *cobra.Command) (string, error) {
 		return "", errors.New("--system needs the chat template, which --raw and --no-special skip")
 	case f.promptFile == "":
 		return f.prompt, nil
-	case f.promptFile == "-":
+	}
+	return readPromptFile(cmd, f.promptFile)
+}
+
+// readPromptFile returns a file's text as it is, or for "-" that of standard input.
+func readPromptFile(cmd *cobra.Command, path string) (string, error) {
+	if path == "-" {
 		text, err := io.ReadAll(usertext.NewReader(io.LimitReader(cmd.InOrStdin(), usertext.MaxFileBytes)))
 		return string(text), err
 	}
-	text, err := usertext.ReadFile(f.promptFile)
+	text, err := usertext.ReadFile(path)
 	return string(text), err
 }
 
