@@ -45,6 +45,15 @@ type Quantization struct {
 	// Samples is the most of them that are used; 0 chooses a default.
 	Samples int
 	Inputs  Inputs
+
+	apart bool // see Reference
+}
+
+// Reference compiles the model at source as a yardstick for other builds: for the CPU, in its
+// own precision, and with no layers merged, so that each can be compared.
+func Reference(ctx context.Context, source string, o Options) (*model.Model, error) {
+	o.Target, o.Quantization = nil, Quantization{apart: true}
+	return Compile(ctx, source, o)
 }
 
 // Inputs says how text and pictures become a model's inputs, where the files beside the model
@@ -121,7 +130,7 @@ func (q Quantization) parse() (o quantizer.Options, err error) {
 // quantized, each of them needs a range, and a name, of its own.
 func (q Quantization) mergesLayers() bool {
 	o, err := q.parse()
-	return err != nil || !o.Static()
+	return err != nil || !(o.Static() || q.apart)
 }
 
 func quantizerOptions(o *Options) (quantizer.Options, error) {

@@ -161,7 +161,7 @@ func (f *verifyFlags) reference(cmd *cobra.Command, tested *model.Model) (_ *mod
 	if o.Dims, err = parseDims(recorded("--dim")); err != nil {
 		return nil, err
 	}
-	return seam.Compile(cmd.Context(), f.against, o)
+	return seam.Reference(cmd.Context(), f.against, o)
 }
 
 func (f *verifyFlags) compare(cmd *cobra.Command, tested, reference *model.Model) (_ *verify.Result, err error) {

@@ -35,7 +35,9 @@ type evidence struct {
 	energy, clipped, rounded float64 // sums of squares: of the values, and of two kinds of error
 	count, beyond            int     // values, and those out of range
 	lo, hi                   float32 // of the finite values
-	peaks                    []float32
+	// atTop counts the values with the highest code, in a tensor whose ideal is not known.
+	atTop int
+	peaks []float32
 }
 
 // maskLevel is where the numbers of attention masks start. They do their job when they saturate.
@@ -66,6 +68,18 @@ func (e *evidence) weigh(v *ir.Value, ideal recording, padding *quantize.Padding
 			}
 		}
 	})
+}
+
+func (e *evidence) countAtTop(v *ir.Value, values []float32) {
+	g, quantized := gridOf(v.Type)
+	if _, weighted := ir.DefinedBy[op.Linear](v); !quantized || !weighted {
+		return
+	}
+	for _, x := range values {
+		if code, _ := g.code(x); code == g.hi {
+			e.atTop++
+		}
+	}
 }
 
 func (e *evidence) round(g grid, x float32) {
@@ -208,6 +222,7 @@ func (s span) explain(name string) (cause Cause, detail, remedy string) {
 	wider := raise(map[bool]string{true: "w8a16", false: "float"}[activations == 8])
 	own, operand := s.ownSQNR()
 	noise := math.Pow(10, -own/10)
+	pinned := slices.IndexFunc(s.around, func(p *probe) bool { return p.atTop > 0 })
 	clipping := slices.MaxFunc(s.around, func(a, b *probe) int { return cmp.Compare(a.share(a.clipped), b.share(b.clipped)) })
 	rounding := slices.MaxFunc(s.around, func(a, b *probe) int { return cmp.Compare(a.coarseness(), b.coarseness()) })
 	// An operand's error reaches the result stronger or weaker, so a tenth of it is enough.
@@ -229,6 +244,8 @@ func (s span) explain(name string) (cause Cause, detail, remedy string) {
 		}
 		return Coarse, fmt.Sprintf("the range of tensor %q is far wider than most of its values", rounding.label()),
 			"calibrate on data that is more like this, or " + wider
+	case pinned >= 0 && weights >= 8:
+		return Saturation, fmt.Sprintf("tensor %q reaches the top of its calibrated range", s.around[pinned].label()), "calibrate on data that is more like this, or " + wider
 	case weights < 8 && own > 3:
 		return Weights, fmt.Sprintf("its weights do not suit %d bits", weights), raise(map[bool]string{true: "w8a16", false: "w8"}[s.value.Quant != nil])
 	}

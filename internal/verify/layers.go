@@ -124,7 +124,7 @@ func (t *tracer) trace(ctx context.Context, p pair) error {
 	return nil
 }
 
-// run watches one step. A language model's first token goes unwatched: its huge activations
+// run watches one step. A language model's first tokens go unwatched: their huge activations
 // would drown those of all others.
 func (t *tracer) run(ctx context.Context, s *side, sample quantize.Sample) error {
 	if t.watching = s.model.Language == nil; t.watching {
@@ -136,14 +136,17 @@ func (t *tracer) run(ctx context.Context, s *side, sample quantize.Sample) error
 		_, err := s.run(ctx, sample.Inputs)
 		return err
 	}
+	if len(sample.Tokens) <= quantize.FirstPositions {
+		return nil
+	}
 	session, err := s.session()
 	if err == nil {
-		_, err = session.Feed(ctx, sample.Tokens[:1])
+		_, err = session.Feed(ctx, sample.Tokens[:quantize.FirstPositions])
 	}
 	if err == nil {
 		t.watching = true
-		rows := min(layerTokens, t.Tested.Language.Chunk, t.Reference.Language.Chunk, len(sample.Tokens)-1)
-		_, err = session.Feed(ctx, sample.Tokens[1:1+rows])
+		rows := min(layerTokens, t.Tested.Language.Chunk, t.Reference.Language.Chunk, len(sample.Tokens)-quantize.FirstPositions)
+		_, err = session.Feed(ctx, sample.Tokens[quantize.FirstPositions:][:rows])
 	}
 	return err
 }
@@ -187,6 +190,8 @@ func (t *tracer) compare(v *ir.Value, tensor *ir.Tensor) {
 	if !matched {
 		if _, converts := ir.DefinedBy[op.Convert](v); converts && t.isolated && len(t.latest[v.Def.In[0]]) == len(got) {
 			p.weigh(v, recording{tensor.Shape, t.latest[v.Def.In[0]]}, t.padding)
+		} else if t.isolated {
+			p.countAtTop(v, got)
 		}
 		t.keep(v, got)
 		return

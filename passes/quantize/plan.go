@@ -97,11 +97,7 @@ func varyingOperands(n *ir.Node) (count int) {
 
 // isHead reports whether n is a language model's last layer, or the adapter before it.
 func (p *planner) isHead(n *ir.Node) bool {
-	if p.model.Language == nil || !isLinear(n) {
-		return false
-	}
-	next := p.users.only(n.Out[0])
-	return p.last[n] || (isLinear(next) && p.last[next])
+	return p.model.Language != nil && isLinear(n) && (p.last[n] || slices.Contains(p.adapters, n))
 }
 
 // usual returns n's format under the named precision.

@@ -19,9 +19,13 @@ import (
 )
 
 // FirstEntry names the entry through which a statically quantized language model runs the
-// first token of each sequence. That token's activations are hundreds of times larger than
-// any other's, so it has ranges of its own, over the same weights.
-const FirstEntry = "first"
+// FirstPositions of each sequence. The first token's activations are hundreds of times larger
+// than any other's, and the second's can be ten times, so they have ranges of their own, over
+// the same weights.
+const (
+	FirstEntry     = "first"
+	FirstPositions = 2
+)
 
 type quantizer struct {
 	Options
@@ -35,10 +39,11 @@ type quantizer struct {
 	masks  []*masks
 	plans  []plan
 
-	rotated bool
-	shadows shadows
-	changed map[*ir.Value]Basis
-	applied map[Method]bool
+	rotated  bool
+	adapters []*ir.Node // see adapt
+	shadows  shadows
+	changed  map[*ir.Value]Basis
+	applied  map[Method]bool
 
 	// What follows is keyed by the names of values, which the entries have in common.
 	seen      map[string]*observed

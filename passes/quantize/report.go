@@ -119,7 +119,7 @@ func (q *quantizer) listBases(bases map[string]Basis, main *emitter) {
 // shares returns Report's WorkAbove and WorkExempt.
 func (q *quantizer) shares(p plan) (above, exempt float64) {
 	g, named := q.graphs[0], formats[q.Precision]
-	finder := planner{quantizer: q, users: g.Users(), last: lastNodes(g)}
+	finder := planner{quantizer: q, last: lastNodes(g)}
 	for _, n := range g.Nodes {
 		f := p[n]
 		if w := weightOf(n); w != nil && f.weight == 0 || (f.weight > named.weight && w != nil) ||

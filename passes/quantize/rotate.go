@@ -54,19 +54,20 @@ func (q *quantizer) rotate(g *ir.Graph) bool {
 	if !closed || !foldable {
 		return false
 	}
-	table, width := lookup.In[0], lookup.In[0].Dim(1).Size
-	r := rotation.New(width)
+	table := lookup.In[0]
+	r := rotation.New(table.Dim(1).Size)
 	turnedTable := mapped(table, func(_ int, row []float32) { r.Apply(row, 1) })
 	for _, n := range stream.sinks {
-		gain := gains[n]
-		if n.In[1].Const == table.Const {
-			// The head keeps sharing the embedding, and a small layer before it takes the gain.
-			adapter := newNode(n, op.Linear{}, n.In[0].Type, n.In[0], turnOutputs(identity(width), r))
-			insertBefore(g, n, adapter)
-			n.In[0], n.In[1] = adapter.Out[0], turnedTable
-			n = adapter
+		if gains[n] != nil {
+			q.dropGain(n.In[0])
 		}
-		n.In[1] = turnInputs(n.In[1], gain, r)
+		if n.In[1].Const != table.Const {
+			n.In[1] = turnInputs(n.In[1], gains[n], r)
+			continue
+		}
+		if n.In[1] = turnedTable; gains[n] != nil {
+			q.adapt(g, n, gains[n], r)
+		}
 	}
 	for _, s := range stream.sources {
 		switch n := s.node; {
@@ -83,16 +84,47 @@ func (q *quantizer) rotate(g *ir.Graph) bool {
 	for _, v := range stream.members {
 		q.rebase(v, Basis{Axis: -1, Rotated: true})
 	}
-	for _, n := range stream.sinks {
-		for v := n.In[0]; v.Def != nil && gains[n] != nil; v = v.Def.In[0] {
-			q.changed[v] = Basis{Hidden: true}
-			if is[op.RMSNorm](v.Def) {
-				v.Def.In = v.Def.In[:1]
-				break
-			}
-		}
-	}
 	return true
+}
+
+// dropGain takes the gain from the norm that makes v, or whose rows v picks.
+func (q *quantizer) dropGain(v *ir.Value) {
+	for q.changed[v] = (Basis{Hidden: true}); !is[op.RMSNorm](v.Def); q.changed[v] = (Basis{Hidden: true}) {
+		v = v.Def.In[0]
+	}
+	v.Def.In = v.Def.In[:1]
+}
+
+// adapt applies a gain before a head that shares the embedding, and so cannot take it. In the
+// rotated basis the gain is a full matrix. Its mean goes apart, since a large diagonal would
+// leave the other entries few steps.
+func (q *quantizer) adapt(g *ir.Graph, head *ir.Node, gain *ir.Value, r *rotation.Rotation) {
+	meanOf := func(values []float32) (mean float32) {
+		for _, x := range values {
+			mean += x / float32(len(values))
+		}
+		return mean
+	}
+	rest := edited(gain, func(m rounding.Matrix) error {
+		mean := meanOf(m.Data)
+		for i := range m.Data {
+			m.Data[i] -= mean
+		}
+		return nil
+	})
+	mean := ir.ConstValue("", ir.LazyConstant(ir.TypeOf(ir.F32), func() ([]byte, error) {
+		m, err := matrixOf(gain)
+		return ir.Scalar(meanOf(m.Data)).Data, err
+	}))
+	x := head.In[0]
+	adapter := newNode(head, op.Linear{}, x.Type, x, turnInputs(turnOutputs(identity(x.Dim(-1).Size), r), rest, r))
+	scaled := newNode(head, op.Mul, x.Type, x, mean)
+	sum := newNode(head, op.Add, x.Type, scaled.Out[0], adapter.Out[0])
+	insertBefore(g, head, adapter, scaled, sum)
+	head.In[0], q.adapters = sum.Out[0], append(q.adapters, adapter)
+	for _, n := range []*ir.Node{adapter, scaled, sum} {
+		q.rebase(n.Out[0], Basis{Hidden: true})
+	}
 }
 
 // gainsBefore returns the gain that each sink must take over from the norm before it. That

@@ -42,7 +42,7 @@ func (r *runners) close() {
 type step struct {
 	inputs []*ir.Tensor
 	cache  *kv.Cache
-	// first says that every row is the first token of a sequence.
+	// first says that every row is among the first tokens of its sequence.
 	first bool
 }
 
@@ -50,7 +50,7 @@ type step struct {
 // share of a small model's work and needs few samples.
 const logitStride = 4
 
-// steps returns the runs that a sample takes. A sequence's first token has one of its own.
+// steps returns the runs that a sample takes. A sequence's first tokens have one of their own.
 func (q *quantizer) steps(s Sample) []step {
 	language := q.model.Language
 	if language == nil {
@@ -58,7 +58,7 @@ func (q *quantizer) steps(s Sample) []step {
 	}
 	cache := q.newCache(1, len(s.Tokens))
 	var steps []step
-	for from, to := 0, 1; from < len(s.Tokens); from, to = to, min(to+language.Chunk, len(s.Tokens)) {
+	for from, to := 0, min(FirstPositions, language.Chunk, len(s.Tokens)); from < len(s.Tokens); from, to = to, min(to+language.Chunk, len(s.Tokens)) {
 		positions, sequences := make([]int32, to-from), make([]int32, to-from)
 		for i := range positions {
 			positions[i] = int32(from + i)
@@ -68,22 +68,24 @@ func (q *quantizer) steps(s Sample) []step {
 	return steps
 }
 
-// openers returns runs of sequences that are one token long, so that calibration sees
-// other first tokens than its text has.
-func (q *quantizer) openers(vocabulary int) (steps []step) {
-	const count, together = 128, 16
+// openers returns runs of sequences that are two tokens long, so that calibration sees
+// other starts than its text has. Half of them begin with the usual token.
+func (q *quantizer) openers(vocabulary int, usual int32) (steps []step) {
+	const count, length, together = 256, 2, 16
 	random := rand.NewPCG(1, 1)
 	tokens := make([]int32, count)
 	for i := range tokens {
 		// Vocabularies list common tokens early, and prompts start with common tokens.
 		share := float64(random.Uint64()>>11) / (1 << 53)
-		tokens[i] = int32(share * share * share * float64(vocabulary))
+		if tokens[i] = int32(share * share * share * float64(vocabulary)); i%(2*length) == 0 {
+			tokens[i] = usual
+		}
 	}
-	cache := q.newCache(together, 1)
-	for batch := range slices.Chunk(tokens, min(together, q.model.Language.Chunk)) {
+	cache := q.newCache(together, length)
+	for batch := range slices.Chunk(tokens, min(together*length, q.model.Language.Chunk)) {
 		positions, sequences := make([]int32, len(batch)), make([]int32, len(batch))
 		for i := range sequences {
-			sequences[i] = int32(i)
+			sequences[i], positions[i] = int32(i/length), int32(i%length)
 		}
 		steps = append(steps, step{languageInputs(batch, positions, sequences), cache, true})
 	}
@@ -152,6 +154,7 @@ func (q *quantizer) watch(task string, samples []int, openers bool, see func(sig
 		}
 		return blame(s, err, failure)
 	}
+	var usual int32
 	for done, i := range samples {
 		q.progress(task, done, len(samples))
 		s, err := q.Data.Sample(q.ctx, i)
@@ -161,11 +164,14 @@ func (q *quantizer) watch(task string, samples []int, openers bool, see func(sig
 		if err != nil {
 			return err
 		}
+		if done == 0 && len(s.Tokens) > 0 {
+			usual = s.Tokens[0]
+		}
 	}
 	defer q.progress(task, len(samples), len(samples))
 	if !openers || q.model.Language == nil {
 		return nil
 	}
 	current.opener = true
-	return run(Sample{Name: "a first token"}, q.openers(q.graphs[0].Outputs[0].Value.Dim(-1).Size))
+	return run(Sample{Name: "a first token"}, q.openers(q.graphs[0].Outputs[0].Value.Dim(-1).Size, usual))
 }

@@ -6,6 +6,7 @@ script, this prints ONNX Runtime's figures for the models named on the command l
 
 import json
 import re
+import subprocess
 import sys
 import tempfile
 from collections.abc import Iterator
@@ -78,14 +79,19 @@ def unpadded(output: np.ndarray, inputs: Inputs) -> np.ndarray:
     return output[inputs["attention_mask"] == 1] if "attention_mask" in inputs else output
 
 
-def onnxruntime_outputs(path: Path, tests: list[Inputs]) -> list[np.ndarray]:
-    """The first output on each sample. QDQ nodes are executed as written, not fused."""
+def cpu_session(path: Path) -> Any:
+    """A session of ONNX Runtime in which QDQ nodes are executed as written, not fused."""
     import onnxruntime as ort
 
     options = ort.SessionOptions()
     options.add_session_config_entry("session.disable_quant_qdq", "1")
     options.intra_op_num_threads = 1
-    session = ort.InferenceSession(path, options, providers=["CPUExecutionProvider"])
+    return ort.InferenceSession(path, options, providers=["CPUExecutionProvider"])
+
+
+def onnxruntime_outputs(path: Path, tests: list[Inputs]) -> list[np.ndarray]:
+    """The first output on each sample."""
+    session = cpu_session(path)
     return [unpadded(session.run(None, inputs)[0], inputs) for inputs in tests]
 
 
@@ -158,7 +164,6 @@ def onnxruntime_best(name: str) -> float:
 
 def prose(split: str) -> Path:
     """Running text for a language model: Python's manual to calibrate, Newton's Opticks to test."""
-    import subprocess
     from pydoc_data.topics import topics
 
     if split == "test":

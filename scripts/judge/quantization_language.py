@@ -1,0 +1,135 @@
+"""Quantizes SmolLM2-135M-Instruct on 8,192 tokens, and measures its KL on 8,192 others.
+
+Each static precision's export then goes to Qualcomm's validator, and to ONNX Runtime's CPU
+provider. Name precisions on the command line to judge only those. Each takes about five minutes
+of one core.
+"""
+
+import sys
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from common import Scoreboard, scratch, seam, seam_json, sqnr_db
+from llamacpp import smollm2
+from quantization_data import cpu_session, prose
+from validator import Validator
+
+KL_LIMITS = {"w8a16": 0.012, "w8a8": 0.04, "w4a16": 0.10, "w8a8-shadow": 0.04}
+EXPORTED = ("w8a16", "w8a8", "w4a16")
+WINDOWS = 16
+ROPE_BASE = 100_000
+PROMPTS = (
+    "<|im_start|>user\nWhy is the sky blue?<|im_end|>\n<|im_start|>assistant\nThe",
+    "<|im_start|>Rays of light that differ in colour differ also in",
+    "In the year 1666 I procured a triangular glass prism, to try",
+    "for row in range(len(table)):\n    print(",
+)
+
+
+def build(name: str, source: Path, *flags: str | Path) -> tuple[Path, Any]:
+    artifact = Path(scratch().name) / f"{name}.seam"
+    return artifact, seam_json("compile", source, "--context=512", *flags, "-o", artifact)
+
+
+def quantized(precision: str, target: str, *more: str) -> tuple[Path, Any]:
+    placement = ["--placement=max"] if precision in EXPORTED else []
+    flags = [f"--precision={precision}", f"--target={target}", *placement, *more]
+    return build(f"{precision}-{target}", smollm2(), *flags, "--calibration", prose("calibration"))
+
+
+def divergence(artifact: Path, windows: int, *flags: str) -> float:
+    data = ["--data", str(prose("test")), f"--samples={windows}"]
+    return float(seam_json("verify", artifact, "--against", smollm2(), *data, *flags)["kl"])
+
+
+def judge_kl(board: Scoreboard, precision: str) -> Path:
+    artifact, made = quantized(precision, "cpu" if precision == "w4" else "sm8650", f"--samples={WINDOWS}")
+    if precision == "w4":
+        peer = smollm2("q4_0")
+        limit = round(divergence(build("q4_0", peer, "--target=cpu")[0], WINDOWS) / 2, 4)
+        board.at_most("w4: bytes over Q4_0's", artifact.stat().st_size / peer.stat().st_size, 1.01)
+    else:
+        limit = KL_LIMITS[precision]
+    board.at_most(f"{precision}: work above it", made["quantization"]["work_above_precision"], 0.05)
+    board.at_most(f"{precision}: KL", divergence(artifact, WINDOWS), limit)
+    others = divergence(artifact, WINDOWS // 4, "--first-token=none")
+    board.at_most(f"{precision}: KL after other first tokens", others, 2 * limit)
+    return artifact
+
+
+class Exported:
+    """One entry of an artifact on ONNX Runtime's CPU provider."""
+
+    def __init__(self, artifact: Path, entry: str) -> None:
+        path = artifact.with_name(f"{entry}.onnx")
+        seam("export", artifact, "--entry", entry, "-o", path)
+        self.session = cpu_session(path)
+
+    def run(self, tokens: list[int], past: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
+        """Runs tokens from position 0 or, given the first token's results, from position 1."""
+        shapes = {i.name: i.shape for i in self.session.get_inputs()}
+        (rows, width), start = shapes["attention_mask"], int(bool(past))
+        pairs = shapes["rope_cos"][1]
+        angles = np.outer(np.arange(start, start + rows), ROPE_BASE ** -(np.arange(pairs) / pairs))
+        earlier = np.broadcast_to(np.arange(width - rows) < start, (rows, width - rows))
+        feeds = {
+            "tokens": np.resize(tokens, rows).astype(np.int32),
+            "logit_rows": np.arange(rows, dtype=np.int32),
+            "attention_mask": (65535 * np.hstack([earlier, np.tri(rows)])).astype(np.uint16),
+            "rope_cos": np.cos(angles).astype(np.float32),
+            "rope_sin": np.sin(angles).astype(np.float32),
+        }
+        for name in (n for n in shapes if n.startswith("past_")):
+            feeds[name] = np.full(shapes[name], 128, np.uint8)
+            if past:
+                slot = feeds[name][0, :, :, 0] if "key" in name else feeds[name][0, :, 0, :]
+                slot[:] = past[name.replace("past_", "new_")].reshape(slot.shape)
+        names = [o.name for o in self.session.get_outputs()]
+        return dict(zip(names, self.session.run(None, feeds), strict=True))
+
+
+def next_logits(file: Path, prompt: str) -> tuple[list[int], np.ndarray]:
+    path = Path(scratch().name) / "logits.npy"
+    ran = seam_json("run", file, "--raw", "--prompt", prompt, "--max-tokens=1", "--logits", path)
+    return ran["prompt_tokens"], np.load(path)[0]
+
+
+def judge_arithmetic(board: Scoreboard, artifact: Path) -> None:
+    first, prefill = Exported(artifact, "first"), Exported(artifact, "prefill")
+    exact, native, peer = [], [], []
+    for prompt in PROMPTS:
+        tokens, logits = next_logits(artifact, prompt)
+        native.append(logits)
+        exact.append(next_logits(smollm2(), prompt)[1])
+        peer.append(prefill.run(tokens[1:], first.run(tokens[:1], {}))["logits"][len(tokens) - 2])
+    # Adding one number to a row of logits changes nothing.
+    want, ours, theirs = (np.array(rows) - np.mean(rows, axis=1, keepdims=True) for rows in (exact, native, peer))
+    board.at_least(f"{artifact.stem}: ONNX Runtime against native, dB", sqnr_db(ours, theirs), round(sqnr_db(want, ours), 1))
+
+
+def judge_validator(board: Scoreboard, artifact: Path, soc: str) -> None:
+    """The embedding is looked up on the CPU, and all the rest is the first HTP region."""
+    path = artifact.with_suffix(".onnx")
+    seam("export", artifact, "--region=1", "-o", path)
+    regions = [r["device"] for r in seam_json("inspect", artifact)["regions"]]
+    answer = Validator().ask(path, soc, [])
+    whole = regions.count("htp") == 1 and answer.outcome == "ran"
+    board.holds(f"{artifact.stem}: one HTP region, which the validator takes whole", whole, answer.detail)
+
+
+def main(precisions: list[str]) -> None:
+    board = Scoreboard()
+    for precision in precisions:
+        artifact = judge_kl(board, precision)
+        if precision in EXPORTED:
+            judge_arithmetic(board, artifact)
+            judge_validator(board, artifact, "sm8650")
+            # The validator looks at types and shapes, so a hasty calibration serves.
+            hasty, _ = quantized(precision, "qcm6490", "--samples=1", "--without=gptq,smooth,awq")
+            judge_validator(board, hasty, "qcm6490")
+    board.finish()
+
+
+if __name__ == "__main__":
+    main(sys.argv[1:] or [*KL_LIMITS, "w4"])
