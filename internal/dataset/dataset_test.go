@@ -15,6 +15,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/seam/seam/frontend/transformer"
+	"github.com/seam/seam/internal/score"
 	"github.com/seam/seam/internal/tensorfile"
 	"github.com/seam/seam/ir"
 	"github.com/seam/seam/ir/model"
@@ -110,8 +111,10 @@ func TestPicturesArePreparedAsTransformersDoes(t *testing.T) {
 		require.NoError(t, AttachPreprocessing(m, Preprocessing{}))
 		all, notes := samples(t, "testdata/picture.png", m, Options{Limit: 1})
 		assert.Empty(t, notes, name)
-		// The two libraries round differently: 0.03 is two levels of 255.
-		assert.InDeltaSlice(t, wanted(t, name).Floats(), all[0].Inputs[0].Floats(), 0.03, name)
+		// Pillow rounds and clips between its two passes. A shift of one pixel would give under 10 dB.
+		var signal score.Signal
+		signal.Add(ir.View[float32](wanted(t, name)), ir.View[float32](all[0].Inputs[0]))
+		assert.Greater(t, signal.SQNR(), 35.0, name)
 	}
 }
 

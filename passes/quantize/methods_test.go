@@ -17,7 +17,7 @@ import (
 	"github.com/seam/seam/ir/op"
 	"github.com/seam/seam/passes"
 	"github.com/seam/seam/runtime/engine"
-	"github.com/seam/seam/runtime/llm/step"
+	stepping "github.com/seam/seam/runtime/llm/step"
 )
 
 type testEngine struct{}
@@ -61,7 +61,7 @@ func logits(t *testing.T, m *model.Model, first int32) (all []float32) {
 	e, err := engine.New(engine.Options{Threads: 1})
 	require.NoError(t, err)
 	defer func() { require.NoError(t, e.Close()) }()
-	stepper, err := step.New(m, e)
+	stepper, err := stepping.New(m, e)
 	require.NoError(t, err)
 	s, _ := windows(0).Sample(t.Context(), 99)
 	s.Tokens[0] = first

@@ -18,6 +18,7 @@ from validator import Validator
 KL_LIMITS = {"w8a16": 0.012, "w8a8": 0.04, "w4a16": 0.10, "w8a8-shadow": 0.04}
 EXPORTED = ("w8a16", "w8a8", "w4a16")
 WINDOWS = 16
+FIRST_POSITIONS = 2
 ROPE_BASE = 100_000
 PROMPTS = (
     "<|im_start|>user\nWhy is the sky blue?<|im_end|>\n<|im_start|>assistant\nThe",
@@ -66,10 +67,10 @@ class Exported:
         seam("export", artifact, "--entry", entry, "-o", path)
         self.session = cpu_session(path)
 
-    def run(self, tokens: list[int], past: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
-        """Runs tokens from position 0 or, given the first token's results, from position 1."""
+    def run(self, tokens: list[int], past: list[dict[str, np.ndarray]]) -> dict[str, np.ndarray]:
+        """Runs tokens after the earlier ones, each of which has had a run of its own."""
         shapes = {i.name: i.shape for i in self.session.get_inputs()}
-        (rows, width), start = shapes["attention_mask"], int(bool(past))
+        (rows, width), start = shapes["attention_mask"], len(past)
         pairs = shapes["rope_cos"][1]
         angles = np.outer(np.arange(start, start + rows), ROPE_BASE ** -(np.arange(pairs) / pairs))
         earlier = np.broadcast_to(np.arange(width - rows) < start, (rows, width - rows))
@@ -82,9 +83,9 @@ class Exported:
         }
         for name in (n for n in shapes if n.startswith("past_")):
             feeds[name] = np.full(shapes[name], 128, np.uint8)
-            if past:
-                slot = feeds[name][0, :, :, 0] if "key" in name else feeds[name][0, :, 0, :]
-                slot[:] = past[name.replace("past_", "new_")].reshape(slot.shape)
+            for at, results in enumerate(past):
+                slot = feeds[name][0, :, :, at] if "key" in name else feeds[name][0, :, at, :]
+                slot[:] = results[name.replace("past_", "new_")].reshape(slot.shape)
         names = [o.name for o in self.session.get_outputs()]
         return dict(zip(names, self.session.run(None, feeds), strict=True))
 
@@ -102,7 +103,11 @@ def judge_arithmetic(board: Scoreboard, artifact: Path) -> None:
         tokens, logits = next_logits(artifact, prompt)
         native.append(logits)
         exact.append(next_logits(smollm2(), prompt)[1])
-        peer.append(prefill.run(tokens[1:], first.run(tokens[:1], {}))["logits"][len(tokens) - 2])
+        past: list[dict[str, np.ndarray]] = []
+        for token in tokens[:FIRST_POSITIONS]:
+            past.append(first.run([token], past))
+        rest = tokens[FIRST_POSITIONS:]
+        peer.append(prefill.run(rest, past)["logits"][len(rest) - 1])
     # Adding one number to a row of logits changes nothing.
     want, ours, theirs = (np.array(rows) - np.mean(rows, axis=1, keepdims=True) for rows in (exact, native, peer))
     board.at_least(f"{artifact.stem}: ONNX Runtime against native, dB", sqnr_db(ours, theirs), round(sqnr_db(want, ours), 1))
