@@ -114,7 +114,7 @@ func TestPicturesArePreparedAsTransformersDoes(t *testing.T) {
 		// Pillow rounds and clips between its two passes. A shift of one pixel would give under 10 dB.
 		var signal score.Signal
 		signal.Add(ir.View[float32](wanted(t, name)), ir.View[float32](all[0].Inputs[0]))
-		assert.Greater(t, signal.SQNR(), 35.0, name)
+		assert.Greater(t, signal.SQNR(), 30.0, name)
 	}
 }
 

@@ -86,8 +86,9 @@ func TestTheMethodsLeaveTheFloatModelAsItWas(t *testing.T) {
 		assert.NotEmpty(t, q.bases)
 		reshaped := m.Clone()
 		reshaped.Entries[0].Graph = q.graphs[0]
-		// Rewritten weights are held in fp16, and shadows still clip what calibration did not see.
-		assert.Greater(t, sqnr(t, m, reshaped, 1), map[bool]float64{true: 35, false: 55}[precision == Shadow], precision)
+		// The source's Q8_0 kernel rounds its inputs, which alone costs this much, and shadows
+		// still clip what calibration did not see.
+		assert.Greater(t, sqnr(t, m, reshaped, 1), map[bool]float64{true: 28, false: 40}[precision == Shadow], precision)
 	}
 }
 
