@@ -11,72 +11,73 @@ DATA constants<>+16(SB)/4, $0x3fb8aa3b
 DATA constants<>+20(SB)/4, $0x4b4000fe
 DATA constants<>+24(SB)/4, $0xbf318000
 DATA constants<>+28(SB)/4, $0x395e8083
-DATA constants<>+32(SB)/4, $0x3c082f43
-DATA constants<>+36(SB)/4, $0x3d2b9991
-DATA constants<>+40(SB)/4, $0x3e2aabe4
-DATA constants<>+44(SB)/4, $0x3efffef4
-DATA constants<>+48(SB)/4, $0x80000000
-DATA constants<>+52(SB)/4, $0xc2b00f34
-DATA constants<>+56(SB)/4, $0x4b40007f
-DATA constants<>+60(SB)/4, $0x00000000
-DATA constants<>+64(SB)/4, $0x3c86d486
-DATA constants<>+68(SB)/4, $0xbd57cb54
-DATA constants<>+72(SB)/4, $0x3e08680d
-DATA constants<>+76(SB)/4, $0xbeaaaa2d
-DATA constants<>+80(SB)/4, $0x3e9ae148
-DATA constants<>+84(SB)/4, $0x3fb504f3
-DATA constants<>+88(SB)/4, $0x4154cccd
-DATA constants<>+92(SB)/4, $0x2ecb3e8f
-DATA constants<>+96(SB)/4, $0xb1cc9f58
-DATA constants<>+100(SB)/4, $0x342d1cb9
-DATA constants<>+104(SB)/4, $0xb61dd3c2
-DATA constants<>+108(SB)/4, $0x37a06ac5
-DATA constants<>+112(SB)/4, $0xb88bb68f
-DATA constants<>+116(SB)/4, $0xb9940d17
-DATA constants<>+120(SB)/4, $0x3ba995c9
-DATA constants<>+124(SB)/4, $0xbd15e497
-DATA constants<>+128(SB)/4, $0xbea2ef1e
-DATA constants<>+132(SB)/4, $0xbf4c42ae
-DATA constants<>+136(SB)/4, $0xbf317218
-DATA constants<>+140(SB)/4, $0xc0000000
-DATA constants<>+144(SB)/4, $0x3b888bf8
-DATA constants<>+148(SB)/4, $0xbcd80505
-DATA constants<>+152(SB)/4, $0x3de6e493
-DATA constants<>+156(SB)/4, $0xbec092c2
-DATA constants<>+160(SB)/4, $0x3f906eba
-DATA constants<>+164(SB)/4, $0x3f100000
-DATA constants<>+168(SB)/4, $0x3d922279
-DATA constants<>+172(SB)/4, $0x3fcc422a
-DATA constants<>+176(SB)/4, $0x47ffe000
-DATA constants<>+180(SB)/4, $0x38800000
-DATA constants<>+184(SB)/4, $0x7f800000
-DATA constants<>+188(SB)/4, $0x46000000
-DATA constants<>+192(SB)/4, $0x3e2aaaab
-DATA constants<>+196(SB)/4, $0x3f000000
-DATA constants<>+200(SB)/4, $0x00000000
-DATA constants<>+204(SB)/4, $0x3f800000
-DATA constants<>+208(SB)/4, $0x40000000
-DATA constants<>+212(SB)/4, $0x40400000
-DATA constants<>+216(SB)/4, $0xff800000
-DATA constants<>+220(SB)/4, $0xff7fffff
-DATA constants<>+224(SB)/4, $0xc28aa123
-DATA constants<>+228(SB)/4, $0x4b400064
-DATA constants<>+232(SB)/4, $0x2b800000
-DATA constants<>+236(SB)/4, $0x40800000
-DATA constants<>+240(SB)/4, $0xc0800000
-DATA constants<>+244(SB)/4, $0xc0a00000
-DATA constants<>+248(SB)/4, $0x41000000
-DATA constants<>+252(SB)/4, $0x00000001
-DATA constants<>+256(SB)/4, $0x00007fff
-DATA constants<>+260(SB)/4, $0xbf800000
-DATA constants<>+264(SB)/4, $0x00007fc0
-DATA constants<>+268(SB)/4, $0x437f0000
-DATA constants<>+272(SB)/4, $0xc3000000
-DATA constants<>+276(SB)/4, $0x42fe0000
-DATA constants<>+280(SB)/4, $0x477fff00
-DATA constants<>+284(SB)/4, $0xc7000000
-DATA constants<>+288(SB)/4, $0x46fffe00
-GLOBL constants<>(SB), RODATA|NOPTR, $292
+DATA constants<>+32(SB)/4, $0x3ab50d39
+DATA constants<>+36(SB)/4, $0x3c091fe3
+DATA constants<>+40(SB)/4, $0x3d2aac8b
+DATA constants<>+44(SB)/4, $0x3e2aaa45
+DATA constants<>+48(SB)/4, $0x3efffffe
+DATA constants<>+52(SB)/4, $0x80000000
+DATA constants<>+56(SB)/4, $0xc2b00f34
+DATA constants<>+60(SB)/4, $0x4b40007f
+DATA constants<>+64(SB)/4, $0x00000000
+DATA constants<>+68(SB)/4, $0x3c86d486
+DATA constants<>+72(SB)/4, $0xbd57cb54
+DATA constants<>+76(SB)/4, $0x3e08680d
+DATA constants<>+80(SB)/4, $0xbeaaaa2d
+DATA constants<>+84(SB)/4, $0x3e9ae148
+DATA constants<>+88(SB)/4, $0x3fb504f3
+DATA constants<>+92(SB)/4, $0x4154cccd
+DATA constants<>+96(SB)/4, $0x2ecb3e8f
+DATA constants<>+100(SB)/4, $0xb1cc9f58
+DATA constants<>+104(SB)/4, $0x342d1cb9
+DATA constants<>+108(SB)/4, $0xb61dd3c2
+DATA constants<>+112(SB)/4, $0x37a06ac5
+DATA constants<>+116(SB)/4, $0xb88bb68f
+DATA constants<>+120(SB)/4, $0xb9940d17
+DATA constants<>+124(SB)/4, $0x3ba995c9
+DATA constants<>+128(SB)/4, $0xbd15e497
+DATA constants<>+132(SB)/4, $0xbea2ef1e
+DATA constants<>+136(SB)/4, $0xbf4c42ae
+DATA constants<>+140(SB)/4, $0xbf317218
+DATA constants<>+144(SB)/4, $0xc0000000
+DATA constants<>+148(SB)/4, $0x3b888bf8
+DATA constants<>+152(SB)/4, $0xbcd80505
+DATA constants<>+156(SB)/4, $0x3de6e493
+DATA constants<>+160(SB)/4, $0xbec092c2
+DATA constants<>+164(SB)/4, $0x3f906eba
+DATA constants<>+168(SB)/4, $0x3f100000
+DATA constants<>+172(SB)/4, $0x3d922279
+DATA constants<>+176(SB)/4, $0x3fcc422a
+DATA constants<>+180(SB)/4, $0x47ffe000
+DATA constants<>+184(SB)/4, $0x38800000
+DATA constants<>+188(SB)/4, $0x7f800000
+DATA constants<>+192(SB)/4, $0x46000000
+DATA constants<>+196(SB)/4, $0x3e2aaaab
+DATA constants<>+200(SB)/4, $0x3f000000
+DATA constants<>+204(SB)/4, $0x00000000
+DATA constants<>+208(SB)/4, $0x3f800000
+DATA constants<>+212(SB)/4, $0x40000000
+DATA constants<>+216(SB)/4, $0x40400000
+DATA constants<>+220(SB)/4, $0xff800000
+DATA constants<>+224(SB)/4, $0xff7fffff
+DATA constants<>+228(SB)/4, $0xc28aa123
+DATA constants<>+232(SB)/4, $0x4b400064
+DATA constants<>+236(SB)/4, $0x2b800000
+DATA constants<>+240(SB)/4, $0x40800000
+DATA constants<>+244(SB)/4, $0xc0800000
+DATA constants<>+248(SB)/4, $0xc0a00000
+DATA constants<>+252(SB)/4, $0x41000000
+DATA constants<>+256(SB)/4, $0x00000001
+DATA constants<>+260(SB)/4, $0x00007fff
+DATA constants<>+264(SB)/4, $0xbf800000
+DATA constants<>+268(SB)/4, $0x00007fc0
+DATA constants<>+272(SB)/4, $0x437f0000
+DATA constants<>+276(SB)/4, $0xc3000000
+DATA constants<>+280(SB)/4, $0x42fe0000
+DATA constants<>+284(SB)/4, $0x477fff00
+DATA constants<>+288(SB)/4, $0xc7000000
+DATA constants<>+292(SB)/4, $0x46fffe00
+GLOBL constants<>(SB), RODATA|NOPTR, $296
 
 // func applyIdentityNEON(dst, x []float32, n, rows, dstStride, xStride int, alpha, beta float32)
 TEXT ·applyIdentityNEON(SB), NOSPLIT, $16-88
@@ -498,7 +499,7 @@ l4:
 	WORD $0x4e29ced2 // fmla v18, v22, v9
 	WORD $0x4e2acef3 // fmla v19, v23, v10
 	WORD $0x4e2bce90 // fmla v16, v20, v11
-	MOVD $constants<>+4(SB), R6
+	MOVD $constants<>+48(SB), R6
 	VLD1R (R6), [V20.S4]
 	VMOV V20.B16, V21.B16
 	VMOV V20.B16, V22.B16
@@ -516,18 +517,27 @@ l4:
 	WORD $0x4e29ced2 // fmla v18, v22, v9
 	WORD $0x4e2acef3 // fmla v19, v23, v10
 	WORD $0x4e2bce90 // fmla v16, v20, v11
+	MOVD $constants<>+4(SB), R6
+	VLD1R (R6), [V20.S4]
+	VMOV V20.B16, V21.B16
+	VMOV V20.B16, V22.B16
+	VMOV V20.B16, V23.B16
+	WORD $0x4e28ce35 // fmla v21, v17, v8
+	WORD $0x4e29ce56 // fmla v22, v18, v9
+	WORD $0x4e2ace77 // fmla v23, v19, v10
+	WORD $0x4e2bce14 // fmla v20, v16, v11
 	WORD $0x4f3f0588 // sshr v8, v12
 	WORD $0x4f3f05a9 // sshr v9, v13
 	WORD $0x4f3f05ca // sshr v10, v14
 	WORD $0x4f3f05eb // sshr v11, v15
-	WORD $0x4f375514 // shl v20, v8
-	WORD $0x4f375535 // shl v21, v9
-	WORD $0x4f375556 // shl v22, v10
-	WORD $0x4f375577 // shl v23, v11
-	WORD $0x6e34de31 // fmul v17, v17, v20
-	WORD $0x6e35de52 // fmul v18, v18, v21
-	WORD $0x6e36de73 // fmul v19, v19, v22
-	WORD $0x6e37de10 // fmul v16, v16, v23
+	WORD $0x4f375510 // shl v16, v8
+	WORD $0x4f375531 // shl v17, v9
+	WORD $0x4f375552 // shl v18, v10
+	WORD $0x4f375573 // shl v19, v11
+	WORD $0x6e30deb0 // fmul v16, v21, v16
+	WORD $0x6e31ded1 // fmul v17, v22, v17
+	WORD $0x6e32def2 // fmul v18, v23, v18
+	WORD $0x6e33de93 // fmul v19, v20, v19
 	WORD $0x6ea88588 // sub v8, v12, v8
 	WORD $0x6ea985a9 // sub v9, v13, v9
 	WORD $0x6eaa85ca // sub v10, v14, v10
@@ -536,10 +546,10 @@ l4:
 	WORD $0x4f375529 // shl v9, v9
 	WORD $0x4f37554a // shl v10, v10
 	WORD $0x4f37556b // shl v11, v11
-	WORD $0x6e28de28 // fmul v8, v17, v8
-	WORD $0x6e29de49 // fmul v9, v18, v9
-	WORD $0x6e2ade6a // fmul v10, v19, v10
-	WORD $0x6e2bde0b // fmul v11, v16, v11
+	WORD $0x6e28de08 // fmul v8, v16, v8
+	WORD $0x6e29de29 // fmul v9, v17, v9
+	WORD $0x6e2ade4a // fmul v10, v18, v10
+	WORD $0x6e2bde6b // fmul v11, v19, v11
 	FMOVQ F8, 0(R4)
 	FMOVQ F9, 16(R4)
 	FMOVQ F10, 32(R4)
@@ -569,15 +579,18 @@ l6:
 	MOVD $constants<>+44(SB), R6
 	VLD1R (R6), [V10.S4]
 	WORD $0x4e28cd6a // fmla v10, v11, v8
-	MOVD $constants<>+4(SB), R6
+	MOVD $constants<>+48(SB), R6
 	VLD1R (R6), [V11.S4]
 	WORD $0x4e28cd4b // fmla v11, v10, v8
 	MOVD $constants<>+4(SB), R6
 	VLD1R (R6), [V10.S4]
 	WORD $0x4e28cd6a // fmla v10, v11, v8
+	MOVD $constants<>+4(SB), R6
+	VLD1R (R6), [V11.S4]
+	WORD $0x4e28cd4b // fmla v11, v10, v8
 	WORD $0x4f3f0528 // sshr v8, v9
-	WORD $0x4f37550b // shl v11, v8
-	WORD $0x6e2bdd4a // fmul v10, v10, v11
+	WORD $0x4f37550a // shl v10, v8
+	WORD $0x6e2add6a // fmul v10, v11, v10
 	WORD $0x6ea88528 // sub v8, v9, v8
 	WORD $0x4f375508 // shl v8, v8
 	WORD $0x6e28dd48 // fmul v8, v10, v8
@@ -620,15 +633,18 @@ l8:
 	MOVD $constants<>+44(SB), R5
 	VLD1R (R5), [V10.S4]
 	WORD $0x4e28cd6a // fmla v10, v11, v8
-	MOVD $constants<>+4(SB), R5
+	MOVD $constants<>+48(SB), R5
 	VLD1R (R5), [V11.S4]
 	WORD $0x4e28cd4b // fmla v11, v10, v8
 	MOVD $constants<>+4(SB), R5
 	VLD1R (R5), [V10.S4]
 	WORD $0x4e28cd6a // fmla v10, v11, v8
+	MOVD $constants<>+4(SB), R5
+	VLD1R (R5), [V11.S4]
+	WORD $0x4e28cd4b // fmla v11, v10, v8
 	WORD $0x4f3f0528 // sshr v8, v9
-	WORD $0x4f37550b // shl v11, v8
-	WORD $0x6e2bdd4a // fmul v10, v10, v11
+	WORD $0x4f37550a // shl v10, v8
+	WORD $0x6e2add6a // fmul v10, v11, v10
 	WORD $0x6ea88528 // sub v8, v9, v8
 	WORD $0x4f375508 // shl v8, v8
 	WORD $0x6e28dd48 // fmul v8, v10, v8
@@ -661,13 +677,13 @@ l1:
 
 // func applySigmoidNEON(dst, x []float32, n, rows, dstStride, xStride int, alpha, beta float32)
 TEXT ·applySigmoidNEON(SB), NOSPLIT, $16-88
-	MOVD $constants<>+48(SB), R0
-	VLD1R (R0), [V0.S4]
 	MOVD $constants<>+52(SB), R0
+	VLD1R (R0), [V0.S4]
+	MOVD $constants<>+56(SB), R0
 	VLD1R (R0), [V1.S4]
 	MOVD $constants<>+16(SB), R0
 	VLD1R (R0), [V2.S4]
-	MOVD $constants<>+56(SB), R0
+	MOVD $constants<>+60(SB), R0
 	VLD1R (R0), [V3.S4]
 	MOVD $constants<>+24(SB), R0
 	VLD1R (R0), [V4.S4]
@@ -747,7 +763,7 @@ l4:
 	WORD $0x4e2dcf56 // fmla v22, v26, v13
 	WORD $0x4e2ecf77 // fmla v23, v27, v14
 	WORD $0x4e2fcf14 // fmla v20, v24, v15
-	MOVD $constants<>+4(SB), R6
+	MOVD $constants<>+48(SB), R6
 	VLD1R (R6), [V24.S4]
 	VMOV V24.B16, V25.B16
 	VMOV V24.B16, V26.B16
@@ -765,15 +781,24 @@ l4:
 	WORD $0x4e2dcf56 // fmla v22, v26, v13
 	WORD $0x4e2ecf77 // fmla v23, v27, v14
 	WORD $0x4e2fcf14 // fmla v20, v24, v15
+	MOVD $constants<>+4(SB), R6
+	VLD1R (R6), [V24.S4]
+	VMOV V24.B16, V25.B16
+	VMOV V24.B16, V26.B16
+	VMOV V24.B16, V27.B16
+	WORD $0x4e2cceb9 // fmla v25, v21, v12
+	WORD $0x4e2dceda // fmla v26, v22, v13
+	WORD $0x4e2ecefb // fmla v27, v23, v14
+	WORD $0x4e2fce98 // fmla v24, v20, v15
 	WORD $0x4f37560c // shl v12, v16
 	WORD $0x4f37562d // shl v13, v17
 	WORD $0x4f37564e // shl v14, v18
 	WORD $0x4f37566f // shl v15, v19
-	WORD $0x6e2cdeac // fmul v12, v21, v12
-	WORD $0x6e2ddecd // fmul v13, v22, v13
-	WORD $0x6e2edeee // fmul v14, v23, v14
-	WORD $0x6e2fde8f // fmul v15, v20, v15
-	MOVD $constants<>+60(SB), R6
+	WORD $0x6e2cdf2c // fmul v12, v25, v12
+	WORD $0x6e2ddf4d // fmul v13, v26, v13
+	WORD $0x6e2edf6e // fmul v14, v27, v14
+	WORD $0x6e2fdf0f // fmul v15, v24, v15
+	MOVD $constants<>+64(SB), R6
 	VLD1R (R6), [V16.S4]
 	MOVD $constants<>+4(SB), R6
 	VLD1R (R6), [V17.S4]
@@ -824,15 +849,18 @@ l6:
 	MOVD $constants<>+44(SB), R6
 	VLD1R (R6), [V11.S4]
 	WORD $0x4e29cd8b // fmla v11, v12, v9
-	MOVD $constants<>+4(SB), R6
+	MOVD $constants<>+48(SB), R6
 	VLD1R (R6), [V12.S4]
 	WORD $0x4e29cd6c // fmla v12, v11, v9
 	MOVD $constants<>+4(SB), R6
 	VLD1R (R6), [V11.S4]
 	WORD $0x4e29cd8b // fmla v11, v12, v9
+	MOVD $constants<>+4(SB), R6
+	VLD1R (R6), [V12.S4]
+	WORD $0x4e29cd6c // fmla v12, v11, v9
 	WORD $0x4f375549 // shl v9, v10
-	WORD $0x6e29dd69 // fmul v9, v11, v9
-	MOVD $constants<>+60(SB), R6
+	WORD $0x6e29dd89 // fmul v9, v12, v9
+	MOVD $constants<>+64(SB), R6
 	VLD1R (R6), [V10.S4]
 	MOVD $constants<>+4(SB), R6
 	VLD1R (R6), [V11.S4]
@@ -881,15 +909,18 @@ l8:
 	MOVD $constants<>+44(SB), R5
 	VLD1R (R5), [V11.S4]
 	WORD $0x4e29cd8b // fmla v11, v12, v9
-	MOVD $constants<>+4(SB), R5
+	MOVD $constants<>+48(SB), R5
 	VLD1R (R5), [V12.S4]
 	WORD $0x4e29cd6c // fmla v12, v11, v9
 	MOVD $constants<>+4(SB), R5
 	VLD1R (R5), [V11.S4]
 	WORD $0x4e29cd8b // fmla v11, v12, v9
+	MOVD $constants<>+4(SB), R5
+	VLD1R (R5), [V12.S4]
+	WORD $0x4e29cd6c // fmla v12, v11, v9
 	WORD $0x4f375549 // shl v9, v10
-	WORD $0x6e29dd69 // fmul v9, v11, v9
-	MOVD $constants<>+60(SB), R5
+	WORD $0x6e29dd89 // fmul v9, v12, v9
+	MOVD $constants<>+64(SB), R5
 	VLD1R (R5), [V10.S4]
 	MOVD $constants<>+4(SB), R5
 	VLD1R (R5), [V11.S4]
@@ -928,13 +959,13 @@ l1:
 
 // func applyTanhNEON(dst, x []float32, n, rows, dstStride, xStride int, alpha, beta float32)
 TEXT ·applyTanhNEON(SB), NOSPLIT, $16-88
-	MOVD $constants<>+48(SB), R0
-	VLD1R (R0), [V0.S4]
 	MOVD $constants<>+52(SB), R0
+	VLD1R (R0), [V0.S4]
+	MOVD $constants<>+56(SB), R0
 	VLD1R (R0), [V1.S4]
 	MOVD $constants<>+16(SB), R0
 	VLD1R (R0), [V2.S4]
-	MOVD $constants<>+56(SB), R0
+	MOVD $constants<>+60(SB), R0
 	VLD1R (R0), [V3.S4]
 	MOVD $constants<>+24(SB), R0
 	VLD1R (R0), [V4.S4]
@@ -1018,7 +1049,7 @@ l4:
 	WORD $0x4e2dcf56 // fmla v22, v26, v13
 	WORD $0x4e2ecf77 // fmla v23, v27, v14
 	WORD $0x4e2fcf14 // fmla v20, v24, v15
-	MOVD $constants<>+4(SB), R6
+	MOVD $constants<>+48(SB), R6
 	VLD1R (R6), [V24.S4]
 	VMOV V24.B16, V25.B16
 	VMOV V24.B16, V26.B16
@@ -1036,14 +1067,23 @@ l4:
 	WORD $0x4e2dcf56 // fmla v22, v26, v13
 	WORD $0x4e2ecf77 // fmla v23, v27, v14
 	WORD $0x4e2fcf14 // fmla v20, v24, v15
+	MOVD $constants<>+4(SB), R6
+	VLD1R (R6), [V24.S4]
+	VMOV V24.B16, V25.B16
+	VMOV V24.B16, V26.B16
+	VMOV V24.B16, V27.B16
+	WORD $0x4e2cceb9 // fmla v25, v21, v12
+	WORD $0x4e2dceda // fmla v26, v22, v13
+	WORD $0x4e2ecefb // fmla v27, v23, v14
+	WORD $0x4e2fce98 // fmla v24, v20, v15
 	WORD $0x4f37560c // shl v12, v16
 	WORD $0x4f37562d // shl v13, v17
 	WORD $0x4f37564e // shl v14, v18
 	WORD $0x4f37566f // shl v15, v19
-	WORD $0x6e2cdeac // fmul v12, v21, v12
-	WORD $0x6e2ddecd // fmul v13, v22, v13
-	WORD $0x6e2edeee // fmul v14, v23, v14
-	WORD $0x6e2fde8f // fmul v15, v20, v15
+	WORD $0x6e2cdf2c // fmul v12, v25, v12
+	WORD $0x6e2ddf4d // fmul v13, v26, v13
+	WORD $0x6e2edf6e // fmul v14, v27, v14
+	WORD $0x6e2fdf0f // fmul v15, v24, v15
 	MOVD $constants<>+4(SB), R6
 	VLD1R (R6), [V16.S4]
 	WORD $0x4eacd611 // fsub v17, v16, v12
@@ -1072,9 +1112,9 @@ l4:
 	WORD $0x6e29dd31 // fmul v17, v9, v9
 	WORD $0x6e2add52 // fmul v18, v10, v10
 	WORD $0x6e2bdd73 // fmul v19, v11, v11
-	MOVD $constants<>+64(SB), R6
-	VLD1R (R6), [V20.S4]
 	MOVD $constants<>+68(SB), R6
+	VLD1R (R6), [V20.S4]
+	MOVD $constants<>+72(SB), R6
 	VLD1R (R6), [V21.S4]
 	VMOV V21.B16, V22.B16
 	VMOV V21.B16, V23.B16
@@ -1083,7 +1123,7 @@ l4:
 	WORD $0x4e31ce97 // fmla v23, v20, v17
 	WORD $0x4e32ce98 // fmla v24, v20, v18
 	WORD $0x4e33ce95 // fmla v21, v20, v19
-	MOVD $constants<>+72(SB), R6
+	MOVD $constants<>+76(SB), R6
 	VLD1R (R6), [V20.S4]
 	VMOV V20.B16, V25.B16
 	VMOV V20.B16, V26.B16
@@ -1092,7 +1132,7 @@ l4:
 	WORD $0x4e31cefa // fmla v26, v23, v17
 	WORD $0x4e32cf1b // fmla v27, v24, v18
 	WORD $0x4e33ceb4 // fmla v20, v21, v19
-	MOVD $constants<>+76(SB), R6
+	MOVD $constants<>+80(SB), R6
 	VLD1R (R6), [V21.S4]
 	VMOV V21.B16, V22.B16
 	VMOV V21.B16, V23.B16
@@ -1114,7 +1154,7 @@ l4:
 	WORD $0x6e3add29 // fmul v9, v9, v26
 	WORD $0x6e3bdd4a // fmul v10, v10, v27
 	WORD $0x6e34dd6b // fmul v11, v11, v20
-	MOVD $constants<>+80(SB), R6
+	MOVD $constants<>+84(SB), R6
 	VLD1R (R6), [V20.S4]
 	WORD $0x6eb0e690 // fcmgt v16, v20, v16
 	WORD $0x6eb1e691 // fcmgt v17, v20, v17
@@ -1154,14 +1194,17 @@ l6:
 	MOVD $constants<>+44(SB), R6
 	VLD1R (R6), [V11.S4]
 	WORD $0x4e29cd8b // fmla v11, v12, v9
-	MOVD $constants<>+4(SB), R6
+	MOVD $constants<>+48(SB), R6
 	VLD1R (R6), [V12.S4]
 	WORD $0x4e29cd6c // fmla v12, v11, v9
 	MOVD $constants<>+4(SB), R6
 	VLD1R (R6), [V11.S4]
 	WORD $0x4e29cd8b // fmla v11, v12, v9
+	MOVD $constants<>+4(SB), R6
+	VLD1R (R6), [V12.S4]
+	WORD $0x4e29cd6c // fmla v12, v11, v9
 	WORD $0x4f375549 // shl v9, v10
-	WORD $0x6e29dd69 // fmul v9, v11, v9
+	WORD $0x6e29dd89 // fmul v9, v12, v9
 	MOVD $constants<>+4(SB), R6
 	VLD1R (R6), [V10.S4]
 	WORD $0x4ea9d54a // fsub v10, v10, v9
@@ -1172,22 +1215,22 @@ l6:
 	WORD $0x4e201d0a // and v10, v8, v0
 	WORD $0x4eaa1d29 // orr v9, v9, v10
 	WORD $0x6e28dd0a // fmul v10, v8, v8
-	MOVD $constants<>+64(SB), R6
-	VLD1R (R6), [V11.S4]
 	MOVD $constants<>+68(SB), R6
+	VLD1R (R6), [V11.S4]
+	MOVD $constants<>+72(SB), R6
 	VLD1R (R6), [V12.S4]
 	WORD $0x4e2acd6c // fmla v12, v11, v10
-	MOVD $constants<>+72(SB), R6
+	MOVD $constants<>+76(SB), R6
 	VLD1R (R6), [V11.S4]
 	WORD $0x4e2acd8b // fmla v11, v12, v10
-	MOVD $constants<>+76(SB), R6
+	MOVD $constants<>+80(SB), R6
 	VLD1R (R6), [V12.S4]
 	WORD $0x4e2acd6c // fmla v12, v11, v10
 	MOVD $constants<>+4(SB), R6
 	VLD1R (R6), [V11.S4]
 	WORD $0x4e2acd8b // fmla v11, v12, v10
 	WORD $0x6e2bdd08 // fmul v8, v8, v11
-	MOVD $constants<>+80(SB), R6
+	MOVD $constants<>+84(SB), R6
 	VLD1R (R6), [V11.S4]
 	WORD $0x6eaae56a // fcmgt v10, v11, v10
 	WORD $0x6e691d0a // bsl v10, v8, v9
@@ -1231,14 +1274,17 @@ l8:
 	MOVD $constants<>+44(SB), R5
 	VLD1R (R5), [V11.S4]
 	WORD $0x4e29cd8b // fmla v11, v12, v9
-	MOVD $constants<>+4(SB), R5
+	MOVD $constants<>+48(SB), R5
 	VLD1R (R5), [V12.S4]
 	WORD $0x4e29cd6c // fmla v12, v11, v9
 	MOVD $constants<>+4(SB), R5
 	VLD1R (R5), [V11.S4]
 	WORD $0x4e29cd8b // fmla v11, v12, v9
+	MOVD $constants<>+4(SB), R5
+	VLD1R (R5), [V12.S4]
+	WORD $0x4e29cd6c // fmla v12, v11, v9
 	WORD $0x4f375549 // shl v9, v10
-	WORD $0x6e29dd69 // fmul v9, v11, v9
+	WORD $0x6e29dd89 // fmul v9, v12, v9
 	MOVD $constants<>+4(SB), R5
 	VLD1R (R5), [V10.S4]
 	WORD $0x4ea9d54a // fsub v10, v10, v9
@@ -1249,22 +1295,22 @@ l8:
 	WORD $0x4e201d0a // and v10, v8, v0
 	WORD $0x4eaa1d29 // orr v9, v9, v10
 	WORD $0x6e28dd0a // fmul v10, v8, v8
-	MOVD $constants<>+64(SB), R5
-	VLD1R (R5), [V11.S4]
 	MOVD $constants<>+68(SB), R5
+	VLD1R (R5), [V11.S4]
+	MOVD $constants<>+72(SB), R5
 	VLD1R (R5), [V12.S4]
 	WORD $0x4e2acd6c // fmla v12, v11, v10
-	MOVD $constants<>+72(SB), R5
+	MOVD $constants<>+76(SB), R5
 	VLD1R (R5), [V11.S4]
 	WORD $0x4e2acd8b // fmla v11, v12, v10
-	MOVD $constants<>+76(SB), R5
+	MOVD $constants<>+80(SB), R5
 	VLD1R (R5), [V12.S4]
 	WORD $0x4e2acd6c // fmla v12, v11, v10
 	MOVD $constants<>+4(SB), R5
 	VLD1R (R5), [V11.S4]
 	WORD $0x4e2acd8b // fmla v11, v12, v10
 	WORD $0x6e2bdd08 // fmul v8, v8, v11
-	MOVD $constants<>+80(SB), R5
+	MOVD $constants<>+84(SB), R5
 	VLD1R (R5), [V11.S4]
 	WORD $0x6eaae56a // fcmgt v10, v11, v10
 	WORD $0x6e691d0a // bsl v10, v8, v9
@@ -1299,19 +1345,19 @@ l1:
 TEXT ·applyErfNEON(SB), NOSPLIT, $16-88
 	MOVD $constants<>+0(SB), R0
 	VLD1R (R0), [V0.S4]
-	MOVD $constants<>+84(SB), R0
-	VLD1R (R0), [V1.S4]
 	MOVD $constants<>+88(SB), R0
-	VLD1R (R0), [V2.S4]
+	VLD1R (R0), [V1.S4]
 	MOVD $constants<>+92(SB), R0
-	VLD1R (R0), [V3.S4]
+	VLD1R (R0), [V2.S4]
 	MOVD $constants<>+96(SB), R0
-	VLD1R (R0), [V4.S4]
+	VLD1R (R0), [V3.S4]
 	MOVD $constants<>+100(SB), R0
-	VLD1R (R0), [V5.S4]
+	VLD1R (R0), [V4.S4]
 	MOVD $constants<>+104(SB), R0
-	VLD1R (R0), [V6.S4]
+	VLD1R (R0), [V5.S4]
 	MOVD $constants<>+108(SB), R0
+	VLD1R (R0), [V6.S4]
+	MOVD $constants<>+112(SB), R0
 	VLD1R (R0), [V7.S4]
 	MOVD dst_base+0(FP), R0
 	MOVD x_base+24(FP), R1
@@ -1349,53 +1395,53 @@ l4:
 	VMOV V7.B16, V15.B16
 	WORD $0x4e2acd8e // fmla v14, v12, v10
 	WORD $0x4e2bcdaf // fmla v15, v13, v11
-	MOVD $constants<>+112(SB), R6
+	MOVD $constants<>+116(SB), R6
 	VLD1R (R6), [V12.S4]
 	VMOV V12.B16, V13.B16
 	WORD $0x4e2acdcd // fmla v13, v14, v10
 	WORD $0x4e2bcdec // fmla v12, v15, v11
-	MOVD $constants<>+116(SB), R6
-	VLD1R (R6), [V14.S4]
-	VMOV V14.B16, V15.B16
-	WORD $0x4e2acdaf // fmla v15, v13, v10
-	WORD $0x4e2bcd8e // fmla v14, v12, v11
 	MOVD $constants<>+120(SB), R6
-	VLD1R (R6), [V12.S4]
-	VMOV V12.B16, V13.B16
-	WORD $0x4e2acded // fmla v13, v15, v10
-	WORD $0x4e2bcdcc // fmla v12, v14, v11
+	VLD1R (R6), [V14.S4]
+	VMOV V14.B16, V15.B16
+	WORD $0x4e2acdaf // fmla v15, v13, v10
+	WORD $0x4e2bcd8e // fmla v14, v12, v11
 	MOVD $constants<>+124(SB), R6
-	VLD1R (R6), [V14.S4]
-	VMOV V14.B16, V15.B16
-	WORD $0x4e2acdaf // fmla v15, v13, v10
-	WORD $0x4e2bcd8e // fmla v14, v12, v11
+	VLD1R (R6), [V12.S4]
+	VMOV V12.B16, V13.B16
+	WORD $0x4e2acded // fmla v13, v15, v10
+	WORD $0x4e2bcdcc // fmla v12, v14, v11
 	MOVD $constants<>+128(SB), R6
-	VLD1R (R6), [V12.S4]
-	VMOV V12.B16, V13.B16
-	WORD $0x4e2acded // fmla v13, v15, v10
-	WORD $0x4e2bcdcc // fmla v12, v14, v11
-	MOVD $constants<>+132(SB), R6
 	VLD1R (R6), [V14.S4]
 	VMOV V14.B16, V15.B16
 	WORD $0x4e2acdaf // fmla v15, v13, v10
 	WORD $0x4e2bcd8e // fmla v14, v12, v11
-	MOVD $constants<>+136(SB), R6
+	MOVD $constants<>+132(SB), R6
 	VLD1R (R6), [V12.S4]
 	VMOV V12.B16, V13.B16
 	WORD $0x4e2acded // fmla v13, v15, v10
 	WORD $0x4e2bcdcc // fmla v12, v14, v11
-	MOVD $constants<>+52(SB), R6
+	MOVD $constants<>+136(SB), R6
+	VLD1R (R6), [V14.S4]
+	VMOV V14.B16, V15.B16
+	WORD $0x4e2acdaf // fmla v15, v13, v10
+	WORD $0x4e2bcd8e // fmla v14, v12, v11
+	MOVD $constants<>+140(SB), R6
+	VLD1R (R6), [V12.S4]
+	VMOV V12.B16, V13.B16
+	WORD $0x4e2acded // fmla v13, v15, v10
+	WORD $0x4e2bcdcc // fmla v12, v14, v11
+	MOVD $constants<>+56(SB), R6
 	VLD1R (R6), [V10.S4]
 	WORD $0x4e2df54b // fmax v11, v10, v13
 	WORD $0x4e2cf54a // fmax v10, v10, v12
 	MOVD $constants<>+16(SB), R6
 	VLD1R (R6), [V12.S4]
-	MOVD $constants<>+56(SB), R6
+	MOVD $constants<>+60(SB), R6
 	VLD1R (R6), [V13.S4]
 	VMOV V13.B16, V14.B16
 	WORD $0x4e2ccd6e // fmla v14, v11, v12
 	WORD $0x4e2ccd4d // fmla v13, v10, v12
-	MOVD $constants<>+56(SB), R6
+	MOVD $constants<>+60(SB), R6
 	VLD1R (R6), [V12.S4]
 	WORD $0x4eacd5cf // fsub v15, v14, v12
 	WORD $0x4eacd5ac // fsub v12, v13, v12
@@ -1424,7 +1470,7 @@ l4:
 	VMOV V15.B16, V16.B16
 	WORD $0x4e2bce30 // fmla v16, v17, v11
 	WORD $0x4e2acd8f // fmla v15, v12, v10
-	MOVD $constants<>+4(SB), R6
+	MOVD $constants<>+48(SB), R6
 	VLD1R (R6), [V12.S4]
 	VMOV V12.B16, V17.B16
 	WORD $0x4e2bce11 // fmla v17, v16, v11
@@ -1434,18 +1480,23 @@ l4:
 	VMOV V15.B16, V16.B16
 	WORD $0x4e2bce30 // fmla v16, v17, v11
 	WORD $0x4e2acd8f // fmla v15, v12, v10
+	MOVD $constants<>+4(SB), R6
+	VLD1R (R6), [V12.S4]
+	VMOV V12.B16, V17.B16
+	WORD $0x4e2bce11 // fmla v17, v16, v11
+	WORD $0x4e2acdec // fmla v12, v15, v10
 	WORD $0x4f3755ca // shl v10, v14
 	WORD $0x4f3755ab // shl v11, v13
-	WORD $0x6e2ade0a // fmul v10, v16, v10
-	WORD $0x6e2bddeb // fmul v11, v15, v11
-	MOVD $constants<>+140(SB), R6
+	WORD $0x6e2ade2a // fmul v10, v17, v10
+	WORD $0x6e2bdd8b // fmul v11, v12, v11
+	MOVD $constants<>+144(SB), R6
 	VLD1R (R6), [V12.S4]
 	MOVD $constants<>+4(SB), R6
 	VLD1R (R6), [V13.S4]
 	VMOV V13.B16, V14.B16
 	WORD $0x4e2ccd4e // fmla v14, v10, v12
 	WORD $0x4e2ccd6d // fmla v13, v11, v12
-	MOVD $constants<>+48(SB), R6
+	MOVD $constants<>+52(SB), R6
 	VLD1R (R6), [V10.S4]
 	WORD $0x4e2a1d0b // and v11, v8, v10
 	WORD $0x4e2a1d2a // and v10, v9, v10
@@ -1453,31 +1504,31 @@ l4:
 	WORD $0x4eaa1daa // orr v10, v13, v10
 	WORD $0x6e28dd0c // fmul v12, v8, v8
 	WORD $0x6e29dd2d // fmul v13, v9, v9
-	MOVD $constants<>+144(SB), R6
-	VLD1R (R6), [V14.S4]
 	MOVD $constants<>+148(SB), R6
+	VLD1R (R6), [V14.S4]
+	MOVD $constants<>+152(SB), R6
 	VLD1R (R6), [V15.S4]
 	VMOV V15.B16, V16.B16
 	WORD $0x4e2ccdd0 // fmla v16, v14, v12
 	WORD $0x4e2dcdcf // fmla v15, v14, v13
-	MOVD $constants<>+152(SB), R6
+	MOVD $constants<>+156(SB), R6
 	VLD1R (R6), [V14.S4]
 	VMOV V14.B16, V17.B16
 	WORD $0x4e2cce11 // fmla v17, v16, v12
 	WORD $0x4e2dcdee // fmla v14, v15, v13
-	MOVD $constants<>+156(SB), R6
+	MOVD $constants<>+160(SB), R6
 	VLD1R (R6), [V15.S4]
 	VMOV V15.B16, V16.B16
 	WORD $0x4e2cce30 // fmla v16, v17, v12
 	WORD $0x4e2dcdcf // fmla v15, v14, v13
-	MOVD $constants<>+160(SB), R6
+	MOVD $constants<>+164(SB), R6
 	VLD1R (R6), [V14.S4]
 	VMOV V14.B16, V17.B16
 	WORD $0x4e2cce11 // fmla v17, v16, v12
 	WORD $0x4e2dcdee // fmla v14, v15, v13
 	WORD $0x6e31dd08 // fmul v8, v8, v17
 	WORD $0x6e2edd29 // fmul v9, v9, v14
-	MOVD $constants<>+164(SB), R6
+	MOVD $constants<>+168(SB), R6
 	VLD1R (R6), [V14.S4]
 	WORD $0x6eace5cc // fcmgt v12, v14, v12
 	WORD $0x6eade5cd // fcmgt v13, v14, v13
@@ -1506,36 +1557,36 @@ l6:
 	WORD $0x4e29cd6a // fmla v10, v11, v9
 	VMOV V7.B16, V11.B16
 	WORD $0x4e29cd4b // fmla v11, v10, v9
-	MOVD $constants<>+112(SB), R6
-	VLD1R (R6), [V10.S4]
-	WORD $0x4e29cd6a // fmla v10, v11, v9
 	MOVD $constants<>+116(SB), R6
-	VLD1R (R6), [V11.S4]
-	WORD $0x4e29cd4b // fmla v11, v10, v9
+	VLD1R (R6), [V10.S4]
+	WORD $0x4e29cd6a // fmla v10, v11, v9
 	MOVD $constants<>+120(SB), R6
-	VLD1R (R6), [V10.S4]
-	WORD $0x4e29cd6a // fmla v10, v11, v9
+	VLD1R (R6), [V11.S4]
+	WORD $0x4e29cd4b // fmla v11, v10, v9
 	MOVD $constants<>+124(SB), R6
-	VLD1R (R6), [V11.S4]
-	WORD $0x4e29cd4b // fmla v11, v10, v9
+	VLD1R (R6), [V10.S4]
+	WORD $0x4e29cd6a // fmla v10, v11, v9
 	MOVD $constants<>+128(SB), R6
-	VLD1R (R6), [V10.S4]
-	WORD $0x4e29cd6a // fmla v10, v11, v9
-	MOVD $constants<>+132(SB), R6
 	VLD1R (R6), [V11.S4]
 	WORD $0x4e29cd4b // fmla v11, v10, v9
-	MOVD $constants<>+136(SB), R6
+	MOVD $constants<>+132(SB), R6
 	VLD1R (R6), [V10.S4]
 	WORD $0x4e29cd6a // fmla v10, v11, v9
-	MOVD $constants<>+52(SB), R6
+	MOVD $constants<>+136(SB), R6
+	VLD1R (R6), [V11.S4]
+	WORD $0x4e29cd4b // fmla v11, v10, v9
+	MOVD $constants<>+140(SB), R6
+	VLD1R (R6), [V10.S4]
+	WORD $0x4e29cd6a // fmla v10, v11, v9
+	MOVD $constants<>+56(SB), R6
 	VLD1R (R6), [V9.S4]
 	WORD $0x4e2af529 // fmax v9, v9, v10
 	MOVD $constants<>+16(SB), R6
 	VLD1R (R6), [V10.S4]
-	MOVD $constants<>+56(SB), R6
+	MOVD $constants<>+60(SB), R6
 	VLD1R (R6), [V11.S4]
 	WORD $0x4e2acd2b // fmla v11, v9, v10
-	MOVD $constants<>+56(SB), R6
+	MOVD $constants<>+60(SB), R6
 	VLD1R (R6), [V10.S4]
 	WORD $0x4eaad56a // fsub v10, v11, v10
 	MOVD $constants<>+24(SB), R6
@@ -1555,40 +1606,43 @@ l6:
 	MOVD $constants<>+44(SB), R6
 	VLD1R (R6), [V12.S4]
 	WORD $0x4e29cd4c // fmla v12, v10, v9
-	MOVD $constants<>+4(SB), R6
+	MOVD $constants<>+48(SB), R6
 	VLD1R (R6), [V10.S4]
 	WORD $0x4e29cd8a // fmla v10, v12, v9
 	MOVD $constants<>+4(SB), R6
 	VLD1R (R6), [V12.S4]
 	WORD $0x4e29cd4c // fmla v12, v10, v9
+	MOVD $constants<>+4(SB), R6
+	VLD1R (R6), [V10.S4]
+	WORD $0x4e29cd8a // fmla v10, v12, v9
 	WORD $0x4f375569 // shl v9, v11
-	WORD $0x6e29dd89 // fmul v9, v12, v9
-	MOVD $constants<>+140(SB), R6
+	WORD $0x6e29dd49 // fmul v9, v10, v9
+	MOVD $constants<>+144(SB), R6
 	VLD1R (R6), [V10.S4]
 	MOVD $constants<>+4(SB), R6
 	VLD1R (R6), [V11.S4]
 	WORD $0x4e2acd2b // fmla v11, v9, v10
-	MOVD $constants<>+48(SB), R6
+	MOVD $constants<>+52(SB), R6
 	VLD1R (R6), [V9.S4]
 	WORD $0x4e291d09 // and v9, v8, v9
 	WORD $0x4ea91d69 // orr v9, v11, v9
 	WORD $0x6e28dd0a // fmul v10, v8, v8
-	MOVD $constants<>+144(SB), R6
-	VLD1R (R6), [V11.S4]
 	MOVD $constants<>+148(SB), R6
+	VLD1R (R6), [V11.S4]
+	MOVD $constants<>+152(SB), R6
 	VLD1R (R6), [V12.S4]
 	WORD $0x4e2acd6c // fmla v12, v11, v10
-	MOVD $constants<>+152(SB), R6
+	MOVD $constants<>+156(SB), R6
 	VLD1R (R6), [V11.S4]
 	WORD $0x4e2acd8b // fmla v11, v12, v10
-	MOVD $constants<>+156(SB), R6
+	MOVD $constants<>+160(SB), R6
 	VLD1R (R6), [V12.S4]
 	WORD $0x4e2acd6c // fmla v12, v11, v10
-	MOVD $constants<>+160(SB), R6
+	MOVD $constants<>+164(SB), R6
 	VLD1R (R6), [V11.S4]
 	WORD $0x4e2acd8b // fmla v11, v12, v10
 	WORD $0x6e2bdd08 // fmul v8, v8, v11
-	MOVD $constants<>+164(SB), R6
+	MOVD $constants<>+168(SB), R6
 	VLD1R (R6), [V11.S4]
 	WORD $0x6eaae56a // fcmgt v10, v11, v10
 	WORD $0x6e691d0a // bsl v10, v8, v9
@@ -1627,36 +1681,36 @@ l8:
 	WORD $0x4e29cd6a // fmla v10, v11, v9
 	VMOV V7.B16, V11.B16
 	WORD $0x4e29cd4b // fmla v11, v10, v9
-	MOVD $constants<>+112(SB), R5
-	VLD1R (R5), [V10.S4]
-	WORD $0x4e29cd6a // fmla v10, v11, v9
 	MOVD $constants<>+116(SB), R5
-	VLD1R (R5), [V11.S4]
-	WORD $0x4e29cd4b // fmla v11, v10, v9
+	VLD1R (R5), [V10.S4]
+	WORD $0x4e29cd6a // fmla v10, v11, v9
 	MOVD $constants<>+120(SB), R5
-	VLD1R (R5), [V10.S4]
-	WORD $0x4e29cd6a // fmla v10, v11, v9
+	VLD1R (R5), [V11.S4]
+	WORD $0x4e29cd4b // fmla v11, v10, v9
 	MOVD $constants<>+124(SB), R5
-	VLD1R (R5), [V11.S4]
-	WORD $0x4e29cd4b // fmla v11, v10, v9
+	VLD1R (R5), [V10.S4]
+	WORD $0x4e29cd6a // fmla v10, v11, v9
 	MOVD $constants<>+128(SB), R5
-	VLD1R (R5), [V10.S4]
-	WORD $0x4e29cd6a // fmla v10, v11, v9
-	MOVD $constants<>+132(SB), R5
 	VLD1R (R5), [V11.S4]
 	WORD $0x4e29cd4b // fmla v11, v10, v9
-	MOVD $constants<>+136(SB), R5
+	MOVD $constants<>+132(SB), R5
 	VLD1R (R5), [V10.S4]
 	WORD $0x4e29cd6a // fmla v10, v11, v9
-	MOVD $constants<>+52(SB), R5
+	MOVD $constants<>+136(SB), R5
+	VLD1R (R5), [V11.S4]
+	WORD $0x4e29cd4b // fmla v11, v10, v9
+	MOVD $constants<>+140(SB), R5
+	VLD1R (R5), [V10.S4]
+	WORD $0x4e29cd6a // fmla v10, v11, v9
+	MOVD $constants<>+56(SB), R5
 	VLD1R (R5), [V9.S4]
 	WORD $0x4e2af529 // fmax v9, v9, v10
 	MOVD $constants<>+16(SB), R5
 	VLD1R (R5), [V10.S4]
-	MOVD $constants<>+56(SB), R5
+	MOVD $constants<>+60(SB), R5
 	VLD1R (R5), [V11.S4]
 	WORD $0x4e2acd2b // fmla v11, v9, v10
-	MOVD $constants<>+56(SB), R5
+	MOVD $constants<>+60(SB), R5
 	VLD1R (R5), [V10.S4]
 	WORD $0x4eaad56a // fsub v10, v11, v10
 	MOVD $constants<>+24(SB), R5
@@ -1676,40 +1730,43 @@ l8:
 	MOVD $constants<>+44(SB), R5
 	VLD1R (R5), [V12.S4]
 	WORD $0x4e29cd4c // fmla v12, v10, v9
-	MOVD $constants<>+4(SB), R5
+	MOVD $constants<>+48(SB), R5
 	VLD1R (R5), [V10.S4]
 	WORD $0x4e29cd8a // fmla v10, v12, v9
 	MOVD $constants<>+4(SB), R5
 	VLD1R (R5), [V12.S4]
 	WORD $0x4e29cd4c // fmla v12, v10, v9
+	MOVD $constants<>+4(SB), R5
+	VLD1R (R5), [V10.S4]
+	WORD $0x4e29cd8a // fmla v10, v12, v9
 	WORD $0x4f375569 // shl v9, v11
-	WORD $0x6e29dd89 // fmul v9, v12, v9
-	MOVD $constants<>+140(SB), R5
+	WORD $0x6e29dd49 // fmul v9, v10, v9
+	MOVD $constants<>+144(SB), R5
 	VLD1R (R5), [V10.S4]
 	MOVD $constants<>+4(SB), R5
 	VLD1R (R5), [V11.S4]
 	WORD $0x4e2acd2b // fmla v11, v9, v10
-	MOVD $constants<>+48(SB), R5
+	MOVD $constants<>+52(SB), R5
 	VLD1R (R5), [V9.S4]
 	WORD $0x4e291d09 // and v9, v8, v9
 	WORD $0x4ea91d69 // orr v9, v11, v9
 	WORD $0x6e28dd0a // fmul v10, v8, v8
-	MOVD $constants<>+144(SB), R5
-	VLD1R (R5), [V11.S4]
 	MOVD $constants<>+148(SB), R5
+	VLD1R (R5), [V11.S4]
+	MOVD $constants<>+152(SB), R5
 	VLD1R (R5), [V12.S4]
 	WORD $0x4e2acd6c // fmla v12, v11, v10
-	MOVD $constants<>+152(SB), R5
+	MOVD $constants<>+156(SB), R5
 	VLD1R (R5), [V11.S4]
 	WORD $0x4e2acd8b // fmla v11, v12, v10
-	MOVD $constants<>+156(SB), R5
+	MOVD $constants<>+160(SB), R5
 	VLD1R (R5), [V12.S4]
 	WORD $0x4e2acd6c // fmla v12, v11, v10
-	MOVD $constants<>+160(SB), R5
+	MOVD $constants<>+164(SB), R5
 	VLD1R (R5), [V11.S4]
 	WORD $0x4e2acd8b // fmla v11, v12, v10
 	WORD $0x6e2bdd08 // fmul v8, v8, v11
-	MOVD $constants<>+164(SB), R5
+	MOVD $constants<>+168(SB), R5
 	VLD1R (R5), [V11.S4]
 	WORD $0x6eaae56a // fcmgt v10, v11, v10
 	WORD $0x6e691d0a // bsl v10, v8, v9
@@ -1744,19 +1801,19 @@ l1:
 TEXT ·applyGELUNEON(SB), NOSPLIT, $16-88
 	MOVD $constants<>+0(SB), R0
 	VLD1R (R0), [V0.S4]
-	MOVD $constants<>+88(SB), R0
-	VLD1R (R0), [V1.S4]
 	MOVD $constants<>+92(SB), R0
-	VLD1R (R0), [V2.S4]
+	VLD1R (R0), [V1.S4]
 	MOVD $constants<>+96(SB), R0
-	VLD1R (R0), [V3.S4]
+	VLD1R (R0), [V2.S4]
 	MOVD $constants<>+100(SB), R0
-	VLD1R (R0), [V4.S4]
+	VLD1R (R0), [V3.S4]
 	MOVD $constants<>+104(SB), R0
-	VLD1R (R0), [V5.S4]
+	VLD1R (R0), [V4.S4]
 	MOVD $constants<>+108(SB), R0
-	VLD1R (R0), [V6.S4]
+	VLD1R (R0), [V5.S4]
 	MOVD $constants<>+112(SB), R0
+	VLD1R (R0), [V6.S4]
+	MOVD $constants<>+116(SB), R0
 	VLD1R (R0), [V7.S4]
 	MOVD dst_base+0(FP), R0
 	MOVD x_base+24(FP), R1
@@ -1822,7 +1879,7 @@ l4:
 	WORD $0x4e2dceb1 // fmla v17, v21, v13
 	WORD $0x4e2eced2 // fmla v18, v22, v14
 	WORD $0x4e2fcef3 // fmla v19, v23, v15
-	MOVD $constants<>+116(SB), R6
+	MOVD $constants<>+120(SB), R6
 	VLD1R (R6), [V20.S4]
 	VMOV V20.B16, V21.B16
 	VMOV V20.B16, V22.B16
@@ -1831,34 +1888,16 @@ l4:
 	WORD $0x4e2dce36 // fmla v22, v17, v13
 	WORD $0x4e2ece57 // fmla v23, v18, v14
 	WORD $0x4e2fce74 // fmla v20, v19, v15
-	MOVD $constants<>+120(SB), R6
-	VLD1R (R6), [V16.S4]
-	VMOV V16.B16, V17.B16
-	VMOV V16.B16, V18.B16
-	VMOV V16.B16, V19.B16
-	WORD $0x4e2cceb1 // fmla v17, v21, v12
-	WORD $0x4e2dced2 // fmla v18, v22, v13
-	WORD $0x4e2ecef3 // fmla v19, v23, v14
-	WORD $0x4e2fce90 // fmla v16, v20, v15
 	MOVD $constants<>+124(SB), R6
-	VLD1R (R6), [V20.S4]
-	VMOV V20.B16, V21.B16
-	VMOV V20.B16, V22.B16
-	VMOV V20.B16, V23.B16
-	WORD $0x4e2cce35 // fmla v21, v17, v12
-	WORD $0x4e2dce56 // fmla v22, v18, v13
-	WORD $0x4e2ece77 // fmla v23, v19, v14
-	WORD $0x4e2fce14 // fmla v20, v16, v15
+	VLD1R (R6), [V16.S4]
+	VMOV V16.B16, V17.B16
+	VMOV V16.B16, V18.B16
+	VMOV V16.B16, V19.B16
+	WORD $0x4e2cceb1 // fmla v17, v21, v12
+	WORD $0x4e2dced2 // fmla v18, v22, v13
+	WORD $0x4e2ecef3 // fmla v19, v23, v14
+	WORD $0x4e2fce90 // fmla v16, v20, v15
 	MOVD $constants<>+128(SB), R6
-	VLD1R (R6), [V16.S4]
-	VMOV V16.B16, V17.B16
-	VMOV V16.B16, V18.B16
-	VMOV V16.B16, V19.B16
-	WORD $0x4e2cceb1 // fmla v17, v21, v12
-	WORD $0x4e2dced2 // fmla v18, v22, v13
-	WORD $0x4e2ecef3 // fmla v19, v23, v14
-	WORD $0x4e2fce90 // fmla v16, v20, v15
-	MOVD $constants<>+132(SB), R6
 	VLD1R (R6), [V20.S4]
 	VMOV V20.B16, V21.B16
 	VMOV V20.B16, V22.B16
@@ -1867,7 +1906,7 @@ l4:
 	WORD $0x4e2dce56 // fmla v22, v18, v13
 	WORD $0x4e2ece77 // fmla v23, v19, v14
 	WORD $0x4e2fce14 // fmla v20, v16, v15
-	MOVD $constants<>+136(SB), R6
+	MOVD $constants<>+132(SB), R6
 	VLD1R (R6), [V16.S4]
 	VMOV V16.B16, V17.B16
 	VMOV V16.B16, V18.B16
@@ -1876,7 +1915,25 @@ l4:
 	WORD $0x4e2dced2 // fmla v18, v22, v13
 	WORD $0x4e2ecef3 // fmla v19, v23, v14
 	WORD $0x4e2fce90 // fmla v16, v20, v15
-	MOVD $constants<>+52(SB), R6
+	MOVD $constants<>+136(SB), R6
+	VLD1R (R6), [V20.S4]
+	VMOV V20.B16, V21.B16
+	VMOV V20.B16, V22.B16
+	VMOV V20.B16, V23.B16
+	WORD $0x4e2cce35 // fmla v21, v17, v12
+	WORD $0x4e2dce56 // fmla v22, v18, v13
+	WORD $0x4e2ece77 // fmla v23, v19, v14
+	WORD $0x4e2fce14 // fmla v20, v16, v15
+	MOVD $constants<>+140(SB), R6
+	VLD1R (R6), [V16.S4]
+	VMOV V16.B16, V17.B16
+	VMOV V16.B16, V18.B16
+	VMOV V16.B16, V19.B16
+	WORD $0x4e2cceb1 // fmla v17, v21, v12
+	WORD $0x4e2dced2 // fmla v18, v22, v13
+	WORD $0x4e2ecef3 // fmla v19, v23, v14
+	WORD $0x4e2fce90 // fmla v16, v20, v15
+	MOVD $constants<>+56(SB), R6
 	VLD1R (R6), [V12.S4]
 	WORD $0x4e31f58d // fmax v13, v12, v17
 	WORD $0x4e32f58e // fmax v14, v12, v18
@@ -1884,7 +1941,7 @@ l4:
 	WORD $0x4e30f58c // fmax v12, v12, v16
 	MOVD $constants<>+16(SB), R6
 	VLD1R (R6), [V16.S4]
-	MOVD $constants<>+56(SB), R6
+	MOVD $constants<>+60(SB), R6
 	VLD1R (R6), [V17.S4]
 	VMOV V17.B16, V18.B16
 	VMOV V17.B16, V19.B16
@@ -1893,7 +1950,7 @@ l4:
 	WORD $0x4e30cdd3 // fmla v19, v14, v16
 	WORD $0x4e30cdf4 // fmla v20, v15, v16
 	WORD $0x4e30cd91 // fmla v17, v12, v16
-	MOVD $constants<>+56(SB), R6
+	MOVD $constants<>+60(SB), R6
 	VLD1R (R6), [V16.S4]
 	WORD $0x4eb0d655 // fsub v21, v18, v16
 	WORD $0x4eb0d676 // fsub v22, v19, v16
@@ -1940,7 +1997,7 @@ l4:
 	WORD $0x4e2ecf57 // fmla v23, v26, v14
 	WORD $0x4e2fcf78 // fmla v24, v27, v15
 	WORD $0x4e2cce15 // fmla v21, v16, v12
-	MOVD $constants<>+4(SB), R6
+	MOVD $constants<>+48(SB), R6
 	VLD1R (R6), [V16.S4]
 	VMOV V16.B16, V25.B16
 	VMOV V16.B16, V26.B16
@@ -1958,15 +2015,24 @@ l4:
 	WORD $0x4e2ecf57 // fmla v23, v26, v14
 	WORD $0x4e2fcf78 // fmla v24, v27, v15
 	WORD $0x4e2cce15 // fmla v21, v16, v12
+	MOVD $constants<>+4(SB), R6
+	VLD1R (R6), [V16.S4]
+	VMOV V16.B16, V25.B16
+	VMOV V16.B16, V26.B16
+	VMOV V16.B16, V27.B16
+	WORD $0x4e2dced9 // fmla v25, v22, v13
+	WORD $0x4e2ecefa // fmla v26, v23, v14
+	WORD $0x4e2fcf1b // fmla v27, v24, v15
+	WORD $0x4e2cceb0 // fmla v16, v21, v12
 	WORD $0x4f37564c // shl v12, v18
 	WORD $0x4f37566d // shl v13, v19
 	WORD $0x4f37568e // shl v14, v20
 	WORD $0x4f37562f // shl v15, v17
-	WORD $0x6e2cdecc // fmul v12, v22, v12
-	WORD $0x6e2ddeed // fmul v13, v23, v13
-	WORD $0x6e2edf0e // fmul v14, v24, v14
-	WORD $0x6e2fdeaf // fmul v15, v21, v15
-	MOVD $constants<>+60(SB), R6
+	WORD $0x6e2cdf2c // fmul v12, v25, v12
+	WORD $0x6e2ddf4d // fmul v13, v26, v13
+	WORD $0x6e2edf6e // fmul v14, v27, v14
+	WORD $0x6e2fde0f // fmul v15, v16, v15
+	MOVD $constants<>+64(SB), R6
 	VLD1R (R6), [V16.S4]
 	MOVD $constants<>+4(SB), R6
 	VLD1R (R6), [V17.S4]
@@ -2012,33 +2078,33 @@ l6:
 	WORD $0x4e29cd4b // fmla v11, v10, v9
 	VMOV V7.B16, V10.B16
 	WORD $0x4e29cd6a // fmla v10, v11, v9
-	MOVD $constants<>+116(SB), R6
-	VLD1R (R6), [V11.S4]
-	WORD $0x4e29cd4b // fmla v11, v10, v9
 	MOVD $constants<>+120(SB), R6
-	VLD1R (R6), [V10.S4]
-	WORD $0x4e29cd6a // fmla v10, v11, v9
+	VLD1R (R6), [V11.S4]
+	WORD $0x4e29cd4b // fmla v11, v10, v9
 	MOVD $constants<>+124(SB), R6
-	VLD1R (R6), [V11.S4]
-	WORD $0x4e29cd4b // fmla v11, v10, v9
+	VLD1R (R6), [V10.S4]
+	WORD $0x4e29cd6a // fmla v10, v11, v9
 	MOVD $constants<>+128(SB), R6
-	VLD1R (R6), [V10.S4]
-	WORD $0x4e29cd6a // fmla v10, v11, v9
-	MOVD $constants<>+132(SB), R6
 	VLD1R (R6), [V11.S4]
 	WORD $0x4e29cd4b // fmla v11, v10, v9
-	MOVD $constants<>+136(SB), R6
+	MOVD $constants<>+132(SB), R6
 	VLD1R (R6), [V10.S4]
 	WORD $0x4e29cd6a // fmla v10, v11, v9
-	MOVD $constants<>+52(SB), R6
+	MOVD $constants<>+136(SB), R6
+	VLD1R (R6), [V11.S4]
+	WORD $0x4e29cd4b // fmla v11, v10, v9
+	MOVD $constants<>+140(SB), R6
+	VLD1R (R6), [V10.S4]
+	WORD $0x4e29cd6a // fmla v10, v11, v9
+	MOVD $constants<>+56(SB), R6
 	VLD1R (R6), [V9.S4]
 	WORD $0x4e2af529 // fmax v9, v9, v10
 	MOVD $constants<>+16(SB), R6
 	VLD1R (R6), [V10.S4]
-	MOVD $constants<>+56(SB), R6
+	MOVD $constants<>+60(SB), R6
 	VLD1R (R6), [V11.S4]
 	WORD $0x4e2acd2b // fmla v11, v9, v10
-	MOVD $constants<>+56(SB), R6
+	MOVD $constants<>+60(SB), R6
 	VLD1R (R6), [V10.S4]
 	WORD $0x4eaad56a // fsub v10, v11, v10
 	MOVD $constants<>+24(SB), R6
@@ -2058,15 +2124,18 @@ l6:
 	MOVD $constants<>+44(SB), R6
 	VLD1R (R6), [V12.S4]
 	WORD $0x4e29cd4c // fmla v12, v10, v9
-	MOVD $constants<>+4(SB), R6
+	MOVD $constants<>+48(SB), R6
 	VLD1R (R6), [V10.S4]
 	WORD $0x4e29cd8a // fmla v10, v12, v9
 	MOVD $constants<>+4(SB), R6
 	VLD1R (R6), [V12.S4]
 	WORD $0x4e29cd4c // fmla v12, v10, v9
+	MOVD $constants<>+4(SB), R6
+	VLD1R (R6), [V10.S4]
+	WORD $0x4e29cd8a // fmla v10, v12, v9
 	WORD $0x4f375569 // shl v9, v11
-	WORD $0x6e29dd89 // fmul v9, v12, v9
-	MOVD $constants<>+60(SB), R6
+	WORD $0x6e29dd49 // fmul v9, v10, v9
+	MOVD $constants<>+64(SB), R6
 	VLD1R (R6), [V10.S4]
 	MOVD $constants<>+4(SB), R6
 	VLD1R (R6), [V11.S4]
@@ -2110,33 +2179,33 @@ l8:
 	WORD $0x4e29cd4b // fmla v11, v10, v9
 	VMOV V7.B16, V10.B16
 	WORD $0x4e29cd6a // fmla v10, v11, v9
-	MOVD $constants<>+116(SB), R5
-	VLD1R (R5), [V11.S4]
-	WORD $0x4e29cd4b // fmla v11, v10, v9
 	MOVD $constants<>+120(SB), R5
-	VLD1R (R5), [V10.S4]
-	WORD $0x4e29cd6a // fmla v10, v11, v9
+	VLD1R (R5), [V11.S4]
+	WORD $0x4e29cd4b // fmla v11, v10, v9
 	MOVD $constants<>+124(SB), R5
-	VLD1R (R5), [V11.S4]
-	WORD $0x4e29cd4b // fmla v11, v10, v9
+	VLD1R (R5), [V10.S4]
+	WORD $0x4e29cd6a // fmla v10, v11, v9
 	MOVD $constants<>+128(SB), R5
-	VLD1R (R5), [V10.S4]
-	WORD $0x4e29cd6a // fmla v10, v11, v9
-	MOVD $constants<>+132(SB), R5
 	VLD1R (R5), [V11.S4]
 	WORD $0x4e29cd4b // fmla v11, v10, v9
-	MOVD $constants<>+136(SB), R5
+	MOVD $constants<>+132(SB), R5
 	VLD1R (R5), [V10.S4]
 	WORD $0x4e29cd6a // fmla v10, v11, v9
-	MOVD $constants<>+52(SB), R5
+	MOVD $constants<>+136(SB), R5
+	VLD1R (R5), [V11.S4]
+	WORD $0x4e29cd4b // fmla v11, v10, v9
+	MOVD $constants<>+140(SB), R5
+	VLD1R (R5), [V10.S4]
+	WORD $0x4e29cd6a // fmla v10, v11, v9
+	MOVD $constants<>+56(SB), R5
 	VLD1R (R5), [V9.S4]
 	WORD $0x4e2af529 // fmax v9, v9, v10
 	MOVD $constants<>+16(SB), R5
 	VLD1R (R5), [V10.S4]
-	MOVD $constants<>+56(SB), R5
+	MOVD $constants<>+60(SB), R5
 	VLD1R (R5), [V11.S4]
 	WORD $0x4e2acd2b // fmla v11, v9, v10
-	MOVD $constants<>+56(SB), R5
+	MOVD $constants<>+60(SB), R5
 	VLD1R (R5), [V10.S4]
 	WORD $0x4eaad56a // fsub v10, v11, v10
 	MOVD $constants<>+24(SB), R5
@@ -2156,15 +2225,18 @@ l8:
 	MOVD $constants<>+44(SB), R5
 	VLD1R (R5), [V12.S4]
 	WORD $0x4e29cd4c // fmla v12, v10, v9
-	MOVD $constants<>+4(SB), R5
+	MOVD $constants<>+48(SB), R5
 	VLD1R (R5), [V10.S4]
 	WORD $0x4e29cd8a // fmla v10, v12, v9
 	MOVD $constants<>+4(SB), R5
 	VLD1R (R5), [V12.S4]
 	WORD $0x4e29cd4c // fmla v12, v10, v9
+	MOVD $constants<>+4(SB), R5
+	VLD1R (R5), [V10.S4]
+	WORD $0x4e29cd8a // fmla v10, v12, v9
 	WORD $0x4f375569 // shl v9, v11
-	WORD $0x6e29dd89 // fmul v9, v12, v9
-	MOVD $constants<>+60(SB), R5
+	WORD $0x6e29dd49 // fmul v9, v10, v9
+	MOVD $constants<>+64(SB), R5
 	VLD1R (R5), [V10.S4]
 	MOVD $constants<>+4(SB), R5
 	VLD1R (R5), [V11.S4]
@@ -2201,17 +2273,17 @@ l1:
 
 // func applyGELUTanhNEON(dst, x []float32, n, rows, dstStride, xStride int, alpha, beta float32)
 TEXT ·applyGELUTanhNEON(SB), NOSPLIT, $16-88
-	MOVD $constants<>+168(SB), R0
-	VLD1R (R0), [V0.S4]
 	MOVD $constants<>+172(SB), R0
+	VLD1R (R0), [V0.S4]
+	MOVD $constants<>+176(SB), R0
 	VLD1R (R0), [V1.S4]
-	MOVD $constants<>+48(SB), R0
-	VLD1R (R0), [V2.S4]
 	MOVD $constants<>+52(SB), R0
+	VLD1R (R0), [V2.S4]
+	MOVD $constants<>+56(SB), R0
 	VLD1R (R0), [V3.S4]
 	MOVD $constants<>+16(SB), R0
 	VLD1R (R0), [V4.S4]
-	MOVD $constants<>+56(SB), R0
+	MOVD $constants<>+60(SB), R0
 	VLD1R (R0), [V5.S4]
 	MOVD $constants<>+24(SB), R0
 	VLD1R (R0), [V6.S4]
@@ -2306,7 +2378,7 @@ l4:
 	WORD $0x4e31cfdb // fmla v27, v30, v17
 	WORD $0x4e32cffc // fmla v28, v31, v18
 	WORD $0x4e33cf19 // fmla v25, v24, v19
-	MOVD $constants<>+4(SB), R6
+	MOVD $constants<>+48(SB), R6
 	VLD1R (R6), [V24.S4]
 	VMOV V24.B16, V29.B16
 	VMOV V24.B16, V30.B16
@@ -2324,15 +2396,24 @@ l4:
 	WORD $0x4e31cfdb // fmla v27, v30, v17
 	WORD $0x4e32cffc // fmla v28, v31, v18
 	WORD $0x4e33cf19 // fmla v25, v24, v19
+	MOVD $constants<>+4(SB), R6
+	VLD1R (R6), [V24.S4]
+	VMOV V24.B16, V29.B16
+	VMOV V24.B16, V30.B16
+	VMOV V24.B16, V31.B16
+	WORD $0x4e30cf5d // fmla v29, v26, v16
+	WORD $0x4e31cf7e // fmla v30, v27, v17
+	WORD $0x4e32cf9f // fmla v31, v28, v18
+	WORD $0x4e33cf38 // fmla v24, v25, v19
 	WORD $0x4f375690 // shl v16, v20
 	WORD $0x4f3756b1 // shl v17, v21
 	WORD $0x4f3756d2 // shl v18, v22
 	WORD $0x4f3756f3 // shl v19, v23
-	WORD $0x6e30df50 // fmul v16, v26, v16
-	WORD $0x6e31df71 // fmul v17, v27, v17
-	WORD $0x6e32df92 // fmul v18, v28, v18
-	WORD $0x6e33df33 // fmul v19, v25, v19
-	MOVD $constants<>+60(SB), R6
+	WORD $0x6e30dfb0 // fmul v16, v29, v16
+	WORD $0x6e31dfd1 // fmul v17, v30, v17
+	WORD $0x6e32dff2 // fmul v18, v31, v18
+	WORD $0x6e33df13 // fmul v19, v24, v19
+	MOVD $constants<>+64(SB), R6
 	VLD1R (R6), [V20.S4]
 	MOVD $constants<>+4(SB), R6
 	VLD1R (R6), [V21.S4]
@@ -2394,15 +2475,18 @@ l6:
 	MOVD $constants<>+44(SB), R6
 	VLD1R (R6), [V13.S4]
 	WORD $0x4e2acd8d // fmla v13, v12, v10
-	MOVD $constants<>+4(SB), R6
+	MOVD $constants<>+48(SB), R6
 	VLD1R (R6), [V12.S4]
 	WORD $0x4e2acdac // fmla v12, v13, v10
 	MOVD $constants<>+4(SB), R6
 	VLD1R (R6), [V13.S4]
 	WORD $0x4e2acd8d // fmla v13, v12, v10
+	MOVD $constants<>+4(SB), R6
+	VLD1R (R6), [V12.S4]
+	WORD $0x4e2acdac // fmla v12, v13, v10
 	WORD $0x4f37556a // shl v10, v11
-	WORD $0x6e2addaa // fmul v10, v13, v10
-	MOVD $constants<>+60(SB), R6
+	WORD $0x6e2add8a // fmul v10, v12, v10
+	MOVD $constants<>+64(SB), R6
 	VLD1R (R6), [V11.S4]
 	MOVD $constants<>+4(SB), R6
 	VLD1R (R6), [V12.S4]
@@ -2459,15 +2543,18 @@ l8:
 	MOVD $constants<>+44(SB), R5
 	VLD1R (R5), [V13.S4]
 	WORD $0x4e2acd8d // fmla v13, v12, v10
-	MOVD $constants<>+4(SB), R5
+	MOVD $constants<>+48(SB), R5
 	VLD1R (R5), [V12.S4]
 	WORD $0x4e2acdac // fmla v12, v13, v10
 	MOVD $constants<>+4(SB), R5
 	VLD1R (R5), [V13.S4]
 	WORD $0x4e2acd8d // fmla v13, v12, v10
+	MOVD $constants<>+4(SB), R5
+	VLD1R (R5), [V12.S4]
+	WORD $0x4e2acdac // fmla v12, v13, v10
 	WORD $0x4f37556a // shl v10, v11
-	WORD $0x6e2addaa // fmul v10, v13, v10
-	MOVD $constants<>+60(SB), R5
+	WORD $0x6e2add8a // fmul v10, v12, v10
+	MOVD $constants<>+64(SB), R5
 	VLD1R (R5), [V11.S4]
 	MOVD $constants<>+4(SB), R5
 	VLD1R (R5), [V12.S4]
@@ -2507,13 +2594,13 @@ l1:
 
 // func applySiLUNEON(dst, x []float32, n, rows, dstStride, xStride int, alpha, beta float32)
 TEXT ·applySiLUNEON(SB), NOSPLIT, $16-88
-	MOVD $constants<>+48(SB), R0
-	VLD1R (R0), [V0.S4]
 	MOVD $constants<>+52(SB), R0
+	VLD1R (R0), [V0.S4]
+	MOVD $constants<>+56(SB), R0
 	VLD1R (R0), [V1.S4]
 	MOVD $constants<>+16(SB), R0
 	VLD1R (R0), [V2.S4]
-	MOVD $constants<>+56(SB), R0
+	MOVD $constants<>+60(SB), R0
 	VLD1R (R0), [V3.S4]
 	MOVD $constants<>+24(SB), R0
 	VLD1R (R0), [V4.S4]
@@ -2593,7 +2680,7 @@ l4:
 	WORD $0x4e2dcf56 // fmla v22, v26, v13
 	WORD $0x4e2ecf77 // fmla v23, v27, v14
 	WORD $0x4e2fcf14 // fmla v20, v24, v15
-	MOVD $constants<>+4(SB), R6
+	MOVD $constants<>+48(SB), R6
 	VLD1R (R6), [V24.S4]
 	VMOV V24.B16, V25.B16
 	VMOV V24.B16, V26.B16
@@ -2611,15 +2698,24 @@ l4:
 	WORD $0x4e2dcf56 // fmla v22, v26, v13
 	WORD $0x4e2ecf77 // fmla v23, v27, v14
 	WORD $0x4e2fcf14 // fmla v20, v24, v15
+	MOVD $constants<>+4(SB), R6
+	VLD1R (R6), [V24.S4]
+	VMOV V24.B16, V25.B16
+	VMOV V24.B16, V26.B16
+	VMOV V24.B16, V27.B16
+	WORD $0x4e2cceb9 // fmla v25, v21, v12
+	WORD $0x4e2dceda // fmla v26, v22, v13
+	WORD $0x4e2ecefb // fmla v27, v23, v14
+	WORD $0x4e2fce98 // fmla v24, v20, v15
 	WORD $0x4f37560c // shl v12, v16
 	WORD $0x4f37562d // shl v13, v17
 	WORD $0x4f37564e // shl v14, v18
 	WORD $0x4f37566f // shl v15, v19
-	WORD $0x6e2cdeac // fmul v12, v21, v12
-	WORD $0x6e2ddecd // fmul v13, v22, v13
-	WORD $0x6e2edeee // fmul v14, v23, v14
-	WORD $0x6e2fde8f // fmul v15, v20, v15
-	MOVD $constants<>+60(SB), R6
+	WORD $0x6e2cdf2c // fmul v12, v25, v12
+	WORD $0x6e2ddf4d // fmul v13, v26, v13
+	WORD $0x6e2edf6e // fmul v14, v27, v14
+	WORD $0x6e2fdf0f // fmul v15, v24, v15
+	MOVD $constants<>+64(SB), R6
 	VLD1R (R6), [V16.S4]
 	MOVD $constants<>+4(SB), R6
 	VLD1R (R6), [V17.S4]
@@ -2674,15 +2770,18 @@ l6:
 	MOVD $constants<>+44(SB), R6
 	VLD1R (R6), [V11.S4]
 	WORD $0x4e29cd8b // fmla v11, v12, v9
-	MOVD $constants<>+4(SB), R6
+	MOVD $constants<>+48(SB), R6
 	VLD1R (R6), [V12.S4]
 	WORD $0x4e29cd6c // fmla v12, v11, v9
 	MOVD $constants<>+4(SB), R6
 	VLD1R (R6), [V11.S4]
 	WORD $0x4e29cd8b // fmla v11, v12, v9
+	MOVD $constants<>+4(SB), R6
+	VLD1R (R6), [V12.S4]
+	WORD $0x4e29cd6c // fmla v12, v11, v9
 	WORD $0x4f375549 // shl v9, v10
-	WORD $0x6e29dd69 // fmul v9, v11, v9
-	MOVD $constants<>+60(SB), R6
+	WORD $0x6e29dd89 // fmul v9, v12, v9
+	MOVD $constants<>+64(SB), R6
 	VLD1R (R6), [V10.S4]
 	MOVD $constants<>+4(SB), R6
 	VLD1R (R6), [V11.S4]
@@ -2732,15 +2831,18 @@ l8:
 	MOVD $constants<>+44(SB), R5
 	VLD1R (R5), [V11.S4]
 	WORD $0x4e29cd8b // fmla v11, v12, v9
-	MOVD $constants<>+4(SB), R5
+	MOVD $constants<>+48(SB), R5
 	VLD1R (R5), [V12.S4]
 	WORD $0x4e29cd6c // fmla v12, v11, v9
 	MOVD $constants<>+4(SB), R5
 	VLD1R (R5), [V11.S4]
 	WORD $0x4e29cd8b // fmla v11, v12, v9
+	MOVD $constants<>+4(SB), R5
+	VLD1R (R5), [V12.S4]
+	WORD $0x4e29cd6c // fmla v12, v11, v9
 	WORD $0x4f375549 // shl v9, v10
-	WORD $0x6e29dd69 // fmul v9, v11, v9
-	MOVD $constants<>+60(SB), R5
+	WORD $0x6e29dd89 // fmul v9, v12, v9
+	MOVD $constants<>+64(SB), R5
 	VLD1R (R5), [V10.S4]
 	MOVD $constants<>+4(SB), R5
 	VLD1R (R5), [V11.S4]
@@ -2780,17 +2882,17 @@ l1:
 
 // func applyRoundHalfNEON(dst, x []float32, n, rows, dstStride, xStride int, alpha, beta float32)
 TEXT ·applyRoundHalfNEON(SB), NOSPLIT, $16-88
-	MOVD $constants<>+176(SB), R0
+	MOVD $constants<>+180(SB), R0
 	VLD1R (R0), [V0.S4]
 	MOVD $constants<>+0(SB), R0
 	VLD1R (R0), [V1.S4]
-	MOVD $constants<>+180(SB), R0
-	VLD1R (R0), [V2.S4]
 	MOVD $constants<>+184(SB), R0
-	VLD1R (R0), [V3.S4]
+	VLD1R (R0), [V2.S4]
 	MOVD $constants<>+188(SB), R0
+	VLD1R (R0), [V3.S4]
+	MOVD $constants<>+192(SB), R0
 	VLD1R (R0), [V4.S4]
-	MOVD $constants<>+48(SB), R0
+	MOVD $constants<>+52(SB), R0
 	VLD1R (R0), [V5.S4]
 	MOVD dst_base+0(FP), R0
 	MOVD x_base+24(FP), R1
@@ -2907,11 +3009,11 @@ l1:
 
 // func applyHardSwishNEON(dst, x []float32, n, rows, dstStride, xStride int, alpha, beta float32)
 TEXT ·applyHardSwishNEON(SB), NOSPLIT, $16-88
-	MOVD $constants<>+192(SB), R0
-	VLD1R (R0), [V0.S4]
 	MOVD $constants<>+196(SB), R0
+	VLD1R (R0), [V0.S4]
+	MOVD $constants<>+200(SB), R0
 	VLD1R (R0), [V1.S4]
-	MOVD $constants<>+60(SB), R0
+	MOVD $constants<>+64(SB), R0
 	VLD1R (R0), [V2.S4]
 	MOVD $constants<>+4(SB), R0
 	VLD1R (R0), [V3.S4]
@@ -3196,7 +3298,7 @@ l1:
 
 // func applyHardSigmoidNEON(dst, x []float32, n, rows, dstStride, xStride int, alpha, beta float32)
 TEXT ·applyHardSigmoidNEON(SB), NOSPLIT, $16-88
-	MOVD $constants<>+60(SB), R0
+	MOVD $constants<>+64(SB), R0
 	VLD1R (R0), [V0.S4]
 	MOVD $constants<>+4(SB), R0
 	VLD1R (R0), [V1.S4]
@@ -3299,7 +3401,7 @@ l1:
 
 // func applyLeakyReLUNEON(dst, x []float32, n, rows, dstStride, xStride int, alpha, beta float32)
 TEXT ·applyLeakyReLUNEON(SB), NOSPLIT, $16-88
-	MOVD $constants<>+60(SB), R0
+	MOVD $constants<>+64(SB), R0
 	VLD1R (R0), [V0.S4]
 	FMOVS alpha+80(FP), F1
 	WORD $0x4e040421 // dup v1, v1
@@ -5160,7 +5262,7 @@ l1:
 
 // func combinePReLUVectorsNEON(dst, a, b []float32, n, rows, aStride, bStride int)
 TEXT ·combinePReLUVectorsNEON(SB), NOSPLIT, $16-104
-	MOVD $constants<>+60(SB), R0
+	MOVD $constants<>+64(SB), R0
 	VLD1R (R0), [V0.S4]
 	MOVD dst_base+0(FP), R0
 	MOVD a_base+24(FP), R1
@@ -5278,7 +5380,7 @@ l1:
 
 // func combinePReLUScalarLeftNEON(dst, a, b []float32, n, rows, aStride, bStride int)
 TEXT ·combinePReLUScalarLeftNEON(SB), NOSPLIT, $16-104
-	MOVD $constants<>+60(SB), R0
+	MOVD $constants<>+64(SB), R0
 	VLD1R (R0), [V0.S4]
 	MOVD dst_base+0(FP), R0
 	MOVD a_base+24(FP), R1
@@ -5377,7 +5479,7 @@ l1:
 
 // func combinePReLUScalarRightNEON(dst, a, b []float32, n, rows, aStride, bStride int)
 TEXT ·combinePReLUScalarRightNEON(SB), NOSPLIT, $16-104
-	MOVD $constants<>+60(SB), R0
+	MOVD $constants<>+64(SB), R0
 	VLD1R (R0), [V0.S4]
 	MOVD dst_base+0(FP), R0
 	MOVD a_base+24(FP), R1
@@ -5476,7 +5578,7 @@ l1:
 
 // func sumNEON(x []float32) float32
 TEXT ·sumNEON(SB), NOSPLIT, $16-28
-	MOVD $constants<>+60(SB), R0
+	MOVD $constants<>+64(SB), R0
 	VLD1R (R0), [V0.S4]
 	MOVD x_base+0(FP), R0
 	MOVD x_len+8(FP), R1
@@ -5523,7 +5625,7 @@ l7:
 l6:
 	MOVD $lanes-16(SP), R0
 	FMOVQ 0(R0), F3
-	MOVD $constants<>+200(SB), R0
+	MOVD $constants<>+204(SB), R0
 	FMOVQ 0(R0), F4
 	VDUP R1, V5.S4
 	WORD $0x4e21d8a5 // scvtf v5, v5
@@ -5541,7 +5643,7 @@ l5:
 
 // func maxNEON(x []float32) float32
 TEXT ·maxNEON(SB), NOSPLIT, $16-28
-	MOVD $constants<>+216(SB), R0
+	MOVD $constants<>+220(SB), R0
 	VLD1R (R0), [V0.S4]
 	MOVD x_base+0(FP), R0
 	MOVD x_len+8(FP), R1
@@ -5588,7 +5690,7 @@ l7:
 l6:
 	MOVD $lanes-16(SP), R0
 	FMOVQ 0(R0), F3
-	MOVD $constants<>+200(SB), R0
+	MOVD $constants<>+204(SB), R0
 	FMOVQ 0(R0), F4
 	VDUP R1, V5.S4
 	WORD $0x4e21d8a5 // scvtf v5, v5
@@ -5606,7 +5708,7 @@ l5:
 
 // func minNEON(x []float32) float32
 TEXT ·minNEON(SB), NOSPLIT, $16-28
-	MOVD $constants<>+184(SB), R0
+	MOVD $constants<>+188(SB), R0
 	VLD1R (R0), [V0.S4]
 	MOVD x_base+0(FP), R0
 	MOVD x_len+8(FP), R1
@@ -5653,7 +5755,7 @@ l7:
 l6:
 	MOVD $lanes-16(SP), R0
 	FMOVQ 0(R0), F3
-	MOVD $constants<>+200(SB), R0
+	MOVD $constants<>+204(SB), R0
 	FMOVQ 0(R0), F4
 	VDUP R1, V5.S4
 	WORD $0x4e21d8a5 // scvtf v5, v5
@@ -5671,7 +5773,7 @@ l5:
 
 // func squaresNEON(x []float32, center float32) float32
 TEXT ·squaresNEON(SB), NOSPLIT, $16-36
-	MOVD $constants<>+60(SB), R0
+	MOVD $constants<>+64(SB), R0
 	VLD1R (R0), [V0.S4]
 	FMOVS center+24(FP), F1
 	WORD $0x4e040421 // dup v1, v1
@@ -5728,7 +5830,7 @@ l6:
 	FMOVQ 0(R0), F4
 	WORD $0x4ea1d481 // fsub v1, v4, v1
 	WORD $0x6e21dc21 // fmul v1, v1, v1
-	MOVD $constants<>+200(SB), R0
+	MOVD $constants<>+204(SB), R0
 	FMOVQ 0(R0), F4
 	VDUP R1, V5.S4
 	WORD $0x4e21d8a5 // scvtf v5, v5
@@ -5746,13 +5848,13 @@ l5:
 
 // func expSumNEON(dst, x []float32, shift float32) float32
 TEXT ·expSumNEON(SB), NOSPLIT, $16-60
-	MOVD $constants<>+60(SB), R0
+	MOVD $constants<>+64(SB), R0
 	VLD1R (R0), [V0.S4]
-	MOVD $constants<>+52(SB), R0
+	MOVD $constants<>+56(SB), R0
 	VLD1R (R0), [V1.S4]
 	MOVD $constants<>+16(SB), R0
 	VLD1R (R0), [V2.S4]
-	MOVD $constants<>+56(SB), R0
+	MOVD $constants<>+60(SB), R0
 	VLD1R (R0), [V3.S4]
 	MOVD $constants<>+24(SB), R0
 	VLD1R (R0), [V4.S4]
@@ -5802,7 +5904,7 @@ l2:
 	VMOV V15.B16, V16.B16
 	WORD $0x4e2bce50 // fmla v16, v18, v11
 	WORD $0x4e2cce2f // fmla v15, v17, v12
-	MOVD $constants<>+4(SB), R3
+	MOVD $constants<>+48(SB), R3
 	VLD1R (R3), [V17.S4]
 	VMOV V17.B16, V18.B16
 	WORD $0x4e2bce12 // fmla v18, v16, v11
@@ -5812,10 +5914,15 @@ l2:
 	VMOV V15.B16, V16.B16
 	WORD $0x4e2bce50 // fmla v16, v18, v11
 	WORD $0x4e2cce2f // fmla v15, v17, v12
+	MOVD $constants<>+4(SB), R3
+	VLD1R (R3), [V17.S4]
+	VMOV V17.B16, V18.B16
+	WORD $0x4e2bce12 // fmla v18, v16, v11
+	WORD $0x4e2ccdf1 // fmla v17, v15, v12
 	WORD $0x4f3755ab // shl v11, v13
 	WORD $0x4f3755cc // shl v12, v14
-	WORD $0x6e2bde0b // fmul v11, v16, v11
-	WORD $0x6e2cddec // fmul v12, v15, v12
+	WORD $0x6e2bde4b // fmul v11, v18, v11
+	WORD $0x6e2cde2c // fmul v12, v17, v12
 	FMOVQ F11, 0(R0)
 	FMOVQ F12, 16(R0)
 	WORD $0x4e29d56b // fadd v11, v11, v9
@@ -5847,14 +5954,17 @@ l4:
 	MOVD $constants<>+44(SB), R3
 	VLD1R (R3), [V13.S4]
 	WORD $0x4e2bcdcd // fmla v13, v14, v11
-	MOVD $constants<>+4(SB), R3
+	MOVD $constants<>+48(SB), R3
 	VLD1R (R3), [V14.S4]
 	WORD $0x4e2bcdae // fmla v14, v13, v11
 	MOVD $constants<>+4(SB), R3
 	VLD1R (R3), [V13.S4]
 	WORD $0x4e2bcdcd // fmla v13, v14, v11
+	MOVD $constants<>+4(SB), R3
+	VLD1R (R3), [V14.S4]
+	WORD $0x4e2bcdae // fmla v14, v13, v11
 	WORD $0x4f37558b // shl v11, v12
-	WORD $0x6e2bddab // fmul v11, v13, v11
+	WORD $0x6e2bddcb // fmul v11, v14, v11
 	FMOVQ F11, 0(R0)
 	WORD $0x4e29d569 // fadd v9, v11, v9
 	ADD $16, R0
@@ -5894,14 +6004,17 @@ l6:
 	MOVD $constants<>+44(SB), R1
 	VLD1R (R1), [V3.S4]
 	WORD $0x4e21cc43 // fmla v3, v2, v1
-	MOVD $constants<>+4(SB), R1
+	MOVD $constants<>+48(SB), R1
 	VLD1R (R1), [V2.S4]
 	WORD $0x4e21cc62 // fmla v2, v3, v1
 	MOVD $constants<>+4(SB), R1
 	VLD1R (R1), [V3.S4]
 	WORD $0x4e21cc43 // fmla v3, v2, v1
+	MOVD $constants<>+4(SB), R1
+	VLD1R (R1), [V2.S4]
+	WORD $0x4e21cc62 // fmla v2, v3, v1
 	WORD $0x4f375501 // shl v1, v8
-	WORD $0x6e21dc61 // fmul v1, v3, v1
+	WORD $0x6e21dc41 // fmul v1, v2, v1
 	MOVD $lanes-16(SP), R1
 	FMOVQ F1, 0(R1)
 	MOVD $lanes-16(SP), R1
@@ -5917,7 +6030,7 @@ l9:
 	CMP $1, R3
 	BGE l9
 l8:
-	MOVD $constants<>+200(SB), R0
+	MOVD $constants<>+204(SB), R0
 	FMOVQ 0(R0), F2
 	VDUP R2, V3.S4
 	WORD $0x4e21d863 // scvtf v3, v3
@@ -6231,15 +6344,15 @@ l5:
 
 // func weighNEON(x, mask []float32, n, rows, xStride, maskStride int)
 TEXT ·weighNEON(SB), NOSPLIT, $16-80
-	MOVD $constants<>+220(SB), R0
-	VLD1R (R0), [V0.S4]
-	MOVD $constants<>+60(SB), R0
-	VLD1R (R0), [V1.S4]
 	MOVD $constants<>+224(SB), R0
+	VLD1R (R0), [V0.S4]
+	MOVD $constants<>+64(SB), R0
+	VLD1R (R0), [V1.S4]
+	MOVD $constants<>+228(SB), R0
 	VLD1R (R0), [V2.S4]
 	MOVD $constants<>+16(SB), R0
 	VLD1R (R0), [V3.S4]
-	MOVD $constants<>+228(SB), R0
+	MOVD $constants<>+232(SB), R0
 	VLD1R (R0), [V4.S4]
 	MOVD $constants<>+24(SB), R0
 	VLD1R (R0), [V5.S4]
@@ -6298,7 +6411,7 @@ l9:
 l8:
 	MOVD $lanes-16(SP), R4
 	FMOVQ 0(R4), F10
-	MOVD $constants<>+200(SB), R4
+	MOVD $constants<>+204(SB), R4
 	FMOVQ 0(R4), F11
 	VDUP R3, V12.S4
 	WORD $0x4e21d98c // scvtf v12, v12
@@ -6379,7 +6492,7 @@ l11:
 	WORD $0x4e2ecf77 // fmla v23, v27, v14
 	WORD $0x4e2fcf98 // fmla v24, v28, v15
 	WORD $0x4e30cf35 // fmla v21, v25, v16
-	MOVD $constants<>+4(SB), R5
+	MOVD $constants<>+48(SB), R5
 	VLD1R (R5), [V25.S4]
 	VMOV V25.B16, V26.B16
 	VMOV V25.B16, V27.B16
@@ -6397,14 +6510,23 @@ l11:
 	WORD $0x4e2ecf77 // fmla v23, v27, v14
 	WORD $0x4e2fcf98 // fmla v24, v28, v15
 	WORD $0x4e30cf35 // fmla v21, v25, v16
+	MOVD $constants<>+4(SB), R5
+	VLD1R (R5), [V25.S4]
+	VMOV V25.B16, V26.B16
+	VMOV V25.B16, V27.B16
+	VMOV V25.B16, V28.B16
+	WORD $0x4e2dceda // fmla v26, v22, v13
+	WORD $0x4e2ecefb // fmla v27, v23, v14
+	WORD $0x4e2fcf1c // fmla v28, v24, v15
+	WORD $0x4e30ceb9 // fmla v25, v21, v16
 	WORD $0x4f37562d // shl v13, v17
 	WORD $0x4f37564e // shl v14, v18
 	WORD $0x4f37566f // shl v15, v19
 	WORD $0x4f375690 // shl v16, v20
-	WORD $0x6e2ddecd // fmul v13, v22, v13
-	WORD $0x6e2edeee // fmul v14, v23, v14
-	WORD $0x6e2fdf0f // fmul v15, v24, v15
-	WORD $0x6e30deb0 // fmul v16, v21, v16
+	WORD $0x6e2ddf4d // fmul v13, v26, v13
+	WORD $0x6e2edf6e // fmul v14, v27, v14
+	WORD $0x6e2fdf8f // fmul v15, v28, v15
+	WORD $0x6e30df30 // fmul v16, v25, v16
 	FMOVQ F13, 0(R4)
 	FMOVQ F14, 16(R4)
 	FMOVQ F15, 32(R4)
@@ -6442,14 +6564,17 @@ l13:
 	MOVD $constants<>+44(SB), R5
 	VLD1R (R5), [V15.S4]
 	WORD $0x4e2dce0f // fmla v15, v16, v13
-	MOVD $constants<>+4(SB), R5
+	MOVD $constants<>+48(SB), R5
 	VLD1R (R5), [V16.S4]
 	WORD $0x4e2dcdf0 // fmla v16, v15, v13
 	MOVD $constants<>+4(SB), R5
 	VLD1R (R5), [V15.S4]
 	WORD $0x4e2dce0f // fmla v15, v16, v13
+	MOVD $constants<>+4(SB), R5
+	VLD1R (R5), [V16.S4]
+	WORD $0x4e2dcdf0 // fmla v16, v15, v13
 	WORD $0x4f3755cd // shl v13, v14
-	WORD $0x6e2ddded // fmul v13, v15, v13
+	WORD $0x6e2dde0d // fmul v13, v16, v13
 	FMOVQ F13, 0(R4)
 	WORD $0x4e29d5a9 // fadd v9, v13, v9
 	ADD $16, R4
@@ -6491,14 +6616,17 @@ l15:
 	MOVD $constants<>+44(SB), R5
 	VLD1R (R5), [V14.S4]
 	WORD $0x4e28cdee // fmla v14, v15, v8
-	MOVD $constants<>+4(SB), R5
+	MOVD $constants<>+48(SB), R5
 	VLD1R (R5), [V15.S4]
 	WORD $0x4e28cdcf // fmla v15, v14, v8
 	MOVD $constants<>+4(SB), R5
 	VLD1R (R5), [V14.S4]
 	WORD $0x4e28cdee // fmla v14, v15, v8
+	MOVD $constants<>+4(SB), R5
+	VLD1R (R5), [V15.S4]
+	WORD $0x4e28cdcf // fmla v15, v14, v8
 	WORD $0x4f3755a8 // shl v8, v13
-	WORD $0x6e28ddc8 // fmul v8, v14, v8
+	WORD $0x6e28dde8 // fmul v8, v15, v8
 	MOVD $lanes-16(SP), R5
 	FMOVQ F8, 0(R5)
 	MOVD $lanes-16(SP), R5
@@ -6514,7 +6642,7 @@ l18:
 	CMP $1, R6
 	BGE l18
 l17:
-	MOVD $constants<>+200(SB), R4
+	MOVD $constants<>+204(SB), R4
 	FMOVQ 0(R4), F13
 	VDUP R3, V14.S4
 	WORD $0x4e21d9ce // scvtf v14, v14
@@ -6531,7 +6659,7 @@ l14:
 	WORD $0x4e29d508 // fadd v8, v8, v9
 	MOVD $constants<>+4(SB), R3
 	VLD1R (R3), [V9.S4]
-	MOVD $constants<>+232(SB), R3
+	MOVD $constants<>+236(SB), R3
 	VLD1R (R3), [V10.S4]
 	WORD $0x4e28f548 // fmax v8, v10, v8
 	WORD $0x6e28fd28 // fdiv v8, v9, v8
@@ -6610,15 +6738,15 @@ l1:
 
 // func weighMaskedNEON(x, mask []float32, n, rows, xStride, maskStride int)
 TEXT ·weighMaskedNEON(SB), NOSPLIT, $16-80
-	MOVD $constants<>+220(SB), R0
-	VLD1R (R0), [V0.S4]
-	MOVD $constants<>+60(SB), R0
-	VLD1R (R0), [V1.S4]
 	MOVD $constants<>+224(SB), R0
+	VLD1R (R0), [V0.S4]
+	MOVD $constants<>+64(SB), R0
+	VLD1R (R0), [V1.S4]
+	MOVD $constants<>+228(SB), R0
 	VLD1R (R0), [V2.S4]
 	MOVD $constants<>+16(SB), R0
 	VLD1R (R0), [V3.S4]
-	MOVD $constants<>+228(SB), R0
+	MOVD $constants<>+232(SB), R0
 	VLD1R (R0), [V4.S4]
 	MOVD $constants<>+24(SB), R0
 	VLD1R (R0), [V5.S4]
@@ -6702,7 +6830,7 @@ l10:
 	MOVD $lanes-16(SP), R4
 	FMOVQ 0(R4), F11
 	WORD $0x4e2bd54a // fadd v10, v10, v11
-	MOVD $constants<>+200(SB), R4
+	MOVD $constants<>+204(SB), R4
 	FMOVQ 0(R4), F11
 	VDUP R3, V12.S4
 	WORD $0x4e21d98c // scvtf v12, v12
@@ -6792,7 +6920,7 @@ l13:
 	WORD $0x4e2ecf77 // fmla v23, v27, v14
 	WORD $0x4e2fcf98 // fmla v24, v28, v15
 	WORD $0x4e30cf35 // fmla v21, v25, v16
-	MOVD $constants<>+4(SB), R6
+	MOVD $constants<>+48(SB), R6
 	VLD1R (R6), [V25.S4]
 	VMOV V25.B16, V26.B16
 	VMOV V25.B16, V27.B16
@@ -6810,14 +6938,23 @@ l13:
 	WORD $0x4e2ecf77 // fmla v23, v27, v14
 	WORD $0x4e2fcf98 // fmla v24, v28, v15
 	WORD $0x4e30cf35 // fmla v21, v25, v16
+	MOVD $constants<>+4(SB), R6
+	VLD1R (R6), [V25.S4]
+	VMOV V25.B16, V26.B16
+	VMOV V25.B16, V27.B16
+	VMOV V25.B16, V28.B16
+	WORD $0x4e2dceda // fmla v26, v22, v13
+	WORD $0x4e2ecefb // fmla v27, v23, v14
+	WORD $0x4e2fcf1c // fmla v28, v24, v15
+	WORD $0x4e30ceb9 // fmla v25, v21, v16
 	WORD $0x4f37562d // shl v13, v17
 	WORD $0x4f37564e // shl v14, v18
 	WORD $0x4f37566f // shl v15, v19
 	WORD $0x4f375690 // shl v16, v20
-	WORD $0x6e2ddecd // fmul v13, v22, v13
-	WORD $0x6e2edeee // fmul v14, v23, v14
-	WORD $0x6e2fdf0f // fmul v15, v24, v15
-	WORD $0x6e30deb0 // fmul v16, v21, v16
+	WORD $0x6e2ddf4d // fmul v13, v26, v13
+	WORD $0x6e2edf6e // fmul v14, v27, v14
+	WORD $0x6e2fdf8f // fmul v15, v28, v15
+	WORD $0x6e30df30 // fmul v16, v25, v16
 	FMOVQ F13, 0(R4)
 	FMOVQ F14, 16(R4)
 	FMOVQ F15, 32(R4)
@@ -6858,14 +6995,17 @@ l15:
 	MOVD $constants<>+44(SB), R6
 	VLD1R (R6), [V15.S4]
 	WORD $0x4e2dce0f // fmla v15, v16, v13
-	MOVD $constants<>+4(SB), R6
+	MOVD $constants<>+48(SB), R6
 	VLD1R (R6), [V16.S4]
 	WORD $0x4e2dcdf0 // fmla v16, v15, v13
 	MOVD $constants<>+4(SB), R6
 	VLD1R (R6), [V15.S4]
 	WORD $0x4e2dce0f // fmla v15, v16, v13
+	MOVD $constants<>+4(SB), R6
+	VLD1R (R6), [V16.S4]
+	WORD $0x4e2dcdf0 // fmla v16, v15, v13
 	WORD $0x4f3755cd // shl v13, v14
-	WORD $0x6e2ddded // fmul v13, v15, v13
+	WORD $0x6e2dde0d // fmul v13, v16, v13
 	FMOVQ F13, 0(R4)
 	WORD $0x4e29d5a9 // fadd v9, v13, v9
 	ADD $16, R4
@@ -6924,14 +7064,17 @@ l19:
 	MOVD $constants<>+44(SB), R5
 	VLD1R (R5), [V14.S4]
 	WORD $0x4e28cdee // fmla v14, v15, v8
-	MOVD $constants<>+4(SB), R5
+	MOVD $constants<>+48(SB), R5
 	VLD1R (R5), [V15.S4]
 	WORD $0x4e28cdcf // fmla v15, v14, v8
 	MOVD $constants<>+4(SB), R5
 	VLD1R (R5), [V14.S4]
 	WORD $0x4e28cdee // fmla v14, v15, v8
+	MOVD $constants<>+4(SB), R5
+	VLD1R (R5), [V15.S4]
+	WORD $0x4e28cdcf // fmla v15, v14, v8
 	WORD $0x4f3755a8 // shl v8, v13
-	WORD $0x6e28ddc8 // fmul v8, v14, v8
+	WORD $0x6e28dde8 // fmul v8, v15, v8
 	MOVD $lanes-16(SP), R5
 	FMOVQ F8, 0(R5)
 	MOVD $lanes-16(SP), R5
@@ -6947,7 +7090,7 @@ l22:
 	CMP $1, R6
 	BGE l22
 l21:
-	MOVD $constants<>+200(SB), R4
+	MOVD $constants<>+204(SB), R4
 	FMOVQ 0(R4), F13
 	VDUP R3, V14.S4
 	WORD $0x4e21d9ce // scvtf v14, v14
@@ -6964,7 +7107,7 @@ l16:
 	WORD $0x4e29d508 // fadd v8, v8, v9
 	MOVD $constants<>+4(SB), R3
 	VLD1R (R3), [V9.S4]
-	MOVD $constants<>+232(SB), R3
+	MOVD $constants<>+236(SB), R3
 	VLD1R (R3), [V10.S4]
 	WORD $0x4e28f548 // fmax v8, v10, v8
 	WORD $0x6e28fd28 // fdiv v8, v9, v8
@@ -7043,15 +7186,15 @@ l1:
 
 // func winogradInputNEON(t *transforming)
 TEXT ·winogradInputNEON(SB), NOSPLIT, $16-8
-	MOVD $constants<>+236(SB), R0
-	VLD1R (R0), [V0.S4]
 	MOVD $constants<>+240(SB), R0
-	VLD1R (R0), [V1.S4]
+	VLD1R (R0), [V0.S4]
 	MOVD $constants<>+244(SB), R0
+	VLD1R (R0), [V1.S4]
+	MOVD $constants<>+248(SB), R0
 	VLD1R (R0), [V2.S4]
-	MOVD $constants<>+208(SB), R0
+	MOVD $constants<>+212(SB), R0
 	VLD1R (R0), [V3.S4]
-	MOVD $constants<>+140(SB), R0
+	MOVD $constants<>+144(SB), R0
 	VLD1R (R0), [V4.S4]
 	MOVD t+0(FP), R0
 	MOVD transforming_dst(R0), R1
@@ -7346,11 +7489,11 @@ l4:
 
 // func winogradOutputNEON(t *transforming)
 TEXT ·winogradOutputNEON(SB), NOSPLIT, $16-8
-	MOVD $constants<>+208(SB), R0
+	MOVD $constants<>+212(SB), R0
 	VLD1R (R0), [V0.S4]
-	MOVD $constants<>+236(SB), R0
+	MOVD $constants<>+240(SB), R0
 	VLD1R (R0), [V1.S4]
-	MOVD $constants<>+248(SB), R0
+	MOVD $constants<>+252(SB), R0
 	VLD1R (R0), [V2.S4]
 	MOVD t+0(FP), R0
 	MOVD transforming_dst(R0), R1
@@ -7852,15 +7995,15 @@ l1:
 
 // func narrowBF16NEON(dst []byte, x []float32, n, rows, dstStride, xStride int, scale, zero float32)
 TEXT ·narrowBF16NEON(SB), NOSPLIT, $16-88
-	MOVD $constants<>+252(SB), R0
-	VLD1R (R0), [V0.S4]
 	MOVD $constants<>+256(SB), R0
-	VLD1R (R0), [V1.S4]
+	VLD1R (R0), [V0.S4]
 	MOVD $constants<>+260(SB), R0
+	VLD1R (R0), [V1.S4]
+	MOVD $constants<>+264(SB), R0
 	VLD1R (R0), [V2.S4]
 	MOVD $constants<>+0(SB), R0
 	VLD1R (R0), [V3.S4]
-	MOVD $constants<>+264(SB), R0
+	MOVD $constants<>+268(SB), R0
 	VLD1R (R0), [V4.S4]
 	MOVD dst_base+0(FP), R0
 	MOVD x_base+24(FP), R1
@@ -8080,11 +8223,11 @@ l1:
 
 // func narrowU8NEON(dst []byte, x []float32, n, rows, dstStride, xStride int, scale, zero float32)
 TEXT ·narrowU8NEON(SB), NOSPLIT, $16-88
-	MOVD $constants<>+60(SB), R0
+	MOVD $constants<>+64(SB), R0
 	VLD1R (R0), [V0.S4]
-	MOVD $constants<>+268(SB), R0
+	MOVD $constants<>+272(SB), R0
 	VLD1R (R0), [V1.S4]
-	MOVD $constants<>+260(SB), R0
+	MOVD $constants<>+264(SB), R0
 	VLD1R (R0), [V2.S4]
 	MOVD $constants<>+0(SB), R0
 	VLD1R (R0), [V3.S4]
@@ -8214,9 +8357,9 @@ l1:
 
 // func requantizeU8NEON(dst []byte, x []float32, n, rows, dstStride, xStride int, scale, zero float32)
 TEXT ·requantizeU8NEON(SB), NOSPLIT, $16-88
-	MOVD $constants<>+60(SB), R0
+	MOVD $constants<>+64(SB), R0
 	VLD1R (R0), [V0.S4]
-	MOVD $constants<>+268(SB), R0
+	MOVD $constants<>+272(SB), R0
 	VLD1R (R0), [V1.S4]
 	FMOVS scale+80(FP), F2
 	WORD $0x4e040442 // dup v2, v2
@@ -8600,15 +8743,15 @@ l1:
 
 // func narrowI8NEON(dst []byte, x []float32, n, rows, dstStride, xStride int, scale, zero float32)
 TEXT ·narrowI8NEON(SB), NOSPLIT, $16-88
-	MOVD $constants<>+272(SB), R0
-	VLD1R (R0), [V0.S4]
 	MOVD $constants<>+276(SB), R0
+	VLD1R (R0), [V0.S4]
+	MOVD $constants<>+280(SB), R0
 	VLD1R (R0), [V1.S4]
-	MOVD $constants<>+260(SB), R0
+	MOVD $constants<>+264(SB), R0
 	VLD1R (R0), [V2.S4]
 	MOVD $constants<>+0(SB), R0
 	VLD1R (R0), [V3.S4]
-	MOVD $constants<>+60(SB), R0
+	MOVD $constants<>+64(SB), R0
 	VLD1R (R0), [V4.S4]
 	FMOVS scale+80(FP), F5
 	WORD $0x4e0404a5 // dup v5, v5
@@ -8736,9 +8879,9 @@ l1:
 
 // func requantizeI8NEON(dst []byte, x []float32, n, rows, dstStride, xStride int, scale, zero float32)
 TEXT ·requantizeI8NEON(SB), NOSPLIT, $16-88
-	MOVD $constants<>+272(SB), R0
-	VLD1R (R0), [V0.S4]
 	MOVD $constants<>+276(SB), R0
+	VLD1R (R0), [V0.S4]
+	MOVD $constants<>+280(SB), R0
 	VLD1R (R0), [V1.S4]
 	FMOVS scale+80(FP), F2
 	WORD $0x4e040442 // dup v2, v2
@@ -9118,11 +9261,11 @@ l1:
 
 // func narrowU16NEON(dst []byte, x []float32, n, rows, dstStride, xStride int, scale, zero float32)
 TEXT ·narrowU16NEON(SB), NOSPLIT, $16-88
-	MOVD $constants<>+60(SB), R0
+	MOVD $constants<>+64(SB), R0
 	VLD1R (R0), [V0.S4]
-	MOVD $constants<>+280(SB), R0
+	MOVD $constants<>+284(SB), R0
 	VLD1R (R0), [V1.S4]
-	MOVD $constants<>+260(SB), R0
+	MOVD $constants<>+264(SB), R0
 	VLD1R (R0), [V2.S4]
 	MOVD $constants<>+0(SB), R0
 	VLD1R (R0), [V3.S4]
@@ -9248,9 +9391,9 @@ l1:
 
 // func requantizeU16NEON(dst []byte, x []float32, n, rows, dstStride, xStride int, scale, zero float32)
 TEXT ·requantizeU16NEON(SB), NOSPLIT, $16-88
-	MOVD $constants<>+60(SB), R0
+	MOVD $constants<>+64(SB), R0
 	VLD1R (R0), [V0.S4]
-	MOVD $constants<>+280(SB), R0
+	MOVD $constants<>+284(SB), R0
 	VLD1R (R0), [V1.S4]
 	FMOVS scale+80(FP), F2
 	WORD $0x4e040442 // dup v2, v2
@@ -9614,15 +9757,15 @@ l1:
 
 // func narrowI16NEON(dst []byte, x []float32, n, rows, dstStride, xStride int, scale, zero float32)
 TEXT ·narrowI16NEON(SB), NOSPLIT, $16-88
-	MOVD $constants<>+284(SB), R0
-	VLD1R (R0), [V0.S4]
 	MOVD $constants<>+288(SB), R0
+	VLD1R (R0), [V0.S4]
+	MOVD $constants<>+292(SB), R0
 	VLD1R (R0), [V1.S4]
-	MOVD $constants<>+260(SB), R0
+	MOVD $constants<>+264(SB), R0
 	VLD1R (R0), [V2.S4]
 	MOVD $constants<>+0(SB), R0
 	VLD1R (R0), [V3.S4]
-	MOVD $constants<>+60(SB), R0
+	MOVD $constants<>+64(SB), R0
 	VLD1R (R0), [V4.S4]
 	FMOVS scale+80(FP), F5
 	WORD $0x4e0404a5 // dup v5, v5
@@ -9746,9 +9889,9 @@ l1:
 
 // func requantizeI16NEON(dst []byte, x []float32, n, rows, dstStride, xStride int, scale, zero float32)
 TEXT ·requantizeI16NEON(SB), NOSPLIT, $16-88
-	MOVD $constants<>+284(SB), R0
-	VLD1R (R0), [V0.S4]
 	MOVD $constants<>+288(SB), R0
+	VLD1R (R0), [V0.S4]
+	MOVD $constants<>+292(SB), R0
 	VLD1R (R0), [V1.S4]
 	FMOVS scale+80(FP), F2
 	WORD $0x4e040442 // dup v2, v2
@@ -11361,7 +11504,7 @@ l1:
 
 // func slideSummed1NEON(w *sliding)
 TEXT ·slideSummed1NEON(SB), NOSPLIT, $0-8
-	MOVD $constants<>+60(SB), R0
+	MOVD $constants<>+64(SB), R0
 	VLD1R (R0), [V0.S4]
 	MOVD w+0(FP), R0
 	MOVD sliding_in(R0), R1
@@ -11432,7 +11575,7 @@ l1:
 
 // func slideSummed2NEON(w *sliding)
 TEXT ·slideSummed2NEON(SB), NOSPLIT, $0-8
-	MOVD $constants<>+60(SB), R0
+	MOVD $constants<>+64(SB), R0
 	VLD1R (R0), [V0.S4]
 	MOVD w+0(FP), R0
 	MOVD sliding_in(R0), R1
@@ -11510,7 +11653,7 @@ l1:
 
 // func slideSummed3NEON(w *sliding)
 TEXT ·slideSummed3NEON(SB), NOSPLIT, $0-8
-	MOVD $constants<>+60(SB), R0
+	MOVD $constants<>+64(SB), R0
 	VLD1R (R0), [V0.S4]
 	MOVD w+0(FP), R0
 	MOVD sliding_in(R0), R1
@@ -11595,7 +11738,7 @@ l1:
 
 // func slideSummed4NEON(w *sliding)
 TEXT ·slideSummed4NEON(SB), NOSPLIT, $0-8
-	MOVD $constants<>+60(SB), R0
+	MOVD $constants<>+64(SB), R0
 	VLD1R (R0), [V0.S4]
 	MOVD w+0(FP), R0
 	MOVD sliding_in(R0), R1
@@ -11687,7 +11830,7 @@ l1:
 
 // func slideSummed8NEON(w *sliding)
 TEXT ·slideSummed8NEON(SB), NOSPLIT, $0-8
-	MOVD $constants<>+60(SB), R0
+	MOVD $constants<>+64(SB), R0
 	VLD1R (R0), [V0.S4]
 	MOVD w+0(FP), R0
 	MOVD sliding_in(R0), R1
@@ -11807,7 +11950,7 @@ l1:
 
 // func slideGreatest1NEON(w *sliding)
 TEXT ·slideGreatest1NEON(SB), NOSPLIT, $0-8
-	MOVD $constants<>+216(SB), R0
+	MOVD $constants<>+220(SB), R0
 	VLD1R (R0), [V0.S4]
 	MOVD w+0(FP), R0
 	MOVD sliding_in(R0), R1
@@ -11877,7 +12020,7 @@ l1:
 
 // func slideGreatest2NEON(w *sliding)
 TEXT ·slideGreatest2NEON(SB), NOSPLIT, $0-8
-	MOVD $constants<>+216(SB), R0
+	MOVD $constants<>+220(SB), R0
 	VLD1R (R0), [V0.S4]
 	MOVD w+0(FP), R0
 	MOVD sliding_in(R0), R1
@@ -11953,7 +12096,7 @@ l1:
 
 // func slideGreatest3NEON(w *sliding)
 TEXT ·slideGreatest3NEON(SB), NOSPLIT, $0-8
-	MOVD $constants<>+216(SB), R0
+	MOVD $constants<>+220(SB), R0
 	VLD1R (R0), [V0.S4]
 	MOVD w+0(FP), R0
 	MOVD sliding_in(R0), R1
@@ -12035,7 +12178,7 @@ l1:
 
 // func slideGreatest4NEON(w *sliding)
 TEXT ·slideGreatest4NEON(SB), NOSPLIT, $0-8
-	MOVD $constants<>+216(SB), R0
+	MOVD $constants<>+220(SB), R0
 	VLD1R (R0), [V0.S4]
 	MOVD w+0(FP), R0
 	MOVD sliding_in(R0), R1
@@ -12123,7 +12266,7 @@ l1:
 
 // func slideGreatest8NEON(w *sliding)
 TEXT ·slideGreatest8NEON(SB), NOSPLIT, $0-8
-	MOVD $constants<>+216(SB), R0
+	MOVD $constants<>+220(SB), R0
 	VLD1R (R0), [V0.S4]
 	MOVD w+0(FP), R0
 	MOVD sliding_in(R0), R1

@@ -22,8 +22,8 @@ func (f maths) reduce(x simd.Vec, bias float32) (mantissa, biased simd.Vec) {
 	n := f.Sub(biased, f.Const(bias))
 	r := f.MulAdd(n, f.Const(-ln2High), x)
 	r = f.MulAdd(n, f.Const(ln2High-math.Ln2), r)
-	// |r| <= ln(2)/2; relative error 1.1e-7.
-	return f.Polynomial(r, 1, 1, 0.499992013, 0.166671336, 0.0418944992, 0.00831204932), biased
+	// |r| <= ln(2)/2; relative error 3.3e-9.
+	return f.Polynomial(r, 1, 1, 0.49999994, 0.166665152, 0.041668456, 0.00836941879, 0.00138131448), biased
 }
 
 // decay is e^x for x up to 88. It is 0 below -87.7.
