@@ -49,7 +49,7 @@ SLOWNESS = {
 FACTORS = {"speed": 1.0, "memory": 0.5, "call": 0.7, "cpu_speed": 0.6, "cpu_memory": 0.4}
 # The spread of a row's relative error, by metric; larger errors count less. A network's rows on
 # several SoCs share most of their error, so each says little.
-NOISE = {"latency_ms": 0.3, "ttft_ms": 0.3, "prefill_tok_s": 0.2, "decode_tok_s": 0.1}
+NOISE = {"latency_ms": 0.4, "ttft_ms": 0.3, "prefill_tok_s": 0.2, "decode_tok_s": 0.1}
 
 
 def priors() -> dict[str, Prior]:

@@ -18,8 +18,8 @@ RATES = ROOT / "partition/soc/data/rates.json"
 ERRORS = ROOT / "internal/estimate/errors.json"
 PLOT = ROOT / "docs/estimates.png"
 
-# Critical paths move as the rates do, so they are gathered again after a first fit.
-ROUNDS = 2
+# Critical paths move as the rates do, so they are gathered again after each fit.
+ROUNDS = 4
 
 
 def gather_paths(model: Model, estimate: Estimator, published: list[Row]) -> dict[Row, list[Work]]:
@@ -31,7 +31,7 @@ def gather_paths(model: Model, estimate: Estimator, published: list[Row]) -> dic
     x = model.mean
     for turn in range(ROUNDS):
         for group in alike.values():
-            sample = sorted(group, key=lambda row: SLOWNESS[row.soc])[-turn]
+            sample = sorted(group, key=lambda row: SLOWNESS[row.soc])[-turn % len(group)]
             _, work = estimate(sample, model.costs(x, sample.soc))
             for row in group:
                 paths[row].append(work)
