@@ -119,7 +119,7 @@ func TestEachPrecisionIsSmallerAndNear(t *testing.T) {
 	} {
 		m := s.calibrated("cpu", precision)
 		assert.Greater(t, s.sqnr(m), c.sqnr, precision)
-		assert.Zero(t, reportOf(t, m).WorkAbove > 0.05, precision)
+		assert.Less(t, reportOf(t, m).WorkAbove, 0.05, precision)
 		g := m.Entries[0].Graph
 		weight := g.Nodes[slices.IndexFunc(g.Nodes, func(n *ir.Node) bool { return n.MACs() == 8*64*64 })].In[1]
 		if weight.Layout == "" {
@@ -178,7 +178,9 @@ func TestAGoalPromotesTheSensitiveLayers(t *testing.T) {
 	assert.Contains(t, reportOf(t, m).Promoted, quantize.Promotion{Node: "fc2", Precision: "w8a16"})
 
 	q.MinSQNR = 60
-	assert.Greater(t, s.sqnr(s.build("cpu", q)), 60.0, "float is the last resort")
+	m = s.build("cpu", q)
+	assert.Greater(t, s.sqnr(m), 60.0, "float is the last resort")
+	assert.True(t, hasNote(m, "promoted-to-float"))
 }
 
 func TestNodePrecisions(t *testing.T) {

@@ -17,8 +17,10 @@ const (
 	// gathers. A model that needs more takes more passes.
 	momentBudget = 2 << 30
 	// firstTokenEmphasis weighs a sequence's first token in GPTQ: every later token attends
-	// to it, so an error in it reaches them all.
-	firstTokenEmphasis = 4
+	// to it, so an error in it reaches them all. But where it is massive it would leave the
+	// others no say, so it counts as at most firstTokenLength ordinary tokens' lengths, and any
+	// other of the first tokens as at most openerLength.
+	firstTokenEmphasis, firstTokenLength, openerLength = 8, 10, 2
 	// patchesPerImage is how many of a convolution's windows are counted in each image.
 	patchesPerImage = 256
 )
@@ -99,7 +101,7 @@ func (o *observed) addRows(values []float32, width int) {
 	for row := range slices.Chunk(values, width) {
 		lengths = append(lengths, length(row))
 	}
-	long := 1.5 * slices.Sorted(slices.Values(lengths))[len(lengths)/2]
+	long := 1.5 * median(lengths)
 	for i, l := range lengths {
 		weight := 1.0
 		if l > long && long > 0 {
@@ -147,6 +149,8 @@ type feed struct {
 	input   string
 	nodes   []*ir.Node
 	moments *rounding.Moments
+	// typical is the length of a recent input that was no first token's.
+	typical float32
 }
 
 func (f *feed) columns() int { return f.nodes[0].In[1].Elements() / f.nodes[0].In[1].Dim(0).Size }
@@ -190,7 +194,7 @@ func (q *quantizer) usesMoments(n *ir.Node) bool {
 	return q.refines(n) && conv.Groups <= 1 && (q.uses(GPTQ) || (q.uses(BiasCorrection) && n.Operand(2) != nil))
 }
 
-func (f *feed) add(s sight, emphasis float32) {
+func (f *feed) add(s sight, weighFirst bool) {
 	if conv, ok := f.nodes[0].Op.(op.Conv); ok {
 		weight, _ := f.nodes[0].In[1].Sizes()
 		if geometry, err := conv.Geometry(s.shape, weight); err == nil {
@@ -199,11 +203,32 @@ func (f *feed) add(s sight, emphasis float32) {
 		return
 	}
 	s.padding.Spans(s.shape, func(from, to int) {
+		var lengths []float32
 		for row := range slices.Chunk(s.values[from:to], f.columns()) {
+			emphasis := float32(1)
+			if weighFirst {
+				lengths = append(lengths, length(row))
+				emphasis = f.emphasis(s, len(lengths)-1, lengths[len(lengths)-1])
+			}
 			f.moments.Add(row, emphasis)
+		}
+		if weighFirst && !s.first {
+			f.typical = median(lengths)
 		}
 	})
 }
+
+func (f *feed) emphasis(s sight, row int, length float32) float32 {
+	switch {
+	case !s.first || length == 0:
+		return 1
+	case row == 0 && !s.opener:
+		return min(firstTokenEmphasis, firstTokenLength*f.typical/length)
+	}
+	return min(1, openerLength*f.typical/length)
+}
+
+func median(values []float32) float32 { return slices.Sorted(slices.Values(values))[len(values)/2] }
 
 // eachPatch shows visit what a convolution's weights multiply, for some of its windows.
 func eachPatch(s sight, g op.Geometry, visit func([]float32)) {
@@ -279,12 +304,8 @@ func (q *quantizer) gather(task string, group []*feed, ranges bool) error {
 		fed[f.input] = append(fed[f.input], f)
 	}
 	return q.watch(task, q.training, q.uses(FirstToken), func(s sight) error {
-		emphasis := float32(1)
-		if s.first && !s.opener && q.uses(FirstToken) {
-			emphasis = firstTokenEmphasis
-		}
 		for _, f := range fed[s.name] {
-			f.add(s, emphasis)
+			f.add(s, q.model.Language != nil && q.uses(FirstToken))
 		}
 		if o := q.seen[s.name]; o != nil && ranges {
 			return o.add(s, q.firstApart())

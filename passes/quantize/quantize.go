@@ -2,7 +2,7 @@
 // shrinks its weights alone for the CPU.
 //
 // It first reshapes the float graphs without changing their results, so that they round
-// well (rotate.go, equalize.go, heads.go). It then plans each node's bits (plan.go), runs
+// well (rotate.go, equalize.go, scale.go, heads.go). It then plans each node's bits (plan.go), runs
 // the calibration data for ranges and for the statistics that guide the rounding of weights
 // (measure.go), and builds the quantized graphs (emit.go), promoting nodes until a goal
 // holds (promote.go).

@@ -103,7 +103,7 @@ func (q *quantizer) report(main *emitter, result outcome) error {
 	}
 	q.model.Attach(attachmentName, attachmentVersion, packed.Bytes())
 	q.model.Notes = append(q.model.Notes, model.Note{Rule: "quantized", Text: a.Report.String()})
-	q.model.Notes = slices.Concat(q.model.Notes, q.maskNotes(main), q.shadowNotes(), operandNotes(result.operands), q.poorNotes(main))
+	q.model.Notes = slices.Concat(q.model.Notes, q.maskNotes(main), q.shadowNotes(), operandNotes(result.operands), floatNotes(a.Report.Promoted), q.poorNotes(main))
 	return nil
 }
 
@@ -173,41 +173,4 @@ func plural(n int) string {
 		return ""
 	}
 	return "s"
-}
-
-func (q *quantizer) maskNotes(main *emitter) []model.Note {
-	var sources []string
-	for _, o := range main.masks.constants {
-		sources = append(sources, o.node.Label())
-	}
-	if sources == nil {
-		return nil
-	}
-	return []model.Note{{Rule: "mask-constant", Sources: slices.Compact(sources), Bound: "a masked position's weight is under 1e-6",
-		Text: fmt.Sprintf("the attention mask's huge constant is replaced by %.0f, which an integer range can hold", -main.maskDepth)}}
-}
-
-func operandNotes(sources []string) []model.Note {
-	if sources == nil {
-		return nil
-	}
-	return []model.Note{{Rule: "concat-range", Sources: sources,
-		Text: "a concatenation gets more bits, since one of its operands is too small for the range of the others"}}
-}
-
-// poorNotes warns of tensors that 8 bits cannot hold, and that no method could repair.
-func (q *quantizer) poorNotes(main *emitter) []model.Note {
-	var sources []string
-	for _, n := range q.graphs[0].Nodes {
-		for _, v := range slices.Concat(n.In[:min(1, len(n.In))], n.Out) {
-			if main.plan[n].activation == 8 && v != nil && !main.trimmed[v.Name] && q.seen[v.Name].reached() && q.seen[v.Name].isPoor() {
-				sources = append(sources, n.Label())
-			}
-		}
-	}
-	if sources == nil {
-		return nil
-	}
-	return []model.Note{{Rule: "outliers", Sources: slices.Compact(sources),
-		Text: "outliers leave most values of a tensor under one 8-bit step: measure with `seam verify`, and use w8a16 or --min-sqnr if that harms the result"}}
 }

@@ -36,27 +36,50 @@ def flags(name: str, precision: str, soc: str) -> list[str]:
 def build(board: Scoreboard, name: str, precision: str, soc: str) -> Path:
     artifact = Path(scratch().name) / f"{name}-{precision}-{soc}.seam"
     calibration = folder(name, "calibration")
-    made = seam_json("compile", model(name), *flags(name, precision, soc), "--calibration", calibration, "-o", artifact)
-    board.at_most(f"{artifact.stem}: work above the precision", made["quantization"]["work_above_precision"], MOST_WORK_ABOVE)
+    made = seam_json(
+        "compile",
+        model(name),
+        *flags(name, precision, soc),
+        "--calibration",
+        calibration,
+        "-o",
+        artifact,
+    )
+    board.at_most(
+        f"{artifact.stem}: work above the precision",
+        made["quantization"]["work_above_precision"],
+        MOST_WORK_ABOVE,
+    )
     return artifact
 
 
 def outputs(name: str, artifact: Path, count: int) -> list[np.ndarray]:
-    return [unpadded(run_on_seam(artifact, inputs)[0], inputs) for inputs in samples(name, "test")[:count]]
+    return [
+        unpadded(run_on_seam(artifact, inputs)[0], inputs)
+        for inputs in samples(name, "test")[:count]
+    ]
 
 
-def judge_export(board: Scoreboard, validator: Validator, name: str, precision: str, soc: str, artifact: Path) -> None:
+def judge_export(
+    board: Scoreboard, validator: Validator, name: str, precision: str, soc: str, artifact: Path
+) -> None:
     exported = artifact.with_suffix(".onnx")
     seam("export", artifact, "-o", exported)
     if seam_json("check", model(name), *flags(name, precision, soc))["coverage"]["nodes"] == 1:
         answer = validator.ask(exported, soc, [])
-        board.holds(f"{artifact.stem}: the validator takes it whole", answer.outcome == "ran", answer.detail)
+        board.holds(
+            f"{artifact.stem}: the validator takes it whole", answer.outcome == "ran", answer.detail
+        )
     else:
         print(f"     {artifact.stem}: check says that it needs the CPU")
     native = np.concatenate(outputs(name, artifact, EXPORT_SAMPLES))
     peer = np.concatenate(onnxruntime_outputs(exported, samples(name, "test")[:EXPORT_SAMPLES]))
     to_float = sqnr_db(np.concatenate(float_outputs(name)[:EXPORT_SAMPLES]), native)
-    board.at_least(f"{artifact.stem}: ONNX Runtime against native, dB", sqnr_db(native, peer), round(to_float, 1))
+    board.at_least(
+        f"{artifact.stem}: ONNX Runtime against native, dB",
+        sqnr_db(native, peer),
+        round(to_float, 1),
+    )
 
 
 def judge_model(board: Scoreboard, validator: Validator, name: str) -> float:
@@ -73,7 +96,9 @@ def judge_model(board: Scoreboard, validator: Validator, name: str) -> float:
 
 def judge_embeddings(board: Scoreboard, validator: Validator) -> None:
     artifact = build(board, "minilm", "w8a8", "sm8650")
-    pairs = zip(float_outputs("minilm"), outputs("minilm", artifact, SAMPLES["minilm"]), strict=True)
+    pairs = zip(
+        float_outputs("minilm"), outputs("minilm", artifact, SAMPLES["minilm"]), strict=True
+    )
     cosines = [cosine(want.mean(axis=0), got.mean(axis=0)) for want, got in pairs]
     board.at_least("minilm at w8a8: mean cosine of the embeddings", float(np.mean(cosines)), 0.99)
     judge_export(board, validator, "minilm", "w8a8", "sm8650", artifact)

@@ -45,7 +45,9 @@ def divergence(artifact: Path, windows: int, *flags: str) -> float:
 
 
 def judge_kl(board: Scoreboard, precision: str) -> Path:
-    artifact, made = quantized(precision, "cpu" if precision == "w4" else "sm8650", f"--samples={WINDOWS}")
+    artifact, made = quantized(
+        precision, "cpu" if precision == "w4" else "sm8650", f"--samples={WINDOWS}"
+    )
     if precision == "w4":
         peer = smollm2("q4_0")
         limit = round(divergence(build("q4_0", peer, "--target=cpu")[0], WINDOWS) / 2, 4)
@@ -109,8 +111,14 @@ def judge_arithmetic(board: Scoreboard, artifact: Path) -> None:
         rest = tokens[FIRST_POSITIONS:]
         peer.append(prefill.run(rest, past)["logits"][len(rest) - 1])
     # Adding one number to a row of logits changes nothing.
-    want, ours, theirs = (np.array(rows) - np.mean(rows, axis=1, keepdims=True) for rows in (exact, native, peer))
-    board.at_least(f"{artifact.stem}: ONNX Runtime against native, dB", sqnr_db(ours, theirs), round(sqnr_db(want, ours), 1))
+    want, ours, theirs = (
+        np.array(rows) - np.mean(rows, axis=1, keepdims=True) for rows in (exact, native, peer)
+    )
+    board.at_least(
+        f"{artifact.stem}: ONNX Runtime against native, dB",
+        sqnr_db(ours, theirs),
+        round(sqnr_db(want, ours), 1),
+    )
 
 
 def judge_validator(board: Scoreboard, artifact: Path, soc: str) -> None:
@@ -120,7 +128,9 @@ def judge_validator(board: Scoreboard, artifact: Path, soc: str) -> None:
     regions = [r["device"] for r in seam_json("inspect", artifact)["regions"]]
     answer = Validator().ask(path, soc, [])
     whole = regions.count("htp") == 1 and answer.outcome == "ran"
-    board.holds(f"{artifact.stem}: one HTP region, which the validator takes whole", whole, answer.detail)
+    board.holds(
+        f"{artifact.stem}: one HTP region, which the validator takes whole", whole, answer.detail
+    )
 
 
 def main(precisions: list[str]) -> None:

@@ -10,13 +10,17 @@ from transformers import CLIPImageProcessorPil, ConvNextImageProcessorPil, ViTIm
 HERE = Path(__file__).parent
 
 y, x = np.mgrid[:45, :70]
-pixels = np.stack([128 + 120 * np.sin(x / 5 + y / 9), 3.5 * x, 255 * ((x // 9 + y // 7) % 2)], axis=-1)
+pixels = np.stack(
+    [128 + 120 * np.sin(x / 5 + y / 9), 3.5 * x, 255 * ((x // 9 + y // 7) % 2)], axis=-1
+)
 picture = Image.fromarray(pixels.astype(np.uint8))
 picture.save(HERE / "picture.png")
 
 processors = {
     "vit": ViTImageProcessorPil(size={"height": 16, "width": 16}),
-    "clip": CLIPImageProcessorPil(size={"shortest_edge": 20}, crop_size={"height": 16, "width": 16}),
+    "clip": CLIPImageProcessorPil(
+        size={"shortest_edge": 20}, crop_size={"height": 16, "width": 16}
+    ),
     "convnext": ConvNextImageProcessorPil(size={"shortest_edge": 16}, crop_pct=0.875),
 }
 wanted = {}

@@ -106,8 +106,8 @@ func (m *Moments) Finish() {
 	m.pending = nil
 }
 
-// Empty reports whether no vector was counted.
-func (m *Moments) Empty() bool { return m.count == 0 }
+// Empty reports whether no vector with any weight was counted.
+func (m *Moments) Empty() bool { return m.weight == 0 }
 
 // Mean returns the mean input.
 func (m *Moments) Mean() []float32 {

@@ -1,0 +1,190 @@
+package quantize
+
+import (
+	"math"
+	"slices"
+
+	"github.com/seam/seam/ir"
+	"github.com/seam/seam/ir/op"
+	"github.com/seam/seam/passes/quantize/internal/stats"
+)
+
+// scaleSite is a family whose channels are scaled. One without sources gets a multiplication.
+type scaleSite struct {
+	scope
+	family
+	axis   int
+	method Method
+	inputs []*ir.Value // of the sinks
+	// narrow, if set, is a member of 8 bits on the way to the sinks, whose rounding counts too.
+	narrow *ir.Value
+}
+
+func (s *scaleSite) needs(ask func(*ir.Value, int)) {
+	for _, v := range s.inputs {
+		ask(v, s.axis)
+	}
+	if s.narrow != nil {
+		ask(s.narrow, s.axis)
+	}
+}
+
+func (s *scaleSite) apply(seen survey) error {
+	b := balance{channels: s.inputs[0].Dim(s.axis).Size, gptq: s.uses(GPTQ)}
+	if s.narrow != nil {
+		b.narrow = seen.of(s.narrow, s.axis)
+	}
+	for i, n := range s.sinks {
+		if err := b.addSink(n, s.plan[n], seen.of(s.inputs[i], s.axis).Wary(), nil); err != nil {
+			return err
+		}
+	}
+	factors, gain := b.best()
+	switch {
+	case len(s.sources) > 0 && gain < foldedGain:
+		if err := s.snapToGain(factors); err != nil {
+			return err
+		}
+		s.fold(factors)
+	case len(s.sources) == 0 && gain < explicitGain:
+		s.multiply(factors)
+	default:
+		return nil
+	}
+	for _, n := range s.sinks {
+		scaleInputs(n, factors, nil)
+	}
+	s.applied[s.method] = true
+	return nil
+}
+
+// snapToGain nudges the factors so that a norm's gain, divided by them, is exact in 8 bits.
+func (s *scaleSite) snapToGain(factors []float32) error {
+	n := s.sources[0].node
+	if len(s.sources) > 1 || !isNorm(n) || !s.Static() || s.WideGains {
+		return nil
+	}
+	gain, err := matrixOf(n.In[1])
+	if err != nil {
+		return err
+	}
+	divided := make([]float32, len(factors))
+	for c, g := range gain.Data {
+		divided[c] = g / factors[c]
+	}
+	snap(divided, want{bits: 8})
+	for c, g := range gain.Data {
+		if g != 0 && divided[c] != 0 {
+			factors[c] = g / divided[c]
+		}
+	}
+	return nil
+}
+
+// snap moves values to numbers of the same sign that their own encoding holds exactly.
+func snap(values []float32, w want) {
+	e := covering(stats.Extent(values), w)
+	lo, hi := float64(-e.zero), float64(int32(w.steps())-e.zero)
+	for i, x := range values {
+		steps := math.Copysign(max(math.Round(math.Abs(float64(x/e.scale))), 1), float64(x))
+		values[i] = float32(min(max(steps, lo), hi)) * e.scale
+	}
+}
+
+func (s *scaleSite) fold(factors []float32) {
+	for _, source := range s.sources {
+		divideOutputs(source, factors, nil)
+		if !slices.Contains(s.members, source.node.Out[0]) {
+			s.rebase(source.node.Out[0], Basis{Hidden: true})
+		}
+	}
+	for _, v := range s.members {
+		s.rebase(v, Basis{Axis: s.axis, Scale: factors})
+	}
+}
+
+func (s *scaleSite) multiply(factors []float32) {
+	x := s.sinks[0].In[0]
+	inverses := make([]float32, len(factors))
+	for c, f := range factors {
+		inverses[c] = 1 / f
+	}
+	snap(inverses, want{bits: 16})
+	for c, inverse := range inverses {
+		factors[c] = 1 / inverse
+	}
+	shape := []int{len(factors)}
+	if s.axis == 1 {
+		shape = append(shape, slices.Repeat([]int{1}, x.Rank()-2)...)
+	}
+	mul := newNode(s.sinks[0], op.Mul, x.Type, x, ir.Const(ir.FromSlice(inverses, shape...)))
+	insertBefore(s.graph, s.sinks[0], mul)
+	s.rebase(mul.Out[0], Basis{Hidden: true})
+	for _, n := range s.sinks {
+		n.In[0] = mul.Out[0]
+	}
+}
+
+// divideOutputs makes a source give (y - shift) / factors. shift may be nil.
+func divideOutputs(s source, factors, shift []float32) {
+	for i := 1; i < len(s.node.In); i++ {
+		isBias := i == 2
+		s.node.In[i] = mapped(s.node.In[i], func(r int, row []float32) {
+			if r -= s.offset; r < 0 || r >= len(factors) {
+				return
+			}
+			if isBias && shift != nil {
+				row[0] -= shift[r]
+			}
+			for c := range row {
+				row[c] /= factors[r]
+			}
+		})
+	}
+}
+
+// scaleInputs multiplies the weights that read each input channel by its factor. If
+// factorOf is set, it gives the index of each channel's.
+func scaleInputs(n *ir.Node, factors []float32, factorOf []int) {
+	columns := columnsOf(n)
+	n.In[1] = mapped(n.In[1], func(r int, row []float32) {
+		first := columns.firstChannel(r)
+		for c := range len(row) / columns.taps {
+			at := first + c
+			if factorOf != nil {
+				at = factorOf[at]
+			}
+			for k := c * columns.taps; k < (c+1)*columns.taps; k++ {
+				row[k] *= factors[at]
+			}
+		}
+	})
+}
+
+// outputSite is a linear layer of 8 bits whose result is widened next. Its channels can be
+// evened out for nothing, and restored at 16 bits.
+type outputSite struct {
+	scope
+	node   *ir.Node
+	result *ir.Value
+}
+
+func (s *outputSite) needs(ask func(*ir.Value, int)) { ask(s.result, -1) }
+
+func (s *outputSite) apply(seen survey) error {
+	if factors, gain := evenOut(seen.of(s.result, -1)); gain < explicitGain {
+		snap(factors, want{bits: 16})
+		s.restoreAfter(s.node, factors)
+		s.applied[Smoothing] = true
+	}
+	return nil
+}
+
+// restoreAfter divides n's outputs by factors, and multiplies them back in a node of its own.
+func (sc scope) restoreAfter(n *ir.Node, factors []float32) {
+	divideOutputs(source{node: n}, factors, nil)
+	insertAfter(sc.graph, n, func(v *ir.Value) []*ir.Node {
+		sc.rebase(v, Basis{Hidden: true})
+		return []*ir.Node{newNode(n, op.Mul, v.Type, v, ir.Const(ir.FromSlice(factors)))}
+	})
+}
