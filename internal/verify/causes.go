@@ -155,8 +155,13 @@ func (s span) bits() (weights, activations int) {
 
 // expected returns an SQNR, in dB, that a sound layer in the span's number formats keeps.
 func (s span) expected() float64 {
+	// The cache holds the first positions as the tested model computed them, errors included.
+	cached := slices.ContainsFunc(s.nodes, func(n *ir.Node) bool {
+		_, stateful := n.Op.(ir.Stateful)
+		return stateful
+	})
 	switch weights, activations := s.bits(); {
-	case weights < 8:
+	case weights < 8 || cached:
 		return 8
 	case activations == 8:
 		return 15
