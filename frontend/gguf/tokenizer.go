@@ -101,7 +101,7 @@ func (r *vocabularyReader) readSpecialTokens() {
 	t := r.t
 	t.BOS, t.EOS, t.Unknown, t.Pad = r.id("bos", t.BOS), r.id("eos", t.EOS), r.id("unknown", t.Unknown), r.id("padding", t.Pad)
 	if t.Algorithm == model.WordPiece { // [CLS] and [SEP] always apply; the format misspells the second's key
-		t.BOS, t.EOS = r.id("cls", t.BOS), r.id("seperator", t.EOS)
+		t.BOS, t.EOS = r.id("cls", t.BOS), r.id("seperator", t.EOS) //nolint:misspell // as GGUF spells it
 	} else {
 		r.addsBOS, r.addsEOS = r.flag(r.key("add_bos_token"), r.addsBOS), r.flag(r.key("add_eos_token"), r.addsEOS)
 	}

@@ -79,7 +79,7 @@ func multiply[T float64 | int64](a, b []T, aShape, bShape, shape []int) []T {
 			sums := y[(i*rows+r)*columns:][:columns]
 			for k, x := range left[r*depth:][:depth] {
 				for c, w := range right[k*columns:][:columns] {
-					sums[c] += T(x * w)
+					sums[c] += T(x * w) //nolint:unconvert // forbids a fused multiply-add
 				}
 			}
 		}

@@ -52,7 +52,7 @@ func (Range) Eval(out, in []*ir.Tensor) error {
 func progression[T float64 | int64](start, step T, count int) []T {
 	terms := make([]T, count)
 	for i := range terms {
-		terms[i] = start + T(T(i)*step)
+		terms[i] = start + T(T(i)*step) //nolint:unconvert // forbids a fused multiply-add
 	}
 	return terms
 }

@@ -72,7 +72,8 @@ func TestTheModelSeesTheSystemPromptThroughEveryEviction(t *testing.T) {
 
 func TestAnInterruptedAnswerStaysInTheConversation(t *testing.T) {
 	c := open(t, artifact(), llm.Options{}).NewConversation("")
-	for range c.Say(t.Context(), "What is the capital of Peru?") {
+	for _, err := range c.Say(t.Context(), "What is the capital of Peru?") {
+		require.NoError(t, err)
 		break
 	}
 	assert.Equal(t, []llm.Message{{Role: "user", Content: "What is the capital of Peru?"}, {Role: "assistant", Content: "The"}}, c.Messages())

@@ -176,7 +176,10 @@ func TestADecodeStepAllocatesAlmostNothing(t *testing.T) {
 		r := counting(300, 2, tokens)
 		r.IgnoreEOS, r.Sampling = true, llm.Sampling{Temperature: 0.8, TopK: 40, TopP: 0.9}
 		return testing.AllocsPerRun(3, func() {
-			for range m.Generate(t.Context(), r) {
+			for _, err := range m.Generate(t.Context(), r) {
+				if err != nil {
+					t.Fatal(err)
+				}
 			}
 		})
 	}

@@ -121,7 +121,7 @@ func (s *Server) Serve(drain, abort context.Context, l net.Listener) error {
 		return errors.Join(err, server.Close())
 	case <-drain.Done():
 	}
-	defer func() { <-failed }()
+	defer func() { <-failed }() //nolint:errcheck // it can only say that the server was closed
 	if server.Shutdown(abort) != nil {
 		return server.Close()
 	}

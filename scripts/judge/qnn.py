@@ -101,7 +101,8 @@ def smollm2(board: Scoreboard) -> None:
     import llamacpp
 
     for soc in ("sm8650", "sm8750"):
-        flags = ["--precision", "w4a16", "--context", "256", "--chunk", "64", "--prepare"]
+        flags = ["--precision", "w4a16", "--samples", "4", "--prepare"]
+        flags += ["--context", "256", "--chunk", "64"]
         artifact = compiled(llamacpp.smollm2("f16"), "--target", soc, *flags)
         for entry in seam_json("check", artifact)["entries"][:2]:
             layers = [n for n in entry["nodes"] if any(s.startswith("blk.") for s in n["sources"])]

@@ -95,7 +95,7 @@ def compiled(source: str) -> jinja2.Template:
 def jinja_case(name: str, source: str, variables: dict[str, Any]) -> dict[str, Any]:
     """What Jinja gives; `want` is absent where it fails."""
     variables = {"add_generation_prompt": True, "tools": None, "documents": None} | variables
-    case = {"name": name, "source": source, "variables": variables}
+    case: dict[str, Any] = {"name": name, "source": source, "variables": variables}
     try:
         template = compiled(source)
         case["want"] = template.render(**SPECIAL, **variables, strftime_now=NOW.strftime)

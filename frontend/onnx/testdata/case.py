@@ -27,7 +27,7 @@ def case(
     tolerance: float = 1e-5,
     functions: str = "",
     /,
-    **arrays: ArrayLike,
+    **arrays: object,
 ) -> None:
     """Python's own numbers become float32 and int64."""
     typed = {key: np.asarray(value) for key, value in arrays.items()}

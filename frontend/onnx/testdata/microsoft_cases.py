@@ -45,7 +45,7 @@ case("grouped prompt", GROUPED + ', do_rotary=1>(x, "", "", p, p, last, total, C
 case("grouped step", GROUPED + ", local_window_size=2, softcap=1.5>(q, k, k, p, p, last, total)",
      q=f(1, 1, 16), k=f(1, 1, 8), p=f(1, 1, 3, 8), last=i32([3]), total=i32(4))
 case("grouped steps of unequal pasts", GROUPED + ">(q, k, k, p, p, last, total)",
-     q=f(2, 1, 16), k=f(2, 1, 8), p=f(2, 1, 2, 8) * np.float32([1, 0]).reshape(2, 1),
+     q=f(2, 1, 16), k=f(2, 1, 8), p=f(2, 1, 2, 8) * np.array([1, 0], np.float32).reshape(2, 1),
      last=i32([1, 2]), total=i32(3))
 case("grouped chunk", GROUPED + ", do_rotary=1, rotary_interleaved=1>"
      "(q, k, k, p, p, last, total, COS, SIN)", q=f(1, 2, 32), k=f(1, 2, 16), p=f(1, 1, 2, 16),

@@ -45,8 +45,8 @@ def make_decoders(expected: dict[str, list[float]]) -> None:
     stacked = tiny.families(SIZE)["mixtral"]
     tiny.save_decoder(stacked, SIZE, HERE / "mixtral", save_original_format=False)
     (HERE / "mixtral" / "generation_config.json").unlink()
-    window = {"use_sliding_window": True, "sliding_window": tiny.WINDOW, "max_window_layers": 1}
-    settings = json.loads((HERE / "qwen2" / "config.json").read_text()) | window
+    sliding = {"use_sliding_window": True, "sliding_window": tiny.WINDOW, "max_window_layers": 1}
+    settings = json.loads((HERE / "qwen2" / "config.json").read_text()) | sliding
     del settings["layer_types"]
     windowed = transformers.Qwen2ForCausalLM.from_pretrained(
         HERE / "qwen2", config=transformers.Qwen2Config(**settings), dtype=torch.float32

@@ -56,11 +56,17 @@ def write_gguf(name: str, model: str, tokens: list[str], types: list[int], **key
     writer.close()
 
 
+def spellings(tokenizer: Tokenizer) -> list[str]:
+    return [str(tokenizer.id_to_token(i)) for i in range(tokenizer.get_vocab_size())]
+
+
 def byte_level() -> None:
     tokenizer, whole = Tokenizer(models.BPE()), pre.ByteLevel(False, use_regex=False)
     tokenizer.pre_tokenizer = whole  # so that some merges cross what a pre-tokenizer cuts
-    options = {"special_tokens": MARKERS, "initial_alphabet": pre.ByteLevel.alphabet()}
-    tokenizer.train_from_iterator(CORPUS, trainers.BpeTrainer(vocab_size=300, **options))
+    trainer = trainers.BpeTrainer(
+        vocab_size=300, special_tokens=MARKERS, initial_alphabet=pre.ByteLevel.alphabet()
+    )
+    tokenizer.train_from_iterator(CORPUS, trainer)
     tokenizer.add_tokens(["<think>"])
     for name, patterns in PRE_TOKENIZERS.items():
         tokenizer.pre_tokenizer = pre.Sequence(
@@ -69,7 +75,7 @@ def byte_level() -> None:
         tokenizer.model.ignore_merges = name == "llama-bpe"
         record(f"pre {name}", tokenizer)
     merges = [" ".join(pair) for pair in json.loads(tokenizer.to_str())["model"]["merges"]]
-    tokens = [tokenizer.id_to_token(i) for i in range(tokenizer.get_vocab_size())]
+    tokens = spellings(tokenizer)
     types = [3] * len(MARKERS) + [1] * (len(tokens) - len(MARKERS) - 1) + [4]
     write_gguf("bpe.gguf", "gpt2", tokens, types, token_merges=merges, eos_token_id=2)
     tokenizer.normalizer = normalizers.NFC()
@@ -99,7 +105,7 @@ def word_piece() -> None:
         "<s> $A </s>", special_tokens=[("<s>", 1), ("</s>", 2)]
     )
     save("wordpiece", tokenizer)
-    tokens = [tokenizer.id_to_token(i) for i in range(len(MARKERS), tokenizer.get_vocab_size())]
+    tokens = spellings(tokenizer)[len(MARKERS) :]
     tokens = MARKERS + [t[2:] if t.startswith("##") else "▁" + t for t in tokens]
     types = [3 if token in MARKERS else 1 for token in tokens]
     write_gguf(
