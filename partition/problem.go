@@ -2,6 +2,7 @@ package partition
 
 import (
 	"github.com/seam/seam/ir"
+	"github.com/seam/seam/ir/op"
 	"github.com/seam/seam/ir/plan"
 	"github.com/seam/seam/ir/target"
 	"github.com/seam/seam/partition/internal/cut"
@@ -64,6 +65,13 @@ func (p *Placer) problem(g *ir.Graph, parts [][]*ir.Node) *cut.Problem {
 			node.Weights = append(node.Weights, weights[v.Const])
 		}
 		w.add(node, n.In, n.Out)
+		if _, ok := n.Op.(op.Convert); ok && !n.In[0].IsConst() {
+			// A float that is only quantized never becomes fp16.
+			if t := w.tensor(n.In[0], cut.Host); len(t.Consumers) == 1 {
+				_, convert := w.rates.HandOffMicros(n.In[0])
+				t.Cross -= convert
+			}
+		}
 		if _, ok := n.Op.(ir.Stateful); ok {
 			// Nodes that touch the KV cache keep their order.
 			w.Tensors = append(w.Tensors, cut.Tensor{Producer: lastStateful, Consumers: []int{i}})

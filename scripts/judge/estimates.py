@@ -73,6 +73,7 @@ def summary(figures: dict[Row, float]) -> dict[str, object]:
 
 def plot(kinds: dict[str, dict[Row, float]]) -> None:
     from matplotlib.figure import Figure
+    from matplotlib.ticker import LogLocator, NullFormatter
 
     panels = {
         "Latency (ms)": ["float", "w8a16", "w8a8"],
@@ -89,6 +90,10 @@ def plot(kinds: dict[str, dict[Row, float]]) -> None:
             axes.scatter(x, y, s=14, label=f"{name}: median {spread(kinds[name])[0]:.0%}")
         axes.set(title=title, xscale="log", yscale="log", xlim=ends, ylim=ends)
         axes.set(xlabel="published", ylabel="estimated, with the model left out")
+        for axis in (axes.xaxis, axes.yaxis):
+            axis.set_major_locator(LogLocator(subs=(1, 3)))
+            axis.set_major_formatter("{x:g}")
+            axis.set_minor_formatter(NullFormatter())
         axes.legend(loc="upper left", fontsize=9)
     figure.savefig(PLOT, dpi=90, metadata={"Software": None})
 
