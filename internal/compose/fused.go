@@ -139,10 +139,7 @@ func (b *Builder) Scaled(x *ir.Value, factor float64) *ir.Value {
 	if !quantized || factor == 1 {
 		return b.Times(x, factor)
 	}
-	_, highest := x.DType.Range()
-	by := ir.FromFloats(x.DType, []float64{highest})
-	by.Quant = ir.PerTensor(float32(factor/highest), 0)
-	y := b.Mul(x, ir.Const(by))
+	y := b.Mul(x, Exact(x, factor))
 	y.DType, y.Quant = x.DType, ir.PerTensor(scale*float32(factor), zero)
 	return y
 }

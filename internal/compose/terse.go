@@ -16,6 +16,14 @@ func Sizes(v *ir.Value) []int {
 // Number returns a scalar constant that can be an operand beside like.
 func Number(like *ir.Value, x float64) *ir.Value { return Table(like, []float64{x}) }
 
+// Exact returns a positive scalar constant, quantized to the width of like without loss.
+func Exact(like *ir.Value, x float64) *ir.Value {
+	_, highest := like.DType.Range()
+	code := ir.FromFloats(like.DType, []float64{highest})
+	code.Quant = ir.PerTensor(float32(x/highest), 0)
+	return ir.Const(code)
+}
+
 // Table returns a constant of the given shape that can be an operand beside like.
 func Table(like *ir.Value, values []float64, shape ...int) *ir.Value {
 	return ir.Const(ir.FromFloats(like.Plain().DType, values, shape...))

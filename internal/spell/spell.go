@@ -29,7 +29,7 @@ const (
 // Node returns the ONNX nodes that compute n's results from its operands, in order. A node with
 // subgraphs is spelt without them. It reads no weight.
 func Node(n *ir.Node) ([]*ir.ONNXNode, error) {
-	for _, recipe := range []compose.Recipe{compose.Unfuse, shapeProduct, roundInput} {
+	for _, recipe := range []compose.Recipe{compose.Unfuse, shapeProduct, roundInput, rescale} {
 		parts := compose.Try(n, recipe)
 		if parts == nil {
 			continue
@@ -52,6 +52,15 @@ func Node(n *ir.Node) ([]*ir.ONNXNode, error) {
 	}
 	return nil, fmt.Errorf("%s has no form in ONNX", n.Op.Name())
 }
+
+// rescale spells a change of encoding within one integer type as a product with 1. As a bare pair of
+// conversions, the runtime would merge it into the unit before it, and so break that unit up.
+var rescale = compose.One(func(b *compose.Builder, n *ir.Node) *ir.Value {
+	if _, converts := n.Op.(op.Convert); !converts || n.In[0].Quant == nil || n.In[0].IsConst() || n.In[0].DType != n.Out[0].DType {
+		return nil
+	}
+	return b.Mul(n.In[0], compose.Exact(n.In[0], 1))
+})
 
 type attrs = map[string]ir.Attr
 

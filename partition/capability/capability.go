@@ -76,7 +76,7 @@ func (j *Judge) Node(n *ir.Node) Verdict {
 	if v := staticShapes(slices.Concat(n.In, n.Out)); !v.Supported {
 		return v
 	}
-	units, err := spell.Node(n)
+	units, err := spell.Node(withConversions(n))
 	if err != nil {
 		return noBuilder(n.Op.Name())
 	}
@@ -85,6 +85,22 @@ func (j *Judge) Node(n *ir.Node) Verdict {
 		v = worse(v, j.unit(&subject{ONNXNode: x}))
 	}
 	return v
+}
+
+// withConversions returns n as the provider groups it. With no float result to quantize, a node
+// forms a unit with the conversions before it alone.
+func withConversions(n *ir.Node) *ir.Node {
+	if slices.ContainsFunc(n.Out, func(v *ir.Value) bool { return v.Plain().DType.IsFloat() }) {
+		return n
+	}
+	grouped := *n
+	grouped.In = slices.Clone(n.In)
+	for i, v := range n.In {
+		if op.Is(v, op.Convert{}) && v.Quant == nil {
+			grouped.In[i] = v.Def.In[0]
+		}
+	}
+	return &grouped
 }
 
 // coreOnly settles the nodes that no row of the table speaks of.

@@ -7,6 +7,7 @@ The table was written from the grid and seeds 1 to 9. Any other seed is a fair t
 """
 
 import argparse
+import contextlib
 import gzip
 import itertools
 from collections import Counter
@@ -134,6 +135,17 @@ class Trial:
             )
 
 
+def try_probe(probe: Probe, trials: list[Trial]) -> None:
+    path, targets = Path(scratch().name) / "probe.onnx", [f"--target={t.soc}" for t in trials]
+    path.write_bytes(probe.model.SerializeToString())
+    as_is = seam_json("check", path, "--as-is", *targets)["targets"]
+    placed = seam_json("check", path, "--placement", "max", *targets)["targets"]
+    for trial, before, after in zip(trials, as_is, placed, strict=True):
+        truth = as_written(trial.validator, probe, trial.soc)
+        trial.judge_as_is(probe, truth, before)
+        trial.judge_export(probe, path, truth, after)
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(
         description=__doc__, formatter_class=argparse.RawTextHelpFormatter
@@ -147,16 +159,10 @@ def main() -> None:
     if args.record:
         record(validator)
         return
-    trials, path = [Trial(validator, soc) for soc in SOCS], Path(scratch().name) / "probe.onnx"
-    targets = [f"--target={soc}" for soc in SOCS]
-    for probe in probes(args.seed, args.count, args.only):
-        path.write_bytes(probe.model.SerializeToString())
-        as_is = seam_json("check", path, "--as-is", *targets)["targets"]
-        placed = seam_json("check", path, "--placement", "max", *targets)["targets"]
-        for trial, before, after in zip(trials, as_is, placed, strict=True):
-            truth = as_written(validator, probe, trial.soc)
-            trial.judge_as_is(probe, truth, before)
-            trial.judge_export(probe, path, truth, after)
+    trials = [Trial(validator, soc) for soc in SOCS]
+    with contextlib.suppress(KeyboardInterrupt):  # Ctrl-C gives the score so far
+        for probe in probes(args.seed, args.count, args.only):
+            try_probe(probe, trials)
     board = Scoreboard()
     for trial in trials:
         trial.score(board)
