@@ -13,7 +13,7 @@ import (
 	legal "github.com/seam/seam/passes/legalize"
 )
 
-// firstEntry names the entry of a statically quantized language model that takes position 0.
+// firstEntry names the entry of a statically quantized language model that takes positions 0 and 1.
 const firstEntry = "first"
 
 // Export returns one entry of a compiled model as ONNX: all of it, or only the HTP region with the
@@ -48,7 +48,7 @@ func exportable(m *model.Model, e *model.Entry) (*ir.Graph, error) {
 	rows, context := min(e.Graph.Inputs[0].Elements(), htpChunk), m.Language.Context
 	switch {
 	case e.Name == firstEntry:
-		rows, context = 1, 1
+		rows, context = 1, 2
 	case e.Name == "decode":
 		rows = 1
 	case e.Graph.Inputs[0].Static():
@@ -76,7 +76,7 @@ func ExportNotes(m *model.Model, entry string, region int) (notes []string) {
 		return nil
 	}
 	if m.Language != nil && m.Entry(firstEntry) != nil && e.Name != firstEntry {
-		notes = append(notes, "position 0 has ranges of its own: run it through the export of --entry first")
+		notes = append(notes, "positions 0 and 1 have ranges of their own: run them through the export of --entry first")
 	}
 	if !m.Target.HasHTP() {
 		return append(notes, "this model is compiled for the CPU, so nothing is rewritten for the HTP; give --target an SoC")

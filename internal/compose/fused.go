@@ -41,8 +41,17 @@ func unitInterval(v *ir.Value) *ir.Value {
 	if v.Quant == nil {
 		return v
 	}
-	lowest, highest := v.DType.Range()
-	return &ir.Value{Type: ir.Type{DType: v.DType, Quant: ir.PerTensor(float32(1/(highest-lowest+1)), int32(lowest))}}
+	return &ir.Value{Type: ir.Type{DType: v.DType, Quant: FixedEncoding(v.DType, false)}}
+}
+
+// FixedEncoding is the encoding in which the HTP writes a Sigmoid, or with signed a Tanh.
+func FixedEncoding(d ir.DType, signed bool) *ir.Quant {
+	lowest, highest := d.Range()
+	count := highest - lowest + 1
+	if signed || d == ir.I16 {
+		return ir.PerTensor(float32(2/count), int32(lowest+count/2))
+	}
+	return ir.PerTensor(float32(1/count), int32(lowest))
 }
 
 // Clamp returns the bounds of an activation that only clamps.
@@ -126,9 +135,7 @@ func (b *Builder) Attend(q, keys, v, mask *ir.Value, softcap float32, inside Ins
 func (b *Builder) capped(x *ir.Value, limit float64) *ir.Value {
 	y := b.Emit(op.Tanh, b.Scaled(x, 1/limit))
 	if x.Quant != nil {
-		lowest, highest := x.DType.Range()
-		half := (highest - lowest + 1) / 2
-		y.DType, y.Quant = x.DType, ir.PerTensor(float32(1/half), int32(lowest+half))
+		y.DType, y.Quant = x.DType, FixedEncoding(x.DType, true)
 	}
 	return b.Scaled(y, limit)
 }

@@ -96,8 +96,14 @@ func withConversions(n *ir.Node) *ir.Node {
 	grouped := *n
 	grouped.In = slices.Clone(n.In)
 	for i, v := range n.In {
-		if op.Is(v, op.Convert{}) && v.Quant == nil {
-			grouped.In[i] = v.Def.In[0]
+		// The runtime carries a conversion past the nodes that only move data.
+		from := v
+		for from != nil && from.Def != nil && from.Quant == nil && (op.KeepsBytes(from.Def.Op) || isTranspose(from)) {
+			from = from.Def.In[0]
+		}
+		if op.Is(from, op.Convert{}) && from.Quant == nil {
+			grouped.In[i] = &ir.Value{Type: from.Def.In[0].Type, Name: v.Name}
+			grouped.In[i].Shape = v.Shape
 		}
 	}
 	return &grouped
@@ -225,4 +231,9 @@ func (j *Judge) typesAndRanks(s *subject) Verdict {
 			Remedy: "merge axes that move together; the model's own inputs and outputs can have rank 5 at most"}
 	}
 	return taken
+}
+
+func isTranspose(v *ir.Value) bool {
+	_, is := ir.DefinedBy[op.Transpose](v)
+	return is
 }

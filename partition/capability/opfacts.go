@@ -58,7 +58,15 @@ var opFacts = map[string]func(s *subject) bool{
 	"changes_encoding":  func(s *subject) bool { return !s.data().Quant.Equal(s.result().Quant) },
 	"irregular_padding": irregularPadding,
 	"empty_data": func(s *subject) bool {
-		return s.result().Elements() == 0 || (s.data().Elements() == 0 && s.Op != "Concat")
+		return s.result().Elements() == 0 || slices.ContainsFunc(s.In, func(v *ir.Value) bool {
+			return v != nil && !v.IsConst() && v.Elements() == 0
+		})
+	},
+	"fixed_encoding": func(s *subject) bool {
+		return s.result().Quant.Equal(compose.FixedEncoding(s.result().DType, s.Op == "Tanh"))
+	},
+	"pad_past_kernel": func(s *subject) bool {
+		return s.anyAxis(func(g op.Geometry, a int) bool { return max(g.Begin[a], g.End[a]) >= g.Extent(a) })
 	},
 	"channels_on_output": channelsOnOutput,
 }
@@ -76,12 +84,16 @@ func dilatedByTwo(s *subject) bool {
 		slices.Equal(s.Attrs["strides"].Ints, twos) && slices.Equal(s.Attrs["dilations"].Ints, twos)
 }
 
-// anyAxis asks something of each spatial axis of a pool.
+// anyAxis asks something of each spatial axis of a pool or a convolution.
 func (s *subject) anyAxis(holds func(g op.Geometry, axis int) bool) bool {
 	w := op.Window{Strides: s.Attrs["strides"].Ints, Dilations: s.Attrs["dilations"].Ints, Pads: s.Attrs["pads"].Ints,
 		Same: map[string]string{"SAME_UPPER": op.SameUpper, "SAME_LOWER": op.SameLower}[s.Text("auto_pad", "")]}
 	in := compose.Sizes(s.data())
-	g, err := w.Slide(in[min(2, len(in)):], s.Attrs["kernel_shape"].Ints, s.Int("ceil_mode", 0) == 1)
+	kernel := s.Attrs["kernel_shape"].Ints
+	if weight := s.operand(1); weight != nil && weight.Rank() > 2 {
+		kernel = compose.Sizes(weight)[2:]
+	}
+	g, err := w.Slide(in[min(2, len(in)):], kernel, s.Int("ceil_mode", 0) == 1)
 	for axis := range g.In {
 		if err == nil && holds(g, axis) {
 			return true

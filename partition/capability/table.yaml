@@ -23,6 +23,7 @@
 #   uneven_pads resizes_batch_or_channels inexact_scales other_neighbour matmul_equation power_of_two
 #   bias_per_row bias_broadcast channels_on_output squares_for_norm position_angle int64_at_rank5
 #   several_axes reduces_nothing changes_encoding irregular_padding empty_data
+#   fixed_encoding pad_past_kernel
 #
 # "source" is a key below. Without one, a row or rule rests on the probes, and a test checks that
 # a recorded answer of the validator confirms it.
@@ -160,6 +161,12 @@ rules:
     hazard: without fp16, a float Transpose next to a Reshape may fail to compile
     remedy: "quantize the model: --precision w8a8 or w8a16"
     source: emulator
+  - id: type.rank5-reshape
+    op: Reshape
+    when: [not as_written, rank = 5, type = i32]
+    hazard: the provider may join a Reshape of int32 data at rank 5 with a Transpose that it then refuses
+    remedy: use rank 4
+    source: emulator
   - id: weights.block-type
     when: [ins.blocks]
     refusal: the HTP does not read {ins.blocks} blocks in a {op}
@@ -183,7 +190,7 @@ rules:
     source: provider
   - id: quantize.fixed-encoding
     op: Sigmoid Tanh HardSigmoid Swish
-    when: [type = qu16 qi16, out0.outer, as_written]
+    when: [type = qu16 qi16, out0.outer, not fixed_encoding]
     hazard: a 16-bit {op} writes a fixed encoding, whatever the file says, and an integer output shows it
     remedy: end the model with a DequantizeLinear, or use the fixed scale
 
@@ -209,11 +216,11 @@ rules:
     when: [rank = 5]
     hazard: "{op} of rank 5 may fail to compile, crash or miscompute"
     remedy: merge axes to reach rank 4
-  - id: prelu.slope
+  - id: prelu.16-bit
     op: PRelu
-    when: [type = qu16, not in1.const]
-    hazard: a 16-bit PRelu with a run-time slope may fail to compile
-    remedy: make the slope a constant
+    when: [type = qu16, in1.size > 1]
+    hazard: a 16-bit PRelu with more than one slope may fail to compile
+    remedy: use 8 bits, or floating point
   - id: quantize.ties
     op: Equal Less LessOrEqual Greater GreaterOrEqual Round
     when: [type = qu8 qi8]
@@ -277,10 +284,16 @@ rules:
     hazard: a 16-bit Log is wrong on most ranges
     remedy: use 8 bits, or floating point
   - id: trig.8-bit
-    op: Sin Cos
-    when: [type = qu8 qi8, in0.high > 4]
-    hazard: an 8-bit {op} is several steps off for arguments past 4
+    op: Sin Cos Tan
+    when: [type = qu8 qi8]
+    hazard: an 8-bit {op} may be several steps off
     remedy: use 16 bits
+  - id: exp.8-bit
+    op: Exp
+    when: [type = qu8 qi8, in0.high > 4]
+    hazard: an 8-bit Exp may be several steps off for arguments past 4
+    remedy: use 16 bits
+    source: emulator
   - id: swish.expanded
     op: Swish
     when: [quantized]
@@ -316,11 +329,17 @@ rules:
     when: [type = i32 i64, out0.type = bool, in0.signed]
     hazard: a cast to bool gives false for negative integers
     remedy: compare with 0
+  - id: cast.byte-to-float
+    op: Cast CastLike
+    when: [type = u8, out0.type = float]
+    hazard: a cast from uint8 to float may miscompute
+    remedy: cast to int32 first
+    source: emulator
   - id: cast.chain
     op: Cast CastLike
-    when: [type = i32 i64, in0.cast_from = float]
-    hazard: a cast from float to integer loses its truncation when another cast follows
-    remedy: round towards zero with Floor and Ceil first
+    when: [type = i32 i64, in0.cast_from = float u8]
+    hazard: two casts in a row are joined, and lose what the integers between them would do
+    remedy: put another op between them
     source: emulator
   - id: cast.bool-rank5
     op: Cast CastLike
@@ -405,6 +424,12 @@ rules:
     when: [type = float, dilated_3x3_by2, depthwise]
     refusal: a dilated depthwise Conv needs a stride of 1
     remedy: spread the kernel out with zeros
+  - id: conv.depthwise-padding
+    op: Conv
+    when: [depthwise, pad_past_kernel]
+    hazard: a depthwise Conv may miscompute if a pad is as wide as its kernel
+    remedy: use a smaller pad, and pad the result
+    source: emulator
   - id: conv.3d-dilation
     op: Conv
     when: [depth_dilated]
@@ -728,6 +753,18 @@ rules:
     when: [rank = 5, attr.mode != constant]
     hazard: at rank 5, a Pad that is not constant may fail to compile
     remedy: concatenate slices
+  - id: gather.integers
+    op: Gather
+    when: [not as_written, type = i64]
+    hazard: a Gather of int64 data may be refused next to other nodes
+    remedy: cast the data to int32
+    source: emulator
+  - id: gather.inner-integers
+    op: Gather
+    when: [type = i32 i64 bool, attr.axis != 0, not as_written]
+    hazard: a Gather of integers past the first axis may give rubbish
+    remedy: transpose that axis to the front
+    source: emulator
   - id: gather.rank5
     op: Gather
     when: [out0.rank = 5, in1.rank > 1]
@@ -757,6 +794,11 @@ rules:
     op: ScatterElements
     when: [attr.reduction = min]
     refusal: ScatterElements cannot combine by min
+    remedy: keep the node on the CPU
+  - id: scatter.reduction
+    op: ScatterElements
+    when: [quantized, attr.reduction = max]
+    refusal: a quantized ScatterElements cannot combine by max
     remedy: keep the node on the CPU
   - id: scatter.float-reduction
     op: ScatterElements

@@ -29,6 +29,9 @@ func identities(b *compose.Builder, n *ir.Node) *ir.Value {
 	if n.Op == op.Pow && x.Plain().DType.IsFloat() && n.In[1].Plain().DType != x.Plain().DType {
 		return b.Emit(op.Pow, x, b.Cast(n.In[1], x.Plain().DType))
 	}
+	if n.Op == op.PRelu && x.Quant != nil {
+		return b.Add(b.With(op.Max, x, 0), b.Mul(b.With(op.Min, x, 0), n.In[1]))
+	}
 	fn, is := n.Op.(op.Unary)
 	if !is || !x.Plain().DType.IsFloat() {
 		return nil

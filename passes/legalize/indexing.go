@@ -105,15 +105,17 @@ func byLookUp(b *compose.Builder, n *ir.Node) *ir.Value {
 		if spans, known := op.SliceSpans(n); known && slices.ContainsFunc(spans, func(s op.Span) bool { return s.Count > 1 && s.Step != 1 }) {
 			return like(b, axisByAxis(b, n), out)
 		}
+	case op.Gather:
+		if axis := axisIn(o.Axis, x); axis > 0 {
+			rows := b.Transpose(b.Reshape(x, around(sizes(x), axis)...), 1, 0, 2)
+			picked := b.Emit(op.Gather{}, b.Reshape(rows, x.Dim(axis).Size, -1), b.Reshape(n.In[1], -1))
+			return like(b, b.Transpose(b.Reshape(picked, -1, rows.Dim(1).Size, rows.Dim(2).Size), 1, 0, 2), out)
+		}
 	case op.Pad:
 		if begin, end, known := spell.PadAmounts(n); known {
 			return like(b, alongAxes(b, x, sizes(x), func(x *ir.Value, axis int) *ir.Value {
 				return padAxis(b, o.Mode, x, begin[axis], end[axis], n.Operand(2))
 			}), out)
-		}
-	case op.Concat:
-		if parts := slices.DeleteFunc(slices.Clone(n.In), func(v *ir.Value) bool { return v.Elements() == 0 }); len(parts) < len(n.In) {
-			return b.Concat(o.Axis, parts...)
 		}
 	}
 	return flatIndexing(b, n)

@@ -21,6 +21,7 @@ const highestRank = 5
 func Prepare(m *model.Model, takes Takes) error {
 	log := newLog(m)
 	rules := []rewrite.Rule{
+		onDriver(nil, &rule{recipe: compose.One(dropEmptyParts)}, nil),
 		onDriver(log, &rule{id: "rank", recipe: shedAxes, text: "merged axes to reach a rank that the HTP takes"}, nil),
 		onDriver(log, &rule{id: "squares", recipe: compose.One(rescaleSquares),
 			text: "divided by the largest element before summing squares, which would overflow fp16"}, takes),
@@ -85,10 +86,23 @@ func onDriver(log *log, r *rule, only Takes) rewrite.Rule {
 	}
 }
 
+// dropEmptyParts leaves out of a Concat the operands that have no elements.
+func dropEmptyParts(b *compose.Builder, n *ir.Node) *ir.Value {
+	o, is := n.Op.(op.Concat)
+	if !is {
+		return nil
+	}
+	parts := slices.DeleteFunc(slices.Clone(n.In), func(v *ir.Value) bool { return v.Static() && v.Elements() == 0 })
+	if len(parts) == 0 || len(parts) == len(n.In) {
+		return nil
+	}
+	return b.Concat(o.Axis, parts...)
+}
+
 // shedAxes lowers the rank of a node that touches a tensor which no op of the HTP can hold.
 func shedAxes(b *compose.Builder, n *ir.Node) []*ir.Value {
 	tooHigh := func(v *ir.Value) bool {
-		return v != nil && (v.Rank() > highestRank || (v.Rank() == highestRank && v.DType == ir.I64))
+		return v != nil && (v.Rank() > highestRank || (v.Rank() == highestRank && v.Quant == nil && (v.DType == ir.I64 || v.DType == ir.I32)))
 	}
 	if !(slices.ContainsFunc(n.In, tooHigh) || slices.ContainsFunc(n.Out, tooHigh)) || !fixed(n) {
 		return nil

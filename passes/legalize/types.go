@@ -20,6 +20,8 @@ func casts(b *compose.Builder, n *ir.Node) *ir.Value {
 		return b.Emit(op.Not, b.With(op.Equal, x, 0))
 	case (o.To == ir.I64 || o.To == ir.U8) && (from.IsFloat() || from == ir.Bool):
 		return b.Cast(b.Cast(x, ir.I32), o.To)
+	case from == ir.U8 && o.To.IsFloat():
+		return b.Cast(b.Cast(x, ir.I32), o.To)
 	case from == ir.I32 || from == ir.I64:
 		// Qualcomm's compiler joins neighbouring casts, and loses the first one's truncation.
 		if _, follows := ir.DefinedBy[op.Cast](x); follows {
@@ -137,9 +139,16 @@ func throughInt32(b *compose.Builder, n *ir.Node) []*ir.Value {
 	return results
 }
 
-// requantize lets an op that the provider groups only under one encoding keep its input's.
+// requantize gives a result the one encoding that the HTP can write it in: its input's, or a fixed one.
 func requantize(b *compose.Builder, n *ir.Node) []*ir.Value {
 	x, out := n.In[0], n.Out[0]
+	if u, is := n.Op.(op.Unary); is && out.Quant != nil && (u == op.Sigmoid || u == op.Tanh || u.Fn == op.FnHardSigmoid) {
+		y := b.Emit(u, x)
+		if y.DType, y.Quant = out.DType, compose.FixedEncoding(out.DType, u == op.Tanh); y.Quant.Equal(out.Quant) {
+			return nil
+		}
+		return []*ir.Value{y}
+	}
 	if x.Quant == nil || out.Quant == nil || x.IsConst() || (x.DType == out.DType && x.Quant.Equal(out.Quant)) {
 		return nil
 	}

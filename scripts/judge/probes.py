@@ -8,16 +8,20 @@ The table was written from the grid and seeds 1 to 9. Any other seed is a fair t
 
 import argparse
 import contextlib
+import functools
 import gzip
 import itertools
+import threading
 from collections import Counter
+from dataclasses import dataclass
+from multiprocessing.pool import ThreadPool
 from pathlib import Path
 from typing import Any
 
-from common import ROOT, Scoreboard, scratch, seam, seam_json
+from common import ROOT, Scoreboard, scratch, seam, seam_binary, seam_json
 from probe_graph import Probe
 from probe_set import HAZARDS, error, grid, outcome, probes
-from validator import Validator
+from validator import Answer, Validator
 
 SOCS = ("sm8650", "qcm6490")
 # Where those two differ, these two tell the effect of the architecture from that of fp16.
@@ -64,11 +68,20 @@ def has_rank_6_end(probe: Probe) -> bool:
     return any(array.ndim > 5 for array in [*probe.feeds.values(), *probe.want])
 
 
+@dataclass
+class Finding:
+    """One probe on one SoC: its outcome as written, Seam's two reports, and what its export did."""
+
+    truth: str
+    as_is: Any
+    placed: Any
+    export: Answer | None  # if Seam puts it wholly on the HTP
+
+
 class Trial:
     """Counts what becomes of the probes on one SoC."""
 
-    def __init__(self, validator: Validator, soc: str) -> None:
-        self.validator = validator
+    def __init__(self, soc: str) -> None:
         self.soc = soc
         self.counts: Counter[str] = Counter()
 
@@ -87,15 +100,10 @@ class Trial:
             self.note("not warned", probe, truth)
         self.counts["false alarm"] += truth == "right" and taken and warned
 
-    def judge_export(self, probe: Probe, path: Path, truth: str, report: Any) -> None:
-        kept = False
-        if wholly_on_htp(report):
+    def judge_export(self, probe: Probe, found: Finding) -> None:
+        truth, report, answer, kept = found.truth, found.placed, found.export, False
+        if answer:
             self.counts["promised"] += 1
-            exported = path.with_suffix(".qnn.onnx")
-            seam("export", path, "--target", self.soc, "--placement", "max", "-o", exported)
-            answer = self.validator.ask(
-                exported.read_bytes(), self.soc, [probe.feeds], fallback=False
-            )
             result = outcome(probe, answer)
             if not (kept := result == "right"):
                 self.note(
@@ -135,15 +143,29 @@ class Trial:
             )
 
 
-def try_probe(probe: Probe, trials: list[Trial]) -> None:
-    path, targets = Path(scratch().name) / "probe.onnx", [f"--target={t.soc}" for t in trials]
+def examine(probe: Probe) -> tuple[Probe, list[Finding]]:
+    """Asks Seam and the validator about a probe, for each SoC."""
+    validator, findings = validator_of(threading.get_ident()), []
+    path = Path(scratch().name) / f"{threading.get_ident()}.onnx"
+    exported, targets = path.with_suffix(".qnn.onnx"), [f"--target={soc}" for soc in SOCS]
     path.write_bytes(probe.model.SerializeToString())
     as_is = seam_json("check", path, "--as-is", *targets)["targets"]
     placed = seam_json("check", path, "--placement", "max", *targets)["targets"]
-    for trial, before, after in zip(trials, as_is, placed, strict=True):
-        truth = as_written(trial.validator, probe, trial.soc)
-        trial.judge_as_is(probe, truth, before)
-        trial.judge_export(probe, path, truth, after)
+    for soc, before, after in zip(SOCS, as_is, placed, strict=True):
+        answer = None
+        if wholly_on_htp(after):
+            try:
+                seam("export", path, "--target", soc, "--placement", "max", "-o", exported)
+                answer = validator.ask(exported.read_bytes(), soc, [probe.feeds], fallback=False)
+            except RuntimeError as failure:
+                answer = Answer("fails", str(failure).splitlines()[-1])
+        findings.append(Finding(as_written(validator, probe, soc), before, after, answer))
+    return probe, findings
+
+
+@functools.cache
+def validator_of(_thread: int) -> Validator:
+    return Validator()
 
 
 def main() -> None:
@@ -153,16 +175,20 @@ def main() -> None:
     parser.add_argument("--seed", type=int, default=100)
     parser.add_argument("--count", type=int, default=2000)
     parser.add_argument("--only", nargs="+", metavar="OP")
+    parser.add_argument("--jobs", type=int, default=2)
     parser.add_argument("--record", action="store_true")
     args = parser.parse_args()
-    validator = Validator()
     if args.record:
-        record(validator)
+        record(Validator())
         return
-    trials = [Trial(validator, soc) for soc in SOCS]
-    with contextlib.suppress(KeyboardInterrupt):  # Ctrl-C gives the score so far
-        for probe in probes(args.seed, args.count, args.only):
-            try_probe(probe, trials)
+    trials = [Trial(soc) for soc in SOCS]
+    seam_binary()  # built once, before the threads want it
+    # Ctrl-C gives the score so far.
+    with contextlib.suppress(KeyboardInterrupt), ThreadPool(args.jobs) as pool:
+        for probe, findings in pool.imap(examine, probes(args.seed, args.count, args.only)):
+            for trial, found in zip(trials, findings, strict=True):
+                trial.judge_as_is(probe, found.truth, found.as_is)
+                trial.judge_export(probe, found)
     board = Scoreboard()
     for trial in trials:
         trial.score(board)

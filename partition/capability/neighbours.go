@@ -20,7 +20,7 @@ var angleHazard = Verdict{
 // angleDepth bounds the nodes between a position and its sine.
 const angleDepth = 12
 
-// Graph returns the hazards that depend on a node's neighbours, and so are not in Node's verdict.
+// Graph returns the verdicts that depend on a node's neighbours, and so override Node's.
 func (j *Judge) Graph(g *ir.Graph) map[*ir.Node]Verdict {
 	found := map[*ir.Node]Verdict{}
 	visited := map[*ir.Node]bool{}
@@ -49,7 +49,27 @@ func (j *Judge) Graph(g *ir.Graph) map[*ir.Node]Verdict {
 			fromPosition(n, angleDepth)
 		}
 	}
+	markShapeArithmetic(g, found)
 	return found
+}
+
+var shapeArithmetic = Verdict{
+	Rule: RuleDynamic, Reason: "it computes with a shape that is known only at run time, for nodes that the CPU runs",
+	Remedy: "bind any named dimensions with --dim; pad what depends on the data to a fixed size",
+}
+
+// markShapeArithmetic finds the integer nodes that read nothing but run-time shapes and constants.
+// Each would be a region of its own, between the nodes whose shapes it works out.
+func markShapeArithmetic(g *ir.Graph, found map[*ir.Node]Verdict) {
+	ofShapes := map[*ir.Node]bool{}
+	other := func(v *ir.Value) bool { return v != nil && !v.IsConst() && !ofShapes[v.Def] }
+	for _, n := range g.Nodes {
+		if _, is := n.Op.(op.Shape); is {
+			ofShapes[n] = true
+		} else if len(ofShapes) > 0 && len(n.Out) == 1 && n.Out[0].Static() && !n.Out[0].Plain().DType.IsFloat() && !slices.ContainsFunc(n.In, other) {
+			ofShapes[n], found[n] = true, shapeArithmetic
+		}
+	}
 }
 
 func keepsAngle(o ir.Op) bool {
