@@ -430,6 +430,12 @@ rules:
     hazard: a depthwise Conv may miscompute if a pad is as wide as its kernel
     remedy: use a smaller pad, and pad the result
     source: emulator
+  - id: conv.3d-padding
+    op: Conv
+    when: [rank = 5, pad_past_kernel]
+    hazard: a 3-D Conv may miscompute if a pad is as wide as its kernel
+    remedy: use a smaller pad, and pad the result
+    source: emulator
   - id: conv.3d-dilation
     op: Conv
     when: [depth_dilated]

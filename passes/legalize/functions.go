@@ -40,6 +40,9 @@ func identities(b *compose.Builder, n *ir.Node) *ir.Value {
 	cosh := func() *ir.Value {
 		return b.Add(b.Emit(op.Exp, b.Plus(x, -math.Ln2)), b.Emit(op.Exp, b.Sub(compose.Number(x, -math.Ln2), x)))
 	}
+	if x.Quant != nil && (fn == op.Sinh || fn == op.Cosh) {
+		return nil // the HTP's Exp of a dequantized input is over 2% off
+	}
 	switch fn {
 	case op.Asin, op.Acos:
 		half := b.Emit(op.Atan, b.Div(x, b.Plus(b.Emit(op.Sqrt, b.Mul(oneMinus(x), b.Plus(x, 1))), 1)))
