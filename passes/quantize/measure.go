@@ -45,8 +45,6 @@ type observed struct {
 	headDim  int
 	headNorm float32
 	inMask   bool
-	// normalized says that the tensor is part of a rotated residual stream.
-	normalized bool
 }
 
 // reached reports whether calibration computed the tensor. o may be nil.
@@ -79,10 +77,8 @@ func (o *observed) add(s sight, apart bool) error {
 		}
 		if s.first && apart {
 			o.first = o.first.Union(stats.Extent(values))
-		} else if !s.opener && o.normalized {
-			o.addRows(values, s.shape[len(s.shape)-1])
 		} else if !s.opener {
-			o.values.Add(values, 1)
+			o.values.Add(values)
 		}
 		for i := 0; o.headDim > 0 && i < len(values); i += o.headDim {
 			o.headNorm = max(o.headNorm, length(values[i:i+o.headDim]))
@@ -92,23 +88,6 @@ func (o *observed) add(s sight, apart bool) error {
 		return fmt.Errorf("the float model gives NaN in %q: leave that sample out, or check how it was prepared", s.name)
 	}
 	return nil
-}
-
-// addRows counts a row that is far longer than the others as if it were not. A norm follows,
-// so one huge token must not coarsen the steps of all the rest.
-func (o *observed) addRows(values []float32, width int) {
-	var lengths []float32
-	for row := range slices.Chunk(values, width) {
-		lengths = append(lengths, length(row))
-	}
-	long := 1.5 * median(lengths)
-	for i, l := range lengths {
-		weight := 1.0
-		if l > long && long > 0 {
-			weight = float64(long * long / (l * l))
-		}
-		o.values.Add(values[i*width:][:width], weight)
-	}
 }
 
 func length(x []float32) float32 {
@@ -132,7 +111,7 @@ func (q *quantizer) planObservations() {
 	for i, g := range q.graphs {
 		eachValue(g, func(v *ir.Value) {
 			if isReal(v) && origin(v) == v && q.seen[v.Name] == nil {
-				q.seen[v.Name] = &observed{fitted: map[bool]stats.Range{}, inMask: q.masks[i].region[v], normalized: q.bases[v.Name].Rotated}
+				q.seen[v.Name] = &observed{fitted: map[bool]stats.Range{}, inMask: q.masks[i].region[v]}
 			}
 		})
 		for _, n := range g.Nodes {

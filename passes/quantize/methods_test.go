@@ -82,7 +82,7 @@ func TestTheMethodsLeaveTheFloatModelAsItWas(t *testing.T) {
 		for _, stage := range []func() error{q.prepare, q.replan, q.improve} {
 			require.NoError(t, stage())
 		}
-		assert.Equal(t, precision != Shadow, q.rotated)
+		assert.Equal(t, precision != Shadow, q.applied[Rotation])
 		assert.NotEmpty(t, q.bases)
 		reshaped := m.Clone()
 		reshaped.Entries[0].Graph = q.graphs[0]

@@ -136,8 +136,8 @@ func (p *planner) wide(n *ir.Node) bool {
 		return true
 	case n.MACs() > 0:
 		return p.last[n] && float64(n.MACs()) < cheapHead*float64(p.work) && is[op.Linear](n)
-	case isNorm(n) && !(p.rotated && p.firstApart()):
-		// A residual stream has a few huge channels, unless it is rotated.
+	case isNorm(n):
+		// A residual stream has a few huge channels and, even when rotated, a few huge tokens.
 		return true
 	case n.Op.Name() == "mul" && n.In[1].IsConst() && n.In[1].Elements() > 1:
 		return true // a factor for each channel evens out what 8 bits cannot hold

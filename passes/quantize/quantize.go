@@ -39,7 +39,6 @@ type quantizer struct {
 	masks  []*masks
 	plans  []plan
 
-	rotated  bool
 	adapters []*ir.Node // see adapt
 	shadows  shadows
 	changed  map[*ir.Value]Basis
@@ -196,10 +195,9 @@ func (q *quantizer) improve() error {
 	}
 	if q.model.Language != nil && q.uses(Rotation) && q.Precision != Shadow && (q.Data != nil || q.Static()) {
 		for _, g := range q.graphs {
-			q.rotated = q.rotate(g)
+			q.applied[Rotation] = q.rotate(g)
 		}
 		q.name()
-		q.applied[Rotation] = q.rotated
 		if err := q.replan(); err != nil {
 			return err
 		}

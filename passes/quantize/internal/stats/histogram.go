@@ -38,17 +38,17 @@ func Extent(values []float32) (r Range) {
 
 // Histogram is the distribution of a tensor's values. Its zero value is empty.
 type Histogram struct {
-	counts [binCount]float64
+	counts [binCount]uint64
 	// The bits of the largest positive value and of the most negative one, NaN aside.
 	top, bottom uint32
 }
 
-// Add counts each of the values as weight of them.
-func (h *Histogram) Add(values []float32, weight float64) {
+// Add counts values.
+func (h *Histogram) Add(values []float32) {
 	top, bottom := int32(h.top), h.bottom
 	for _, x := range values {
 		bits := math.Float32bits(x)
-		h.counts[bits>>binShift] += weight
+		h.counts[bits>>binShift]++
 		// As integers, positive floats order as signed numbers and negative ones as unsigned.
 		if int32(bits) > top && bits < 0x7f800000 {
 			top = int32(bits)
@@ -85,7 +85,7 @@ func (h *Histogram) occupied() []bin {
 	for b, count := range h.counts {
 		if magnitude := b % negative; count > 0 && magnitude > 0 && magnitude < firstInfinite {
 			centre := math.Float32frombits(uint32(b)<<binShift | 1<<(binShift-1))
-			bins = append(bins, bin{float64(min(max(centre, extent.Lo), extent.Hi)), count})
+			bins = append(bins, bin{float64(min(max(centre, extent.Lo), extent.Hi)), float64(count)})
 		}
 	}
 	return bins

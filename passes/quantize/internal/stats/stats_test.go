@@ -15,7 +15,7 @@ func TestFitFindsTheKnownOptimumForAGaussian(t *testing.T) {
 		values[i] = float32(random.NormFloat64())
 	}
 	var h Histogram
-	h.Add(values, 1)
+	h.Add(values)
 	// The best uniform quantizer of 16 levels has a step of 0.335 and an error of 0.0115.
 	r := h.Fit(15, true)
 	assert.InDelta(t, 0.335, (r.Hi-r.Lo)/15, 0.04)
@@ -26,10 +26,10 @@ func TestFitFindsTheKnownOptimumForAGaussian(t *testing.T) {
 func TestExtentHoldsZeroAndNoInfinity(t *testing.T) {
 	var h Histogram
 	assert.Equal(t, Range{}, h.Fit(255, false))
-	h.Add([]float32{2, 3.25, float32(math.Inf(1)), float32(math.Inf(-1))}, 1)
+	h.Add([]float32{2, 3.25, float32(math.Inf(1)), float32(math.Inf(-1))})
 	assert.Equal(t, Range{0, 3.25}, h.Extent())
 	assert.False(t, h.HasNaN())
-	h.Add([]float32{-7.5, -1, float32(math.NaN())}, 1)
+	h.Add([]float32{-7.5, -1, float32(math.NaN())})
 	assert.Equal(t, Range{-7.5, 3.25}, h.Extent())
 	assert.True(t, h.HasNaN())
 }
