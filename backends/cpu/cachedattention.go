@@ -9,7 +9,7 @@ import (
 func init() { bind(bindCachedAttention) }
 
 func bindCachedAttention(b *Backend, n *ir.Node, o op.CachedAttention) (Kernel, error) {
-	if !plainFloats(n.In[:3], n.Out) || o.HeadDim > paged.MaxDim {
+	if !plainFloats(n.In[:3], n.Out) || o.HeadDim < paged.MinDim || o.HeadDim > paged.MaxDim {
 		return nil, nil
 	}
 	shared := sharedState[*paged.Attention](b)

@@ -22,11 +22,8 @@ const (
 
 var formatNames = [...]string{F16: "fp16", I8: "int8", I4: "int4", F32: "fp32"}
 
-// Valid reports whether f is one of the formats.
-func (f Format) Valid() bool { return int(f) < len(formatNames) }
-
 func (f Format) String() string {
-	if !f.Valid() {
+	if int(f) >= len(formatNames) {
 		return fmt.Sprintf("format %d", uint8(f))
 	}
 	return formatNames[f]
@@ -66,31 +63,6 @@ type Page struct {
 type Cache struct {
 	Spec   Spec
 	Tables [][]*Page // by sequence, then by position/PageSize
-}
-
-// Check returns an error unless positions first to last of a sequence all have sound pages.
-func (c *Cache) Check(seq, first, last int) error {
-	if seq < 0 || seq >= len(c.Tables) {
-		return fmt.Errorf("sequence %d is not among the cache's %d", seq, len(c.Tables))
-	}
-	table := c.Tables[seq]
-	if first < 0 || last/PageSize >= len(table) {
-		return fmt.Errorf("sequence %d has room for %d positions, not for position %d", seq, len(table)*PageSize, last)
-	}
-	var sizes [len(formatNames)]int
-	for i := first / PageSize; i <= last/PageSize; i++ {
-		page := table[i]
-		if page == nil || !page.Format.Valid() {
-			return fmt.Errorf("sequence %d has no page for position %d", seq, i*PageSize)
-		}
-		if sizes[page.Format] == 0 {
-			sizes[page.Format] = c.Spec.PageBytes(page.Format)
-		}
-		if len(page.Data) != sizes[page.Format] {
-			return fmt.Errorf("a page of sequence %d has %d bytes, not %d", seq, len(page.Data), sizes[page.Format])
-		}
-	}
-	return nil
 }
 
 // Head returns one head's part of the page that holds a position.

@@ -59,8 +59,8 @@ func (f *Format) ReadRow(data []byte, r int, row *Row) {
 	}
 }
 
-// Factors returns the scale and the offset of one of a row's groups.
-func (f *Format) Factors(row *Row, group int) (scale, offset float32) {
+// groupFactors returns the scale and the offset of one of a row's groups.
+func (f *Format) groupFactors(row *Row, group int) (scale, offset float32) {
 	if f.SubScales == NoSubScales {
 		if f.Offsets {
 			offset = row.Offsets[group]
@@ -86,7 +86,7 @@ func (f *Format) unpackRow(data []byte, r int, dst []float32) {
 	for ; len(dst) > 0; data = data[f.SpanBytes():] {
 		f.readSpan(data, r%PanelRows, &span, 0)
 		for g := range f.SpanCols() / f.Group {
-			scale, offset := f.Factors(&span, g)
+			scale, offset := f.groupFactors(&span, g)
 			n := min(f.Group, len(dst))
 			for i, code := range codes[g*f.Group:][:n] {
 				// The conversion forbids a fused multiply-add, which would round differently.

@@ -25,8 +25,8 @@ func (n Number) Bytes() int {
 	return 2
 }
 
-// Round returns the nearest number to v that n holds.
-func (n Number) Round(v float32) float32 {
+// round returns the nearest number to v that n holds.
+func (n Number) round(v float32) float32 {
 	var b [4]byte
 	n.store(b[:], v)
 	return n.Load(b[:])

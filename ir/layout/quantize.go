@@ -35,15 +35,15 @@ func (f *Format) quantizeGroup(values []float32, row *Row, g int) bool {
 	var scale, offset float32
 	switch {
 	case f.Offsets:
-		scale = f.Scale.Round((highest - lowest) / top)
-		offset = f.Scale.Round(lowest + float32(zero*scale))
+		scale = f.Scale.round((highest - lowest) / top)
+		offset = f.Scale.round(lowest + float32(zero*scale))
 		row.Offsets[g] = offset
 	case f.Bits == 8:
-		scale = f.Scale.Round(max(-lowest, highest) / (top - zero))
+		scale = f.Scale.round(max(-lowest, highest) / (top - zero))
 	case -lowest > highest: // with few bits, the largest value gets the one extra negative level
-		scale = f.Scale.Round(lowest / -zero)
+		scale = f.Scale.round(lowest / -zero)
 	default:
-		scale = f.Scale.Round(highest / -zero)
+		scale = f.Scale.round(highest / -zero)
 	}
 	row.Scales[g] = scale
 	for i, v := range values {

@@ -15,8 +15,9 @@ const (
 	// rowFloats is the distance between queries in all that the kernels read and write. It is no
 	// power of two, so that the rows do not compete for the same sets of the cache.
 	rowFloats = blockPositions + 16
-	// MaxDim is the largest head that the kernels take.
-	MaxDim = blockPositions
+	// MinDim and MaxDim bound the heads that the kernels take. A smaller head would be shorter than
+	// the vectors that are read from its last value on.
+	MinDim, MaxDim = 2, blockPositions
 
 	formats = int(kv.F32) + 1
 )
