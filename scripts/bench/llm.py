@@ -109,7 +109,7 @@ class Contest:
             llamacpp.program(program, self.build), "-m", self.source, "-t", self.threads, *args
         )
 
-    def bench(self, prompt: int, decode: int, depth: int = 0) -> tuple[dict[str, float], Usage]:
+    def bench(self, prompt: int, decode: int, depth: int = 0) -> dict[str, float]:
         lengths = [
             "--prompt-tokens",
             str(prompt),
@@ -119,7 +119,8 @@ class Contest:
             str(depth),
         ]
         usage = self.seam("bench", *lengths, "--runs", 1, "--duration", "0s", "--json")
-        return json.loads(usage.output), usage
+        report: dict[str, float] = json.loads(usage.output)
+        return report
 
     def peer_bench(self, prompt: int, decode: int, depth: int = 0) -> tuple[list[float], Usage]:
         usage = self.peer(
@@ -129,8 +130,9 @@ class Contest:
 
     def speed(self) -> Comparison:
         def ours() -> list[float]:
-            prefill, usage = self.bench(512, 1)
-            return [prefill["prefill_tok_s"], self.bench(1, 128)[0]["decode_tok_s"], usage.peak_mib]
+            prefill = self.bench(512, 1)
+            peak = prefill["peak_rss_bytes"] / 2**20
+            return [prefill["prefill_tok_s"], self.bench(1, 128)["decode_tok_s"], peak]
 
         def theirs() -> list[float]:
             rates, usage = self.peer_bench(512, 128)
@@ -146,7 +148,7 @@ class Contest:
 
     def depth(self) -> Comparison:
         def ours() -> list[float]:
-            report, _ = self.bench(128, 32, DEPTH)
+            report = self.bench(128, 32, DEPTH)
             return [report["prefill_tok_s"], report["decode_tok_s"]]
 
         rows = [
@@ -167,11 +169,11 @@ class Contest:
 
     def contention(self) -> float:
         """The share of its decode speed that Seam keeps while another process takes one CPU."""
-        alone = self.bench(1, 256)[0]["decode_tok_s"]
+        alone = self.bench(1, 256)["decode_tok_s"]
         rival = subprocess.Popen([sys.executable, "-c", "while True: pass"])
         try:
             os.sched_setaffinity(rival.pid, {min(os.sched_getaffinity(0))})
-            return self.bench(1, 256)[0]["decode_tok_s"] / alone
+            return self.bench(1, 256)["decode_tok_s"] / alone
         finally:
             rival.kill()
             rival.wait()
