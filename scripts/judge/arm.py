@@ -28,7 +28,9 @@ def check_kernels(board: Scoreboard) -> None:
 def check_artifact(board: Scoreboard) -> None:
     folder = Path(scratch().name)
     artifact, binary, logits = folder / "tiny.seam", folder / "seam-arm64", folder / "logits.npy"
-    subprocess.run(["go", "build", "-o", binary, "./cmd/seam"], cwd=ROOT, env=ARM, check=True)
+    # Without the loader of Qualcomm's runtime the binary is static, and needs no arm64 C library.
+    build = ["go", "build", "-tags", "noqnn", "-o", str(binary), "./cmd/seam"]
+    subprocess.run(build, cwd=ROOT, env=ARM, check=True)
     seam("compile", ROOT / "internal/demo/tinyllm/tiny.gguf", "--target", "cpu", "-o", artifact)
     run = ["run", str(artifact), "--prompt", "What is a seam?", "--logits", str(logits)]
     text = seam(*run)
