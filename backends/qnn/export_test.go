@@ -27,6 +27,7 @@ func reread(t *testing.T, g *ir.Graph, path string) *model.Model {
 	require.NoError(t, err)
 	data, err := e.Bytes()
 	require.NoError(t, err)
+	require.NoError(t, os.RemoveAll(path))
 	require.NoError(t, os.WriteFile(path, data, 0o600))
 	m, err := onnx.Import(path)
 	require.NoError(t, err)

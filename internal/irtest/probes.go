@@ -46,7 +46,9 @@ func Probes(t testing.TB, path string) []Probe {
 	return probes
 }
 
-// Save writes the probe's model to path.
+// Save writes the probe's model to path. It removes the last one first, because some file systems
+// flush a file that is truncated and rewritten.
 func (p Probe) Save(t testing.TB, path string) {
+	require.NoError(t, os.RemoveAll(path))
 	require.NoError(t, os.WriteFile(path, p.model, 0o600))
 }

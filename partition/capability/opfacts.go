@@ -102,14 +102,13 @@ func (s *subject) anyAxis(holds func(g op.Geometry, axis int) bool) bool {
 	return false
 }
 
-// irregularPadding holds for a padded pool outside the two forms that no probe has faulted.
+// irregularPadding holds for a padded pool outside the one form that no probe has faulted.
 func irregularPadding(s *subject) bool {
 	padded := s.anyAxis(func(g op.Geometry, a int) bool { return g.Begin[a]+g.End[a] > 0 })
 	uneven := s.anyAxis(func(g op.Geometry, a int) bool {
 		return g.Begin[a] != g.End[a] || g.Strides[a] > 1 || g.Kernel[a] > g.In[a]
 	})
-	notThree := s.anyAxis(func(g op.Geometry, a int) bool { return g.Kernel[a] != 3 })
-	return padded && uneven && (notThree || s.Int("count_include_pad", 0) == 0)
+	return padded && uneven
 }
 
 func room(g op.Geometry, axis int) int {

@@ -659,7 +659,7 @@ rules:
   - id: pool.padding
     op: AveragePool
     when: [irregular_padding]
-    hazard: a padded AveragePool may miscompute, unless its stride is 1 and its pads are even, or it is 3x3 and counts them
+    hazard: a padded AveragePool may miscompute, unless its stride is 1 and its pads are even
     remedy: pad with Concat, or multiply by the pool's matrix
   - id: reduce.no-axes
     op: ReduceSum ReduceMean ReduceMax ReduceMin ReduceL2 ReduceLogSumExp

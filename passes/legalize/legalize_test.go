@@ -64,6 +64,8 @@ func inputsFor(g *ir.Graph) (inputs, want []*ir.Tensor) {
 					values[i] = math.Tanh(v) * 0.9
 				} else if x.DType == ir.I32 || x.DType == ir.I64 {
 					values[i] = float64(i*7%span - span/2)
+				} else if least, most := x.DType.Range(); x.DType.Bits() <= 16 && x.DType != ir.Bool {
+					values[i] = least + math.Floor((most-least)*float64(i*37%101)/100)
 				}
 			}
 			x.SetFloats(values)
@@ -106,7 +108,8 @@ func TestTroubledProbesAreRescuedAndKeepTheirMeaning(t *testing.T) {
 				return
 			}
 			if inputs, want := inputsFor(before); want != nil && finite(want) {
-				irtest.RequireClose(t, want, irtest.Run(t, g, inputs), map[byte]float64{'f': 1e-2, 'q': 3e-2}[p.Kind[0]])
+				// A quantized result may move by a step, and these inputs use a third of its range.
+				irtest.RequireClose(t, want, irtest.Run(t, g, inputs), map[byte]float64{'f': 1e-2, 'q': 6e-2}[p.Kind[0]])
 				for _, note := range m.Notes {
 					fired[strings.TrimPrefix(note.Rule, "legalize.")] = true
 				}

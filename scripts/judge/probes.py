@@ -3,7 +3,7 @@
     probes.py [--seed N] [--count N] [--only OP ...]   judge the binary
     probes.py --record                                 rewrite the answers that the Go tests read
 
-The table was written from the grid and seeds 1 to 9. Any other seed is a fair test.
+The table was written from the grid and seeds 1 to 4 and 100. Any other seed is a fair test.
 """
 
 import argparse
@@ -148,6 +148,7 @@ def examine(probe: Probe) -> tuple[Probe, list[Finding]]:
     validator, findings = validator_of(threading.get_ident()), []
     path = Path(scratch().name) / f"{threading.get_ident()}.onnx"
     exported, targets = path.with_suffix(".qnn.onnx"), [f"--target={soc}" for soc in SOCS]
+    path.unlink(missing_ok=True)
     path.write_bytes(probe.model.SerializeToString())
     as_is = seam_json("check", path, "--as-is", *targets)["targets"]
     placed = seam_json("check", path, "--placement", "max", *targets)["targets"]
@@ -172,7 +173,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(
         description=__doc__, formatter_class=argparse.RawTextHelpFormatter
     )
-    parser.add_argument("--seed", type=int, default=100)
+    parser.add_argument("--seed", type=int, default=101)
     parser.add_argument("--count", type=int, default=2000)
     parser.add_argument("--only", nargs="+", metavar="OP")
     parser.add_argument("--jobs", type=int, default=2)
