@@ -3,6 +3,7 @@ package feed
 
 import (
 	"bytes"
+	"cmp"
 	"errors"
 	"fmt"
 	"image"
@@ -92,7 +93,7 @@ func Assign(inputs []*ir.Value, given []Given) ([]Given, error) {
 		case g.Name == "" && (g.Hint == "" || len(given) == len(inputs)):
 			unnamed = append(unnamed, g)
 		case i < 0:
-			return nil, fmt.Errorf("the model has no input %q (from %s); it takes %s", g.Name+g.Hint, g.Path, describe(inputs))
+			return nil, fmt.Errorf("the model has no input %q (from %s); it takes %s", cmp.Or(g.Name, g.Hint), g.Path, describe(inputs))
 		case assigned[i].Path != "":
 			return nil, fmt.Errorf("input %q is given twice, by %s and by %s", g.Name, assigned[i].Path, g.Path)
 		default:

@@ -30,6 +30,8 @@ func TestNamesGoFirstAndTheRestFillTheGaps(t *testing.T) {
 	assert.ErrorContains(t, err, `"a" is given twice`)
 	_, err = feed.Assign(inputs, slices.Repeat([]feed.Given{{Path: "x"}}, 3))
 	assert.ErrorContains(t, err, "one input too many")
+	_, err = feed.Assign(inputs, []feed.Given{{Name: "c", Hint: "stored", Path: "x.pb"}})
+	assert.ErrorContains(t, err, `no input "c" (from x.pb)`)
 }
 
 func TestANameWithTwoLengthsStaysOpen(t *testing.T) {
