@@ -80,6 +80,11 @@ func TestFaultsNameTheirCause(t *testing.T) {
 	recursive.Functions = []*onnxwire.Function{
 		{Domain: "local", Name: "F", Inputs: []string{"a"}, Outputs: []string{"b"}, Nodes: []*onnxwire.Node{node("b = local.F a")}},
 	}
+	branch := node("b = If c", &onnxwire.Attribute{Name: "then_branch", Kind: onnxwire.KindGraph, Ref: "body"})
+	endless := modelOf(node("n = Size x"), node("y = local.F n", onnxwire.GraphAttr("body", graphTo("b", branch))))
+	endless.Functions = []*onnxwire.Function{
+		{Domain: "local", Name: "F", Inputs: []string{"c"}, Outputs: []string{"b"}, Nodes: []*onnxwire.Node{branch}},
+	}
 	text := modelOf(node("y = Identity x"))
 	text.Graph.Inputs[0].Type.DataType = onnxwire.String
 
@@ -92,6 +97,7 @@ func TestFaultsNameTheirCause(t *testing.T) {
 		`(Softmax): axis 3 is outside`:           modelOf(node("y = Softmax x", onnxwire.IntAttr("axis", 3))),
 		`attribute "alpha" is of the wrong kind`: modelOf(node("y = Elu x", onnxwire.IntAttr("alpha", 1))),
 		`function "F" calls itself`:              recursive,
+		`a subgraph holds itself`:                endless,
 		`input "x": elements of type string`:     text,
 	} {
 		_, err := onnx.Import(save(t, m))

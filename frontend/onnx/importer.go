@@ -14,8 +14,9 @@ import (
 
 // Limits on what functions, loops and unrolling may expand to.
 const (
-	maxCallDepth = 64
-	maxSteps     = 1 << 22 // source nodes read and core nodes made
+	maxCallDepth  = 64
+	maxGraphDepth = 64      // a graph that is an argument of a call can refer to itself
+	maxSteps      = 1 << 22 // source nodes read and core nodes made
 )
 
 var errTooLarge = fmt.Errorf("the model expands to more than %d nodes", maxSteps)
@@ -70,6 +71,9 @@ func (im *importer) entry() (*model.Entry, error) {
 
 // graph lowers g in a scope that has its inputs, and returns its outputs.
 func (im *importer) graph(g *onnxwire.Graph, s *scope) ([]binding, error) {
+	if s.depth > maxGraphDepth {
+		return nil, fmt.Errorf("a subgraph holds itself, or subgraphs are nested more than %d deep", maxGraphDepth)
+	}
 	if err := im.bindWeights(g, s); err != nil {
 		return nil, err
 	}

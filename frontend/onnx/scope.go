@@ -33,11 +33,13 @@ type scope struct {
 	arguments map[string]*onnxwire.Attribute // of the call
 	prefix    string                         // for the names of the call's nodes and tensors
 	calls     int                            // how many are in progress
+	depth     int                            // of nested graphs, within the call
 }
 
 // child returns the scope of a graph that may read s's names.
 func (s *scope) child(g *onnxwire.Graph) *scope {
 	c := *s
+	c.depth++
 	c.outer, c.bindings, c.declared = s, map[string]binding{}, map[string]*onnxwire.ValueInfo{}
 	for _, list := range [][]*onnxwire.ValueInfo{g.ValueInfo, g.Outputs} {
 		for _, v := range list {
