@@ -75,6 +75,13 @@ func TestAKnownConditionLeavesOneBranch(t *testing.T) {
 	assert.Equal(t, []float64{3}, onOneAndTwo(t, m))
 }
 
+func TestAnOldSoftmaxSpansItsAxesWhenTheRankIsOpen(t *testing.T) {
+	m := modelOf(node("y = Softmax x", onnxwire.IntAttr("axis", -2)))
+	m.Opsets[0].Version, m.Graph.Inputs[0].Type.Ranked = 11, false
+	y := irtest.Run(t, load(t, save(t, m)).Entries[0].Graph, []*ir.Tensor{ir.NewTensor(ir.F32, 2, 2)})[0]
+	assert.Equal(t, []float64{0.25, 0.25, 0.25, 0.25}, y.Floats())
+}
+
 func TestFaultsNameTheirCause(t *testing.T) {
 	recursive := modelOf(node("y = local.F x"))
 	recursive.Functions = []*onnxwire.Function{

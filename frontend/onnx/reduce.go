@@ -73,7 +73,7 @@ func (n *node) overLines(x *ir.Value, opset int, f func(x *ir.Value, axis int) *
 		return f(x, n.int("axis", -1))
 	}
 	axis := n.int("axis", 1)
-	if axis == -1 || axis == x.Rank()-1 {
+	if axis == -1 || (!x.Unranked && axis == x.Rank()-1) {
 		return f(x, -1)
 	}
 	return n.reshapeTo(f(n.flatten(x, axis), -1), n.shape(x))
