@@ -37,7 +37,7 @@ func OpenAdapter(files *checkpoint.Files, path string, base *checkpoint.Config) 
 			continue
 		}
 		if architectures[name].pairsAdjacent {
-			t = separatePairs(key, t, base, base.HeadDim)
+			t = separatePairs(key, t, base, rotatedDims(base))
 		}
 		if target, ok := strings.CutSuffix(key, ".lora_b"); ok {
 			a.Update(target).Up = t
@@ -51,4 +51,14 @@ func OpenAdapter(files *checkpoint.Files, path string, base *checkpoint.Config) 
 		u.Up, u.Down = u.Down, u.Up.Transposed()
 	}
 	return a, nil
+}
+
+// rotatedDims returns how many of a head's elements the model's RoPE rotates.
+func rotatedDims(c *checkpoint.Config) int {
+	for _, l := range c.Layers {
+		if l.RoPE != nil {
+			return l.RoPE.Dims
+		}
+	}
+	return c.HeadDim
 }

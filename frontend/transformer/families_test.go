@@ -120,6 +120,28 @@ func TestAMergedAdapterGivesTheLogitsOfPEFT(t *testing.T) {
 	}
 }
 
+func TestAGGUFAdapterKeepsToItsRowsUnderPartialRoPE(t *testing.T) {
+	query := func(base string, adapters ...string) []float64 {
+		weight, err := weightOf(load(t, base, transformer.Options{Adapters: adapters}), "blk.0.attn_q").Const.Load()
+		require.NoError(t, err)
+		plain, err := weight.Plain()
+		require.NoError(t, err)
+		return plain.Floats()
+	}
+	// The two models order their rows differently, but each weight must meet the same update.
+	merged := func(base string) (pairs [][]float64) {
+		before := query(base)
+		for i, after := range query(base, fixture("lora.gguf")) {
+			pairs = append(pairs, []float64{before[i], after})
+		}
+		slices.SortFunc(pairs, slices.Compare)
+		return pairs
+	}
+	partial := editedGGUF(t, "smollm3.gguf", keys{"smollm3.rope.dimension_count": 2})
+	require.NotEqual(t, query(fixture("smollm3.gguf")), query(partial))
+	assert.Equal(t, merged(fixture("smollm3.gguf")), merged(partial))
+}
+
 func embed(t *testing.T, m *model.Model) []float64 {
 	ids, mask := []int64{2, 9, 17, 5, 3, 2, 11, 3, 0, 0}, []int64{1, 1, 1, 1, 1, 1, 1, 1, 0, 0}
 	out, err := ir.Interpreter{}.Run(t.Context(), m.Entries[0].Graph, []*ir.Tensor{ir.FromSlice(ids, 2, 5), ir.FromSlice(mask, 2, 5)})
