@@ -90,7 +90,7 @@ func parse(data []byte) (*file, error) {
 	}
 	c := &cursor{rest: data[len(Magic):]}
 	if version := uint32(c.number(4)); c.err == nil && version != 2 && version != 3 {
-		if bits.ReverseBytes32(version) <= 3 {
+		if version != 0 && bits.ReverseBytes32(version) <= 3 {
 			return nil, errors.New("it is big-endian: convert it with llama.cpp's gguf_convert_endian.py")
 		}
 		return nil, fmt.Errorf("it is GGUF version %d, and Seam reads 2 and 3: convert the model again", version)

@@ -74,6 +74,7 @@ func TestADamagedGGUFFileSaysHow(t *testing.T) {
 		bytes string
 	}{
 		"version 1, and Seam reads 2 and 3": {4, "\x01"},
+		"version 0, and Seam reads 2 and 3": {4, "\x00"},
 		"big-endian":                        {4, "\x00\x00\x00\x03"},
 		"the number of tensors is":          {12, "\x01"},
 		"the length of a name is":           {28, "\x01"},
