@@ -161,7 +161,8 @@ func parseConfig(text []byte) (*config, error) {
 			head.ModelType, checkpoint.Known(modelTypes))
 	}
 	if head.Quantization != nil {
-		return nil, fmt.Errorf("quantization_config (%q) is not supported: use the unquantized model with --precision, or a GGUF file", head.Quantization.Method)
+		return nil, fmt.Errorf("quantization_config (%q) is not supported: use the unquantized model with --precision, or a GGUF file",
+			head.Quantization.Method)
 	}
 	c := &config{}
 	err := errors.Join(json.Unmarshal([]byte(llamaDefaults), c), json.Unmarshal([]byte("{"+t.defaults+"}"), c), json.Unmarshal(text, c))

@@ -24,7 +24,8 @@ func (f folder) readPooling(c *checkpoint.Config) error {
 		return err
 	}
 	if len(modules) > 1 && c.Family != checkpoint.BERT {
-		return fmt.Errorf("%s makes embeddings with a %s decoder, which is not supported: export the model to ONNX", f.path(modulesFile), c.Architecture)
+		return fmt.Errorf("%s makes embeddings with a %s decoder, which is not supported: export the model to ONNX",
+			f.path(modulesFile), c.Architecture)
 	}
 	for _, module := range modules {
 		switch name := module.Type[strings.LastIndex(module.Type, ".")+1:]; {
@@ -37,7 +38,8 @@ func (f folder) readPooling(c *checkpoint.Config) error {
 				return err
 			}
 		default:
-			return fmt.Errorf("%s: the module %s at %q is not supported; Seam knows Transformer, Pooling and Normalize", f.path(modulesFile), name, module.Path)
+			return fmt.Errorf("%s: the module %s at %q is not supported; Seam knows Transformer, Pooling and Normalize",
+				f.path(modulesFile), name, module.Path)
 		}
 	}
 	return nil

@@ -92,7 +92,8 @@ func (s *stored) weight(name string) (*checkpoint.Tensor, error) {
 		return nil, fmt.Errorf("tensor %s has the type %s; Seam reads %s from safetensors, and quantized weights from GGUF",
 			name, s.DType, checkpoint.Known(floatTypes))
 	}
-	if len(s.Shape) == 0 || len(s.Shape) > ir.MaxRank || slices.Min(s.Shape) < 1 || ir.Count(append([]int{number.bytes}, s.Shape...)) != len(s.data) {
+	if len(s.Shape) == 0 || len(s.Shape) > ir.MaxRank || slices.Min(s.Shape) < 1 ||
+		ir.Count(append([]int{number.bytes}, s.Shape...)) != len(s.data) {
 		return nil, fmt.Errorf("tensor %s has %d bytes, which is no weight of shape %v in %s", name, len(s.data), s.Shape, s.DType)
 	}
 	return &checkpoint.Tensor{Name: name, Shape: s.Shape, Format: checkpoint.Format{Layout: number.layout}, Read: checkpoint.Stored(s.data)}, nil

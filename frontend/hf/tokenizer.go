@@ -113,7 +113,8 @@ func ReadTokenizer(files *checkpoint.Files, dir string) (*model.Tokenizer, error
 
 func (j *tokenizerJSON) convert(settings *tokenizerSettings) (*model.Tokenizer, error) {
 	t := &model.Tokenizer{WholeWords: j.Model.IgnoreMerges, FuseUnknown: j.Model.FuseUnknown, MaxWordRunes: j.Model.MaxWordRunes}
-	if err := cmp.Or(j.chooseAlgorithm(t), j.Normalizer.addNormalizers(t), j.PreTokenizer.addSplitters(t), j.PostProcessor.addFraming(t)); err != nil {
+	err := cmp.Or(j.chooseAlgorithm(t), j.Normalizer.addNormalizers(t), j.PreTokenizer.addSplitters(t), j.PostProcessor.addFraming(t))
+	if err != nil {
 		return nil, err
 	}
 	ids, scores, err := j.readVocabulary(t.Algorithm)

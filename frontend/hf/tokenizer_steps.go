@@ -181,7 +181,8 @@ func (c *component) addFraming(t *model.Tokenizer) error {
 		t.Prefix, t.Suffix = make([]int32, 1), make([]int32, 1)
 		return errors.Join(json.Unmarshal(c.CLS[1], &t.Prefix[0]), json.Unmarshal(c.SEP[1], &t.Suffix[0]))
 	case c.Type != "TemplateProcessing":
-		return fmt.Errorf("the post-processor %q is not supported; Seam knows BertProcessing, ByteLevel, RobertaProcessing, Sequence and TemplateProcessing", c.Type)
+		return fmt.Errorf("the post-processor %q is not supported; "+
+			"Seam knows BertProcessing, ByteLevel, RobertaProcessing, Sequence and TemplateProcessing", c.Type)
 	}
 	side := &t.Prefix
 	for _, piece := range c.Single {

@@ -3,7 +3,6 @@ package hub
 import (
 	"maps"
 	"slices"
-	"strings"
 
 	"github.com/seam/seam/internal/mapfile"
 	"github.com/seam/seam/internal/onnxwire"
@@ -33,7 +32,7 @@ type locations map[string]bool
 
 func (l locations) addTensor(t *onnxwire.Tensor) {
 	if t != nil && t.External != nil {
-		l[strings.Clone(t.External.Location)] = true
+		l[t.External.Location] = true
 	}
 }
 

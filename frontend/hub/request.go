@@ -108,7 +108,8 @@ func (r *repository) refusal(response *http.Response) error {
 	case code == "GatedRepo":
 		return fmt.Errorf("the repository is gated: accept its terms at %s/%s, and set HF_TOKEN", r.Endpoint, r.id)
 	case code == "RepoNotFound" || status == http.StatusUnauthorized || status == http.StatusForbidden:
-		return fmt.Errorf("the repository does not exist, or is not open to you (%s): check its name, and HF_TOKEN if it is private", response.Status)
+		return fmt.Errorf("the repository does not exist, or is not open to you (%s): check its name, and HF_TOKEN if it is private",
+			response.Status)
 	case status == http.StatusNotFound:
 		return errAbsent
 	case status >= 500 || status == http.StatusTooManyRequests || status == http.StatusRequestTimeout:

@@ -69,10 +69,12 @@ func sizeStep(c *checkpoint.Checkpoint, o Options) (*model.Language, error) {
 	case o.Context == 0 && l.Context < trained:
 		c.Notes.Add("default-context", "the context is %d tokens; the model was trained for %d, and --context sets more", l.Context, trained)
 	case l.Context > trained:
-		c.Notes.Warn("context-past-training", "--context %d is more than the %d tokens that the model was trained for: expect nonsense past those", l.Context, trained)
+		c.Notes.Warn("context-past-training", "--context %d is more than the %d tokens that the model was trained for: expect nonsense past those",
+			l.Context, trained)
 	}
 	if r := c.Config.Layers[0].RoPE; r != nil && r.IsLong(l.Context) {
-		c.Notes.Add("long-rope", "RoPE uses the model's long factors at every position; with --context %d or less it uses the short ones", r.OriginalContext)
+		c.Notes.Add("long-rope", "RoPE uses the model's long factors at every position; with --context %d or less it uses the short ones",
+			r.OriginalContext)
 	}
 	return l, nil
 }

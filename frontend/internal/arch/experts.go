@@ -13,7 +13,8 @@ import (
 func (l layer) mixture(x *ir.Value) *ir.Value {
 	scores := l.linear("ffn_gate_inp", x)
 	if scores.Dim(-1).Size != l.config.Experts || l.config.Experts == 0 {
-		l.b.Fail(fmt.Errorf("the router %sffn_gate_inp scores %v experts, but the model's settings say %d", l.prefix, scores.Dim(-1), l.config.Experts))
+		l.b.Fail(fmt.Errorf("the router %sffn_gate_inp scores %v experts, but the model's settings say %d",
+			l.prefix, scores.Dim(-1), l.config.Experts))
 		return x
 	}
 	l.stackExperts()
