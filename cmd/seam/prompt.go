@@ -11,7 +11,6 @@ import (
 
 	"github.com/seam/seam/internal/atomicfile"
 	"github.com/seam/seam/internal/tensorfile"
-	"github.com/seam/seam/internal/usertext"
 	"github.com/seam/seam/ir"
 	"github.com/seam/seam/runtime/llm"
 	"github.com/seam/seam/runtime/llm/template"
@@ -78,21 +77,15 @@ func (f *promptFlags) run(cmd *cobra.Command, file string, compile *compileFlags
 }
 
 func (f *promptFlags) readPrompt(cmd *cobra.Command) (string, error) {
-	var text []byte
-	var err error
 	switch {
 	case f.raw && f.answer.system != "":
-		err = errors.New("--system needs the chat template, which --raw skips; leave one of them out")
+		return "", errors.New("--system needs the chat template, which --raw skips; leave one of them out")
 	case f.promptFile == "":
 		return f.prompt, nil
 	case cmd.Flags().Changed("prompt"):
-		err = errors.New("give either --prompt or --prompt-file, not both")
-	case f.promptFile == "-":
-		text, err = io.ReadAll(usertext.NewReader(io.LimitReader(cmd.InOrStdin(), usertext.MaxFileBytes)))
-	default:
-		text, err = usertext.ReadFile(f.promptFile)
+		return "", errors.New("give either --prompt or --prompt-file, not both")
 	}
-	return string(text), err
+	return readPromptFile(cmd, f.promptFile)
 }
 
 func (f *promptFlags) tokenize(cmd *cobra.Command, m *llm.Model, text string) (p llm.Prompt, err error) {
