@@ -12,6 +12,7 @@ import (
 
 	"github.com/seam/seam"
 	"github.com/seam/seam/artifacts"
+	"github.com/seam/seam/backends/qnn/provider"
 	"github.com/seam/seam/internal/atomicfile"
 	"github.com/seam/seam/internal/usertext"
 	"github.com/seam/seam/ir/model"
@@ -130,6 +131,9 @@ func (l *textLoader) second(file string) (_ *llm.Model, err error) {
 	}
 	return l.start(source, &engineFlags{name: "native", options: l.engine.options}, llm.Options{})
 }
+
+// govern finds the clock by a type assertion, which would otherwise fail in silence.
+var _ power.Clock = (*provider.Offloader)(nil)
 
 // govern puts an engine under a governor that reads this machine's sensors.
 func govern(cmd *cobra.Command, e model.Engine, offloader model.Offloader) (model.Engine, error) {
