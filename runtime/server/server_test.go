@@ -181,6 +181,19 @@ var badRequests = []struct {
 	{chatPath, "", 405, "takes POST"},
 }
 
+func TestAFieldOfTheWrongTypeIsNamedAsTheClientWroteIt(t *testing.T) {
+	s, _ := start(t, llm.Options{}, Options{})
+	for param, field := range map[nullable]string{
+		"temperature":                  `"temperature": "hot"`,
+		"stream_options.include_usage": `"stream_options": {"include_usage": 1}`,
+		"logprobs":                     `"logprobs": []`,
+	} {
+		var got errorBody
+		require.NoError(t, json.Unmarshal(call(s, chatPath, "{"+field+"}").Body.Bytes(), &got))
+		assert.Equal(t, param, got.Error.Param)
+	}
+}
+
 func TestBadRequestsGetOpenAIsErrors(t *testing.T) {
 	s, _ := start(t, llm.Options{}, Options{MaxBodyBytes: 2000})
 	for _, c := range badRequests {

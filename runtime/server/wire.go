@@ -7,6 +7,7 @@ import (
 	"io"
 	"net/http"
 	"reflect"
+	"strings"
 	"time"
 
 	"github.com/seam/seam/internal/usertext"
@@ -73,7 +74,8 @@ func readJSON[T any](w http.ResponseWriter, r *http.Request) (request T, _ error
 		err = json.Unmarshal(body, &request)
 	}
 	if wrong, ok := errors.AsType[*json.UnmarshalTypeError](err); ok {
-		return request, invalid(wrong.Field, "expected %s, but got a JSON %s", jsonName(wrong.Type), wrong.Value)
+		param := strings.TrimPrefix(wrong.Field, "settings.") // the path names the embedded struct too
+		return request, invalid(param, "expected %s, but got a JSON %s", jsonName(wrong.Type), wrong.Value)
 	}
 	if is[*json.SyntaxError](err) {
 		return request, failure(http.StatusBadRequest, "invalid_json", "the body is not valid JSON: %v", err)
