@@ -95,9 +95,7 @@ func (g *Governor) read() Reading {
 	return g.reading
 }
 
-// Do runs one step of work on the CPU, once the device can take it. Steps should last seconds at most.
-func (g *Governor) Do(ctx context.Context, step func() error) error { return g.do(ctx, false, step) }
-
+// do runs one step of work, once the device can take it. Steps should last seconds at most.
 func (g *Governor) do(ctx context.Context, onNPU bool, step func() error) error {
 	mode, wait := g.decide()
 	for ; wait > 0; mode, wait = g.decide() {
@@ -178,8 +176,7 @@ func sleep(ctx context.Context, d time.Duration) error {
 	defer timer.Stop()
 	select {
 	case <-timer.C:
-		return nil
 	case <-ctx.Done():
-		return ctx.Err()
 	}
+	return ctx.Err()
 }

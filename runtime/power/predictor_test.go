@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
 )
 
 type habit struct {
@@ -101,4 +102,20 @@ func TestPredictorForgetsAndKeepsToTheWallClock(t *testing.T) {
 	assert.False(t, ok, "the habit has lapsed")
 	p.Record(monday.AddDate(1, 0, 0))
 	assert.Len(t, p.Uses(), 1)
+}
+
+func TestACancelledPredictorLoadsNothing(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		var p Predictor
+		for ago := range rememberedDays {
+			p.Record(time.Now().AddDate(0, 0, -ago-1).Add(time.Minute))
+		}
+		load, _ := p.Next(time.Now())
+		require.WithinDuration(t, time.Now(), load, 0, "the load is due at once")
+		ctx, cancel := context.WithCancel(t.Context())
+		cancel()
+		for range 20 { // select chooses at random among what is ready
+			assert.ErrorIs(t, p.Run(ctx, func(context.Context) { t.Error("preload was called") }), context.Canceled)
+		}
+	})
 }
