@@ -8,6 +8,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"fmt"
 	"io"
 	"os"
 	"strings"
@@ -148,6 +149,9 @@ func (r *Reader) readLine(prompt string) (string, error) {
 		lines := r.plain()
 		if lines.Scan() {
 			return lines.Text(), nil
+		}
+		if errors.Is(lines.Err(), bufio.ErrTooLong) {
+			return "", fmt.Errorf("a line of the input is over the limit of %d MiB; shorten it", maxLineBytes>>20)
 		}
 		return "", cmp.Or(lines.Err(), io.EOF)
 	}

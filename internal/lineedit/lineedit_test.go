@@ -1,6 +1,7 @@
 package lineedit
 
 import (
+	"bufio"
 	"context"
 	"io"
 	"os"
@@ -21,6 +22,14 @@ func TestPipedLines(t *testing.T) {
 	}
 	_, err := r.Read(t.Context(), "> ")
 	assert.ErrorIs(t, err, io.EOF)
+}
+
+func TestAnOverlongLineIsRefused(t *testing.T) {
+	lines := scanLines(strings.NewReader("a long line"))
+	lines.Buffer(nil, 4) // reaching the real limit takes seconds
+	r := &Reader{plain: func() *bufio.Scanner { return lines }}
+	_, err := r.Read(t.Context(), "> ")
+	assert.ErrorContains(t, err, "limit of 16 MiB")
 }
 
 func TestAWaitingReadCanBeCancelled(t *testing.T) {
