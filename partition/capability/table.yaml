@@ -163,8 +163,8 @@ rules:
     source: emulator
   - id: type.rank5-reshape
     op: Reshape
-    when: [not as_written, rank = 5, type = i32]
-    hazard: the provider may join a Reshape of int32 data at rank 5 with a Transpose that it then refuses
+    when: [not as_written, rank = 5, type = i32 u8]
+    hazard: a Reshape of {type} data at rank 5 may be refused, or fail to compile, next to other nodes
     remedy: use rank 4
     source: emulator
   - id: weights.block-type
