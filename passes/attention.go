@@ -1,6 +1,7 @@
 package passes
 
 import (
+	"cmp"
 	"math"
 	"slices"
 
@@ -9,11 +10,11 @@ import (
 	"github.com/seam/seam/passes/internal/rewrite"
 )
 
-// scores is Scale * q kᵀ + masks, taken apart.
+// scores is Scale * q kᵀ + mask, taken apart.
 type scores struct {
 	q, keysTransposed *ir.Value
 	scale             float64
-	masks             []*ir.Value
+	mask              *ir.Value // nil if there is none
 }
 
 // fuseAttention recognizes softmax(scale * q kᵀ + mask) v, on tensors of rank 3 or 4.
@@ -31,19 +32,12 @@ func fuseAttention(b *rewrite.Builder, n *ir.Node) *ir.Value {
 		return nil
 	}
 	q, k := s.q, b.Emit(op.Transpose{Perm: swapLastTwo(v.Rank())}, s.keysTransposed)
-	var mask *ir.Value
-	for _, m := range s.masks {
-		if mask != nil {
-			m = b.Emit(op.Add, mask, m)
-		}
-		mask = m
-	}
 	attention := op.Attention{Scale: float32(s.scale)}
 	if v.Rank() == 4 {
-		return b.Emit(attention, q, k, v, mask)
+		return b.Emit(attention, q, k, v, s.mask)
 	}
 	batch := func(x *ir.Value) *ir.Value { return b.Emit(op.Unsqueeze{}, x, op.Ints(0)) }
-	return b.Emit(op.Squeeze{}, b.Emit(attention, batch(q), batch(k), batch(v), mask), op.Ints(0))
+	return b.Emit(op.Squeeze{}, b.Emit(attention, batch(q), batch(k), batch(v), s.mask), op.Ints(0))
 }
 
 // withoutNaNGuard returns p for where(isnan(p), 0, p), with which PyTorch zeroes fully masked
@@ -70,7 +64,11 @@ func takeScoresApart(b *rewrite.Builder, v *ir.Value, masks int) (s scores, ok b
 			break
 		}
 		if s, ok = takeScoresApart(b, pair[0], masks-1); ok && fitsInside(pair[1], pair[0]) {
-			s.masks = append(s.masks, pair[1])
+			if s.mask == nil {
+				s.mask = pair[1]
+			} else {
+				s.mask = b.Emit(op.Add, s.mask, pair[1])
+			}
 			return s, true
 		}
 	}
@@ -87,8 +85,9 @@ func takeScoresApart(b *rewrite.Builder, v *ir.Value, masks int) (s scores, ok b
 	return scores{q: q, keysTransposed: k, scale: scale * qScale * kScale}, true
 }
 
-// maskedByWhere treats where(c, scores, low) as scores + where(c, 0, low). That is exact
-// when low is so large that adding a score leaves it as it is.
+// maskedByWhere treats where(c, scores + mask, low) as scores + where(c, mask, low). That is
+// exact when low is so large that adding a score leaves it as it is. Adding the mask to low
+// would not be: the sum can overflow.
 func maskedByWhere(b *rewrite.Builder, in []*ir.Value, masks int) (s scores, ok bool) {
 	const absorbing = -1e30
 	for i, pair := range eitherOrder(in[1:]) {
@@ -97,8 +96,8 @@ func maskedByWhere(b *rewrite.Builder, in []*ir.Value, masks int) (s scores, ok 
 		}
 		if s, ok = takeScoresApart(b, pair[0], masks-1); ok {
 			choices := slices.Clone(in)
-			choices[1+i] = ir.Const(ir.NewTensor(pair[0].DType))
-			s.masks = append(s.masks, b.Emit(op.Where{}, choices...))
+			choices[1+i] = cmp.Or(s.mask, ir.Const(ir.NewTensor(pair[0].DType)))
+			s.mask = b.Emit(op.Where{}, choices...)
 			return s, true
 		}
 	}
