@@ -29,8 +29,8 @@ type fields struct {
 	Rates     target.Rates `yaml:"rates"`
 }
 
-// Load reads a user's target file, which is YAML or JSON.
-func Load(path string) (*target.Target, error) {
+// load reads a user's target file, which is YAML or JSON.
+func load(path string) (*target.Target, error) {
 	text, err := datafile.Read(path)
 	if err != nil {
 		return nil, fmt.Errorf("cannot read the target file: %w", err)

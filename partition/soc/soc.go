@@ -10,6 +10,7 @@ import (
 	"embed"
 	"fmt"
 	"io/fs"
+	"maps"
 	"os"
 	"path/filepath"
 	"slices"
@@ -43,6 +44,8 @@ var known = sync.OnceValue(func() []target.Target {
 func All() []*target.Target {
 	var all []*target.Target
 	for _, t := range known() {
+		t.Aliases, t.Assumed = slices.Clone(t.Aliases), slices.Clone(t.Assumed)
+		t.Rates.PerNanosecond = maps.Clone(t.Rates.PerNanosecond)
 		all = append(all, &t)
 	}
 	return all
@@ -60,7 +63,7 @@ func Lookup(name string) (*target.Target, error) {
 	}
 	ext := strings.ToLower(filepath.Ext(name))
 	if _, err := os.Stat(name); err == nil || strings.ContainsAny(name, `/\`) || ext == ".yaml" || ext == ".yml" || ext == ".json" {
-		return Load(name)
+		return load(name)
 	}
 	return nil, unknown
 }

@@ -1,6 +1,7 @@
 package soc
 
 import (
+	"encoding/json"
 	"os"
 	"path/filepath"
 	"testing"
@@ -19,6 +20,21 @@ func TestLookupTakesEverySpelling(t *testing.T) {
 		require.NoError(t, err, name)
 		assert.Equal(t, id, got.ID, name)
 	}
+}
+
+func TestChangingATargetLeavesTheKnownOnes(t *testing.T) {
+	describe := func() string {
+		text, err := json.Marshal(All())
+		require.NoError(t, err)
+		return string(text)
+	}
+	before := describe()
+	for _, changed := range All() {
+		clear(changed.Aliases)
+		clear(changed.Assumed)
+		clear(changed.Rates.PerNanosecond)
+	}
+	assert.Equal(t, before, describe())
 }
 
 func TestNoSpellingNamesTwoSoCs(t *testing.T) {
