@@ -120,6 +120,8 @@ func graphviz(ctx context.Context, source string, boxes int, format Format) ([]b
 	cmd := exec.CommandContext(ctx, "dot", "-T"+string(format))
 	cmd.Stdin, cmd.Stdout, cmd.Stderr = strings.NewReader(source), &picture, &messages
 	switch err := cmd.Run(); {
+	case ctx.Err() != nil:
+		return nil, ctx.Err()
 	case errors.Is(err, exec.ErrNotFound):
 		return nil, fmt.Errorf("a .%s file needs Graphviz, and its dot program is not on the PATH: install Graphviz, or write an .html or .dot file", format)
 	case err != nil:

@@ -1,16 +1,21 @@
 package render
 
 import (
+	"context"
 	"encoding/json"
 	"encoding/xml"
 	"errors"
 	"fmt"
 	"io"
 	"math"
+	"os"
 	"os/exec"
+	"path/filepath"
 	"regexp"
+	"runtime"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -118,4 +123,17 @@ func TestPicturesSayWhatIsMissing(t *testing.T) {
 	require.ErrorContains(t, err, "install Graphviz")
 	_, err = FormatOf("graph.pdf")
 	require.ErrorContains(t, err, ".html, .svg, .png or .dot")
+}
+
+func TestAnInterruptIsNoFailureOfGraphviz(t *testing.T) {
+	if runtime.GOOS == "windows" {
+		t.Skip("the stand-in for dot is a shell script")
+	}
+	dir := t.TempDir()
+	require.NoError(t, os.WriteFile(filepath.Join(dir, "dot"), []byte("#!/bin/sh\nexec sleep 60\n"), 0o700))
+	t.Setenv("PATH", dir+string(os.PathListSeparator)+os.Getenv("PATH"))
+	ctx, interrupt := context.WithCancel(t.Context())
+	defer time.AfterFunc(100*time.Millisecond, interrupt).Stop()
+	_, err := layered(1, false).Draw(ctx, SVG)
+	assert.ErrorIs(t, err, context.Canceled)
 }
