@@ -199,3 +199,8 @@ func TestMissingLibrariesNameTheRemedy(t *testing.T) {
 	require.ErrorIs(t, err, ErrMissing)
 	assert.Regexp(t, "pip install onnxruntime|build it without|NDK", err.Error())
 }
+
+func TestACompilerWithoutACommandIsAnError(t *testing.T) {
+	_, err := (&Compiler{}).compile(t.Context(), lookup(t, "sm8650"), passThrough(8))
+	assert.ErrorContains(t, err, "has no Command")
+}

@@ -39,6 +39,9 @@ type reply struct {
 // Ask runs command with dir as its last argument; the program must pass that to Serve. A crash
 // is returned as a *vendorlib.Failure, like a refusal.
 func Ask(ctx context.Context, command []string, dir string, r Request) ([]ort.Node, error) {
+	if len(command) == 0 {
+		return nil, errors.New("the Compiler has no Command: set it to a program that calls ServeCompiler")
+	}
 	encoded, err := json.Marshal(r)
 	if err != nil {
 		return nil, err
