@@ -16,13 +16,15 @@ import (
 	"github.com/seam/seam/partition/internal/cut"
 )
 
-// The rules that placement adds to those of the capability table.
+// RuleNotWorthIt is the rule of a node that the HTP can take, but the CPU finishes sooner.
+const RuleNotWorthIt = "placement.not-worth-it"
+
+// The other rules that placement adds to those of the capability table.
 const (
-	RulePinned     = "placement.pinned"
-	RuleNotWorthIt = "placement.not-worth-it"
-	RuleCalibrated = "precision.calibrated"
-	RuleVTCM       = "memory.vtcm"
-	RuleRegionCap  = "memory.region-cap"
+	rulePinned     = "placement.pinned"
+	ruleCalibrated = "precision.calibrated"
+	ruleVTCM       = "memory.vtcm"
+	ruleRegionCap  = "memory.region-cap"
 )
 
 // Options steer placement.
@@ -70,7 +72,7 @@ func (p *Placer) judged(n *ir.Node) plan.Verdict {
 	}
 	if needed := int64(tile.LeastBytes(n)); needed > p.target.VTCMBytes {
 		return plan.Verdict{
-			Device: plan.CPU, Rule: RuleVTCM,
+			Device: plan.CPU, Rule: ruleVTCM,
 			Reason: fmt.Sprintf("its statistics cannot be tiled, and need %d bytes of VTCM (%s) where %d (%s) are available",
 				needed, units.Bytes(needed), p.target.VTCMBytes, units.Bytes(p.target.VTCMBytes)),
 			Remedy: "use a smaller input, or an 8-bit precision",
@@ -96,18 +98,25 @@ func (p *Placer) candidate(n *ir.Node) (v plan.Verdict, parts []*ir.Node) {
 	}
 	if weights > p.target.MemoryCap {
 		return plan.Verdict{
-			Device: plan.CPU, Rule: RuleRegionCap,
+			Device: plan.CPU, Rule: ruleRegionCap,
 			Reason: fmt.Sprintf("its weights take %s, and a region can hold %s", units.Bytes(weights), units.Bytes(p.target.MemoryCap)),
 			Remedy: "quantize the weights with --precision",
 		}, nil
 	}
 	for _, name := range n.Sources {
 		if hazard, ok := p.options.Unsafe[name]; ok {
-			return verdictOf(capability.Verdict{Supported: true, Rule: RuleCalibrated, Hazard: hazard, Remedy: "--precision w8a16 has the range that fp16 lacks"}), nil
+			return verdictOf(capability.Verdict{
+				Supported: true, Rule: ruleCalibrated, Hazard: hazard,
+				Remedy: "--precision w8a16 has the range that fp16 lacks",
+			}), nil
 		}
 	}
 	if glob, ok := p.pinned(n.Sources); ok {
-		return plan.Verdict{Device: plan.CPU, Supported: true, Rule: RulePinned, Reason: fmt.Sprintf("pinned by --on-cpu %q", glob), Remedy: "drop that flag"}, nil
+		return plan.Verdict{
+			Device: plan.CPU, Supported: true, Rule: rulePinned,
+			Reason: fmt.Sprintf("pinned by --on-cpu %q", glob),
+			Remedy: "drop that flag",
+		}, nil
 	}
 	return offloaded, parts
 }

@@ -21,11 +21,12 @@ const (
 	largestSlab = 512 << 10
 )
 
-// Overflow is the error of a group that does not fit the VTCM.
-type Overflow struct{ Needed, Available int }
+// overflow is the error of a group that does not fit the VTCM. A search meets many, so it is
+// formatted only when read.
+type overflow struct{ needed, available int }
 
-func (o Overflow) Error() string {
-	return fmt.Sprintf("a tile group needs %d bytes of VTCM, and there are %d", o.Needed, o.Available)
+func (o overflow) Error() string {
+	return fmt.Sprintf("a tile group needs %d bytes of VTCM, and there are %d", o.needed, o.available)
 }
 
 // memory is the map of the VTCM while one group runs.
@@ -74,7 +75,7 @@ func (c *Chain) arrange(tile []int, mode Mode) (*memory, error) {
 	}
 	m, streamed := c.allocate(tile, mode, count)
 	if m.ring.Hi > c.vtcm {
-		return nil, Overflow{m.ring.Hi, c.vtcm}
+		return nil, overflow{m.ring.Hi, c.vtcm}
 	}
 	m.ring.Hi = min(max(m.ring.Hi, m.ring.Lo+min(streamed, c.vtcm/2)), c.vtcm)
 	return m, nil

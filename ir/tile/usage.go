@@ -18,8 +18,8 @@ type Usage struct {
 	MACs, Elements float64
 }
 
-// Usage measures one way to run the chain, without expanding it. The error is
-// an Overflow if that way does not fit.
+// Usage measures one way to run the chain, without expanding it. It fails
+// if that way does not fit.
 func (c *Chain) Usage(tile []int, mode Mode) (Usage, error) {
 	if mode == Direct {
 		u := Usage{Tiles: 1}
