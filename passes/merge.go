@@ -49,7 +49,8 @@ func mergeGateAndUp(b *rewrite.Builder, n *ir.Node) *ir.Value {
 			continue
 		}
 		act := gate.Def.Op.(op.Linear).Act
-		if act != (op.Unary{}) && up.Def.Op == (op.Linear{}) && keyOf(gate.Def) == keyOf(up.Def) && gate.Dim(-1) == up.Dim(-1) && gate.Dim(-1).Known() {
+		sameWidth := gate.Dim(-1).Known() && gate.Dim(-1) == up.Dim(-1)
+		if act != (op.Unary{}) && up.Def.Op == (op.Linear{}) && keyOf(gate.Def) == keyOf(up.Def) && sameWidth {
 			return b.Emit(op.GLU{Act: act}, b.Emit(op.Linear{}, stackedOperands([]*ir.Node{gate.Def, up.Def})...))
 		}
 	}

@@ -44,9 +44,7 @@ func compileCommand() *cobra.Command {
 			return err
 		}
 		m, err := seam.Compile(cmd.Context(), args[0], options)
-		if errors.Is(err, seam.ErrFallback) {
-			return gateError{err}
-		} else if err != nil {
+		if err != nil {
 			return err
 		}
 		defer func() { _ = m.Close() }()

@@ -37,7 +37,10 @@ func targetsCommand() *cobra.Command {
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			var rows []targetRow
 			for _, t := range soc.All() {
-				rows = append(rows, targetRow{t.ID, t.Name, t.Aliases, t.SoCModel, t.Arch.String(), t.VTCMBytes, t.FP16, t.MemoryCap, t.Assumed, t.Rates.Basis})
+				rows = append(rows, targetRow{
+					ID: t.ID, Name: t.Name, Aliases: t.Aliases, SoCModel: t.SoCModel, Arch: t.Arch.String(), VTCMBytes: t.VTCMBytes,
+					FP16: t.FP16, MemoryCap: t.MemoryCap, Assumed: t.Assumed, RatesFrom: t.Rates.Basis,
+				})
 			}
 			return printResult(cmd, rows, func(w io.Writer) error { return writeTargets(w, rows) })
 		},

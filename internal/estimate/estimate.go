@@ -175,7 +175,8 @@ func (r *Report) noteUnknownWork(g *ir.Graph) {
 		}
 	}
 	if count > 0 {
-		r.Notes = append(r.Notes, fmt.Sprintf("The work of %s depends on the data. Each unknown size and trip count is taken as 1, so the time is a lower bound.", units.Count(count, "node")))
+		const note = "The work of %s depends on the data. Each unknown size and trip count is taken as 1, so the time is a lower bound."
+		r.Notes = append(r.Notes, fmt.Sprintf(note, units.Count(count, "node")))
 	}
 }
 

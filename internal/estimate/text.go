@@ -88,7 +88,8 @@ func (r *Report) writeContexts(p page) {
 	p.line("\nIf compiled with each context, and the prompt fills it")
 	p.line("  Context\tFirst token\tPrefill/s\tDecode/s\tKV cache")
 	for _, row := range r.ByContext {
-		p.line("  %d\t%s\t%s\t%s\t%s", row.Context, millis(row.FirstTokenMillis), units.Number(row.PrefillPerSecond), units.Number(row.DecodePerSecond), units.Bytes(row.KVBytes))
+		p.line("  %d\t%s\t%s\t%s\t%s", row.Context, millis(row.FirstTokenMillis),
+			units.Number(row.PrefillPerSecond), units.Number(row.DecodePerSecond), units.Bytes(row.KVBytes))
 	}
 }
 
