@@ -117,8 +117,10 @@ func (f *compileFlags) optionsByTarget() ([]seam.Options, error) {
 }
 
 // given lists the compile flags on the command line.
-func (f *compileFlags) given() (names []string) {
-	f.set.VisitAll(func(flag *pflag.Flag) {
+func (f *compileFlags) given() []string { return changedFlags(f.set) }
+
+func changedFlags(set *pflag.FlagSet) (names []string) {
+	set.VisitAll(func(flag *pflag.Flag) {
 		if flag.Changed {
 			names = append(names, "--"+flag.Name)
 		}

@@ -40,12 +40,17 @@ func runCommand() *cobra.Command {
 	f := &runFlags{compile: addCompileFlags(cmd, false), engine: addEngineFlags(cmd)}
 	cmd.Flags().StringArrayVar(&f.inputs, "input", nil, "an input, as `NAME=FILE` or FILE: .npy, .npz, ONNX .pb, or a picture")
 	cmd.Flags().StringVar(&f.outputDir, "output-dir", "", "the `folder` for output_0.npy, output_1.npy and so on")
-	prompt := addPromptFlags(cmd)
+	textOnly := &cobra.Command{}
+	prompt := addPromptFlags(textOnly)
+	cmd.Flags().AddFlagSet(textOnly.Flags())
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		if err := f.engine.check(); err != nil {
 			return err
 		}
 		if !prompt.given() {
+			if unused := changedFlags(textOnly.Flags()); unused != nil {
+				return fmt.Errorf("%s applies only to text: add --prompt or --prompt-file, or leave it out", unused[0])
+			}
 			return f.runOnTensors(cmd, args[0])
 		}
 		if len(f.inputs) > 0 {

@@ -90,7 +90,7 @@ func (f *tokenizeFlags) readText(cmd *cobra.Command) (string, error) {
 // readPromptFile returns a file's text as it is, or for "-" that of standard input.
 func readPromptFile(cmd *cobra.Command, path string) (string, error) {
 	if path == "-" {
-		text, err := io.ReadAll(usertext.NewReader(io.LimitReader(cmd.InOrStdin(), usertext.MaxFileBytes)))
+		text, err := usertext.ReadAll(cmd.InOrStdin(), "standard input")
 		return string(text), err
 	}
 	text, err := usertext.ReadFile(path)

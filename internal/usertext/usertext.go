@@ -44,9 +44,14 @@ func ReadFile(path string) ([]byte, error) {
 		return nil, err
 	}
 	defer func() { _ = f.Close() }()
-	text, err := io.ReadAll(io.LimitReader(NewReader(f), MaxFileBytes+1))
+	return ReadAll(f, path)
+}
+
+// ReadAll is ReadFile for an open stream, which errors call name.
+func ReadAll(r io.Reader, name string) ([]byte, error) {
+	text, err := io.ReadAll(io.LimitReader(NewReader(r), MaxFileBytes+1))
 	if len(text) > MaxFileBytes {
-		return nil, fmt.Errorf("%s is over the limit of %d MiB for a text file", path, MaxFileBytes>>20)
+		return nil, fmt.Errorf("%s is over the limit of %d MiB for a text file", name, MaxFileBytes>>20)
 	}
 	return text, err
 }
