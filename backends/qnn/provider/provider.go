@@ -20,6 +20,7 @@ import (
 	"github.com/seam/seam/backends/qnn/internal/vendorlib"
 	"github.com/seam/seam/ir"
 	"github.com/seam/seam/ir/model"
+	"github.com/seam/seam/ir/op"
 	"github.com/seam/seam/ir/target"
 )
 
@@ -170,7 +171,7 @@ func (o *Offloader) openGraph(export *qnn.Export, g *ir.Graph) (*ort.Session, er
 
 func computesInFloat(g *ir.Graph) bool {
 	for _, n := range g.Nodes {
-		if len(n.In) > 0 && n.In[0] != nil && n.In[0].DType.IsFloat() && n.Out[0].DType.IsFloat() {
+		if len(n.In) > 0 && n.In[0] != nil && n.In[0].DType.IsFloat() && n.Out[0].DType.IsFloat() && !op.KeepsBytes(n.Op) {
 			return true
 		}
 	}

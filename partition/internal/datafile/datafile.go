@@ -12,8 +12,8 @@ import (
 	"strings"
 
 	"go.yaml.in/yaml/v3"
-	"golang.org/x/text/encoding/unicode"
-	"golang.org/x/text/transform"
+
+	"github.com/seam/seam/internal/usertext"
 )
 
 // maxBytes is far more than any description needs; it stops a model given by mistake.
@@ -26,8 +26,7 @@ func Read(path string) ([]byte, error) {
 		return nil, err
 	}
 	defer func() { _ = f.Close() }()
-	decoded := transform.NewReader(f, unicode.BOMOverride(unicode.UTF8.NewDecoder()))
-	text, err := io.ReadAll(io.LimitReader(decoded, maxBytes+1))
+	text, err := io.ReadAll(io.LimitReader(usertext.NewReader(f), maxBytes+1))
 	if len(text) > maxBytes {
 		return nil, fmt.Errorf("%s is larger than 1 MiB; a short YAML file is expected", path)
 	}
