@@ -51,16 +51,6 @@ func (k *Kernels) Scale(dst, x []float32, factor float32) {
 // negativeZero is the addend that changes no number, not even the sign of a zero.
 var negativeZero = math.Float32frombits(1 << 31)
 
-// GLU writes the activation of gate, times up, to dst, which may be gate but not up.
-func (k *Kernels) GLU(a Activation, dst, gate, up []float32) {
-	const piece = 2048 // stays in the first-level cache between the two passes
-	for start := 0; start < len(gate); start += piece {
-		end := min(start+piece, len(gate))
-		k.Apply(a, dst[start:end], gate[start:end])
-		k.Combine(Mul, dst[start:end], dst[start:end], up[start:end])
-	}
-}
-
 // Operator is a function of two numbers. Each keeps a NaN that it uses.
 type Operator uint8
 

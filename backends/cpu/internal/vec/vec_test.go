@@ -175,19 +175,17 @@ func TestRows(t *testing.T) {
 			}
 			require.Equal(t, slices.Max(x), k.Max(x))
 			require.Equal(t, slices.Min(x), k.Min(x))
-			softmax, layer, shifted, rms, glu := guarded(t, n), guarded(t, n), guarded(t, n), guarded(t, n), guarded(t, n)
+			softmax, layer, shifted, rms := guarded(t, n), guarded(t, n), guarded(t, n), guarded(t, n)
 			k.Softmax(softmax, x)
 			k.LayerNorm(layer, x, gain, bias, 0.5)
 			k.LayerNorm(shifted, x, nil, bias, 0.5)
 			k.RMSNorm(rms, x, gain, 0.5)
-			k.GLU(Activation{Function: Tanh}, glu, x, gain)
 			for i := range x {
 				v, g, b := float64(x[i]), float64(gain[i]), float64(bias[i])
 				require.True(t, near(math.Exp(v)/exponentials, softmax[i], 3e-6, 0) &&
 					near((v-mean)/math.Sqrt(variance+0.5)*g+b, layer[i], 0, 1e-5) &&
 					near((v-mean)/math.Sqrt(variance+0.5)+b, shifted[i], 0, 1e-5) &&
-					near(v/math.Sqrt(power+0.5)*g, rms[i], 1e-6, 0) &&
-					near(math.Tanh(v)*g, glu[i], 1e-6, 0), "element %d of %d", i, n)
+					near(v/math.Sqrt(power+0.5)*g, rms[i], 1e-6, 0), "element %d of %d", i, n)
 			}
 		}
 	})
