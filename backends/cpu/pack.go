@@ -2,6 +2,7 @@ package cpu
 
 import (
 	"github.com/seam/seam/ir"
+	"github.com/seam/seam/ir/kv"
 	"github.com/seam/seam/ir/layout"
 	"github.com/seam/seam/ir/model"
 	"github.com/seam/seam/ir/plan"
@@ -103,7 +104,6 @@ func inPanels(c *ir.Constant, half bool) *ir.Constant {
 }
 
 func packSaturated(t *ir.Tensor, rows, columns int) ([]byte, error) {
-	const largestHalf = 65504
 	read, err := t.Rows()
 	if err != nil {
 		return nil, err
@@ -111,8 +111,8 @@ func packSaturated(t *ir.Tensor, rows, columns int) ([]byte, error) {
 	return layout.Pack(layout.F16x32, rows, columns, func(r int, dst []float32) {
 		read(r, dst)
 		for i, v := range dst {
-			if v > largestHalf || v < -largestHalf {
-				dst[i] = min(max(v, -largestHalf), largestHalf)
+			if v > kv.MaxHalf || v < -kv.MaxHalf {
+				dst[i] = min(max(v, -kv.MaxHalf), kv.MaxHalf)
 			}
 		}
 	})
