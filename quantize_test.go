@@ -182,6 +182,13 @@ func TestAGoalPromotesTheSensitiveLayers(t *testing.T) {
 	assert.True(t, hasNote(m, "promoted-to-float"))
 }
 
+func TestAGoalNeedsARealOutput(t *testing.T) {
+	s := chain(t)
+	s.source = strings.Replace(s.source, "output %h5", "%class = arg_max %h5\noutput %class", 1)
+	_, err := seam.Build(t.Context(), s.model(), s.options("cpu", seam.Quantization{Precision: "w8a8", Calibration: s.data(1), MinSQNR: 20}))
+	assert.ErrorContains(t, err, "needs an output of real numbers")
+}
+
 func TestNodePrecisions(t *testing.T) {
 	s := fragile(t)
 	q := seam.Quantization{Precision: "w8a8", Calibration: s.data(1), NodePrecisions: []string{"fc?=w8a16", "h3=float", "fc0=w8a8"}}

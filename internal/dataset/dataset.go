@@ -9,6 +9,7 @@ import (
 	"fmt"
 	"io"
 	"io/fs"
+	"math"
 	"os"
 	"path/filepath"
 	"slices"
@@ -54,6 +55,7 @@ func (s *Set) add(sample quantize.Sample) {
 }
 
 func (s *Set) noteLimit(path string, limit int) {
+	s.Notes = slices.DeleteFunc(s.Notes, func(n model.Note) bool { return n.Rule == "sample-limit" })
 	s.Notes = append(s.Notes, model.Note{Rule: "sample-limit",
 		Text: fmt.Sprintf("only %d samples of %s are used; --samples sets how many", limit, filepath.Base(path))})
 }
@@ -62,6 +64,7 @@ func (s *Set) noteLimit(path string, limit int) {
 // files or of pictures.
 func Open(ctx context.Context, path string, m *model.Model, o Options) (*Set, error) {
 	s := &Set{}
+	o.Limit = min(o.Limit, math.MaxInt32)
 	files, kind, err := list(path)
 	if err != nil {
 		return nil, err

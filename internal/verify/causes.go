@@ -186,7 +186,7 @@ func (s span) ownSQNR() (sqnr float64, operand int) {
 const (
 	// standsOut is how many dB under its peers a layer must be to drift, and harmless the SQNR
 	// above which none does on that ground.
-	standsOut, harmless = 12, 25
+	standsOut, harmless = 12, 20
 	// outlierRatio is how many times the median channel's peak an outlier's is.
 	outlierRatio = 10
 )

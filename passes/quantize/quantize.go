@@ -105,6 +105,8 @@ func (q *quantizer) check() error {
 	switch {
 	case q.MaxKL != 0 && q.model.Language == nil:
 		return errors.New("--max-kl is for language models: use --min-sqnr")
+	case q.MinSQNR != 0 && !slices.ContainsFunc(q.graphs[0].Outputs, func(o ir.Output) bool { return o.Value.Plain().DType.IsFloat() }):
+		return errors.New("--min-sqnr needs an output of real numbers, and this model has none: export it without its last step, such as ArgMax")
 	case q.Data != nil && q.Data.Len() == 0:
 		return errors.New("the calibration data has no samples")
 	}

@@ -1,6 +1,7 @@
 package quantize
 
 import (
+	"cmp"
 	"math"
 	"slices"
 
@@ -147,7 +148,7 @@ func (t *trial) quality(promoted promotions, examples []example) (Quality, error
 			return Quality{}, err
 		}
 	}
-	worst := slices.MinFunc(signals, func(a, b score.Signal) int { return int(math.Copysign(1, a.SQNR()-b.SQNR())) })
+	worst := slices.MinFunc(signals, func(a, b score.Signal) int { return cmp.Compare(a.SQNR(), b.SQNR()) })
 	return Quality{worst.SQNR(), text.KL()}, nil
 }
 
