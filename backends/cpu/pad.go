@@ -16,12 +16,12 @@ func bindPad(b *Backend, n *ir.Node, o op.Pad) (Kernel, error) {
 	_, zero, _ := n.Out[0].Quant.Scalar()
 	return b.planned(func(out, in []*ir.Tensor) ([]job, error) {
 		y, x := out[0], in[0]
-		begin, _, err := o.Amounts(len(x.Shape), intsOf(in[1]), intsOf(operandAt(in, 3)))
+		begin, end, err := o.Amounts(len(x.Shape), intsOf(in[1]), intsOf(operandAt(in, 3)))
 		if err != nil {
 			return nil, err
 		}
 		if o.Mode != op.PadConstant && x.Len() > 0 {
-			return repeatEdges(o.Mode, y, x, begin), nil
+			return repeatEdges(o, y, x, begin, end), nil
 		}
 		fill := binary.LittleEndian.AppendUint64(nil, uint64(zero))
 		if value := operandAt(in, 2); value != nil {
@@ -47,7 +47,7 @@ func fillEdges(y, x *ir.Tensor, begin []int, fill []byte) (jobs []job) {
 }
 
 // repeatEdges copies runs of the axes after the last padded one, from where the mode says.
-func repeatEdges(mode op.PadMode, y, x *ir.Tensor, begin []int) []job {
+func repeatEdges(o op.Pad, y, x *ir.Tensor, begin, end []int) []job {
 	axes := len(y.Shape)
 	for axes > 0 && begin[axes-1] == 0 && y.Shape[axes-1] == x.Shape[axes-1] {
 		axes--
@@ -55,7 +55,7 @@ func repeatEdges(mode op.PadMode, y, x *ir.Tensor, begin []int) []job {
 	sources, strides := make([][]int, axes), ir.Strides(x.Shape)
 	for axis := range sources {
 		for i := range y.Shape[axis] {
-			sources[axis] = append(sources[axis], padSource(mode, i-begin[axis], x.Shape[axis])*strides[axis])
+			sources[axis] = append(sources[axis], o.Source(i, x.Shape[axis], begin[axis], end[axis])*strides[axis])
 		}
 	}
 	return []job{pickJob(y, sources)}
@@ -79,15 +79,4 @@ func pickJob(y *ir.Tensor, sources [][]int) job {
 			pickRuns(size, t.out[0].Data[row*width*size:], t.in[0].Data[start*size:], sources[last], inner)
 		}
 	}}
-}
-
-func padSource(mode op.PadMode, i, length int) int {
-	switch period := 2 * (length - 1); {
-	case mode == op.PadWrap:
-		return (i%length + length) % length
-	case mode == op.PadReflect && period > 0:
-		i = max(i, -i) % period
-		return min(i, period-i)
-	}
-	return min(max(i, 0), length-1)
 }

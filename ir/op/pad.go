@@ -89,7 +89,7 @@ func (o Pad) Infer(in []*ir.Value) ([]ir.Type, error) {
 // Eval implements ir.Op.
 func (o Pad) Eval(out, in []*ir.Tensor) error {
 	x, size := in[0], in[0].DType.Size()
-	begin, _, err := o.Amounts(len(x.Shape), intsOf(in[1]), intsOf(optional(in, 3)))
+	begin, end, err := o.Amounts(len(x.Shape), intsOf(in[1]), intsOf(optional(in, 3)))
 	if err != nil {
 		return err
 	}
@@ -100,7 +100,7 @@ func (o Pad) Eval(out, in []*ir.Tensor) error {
 	for i, at := range coordinates(out[0].Shape) {
 		from, inside := 0, true
 		for axis, length := range x.Shape {
-			j := o.source(at[axis]-begin[axis], length)
+			j := o.Source(at[axis], length, begin[axis], end[axis])
 			from, inside = from*length+j, inside && j >= 0 && j < length
 		}
 		if element := out[0].Data[i*size:][:size]; inside {
@@ -110,6 +110,17 @@ func (o Pad) Eval(out, in []*ir.Tensor) error {
 		}
 	}
 	return nil
+}
+
+// Source returns the position, on an operand's axis of the given length and pads, that fills position
+// i of the result. It lies outside the axis where the constant does. As in ONNX Runtime, cropping
+// comes first, so only what is kept is repeated.
+func (o Pad) Source(i, length, begin, end int) int {
+	first := max(-begin, 0)
+	if kept := length - first - max(-end, 0); kept > 0 {
+		return first + o.source(i-begin-first, kept)
+	}
+	return o.source(i-begin, length)
 }
 
 // source maps a position, perhaps beyond an axis, to the one whose element fills it.
