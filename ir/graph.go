@@ -101,7 +101,7 @@ func (v *Value) Label() string {
 	case v.Def != nil:
 		return v.Def.Label()
 	}
-	return v.Type.String()
+	return v.String()
 }
 
 // Operand returns input i, or nil if it is absent.
