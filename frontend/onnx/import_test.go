@@ -128,7 +128,7 @@ func TestUnknownOpsStandInTheGraph(t *testing.T) {
 	m.Graph.ValueInfo = []*onnxwire.ValueInfo{onnxwire.TensorInfo("a", onnxwire.Float16, 4, 3)}
 	g := load(t, save(t, m)).Entries[0].Graph
 	require.NoError(t, ir.Verify(g))
-	assert.Equal(t, "f16[4,3]", g.Nodes[1].Out[0].Type.String())
+	assert.Equal(t, "f16[4,3]", g.Nodes[1].Out[0].String())
 	var blamed []string
 	for _, n := range g.Nodes {
 		if o, ok := n.Op.(op.Unsupported); ok && o.Reason != "" {
@@ -149,7 +149,7 @@ func TestEntriesShareTheirWeights(t *testing.T) {
 	entries := load(t, save(t, m), map[string]int{"batch": 1, "x_1": 0}, map[string]int{"batch": 8}).Entries
 	var got []string
 	for _, e := range entries {
-		got = append(got, e.Name+" "+e.Graph.Outputs[0].Value.Type.String())
+		got = append(got, e.Name+" "+e.Graph.Outputs[0].Value.String())
 	}
 	assert.Equal(t, []string{"batch=1,x_1=0 f32[1,0,6]", "batch=8 f32[8,x_1,6]"}, got)
 	assert.Same(t, entries[0].Graph.Nodes[0].In[1].Const, entries[1].Graph.Nodes[0].In[1].Const)
@@ -165,7 +165,7 @@ func TestShapeArithmeticOnOpenDimensionsVanishes(t *testing.T) {
 		node("target = Concat rows,heads", onnxwire.IntAttr("axis", 0)),
 		node("y = Reshape x,target"))))).Entries[0].Graph
 	assert.Equal(t, []string{"reshape"}, opNames(g))
-	assert.Equal(t, "f32[batch,x_1,2,3]", g.Outputs[0].Value.Type.String())
+	assert.Equal(t, "f32[batch,x_1,2,3]", g.Outputs[0].Value.String())
 }
 
 func TestManyEqualPartsKeepTheirShapes(t *testing.T) {
@@ -175,7 +175,7 @@ func TestManyEqualPartsKeepTheirShapes(t *testing.T) {
 	}
 	m := modelOf(split)
 	m.Graph.Inputs[0].Type.Shape[0].Size = 299
-	assert.Equal(t, "f32[3]", load(t, save(t, m)).Entries[0].Graph.Outputs[0].Value.Type.String())
+	assert.Equal(t, "f32[3]", load(t, save(t, m)).Entries[0].Graph.Outputs[0].Value.String())
 }
 
 func TestSourceNodesAreKeptAsWritten(t *testing.T) {

@@ -187,7 +187,7 @@ func coverage(g *ir.Graph, nodes []Node, asIs bool) Coverage {
 		}
 		macs := float64(g.Nodes[i].MACs())
 		all.add(n.Sources...)
-		if total += macs; n.blocks() && !(asIs && n.Supported) {
+		if total += macs; n.blocks() && (!asIs || !n.Supported) {
 			left.add(n.Sources...)
 			lost += macs
 		}

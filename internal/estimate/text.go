@@ -48,7 +48,7 @@ func (r *Report) WriteText(w io.Writer) error {
 		r.writeContexts(p)
 	}
 	if r.Entries == nil && r.Regions != nil {
-		r.Entry.write(p, "Regions")
+		r.write(p, "Regions")
 	}
 	for _, e := range r.Entries {
 		e.write(p, fmt.Sprintf("One run of %s: %s", usertext.Line(e.Name), millis(e.LatencyMillis)))

@@ -80,7 +80,7 @@ func TestStepsMatchThePlainEvaluationInAnyBatch(t *testing.T) {
 	defer workers.Close()
 	for _, o := range geometries {
 		for _, formats := range mixtures {
-			t.Run(fmt.Sprint(o.HeadDim, formats), func(t *testing.T) {
+			t.Run(fmt.Sprint(o.HeadDim, string(formats)), func(t *testing.T) {
 				// One run crosses a block, one starts a sequence, one is padding, one is a decode step.
 				lengths, runs := []int{blockPositions - 5, 0, 40}, []run{{0, blockPositions - 5, 12}, {1, 0, 35}, {0, -1, 1}, {2, 40, 1}}
 				plain := stepOf(o, filledCache(o, formats, lengths...), runs...)
