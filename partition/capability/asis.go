@@ -52,7 +52,7 @@ func (j *Judge) AsIs(nodes []*ir.ONNXNode, outputs []*ir.Value) []Verdict {
 func (j *Judge) conversion(g *sourceGraph, n *ir.ONNXNode, found map[*ir.ONNXNode]Verdict) Verdict {
 	s := &subject{ONNXNode: n, source: g}
 	// Having tried the integers as plain ones, the provider cannot take them as quantized too.
-	if maker := found[g.maker[s.operand(0)]]; n.Op == "DequantizeLinear" && maker.Rule == RuleType {
+	if maker := found[g.maker[s.operand(0)]]; n.Op == "DequantizeLinear" && maker.Rule == ruleType {
 		maker.Reason = "it follows a node that is refused, because " + maker.Reason
 		return maker
 	}

@@ -20,14 +20,14 @@ import (
 const (
 	RuleNoHTP     = "target.no-htp"
 	RuleHost      = "host.prepares"
-	RulePaged     = "attention.paged"
-	RuleUnknownOp = "op.unsupported"
-	RuleUnbound   = "shape.unbound"
-	RuleDynamic   = "shape.data-dependent"
-	RuleConstant  = "operand.not-constant"
-	RuleNoFP16    = "type.no-fp16"
-	RuleType      = "type.unsupported"
-	RuleRank      = "rank.too-high"
+	rulePaged     = "attention.paged"
+	ruleUnknownOp = "op.unsupported"
+	ruleUnbound   = "shape.unbound"
+	ruleDynamic   = "shape.data-dependent"
+	ruleConstant  = "operand.not-constant"
+	ruleNoFP16    = "type.no-fp16"
+	ruleType      = "type.unsupported"
+	ruleRank      = "rank.too-high"
 )
 
 // Verdict is what the HTP does with one node.
@@ -121,7 +121,7 @@ func (j *Judge) coreOnly(n *ir.Node) (v Verdict, settled bool) {
 		if !j.target.FP16 && n.In[0].Quant == nil {
 			return j.noFP16(), true
 		}
-		return Verdict{Rule: RulePaged, Reason: "attention over the paged KV cache is the CPU's form of it"}, true
+		return Verdict{Rule: rulePaged, Reason: "attention over the paged KV cache is the CPU's form of it"}, true
 	case op.Unsupported:
 		return noBuilder(o.Op), true
 	}
@@ -131,12 +131,12 @@ func (j *Judge) coreOnly(n *ir.Node) (v Verdict, settled bool) {
 var noHTP = Verdict{Rule: RuleNoHTP, Reason: "the target has no HTP"}
 
 func noBuilder(name string) Verdict {
-	return Verdict{Rule: RuleUnknownOp, Reason: "the HTP has no op for " + name,
+	return Verdict{Rule: ruleUnknownOp, Reason: "the HTP has no op for " + name,
 		Remedy: "say it with other ops, or move it to an end of the model, where it costs no extra seam"}
 }
 
 func (j *Judge) noFP16() Verdict {
-	return Verdict{Rule: RuleNoFP16, Reason: fmt.Sprintf("the HTP of %v has no floating point", j.target),
+	return Verdict{Rule: ruleNoFP16, Reason: fmt.Sprintf("the HTP of %v has no floating point", j.target),
 		Remedy: "quantize the model: --precision w8a8 or w8a16"}
 }
 
@@ -161,13 +161,13 @@ func staticShapes(values []*ir.Value) Verdict {
 	case open == nil:
 		return taken
 	case names != nil:
-		return Verdict{Rule: RuleUnbound, Reason: "the HTP needs fixed shapes, and no size is given for " + strings.Join(names, ", "),
+		return Verdict{Rule: ruleUnbound, Reason: "the HTP needs fixed shapes, and no size is given for " + strings.Join(names, ", "),
 			Remedy: "bind each: --dim " + strings.Join(names, "=N --dim ") + "=N"}
 	case open.Def == nil && open.Name != "":
-		return Verdict{Rule: RuleUnbound, Reason: fmt.Sprintf("the HTP needs fixed shapes, and the file leaves that of %q open", open.Name),
+		return Verdict{Rule: ruleUnbound, Reason: fmt.Sprintf("the HTP needs fixed shapes, and the file leaves that of %q open", open.Name),
 			Remedy: "export the model with fixed or named dimensions"}
 	}
-	return Verdict{Rule: RuleDynamic, Reason: "the HTP needs fixed shapes, and this one is known only at run time",
+	return Verdict{Rule: ruleDynamic, Reason: "the HTP needs fixed shapes, and this one is known only at run time",
 		Remedy: "bind any named dimensions with --dim; pad what depends on the data to a fixed size, or move it to the end of the model"}
 }
 
@@ -215,19 +215,19 @@ func (j *Judge) conversions(s *subject) Verdict {
 func (j *Judge) typesAndRanks(s *subject) Verdict {
 	for _, i := range s.row.Constant {
 		if v := s.operand(i); v != nil && !v.IsConst() {
-			return Verdict{Rule: RuleConstant, Reason: fmt.Sprintf("%s needs input %d to be a constant, and %q is not", s.Op, i, v.Label()),
+			return Verdict{Rule: ruleConstant, Reason: fmt.Sprintf("%s needs input %d to be a constant, and %q is not", s.Op, i, v.Label()),
 				Remedy: "make that input an initializer"}
 		}
 	}
 	limit, known := s.row.limit(s.class)
 	switch {
 	case !known:
-		return Verdict{Rule: RuleType, Reason: fmt.Sprintf("the HTP has no %s on %s data", s.Op, s.class.describe()),
+		return Verdict{Rule: ruleType, Reason: fmt.Sprintf("the HTP has no %s on %s data", s.Op, s.class.describe()),
 			Remedy: "compute it in a type that the HTP takes for it: " + s.row.classes()}
 	case s.class == float && !j.target.FP16 && !s.row.WithoutFP16:
 		return j.noFP16()
 	case s.rank() > limit:
-		return Verdict{Rule: RuleRank, Reason: fmt.Sprintf("%s has rank %d, and on %s data the HTP takes at most %d", s.Op, s.rank(), s.class.describe(), limit),
+		return Verdict{Rule: ruleRank, Reason: fmt.Sprintf("%s has rank %d, and on %s data the HTP takes at most %d", s.Op, s.rank(), s.class.describe(), limit),
 			Remedy: "merge axes that move together; the model's own inputs and outputs can have rank 5 at most"}
 	}
 	return taken

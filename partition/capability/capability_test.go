@@ -24,15 +24,15 @@ func lastNode(t *testing.T, source string) *ir.Node {
 func TestCoreNodesAreJudgedByTheirSpelling(t *testing.T) {
 	for _, c := range []struct{ soc, source, rule, says string }{
 		{"sm8650", "%x = input f32[2,3,8]\n%w = const f32[4,8]\n%y = linear %x, %w {act.fn=silu}", "", ""},
-		{"sm8635", "%x = input f32[2,8]\n%w = const f32[4,8]\n%y = linear %x, %w", RuleNoFP16, "--precision"},
-		{"sm8650", "%x = input f32[N,3,H]\n%y = relu %x", RuleUnbound, "--dim N=N --dim H=N"},
-		{"sm8650", "%x = input f32[*]\n%y = relu %x", RuleUnbound, "fixed shapes"},
-		{"sm8650", "%x = input f32[4]\n%y = non_zero %x", RuleDynamic, "run time"},
-		{"sm8650", "%x = input f32[2,2,2,2,2]\n%y = tanh %x", RuleRank, "rank 5"},
-		{"sm8650", "%x = input f32[4]\n%y = erf %x", RuleUnknownOp, "Erf"},
-		{"sm8650", "%x = input i32[4]\n%y = neg %x", RuleType, "i32"},
+		{"sm8635", "%x = input f32[2,8]\n%w = const f32[4,8]\n%y = linear %x, %w", ruleNoFP16, "--precision"},
+		{"sm8650", "%x = input f32[N,3,H]\n%y = relu %x", ruleUnbound, "--dim N=N --dim H=N"},
+		{"sm8650", "%x = input f32[*]\n%y = relu %x", ruleUnbound, "fixed shapes"},
+		{"sm8650", "%x = input f32[4]\n%y = non_zero %x", ruleDynamic, "run time"},
+		{"sm8650", "%x = input f32[2,2,2,2,2]\n%y = tanh %x", ruleRank, "rank 5"},
+		{"sm8650", "%x = input f32[4]\n%y = erf %x", ruleUnknownOp, "Erf"},
+		{"sm8650", "%x = input i32[4]\n%y = neg %x", ruleType, "i32"},
 		{"sm8650", "%x = input i64[4]\n%y = add %x, i64[](1099511627776)", "type.wide-constant", "32 bits"},
-		{"sm8650", "%x = input f32[1,2,3,3]\n%s = input f32[2]\n%c = const f32[2]\n%y = batch_norm %x, %s, %c, %c, %c", RuleConstant, `"s"`},
+		{"sm8650", "%x = input f32[1,2,3,3]\n%s = input f32[2]\n%c = const f32[2]\n%y = batch_norm %x, %s, %c, %c, %c", ruleConstant, `"s"`},
 		{"cpu", "%x = input f32[4]\n%y = relu %x", RuleNoHTP, "no HTP"},
 	} {
 		v := judgeFor(t, c.soc).Node(lastNode(t, c.source+"\noutput %y"))
@@ -54,8 +54,18 @@ func TestAnglesFromPositionsStayOutOfFP16(t *testing.T) {
 output %y`)
 	found := judgeFor(t, "sm8650").Graph(g)
 	for i, n := range g.Nodes {
-		assert.Equal(t, i < 3, found[n].Rule == RuleAngle, n.Op.Name())
+		assert.Equal(t, i < 3, found[n].Rule == ruleAngle, n.Op.Name())
 	}
+}
+
+func TestSymmetryIsCheckedAtAnyWidth(t *testing.T) {
+	zeros := ir.NewTensor(ir.I8, 70000)
+	weight := &ir.Value{Type: ir.TypeOf(ir.I8, 70000, 8)}
+	weight.Quant = &ir.Quant{Zero: ir.Const(zeros).Const}
+	assert.NotEmpty(t, symmetric(nil, weight))
+	zeros.Data[69999] = 3
+	weight.Quant.Zero = ir.Const(zeros).Const
+	assert.Empty(t, symmetric(nil, weight))
 }
 
 func TestATargetCanBringItsOwnTable(t *testing.T) {

@@ -73,9 +73,13 @@ var valueFacts = map[string]func(s *subject, v *ir.Value) []string{
 	"signed":    func(s *subject, v *ir.Value) []string { return yes(mayBeNegative(v, 8)) },
 	"outer":     func(s *subject, v *ir.Value) []string { return yes(s.source == nil || s.source.isOuter(v)) },
 	"cast_from": castFrom,
-	"axis":      whenQuantized(func(v *ir.Value) []string { return words(v.Quant.Axis) }),
-	"low":       whenQuantized(func(v *ir.Value) []string { return encodedBound(v, 0) }),
-	"high":      whenQuantized(func(v *ir.Value) []string { return encodedBound(v, 1) }),
+	"dequantized": func(_ *subject, v *ir.Value) []string {
+		_, converted := ir.DefinedBy[op.Convert](v)
+		return yes(converted && v.Quant == nil && v.Def.In[0].Quant != nil)
+	},
+	"axis": whenQuantized(func(v *ir.Value) []string { return words(v.Quant.Axis) }),
+	"low":  whenQuantized(func(v *ir.Value) []string { return encodedBound(v, 0) }),
+	"high": whenQuantized(func(v *ir.Value) []string { return encodedBound(v, 1) }),
 }
 
 var valueFactName = regexp.MustCompile(`^(in|out|any|ins)(\d?)(?:\.(\w+))?$`)
@@ -165,11 +169,15 @@ func symmetric(_ *subject, v *ir.Value) []string {
 		return nil
 	}
 	least, most := v.DType.Range()
-	zeros := []int{0}
+	zeros := []int64{0}
 	if v.Quant.Zero != nil {
-		zeros, _ = ir.ConstValue("", v.Quant.Zero).Ints()
+		t, err := v.Quant.Zero.Load()
+		if err != nil {
+			return nil
+		}
+		zeros = t.Ints()
 	}
-	return yes(!slices.ContainsFunc(zeros, func(z int) bool { return float64(z) != math.Ceil((least+most)/2) }))
+	return yes(!slices.ContainsFunc(zeros, func(z int64) bool { return float64(z) != math.Ceil((least+most)/2) }))
 }
 
 func blockLayout(_ *subject, v *ir.Value) []string {

@@ -8,11 +8,11 @@ import (
 	"github.com/seam/seam/ir/op"
 )
 
-// RuleAngle warns of the nodes that turn a position or a time step into a sine or a cosine.
-const RuleAngle = "precision.angle"
+// ruleAngle warns of the nodes that turn a position or a time step into a sine or a cosine.
+const ruleAngle = "precision.angle"
 
 var angleHazard = Verdict{
-	Supported: true, Rule: RuleAngle,
+	Supported: true, Rule: ruleAngle,
 	Hazard: "it computes an angle from a position, and in fp16 the sine of an angle past 50 is several percent off",
 	Remedy: "give the model its sines and cosines as inputs, or look them up in a constant table",
 }
@@ -54,7 +54,7 @@ func (j *Judge) Graph(g *ir.Graph) map[*ir.Node]Verdict {
 }
 
 var shapeArithmetic = Verdict{
-	Rule: RuleDynamic, Reason: "it computes with a shape that is known only at run time, for nodes that the CPU runs",
+	Rule: ruleDynamic, Reason: "it computes with a shape that is known only at run time, for nodes that the CPU runs",
 	Remedy: "bind any named dimensions with --dim; pad what depends on the data to a fixed size",
 }
 

@@ -18,12 +18,12 @@
 #   op opset type quantized rank operands results arch fp16 as_written attr.NAME
 #   inN, outN, ins (any input) or any (any input or output), then one of
 #     .name .type .dtype .rank .size .first_dim .height .last_dim .const .values .wide .signed .outer
-#     .cast_from .blocks .encoding (tensor, channel, block, lpbq) .axis .symmetric .low .high
+#     .cast_from .dequantized .blocks .encoding (tensor, channel, block, lpbq) .axis .symmetric .low .high
 #   last_axis unit_axis depthwise depth_dilated plane_strided dilated_3x3_by2 overhang dropped_window
 #   uneven_pads resizes_batch_or_channels inexact_scales other_neighbour matmul_equation power_of_two
 #   bias_per_row bias_broadcast channels_on_output squares_for_norm position_angle int64_at_rank5
 #   several_axes reduces_nothing changes_encoding irregular_padding empty_data
-#   fixed_encoding pad_past_kernel
+#   fixed_encoding pad_past_kernel padded_pairs constant_on_code from_product
 #
 # "source" is a key below. Without one, a row or rule rests on the probes, and a test checks that
 # a recorded answer of the validator confirms it.
@@ -182,6 +182,12 @@ rules:
     when: [in1.size > 1]
     refusal: a DequantizeLinear or QuantizeLinear outside a quantized product must have one scale
     remedy: quantize the activations too, or use one scale for the tensor
+  - id: quantize.int8-rank5
+    op: DequantizeLinear
+    when: [not as_written, type = i8, rank = 5]
+    hazard: an int8 input of rank 5 may be misread, or fail to compile, if it is dequantized and reshaped
+    remedy: use uint8, or rank 4
+    source: emulator
   - id: quantize.result-type
     op: QuantizeLinear
     when: [out0.type != u8 i8 u16 i16]
@@ -226,6 +232,12 @@ rules:
     when: [type = qu8 qi8]
     hazard: on 8-bit data, {op} may decide a tie the other way
     remedy: use 16 bits, or floating point
+  - id: quantize.constant-ties
+    op: Equal Less LessOrEqual Greater GreaterOrEqual
+    when: [type = float, not as_written, constant_on_code]
+    hazard: "{op} compares dequantized 8-bit data with one of its own values, and fp16 may break the tie"
+    remedy: put the constant halfway between two steps of the data
+    source: emulator
   - id: pow.exponent-type
     op: Pow
     when: [in1.type = i32 i64]
@@ -284,7 +296,7 @@ rules:
     hazard: a 16-bit Log is wrong on most ranges
     remedy: use 8 bits, or floating point
   - id: trig.8-bit
-    op: Sin Cos Tan
+    op: Sin Cos Tan Atan
     when: [type = qu8 qi8]
     hazard: an 8-bit {op} may be several steps off
     remedy: use 16 bits
@@ -474,6 +486,12 @@ rules:
     refusal: a Gemm of two quantized inputs must have a quantized output
     remedy: quantize the output, or dequantize the weight
     source: emulator
+  - id: gemm.float-result
+    op: Gemm
+    when: [not as_written, in0.dequantized, in1.encoding, not out0.encoding]
+    refusal: a Gemm of two quantized inputs must have a quantized output
+    remedy: quantize the output, or dequantize the weight
+    source: emulator
   - id: gemm.alpha
     op: Gemm
     when: [attr.alpha != 1]
@@ -587,7 +605,7 @@ rules:
     source: supplement
   - id: rmsnorm.narrow
     op: RMSNormalization SimplifiedLayerNormalization
-    when: [type = float, in0.height > 1, in0.last_dim < 64]
+    when: [in0.height > 1, in0.last_dim < 64]
     hazard: an RMS norm over fewer than 64 elements may miscompute at rank 3 or 4
     remedy: reshape the input to a matrix
   - id: groupnorm.rank3-batch
@@ -595,11 +613,11 @@ rules:
     when: [rank = 3, in0.first_dim > 1]
     hazard: GroupNormalization of rank 3 mixes the samples of a batch
     remedy: add an axis of length 1
-  - id: groupnorm.run-time-gain
+  - id: groupnorm.reshape
     op: GroupNormalization
-    when: [not as_written, not in1.const]
-    hazard: GroupNormalization with a run-time gain may be refused next to a Reshape
-    remedy: apply the gain in a Mul
+    when: [not as_written]
+    hazard: GroupNormalization may be refused if a Reshape follows it
+    remedy: normalize each group with LayerNormalization, and apply the gain in a Mul
     source: emulator
   - id: rank.too-low
     op: GroupNormalization InstanceNormalization Resize LRN
@@ -651,6 +669,12 @@ rules:
     when: [attr.auto_pad = SAME_LOWER, uneven_pads]
     hazard: SAME_LOWER puts a pool's odd padding at the wrong end
     remedy: give the pads explicitly
+  - id: pool.padded-pairs
+    op: MaxPool
+    when: [padded_pairs]
+    hazard: a MaxPool of size 2 and stride 2 that is padded at both ends may read its last pad as 0
+    remedy: look the windows up, and reduce them
+    source: emulator
   - id: pool.3d
     op: AveragePool
     when: [rank = 5]
@@ -691,6 +715,12 @@ rules:
     when: [attr.axis < -1]
     refusal: TopK's axis cannot count from the end, except as -1
     remedy: count the axis from the front
+  - id: topk.int64
+    op: TopK
+    when: [type = i64, not last_axis, in0.outer]
+    refusal: TopK takes an int64 input along its last axis only
+    remedy: cast it to int32
+    source: emulator
   - id: cumsum.exclusive
     op: CumSum
     when: [attr.exclusive = 1]
@@ -708,6 +738,12 @@ rules:
     remedy: reverse the axis before and after
 
   # Data movement
+  - id: reshape.product-rank5
+    op: Reshape Unsqueeze
+    when: [not as_written, type = float, out0.rank = 5, out0.first_dim > 1, from_product]
+    hazard: Qualcomm's compiler may crash if a product is reshaped to rank 5, with a first axis longer than 1
+    remedy: put an element-wise op before the {op}
+    source: emulator
   - id: transpose.int64
     op: Transpose
     when: [type = i64, in0.outer]

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"slices"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -13,6 +14,7 @@ import (
 	"github.com/seam/seam/internal/irtest"
 	"github.com/seam/seam/internal/onnxwire"
 	"github.com/seam/seam/ir"
+	"github.com/seam/seam/ir/op"
 )
 
 // rescue legalizes g, and checks that all of it is then taken and that its results are the same.
@@ -64,6 +66,29 @@ func TestIntegersAndBoolsKeepTheirOutwardTypes(t *testing.T) {
 		"%x = input f32[4,3]\n%s = mul %x, f32[](9)\n%y = cast %s {to=i64}",
 	} {
 		t.Run(source, func(t *testing.T) { rescue(t, irtest.Parse(t, source+"\noutput %y")) })
+	}
+}
+
+func TestResizeWithAnInexactTieIsNotRewritten(t *testing.T) {
+	// From 5 to 7 elements at a scale of 1.5, the first stands at 1/6 + 1/3 - 1/2.
+	for length, rewritten := range map[int]bool{4: true, 5: false} {
+		var b ir.Builder
+		resize := op.Resize{Mode: op.InterpolateNearest, Coordinates: "half_pixel_symmetric", Rounding: "ceil", Aspect: "stretch"}
+		scales := ir.Const(ir.FromFloats(ir.F32, []float64{1, 1, 1.5}, 3))
+		y := b.Emit(resize, b.Input("x", ir.TypeOf(ir.F32, 1, 1, length)), nil, scales)
+		assert.Equal(t, rewritten, Parts(y.Def, takesOn(t, "sm8650")) != nil, length)
+	}
+}
+
+func TestShapesThatFaultTheHTPAreRewritten(t *testing.T) {
+	for source, want := range map[string]string{
+		"%x = input f32[8,4]\n%w = const f32[6,4]\n%p = linear %x, %w\n%y = reshape %p, i64[5](2,1,2,2,6)": "max",
+		"%x = input f32[1,2,4,4]\n%y = max_pool %x {kernel=[2,2] strides=[2,2] pads=[1,1,1,1]}":            "gather",
+		"%x = input f32[1,4,3,3]\n%g = const f32[4]\n%y = group_norm %x, %g, %g {groups=2 eps=1e-05}":      "layer_norm",
+	} {
+		g := irtest.Parse(t, source+"\noutput %y")
+		rescue(t, g)
+		assert.True(t, slices.ContainsFunc(g.Nodes, func(n *ir.Node) bool { return n.Op.Name() == want }), source)
 	}
 }
 

@@ -175,6 +175,7 @@ func nodeRules(w weights) []rule {
 		{"pool-pads", one(explicitPads), "gave pools explicit padding in place of ceil_mode", ""},
 		{"dilation", one(spreadKernel), "spread dilated kernels out with zeros", ""},
 		{"rank", lowerRank, "merged axes to reach a rank that the HTP takes", ""},
+		{"fence", one(fenceReshape), "put a Max between a product and its Reshape, which together crash Qualcomm's compiler", ""},
 		{"int32", throughInt32, "computed on integers or bools as int32", ""},
 		{"norm", one(spellNorm), "spelt norms out where the HTP's own op does not apply", ""},
 		{"conv-transpose", one(transposedAsConv), "computed transposed convolutions as convolutions of a spread input", ""},

@@ -111,7 +111,8 @@ func resample(b *compose.Builder, n *ir.Node) *ir.Value {
 	return like(b, alongAxes(b, x, sizes(x), change), out)
 }
 
-// resizedAxes resolves a Resize whose settings are constants, and that never extrapolates.
+// resizedAxes resolves a Resize whose settings are constants, that never extrapolates, and whose
+// neighbours are beyond doubt.
 func resizedAxes(o op.Resize, n *ir.Node) []op.ResizedAxis {
 	var lists [3][]float64
 	for i := range lists {
@@ -124,7 +125,30 @@ func resizedAxes(o op.Resize, n *ir.Node) []op.ResizedAxis {
 		return nil
 	}
 	axes, _ := o.Plan(sizes(n.In[0]), lists[0], lists[1], lists[2])
+	if o.Mode == op.InterpolateNearest && o.Coordinates == "half_pixel_symmetric" &&
+		slices.ContainsFunc(axes, func(a op.ResizedAxis) bool { return hasInexactTie(a, o.Rounding) }) {
+		return nil
+	}
 	return axes
+}
+
+// hasInexactTie reports whether a half_pixel_symmetric coordinate lies on a boundary of the rounding
+// while its offset is inexact. The order of a runtime's arithmetic then decides the neighbour.
+func hasInexactTie(a op.ResizedAxis, rounding string) bool {
+	if float64(float32(a.Scale)) == a.Scale && a.Scale*float64(a.In) == float64(a.Out) {
+		return false
+	}
+	boundary := 0.5
+	if rounding == "floor" || rounding == "ceil" {
+		boundary = 0
+	}
+	for i := range a.Out {
+		at := float64(a.In-1)/2 + (float64(i)-float64(a.Out-1)/2)/a.Scale
+		if math.Abs(math.Remainder(at-boundary, 1)) < 1e-6*float64(a.In) {
+			return true
+		}
+	}
+	return false
 }
 
 func pooling(x *ir.Value, w op.Window, kernel []int, ceil bool, pool func(x *ir.Value, g op.Geometry, axis int) *ir.Value) func(*ir.Value, int) *ir.Value {

@@ -3,7 +3,7 @@
     probes.py [--seed N] [--count N] [--only OP ...]   judge the binary
     probes.py --record                                 rewrite the answers that the Go tests read
 
-The table was written from the grid and seeds 1 to 4 and 100. Any other seed is a fair test.
+The table was written from the grid and seeds 1 to 4, 100 and 101. Any other seed is a fair test.
 """
 
 import argparse
@@ -134,13 +134,12 @@ class Trial:
         board.at_least(f"{self.soc} hazards warned of", 1 - c["not warned"] / max(hazards, 1), 0.90)
         board.at_most(f"{self.soc} false promises in {c['promised']}", c["false promise"], 0)
         if self.soc == SOCS[0]:  # without fp16, only quantization can rescue a float graph
-            print(f"     rescued, of all float probes: {c['rescued'] / c['troubled']:.3f}")
-            # No op of the HTP takes rank 6, so no export with such an input or output opens.
             board.at_least(
-                "rescued, of those with ends of rank 5 or less",
-                c["rescued"] / (c["troubled"] - c["rank 6"]),
-                0.75,
+                "rescued, of all float probes", c["rescued"] / max(c["troubled"], 1), 0.75
             )
+            # No op of the HTP takes rank 6, so no export with such an input or output opens.
+            within_reach = c["rescued"] / max(c["troubled"] - c["rank 6"], 1)
+            print(f"     rescued, of those with ends of rank 5 or less: {within_reach:.3f}")
 
 
 def examine(probe: Probe) -> tuple[Probe, list[Finding]]:
@@ -173,7 +172,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(
         description=__doc__, formatter_class=argparse.RawTextHelpFormatter
     )
-    parser.add_argument("--seed", type=int, default=101)
+    parser.add_argument("--seed", type=int, default=102)
     parser.add_argument("--count", type=int, default=2000)
     parser.add_argument("--only", nargs="+", metavar="OP")
     parser.add_argument("--jobs", type=int, default=2)
