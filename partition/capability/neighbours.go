@@ -50,7 +50,44 @@ func (j *Judge) Graph(g *ir.Graph) map[*ir.Node]Verdict {
 		}
 	}
 	markShapeArithmetic(g, found)
+	if j.target.FP16 {
+		markThresholds(g, found)
+	}
 	return found
+}
+
+var thresholdHazard = Verdict{
+	Supported: true, Rule: "quantize.constant-ties",
+	Hazard: "it compares dequantized 8-bit data with a constant, and may misjudge the step nearest to it",
+	Remedy: "keep the data in floating point, or compare its integers",
+}
+
+// markThresholds is no rule of the table, since rewriting the nodes before a comparison could
+// change its verdict after placement.
+func markThresholds(g *ir.Graph, found map[*ir.Node]Verdict) {
+	comparisons := []op.Binary{op.Equal, op.Less, op.LessEqual, op.Greater, op.GreaterEqual}
+	for _, n := range g.Nodes {
+		if o, is := n.Op.(op.Binary); is && slices.Contains(comparisons, o) && n.In[0].DType.IsFloat() &&
+			(codedThreshold(n.In[0], n.In[1]) || codedThreshold(n.In[1], n.In[0])) {
+			found[n] = thresholdHazard
+		}
+	}
+}
+
+// codedThreshold holds if x is dequantized from 8 bits, and the constant c has an element other
+// than 0.
+func codedThreshold(x, c *ir.Value) bool {
+	if !c.IsConst() {
+		return false
+	}
+	for x.Quant == nil && x.Def != nil && (x.Def.Op == op.Convert{} || x.Def.Op == op.Abs || compose.Moves(x.Def.Op)) {
+		x = x.Def.In[0]
+	}
+	if x.Quant == nil || x.DType.Bits() != 8 {
+		return false
+	}
+	values, small := c.Floats()
+	return !small || slices.ContainsFunc(values, func(v float64) bool { return v != 0 })
 }
 
 var shapeArithmetic = Verdict{

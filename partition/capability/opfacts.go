@@ -73,9 +73,6 @@ var opFacts = map[string]func(s *subject) bool{
 			return g.Kernel[a] == 2 && g.Strides[a] == 2 && g.Begin[a] > 0 && g.End[a] > 0
 		})
 	},
-	"constant_on_code": func(s *subject) bool {
-		return onCode(s.operand(0), s.operand(1)) || onCode(s.operand(1), s.operand(0))
-	},
 	"from_product":       func(s *subject) bool { return isProduct(s.data()) },
 	"channels_on_output": channelsOnOutput,
 }
@@ -88,26 +85,6 @@ func isProduct(v *ir.Value) bool {
 	_, linear := ir.DefinedBy[op.Linear](v)
 	_, matMul := ir.DefinedBy[op.MatMul](v)
 	return linear || matMul
-}
-
-// onCode holds if x is dequantized from 8 bits, and the constant c has an element other than 0 that
-// fp16 cannot tell from one of x's values.
-func onCode(x, c *ir.Value) bool {
-	if x == nil || c == nil || !c.IsConst() {
-		return false
-	}
-	for x.Quant == nil && x.Def != nil && (x.Def.Op == op.Convert{} || compose.Moves(x.Def.Op)) {
-		x = x.Def.In[0]
-	}
-	if x.Quant == nil || x.DType.Bits() != 8 {
-		return false
-	}
-	scale, _, perTensor := x.Quant.Scalar()
-	values, small := c.Floats()
-	return !perTensor || !small || slices.ContainsFunc(values, func(v float64) bool {
-		steps := v / float64(scale)
-		return math.Abs(steps) < 256 && math.Abs(math.Remainder(steps, 1)) < math.Abs(steps)/1024
-	})
 }
 
 func (s *subject) axis() int {

@@ -23,7 +23,7 @@
 #   uneven_pads resizes_batch_or_channels inexact_scales other_neighbour matmul_equation power_of_two
 #   bias_per_row bias_broadcast channels_on_output squares_for_norm position_angle int64_at_rank5
 #   several_axes reduces_nothing changes_encoding irregular_padding empty_data
-#   fixed_encoding pad_past_kernel padded_pairs constant_on_code from_product
+#   fixed_encoding pad_past_kernel padded_pairs from_product
 #
 # "source" is a key below. Without one, a row or rule rests on the probes, and a test checks that
 # a recorded answer of the validator confirms it.
@@ -222,6 +222,12 @@ rules:
     when: [rank = 5]
     hazard: "{op} of rank 5 may fail to compile, crash or miscompute"
     remedy: merge axes to reach rank 4
+  - id: mul.scalar-rank5
+    op: Mul
+    when: [not as_written, type = float, rank = 5, ins.size = 1]
+    hazard: a Mul by a scalar at rank 5 may fail to compile if a Reshape follows it
+    remedy: merge axes to reach rank 4
+    source: emulator
   - id: prelu.16-bit
     op: PRelu
     when: [type = qu16, in1.size > 1]
@@ -232,12 +238,6 @@ rules:
     when: [type = qu8 qi8]
     hazard: on 8-bit data, {op} may decide a tie the other way
     remedy: use 16 bits, or floating point
-  - id: quantize.constant-ties
-    op: Equal Less LessOrEqual Greater GreaterOrEqual
-    when: [type = float, not as_written, constant_on_code]
-    hazard: "{op} compares dequantized 8-bit data with one of its own values, and fp16 may break the tie"
-    remedy: put the constant halfway between two steps of the data
-    source: emulator
   - id: pow.exponent-type
     op: Pow
     when: [in1.type = i32 i64]
@@ -436,6 +436,12 @@ rules:
     when: [type = float, dilated_3x3_by2, depthwise]
     refusal: a dilated depthwise Conv needs a stride of 1
     remedy: spread the kernel out with zeros
+  - id: conv.depthwise-16-bit
+    op: Conv
+    when: [depthwise, in1.type = qu16 qi16, not in1.const]
+    hazard: a depthwise Conv with 16-bit run-time weights may fail to compile
+    remedy: use 8-bit weights, or constant ones
+    source: emulator
   - id: conv.depthwise-padding
     op: Conv
     when: [depthwise, pad_past_kernel]
@@ -479,6 +485,12 @@ rules:
     when: [attr.group > 1, in1.encoding = channel]
     hazard: a grouped ConvTranspose misreads a scale for each channel
     remedy: use one scale for the weight
+    source: emulator
+  - id: convtranspose.bias-scales
+    op: ConvTranspose
+    when: [attr.group > 1, in1.encoding = tensor, in2.encoding = channel]
+    hazard: a grouped ConvTranspose with one weight scale misreads a bias that has a scale for each channel
+    remedy: use one scale for the bias
     source: emulator
   - id: gemm.float-result
     op: Gemm
@@ -761,8 +773,8 @@ rules:
     remedy: give the input and the output one encoding
   - id: slice.integer-step
     op: Slice
-    when: [type = i32 i64, rank > 3, in4.values != 1]
-    hazard: a strided Slice of integers may fail to compile at rank 4 or 5
+    when: [type = i32 i64, in4.values != 1]
+    hazard: a strided Slice of integers may fail to compile
     remedy: use a Gather
     source: emulator
   - id: pad.axes
