@@ -171,10 +171,13 @@ func (b *balance) best() ([]float32, float64) {
 	for c := 0; b.narrow != nil && c < b.channels; c++ {
 		peaks[c] = b.narrow.Peak(c)
 	}
-	if len(b.sinks) > 0 && b.sinks[0].format.activation != 8 && b.narrow == nil {
-		peaks = sizes // no range is at stake, so typical values count and not extremes
+	switch {
+	case len(b.sinks) == 0 || b.sinks[0].format.activation == 8 || b.narrow != nil:
+		return search(neverLower(peaks), reaches, b.cost)
+	case b.sinks[0].format.weight == 8:
+		return search(neverLower(sizes), reaches, b.cost)
 	}
-	return search(peaks, reaches, b.cost)
+	return search(sizes, reaches, b.cost) // 4-bit weights gain far more than a range can lose
 }
 
 // search returns the factors sizes^α / reaches^β of least cost, and that cost as a fraction of
@@ -200,6 +203,16 @@ func search(sizes, reaches []float64, cost func([]float64) float64) (best []floa
 		}
 	}
 	return best, gain
+}
+
+// neverLower raises the sizes to a typical large one, so that factors only shrink outliers.
+// Stretching the other channels to fill a range would make them saturate on other data.
+func neverLower(sizes []float64) []float64 {
+	raised := relative(sizes)
+	for i, x := range raised {
+		raised[i] = max(x, 1)
+	}
+	return raised
 }
 
 // relative returns the values over a typical large one, and raises those far below it: a

@@ -11,6 +11,8 @@ import (
 const (
 	// headroom widens 16-bit ranges for inputs that calibration did not see. It costs one bit.
 	headroom = 2
+	// keyHeadroom does the same for keys and values, which have 8 bits.
+	keyHeadroom = 1.15
 	// minSpan is the narrowest range that the HTP takes.
 	minSpan = 1e-4
 )
@@ -143,11 +145,12 @@ func (e *emitter) span(v *ir.Value, w want) stats.Range {
 		r = scaled(r.Union(o.first), headroom)
 	case w.bits == 16 && !e.masks.switches[v]:
 		r = scaled(r, headroom)
+	case w.symmetric:
+		// The rare large keys are those of the tokens that all others attend to, so none is
+		// clipped. Those of first tokens share the cache with the rest.
+		r = scaled(r.Union(o.first), keyHeadroom)
 	case w.bits == 8 && e.uses(MSERanges):
-		r = o.fit(w.symmetric)
-	}
-	if w.symmetric {
-		r = r.Union(o.first) // keys and values of first tokens share the cache with the rest
+		r = o.fit()
 	}
 	return e.masks.widen(v, r, o.masked, e.maskDepth)
 }

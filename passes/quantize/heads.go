@@ -158,7 +158,7 @@ func (s *keySite) apply(seen survey) error {
 		reaches[k] = math.Hypot(reaches[k], math.Sqrt(queries.Power(c)+queries.Power(s.partner(c))))
 	}
 	queryBits := max(s.plan[s.query.node].activation, 8)
-	factors, _ := search(peaks, reaches, func(factors []float64) (noise float64) {
+	factors, _ := search(neverLower(peaks), reaches, func(factors []float64) (noise float64) {
 		inKeys := roundingPower(keys, func(k int) float64 { return factors[k] }, 8)
 		inQueries := roundingPower(queries, func(c int) float64 { return 1 / factors[keyOf[c]] }, queryBits)
 		for c, k := range keyOf {

@@ -36,7 +36,7 @@ func blame(s Sample, errs ...error) error {
 type observed struct {
 	runs   int
 	values stats.Histogram
-	fitted map[bool]stats.Range // by symmetry
+	fitted stats.Range // see fit
 	// first is the range at first tokens, which values leaves out if they get ranges of their own.
 	first stats.Range
 	// masked says that numbers of a mask were seen, and left out.
@@ -51,19 +51,19 @@ type observed struct {
 func (o *observed) reached() bool { return o != nil && o.runs > 0 }
 
 // fit returns the 8-bit range of least squared error.
-func (o *observed) fit(symmetric bool) stats.Range {
-	if _, ok := o.fitted[symmetric]; !ok {
-		o.fitted[symmetric] = o.values.Fit(math.MaxUint8, symmetric)
+func (o *observed) fit() stats.Range {
+	if o.fitted == (stats.Range{}) {
+		o.fitted = o.values.Fit(math.MaxUint8)
 	}
-	return o.fitted[symmetric]
+	return o.fitted
 }
 
 // noise estimates the relative error of rounding the tensor to 8 bits.
-func (o *observed) noise() float64 { return o.values.Noise(o.fit(false), math.MaxUint8) }
+func (o *observed) noise() float64 { return o.values.Noise(o.fit(), math.MaxUint8) }
 
 // isPoor reports whether 8 bits round most of the tensor's values to zero.
 func (o *observed) isPoor() bool {
-	r := o.fit(false)
+	r := o.fit()
 	return o.values.ShareBelow((r.Hi-r.Lo)/math.MaxUint8/2) > 0.75
 }
 
@@ -111,7 +111,7 @@ func (q *quantizer) planObservations() {
 	for i, g := range q.graphs {
 		eachValue(g, func(v *ir.Value) {
 			if isReal(v) && origin(v) == v && q.seen[v.Name] == nil {
-				q.seen[v.Name] = &observed{fitted: map[bool]stats.Range{}, inMask: q.masks[i].region[v]}
+				q.seen[v.Name] = &observed{inMask: q.masks[i].region[v]}
 			}
 		})
 		for _, n := range g.Nodes {

@@ -38,7 +38,7 @@ func schemeOf(n *ir.Node, f format) scheme {
 
 // blockFor returns the LPBQ block that a matrix takes, or 0 if none fits.
 func blockFor(w *ir.Value) int {
-	for _, block := range []int{32, 16} {
+	for _, block := range []int{16, 32} {
 		if w.Dim(1).Size%block == 0 {
 			return block
 		}

@@ -130,12 +130,9 @@ func (h *Histogram) ShareBelow(limit float32) float64 {
 
 // Fit returns the range over which that many steps give the least squared error. It clips
 // rare large values where finer steps for the rest repay that.
-func (h *Histogram) Fit(steps int, symmetric bool) Range {
+func (h *Histogram) Fit(steps int) Range {
 	bins, extent := h.occupied(), h.Extent()
 	best := extent
-	if symmetric {
-		best = Range{-extent.Magnitude(), extent.Magnitude()}
-	}
 	least := squaredError(bins, best, steps)
 	search := func(candidate func(shrink float32) Range) {
 		for shrink := float32(1); shrink > 0.05; shrink *= 0.97 {
@@ -144,10 +141,6 @@ func (h *Histogram) Fit(steps int, symmetric bool) Range {
 				best, least = r, e
 			}
 		}
-	}
-	if symmetric {
-		search(func(s float32) Range { return Range{-s * extent.Magnitude(), s * extent.Magnitude()} })
-		return best
 	}
 	for range 2 {
 		search(func(s float32) Range { return Range{best.Lo, s * extent.Hi} })

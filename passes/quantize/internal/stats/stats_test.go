@@ -17,15 +17,15 @@ func TestFitFindsTheKnownOptimumForAGaussian(t *testing.T) {
 	var h Histogram
 	h.Add(values)
 	// The best uniform quantizer of 16 levels has a step of 0.335 and an error of 0.0115.
-	r := h.Fit(15, true)
+	r := h.Fit(15)
 	assert.InDelta(t, 0.335, (r.Hi-r.Lo)/15, 0.04)
 	assert.InDelta(t, 0.0115, h.Noise(r, 15), 0.002)
-	assert.InDelta(t, r.Hi, h.Fit(15, false).Hi, 0.2)
+	assert.InDelta(t, r.Hi, -r.Lo, 0.3)
 }
 
 func TestExtentHoldsZeroAndNoInfinity(t *testing.T) {
 	var h Histogram
-	assert.Equal(t, Range{}, h.Fit(255, false))
+	assert.Equal(t, Range{}, h.Fit(255))
 	h.Add([]float32{2, 3.25, float32(math.Inf(1)), float32(math.Inf(-1))})
 	assert.Equal(t, Range{0, 3.25}, h.Extent())
 	assert.False(t, h.HasNaN())
