@@ -130,7 +130,7 @@ func (q Quantization) parse() (o quantizer.Options, err error) {
 // quantized, each of them needs a range, and a name, of its own.
 func (q Quantization) mergesLayers() bool {
 	o, err := q.parse()
-	return err != nil || !(o.Static() || q.apart)
+	return err != nil || (!o.Static() && !q.apart)
 }
 
 func quantizerOptions(o *Options) (quantizer.Options, error) {

@@ -44,7 +44,7 @@ func frameOf(input *ir.Value) (f frame, ok bool) {
 	}
 	isColour := func(n int) bool { return n == 1 || n == 3 }
 	switch {
-	case len(sizes) != 4 || !(input.DType.IsFloat() || input.DType == ir.U8):
+	case len(sizes) != 4 || (!input.DType.IsFloat() && input.DType != ir.U8):
 		return f, false
 	case isColour(sizes[1]) || (sizes[1] < 0 && !isColour(sizes[3])):
 		f = frame{sizes[0], sizes[1], sizes[2], sizes[3], false}

@@ -175,7 +175,7 @@ func (t *tracer) counterpart(v *ir.Value, shape []int) (recording, bool) {
 	r, ok := t.want[v.Name]
 	padded := ok && t.Tested.Language != nil && len(shape) == 2 && len(r.shape) == 2 && shape[1] == r.shape[1] && shape[0] > r.shape[0]
 	_, isConvert := ir.DefinedBy[op.Convert](v)
-	return r, ok && !t.testedBases[v.Name].Hidden && (padded || slices.Equal(shape, r.shape)) && !(isConvert && v.Quant != nil && t.Tested.Language != nil)
+	return r, ok && !t.testedBases[v.Name].Hidden && (padded || slices.Equal(shape, r.shape)) && (!isConvert || v.Quant == nil || t.Tested.Language == nil)
 }
 
 func (t *tracer) compare(v *ir.Value, tensor *ir.Tensor) {

@@ -104,7 +104,7 @@ func shedAxes(b *compose.Builder, n *ir.Node) []*ir.Value {
 	tooHigh := func(v *ir.Value) bool {
 		return v != nil && (v.Rank() > highestRank || (v.Rank() == highestRank && v.Quant == nil && (v.DType == ir.I64 || v.DType == ir.I32)))
 	}
-	if !(slices.ContainsFunc(n.In, tooHigh) || slices.ContainsFunc(n.Out, tooHigh)) || !fixed(n) {
+	if (!slices.ContainsFunc(n.In, tooHigh) && !slices.ContainsFunc(n.Out, tooHigh)) || !fixed(n) {
 		return nil
 	}
 	if flat := compose.One(flatIndexing)(b, n); flat != nil {

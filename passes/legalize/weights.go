@@ -48,7 +48,7 @@ func (w weights) reencode(b *compose.Builder, n *ir.Node) []*ir.Value {
 // embedding table is left as it is: looking it up on the CPU costs less than its growth would.
 func (w weights) dequantize(b *compose.Builder, n *ir.Node) []*ir.Value {
 	isFloat := func(v *ir.Value) bool { return v != nil && v.Quant == nil && v.DType.IsFloat() }
-	if _, lookUp := n.Op.(op.Gather); lookUp || !(slices.ContainsFunc(n.In, isFloat) || isFloat(n.Out[0])) {
+	if _, lookUp := n.Op.(op.Gather); lookUp || (!slices.ContainsFunc(n.In, isFloat) && !isFloat(n.Out[0])) {
 		return nil
 	}
 	operands := slices.Clone(n.In)

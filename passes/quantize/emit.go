@@ -92,7 +92,7 @@ func (q *quantizer) effective(i int, promoted promotions) plan {
 		if higher, ok := promoted[n.Out[0].Name]; ok {
 			f = higher
 		}
-		if f.activation == 0 || !(slices.ContainsFunc(n.In, unseen) || slices.ContainsFunc(n.Out, unseen)) {
+		if f.activation == 0 || (!slices.ContainsFunc(n.In, unseen) && !slices.ContainsFunc(n.Out, unseen)) {
 			p[n] = f
 		}
 	}
@@ -183,7 +183,7 @@ func (e *emitter) activation(v *ir.Value, w want, reader *ir.Node) *ir.Value {
 	switch {
 	case twin == nil:
 		return v
-	case w.bits == 0 && twin.Type.Equal(v.Type):
+	case w.bits == 0 && twin.Equal(v.Type):
 		return twin
 	case w.bits != 0 && twin.Quant != nil && twin.DType == w.dtype() && (!w.symmetric || encodingOf(twin).zero == 128):
 		return twin
