@@ -66,10 +66,6 @@ l1:
 	WORD $0x4eaa1c00 // orr v0, v0, v10
 	WORD $0x4eab1c00 // orr v0, v0, v11
 	WORD $0x4eac1c00 // orr v0, v0, v12
-	WORD $0x6e004001 // ext v1, v0, v0
-	WORD $0x4ea11c00 // orr v0, v0, v1
-	WORD $0x6e006001 // ext v1, v0, v0
-	WORD $0x4ea11c00 // orr v0, v0, v1
 	FMOVS F0, ret+8(FP)
 	RET
 
@@ -181,10 +177,6 @@ l1:
 	WORD $0x4eaa1c00 // orr v0, v0, v10
 	WORD $0x4eab1c00 // orr v0, v0, v11
 	WORD $0x4eac1c00 // orr v0, v0, v12
-	WORD $0x6e004001 // ext v1, v0, v0
-	WORD $0x4ea11c00 // orr v0, v0, v1
-	WORD $0x6e006001 // ext v1, v0, v0
-	WORD $0x4ea11c00 // orr v0, v0, v1
 	FMOVS F0, ret+8(FP)
 	RET
 
@@ -248,10 +240,6 @@ l1:
 	WORD $0x4eaa1c00 // orr v0, v0, v10
 	WORD $0x4eab1c00 // orr v0, v0, v11
 	WORD $0x4eac1c00 // orr v0, v0, v12
-	WORD $0x6e004001 // ext v1, v0, v0
-	WORD $0x4ea11c00 // orr v0, v0, v1
-	WORD $0x6e006001 // ext v1, v0, v0
-	WORD $0x4ea11c00 // orr v0, v0, v1
 	FMOVS F0, ret+8(FP)
 	RET
 
@@ -272,9 +260,5 @@ l2:
 	CMP $64, R1
 	BGE l2
 l1:
-	WORD $0x6e004001 // ext v1, v0, v0
-	WORD $0x4ea11c00 // orr v0, v0, v1
-	WORD $0x6e006001 // ext v1, v0, v0
-	WORD $0x4ea11c00 // orr v0, v0, v1
 	FMOVS F0, ret+24(FP)
 	RET

@@ -129,9 +129,10 @@ func (t tile) scoreSlots(visit simd.Struct, sums [][]simd.Vec, slot int) {
 		loaded := make([]simd.Vec, len(sums[0]))
 		for v := range loaded {
 			loaded[v] = t.Load(kind, keys.At(kind.Bytes()*(slot+v*t.Lanes)))
-			if t.format == kv.I8 {
+			switch t.format {
+			case kv.I8:
 				loaded[v] = t.ToFloat(loaded[v])
-			} else if t.format == kv.I4 {
+			case kv.I4:
 				loaded[v] = t.MulAdd(t.ToFloat(t.ShiftRight(loaded[v], 4)), scale(v), t.Broadcast(centre.At(0)))
 			}
 		}

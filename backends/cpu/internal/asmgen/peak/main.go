@@ -28,7 +28,7 @@ func main() {
 				for _, sum := range sums {
 					x = f.Or(x, sum)
 				}
-				f.Return(x, f.Or)
+				f.Return(x)
 			})
 		}
 		repeat("floats", func(f *simd.Func, sum, x simd.Vec) { f.Accumulate(sum, x, x) })
@@ -52,5 +52,5 @@ func read(f *simd.Func) {
 		f.Set(all, f.Or(all, f.Load(simd.Word, x.At(0))))
 		f.AdvanceBy(x, line)
 	})
-	f.Return(all, f.Or)
+	f.Return(all)
 }

@@ -88,7 +88,7 @@ func (k kernel) emit() string {
 
 // signed reports whether products are formed as |w| times x with the sign of w. Without VNNI, a
 // pair of products of 8-bit unsigned codes would saturate int16.
-func (t *tiler) signed() bool { return t.kernel.level != vnni && t.bits == 8 }
+func (t *tiler) signed() bool { return t.level != vnni && t.bits == 8 }
 
 // shortRun is the number of quads whose products can be summed in int16.
 func (t *tiler) shortRun() int { return min(128>>max(t.bits, 4), t.kernel.format.Group/4) }
@@ -104,7 +104,7 @@ func (t *tiler) allocate() {
 	switch {
 	case t.signed():
 		t.absolute, t.negative = t.vectors(stripVectors), []Op{K1, K2}
-	case t.kernel.level == vnni || t.shortRun() == t.kernel.format.Group/4:
+	case t.level == vnni || t.shortRun() == t.kernel.format.Group/4:
 		t.shortDots = t.dots
 	default:
 		t.shortDots = grid()
@@ -120,7 +120,7 @@ func (t *tiler) allocate() {
 			t.sums[at/layout.LineBytes] = append(t.sums[at/layout.LineBytes], Mem{Base: base, Disp: at})
 		}
 	}
-	if t.kernel.level != vnni {
+	if t.level != vnni {
 		t.hold(shortOnes)
 	}
 	if t.signed() {
@@ -201,7 +201,7 @@ func (t *tiler) multiplyQuad(token, group, q int) {
 	for v, w := range t.weights {
 		dot := t.dots[token][v]
 		switch {
-		case t.kernel.level == vnni:
+		case t.level == vnni:
 			if q == 0 {
 				VPBROADCASTD(t.record(token, shape.SeedAt(group)), dot)
 			}
@@ -249,7 +249,7 @@ func (t *tiler) scaleGroup(group, row int) {
 	}
 	loadFactors(scaleFactor)
 	for token, dots := range t.dots {
-		if t.kernel.level != vnni && !t.signed() {
+		if t.level != vnni && !t.signed() {
 			VPBROADCASTD(t.record(token, shape.SeedAt(group)), t.broadcast)
 			for _, dot := range dots {
 				VPADDD(t.broadcast, dot, dot)
