@@ -83,7 +83,8 @@ def compare(name: str, threads: int, rounds: int, seconds: float) -> Timing:
 
     def theirs() -> float:
         session.run(None, inputs)
-        laps, end = [], time.perf_counter() + seconds
+        laps: list[float] = []
+        end = time.perf_counter() + seconds
         while len(laps) < 3 or time.perf_counter() < end:
             start = time.perf_counter()
             session.run(None, inputs)
