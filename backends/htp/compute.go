@@ -4,9 +4,9 @@ import (
 	"context"
 
 	"github.com/seam/seam/backends/cpu"
+	"github.com/seam/seam/internal/tile"
 	"github.com/seam/seam/ir"
 	"github.com/seam/seam/ir/op"
-	"github.com/seam/seam/ir/tile"
 )
 
 // compute runs a node on one tile, as a small node of its own.

@@ -4,10 +4,10 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/seam/seam/internal/tile"
 	"github.com/seam/seam/ir"
 	"github.com/seam/seam/ir/layout"
 	"github.com/seam/seam/ir/target"
-	"github.com/seam/seam/ir/tile"
 )
 
 // dram holds tensors as the host has them.

@@ -8,9 +8,9 @@ import (
 	"errors"
 	"fmt"
 
+	"github.com/seam/seam/internal/tile"
 	"github.com/seam/seam/ir"
 	"github.com/seam/seam/ir/model"
-	"github.com/seam/seam/ir/tile"
 )
 
 // Simulator is the model.Offloader of the sim engine. It runs one region at a time.

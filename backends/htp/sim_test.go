@@ -11,11 +11,11 @@ import (
 
 	"github.com/seam/seam/backends/cpu"
 	"github.com/seam/seam/internal/irtest"
+	"github.com/seam/seam/internal/tile"
 	"github.com/seam/seam/ir"
 	"github.com/seam/seam/ir/model"
 	"github.com/seam/seam/ir/plan"
 	"github.com/seam/seam/ir/target"
-	"github.com/seam/seam/ir/tile"
 	"github.com/seam/seam/passes/tiling"
 	"github.com/seam/seam/runtime/engine"
 )

@@ -4,8 +4,8 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/seam/seam/backends/htp"
+	"github.com/seam/seam/internal/tile"
 	"github.com/seam/seam/ir/model"
-	"github.com/seam/seam/ir/tile"
 )
 
 func init() { offloaders["sim"] = startSimulator }

@@ -7,12 +7,12 @@ import (
 	"errors"
 	"fmt"
 
+	"github.com/seam/seam/internal/tile"
 	"github.com/seam/seam/internal/units"
 	"github.com/seam/seam/ir"
 	"github.com/seam/seam/ir/model"
 	"github.com/seam/seam/ir/plan"
 	"github.com/seam/seam/ir/target"
-	"github.com/seam/seam/ir/tile"
 	"github.com/seam/seam/passes/tiling"
 )
 

@@ -4,11 +4,11 @@ import (
 	"cmp"
 	"fmt"
 
+	"github.com/seam/seam/internal/schedule"
+	"github.com/seam/seam/internal/tile"
 	"github.com/seam/seam/ir/model"
 	"github.com/seam/seam/ir/plan"
-	"github.com/seam/seam/ir/schedule"
 	"github.com/seam/seam/ir/target"
-	"github.com/seam/seam/ir/tile"
 )
 
 // defaultTokens is the length of the prompt in Qualcomm's published figures.

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"sort"
 
+	"github.com/seam/seam/internal/tile"
 	"github.com/seam/seam/internal/units"
 	"github.com/seam/seam/ir"
 	"github.com/seam/seam/ir/kv"
@@ -11,7 +12,6 @@ import (
 	"github.com/seam/seam/ir/op"
 	"github.com/seam/seam/ir/plan"
 	"github.com/seam/seam/ir/target"
-	"github.com/seam/seam/ir/tile"
 	"github.com/seam/seam/runtime/llm/step"
 )
 

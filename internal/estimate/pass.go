@@ -3,12 +3,12 @@ package estimate
 import (
 	"slices"
 
+	"github.com/seam/seam/internal/tile"
 	"github.com/seam/seam/ir"
 	"github.com/seam/seam/ir/model"
 	"github.com/seam/seam/ir/op"
 	"github.com/seam/seam/ir/plan"
 	"github.com/seam/seam/ir/target"
-	"github.com/seam/seam/ir/tile"
 )
 
 // pass is one run of an entry, with the steps of its HTP regions priced.

@@ -8,9 +8,9 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/seam/seam/internal/schedule"
 	"github.com/seam/seam/ir"
 	"github.com/seam/seam/ir/plan"
-	"github.com/seam/seam/ir/schedule"
 )
 
 // trace is a file in Chrome's trace event format, which Perfetto opens.

@@ -5,12 +5,12 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/seam/seam/internal/tile"
 	"github.com/seam/seam/internal/units"
 	"github.com/seam/seam/internal/usertext"
 	"github.com/seam/seam/ir"
 	"github.com/seam/seam/ir/model"
 	"github.com/seam/seam/ir/plan"
-	"github.com/seam/seam/ir/tile"
 	"github.com/seam/seam/passes/tiling"
 )
 

@@ -7,10 +7,10 @@ import (
 	"math"
 	"slices"
 
+	"github.com/seam/seam/internal/tile"
 	"github.com/seam/seam/ir"
 	"github.com/seam/seam/ir/model"
 	"github.com/seam/seam/ir/plan"
-	"github.com/seam/seam/ir/tile"
 )
 
 const (

@@ -7,9 +7,9 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/seam/seam/internal/irtest"
+	"github.com/seam/seam/internal/tile"
 	"github.com/seam/seam/ir"
 	"github.com/seam/seam/ir/plan"
-	"github.com/seam/seam/ir/tile"
 )
 
 // traffic tiles a graph as one region, and adds up the bytes of its steps. It
