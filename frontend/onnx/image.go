@@ -49,15 +49,29 @@ func resize(n *node) *ir.Value {
 		}
 		return n.emit(o, n.in(0), roi, scales, sizes)
 	}
-	scales := n.maybe(1)
+	return earlyResize(n, o)
+}
+
+// earlyResize lowers Upsample, and Resize before opset 11. The nearest element lies below on an
+// axis that grows, and above on one that shrinks, so a node that may do both takes two steps.
+func earlyResize(n *node, o op.Resize) *ir.Value {
+	x, scales := n.in(0), n.maybe(1)
 	if n.has("scales") {
 		scales = ir.Const(ir.FromSlice(n.floats("scales")))
 	}
 	o.Coordinates, o.Rounding = "asymmetric", "floor"
-	if known, _ := scales.Floats(); len(known) > 0 && slices.Max(known) <= 1 {
-		o.Rounding = "ceil"
+	known, _ := scales.Floats()
+	if o.Mode != op.InterpolateNearest || n.wire.Op == "Upsample" || scales == nil || (len(known) > 0 && slices.Min(known) >= 1) {
+		return n.emit(o, x, nil, scales)
 	}
-	return n.emit(o, n.in(0), nil, scales)
+	shrink := o
+	shrink.Rounding = "ceil"
+	if len(known) > 0 && slices.Max(known) <= 1 {
+		return n.emit(shrink, x, nil, scales)
+	}
+	one := ir.Const(ir.Scalar[float32](1))
+	x = n.emit(shrink, x, nil, n.emit(op.Min, scales, one))
+	return n.emit(o, x, nil, n.emit(op.Max, scales, one))
 }
 
 func gridSample(n *node) *ir.Value {

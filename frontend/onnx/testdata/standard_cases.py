@@ -188,3 +188,11 @@ case("linear quantized ops", "y0 = QLinearMatMul(x, S, Z, B, SB, ZB, SY, Z);"
 case("weights in blocks", "w = DequantizeLinear<axis=0, block_size=2>(W, S); y = MatMul(x, w)",
      x=f(2, 4), W=codes(np.int8, 4, 3), S=positive(2, 3))
 # fmt: on
+case("resize at 10 both ways", "y0 = Resize(x, S); y1 = Resize(x, scales)", 10,
+     x=np.arange(30, dtype=np.float32).reshape(1, 1, 3, 10),
+     S=[1.0, 1, 1.5, 0.7], scales=[1.0, 1, 0.7, 1.3])
+case("resize with symmetric ties", ";".join(
+     f'y{i} = Resize<coordinate_transformation_mode="half_pixel_symmetric", nearest_mode="{mode}">'
+     '(x, "", S)' for i, mode in enumerate(["floor", "ceil", "round_prefer_floor",
+                                            "round_prefer_ceil"])),
+     x=np.arange(360, dtype=np.float32).reshape(3, 4, 5, 6), S=[1.7, 0.9, 0.6, 1.3])
