@@ -1,8 +1,9 @@
 // Package schema holds generated text to a JSON schema.
 //
 // A schema compiles to a grammar over bytes, and a Matcher says which tokens may come next. Every
-// text that the grammar accepts is valid under the schema. The reverse does not hold: properties
-// come in their declared order, undeclared ones are left out, and white space is limited.
+// text that the grammar accepts is valid under the schema, if the branches of each oneOf exclude
+// each other. The reverse does not hold: properties come in their declared order, undeclared ones
+// are left out, and white space is limited.
 package schema
 
 import (
@@ -122,10 +123,8 @@ func (c *compiler) alternatives(s *value) []*rule {
 		return c.branches(s, "anyOf")
 	case s.get("oneOf") != nil:
 		return c.branches(s, "oneOf")
-	case s.get("const") != nil:
-		return constants(s, []*value{s.get("const")})
-	case s.get("enum") != nil:
-		return constants(s, s.get("enum").list())
+	case s.get("const") != nil || s.get("enum") != nil:
+		return c.constants(s)
 	}
 	var rules []*rule
 	for _, typ := range typesOf(s) {
@@ -149,21 +148,6 @@ func (c *compiler) branches(s *value, keyword string) []*rule {
 		rules = append(rules, c.schema(c.both(s.without(keyword), branch)))
 	}
 	return rules
-}
-
-func constants(s *value, values []*value) []*rule {
-	var rules []*rule
-	for _, v := range values {
-		if s.get("type") == nil || v.hasType(typesOf(s)) {
-			rules = append(rules, v.spelling())
-		}
-	}
-	return rules
-}
-
-func (v *value) hasType(types []string) bool {
-	n, ok := v.number()
-	return slices.Contains(types, v.typ) || (ok && n.IsInt() && slices.Contains(types, "integer"))
 }
 
 func typesOf(s *value) []string {

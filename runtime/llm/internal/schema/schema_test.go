@@ -121,6 +121,8 @@ func TestWhatCannotBeEnforcedIsNamed(t *testing.T) {
 		`{"type":"integer","multipleOf":3}`:                  `"multipleOf"`,
 		`{"items":{"not":{}}}`:                               `"not"`,
 		`{"type":"array","uniqueItems":true}`:                `"uniqueItems"`,
+		`{"enum":[[1],[]],"minItems":1}`:                     `"minItems"`,
+		`{"enum":[1],"const":2}`:                             "no value",
 		`{"type":"text"}`:                                    `"text"`,
 		`{"$ref":"other.json"}`:                              "$defs",
 		`{"$ref":"#/$defs/a"}`:                               "points to nothing",
