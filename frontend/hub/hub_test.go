@@ -82,12 +82,34 @@ func TestARepositoryBringsOnlyWhatIsRead(t *testing.T) {
 	assert.Equal(t, []string{"modules.json", "1_Pooling/config.json", "model.safetensors.index.json", "1.safetensors", "2.safetensors"}, h.downloads())
 }
 
-func onnxWithData(t *testing.T, location string) string {
+func external(location string) *onnxwire.Tensor {
 	tensor := onnxwire.FloatTensor("w", []int64{1}, 0)
 	tensor.External = &onnxwire.External{Location: location}
-	encoded, err := onnxwire.Encode(&onnxwire.Model{IRVersion: 8, Graph: &onnxwire.Graph{Initializers: []*onnxwire.Tensor{tensor}}})
+	return tensor
+}
+
+func onnxFile(t *testing.T, g *onnxwire.Graph) string {
+	encoded, err := onnxwire.Encode(&onnxwire.Model{IRVersion: 8, Graph: g})
 	require.NoError(t, err)
 	return string(encoded)
+}
+
+func onnxWithData(t *testing.T, location string) string {
+	return onnxFile(t, &onnxwire.Graph{Initializers: []*onnxwire.Tensor{external(location)}})
+}
+
+func TestSparseWeightsBringTheirData(t *testing.T) {
+	g := &onnxwire.Graph{SparseInitializers: []*onnxwire.SparseTensor{{Values: external("values"), Indices: external("indices")}}}
+	h := newFakeHub(t, map[string]string{"m.onnx": onnxFile(t, g), "values": "v", "indices": "i"})
+	h.fetch(t, "owner/model/m.onnx")
+	assert.Equal(t, []string{"m.onnx", "indices", "values"}, h.downloads())
+}
+
+func TestATokenizerNeedsOnlyTheFirstPart(t *testing.T) {
+	h := newFakeHub(t, map[string]string{"m-00001-of-00002.gguf": "1", "m-00002-of-00002.gguf": "2"})
+	_, err := h.FetchTokenizer(t.Context(), "owner/model")
+	require.NoError(t, err)
+	assert.Equal(t, []string{"m-00001-of-00002.gguf"}, h.downloads())
 }
 
 func TestAFileBringsWhatItNeeds(t *testing.T) {

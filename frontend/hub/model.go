@@ -153,7 +153,11 @@ func (r *repository) fetchCompanions(ctx context.Context, file string) error {
 	dir := path.Dir(file)
 	switch strings.ToLower(path.Ext(file)) {
 	case ".gguf":
-		return r.getAll(ctx, "", gguf.Parts(file))
+		parts := gguf.Parts(file)
+		if r.skipWeights {
+			parts = parts[:1] // which has the tokenizer
+		}
+		return r.getAll(ctx, "", parts)
 	case ".safetensors", ".json":
 		_, err := r.fetchFolder(ctx, dir)
 		return err

@@ -36,6 +36,13 @@ func (l locations) addTensor(t *onnxwire.Tensor) {
 	}
 }
 
+func (l locations) addSparse(s *onnxwire.SparseTensor) {
+	if s != nil {
+		l.addTensor(s.Values)
+		l.addTensor(s.Indices)
+	}
+}
+
 func (l locations) addGraph(g *onnxwire.Graph) {
 	if g == nil {
 		return
@@ -43,9 +50,13 @@ func (l locations) addGraph(g *onnxwire.Graph) {
 	for _, t := range g.Initializers {
 		l.addTensor(t)
 	}
+	for _, s := range g.SparseInitializers {
+		l.addSparse(s)
+	}
 	for _, n := range g.Nodes {
 		for _, a := range n.Attributes {
 			l.addTensor(a.Tensor)
+			l.addSparse(a.Sparse)
 			l.addGraph(a.Graph)
 		}
 	}
