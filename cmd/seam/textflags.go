@@ -6,6 +6,7 @@ import (
 	"io"
 	"io/fs"
 	"os"
+	"path/filepath"
 	"slices"
 
 	"github.com/spf13/cobra"
@@ -74,6 +75,13 @@ func (f *textFlags) drafter(loader *textLoader) (llm.Drafter, error) {
 func (f *textFlags) withCache(m *llm.Model, use func(*llm.Model) error) error {
 	if f.cacheFile == "" {
 		return use(m)
+	}
+	// The cache is saved at the end, which for a server is too late to hear that it cannot be.
+	if m.Context() == 0 {
+		return errors.New("--cache-file: an encoder has no KV cache; drop the flag")
+	}
+	if _, err := os.Stat(filepath.Dir(f.cacheFile)); err != nil {
+		return fmt.Errorf("--cache-file %s: there is no such folder; create it first", f.cacheFile)
 	}
 	saved, err := os.Open(f.cacheFile)
 	if err == nil {
