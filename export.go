@@ -13,9 +13,6 @@ import (
 	legal "github.com/seam/seam/passes/legalize"
 )
 
-// firstEntry names the entry of a statically quantized language model that takes positions 0 and 1.
-const firstEntry = "first"
-
 // Export returns one entry of a compiled model as ONNX: all of it, or only the HTP region with the
 // given number, counted from 1. An empty name means the first entry.
 func Export(m *model.Model, entry string, region int) (*qnn.Export, error) {
@@ -47,7 +44,7 @@ func exportable(m *model.Model, e *model.Entry) (*ir.Graph, error) {
 	}
 	rows, context := min(e.Graph.Inputs[0].Elements(), htpChunk), m.Language.Context
 	switch {
-	case e.Name == firstEntry:
+	case e.Name == model.FirstEntry:
 		rows, context = 1, 2
 	case e.Name == "decode":
 		rows = 1
@@ -75,7 +72,7 @@ func ExportNotes(m *model.Model, entry string, region int) (notes []string) {
 	if err != nil {
 		return nil
 	}
-	if m.Language != nil && m.Entry(firstEntry) != nil && e.Name != firstEntry {
+	if m.Language != nil && m.Entry(model.FirstEntry) != nil && e.Name != model.FirstEntry {
 		notes = append(notes, "positions 0 and 1 have ranges of their own: run them through the export of --entry first")
 	}
 	if !m.Target.HasHTP() {

@@ -2,7 +2,6 @@ package seam
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"strings"
 
@@ -10,9 +9,6 @@ import (
 	"github.com/seam/seam/internal/mapfile"
 	"github.com/seam/seam/ir/model"
 )
-
-// ErrArtifact is Import's error for a file that is already compiled.
-var ErrArtifact = errors.New("it is a compiled artifact; give the model that it was compiled from")
 
 type format int
 
@@ -27,7 +23,7 @@ const (
 // content. The caller closes the result.
 func Import(ctx context.Context, source string, o Options) (*model.Model, error) {
 	o.fillDefaults()
-	path, err := Locate(ctx, source, o)
+	path, err := locate(ctx, source, &o)
 	if err != nil {
 		return nil, err
 	}
@@ -38,7 +34,7 @@ func Import(ctx context.Context, source string, o Options) (*model.Model, error)
 	var m *model.Model
 	switch kind {
 	case formatArtifact:
-		return nil, fmt.Errorf("%s: %w", source, ErrArtifact)
+		return nil, fmt.Errorf("%s: it is a compiled artifact; give the model that it was compiled from", source)
 	case formatTransformer:
 		m, err = importTransformer(ctx, path, &o)
 	default:
@@ -50,11 +46,10 @@ func Import(ctx context.Context, source string, o Options) (*model.Model, error)
 	return m, err
 }
 
-// Locate returns the local path of source, downloading it first if it starts with "hf:".
-func Locate(ctx context.Context, source string, o Options) (string, error) {
-	o.fillDefaults()
+// locate returns the local path of source, downloading it first if it starts with "hf:".
+func locate(ctx context.Context, source string, o *Options) (string, error) {
 	if name, remote := strings.CutPrefix(source, "hf:"); remote {
-		return download(ctx, name, &o)
+		return download(ctx, name, o)
 	}
 	return source, nil
 }

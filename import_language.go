@@ -21,7 +21,7 @@ func importTransformer(ctx context.Context, path string, o *Options) (*model.Mod
 	l := o.Language
 	adapters := make([]string, len(l.Adapters))
 	for i, source := range l.Adapters {
-		if adapters[i], err = Locate(ctx, source, *o); err != nil {
+		if adapters[i], err = locate(ctx, source, o); err != nil {
 			return nil, fmt.Errorf("--lora: %w", err)
 		}
 	}

@@ -17,19 +17,35 @@ import (
 
 // Is reports whether path is a file that was meant to be an artifact, whole or not.
 func Is(path string) bool {
+	head, tail := ends(path)
+	return (len(head) > 0 && bytes.HasPrefix([]byte(magic), head[:min(len(head), len(magic))])) || string(tail) == endMagic
+}
+
+// Version returns the format version that the artifact at path states, or 0 if it states none.
+// Open reads a version above FormatVersion only if the file allows that.
+func Version(path string) int {
+	head, _ := ends(path)
+	if len(head) < headerBytes || !bytes.HasPrefix(head, []byte(magic)) {
+		return 0
+	}
+	return int(order.Uint32(head[len(magic):]))
+}
+
+// ends returns as much as can be read of where a file would have its header and its end mark.
+func ends(path string) (head, tail []byte) {
 	info, err := os.Stat(path)
 	if err != nil || !info.Mode().IsRegular() {
-		return false
+		return nil, nil
 	}
 	f, err := os.Open(path)
 	if err != nil {
-		return false
+		return nil, nil
 	}
 	defer func() { _ = f.Close() }()
-	head, tail := make([]byte, len(magic)), make([]byte, len(endMagic))
+	head, tail = make([]byte, headerBytes), make([]byte, len(endMagic))
 	n, _ := f.ReadAt(head, 0)
 	_, _ = f.ReadAt(tail, info.Size()-int64(len(tail)))
-	return (n > 0 && bytes.HasPrefix([]byte(magic), head[:n])) || string(tail) == endMagic
+	return head[:n], tail
 }
 
 // Open maps an artifact, and checks its checksums, graphs and plans. Weights are not copied,

@@ -125,8 +125,11 @@ func TestANewerFormatOpensOnlyIfItAllowsThisReader(t *testing.T) {
 	whole, head := encode(t, sample(t, "main")), header()
 	head[8]++
 	unknownField := []byte{0xf8, 0x07, 0x01}
-	_, err := Read(resealed(whole, head, slices.Concat(manifestOf(whole), unknownField)))
+	newer, path := resealed(whole, head, slices.Concat(manifestOf(whole), unknownField)), filepath.Join(t.TempDir(), "newer.seam")
+	_, err := Read(newer)
 	assert.NoError(t, err)
+	require.NoError(t, os.WriteFile(path, newer, 0o600))
+	assert.Equal(t, FormatVersion+1, Version(path))
 	head[12]++
 	_, err = Read(resealed(whole, head, manifestOf(whole)))
 	assert.ErrorIs(t, err, ErrNewer)

@@ -7,6 +7,7 @@ import (
 	"math"
 
 	"github.com/seam/seam/artifacts/internal/manifest"
+	"github.com/seam/seam/internal/nibbles"
 	"github.com/seam/seam/ir"
 	"github.com/seam/seam/ir/kv"
 	"github.com/seam/seam/ir/layout"
@@ -165,7 +166,8 @@ func (d *decoder) constant(in *manifest.Constant) *ir.Value {
 	}
 	want, read := t.Bytes(), func() ([]byte, error) { return data, nil }
 	if in.Nibbles {
-		want, read = (t.Elements()+1)/2, func() ([]byte, error) { return unpackNibbles(data, t), nil }
+		want = (t.Elements() + 1) / 2
+		read = func() ([]byte, error) { return nibbles.Unpack(data, t.Elements(), t.DType == ir.I4), nil }
 	}
 	if d.err == nil && (!t.Static() || len(data) != want || in.Nibbles != inNibbles(t)) {
 		d.fail(fmt.Errorf("constant %q of type %v has %d bytes", in.Name, t, len(data)))

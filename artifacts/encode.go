@@ -10,6 +10,7 @@ import (
 	"google.golang.org/protobuf/proto"
 
 	"github.com/seam/seam/artifacts/internal/manifest"
+	"github.com/seam/seam/internal/nibbles"
 	"github.com/seam/seam/ir"
 	"github.com/seam/seam/ir/model"
 	"github.com/seam/seam/ir/op"
@@ -193,7 +194,7 @@ func (e *encoder) constant(name string, c *ir.Constant) int {
 	}
 	data := t.Data
 	if stored.Nibbles {
-		data = packNibbles(data)
+		data = nibbles.Pack(data)
 	}
 	if len(data) <= inlineBytes {
 		stored.Contents = &manifest.Constant_Inline{Inline: data}
@@ -212,3 +213,6 @@ func (e *encoder) constant(name string, c *ir.Constant) int {
 	}
 	return e.indexOf[c]
 }
+
+// inNibbles reports whether a constant of type t is stored two elements to a byte.
+func inNibbles(t ir.Type) bool { return t.DType.Bits() == 4 && t.Layout == "" }

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/seam/seam/internal/nibbles"
 	"github.com/seam/seam/internal/tile"
 	"github.com/seam/seam/ir"
 	"github.com/seam/seam/ir/layout"
@@ -123,7 +124,7 @@ func (m vtcm) write(p tile.Part, t *ir.Tensor) error {
 	case nibbled(held):
 		spread := fromNibbles(held)
 		eachRun(spread, box, t, put)
-		toNibbles(held.Data, spread.Data)
+		copy(held.Data, nibbles.Pack(spread.Data))
 	default:
 		eachRun(held, box, t, put)
 	}

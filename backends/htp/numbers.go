@@ -3,6 +3,7 @@ package htp
 import (
 	"math"
 
+	"github.com/seam/seam/internal/nibbles"
 	"github.com/seam/seam/ir"
 )
 
@@ -87,19 +88,5 @@ func withIntegers(t *ir.Tensor, to ir.DType) *ir.Tensor {
 
 // fromNibbles spreads elements that lie two to a byte.
 func fromNibbles(t *ir.Tensor) *ir.Tensor {
-	out := ir.NewTensor(t.DType, t.Shape...)
-	for i := range out.Data {
-		top := t.Data[i/2] << (4 - i%2*4) & 0xf0
-		if out.Data[i] = top >> 4; !t.DType.IsUnsigned() {
-			out.Data[i] = byte(int8(top) >> 4)
-		}
-	}
-	return out
-}
-
-func toNibbles(dst, elements []byte) {
-	clear(dst)
-	for i, x := range elements {
-		dst[i/2] |= x & 0xf << (i % 2 * 4)
-	}
+	return &ir.Tensor{DType: t.DType, Shape: t.Shape, Data: nibbles.Unpack(t.Data, t.Len(), !t.DType.IsUnsigned())}
 }

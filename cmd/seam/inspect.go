@@ -28,7 +28,7 @@ func inspectCommand() *cobra.Command {
 		defer func() { _ = m.Close() }()
 		summary := inspect.Summarize(m)
 		if artifacts.Is(args[0]) {
-			summary.DescribeFile(args[0], artifacts.FormatVersion)
+			summary.DescribeFile(args[0], artifacts.Version(args[0]))
 		}
 		if err := summary.AddTiles(m, *allTiles); err != nil {
 			return err

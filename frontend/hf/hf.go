@@ -4,7 +4,6 @@
 package hf
 
 import (
-	"bytes"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -39,8 +38,6 @@ func (f folder) readText(name string) ([]byte, error) {
 		return nil, nil
 	case err != nil:
 		return nil, err
-	case bytes.HasPrefix(text, []byte("version https://git-lfs")):
-		return nil, fmt.Errorf("%s is a Git LFS pointer, not the file itself: run `git lfs pull`", f.path(name))
 	}
 	*f.files = append(*f.files, model.File{Path: f.path(name)})
 	return append([]byte{}, text...), nil

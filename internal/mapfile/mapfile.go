@@ -2,11 +2,12 @@
 package mapfile
 
 import (
-	"bytes"
 	"errors"
 	"fmt"
 	"io/fs"
 	"os"
+
+	"github.com/seam/seam/internal/lfs"
 )
 
 // File is a mapped file.
@@ -38,9 +39,9 @@ func Open(path string) (*File, error) {
 	if err != nil {
 		return nil, fmt.Errorf("cannot map %s: %w", path, err)
 	}
-	if bytes.HasPrefix(data, []byte("version https://git-lfs")) {
+	if err := lfs.Refuse(path, data); err != nil {
 		_ = unmap(data)
-		return nil, fmt.Errorf("%s is a Git LFS pointer, not the file itself: run `git lfs pull`, or download it directly", path)
+		return nil, err
 	}
 	return &File{Data: data}, nil
 }

@@ -10,6 +10,7 @@ import (
 	"os"
 	"strings"
 
+	"github.com/seam/seam/internal/lfs"
 	"github.com/seam/seam/internal/onnxwire"
 	"github.com/seam/seam/ir"
 )
@@ -23,10 +24,7 @@ type Named struct {
 // ErrUnknownFormat says that a file is none of the kinds that this package reads.
 var ErrUnknownFormat = errors.New("not a tensor file: save it with numpy.save or numpy.savez, or as an ONNX TensorProto")
 
-const (
-	zipMagic = "PK"
-	lfsMagic = "version https://git-lfs"
-)
+const zipMagic = "PK"
 
 // Read returns the tensors of a file, in its order. The kind is told from the content.
 func Read(path string) ([]Named, error) {
@@ -54,8 +52,9 @@ func Parse(data []byte) ([]Named, error) {
 		return []Named{{Tensor: t}}, nil
 	case bytes.HasPrefix(data, []byte(zipMagic)):
 		return parseNPZ(data)
-	case bytes.HasPrefix(data, []byte(lfsMagic)):
-		return nil, errors.New("this is a Git LFS pointer, not the data: run `git lfs pull`")
+	}
+	if err := lfs.Refuse("this", data); err != nil {
+		return nil, err
 	}
 	return parseProto(data)
 }

@@ -3,6 +3,7 @@ package usertext
 
 import (
 	"bytes"
+	"cmp"
 	"errors"
 	"fmt"
 	"io"
@@ -14,6 +15,8 @@ import (
 
 	utf "golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/transform"
+
+	"github.com/seam/seam/internal/lfs"
 )
 
 // MaxFileBytes bounds the files that ReadFile takes.
@@ -35,7 +38,7 @@ func NewReader(r io.Reader) io.Reader {
 }
 
 // ReadFile returns a file's text, decoded as by NewReader. For a missing file its error is
-// fs.ErrNotExist.
+// fs.ErrNotExist. A Git LFS pointer is refused.
 func ReadFile(path string) ([]byte, error) {
 	f, err := os.Open(path)
 	if errors.Is(err, fs.ErrNotExist) {
@@ -53,7 +56,7 @@ func ReadAll(r io.Reader, name string) ([]byte, error) {
 	if len(text) > MaxFileBytes {
 		return nil, fmt.Errorf("%s is over the limit of %d MiB for a text file", name, MaxFileBytes>>20)
 	}
-	return text, err
+	return text, cmp.Or(err, lfs.Refuse(name, text))
 }
 
 // Line spells out every character of s that a terminal would act on, line breaks included.

@@ -23,6 +23,11 @@ func TestTextAsPeopleSaveIt(t *testing.T) {
 	}
 }
 
+func TestAGitLFSPointerIsNoText(t *testing.T) {
+	_, err := ReadAll(strings.NewReader("version https://git-lfs.github.com/spec/v1\n"), "corpus.txt")
+	assert.ErrorContains(t, err, "corpus.txt is a Git LFS pointer")
+}
+
 func TestEscapeCodesStayText(t *testing.T) {
 	assert.Equal(t, `é\x1b[2J\n\u202e`, Line("é\x1b[2J\n\u202e"))
 	assert.Equal(t, "a\n\\r\tb", Lines("a\n\r\tb"))

@@ -136,17 +136,17 @@ func (t *tracer) run(ctx context.Context, s *side, sample quantize.Sample) error
 		_, err := s.run(ctx, sample.Inputs)
 		return err
 	}
-	if len(sample.Tokens) <= quantize.FirstPositions {
+	if len(sample.Tokens) <= model.FirstPositions {
 		return nil
 	}
 	session, err := s.session()
 	if err == nil {
-		_, err = session.Feed(ctx, sample.Tokens[:quantize.FirstPositions])
+		_, err = session.Feed(ctx, sample.Tokens[:model.FirstPositions])
 	}
 	if err == nil {
 		t.watching = true
-		rows := min(layerTokens, t.Tested.Language.Chunk, t.Reference.Language.Chunk, len(sample.Tokens)-quantize.FirstPositions)
-		_, err = session.Feed(ctx, sample.Tokens[quantize.FirstPositions:][:rows])
+		rows := min(layerTokens, t.Tested.Language.Chunk, t.Reference.Language.Chunk, len(sample.Tokens)-model.FirstPositions)
+		_, err = session.Feed(ctx, sample.Tokens[model.FirstPositions:][:rows])
 	}
 	return err
 }

@@ -10,7 +10,7 @@ import (
 
 // Limits on a language model, far above what real ones need.
 const (
-	MaxContext     = 1 << 24
+	maxContext     = 1 << 24
 	maxCacheLayers = 1 << 12
 	maxCacheWidth  = 1 << 16 // heads times their size
 )
@@ -36,8 +36,8 @@ func (m *Model) Check() error {
 }
 
 func (l *Language) check() error {
-	if min(l.Context, l.Chunk) < 1 || max(l.Context, l.Chunk) > MaxContext {
-		return fmt.Errorf("a context of %d or a chunk of %d is outside 1 to %d", l.Context, l.Chunk, MaxContext)
+	if min(l.Context, l.Chunk) < 1 || max(l.Context, l.Chunk) > maxContext {
+		return fmt.Errorf("a context of %d or a chunk of %d is outside 1 to %d", l.Context, l.Chunk, maxContext)
 	}
 	if !slices.Contains([]CacheType{"", CacheF16, CacheInt8, CacheInt4, CacheMixed}, l.CacheType) {
 		return fmt.Errorf("unknown KV cache type %q", l.CacheType)

@@ -83,6 +83,15 @@ const (
 	InputLogitRows = "logit_rows"
 )
 
+// FirstEntry names the entry through which a statically quantized language model runs the
+// FirstPositions of each sequence. The first token's activations are hundreds of times larger
+// than any other's, and the second's can be ten times, so they have ranges of their own, over
+// the same weights.
+const (
+	FirstEntry     = "first"
+	FirstPositions = 2
+)
+
 // CacheType is the number format of the KV cache. The empty one means CacheF16.
 type CacheType string
 

@@ -8,9 +8,9 @@ import (
 
 // Limits on a tokenizer, well above those of published models.
 const (
-	MaxTokens     = 1 << 22 // entries in a vocabulary
-	MaxTokenBytes = 1 << 12 // bytes in one entry
-	MaxTextSteps  = 64      // normalizing and splitting steps together
+	maxTokens     = 1 << 22 // entries in a vocabulary
+	maxTokenBytes = 1 << 12 // bytes in one entry
+	maxTextSteps  = 64      // normalizing and splitting steps together
 )
 
 // NoToken stands for a role, such as BOS, that no token of the vocabulary has.
@@ -164,16 +164,16 @@ func (v *Vocabulary) Spelling(id int32) []byte {
 }
 
 func (v *Vocabulary) validate() error {
-	if v.Len() == 0 || v.Len() > MaxTokens {
-		return fmt.Errorf("the vocabulary has %d tokens; it must have 1 to %d", v.Len(), MaxTokens)
+	if v.Len() == 0 || v.Len() > maxTokens {
+		return fmt.Errorf("the vocabulary has %d tokens; it must have 1 to %d", v.Len(), maxTokens)
 	}
 	if len(v.Kinds) != v.Len() || int(v.Ends[v.Len()-1]) != len(v.Text) {
 		return errors.New("the vocabulary's tables differ in length")
 	}
 	start := uint32(0)
 	for id, end := range v.Ends {
-		if end < start || end-start > MaxTokenBytes {
-			return fmt.Errorf("token %d is longer than the limit of %d bytes", id, MaxTokenBytes)
+		if end < start || end-start > maxTokenBytes {
+			return fmt.Errorf("token %d is longer than the limit of %d bytes", id, maxTokenBytes)
 		}
 		start = end
 	}
@@ -186,8 +186,8 @@ func (t *Tokenizer) Validate() error {
 		return err
 	}
 	size := t.Vocabulary.Len()
-	if steps := len(t.Normalizers) + len(t.Splitters); steps > MaxTextSteps {
-		return fmt.Errorf("the tokenizer has %d steps; the limit is %d", steps, MaxTextSteps)
+	if steps := len(t.Normalizers) + len(t.Splitters); steps > maxTextSteps {
+		return fmt.Errorf("the tokenizer has %d steps; the limit is %d", steps, maxTextSteps)
 	}
 	if (t.Algorithm == ScoredMerges || t.Algorithm == Unigram) && len(t.Scores) != size {
 		return fmt.Errorf("the vocabulary has %d tokens but %d scores", size, len(t.Scores))

@@ -54,8 +54,8 @@ func (o Binary) Commutative() bool {
 	return false
 }
 
-// Compares reports whether o is a comparison.
-func (o Binary) Compares() bool { return comparison[float64](o) != nil }
+// compares reports whether o is a comparison.
+func (o Binary) compares() bool { return comparison[float64](o) != nil }
 
 // Name implements ir.Op.
 func (o Binary) Name() string { return string(o) }
@@ -70,7 +70,7 @@ func (o Binary) Infer(in []*ir.Value) ([]ir.Type, error) {
 	}
 	d := in[0].DType
 	switch {
-	case o.Compares():
+	case o.compares():
 		d = ir.Bool
 	case d.IsFloat() && realArithmetic(o) == nil:
 		return nil, fmt.Errorf("is not defined on %v", d)

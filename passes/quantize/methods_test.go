@@ -130,7 +130,7 @@ func withSink(m *model.Model) *model.Model {
 func TestAnyFirstTokenWorksBesideMassiveActivations(t *testing.T) {
 	m := withSink(tinyLLM(t))
 	apart := calibrated(t, m, Options{Precision: W8A8, Without: []Method{GPTQ}})
-	require.NotNil(t, apart.Entry(FirstEntry))
+	require.NotNil(t, apart.Entry(model.FirstEntry))
 	for _, first := range []int32{1, 77, 700} {
 		assert.Greater(t, sqnr(t, m, apart, first), 25.0, first)
 	}

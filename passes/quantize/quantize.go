@@ -18,15 +18,6 @@ import (
 	"github.com/seam/seam/ir/model"
 )
 
-// FirstEntry names the entry through which a statically quantized language model runs the
-// FirstPositions of each sequence. The first token's activations are hundreds of times larger
-// than any other's, and the second's can be ten times, so they have ranges of their own, over
-// the same weights.
-const (
-	FirstEntry     = "first"
-	FirstPositions = 2
-)
-
 type quantizer struct {
 	Options
 	ctx   context.Context
@@ -251,7 +242,7 @@ func (q *quantizer) finish(result outcome) error {
 		e.Graph = &twins[i].out
 	}
 	if q.firstApart() {
-		q.model.Entries = append(q.model.Entries, &model.Entry{Name: FirstEntry, Graph: &twins[len(twins)-1].out})
+		q.model.Entries = append(q.model.Entries, &model.Entry{Name: model.FirstEntry, Graph: &twins[len(twins)-1].out})
 	}
 	return nil
 }

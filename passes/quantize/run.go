@@ -58,7 +58,7 @@ func (q *quantizer) steps(s Sample) []step {
 	}
 	cache := q.newCache(1, len(s.Tokens))
 	var steps []step
-	for from, to := 0, min(FirstPositions, language.Chunk, len(s.Tokens)); from < len(s.Tokens); from, to = to, min(to+language.Chunk, len(s.Tokens)) {
+	for from, to := 0, min(model.FirstPositions, language.Chunk, len(s.Tokens)); from < len(s.Tokens); from, to = to, min(to+language.Chunk, len(s.Tokens)) {
 		positions, sequences := make([]int32, to-from), make([]int32, to-from)
 		for i := range positions {
 			positions[i] = int32(from + i)

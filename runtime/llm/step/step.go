@@ -22,7 +22,8 @@ type Cache struct {
 	Context int  // positions that one sequence may use
 }
 
-func describeCache(l *model.Language) (Cache, error) {
+// DescribeCache returns the cache that a runner of the model would keep.
+func DescribeCache(l *model.Language) (Cache, error) {
 	c := Cache{Spec: l.Cache, Context: l.Context, Mixed: l.CacheType == model.CacheMixed}
 	switch l.CacheType {
 	case "", model.CacheF16:
@@ -59,10 +60,6 @@ type Row struct {
 	Wanted                    bool // compute this row's logits
 }
 
-// sinkPositions is how many leading positions the entry "first" takes. Attention sinks there, and
-// their activations are far outside the ranges of a statically quantized entry.
-const sinkPositions = 2
-
 // A Stepper runs rows on a model's entries. It is safe for concurrent use; calls take turns.
 type Stepper struct {
 	cache                  Cache
@@ -71,12 +68,12 @@ type Stepper struct {
 }
 
 // New loads a language model's entries on an engine. The entry named "decode" takes generated
-// tokens, the one named "first" takes positions 0 and 1, and the first of the others takes all else.
+// tokens, model.FirstEntry takes positions 0 and 1, and the first of the others takes all else.
 func New(m *model.Model, engine model.Engine) (*Stepper, error) {
 	if m.Language == nil {
 		return nil, errors.New("this is not a language model; use a GGUF file or a Hugging Face decoder")
 	}
-	cache, err := describeCache(m.Language)
+	cache, err := DescribeCache(m.Language)
 	if err != nil {
 		return nil, err
 	}
@@ -86,7 +83,7 @@ func New(m *model.Model, engine model.Engine) (*Stepper, error) {
 		switch described.Name {
 		case "decode":
 			role = &s.decode
-		case "first":
+		case model.FirstEntry:
 			role = &s.first
 		}
 		if *role == nil {
@@ -160,7 +157,7 @@ func (s *Stepper) callSize(e *entry, rows []Row) int {
 
 func (s *Stepper) entryFor(row Row) *entry {
 	switch {
-	case row.Position < sinkPositions && s.first != nil:
+	case row.Position < model.FirstPositions && s.first != nil:
 		return s.first
 	case row.Decode:
 		return s.decode
