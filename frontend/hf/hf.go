@@ -66,17 +66,33 @@ func explainJSON(err error) error {
 	return err
 }
 
+// CheckConfig returns the error that Open would give for dir's config.json, so that a download
+// can stop before the weights.
+func CheckConfig(dir string) error {
+	_, _, err := folder{dir, &checkpoint.Files{}}.readSettings()
+	return err
+}
+
+func (f folder) readSettings() (*config, checkpoint.Config, error) {
+	config, err := f.readConfig()
+	if err != nil {
+		return nil, checkpoint.Config{}, err
+	}
+	resolved, err := config.resolve()
+	if err != nil {
+		err = fmt.Errorf("%s: %w", f.path(configFile), err)
+	}
+	return config, resolved, err
+}
+
 // Open reads the settings and the tokenizer of the model in dir, and finds its tensors.
 func Open(files *checkpoint.Files, dir string) (*checkpoint.Checkpoint, error) {
 	f := folder{dir, files}
-	config, err := f.readConfig()
+	config, resolved, err := f.readSettings()
 	if err != nil {
 		return nil, err
 	}
-	c := &checkpoint.Checkpoint{Name: modelName(dir)}
-	if c.Config, err = config.resolve(); err != nil {
-		return nil, fmt.Errorf("%s: %w", f.path(configFile), err)
-	}
+	c := &checkpoint.Checkpoint{Name: modelName(dir), Config: resolved}
 	if err := f.readPooling(&c.Config); err != nil {
 		return nil, err
 	}

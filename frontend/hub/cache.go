@@ -35,6 +35,8 @@ type repository struct {
 	settled bool
 	// offline, once set, says why only the cache is used.
 	offline error
+	// unusable says why a folder that has a config.json was passed over.
+	unusable error
 }
 
 func newRepository(c *Client, id, revision string) *repository {

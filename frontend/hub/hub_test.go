@@ -70,7 +70,7 @@ func TestAFileLandsInTheStandardCacheOnce(t *testing.T) {
 
 func TestARepositoryBringsOnlyWhatIsRead(t *testing.T) {
 	h := newFakeHub(t, map[string]string{
-		"config.json": "{}", "tokenizer.json": "t", "README.md": "r", "pytorch_model.bin": weights, "onnx/model.onnx": "o",
+		"config.json": config, "tokenizer.json": "t", "README.md": "r", "pytorch_model.bin": weights, "onnx/model.onnx": "o",
 		"model.safetensors.index.json": `{"weight_map": {"a": "1.safetensors", "b": "2.safetensors", "c": "1.safetensors"}}`,
 		"1.safetensors":                "1", "2.safetensors": "2", "consolidated.safetensors": "c",
 		"modules.json": `[{"path": "1_Pooling", "type": "x.Pooling"}]`, "1_Pooling/config.json": "p",
@@ -80,6 +80,16 @@ func TestARepositoryBringsOnlyWhatIsRead(t *testing.T) {
 	assert.Equal(t, []string{"config.json", "tokenizer.json"}, h.downloads())
 	assert.Equal(t, h.cached("snapshots", h.commit), h.fetch(t, "owner/model"))
 	assert.Equal(t, []string{"modules.json", "1_Pooling/config.json", "model.safetensors.index.json", "1.safetensors", "2.safetensors"}, h.downloads())
+}
+
+const config = `{"model_type": "llama", "hidden_size": 8, "num_attention_heads": 2, "num_hidden_layers": 1}`
+
+func TestWeightsThatCannotBeUsedAreNotFetched(t *testing.T) {
+	h := newFakeHub(t, map[string]string{"config.json": `{"model_type": "t5"}`, "model.safetensors": weights})
+	assert.Contains(t, h.refusal(t, "owner/model"), `"t5" is not supported`)
+	assert.Equal(t, []string{"config.json"}, h.downloads())
+	_, err := h.FetchTokenizer(t.Context(), "owner/model")
+	assert.ErrorContains(t, err, "has no tokenizer.json")
 }
 
 func external(location string) *onnxwire.Tensor {
@@ -131,7 +141,7 @@ func TestARepositoryWithOneModelFileStandsForIt(t *testing.T) {
 }
 
 func TestTheCacheServesWithoutTheHub(t *testing.T) {
-	h := newFakeHub(t, map[string]string{"config.json": "{}", "model.safetensors": weights})
+	h := newFakeHub(t, map[string]string{"config.json": config, "model.safetensors": weights})
 	path := h.fetch(t, "owner/model")
 	h.change(func() {
 		h.intercept = func(http.ResponseWriter, *http.Request) bool { panic(http.ErrAbortHandler) }
@@ -146,11 +156,11 @@ func TestTheCacheServesWithoutTheHub(t *testing.T) {
 }
 
 func TestANewCommitBringsOnlyWhatChanged(t *testing.T) {
-	h := newFakeHub(t, map[string]string{"config.json": "old", "model.safetensors": weights})
+	h := newFakeHub(t, map[string]string{"config.json": config, "model.safetensors": weights})
 	old := h.fetch(t, "owner/model")
 	h.downloads()
-	h.change(func() { h.commit, h.files["config.json"] = strings.Repeat("b", 40), "new" })
-	assert.Equal(t, "new", contents(t, filepath.Join(h.fetch(t, "owner/model"), "config.json")))
+	h.change(func() { h.commit, h.files["config.json"] = strings.Repeat("b", 40), config+" " })
+	assert.Equal(t, config+" ", contents(t, filepath.Join(h.fetch(t, "owner/model"), "config.json")))
 	assert.Equal(t, old, h.fetch(t, "owner/model@"+filepath.Base(old)))
 	assert.Equal(t, []string{"config.json"}, h.downloads())
 }

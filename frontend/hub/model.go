@@ -15,6 +15,7 @@ import (
 	"strings"
 
 	"github.com/seam/seam/frontend/gguf"
+	"github.com/seam/seam/frontend/hf"
 	"github.com/seam/seam/internal/usertext"
 )
 
@@ -46,6 +47,8 @@ func (r *repository) fetchModel(ctx context.Context, name string) (string, error
 	switch {
 	case name == "" && len(choices) == 1:
 		return r.fetchModel(ctx, choices[0])
+	case r.unusable != nil && len(choices) == 0:
+		return "", r.unusable
 	case r.offline != nil:
 		return "", fmt.Errorf("it is not in the cache, and %w", r.offline)
 	case len(choices) > 0:
@@ -94,9 +97,16 @@ func (r *repository) fetchFolder(ctx context.Context, dir string) (bool, error) 
 	}
 	if r.skipWeights {
 		err = r.getThoseThere(ctx, dir, tokenizerFiles)
-		return isFile(r.snapshotPath(path.Join(dir, tokenizerFiles[0]))), err
+		usable := isFile(r.snapshotPath(path.Join(dir, tokenizerFiles[0])))
+		if found && !usable {
+			r.unusable = errors.New("it has no tokenizer.json: transformers writes one with AutoTokenizer.from_pretrained(NAME).save_pretrained(DIR)")
+		}
+		return usable, err
 	}
 	if found {
+		r.unusable = hf.CheckConfig(r.snapshotPath(dir))
+	}
+	if found && r.unusable == nil {
 		// The weights come last, so that a snapshot that has them has everything.
 		if err := r.getThoseThere(ctx, dir, tokenizerFiles); err != nil {
 			return false, err
