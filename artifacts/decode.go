@@ -93,7 +93,10 @@ func decodeLanguage(in *manifest.Language) *model.Language {
 func (d *decoder) entry(in *manifest.Entry) *model.Entry {
 	return &model.Entry{Name: in.Name, Graph: d.graph(in.Graph), Plan: &plan.Plan{
 		Verdicts: each(in.Verdicts, func(v *manifest.Verdict) plan.Verdict {
-			return plan.Verdict{Device: plan.Device(v.Device), Supported: v.Supported, Rule: v.Rule, Reason: v.Reason, Remedy: v.Remedy, Hazard: v.Hazard}
+			return plan.Verdict{
+				Device: plan.Device(v.Device), Supported: v.Supported, Rule: v.Rule,
+				Reason: v.Reason, Remedy: v.Remedy, Hazard: v.Hazard,
+			}
 		}),
 		Regions: each(in.Regions, func(r *manifest.Region) plan.Region {
 			return plan.Region{Device: plan.Device(r.Device), Start: int(r.Start), End: int(r.End)}

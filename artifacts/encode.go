@@ -121,7 +121,8 @@ func (e *encoder) entry(entry *model.Entry) *manifest.Entry {
 	}
 	for _, v := range entry.Plan.Verdicts {
 		out.Verdicts = append(out.Verdicts, &manifest.Verdict{
-			Device: string(v.Device), Supported: v.Supported, Rule: v.Rule, Reason: validText(v.Reason), Remedy: validText(v.Remedy), Hazard: validText(v.Hazard),
+			Device: string(v.Device), Supported: v.Supported, Rule: v.Rule,
+			Reason: validText(v.Reason), Remedy: validText(v.Remedy), Hazard: validText(v.Hazard),
 		})
 	}
 	for _, r := range entry.Plan.Regions {
@@ -171,7 +172,10 @@ func (e *encoder) typeOf(t ir.Type) *manifest.Type {
 			}
 			return uint32(1 + e.constant("", c))
 		}
-		out.Quant = &manifest.Quant{Scale: refer(q.Scale), Zero: refer(q.Zero), Steps: refer(q.Steps), Axis: uint32(max(q.Axis, 0)), Block: uint32(q.Block)}
+		out.Quant = &manifest.Quant{
+			Scale: refer(q.Scale), Zero: refer(q.Zero), Steps: refer(q.Steps),
+			Axis: uint32(max(q.Axis, 0)), Block: uint32(q.Block),
+		}
 	}
 	return out
 }

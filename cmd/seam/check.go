@@ -43,7 +43,8 @@ Given an artifact, it says whether that runs on the target.`,
 	addAsIsFlag(cmd, &f.asIs)
 	cmd.Flags().BoolVar(&f.confirm, "confirm", false, "ask Qualcomm's validator too (see seam doctor)")
 	cmd.Flags().BoolVar(&f.all, "all", false, "cut no list short")
-	cmd.Flags().Float64Var(&f.gates.MinCoverage, "min-coverage", 0, "exit 1 if the HTP can take less than this `fraction` of the nodes, or of the work")
+	cmd.Flags().Float64Var(&f.gates.MinCoverage, "min-coverage", 0,
+		"exit 1 if the HTP can take less than this `fraction` of the nodes, or of the work")
 	cmd.Flags().IntVar(&f.maxRegions, "max-regions", 0, "exit 1 if there are more than `N` HTP regions")
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		if err := f.readGates(cmd); err != nil {

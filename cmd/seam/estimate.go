@@ -28,7 +28,8 @@ how far off each figure may be. It reads no weights and needs no calibration dat
 	addEnduranceFlags(cmd, &options.Endurance)
 	cmd.Flags().IntVar(&options.PromptTokens, "prompt-tokens", 0, "the length of a language model's prompt (default 128)")
 	cmd.Flags().IntVar(&options.DecodeTokens, "decode-tokens", 0, "the length of its answer (default 128)")
-	cmd.Flags().Func("memory-budget", "exit 1 if the model needs more than `SIZE`, such as 2GiB, and say which context fits", func(text string) (err error) {
+	const budgetUsage = "exit 1 if the model needs more than `SIZE`, such as 2GiB, and say which context fits"
+	cmd.Flags().Func("memory-budget", budgetUsage, func(text string) (err error) {
 		options.MemoryBudget, err = units.ParseBytes(text)
 		return err
 	})

@@ -11,12 +11,14 @@ var inputFlags = []string{"--tokenizer", "--mean", "--std", "--crop", "--bgr"}
 
 func addQuantizationFlags(set *pflag.FlagSet, q *seam.Quantization) {
 	set.StringVar(&q.Precision, "precision", "", "the number formats `P`: keep (the default), w8a8, w8a16, w4a16, w8a8-shadow, or weight-only w8, w4")
-	set.StringVar(&q.Calibration, "calibration", "", "sample inputs, as `DATA`: an .npz file or a folder of them, a folder of pictures, or a text file")
+	set.StringVar(&q.Calibration, "calibration", "",
+		"sample inputs, as `DATA`: an .npz file or a folder of them, a folder of pictures, or a text file")
 	set.IntVar(&q.Samples, "samples", 0, "use at most `N` calibration samples (default 512, or 64 windows of text)")
 	set.Float64Var(&q.MinSQNR, "min-sqnr", 0, "give layers more bits until every output has this SQNR, in `dB`")
 	set.Float64Var(&q.MaxKL, "max-kl", 0, "give a language model's layers more bits until its divergence from float is under `KL`")
 	set.StringArrayVar(&q.NodePrecisions, "node-precision", nil, "another precision, or float, for the nodes that match, as `GLOB=P`")
-	set.StringSliceVar(&q.Without, "without", nil, "turn accuracy `methods` off: all, or some of mse, equalize, smooth, awq, bias, gptq, rotate, first-token")
+	set.StringSliceVar(&q.Without, "without", nil,
+		"turn accuracy `methods` off: all, or some of mse, equalize, smooth, awq, bias, gptq, rotate, first-token")
 	addInputFlags(set, &q.Inputs)
 }
 

@@ -67,7 +67,8 @@ func writeTargets(w io.Writer, rows []targetRow) error {
 			}
 			return value
 		}
-		_, _ = fmt.Fprintf(table, "%s\t%s\t%s\t%s\t%s\t%s\n", r.ID, name, mark("arch", r.Arch), mark("vtcm_mib", units.Bytes(r.VTCMBytes)), fp16, rates)
+		_, _ = fmt.Fprintf(table, "%s\t%s\t%s\t%s\t%s\t%s\n",
+			r.ID, name, mark("arch", r.Arch), mark("vtcm_mib", units.Bytes(r.VTCMBytes)), fp16, rates)
 	}
 	_, _ = fmt.Fprintln(table, "\n? marks a value that no public source confirms. --target also takes a name, cpu, or a target file.")
 	return table.Flush()

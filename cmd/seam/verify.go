@@ -156,7 +156,10 @@ func (f *verifyFlags) reference(cmd *cobra.Command, tested *model.Model) (_ *mod
 	}
 	o := seam.Options{Progress: display.Report}
 	if l := tested.Language; l != nil {
-		o.Language = seam.Language{Context: l.Context, Chunk: l.Chunk, Adapters: f.adapters, PreTokenizer: strings.Join(recorded("--pre-tokenizer"), "")}
+		o.Language = seam.Language{
+			Context: l.Context, Chunk: l.Chunk, Adapters: f.adapters,
+			PreTokenizer: strings.Join(recorded("--pre-tokenizer"), ""),
+		}
 	}
 	if o.Dims, err = parseDims(recorded("--dim")); err != nil {
 		return nil, err

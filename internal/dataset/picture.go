@@ -98,7 +98,8 @@ func (s *Set) addPictures(files []string, m *model.Model) error {
 func Pictures(m *model.Model, input *ir.Value, files []string) (t *ir.Tensor, note string, err error) {
 	f, ok := frameOf(input)
 	if !ok {
-		return nil, "", fmt.Errorf("%s is a picture, but input %q is %v, which is no batch of pictures: give it an array", files[0], input.Name, input.Type)
+		return nil, "", fmt.Errorf("%s is a picture, but input %q is %v, which is no batch of pictures: give it an array",
+			files[0], input.Name, input.Type)
 	}
 	p, err := preprocessingOf(m)
 	if err != nil {

@@ -141,7 +141,10 @@ func parseTimm(data []byte) Preprocessing {
 		return Preprocessing{}
 	}
 	c := file.Config
-	return Preprocessing{Height: c.InputSize[1], Width: c.InputSize[2], Crop: c.CropPct, Bicubic: c.Interpolation == "bicubic", Mean: c.Mean, Std: c.Std}
+	return Preprocessing{
+		Height: c.InputSize[1], Width: c.InputSize[2], Crop: c.CropPct,
+		Bicubic: c.Interpolation == "bicubic", Mean: c.Mean, Std: c.Std,
+	}
 }
 
 // size is a number, or an object with a height and a width or a shortest edge.

@@ -33,7 +33,8 @@ var builtinProse string
 
 func tokenizerOf(m *model.Model, path string) (*tokenizer.Tokenizer, error) {
 	if m.Tokenizer == nil {
-		return nil, fmt.Errorf("%s is text, but the model has no tokenizer: put its tokenizer.json beside it, name that with --tokenizer, or give .npz files", path)
+		return nil, fmt.Errorf("%s is text, but the model has no tokenizer: "+
+			"put its tokenizer.json beside it, name that with --tokenizer, or give .npz files", path)
 	}
 	return tokenizer.New(m.Tokenizer)
 }

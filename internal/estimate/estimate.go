@@ -103,7 +103,8 @@ func New(m *model.Model, o Options) (*Report, error) {
 	}
 	switch {
 	case !m.Target.HasHTP():
-		r.Notes = append(r.Notes, "The target cpu is no particular device, so it has no speed: give an SoC as --target, or measure this machine with seam bench.")
+		r.Notes = append(r.Notes, "The target cpu is no particular device, so it has no speed: "+
+			"give an SoC as --target, or measure this machine with seam bench.")
 		return r, nil
 	case m.Language != nil:
 		err = r.estimateLanguage(m, programs, o)

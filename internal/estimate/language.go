@@ -62,7 +62,8 @@ func (r *Report) estimateLanguage(m *model.Model, programs tile.Programs, o Opti
 	prompt := cmp.Or(o.PromptTokens, min(defaultTokens, max(q.Context/2, 1)))
 	answer := cmp.Or(o.DecodeTokens, min(defaultTokens, q.Context-prompt))
 	if prompt > q.Context || answer > q.Context-prompt {
-		return fmt.Errorf("%d prompt and %d decoded tokens do not fit the context of %d: raise --context, or ask for fewer", prompt, max(answer, 0), q.Context)
+		return fmt.Errorf("%d prompt and %d decoded tokens do not fit the context of %d: raise --context, or ask for fewer",
+			prompt, max(answer, 0), q.Context)
 	}
 	if q.prefill, err = newPass(withRows(m.Entries[0], min(prompt, q.Chunk)), m.Target, programs); err != nil {
 		return err

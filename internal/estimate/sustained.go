@@ -65,7 +65,8 @@ func (s *Sustained) write(p page) {
 	if s.DecodePerSecond > 0 {
 		speed = units.Number(s.DecodePerSecond) + " tokens/s"
 	}
-	p.line("Sustained\t%s after %v, which is %s of the burst speed", speed, time.Duration(s.Seconds*float64(time.Second)), units.Percent(s.SpeedFraction))
+	p.line("Sustained\t%s after %v, which is %s of the burst speed",
+		speed, time.Duration(s.Seconds*float64(time.Second)), units.Percent(s.SpeedFraction))
 	throttling := "never throttles"
 	if s.ThrottleSeconds != nil {
 		throttling = fmt.Sprintf("throttles after %.0f s", *s.ThrottleSeconds)

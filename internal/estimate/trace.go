@@ -36,7 +36,8 @@ func (r *Report) WriteTrace(w io.Writer) error {
 	if r.trace == nil {
 		return errors.New("a trace needs an SoC as --target")
 	}
-	t := &trace{[]event{{Name: "process_name", Phase: "M", Process: 1, Args: map[string]string{"name": fmt.Sprintf("%s on %s (estimated)", r.Model, r.soc)}}}}
+	title := fmt.Sprintf("%s on %s (estimated)", r.Model, r.soc)
+	t := &trace{[]event{{Name: "process_name", Phase: "M", Process: 1, Args: map[string]string{"name": title}}}}
 	for i, name := range tracks {
 		t.Events = append(t.Events, event{Name: "thread_name", Phase: "M", Process: 1, Thread: i + 1, Args: map[string]string{"name": name}})
 	}

@@ -92,7 +92,8 @@ func (t *Tiles) write(out *strings.Builder, all bool) {
 	line := func(format string, args ...any) {
 		fmt.Fprintf(out, "%12s%s\n", "", usertext.Line(fmt.Sprintf(format, args...)))
 	}
-	line("planned: peak VTCM %s, DRAM traffic %s (%s op by op)", units.Bytes(t.PeakVTCMBytes), units.Bytes(t.DRAMBytes), units.Bytes(t.OpByOpDRAMBytes))
+	line("planned: peak VTCM %s, DRAM traffic %s (%s op by op)",
+		units.Bytes(t.PeakVTCMBytes), units.Bytes(t.DRAMBytes), units.Bytes(t.OpByOpDRAMBytes))
 	groups := t.Groups
 	if !all {
 		groups = groups[:min(len(groups), groupsListed)]

@@ -123,7 +123,8 @@ func graphviz(ctx context.Context, source string, boxes int, format Format) ([]b
 	case ctx.Err() != nil:
 		return nil, ctx.Err()
 	case errors.Is(err, exec.ErrNotFound):
-		return nil, fmt.Errorf("a .%s file needs Graphviz, and its dot program is not on the PATH: install Graphviz, or write an .html or .dot file", format)
+		return nil, fmt.Errorf("a .%s file needs Graphviz, and its dot program is not on the PATH: "+
+			"install Graphviz, or write an .html or .dot file", format)
 	case err != nil:
 		return nil, fmt.Errorf("dot failed (%w): %s; an .html file needs no Graphviz", err, strings.TrimSpace(messages.String()))
 	}

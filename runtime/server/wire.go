@@ -66,7 +66,8 @@ func (t *texts) UnmarshalJSON(data []byte) error {
 func readJSON[T any](w http.ResponseWriter, r *http.Request) (request T, _ error) {
 	body, err := io.ReadAll(usertext.NewReader(r.Body))
 	if tooLarge, ok := errors.AsType[*http.MaxBytesError](err); ok {
-		return request, failure(http.StatusRequestEntityTooLarge, "request_too_large", "the request is over this server's limit of %d bytes", tooLarge.Limit)
+		return request, failure(http.StatusRequestEntityTooLarge, "request_too_large",
+			"the request is over this server's limit of %d bytes", tooLarge.Limit)
 	}
 	if err == nil {
 		// The limit on reading must not cancel an answer that takes longer.
