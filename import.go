@@ -40,10 +40,16 @@ func Import(ctx context.Context, source string, o Options) (*model.Model, error)
 	default:
 		m, err = importONNX(path, &o)
 	}
-	if err == nil && m.Language != nil {
-		m.Language.CacheType = o.Language.Cache
+	if err != nil {
+		return nil, err
 	}
-	return m, err
+	if m.Language != nil {
+		m.Language.CacheType = o.Language.Cache
+	} else if l := o.Language; l.Context != 0 || l.Chunk != 0 || l.Cache != "" {
+		m.Notes = append(m.Notes, model.Note{Rule: "options", Text: "--context, --chunk and --kv-cache have no effect on this model: " +
+			"they size a decoder from a GGUF file or a Hugging Face folder, and --dim sizes other models"})
+	}
+	return m, nil
 }
 
 // locate returns the local path of source, downloading it first if it starts with "hf:".

@@ -58,6 +58,10 @@ func checkOutputPath(path, example string) error {
 	if path == "" {
 		return errors.New("say where to write with -o, as in -o " + example)
 	}
+	return checkFolderOf(path)
+}
+
+func checkFolderOf(path string) error {
 	if info, err := os.Stat(filepath.Dir(path)); err != nil || !info.IsDir() {
 		return fmt.Errorf("cannot write %s: there is no folder %s; create it first", path, filepath.Dir(path))
 	}

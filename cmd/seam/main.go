@@ -10,6 +10,7 @@ import (
 	"os"
 
 	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
 
 	"github.com/seam/seam"
 	"github.com/seam/seam/internal/usertext"
@@ -95,13 +96,27 @@ Exit status: 0 done, 1 a gate was not met, 2 bad usage or input.`,
 		PersistentPreRunE: keepOutChatter,
 	}
 	root.PersistentFlags().Bool("json", false, "write one JSON document to standard output")
-	root.SetFlagErrorFunc(func(cmd *cobra.Command, err error) error {
-		return fmt.Errorf("%w; see `%s --help`", err, cmd.CommandPath())
-	})
+	root.SetFlagErrorFunc(explainFlagError)
 	for _, command := range commands {
 		root.AddCommand(command())
 	}
 	return root
+}
+
+// flagForms says what each type of flag takes, which Go's parsers say in their own terms.
+var flagForms = map[string]string{
+	"int": "a whole number", "int64": "a whole number", "uint64": "a whole number, 0 or more",
+	"float64": "a number, such as 0.5", "float64Slice": "numbers with commas between them, such as 0.5,0.4,0.3",
+	"duration": "a time with its unit, such as 30s or 10m",
+}
+
+func explainFlagError(cmd *cobra.Command, err error) error {
+	if bad, ok := errors.AsType[*pflag.InvalidValueError](err); ok {
+		if form, known := flagForms[bad.GetFlag().Value.Type()]; known {
+			return fmt.Errorf("--%s takes %s, not %q", bad.GetFlag().Name, form, bad.GetValue())
+		}
+	}
+	return fmt.Errorf("%w; see `%s --help`", err, cmd.CommandPath())
 }
 
 // oneArgument is the Args of a command that takes one path, which its Use line calls name.

@@ -6,7 +6,6 @@ import (
 	"io"
 	"io/fs"
 	"os"
-	"path/filepath"
 	"slices"
 
 	"github.com/spf13/cobra"
@@ -80,8 +79,8 @@ func (f *textFlags) withCache(m *llm.Model, use func(*llm.Model) error) error {
 	if m.Context() == 0 {
 		return errors.New("--cache-file: an encoder has no KV cache; drop the flag")
 	}
-	if _, err := os.Stat(filepath.Dir(f.cacheFile)); err != nil {
-		return fmt.Errorf("--cache-file %s: there is no such folder; create it first", f.cacheFile)
+	if err := checkFolderOf(f.cacheFile); err != nil {
+		return err
 	}
 	saved, err := os.Open(f.cacheFile)
 	if err == nil {

@@ -131,6 +131,9 @@ func (l *lowering) attention(o op.CachedAttention, n *ir.Node) []*ir.Node {
 	}
 	past := max(l.context-1-o.FirstVisible(l.context-1), 1)
 	slots := (past+rows+slotMultiple-1)/slotMultiple*slotMultiple - rows
+	if max(rows, o.HeadDim)*o.Heads*(slots+rows)*ir.F32.Size() > ir.MaxTensorBytes {
+		return nil // no tensor could hold the scores, or the keys
+	}
 	read := host(op.CacheRead{Layer: o.Layer, Heads: o.KVHeads, Dim: o.HeadDim, Slots: slots, Window: o.Window, Half: k.Quant == nil && v.Quant == nil},
 		n.In[3:], nil, fmt.Sprintf("past_key_%d", o.Layer), fmt.Sprintf("past_value_%d", o.Layer))
 	for i, like := range []*ir.Value{k, v} {

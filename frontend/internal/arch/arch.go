@@ -46,7 +46,7 @@ func Build(c *checkpoint.Checkpoint, o Options) (*model.Model, error) {
 		return nil, err
 	}
 	if unused := w.unused(); len(unused) > 0 {
-		return nil, fmt.Errorf("the %s architecture has no place for %s: this variant of it is not supported",
+		return nil, fmt.Errorf("the %s architecture has no place for %s: export this variant of it to ONNX",
 			c.Config.Architecture, checkpoint.Some(unused))
 	}
 	m.Notes = c.Notes

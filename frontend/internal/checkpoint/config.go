@@ -11,7 +11,7 @@ const (
 	MaxLayers    = 1 << 10
 	MaxExperts   = 1 << 12
 	MaxWidth     = 1 << 16 // of the residual stream, of a head, and the count of heads
-	MaxPositions = 1 << 26
+	MaxPositions = 1 << 24 // the most that an artifact may state
 )
 
 // Family names a way to build a graph. Several published architectures may share one.
