@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"path/filepath"
 	"regexp"
+	"slices"
 	"strconv"
 	"strings"
 
@@ -55,6 +56,11 @@ func parse(path string, text []byte, find func(string) (*target.Target, error)) 
 		f = inherited(base)
 		if err := datafile.Decode(file, &f); err != nil {
 			return nil, err
+		}
+		for _, field := range base.Assumed { // a value that is inherited is no surer than it was
+			if _, given := file.LineOf(field); !given && !slices.Contains(f.Assumed, field) {
+				f.Assumed = append(f.Assumed, field)
+			}
 		}
 	}
 	if f.OpTable != "" && !filepath.IsAbs(f.OpTable) {

@@ -81,6 +81,19 @@ func TestFileInheritsWhatItLeavesOut(t *testing.T) {
 	assert.True(t, base.FP16)
 }
 
+func TestInheritedValuesStayAssumed(t *testing.T) {
+	for rest, want := range map[string][]string{
+		"":                       {"arch", "vtcm_mib"},
+		"vtcm_mib: 2":            {"arch"},
+		"vtcm_mib: 2\narch: v73": nil,
+		"assumed: [fp16, arch]":  {"fp16", "arch", "vtcm_mib"},
+	} {
+		got, err := Lookup(write(t, "id: board\nlike: sm7750\n"+rest))
+		require.NoError(t, err)
+		assert.Equal(t, want, got.Assumed, rest)
+	}
+}
+
 var faultyFiles = map[string]string{
 	"id: a\nlike: sm8650\nvtcm: 8\n":          `board.yaml:3: unknown field "vtcm"; the fields are`,
 	"id: a\nlike: sm8650\nvtcm_mib: big\n":    `board.yaml:3: vtcm_mib must be a number, not "big"`,

@@ -57,12 +57,20 @@ func Decode[T any](f *File, into *T) error {
 	return f.decode(f.root, reflect.ValueOf(into).Elem(), "the file")
 }
 
-// Errorf reports a fault at a top-level field, with its line if the file has that field.
-func (f *File) Errorf(field, format string, args ...any) error {
+// LineOf returns the line of a top-level field, if the file has it.
+func (f *File) LineOf(field string) (line Line, has bool) {
 	for i := 0; i+1 < len(f.root.Content); i += 2 {
 		if key := f.root.Content[i]; key.Value == field {
-			return f.ErrorAt(Line(key.Line), format, args...)
+			return Line(key.Line), true
 		}
+	}
+	return 0, false
+}
+
+// Errorf reports a fault at a top-level field, with its line if the file has that field.
+func (f *File) Errorf(field, format string, args ...any) error {
+	if line, has := f.LineOf(field); has {
+		return f.ErrorAt(line, format, args...)
 	}
 	return fmt.Errorf("%s: %s", f.name, fmt.Sprintf(format, args...))
 }
