@@ -1,6 +1,7 @@
 """Asks Qualcomm's validator and emulator about an ONNX model, in a child process.
 
-The libraries can abort, so one long-lived child does the asking and is restarted when it dies.
+The libraries can abort, so a long-lived child for each SoC does the asking, and is restarted when
+it dies.
 """
 
 import hashlib
@@ -14,9 +15,11 @@ import tempfile
 from dataclasses import dataclass, field
 from multiprocessing.connection import Connection
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from common import CACHE
+from onnx import TensorProto, helper
 
 SOC_MODELS = {"sm8650": 57, "qcm6490": 93, "sm8635": 68, "sm8450": 36, "sm8750": 69}
 PROVIDER = "QNNExecutionProvider"
@@ -65,7 +68,7 @@ def refusal_reasons(folder: Path) -> str:
     return "; ".join(sorted(reasons))
 
 
-def answer(question: Question, traces: Path) -> Answer:
+def open_session(question: Question, traces: Path) -> Any:
     import onnxruntime as ort
 
     options = ort.SessionOptions()
@@ -85,8 +88,12 @@ def answer(question: Question, traces: Path) -> Answer:
             "framework_op_trace_dir": str(traces),
         },
     )
+    return ort.InferenceSession(question.model, options, enable_fallback=False)
+
+
+def answer(question: Question, traces: Path) -> Answer:
     try:
-        session = ort.InferenceSession(question.model, options, enable_fallback=False)
+        session = open_session(question, traces)
     except Exception as error:  # the runtime's errors share no base class
         refused = re.search("NHWC format|fallback to CPU EP", str(error))
         return Answer(
@@ -104,7 +111,15 @@ def answer(question: Question, traces: Path) -> Answer:
         return Answer("fails", f"running: {str(error)[-200:]}", regions)
 
 
-def serve(pipe: Connection, traces: Path) -> None:
+def smallest_model() -> bytes:
+    """A model that every SoC takes."""
+    x, y = (helper.make_tensor_value_info(name, TensorProto.INT32, [4]) for name in "xy")
+    graph = helper.make_graph([helper.make_node("Add", ["x", "x"], ["y"])], "smallest", [x], [y])
+    model = helper.make_model(graph, opset_imports=[helper.make_opsetid("", 21)], ir_version=10)
+    return bytes(model.SerializeToString())
+
+
+def serve(pipe: Connection, soc: str, traces: Path) -> None:
     silence = os.open(os.devnull, os.O_WRONLY)
     os.dup2(silence, 1)
     os.dup2(silence, 2)
@@ -112,13 +127,15 @@ def serve(pipe: Connection, traces: Path) -> None:
     import onnxruntime_qnn
 
     ort.register_execution_provider_library(PROVIDER, onnxruntime_qnn.get_library_path())
+    # While one session is open the backend stays loaded, and others open in a fifth of the time.
+    _kept = open_session(Question(smallest_model(), soc, [], fallback=False), traces)
     pipe.send(None)
     while True:
         pipe.send(answer(pipe.recv(), traces))
 
 
 class Validator:
-    """The child process, and a cache of its answers."""
+    """The child processes, and a cache of their answers."""
 
     def __init__(self) -> None:
         from importlib.metadata import version
@@ -130,7 +147,7 @@ class Validator:
         self.cache.execute("pragma synchronous = off")
         self.cache.execute("create table if not exists answers (key primary key, answer)")
         self.traces = tempfile.TemporaryDirectory(prefix="seam-traces-")
-        self.child: tuple[multiprocessing.process.BaseProcess, Connection] | None = None
+        self.children: dict[str, tuple[multiprocessing.process.BaseProcess, Connection]] = {}
 
     def ask(
         self, model: bytes | Path, soc: str, feeds: list[Feeds], fallback: bool = True
@@ -151,7 +168,9 @@ class Validator:
         return got
 
     def ask_child(self, question: Question, seconds: float) -> Answer:
-        child, pipe = self.child = self.child or self.start()
+        if question.soc not in self.children:
+            self.children[question.soc] = self.start(question.soc)
+        child, pipe = self.children[question.soc]
         pipe.send(question)
         try:
             if pipe.poll(seconds):
@@ -161,14 +180,16 @@ class Validator:
             child.join()
         child.kill()
         child.join()
-        self.child = None
+        del self.children[question.soc]
         return Answer("crash", f"signal {-(child.exitcode or 0)}")
 
-    def start(self) -> tuple[multiprocessing.process.BaseProcess, Connection]:
+    def start(self, soc: str) -> tuple[multiprocessing.process.BaseProcess, Connection]:
         context = multiprocessing.get_context("forkserver")
         context.set_forkserver_preload(["__main__", "onnxruntime"])
         ours, theirs = context.Pipe()
-        child = context.Process(target=serve, args=(theirs, Path(self.traces.name)), daemon=True)
+        child = context.Process(
+            target=serve, args=(theirs, soc, Path(self.traces.name)), daemon=True
+        )
         child.start()
         theirs.close()
         try:
