@@ -78,7 +78,7 @@ func attention(n *node) []*ir.Value {
 		o.Causal, bias = false, n.plus(bias, n.causalPenalty(q, k, n.length(past, 2)))
 	}
 	var y, scores *ir.Value
-	if n.wants(3) || (o.Softcap > 0 && bias != nil) {
+	if n.wants(3) {
 		y, scores = n.spelledOutAttention(o, q, k, n.cast(v, q.DType), bias)
 	} else {
 		y = n.emit(o, q, k, n.cast(v, q.DType), bias)
@@ -106,8 +106,9 @@ func (n *node) attentionMask(q, k *ir.Value) *ir.Value {
 	return n.emit(op.Pad{Mode: op.PadConstant}, mask, n.join(index(0), missing), minusInfinity(q), op.Ints(-1))
 }
 
-// spelledOutAttention also gives the scores at the stage that the node asks for. The standard
-// caps the scores after adding the bias; a hidden key still stays hidden.
+// spelledOutAttention also gives the scores at the stage that the node asks for. Those stages are
+// ONNX 1.21's, which caps the scores after adding the bias; a hidden key still stays hidden. Without
+// that output the cap comes first, as in the corrected standard and in ONNX Runtime.
 func (n *node) spelledOutAttention(o op.Attention, q, k, v, bias *ir.Value) (y, scores *ir.Value) {
 	heads := n.div(n.upTo(n.length(q, 1)), n.div(n.length(q, 1), n.length(k, 1)))
 	if o.Causal {
