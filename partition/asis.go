@@ -1,6 +1,7 @@
 package partition
 
 import (
+	"cmp"
 	"errors"
 
 	"github.com/seam/seam/ir"
@@ -37,10 +38,16 @@ func (p *Placer) AsIs(imported *model.Entry) (*model.Entry, error) {
 	c := sourceCopier{copies: map[*ir.Value]*ir.Value{}}
 	w := newWiring(p.target, len(imported.Source.Nodes))
 	var verdicts []plan.Verdict
+	added := map[*ir.ONNXNode]*ir.ONNXNode{} // of equal nodes, the first stands for the one that is kept
 	for i, v := range p.judge.AsIs(imported.Source.Nodes, imported.Source.Outputs) {
 		source := imported.Source.Nodes[i]
 		if v.Folded {
 			c.fold(source)
+			continue
+		}
+		kept := cmp.Or(v.MergedInto, source)
+		if twin := added[kept]; twin != nil {
+			c.merge(source, twin)
 			continue
 		}
 		verdict := verdictOf(v)
@@ -48,6 +55,7 @@ func (p *Placer) AsIs(imported *model.Entry) (*model.Entry, error) {
 			verdict.Device = plan.HTP
 		}
 		n := c.add(source, macs[source.Name])
+		added[kept], n.Sources = source, []string{kept.Name}
 		verdicts = append(verdicts, verdict)
 		w.add(cut.Node{Eligible: v.Supported}, n.In, n.Out)
 	}
@@ -87,8 +95,15 @@ func (c *sourceCopier) fold(source *ir.ONNXNode) {
 	}
 }
 
+// merge drops a node whose results are those of an earlier one.
+func (c *sourceCopier) merge(source, twin *ir.ONNXNode) {
+	for i, v := range source.Out {
+		c.copies[v] = c.copies[twin.Out[i]]
+	}
+}
+
 func (c *sourceCopier) add(source *ir.ONNXNode, macs int64) *ir.Node {
-	n := &ir.Node{Op: sourceOp{source.Op, macs}, Sources: []string{source.Name}}
+	n := &ir.Node{Op: sourceOp{source.Op, macs}}
 	for _, v := range source.In {
 		n.In = append(n.In, c.use(v))
 	}

@@ -196,6 +196,12 @@ func (n *node) results() ([]binding, error) {
 		v.Name = cmp.Or(v.Name, output)
 		results[i] = bindingOf(output, v)
 		results[i].guessed = guessed
+		// ONNX's own inference, which a runtime relies on, gave these two no shape before opset 16.
+		if n.opset < 16 && (name == "GreaterOrEqual" || name == "LessOrEqual") && !v.IsConst() {
+			if t, ok := n.declared(i); !ok || t.Unranked {
+				results[i].source.Type = v.WithoutShape()
+			}
+		}
 	}
 	if n.nesting == 0 && name != "Constant" {
 		n.source.Nodes = append(n.source.Nodes, n.asWritten(results))

@@ -20,6 +20,7 @@ import (
 const (
 	RuleNoHTP     = "target.no-htp"
 	RuleHost      = "host.prepares"
+	RuleView      = "host.view"
 	rulePaged     = "attention.paged"
 	ruleUnknownOp = "op.unsupported"
 	ruleUnbound   = "shape.unbound"
@@ -38,6 +39,8 @@ type Verdict struct {
 	Hazard    string // why it is known to fail or miscompute, though it is taken
 	Remedy    string
 	Folded    bool // the runtime removes this source node before the provider sees it
+	// MergedInto is the equal source node that the runtime keeps in this one's place, if there is one.
+	MergedInto *ir.ONNXNode
 }
 
 // Safe reports whether the node runs rightly on the HTP.
@@ -228,7 +231,7 @@ func (j *Judge) typesAndRanks(s *subject) Verdict {
 		return j.noFP16()
 	case s.rank() > limit:
 		return Verdict{Rule: ruleRank, Reason: fmt.Sprintf("%s has rank %d, and on %s data the HTP takes at most %d", s.Op, s.rank(), s.class.describe(), limit),
-			Remedy: "merge axes that move together; the model's own inputs and outputs can have rank 5 at most"}
+			Remedy: "merge axes that move together"}
 	}
 	return taken
 }

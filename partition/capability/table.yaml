@@ -117,6 +117,7 @@ ops:
   - {op: Upsample, rank4: float qu8 qu16, constant: [1], settings: [1], source: provider}
   - {op: GridSample, rank5: qu8 qu16, rank4: float}
   - {op: RoiAlign, rank4: float qu8 qu16}
+  - {op: RandomNormalLike, rank4: float, unit: never, source: emulator}
   - {op: OneHot, rank4: float, type_from: 2, constant: [1, 2], without_fp16: true}
 
 rules:
