@@ -2,6 +2,7 @@ package legalize
 
 import (
 	"fmt"
+	"math"
 	"os"
 	"path/filepath"
 	"slices"
@@ -52,6 +53,46 @@ func TestAnInputOfRankSixLeavesOnlyItsReshapeOnTheCPU(t *testing.T) {
 	offload(t, g, takes)
 	require.Len(t, g.Nodes, 3)
 	assert.Equal(t, []bool{false, true, false}, []bool{takes(g.Nodes[0]), takes(g.Nodes[1]), takes(g.Nodes[2])})
+}
+
+func TestOnlyOneReshapeReadsAnInputOfRankSix(t *testing.T) {
+	g := irtest.Parse(t, `%x = input f32[2,2,2,2,2,3]
+%a = tanh %x
+%b = mul %x, f32[3](1,2,3)
+%y = add %a, %b
+output %y`)
+	inputs, want := inputsFor(g)
+	offload(t, g, takesOn(t, "sm8650"))
+	assert.Len(t, g.Users()[g.Inputs[0]], 1)
+	irtest.RequireClose(t, want, irtest.Run(t, g, inputs), 1e-6)
+}
+
+func TestRemainderIsExactAtEveryRatio(t *testing.T) {
+	dividends := []float64{65504, -60000, 7.5, -7.5, 0.25, 0, 2047, 3}
+	divisors := []float64{0x1p-13 * 3, 7, 2.5, -2, 3, 1, 2048, 3}
+	g := irtest.Parse(t, "%x = input f32[8]\n%d = input f32[8]\n%y = fmod %x, %d\noutput %y")
+	_, whole := offload(t, g, takesOn(t, "sm8650"))
+	require.True(t, whole)
+	got := irtest.Run(t, g, []*ir.Tensor{ir.FromFloats(ir.F32, dividends, 8), ir.FromFloats(ir.F32, divisors, 8)})[0].Floats()
+	for i, x := range dividends {
+		assert.InDelta(t, math.Mod(x, divisors[i]), got[i], 0, x)
+	}
+}
+
+func TestCubicSamplesAreSumsOfNearestOnes(t *testing.T) {
+	for _, padding := range []string{"zeros", "border", "reflection"} {
+		for _, aligned := range []bool{false, true} {
+			g := irtest.Parse(t, fmt.Sprintf(`%%x = input f32[2,3,4,5]
+%%g = input f32[2,6,7,2]
+%%y = grid_sample %%x, %%g {mode=cubic padding=%s align_corners=%v}
+output %%y`, padding, aligned))
+			inputs := irtest.Inputs(g, 1) // some points lie outside the image
+			want := irtest.Run(t, g, inputs)
+			_, whole := offload(t, g, takesOn(t, "sm8650"))
+			require.True(t, whole)
+			irtest.RequireClose(t, want, irtest.Run(t, g, inputs), 1e-5)
+		}
+	}
 }
 
 func TestIntegersAndBoolsKeepTheirOutwardTypes(t *testing.T) {

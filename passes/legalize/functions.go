@@ -2,10 +2,17 @@ package legalize
 
 import (
 	"math"
+	"slices"
 
 	"github.com/seam/seam/internal/compose"
 	"github.com/seam/seam/ir"
 	"github.com/seam/seam/ir/op"
+)
+
+// The least and the greatest positive normal numbers of fp16.
+const (
+	leastHalf   = 0x1p-14
+	highestHalf = 65504
 )
 
 // erf is tanh(a x + b x³ + c x⁵), with coefficients fitted for the least greatest error. Past
@@ -73,6 +80,30 @@ func logOfSumWithRoot(b *compose.Builder, x *ir.Value, sign op.Binary) *ir.Value
 	m := b.With(op.Max, x, 1)
 	u, v := b.Div(x, m), b.Div(compose.Number(x, 1), m)
 	return b.Add(b.Emit(op.Log, m), b.Emit(op.Log, b.Add(u, b.Emit(op.Sqrt, b.Emit(sign, b.Mul(u, u), b.Mul(v, v))))))
+}
+
+// remainder is a float FMod by long division in base 2. Each subtraction is exact, where the rounding
+// in x - y Floor(x / y) would put some results a whole divisor off.
+func remainder(b *compose.Builder, n *ir.Node) *ir.Value {
+	if n.Op != op.FMod || !n.In[0].DType.IsFloat() || n.In[1].Quant != nil {
+		return nil
+	}
+	least := float64(leastHalf)
+	if divisors, known := n.In[1].Floats(); known {
+		least = math.Inf(1)
+		for _, y := range divisors {
+			least = min(least, max(math.Abs(y), leastHalf))
+		}
+	}
+	multiples := []*ir.Value{b.Emit(op.Abs, n.In[1])}
+	for least *= 2; least <= highestHalf; least *= 2 {
+		multiples = append(multiples, b.Times(multiples[len(multiples)-1], 2))
+	}
+	rest := b.Emit(op.Abs, n.In[0])
+	for _, multiple := range slices.Backward(multiples) {
+		rest = b.Emit(op.Where{}, b.Emit(op.Less, rest, multiple), rest, b.Sub(rest, multiple))
+	}
+	return b.Mul(rest, b.Emit(op.Sign, n.In[0]))
 }
 
 // scans rewrites products, running sums and searches along an axis.

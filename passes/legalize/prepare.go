@@ -34,8 +34,30 @@ func Prepare(m *model.Model, takes Takes) error {
 		if err != nil {
 			return err
 		}
+		shareViews(e.Graph)
 	}
 	return nil
+}
+
+// shareViews lets only one Reshape read each input whose rank the HTP cannot hold, and makes the
+// others read that one's result. A region then needs the input under a single shape.
+func shareViews(g *ir.Graph) {
+	first := map[*ir.Value]*ir.Value{}
+	for _, n := range g.Nodes {
+		if !op.KeepsBytes(n.Op) || n.In[0].Def != nil || n.In[0].IsConst() || !tooHigh(n.In[0]) || !fixed(n) || tooHigh(n.Out[0]) {
+			continue
+		}
+		if view := first[n.In[0]]; view != nil {
+			n.Op, n.In = op.Reshape{}, []*ir.Value{view, op.Ints(sizes(n.Out[0])...)}
+		} else {
+			first[n.In[0]] = n.Out[0]
+		}
+	}
+}
+
+// tooHigh holds for a tensor that no op of the HTP can be trusted to hold.
+func tooHigh(v *ir.Value) bool {
+	return v != nil && (v.Rank() > highestRank || (v.Rank() == highestRank && v.Quant == nil && (v.DType == ir.I64 || v.DType == ir.I32)))
 }
 
 // Unfuse takes apart every node of a float graph that stands for several of the HTP's ops, so that
@@ -101,9 +123,6 @@ func dropEmptyParts(b *compose.Builder, n *ir.Node) *ir.Value {
 
 // shedAxes lowers the rank of a node that touches a tensor which no op of the HTP can hold.
 func shedAxes(b *compose.Builder, n *ir.Node) []*ir.Value {
-	tooHigh := func(v *ir.Value) bool {
-		return v != nil && (v.Rank() > highestRank || (v.Rank() == highestRank && v.Quant == nil && (v.DType == ir.I64 || v.DType == ir.I32)))
-	}
 	if (!slices.ContainsFunc(n.In, tooHigh) && !slices.ContainsFunc(n.Out, tooHigh)) || !fixed(n) {
 		return nil
 	}
@@ -136,7 +155,6 @@ func rescaleSquares(b *compose.Builder, n *ir.Node) *ir.Value {
 	if x == nil || x.Quant != nil {
 		return nil
 	}
-	const leastHalf = 0x1p-14
 	largest := b.Emit(op.Reduce{Fn: op.ReduceMax, KeepDims: true}, b.Emit(op.Abs, x), axes)
 	largest = b.With(op.Max, largest, max(math.Sqrt(eps), leastHalf))
 	unit := b.Div(x, largest)

@@ -71,12 +71,11 @@ func lowerRank(b *compose.Builder, n *ir.Node) []*ir.Value {
 // fenceReshape keeps Qualcomm's compiler from joining a Reshape to rank 5 with the node before it,
 // by a Max that changes no finite fp16 number.
 func fenceReshape(b *compose.Builder, n *ir.Node) *ir.Value {
-	const lowestHalf = -65504
 	x, out := n.In[0], n.Out[0]
 	if !op.KeepsBytes(n.Op) || out.Rank() != highestRank || !x.DType.IsFloat() || x.Def == nil || op.Is(x, op.Max) {
 		return nil
 	}
-	return b.Reshape(b.With(op.Max, b.Reshape(x, -1, out.Dim(-1).Size), lowestHalf), sizes(out)...)
+	return b.Reshape(b.With(op.Max, b.Reshape(x, -1, out.Dim(-1).Size), -highestHalf), sizes(out)...)
 }
 
 func fewerAxes(b *compose.Builder, n *ir.Node) []*ir.Value {
