@@ -10,6 +10,7 @@ import (
 	"github.com/seam/seam/ir"
 	"github.com/seam/seam/ir/model"
 	"github.com/seam/seam/ir/plan"
+	"github.com/seam/seam/partition/capability"
 	legal "github.com/seam/seam/passes/legalize"
 )
 
@@ -40,7 +41,7 @@ func Export(m *model.Model, entry string, region int) (*qnn.Export, error) {
 // express the pages.
 func exportable(m *model.Model, e *model.Entry) (*ir.Graph, error) {
 	if m.Language == nil {
-		return e.Graph, nil
+		return withoutViews(e), nil
 	}
 	rows, context := min(e.Graph.Inputs[0].Elements(), htpChunk), m.Language.Context
 	switch {
@@ -53,6 +54,38 @@ func exportable(m *model.Model, e *model.Entry) (*ir.Graph, error) {
 	}
 	lowered, err := legal.LowerStep(e.Graph, rows, context, func(*ir.Node) bool { return true })
 	return cmp.Or(lowered, e.Graph), err
+}
+
+// soleViews lists an entry's views by their place in the graph, if the HTP runs all its other nodes.
+// Otherwise an export needs the CPU in any case, and can keep the source's shapes.
+func soleViews(e *model.Entry) (views []int) {
+	for i, v := range e.Plan.Verdicts {
+		if v.Rule == capability.RuleView {
+			views = append(views, i)
+		} else if v.Device == plan.CPU {
+			return nil
+		}
+	}
+	return views
+}
+
+// withoutViews returns an entry's graph with its inputs and outputs in the shapes that the HTP sees.
+func withoutViews(e *model.Entry) *ir.Graph {
+	views := soleViews(e)
+	if views == nil {
+		return e.Graph
+	}
+	g := e.Graph.Clone()
+	for _, i := range slices.Backward(views) {
+		x, y := g.Nodes[i].In[0], g.Nodes[i].Out[0]
+		if at := slices.Index(g.Inputs, x); at >= 0 {
+			g.Inputs[at], y.Name, y.Def = y, x.Name, nil
+		} else {
+			g.Outputs[slices.IndexFunc(g.Outputs, func(o ir.Output) bool { return o.Value == y })].Value = x
+		}
+		g.Nodes = slices.Delete(g.Nodes, i, i+1)
+	}
+	return g
 }
 
 func exportedEntry(m *model.Model, name string) (*model.Entry, error) {
@@ -77,6 +110,11 @@ func ExportNotes(m *model.Model, entry string, region int) (notes []string) {
 	}
 	if !m.Target.HasHTP() {
 		return append(notes, "this model is compiled for the CPU, so nothing is rewritten for the HTP; give --target an SoC")
+	}
+	if region == 0 && m.Language == nil {
+		for _, i := range soleViews(e) {
+			notes = append(notes, e.Plan.Verdicts[i].Reason+": the file declares that shape, and the elements keep their order")
+		}
 	}
 	// ONNX has no way to keep a node from the provider.
 	var kept []string

@@ -11,6 +11,7 @@ import (
 	"github.com/seam/seam"
 	"github.com/seam/seam/internal/check"
 	"github.com/seam/seam/ir"
+	"github.com/seam/seam/ir/model"
 	"github.com/seam/seam/ir/plan"
 	"github.com/seam/seam/ir/target"
 	"github.com/seam/seam/partition/soc"
@@ -86,6 +87,34 @@ func TestNoOptimizationLowersCoverage(t *testing.T) {
 		%y = matmul %r, %w
 		output %y`)
 	assert.Equal(t, "htp:r,y", regionsOf(r))
+}
+
+func TestEndsOfRankSixAreViews(t *testing.T) {
+	const source = "%x = input f32[2,2,2,2,2,3]\n%t = tanh %x\n%y = relu %t\noutput %y"
+	built := func(p seam.Placement) *model.Model {
+		m, err := seam.Build(t.Context(), subject{t: t, source: source}.model(), seam.Options{Target: socNamed(t, "sm8650"), Placement: p})
+		require.NoError(t, err)
+		return m
+	}
+	ends := func(m *model.Model) string {
+		exported, err := seam.Export(m, "", 0)
+		require.NoError(t, err)
+		in, out := exported.Inputs[0], exported.Outputs[0]
+		return fmt.Sprint(in.Name, in.Value.Shape, out.Name, out.Value.Shape)
+	}
+	whole := built(seam.Placement{NoFallback: true})
+	assert.Equal(t, 6, whole.Entries[0].Graph.Outputs[0].Value.Rank(), "the artifact keeps the source's shapes")
+	text := textOf(t, check.New(whole, false))
+	assert.Contains(t, text, "runs wholly on the HTP")
+	assert.Contains(t, text, `takes input "x" as [96]`)
+	assert.Equal(t, "x[96]y[96]", ends(whole))
+	assert.Len(t, seam.ExportNotes(whole, "", 0), 2)
+
+	mixed := built(seam.Placement{Max: true, OnCPU: []string{"t"}})
+	assert.Equal(t, "x[2,2,2,2,2,3]y[2,2,2,2,2,3]", ends(mixed), "an export that needs the CPU keeps its shapes")
+
+	alone := checkedMax(t, "%x = input f32[2,2,2,2,2,3]\n%y = reshape %x, i64[1](96)\noutput %y")
+	assert.Equal(t, "rank.too-high", alone.Nodes[0].Rule, "with nothing on the HTP, there is nothing to view it for")
 }
 
 func TestShapesThatAreNotFixedStayOnTheCPU(t *testing.T) {

@@ -144,6 +144,7 @@ func (p *Placer) Place(g *ir.Graph) *plan.Plan {
 			verdicts[i], parts[i] = verdictOf(hazard), nil
 		}
 	}
+	markViews(g, verdicts)
 	problem := p.problem(g, parts)
 	if p.options.Max {
 		return arrange(g, verdicts, problem.Max())

@@ -88,8 +88,8 @@ type Node struct {
 	Reason    string      `json:"reason"`
 	Remedy    string      `json:"remedy"`
 	Hazard    string      `json:"hazard,omitempty"`
-	// Host marks a node that keeps the KV cache or prepares a step's masks and tables,
-	// which is the CPU's job on any device, and is no blocker.
+	// Host marks a node that keeps the KV cache, prepares a step's masks and tables, or views an
+	// input or output at a lower rank. That is the CPU's job on any device, and is no blocker.
 	Host bool `json:"host,omitempty"`
 }
 
@@ -125,7 +125,8 @@ func describe(e *model.Entry, t *target.Target, asIs bool) Entry {
 			n, v := e.Graph.Nodes[i], e.Plan.Verdicts[i]
 			d.Nodes = append(d.Nodes, Node{
 				Sources: sourcesOf(n), Op: n.Op.Name(), Device: v.Device, Region: index, Supported: v.Supported,
-				Rule: v.Rule, Reason: v.Reason, Remedy: v.Remedy, Hazard: v.Hazard, Host: v.Rule == capability.RuleHost,
+				Rule: v.Rule, Reason: v.Reason, Remedy: v.Remedy, Hazard: v.Hazard,
+				Host: v.Rule == capability.RuleHost || v.Rule == capability.RuleView,
 			})
 		}
 	}

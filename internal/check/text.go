@@ -14,6 +14,7 @@ import (
 	"github.com/seam/seam/ir/model"
 	"github.com/seam/seam/ir/plan"
 	"github.com/seam/seam/ir/target"
+	"github.com/seam/seam/partition/capability"
 )
 
 // The text stops at these counts unless all is asked for. The JSON never does.
@@ -24,6 +25,7 @@ const (
 
 func isRefused(n Node) bool { return n.blocks() && n.Hazard == "" }
 func isHazard(n Node) bool  { return n.Hazard != "" }
+func isView(n Node) bool    { return n.Rule == capability.RuleView }
 func isKept(n Node) bool    { return n.Device == plan.CPU && !n.blocks() && !n.Host }
 
 func (e *Entry) verdict(t *target.Target, asIs bool) string {
@@ -143,6 +145,7 @@ func (p *page) entry(e *Entry, asIs bool) {
 		p.findings("Hazards: kept on the CPU, since the HTP would fail or miscompute", e, isHazard)
 	}
 	p.findings("Could run on the HTP, but stays on the CPU", e, isKept)
+	p.findings("Views: the same bytes under another shape, which the host gives without a copy", e, isView)
 	if len(e.Regions) > 1 {
 		p.regions(e)
 		p.seams(e)

@@ -18,7 +18,7 @@ from multiprocessing.pool import ThreadPool
 from pathlib import Path
 from typing import Any
 
-from common import ROOT, Scoreboard, scratch, seam, seam_binary, seam_json
+from common import ROOT, Scoreboard, scratch, seam_binary, seam_json
 from probe_graph import Probe
 from probe_set import HAZARDS, error, grid, outcome, probes
 from validator import Answer, Validator
@@ -37,6 +37,7 @@ RARE_RULES = [
     "ReduceMin",
     "Resize",
 ]
+VIEW = "host.view"
 RECORD = ROOT / "partition" / "capability" / "testdata" / "probes.gz"
 
 
@@ -60,12 +61,36 @@ def record(validator: Validator) -> None:
             out.write(f"{probe.name} {probe.kind} {len(model)} {answers}\n".encode() + model)
 
 
+def is_blocker(node: Any) -> bool:
+    return bool(node["device"] == "cpu" and node["rule"] != VIEW)
+
+
 def wholly_on_htp(report: Any) -> bool:
-    return [region["device"] for region in report["regions"]] == ["htp"]
+    """One HTP region, and nothing beside it but views of the inputs and outputs."""
+    regions = [region["device"] for region in report["regions"]]
+    return regions.count("htp") == 1 and not any(map(is_blocker, report["nodes"]))
 
 
-def has_rank_6_end(probe: Probe) -> bool:
-    return any(array.ndim > 5 for array in [*probe.feeds.values(), *probe.want])
+def has_view(report: Any) -> bool:
+    return any(node["rule"] == VIEW for node in report["nodes"])
+
+
+def run_export(validator: Validator, probe: Probe, path: Path, soc: str, report: Any) -> Answer:
+    """Runs Seam's export with fallback off. Arrays are reshaped only if the report has views."""
+    exported = path.with_suffix(".qnn.onnx")
+    try:
+        ends = seam_json("export", path, "--target", soc, "--placement", "max", "-o", exported)
+    except RuntimeError as failure:
+        return Answer("fails", str(failure).splitlines()[-1])
+    if not has_view(report):
+        return validator.ask(exported.read_bytes(), soc, [probe.feeds], fallback=False)
+    feeds = {i["name"]: probe.feeds[i["name"]].reshape(i["shape"] or []) for i in ends["inputs"]}
+    answer = validator.ask(exported.read_bytes(), soc, [feeds], fallback=False)
+    for results in answer.outputs:
+        for i, want in enumerate(probe.want):
+            if results[i].ndim < want.ndim and results[i].size == want.size:
+                results[i] = results[i].reshape(want.shape)
+    return answer
 
 
 @dataclass
@@ -112,17 +137,13 @@ class Trial:
                     f"{result} {answer.detail[:80] or error(probe, answer.outputs[0])}",
                 )
         if probe.kind in ("f32", "f16") and truth != "right":
-            self.counts.update({"troubled": 1, "rescued": kept, "rank 6": has_rank_6_end(probe)})
-            if has_rank_6_end(probe):
-                moved = [node for node in report["nodes"] if node["op"].lower() != "reshape"]
-                self.counts["rank 6, all but its reshapes"] += all(
-                    node["device"] == "htp" for node in moved
-                )
-            elif not kept and self.soc == SOCS[0]:
+            self.counts.update({"troubled": 1, "rescued": kept})
+            self.counts["rescued with a view"] += kept and has_view(report)
+            if not kept and self.soc == SOCS[0]:
                 self.note(
                     "not rescued",
                     probe,
-                    next((n["rule"] for n in report["nodes"] if n["device"] == "cpu"), ""),
+                    next((n["rule"] for n in report["nodes"] if is_blocker(n)), "no work"),
                 )
 
     def score(self, board: Scoreboard) -> None:
@@ -137,28 +158,21 @@ class Trial:
             board.at_least(
                 "rescued, of all float probes", c["rescued"] / max(c["troubled"], 1), 0.75
             )
-            # No op of the HTP takes rank 6, so no export with such an input or output opens.
-            within_reach = c["rescued"] / max(c["troubled"] - c["rank 6"], 1)
-            print(f"     rescued, of those with ends of rank 5 or less: {within_reach:.3f}")
+            unviewed = (c["rescued"] - c["rescued with a view"]) / max(c["troubled"], 1)
+            print(f"     rescued with every input and output in its own shape: {unviewed:.3f}")
 
 
 def examine(probe: Probe) -> tuple[Probe, list[Finding]]:
     """Asks Seam and the validator about a probe, for each SoC."""
     validator, findings = validator_of(threading.get_ident()), []
     path = Path(scratch().name) / f"{threading.get_ident()}.onnx"
-    exported, targets = path.with_suffix(".qnn.onnx"), [f"--target={soc}" for soc in SOCS]
+    targets = [f"--target={soc}" for soc in SOCS]
     path.unlink(missing_ok=True)
     path.write_bytes(probe.model.SerializeToString())
     as_is = seam_json("check", path, "--as-is", *targets)["targets"]
     placed = seam_json("check", path, "--placement", "max", *targets)["targets"]
     for soc, before, after in zip(SOCS, as_is, placed, strict=True):
-        answer = None
-        if wholly_on_htp(after):
-            try:
-                seam("export", path, "--target", soc, "--placement", "max", "-o", exported)
-                answer = validator.ask(exported.read_bytes(), soc, [probe.feeds], fallback=False)
-            except RuntimeError as failure:
-                answer = Answer("fails", str(failure).splitlines()[-1])
+        answer = run_export(validator, probe, path, soc, after) if wholly_on_htp(after) else None
         findings.append(Finding(as_written(validator, probe, soc), before, after, answer))
     return probe, findings
 
