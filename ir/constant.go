@@ -4,6 +4,8 @@ import (
 	"fmt"
 	"sync/atomic"
 	"unsafe"
+
+	"github.com/seam/seam/ir/layout"
 )
 
 // keptBytes is the size up to which a lazy constant remembers its contents. Larger ones
@@ -50,6 +52,21 @@ func Derive(t Type, compute func(in []*Tensor) (*Tensor, error), sources ...*Con
 		}
 		return out.Data, nil
 	})
+}
+
+// RowMajorIntegers returns a new constant of c's integers without their layout. A constant that is
+// in no layout of integers is returned as it is.
+func (c *Constant) RowMajorIntegers() *Constant {
+	t := c.Type
+	if t.Quant == nil || t.Layout.IntegerBits() == 0 || t.DType.Size() != 1 {
+		return c
+	}
+	t.Layout = ""
+	return Derive(t, func(in []*Tensor) (*Tensor, error) {
+		rows, columns := in[0].matrix()
+		data, err := layout.Deinterleave(in[0].Layout, in[0].Data, rows, columns)
+		return &Tensor{Data: data}, err
+	}, c)
 }
 
 // Load returns the contents, which callers must not change: they may be a mapped file.

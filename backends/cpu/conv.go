@@ -2,6 +2,7 @@ package cpu
 
 import (
 	"github.com/seam/seam/backends/cpu/internal/conv"
+	"github.com/seam/seam/backends/cpu/internal/gemm"
 	"github.com/seam/seam/backends/cpu/internal/vec"
 	"github.com/seam/seam/ir"
 	"github.com/seam/seam/ir/op"
@@ -53,28 +54,35 @@ func (b *Backend) convolveDepthwise(n *ir.Node, o op.Conv) Kernel {
 			return nil, err
 		}
 		f := &conv.Filter{Geometry: conv.Of(g), Channels: o.Groups, Bias: make([]float32, o.Groups), Low: -infinity, High: infinity}
-		if err := loadFilter(f, in[1], operandAt(in, 2)); err != nil {
+		weights, err := b.realGroups(n.In[1], in[1], 1)
+		if bias := operandAt(in, 2); bias != nil && err == nil {
+			bias, err = asFloats(bias)
+			copy(f.Bias, floatsOf(bias))
+		}
+		if err != nil {
 			return nil, err
 		}
 		act := functionOf(o.Act)
 		if act.Function == vec.Clip {
 			f.Low, f.High, act = act.Alpha, act.Beta, function{}
 		}
-		return []job{filterJob(f, out[0], codecs, act)}, nil
+		return []job{stageTaps(f, &weights[0], sharedState[tapRoom](b)), filterJob(f, out[0], codecs, act)}, nil
 	}, n.In[1:]...)
 }
 
-func loadFilter(f *conv.Filter, weight, bias *ir.Tensor) (err error) {
-	if weight, err = asFloats(weight); err != nil {
-		return err
-	}
-	f.Weights = vec.Aligned[float32](weight.Len())
-	vec.TransposeAny(f.Weights, floatsOf(weight), vec.Block{N: f.Taps(), Rows: f.Channels, DstStride: f.Channels, XStride: f.Taps()})
-	if bias != nil {
-		bias, err = asFloats(bias)
-	}
-	copy(f.Bias, floatsOf(bias))
-	return err
+// tapRoom holds the weights of the depthwise convolution that is running.
+type tapRoom []float32
+
+// stageTaps lays a depthwise filter's panels side by side, which costs as much as one pixel of its result.
+func stageTaps(f *conv.Filter, weights *gemm.Weights, room *tapRoom) job {
+	vec.Room((*[]float32)(room), f.Taps()*f.Channels)
+	return job{1, 1, func(t *task, _, _ int) {
+		f.Weights = (*room)[:f.Taps()*f.Channels]
+		for c := 0; c < f.Channels; c += gemm.PanelRows {
+			t.vec.Copy(f.Weights[c:], t.gemm.Panel(weights, c, 0, f.Taps()),
+				vec.Block{N: min(gemm.PanelRows, f.Channels-c), Rows: f.Taps(), DstStride: f.Channels, XStride: gemm.PanelRows})
+		}
+	}}
 }
 
 func (b *Backend) poolWindows(n *ir.Node, geometry func(shape []int) (op.Geometry, error), f conv.Filter) Kernel {

@@ -11,53 +11,82 @@ import (
 // termRoom holds each input pixel of a transposed convolution times each tap.
 type termRoom []float32
 
-// transposedFilters are the panels of each group: a row for each tap and filter, a column for each channel.
-type transposedFilters []gemm.Weights
+// scaledByFilter reports whether a transposed convolution's weight is symmetric integers with a scale for
+// each filter, which is a column of its panels.
+func scaledByFilter(weight ir.Type) bool {
+	q := weight.Quant
+	return readableCodes(weight) && q.Axis == 1 && q.Scale.Type.Rank() == 1 && q.Block == 0 && q.Zero == nil
+}
 
-// convolveTransposed takes and gives channels-last images.
+// deconvolution is a transposed convolution of channels-last images. Its weight has a row for each channel.
+type deconvolution struct {
+	conv.Geometry
+	panels  []gemm.Weights // by group
+	scales  []float32      // by filter, if the panels leave them out
+	filters int            // of a group
+	terms   *[]float32
+}
+
 func (b *Backend) convolveTransposed(n *ir.Node, o op.ConvTranspose) Kernel {
-	if !plainFloats(n.In, n.Out) {
+	weight := n.In[1]
+	if !plainFloats(n.In[:1], n.In[2:], n.Out) || (!holdsFloats(weight) && !holdsCodes(weight.Type) && !scaledByFilter(weight.Type)) {
 		return nil
 	}
-	groups, terms := max(o.Groups, 1), (*[]float32)(sharedState[termRoom](b))
+	groups := max(o.Groups, 1)
 	return b.planned(func(out, in []*ir.Tensor) ([]job, error) {
 		geometry, err := o.Geometry(imageShape(in[0]), in[1].Shape)
 		if err != nil {
 			return nil, err
 		}
-		g, channels, filters := conv.Of(geometry), in[1].Shape[0]/groups, in[1].Shape[1]
-		pixels, width := in[0].Shape[0]*ir.Count(geometry.In), g.Taps()*filters
-		panels, err := prepared(b, n.In[1], nil, groups, func() (transposedFilters, error) { return b.packTransposed(in[1], groups), nil })
-		vec.Room(terms, pixels*groups*width)
-		grid := gemm.Divide(pixels, width, channels, b.Threads(), false)
-		multiply := func(t *task, i, _ int) {
-			group := i % groups
-			t.gemm.Multiply(&gemm.Product{A: floatsOf(t.in[0])[group*channels:], AStride: groups * channels, B: panels[group],
-				C: (*terms)[group*width:], CStride: groups * width}, grid.Part(i/groups))
+		c := &deconvolution{Geometry: conv.Of(geometry), filters: in[1].Shape[1], terms: (*[]float32)(sharedState[termRoom](b))}
+		if err := c.loadWeight(b, weight, *in[1], groups); err != nil {
+			return nil, err
 		}
-		collect := func(t *task, first, end int) {
-			for i := first; i < end; i++ {
-				y := floatsOf(t.out[0])[i*filters:][:filters]
-				clear(y)
-				copy(y, fromColumn(floatsOf(operandAt(t.in, 2)), i%groups*filters))
-				g.Collect(t.vec, y, (*terms)[min(i%groups*width, len(*terms)):], groups*width, i/groups)
-			}
-		}
-		return []job{{groups * grid.Parts(), ownTask, multiply}, {out[0].Len() / filters, 2*filters + 4*scalarCost, collect}}, err
-	}, n.In[1])
+		pixels, width := in[0].Shape[0]*ir.Count(geometry.In), c.Taps()*c.filters
+		vec.Room(c.terms, pixels*groups*width)
+		grid := gemm.Divide(pixels, width, in[1].Shape[0]/groups, b.Threads(), false)
+		multiply := func(t *task, i, _ int) { c.multiply(t, i%groups, grid.Part(i/groups)) }
+		return []job{{groups * grid.Parts(), ownTask, multiply}, {out[0].Len() / c.filters, 2*c.filters + 4*scalarCost, c.collect}}, nil
+	}, weight)
 }
 
-func (b *Backend) packTransposed(weight *ir.Tensor, groups int) transposedFilters {
-	channels, filters, taps := weight.Shape[0]/groups, weight.Shape[1], ir.Count(weight.Shape[2:])
-	panels, width := make(transposedFilters, groups), filters*taps
-	swap := vec.Block{N: taps, Rows: filters, DstStride: filters, XStride: taps}
-	byTap := make([]float32, channels*width)
-	for g := range panels {
-		for c := range channels {
-			vec.TransposeAny(byTap[c*width:], floatsOf(weight)[(g*channels+c)*width:], swap)
+func (c *deconvolution) loadWeight(b *Backend, v *ir.Value, weight ir.Tensor, groups int) (err error) {
+	if scaledByFilter(v.Type) {
+		scales, err := b.Load(weight.Quant.Scale)
+		if err != nil {
+			return err
 		}
-		panels[g] = gemm.NewWeights(width, channels)
-		b.crew().tasks[0].gemm.PackColumns(&panels[g], byTap, width)
+		c.scales, weight.Quant = floatsOf(scales), ir.PerTensor(1, 0)
 	}
-	return panels
+	c.panels, err = b.realGroups(v, &weight, groups)
+	return err
+}
+
+// multiply turns a strip of the weight at a time into the panels of a product.
+func (c *deconvolution) multiply(t *task, group int, part gemm.Part) {
+	const strip = 2 * gemm.PanelRows
+	groups, weight := len(c.panels), &c.panels[group]
+	for column, end := part.Column, part.Column+part.Columns; column < end; column += strip {
+		p := gemm.Product{A: floatsOf(t.in[0])[group*weight.Rows:], AStride: groups * weight.Rows,
+			C: (*c.terms)[group*weight.Depth+column:], CStride: groups * weight.Depth}
+		p.B.Reserve(&t.rooms[0], min(strip, end-column), weight.Rows)
+		t.gemm.PackTransposed(&p.B, weight, column)
+		t.gemm.Multiply(&p, gemm.Part{Row: part.Row, Rows: part.Rows, Columns: p.B.Rows})
+	}
+}
+
+// collect sums the terms of some groups of pixels of the result.
+func (c *deconvolution) collect(t *task, first, end int) {
+	groups, width := len(c.panels), c.Taps()*c.filters
+	for i := first; i < end; i++ {
+		y := floatsOf(t.out[0])[i*c.filters:][:c.filters]
+		clear(y)
+		c.Collect(t.vec, y, (*c.terms)[min(i%groups*width, len(*c.terms)):], groups*width, i/groups)
+		if c.scales != nil {
+			t.vec.Combine(vec.Mul, y, y, c.scales)
+		}
+		if bias := operandAt(t.in, 2); bias != nil {
+			t.vec.Combine(vec.Add, y, y, floatsOf(bias)[i%groups*c.filters:])
+		}
+	}
 }

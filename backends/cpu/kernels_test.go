@@ -14,8 +14,8 @@ import (
 
 	"github.com/seam/seam/backends/cpu/internal/isa"
 	"github.com/seam/seam/ir"
-	"github.com/seam/seam/ir/model"
 	"github.com/seam/seam/ir/op"
+	"github.com/seam/seam/ir/plan"
 	"github.com/seam/seam/ir/text"
 )
 
@@ -217,23 +217,6 @@ func TestRandomWindows(t *testing.T) {
 	}
 }
 
-func TestPackedFiltersKeepTheirNumbersAndAreReadInPlace(t *testing.T) {
-	g := parseGraph(t, "%x = input f32[1,5,6,7]\n%w = const f32[37,5,3,2]\n%y = conv %x, %w")
-	want, err := g.Nodes[0].In[1].Const.Load()
-	require.NoError(t, err)
-	require.NoError(t, Pack(&model.Model{Entries: []*model.Entry{{Graph: g}}}))
-	packed, err := g.Nodes[0].In[1].Const.Load()
-	require.NoError(t, err)
-	require.EqualValues(t, "f32x32/6", packed.Layout)
-	got, err := packed.Plain()
-	require.NoError(t, err)
-	require.Equal(t, want.Data, got.Data)
-	panels, err := newBackend(isa.Portable, 1).floatGroups(packed, 1)
-	require.NoError(t, err)
-	require.Same(t, &packed.Data[0], &panels[0].Data[0])
-	requireKernels(t, g)
-}
-
 func TestRoundHalf(t *testing.T) {
 	var b ir.Builder
 	x := b.Input("x", ir.TypeOf(ir.F32, 1000))
@@ -244,18 +227,19 @@ func TestRoundHalf(t *testing.T) {
 }
 
 func TestBlockStepsMultiplyTheirCodes(t *testing.T) {
-	g := parseGraph(t, `%x = input u16[7,64]{scale=0.0001 zero=30000}
-%w = const i4[40,64]{axis=0}
+	g := parseGraph(t, `%x = input u16[7,1056]{scale=0.0001 zero=30000}
+%w = const i4[40,1056]{axis=0}
 %y = linear %x, %w`)
-	weight, steps := g.Nodes[0].In[1], make([]uint8, 40*4)
+	weight, steps := g.Nodes[0].In[1], make([]uint8, 40*66)
 	for i := range steps {
 		steps[i] = uint8(1 + i*7%16)
 	}
 	stepped := weight.Type
-	stepped.Quant = &ir.Quant{Scale: weight.Quant.Scale, Block: 16, Steps: ir.NewConstant(ir.FromSlice(steps, 40, 4))}
+	stepped.Quant = &ir.Quant{Scale: weight.Quant.Scale, Block: 16, Steps: ir.NewConstant(ir.FromSlice(steps, 40, 66))}
 	g.Nodes[0].In[1] = ir.ConstValue("w", ir.Derive(stepped, func(in []*ir.Tensor) (*ir.Tensor, error) { return in[0], nil }, weight.Const))
-	require.True(t, holdsCodes(g.Nodes[0].In[1]))
+	require.True(t, holdsCodes(g.Nodes[0].In[1].Type))
 	requireKernels(t, g)
+	requireKernels(t, packed(t, g, plan.CPU))
 }
 
 func TestGatherRefusesAnIndexOutsideItsAxis(t *testing.T) {

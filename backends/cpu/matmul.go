@@ -129,3 +129,14 @@ func (b *Backend) multiplyByConstant(n *ir.Node) (Kernel, error) {
 		return p.plan(b, twin, operands)
 	}, n.In[2:]...), nil
 }
+
+// signedCodes fills dst with integers that are stride apart, less the offset that makes them fit.
+func signedCodes(dst []int8, d ir.DType, stored []byte, stride int) (offset int32) {
+	if d == ir.U8 {
+		offset = -vec.I8.Lowest()
+	}
+	for i := range dst {
+		dst[i] = int8(stored[i*stride] - byte(offset))
+	}
+	return offset
+}

@@ -5,6 +5,7 @@ import (
 	"github.com/seam/seam/ir/kv"
 	"github.com/seam/seam/ir/layout"
 	"github.com/seam/seam/ir/model"
+	"github.com/seam/seam/ir/op"
 	"github.com/seam/seam/ir/plan"
 )
 
@@ -19,10 +20,10 @@ type weightUse struct {
 	pinned     bool // something reads it that cannot read panels
 }
 
-// Pack gives each float weight of a matrix product the layout that its kernel reads, so that loading
-// an artifact copies nothing. It reads no weight. A weight that the HTP multiplies is stored as fp16,
-// as the device holds it; the others keep their values. A constant stays one constant for all its
-// readers, so it is left alone if one of them could not read the new layout.
+// Pack gives each weight of a matrix product or a convolution the layout that its kernel reads, so that
+// loading an artifact copies nothing. It reads no weight. A float weight that the HTP multiplies is stored
+// as fp16, as the device holds it; the others keep their values. A constant stays one constant for all
+// its readers, so it is left alone if one of them could not read the new layout.
 func Pack(m *model.Model) error {
 	uses := weightUses{}
 	for _, e := range m.Entries {
@@ -68,6 +69,8 @@ func (uses weightUses) add(n *ir.Node, onHTP bool) {
 		reader, ok := n.Op.(ir.RowReader)
 		_, multiplies := n.Op.(ir.Worker)
 		switch {
+		case v.Quant != nil && multiplies && (i != 1 || !readsCodePanels(n)):
+			use.pinned = true
 		case i == 1 && readsFilterPanels(n):
 			use.multiplied, use.onHTP = true, use.onHTP || onHTP
 		case !ok || !reader.ReadsRows(i):
@@ -78,9 +81,36 @@ func (uses weightUses) add(n *ir.Node, onHTP bool) {
 	}
 }
 
-// inPanels returns c in float panels, or nil if it is no row-major weight of floats.
+// readsCodePanels reports whether n's kernel reads its weight of integers in place once that is packed.
+func readsCodePanels(n *ir.Node) bool {
+	weight := n.In[1].Type
+	switch n.Op.(type) {
+	case op.Linear, op.DynamicLinear, op.Conv, op.DynamicConv:
+		return holdsCodes(weight)
+	case op.ConvTranspose:
+		return holdsCodes(weight) || scaledByFilter(weight)
+	}
+	return false
+}
+
+func codesInPanels(c *ir.Constant) *ir.Constant {
+	t := c.Type
+	if t.Layout != "" {
+		return nil
+	}
+	t.Layout = codesLayout(t)
+	return ir.Derive(t, func(in []*ir.Tensor) (*ir.Tensor, error) {
+		data, err := layout.Interleave(t.Layout, in[0].Data, in[0].Shape[0], ir.Count(in[0].Shape[1:]))
+		return &ir.Tensor{Data: data}, err
+	}, c)
+}
+
+// inPanels returns c in panels, or nil if it is no row-major weight.
 func inPanels(c *ir.Constant, half bool) *ir.Constant {
 	t := c.Type
+	if t.Quant != nil {
+		return codesInPanels(c)
+	}
 	if t.Rank() > 2 {
 		return filtersInPanels(c, half)
 	}

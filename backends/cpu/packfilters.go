@@ -8,9 +8,12 @@ import (
 
 // readsFilterPanels reports whether n is a convolution whose kernel reads a packed weight in place.
 func readsFilterPanels(n *ir.Node) bool {
-	o, isConv := n.Op.(op.Conv)
 	_, hasKernel := onChannelsLast(n)
-	return isConv && hasKernel && o.Groups <= 1
+	switch n.Op.(type) {
+	case op.Conv, op.DynamicConv, op.ConvTranspose:
+		return hasKernel
+	}
+	return false
 }
 
 // filtersInPanels returns a convolution's weight in panels, or nil if it is not of plain F32. As fp16,

@@ -61,12 +61,12 @@ func (p *product) accepts(n *ir.Node) bool {
 	x, weight := n.In[0], n.In[1]
 	switch p.numbers {
 	case floats:
-		return holdsFloats(weight) && plainFloats(n.In[:1], n.In[2:], n.Out)
+		return (holdsFloats(weight) || holdsCodes(weight.Type)) && plainFloats(n.In[:1], n.In[2:], n.Out)
 	case bareCodes:
 		p.input.Kind = storageKinds[x.DType]
 		return storedPlainly(slices.Concat(n.In, n.Out)...) && perRow(n.Operand(2), 1) && perRow(n.Operand(3), weight.Rank())
 	case dynamicCodes:
-		return holdsCodes(weight) && p.act.scalar == nil && plainFloats(n.In[:1], n.Out)
+		return holdsCodes(weight.Type) && p.act.scalar == nil && plainFloats(n.In[:1], n.Out)
 	}
 	codecs, ok := codecsOf(x, n.Out[0])
 	if ok && codecs[1].encoded {
@@ -75,7 +75,7 @@ func (p *product) accepts(n *ir.Node) bool {
 	if ok {
 		p.input = codecs[0].Encoding
 	}
-	return ok && holdsCodes(weight) && p.act.scalar == nil && len(n.In) <= 3
+	return ok && holdsCodes(weight.Type) && p.act.scalar == nil && len(n.In) <= 3
 }
 
 // perRow reports whether zero points, if present, are one, or one for each entry of the first of several axes.
@@ -111,7 +111,7 @@ type dynamicRoom []byte
 func (p *product) plan(b *Backend, n *ir.Node, in []*ir.Tensor) (jobs []job, err error) {
 	p.columns, p.depth = in[1].Shape[0]/p.groups, ir.Count(in[1].Shape[1:])
 	if p.numbers == floats {
-		p.floats, err = prepared(b, n.In[1], nil, p.groups, func() ([]gemm.Weights, error) { return b.floatGroups(in[1], p.groups) })
+		p.floats, err = b.realGroups(n.In[1], in[1], p.groups)
 	} else {
 		err = p.prepareCodes(b, n, in)
 	}
@@ -150,7 +150,7 @@ func (p *product) prepareCodes(b *Backend, n *ir.Node, in []*ir.Tensor) (err err
 		}
 		p.bias = floatsOf(bias)
 	}
-	p.codes, err = prepared(b, n.In[1], zerosValue, p.groups, func() (codeGroups, error) { return b.packCodes(in[1], zeros, p.groups) })
+	p.codes, err = prepared(b, n.In[1], zerosValue, p.groups, func() (codeGroups, error) { return b.codeGroups(in[1], zeros, p.groups) })
 	return err
 }
 

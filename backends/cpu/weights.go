@@ -47,46 +47,77 @@ func holdsFloats(weight *ir.Value) bool {
 	return weight.DType == ir.F32 && !blocks
 }
 
-// floatGroups returns the panels of each group of a weight [rows, channels, taps...]. Those of a weight
-// that the compiler packed are its own memory.
-func (b *Backend) floatGroups(weight *ir.Tensor, groups int) ([]gemm.Weights, error) {
-	rows, depth, taps := weight.Shape[0]/groups, ir.Count(weight.Shape[1:]), ir.Count(weight.Shape[2:])
+// realGroups returns the panels of each group of a weight [rows, channels, taps...] of real numbers. Those
+// of a weight that the compiler packed are its own memory.
+func (b *Backend) realGroups(v *ir.Value, weight *ir.Tensor, groups int) ([]gemm.Weights, error) {
+	return prepared(b, v, nil, groups, func() ([]gemm.Weights, error) {
+		rows, panels := weight.Shape[0]/groups, make([]gemm.Weights, groups)
+		if holdsCodes(weight.Type()) {
+			c, err := b.codeGroups(weight, nil, groups)
+			for g := range c.panels {
+				panels[g] = gemm.Weights{Rows: rows, Depth: c.panels[g].Depth, Codes: &c.panels[g], Scales: c.scales[g*rows:]}
+			}
+			return panels, err
+		}
+		all, err := b.floatPanels(weight)
+		for g := range panels {
+			panels[g] = all.From(g*rows, rows)
+		}
+		return panels, err
+	})
+}
+
+func (b *Backend) floatPanels(weight *ir.Tensor) (gemm.Weights, error) {
+	rows, depth, taps := weight.Shape[0], ir.Count(weight.Shape[1:]), ir.Count(weight.Shape[2:])
 	panels, storedTaps := weight.Layout.Taps()
-	if format, ok := panelFormats[panels]; ok && groups == 1 && storedTaps == taps {
-		return []gemm.Weights{{Data: weight.Data, Format: format, Rows: rows, Depth: depth}}, nil
+	if format, ok := panelFormats[panels]; ok && weight.Quant == nil && storedTaps == taps {
+		return gemm.Weights{Data: weight.Data, Format: format, Rows: rows, Depth: depth}, nil
 	}
-	if to := panelsFor[weight.Layout]; weight.Layout != "" && to != "" && groups == 1 && taps == 1 {
+	if to := panelsFor[weight.Layout]; weight.Layout != "" && to != "" && weight.Quant == nil && taps == 1 {
 		data, err := layout.Interleave(to, weight.Data, rows, depth)
-		return []gemm.Weights{{Data: data, Format: panelFormats[to], Rows: rows, Depth: depth}}, err
+		return gemm.Weights{Data: data, Format: panelFormats[to], Rows: rows, Depth: depth}, err
 	}
 	read, err := weight.Rows()
 	if err != nil {
-		return nil, err
+		return gemm.Weights{}, err
 	}
-	packed, w := make([]gemm.Weights, groups), b.crew().tasks[0].gemm
-	filter, panel := make([]float32, depth), make([]float32, gemm.PanelRows*depth)
-	for g := range packed {
-		packed[g] = gemm.NewWeights(rows, depth)
-		for first := 0; first < rows; first += gemm.PanelRows {
-			part := packed[g].From(first, min(gemm.PanelRows, rows-first))
-			for r := range part.Rows {
-				read(g*rows+first+r, filter)
-				layout.OrderByTap(panel[r*depth:], filter, taps)
-			}
-			w.PackRows(&part, panel, depth)
+	packed, filter, panel := gemm.NewWeights(rows, depth), make([]float32, depth), make([]float32, gemm.PanelRows*depth)
+	for first := 0; first < rows; first += gemm.PanelRows {
+		part := packed.From(first, min(gemm.PanelRows, rows-first))
+		for r := range part.Rows {
+			read(first+r, filter)
+			layout.OrderByTap(panel[r*depth:], filter, taps)
 		}
+		b.crew().tasks[0].gemm.PackRows(&part, panel, depth)
 	}
 	return packed, nil
 }
 
+var integerPanels = map[ir.DType]layout.Name{ir.I8: layout.I8x32, ir.U8: layout.U8x32, ir.I4: layout.I4x32, ir.U4: layout.U4x32}
+
+// codesLayout returns the layout in which the kernels read a weight of integers, or "" if they read none.
+func codesLayout(weight ir.Type) layout.Name {
+	sizes, static := weight.Sizes()
+	if panels := integerPanels[weight.DType]; panels != "" && static && len(sizes) >= 2 && weight.Elements() > 0 {
+		return layout.ByTap(panels, ir.Count(sizes[2:]))
+	}
+	return ""
+}
+
+// readableCodes reports whether a weight is quantized integers, row-major or as the kernels read them.
+func readableCodes(weight ir.Type) bool {
+	panels := codesLayout(weight)
+	return weight.Quant != nil && panels != "" && (weight.Layout == "" || weight.Layout == panels)
+}
+
 // holdsCodes reports whether a weight is integers that fit int8, with one scale or one for each row.
-func holdsCodes(weight *ir.Value) bool {
+func holdsCodes(weight ir.Type) bool {
 	q := weight.Quant
-	if q == nil || weight.Layout != "" || !slices.Contains([]ir.DType{ir.I8, ir.U8, ir.I4, ir.U4}, weight.DType) {
+	if !readableCodes(weight) {
 		return false
 	}
 	if q.Steps != nil {
-		return weight.DType == ir.I4 && q.Zero == nil
+		return weight.DType == ir.I4 && q.Zero == nil && q.Block%8 == 0 && weight.Dim(1).Size%q.Block == 0
 	}
 	return q.Block == 0 && (q.Scale.Type.Rank() == 0 || q.Axis == 0)
 }
@@ -97,38 +128,55 @@ type codeGroups struct {
 	scales []float32
 }
 
-// packCodes packs a weight [rows, channels, taps...] that holdsCodes, or else one of plain 8-bit
-// integers, with its zero points.
-func (b *Backend) packCodes(weight, zeros *ir.Tensor, groups int) (c codeGroups, err error) {
-	rows, depth, taps := weight.Shape[0]/groups, ir.Count(weight.Shape[1:]), ir.Count(weight.Shape[2:])
-	var steps *ir.Tensor
-	if q := weight.Quant; q != nil {
-		parameters := make([]*ir.Tensor, 3)
-		for i, constant := range []*ir.Constant{q.Scale, q.Zero, q.Steps} {
-			if constant != nil && err == nil {
-				parameters[i], err = constant.Load()
-			}
-		}
-		if err != nil {
-			return c, err
-		}
-		scales := floatsOf(parameters[0])
-		c.scales, zeros, steps = slices.Repeat(scales, weight.Shape[0]/len(scales)), parameters[1], parameters[2]
+// codeGroups takes a weight [rows, channels, taps...] that holdsCodes, or else one of plain 8-bit integers
+// with its zero points. The panels of a weight that the compiler packed are its own memory.
+func (b *Backend) codeGroups(weight, zeros *ir.Tensor, groups int) (c codeGroups, err error) {
+	rows, depth := weight.Shape[0]/groups, ir.Count(weight.Shape[1:])
+	all := gemm.Codes{Data: weight.Data, Nibbles: weight.DType.Bits() == 4, Rows: rows, Depth: depth}
+	if weight.Layout == "" && weight.Len() > 0 {
+		all.Data, err = layout.Interleave(codesLayout(weight.Type()), weight.Data, weight.Shape[0], depth)
 	}
+	if q := weight.Quant; q != nil && err == nil {
+		var scales, steps *ir.Tensor
+		if scales, zeros, steps, err = loadEncoding(q); err == nil {
+			c.scales = slices.Repeat(floatsOf(scales), weight.Shape[0]/scales.Len())
+		}
+		if steps != nil {
+			all.Factors, all.Block = factorsByPanel(steps), q.Block
+		}
+	}
+	if err != nil {
+		return c, err
+	}
+	points, offset := intsOf(zeros), map[ir.DType]int32{ir.U8: 128, ir.U4: 8}[weight.DType]
 	c.panels = make([]gemm.Codes, groups)
-	points, filter := intsOf(zeros), make([]int8, depth)
 	for g := range c.panels {
-		b.crew().tasks[0].gemm.PackCodes(&c.panels[g], rows, depth, func(r int, dst []int8) int32 {
-			r += g * rows
-			offset := signedCodes(filter, weight.DType, weight.Data[r*depth:], 1)
-			if steps != nil {
-				multiplyBySteps(filter, steps.Data[r*steps.Shape[1]:], weight.Quant.Block)
-			}
-			layout.OrderByTap(dst, filter, taps)
-			return zeroPoint(points, r) - offset
-		})
+		c.panels[g] = all.From(g * rows)
+		b.crew().tasks[0].gemm.Complete(&c.panels[g], func(r int) int32 { return zeroPoint(points, g*rows+r) - offset })
 	}
 	return c, nil
+}
+
+func loadEncoding(q *ir.Quant) (scales, zeros, steps *ir.Tensor, err error) {
+	load := func(c *ir.Constant) (t *ir.Tensor) {
+		if c != nil && err == nil {
+			t, err = c.Load()
+		}
+		return t
+	}
+	scales, zeros, steps = load(q.Scale), load(q.Zero), load(q.Steps)
+	return scales, zeros, steps, err
+}
+
+// factorsByPanel orders LPBQ's steps as gemm.Codes takes them.
+func factorsByPanel(steps *ir.Tensor) []byte {
+	rows, blocks := steps.Shape[0], steps.Shape[1]
+	factors := make([]byte, (rows+gemm.PanelRows-1)/gemm.PanelRows*gemm.PanelRows*blocks)
+	for first := 0; first < rows; first += gemm.PanelRows {
+		vec.TransposeAny(factors[first*blocks:], steps.Data[first*blocks:],
+			vec.Block{N: blocks, Rows: min(gemm.PanelRows, rows-first), DstStride: gemm.PanelRows, XStride: blocks})
+	}
+	return factors
 }
 
 // zeroPoint returns entry i of a list that may have one entry for all, or none.
@@ -137,24 +185,4 @@ func zeroPoint(points []int, i int) int32 {
 		return 0
 	}
 	return int32(points[i%len(points)])
-}
-
-// signedCodes fills dst with integers that are stride apart, less the offset that makes them fit.
-func signedCodes(dst []int8, d ir.DType, stored []byte, stride int) (offset int32) {
-	if d == ir.U8 {
-		offset = -vec.I8.Lowest()
-	}
-	for i := range dst {
-		dst[i] = int8(stored[i*stride] - byte(offset))
-	}
-	return offset
-}
-
-func multiplyBySteps(codes []int8, steps []uint8, block int) {
-	for run := range slices.Chunk(codes, block) {
-		for i := range run {
-			run[i] *= int8(steps[0])
-		}
-		steps = steps[1:]
-	}
 }

@@ -16,9 +16,10 @@ type widening struct {
 	rooms     [][]float32
 }
 
-// narrow reports whether v holds real numbers in fewer bits than F32.
+// narrow reports whether v holds real numbers in fewer bits than F32. A weight in panels does not count,
+// since the kernels on F32 read it as it is.
 func narrow(v *ir.Value) bool {
-	return v != nil && !v.Sequence && (v.Quant != nil || v.DType == ir.F16 || v.DType == ir.BF16)
+	return v != nil && !v.Sequence && v.Layout == "" && (v.Quant != nil || v.DType == ir.F16 || v.DType == ir.BF16)
 }
 
 // bindWidened runs a node on quantized or 16-bit floats by the kernel of its twin on F32: it decodes

@@ -5,63 +5,92 @@ import (
 	"github.com/seam/seam/backends/cpu/internal/gemm"
 	"github.com/seam/seam/backends/cpu/internal/vec"
 	"github.com/seam/seam/ir"
+	"github.com/seam/seam/ir/layout"
 )
 
-// winograd is a convolution by conv.Winograd. Its filters are transformed at load, to four times their size.
+// winograd is a convolution by conv.Winograd. Transformed filters are four times the size of the stored
+// ones, so they are made anew in each run, in pieces that stay in the cache.
 type winograd struct {
 	conv.Winograd
-	filters winogradFilters
+	weights gemm.Weights
 	act     function
+	shared  *[]float32 // every piece, if they are made before the tiles
 }
 
-// winogradFilters are the panels of each point, one after the other.
-type winogradFilters struct{ gemm.Weights }
-
-// winogradRooms hold the points and the products of tiles that threads work on together.
+// winogradRooms hold the points and the products of tiles that threads work on together, or in the
+// first the filters that they share.
 type winogradRooms [2][]float32
 
-// repaysWinograd reports whether the saved multiplications outweigh the transforms and the larger
-// weights. The answer does not depend on the number of images, so neither do the results.
+// A piece is the transformed filters of one row of points, for a strip of filters and some channels.
+const (
+	pieceFilters  = 2 * gemm.PanelRows
+	pieceChannels = 128
+)
+
+// repaysWinograd reports whether the saved multiplications outweigh the transforms. The answer does not
+// depend on the number of images, so neither do the results.
 func repaysWinograd(g *conv.Geometry, weight *ir.Value) bool {
-	const fewestChannels, fewestTiles, mostWeights = 16, 12, 512 * 512 * 9
-	return g.SuitsWinograd() && g.Tiles() >= fewestTiles && weight.IsConst() && weight.Elements() <= mostWeights &&
+	const fewestChannels, fewestTiles = 16, 12
+	panels, _ := weight.Layout.Taps()
+	return g.SuitsWinograd() && g.Tiles() >= fewestTiles && weight.IsConst() && holdsFloats(weight) && panels != layout.BF16x32 &&
 		min(weight.Dim(0).Size, weight.Dim(1).Size) >= fewestChannels
 }
 
-func (b *Backend) planWinograd(n *ir.Node, g conv.Geometry, act function, in []*ir.Tensor) (_ []job, err error) {
-	w := &winograd{Winograd: conv.Winograd{Geometry: g, Channels: in[1].Shape[1], Filters: in[1].Shape[0]}, act: act}
-	w.filters, err = prepared(b, n.In[1], nil, 1, func() (winogradFilters, error) { return b.transformFilters(in[1]) })
-	tiles := in[0].Shape[0] * g.Tiles()
-	const cachedWeights, fewestTiles = 1 << 20, 24
-	if len(w.filters.Data) <= cachedWeights && tiles >= fewestTiles*b.Threads() {
-		return []job{w.alone(tiles, b.Threads())}, err
+func (b *Backend) planWinograd(n *ir.Node, g conv.Geometry, act function, in []*ir.Tensor) ([]job, error) {
+	weights, err := b.realGroups(n.In[1], in[1], 1)
+	if err != nil {
+		return nil, err
 	}
-	return w.together(tiles, sharedState[winogradRooms](b)), err
+	w := &winograd{Winograd: conv.Winograd{Geometry: g, Channels: in[1].Shape[1], Filters: in[1].Shape[0]}, weights: weights[0], act: act}
+	tiles, rooms := in[0].Shape[0]*g.Tiles(), sharedState[winogradRooms](b)
+	const cachedFloats, fewestTiles = 1 << 18, 24
+	if size := w.rows() * w.rowFloats(); size <= cachedFloats && tiles >= fewestTiles*b.Threads() {
+		w.shared = &rooms[0]
+		vec.Room(w.shared, size)
+		return []job{{w.rows(), w.rowFloats(), w.transformShared}, w.alone(tiles, b.Threads())}, nil
+	}
+	return w.together(tiles, rooms), nil
 }
 
-func (b *Backend) transformFilters(weight *ir.Tensor) (winogradFilters, error) {
-	read, err := weight.Rows()
-	if err != nil {
-		return winogradFilters{}, err
+// rows counts the rows of points of all strips of filters.
+func (w *winograd) rows() int {
+	return (w.Filters + pieceFilters - 1) / pieceFilters * conv.Points / conv.PointsARow
+}
+
+// pointFloats is the distance between the points of a piece.
+func (w *winograd) pointFloats() int {
+	return min((w.Filters+gemm.PanelRows-1)/gemm.PanelRows*gemm.PanelRows, pieceFilters)*min(w.Channels, pieceChannels) + skew
+}
+
+// rowFloats is the size of the pieces of one row.
+func (w *winograd) rowFloats() int {
+	return (w.Channels + pieceChannels - 1) / pieceChannels * conv.PointsARow * w.pointFloats()
+}
+
+func (w *winograd) sharedPiece(row, channel int) []float32 {
+	return (*w.shared)[row*w.rowFloats()+channel/pieceChannels*conv.PointsARow*w.pointFloats():]
+}
+
+func (w *winograd) transformShared(t *task, first, end int) {
+	for row := first; row < end; row++ {
+		for channel := 0; channel < w.Channels; channel += pieceChannels {
+			w.transform(t, w.sharedPiece(row, channel), row, channel)
+		}
 	}
-	filters, channels := weight.Shape[0], weight.Shape[1]
-	panels := (filters + gemm.PanelRows - 1) / gemm.PanelRows
-	packed := gemm.NewWeights(conv.Points*panels*gemm.PanelRows, channels)
-	b.runJobs(b.crew(), []job{{panels, ownTask, func(t *task, panel, _ int) {
-		stride, rows := gemm.PanelRows*channels+skew, min(gemm.PanelRows, filters-panel*gemm.PanelRows)
-		filter, points := t.room(0, 9*channels), t.room(1, conv.Points*stride)
-		for r := range rows {
-			read(panel*gemm.PanelRows+r, filter)
-			for c := range channels {
-				conv.TransformFilter(points[r*channels+c:], stride, filter[9*c:])
-			}
-		}
-		for point := range conv.Points {
-			part := packed.From((point*panels+panel)*gemm.PanelRows, rows)
-			t.gemm.PackRows(&part, points[point*stride:], channels)
-		}
-	}}}, nil, nil)
-	return winogradFilters{packed}, nil
+}
+
+// transform makes the piece of a row from a channel on.
+func (w *winograd) transform(t *task, piece []float32, row, channel int) {
+	half, size := w.weights.Format == gemm.F16, 4
+	if half {
+		size = 2
+	}
+	first, n := row/conv.PointsARow*pieceFilters, min(pieceChannels, w.Channels-channel)*gemm.PanelRows
+	for filter := first; filter < min(first+pieceFilters, w.Filters); filter += gemm.PanelRows {
+		taps := w.weights.From(filter, gemm.PanelRows).Data[channel*gemm.PanelRows*size:]
+		t.vec.WinogradFilters(piece, taps, half, row%conv.PointsARow, vec.Block{N: n, DstStride: w.pointFloats(), XStride: w.Channels * gemm.PanelRows})
+		piece = piece[n:]
+	}
 }
 
 // skew keeps matrices that are walked together out of each other's cache sets.
@@ -88,7 +117,7 @@ func (w *winograd) alone(tiles, threads int) job {
 		first := tiles * i / blocks
 		b := w.block(&t.rooms[0], &t.rooms[1], first, tiles*(i+1)/blocks-first)
 		w.spread(t, &b, 0, b.count)
-		w.multiply(t, &b, 0, conv.Points)
+		w.multiply(t, &b, 0, w.rows())
 		w.join(t, &b, 0, b.count)
 	}}
 }
@@ -102,7 +131,7 @@ func (w *winograd) together(tiles int, rooms *winogradRooms) (jobs []job) {
 		b := w.block(&rooms[0], &rooms[1], first, tiles*(i+1)/blocks-first)
 		jobs = append(jobs,
 			job{b.count, 2 * conv.Points * w.Channels, func(t *task, first, end int) { w.spread(t, &b, first, end) }},
-			job{conv.Points, b.count * w.Channels * w.Filters / 8, func(t *task, first, end int) { w.multiply(t, &b, first, end) }},
+			job{w.rows(), b.count * w.rowFloats() / 8, func(t *task, first, end int) { w.multiply(t, &b, first, end) }},
 			job{b.count, 2 * conv.Points * w.Filters, func(t *task, first, end int) { w.join(t, &b, first, end) }})
 	}
 	return jobs
@@ -112,13 +141,33 @@ func (w *winograd) spread(t *task, b *tileBlock, first, end int) {
 	w.Spread(t.vec, &t.tiles, b.points[first*w.Channels:], b.pointStride, floatsOf(t.in[0]), b.first+first, end-first)
 }
 
+// multiply computes the products of some rows.
 func (w *winograd) multiply(t *task, b *tileBlock, first, end int) {
-	for point := first; point < end; point++ {
-		p := gemm.Product{A: b.points[point*b.pointStride:], AStride: w.Channels, C: b.products[point*b.productStride:], CStride: w.Filters}
-		if p.B = w.filters.From(point*w.filters.Rows/conv.Points, w.Filters); point == conv.BiasPoint {
-			p.Bias = floatsOf(operandAt(t.in, 2))
+	for row := first; row < end; row++ {
+		for channel := 0; channel < w.Channels; channel += pieceChannels {
+			if w.shared != nil {
+				w.multiplyPiece(t, b, w.sharedPiece(row, channel), row, channel)
+				continue
+			}
+			piece := t.room(2, conv.PointsARow*w.pointFloats())
+			w.transform(t, piece, row, channel)
+			w.multiplyPiece(t, b, piece, row, channel)
 		}
-		t.gemm.Multiply(&p, gemm.Part{Rows: b.count, Columns: w.Filters})
+	}
+}
+
+func (w *winograd) multiplyPiece(t *task, b *tileBlock, piece []float32, row, channel int) {
+	filter := row / conv.PointsARow * pieceFilters
+	for i := range conv.PointsARow {
+		point := row%conv.PointsARow*conv.PointsARow + i
+		p := gemm.Product{A: b.points[point*b.pointStride+channel:], AStride: w.Channels, C: b.products[point*b.productStride+filter:], CStride: w.Filters}
+		p.B = gemm.Weights{Data: vec.As[byte](piece[i*w.pointFloats():]), Rows: min(pieceFilters, w.Filters-filter), Depth: min(pieceChannels, w.Channels-channel)}
+		if channel > 0 {
+			p.Residual, p.ResidualStride = p.C, p.CStride
+		} else if point == conv.BiasPoint {
+			p.Bias = fromColumn(floatsOf(operandAt(t.in, 2)), filter)
+		}
+		t.gemm.Multiply(&p, gemm.Part{Rows: b.count, Columns: p.B.Rows})
 	}
 }
 

@@ -21,7 +21,7 @@ func (d dram) tensor(v *ir.Value) (t *ir.Tensor, err error) {
 	if !v.IsConst() {
 		return nil, fmt.Errorf("the tile program reads %s before any of it is stored", v.Label())
 	}
-	d[v], err = v.Const.Load()
+	d[v], err = v.Const.RowMajorIntegers().Load()
 	return d[v], err
 }
 

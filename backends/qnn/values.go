@@ -2,12 +2,26 @@ package qnn
 
 import (
 	"cmp"
+	"slices"
 
 	"github.com/seam/seam/internal/onnxwire"
 	"github.com/seam/seam/internal/spell"
 	"github.com/seam/seam/ir"
 	"github.com/seam/seam/ir/layout"
 )
+
+// withRowMajorIntegers returns a copy of n whose integer weights are as ONNX holds them.
+func (w *writer) withRowMajorIntegers(n *ir.Node) *ir.Node {
+	m := *n
+	m.In = slices.Clone(n.In)
+	for i, v := range n.In {
+		if v.IsConst() && v.Layout.IntegerBits() > 0 {
+			w.rowMajor[v.Const] = cmp.Or(w.rowMajor[v.Const], v.Const.RowMajorIntegers())
+			m.In[i] = ir.ConstValue(v.Name, w.rowMajor[v.Const])
+		}
+	}
+	return &m
+}
 
 // stored returns the name of v as it is stored.
 func (w *writer) stored(v *ir.Value) string {

@@ -23,13 +23,14 @@ type writer struct {
 
 	values    map[*ir.Value]string
 	constants map[*ir.Constant]string
+	rowMajor  map[*ir.Constant]*ir.Constant
 	encodings map[encodingKey][]string
 	taken     map[string]int
 }
 
 func newWriter() *writer {
 	return &writer{opset: spell.Opset, values: map[*ir.Value]string{}, constants: map[*ir.Constant]string{},
-		encodings: map[encodingKey][]string{}, taken: map[string]int{}}
+		rowMajor: map[*ir.Constant]*ir.Constant{}, encodings: map[encodingKey][]string{}, taken: map[string]int{}}
 }
 
 // unique returns a name that is not in use yet: wanted itself, if it is free.
@@ -94,7 +95,7 @@ func (w *writer) node(n *ir.Node) error {
 	if _, cached := n.Op.(op.CachedAttention); cached {
 		return errors.New("ONNX cannot express attention over the paged KV cache: lower it first")
 	}
-	units, err := spell.Node(n)
+	units, err := spell.Node(w.withRowMajorIntegers(n))
 	if err != nil {
 		return fmt.Errorf("cannot export node %q: %w; --region exports one HTP region without it", n.Label(), err)
 	}

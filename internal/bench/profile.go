@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/seam/seam/backends/cpu"
@@ -92,10 +93,11 @@ func (p *profiler) record(n *ir.Node, out, in []*ir.Tensor, took time.Duration) 
 	name, integer := n.Op.Name(), false
 	_, multiplies := n.Op.(ir.Worker)
 	if weight := n.Operand(1); multiplies && weight != nil {
-		_, integer = layout.FormatOf(weight.Layout)
+		_, blocks := layout.FormatOf(weight.Layout)
+		integer = blocks || n.In[0].Quant != nil || strings.HasPrefix(name, "dynamic_")
 		if weight.Layout != "" {
 			name += " " + string(weight.Layout)
-		} else if integer = weight.IsConst() && weight.Quant != nil; integer {
+		} else if weight.IsConst() && weight.Quant != nil {
 			name += " " + weight.DType.String()
 		}
 	}

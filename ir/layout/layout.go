@@ -44,7 +44,7 @@ func Known(n Name) bool {
 	n, _ = n.Taps()
 	_, isFloat := floatLayouts[n]
 	_, isBlock := FormatOf(n)
-	return isFloat || isBlock
+	return isFloat || isBlock || n.IntegerBits() > 0
 }
 
 // Size returns the bytes that a matrix takes in layout n.
@@ -63,6 +63,9 @@ func Size(n Name, rows, cols int) (int, error) {
 	if f, ok := FormatOf(n); ok {
 		return ceilDiv(rows, PanelRows) * f.PanelBytes(cols), nil
 	}
+	if l, ok := integerLayouts[n]; ok {
+		return ceilDiv(rows, PanelRows) * l.panelBytes(cols), nil
+	}
 	f := floatLayouts[n]
 	return ceilDiv(rows, f.panelRows) * f.panelRows * cols * f.number.Bytes(), nil
 }
@@ -77,6 +80,10 @@ func UnpackRow(n Name, data []byte, rows, cols, row int, dst []float32) {
 		return
 	}
 	n, taps := n.Taps()
+	if l, ok := integerLayouts[n]; ok {
+		read(l, dst[:cols], data, row, taps)
+		return
+	}
 	f := floatLayouts[n]
 	at, stride := f.locate(cols, row)
 	for tap := range taps {
@@ -88,8 +95,8 @@ func UnpackRow(n Name, data []byte, rows, cols, row int, dst []float32) {
 }
 
 // Pack stores the matrix whose rows the callback writes, in order, rounding each value to the
-// nearest that the layout holds. It takes every layout but those with a Table or SubScales, which
-// only carry weights that were quantized elsewhere: see PackCodes.
+// nearest that the layout holds. It takes every layout but those that only carry weights that were
+// quantized elsewhere: see PackCodes for those with a Table or SubScales, and Interleave for integers.
 func Pack(n Name, rows, cols int, row func(r int, dst []float32)) ([]byte, error) {
 	size, err := Size(n, rows, cols)
 	if err != nil {
@@ -97,6 +104,9 @@ func Pack(n Name, rows, cols int, row func(r int, dst []float32)) ([]byte, error
 	}
 	if f, ok := FormatOf(n); ok {
 		return f.quantize(rows, cols, row)
+	}
+	if n.IntegerBits() > 0 {
+		return nil, fmt.Errorf("layout %s holds only weights that are already quantized", n)
 	}
 	n, taps := n.Taps()
 	f := floatLayouts[n]

@@ -80,7 +80,7 @@ func TestRefusals(t *testing.T) {
 
 func TestRowsMoveUnchanged(t *testing.T) {
 	const cols = 300
-	names := slices.Collect(maps.Keys(floatLayouts))
+	names := slices.AppendSeq(slices.Collect(maps.Keys(floatLayouts)), maps.Keys(integerLayouts))
 	for _, f := range Formats() {
 		names = append(names, f.Name)
 	}
@@ -107,6 +107,36 @@ func TestInterleaveKeepsTheElements(t *testing.T) {
 		panels, err := Interleave(to, data, 35, 7)
 		require.NoError(t, err)
 		require.Equal(t, unpackAll(from, data, 35, 7), unpackAll(to, panels, 35, 7))
+	}
+}
+
+func TestIntegersKeepTheirValues(t *testing.T) {
+	const rows, cols = 35, 18
+	for panels, lowest := range map[Name]int{I8x32: -128, U8x32: 0, I4x32: -8, U4x32: 0} {
+		for _, n := range []Name{panels, ByTap(panels, 9)} {
+			elements, want := make([]byte, rows*cols), make([]float32, rows*cols)
+			for i := range elements {
+				x := lowest + i*7%(1<<n.IntegerBits())
+				elements[i], want[i] = byte(x), float32(x)
+			}
+			data, err := Interleave(n, elements, rows, cols)
+			require.NoError(t, err)
+			require.Equal(t, want, slices.Concat(unpackAll(n, data, rows, cols)...), n)
+			back, err := Deinterleave(n, data, rows, cols)
+			require.NoError(t, err)
+			require.Equal(t, elements, back, n)
+		}
+	}
+}
+
+func TestTheBytesOfIntegerLayouts(t *testing.T) {
+	for n, want := range map[Name][]byte{
+		I8x32: {0, 1, 2, 3}, U8x32: {0x80, 0x81, 0x82, 0x83}, ByTap(I8x32, 4): {0, 4, 1, 5},
+		I4x32: {0x40, 0x51, 0x62, 0x73}, U4x32: {0xc8, 0xd9, 0xea, 0xfb},
+	} {
+		data, err := Interleave(n, append(make([]byte, 8), 0, 1, 2, 3, 4, 5, 6, 7), 2, 8)
+		require.NoError(t, err)
+		require.Equal(t, want, data[4:8], n)
 	}
 }
 

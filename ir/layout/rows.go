@@ -84,6 +84,9 @@ func lanesOf(n Name, cols int) lanes {
 		}
 		return lanes{PanelRows, PanelRows * cols * width, []int{width}}
 	}
+	if l, ok := integerLayouts[n]; ok {
+		return lanes{PanelRows, l.panelBytes(cols), []int{4}}
+	}
 	f, _ := FormatOf(n)
 	header, group := []int(nil), slices.Repeat([]int{f.Scale.Bytes()}, f.factors())
 	if f.SubScales != NoSubScales {
@@ -104,17 +107,24 @@ func (l lanes) copyRow(dst []byte, to int, src []byte, from int) {
 	}
 }
 
-// Interleave turns a row-major matrix into the float panels n, whose elements it already has.
+// Interleave turns a row-major matrix into the panels n, whose elements it already has: floats, or
+// integers of a byte each. Only those of integers may be by tap.
 func Interleave(n Name, data []byte, rows, cols int) ([]byte, error) {
-	f, ok := floatLayouts[n]
 	size, err := Size(n, rows, cols)
 	if err != nil {
 		return nil, err
 	}
+	out := make([]byte, size)
+	if panels, taps := n.Taps(); n.IntegerBits() > 0 && len(data) == rows*cols {
+		for r := range rows {
+			integerLayouts[panels].write(out, data[r*cols:][:cols], r, taps)
+		}
+		return out, nil
+	}
+	f, ok := floatLayouts[n]
 	if !ok || len(data) != rows*cols*f.number.Bytes() {
 		return nil, fmt.Errorf("%d bytes are no %d x %d matrix of the elements of layout %s", len(data), rows, cols, n)
 	}
-	out := make([]byte, size)
 	for r := range rows {
 		at, stride := f.locate(cols, r)
 		for range cols {

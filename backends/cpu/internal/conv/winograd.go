@@ -7,6 +7,8 @@ const (
 	patchSide = 6
 	// Points is how many matrix products stand for a tile's 144.
 	Points = patchSide * patchSide
+	// PointsARow is how many of them share one transform down a filter.
+	PointsARow = patchSide
 )
 
 // Winograd computes a convolution of 3 by 3 taps with a quarter of the multiplications. The result is
@@ -112,18 +114,5 @@ func (w *Winograd) Join(k *vec.Kernels, r *TileRoom, products []float32, stride,
 			store(((l.image*w.Y.Out+l.y+i)*w.X.Out+l.x)*f, sums[i*width:][:n])
 		}
 		done += l.count
-	}
-}
-
-// TransformFilter writes the Points factors of a filter's 9 taps to dst, stride elements apart.
-func TransformFilter(dst []float32, stride int, taps []float32) {
-	for i, down := range &vec.WinogradFilter {
-		var row [3]float64
-		for x := range row {
-			row[x] = down[0]*float64(taps[x]) + down[1]*float64(taps[3+x]) + down[2]*float64(taps[6+x])
-		}
-		for j, across := range &vec.WinogradFilter {
-			dst[(i*patchSide+j)*stride] = float32(across[0]*row[0] + across[1]*row[1] + across[2]*row[2])
-		}
 	}
 }

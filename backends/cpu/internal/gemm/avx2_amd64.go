@@ -35,6 +35,8 @@ func init() {
 	k.tiles[brain][1][4] = brain1x4AVX2
 	k.tiles[brain][2][4] = brain2x4AVX2
 	k.spread = spreadAVX2
+	k.unpack = unpackAVX2
+	k.dequantize = dequantizeAVX2
 }
 
 func single1x1AVX2(t *tile)
@@ -66,3 +68,5 @@ func half2x4AVX2(t *tile)
 func brain1x4AVX2(t *tile)
 func brain2x4AVX2(t *tile)
 func spreadAVX2(dst []int16, x []int8, zeros *[PanelRows]int32, steps int)
+func unpackAVX2(dst []int8, x, factors []byte, blocks, lines int)
+func dequantizeAVX2(dst []float32, x []int8, zeros *[PanelRows]int32, scales *[PanelRows]float32, steps int)

@@ -75,6 +75,8 @@ func init() {
 	k.tiles[brain][1][4] = brain1x4AVX512
 	k.tiles[brain][2][4] = brain2x4AVX512
 	k.spread = spreadAVX512
+	k.unpack = unpackAVX512
+	k.dequantize = dequantizeAVX512
 }
 
 func single1x1AVX512(t *tile)
@@ -146,3 +148,5 @@ func half2x4AVX512(t *tile)
 func brain1x4AVX512(t *tile)
 func brain2x4AVX512(t *tile)
 func spreadAVX512(dst []int16, x []int8, zeros *[PanelRows]int32, steps int)
+func unpackAVX512(dst []int8, x, factors []byte, blocks, lines int)
+func dequantizeAVX512(dst []float32, x []int8, zeros *[PanelRows]int32, scales *[PanelRows]float32, steps int)

@@ -12,18 +12,29 @@ const (
 	BF16 = Format(brain)
 )
 
-// Weights is a matrix of floats in panels.
+// Weights is a matrix of real numbers in panels.
 type Weights struct {
 	Data        []byte
 	Format      Format
+	First       int // rows of the first panel that are not the matrix's
 	Rows, Depth int
+
+	// Codes, if set, holds the matrix in place of Data, with a scale for each row.
+	Codes  *Codes
+	Scales []float32
 }
+
+// plain reports whether tiles can read the panels in place.
+func (b *Weights) plain() bool { return b.Format == F32 && b.First == 0 && b.Codes == nil }
 
 // block returns the panels from a row on, from step k on.
 func (b *Weights) block(row, k int) matrix {
-	stepBytes := PanelRows * method(b.Format).laneBytes()
-	start := min((row/PanelRows*b.Depth+k)*stepBytes, len(b.Data))
-	return matrix{b.Data[start:], b.Depth * stepBytes}
+	if b.Codes != nil {
+		return b.Codes.block(row, k/4)
+	}
+	step := PanelRows * method(b.Format).laneBytes()
+	start := min((row/PanelRows*b.Depth+k)*step, len(b.Data))
+	return matrix{b.Data[start:], b.Depth * step}
 }
 
 // NewWeights returns an F32 matrix of zeros.
@@ -31,9 +42,10 @@ func NewWeights(rows, depth int) Weights {
 	return Weights{Data: vec.As[byte](vec.Aligned[float32](roundUp(rows, PanelRows) * depth)), Rows: rows, Depth: depth}
 }
 
-// From returns some rows, of which the first starts a panel. What follows them is prefetched as they end.
+// From returns some rows of a matrix of floats. What follows them is prefetched as they end.
 func (b *Weights) From(row, rows int) Weights {
-	return Weights{b.block(row, 0).data, b.Format, rows, b.Depth}
+	row += b.First
+	return Weights{Data: b.block(row, 0).data, Format: b.Format, First: row % PanelRows, Rows: rows, Depth: b.Depth}
 }
 
 // Reserve makes b an F32 matrix of unset elements, in room.
@@ -54,6 +66,18 @@ func (w *Worker) PackColumns(b *Weights, x []float32, stride int) {
 	for row := 0; row < b.Rows && b.Depth > 0; row += PanelRows {
 		w.vec.Copy(vec.As[float32](b.block(row, 0).data), x[row:],
 			vec.Block{N: min(PanelRows, b.Rows-row), Rows: b.Depth, DstStride: PanelRows, XStride: stride})
+	}
+}
+
+// PackTransposed fills an F32 matrix from x, whose columns from first on are its rows.
+func (w *Worker) PackTransposed(b, x *Weights, first int) {
+	for k := 0; k < b.Depth; k += PanelRows {
+		depth := min(PanelRows, b.Depth-k)
+		panel := w.Panel(x, k, first, b.Rows)
+		for row := 0; row < b.Rows; row += PanelRows {
+			w.vec.Transpose(vec.As[float32](b.block(row, k).data), panel[row*PanelRows:],
+				vec.Block{N: depth, Rows: min(PanelRows, b.Rows-row), DstStride: PanelRows, XStride: PanelRows})
+		}
 	}
 }
 
@@ -81,7 +105,7 @@ const floatDepth = 384
 func (w *Worker) Multiply(p *Product, part Part) {
 	depth, end := p.B.Depth, part.Column+part.Columns
 	block := ceilDiv(depth, max(ceilDiv(depth, floatDepth), 1))
-	if part.Rows <= 2 && p.B.Format == F32 {
+	if part.Rows <= 2 && p.B.plain() {
 		block = depth // nothing is used twice, and long runs stream best
 	}
 	for k := 0; k == 0 || k < depth; k += max(block, 1) {
@@ -114,17 +138,11 @@ func (w *Worker) operand(p *Product, part Part, k, depth int) matrix {
 
 // chooseWeights reads 16-bit weights in place for a row or two. For more it widens them once.
 func (w *Worker) chooseWeights(s *strip, b *Weights, column, k int) {
-	s.method, s.b = method(b.Format), b.block(column, k)
-	if b.Format == F32 || (s.rows <= 2 && s.columns == stripColumns && w.lanes > 0) {
+	if b.Format != F32 && b.First == 0 && s.rows <= 2 && s.columns == stripColumns && w.lanes > 0 {
+		s.method, s.b = method(b.Format), b.block(column, k)
 		return
 	}
-	e, n, panels := vec.Encoding{Kind: vec.F16}, s.depth*PanelRows, ceilDiv(s.columns, PanelRows)
-	if b.Format == BF16 {
-		e.Kind = vec.BF16
-	}
-	wide := vec.Room(&w.widened, 4*panels*n)
-	w.vec.Widen(e, vec.As[float32](wide), s.b.data, vec.Block{N: n, Rows: panels, DstStride: n, XStride: s.b.stride / 2})
-	s.method, s.b = single, matrix{wide, 4 * n}
+	s.method, s.b = single, w.floats(b, column, s.columns, k, s.depth)
 }
 
 func (w *Worker) runFloats(s *strip, p *Product, row, column int, first, last bool) {

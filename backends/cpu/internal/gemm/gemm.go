@@ -21,6 +21,7 @@ const (
 	tallest      = 6             // rows in a tile
 	widest       = 4             // vectors in a tile
 	cacheLine    = 64
+	stepBytes    = 4 * PanelRows // of floats or of quads
 )
 
 // method is a way to multiply one step.
@@ -38,13 +39,19 @@ const (
 
 // kernels is the assembly of one level.
 type kernels struct {
-	lanes  int
-	tiles  [methodCount][tallest + 1][widest + 1]func(t *tile)
-	spread func(dst []int16, x []int8, zeros *[PanelRows]int32, steps int)
+	lanes int
+	tiles [methodCount][tallest + 1][widest + 1]func(t *tile)
+
+	spread     func(dst []int16, x []int8, zeros *[PanelRows]int32, steps int)
+	unpack     func(dst []int8, x, factors []byte, blocks, lines int)
+	dequantize func(dst []float32, x []int8, zeros *[PanelRows]int32, scales *[PanelRows]float32, steps int)
 }
 
 // The generated files fill in tuned.
-var tuned = [...]kernels{isa.Portable: {spread: spreadPortable}, isa.AVX2: {lanes: 8}, isa.AVX512: {lanes: 16}, isa.NEON: {lanes: 4}}
+var tuned = [...]kernels{
+	isa.Portable: {spread: spreadPortable, unpack: unpackPortable, dequantize: dequantizePortable},
+	isa.AVX2:     {lanes: 8}, isa.AVX512: {lanes: 16}, isa.NEON: {lanes: 4},
+}
 
 // Worker is the scratch memory of one thread.
 type Worker struct {
@@ -55,6 +62,7 @@ type Worker struct {
 	edge  edge
 
 	gathered, recoded, widened []byte
+	unpacked, shifted          []byte
 	staged                     []float32
 	columns                    columnTerms
 

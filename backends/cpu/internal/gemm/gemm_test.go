@@ -40,7 +40,7 @@ func packed(t testing.TB, format Format, weights []float32, rows, depth int) Wei
 	name := map[Format]layout.Name{F32: layout.F32x32, F16: layout.F16x32, BF16: layout.BF16x32}[format]
 	data, err := layout.Pack(name, rows, depth, func(r int, dst []float32) { copy(dst, weights[r*depth:]) })
 	require.NoError(t, err)
-	return Weights{data, format, rows, depth}
+	return Weights{Data: data, Format: format, Rows: rows, Depth: depth}
 }
 
 func TestMultiply(t *testing.T) {

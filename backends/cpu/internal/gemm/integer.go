@@ -1,58 +1,9 @@
 package gemm
 
 import (
-	"slices"
-
 	"github.com/seam/seam/backends/cpu/internal/isa"
 	"github.com/seam/seam/backends/cpu/internal/vec"
 )
-
-// Codes is a matrix of int8 in panels. An element stands for itself less its row's zero point.
-type Codes struct {
-	Rows, Depth int
-
-	data        []int8
-	zeros, sums []int32 // for each row; the sum is of what the elements stand for
-	symmetric   bool    // every zero point is 0
-}
-
-func (b *Codes) steps() int { return ceilDiv(b.Depth, 4) }
-
-func (b *Codes) block(row, step int) matrix {
-	const stepBytes = 4 * PanelRows
-	return matrixOf(b.data[min((row/PanelRows*b.steps()+step)*stepBytes, len(b.data)):], b.steps()*stepBytes)
-}
-
-// PackCodes makes b, whose memory it reuses, of the rows that fill writes. fill returns the row's zero
-// point, which is an int8 too.
-func (w *Worker) PackCodes(b *Codes, rows, depth int, fill func(row int, dst []int8) (zero int32)) {
-	b.Rows, b.Depth = rows, depth
-	padded, steps := roundUp(rows, PanelRows), b.steps()
-	b.data = vec.Room(&b.data, 4*padded*steps)
-	b.zeros, b.sums = vec.Room(&b.zeros, padded), vec.Room(&b.sums, padded)
-	clear(b.zeros)
-	panel := vec.As[int8](vec.Room(&w.gathered, 4*PanelRows*steps))
-	for first := 0; first < rows; first += PanelRows {
-		count := min(PanelRows, rows-first)
-		for r := range count {
-			row := panel[4*r*steps:][:4*steps]
-			zero := fill(first+r, row[:depth])
-			for i := depth; i < len(row); i++ {
-				row[i] = int8(zero)
-			}
-			b.zeros[first+r], b.sums[first+r] = zero, w.sum(row)-zero*int32(len(row))
-		}
-		w.vec.Transpose(vec.As[float32](b.block(first, 0).data), vec.As[float32](panel),
-			vec.Block{N: steps, Rows: count, DstStride: PanelRows, XStride: steps})
-	}
-	b.symmetric = !slices.ContainsFunc(b.zeros, func(zero int32) bool { return zero != 0 })
-}
-
-func (w *Worker) sum(codes []int8) int32 {
-	wide := vec.Room(&w.staged, len(codes))
-	w.vec.Widen(vec.Encoding{Kind: vec.I8, Scale: 1}, wide, vec.As[byte](codes), vec.Run(len(codes)))
-	return int32(w.vec.Sum(wide))
-}
 
 // IntProduct is a Product of integers. Its sums are exact, and are turned into floats before they can
 // wrap. Strides count elements.
@@ -156,8 +107,8 @@ func (w *Worker) finishSums(s *strip, p *IntProduct, how arithmetic, at int) {
 	}
 }
 
-// intOperand returns the part's rows as the method takes them, padded to whole steps. What pads them
-// is multiplied by 0.
+// intOperand returns the part's rows as the method takes them, padded to whole steps: with anything if
+// the weights' padding stands for 0, and else with zeros.
 func (w *Worker) intOperand(p *IntProduct, part Part, how arithmetic) matrix {
 	size, depth, padded := p.Input.Kind.Bytes(), p.B.Depth, 4*p.B.steps()
 	var a matrix
@@ -167,13 +118,16 @@ func (w *Worker) intOperand(p *IntProduct, part Part, how arithmetic) matrix {
 	} else {
 		a = matrix{p.A, p.AStride * size}.from(part.Row, 0)
 	}
-	if how.kind == p.Input.Kind && (depth == padded || p.Source != nil) {
-		return a
+	if how.kind != p.Input.Kind || (depth != padded && p.Source == nil) {
+		recoded := matrix{vec.Room(&w.recoded, part.Rows*padded*how.kind.Bytes()), padded * how.kind.Bytes()}
+		w.vec.Recode(how.kind, p.Input.Kind, recoded.data, a.data,
+			vec.Block{N: depth, Rows: part.Rows, DstStride: padded, XStride: a.stride / size}, how.offset)
+		a = recoded
 	}
-	recoded := matrix{vec.Room(&w.recoded, part.Rows*padded*how.kind.Bytes()), padded * how.kind.Bytes()}
-	w.vec.Recode(how.kind, p.Input.Kind, recoded.data, a.data,
-		vec.Block{N: depth, Rows: part.Rows, DstStride: padded, XStride: a.stride / size}, how.offset)
-	return recoded
+	for row := 0; depth != padded && !p.B.symmetric && row < part.Rows; row++ {
+		clear(a.from(row, 0).data[depth*how.kind.Bytes() : a.stride])
+	}
+	return a
 }
 
 // beginSums accounts for the zero point that the recoding left in A: in the integer sums where their
@@ -207,9 +161,9 @@ func (w *Worker) beginSums(s *strip, p *IntProduct, how arithmetic, column int) 
 	}
 }
 
-// chooseCodes reads quads in place, and spreads them into pairs for the other methods.
+// chooseCodes takes quads as they are, and spreads them into pairs for the other methods.
 func (w *Worker) chooseCodes(s *strip, b *Codes, column, step, steps int) {
-	if s.b, s.depth = b.block(column, step), steps; s.method == quads {
+	if s.b, s.depth = w.quads(b, column, s.columns, step, steps), steps; s.method == quads {
 		return
 	}
 	panels, panelBytes := ceilDiv(s.columns, PanelRows), 8*PanelRows*steps

@@ -59,6 +59,8 @@ func init() {
 	k.tiles[brain][1][4] = brain1x4NEON
 	k.tiles[brain][2][4] = brain2x4NEON
 	k.spread = spreadNEON
+	k.unpack = unpackNEON
+	k.dequantize = dequantizeNEON
 }
 
 func single1x1NEON(t *tile)
@@ -114,3 +116,5 @@ func half2x4NEON(t *tile)
 func brain1x4NEON(t *tile)
 func brain2x4NEON(t *tile)
 func spreadNEON(dst []int16, x []int8, zeros *[PanelRows]int32, steps int)
+func unpackNEON(dst []int8, x, factors []byte, blocks, lines int)
+func dequantizeNEON(dst []float32, x []int8, zeros *[PanelRows]int32, scales *[PanelRows]float32, steps int)

@@ -4,7 +4,11 @@
 #include "textflag.h"
 
 DATA constants<>+0(SB)/4, $0x0000ffff
-GLOBL constants<>(SB), RODATA|NOPTR, $4
+DATA constants<>+4(SB)/4, $0x80808080
+DATA constants<>+8(SB)/4, $0x08080808
+DATA constants<>+12(SB)/4, $0x88888888
+DATA constants<>+16(SB)/4, $0x0f0f0f0f
+GLOBL constants<>(SB), RODATA|NOPTR, $20
 
 // func single1x1NEON(t *tile)
 TEXT ·single1x1NEON(SB), NOSPLIT, $0-8
@@ -10649,6 +10653,518 @@ l2:
 	ADD $256, R0
 	ADD $-1, R3
 	CMP $1, R3
+	BGE l2
+l1:
+	RET
+
+// func unpackNEON(dst []int8, x, factors []byte, blocks, lines int)
+TEXT ·unpackNEON(SB), NOSPLIT, $0-88
+	MOVD $constants<>+4(SB), R0
+	VLD1R (R0), [V0.S4]
+	MOVD $constants<>+8(SB), R0
+	VLD1R (R0), [V1.S4]
+	MOVD $constants<>+12(SB), R0
+	VLD1R (R0), [V2.S4]
+	MOVD $constants<>+16(SB), R0
+	VLD1R (R0), [V3.S4]
+	MOVD dst_base+0(FP), R0
+	MOVD x_base+24(FP), R1
+	MOVD factors_base+48(FP), R2
+	MOVD blocks+72(FP), R3
+	CMP $1, R3
+	BLT l1
+l2:
+	FMOVS 0(R2), F4
+	WORD $0x2f08a484 // uxtl v4, v4
+	WORD $0x2f10a484 // uxtl v4, v4
+	WORD $0x4ea19c85 // mul v5, v4, v1
+	WORD $0x6ea58405 // sub v5, v0, v5
+	MOVD R0, R4
+	MOVD R1, R5
+	MOVD lines+80(FP), R6
+	CMP $1, R6
+	BLT l3
+l4:
+	FMOVQ 0(R5), F6
+	WORD $0x6e221cc6 // eor v6, v6, v2
+	PRFM 4096(R5), PLDL2KEEP
+	WORD $0x4f3c04c7 // sshr v7, v6
+	WORD $0x4e231cc6 // and v6, v6, v3
+	WORD $0x4ea49cc6 // mul v6, v6, v4
+	WORD $0x4ea584c6 // add v6, v6, v5
+	WORD $0x6e201cc6 // eor v6, v6, v0
+	FMOVQ F6, 0(R4)
+	WORD $0x4e231ce6 // and v6, v7, v3
+	WORD $0x4ea49cc6 // mul v6, v6, v4
+	WORD $0x4ea584c6 // add v6, v6, v5
+	WORD $0x6e201cc6 // eor v6, v6, v0
+	FMOVQ F6, 128(R4)
+	ADD $128, R5
+	ADD $256, R4
+	ADD $-1, R6
+	CMP $1, R6
+	BGE l4
+l3:
+	FMOVS 4(R2), F4
+	WORD $0x2f08a484 // uxtl v4, v4
+	WORD $0x2f10a484 // uxtl v4, v4
+	WORD $0x4ea19c85 // mul v5, v4, v1
+	WORD $0x6ea58405 // sub v5, v0, v5
+	MOVD R0, R4
+	MOVD R1, R5
+	MOVD lines+80(FP), R6
+	CMP $1, R6
+	BLT l5
+l6:
+	FMOVQ 16(R5), F6
+	WORD $0x6e221cc6 // eor v6, v6, v2
+	PRFM 4112(R5), PLDL2KEEP
+	WORD $0x4f3c04c7 // sshr v7, v6
+	WORD $0x4e231cc6 // and v6, v6, v3
+	WORD $0x4ea49cc6 // mul v6, v6, v4
+	WORD $0x4ea584c6 // add v6, v6, v5
+	WORD $0x6e201cc6 // eor v6, v6, v0
+	FMOVQ F6, 16(R4)
+	WORD $0x4e231ce6 // and v6, v7, v3
+	WORD $0x4ea49cc6 // mul v6, v6, v4
+	WORD $0x4ea584c6 // add v6, v6, v5
+	WORD $0x6e201cc6 // eor v6, v6, v0
+	FMOVQ F6, 144(R4)
+	ADD $128, R5
+	ADD $256, R4
+	ADD $-1, R6
+	CMP $1, R6
+	BGE l6
+l5:
+	FMOVS 8(R2), F4
+	WORD $0x2f08a484 // uxtl v4, v4
+	WORD $0x2f10a484 // uxtl v4, v4
+	WORD $0x4ea19c85 // mul v5, v4, v1
+	WORD $0x6ea58405 // sub v5, v0, v5
+	MOVD R0, R4
+	MOVD R1, R5
+	MOVD lines+80(FP), R6
+	CMP $1, R6
+	BLT l7
+l8:
+	FMOVQ 32(R5), F6
+	WORD $0x6e221cc6 // eor v6, v6, v2
+	PRFM 4128(R5), PLDL2KEEP
+	WORD $0x4f3c04c7 // sshr v7, v6
+	WORD $0x4e231cc6 // and v6, v6, v3
+	WORD $0x4ea49cc6 // mul v6, v6, v4
+	WORD $0x4ea584c6 // add v6, v6, v5
+	WORD $0x6e201cc6 // eor v6, v6, v0
+	FMOVQ F6, 32(R4)
+	WORD $0x4e231ce6 // and v6, v7, v3
+	WORD $0x4ea49cc6 // mul v6, v6, v4
+	WORD $0x4ea584c6 // add v6, v6, v5
+	WORD $0x6e201cc6 // eor v6, v6, v0
+	FMOVQ F6, 160(R4)
+	ADD $128, R5
+	ADD $256, R4
+	ADD $-1, R6
+	CMP $1, R6
+	BGE l8
+l7:
+	FMOVS 12(R2), F4
+	WORD $0x2f08a484 // uxtl v4, v4
+	WORD $0x2f10a484 // uxtl v4, v4
+	WORD $0x4ea19c85 // mul v5, v4, v1
+	WORD $0x6ea58405 // sub v5, v0, v5
+	MOVD R0, R4
+	MOVD R1, R5
+	MOVD lines+80(FP), R6
+	CMP $1, R6
+	BLT l9
+l10:
+	FMOVQ 48(R5), F6
+	WORD $0x6e221cc6 // eor v6, v6, v2
+	PRFM 4144(R5), PLDL2KEEP
+	WORD $0x4f3c04c7 // sshr v7, v6
+	WORD $0x4e231cc6 // and v6, v6, v3
+	WORD $0x4ea49cc6 // mul v6, v6, v4
+	WORD $0x4ea584c6 // add v6, v6, v5
+	WORD $0x6e201cc6 // eor v6, v6, v0
+	FMOVQ F6, 48(R4)
+	WORD $0x4e231ce6 // and v6, v7, v3
+	WORD $0x4ea49cc6 // mul v6, v6, v4
+	WORD $0x4ea584c6 // add v6, v6, v5
+	WORD $0x6e201cc6 // eor v6, v6, v0
+	FMOVQ F6, 176(R4)
+	ADD $128, R5
+	ADD $256, R4
+	ADD $-1, R6
+	CMP $1, R6
+	BGE l10
+l9:
+	FMOVS 16(R2), F4
+	WORD $0x2f08a484 // uxtl v4, v4
+	WORD $0x2f10a484 // uxtl v4, v4
+	WORD $0x4ea19c85 // mul v5, v4, v1
+	WORD $0x6ea58405 // sub v5, v0, v5
+	MOVD R0, R4
+	MOVD R1, R5
+	MOVD lines+80(FP), R6
+	CMP $1, R6
+	BLT l11
+l12:
+	FMOVQ 64(R5), F6
+	WORD $0x6e221cc6 // eor v6, v6, v2
+	PRFM 4160(R5), PLDL2KEEP
+	WORD $0x4f3c04c7 // sshr v7, v6
+	WORD $0x4e231cc6 // and v6, v6, v3
+	WORD $0x4ea49cc6 // mul v6, v6, v4
+	WORD $0x4ea584c6 // add v6, v6, v5
+	WORD $0x6e201cc6 // eor v6, v6, v0
+	FMOVQ F6, 64(R4)
+	WORD $0x4e231ce6 // and v6, v7, v3
+	WORD $0x4ea49cc6 // mul v6, v6, v4
+	WORD $0x4ea584c6 // add v6, v6, v5
+	WORD $0x6e201cc6 // eor v6, v6, v0
+	FMOVQ F6, 192(R4)
+	ADD $128, R5
+	ADD $256, R4
+	ADD $-1, R6
+	CMP $1, R6
+	BGE l12
+l11:
+	FMOVS 20(R2), F4
+	WORD $0x2f08a484 // uxtl v4, v4
+	WORD $0x2f10a484 // uxtl v4, v4
+	WORD $0x4ea19c85 // mul v5, v4, v1
+	WORD $0x6ea58405 // sub v5, v0, v5
+	MOVD R0, R4
+	MOVD R1, R5
+	MOVD lines+80(FP), R6
+	CMP $1, R6
+	BLT l13
+l14:
+	FMOVQ 80(R5), F6
+	WORD $0x6e221cc6 // eor v6, v6, v2
+	PRFM 4176(R5), PLDL2KEEP
+	WORD $0x4f3c04c7 // sshr v7, v6
+	WORD $0x4e231cc6 // and v6, v6, v3
+	WORD $0x4ea49cc6 // mul v6, v6, v4
+	WORD $0x4ea584c6 // add v6, v6, v5
+	WORD $0x6e201cc6 // eor v6, v6, v0
+	FMOVQ F6, 80(R4)
+	WORD $0x4e231ce6 // and v6, v7, v3
+	WORD $0x4ea49cc6 // mul v6, v6, v4
+	WORD $0x4ea584c6 // add v6, v6, v5
+	WORD $0x6e201cc6 // eor v6, v6, v0
+	FMOVQ F6, 208(R4)
+	ADD $128, R5
+	ADD $256, R4
+	ADD $-1, R6
+	CMP $1, R6
+	BGE l14
+l13:
+	FMOVS 24(R2), F4
+	WORD $0x2f08a484 // uxtl v4, v4
+	WORD $0x2f10a484 // uxtl v4, v4
+	WORD $0x4ea19c85 // mul v5, v4, v1
+	WORD $0x6ea58405 // sub v5, v0, v5
+	MOVD R0, R4
+	MOVD R1, R5
+	MOVD lines+80(FP), R6
+	CMP $1, R6
+	BLT l15
+l16:
+	FMOVQ 96(R5), F6
+	WORD $0x6e221cc6 // eor v6, v6, v2
+	PRFM 4192(R5), PLDL2KEEP
+	WORD $0x4f3c04c7 // sshr v7, v6
+	WORD $0x4e231cc6 // and v6, v6, v3
+	WORD $0x4ea49cc6 // mul v6, v6, v4
+	WORD $0x4ea584c6 // add v6, v6, v5
+	WORD $0x6e201cc6 // eor v6, v6, v0
+	FMOVQ F6, 96(R4)
+	WORD $0x4e231ce6 // and v6, v7, v3
+	WORD $0x4ea49cc6 // mul v6, v6, v4
+	WORD $0x4ea584c6 // add v6, v6, v5
+	WORD $0x6e201cc6 // eor v6, v6, v0
+	FMOVQ F6, 224(R4)
+	ADD $128, R5
+	ADD $256, R4
+	ADD $-1, R6
+	CMP $1, R6
+	BGE l16
+l15:
+	FMOVS 28(R2), F4
+	WORD $0x2f08a484 // uxtl v4, v4
+	WORD $0x2f10a484 // uxtl v4, v4
+	WORD $0x4ea19c85 // mul v5, v4, v1
+	WORD $0x6ea58405 // sub v5, v0, v5
+	MOVD R0, R4
+	MOVD R1, R5
+	MOVD lines+80(FP), R6
+	CMP $1, R6
+	BLT l17
+l18:
+	FMOVQ 112(R5), F6
+	WORD $0x6e221cc6 // eor v6, v6, v2
+	PRFM 4208(R5), PLDL2KEEP
+	WORD $0x4f3c04c7 // sshr v7, v6
+	WORD $0x4e231cc6 // and v6, v6, v3
+	WORD $0x4ea49cc6 // mul v6, v6, v4
+	WORD $0x4ea584c6 // add v6, v6, v5
+	WORD $0x6e201cc6 // eor v6, v6, v0
+	FMOVQ F6, 112(R4)
+	WORD $0x4e231ce6 // and v6, v7, v3
+	WORD $0x4ea49cc6 // mul v6, v6, v4
+	WORD $0x4ea584c6 // add v6, v6, v5
+	WORD $0x6e201cc6 // eor v6, v6, v0
+	FMOVQ F6, 240(R4)
+	ADD $128, R5
+	ADD $256, R4
+	ADD $-1, R6
+	CMP $1, R6
+	BGE l18
+l17:
+	MOVD lines+80(FP), R4
+	LSL $7, R4, R4
+	ADD R4, R1
+	MOVD lines+80(FP), R4
+	LSL $8, R4, R4
+	ADD R4, R0
+	ADD $32, R2
+	ADD $-1, R3
+	CMP $1, R3
+	BGE l2
+l1:
+	RET
+
+// func dequantizeNEON(dst []float32, x []int8, zeros *[PanelRows]int32, scales *[PanelRows]float32, steps int)
+TEXT ·dequantizeNEON(SB), NOSPLIT, $0-72
+	MOVD dst_base+0(FP), R0
+	MOVD x_base+24(FP), R1
+	MOVD zeros+48(FP), R2
+	MOVD scales+56(FP), R3
+	MOVD steps+64(FP), R4
+	CMP $1, R4
+	BLT l1
+l2:
+	FMOVQ 0(R1), F0
+	FMOVQ 0(R2), F1
+	FMOVQ 0(R3), F2
+	WORD $0x4f385403 // shl v3, v0
+	WORD $0x4f280463 // sshr v3, v3
+	WORD $0x6ea18463 // sub v3, v3, v1
+	WORD $0x4e21d863 // scvtf v3, v3
+	WORD $0x6e22dc63 // fmul v3, v3, v2
+	FMOVQ F3, 0(R0)
+	WORD $0x4f305403 // shl v3, v0
+	WORD $0x4f280463 // sshr v3, v3
+	WORD $0x6ea18463 // sub v3, v3, v1
+	WORD $0x4e21d863 // scvtf v3, v3
+	WORD $0x6e22dc63 // fmul v3, v3, v2
+	FMOVQ F3, 128(R0)
+	WORD $0x4f285403 // shl v3, v0
+	WORD $0x4f280463 // sshr v3, v3
+	WORD $0x6ea18463 // sub v3, v3, v1
+	WORD $0x4e21d863 // scvtf v3, v3
+	WORD $0x6e22dc63 // fmul v3, v3, v2
+	FMOVQ F3, 256(R0)
+	WORD $0x4f205400 // shl v0, v0
+	WORD $0x4f280400 // sshr v0, v0
+	WORD $0x6ea18400 // sub v0, v0, v1
+	WORD $0x4e21d800 // scvtf v0, v0
+	WORD $0x6e22dc00 // fmul v0, v0, v2
+	FMOVQ F0, 384(R0)
+	FMOVQ 16(R1), F0
+	FMOVQ 16(R2), F1
+	FMOVQ 16(R3), F2
+	WORD $0x4f385403 // shl v3, v0
+	WORD $0x4f280463 // sshr v3, v3
+	WORD $0x6ea18463 // sub v3, v3, v1
+	WORD $0x4e21d863 // scvtf v3, v3
+	WORD $0x6e22dc63 // fmul v3, v3, v2
+	FMOVQ F3, 16(R0)
+	WORD $0x4f305403 // shl v3, v0
+	WORD $0x4f280463 // sshr v3, v3
+	WORD $0x6ea18463 // sub v3, v3, v1
+	WORD $0x4e21d863 // scvtf v3, v3
+	WORD $0x6e22dc63 // fmul v3, v3, v2
+	FMOVQ F3, 144(R0)
+	WORD $0x4f285403 // shl v3, v0
+	WORD $0x4f280463 // sshr v3, v3
+	WORD $0x6ea18463 // sub v3, v3, v1
+	WORD $0x4e21d863 // scvtf v3, v3
+	WORD $0x6e22dc63 // fmul v3, v3, v2
+	FMOVQ F3, 272(R0)
+	WORD $0x4f205400 // shl v0, v0
+	WORD $0x4f280400 // sshr v0, v0
+	WORD $0x6ea18400 // sub v0, v0, v1
+	WORD $0x4e21d800 // scvtf v0, v0
+	WORD $0x6e22dc00 // fmul v0, v0, v2
+	FMOVQ F0, 400(R0)
+	FMOVQ 32(R1), F0
+	FMOVQ 32(R2), F1
+	FMOVQ 32(R3), F2
+	WORD $0x4f385403 // shl v3, v0
+	WORD $0x4f280463 // sshr v3, v3
+	WORD $0x6ea18463 // sub v3, v3, v1
+	WORD $0x4e21d863 // scvtf v3, v3
+	WORD $0x6e22dc63 // fmul v3, v3, v2
+	FMOVQ F3, 32(R0)
+	WORD $0x4f305403 // shl v3, v0
+	WORD $0x4f280463 // sshr v3, v3
+	WORD $0x6ea18463 // sub v3, v3, v1
+	WORD $0x4e21d863 // scvtf v3, v3
+	WORD $0x6e22dc63 // fmul v3, v3, v2
+	FMOVQ F3, 160(R0)
+	WORD $0x4f285403 // shl v3, v0
+	WORD $0x4f280463 // sshr v3, v3
+	WORD $0x6ea18463 // sub v3, v3, v1
+	WORD $0x4e21d863 // scvtf v3, v3
+	WORD $0x6e22dc63 // fmul v3, v3, v2
+	FMOVQ F3, 288(R0)
+	WORD $0x4f205400 // shl v0, v0
+	WORD $0x4f280400 // sshr v0, v0
+	WORD $0x6ea18400 // sub v0, v0, v1
+	WORD $0x4e21d800 // scvtf v0, v0
+	WORD $0x6e22dc00 // fmul v0, v0, v2
+	FMOVQ F0, 416(R0)
+	FMOVQ 48(R1), F0
+	FMOVQ 48(R2), F1
+	FMOVQ 48(R3), F2
+	WORD $0x4f385403 // shl v3, v0
+	WORD $0x4f280463 // sshr v3, v3
+	WORD $0x6ea18463 // sub v3, v3, v1
+	WORD $0x4e21d863 // scvtf v3, v3
+	WORD $0x6e22dc63 // fmul v3, v3, v2
+	FMOVQ F3, 48(R0)
+	WORD $0x4f305403 // shl v3, v0
+	WORD $0x4f280463 // sshr v3, v3
+	WORD $0x6ea18463 // sub v3, v3, v1
+	WORD $0x4e21d863 // scvtf v3, v3
+	WORD $0x6e22dc63 // fmul v3, v3, v2
+	FMOVQ F3, 176(R0)
+	WORD $0x4f285403 // shl v3, v0
+	WORD $0x4f280463 // sshr v3, v3
+	WORD $0x6ea18463 // sub v3, v3, v1
+	WORD $0x4e21d863 // scvtf v3, v3
+	WORD $0x6e22dc63 // fmul v3, v3, v2
+	FMOVQ F3, 304(R0)
+	WORD $0x4f205400 // shl v0, v0
+	WORD $0x4f280400 // sshr v0, v0
+	WORD $0x6ea18400 // sub v0, v0, v1
+	WORD $0x4e21d800 // scvtf v0, v0
+	WORD $0x6e22dc00 // fmul v0, v0, v2
+	FMOVQ F0, 432(R0)
+	FMOVQ 64(R1), F0
+	FMOVQ 64(R2), F1
+	FMOVQ 64(R3), F2
+	WORD $0x4f385403 // shl v3, v0
+	WORD $0x4f280463 // sshr v3, v3
+	WORD $0x6ea18463 // sub v3, v3, v1
+	WORD $0x4e21d863 // scvtf v3, v3
+	WORD $0x6e22dc63 // fmul v3, v3, v2
+	FMOVQ F3, 64(R0)
+	WORD $0x4f305403 // shl v3, v0
+	WORD $0x4f280463 // sshr v3, v3
+	WORD $0x6ea18463 // sub v3, v3, v1
+	WORD $0x4e21d863 // scvtf v3, v3
+	WORD $0x6e22dc63 // fmul v3, v3, v2
+	FMOVQ F3, 192(R0)
+	WORD $0x4f285403 // shl v3, v0
+	WORD $0x4f280463 // sshr v3, v3
+	WORD $0x6ea18463 // sub v3, v3, v1
+	WORD $0x4e21d863 // scvtf v3, v3
+	WORD $0x6e22dc63 // fmul v3, v3, v2
+	FMOVQ F3, 320(R0)
+	WORD $0x4f205400 // shl v0, v0
+	WORD $0x4f280400 // sshr v0, v0
+	WORD $0x6ea18400 // sub v0, v0, v1
+	WORD $0x4e21d800 // scvtf v0, v0
+	WORD $0x6e22dc00 // fmul v0, v0, v2
+	FMOVQ F0, 448(R0)
+	FMOVQ 80(R1), F0
+	FMOVQ 80(R2), F1
+	FMOVQ 80(R3), F2
+	WORD $0x4f385403 // shl v3, v0
+	WORD $0x4f280463 // sshr v3, v3
+	WORD $0x6ea18463 // sub v3, v3, v1
+	WORD $0x4e21d863 // scvtf v3, v3
+	WORD $0x6e22dc63 // fmul v3, v3, v2
+	FMOVQ F3, 80(R0)
+	WORD $0x4f305403 // shl v3, v0
+	WORD $0x4f280463 // sshr v3, v3
+	WORD $0x6ea18463 // sub v3, v3, v1
+	WORD $0x4e21d863 // scvtf v3, v3
+	WORD $0x6e22dc63 // fmul v3, v3, v2
+	FMOVQ F3, 208(R0)
+	WORD $0x4f285403 // shl v3, v0
+	WORD $0x4f280463 // sshr v3, v3
+	WORD $0x6ea18463 // sub v3, v3, v1
+	WORD $0x4e21d863 // scvtf v3, v3
+	WORD $0x6e22dc63 // fmul v3, v3, v2
+	FMOVQ F3, 336(R0)
+	WORD $0x4f205400 // shl v0, v0
+	WORD $0x4f280400 // sshr v0, v0
+	WORD $0x6ea18400 // sub v0, v0, v1
+	WORD $0x4e21d800 // scvtf v0, v0
+	WORD $0x6e22dc00 // fmul v0, v0, v2
+	FMOVQ F0, 464(R0)
+	FMOVQ 96(R1), F0
+	FMOVQ 96(R2), F1
+	FMOVQ 96(R3), F2
+	WORD $0x4f385403 // shl v3, v0
+	WORD $0x4f280463 // sshr v3, v3
+	WORD $0x6ea18463 // sub v3, v3, v1
+	WORD $0x4e21d863 // scvtf v3, v3
+	WORD $0x6e22dc63 // fmul v3, v3, v2
+	FMOVQ F3, 96(R0)
+	WORD $0x4f305403 // shl v3, v0
+	WORD $0x4f280463 // sshr v3, v3
+	WORD $0x6ea18463 // sub v3, v3, v1
+	WORD $0x4e21d863 // scvtf v3, v3
+	WORD $0x6e22dc63 // fmul v3, v3, v2
+	FMOVQ F3, 224(R0)
+	WORD $0x4f285403 // shl v3, v0
+	WORD $0x4f280463 // sshr v3, v3
+	WORD $0x6ea18463 // sub v3, v3, v1
+	WORD $0x4e21d863 // scvtf v3, v3
+	WORD $0x6e22dc63 // fmul v3, v3, v2
+	FMOVQ F3, 352(R0)
+	WORD $0x4f205400 // shl v0, v0
+	WORD $0x4f280400 // sshr v0, v0
+	WORD $0x6ea18400 // sub v0, v0, v1
+	WORD $0x4e21d800 // scvtf v0, v0
+	WORD $0x6e22dc00 // fmul v0, v0, v2
+	FMOVQ F0, 480(R0)
+	FMOVQ 112(R1), F0
+	FMOVQ 112(R2), F1
+	FMOVQ 112(R3), F2
+	WORD $0x4f385403 // shl v3, v0
+	WORD $0x4f280463 // sshr v3, v3
+	WORD $0x6ea18463 // sub v3, v3, v1
+	WORD $0x4e21d863 // scvtf v3, v3
+	WORD $0x6e22dc63 // fmul v3, v3, v2
+	FMOVQ F3, 112(R0)
+	WORD $0x4f305403 // shl v3, v0
+	WORD $0x4f280463 // sshr v3, v3
+	WORD $0x6ea18463 // sub v3, v3, v1
+	WORD $0x4e21d863 // scvtf v3, v3
+	WORD $0x6e22dc63 // fmul v3, v3, v2
+	FMOVQ F3, 240(R0)
+	WORD $0x4f285403 // shl v3, v0
+	WORD $0x4f280463 // sshr v3, v3
+	WORD $0x6ea18463 // sub v3, v3, v1
+	WORD $0x4e21d863 // scvtf v3, v3
+	WORD $0x6e22dc63 // fmul v3, v3, v2
+	FMOVQ F3, 368(R0)
+	WORD $0x4f205400 // shl v0, v0
+	WORD $0x4f280400 // sshr v0, v0
+	WORD $0x6ea18400 // sub v0, v0, v1
+	WORD $0x4e21d800 // scvtf v0, v0
+	WORD $0x6e22dc00 // fmul v0, v0, v2
+	FMOVQ F0, 496(R0)
+	ADD $128, R1
+	ADD $512, R0
+	ADD $-1, R4
+	CMP $1, R4
 	BGE l2
 l1:
 	RET

@@ -71,3 +71,18 @@ func spreadPortable(dst []int16, x []int8, zeros *[PanelRows]int32, steps int) {
 		}
 	}
 }
+
+func unpackPortable(dst []int8, x, factors []byte, blocks, lines int) {
+	for i, pair := range x[:blocks*lines*stepBytes] {
+		line, at := i/stepBytes, i%stepBytes
+		factor := int8(factors[line/lines*PanelRows+at/4])
+		dst[2*line*stepBytes+at], dst[(2*line+1)*stepBytes+at] = int8(pair<<4)>>4*factor, int8(pair)>>4*factor
+	}
+}
+
+func dequantizePortable(dst []float32, x []int8, zeros *[PanelRows]int32, scales *[PanelRows]float32, steps int) {
+	for i, code := range x[:steps*stepBytes] {
+		row := i % stepBytes / 4
+		dst[(i/stepBytes*4+i%4)*PanelRows+row] = float32(int32(code)-zeros[row]) * scales[row]
+	}
+}

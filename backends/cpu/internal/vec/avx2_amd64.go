@@ -56,6 +56,8 @@ func init() {
 	k.weigh[1] = weighMaskedAVX2
 	k.winograd[0] = winogradInputAVX2
 	k.winograd[1] = winogradOutputAVX2
+	k.winogradFilters[0] = winogradFilters32AVX2
+	k.winogradFilters[1] = winogradFilters16AVX2
 	k.widen[F16] = widenF16AVX2
 	k.narrow[F16] = narrowF16AVX2
 	k.widen[BF16] = widenBF16AVX2
@@ -158,6 +160,8 @@ func weighAVX2(x, mask []float32, n, rows, xStride, maskStride int)
 func weighMaskedAVX2(x, mask []float32, n, rows, xStride, maskStride int)
 func winogradInputAVX2(t *transforming)
 func winogradOutputAVX2(t *transforming)
+func winogradFilters32AVX2(dst []float32, x []byte, n, dstStride, xStride int, top, middle, bottom float32)
+func winogradFilters16AVX2(dst []float32, x []byte, n, dstStride, xStride int, top, middle, bottom float32)
 func widenF16AVX2(dst []float32, x []byte, n, rows, dstStride, xStride int, scale, zero float32)
 func narrowF16AVX2(dst []byte, x []float32, n, rows, dstStride, xStride int, scale, zero float32)
 func widenBF16AVX2(dst []float32, x []byte, n, rows, dstStride, xStride int, scale, zero float32)

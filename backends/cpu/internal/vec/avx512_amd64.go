@@ -56,6 +56,8 @@ func init() {
 	k.weigh[1] = weighMaskedAVX512
 	k.winograd[0] = winogradInputAVX512
 	k.winograd[1] = winogradOutputAVX512
+	k.winogradFilters[0] = winogradFilters32AVX512
+	k.winogradFilters[1] = winogradFilters16AVX512
 	k.widen[F16] = widenF16AVX512
 	k.narrow[F16] = narrowF16AVX512
 	k.widen[BF16] = widenBF16AVX512
@@ -158,6 +160,8 @@ func weighAVX512(x, mask []float32, n, rows, xStride, maskStride int)
 func weighMaskedAVX512(x, mask []float32, n, rows, xStride, maskStride int)
 func winogradInputAVX512(t *transforming)
 func winogradOutputAVX512(t *transforming)
+func winogradFilters32AVX512(dst []float32, x []byte, n, dstStride, xStride int, top, middle, bottom float32)
+func winogradFilters16AVX512(dst []float32, x []byte, n, dstStride, xStride int, top, middle, bottom float32)
 func widenF16AVX512(dst []float32, x []byte, n, rows, dstStride, xStride int, scale, zero float32)
 func narrowF16AVX512(dst []byte, x []float32, n, rows, dstStride, xStride int, scale, zero float32)
 func widenBF16AVX512(dst []float32, x []byte, n, rows, dstStride, xStride int, scale, zero float32)

@@ -77,17 +77,20 @@ DATA constants<>+280(SB)/4, $0x4b400064
 DATA constants<>+284(SB)/4, $0x2b800000
 DATA constants<>+288(SB)/4, $0xc0800000
 DATA constants<>+292(SB)/4, $0xc0a00000
-DATA constants<>+296(SB)/4, $0x00000001
-DATA constants<>+300(SB)/4, $0x00007fff
-DATA constants<>+304(SB)/4, $0xbf800000
-DATA constants<>+308(SB)/4, $0x00007fc0
-DATA constants<>+312(SB)/4, $0x437f0000
-DATA constants<>+316(SB)/4, $0xc3000000
-DATA constants<>+320(SB)/4, $0x42fe0000
-DATA constants<>+324(SB)/4, $0x477fff00
-DATA constants<>+328(SB)/4, $0xc7000000
-DATA constants<>+332(SB)/4, $0x46fffe00
-GLOBL constants<>(SB), RODATA|NOPTR, $336
+DATA constants<>+296(SB)/4, $0x3e800000
+DATA constants<>+300(SB)/4, $0xbe2aaaab
+DATA constants<>+304(SB)/4, $0xbf000000
+DATA constants<>+308(SB)/4, $0x00000001
+DATA constants<>+312(SB)/4, $0x00007fff
+DATA constants<>+316(SB)/4, $0xbf800000
+DATA constants<>+320(SB)/4, $0x00007fc0
+DATA constants<>+324(SB)/4, $0x437f0000
+DATA constants<>+328(SB)/4, $0xc3000000
+DATA constants<>+332(SB)/4, $0x42fe0000
+DATA constants<>+336(SB)/4, $0x477fff00
+DATA constants<>+340(SB)/4, $0xc7000000
+DATA constants<>+344(SB)/4, $0x46fffe00
+GLOBL constants<>(SB), RODATA|NOPTR, $348
 
 // func applyIdentityAVX512(dst, x []float32, n, rows, dstStride, xStride int, alpha, beta float32)
 TEXT ·applyIdentityAVX512(SB), NOSPLIT, $0-88
@@ -5548,6 +5551,188 @@ l4:
 	VZEROUPPER
 	RET
 
+// func winogradFilters32AVX512(dst []float32, x []byte, n, dstStride, xStride int, top, middle, bottom float32)
+TEXT ·winogradFilters32AVX512(SB), NOSPLIT, $0-84
+	VBROADCASTSS constants<>+296(SB), Z0
+	VBROADCASTSS constants<>+300(SB), Z1
+	VBROADCASTSS constants<>+200(SB), Z2
+	VBROADCASTSS constants<>+196(SB), Z3
+	VBROADCASTSS constants<>+304(SB), Z4
+	MOVQ dst_base+0(FP), AX
+	MOVQ x_base+24(FP), BX
+	MOVQ dstStride+56(FP), CX
+	SHLQ $2, CX
+	MOVQ xStride+64(FP), DX
+	SHLQ $2, DX
+	VBROADCASTSS top+72(FP), Z5
+	VBROADCASTSS middle+76(FP), Z6
+	VBROADCASTSS bottom+80(FP), Z7
+	MOVQ n+48(FP), SI
+	CMPQ SI, $16
+	JLT l1
+l2:
+	MOVQ BX, DI
+	VMOVUPS 0(DI), Z8
+	VMULPS Z5, Z8, Z8
+	PREFETCHT1 1024(DI)
+	ADDQ DX, DI
+	VMOVUPS 0(DI), Z9
+	VMULPS Z5, Z9, Z9
+	PREFETCHT1 1024(DI)
+	ADDQ DX, DI
+	VMOVUPS 0(DI), Z10
+	VMULPS Z5, Z10, Z10
+	PREFETCHT1 1024(DI)
+	ADDQ DX, DI
+	VMOVUPS 0(DI), Z11
+	VFMADD231PS Z11, Z6, Z8
+	PREFETCHT1 1024(DI)
+	ADDQ DX, DI
+	VMOVUPS 0(DI), Z11
+	VFMADD231PS Z11, Z6, Z9
+	PREFETCHT1 1024(DI)
+	ADDQ DX, DI
+	VMOVUPS 0(DI), Z11
+	VFMADD231PS Z11, Z6, Z10
+	PREFETCHT1 1024(DI)
+	ADDQ DX, DI
+	VMOVUPS 0(DI), Z11
+	VFMADD231PS Z11, Z7, Z8
+	PREFETCHT1 1024(DI)
+	ADDQ DX, DI
+	VMOVUPS 0(DI), Z11
+	VFMADD231PS Z11, Z7, Z9
+	PREFETCHT1 1024(DI)
+	ADDQ DX, DI
+	VMOVUPS 0(DI), Z11
+	VFMADD231PS Z11, Z7, Z10
+	PREFETCHT1 1024(DI)
+	ADDQ DX, DI
+	MOVQ AX, DI
+	VMULPS Z0, Z8, Z11
+	VADDPS Z10, Z8, Z8
+	VMOVUPS Z11, 0(DI)
+	ADDQ CX, DI
+	VADDPS Z9, Z8, Z12
+	VMULPS Z1, Z12, Z12
+	VMOVUPS Z12, 0(DI)
+	ADDQ CX, DI
+	VSUBPS Z9, Z8, Z8
+	VMULPS Z1, Z8, Z8
+	VMOVUPS Z8, 0(DI)
+	ADDQ CX, DI
+	VADDPS Z10, Z11, Z8
+	VMOVAPS Z9, Z11
+	VFMADD213PS Z8, Z2, Z11
+	VMULPS Z3, Z11, Z11
+	VMOVUPS Z11, 0(DI)
+	ADDQ CX, DI
+	VFMADD213PS Z8, Z4, Z9
+	VMULPS Z3, Z9, Z8
+	VMOVUPS Z8, 0(DI)
+	ADDQ CX, DI
+	VMOVUPS Z10, 0(DI)
+	ADDQ CX, DI
+	ADDQ $64, BX
+	ADDQ $64, AX
+	ADDQ $-16, SI
+	CMPQ SI, $16
+	JGE l2
+l1:
+	VZEROUPPER
+	RET
+
+// func winogradFilters16AVX512(dst []float32, x []byte, n, dstStride, xStride int, top, middle, bottom float32)
+TEXT ·winogradFilters16AVX512(SB), NOSPLIT, $0-84
+	VBROADCASTSS constants<>+296(SB), Z0
+	VBROADCASTSS constants<>+300(SB), Z1
+	VBROADCASTSS constants<>+200(SB), Z2
+	VBROADCASTSS constants<>+196(SB), Z3
+	VBROADCASTSS constants<>+304(SB), Z4
+	MOVQ dst_base+0(FP), AX
+	MOVQ x_base+24(FP), BX
+	MOVQ dstStride+56(FP), CX
+	SHLQ $2, CX
+	MOVQ xStride+64(FP), DX
+	SHLQ $1, DX
+	VBROADCASTSS top+72(FP), Z5
+	VBROADCASTSS middle+76(FP), Z6
+	VBROADCASTSS bottom+80(FP), Z7
+	MOVQ n+48(FP), SI
+	CMPQ SI, $16
+	JLT l1
+l2:
+	MOVQ BX, DI
+	VCVTPH2PS 0(DI), Z8
+	VMULPS Z5, Z8, Z8
+	PREFETCHT1 1024(DI)
+	ADDQ DX, DI
+	VCVTPH2PS 0(DI), Z9
+	VMULPS Z5, Z9, Z9
+	PREFETCHT1 1024(DI)
+	ADDQ DX, DI
+	VCVTPH2PS 0(DI), Z10
+	VMULPS Z5, Z10, Z10
+	PREFETCHT1 1024(DI)
+	ADDQ DX, DI
+	VCVTPH2PS 0(DI), Z11
+	VFMADD231PS Z11, Z6, Z8
+	PREFETCHT1 1024(DI)
+	ADDQ DX, DI
+	VCVTPH2PS 0(DI), Z11
+	VFMADD231PS Z11, Z6, Z9
+	PREFETCHT1 1024(DI)
+	ADDQ DX, DI
+	VCVTPH2PS 0(DI), Z11
+	VFMADD231PS Z11, Z6, Z10
+	PREFETCHT1 1024(DI)
+	ADDQ DX, DI
+	VCVTPH2PS 0(DI), Z11
+	VFMADD231PS Z11, Z7, Z8
+	PREFETCHT1 1024(DI)
+	ADDQ DX, DI
+	VCVTPH2PS 0(DI), Z11
+	VFMADD231PS Z11, Z7, Z9
+	PREFETCHT1 1024(DI)
+	ADDQ DX, DI
+	VCVTPH2PS 0(DI), Z11
+	VFMADD231PS Z11, Z7, Z10
+	PREFETCHT1 1024(DI)
+	ADDQ DX, DI
+	MOVQ AX, DI
+	VMULPS Z0, Z8, Z11
+	VADDPS Z10, Z8, Z8
+	VMOVUPS Z11, 0(DI)
+	ADDQ CX, DI
+	VADDPS Z9, Z8, Z12
+	VMULPS Z1, Z12, Z12
+	VMOVUPS Z12, 0(DI)
+	ADDQ CX, DI
+	VSUBPS Z9, Z8, Z8
+	VMULPS Z1, Z8, Z8
+	VMOVUPS Z8, 0(DI)
+	ADDQ CX, DI
+	VADDPS Z10, Z11, Z8
+	VMOVAPS Z9, Z11
+	VFMADD213PS Z8, Z2, Z11
+	VMULPS Z3, Z11, Z11
+	VMOVUPS Z11, 0(DI)
+	ADDQ CX, DI
+	VFMADD213PS Z8, Z4, Z9
+	VMULPS Z3, Z9, Z8
+	VMOVUPS Z8, 0(DI)
+	ADDQ CX, DI
+	VMOVUPS Z10, 0(DI)
+	ADDQ CX, DI
+	ADDQ $32, BX
+	ADDQ $64, AX
+	ADDQ $-16, SI
+	CMPQ SI, $16
+	JGE l2
+l1:
+	VZEROUPPER
+	RET
+
 // func widenF16AVX512(dst []float32, x []byte, n, rows, dstStride, xStride int, scale, zero float32)
 TEXT ·widenF16AVX512(SB), NOSPLIT, $0-88
 	MOVQ dst_base+0(FP), AX
@@ -5722,11 +5907,11 @@ l1:
 
 // func narrowBF16AVX512(dst []byte, x []float32, n, rows, dstStride, xStride int, scale, zero float32)
 TEXT ·narrowBF16AVX512(SB), NOSPLIT, $0-88
-	VBROADCASTSS constants<>+296(SB), Z0
-	VBROADCASTSS constants<>+300(SB), Z1
-	VBROADCASTSS constants<>+304(SB), Z2
+	VBROADCASTSS constants<>+308(SB), Z0
+	VBROADCASTSS constants<>+312(SB), Z1
+	VBROADCASTSS constants<>+316(SB), Z2
 	VBROADCASTSS constants<>+0(SB), Z3
-	VBROADCASTSS constants<>+308(SB), Z4
+	VBROADCASTSS constants<>+320(SB), Z4
 	MOVQ dst_base+0(FP), AX
 	MOVQ x_base+24(FP), BX
 	MOVQ rows+56(FP), CX
@@ -5886,8 +6071,8 @@ l1:
 // func narrowU8AVX512(dst []byte, x []float32, n, rows, dstStride, xStride int, scale, zero float32)
 TEXT ·narrowU8AVX512(SB), NOSPLIT, $0-88
 	VBROADCASTSS constants<>+64(SB), Z0
-	VBROADCASTSS constants<>+312(SB), Z1
-	VBROADCASTSS constants<>+304(SB), Z2
+	VBROADCASTSS constants<>+324(SB), Z1
+	VBROADCASTSS constants<>+316(SB), Z2
 	VBROADCASTSS constants<>+0(SB), Z3
 	VBROADCASTSS scale+80(FP), Z4
 	VBROADCASTSS zero+84(FP), Z5
@@ -5983,7 +6168,7 @@ l1:
 // func requantizeU8AVX512(dst []byte, x []float32, n, rows, dstStride, xStride int, scale, zero float32)
 TEXT ·requantizeU8AVX512(SB), NOSPLIT, $0-88
 	VBROADCASTSS constants<>+64(SB), Z0
-	VBROADCASTSS constants<>+312(SB), Z1
+	VBROADCASTSS constants<>+324(SB), Z1
 	VBROADCASTSS scale+80(FP), Z2
 	VBROADCASTSS zero+84(FP), Z3
 	VSUBPS Z3, Z0, Z0
@@ -6232,9 +6417,9 @@ l1:
 
 // func narrowI8AVX512(dst []byte, x []float32, n, rows, dstStride, xStride int, scale, zero float32)
 TEXT ·narrowI8AVX512(SB), NOSPLIT, $0-88
-	VBROADCASTSS constants<>+316(SB), Z0
-	VBROADCASTSS constants<>+320(SB), Z1
-	VBROADCASTSS constants<>+304(SB), Z2
+	VBROADCASTSS constants<>+328(SB), Z0
+	VBROADCASTSS constants<>+332(SB), Z1
+	VBROADCASTSS constants<>+316(SB), Z2
 	VBROADCASTSS constants<>+0(SB), Z3
 	VBROADCASTSS constants<>+64(SB), Z4
 	VBROADCASTSS scale+80(FP), Z5
@@ -6330,8 +6515,8 @@ l1:
 
 // func requantizeI8AVX512(dst []byte, x []float32, n, rows, dstStride, xStride int, scale, zero float32)
 TEXT ·requantizeI8AVX512(SB), NOSPLIT, $0-88
-	VBROADCASTSS constants<>+316(SB), Z0
-	VBROADCASTSS constants<>+320(SB), Z1
+	VBROADCASTSS constants<>+328(SB), Z0
+	VBROADCASTSS constants<>+332(SB), Z1
 	VBROADCASTSS scale+80(FP), Z2
 	VBROADCASTSS zero+84(FP), Z3
 	VSUBPS Z3, Z0, Z0
@@ -6581,8 +6766,8 @@ l1:
 // func narrowU16AVX512(dst []byte, x []float32, n, rows, dstStride, xStride int, scale, zero float32)
 TEXT ·narrowU16AVX512(SB), NOSPLIT, $0-88
 	VBROADCASTSS constants<>+64(SB), Z0
-	VBROADCASTSS constants<>+324(SB), Z1
-	VBROADCASTSS constants<>+304(SB), Z2
+	VBROADCASTSS constants<>+336(SB), Z1
+	VBROADCASTSS constants<>+316(SB), Z2
 	VBROADCASTSS constants<>+0(SB), Z3
 	VBROADCASTSS scale+80(FP), Z4
 	VBROADCASTSS zero+84(FP), Z5
@@ -6678,7 +6863,7 @@ l1:
 // func requantizeU16AVX512(dst []byte, x []float32, n, rows, dstStride, xStride int, scale, zero float32)
 TEXT ·requantizeU16AVX512(SB), NOSPLIT, $0-88
 	VBROADCASTSS constants<>+64(SB), Z0
-	VBROADCASTSS constants<>+324(SB), Z1
+	VBROADCASTSS constants<>+336(SB), Z1
 	VBROADCASTSS scale+80(FP), Z2
 	VBROADCASTSS zero+84(FP), Z3
 	VSUBPS Z3, Z0, Z0
@@ -6927,9 +7112,9 @@ l1:
 
 // func narrowI16AVX512(dst []byte, x []float32, n, rows, dstStride, xStride int, scale, zero float32)
 TEXT ·narrowI16AVX512(SB), NOSPLIT, $0-88
-	VBROADCASTSS constants<>+328(SB), Z0
-	VBROADCASTSS constants<>+332(SB), Z1
-	VBROADCASTSS constants<>+304(SB), Z2
+	VBROADCASTSS constants<>+340(SB), Z0
+	VBROADCASTSS constants<>+344(SB), Z1
+	VBROADCASTSS constants<>+316(SB), Z2
 	VBROADCASTSS constants<>+0(SB), Z3
 	VBROADCASTSS constants<>+64(SB), Z4
 	VBROADCASTSS scale+80(FP), Z5
@@ -7025,8 +7210,8 @@ l1:
 
 // func requantizeI16AVX512(dst []byte, x []float32, n, rows, dstStride, xStride int, scale, zero float32)
 TEXT ·requantizeI16AVX512(SB), NOSPLIT, $0-88
-	VBROADCASTSS constants<>+328(SB), Z0
-	VBROADCASTSS constants<>+332(SB), Z1
+	VBROADCASTSS constants<>+340(SB), Z0
+	VBROADCASTSS constants<>+344(SB), Z1
 	VBROADCASTSS scale+80(FP), Z2
 	VBROADCASTSS zero+84(FP), Z3
 	VSUBPS Z3, Z0, Z0

@@ -56,6 +56,8 @@ func init() {
 	k.weigh[1] = weighMaskedNEON
 	k.winograd[0] = winogradInputNEON
 	k.winograd[1] = winogradOutputNEON
+	k.winogradFilters[0] = winogradFilters32NEON
+	k.winogradFilters[1] = winogradFilters16NEON
 	k.widen[F16] = widenF16NEON
 	k.narrow[F16] = narrowF16NEON
 	k.widen[BF16] = widenBF16NEON
@@ -158,6 +160,8 @@ func weighNEON(x, mask []float32, n, rows, xStride, maskStride int)
 func weighMaskedNEON(x, mask []float32, n, rows, xStride, maskStride int)
 func winogradInputNEON(t *transforming)
 func winogradOutputNEON(t *transforming)
+func winogradFilters32NEON(dst []float32, x []byte, n, dstStride, xStride int, top, middle, bottom float32)
+func winogradFilters16NEON(dst []float32, x []byte, n, dstStride, xStride int, top, middle, bottom float32)
 func widenF16NEON(dst []float32, x []byte, n, rows, dstStride, xStride int, scale, zero float32)
 func narrowF16NEON(dst []byte, x []float32, n, rows, dstStride, xStride int, scale, zero float32)
 func widenBF16NEON(dst []float32, x []byte, n, rows, dstStride, xStride int, scale, zero float32)

@@ -67,17 +67,20 @@ DATA constants<>+240(SB)/4, $0x40800000
 DATA constants<>+244(SB)/4, $0xc0800000
 DATA constants<>+248(SB)/4, $0xc0a00000
 DATA constants<>+252(SB)/4, $0x41000000
-DATA constants<>+256(SB)/4, $0x00000001
-DATA constants<>+260(SB)/4, $0x00007fff
-DATA constants<>+264(SB)/4, $0xbf800000
-DATA constants<>+268(SB)/4, $0x00007fc0
-DATA constants<>+272(SB)/4, $0x437f0000
-DATA constants<>+276(SB)/4, $0xc3000000
-DATA constants<>+280(SB)/4, $0x42fe0000
-DATA constants<>+284(SB)/4, $0x477fff00
-DATA constants<>+288(SB)/4, $0xc7000000
-DATA constants<>+292(SB)/4, $0x46fffe00
-GLOBL constants<>(SB), RODATA|NOPTR, $296
+DATA constants<>+256(SB)/4, $0x3e800000
+DATA constants<>+260(SB)/4, $0xbe2aaaab
+DATA constants<>+264(SB)/4, $0xbf000000
+DATA constants<>+268(SB)/4, $0x00000001
+DATA constants<>+272(SB)/4, $0x00007fff
+DATA constants<>+276(SB)/4, $0xbf800000
+DATA constants<>+280(SB)/4, $0x00007fc0
+DATA constants<>+284(SB)/4, $0x437f0000
+DATA constants<>+288(SB)/4, $0xc3000000
+DATA constants<>+292(SB)/4, $0x42fe0000
+DATA constants<>+296(SB)/4, $0x477fff00
+DATA constants<>+300(SB)/4, $0xc7000000
+DATA constants<>+304(SB)/4, $0x46fffe00
+GLOBL constants<>(SB), RODATA|NOPTR, $308
 
 // func applyIdentityNEON(dst, x []float32, n, rows, dstStride, xStride int, alpha, beta float32)
 TEXT ·applyIdentityNEON(SB), NOSPLIT, $16-88
@@ -7740,6 +7743,211 @@ l4:
 	BGE l1
 	RET
 
+// func winogradFilters32NEON(dst []float32, x []byte, n, dstStride, xStride int, top, middle, bottom float32)
+TEXT ·winogradFilters32NEON(SB), NOSPLIT, $0-84
+	MOVD $constants<>+256(SB), R0
+	VLD1R (R0), [V0.S4]
+	MOVD $constants<>+260(SB), R0
+	VLD1R (R0), [V1.S4]
+	MOVD $constants<>+200(SB), R0
+	VLD1R (R0), [V2.S4]
+	MOVD $constants<>+196(SB), R0
+	VLD1R (R0), [V3.S4]
+	MOVD $constants<>+264(SB), R0
+	VLD1R (R0), [V4.S4]
+	MOVD dst_base+0(FP), R0
+	MOVD x_base+24(FP), R1
+	MOVD dstStride+56(FP), R2
+	LSL $2, R2, R2
+	MOVD xStride+64(FP), R3
+	LSL $2, R3, R3
+	FMOVS top+72(FP), F5
+	WORD $0x4e0404a5 // dup v5, v5
+	FMOVS middle+76(FP), F6
+	WORD $0x4e0404c6 // dup v6, v6
+	FMOVS bottom+80(FP), F7
+	WORD $0x4e0404e7 // dup v7, v7
+	MOVD n+48(FP), R4
+	CMP $4, R4
+	BLT l1
+l2:
+	MOVD R1, R5
+	FMOVQ 0(R5), F8
+	WORD $0x6e25dd08 // fmul v8, v8, v5
+	PRFM 1024(R5), PLDL2KEEP
+	ADD R3, R5
+	FMOVQ 0(R5), F9
+	WORD $0x6e25dd29 // fmul v9, v9, v5
+	PRFM 1024(R5), PLDL2KEEP
+	ADD R3, R5
+	FMOVQ 0(R5), F10
+	WORD $0x6e25dd4a // fmul v10, v10, v5
+	PRFM 1024(R5), PLDL2KEEP
+	ADD R3, R5
+	FMOVQ 0(R5), F11
+	WORD $0x4e26cd68 // fmla v8, v11, v6
+	PRFM 1024(R5), PLDL2KEEP
+	ADD R3, R5
+	FMOVQ 0(R5), F11
+	WORD $0x4e26cd69 // fmla v9, v11, v6
+	PRFM 1024(R5), PLDL2KEEP
+	ADD R3, R5
+	FMOVQ 0(R5), F11
+	WORD $0x4e26cd6a // fmla v10, v11, v6
+	PRFM 1024(R5), PLDL2KEEP
+	ADD R3, R5
+	FMOVQ 0(R5), F11
+	WORD $0x4e27cd68 // fmla v8, v11, v7
+	PRFM 1024(R5), PLDL2KEEP
+	ADD R3, R5
+	FMOVQ 0(R5), F11
+	WORD $0x4e27cd69 // fmla v9, v11, v7
+	PRFM 1024(R5), PLDL2KEEP
+	ADD R3, R5
+	FMOVQ 0(R5), F11
+	WORD $0x4e27cd6a // fmla v10, v11, v7
+	PRFM 1024(R5), PLDL2KEEP
+	ADD R3, R5
+	MOVD R0, R5
+	WORD $0x6e20dd0b // fmul v11, v8, v0
+	WORD $0x4e2ad508 // fadd v8, v8, v10
+	FMOVQ F11, 0(R5)
+	ADD R2, R5
+	WORD $0x4e29d50c // fadd v12, v8, v9
+	WORD $0x6e21dd8c // fmul v12, v12, v1
+	FMOVQ F12, 0(R5)
+	ADD R2, R5
+	WORD $0x4ea9d508 // fsub v8, v8, v9
+	WORD $0x6e21dd08 // fmul v8, v8, v1
+	FMOVQ F8, 0(R5)
+	ADD R2, R5
+	WORD $0x4e2ad568 // fadd v8, v11, v10
+	VMOV V8.B16, V11.B16
+	WORD $0x4e22cd2b // fmla v11, v9, v2
+	WORD $0x6e23dd6b // fmul v11, v11, v3
+	FMOVQ F11, 0(R5)
+	ADD R2, R5
+	WORD $0x4e24cd28 // fmla v8, v9, v4
+	WORD $0x6e23dd08 // fmul v8, v8, v3
+	FMOVQ F8, 0(R5)
+	ADD R2, R5
+	FMOVQ F10, 0(R5)
+	ADD R2, R5
+	ADD $16, R1
+	ADD $16, R0
+	ADD $-4, R4
+	CMP $4, R4
+	BGE l2
+l1:
+	RET
+
+// func winogradFilters16NEON(dst []float32, x []byte, n, dstStride, xStride int, top, middle, bottom float32)
+TEXT ·winogradFilters16NEON(SB), NOSPLIT, $0-84
+	MOVD $constants<>+256(SB), R0
+	VLD1R (R0), [V0.S4]
+	MOVD $constants<>+260(SB), R0
+	VLD1R (R0), [V1.S4]
+	MOVD $constants<>+200(SB), R0
+	VLD1R (R0), [V2.S4]
+	MOVD $constants<>+196(SB), R0
+	VLD1R (R0), [V3.S4]
+	MOVD $constants<>+264(SB), R0
+	VLD1R (R0), [V4.S4]
+	MOVD dst_base+0(FP), R0
+	MOVD x_base+24(FP), R1
+	MOVD dstStride+56(FP), R2
+	LSL $2, R2, R2
+	MOVD xStride+64(FP), R3
+	LSL $1, R3, R3
+	FMOVS top+72(FP), F5
+	WORD $0x4e0404a5 // dup v5, v5
+	FMOVS middle+76(FP), F6
+	WORD $0x4e0404c6 // dup v6, v6
+	FMOVS bottom+80(FP), F7
+	WORD $0x4e0404e7 // dup v7, v7
+	MOVD n+48(FP), R4
+	CMP $4, R4
+	BLT l1
+l2:
+	MOVD R1, R5
+	FMOVD 0(R5), F8
+	WORD $0x0e217908 // fcvtl v8, v8
+	WORD $0x6e25dd08 // fmul v8, v8, v5
+	PRFM 1024(R5), PLDL2KEEP
+	ADD R3, R5
+	FMOVD 0(R5), F9
+	WORD $0x0e217929 // fcvtl v9, v9
+	WORD $0x6e25dd29 // fmul v9, v9, v5
+	PRFM 1024(R5), PLDL2KEEP
+	ADD R3, R5
+	FMOVD 0(R5), F10
+	WORD $0x0e21794a // fcvtl v10, v10
+	WORD $0x6e25dd4a // fmul v10, v10, v5
+	PRFM 1024(R5), PLDL2KEEP
+	ADD R3, R5
+	FMOVD 0(R5), F11
+	WORD $0x0e21796b // fcvtl v11, v11
+	WORD $0x4e26cd68 // fmla v8, v11, v6
+	PRFM 1024(R5), PLDL2KEEP
+	ADD R3, R5
+	FMOVD 0(R5), F11
+	WORD $0x0e21796b // fcvtl v11, v11
+	WORD $0x4e26cd69 // fmla v9, v11, v6
+	PRFM 1024(R5), PLDL2KEEP
+	ADD R3, R5
+	FMOVD 0(R5), F11
+	WORD $0x0e21796b // fcvtl v11, v11
+	WORD $0x4e26cd6a // fmla v10, v11, v6
+	PRFM 1024(R5), PLDL2KEEP
+	ADD R3, R5
+	FMOVD 0(R5), F11
+	WORD $0x0e21796b // fcvtl v11, v11
+	WORD $0x4e27cd68 // fmla v8, v11, v7
+	PRFM 1024(R5), PLDL2KEEP
+	ADD R3, R5
+	FMOVD 0(R5), F11
+	WORD $0x0e21796b // fcvtl v11, v11
+	WORD $0x4e27cd69 // fmla v9, v11, v7
+	PRFM 1024(R5), PLDL2KEEP
+	ADD R3, R5
+	FMOVD 0(R5), F11
+	WORD $0x0e21796b // fcvtl v11, v11
+	WORD $0x4e27cd6a // fmla v10, v11, v7
+	PRFM 1024(R5), PLDL2KEEP
+	ADD R3, R5
+	MOVD R0, R5
+	WORD $0x6e20dd0b // fmul v11, v8, v0
+	WORD $0x4e2ad508 // fadd v8, v8, v10
+	FMOVQ F11, 0(R5)
+	ADD R2, R5
+	WORD $0x4e29d50c // fadd v12, v8, v9
+	WORD $0x6e21dd8c // fmul v12, v12, v1
+	FMOVQ F12, 0(R5)
+	ADD R2, R5
+	WORD $0x4ea9d508 // fsub v8, v8, v9
+	WORD $0x6e21dd08 // fmul v8, v8, v1
+	FMOVQ F8, 0(R5)
+	ADD R2, R5
+	WORD $0x4e2ad568 // fadd v8, v11, v10
+	VMOV V8.B16, V11.B16
+	WORD $0x4e22cd2b // fmla v11, v9, v2
+	WORD $0x6e23dd6b // fmul v11, v11, v3
+	FMOVQ F11, 0(R5)
+	ADD R2, R5
+	WORD $0x4e24cd28 // fmla v8, v9, v4
+	WORD $0x6e23dd08 // fmul v8, v8, v3
+	FMOVQ F8, 0(R5)
+	ADD R2, R5
+	FMOVQ F10, 0(R5)
+	ADD R2, R5
+	ADD $8, R1
+	ADD $16, R0
+	ADD $-4, R4
+	CMP $4, R4
+	BGE l2
+l1:
+	RET
+
 // func widenF16NEON(dst []float32, x []byte, n, rows, dstStride, xStride int, scale, zero float32)
 TEXT ·widenF16NEON(SB), NOSPLIT, $16-88
 	MOVD dst_base+0(FP), R0
@@ -7995,15 +8203,15 @@ l1:
 
 // func narrowBF16NEON(dst []byte, x []float32, n, rows, dstStride, xStride int, scale, zero float32)
 TEXT ·narrowBF16NEON(SB), NOSPLIT, $16-88
-	MOVD $constants<>+256(SB), R0
+	MOVD $constants<>+268(SB), R0
 	VLD1R (R0), [V0.S4]
-	MOVD $constants<>+260(SB), R0
+	MOVD $constants<>+272(SB), R0
 	VLD1R (R0), [V1.S4]
-	MOVD $constants<>+264(SB), R0
+	MOVD $constants<>+276(SB), R0
 	VLD1R (R0), [V2.S4]
 	MOVD $constants<>+0(SB), R0
 	VLD1R (R0), [V3.S4]
-	MOVD $constants<>+268(SB), R0
+	MOVD $constants<>+280(SB), R0
 	VLD1R (R0), [V4.S4]
 	MOVD dst_base+0(FP), R0
 	MOVD x_base+24(FP), R1
@@ -8225,9 +8433,9 @@ l1:
 TEXT ·narrowU8NEON(SB), NOSPLIT, $16-88
 	MOVD $constants<>+64(SB), R0
 	VLD1R (R0), [V0.S4]
-	MOVD $constants<>+272(SB), R0
+	MOVD $constants<>+284(SB), R0
 	VLD1R (R0), [V1.S4]
-	MOVD $constants<>+264(SB), R0
+	MOVD $constants<>+276(SB), R0
 	VLD1R (R0), [V2.S4]
 	MOVD $constants<>+0(SB), R0
 	VLD1R (R0), [V3.S4]
@@ -8359,7 +8567,7 @@ l1:
 TEXT ·requantizeU8NEON(SB), NOSPLIT, $16-88
 	MOVD $constants<>+64(SB), R0
 	VLD1R (R0), [V0.S4]
-	MOVD $constants<>+272(SB), R0
+	MOVD $constants<>+284(SB), R0
 	VLD1R (R0), [V1.S4]
 	FMOVS scale+80(FP), F2
 	WORD $0x4e040442 // dup v2, v2
@@ -8743,11 +8951,11 @@ l1:
 
 // func narrowI8NEON(dst []byte, x []float32, n, rows, dstStride, xStride int, scale, zero float32)
 TEXT ·narrowI8NEON(SB), NOSPLIT, $16-88
-	MOVD $constants<>+276(SB), R0
+	MOVD $constants<>+288(SB), R0
 	VLD1R (R0), [V0.S4]
-	MOVD $constants<>+280(SB), R0
+	MOVD $constants<>+292(SB), R0
 	VLD1R (R0), [V1.S4]
-	MOVD $constants<>+264(SB), R0
+	MOVD $constants<>+276(SB), R0
 	VLD1R (R0), [V2.S4]
 	MOVD $constants<>+0(SB), R0
 	VLD1R (R0), [V3.S4]
@@ -8879,9 +9087,9 @@ l1:
 
 // func requantizeI8NEON(dst []byte, x []float32, n, rows, dstStride, xStride int, scale, zero float32)
 TEXT ·requantizeI8NEON(SB), NOSPLIT, $16-88
-	MOVD $constants<>+276(SB), R0
+	MOVD $constants<>+288(SB), R0
 	VLD1R (R0), [V0.S4]
-	MOVD $constants<>+280(SB), R0
+	MOVD $constants<>+292(SB), R0
 	VLD1R (R0), [V1.S4]
 	FMOVS scale+80(FP), F2
 	WORD $0x4e040442 // dup v2, v2
@@ -9263,9 +9471,9 @@ l1:
 TEXT ·narrowU16NEON(SB), NOSPLIT, $16-88
 	MOVD $constants<>+64(SB), R0
 	VLD1R (R0), [V0.S4]
-	MOVD $constants<>+284(SB), R0
+	MOVD $constants<>+296(SB), R0
 	VLD1R (R0), [V1.S4]
-	MOVD $constants<>+264(SB), R0
+	MOVD $constants<>+276(SB), R0
 	VLD1R (R0), [V2.S4]
 	MOVD $constants<>+0(SB), R0
 	VLD1R (R0), [V3.S4]
@@ -9393,7 +9601,7 @@ l1:
 TEXT ·requantizeU16NEON(SB), NOSPLIT, $16-88
 	MOVD $constants<>+64(SB), R0
 	VLD1R (R0), [V0.S4]
-	MOVD $constants<>+284(SB), R0
+	MOVD $constants<>+296(SB), R0
 	VLD1R (R0), [V1.S4]
 	FMOVS scale+80(FP), F2
 	WORD $0x4e040442 // dup v2, v2
@@ -9757,11 +9965,11 @@ l1:
 
 // func narrowI16NEON(dst []byte, x []float32, n, rows, dstStride, xStride int, scale, zero float32)
 TEXT ·narrowI16NEON(SB), NOSPLIT, $16-88
-	MOVD $constants<>+288(SB), R0
+	MOVD $constants<>+300(SB), R0
 	VLD1R (R0), [V0.S4]
-	MOVD $constants<>+292(SB), R0
+	MOVD $constants<>+304(SB), R0
 	VLD1R (R0), [V1.S4]
-	MOVD $constants<>+264(SB), R0
+	MOVD $constants<>+276(SB), R0
 	VLD1R (R0), [V2.S4]
 	MOVD $constants<>+0(SB), R0
 	VLD1R (R0), [V3.S4]
@@ -9889,9 +10097,9 @@ l1:
 
 // func requantizeI16NEON(dst []byte, x []float32, n, rows, dstStride, xStride int, scale, zero float32)
 TEXT ·requantizeI16NEON(SB), NOSPLIT, $16-88
-	MOVD $constants<>+288(SB), R0
+	MOVD $constants<>+300(SB), R0
 	VLD1R (R0), [V0.S4]
-	MOVD $constants<>+292(SB), R0
+	MOVD $constants<>+304(SB), R0
 	VLD1R (R0), [V1.S4]
 	FMOVS scale+80(FP), F2
 	WORD $0x4e040442 // dup v2, v2

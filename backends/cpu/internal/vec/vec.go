@@ -28,7 +28,9 @@ type Kernels struct {
 	recode             [kindCount][kindCount]func(dst, x []byte, n, rows, dstStride, xStride int, offset float32)
 	addCodes           [kindCount]func(dst, a, b []byte, n int, aScale, bScale, aZero, bZero, zero, low, high float32)
 
-	winograd    [2]func(t *transforming)
+	winograd        [2]func(t *transforming)
+	winogradFilters [2]func(dst []float32, x []byte, n, dstStride, xStride int, top, middle, bottom float32) // F32, F16
+
 	transpose   func(dst, x []float32, rows, columns, dstStride, xStride int)
 	slide       [3][widestGroup + 1]func(w *sliding) // by mode and pixels
 	overlapping [8][3]func(w *sliding)               // by width and step

@@ -1,6 +1,10 @@
 package vec
 
-import "unsafe"
+import (
+	"unsafe"
+
+	"github.com/x448/float16"
+)
 
 // Transform is one axis of Winograd's F(4, 3), which gives 4 results of a filter of 3 taps from 6
 // products. It maps 6 runs of N elements to 6, before the products, or to 4, after them, and does so
@@ -25,10 +29,37 @@ var winogradMatrices = [2][][6]float32{
 	{{1, 1, 1, 1, 1, 0}, {0, 1, -1, 2, -2, 0}, {0, 1, 1, 4, 4, 0}, {0, 1, -1, 8, -8, 1}},
 }
 
-// WinogradFilter maps a filter's 3 taps to the 6 factors that go with Transform.
-var WinogradFilter = [6][3]float64{
+// filterMatrix maps a filter's 3 taps to the 6 factors that go with Transform.
+var filterMatrix = [6][3]float32{
 	{1.0 / 4, 0, 0}, {-1.0 / 6, -1.0 / 6, -1.0 / 6}, {-1.0 / 6, 1.0 / 6, -1.0 / 6},
 	{1.0 / 24, 1.0 / 12, 1.0 / 6}, {1.0 / 24, -1.0 / 12, 1.0 / 6}, {0, 0, 1},
+}
+
+// WinogradFilters writes one row of the 6 by 6 factors of filters of 3 by 3 taps. x has a run for each
+// tap, of float32 or else of F16, and dst gets one for each factor. b.N is a multiple of 16, and b.Rows is unused.
+func (k *Kernels) WinogradFilters(dst []float32, x []byte, half bool, row int, b Block) {
+	down, kind, size := filterMatrix[row], 0, 4
+	if half {
+		kind, size = 1, 2
+	}
+	_, _ = dst[5*b.DstStride+b.N-1], x[(8*b.XStride+b.N)*size-1]
+	if k.winogradFilters[kind] != nil {
+		k.winogradFilters[kind](dst, x, b.N, b.DstStride, b.XStride, down[0], down[1], down[2])
+		return
+	}
+	for i := range b.N {
+		var sums [3]float32
+		for tap := range 9 {
+			if half {
+				sums[tap%3] += down[tap/3] * float16.Frombits(As[uint16](x)[tap*b.XStride+i]).Float32()
+			} else {
+				sums[tap%3] += down[tap/3] * As[float32](x)[tap*b.XStride+i]
+			}
+		}
+		for j, across := range &filterMatrix {
+			dst[j*b.DstStride+i] = across[0]*sums[0] + across[1]*sums[1] + across[2]*sums[2]
+		}
+	}
 }
 
 // Winograd applies a transform of at least one element, which should not be on the stack. dst must not be x.

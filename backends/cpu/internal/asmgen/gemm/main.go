@@ -52,6 +52,8 @@ func main() {
 			defineTile(file, m, 2, widest)
 		}
 		defineSpread(file)
+		defineUnpack(file)
+		defineDequantize(file)
 	})
 	if err != nil {
 		log.Fatal(err)
@@ -61,23 +63,4 @@ func main() {
 func defineTile(file *simd.File, m method, rows, vectors int) {
 	file.Define(fmt.Sprintf("%s%dx%d", m.name, rows, vectors), fmt.Sprintf("k.tiles[%s][%d][%d]", m.name, rows, vectors),
 		"(t *tile)", func(f *simd.Func) { tile{f, m, f.Struct("t", "tile"), rows, vectors}.write() })
-}
-
-// defineSpread makes the kernel that turns each step of four int8 into two steps of two int16.
-func defineSpread(file *simd.File) {
-	file.Define("spread", "k.spread", "(dst []int16, x []int8, zeros *[PanelRows]int32, steps int)", func(f *simd.Func) {
-		const stepBytes = 4 * panelColumns
-		dst, x, zeros := f.Base("dst"), f.Base("x"), f.Int("zeros")
-		f.Consume(f.Int("steps"), 1, func() {
-			for at := 0; at < stepBytes; at += 4 * f.Lanes {
-				quad, zero := f.Load(simd.Word, x.At(at)), f.Load(simd.Word, zeros.At(at))
-				code := func(i int) simd.Vec { return f.SubInt(f.ShiftRight(f.ShiftLeft(quad, 24-8*i), 24), zero) }
-				for pair := range 2 {
-					f.Store(simd.Word, dst.At(pair*stepBytes+at), f.Or(f.And(code(2*pair), f.Bits(0xffff)), f.ShiftLeft(code(2*pair+1), 16)))
-				}
-			}
-			f.AdvanceBy(x, stepBytes)
-			f.AdvanceBy(dst, 2*stepBytes)
-		})
-	})
 }

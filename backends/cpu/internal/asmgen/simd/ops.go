@@ -114,6 +114,9 @@ func (f *Func) AddInt(a, b Vec) Vec { return f.binary(opcode{"VPADDD", "add", 0x
 // SubInt returns a - b as integers.
 func (f *Func) SubInt(a, b Vec) Vec { return f.binary(opcode{"VPSUBD", "sub", 0x6ea08400}, a, b) }
 
+// MulInt returns the low 32 bits of a * b.
+func (f *Func) MulInt(a, b Vec) Vec { return f.binary(opcode{"VPMULLD", "mul", 0x4ea09c00}, a, b) }
+
 // ZipLow returns a0 b0 a1 b1 within each group of four lanes.
 func (f *Func) ZipLow(a, b Vec) Vec { return f.binary(opcode{"VUNPCKLPS", "zip1", 0x4e803800}, a, b) }
 

@@ -1,6 +1,10 @@
 package main
 
-import "github.com/seam/seam/backends/cpu/internal/asmgen/simd"
+import (
+	"fmt"
+
+	"github.com/seam/seam/backends/cpu/internal/asmgen/simd"
+)
 
 // defineWinograd makes the transforms of F(4, 3) along one axis, for the points 0, ±1, ±2 and infinity.
 func defineWinograd(file *simd.File) {
@@ -29,6 +33,45 @@ func defineWinograd(file *simd.File) {
 				f.MulAdd(wideOdd, f.Const(8), f.Add(odd, m[5])),
 			}
 		})
+	})
+	for i, kind := range []simd.Kind{simd.Word, simd.F16} {
+		file.Define(fmt.Sprint("winogradFilters", 8*kind.Bytes()), fmt.Sprintf("k.winogradFilters[%d]", i),
+			"(dst []float32, x []byte, n, dstStride, xStride int, top, middle, bottom float32)",
+			func(f *simd.Func) { transformFilters(f, kind) })
+	}
+}
+
+// transformFilters weighs the three rows of nine runs of taps, and maps the three sums to six runs.
+func transformFilters(f *simd.Func, kind simd.Kind) {
+	dst, x := f.Base("dst"), f.Base("x")
+	dstStride, xStride := stride(f, "dstStride", simd.Word), stride(f, "xStride", kind)
+	down := []simd.Vec{f.Float("top"), f.Float("middle"), f.Float("bottom")}
+	f.Consume(f.Int("n"), f.Lanes, func() {
+		from, sums := f.Copy(x), make([]simd.Vec, 3)
+		for tap := range 9 {
+			if v := f.Load(kind, from.At(0)); tap < 3 {
+				sums[tap] = f.Mul(v, down[0])
+			} else {
+				f.Accumulate(sums[tap%3], v, down[tap/3])
+			}
+			f.Prefetch(from.At(1024))
+			f.Advance(from, xStride)
+		}
+		to := f.Copy(dst)
+		store := func(v simd.Vec) {
+			f.Store(simd.Word, to.At(0), v)
+			f.Advance(to, dstStride)
+		}
+		quarter, even := f.Mul(sums[0], f.Const(0.25)), f.Add(sums[0], sums[2])
+		store(quarter)
+		store(f.Mul(f.Add(even, sums[1]), f.Const(-1.0/6)))
+		store(f.Mul(f.Sub(even, sums[1]), f.Const(-1.0/6)))
+		wideEven := f.Add(quarter, sums[2])
+		store(f.Mul(f.MulAdd(sums[1], f.Const(0.5), wideEven), f.Const(1.0/6)))
+		store(f.Mul(f.MulAdd(sums[1], f.Const(-0.5), wideEven), f.Const(1.0/6)))
+		store(sums[2])
+		f.AdvanceBy(x, kind.Bytes()*f.Lanes)
+		f.AdvanceBy(dst, 4*f.Lanes)
 	})
 }
 
