@@ -34,6 +34,7 @@ const (
 	pairs                    // two int16 by two int16
 	fusedPairs               // the same, in one instruction
 	quads                    // four bytes by four int8
+	octets                   // the same, but two steps of two rows in one instruction
 	methodCount
 )
 

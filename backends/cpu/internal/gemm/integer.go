@@ -55,6 +55,9 @@ func (w *Worker) arithmeticFor(p *IntProduct) arithmetic {
 		a = arithmetic{method: quads, kind: vec.U8, offset: p.Input.Kind.Lowest(), block: 2048}
 	case p.B.symmetric && w.level >= isa.NEONDot:
 		a = arithmetic{method: quads, kind: vec.I8, offset: p.Input.Kind.Lowest() - vec.I8.Lowest(), block: 2048}
+		if w.level == isa.NEONI8MM {
+			a.method = octets
+		}
 	}
 	a.block = max(ceilDiv(p.B.steps(), max(ceilDiv(p.B.steps(), a.block), 1)), 1)
 	a.encodes = p.Output != nil && w.hasMasks() && (p.Act.Function == vec.Identity || p.Act.Function == vec.Clip)
@@ -135,7 +138,7 @@ func (w *Worker) intOperand(p *IntProduct, part Part, how arithmetic) matrix {
 func (w *Worker) beginSums(s *strip, p *IntProduct, how arithmetic, column int) {
 	t, zero := &w.columns, p.Input.Zero-how.offset
 	sums := p.B.sums[column:][:s.columns]
-	seeded := p.Scales == nil || (how.method == quads && how.block >= p.B.steps())
+	seeded := p.Scales == nil || (how.method >= quads && how.block >= p.B.steps())
 	if s.start = zeros; seeded && zero != 0 {
 		for i, sum := range sums {
 			t.seeds[i] = -zero * sum
@@ -163,7 +166,7 @@ func (w *Worker) beginSums(s *strip, p *IntProduct, how arithmetic, column int) 
 
 // chooseCodes takes quads as they are, and spreads them into pairs for the other methods.
 func (w *Worker) chooseCodes(s *strip, b *Codes, column, step, steps int) {
-	if s.b, s.depth = w.quads(b, column, s.columns, step, steps), steps; s.method == quads {
+	if s.b, s.depth = w.quads(b, column, s.columns, step, steps), steps; s.method >= quads {
 		return
 	}
 	panels, panelBytes := ceilDiv(s.columns, PanelRows), 8*PanelRows*steps

@@ -54,6 +54,22 @@ func init() {
 	k.tiles[quads][6][2] = quads6x2NEON
 	k.tiles[quads][6][3] = quads6x3NEON
 	k.tiles[quads][6][4] = quads6x4NEON
+	k.tiles[octets][1][1] = octets1x1NEON
+	k.tiles[octets][1][2] = octets1x2NEON
+	k.tiles[octets][1][3] = octets1x3NEON
+	k.tiles[octets][1][4] = octets1x4NEON
+	k.tiles[octets][2][1] = octets2x1NEON
+	k.tiles[octets][2][2] = octets2x2NEON
+	k.tiles[octets][2][3] = octets2x3NEON
+	k.tiles[octets][2][4] = octets2x4NEON
+	k.tiles[octets][4][1] = octets4x1NEON
+	k.tiles[octets][4][2] = octets4x2NEON
+	k.tiles[octets][4][3] = octets4x3NEON
+	k.tiles[octets][4][4] = octets4x4NEON
+	k.tiles[octets][6][1] = octets6x1NEON
+	k.tiles[octets][6][2] = octets6x2NEON
+	k.tiles[octets][6][3] = octets6x3NEON
+	k.tiles[octets][6][4] = octets6x4NEON
 	k.tiles[half][1][4] = half1x4NEON
 	k.tiles[half][2][4] = half2x4NEON
 	k.tiles[brain][1][4] = brain1x4NEON
@@ -111,6 +127,22 @@ func quads6x1NEON(t *tile)
 func quads6x2NEON(t *tile)
 func quads6x3NEON(t *tile)
 func quads6x4NEON(t *tile)
+func octets1x1NEON(t *tile)
+func octets1x2NEON(t *tile)
+func octets1x3NEON(t *tile)
+func octets1x4NEON(t *tile)
+func octets2x1NEON(t *tile)
+func octets2x2NEON(t *tile)
+func octets2x3NEON(t *tile)
+func octets2x4NEON(t *tile)
+func octets4x1NEON(t *tile)
+func octets4x2NEON(t *tile)
+func octets4x3NEON(t *tile)
+func octets4x4NEON(t *tile)
+func octets6x1NEON(t *tile)
+func octets6x2NEON(t *tile)
+func octets6x3NEON(t *tile)
+func octets6x4NEON(t *tile)
 func half1x4NEON(t *tile)
 func half2x4NEON(t *tile)
 func brain1x4NEON(t *tile)

@@ -10024,6 +10024,3220 @@ l8:
 	BGE l1
 	RET
 
+// func octets1x1NEON(t *tile)
+TEXT ·octets1x1NEON(SB), NOSPLIT, $0-8
+	MOVD t+0(FP), R0
+l1:
+	MOVD tile_start(R0), R1
+	MOVD tile_startStride(R0), R2
+	FMOVQ 0(R1), F0
+	ADD R2, R1
+	MOVD R1, tile_start(R0)
+	MOVD tile_a(R0), R1
+	MOVD tile_aStride(R0), R2
+	MOVD R1, R3
+	ADD R2, R3
+	MOVD R3, tile_a(R0)
+	MOVD tile_b(R0), R2
+	MOVD tile_ahead(R0), R3
+	MOVD tile_depth(R0), R3
+	CMP $1, R3
+	BLT l2
+l3:
+	PRFM 2048(R2), PLDL2KEEP
+	FMOVQ 0(R2), F1
+	FMOVS 0(R1), F2
+	WORD $0x4f82e020 // sdot by element v0, v1, v2
+	ADD $4, R1
+	ADD $128, R2
+	ADD $-1, R3
+	CMP $1, R3
+	BGE l3
+l2:
+	MOVD tile_scale(R0), R1
+	CMP $0, R1
+	BEQ l4
+	FMOVQ 0(R1), F1
+	WORD $0x4e21d802 // scvtf v2, v0
+	WORD $0x6e21dc40 // fmul v0, v2, v1
+l4:
+	MOVD tile_addend(R0), R1
+	CMP $0, R1
+	BEQ l5
+	MOVD tile_addend(R0), R1
+	MOVD tile_addendStride(R0), R2
+	FMOVQ 0(R1), F1
+	WORD $0x4e21d400 // fadd v0, v0, v1
+	ADD R2, R1
+	MOVD R1, tile_addend(R0)
+l5:
+	MOVD tile_clips(R0), R1
+	CMP $0, R1
+	BEQ l6
+	FMOVS tile_low(R0), F1
+	WORD $0x4e040421 // dup v1, v1
+	FMOVS tile_high(R0), F2
+	WORD $0x4e040442 // dup v2, v2
+	WORD $0x4e20f421 // fmax v1, v1, v0
+	WORD $0x4ea1f440 // fmin v0, v2, v1
+l6:
+	MOVD tile_c(R0), R1
+	MOVD tile_cStride(R0), R2
+	FMOVQ F0, 0(R1)
+	ADD R2, R1
+	MOVD R1, tile_c(R0)
+	MOVD tile_count(R0), R1
+	ADD $-1, R1
+	MOVD R1, tile_count(R0)
+	CMP $1, R1
+	BGE l1
+	RET
+
+// func octets1x2NEON(t *tile)
+TEXT ·octets1x2NEON(SB), NOSPLIT, $0-8
+	MOVD t+0(FP), R0
+l1:
+	MOVD tile_start(R0), R1
+	MOVD tile_startStride(R0), R2
+	FMOVQ 0(R1), F0
+	FMOVQ 16(R1), F1
+	ADD R2, R1
+	MOVD R1, tile_start(R0)
+	MOVD tile_a(R0), R1
+	MOVD tile_aStride(R0), R2
+	MOVD R1, R3
+	ADD R2, R3
+	MOVD R3, tile_a(R0)
+	MOVD tile_b(R0), R2
+	MOVD tile_ahead(R0), R3
+	MOVD tile_depth(R0), R3
+	CMP $1, R3
+	BLT l2
+l3:
+	PRFM 2048(R2), PLDL2KEEP
+	FMOVQ 0(R2), F2
+	FMOVQ 16(R2), F3
+	FMOVS 0(R1), F4
+	WORD $0x4f84e040 // sdot by element v0, v2, v4
+	WORD $0x4f84e061 // sdot by element v1, v3, v4
+	ADD $4, R1
+	ADD $128, R2
+	ADD $-1, R3
+	CMP $1, R3
+	BGE l3
+l2:
+	MOVD tile_scale(R0), R1
+	CMP $0, R1
+	BEQ l4
+	FMOVQ 0(R1), F2
+	WORD $0x4e21d803 // scvtf v3, v0
+	WORD $0x6e22dc60 // fmul v0, v3, v2
+	FMOVQ 16(R1), F2
+	WORD $0x4e21d823 // scvtf v3, v1
+	WORD $0x6e22dc61 // fmul v1, v3, v2
+l4:
+	MOVD tile_addend(R0), R1
+	CMP $0, R1
+	BEQ l5
+	MOVD tile_addend(R0), R1
+	MOVD tile_addendStride(R0), R2
+	FMOVQ 0(R1), F2
+	WORD $0x4e22d400 // fadd v0, v0, v2
+	FMOVQ 16(R1), F2
+	WORD $0x4e22d421 // fadd v1, v1, v2
+	ADD R2, R1
+	MOVD R1, tile_addend(R0)
+l5:
+	MOVD tile_clips(R0), R1
+	CMP $0, R1
+	BEQ l6
+	FMOVS tile_low(R0), F2
+	WORD $0x4e040442 // dup v2, v2
+	FMOVS tile_high(R0), F3
+	WORD $0x4e040463 // dup v3, v3
+	WORD $0x4e20f444 // fmax v4, v2, v0
+	WORD $0x4ea4f460 // fmin v0, v3, v4
+	WORD $0x4e21f442 // fmax v2, v2, v1
+	WORD $0x4ea2f461 // fmin v1, v3, v2
+l6:
+	MOVD tile_c(R0), R1
+	MOVD tile_cStride(R0), R2
+	FMOVQ F0, 0(R1)
+	FMOVQ F1, 16(R1)
+	ADD R2, R1
+	MOVD R1, tile_c(R0)
+	MOVD tile_count(R0), R1
+	ADD $-1, R1
+	MOVD R1, tile_count(R0)
+	CMP $1, R1
+	BGE l1
+	RET
+
+// func octets1x3NEON(t *tile)
+TEXT ·octets1x3NEON(SB), NOSPLIT, $0-8
+	MOVD t+0(FP), R0
+l1:
+	MOVD tile_start(R0), R1
+	MOVD tile_startStride(R0), R2
+	FMOVQ 0(R1), F0
+	FMOVQ 16(R1), F1
+	FMOVQ 32(R1), F2
+	ADD R2, R1
+	MOVD R1, tile_start(R0)
+	MOVD tile_a(R0), R1
+	MOVD tile_aStride(R0), R2
+	MOVD R1, R3
+	ADD R2, R3
+	MOVD R3, tile_a(R0)
+	MOVD tile_b(R0), R2
+	MOVD tile_ahead(R0), R3
+	MOVD tile_depth(R0), R3
+	CMP $1, R3
+	BLT l2
+l3:
+	PRFM 2048(R2), PLDL2KEEP
+	FMOVQ 0(R2), F3
+	FMOVQ 16(R2), F4
+	FMOVQ 32(R2), F5
+	FMOVS 0(R1), F6
+	WORD $0x4f86e060 // sdot by element v0, v3, v6
+	WORD $0x4f86e081 // sdot by element v1, v4, v6
+	WORD $0x4f86e0a2 // sdot by element v2, v5, v6
+	ADD $4, R1
+	ADD $128, R2
+	ADD $-1, R3
+	CMP $1, R3
+	BGE l3
+l2:
+	MOVD tile_scale(R0), R1
+	CMP $0, R1
+	BEQ l4
+	FMOVQ 0(R1), F3
+	WORD $0x4e21d804 // scvtf v4, v0
+	WORD $0x6e23dc80 // fmul v0, v4, v3
+	FMOVQ 16(R1), F3
+	WORD $0x4e21d824 // scvtf v4, v1
+	WORD $0x6e23dc81 // fmul v1, v4, v3
+	FMOVQ 32(R1), F3
+	WORD $0x4e21d844 // scvtf v4, v2
+	WORD $0x6e23dc82 // fmul v2, v4, v3
+l4:
+	MOVD tile_addend(R0), R1
+	CMP $0, R1
+	BEQ l5
+	MOVD tile_addend(R0), R1
+	MOVD tile_addendStride(R0), R2
+	FMOVQ 0(R1), F3
+	WORD $0x4e23d400 // fadd v0, v0, v3
+	FMOVQ 16(R1), F3
+	WORD $0x4e23d421 // fadd v1, v1, v3
+	FMOVQ 32(R1), F3
+	WORD $0x4e23d442 // fadd v2, v2, v3
+	ADD R2, R1
+	MOVD R1, tile_addend(R0)
+l5:
+	MOVD tile_clips(R0), R1
+	CMP $0, R1
+	BEQ l6
+	FMOVS tile_low(R0), F3
+	WORD $0x4e040463 // dup v3, v3
+	FMOVS tile_high(R0), F4
+	WORD $0x4e040484 // dup v4, v4
+	WORD $0x4e20f465 // fmax v5, v3, v0
+	WORD $0x4ea5f480 // fmin v0, v4, v5
+	WORD $0x4e21f465 // fmax v5, v3, v1
+	WORD $0x4ea5f481 // fmin v1, v4, v5
+	WORD $0x4e22f463 // fmax v3, v3, v2
+	WORD $0x4ea3f482 // fmin v2, v4, v3
+l6:
+	MOVD tile_c(R0), R1
+	MOVD tile_cStride(R0), R2
+	FMOVQ F0, 0(R1)
+	FMOVQ F1, 16(R1)
+	FMOVQ F2, 32(R1)
+	ADD R2, R1
+	MOVD R1, tile_c(R0)
+	MOVD tile_count(R0), R1
+	ADD $-1, R1
+	MOVD R1, tile_count(R0)
+	CMP $1, R1
+	BGE l1
+	RET
+
+// func octets1x4NEON(t *tile)
+TEXT ·octets1x4NEON(SB), NOSPLIT, $0-8
+	MOVD t+0(FP), R0
+l1:
+	MOVD tile_start(R0), R1
+	MOVD tile_startStride(R0), R2
+	FMOVQ 0(R1), F0
+	FMOVQ 16(R1), F1
+	FMOVQ 32(R1), F2
+	FMOVQ 48(R1), F3
+	ADD R2, R1
+	MOVD R1, tile_start(R0)
+	MOVD tile_a(R0), R1
+	MOVD tile_aStride(R0), R2
+	MOVD R1, R3
+	ADD R2, R3
+	MOVD R3, tile_a(R0)
+	MOVD tile_b(R0), R2
+	MOVD tile_ahead(R0), R3
+	MOVD tile_depth(R0), R3
+	CMP $1, R3
+	BLT l2
+l3:
+	PRFM 2048(R2), PLDL2KEEP
+	FMOVQ 0(R2), F4
+	FMOVQ 16(R2), F5
+	FMOVQ 32(R2), F6
+	FMOVQ 48(R2), F7
+	FMOVS 0(R1), F8
+	WORD $0x4f88e080 // sdot by element v0, v4, v8
+	WORD $0x4f88e0a1 // sdot by element v1, v5, v8
+	WORD $0x4f88e0c2 // sdot by element v2, v6, v8
+	WORD $0x4f88e0e3 // sdot by element v3, v7, v8
+	ADD $4, R1
+	ADD $128, R2
+	ADD $-1, R3
+	CMP $1, R3
+	BGE l3
+l2:
+	MOVD tile_scale(R0), R1
+	CMP $0, R1
+	BEQ l4
+	FMOVQ 0(R1), F4
+	WORD $0x4e21d805 // scvtf v5, v0
+	WORD $0x6e24dca0 // fmul v0, v5, v4
+	FMOVQ 16(R1), F4
+	WORD $0x4e21d825 // scvtf v5, v1
+	WORD $0x6e24dca1 // fmul v1, v5, v4
+	FMOVQ 32(R1), F4
+	WORD $0x4e21d845 // scvtf v5, v2
+	WORD $0x6e24dca2 // fmul v2, v5, v4
+	FMOVQ 48(R1), F4
+	WORD $0x4e21d865 // scvtf v5, v3
+	WORD $0x6e24dca3 // fmul v3, v5, v4
+l4:
+	MOVD tile_addend(R0), R1
+	CMP $0, R1
+	BEQ l5
+	MOVD tile_addend(R0), R1
+	MOVD tile_addendStride(R0), R2
+	FMOVQ 0(R1), F4
+	WORD $0x4e24d400 // fadd v0, v0, v4
+	FMOVQ 16(R1), F4
+	WORD $0x4e24d421 // fadd v1, v1, v4
+	FMOVQ 32(R1), F4
+	WORD $0x4e24d442 // fadd v2, v2, v4
+	FMOVQ 48(R1), F4
+	WORD $0x4e24d463 // fadd v3, v3, v4
+	ADD R2, R1
+	MOVD R1, tile_addend(R0)
+l5:
+	MOVD tile_clips(R0), R1
+	CMP $0, R1
+	BEQ l6
+	FMOVS tile_low(R0), F4
+	WORD $0x4e040484 // dup v4, v4
+	FMOVS tile_high(R0), F5
+	WORD $0x4e0404a5 // dup v5, v5
+	WORD $0x4e20f486 // fmax v6, v4, v0
+	WORD $0x4ea6f4a0 // fmin v0, v5, v6
+	WORD $0x4e21f486 // fmax v6, v4, v1
+	WORD $0x4ea6f4a1 // fmin v1, v5, v6
+	WORD $0x4e22f486 // fmax v6, v4, v2
+	WORD $0x4ea6f4a2 // fmin v2, v5, v6
+	WORD $0x4e23f484 // fmax v4, v4, v3
+	WORD $0x4ea4f4a3 // fmin v3, v5, v4
+l6:
+	MOVD tile_c(R0), R1
+	MOVD tile_cStride(R0), R2
+	FMOVQ F0, 0(R1)
+	FMOVQ F1, 16(R1)
+	FMOVQ F2, 32(R1)
+	FMOVQ F3, 48(R1)
+	ADD R2, R1
+	MOVD R1, tile_c(R0)
+	MOVD tile_count(R0), R1
+	ADD $-1, R1
+	MOVD R1, tile_count(R0)
+	CMP $1, R1
+	BGE l1
+	RET
+
+// func octets2x1NEON(t *tile)
+TEXT ·octets2x1NEON(SB), NOSPLIT, $0-8
+	MOVD t+0(FP), R0
+l1:
+	MOVD tile_start(R0), R1
+	MOVD tile_startStride(R0), R2
+	FMOVQ 0(R1), F0
+	ADD R2, R1
+	FMOVQ 0(R1), F1
+	ADD R2, R1
+	MOVD R1, tile_start(R0)
+	MOVD tile_a(R0), R1
+	MOVD tile_aStride(R0), R2
+	MOVD R1, R3
+	ADD R2, R3
+	MOVD R3, R4
+	ADD R2, R4
+	MOVD R4, tile_a(R0)
+	MOVD tile_b(R0), R2
+	MOVD tile_ahead(R0), R4
+	MOVD tile_depth(R0), R5
+	WORD $0x4ec13802 // zip1 by halves v2, v0, v1
+	WORD $0x4ec17800 // zip2 by halves v0, v0, v1
+	CMP $2, R5
+	BLT l2
+l3:
+	FMOVD 0(R1), F1
+	FMOVD 0(R3), F3
+	WORD $0x4ec33821 // zip1 by halves v1, v1, v3
+	FMOVQ 0(R2), F3
+	FMOVQ 128(R2), F4
+	WORD $0x4e843865 // zip1 v5, v3, v4
+	WORD $0x4e847863 // zip2 v3, v3, v4
+	WORD $0x4e85a422 // smmla v2, v1, v5
+	WORD $0x4e83a420 // smmla v0, v1, v3
+	ADD $8, R1
+	ADD $8, R3
+	ADD $256, R2
+	ADD $-2, R5
+	CMP $2, R5
+	BGE l3
+l2:
+	MOVD R4, tile_ahead(R0)
+	WORD $0x4ec03841 // zip1 by halves v1, v2, v0
+	WORD $0x4ec07840 // zip2 by halves v0, v2, v0
+	CMP $1, R5
+	BLT l4
+l5:
+	PRFM 2048(R2), PLDL2KEEP
+	FMOVQ 0(R2), F2
+	FMOVS 0(R1), F3
+	WORD $0x4f83e041 // sdot by element v1, v2, v3
+	FMOVS 0(R3), F3
+	WORD $0x4f83e040 // sdot by element v0, v2, v3
+	ADD $4, R1
+	ADD $4, R3
+	ADD $128, R2
+	ADD $-1, R5
+	CMP $1, R5
+	BGE l5
+l4:
+	MOVD tile_scale(R0), R1
+	CMP $0, R1
+	BEQ l6
+	FMOVQ 0(R1), F2
+	WORD $0x4e21d823 // scvtf v3, v1
+	WORD $0x6e22dc61 // fmul v1, v3, v2
+	WORD $0x4e21d803 // scvtf v3, v0
+	WORD $0x6e22dc60 // fmul v0, v3, v2
+l6:
+	MOVD tile_addend(R0), R1
+	CMP $0, R1
+	BEQ l7
+	MOVD tile_addend(R0), R1
+	MOVD tile_addendStride(R0), R2
+	FMOVQ 0(R1), F2
+	WORD $0x4e22d421 // fadd v1, v1, v2
+	ADD R2, R1
+	FMOVQ 0(R1), F2
+	WORD $0x4e22d400 // fadd v0, v0, v2
+	ADD R2, R1
+	MOVD R1, tile_addend(R0)
+l7:
+	MOVD tile_clips(R0), R1
+	CMP $0, R1
+	BEQ l8
+	FMOVS tile_low(R0), F2
+	WORD $0x4e040442 // dup v2, v2
+	FMOVS tile_high(R0), F3
+	WORD $0x4e040463 // dup v3, v3
+	WORD $0x4e21f444 // fmax v4, v2, v1
+	WORD $0x4ea4f461 // fmin v1, v3, v4
+	WORD $0x4e20f442 // fmax v2, v2, v0
+	WORD $0x4ea2f460 // fmin v0, v3, v2
+l8:
+	MOVD tile_c(R0), R1
+	MOVD tile_cStride(R0), R2
+	FMOVQ F1, 0(R1)
+	ADD R2, R1
+	FMOVQ F0, 0(R1)
+	ADD R2, R1
+	MOVD R1, tile_c(R0)
+	MOVD tile_count(R0), R1
+	ADD $-1, R1
+	MOVD R1, tile_count(R0)
+	CMP $1, R1
+	BGE l1
+	RET
+
+// func octets2x2NEON(t *tile)
+TEXT ·octets2x2NEON(SB), NOSPLIT, $0-8
+	MOVD t+0(FP), R0
+l1:
+	MOVD tile_start(R0), R1
+	MOVD tile_startStride(R0), R2
+	FMOVQ 0(R1), F0
+	FMOVQ 16(R1), F1
+	ADD R2, R1
+	FMOVQ 0(R1), F2
+	FMOVQ 16(R1), F3
+	ADD R2, R1
+	MOVD R1, tile_start(R0)
+	MOVD tile_a(R0), R1
+	MOVD tile_aStride(R0), R2
+	MOVD R1, R3
+	ADD R2, R3
+	MOVD R3, R4
+	ADD R2, R4
+	MOVD R4, tile_a(R0)
+	MOVD tile_b(R0), R2
+	MOVD tile_ahead(R0), R4
+	MOVD tile_depth(R0), R5
+	WORD $0x4ec23804 // zip1 by halves v4, v0, v2
+	WORD $0x4ec27800 // zip2 by halves v0, v0, v2
+	WORD $0x4ec33822 // zip1 by halves v2, v1, v3
+	WORD $0x4ec37821 // zip2 by halves v1, v1, v3
+	CMP $2, R5
+	BLT l2
+l3:
+	FMOVD 0(R1), F3
+	FMOVD 0(R3), F5
+	WORD $0x4ec53863 // zip1 by halves v3, v3, v5
+	FMOVQ 0(R2), F5
+	FMOVQ 128(R2), F6
+	WORD $0x4e8638a7 // zip1 v7, v5, v6
+	WORD $0x4e8678a5 // zip2 v5, v5, v6
+	WORD $0x4e87a464 // smmla v4, v3, v7
+	WORD $0x4e85a460 // smmla v0, v3, v5
+	FMOVQ 16(R2), F5
+	FMOVQ 144(R2), F6
+	WORD $0x4e8638a7 // zip1 v7, v5, v6
+	WORD $0x4e8678a5 // zip2 v5, v5, v6
+	WORD $0x4e87a462 // smmla v2, v3, v7
+	WORD $0x4e85a461 // smmla v1, v3, v5
+	ADD $8, R1
+	ADD $8, R3
+	ADD $256, R2
+	ADD $-2, R5
+	CMP $2, R5
+	BGE l3
+l2:
+	MOVD R4, tile_ahead(R0)
+	WORD $0x4ec03883 // zip1 by halves v3, v4, v0
+	WORD $0x4ec07880 // zip2 by halves v0, v4, v0
+	WORD $0x4ec13844 // zip1 by halves v4, v2, v1
+	WORD $0x4ec17841 // zip2 by halves v1, v2, v1
+	CMP $1, R5
+	BLT l4
+l5:
+	PRFM 2048(R2), PLDL2KEEP
+	FMOVQ 0(R2), F2
+	FMOVQ 16(R2), F5
+	FMOVS 0(R1), F6
+	WORD $0x4f86e043 // sdot by element v3, v2, v6
+	WORD $0x4f86e0a4 // sdot by element v4, v5, v6
+	FMOVS 0(R3), F6
+	WORD $0x4f86e040 // sdot by element v0, v2, v6
+	WORD $0x4f86e0a1 // sdot by element v1, v5, v6
+	ADD $4, R1
+	ADD $4, R3
+	ADD $128, R2
+	ADD $-1, R5
+	CMP $1, R5
+	BGE l5
+l4:
+	MOVD tile_scale(R0), R1
+	CMP $0, R1
+	BEQ l6
+	FMOVQ 0(R1), F2
+	WORD $0x4e21d865 // scvtf v5, v3
+	WORD $0x6e22dca3 // fmul v3, v5, v2
+	WORD $0x4e21d805 // scvtf v5, v0
+	WORD $0x6e22dca0 // fmul v0, v5, v2
+	FMOVQ 16(R1), F2
+	WORD $0x4e21d885 // scvtf v5, v4
+	WORD $0x6e22dca4 // fmul v4, v5, v2
+	WORD $0x4e21d825 // scvtf v5, v1
+	WORD $0x6e22dca1 // fmul v1, v5, v2
+l6:
+	MOVD tile_addend(R0), R1
+	CMP $0, R1
+	BEQ l7
+	MOVD tile_addend(R0), R1
+	MOVD tile_addendStride(R0), R2
+	FMOVQ 0(R1), F2
+	WORD $0x4e22d463 // fadd v3, v3, v2
+	FMOVQ 16(R1), F2
+	WORD $0x4e22d484 // fadd v4, v4, v2
+	ADD R2, R1
+	FMOVQ 0(R1), F2
+	WORD $0x4e22d400 // fadd v0, v0, v2
+	FMOVQ 16(R1), F2
+	WORD $0x4e22d421 // fadd v1, v1, v2
+	ADD R2, R1
+	MOVD R1, tile_addend(R0)
+l7:
+	MOVD tile_clips(R0), R1
+	CMP $0, R1
+	BEQ l8
+	FMOVS tile_low(R0), F2
+	WORD $0x4e040442 // dup v2, v2
+	FMOVS tile_high(R0), F5
+	WORD $0x4e0404a5 // dup v5, v5
+	WORD $0x4e23f446 // fmax v6, v2, v3
+	WORD $0x4ea6f4a3 // fmin v3, v5, v6
+	WORD $0x4e24f446 // fmax v6, v2, v4
+	WORD $0x4ea6f4a4 // fmin v4, v5, v6
+	WORD $0x4e20f446 // fmax v6, v2, v0
+	WORD $0x4ea6f4a0 // fmin v0, v5, v6
+	WORD $0x4e21f442 // fmax v2, v2, v1
+	WORD $0x4ea2f4a1 // fmin v1, v5, v2
+l8:
+	MOVD tile_c(R0), R1
+	MOVD tile_cStride(R0), R2
+	FMOVQ F3, 0(R1)
+	FMOVQ F4, 16(R1)
+	ADD R2, R1
+	FMOVQ F0, 0(R1)
+	FMOVQ F1, 16(R1)
+	ADD R2, R1
+	MOVD R1, tile_c(R0)
+	MOVD tile_count(R0), R1
+	ADD $-1, R1
+	MOVD R1, tile_count(R0)
+	CMP $1, R1
+	BGE l1
+	RET
+
+// func octets2x3NEON(t *tile)
+TEXT ·octets2x3NEON(SB), NOSPLIT, $0-8
+	MOVD t+0(FP), R0
+l1:
+	MOVD tile_start(R0), R1
+	MOVD tile_startStride(R0), R2
+	FMOVQ 0(R1), F0
+	FMOVQ 16(R1), F1
+	FMOVQ 32(R1), F2
+	ADD R2, R1
+	FMOVQ 0(R1), F3
+	FMOVQ 16(R1), F4
+	FMOVQ 32(R1), F5
+	ADD R2, R1
+	MOVD R1, tile_start(R0)
+	MOVD tile_a(R0), R1
+	MOVD tile_aStride(R0), R2
+	MOVD R1, R3
+	ADD R2, R3
+	MOVD R3, R4
+	ADD R2, R4
+	MOVD R4, tile_a(R0)
+	MOVD tile_b(R0), R2
+	MOVD tile_ahead(R0), R4
+	MOVD tile_depth(R0), R5
+	WORD $0x4ec33806 // zip1 by halves v6, v0, v3
+	WORD $0x4ec37800 // zip2 by halves v0, v0, v3
+	WORD $0x4ec43823 // zip1 by halves v3, v1, v4
+	WORD $0x4ec47821 // zip2 by halves v1, v1, v4
+	WORD $0x4ec53844 // zip1 by halves v4, v2, v5
+	WORD $0x4ec57842 // zip2 by halves v2, v2, v5
+	CMP $2, R5
+	BLT l2
+l3:
+	FMOVD 0(R1), F5
+	FMOVD 0(R3), F7
+	WORD $0x4ec738a5 // zip1 by halves v5, v5, v7
+	FMOVQ 0(R2), F7
+	FMOVQ 128(R2), F8
+	WORD $0x4e8838e9 // zip1 v9, v7, v8
+	WORD $0x4e8878e7 // zip2 v7, v7, v8
+	WORD $0x4e89a4a6 // smmla v6, v5, v9
+	WORD $0x4e87a4a0 // smmla v0, v5, v7
+	FMOVQ 16(R2), F7
+	FMOVQ 144(R2), F8
+	WORD $0x4e8838e9 // zip1 v9, v7, v8
+	WORD $0x4e8878e7 // zip2 v7, v7, v8
+	WORD $0x4e89a4a3 // smmla v3, v5, v9
+	WORD $0x4e87a4a1 // smmla v1, v5, v7
+	FMOVQ 32(R2), F7
+	FMOVQ 160(R2), F8
+	WORD $0x4e8838e9 // zip1 v9, v7, v8
+	WORD $0x4e8878e7 // zip2 v7, v7, v8
+	WORD $0x4e89a4a4 // smmla v4, v5, v9
+	WORD $0x4e87a4a2 // smmla v2, v5, v7
+	ADD $8, R1
+	ADD $8, R3
+	ADD $256, R2
+	ADD $-2, R5
+	CMP $2, R5
+	BGE l3
+l2:
+	MOVD R4, tile_ahead(R0)
+	WORD $0x4ec038c5 // zip1 by halves v5, v6, v0
+	WORD $0x4ec078c0 // zip2 by halves v0, v6, v0
+	WORD $0x4ec13866 // zip1 by halves v6, v3, v1
+	WORD $0x4ec17861 // zip2 by halves v1, v3, v1
+	WORD $0x4ec23883 // zip1 by halves v3, v4, v2
+	WORD $0x4ec27882 // zip2 by halves v2, v4, v2
+	CMP $1, R5
+	BLT l4
+l5:
+	PRFM 2048(R2), PLDL2KEEP
+	FMOVQ 0(R2), F4
+	FMOVQ 16(R2), F7
+	FMOVQ 32(R2), F8
+	FMOVS 0(R1), F9
+	WORD $0x4f89e085 // sdot by element v5, v4, v9
+	WORD $0x4f89e0e6 // sdot by element v6, v7, v9
+	WORD $0x4f89e103 // sdot by element v3, v8, v9
+	FMOVS 0(R3), F9
+	WORD $0x4f89e080 // sdot by element v0, v4, v9
+	WORD $0x4f89e0e1 // sdot by element v1, v7, v9
+	WORD $0x4f89e102 // sdot by element v2, v8, v9
+	ADD $4, R1
+	ADD $4, R3
+	ADD $128, R2
+	ADD $-1, R5
+	CMP $1, R5
+	BGE l5
+l4:
+	MOVD tile_scale(R0), R1
+	CMP $0, R1
+	BEQ l6
+	FMOVQ 0(R1), F4
+	WORD $0x4e21d8a7 // scvtf v7, v5
+	WORD $0x6e24dce5 // fmul v5, v7, v4
+	WORD $0x4e21d807 // scvtf v7, v0
+	WORD $0x6e24dce0 // fmul v0, v7, v4
+	FMOVQ 16(R1), F4
+	WORD $0x4e21d8c7 // scvtf v7, v6
+	WORD $0x6e24dce6 // fmul v6, v7, v4
+	WORD $0x4e21d827 // scvtf v7, v1
+	WORD $0x6e24dce1 // fmul v1, v7, v4
+	FMOVQ 32(R1), F4
+	WORD $0x4e21d867 // scvtf v7, v3
+	WORD $0x6e24dce3 // fmul v3, v7, v4
+	WORD $0x4e21d847 // scvtf v7, v2
+	WORD $0x6e24dce2 // fmul v2, v7, v4
+l6:
+	MOVD tile_addend(R0), R1
+	CMP $0, R1
+	BEQ l7
+	MOVD tile_addend(R0), R1
+	MOVD tile_addendStride(R0), R2
+	FMOVQ 0(R1), F4
+	WORD $0x4e24d4a5 // fadd v5, v5, v4
+	FMOVQ 16(R1), F4
+	WORD $0x4e24d4c6 // fadd v6, v6, v4
+	FMOVQ 32(R1), F4
+	WORD $0x4e24d463 // fadd v3, v3, v4
+	ADD R2, R1
+	FMOVQ 0(R1), F4
+	WORD $0x4e24d400 // fadd v0, v0, v4
+	FMOVQ 16(R1), F4
+	WORD $0x4e24d421 // fadd v1, v1, v4
+	FMOVQ 32(R1), F4
+	WORD $0x4e24d442 // fadd v2, v2, v4
+	ADD R2, R1
+	MOVD R1, tile_addend(R0)
+l7:
+	MOVD tile_clips(R0), R1
+	CMP $0, R1
+	BEQ l8
+	FMOVS tile_low(R0), F4
+	WORD $0x4e040484 // dup v4, v4
+	FMOVS tile_high(R0), F7
+	WORD $0x4e0404e7 // dup v7, v7
+	WORD $0x4e25f488 // fmax v8, v4, v5
+	WORD $0x4ea8f4e5 // fmin v5, v7, v8
+	WORD $0x4e26f488 // fmax v8, v4, v6
+	WORD $0x4ea8f4e6 // fmin v6, v7, v8
+	WORD $0x4e23f488 // fmax v8, v4, v3
+	WORD $0x4ea8f4e3 // fmin v3, v7, v8
+	WORD $0x4e20f488 // fmax v8, v4, v0
+	WORD $0x4ea8f4e0 // fmin v0, v7, v8
+	WORD $0x4e21f488 // fmax v8, v4, v1
+	WORD $0x4ea8f4e1 // fmin v1, v7, v8
+	WORD $0x4e22f484 // fmax v4, v4, v2
+	WORD $0x4ea4f4e2 // fmin v2, v7, v4
+l8:
+	MOVD tile_c(R0), R1
+	MOVD tile_cStride(R0), R2
+	FMOVQ F5, 0(R1)
+	FMOVQ F6, 16(R1)
+	FMOVQ F3, 32(R1)
+	ADD R2, R1
+	FMOVQ F0, 0(R1)
+	FMOVQ F1, 16(R1)
+	FMOVQ F2, 32(R1)
+	ADD R2, R1
+	MOVD R1, tile_c(R0)
+	MOVD tile_count(R0), R1
+	ADD $-1, R1
+	MOVD R1, tile_count(R0)
+	CMP $1, R1
+	BGE l1
+	RET
+
+// func octets2x4NEON(t *tile)
+TEXT ·octets2x4NEON(SB), NOSPLIT, $0-8
+	MOVD t+0(FP), R0
+l1:
+	MOVD tile_start(R0), R1
+	MOVD tile_startStride(R0), R2
+	FMOVQ 0(R1), F0
+	FMOVQ 16(R1), F1
+	FMOVQ 32(R1), F2
+	FMOVQ 48(R1), F3
+	ADD R2, R1
+	FMOVQ 0(R1), F4
+	FMOVQ 16(R1), F5
+	FMOVQ 32(R1), F6
+	FMOVQ 48(R1), F7
+	ADD R2, R1
+	MOVD R1, tile_start(R0)
+	MOVD tile_a(R0), R1
+	MOVD tile_aStride(R0), R2
+	MOVD R1, R3
+	ADD R2, R3
+	MOVD R3, R4
+	ADD R2, R4
+	MOVD R4, tile_a(R0)
+	MOVD tile_b(R0), R2
+	MOVD tile_ahead(R0), R4
+	MOVD tile_depth(R0), R5
+	WORD $0x4ec43808 // zip1 by halves v8, v0, v4
+	WORD $0x4ec47800 // zip2 by halves v0, v0, v4
+	WORD $0x4ec53824 // zip1 by halves v4, v1, v5
+	WORD $0x4ec57821 // zip2 by halves v1, v1, v5
+	WORD $0x4ec63845 // zip1 by halves v5, v2, v6
+	WORD $0x4ec67842 // zip2 by halves v2, v2, v6
+	WORD $0x4ec73866 // zip1 by halves v6, v3, v7
+	WORD $0x4ec77863 // zip2 by halves v3, v3, v7
+	CMP $2, R5
+	BLT l2
+l3:
+	FMOVD 0(R1), F7
+	FMOVD 0(R3), F9
+	WORD $0x4ec938e7 // zip1 by halves v7, v7, v9
+	FMOVQ 0(R2), F9
+	FMOVQ 128(R2), F10
+	WORD $0x4e8a392b // zip1 v11, v9, v10
+	WORD $0x4e8a7929 // zip2 v9, v9, v10
+	WORD $0x4e8ba4e8 // smmla v8, v7, v11
+	WORD $0x4e89a4e0 // smmla v0, v7, v9
+	FMOVQ 16(R2), F9
+	FMOVQ 144(R2), F10
+	WORD $0x4e8a392b // zip1 v11, v9, v10
+	WORD $0x4e8a7929 // zip2 v9, v9, v10
+	WORD $0x4e8ba4e4 // smmla v4, v7, v11
+	WORD $0x4e89a4e1 // smmla v1, v7, v9
+	FMOVQ 32(R2), F9
+	FMOVQ 160(R2), F10
+	WORD $0x4e8a392b // zip1 v11, v9, v10
+	WORD $0x4e8a7929 // zip2 v9, v9, v10
+	WORD $0x4e8ba4e5 // smmla v5, v7, v11
+	WORD $0x4e89a4e2 // smmla v2, v7, v9
+	FMOVQ 48(R2), F9
+	FMOVQ 176(R2), F10
+	WORD $0x4e8a392b // zip1 v11, v9, v10
+	WORD $0x4e8a7929 // zip2 v9, v9, v10
+	WORD $0x4e8ba4e6 // smmla v6, v7, v11
+	WORD $0x4e89a4e3 // smmla v3, v7, v9
+	ADD $8, R1
+	ADD $8, R3
+	ADD $256, R2
+	ADD $-2, R5
+	CMP $2, R5
+	BGE l3
+l2:
+	MOVD R4, tile_ahead(R0)
+	WORD $0x4ec03907 // zip1 by halves v7, v8, v0
+	WORD $0x4ec07900 // zip2 by halves v0, v8, v0
+	WORD $0x4ec13888 // zip1 by halves v8, v4, v1
+	WORD $0x4ec17881 // zip2 by halves v1, v4, v1
+	WORD $0x4ec238a4 // zip1 by halves v4, v5, v2
+	WORD $0x4ec278a2 // zip2 by halves v2, v5, v2
+	WORD $0x4ec338c5 // zip1 by halves v5, v6, v3
+	WORD $0x4ec378c3 // zip2 by halves v3, v6, v3
+	CMP $1, R5
+	BLT l4
+l5:
+	PRFM 2048(R2), PLDL2KEEP
+	FMOVQ 0(R2), F6
+	FMOVQ 16(R2), F9
+	FMOVQ 32(R2), F10
+	FMOVQ 48(R2), F11
+	FMOVS 0(R1), F12
+	WORD $0x4f8ce0c7 // sdot by element v7, v6, v12
+	WORD $0x4f8ce128 // sdot by element v8, v9, v12
+	WORD $0x4f8ce144 // sdot by element v4, v10, v12
+	WORD $0x4f8ce165 // sdot by element v5, v11, v12
+	FMOVS 0(R3), F12
+	WORD $0x4f8ce0c0 // sdot by element v0, v6, v12
+	WORD $0x4f8ce121 // sdot by element v1, v9, v12
+	WORD $0x4f8ce142 // sdot by element v2, v10, v12
+	WORD $0x4f8ce163 // sdot by element v3, v11, v12
+	ADD $4, R1
+	ADD $4, R3
+	ADD $128, R2
+	ADD $-1, R5
+	CMP $1, R5
+	BGE l5
+l4:
+	MOVD tile_scale(R0), R1
+	CMP $0, R1
+	BEQ l6
+	FMOVQ 0(R1), F6
+	WORD $0x4e21d8e9 // scvtf v9, v7
+	WORD $0x6e26dd27 // fmul v7, v9, v6
+	WORD $0x4e21d809 // scvtf v9, v0
+	WORD $0x6e26dd20 // fmul v0, v9, v6
+	FMOVQ 16(R1), F6
+	WORD $0x4e21d909 // scvtf v9, v8
+	WORD $0x6e26dd28 // fmul v8, v9, v6
+	WORD $0x4e21d829 // scvtf v9, v1
+	WORD $0x6e26dd21 // fmul v1, v9, v6
+	FMOVQ 32(R1), F6
+	WORD $0x4e21d889 // scvtf v9, v4
+	WORD $0x6e26dd24 // fmul v4, v9, v6
+	WORD $0x4e21d849 // scvtf v9, v2
+	WORD $0x6e26dd22 // fmul v2, v9, v6
+	FMOVQ 48(R1), F6
+	WORD $0x4e21d8a9 // scvtf v9, v5
+	WORD $0x6e26dd25 // fmul v5, v9, v6
+	WORD $0x4e21d869 // scvtf v9, v3
+	WORD $0x6e26dd23 // fmul v3, v9, v6
+l6:
+	MOVD tile_addend(R0), R1
+	CMP $0, R1
+	BEQ l7
+	MOVD tile_addend(R0), R1
+	MOVD tile_addendStride(R0), R2
+	FMOVQ 0(R1), F6
+	WORD $0x4e26d4e7 // fadd v7, v7, v6
+	FMOVQ 16(R1), F6
+	WORD $0x4e26d508 // fadd v8, v8, v6
+	FMOVQ 32(R1), F6
+	WORD $0x4e26d484 // fadd v4, v4, v6
+	FMOVQ 48(R1), F6
+	WORD $0x4e26d4a5 // fadd v5, v5, v6
+	ADD R2, R1
+	FMOVQ 0(R1), F6
+	WORD $0x4e26d400 // fadd v0, v0, v6
+	FMOVQ 16(R1), F6
+	WORD $0x4e26d421 // fadd v1, v1, v6
+	FMOVQ 32(R1), F6
+	WORD $0x4e26d442 // fadd v2, v2, v6
+	FMOVQ 48(R1), F6
+	WORD $0x4e26d463 // fadd v3, v3, v6
+	ADD R2, R1
+	MOVD R1, tile_addend(R0)
+l7:
+	MOVD tile_clips(R0), R1
+	CMP $0, R1
+	BEQ l8
+	FMOVS tile_low(R0), F6
+	WORD $0x4e0404c6 // dup v6, v6
+	FMOVS tile_high(R0), F9
+	WORD $0x4e040529 // dup v9, v9
+	WORD $0x4e27f4ca // fmax v10, v6, v7
+	WORD $0x4eaaf527 // fmin v7, v9, v10
+	WORD $0x4e28f4ca // fmax v10, v6, v8
+	WORD $0x4eaaf528 // fmin v8, v9, v10
+	WORD $0x4e24f4ca // fmax v10, v6, v4
+	WORD $0x4eaaf524 // fmin v4, v9, v10
+	WORD $0x4e25f4ca // fmax v10, v6, v5
+	WORD $0x4eaaf525 // fmin v5, v9, v10
+	WORD $0x4e20f4ca // fmax v10, v6, v0
+	WORD $0x4eaaf520 // fmin v0, v9, v10
+	WORD $0x4e21f4ca // fmax v10, v6, v1
+	WORD $0x4eaaf521 // fmin v1, v9, v10
+	WORD $0x4e22f4ca // fmax v10, v6, v2
+	WORD $0x4eaaf522 // fmin v2, v9, v10
+	WORD $0x4e23f4c6 // fmax v6, v6, v3
+	WORD $0x4ea6f523 // fmin v3, v9, v6
+l8:
+	MOVD tile_c(R0), R1
+	MOVD tile_cStride(R0), R2
+	FMOVQ F7, 0(R1)
+	FMOVQ F8, 16(R1)
+	FMOVQ F4, 32(R1)
+	FMOVQ F5, 48(R1)
+	ADD R2, R1
+	FMOVQ F0, 0(R1)
+	FMOVQ F1, 16(R1)
+	FMOVQ F2, 32(R1)
+	FMOVQ F3, 48(R1)
+	ADD R2, R1
+	MOVD R1, tile_c(R0)
+	MOVD tile_count(R0), R1
+	ADD $-1, R1
+	MOVD R1, tile_count(R0)
+	CMP $1, R1
+	BGE l1
+	RET
+
+// func octets4x1NEON(t *tile)
+TEXT ·octets4x1NEON(SB), NOSPLIT, $0-8
+	MOVD t+0(FP), R0
+l1:
+	MOVD tile_start(R0), R1
+	MOVD tile_startStride(R0), R2
+	FMOVQ 0(R1), F0
+	ADD R2, R1
+	FMOVQ 0(R1), F1
+	ADD R2, R1
+	FMOVQ 0(R1), F2
+	ADD R2, R1
+	FMOVQ 0(R1), F3
+	ADD R2, R1
+	MOVD R1, tile_start(R0)
+	MOVD tile_a(R0), R1
+	MOVD tile_aStride(R0), R2
+	MOVD R1, R3
+	ADD R2, R3
+	MOVD R3, R4
+	ADD R2, R4
+	MOVD R4, R5
+	ADD R2, R5
+	MOVD R5, R6
+	ADD R2, R6
+	MOVD R6, tile_a(R0)
+	MOVD tile_b(R0), R2
+	MOVD tile_ahead(R0), R6
+	MOVD tile_depth(R0), R7
+	WORD $0x4ec13804 // zip1 by halves v4, v0, v1
+	WORD $0x4ec17800 // zip2 by halves v0, v0, v1
+	WORD $0x4ec33841 // zip1 by halves v1, v2, v3
+	WORD $0x4ec37842 // zip2 by halves v2, v2, v3
+	CMP $2, R7
+	BLT l2
+l3:
+	FMOVD 0(R1), F3
+	FMOVD 0(R3), F5
+	WORD $0x4ec53863 // zip1 by halves v3, v3, v5
+	FMOVD 0(R4), F5
+	FMOVD 0(R5), F6
+	WORD $0x4ec638a5 // zip1 by halves v5, v5, v6
+	FMOVQ 0(R2), F6
+	FMOVQ 128(R2), F7
+	WORD $0x4e8738c8 // zip1 v8, v6, v7
+	WORD $0x4e8778c6 // zip2 v6, v6, v7
+	WORD $0x4e88a464 // smmla v4, v3, v8
+	WORD $0x4e88a4a1 // smmla v1, v5, v8
+	WORD $0x4e86a460 // smmla v0, v3, v6
+	WORD $0x4e86a4a2 // smmla v2, v5, v6
+	ADD $8, R1
+	ADD $8, R3
+	ADD $8, R4
+	ADD $8, R5
+	ADD $256, R2
+	ADD $-2, R7
+	CMP $2, R7
+	BGE l3
+l2:
+	MOVD R6, tile_ahead(R0)
+	WORD $0x4ec03883 // zip1 by halves v3, v4, v0
+	WORD $0x4ec07880 // zip2 by halves v0, v4, v0
+	WORD $0x4ec23824 // zip1 by halves v4, v1, v2
+	WORD $0x4ec27821 // zip2 by halves v1, v1, v2
+	CMP $1, R7
+	BLT l4
+l5:
+	FMOVQ 0(R2), F2
+	FMOVS 0(R1), F5
+	WORD $0x4f85e043 // sdot by element v3, v2, v5
+	FMOVS 0(R3), F5
+	WORD $0x4f85e040 // sdot by element v0, v2, v5
+	FMOVS 0(R4), F5
+	WORD $0x4f85e044 // sdot by element v4, v2, v5
+	FMOVS 0(R5), F5
+	WORD $0x4f85e041 // sdot by element v1, v2, v5
+	ADD $4, R1
+	ADD $4, R3
+	ADD $4, R4
+	ADD $4, R5
+	ADD $128, R2
+	ADD $-1, R7
+	CMP $1, R7
+	BGE l5
+l4:
+	MOVD tile_scale(R0), R1
+	CMP $0, R1
+	BEQ l6
+	FMOVQ 0(R1), F2
+	WORD $0x4e21d865 // scvtf v5, v3
+	WORD $0x6e22dca3 // fmul v3, v5, v2
+	WORD $0x4e21d805 // scvtf v5, v0
+	WORD $0x6e22dca0 // fmul v0, v5, v2
+	WORD $0x4e21d885 // scvtf v5, v4
+	WORD $0x6e22dca4 // fmul v4, v5, v2
+	WORD $0x4e21d825 // scvtf v5, v1
+	WORD $0x6e22dca1 // fmul v1, v5, v2
+l6:
+	MOVD tile_addend(R0), R1
+	CMP $0, R1
+	BEQ l7
+	MOVD tile_addend(R0), R1
+	MOVD tile_addendStride(R0), R2
+	FMOVQ 0(R1), F2
+	WORD $0x4e22d463 // fadd v3, v3, v2
+	ADD R2, R1
+	FMOVQ 0(R1), F2
+	WORD $0x4e22d400 // fadd v0, v0, v2
+	ADD R2, R1
+	FMOVQ 0(R1), F2
+	WORD $0x4e22d484 // fadd v4, v4, v2
+	ADD R2, R1
+	FMOVQ 0(R1), F2
+	WORD $0x4e22d421 // fadd v1, v1, v2
+	ADD R2, R1
+	MOVD R1, tile_addend(R0)
+l7:
+	MOVD tile_clips(R0), R1
+	CMP $0, R1
+	BEQ l8
+	FMOVS tile_low(R0), F2
+	WORD $0x4e040442 // dup v2, v2
+	FMOVS tile_high(R0), F5
+	WORD $0x4e0404a5 // dup v5, v5
+	WORD $0x4e23f446 // fmax v6, v2, v3
+	WORD $0x4ea6f4a3 // fmin v3, v5, v6
+	WORD $0x4e20f446 // fmax v6, v2, v0
+	WORD $0x4ea6f4a0 // fmin v0, v5, v6
+	WORD $0x4e24f446 // fmax v6, v2, v4
+	WORD $0x4ea6f4a4 // fmin v4, v5, v6
+	WORD $0x4e21f442 // fmax v2, v2, v1
+	WORD $0x4ea2f4a1 // fmin v1, v5, v2
+l8:
+	MOVD tile_c(R0), R1
+	MOVD tile_cStride(R0), R2
+	FMOVQ F3, 0(R1)
+	ADD R2, R1
+	FMOVQ F0, 0(R1)
+	ADD R2, R1
+	FMOVQ F4, 0(R1)
+	ADD R2, R1
+	FMOVQ F1, 0(R1)
+	ADD R2, R1
+	MOVD R1, tile_c(R0)
+	MOVD tile_count(R0), R1
+	ADD $-1, R1
+	MOVD R1, tile_count(R0)
+	CMP $1, R1
+	BGE l1
+	RET
+
+// func octets4x2NEON(t *tile)
+TEXT ·octets4x2NEON(SB), NOSPLIT, $0-8
+	MOVD t+0(FP), R0
+l1:
+	MOVD tile_start(R0), R1
+	MOVD tile_startStride(R0), R2
+	FMOVQ 0(R1), F0
+	FMOVQ 16(R1), F1
+	ADD R2, R1
+	FMOVQ 0(R1), F2
+	FMOVQ 16(R1), F3
+	ADD R2, R1
+	FMOVQ 0(R1), F4
+	FMOVQ 16(R1), F5
+	ADD R2, R1
+	FMOVQ 0(R1), F6
+	FMOVQ 16(R1), F7
+	ADD R2, R1
+	MOVD R1, tile_start(R0)
+	MOVD tile_a(R0), R1
+	MOVD tile_aStride(R0), R2
+	MOVD R1, R3
+	ADD R2, R3
+	MOVD R3, R4
+	ADD R2, R4
+	MOVD R4, R5
+	ADD R2, R5
+	MOVD R5, R6
+	ADD R2, R6
+	MOVD R6, tile_a(R0)
+	MOVD tile_b(R0), R2
+	MOVD tile_ahead(R0), R6
+	MOVD tile_depth(R0), R7
+	WORD $0x4ec23808 // zip1 by halves v8, v0, v2
+	WORD $0x4ec27800 // zip2 by halves v0, v0, v2
+	WORD $0x4ec33822 // zip1 by halves v2, v1, v3
+	WORD $0x4ec37821 // zip2 by halves v1, v1, v3
+	WORD $0x4ec63883 // zip1 by halves v3, v4, v6
+	WORD $0x4ec67884 // zip2 by halves v4, v4, v6
+	WORD $0x4ec738a6 // zip1 by halves v6, v5, v7
+	WORD $0x4ec778a5 // zip2 by halves v5, v5, v7
+	CMP $2, R7
+	BLT l2
+l3:
+	FMOVD 0(R1), F7
+	FMOVD 0(R3), F9
+	WORD $0x4ec938e7 // zip1 by halves v7, v7, v9
+	FMOVD 0(R4), F9
+	FMOVD 0(R5), F10
+	WORD $0x4eca3929 // zip1 by halves v9, v9, v10
+	FMOVQ 0(R2), F10
+	FMOVQ 128(R2), F11
+	WORD $0x4e8b394c // zip1 v12, v10, v11
+	WORD $0x4e8b794a // zip2 v10, v10, v11
+	WORD $0x4e8ca4e8 // smmla v8, v7, v12
+	WORD $0x4e8ca523 // smmla v3, v9, v12
+	WORD $0x4e8aa4e0 // smmla v0, v7, v10
+	WORD $0x4e8aa524 // smmla v4, v9, v10
+	FMOVQ 16(R2), F10
+	FMOVQ 144(R2), F11
+	WORD $0x4e8b394c // zip1 v12, v10, v11
+	WORD $0x4e8b794a // zip2 v10, v10, v11
+	WORD $0x4e8ca4e2 // smmla v2, v7, v12
+	WORD $0x4e8ca526 // smmla v6, v9, v12
+	WORD $0x4e8aa4e1 // smmla v1, v7, v10
+	WORD $0x4e8aa525 // smmla v5, v9, v10
+	ADD $8, R1
+	ADD $8, R3
+	ADD $8, R4
+	ADD $8, R5
+	ADD $256, R2
+	ADD $-2, R7
+	CMP $2, R7
+	BGE l3
+l2:
+	MOVD R6, tile_ahead(R0)
+	WORD $0x4ec03907 // zip1 by halves v7, v8, v0
+	WORD $0x4ec07900 // zip2 by halves v0, v8, v0
+	WORD $0x4ec13848 // zip1 by halves v8, v2, v1
+	WORD $0x4ec17841 // zip2 by halves v1, v2, v1
+	WORD $0x4ec43862 // zip1 by halves v2, v3, v4
+	WORD $0x4ec47863 // zip2 by halves v3, v3, v4
+	WORD $0x4ec538c4 // zip1 by halves v4, v6, v5
+	WORD $0x4ec578c5 // zip2 by halves v5, v6, v5
+	CMP $1, R7
+	BLT l4
+l5:
+	FMOVQ 0(R2), F6
+	FMOVQ 16(R2), F9
+	FMOVS 0(R1), F10
+	WORD $0x4f8ae0c7 // sdot by element v7, v6, v10
+	WORD $0x4f8ae128 // sdot by element v8, v9, v10
+	FMOVS 0(R3), F10
+	WORD $0x4f8ae0c0 // sdot by element v0, v6, v10
+	WORD $0x4f8ae121 // sdot by element v1, v9, v10
+	FMOVS 0(R4), F10
+	WORD $0x4f8ae0c2 // sdot by element v2, v6, v10
+	WORD $0x4f8ae124 // sdot by element v4, v9, v10
+	FMOVS 0(R5), F10
+	WORD $0x4f8ae0c3 // sdot by element v3, v6, v10
+	WORD $0x4f8ae125 // sdot by element v5, v9, v10
+	ADD $4, R1
+	ADD $4, R3
+	ADD $4, R4
+	ADD $4, R5
+	ADD $128, R2
+	ADD $-1, R7
+	CMP $1, R7
+	BGE l5
+l4:
+	MOVD tile_scale(R0), R1
+	CMP $0, R1
+	BEQ l6
+	FMOVQ 0(R1), F6
+	WORD $0x4e21d8e9 // scvtf v9, v7
+	WORD $0x6e26dd27 // fmul v7, v9, v6
+	WORD $0x4e21d809 // scvtf v9, v0
+	WORD $0x6e26dd20 // fmul v0, v9, v6
+	WORD $0x4e21d849 // scvtf v9, v2
+	WORD $0x6e26dd22 // fmul v2, v9, v6
+	WORD $0x4e21d869 // scvtf v9, v3
+	WORD $0x6e26dd23 // fmul v3, v9, v6
+	FMOVQ 16(R1), F6
+	WORD $0x4e21d909 // scvtf v9, v8
+	WORD $0x6e26dd28 // fmul v8, v9, v6
+	WORD $0x4e21d829 // scvtf v9, v1
+	WORD $0x6e26dd21 // fmul v1, v9, v6
+	WORD $0x4e21d889 // scvtf v9, v4
+	WORD $0x6e26dd24 // fmul v4, v9, v6
+	WORD $0x4e21d8a9 // scvtf v9, v5
+	WORD $0x6e26dd25 // fmul v5, v9, v6
+l6:
+	MOVD tile_addend(R0), R1
+	CMP $0, R1
+	BEQ l7
+	MOVD tile_addend(R0), R1
+	MOVD tile_addendStride(R0), R2
+	FMOVQ 0(R1), F6
+	WORD $0x4e26d4e7 // fadd v7, v7, v6
+	FMOVQ 16(R1), F6
+	WORD $0x4e26d508 // fadd v8, v8, v6
+	ADD R2, R1
+	FMOVQ 0(R1), F6
+	WORD $0x4e26d400 // fadd v0, v0, v6
+	FMOVQ 16(R1), F6
+	WORD $0x4e26d421 // fadd v1, v1, v6
+	ADD R2, R1
+	FMOVQ 0(R1), F6
+	WORD $0x4e26d442 // fadd v2, v2, v6
+	FMOVQ 16(R1), F6
+	WORD $0x4e26d484 // fadd v4, v4, v6
+	ADD R2, R1
+	FMOVQ 0(R1), F6
+	WORD $0x4e26d463 // fadd v3, v3, v6
+	FMOVQ 16(R1), F6
+	WORD $0x4e26d4a5 // fadd v5, v5, v6
+	ADD R2, R1
+	MOVD R1, tile_addend(R0)
+l7:
+	MOVD tile_clips(R0), R1
+	CMP $0, R1
+	BEQ l8
+	FMOVS tile_low(R0), F6
+	WORD $0x4e0404c6 // dup v6, v6
+	FMOVS tile_high(R0), F9
+	WORD $0x4e040529 // dup v9, v9
+	WORD $0x4e27f4ca // fmax v10, v6, v7
+	WORD $0x4eaaf527 // fmin v7, v9, v10
+	WORD $0x4e28f4ca // fmax v10, v6, v8
+	WORD $0x4eaaf528 // fmin v8, v9, v10
+	WORD $0x4e20f4ca // fmax v10, v6, v0
+	WORD $0x4eaaf520 // fmin v0, v9, v10
+	WORD $0x4e21f4ca // fmax v10, v6, v1
+	WORD $0x4eaaf521 // fmin v1, v9, v10
+	WORD $0x4e22f4ca // fmax v10, v6, v2
+	WORD $0x4eaaf522 // fmin v2, v9, v10
+	WORD $0x4e24f4ca // fmax v10, v6, v4
+	WORD $0x4eaaf524 // fmin v4, v9, v10
+	WORD $0x4e23f4ca // fmax v10, v6, v3
+	WORD $0x4eaaf523 // fmin v3, v9, v10
+	WORD $0x4e25f4c6 // fmax v6, v6, v5
+	WORD $0x4ea6f525 // fmin v5, v9, v6
+l8:
+	MOVD tile_c(R0), R1
+	MOVD tile_cStride(R0), R2
+	FMOVQ F7, 0(R1)
+	FMOVQ F8, 16(R1)
+	ADD R2, R1
+	FMOVQ F0, 0(R1)
+	FMOVQ F1, 16(R1)
+	ADD R2, R1
+	FMOVQ F2, 0(R1)
+	FMOVQ F4, 16(R1)
+	ADD R2, R1
+	FMOVQ F3, 0(R1)
+	FMOVQ F5, 16(R1)
+	ADD R2, R1
+	MOVD R1, tile_c(R0)
+	MOVD tile_count(R0), R1
+	ADD $-1, R1
+	MOVD R1, tile_count(R0)
+	CMP $1, R1
+	BGE l1
+	RET
+
+// func octets4x3NEON(t *tile)
+TEXT ·octets4x3NEON(SB), NOSPLIT, $0-8
+	MOVD t+0(FP), R0
+l1:
+	MOVD tile_start(R0), R1
+	MOVD tile_startStride(R0), R2
+	FMOVQ 0(R1), F0
+	FMOVQ 16(R1), F1
+	FMOVQ 32(R1), F2
+	ADD R2, R1
+	FMOVQ 0(R1), F3
+	FMOVQ 16(R1), F4
+	FMOVQ 32(R1), F5
+	ADD R2, R1
+	FMOVQ 0(R1), F6
+	FMOVQ 16(R1), F7
+	FMOVQ 32(R1), F8
+	ADD R2, R1
+	FMOVQ 0(R1), F9
+	FMOVQ 16(R1), F10
+	FMOVQ 32(R1), F11
+	ADD R2, R1
+	MOVD R1, tile_start(R0)
+	MOVD tile_a(R0), R1
+	MOVD tile_aStride(R0), R2
+	MOVD R1, R3
+	ADD R2, R3
+	MOVD R3, R4
+	ADD R2, R4
+	MOVD R4, R5
+	ADD R2, R5
+	MOVD R5, R6
+	ADD R2, R6
+	MOVD R6, tile_a(R0)
+	MOVD tile_b(R0), R2
+	MOVD tile_ahead(R0), R6
+	MOVD tile_depth(R0), R7
+	WORD $0x4ec3380c // zip1 by halves v12, v0, v3
+	WORD $0x4ec37800 // zip2 by halves v0, v0, v3
+	WORD $0x4ec43823 // zip1 by halves v3, v1, v4
+	WORD $0x4ec47821 // zip2 by halves v1, v1, v4
+	WORD $0x4ec53844 // zip1 by halves v4, v2, v5
+	WORD $0x4ec57842 // zip2 by halves v2, v2, v5
+	WORD $0x4ec938c5 // zip1 by halves v5, v6, v9
+	WORD $0x4ec978c6 // zip2 by halves v6, v6, v9
+	WORD $0x4eca38e9 // zip1 by halves v9, v7, v10
+	WORD $0x4eca78e7 // zip2 by halves v7, v7, v10
+	WORD $0x4ecb390a // zip1 by halves v10, v8, v11
+	WORD $0x4ecb7908 // zip2 by halves v8, v8, v11
+	CMP $2, R7
+	BLT l2
+l3:
+	FMOVD 0(R1), F11
+	FMOVD 0(R3), F13
+	WORD $0x4ecd396b // zip1 by halves v11, v11, v13
+	FMOVD 0(R4), F13
+	FMOVD 0(R5), F14
+	WORD $0x4ece39ad // zip1 by halves v13, v13, v14
+	FMOVQ 0(R2), F14
+	FMOVQ 128(R2), F15
+	WORD $0x4e8f39d0 // zip1 v16, v14, v15
+	WORD $0x4e8f79ce // zip2 v14, v14, v15
+	WORD $0x4e90a56c // smmla v12, v11, v16
+	WORD $0x4e90a5a5 // smmla v5, v13, v16
+	WORD $0x4e8ea560 // smmla v0, v11, v14
+	WORD $0x4e8ea5a6 // smmla v6, v13, v14
+	FMOVQ 16(R2), F14
+	FMOVQ 144(R2), F15
+	WORD $0x4e8f39d0 // zip1 v16, v14, v15
+	WORD $0x4e8f79ce // zip2 v14, v14, v15
+	WORD $0x4e90a563 // smmla v3, v11, v16
+	WORD $0x4e90a5a9 // smmla v9, v13, v16
+	WORD $0x4e8ea561 // smmla v1, v11, v14
+	WORD $0x4e8ea5a7 // smmla v7, v13, v14
+	FMOVQ 32(R2), F14
+	FMOVQ 160(R2), F15
+	WORD $0x4e8f39d0 // zip1 v16, v14, v15
+	WORD $0x4e8f79ce // zip2 v14, v14, v15
+	WORD $0x4e90a564 // smmla v4, v11, v16
+	WORD $0x4e90a5aa // smmla v10, v13, v16
+	WORD $0x4e8ea562 // smmla v2, v11, v14
+	WORD $0x4e8ea5a8 // smmla v8, v13, v14
+	ADD $8, R1
+	ADD $8, R3
+	ADD $8, R4
+	ADD $8, R5
+	ADD $256, R2
+	ADD $-2, R7
+	CMP $2, R7
+	BGE l3
+l2:
+	MOVD R6, tile_ahead(R0)
+	WORD $0x4ec0398b // zip1 by halves v11, v12, v0
+	WORD $0x4ec07980 // zip2 by halves v0, v12, v0
+	WORD $0x4ec1386c // zip1 by halves v12, v3, v1
+	WORD $0x4ec17861 // zip2 by halves v1, v3, v1
+	WORD $0x4ec23883 // zip1 by halves v3, v4, v2
+	WORD $0x4ec27882 // zip2 by halves v2, v4, v2
+	WORD $0x4ec638a4 // zip1 by halves v4, v5, v6
+	WORD $0x4ec678a5 // zip2 by halves v5, v5, v6
+	WORD $0x4ec73926 // zip1 by halves v6, v9, v7
+	WORD $0x4ec77927 // zip2 by halves v7, v9, v7
+	WORD $0x4ec83949 // zip1 by halves v9, v10, v8
+	WORD $0x4ec87948 // zip2 by halves v8, v10, v8
+	CMP $1, R7
+	BLT l4
+l5:
+	FMOVQ 0(R2), F10
+	FMOVQ 16(R2), F13
+	FMOVQ 32(R2), F14
+	FMOVS 0(R1), F15
+	WORD $0x4f8fe14b // sdot by element v11, v10, v15
+	WORD $0x4f8fe1ac // sdot by element v12, v13, v15
+	WORD $0x4f8fe1c3 // sdot by element v3, v14, v15
+	FMOVS 0(R3), F15
+	WORD $0x4f8fe140 // sdot by element v0, v10, v15
+	WORD $0x4f8fe1a1 // sdot by element v1, v13, v15
+	WORD $0x4f8fe1c2 // sdot by element v2, v14, v15
+	FMOVS 0(R4), F15
+	WORD $0x4f8fe144 // sdot by element v4, v10, v15
+	WORD $0x4f8fe1a6 // sdot by element v6, v13, v15
+	WORD $0x4f8fe1c9 // sdot by element v9, v14, v15
+	FMOVS 0(R5), F15
+	WORD $0x4f8fe145 // sdot by element v5, v10, v15
+	WORD $0x4f8fe1a7 // sdot by element v7, v13, v15
+	WORD $0x4f8fe1c8 // sdot by element v8, v14, v15
+	ADD $4, R1
+	ADD $4, R3
+	ADD $4, R4
+	ADD $4, R5
+	ADD $128, R2
+	ADD $-1, R7
+	CMP $1, R7
+	BGE l5
+l4:
+	MOVD tile_scale(R0), R1
+	CMP $0, R1
+	BEQ l6
+	FMOVQ 0(R1), F10
+	WORD $0x4e21d96d // scvtf v13, v11
+	WORD $0x6e2addab // fmul v11, v13, v10
+	WORD $0x4e21d80d // scvtf v13, v0
+	WORD $0x6e2adda0 // fmul v0, v13, v10
+	WORD $0x4e21d88d // scvtf v13, v4
+	WORD $0x6e2adda4 // fmul v4, v13, v10
+	WORD $0x4e21d8ad // scvtf v13, v5
+	WORD $0x6e2adda5 // fmul v5, v13, v10
+	FMOVQ 16(R1), F10
+	WORD $0x4e21d98d // scvtf v13, v12
+	WORD $0x6e2addac // fmul v12, v13, v10
+	WORD $0x4e21d82d // scvtf v13, v1
+	WORD $0x6e2adda1 // fmul v1, v13, v10
+	WORD $0x4e21d8cd // scvtf v13, v6
+	WORD $0x6e2adda6 // fmul v6, v13, v10
+	WORD $0x4e21d8ed // scvtf v13, v7
+	WORD $0x6e2adda7 // fmul v7, v13, v10
+	FMOVQ 32(R1), F10
+	WORD $0x4e21d86d // scvtf v13, v3
+	WORD $0x6e2adda3 // fmul v3, v13, v10
+	WORD $0x4e21d84d // scvtf v13, v2
+	WORD $0x6e2adda2 // fmul v2, v13, v10
+	WORD $0x4e21d92d // scvtf v13, v9
+	WORD $0x6e2adda9 // fmul v9, v13, v10
+	WORD $0x4e21d90d // scvtf v13, v8
+	WORD $0x6e2adda8 // fmul v8, v13, v10
+l6:
+	MOVD tile_addend(R0), R1
+	CMP $0, R1
+	BEQ l7
+	MOVD tile_addend(R0), R1
+	MOVD tile_addendStride(R0), R2
+	FMOVQ 0(R1), F10
+	WORD $0x4e2ad56b // fadd v11, v11, v10
+	FMOVQ 16(R1), F10
+	WORD $0x4e2ad58c // fadd v12, v12, v10
+	FMOVQ 32(R1), F10
+	WORD $0x4e2ad463 // fadd v3, v3, v10
+	ADD R2, R1
+	FMOVQ 0(R1), F10
+	WORD $0x4e2ad400 // fadd v0, v0, v10
+	FMOVQ 16(R1), F10
+	WORD $0x4e2ad421 // fadd v1, v1, v10
+	FMOVQ 32(R1), F10
+	WORD $0x4e2ad442 // fadd v2, v2, v10
+	ADD R2, R1
+	FMOVQ 0(R1), F10
+	WORD $0x4e2ad484 // fadd v4, v4, v10
+	FMOVQ 16(R1), F10
+	WORD $0x4e2ad4c6 // fadd v6, v6, v10
+	FMOVQ 32(R1), F10
+	WORD $0x4e2ad529 // fadd v9, v9, v10
+	ADD R2, R1
+	FMOVQ 0(R1), F10
+	WORD $0x4e2ad4a5 // fadd v5, v5, v10
+	FMOVQ 16(R1), F10
+	WORD $0x4e2ad4e7 // fadd v7, v7, v10
+	FMOVQ 32(R1), F10
+	WORD $0x4e2ad508 // fadd v8, v8, v10
+	ADD R2, R1
+	MOVD R1, tile_addend(R0)
+l7:
+	MOVD tile_clips(R0), R1
+	CMP $0, R1
+	BEQ l8
+	FMOVS tile_low(R0), F10
+	WORD $0x4e04054a // dup v10, v10
+	FMOVS tile_high(R0), F13
+	WORD $0x4e0405ad // dup v13, v13
+	WORD $0x4e2bf54e // fmax v14, v10, v11
+	WORD $0x4eaef5ab // fmin v11, v13, v14
+	WORD $0x4e2cf54e // fmax v14, v10, v12
+	WORD $0x4eaef5ac // fmin v12, v13, v14
+	WORD $0x4e23f54e // fmax v14, v10, v3
+	WORD $0x4eaef5a3 // fmin v3, v13, v14
+	WORD $0x4e20f54e // fmax v14, v10, v0
+	WORD $0x4eaef5a0 // fmin v0, v13, v14
+	WORD $0x4e21f54e // fmax v14, v10, v1
+	WORD $0x4eaef5a1 // fmin v1, v13, v14
+	WORD $0x4e22f54e // fmax v14, v10, v2
+	WORD $0x4eaef5a2 // fmin v2, v13, v14
+	WORD $0x4e24f54e // fmax v14, v10, v4
+	WORD $0x4eaef5a4 // fmin v4, v13, v14
+	WORD $0x4e26f54e // fmax v14, v10, v6
+	WORD $0x4eaef5a6 // fmin v6, v13, v14
+	WORD $0x4e29f54e // fmax v14, v10, v9
+	WORD $0x4eaef5a9 // fmin v9, v13, v14
+	WORD $0x4e25f54e // fmax v14, v10, v5
+	WORD $0x4eaef5a5 // fmin v5, v13, v14
+	WORD $0x4e27f54e // fmax v14, v10, v7
+	WORD $0x4eaef5a7 // fmin v7, v13, v14
+	WORD $0x4e28f54a // fmax v10, v10, v8
+	WORD $0x4eaaf5a8 // fmin v8, v13, v10
+l8:
+	MOVD tile_c(R0), R1
+	MOVD tile_cStride(R0), R2
+	FMOVQ F11, 0(R1)
+	FMOVQ F12, 16(R1)
+	FMOVQ F3, 32(R1)
+	ADD R2, R1
+	FMOVQ F0, 0(R1)
+	FMOVQ F1, 16(R1)
+	FMOVQ F2, 32(R1)
+	ADD R2, R1
+	FMOVQ F4, 0(R1)
+	FMOVQ F6, 16(R1)
+	FMOVQ F9, 32(R1)
+	ADD R2, R1
+	FMOVQ F5, 0(R1)
+	FMOVQ F7, 16(R1)
+	FMOVQ F8, 32(R1)
+	ADD R2, R1
+	MOVD R1, tile_c(R0)
+	MOVD tile_count(R0), R1
+	ADD $-1, R1
+	MOVD R1, tile_count(R0)
+	CMP $1, R1
+	BGE l1
+	RET
+
+// func octets4x4NEON(t *tile)
+TEXT ·octets4x4NEON(SB), NOSPLIT, $0-8
+	MOVD t+0(FP), R0
+l1:
+	MOVD tile_start(R0), R1
+	MOVD tile_startStride(R0), R2
+	FMOVQ 0(R1), F0
+	FMOVQ 16(R1), F1
+	FMOVQ 32(R1), F2
+	FMOVQ 48(R1), F3
+	ADD R2, R1
+	FMOVQ 0(R1), F4
+	FMOVQ 16(R1), F5
+	FMOVQ 32(R1), F6
+	FMOVQ 48(R1), F7
+	ADD R2, R1
+	FMOVQ 0(R1), F8
+	FMOVQ 16(R1), F9
+	FMOVQ 32(R1), F10
+	FMOVQ 48(R1), F11
+	ADD R2, R1
+	FMOVQ 0(R1), F12
+	FMOVQ 16(R1), F13
+	FMOVQ 32(R1), F14
+	FMOVQ 48(R1), F15
+	ADD R2, R1
+	MOVD R1, tile_start(R0)
+	MOVD tile_a(R0), R1
+	MOVD tile_aStride(R0), R2
+	MOVD R1, R3
+	ADD R2, R3
+	MOVD R3, R4
+	ADD R2, R4
+	MOVD R4, R5
+	ADD R2, R5
+	MOVD R5, R6
+	ADD R2, R6
+	MOVD R6, tile_a(R0)
+	MOVD tile_b(R0), R2
+	MOVD tile_ahead(R0), R6
+	MOVD tile_depth(R0), R7
+	WORD $0x4ec43810 // zip1 by halves v16, v0, v4
+	WORD $0x4ec47800 // zip2 by halves v0, v0, v4
+	WORD $0x4ec53824 // zip1 by halves v4, v1, v5
+	WORD $0x4ec57821 // zip2 by halves v1, v1, v5
+	WORD $0x4ec63845 // zip1 by halves v5, v2, v6
+	WORD $0x4ec67842 // zip2 by halves v2, v2, v6
+	WORD $0x4ec73866 // zip1 by halves v6, v3, v7
+	WORD $0x4ec77863 // zip2 by halves v3, v3, v7
+	WORD $0x4ecc3907 // zip1 by halves v7, v8, v12
+	WORD $0x4ecc7908 // zip2 by halves v8, v8, v12
+	WORD $0x4ecd392c // zip1 by halves v12, v9, v13
+	WORD $0x4ecd7929 // zip2 by halves v9, v9, v13
+	WORD $0x4ece394d // zip1 by halves v13, v10, v14
+	WORD $0x4ece794a // zip2 by halves v10, v10, v14
+	WORD $0x4ecf396e // zip1 by halves v14, v11, v15
+	WORD $0x4ecf796b // zip2 by halves v11, v11, v15
+	CMP $2, R7
+	BLT l2
+l3:
+	FMOVD 0(R1), F15
+	FMOVD 0(R3), F17
+	WORD $0x4ed139ef // zip1 by halves v15, v15, v17
+	FMOVD 0(R4), F17
+	FMOVD 0(R5), F18
+	WORD $0x4ed23a31 // zip1 by halves v17, v17, v18
+	FMOVQ 0(R2), F18
+	FMOVQ 128(R2), F19
+	WORD $0x4e933a54 // zip1 v20, v18, v19
+	WORD $0x4e937a52 // zip2 v18, v18, v19
+	WORD $0x4e94a5f0 // smmla v16, v15, v20
+	WORD $0x4e94a627 // smmla v7, v17, v20
+	WORD $0x4e92a5e0 // smmla v0, v15, v18
+	WORD $0x4e92a628 // smmla v8, v17, v18
+	FMOVQ 16(R2), F18
+	FMOVQ 144(R2), F19
+	WORD $0x4e933a54 // zip1 v20, v18, v19
+	WORD $0x4e937a52 // zip2 v18, v18, v19
+	WORD $0x4e94a5e4 // smmla v4, v15, v20
+	WORD $0x4e94a62c // smmla v12, v17, v20
+	WORD $0x4e92a5e1 // smmla v1, v15, v18
+	WORD $0x4e92a629 // smmla v9, v17, v18
+	FMOVQ 32(R2), F18
+	FMOVQ 160(R2), F19
+	WORD $0x4e933a54 // zip1 v20, v18, v19
+	WORD $0x4e937a52 // zip2 v18, v18, v19
+	WORD $0x4e94a5e5 // smmla v5, v15, v20
+	WORD $0x4e94a62d // smmla v13, v17, v20
+	WORD $0x4e92a5e2 // smmla v2, v15, v18
+	WORD $0x4e92a62a // smmla v10, v17, v18
+	FMOVQ 48(R2), F18
+	FMOVQ 176(R2), F19
+	WORD $0x4e933a54 // zip1 v20, v18, v19
+	WORD $0x4e937a52 // zip2 v18, v18, v19
+	WORD $0x4e94a5e6 // smmla v6, v15, v20
+	WORD $0x4e94a62e // smmla v14, v17, v20
+	WORD $0x4e92a5e3 // smmla v3, v15, v18
+	WORD $0x4e92a62b // smmla v11, v17, v18
+	ADD $8, R1
+	ADD $8, R3
+	ADD $8, R4
+	ADD $8, R5
+	ADD $256, R2
+	ADD $-2, R7
+	CMP $2, R7
+	BGE l3
+l2:
+	MOVD R6, tile_ahead(R0)
+	WORD $0x4ec03a0f // zip1 by halves v15, v16, v0
+	WORD $0x4ec07a00 // zip2 by halves v0, v16, v0
+	WORD $0x4ec13890 // zip1 by halves v16, v4, v1
+	WORD $0x4ec17881 // zip2 by halves v1, v4, v1
+	WORD $0x4ec238a4 // zip1 by halves v4, v5, v2
+	WORD $0x4ec278a2 // zip2 by halves v2, v5, v2
+	WORD $0x4ec338c5 // zip1 by halves v5, v6, v3
+	WORD $0x4ec378c3 // zip2 by halves v3, v6, v3
+	WORD $0x4ec838e6 // zip1 by halves v6, v7, v8
+	WORD $0x4ec878e7 // zip2 by halves v7, v7, v8
+	WORD $0x4ec93988 // zip1 by halves v8, v12, v9
+	WORD $0x4ec97989 // zip2 by halves v9, v12, v9
+	WORD $0x4eca39ac // zip1 by halves v12, v13, v10
+	WORD $0x4eca79aa // zip2 by halves v10, v13, v10
+	WORD $0x4ecb39cd // zip1 by halves v13, v14, v11
+	WORD $0x4ecb79cb // zip2 by halves v11, v14, v11
+	CMP $1, R7
+	BLT l4
+l5:
+	FMOVQ 0(R2), F14
+	FMOVQ 16(R2), F17
+	FMOVQ 32(R2), F18
+	FMOVQ 48(R2), F19
+	FMOVS 0(R1), F20
+	WORD $0x4f94e1cf // sdot by element v15, v14, v20
+	WORD $0x4f94e230 // sdot by element v16, v17, v20
+	WORD $0x4f94e244 // sdot by element v4, v18, v20
+	WORD $0x4f94e265 // sdot by element v5, v19, v20
+	FMOVS 0(R3), F20
+	WORD $0x4f94e1c0 // sdot by element v0, v14, v20
+	WORD $0x4f94e221 // sdot by element v1, v17, v20
+	WORD $0x4f94e242 // sdot by element v2, v18, v20
+	WORD $0x4f94e263 // sdot by element v3, v19, v20
+	FMOVS 0(R4), F20
+	WORD $0x4f94e1c6 // sdot by element v6, v14, v20
+	WORD $0x4f94e228 // sdot by element v8, v17, v20
+	WORD $0x4f94e24c // sdot by element v12, v18, v20
+	WORD $0x4f94e26d // sdot by element v13, v19, v20
+	FMOVS 0(R5), F20
+	WORD $0x4f94e1c7 // sdot by element v7, v14, v20
+	WORD $0x4f94e229 // sdot by element v9, v17, v20
+	WORD $0x4f94e24a // sdot by element v10, v18, v20
+	WORD $0x4f94e26b // sdot by element v11, v19, v20
+	ADD $4, R1
+	ADD $4, R3
+	ADD $4, R4
+	ADD $4, R5
+	ADD $128, R2
+	ADD $-1, R7
+	CMP $1, R7
+	BGE l5
+l4:
+	MOVD tile_scale(R0), R1
+	CMP $0, R1
+	BEQ l6
+	FMOVQ 0(R1), F14
+	WORD $0x4e21d9f1 // scvtf v17, v15
+	WORD $0x6e2ede2f // fmul v15, v17, v14
+	WORD $0x4e21d811 // scvtf v17, v0
+	WORD $0x6e2ede20 // fmul v0, v17, v14
+	WORD $0x4e21d8d1 // scvtf v17, v6
+	WORD $0x6e2ede26 // fmul v6, v17, v14
+	WORD $0x4e21d8f1 // scvtf v17, v7
+	WORD $0x6e2ede27 // fmul v7, v17, v14
+	FMOVQ 16(R1), F14
+	WORD $0x4e21da11 // scvtf v17, v16
+	WORD $0x6e2ede30 // fmul v16, v17, v14
+	WORD $0x4e21d831 // scvtf v17, v1
+	WORD $0x6e2ede21 // fmul v1, v17, v14
+	WORD $0x4e21d911 // scvtf v17, v8
+	WORD $0x6e2ede28 // fmul v8, v17, v14
+	WORD $0x4e21d931 // scvtf v17, v9
+	WORD $0x6e2ede29 // fmul v9, v17, v14
+	FMOVQ 32(R1), F14
+	WORD $0x4e21d891 // scvtf v17, v4
+	WORD $0x6e2ede24 // fmul v4, v17, v14
+	WORD $0x4e21d851 // scvtf v17, v2
+	WORD $0x6e2ede22 // fmul v2, v17, v14
+	WORD $0x4e21d991 // scvtf v17, v12
+	WORD $0x6e2ede2c // fmul v12, v17, v14
+	WORD $0x4e21d951 // scvtf v17, v10
+	WORD $0x6e2ede2a // fmul v10, v17, v14
+	FMOVQ 48(R1), F14
+	WORD $0x4e21d8b1 // scvtf v17, v5
+	WORD $0x6e2ede25 // fmul v5, v17, v14
+	WORD $0x4e21d871 // scvtf v17, v3
+	WORD $0x6e2ede23 // fmul v3, v17, v14
+	WORD $0x4e21d9b1 // scvtf v17, v13
+	WORD $0x6e2ede2d // fmul v13, v17, v14
+	WORD $0x4e21d971 // scvtf v17, v11
+	WORD $0x6e2ede2b // fmul v11, v17, v14
+l6:
+	MOVD tile_addend(R0), R1
+	CMP $0, R1
+	BEQ l7
+	MOVD tile_addend(R0), R1
+	MOVD tile_addendStride(R0), R2
+	FMOVQ 0(R1), F14
+	WORD $0x4e2ed5ef // fadd v15, v15, v14
+	FMOVQ 16(R1), F14
+	WORD $0x4e2ed610 // fadd v16, v16, v14
+	FMOVQ 32(R1), F14
+	WORD $0x4e2ed484 // fadd v4, v4, v14
+	FMOVQ 48(R1), F14
+	WORD $0x4e2ed4a5 // fadd v5, v5, v14
+	ADD R2, R1
+	FMOVQ 0(R1), F14
+	WORD $0x4e2ed400 // fadd v0, v0, v14
+	FMOVQ 16(R1), F14
+	WORD $0x4e2ed421 // fadd v1, v1, v14
+	FMOVQ 32(R1), F14
+	WORD $0x4e2ed442 // fadd v2, v2, v14
+	FMOVQ 48(R1), F14
+	WORD $0x4e2ed463 // fadd v3, v3, v14
+	ADD R2, R1
+	FMOVQ 0(R1), F14
+	WORD $0x4e2ed4c6 // fadd v6, v6, v14
+	FMOVQ 16(R1), F14
+	WORD $0x4e2ed508 // fadd v8, v8, v14
+	FMOVQ 32(R1), F14
+	WORD $0x4e2ed58c // fadd v12, v12, v14
+	FMOVQ 48(R1), F14
+	WORD $0x4e2ed5ad // fadd v13, v13, v14
+	ADD R2, R1
+	FMOVQ 0(R1), F14
+	WORD $0x4e2ed4e7 // fadd v7, v7, v14
+	FMOVQ 16(R1), F14
+	WORD $0x4e2ed529 // fadd v9, v9, v14
+	FMOVQ 32(R1), F14
+	WORD $0x4e2ed54a // fadd v10, v10, v14
+	FMOVQ 48(R1), F14
+	WORD $0x4e2ed56b // fadd v11, v11, v14
+	ADD R2, R1
+	MOVD R1, tile_addend(R0)
+l7:
+	MOVD tile_clips(R0), R1
+	CMP $0, R1
+	BEQ l8
+	FMOVS tile_low(R0), F14
+	WORD $0x4e0405ce // dup v14, v14
+	FMOVS tile_high(R0), F17
+	WORD $0x4e040631 // dup v17, v17
+	WORD $0x4e2ff5d2 // fmax v18, v14, v15
+	WORD $0x4eb2f62f // fmin v15, v17, v18
+	WORD $0x4e30f5d2 // fmax v18, v14, v16
+	WORD $0x4eb2f630 // fmin v16, v17, v18
+	WORD $0x4e24f5d2 // fmax v18, v14, v4
+	WORD $0x4eb2f624 // fmin v4, v17, v18
+	WORD $0x4e25f5d2 // fmax v18, v14, v5
+	WORD $0x4eb2f625 // fmin v5, v17, v18
+	WORD $0x4e20f5d2 // fmax v18, v14, v0
+	WORD $0x4eb2f620 // fmin v0, v17, v18
+	WORD $0x4e21f5d2 // fmax v18, v14, v1
+	WORD $0x4eb2f621 // fmin v1, v17, v18
+	WORD $0x4e22f5d2 // fmax v18, v14, v2
+	WORD $0x4eb2f622 // fmin v2, v17, v18
+	WORD $0x4e23f5d2 // fmax v18, v14, v3
+	WORD $0x4eb2f623 // fmin v3, v17, v18
+	WORD $0x4e26f5d2 // fmax v18, v14, v6
+	WORD $0x4eb2f626 // fmin v6, v17, v18
+	WORD $0x4e28f5d2 // fmax v18, v14, v8
+	WORD $0x4eb2f628 // fmin v8, v17, v18
+	WORD $0x4e2cf5d2 // fmax v18, v14, v12
+	WORD $0x4eb2f62c // fmin v12, v17, v18
+	WORD $0x4e2df5d2 // fmax v18, v14, v13
+	WORD $0x4eb2f62d // fmin v13, v17, v18
+	WORD $0x4e27f5d2 // fmax v18, v14, v7
+	WORD $0x4eb2f627 // fmin v7, v17, v18
+	WORD $0x4e29f5d2 // fmax v18, v14, v9
+	WORD $0x4eb2f629 // fmin v9, v17, v18
+	WORD $0x4e2af5d2 // fmax v18, v14, v10
+	WORD $0x4eb2f62a // fmin v10, v17, v18
+	WORD $0x4e2bf5ce // fmax v14, v14, v11
+	WORD $0x4eaef62b // fmin v11, v17, v14
+l8:
+	MOVD tile_c(R0), R1
+	MOVD tile_cStride(R0), R2
+	FMOVQ F15, 0(R1)
+	FMOVQ F16, 16(R1)
+	FMOVQ F4, 32(R1)
+	FMOVQ F5, 48(R1)
+	ADD R2, R1
+	FMOVQ F0, 0(R1)
+	FMOVQ F1, 16(R1)
+	FMOVQ F2, 32(R1)
+	FMOVQ F3, 48(R1)
+	ADD R2, R1
+	FMOVQ F6, 0(R1)
+	FMOVQ F8, 16(R1)
+	FMOVQ F12, 32(R1)
+	FMOVQ F13, 48(R1)
+	ADD R2, R1
+	FMOVQ F7, 0(R1)
+	FMOVQ F9, 16(R1)
+	FMOVQ F10, 32(R1)
+	FMOVQ F11, 48(R1)
+	ADD R2, R1
+	MOVD R1, tile_c(R0)
+	MOVD tile_count(R0), R1
+	ADD $-1, R1
+	MOVD R1, tile_count(R0)
+	CMP $1, R1
+	BGE l1
+	RET
+
+// func octets6x1NEON(t *tile)
+TEXT ·octets6x1NEON(SB), NOSPLIT, $0-8
+	MOVD t+0(FP), R0
+l1:
+	MOVD tile_start(R0), R1
+	MOVD tile_startStride(R0), R2
+	FMOVQ 0(R1), F0
+	ADD R2, R1
+	FMOVQ 0(R1), F1
+	ADD R2, R1
+	FMOVQ 0(R1), F2
+	ADD R2, R1
+	FMOVQ 0(R1), F3
+	ADD R2, R1
+	FMOVQ 0(R1), F4
+	ADD R2, R1
+	FMOVQ 0(R1), F5
+	ADD R2, R1
+	MOVD R1, tile_start(R0)
+	MOVD tile_c(R0), R1
+	MOVD tile_cStride(R0), R2
+	PRFM 0(R1), PLDL2KEEP
+	ADD R2, R1
+	PRFM 0(R1), PLDL2KEEP
+	ADD R2, R1
+	PRFM 0(R1), PLDL2KEEP
+	ADD R2, R1
+	PRFM 0(R1), PLDL2KEEP
+	ADD R2, R1
+	PRFM 0(R1), PLDL2KEEP
+	ADD R2, R1
+	PRFM 0(R1), PLDL2KEEP
+	ADD R2, R1
+	MOVD tile_a(R0), R1
+	MOVD tile_aStride(R0), R2
+	MOVD R1, R3
+	ADD R2, R3
+	MOVD R3, R4
+	ADD R2, R4
+	MOVD R4, R5
+	ADD R2, R5
+	MOVD R5, R6
+	ADD R2, R6
+	MOVD R6, R7
+	ADD R2, R7
+	MOVD R7, R8
+	ADD R2, R8
+	MOVD R8, tile_a(R0)
+	MOVD tile_b(R0), R2
+	MOVD tile_ahead(R0), R8
+	MOVD tile_depth(R0), R9
+	WORD $0x4ec13806 // zip1 by halves v6, v0, v1
+	WORD $0x4ec17800 // zip2 by halves v0, v0, v1
+	WORD $0x4ec33841 // zip1 by halves v1, v2, v3
+	WORD $0x4ec37842 // zip2 by halves v2, v2, v3
+	WORD $0x4ec53883 // zip1 by halves v3, v4, v5
+	WORD $0x4ec57884 // zip2 by halves v4, v4, v5
+	CMP $2, R9
+	BLT l2
+l3:
+	FMOVD 0(R1), F5
+	FMOVD 0(R3), F7
+	WORD $0x4ec738a5 // zip1 by halves v5, v5, v7
+	FMOVD 0(R4), F7
+	FMOVD 0(R5), F8
+	WORD $0x4ec838e7 // zip1 by halves v7, v7, v8
+	FMOVD 0(R6), F8
+	FMOVD 0(R7), F9
+	WORD $0x4ec93908 // zip1 by halves v8, v8, v9
+	FMOVQ 0(R2), F9
+	FMOVQ 128(R2), F10
+	WORD $0x4e8a392b // zip1 v11, v9, v10
+	WORD $0x4e8a7929 // zip2 v9, v9, v10
+	WORD $0x4e8ba4a6 // smmla v6, v5, v11
+	WORD $0x4e8ba4e1 // smmla v1, v7, v11
+	WORD $0x4e8ba503 // smmla v3, v8, v11
+	WORD $0x4e89a4a0 // smmla v0, v5, v9
+	WORD $0x4e89a4e2 // smmla v2, v7, v9
+	WORD $0x4e89a504 // smmla v4, v8, v9
+	ADD $8, R1
+	ADD $8, R3
+	ADD $8, R4
+	ADD $8, R5
+	ADD $8, R6
+	ADD $8, R7
+	ADD $256, R2
+	PRFM 0(R8), PLDL2KEEP
+	MOVD tile_aheadStride(R0), R10
+	MOVD R8, R11
+	ADD R10, R11
+	PRFM 0(R11), PLDL2KEEP
+	MOVD tile_aheadStep(R0), R10
+	ADD R10, R8
+	ADD $-2, R9
+	CMP $2, R9
+	BGE l3
+l2:
+	MOVD R8, tile_ahead(R0)
+	WORD $0x4ec038c5 // zip1 by halves v5, v6, v0
+	WORD $0x4ec078c0 // zip2 by halves v0, v6, v0
+	WORD $0x4ec23826 // zip1 by halves v6, v1, v2
+	WORD $0x4ec27821 // zip2 by halves v1, v1, v2
+	WORD $0x4ec43862 // zip1 by halves v2, v3, v4
+	WORD $0x4ec47863 // zip2 by halves v3, v3, v4
+	CMP $1, R9
+	BLT l4
+l5:
+	FMOVQ 0(R2), F4
+	FMOVS 0(R1), F7
+	WORD $0x4f87e085 // sdot by element v5, v4, v7
+	FMOVS 0(R3), F7
+	WORD $0x4f87e080 // sdot by element v0, v4, v7
+	FMOVS 0(R4), F7
+	WORD $0x4f87e086 // sdot by element v6, v4, v7
+	FMOVS 0(R5), F7
+	WORD $0x4f87e081 // sdot by element v1, v4, v7
+	FMOVS 0(R6), F7
+	WORD $0x4f87e082 // sdot by element v2, v4, v7
+	FMOVS 0(R7), F7
+	WORD $0x4f87e083 // sdot by element v3, v4, v7
+	ADD $4, R1
+	ADD $4, R3
+	ADD $4, R4
+	ADD $4, R5
+	ADD $4, R6
+	ADD $4, R7
+	ADD $128, R2
+	ADD $-1, R9
+	CMP $1, R9
+	BGE l5
+l4:
+	MOVD tile_scale(R0), R1
+	CMP $0, R1
+	BEQ l6
+	FMOVQ 0(R1), F4
+	WORD $0x4e21d8a7 // scvtf v7, v5
+	WORD $0x6e24dce5 // fmul v5, v7, v4
+	WORD $0x4e21d807 // scvtf v7, v0
+	WORD $0x6e24dce0 // fmul v0, v7, v4
+	WORD $0x4e21d8c7 // scvtf v7, v6
+	WORD $0x6e24dce6 // fmul v6, v7, v4
+	WORD $0x4e21d827 // scvtf v7, v1
+	WORD $0x6e24dce1 // fmul v1, v7, v4
+	WORD $0x4e21d847 // scvtf v7, v2
+	WORD $0x6e24dce2 // fmul v2, v7, v4
+	WORD $0x4e21d867 // scvtf v7, v3
+	WORD $0x6e24dce3 // fmul v3, v7, v4
+l6:
+	MOVD tile_addend(R0), R1
+	CMP $0, R1
+	BEQ l7
+	MOVD tile_addend(R0), R1
+	MOVD tile_addendStride(R0), R2
+	FMOVQ 0(R1), F4
+	WORD $0x4e24d4a5 // fadd v5, v5, v4
+	ADD R2, R1
+	FMOVQ 0(R1), F4
+	WORD $0x4e24d400 // fadd v0, v0, v4
+	ADD R2, R1
+	FMOVQ 0(R1), F4
+	WORD $0x4e24d4c6 // fadd v6, v6, v4
+	ADD R2, R1
+	FMOVQ 0(R1), F4
+	WORD $0x4e24d421 // fadd v1, v1, v4
+	ADD R2, R1
+	FMOVQ 0(R1), F4
+	WORD $0x4e24d442 // fadd v2, v2, v4
+	ADD R2, R1
+	FMOVQ 0(R1), F4
+	WORD $0x4e24d463 // fadd v3, v3, v4
+	ADD R2, R1
+	MOVD R1, tile_addend(R0)
+l7:
+	MOVD tile_clips(R0), R1
+	CMP $0, R1
+	BEQ l8
+	FMOVS tile_low(R0), F4
+	WORD $0x4e040484 // dup v4, v4
+	FMOVS tile_high(R0), F7
+	WORD $0x4e0404e7 // dup v7, v7
+	WORD $0x4e25f488 // fmax v8, v4, v5
+	WORD $0x4ea8f4e5 // fmin v5, v7, v8
+	WORD $0x4e20f488 // fmax v8, v4, v0
+	WORD $0x4ea8f4e0 // fmin v0, v7, v8
+	WORD $0x4e26f488 // fmax v8, v4, v6
+	WORD $0x4ea8f4e6 // fmin v6, v7, v8
+	WORD $0x4e21f488 // fmax v8, v4, v1
+	WORD $0x4ea8f4e1 // fmin v1, v7, v8
+	WORD $0x4e22f488 // fmax v8, v4, v2
+	WORD $0x4ea8f4e2 // fmin v2, v7, v8
+	WORD $0x4e23f484 // fmax v4, v4, v3
+	WORD $0x4ea4f4e3 // fmin v3, v7, v4
+l8:
+	MOVD tile_c(R0), R1
+	MOVD tile_cStride(R0), R2
+	FMOVQ F5, 0(R1)
+	ADD R2, R1
+	FMOVQ F0, 0(R1)
+	ADD R2, R1
+	FMOVQ F6, 0(R1)
+	ADD R2, R1
+	FMOVQ F1, 0(R1)
+	ADD R2, R1
+	FMOVQ F2, 0(R1)
+	ADD R2, R1
+	FMOVQ F3, 0(R1)
+	ADD R2, R1
+	MOVD R1, tile_c(R0)
+	MOVD tile_count(R0), R1
+	ADD $-1, R1
+	MOVD R1, tile_count(R0)
+	CMP $1, R1
+	BGE l1
+	RET
+
+// func octets6x2NEON(t *tile)
+TEXT ·octets6x2NEON(SB), NOSPLIT, $0-8
+	MOVD t+0(FP), R0
+l1:
+	MOVD tile_start(R0), R1
+	MOVD tile_startStride(R0), R2
+	FMOVQ 0(R1), F0
+	FMOVQ 16(R1), F1
+	ADD R2, R1
+	FMOVQ 0(R1), F2
+	FMOVQ 16(R1), F3
+	ADD R2, R1
+	FMOVQ 0(R1), F4
+	FMOVQ 16(R1), F5
+	ADD R2, R1
+	FMOVQ 0(R1), F6
+	FMOVQ 16(R1), F7
+	ADD R2, R1
+	FMOVQ 0(R1), F8
+	FMOVQ 16(R1), F9
+	ADD R2, R1
+	FMOVQ 0(R1), F10
+	FMOVQ 16(R1), F11
+	ADD R2, R1
+	MOVD R1, tile_start(R0)
+	MOVD tile_c(R0), R1
+	MOVD tile_cStride(R0), R2
+	PRFM 0(R1), PLDL2KEEP
+	ADD R2, R1
+	PRFM 0(R1), PLDL2KEEP
+	ADD R2, R1
+	PRFM 0(R1), PLDL2KEEP
+	ADD R2, R1
+	PRFM 0(R1), PLDL2KEEP
+	ADD R2, R1
+	PRFM 0(R1), PLDL2KEEP
+	ADD R2, R1
+	PRFM 0(R1), PLDL2KEEP
+	ADD R2, R1
+	MOVD tile_a(R0), R1
+	MOVD tile_aStride(R0), R2
+	MOVD R1, R3
+	ADD R2, R3
+	MOVD R3, R4
+	ADD R2, R4
+	MOVD R4, R5
+	ADD R2, R5
+	MOVD R5, R6
+	ADD R2, R6
+	MOVD R6, R7
+	ADD R2, R7
+	MOVD R7, R8
+	ADD R2, R8
+	MOVD R8, tile_a(R0)
+	MOVD tile_b(R0), R2
+	MOVD tile_ahead(R0), R8
+	MOVD tile_depth(R0), R9
+	WORD $0x4ec2380c // zip1 by halves v12, v0, v2
+	WORD $0x4ec27800 // zip2 by halves v0, v0, v2
+	WORD $0x4ec33822 // zip1 by halves v2, v1, v3
+	WORD $0x4ec37821 // zip2 by halves v1, v1, v3
+	WORD $0x4ec63883 // zip1 by halves v3, v4, v6
+	WORD $0x4ec67884 // zip2 by halves v4, v4, v6
+	WORD $0x4ec738a6 // zip1 by halves v6, v5, v7
+	WORD $0x4ec778a5 // zip2 by halves v5, v5, v7
+	WORD $0x4eca3907 // zip1 by halves v7, v8, v10
+	WORD $0x4eca7908 // zip2 by halves v8, v8, v10
+	WORD $0x4ecb392a // zip1 by halves v10, v9, v11
+	WORD $0x4ecb7929 // zip2 by halves v9, v9, v11
+	CMP $2, R9
+	BLT l2
+l3:
+	FMOVD 0(R1), F11
+	FMOVD 0(R3), F13
+	WORD $0x4ecd396b // zip1 by halves v11, v11, v13
+	FMOVD 0(R4), F13
+	FMOVD 0(R5), F14
+	WORD $0x4ece39ad // zip1 by halves v13, v13, v14
+	FMOVD 0(R6), F14
+	FMOVD 0(R7), F15
+	WORD $0x4ecf39ce // zip1 by halves v14, v14, v15
+	FMOVQ 0(R2), F15
+	FMOVQ 128(R2), F16
+	WORD $0x4e9039f1 // zip1 v17, v15, v16
+	WORD $0x4e9079ef // zip2 v15, v15, v16
+	WORD $0x4e91a56c // smmla v12, v11, v17
+	WORD $0x4e91a5a3 // smmla v3, v13, v17
+	WORD $0x4e91a5c7 // smmla v7, v14, v17
+	WORD $0x4e8fa560 // smmla v0, v11, v15
+	WORD $0x4e8fa5a4 // smmla v4, v13, v15
+	WORD $0x4e8fa5c8 // smmla v8, v14, v15
+	FMOVQ 16(R2), F15
+	FMOVQ 144(R2), F16
+	WORD $0x4e9039f1 // zip1 v17, v15, v16
+	WORD $0x4e9079ef // zip2 v15, v15, v16
+	WORD $0x4e91a562 // smmla v2, v11, v17
+	WORD $0x4e91a5a6 // smmla v6, v13, v17
+	WORD $0x4e91a5ca // smmla v10, v14, v17
+	WORD $0x4e8fa561 // smmla v1, v11, v15
+	WORD $0x4e8fa5a5 // smmla v5, v13, v15
+	WORD $0x4e8fa5c9 // smmla v9, v14, v15
+	ADD $8, R1
+	ADD $8, R3
+	ADD $8, R4
+	ADD $8, R5
+	ADD $8, R6
+	ADD $8, R7
+	ADD $256, R2
+	PRFM 0(R8), PLDL2KEEP
+	MOVD tile_aheadStride(R0), R10
+	MOVD R8, R11
+	ADD R10, R11
+	PRFM 0(R11), PLDL2KEEP
+	MOVD tile_aheadStep(R0), R10
+	ADD R10, R8
+	ADD $-2, R9
+	CMP $2, R9
+	BGE l3
+l2:
+	MOVD R8, tile_ahead(R0)
+	WORD $0x4ec0398b // zip1 by halves v11, v12, v0
+	WORD $0x4ec07980 // zip2 by halves v0, v12, v0
+	WORD $0x4ec1384c // zip1 by halves v12, v2, v1
+	WORD $0x4ec17841 // zip2 by halves v1, v2, v1
+	WORD $0x4ec43862 // zip1 by halves v2, v3, v4
+	WORD $0x4ec47863 // zip2 by halves v3, v3, v4
+	WORD $0x4ec538c4 // zip1 by halves v4, v6, v5
+	WORD $0x4ec578c5 // zip2 by halves v5, v6, v5
+	WORD $0x4ec838e6 // zip1 by halves v6, v7, v8
+	WORD $0x4ec878e7 // zip2 by halves v7, v7, v8
+	WORD $0x4ec93948 // zip1 by halves v8, v10, v9
+	WORD $0x4ec97949 // zip2 by halves v9, v10, v9
+	CMP $1, R9
+	BLT l4
+l5:
+	FMOVQ 0(R2), F10
+	FMOVQ 16(R2), F13
+	FMOVS 0(R1), F14
+	WORD $0x4f8ee14b // sdot by element v11, v10, v14
+	WORD $0x4f8ee1ac // sdot by element v12, v13, v14
+	FMOVS 0(R3), F14
+	WORD $0x4f8ee140 // sdot by element v0, v10, v14
+	WORD $0x4f8ee1a1 // sdot by element v1, v13, v14
+	FMOVS 0(R4), F14
+	WORD $0x4f8ee142 // sdot by element v2, v10, v14
+	WORD $0x4f8ee1a4 // sdot by element v4, v13, v14
+	FMOVS 0(R5), F14
+	WORD $0x4f8ee143 // sdot by element v3, v10, v14
+	WORD $0x4f8ee1a5 // sdot by element v5, v13, v14
+	FMOVS 0(R6), F14
+	WORD $0x4f8ee146 // sdot by element v6, v10, v14
+	WORD $0x4f8ee1a8 // sdot by element v8, v13, v14
+	FMOVS 0(R7), F14
+	WORD $0x4f8ee147 // sdot by element v7, v10, v14
+	WORD $0x4f8ee1a9 // sdot by element v9, v13, v14
+	ADD $4, R1
+	ADD $4, R3
+	ADD $4, R4
+	ADD $4, R5
+	ADD $4, R6
+	ADD $4, R7
+	ADD $128, R2
+	ADD $-1, R9
+	CMP $1, R9
+	BGE l5
+l4:
+	MOVD tile_scale(R0), R1
+	CMP $0, R1
+	BEQ l6
+	FMOVQ 0(R1), F10
+	WORD $0x4e21d96d // scvtf v13, v11
+	WORD $0x6e2addab // fmul v11, v13, v10
+	WORD $0x4e21d80d // scvtf v13, v0
+	WORD $0x6e2adda0 // fmul v0, v13, v10
+	WORD $0x4e21d84d // scvtf v13, v2
+	WORD $0x6e2adda2 // fmul v2, v13, v10
+	WORD $0x4e21d86d // scvtf v13, v3
+	WORD $0x6e2adda3 // fmul v3, v13, v10
+	WORD $0x4e21d8cd // scvtf v13, v6
+	WORD $0x6e2adda6 // fmul v6, v13, v10
+	WORD $0x4e21d8ed // scvtf v13, v7
+	WORD $0x6e2adda7 // fmul v7, v13, v10
+	FMOVQ 16(R1), F10
+	WORD $0x4e21d98d // scvtf v13, v12
+	WORD $0x6e2addac // fmul v12, v13, v10
+	WORD $0x4e21d82d // scvtf v13, v1
+	WORD $0x6e2adda1 // fmul v1, v13, v10
+	WORD $0x4e21d88d // scvtf v13, v4
+	WORD $0x6e2adda4 // fmul v4, v13, v10
+	WORD $0x4e21d8ad // scvtf v13, v5
+	WORD $0x6e2adda5 // fmul v5, v13, v10
+	WORD $0x4e21d90d // scvtf v13, v8
+	WORD $0x6e2adda8 // fmul v8, v13, v10
+	WORD $0x4e21d92d // scvtf v13, v9
+	WORD $0x6e2adda9 // fmul v9, v13, v10
+l6:
+	MOVD tile_addend(R0), R1
+	CMP $0, R1
+	BEQ l7
+	MOVD tile_addend(R0), R1
+	MOVD tile_addendStride(R0), R2
+	FMOVQ 0(R1), F10
+	WORD $0x4e2ad56b // fadd v11, v11, v10
+	FMOVQ 16(R1), F10
+	WORD $0x4e2ad58c // fadd v12, v12, v10
+	ADD R2, R1
+	FMOVQ 0(R1), F10
+	WORD $0x4e2ad400 // fadd v0, v0, v10
+	FMOVQ 16(R1), F10
+	WORD $0x4e2ad421 // fadd v1, v1, v10
+	ADD R2, R1
+	FMOVQ 0(R1), F10
+	WORD $0x4e2ad442 // fadd v2, v2, v10
+	FMOVQ 16(R1), F10
+	WORD $0x4e2ad484 // fadd v4, v4, v10
+	ADD R2, R1
+	FMOVQ 0(R1), F10
+	WORD $0x4e2ad463 // fadd v3, v3, v10
+	FMOVQ 16(R1), F10
+	WORD $0x4e2ad4a5 // fadd v5, v5, v10
+	ADD R2, R1
+	FMOVQ 0(R1), F10
+	WORD $0x4e2ad4c6 // fadd v6, v6, v10
+	FMOVQ 16(R1), F10
+	WORD $0x4e2ad508 // fadd v8, v8, v10
+	ADD R2, R1
+	FMOVQ 0(R1), F10
+	WORD $0x4e2ad4e7 // fadd v7, v7, v10
+	FMOVQ 16(R1), F10
+	WORD $0x4e2ad529 // fadd v9, v9, v10
+	ADD R2, R1
+	MOVD R1, tile_addend(R0)
+l7:
+	MOVD tile_clips(R0), R1
+	CMP $0, R1
+	BEQ l8
+	FMOVS tile_low(R0), F10
+	WORD $0x4e04054a // dup v10, v10
+	FMOVS tile_high(R0), F13
+	WORD $0x4e0405ad // dup v13, v13
+	WORD $0x4e2bf54e // fmax v14, v10, v11
+	WORD $0x4eaef5ab // fmin v11, v13, v14
+	WORD $0x4e2cf54e // fmax v14, v10, v12
+	WORD $0x4eaef5ac // fmin v12, v13, v14
+	WORD $0x4e20f54e // fmax v14, v10, v0
+	WORD $0x4eaef5a0 // fmin v0, v13, v14
+	WORD $0x4e21f54e // fmax v14, v10, v1
+	WORD $0x4eaef5a1 // fmin v1, v13, v14
+	WORD $0x4e22f54e // fmax v14, v10, v2
+	WORD $0x4eaef5a2 // fmin v2, v13, v14
+	WORD $0x4e24f54e // fmax v14, v10, v4
+	WORD $0x4eaef5a4 // fmin v4, v13, v14
+	WORD $0x4e23f54e // fmax v14, v10, v3
+	WORD $0x4eaef5a3 // fmin v3, v13, v14
+	WORD $0x4e25f54e // fmax v14, v10, v5
+	WORD $0x4eaef5a5 // fmin v5, v13, v14
+	WORD $0x4e26f54e // fmax v14, v10, v6
+	WORD $0x4eaef5a6 // fmin v6, v13, v14
+	WORD $0x4e28f54e // fmax v14, v10, v8
+	WORD $0x4eaef5a8 // fmin v8, v13, v14
+	WORD $0x4e27f54e // fmax v14, v10, v7
+	WORD $0x4eaef5a7 // fmin v7, v13, v14
+	WORD $0x4e29f54a // fmax v10, v10, v9
+	WORD $0x4eaaf5a9 // fmin v9, v13, v10
+l8:
+	MOVD tile_c(R0), R1
+	MOVD tile_cStride(R0), R2
+	FMOVQ F11, 0(R1)
+	FMOVQ F12, 16(R1)
+	ADD R2, R1
+	FMOVQ F0, 0(R1)
+	FMOVQ F1, 16(R1)
+	ADD R2, R1
+	FMOVQ F2, 0(R1)
+	FMOVQ F4, 16(R1)
+	ADD R2, R1
+	FMOVQ F3, 0(R1)
+	FMOVQ F5, 16(R1)
+	ADD R2, R1
+	FMOVQ F6, 0(R1)
+	FMOVQ F8, 16(R1)
+	ADD R2, R1
+	FMOVQ F7, 0(R1)
+	FMOVQ F9, 16(R1)
+	ADD R2, R1
+	MOVD R1, tile_c(R0)
+	MOVD tile_count(R0), R1
+	ADD $-1, R1
+	MOVD R1, tile_count(R0)
+	CMP $1, R1
+	BGE l1
+	RET
+
+// func octets6x3NEON(t *tile)
+TEXT ·octets6x3NEON(SB), NOSPLIT, $0-8
+	MOVD t+0(FP), R0
+l1:
+	MOVD tile_start(R0), R1
+	MOVD tile_startStride(R0), R2
+	FMOVQ 0(R1), F0
+	FMOVQ 16(R1), F1
+	FMOVQ 32(R1), F2
+	ADD R2, R1
+	FMOVQ 0(R1), F3
+	FMOVQ 16(R1), F4
+	FMOVQ 32(R1), F5
+	ADD R2, R1
+	FMOVQ 0(R1), F6
+	FMOVQ 16(R1), F7
+	FMOVQ 32(R1), F8
+	ADD R2, R1
+	FMOVQ 0(R1), F9
+	FMOVQ 16(R1), F10
+	FMOVQ 32(R1), F11
+	ADD R2, R1
+	FMOVQ 0(R1), F12
+	FMOVQ 16(R1), F13
+	FMOVQ 32(R1), F14
+	ADD R2, R1
+	FMOVQ 0(R1), F15
+	FMOVQ 16(R1), F16
+	FMOVQ 32(R1), F17
+	ADD R2, R1
+	MOVD R1, tile_start(R0)
+	MOVD tile_c(R0), R1
+	MOVD tile_cStride(R0), R2
+	PRFM 0(R1), PLDL2KEEP
+	ADD R2, R1
+	PRFM 0(R1), PLDL2KEEP
+	ADD R2, R1
+	PRFM 0(R1), PLDL2KEEP
+	ADD R2, R1
+	PRFM 0(R1), PLDL2KEEP
+	ADD R2, R1
+	PRFM 0(R1), PLDL2KEEP
+	ADD R2, R1
+	PRFM 0(R1), PLDL2KEEP
+	ADD R2, R1
+	MOVD tile_a(R0), R1
+	MOVD tile_aStride(R0), R2
+	MOVD R1, R3
+	ADD R2, R3
+	MOVD R3, R4
+	ADD R2, R4
+	MOVD R4, R5
+	ADD R2, R5
+	MOVD R5, R6
+	ADD R2, R6
+	MOVD R6, R7
+	ADD R2, R7
+	MOVD R7, R8
+	ADD R2, R8
+	MOVD R8, tile_a(R0)
+	MOVD tile_b(R0), R2
+	MOVD tile_ahead(R0), R8
+	MOVD tile_depth(R0), R9
+	WORD $0x4ec33812 // zip1 by halves v18, v0, v3
+	WORD $0x4ec37800 // zip2 by halves v0, v0, v3
+	WORD $0x4ec43823 // zip1 by halves v3, v1, v4
+	WORD $0x4ec47821 // zip2 by halves v1, v1, v4
+	WORD $0x4ec53844 // zip1 by halves v4, v2, v5
+	WORD $0x4ec57842 // zip2 by halves v2, v2, v5
+	WORD $0x4ec938c5 // zip1 by halves v5, v6, v9
+	WORD $0x4ec978c6 // zip2 by halves v6, v6, v9
+	WORD $0x4eca38e9 // zip1 by halves v9, v7, v10
+	WORD $0x4eca78e7 // zip2 by halves v7, v7, v10
+	WORD $0x4ecb390a // zip1 by halves v10, v8, v11
+	WORD $0x4ecb7908 // zip2 by halves v8, v8, v11
+	WORD $0x4ecf398b // zip1 by halves v11, v12, v15
+	WORD $0x4ecf798c // zip2 by halves v12, v12, v15
+	WORD $0x4ed039af // zip1 by halves v15, v13, v16
+	WORD $0x4ed079ad // zip2 by halves v13, v13, v16
+	WORD $0x4ed139d0 // zip1 by halves v16, v14, v17
+	WORD $0x4ed179ce // zip2 by halves v14, v14, v17
+	CMP $2, R9
+	BLT l2
+l3:
+	FMOVD 0(R1), F17
+	FMOVD 0(R3), F19
+	WORD $0x4ed33a31 // zip1 by halves v17, v17, v19
+	FMOVD 0(R4), F19
+	FMOVD 0(R5), F20
+	WORD $0x4ed43a73 // zip1 by halves v19, v19, v20
+	FMOVD 0(R6), F20
+	FMOVD 0(R7), F21
+	WORD $0x4ed53a94 // zip1 by halves v20, v20, v21
+	FMOVQ 0(R2), F21
+	FMOVQ 128(R2), F22
+	WORD $0x4e963ab7 // zip1 v23, v21, v22
+	WORD $0x4e967ab5 // zip2 v21, v21, v22
+	WORD $0x4e97a632 // smmla v18, v17, v23
+	WORD $0x4e97a665 // smmla v5, v19, v23
+	WORD $0x4e97a68b // smmla v11, v20, v23
+	WORD $0x4e95a620 // smmla v0, v17, v21
+	WORD $0x4e95a666 // smmla v6, v19, v21
+	WORD $0x4e95a68c // smmla v12, v20, v21
+	FMOVQ 16(R2), F21
+	FMOVQ 144(R2), F22
+	WORD $0x4e963ab7 // zip1 v23, v21, v22
+	WORD $0x4e967ab5 // zip2 v21, v21, v22
+	WORD $0x4e97a623 // smmla v3, v17, v23
+	WORD $0x4e97a669 // smmla v9, v19, v23
+	WORD $0x4e97a68f // smmla v15, v20, v23
+	WORD $0x4e95a621 // smmla v1, v17, v21
+	WORD $0x4e95a667 // smmla v7, v19, v21
+	WORD $0x4e95a68d // smmla v13, v20, v21
+	FMOVQ 32(R2), F21
+	FMOVQ 160(R2), F22
+	WORD $0x4e963ab7 // zip1 v23, v21, v22
+	WORD $0x4e967ab5 // zip2 v21, v21, v22
+	WORD $0x4e97a624 // smmla v4, v17, v23
+	WORD $0x4e97a66a // smmla v10, v19, v23
+	WORD $0x4e97a690 // smmla v16, v20, v23
+	WORD $0x4e95a622 // smmla v2, v17, v21
+	WORD $0x4e95a668 // smmla v8, v19, v21
+	WORD $0x4e95a68e // smmla v14, v20, v21
+	ADD $8, R1
+	ADD $8, R3
+	ADD $8, R4
+	ADD $8, R5
+	ADD $8, R6
+	ADD $8, R7
+	ADD $256, R2
+	PRFM 0(R8), PLDL2KEEP
+	MOVD tile_aheadStride(R0), R10
+	MOVD R8, R11
+	ADD R10, R11
+	PRFM 0(R11), PLDL2KEEP
+	MOVD tile_aheadStep(R0), R10
+	ADD R10, R8
+	ADD $-2, R9
+	CMP $2, R9
+	BGE l3
+l2:
+	MOVD R8, tile_ahead(R0)
+	WORD $0x4ec03a51 // zip1 by halves v17, v18, v0
+	WORD $0x4ec07a40 // zip2 by halves v0, v18, v0
+	WORD $0x4ec13872 // zip1 by halves v18, v3, v1
+	WORD $0x4ec17861 // zip2 by halves v1, v3, v1
+	WORD $0x4ec23883 // zip1 by halves v3, v4, v2
+	WORD $0x4ec27882 // zip2 by halves v2, v4, v2
+	WORD $0x4ec638a4 // zip1 by halves v4, v5, v6
+	WORD $0x4ec678a5 // zip2 by halves v5, v5, v6
+	WORD $0x4ec73926 // zip1 by halves v6, v9, v7
+	WORD $0x4ec77927 // zip2 by halves v7, v9, v7
+	WORD $0x4ec83949 // zip1 by halves v9, v10, v8
+	WORD $0x4ec87948 // zip2 by halves v8, v10, v8
+	WORD $0x4ecc396a // zip1 by halves v10, v11, v12
+	WORD $0x4ecc796b // zip2 by halves v11, v11, v12
+	WORD $0x4ecd39ec // zip1 by halves v12, v15, v13
+	WORD $0x4ecd79ed // zip2 by halves v13, v15, v13
+	WORD $0x4ece3a0f // zip1 by halves v15, v16, v14
+	WORD $0x4ece7a0e // zip2 by halves v14, v16, v14
+	CMP $1, R9
+	BLT l4
+l5:
+	FMOVQ 0(R2), F16
+	FMOVQ 16(R2), F19
+	FMOVQ 32(R2), F20
+	FMOVS 0(R1), F21
+	WORD $0x4f95e211 // sdot by element v17, v16, v21
+	WORD $0x4f95e272 // sdot by element v18, v19, v21
+	WORD $0x4f95e283 // sdot by element v3, v20, v21
+	FMOVS 0(R3), F21
+	WORD $0x4f95e200 // sdot by element v0, v16, v21
+	WORD $0x4f95e261 // sdot by element v1, v19, v21
+	WORD $0x4f95e282 // sdot by element v2, v20, v21
+	FMOVS 0(R4), F21
+	WORD $0x4f95e204 // sdot by element v4, v16, v21
+	WORD $0x4f95e266 // sdot by element v6, v19, v21
+	WORD $0x4f95e289 // sdot by element v9, v20, v21
+	FMOVS 0(R5), F21
+	WORD $0x4f95e205 // sdot by element v5, v16, v21
+	WORD $0x4f95e267 // sdot by element v7, v19, v21
+	WORD $0x4f95e288 // sdot by element v8, v20, v21
+	FMOVS 0(R6), F21
+	WORD $0x4f95e20a // sdot by element v10, v16, v21
+	WORD $0x4f95e26c // sdot by element v12, v19, v21
+	WORD $0x4f95e28f // sdot by element v15, v20, v21
+	FMOVS 0(R7), F21
+	WORD $0x4f95e20b // sdot by element v11, v16, v21
+	WORD $0x4f95e26d // sdot by element v13, v19, v21
+	WORD $0x4f95e28e // sdot by element v14, v20, v21
+	ADD $4, R1
+	ADD $4, R3
+	ADD $4, R4
+	ADD $4, R5
+	ADD $4, R6
+	ADD $4, R7
+	ADD $128, R2
+	ADD $-1, R9
+	CMP $1, R9
+	BGE l5
+l4:
+	MOVD tile_scale(R0), R1
+	CMP $0, R1
+	BEQ l6
+	FMOVQ 0(R1), F16
+	WORD $0x4e21da33 // scvtf v19, v17
+	WORD $0x6e30de71 // fmul v17, v19, v16
+	WORD $0x4e21d813 // scvtf v19, v0
+	WORD $0x6e30de60 // fmul v0, v19, v16
+	WORD $0x4e21d893 // scvtf v19, v4
+	WORD $0x6e30de64 // fmul v4, v19, v16
+	WORD $0x4e21d8b3 // scvtf v19, v5
+	WORD $0x6e30de65 // fmul v5, v19, v16
+	WORD $0x4e21d953 // scvtf v19, v10
+	WORD $0x6e30de6a // fmul v10, v19, v16
+	WORD $0x4e21d973 // scvtf v19, v11
+	WORD $0x6e30de6b // fmul v11, v19, v16
+	FMOVQ 16(R1), F16
+	WORD $0x4e21da53 // scvtf v19, v18
+	WORD $0x6e30de72 // fmul v18, v19, v16
+	WORD $0x4e21d833 // scvtf v19, v1
+	WORD $0x6e30de61 // fmul v1, v19, v16
+	WORD $0x4e21d8d3 // scvtf v19, v6
+	WORD $0x6e30de66 // fmul v6, v19, v16
+	WORD $0x4e21d8f3 // scvtf v19, v7
+	WORD $0x6e30de67 // fmul v7, v19, v16
+	WORD $0x4e21d993 // scvtf v19, v12
+	WORD $0x6e30de6c // fmul v12, v19, v16
+	WORD $0x4e21d9b3 // scvtf v19, v13
+	WORD $0x6e30de6d // fmul v13, v19, v16
+	FMOVQ 32(R1), F16
+	WORD $0x4e21d873 // scvtf v19, v3
+	WORD $0x6e30de63 // fmul v3, v19, v16
+	WORD $0x4e21d853 // scvtf v19, v2
+	WORD $0x6e30de62 // fmul v2, v19, v16
+	WORD $0x4e21d933 // scvtf v19, v9
+	WORD $0x6e30de69 // fmul v9, v19, v16
+	WORD $0x4e21d913 // scvtf v19, v8
+	WORD $0x6e30de68 // fmul v8, v19, v16
+	WORD $0x4e21d9f3 // scvtf v19, v15
+	WORD $0x6e30de6f // fmul v15, v19, v16
+	WORD $0x4e21d9d3 // scvtf v19, v14
+	WORD $0x6e30de6e // fmul v14, v19, v16
+l6:
+	MOVD tile_addend(R0), R1
+	CMP $0, R1
+	BEQ l7
+	MOVD tile_addend(R0), R1
+	MOVD tile_addendStride(R0), R2
+	FMOVQ 0(R1), F16
+	WORD $0x4e30d631 // fadd v17, v17, v16
+	FMOVQ 16(R1), F16
+	WORD $0x4e30d652 // fadd v18, v18, v16
+	FMOVQ 32(R1), F16
+	WORD $0x4e30d463 // fadd v3, v3, v16
+	ADD R2, R1
+	FMOVQ 0(R1), F16
+	WORD $0x4e30d400 // fadd v0, v0, v16
+	FMOVQ 16(R1), F16
+	WORD $0x4e30d421 // fadd v1, v1, v16
+	FMOVQ 32(R1), F16
+	WORD $0x4e30d442 // fadd v2, v2, v16
+	ADD R2, R1
+	FMOVQ 0(R1), F16
+	WORD $0x4e30d484 // fadd v4, v4, v16
+	FMOVQ 16(R1), F16
+	WORD $0x4e30d4c6 // fadd v6, v6, v16
+	FMOVQ 32(R1), F16
+	WORD $0x4e30d529 // fadd v9, v9, v16
+	ADD R2, R1
+	FMOVQ 0(R1), F16
+	WORD $0x4e30d4a5 // fadd v5, v5, v16
+	FMOVQ 16(R1), F16
+	WORD $0x4e30d4e7 // fadd v7, v7, v16
+	FMOVQ 32(R1), F16
+	WORD $0x4e30d508 // fadd v8, v8, v16
+	ADD R2, R1
+	FMOVQ 0(R1), F16
+	WORD $0x4e30d54a // fadd v10, v10, v16
+	FMOVQ 16(R1), F16
+	WORD $0x4e30d58c // fadd v12, v12, v16
+	FMOVQ 32(R1), F16
+	WORD $0x4e30d5ef // fadd v15, v15, v16
+	ADD R2, R1
+	FMOVQ 0(R1), F16
+	WORD $0x4e30d56b // fadd v11, v11, v16
+	FMOVQ 16(R1), F16
+	WORD $0x4e30d5ad // fadd v13, v13, v16
+	FMOVQ 32(R1), F16
+	WORD $0x4e30d5ce // fadd v14, v14, v16
+	ADD R2, R1
+	MOVD R1, tile_addend(R0)
+l7:
+	MOVD tile_clips(R0), R1
+	CMP $0, R1
+	BEQ l8
+	FMOVS tile_low(R0), F16
+	WORD $0x4e040610 // dup v16, v16
+	FMOVS tile_high(R0), F19
+	WORD $0x4e040673 // dup v19, v19
+	WORD $0x4e31f614 // fmax v20, v16, v17
+	WORD $0x4eb4f671 // fmin v17, v19, v20
+	WORD $0x4e32f614 // fmax v20, v16, v18
+	WORD $0x4eb4f672 // fmin v18, v19, v20
+	WORD $0x4e23f614 // fmax v20, v16, v3
+	WORD $0x4eb4f663 // fmin v3, v19, v20
+	WORD $0x4e20f614 // fmax v20, v16, v0
+	WORD $0x4eb4f660 // fmin v0, v19, v20
+	WORD $0x4e21f614 // fmax v20, v16, v1
+	WORD $0x4eb4f661 // fmin v1, v19, v20
+	WORD $0x4e22f614 // fmax v20, v16, v2
+	WORD $0x4eb4f662 // fmin v2, v19, v20
+	WORD $0x4e24f614 // fmax v20, v16, v4
+	WORD $0x4eb4f664 // fmin v4, v19, v20
+	WORD $0x4e26f614 // fmax v20, v16, v6
+	WORD $0x4eb4f666 // fmin v6, v19, v20
+	WORD $0x4e29f614 // fmax v20, v16, v9
+	WORD $0x4eb4f669 // fmin v9, v19, v20
+	WORD $0x4e25f614 // fmax v20, v16, v5
+	WORD $0x4eb4f665 // fmin v5, v19, v20
+	WORD $0x4e27f614 // fmax v20, v16, v7
+	WORD $0x4eb4f667 // fmin v7, v19, v20
+	WORD $0x4e28f614 // fmax v20, v16, v8
+	WORD $0x4eb4f668 // fmin v8, v19, v20
+	WORD $0x4e2af614 // fmax v20, v16, v10
+	WORD $0x4eb4f66a // fmin v10, v19, v20
+	WORD $0x4e2cf614 // fmax v20, v16, v12
+	WORD $0x4eb4f66c // fmin v12, v19, v20
+	WORD $0x4e2ff614 // fmax v20, v16, v15
+	WORD $0x4eb4f66f // fmin v15, v19, v20
+	WORD $0x4e2bf614 // fmax v20, v16, v11
+	WORD $0x4eb4f66b // fmin v11, v19, v20
+	WORD $0x4e2df614 // fmax v20, v16, v13
+	WORD $0x4eb4f66d // fmin v13, v19, v20
+	WORD $0x4e2ef610 // fmax v16, v16, v14
+	WORD $0x4eb0f66e // fmin v14, v19, v16
+l8:
+	MOVD tile_c(R0), R1
+	MOVD tile_cStride(R0), R2
+	FMOVQ F17, 0(R1)
+	FMOVQ F18, 16(R1)
+	FMOVQ F3, 32(R1)
+	ADD R2, R1
+	FMOVQ F0, 0(R1)
+	FMOVQ F1, 16(R1)
+	FMOVQ F2, 32(R1)
+	ADD R2, R1
+	FMOVQ F4, 0(R1)
+	FMOVQ F6, 16(R1)
+	FMOVQ F9, 32(R1)
+	ADD R2, R1
+	FMOVQ F5, 0(R1)
+	FMOVQ F7, 16(R1)
+	FMOVQ F8, 32(R1)
+	ADD R2, R1
+	FMOVQ F10, 0(R1)
+	FMOVQ F12, 16(R1)
+	FMOVQ F15, 32(R1)
+	ADD R2, R1
+	FMOVQ F11, 0(R1)
+	FMOVQ F13, 16(R1)
+	FMOVQ F14, 32(R1)
+	ADD R2, R1
+	MOVD R1, tile_c(R0)
+	MOVD tile_count(R0), R1
+	ADD $-1, R1
+	MOVD R1, tile_count(R0)
+	CMP $1, R1
+	BGE l1
+	RET
+
+// func octets6x4NEON(t *tile)
+TEXT ·octets6x4NEON(SB), NOSPLIT, $0-8
+	MOVD t+0(FP), R0
+l1:
+	MOVD tile_start(R0), R1
+	MOVD tile_startStride(R0), R2
+	FMOVQ 0(R1), F0
+	FMOVQ 16(R1), F1
+	FMOVQ 32(R1), F2
+	FMOVQ 48(R1), F3
+	ADD R2, R1
+	FMOVQ 0(R1), F4
+	FMOVQ 16(R1), F5
+	FMOVQ 32(R1), F6
+	FMOVQ 48(R1), F7
+	ADD R2, R1
+	FMOVQ 0(R1), F8
+	FMOVQ 16(R1), F9
+	FMOVQ 32(R1), F10
+	FMOVQ 48(R1), F11
+	ADD R2, R1
+	FMOVQ 0(R1), F12
+	FMOVQ 16(R1), F13
+	FMOVQ 32(R1), F14
+	FMOVQ 48(R1), F15
+	ADD R2, R1
+	FMOVQ 0(R1), F16
+	FMOVQ 16(R1), F17
+	FMOVQ 32(R1), F18
+	FMOVQ 48(R1), F19
+	ADD R2, R1
+	FMOVQ 0(R1), F20
+	FMOVQ 16(R1), F21
+	FMOVQ 32(R1), F22
+	FMOVQ 48(R1), F23
+	ADD R2, R1
+	MOVD R1, tile_start(R0)
+	MOVD tile_c(R0), R1
+	MOVD tile_cStride(R0), R2
+	PRFM 0(R1), PLDL2KEEP
+	ADD R2, R1
+	PRFM 0(R1), PLDL2KEEP
+	ADD R2, R1
+	PRFM 0(R1), PLDL2KEEP
+	ADD R2, R1
+	PRFM 0(R1), PLDL2KEEP
+	ADD R2, R1
+	PRFM 0(R1), PLDL2KEEP
+	ADD R2, R1
+	PRFM 0(R1), PLDL2KEEP
+	ADD R2, R1
+	MOVD tile_a(R0), R1
+	MOVD tile_aStride(R0), R2
+	MOVD R1, R3
+	ADD R2, R3
+	MOVD R3, R4
+	ADD R2, R4
+	MOVD R4, R5
+	ADD R2, R5
+	MOVD R5, R6
+	ADD R2, R6
+	MOVD R6, R7
+	ADD R2, R7
+	MOVD R7, R8
+	ADD R2, R8
+	MOVD R8, tile_a(R0)
+	MOVD tile_b(R0), R2
+	MOVD tile_ahead(R0), R8
+	MOVD tile_depth(R0), R9
+	WORD $0x4ec43818 // zip1 by halves v24, v0, v4
+	WORD $0x4ec47800 // zip2 by halves v0, v0, v4
+	WORD $0x4ec53824 // zip1 by halves v4, v1, v5
+	WORD $0x4ec57821 // zip2 by halves v1, v1, v5
+	WORD $0x4ec63845 // zip1 by halves v5, v2, v6
+	WORD $0x4ec67842 // zip2 by halves v2, v2, v6
+	WORD $0x4ec73866 // zip1 by halves v6, v3, v7
+	WORD $0x4ec77863 // zip2 by halves v3, v3, v7
+	WORD $0x4ecc3907 // zip1 by halves v7, v8, v12
+	WORD $0x4ecc7908 // zip2 by halves v8, v8, v12
+	WORD $0x4ecd392c // zip1 by halves v12, v9, v13
+	WORD $0x4ecd7929 // zip2 by halves v9, v9, v13
+	WORD $0x4ece394d // zip1 by halves v13, v10, v14
+	WORD $0x4ece794a // zip2 by halves v10, v10, v14
+	WORD $0x4ecf396e // zip1 by halves v14, v11, v15
+	WORD $0x4ecf796b // zip2 by halves v11, v11, v15
+	WORD $0x4ed43a0f // zip1 by halves v15, v16, v20
+	WORD $0x4ed47a10 // zip2 by halves v16, v16, v20
+	WORD $0x4ed53a34 // zip1 by halves v20, v17, v21
+	WORD $0x4ed57a31 // zip2 by halves v17, v17, v21
+	WORD $0x4ed63a55 // zip1 by halves v21, v18, v22
+	WORD $0x4ed67a52 // zip2 by halves v18, v18, v22
+	WORD $0x4ed73a76 // zip1 by halves v22, v19, v23
+	WORD $0x4ed77a73 // zip2 by halves v19, v19, v23
+	CMP $2, R9
+	BLT l2
+l3:
+	FMOVD 0(R1), F23
+	FMOVD 0(R3), F25
+	WORD $0x4ed93af7 // zip1 by halves v23, v23, v25
+	FMOVD 0(R4), F25
+	FMOVD 0(R5), F26
+	WORD $0x4eda3b39 // zip1 by halves v25, v25, v26
+	FMOVD 0(R6), F26
+	FMOVD 0(R7), F27
+	WORD $0x4edb3b5a // zip1 by halves v26, v26, v27
+	FMOVQ 0(R2), F27
+	FMOVQ 128(R2), F28
+	WORD $0x4e9c3b7d // zip1 v29, v27, v28
+	WORD $0x4e9c7b7b // zip2 v27, v27, v28
+	WORD $0x4e9da6f8 // smmla v24, v23, v29
+	WORD $0x4e9da727 // smmla v7, v25, v29
+	WORD $0x4e9da74f // smmla v15, v26, v29
+	WORD $0x4e9ba6e0 // smmla v0, v23, v27
+	WORD $0x4e9ba728 // smmla v8, v25, v27
+	WORD $0x4e9ba750 // smmla v16, v26, v27
+	FMOVQ 16(R2), F27
+	FMOVQ 144(R2), F28
+	WORD $0x4e9c3b7d // zip1 v29, v27, v28
+	WORD $0x4e9c7b7b // zip2 v27, v27, v28
+	WORD $0x4e9da6e4 // smmla v4, v23, v29
+	WORD $0x4e9da72c // smmla v12, v25, v29
+	WORD $0x4e9da754 // smmla v20, v26, v29
+	WORD $0x4e9ba6e1 // smmla v1, v23, v27
+	WORD $0x4e9ba729 // smmla v9, v25, v27
+	WORD $0x4e9ba751 // smmla v17, v26, v27
+	FMOVQ 32(R2), F27
+	FMOVQ 160(R2), F28
+	WORD $0x4e9c3b7d // zip1 v29, v27, v28
+	WORD $0x4e9c7b7b // zip2 v27, v27, v28
+	WORD $0x4e9da6e5 // smmla v5, v23, v29
+	WORD $0x4e9da72d // smmla v13, v25, v29
+	WORD $0x4e9da755 // smmla v21, v26, v29
+	WORD $0x4e9ba6e2 // smmla v2, v23, v27
+	WORD $0x4e9ba72a // smmla v10, v25, v27
+	WORD $0x4e9ba752 // smmla v18, v26, v27
+	FMOVQ 48(R2), F27
+	FMOVQ 176(R2), F28
+	WORD $0x4e9c3b7d // zip1 v29, v27, v28
+	WORD $0x4e9c7b7b // zip2 v27, v27, v28
+	WORD $0x4e9da6e6 // smmla v6, v23, v29
+	WORD $0x4e9da72e // smmla v14, v25, v29
+	WORD $0x4e9da756 // smmla v22, v26, v29
+	WORD $0x4e9ba6e3 // smmla v3, v23, v27
+	WORD $0x4e9ba72b // smmla v11, v25, v27
+	WORD $0x4e9ba753 // smmla v19, v26, v27
+	ADD $8, R1
+	ADD $8, R3
+	ADD $8, R4
+	ADD $8, R5
+	ADD $8, R6
+	ADD $8, R7
+	ADD $256, R2
+	PRFM 0(R8), PLDL2KEEP
+	MOVD tile_aheadStride(R0), R10
+	MOVD R8, R11
+	ADD R10, R11
+	PRFM 0(R11), PLDL2KEEP
+	MOVD tile_aheadStep(R0), R10
+	ADD R10, R8
+	ADD $-2, R9
+	CMP $2, R9
+	BGE l3
+l2:
+	MOVD R8, tile_ahead(R0)
+	WORD $0x4ec03b17 // zip1 by halves v23, v24, v0
+	WORD $0x4ec07b00 // zip2 by halves v0, v24, v0
+	WORD $0x4ec13898 // zip1 by halves v24, v4, v1
+	WORD $0x4ec17881 // zip2 by halves v1, v4, v1
+	WORD $0x4ec238a4 // zip1 by halves v4, v5, v2
+	WORD $0x4ec278a2 // zip2 by halves v2, v5, v2
+	WORD $0x4ec338c5 // zip1 by halves v5, v6, v3
+	WORD $0x4ec378c3 // zip2 by halves v3, v6, v3
+	WORD $0x4ec838e6 // zip1 by halves v6, v7, v8
+	WORD $0x4ec878e7 // zip2 by halves v7, v7, v8
+	WORD $0x4ec93988 // zip1 by halves v8, v12, v9
+	WORD $0x4ec97989 // zip2 by halves v9, v12, v9
+	WORD $0x4eca39ac // zip1 by halves v12, v13, v10
+	WORD $0x4eca79aa // zip2 by halves v10, v13, v10
+	WORD $0x4ecb39cd // zip1 by halves v13, v14, v11
+	WORD $0x4ecb79cb // zip2 by halves v11, v14, v11
+	WORD $0x4ed039ee // zip1 by halves v14, v15, v16
+	WORD $0x4ed079ef // zip2 by halves v15, v15, v16
+	WORD $0x4ed13a90 // zip1 by halves v16, v20, v17
+	WORD $0x4ed17a91 // zip2 by halves v17, v20, v17
+	WORD $0x4ed23ab4 // zip1 by halves v20, v21, v18
+	WORD $0x4ed27ab2 // zip2 by halves v18, v21, v18
+	WORD $0x4ed33ad5 // zip1 by halves v21, v22, v19
+	WORD $0x4ed37ad3 // zip2 by halves v19, v22, v19
+	CMP $1, R9
+	BLT l4
+l5:
+	FMOVQ 0(R2), F22
+	FMOVQ 16(R2), F25
+	FMOVQ 32(R2), F26
+	FMOVQ 48(R2), F27
+	FMOVS 0(R1), F28
+	WORD $0x4f9ce2d7 // sdot by element v23, v22, v28
+	WORD $0x4f9ce338 // sdot by element v24, v25, v28
+	WORD $0x4f9ce344 // sdot by element v4, v26, v28
+	WORD $0x4f9ce365 // sdot by element v5, v27, v28
+	FMOVS 0(R3), F28
+	WORD $0x4f9ce2c0 // sdot by element v0, v22, v28
+	WORD $0x4f9ce321 // sdot by element v1, v25, v28
+	WORD $0x4f9ce342 // sdot by element v2, v26, v28
+	WORD $0x4f9ce363 // sdot by element v3, v27, v28
+	FMOVS 0(R4), F28
+	WORD $0x4f9ce2c6 // sdot by element v6, v22, v28
+	WORD $0x4f9ce328 // sdot by element v8, v25, v28
+	WORD $0x4f9ce34c // sdot by element v12, v26, v28
+	WORD $0x4f9ce36d // sdot by element v13, v27, v28
+	FMOVS 0(R5), F28
+	WORD $0x4f9ce2c7 // sdot by element v7, v22, v28
+	WORD $0x4f9ce329 // sdot by element v9, v25, v28
+	WORD $0x4f9ce34a // sdot by element v10, v26, v28
+	WORD $0x4f9ce36b // sdot by element v11, v27, v28
+	FMOVS 0(R6), F28
+	WORD $0x4f9ce2ce // sdot by element v14, v22, v28
+	WORD $0x4f9ce330 // sdot by element v16, v25, v28
+	WORD $0x4f9ce354 // sdot by element v20, v26, v28
+	WORD $0x4f9ce375 // sdot by element v21, v27, v28
+	FMOVS 0(R7), F28
+	WORD $0x4f9ce2cf // sdot by element v15, v22, v28
+	WORD $0x4f9ce331 // sdot by element v17, v25, v28
+	WORD $0x4f9ce352 // sdot by element v18, v26, v28
+	WORD $0x4f9ce373 // sdot by element v19, v27, v28
+	ADD $4, R1
+	ADD $4, R3
+	ADD $4, R4
+	ADD $4, R5
+	ADD $4, R6
+	ADD $4, R7
+	ADD $128, R2
+	ADD $-1, R9
+	CMP $1, R9
+	BGE l5
+l4:
+	MOVD tile_scale(R0), R1
+	CMP $0, R1
+	BEQ l6
+	FMOVQ 0(R1), F22
+	WORD $0x4e21daf9 // scvtf v25, v23
+	WORD $0x6e36df37 // fmul v23, v25, v22
+	WORD $0x4e21d819 // scvtf v25, v0
+	WORD $0x6e36df20 // fmul v0, v25, v22
+	WORD $0x4e21d8d9 // scvtf v25, v6
+	WORD $0x6e36df26 // fmul v6, v25, v22
+	WORD $0x4e21d8f9 // scvtf v25, v7
+	WORD $0x6e36df27 // fmul v7, v25, v22
+	WORD $0x4e21d9d9 // scvtf v25, v14
+	WORD $0x6e36df2e // fmul v14, v25, v22
+	WORD $0x4e21d9f9 // scvtf v25, v15
+	WORD $0x6e36df2f // fmul v15, v25, v22
+	FMOVQ 16(R1), F22
+	WORD $0x4e21db19 // scvtf v25, v24
+	WORD $0x6e36df38 // fmul v24, v25, v22
+	WORD $0x4e21d839 // scvtf v25, v1
+	WORD $0x6e36df21 // fmul v1, v25, v22
+	WORD $0x4e21d919 // scvtf v25, v8
+	WORD $0x6e36df28 // fmul v8, v25, v22
+	WORD $0x4e21d939 // scvtf v25, v9
+	WORD $0x6e36df29 // fmul v9, v25, v22
+	WORD $0x4e21da19 // scvtf v25, v16
+	WORD $0x6e36df30 // fmul v16, v25, v22
+	WORD $0x4e21da39 // scvtf v25, v17
+	WORD $0x6e36df31 // fmul v17, v25, v22
+	FMOVQ 32(R1), F22
+	WORD $0x4e21d899 // scvtf v25, v4
+	WORD $0x6e36df24 // fmul v4, v25, v22
+	WORD $0x4e21d859 // scvtf v25, v2
+	WORD $0x6e36df22 // fmul v2, v25, v22
+	WORD $0x4e21d999 // scvtf v25, v12
+	WORD $0x6e36df2c // fmul v12, v25, v22
+	WORD $0x4e21d959 // scvtf v25, v10
+	WORD $0x6e36df2a // fmul v10, v25, v22
+	WORD $0x4e21da99 // scvtf v25, v20
+	WORD $0x6e36df34 // fmul v20, v25, v22
+	WORD $0x4e21da59 // scvtf v25, v18
+	WORD $0x6e36df32 // fmul v18, v25, v22
+	FMOVQ 48(R1), F22
+	WORD $0x4e21d8b9 // scvtf v25, v5
+	WORD $0x6e36df25 // fmul v5, v25, v22
+	WORD $0x4e21d879 // scvtf v25, v3
+	WORD $0x6e36df23 // fmul v3, v25, v22
+	WORD $0x4e21d9b9 // scvtf v25, v13
+	WORD $0x6e36df2d // fmul v13, v25, v22
+	WORD $0x4e21d979 // scvtf v25, v11
+	WORD $0x6e36df2b // fmul v11, v25, v22
+	WORD $0x4e21dab9 // scvtf v25, v21
+	WORD $0x6e36df35 // fmul v21, v25, v22
+	WORD $0x4e21da79 // scvtf v25, v19
+	WORD $0x6e36df33 // fmul v19, v25, v22
+l6:
+	MOVD tile_addend(R0), R1
+	CMP $0, R1
+	BEQ l7
+	MOVD tile_addend(R0), R1
+	MOVD tile_addendStride(R0), R2
+	FMOVQ 0(R1), F22
+	WORD $0x4e36d6f7 // fadd v23, v23, v22
+	FMOVQ 16(R1), F22
+	WORD $0x4e36d718 // fadd v24, v24, v22
+	FMOVQ 32(R1), F22
+	WORD $0x4e36d484 // fadd v4, v4, v22
+	FMOVQ 48(R1), F22
+	WORD $0x4e36d4a5 // fadd v5, v5, v22
+	ADD R2, R1
+	FMOVQ 0(R1), F22
+	WORD $0x4e36d400 // fadd v0, v0, v22
+	FMOVQ 16(R1), F22
+	WORD $0x4e36d421 // fadd v1, v1, v22
+	FMOVQ 32(R1), F22
+	WORD $0x4e36d442 // fadd v2, v2, v22
+	FMOVQ 48(R1), F22
+	WORD $0x4e36d463 // fadd v3, v3, v22
+	ADD R2, R1
+	FMOVQ 0(R1), F22
+	WORD $0x4e36d4c6 // fadd v6, v6, v22
+	FMOVQ 16(R1), F22
+	WORD $0x4e36d508 // fadd v8, v8, v22
+	FMOVQ 32(R1), F22
+	WORD $0x4e36d58c // fadd v12, v12, v22
+	FMOVQ 48(R1), F22
+	WORD $0x4e36d5ad // fadd v13, v13, v22
+	ADD R2, R1
+	FMOVQ 0(R1), F22
+	WORD $0x4e36d4e7 // fadd v7, v7, v22
+	FMOVQ 16(R1), F22
+	WORD $0x4e36d529 // fadd v9, v9, v22
+	FMOVQ 32(R1), F22
+	WORD $0x4e36d54a // fadd v10, v10, v22
+	FMOVQ 48(R1), F22
+	WORD $0x4e36d56b // fadd v11, v11, v22
+	ADD R2, R1
+	FMOVQ 0(R1), F22
+	WORD $0x4e36d5ce // fadd v14, v14, v22
+	FMOVQ 16(R1), F22
+	WORD $0x4e36d610 // fadd v16, v16, v22
+	FMOVQ 32(R1), F22
+	WORD $0x4e36d694 // fadd v20, v20, v22
+	FMOVQ 48(R1), F22
+	WORD $0x4e36d6b5 // fadd v21, v21, v22
+	ADD R2, R1
+	FMOVQ 0(R1), F22
+	WORD $0x4e36d5ef // fadd v15, v15, v22
+	FMOVQ 16(R1), F22
+	WORD $0x4e36d631 // fadd v17, v17, v22
+	FMOVQ 32(R1), F22
+	WORD $0x4e36d652 // fadd v18, v18, v22
+	FMOVQ 48(R1), F22
+	WORD $0x4e36d673 // fadd v19, v19, v22
+	ADD R2, R1
+	MOVD R1, tile_addend(R0)
+l7:
+	MOVD tile_clips(R0), R1
+	CMP $0, R1
+	BEQ l8
+	FMOVS tile_low(R0), F22
+	WORD $0x4e0406d6 // dup v22, v22
+	FMOVS tile_high(R0), F25
+	WORD $0x4e040739 // dup v25, v25
+	WORD $0x4e37f6da // fmax v26, v22, v23
+	WORD $0x4ebaf737 // fmin v23, v25, v26
+	WORD $0x4e38f6da // fmax v26, v22, v24
+	WORD $0x4ebaf738 // fmin v24, v25, v26
+	WORD $0x4e24f6da // fmax v26, v22, v4
+	WORD $0x4ebaf724 // fmin v4, v25, v26
+	WORD $0x4e25f6da // fmax v26, v22, v5
+	WORD $0x4ebaf725 // fmin v5, v25, v26
+	WORD $0x4e20f6da // fmax v26, v22, v0
+	WORD $0x4ebaf720 // fmin v0, v25, v26
+	WORD $0x4e21f6da // fmax v26, v22, v1
+	WORD $0x4ebaf721 // fmin v1, v25, v26
+	WORD $0x4e22f6da // fmax v26, v22, v2
+	WORD $0x4ebaf722 // fmin v2, v25, v26
+	WORD $0x4e23f6da // fmax v26, v22, v3
+	WORD $0x4ebaf723 // fmin v3, v25, v26
+	WORD $0x4e26f6da // fmax v26, v22, v6
+	WORD $0x4ebaf726 // fmin v6, v25, v26
+	WORD $0x4e28f6da // fmax v26, v22, v8
+	WORD $0x4ebaf728 // fmin v8, v25, v26
+	WORD $0x4e2cf6da // fmax v26, v22, v12
+	WORD $0x4ebaf72c // fmin v12, v25, v26
+	WORD $0x4e2df6da // fmax v26, v22, v13
+	WORD $0x4ebaf72d // fmin v13, v25, v26
+	WORD $0x4e27f6da // fmax v26, v22, v7
+	WORD $0x4ebaf727 // fmin v7, v25, v26
+	WORD $0x4e29f6da // fmax v26, v22, v9
+	WORD $0x4ebaf729 // fmin v9, v25, v26
+	WORD $0x4e2af6da // fmax v26, v22, v10
+	WORD $0x4ebaf72a // fmin v10, v25, v26
+	WORD $0x4e2bf6da // fmax v26, v22, v11
+	WORD $0x4ebaf72b // fmin v11, v25, v26
+	WORD $0x4e2ef6da // fmax v26, v22, v14
+	WORD $0x4ebaf72e // fmin v14, v25, v26
+	WORD $0x4e30f6da // fmax v26, v22, v16
+	WORD $0x4ebaf730 // fmin v16, v25, v26
+	WORD $0x4e34f6da // fmax v26, v22, v20
+	WORD $0x4ebaf734 // fmin v20, v25, v26
+	WORD $0x4e35f6da // fmax v26, v22, v21
+	WORD $0x4ebaf735 // fmin v21, v25, v26
+	WORD $0x4e2ff6da // fmax v26, v22, v15
+	WORD $0x4ebaf72f // fmin v15, v25, v26
+	WORD $0x4e31f6da // fmax v26, v22, v17
+	WORD $0x4ebaf731 // fmin v17, v25, v26
+	WORD $0x4e32f6da // fmax v26, v22, v18
+	WORD $0x4ebaf732 // fmin v18, v25, v26
+	WORD $0x4e33f6d6 // fmax v22, v22, v19
+	WORD $0x4eb6f733 // fmin v19, v25, v22
+l8:
+	MOVD tile_c(R0), R1
+	MOVD tile_cStride(R0), R2
+	FMOVQ F23, 0(R1)
+	FMOVQ F24, 16(R1)
+	FMOVQ F4, 32(R1)
+	FMOVQ F5, 48(R1)
+	ADD R2, R1
+	FMOVQ F0, 0(R1)
+	FMOVQ F1, 16(R1)
+	FMOVQ F2, 32(R1)
+	FMOVQ F3, 48(R1)
+	ADD R2, R1
+	FMOVQ F6, 0(R1)
+	FMOVQ F8, 16(R1)
+	FMOVQ F12, 32(R1)
+	FMOVQ F13, 48(R1)
+	ADD R2, R1
+	FMOVQ F7, 0(R1)
+	FMOVQ F9, 16(R1)
+	FMOVQ F10, 32(R1)
+	FMOVQ F11, 48(R1)
+	ADD R2, R1
+	FMOVQ F14, 0(R1)
+	FMOVQ F16, 16(R1)
+	FMOVQ F20, 32(R1)
+	FMOVQ F21, 48(R1)
+	ADD R2, R1
+	FMOVQ F15, 0(R1)
+	FMOVQ F17, 16(R1)
+	FMOVQ F18, 32(R1)
+	FMOVQ F19, 48(R1)
+	ADD R2, R1
+	MOVD R1, tile_c(R0)
+	MOVD tile_count(R0), R1
+	ADD $-1, R1
+	MOVD R1, tile_count(R0)
+	CMP $1, R1
+	BGE l1
+	RET
+
 // func half1x4NEON(t *tile)
 TEXT ·half1x4NEON(SB), NOSPLIT, $0-8
 	MOVD t+0(FP), R0

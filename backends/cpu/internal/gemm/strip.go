@@ -72,6 +72,9 @@ func (w *Worker) aim(s *strip) {
 	}
 	t.ahead, t.aheadStride, t.aheadStep = addressOf(s.b.data), 0, 0
 	prefetchesATile := s.depth / 4 * w.lanes / 4
+	if s.method == octets {
+		prefetchesATile = s.depth / 2
+	}
 	chances := s.rows / tallest * prefetchesATile * ceilDiv(s.columns, w.tileColumns(s.method, tallest))
 	if len(s.next.data) > 0 && chances > 0 {
 		t.ahead, t.aheadStride, t.aheadStep = addressOf(s.next.data), s.next.stride, min(ceilDiv(s.nextBytes, chances), cacheLine)

@@ -56,19 +56,14 @@ func Available() []Level {
 	return levels
 }
 
-// Detect returns the level that Variable names, or else the highest that is on by default.
+// Detect returns the level that Variable names, or else the highest that this CPU runs.
 func Detect() (Level, error) {
 	return choose(Available(), os.Getenv(Variable))
 }
 
 func choose(available []Level, forced string) (Level, error) {
 	if forced == "" {
-		best := available[len(available)-1]
-		if best >= NEON {
-			// The arm64 kernels have run only under emulation, so they must be asked for.
-			return Portable, nil
-		}
-		return best, nil
+		return available[len(available)-1], nil
 	}
 	var choices []string
 	for _, l := range available {

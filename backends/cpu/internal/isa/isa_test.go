@@ -12,7 +12,7 @@ func TestChoose(t *testing.T) {
 		available []Level
 		forced    string
 		want      Level
-	}{{x86, "", AVX512}, {x86, "AVX2", AVX2}, {x86, "portable", Portable}, {arm, "", Portable}, {arm, "dotprod", NEONDot}} {
+	}{{x86, "", AVX512}, {x86, "AVX2", AVX2}, {x86, "portable", Portable}, {arm, "", NEONDot}, {arm, "neon", NEON}} {
 		got, err := choose(c.available, c.forced)
 		require.NoError(t, err)
 		require.Equal(t, c.want, got)

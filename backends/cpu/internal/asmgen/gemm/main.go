@@ -22,6 +22,8 @@ type method struct {
 	weights simd.Kind
 	integer bool
 	step    func(f *simd.Func, sum, weights, a simd.Vec)
+
+	byMatrices bool // pairs of steps use Arm's SMMLA
 }
 
 var (
@@ -31,6 +33,7 @@ var (
 	pairs  = method{name: "pairs", integer: true, step: func(f *simd.Func, sum, w, a simd.Vec) { f.Dot2(sum, w, a, false) }}
 	fused  = method{name: "fusedPairs", integer: true, step: func(f *simd.Func, sum, w, a simd.Vec) { f.Dot2(sum, w, a, true) }}
 	quads  = method{name: "quads", integer: true, step: (*simd.Func).Dot4}
+	octets = method{name: "octets", integer: true, step: quads.step, byMatrices: true}
 )
 
 func main() {
@@ -38,7 +41,7 @@ func main() {
 		methods := map[simd.Target][]method{
 			simd.AVX2:   {single, pairs},
 			simd.AVX512: {single, pairs, fused, quads},
-			simd.NEON:   {single, pairs, quads},
+			simd.NEON:   {single, pairs, quads, octets},
 		}
 		for _, m := range methods[file.Target] {
 			for _, rows := range []int{1, 2, 4, tallest} {

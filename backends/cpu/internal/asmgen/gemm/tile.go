@@ -111,7 +111,9 @@ func (t tile) multiply(sums [][]simd.Vec) {
 		panels = append(panels, t.Sum(panels[0], t.args.Int("panelStride")))
 	}
 	depth := t.args.Int("depth")
-	if t.rows == tallest {
+	if t.byMatrices && t.rows > 1 {
+		t.multiplyMatrices(sums, a, panels[0], depth, ahead)
+	} else if t.rows == tallest {
 		const unrolled = 4
 		t.Consume(depth, unrolled, func() {
 			t.steps(sums, a, panels, unrolled, func(k int) {

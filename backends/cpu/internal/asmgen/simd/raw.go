@@ -14,6 +14,9 @@ func (f *Func) WordInto(sum Vec, name string, bits uint32, sources ...Vec) {
 	neon{f}.into(sum, name, bits, sources...)
 }
 
+// LoadHalf reads the first two lanes.
+func (f *Func) LoadHalf(m Mem) Vec { return neon{f}.read(8, "%v", m) }
+
 // StoreLane writes the first lane of v.
 func (f *Func) StoreLane(m Mem, v Vec) { f.emit("FMOVS %v, %v", asFloat(v), m) }
 
