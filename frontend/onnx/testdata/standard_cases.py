@@ -187,7 +187,6 @@ case("linear quantized ops", "y0 = QLinearMatMul(x, S, Z, B, SB, ZB, SY, Z);"
      ZB=i8([0, 0, 0]), SY=0.05, W=codes(np.int8, 3, 2, 2), BIAS=i32([100, -900, 0]))
 case("weights in blocks", "w = DequantizeLinear<axis=0, block_size=2>(W, S); y = MatMul(x, w)",
      x=f(2, 4), W=codes(np.int8, 4, 3), S=positive(2, 3))
-# fmt: on
 case("resize at 10 both ways", "y0 = Resize(x, S); y1 = Resize(x, scales)", 10,
      x=np.arange(30, dtype=np.float32).reshape(1, 1, 3, 10),
      S=[1.0, 1, 1.5, 0.7], scales=[1.0, 1, 0.7, 1.3])
@@ -196,3 +195,4 @@ case("resize with symmetric ties", ";".join(
      '(x, "", S)' for i, mode in enumerate(["floor", "ceil", "round_prefer_floor",
                                             "round_prefer_ceil"])),
      x=np.arange(360, dtype=np.float32).reshape(3, 4, 5, 6), S=[1.7, 0.9, 0.6, 1.3])
+# fmt: on
