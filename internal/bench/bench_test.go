@@ -1,7 +1,10 @@
 package bench
 
 import (
+	"bytes"
 	"math"
+	"runtime"
+	"slices"
 	"testing"
 	"testing/fstest"
 	"time"
@@ -82,4 +85,16 @@ func TestTheProfileNamesTheNearestLimit(t *testing.T) {
 func TestInputsOfNoFixedSizeAreNotMadeUp(t *testing.T) {
 	_, err := madeUp([]*ir.Value{{Name: "ids", Type: ir.Type{DType: ir.I64, Shape: ir.Shape{ir.Named("length", 0)}}}})
 	require.ErrorContains(t, err, "bind its dimensions with --dim")
+}
+
+func TestMadeUpInputsTakeLittleMoreThanTheirOwnMemory(t *testing.T) {
+	const elements = 1<<20 + 3
+	var before, after runtime.MemStats
+	runtime.ReadMemStats(&before)
+	tensors, err := madeUp([]*ir.Value{{Name: "mask", Type: ir.TypeOf(ir.U8, elements)}, {Name: "x", Type: ir.TypeOf(ir.F64, 2000)}})
+	runtime.ReadMemStats(&after)
+	require.NoError(t, err)
+	require.Less(t, after.TotalAlloc-before.TotalAlloc, uint64(2*elements))
+	require.Equal(t, elements, bytes.Count(tensors[0].Data, []byte{1}))
+	require.InDelta(t, 0.5, slices.Sorted(slices.Values(tensors[1].Floats()))[1000], 0.05)
 }

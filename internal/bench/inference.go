@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"math/rand/v2"
+	"slices"
 	"strings"
 	"time"
 
@@ -57,17 +58,31 @@ func madeUp(inputs []*ir.Value) (tensors []*ir.Tensor, err error) {
 		if v.Bytes() > maxBytes {
 			return nil, fmt.Errorf("input %q is %v, too large to make up: give it with --input", v.Name, v.Type)
 		}
-		values, name := make([]float64, v.Elements()), strings.ToLower(v.Name)
-		for i := range values {
-			if strings.Contains(name, "mask") || strings.Contains(name, "len") {
-				values[i] = 1
-			} else if v.DType.IsFloat() {
-				values[i] = rng.Float64()
+		t, name := ir.NewTensor(v.DType, sizes...), strings.ToLower(v.Name)
+		if strings.Contains(name, "mask") || strings.Contains(name, "len") {
+			one := ir.FromFloats(v.DType, []float64{1}, 1).Data
+			for element := range slices.Chunk(t.Data, len(one)) {
+				copy(element, one)
 			}
+		} else if v.DType.IsFloat() {
+			randomize(t, rng)
 		}
-		tensors = append(tensors, ir.FromFloats(v.DType, values, sizes...))
+		tensors = append(tensors, t)
 	}
 	return tensors, nil
+}
+
+// randomize sets a few elements at a time: as float64, all of them could be four times the tensor, and would
+// count as the model's peak memory.
+func randomize(t *ir.Tensor, rng *rand.Rand) {
+	values := make([]float64, 1024)
+	for data := range slices.Chunk(t.Data, len(values)*t.DType.Size()) {
+		part := &ir.Tensor{DType: t.DType, Shape: []int{len(data) / t.DType.Size()}, Data: data}
+		for i := range part.Len() {
+			values[i] = rng.Float64()
+		}
+		part.SetFloats(values[:part.Len()])
+	}
 }
 
 func (w *inference) first(ctx context.Context) error {
