@@ -15,6 +15,7 @@ type scores struct {
 	q, keysTransposed *ir.Value
 	scale             float64
 	mask              *ir.Value // nil if there is none
+	unsure            bool      // open dimensions leave room for operands that broadcast against each other
 }
 
 // fuseAttention recognizes softmax(scale * q kᵀ + mask) v, on tensors of rank 3 or 4.
@@ -32,7 +33,7 @@ func fuseAttention(b *rewrite.Builder, n *ir.Node) *ir.Value {
 		return nil
 	}
 	q, k := s.q, b.Emit(op.Transpose{Perm: swapLastTwo(v.Rank())}, s.keysTransposed)
-	attention := op.Attention{Scale: float32(s.scale)}
+	attention := op.Attention{Scale: float32(s.scale), Broadcasts: s.unsure}
 	if v.Rank() == 4 {
 		return b.Emit(attention, q, k, v, s.mask)
 	}
@@ -63,7 +64,7 @@ func takeScoresApart(b *rewrite.Builder, v *ir.Value, masks int) (s scores, ok b
 		if masks == 0 {
 			break
 		}
-		if s, ok = takeScoresApart(b, pair[0], masks-1); ok && fitsInside(pair[1], pair[0]) {
+		if s, ok = takeScoresApart(b, pair[0], masks-1); ok && s.admits(pair[1], pair[0]) {
 			if s.mask == nil {
 				s.mask = pair[1]
 			} else {
@@ -91,10 +92,10 @@ func takeScoresApart(b *rewrite.Builder, v *ir.Value, masks int) (s scores, ok b
 func maskedByWhere(b *rewrite.Builder, in []*ir.Value, masks int) (s scores, ok bool) {
 	const absorbing = -1e30
 	for i, pair := range eitherOrder(in[1:]) {
-		if low, isScalar := scalar(pair[1], pair[0]); !isScalar || low > absorbing || math.IsNaN(low) || !fitsInside(in[0], pair[0]) {
+		if low, isScalar := scalar(pair[1], pair[0]); !isScalar || low > absorbing || math.IsNaN(low) {
 			continue
 		}
-		if s, ok = takeScoresApart(b, pair[0], masks-1); ok {
+		if s, ok = takeScoresApart(b, pair[0], masks-1); ok && s.admits(in[0], pair[0]) {
 			choices := slices.Clone(in)
 			choices[1+i] = cmp.Or(s.mask, ir.Const(ir.NewTensor(pair[0].DType)))
 			s.mask = b.Emit(op.Where{}, choices...)
@@ -104,28 +105,32 @@ func maskedByWhere(b *rewrite.Builder, in []*ir.Value, masks int) (s scores, ok 
 	return s, false
 }
 
-// fitsInside reports whether broadcasting mask against x is sure to leave x's shape.
-func fitsInside(mask, x *ir.Value) bool {
+// admits reports whether broadcasting mask against x can leave x's shape, and notes if that is not sure.
+func (s *scores) admits(mask, x *ir.Value) bool {
 	if mask.Unranked || x.Unranked || mask.Quant != nil {
 		return false
 	}
 	wide, err := ir.Broadcast(x.Shape, mask.Shape)
-	return err == nil && slices.Equal(wide, x.Shape) && !slices.Contains(wide, ir.Unknown)
+	s.unsure = s.unsure || !slices.Equal(wide, x.Shape) || slices.Contains(wide, ir.Unknown)
+	return err == nil && slices.EqualFunc(wide, x.Shape, mayAgree)
 }
 
-// fits reports whether q, k and v have the same leading axes, as Attention needs.
-func (s scores) fits(v *ir.Value) bool {
+// fits reports whether q, k and v have the same heads and can have the same batch, and notes if that is not sure.
+func (s *scores) fits(v *ir.Value) bool {
 	rank := v.Rank()
 	if rank != 3 && rank != 4 {
 		return false
 	}
 	for _, x := range []*ir.Value{s.q, s.keysTransposed, v} {
-		if x.Quant != nil || x.Rank() != rank || !slices.Equal(x.Shape[:rank-2], v.Shape[:rank-2]) {
+		if x.Quant != nil || x.Rank() != rank || x.Dim(-3) != v.Dim(-3) || !mayAgree(x.Dim(0), v.Dim(0)) {
 			return false
 		}
+		s.unsure = s.unsure || x.Dim(0) != v.Dim(0) || slices.Contains(x.Shape[:rank-2], ir.Unknown)
 	}
-	return !slices.Contains(v.Shape[:rank-2], ir.Unknown)
+	return true
 }
+
+func mayAgree(a, b ir.Dim) bool { return a == b || !a.Known() || !b.Known() }
 
 func swapLastTwo(rank int) []int {
 	perm := []int{0, 1, 2, 3}[:rank]

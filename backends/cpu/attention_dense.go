@@ -1,6 +1,8 @@
 package cpu
 
 import (
+	"slices"
+
 	"github.com/seam/seam/backends/cpu/internal/gemm"
 	"github.com/seam/seam/backends/cpu/internal/nest"
 	"github.com/seam/seam/backends/cpu/internal/vec"
@@ -37,6 +39,10 @@ func (b *Backend) attend(n *ir.Node, o op.Attention, r *reordered) Kernel {
 	}
 	return b.single(func(out, in []*ir.Tensor) job {
 		q, k, v, y := r.operandView(0, in[0]), r.operandView(1, in[1]), r.operandView(2, in[2]), r.resultView(out[0])
+		if o.Broadcasts {
+			keys := v.shape[2]
+			q, k, v = q.stretched(y.shape, y.shape[2]), k.stretched(y.shape, keys), v.stretched(y.shape, keys)
+		}
 		a := &denseAttention{Attention: o, heads: q.shape[1], sharing: q.shape[1] / k.shape[1], queries: q.shape[2], keys: k.shape[2],
 			depth: q.shape[3], width: v.shape[3], q: q.strides, k: k.strides, v: v.strides, y: y.strides}
 		if o.Softcap > 0 {
@@ -53,6 +59,17 @@ func (b *Backend) attend(n *ir.Node, o op.Attention, r *reordered) Kernel {
 		a.blocksAHead = (a.queries + a.queryBlock - 1) / a.queryBlock
 		return job{q.shape[0] * a.heads * a.blocksAHead, min(a.queries, a.queryBlock) * a.keys * (a.depth + a.width + 32) / 8, a.run}
 	})
+}
+
+// stretched broadcasts an operand to the images and the heads of a result, and to some positions.
+func (v view) stretched(result []int, positions int) view {
+	wide := view{shape: []int{result[0], result[1], positions, v.shape[3]}, strides: slices.Clone(v.strides)}
+	for axis, length := range v.shape[:3] {
+		if length == 1 {
+			wide.strides[axis] = 0
+		}
+	}
+	return wide
 }
 
 func (a *denseAttention) run(t *task, first, end int) {

@@ -84,7 +84,7 @@ type Inside struct{ Scores, Masked, Weights *ir.Value }
 
 func (b *Builder) attention(o op.Attention, n *ir.Node) *ir.Value {
 	q, k, mask := n.In[0], n.In[1], n.Operand(3)
-	if (!q.Static() || !k.Static()) && (o.Causal || q.Dim(1) != k.Dim(1) || q.Dim(1) == ir.Unknown) {
+	if (!q.Static() || !k.Static()) && (o.Causal || q.Dim(1) != k.Dim(1) || (q.Dim(1) == ir.Unknown && !o.Broadcasts)) {
 		return nil
 	}
 	if o.Causal {

@@ -17,19 +17,25 @@ func init() { register(Attention{}, CachedAttention{}) }
 // heads. The mask broadcasts to [B, H, S, T]. A Softcap c turns a score s into c*tanh(s/c)
 // before the mask. With Causal, query i sees keys 0 to i. A query whose scores are all -Inf
 // gives zeros.
+//
+// With Broadcasts, the operands broadcast as they would in those products and that sum, and no heads
+// are shared otherwise. That serves models whose open dimensions are not known to agree.
 type Attention struct {
-	Scale, Softcap float32
-	Causal         bool
+	Scale, Softcap     float32
+	Causal, Broadcasts bool
 }
 
 // Name implements ir.Op.
 func (Attention) Name() string { return "attention" }
 
 // Infer implements ir.Op.
-func (Attention) Infer(in []*ir.Value) ([]ir.Type, error) {
+func (o Attention) Infer(in []*ir.Value) ([]ir.Type, error) {
 	in, err := uniformOperands(in, 3, 4)
 	if err != nil {
 		return nil, err
+	}
+	if o.Broadcasts {
+		return inferBroadcastAttention(in[0], in[1], in[2], in[3])
 	}
 	q, k, v := in[0], in[1], in[2]
 	if heads, shared := q.Dim(1), k.Dim(1); heads.Known() && shared.Known() && (shared.Size == 0 || heads.Size%shared.Size != 0) {
@@ -42,6 +48,24 @@ func (Attention) Infer(in []*ir.Value) ([]ir.Type, error) {
 		broadcastsTo("the mask", in[3], ir.Shape{q.Dim(0), q.Dim(1), q.Dim(2), k.Dim(2)}))
 }
 
+func inferBroadcastAttention(q, k, v, mask *ir.Value) ([]ir.Type, error) {
+	scores, err := ir.Broadcast(ir.Shape{q.Dim(0), q.Dim(1), q.Dim(2), ir.Fixed(1)}, ir.Shape{k.Dim(0), k.Dim(1), ir.Fixed(1), k.Dim(2)})
+	if mask != nil && err == nil {
+		if mask.Unranked || mask.Rank() > 4 {
+			return nil, errors.New("the mask must have a known rank of at most 4")
+		}
+		scores, err = ir.Broadcast(scores, mask.Shape)
+	}
+	if err != nil {
+		return nil, err
+	}
+	result, err := ir.Broadcast(ir.Shape{scores[0], scores[1], scores[2], ir.Fixed(1)}, ir.Shape{v.Dim(0), v.Dim(1), ir.Fixed(1), v.Dim(3)})
+	return one(q.WithShape(result)), errors.Join(err,
+		hasShape("the query", q, unknownShape(4)...),
+		hasShape("the key", k, ir.Unknown, ir.Unknown, ir.Unknown, q.Dim(3)),
+		hasShape("the value", v, ir.Unknown, ir.Unknown, scores[3], ir.Unknown))
+}
+
 // MACs implements ir.Worker.
 func (Attention) MACs(n *ir.Node) int64 {
 	q, k := n.In[0], n.In[1]
@@ -51,6 +75,16 @@ func (Attention) MACs(n *ir.Node) int64 {
 
 // Eval implements ir.Op.
 func (o Attention) Eval(out, in []*ir.Tensor) error {
+	if o.Broadcasts {
+		in = slices.Clone(in)
+		for i, positions := range []int{out[0].Shape[2], in[2].Shape[2], in[2].Shape[2]} {
+			wide := ir.NewTensor(in[i].DType, out[0].Shape[0], out[0].Shape[1], positions, in[i].Shape[3])
+			if err := (Expand{}).Eval([]*ir.Tensor{wide}, []*ir.Tensor{in[i], ir.FromInts(wide.Shape...)}); err != nil {
+				return err
+			}
+			in[i] = wide
+		}
+	}
 	shape, shared, keys, depth := out[0].Shape, in[1].Shape[1], in[1].Shape[2], in[0].Shape[3]
 	heads, width := shape[1], shape[3]
 	q, k, v, y := in[0].Floats(), in[1].Floats(), in[2].Floats(), make([]float64, out[0].Len())
