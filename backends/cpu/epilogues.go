@@ -1,8 +1,10 @@
 package cpu
 
 import (
+	"errors"
 	"slices"
 
+	"github.com/seam/seam/backends/cpu/internal/vec"
 	"github.com/seam/seam/ir"
 	"github.com/seam/seam/ir/op"
 )
@@ -15,7 +17,13 @@ type residual struct {
 
 func (r residual) Name() string { return r.op.Name() }
 
-func (r residual) Infer(in []*ir.Value) ([]ir.Type, error) { return r.op.Infer(in[:3]) }
+func (r residual) Infer(in []*ir.Value) ([]ir.Type, error) {
+	types, err := r.op.Infer(in[:3])
+	if err != nil {
+		return nil, err
+	}
+	return op.Add.Infer([]*ir.Value{{Type: types[0]}, in[3]})
+}
 
 func (r residual) MACs(n *ir.Node) int64 {
 	return (&ir.Node{Op: r.op, In: n.In[:3], Out: n.Out}).MACs()
@@ -46,11 +54,42 @@ func (a activated) Eval(out, in []*ir.Tensor) error {
 }
 
 func init() {
-	bind(func(b *Backend, n *ir.Node, r residual) (Kernel, error) { return b.linear(n, productOf(n, r.act)), nil })
+	bind(func(b *Backend, n *ir.Node, r residual) (Kernel, error) {
+		return b.unlessBroadcast(n, r.op, r.act, b.linear(n, productOf(n, r.act)))
+	})
 	bind(func(b *Backend, n *ir.Node, a activated) (Kernel, error) {
 		codecs, _ := codecsOf(n.Out[0], n.In[0], n.In[1])
 		return b.combine(vectorOperators[a.Binary], codecs, functionOf(a.act)), nil
 	})
+}
+
+// unlessBroadcast returns the fused kernel of a residual node, made safe for open dimensions: when the
+// product and the addend turn out to differ in shape, it computes one and then adds the other.
+func (b *Backend) unlessBroadcast(n *ir.Node, product ir.Op, act op.Unary, fused Kernel) (Kernel, error) {
+	if fused == nil || (n.In[0].Static() && n.In[1].Static() && n.In[3].Static()) {
+		return fused, nil
+	}
+	multiply, err := b.Kernel(&ir.Node{Op: product, In: n.In[:3], Out: n.Out})
+	add := b.combine(vec.Add, make([]codec, 3), functionOf(act))
+	var shapes [][]int
+	var apart []*ir.Tensor // the product and the addend, if they differ
+	return func(out, in []*ir.Tensor) error {
+		if shapes == nil || !haveShapes(in, shapes) {
+			types, err := ir.InferFrom(product, in[:3])
+			if err != nil {
+				return err
+			}
+			shapes, apart = shapesOf(in), nil
+			if sizes, _ := types[0].Sizes(); !slices.Equal(sizes, in[3].Shape) {
+				apart = []*ir.Tensor{ir.NewTensor(ir.F32, sizes...), nil}
+			}
+		}
+		if apart == nil {
+			return fused(out, in)
+		}
+		apart[1] = in[3]
+		return errors.Join(multiply(apart[:1], in[:3]), add(out, apart))
+	}, err
 }
 
 // fuseEpilogues moves a node into the one that is its only user, where one kernel computes both.
@@ -80,7 +119,7 @@ func fuse(first, second *ir.Node, i int) (ir.Op, []*ir.Value) {
 		return withActivation(first, first.Op, o), first.In
 	case op.Binary:
 		addend := second.In[1-i]
-		if o == op.Add && sameSizes(addend.Type, first.Out[0].Type) && first.Operand(1) != nil &&
+		if o == op.Add && likelySameSizes(addend.Type, first.Out[0].Type) && first.Operand(1) != nil &&
 			holdsFloats(first.In[1]) && plainFloats(first.In[:1], first.In[2:]) {
 			return withResidual(first), []*ir.Value{first.In[0], first.In[1], first.Operand(2), addend}
 		}
@@ -88,10 +127,11 @@ func fuse(first, second *ir.Node, i int) (ir.Op, []*ir.Value) {
 	return nil, nil
 }
 
-// sameSizes reports whether two tensors are sure to have one shape. Names prove nothing: a model may
-// give one name to axes of different lengths.
-func sameSizes(a, b ir.Type) bool {
-	return a.Static() && b.Static() && slices.Equal(a.Shape, b.Shape)
+// likelySameSizes reports whether two tensors have one shape if their open dimensions agree. Names prove
+// nothing: a model may give one name to axes of different lengths.
+func likelySameSizes(a, b ir.Type) bool {
+	return !a.Unranked && !b.Unranked &&
+		slices.EqualFunc(a.Shape, b.Shape, func(a, b ir.Dim) bool { return a.Size == b.Size || (!a.Known() && !b.Known()) })
 }
 
 // withActivation returns o, which is n's op or the one inside it, followed by act; nil if no kernel does both.

@@ -98,6 +98,10 @@ func (b *Backend) runJobs(c *crew, jobs []job, out, in []*ir.Tensor) {
 		if c.count = c.job.items; c.job.cost != ownTask {
 			c.count = min(c.count, max(min(c.job.items*c.job.cost/taskCost/threads, tasksAThread)*threads, 1))
 		}
+		if c.count == 1 {
+			c.job.run(&c.tasks[0], 0, c.job.items)
+			continue
+		}
 		for i := range c.tasks {
 			c.tasks[i].claimed.Store(0)
 		}

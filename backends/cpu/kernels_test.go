@@ -265,4 +265,6 @@ func TestOptimizeRemovesTranspositionsAndEpilogues(t *testing.T) {
 	require.Zero(t, network["add"]+network["relu"])
 	require.Zero(t, opCounts(Optimize(kernelGraph(t, "linear")))["add"])
 	require.Equal(t, 1, opCounts(Optimize(kernelGraph(t, "attention on projections")))["transpose"], "only the second output's")
+	require.Zero(t, opCounts(Optimize(kernelGraph(t, "residuals of open shapes")))["add"])
+	require.Equal(t, map[string]int{"elementwise": 2, "mul": 1}, opCounts(Optimize(kernelGraph(t, "chains"))))
 }

@@ -141,7 +141,7 @@ func bindReordered(b *Backend, n *ir.Node, r reordered) (Kernel, error) {
 		return b.convolve(n, o, productOf(n, o.Act)), nil
 	case residual:
 		c := o.op.(op.Conv)
-		return b.convolve(n, c, productOf(n, o.act)), nil
+		return b.unlessBroadcast(n, reordered{c, r.operands[:1], r.result}, o.act, b.convolve(n, c, productOf(n, o.act)))
 	case op.DynamicConv:
 		return b.convolve(n, o.Conv, product{numbers: dynamicCodes, act: functionOf(o.Act)}), nil
 	case op.ConvInteger:

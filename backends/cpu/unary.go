@@ -10,9 +10,7 @@ import (
 
 func init() {
 	bind(func(b *Backend, n *ir.Node, o op.Unary) (Kernel, error) { return b.mapElements(n, functionOf(o)), nil })
-	bind(func(b *Backend, n *ir.Node, _ RoundHalf) (Kernel, error) {
-		return b.mapElements(n, function{Activation: vec.Activation{Function: vec.RoundHalf}}), nil
-	})
+	bind(func(b *Backend, n *ir.Node, _ RoundHalf) (Kernel, error) { return b.mapElements(n, roundHalf), nil })
 	bind(bindGLU)
 }
 
@@ -42,6 +40,8 @@ type function struct {
 	vec.Activation
 	scalar func(float64) float64
 }
+
+var roundHalf = function{Activation: vec.Activation{Function: vec.RoundHalf}}
 
 func functionOf(u op.Unary) function {
 	if a, ok := activationOf(u); ok {
