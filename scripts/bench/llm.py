@@ -19,6 +19,7 @@ from pathlib import Path
 sys.path.insert(0, str(Path(__file__).resolve().parents[1] / "judge"))
 import common
 import llamacpp
+from quiet import Guard
 
 FILES = [
     f"{model}-{kind}" for model in ("smollm2", "llama1b") for kind in ("q4_0", "q8_0", "q4_k_m")
@@ -84,14 +85,17 @@ class Contest:
 
     def __init__(self, name: str, threads: int, avx2: bool) -> None:
         self.source, self.threads = gguf(name), threads
-        self.build = "build-avx2" if avx2 else "build"
+        self.peer_env = llamacpp.held_to_avx2() if avx2 else {}
         self.env = {"SEAM_ISA": "avx2"} if avx2 else {}
         self.artifact = Path(common.scratch().name) / "model.seam"
+        self.compile()
+        os.sync()  # writing the artifact back must not overlap the timed runs
+
+    def compile(self) -> Usage:
         options = ["--target", "cpu", "--context", str(DEPTH + 1024), "-o", str(self.artifact)]
-        self.compiled = execute(
+        return execute(
             common.seam_binary(), "compile", self.source, *options, env={"GODEBUG": "gctrace=1"}
         )
-        os.sync()  # writing the artifact back must not overlap the timed runs
 
     def seam(self, command: str, *args: str | int) -> Usage:
         return execute(
@@ -106,7 +110,13 @@ class Contest:
 
     def peer(self, program: str, *args: str | int) -> Usage:
         return execute(
-            llamacpp.program(program, self.build), "-m", self.source, "-t", self.threads, *args
+            llamacpp.program(program),
+            "-m",
+            self.source,
+            "-t",
+            self.threads,
+            *args,
+            env=self.peer_env,
         )
 
     def bench(self, prompt: int, decode: int, depth: int = 0) -> dict[str, float]:
@@ -178,21 +188,16 @@ class Contest:
             rival.kill()
             rival.wait()
 
-    def heap_mb(self) -> int:
-        """The largest heap that the collector met during compilation."""
-        return max(
-            (
-                int(n)
-                for pair in re.findall(r"(\d+)->(\d+)->\d+ MB", self.compiled.errors)
-                for n in pair
-            ),
-            default=0,
-        )
+
+def heap_mb(traced: Usage) -> int:
+    """The largest heap that Go's collector reported."""
+    pairs = re.findall(r"(\d+)->(\d+)->\d+ MB", traced.errors)
+    return max((int(n) for pair in pairs for n in pair), default=0)
 
 
-def compare(name: str, comparison: Comparison, rounds: int) -> Iterator[bool]:
+def compare(name: str, comparison: Comparison, rounds: int, guard: Guard) -> Iterator[bool]:
     rows, ours, theirs = comparison
-    pairs = [(ours(), theirs()) for _ in range(rounds)]
+    pairs = [(guard.undisturbed(ours), guard.undisturbed(theirs)) for _ in range(rounds)]
     for i, row in enumerate(rows):
         ratio = statistics.median(
             b[i] / a[i] if row.less_is_better else a[i] / b[i] for a, b in pairs
@@ -217,7 +222,9 @@ def main() -> None:
     parser.add_argument("--rounds", type=int, default=3)
     parser.add_argument("--threads", type=int, default=2)
     parser.add_argument("--avx2", action="store_true", help="hold both programs to AVX2")
+    Guard.add_option(parser)
     args = parser.parse_args()
+    guard = Guard(args.tolerate)
     print("| Work | File | Seam | llama.cpp | Ratio | Goal |\n|---|---|---|---|---|---|")
     met: list[bool] = []
     for name in args.files:
@@ -231,16 +238,20 @@ def main() -> None:
             ("start", contest.start),
         ):
             if work in wanted:
-                met += compare(name, comparison(), args.rounds)
+                met += compare(name, comparison(), args.rounds, guard)
         if "compile" in wanted:
-            seconds, heap = contest.compiled.seconds, contest.heap_mb()
+            compiled = guard.undisturbed(contest.compile)
+            os.sync()
+            seconds, heap = compiled.seconds, heap_mb(compiled)
             print(
                 f"| Compile | {name} | {seconds:.1f} s, {heap} MB of heap | | | 10 s, 300 MB |",
                 flush=True,
             )
             met.append(seconds < 10 and heap < 300)
         if "contention" in wanted:
-            kept = statistics.median(contest.contention() for _ in range(args.rounds))
+            kept = statistics.median(
+                guard.undisturbed(contest.contention) for _ in range(args.rounds)
+            )
             print(
                 f"| Decode speed kept beside a busy process | {name} | {kept:.0%} | | | 40% |",
                 flush=True,

@@ -15,6 +15,7 @@ import numpy as np
 sys.path.insert(0, str(Path(__file__).resolve().parents[1] / "judge"))
 import common
 import models
+from quiet import Guard
 
 FLOAT_GOAL, FLOAT_MEAN_GOAL, INTEGER_GOAL = 0.9, 1.1, 1.0
 FLOAT_MODELS = {
@@ -28,6 +29,8 @@ INTEGER_MODELS = {
     "resnet50-qdq": "ResNet-50, int8 (static)",
     "minilm-quantized": "MiniLM, int8 (dynamic)",
 }
+OPEN = "-open"  # after a name: both sides leave the model's dimensions unbound
+OTHER_MODELS = {"minilm-open": "MiniLM, dimensions left open", "lstm": "LSTM, 2 layers, 50 steps"}
 
 
 @dataclass
@@ -63,17 +66,18 @@ def quantized_resnet() -> Path:
     return path
 
 
-def compare(name: str, threads: int, rounds: int, seconds: float) -> Timing:
+def compare(name: str, threads: int, rounds: int, seconds: float, guard: Guard) -> Timing:
     """Medians over rounds, in each of which both sides run for a while and give their median."""
     import onnxruntime as ort  # after common has turned its telemetry off
 
-    model = quantized_resnet() if name == "resnet50-qdq" else models.model(name)
-    sample = models.sample(name.removesuffix("-qdq"))
+    model = quantized_resnet() if name == "resnet50-qdq" else models.model(name.removesuffix(OPEN))
+    sample = models.sample(name.removesuffix("-qdq").removesuffix(OPEN))
     inputs = dict(np.load(sample))
     options = ort.SessionOptions()
     options.intra_op_num_threads = threads
     options.log_severity_level = 3
-    dims = {"batch_size": 1, "sequence_length": models.TOKENS} if "minilm" in name else {}
+    bound = "minilm" in name and not name.endswith(OPEN)
+    dims = {"batch_size": 1, "sequence_length": models.TOKENS} if bound else {}
     for dim, length in dims.items():
         options.add_free_dimension_override_by_name(dim, length)
     session = ort.InferenceSession(model, options, providers=["CPUExecutionProvider"])
@@ -92,11 +96,11 @@ def compare(name: str, threads: int, rounds: int, seconds: float) -> Timing:
         return 1000 * statistics.median(laps)
 
     def ours() -> float:
-        time.sleep(0.2)  # until the workers of ONNX Runtime have stopped spinning
         flags = [f"--threads={threads}", f"--duration={seconds}s"]
         return float(common.seam_json("bench", artifact, "--input", sample, *flags)["latency_ms"])
 
-    pairs = [(ours(), theirs()) for _ in range(rounds)]
+    # The guard waits before each side, which also lets ONNX Runtime's workers stop spinning.
+    pairs = [(guard.undisturbed(ours), guard.undisturbed(theirs)) for _ in range(rounds)]
     return Timing(
         statistics.median(a for a, _ in pairs),
         statistics.median(b for _, b in pairs),
@@ -105,20 +109,21 @@ def compare(name: str, threads: int, rounds: int, seconds: float) -> Timing:
 
 
 def main() -> None:
-    titles = FLOAT_MODELS | INTEGER_MODELS
+    titles = FLOAT_MODELS | INTEGER_MODELS | OTHER_MODELS
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("names", nargs="*", default=list(titles), help="as in judge/models.py")
     parser.add_argument("--threads", type=int, default=2)
     parser.add_argument("--rounds", type=int, default=7)
     parser.add_argument("--seconds", type=float, default=1.5, help="of each side in a round")
+    Guard.add_option(parser)
     args = parser.parse_args()
 
     print("| Model | Seam, ms | ONNX Runtime, ms | Times as fast | Goal |\n|---|---|---|---|---|")
     ratios, met = {}, True
     for name in args.names:
-        t = compare(name, args.threads, args.rounds, args.seconds)
-        goal = FLOAT_GOAL if name in FLOAT_MODELS else INTEGER_GOAL if name in titles else None
-        ratios[name], met = t.ratio, met and t.ratio >= (goal or 0)
+        t = compare(name, args.threads, args.rounds, args.seconds, Guard(args.tolerate))
+        goal = FLOAT_GOAL if name in FLOAT_MODELS else INTEGER_GOAL if name in INTEGER_MODELS else 0
+        ratios[name], met = t.ratio, met and t.ratio >= goal
         figures = f"{t.ours_ms:.2f} | {t.theirs_ms:.2f} | {t.ratio:.2f} | {goal or ''}"
         print(f"| {titles.get(name, name)} | {figures} |", flush=True)
     if all(name in ratios for name in FLOAT_MODELS):

@@ -1,13 +1,15 @@
-"""Runs the arm64 kernels under qemu-aarch64 on three CPUs: their tests, and an artifact from here.
+"""Runs the arm64 kernels under qemu-aarch64 on three CPUs: their tests, and artifacts from here.
 
 python scripts/judge/arm.py [kernels] [artifact]
 """
 
+import json
 import os
 import subprocess
 import sys
 from pathlib import Path
 
+import models
 import numpy as np
 from common import ROOT, Scoreboard, cosine, scratch, seam
 
@@ -25,23 +27,58 @@ def check_kernels(board: Scoreboard) -> None:
         board.holds(f"kernel tests on {cpu}", subprocess.call(command, cwd=ROOT, env=ARM) == 0)
 
 
-def check_artifact(board: Scoreboard) -> None:
-    folder = Path(scratch().name)
-    artifact, binary, logits = folder / "tiny.seam", folder / "seam-arm64", folder / "logits.npy"
-    # Without the loader of Qualcomm's runtime the binary is static, and needs no arm64 C library.
-    build = ["go", "build", "-tags", "noqnn", "-o", str(binary), "./cmd/seam"]
-    subprocess.run(build, cwd=ROOT, env=ARM, check=True)
+def emulate(binary: Path, cpu: str, *args: str | Path) -> str:
+    command = ["qemu-aarch64", "-cpu", cpu, str(binary), *map(str, args)]
+    return subprocess.run(command, capture_output=True, text=True, check=True).stdout
+
+
+def check_language_model(board: Scoreboard, binary: Path) -> None:
+    artifact, logits = binary.with_name("tiny.seam"), binary.with_name("logits.npy")
     seam("compile", ROOT / "internal/demo/tinyllm/tiny.gguf", "--target", "cpu", "-o", artifact)
     run = ["run", str(artifact), "--prompt", "What is a seam?", "--logits", str(logits)]
     text = seam(*run)
     here = np.load(logits)
     for cpu, level in CPUS.items():
-        command = ["qemu-aarch64", "-cpu", cpu, str(binary), *run]
-        env = os.environ | {"SEAM_ISA": level}
-        answer = subprocess.run(command, env=env, capture_output=True, text=True, check=True).stdout
+        bench = ["--prompt-tokens=1", "--decode-tokens=1", "--runs=1", "--duration=0s", "--json"]
+        chosen = json.loads(emulate(binary, cpu, "bench", artifact, *bench))["provenance"][
+            "kernels"
+        ]
+        board.holds(f"{level} is chosen on {cpu}", chosen == level)
+        answer = emulate(binary, cpu, *run)
         board.holds(f"the same answer on {cpu}", answer == text)
         if answer == text:
             board.at_least(f"cosine of the logits on {cpu}", cosine(here, np.load(logits)), 0.9999)
+
+
+def check_network(board: Scoreboard, binary: Path, name: str, *options: str | Path) -> None:
+    folder, artifact = binary.parent, binary.with_name("network.seam")
+    seam("compile", models.model(name), *options, "-o", artifact)
+    run: list[str | Path] = [
+        "run",
+        artifact,
+        "--input",
+        models.sample(name),
+        "--output-dir",
+        folder,
+    ]
+    seam(*run)
+    here = np.load(folder / "output_0.npy")
+    for cpu in CPUS:
+        (folder / "output_0.npy").unlink()
+        emulate(binary, cpu, *run)
+        what = f"cosine of {name} with {options[0]} on {cpu}"
+        board.at_least(what, cosine(here, np.load(folder / "output_0.npy")), 0.9999)
+
+
+def check_artifact(board: Scoreboard) -> None:
+    binary = Path(scratch().name) / "seam-arm64"
+    # Without the loader of Qualcomm's runtime the binary is static, and needs no arm64 C library.
+    build = ["go", "build", "-tags", "noqnn", "-o", str(binary), "./cmd/seam"]
+    subprocess.run(build, cwd=ROOT, env=ARM, check=True)
+    check_language_model(board, binary)
+    check_network(board, binary, "mobilenetv3", "--target=cpu")
+    calibration = ["--calibration", str(models.sample("resnet18"))]
+    check_network(board, binary, "resnet18", "--precision=w8a8", *calibration)
 
 
 if __name__ == "__main__":

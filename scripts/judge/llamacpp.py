@@ -61,24 +61,28 @@ def source() -> Path:
     return tree
 
 
-def program(name: str, build: str = "build") -> Path:
-    """A program such as llama-bench, built on first use, which takes minutes."""
-    folder = source() / build
-    path = folder / "bin" / name
+def make(target: str, build: str) -> None:
+    print(f"building {target}", file=sys.stderr, flush=True)
+    options = ["-DCMAKE_BUILD_TYPE=Release", "-DCMAKE_SUPPRESS_REGENERATION=ON", *BUILDS[build]]
+    options += [f"-DLLAMA_{x}=OFF" for x in SWITCHED_OFF]
+    run("cmake", "-S", source(), "-B", source() / build, *options)
+    run("cmake", "--build", source() / build, "-j", str(os.cpu_count() or 1), "--target", target)
+
+
+def program(name: str) -> Path:
+    """A program such as llama-bench, built for this machine on first use, which takes minutes."""
+    path = source() / "build" / "bin" / name
     if not path.exists():
-        print(f"building {name}", file=sys.stderr, flush=True)
-        options = ["-DCMAKE_BUILD_TYPE=Release", "-DCMAKE_SUPPRESS_REGENERATION=ON", *BUILDS[build]]
-        run(
-            "cmake",
-            "-S",
-            source(),
-            "-B",
-            folder,
-            *options,
-            *(f"-DLLAMA_{x}=OFF" for x in SWITCHED_OFF),
-        )
-        run("cmake", "--build", folder, "-j", str(os.cpu_count() or 1), "--target", name)
+        make(name, "build")
     return path
+
+
+def held_to_avx2() -> dict[str, str]:
+    """The environment in which the programs load kernels that were built for AVX2 alone."""
+    libraries = source() / "build-avx2" / "bin"
+    if not any(libraries.glob("libggml-cpu.so*")):
+        make("ggml-cpu", "build-avx2")
+    return {"LD_LIBRARY_PATH": str(libraries)}
 
 
 def convert(folder: Path, out: Path, kind: str = "f16") -> Path:
