@@ -58,15 +58,27 @@ func (m *Moments) Rounder(centred bool) *Rounder {
 }
 
 func (m *Moments) covariance(f factor, s segment, mean, power []float32, damping float32) {
-	perWeight := float32(1 / m.weight)
+	// A column that was quiet in calibration may be loud on other data, so no column is taken to be
+	// so weak that any error can be moved into it.
+	const caution = 3
+	perWeight, floor := float32(1/m.weight), caution*damping*meanWithoutOutliers(power)
 	for i, a := range f.order {
 		row := f.lower[i*s.size:]
 		for j, b := range f.order[:i] {
 			row[j] = s.at(a-s.start, b-s.start)*perWeight - mean[a]*mean[b]
 		}
 		variance := max(power[a]-mean[a]*mean[a], 0)
-		row[i] = variance*(1+damping) + 1e-4*power[a]
+		row[i] = variance*(1+damping) + 1e-4*power[a] + floor
 	}
+}
+
+// meanWithoutOutliers counts the largest hundredth of the values as the next largest.
+func meanWithoutOutliers(values []float32) (mean float32) {
+	most := slices.Sorted(slices.Values(values))[(len(values)-1)*99/100]
+	for _, x := range values {
+		mean += min(x, most) / float32(len(values))
+	}
+	return mean
 }
 
 // cholesky factors the lower triangle of a[n,n] in place, and divides each column by its

@@ -97,6 +97,18 @@ func TestGPTQSurvivesSilentInputs(t *testing.T) {
 	assert.Equal(t, g.Nearest(w), silent.Rounder(true).Round(w, &g))
 }
 
+func TestGPTQDoesNotLeanOnInputsThatWereQuiet(t *testing.T) {
+	const columns = 160
+	w, seen, unseen := gaussian(2, 24, columns), correlated(10, 200, columns), gaussian(30, 200, columns)
+	for i := range seen.Data {
+		if i%columns >= columns/4 {
+			seen.Data[i] *= 0.01
+		}
+	}
+	g := PerRow(w, nil)
+	assert.Less(t, outputError(w, unseen, g, momentsOf(seen).Rounder(false).Round(w, &g)), 1.5*outputError(w, unseen, g, g.Nearest(w)))
+}
+
 func TestScaleSearchBeatsTheExtremeRule(t *testing.T) {
 	w, x := gaussian(4, 32, 128), gaussian(5, 100, 128)
 	searched := Blocks(w, 4, 32, nil)
