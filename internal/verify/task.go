@@ -9,6 +9,7 @@ import (
 	"math"
 	"path/filepath"
 	"slices"
+	"strings"
 
 	"github.com/seam/seam/internal/dataset"
 	"github.com/seam/seam/internal/score"
@@ -32,9 +33,30 @@ const taskForms = `write one JSON object a line: {"input": "FILE", "label": N} o
 type example struct {
 	Input, Text, Prompt, Answer string
 	Choices                     []string
-	Label                       *int
+	Label                       *int `json:"-"`
 
 	place string
+}
+
+// read takes a label of 1.0 as 1, since data frames write whole numbers so.
+func (e *example) read(line []byte) error {
+	fields := struct {
+		*example
+		Label *float64
+	}{example: e}
+	err := json.Unmarshal(line, &fields)
+	if wrong := new(json.UnmarshalTypeError); errors.As(err, &wrong) && wrong.Field != "" {
+		return fmt.Errorf("%q cannot be a JSON %s", strings.ToLower(wrong.Field[strings.LastIndex(wrong.Field, ".")+1:]), wrong.Value)
+	} else if err != nil {
+		return errors.New("it is no JSON object")
+	}
+	if label := fields.Label; label != nil {
+		if *label != math.Trunc(*label) || math.Abs(*label) > math.MaxInt32 {
+			return fmt.Errorf("label %v is no index", *label)
+		}
+		e.Label = new(int(*label))
+	}
+	return nil
 }
 
 func parseTask(name string, data []byte, language bool) (examples []example, err error) {
@@ -43,7 +65,7 @@ func parseTask(name string, data []byte, language bool) (examples []example, err
 			continue
 		}
 		e := example{place: fmt.Sprintf("%s, line %d", name, i+1)}
-		if err := json.Unmarshal(line, &e); err != nil {
+		if err := e.read(line); err != nil {
 			return nil, fmt.Errorf("%s: %w; %s", e.place, err, taskForms)
 		}
 		labelled := e.Label != nil && *e.Label >= 0
