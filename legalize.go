@@ -12,7 +12,6 @@ import (
 	"github.com/seam/seam/partition"
 	"github.com/seam/seam/partition/capability"
 	legal "github.com/seam/seam/passes/legalize"
-	quantizer "github.com/seam/seam/passes/quantize"
 )
 
 // The rows of a prefill step on the HTP, unless the user chooses. A step costs the same however few
@@ -49,7 +48,7 @@ func legalize(_ context.Context, m *model.Model, o *Options) error {
 // gets fixed rows, so that the nodes around attention can be offloaded.
 func fixRows(m *model.Model, o *Options, takes legal.Takes) error {
 	paged, chunk := m.Entries[0], htpChunk
-	shadow := quantizer.Precision(o.Quantization.Precision) == quantizer.Shadow
+	shadow := o.Quantization.shadowed()
 	if shadow {
 		chunk = shadowChunk
 	}

@@ -12,6 +12,7 @@ import (
 	"github.com/seam/seam/partition"
 	"github.com/seam/seam/partition/capability"
 	legal "github.com/seam/seam/passes/legalize"
+	quantizer "github.com/seam/seam/passes/quantize"
 	"github.com/seam/seam/passes/tiling"
 )
 
@@ -73,7 +74,11 @@ func (p Placement) Unmet(m *model.Model) error {
 
 func newPlacer(o *Options) (*partition.Placer, error) {
 	p := o.Placement
-	return partition.New(o.Target, partition.Options{Max: p.Max || p.NoFallback, OnCPU: p.OnCPU, Unsafe: p.unsafe, Rescue: legal.Parts})
+	options := partition.Options{Max: p.Max || p.NoFallback, OnCPU: p.OnCPU, Unsafe: p.unsafe, Rescue: legal.Parts}
+	if o.Quantization.shadowed() {
+		options.IsShadow = quantizer.IsShadow
+	}
+	return partition.New(o.Target, options)
 }
 
 func place(_ context.Context, m *model.Model, o *Options) error {

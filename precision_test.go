@@ -3,6 +3,7 @@ package seam_test
 import (
 	"math"
 	"slices"
+	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -13,6 +14,7 @@ import (
 	"github.com/seam/seam/internal/verify"
 	"github.com/seam/seam/ir"
 	"github.com/seam/seam/ir/op"
+	"github.com/seam/seam/passes/quantize"
 )
 
 type rules = map[string]func(i int, x float64) float64
@@ -181,6 +183,51 @@ func TestAnOutlierChannelIsSmoothed(t *testing.T) {
 			}
 		}
 	})
+}
+
+func TestAnOutlierChannelIsShadowedOnTheCPU(t *testing.T) {
+	s := outlierChannel(t)
+	s.source = strings.NewReplacer("[8,32]", "[8,128]", "[10,32]", "[10,128]").Replace(s.source)
+	for _, hot := range []rules{s.inputs, s.weights} {
+		for name, rule := range hot {
+			hot[name] = func(i int, x float64) float64 { return rule(min(i%128, 31), x) }
+		}
+	}
+	q := seam.Quantization{Precision: "w8a8-shadow", Calibration: s.data(1)}
+	o := s.options("sm8650", q)
+	o.Placement.Max = false
+	m, err := seam.Build(t.Context(), s.model(), o)
+	require.NoError(t, err)
+	side := slices.IndexFunc(m.Entries[0].Graph.Nodes, quantize.IsShadow)
+	require.NotEqual(t, -1, side)
+	assert.Equal(t, "placement.shadow", m.Entries[0].Plan.Verdicts[side].Rule)
+	assert.Greater(t, s.sqnr(m), 25.0)
+
+	q.Without = []string{"shadow"}
+	assert.Less(t, s.sqnr(s.build("sm8650", q)), 15.0)
+}
+
+func TestAttentionsValuesKeepSixteenBits(t *testing.T) {
+	// One value is so large that 8 bits leave the others a step or two, and no query attends to it.
+	s := subject{t: t, source: `%scores = input f32[2,8,8]
+		%values = input f32[2,8,16]
+		%weights = softmax %scores {axis=-1}
+		%y = matmul %weights, %values
+		output %y`,
+		inputs: rules{
+			"scores": func(i int, x float64) float64 { return x - map[bool]float64{true: 20}[i%8 == 0] },
+			"values": func(i int, x float64) float64 { return x + map[bool]float64{true: 100}[i == 0] },
+		}}
+	for _, target := range []string{"cpu", "qcm6490"} {
+		assert.Greater(t, s.sqnr(s.calibrated(target, "w8a16")), 35.0, target)
+	}
+}
+
+func TestAProductKeepsSixteenBitsOfEachOperand(t *testing.T) {
+	for _, shapes := range [][2]string{{"[2,8,4]", "[2,4,32]"}, {"[2,8,32]", "[2,32,4]"}} {
+		s := subject{t: t, source: "%a = input f32" + shapes[0] + "\n%b = input f32" + shapes[1] + "\n%y = matmul %a, %b\noutput %y"}
+		assert.Greater(t, s.sqnr(s.calibrated("qcm6490", "w8a16")), 55.0, shapes)
+	}
 }
 
 func TestAnOutlierChannelThatIsLeftIsFlagged(t *testing.T) {

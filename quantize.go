@@ -126,6 +126,10 @@ func (q Quantization) parse() (o quantizer.Options, err error) {
 	return o, nil
 }
 
+func (q Quantization) shadowed() bool {
+	return strings.EqualFold(q.Precision, string(quantizer.Shadow))
+}
+
 // mergesLayers reports whether sibling layers should be merged. Where activations are
 // quantized, each of them needs a range, and a name, of its own.
 func (q Quantization) mergesLayers() bool {

@@ -22,6 +22,7 @@ const RuleNotWorthIt = "placement.not-worth-it"
 // The other rules that placement adds to those of the capability table.
 const (
 	rulePinned     = "placement.pinned"
+	ruleShadow     = "placement.shadow"
 	ruleCalibrated = "precision.calibrated"
 	ruleVTCM       = "memory.vtcm"
 	ruleRegionCap  = "memory.region-cap"
@@ -35,6 +36,9 @@ type Options struct {
 	OnCPU []string
 	// Unsafe gives, by source node, a hazard that calibration has found.
 	Unsafe map[string]string
+	// IsShadow, if set, picks the float sides of layers that are split between the devices. Unless
+	// Max is set, they stay on the CPU.
+	IsShadow func(*ir.Node) bool
 	// Rescue, if set, returns nodes that satisfy takes and can replace n, or nil.
 	Rescue func(n *ir.Node, takes func(*ir.Node) bool) []*ir.Node
 }
@@ -110,6 +114,13 @@ func (p *Placer) candidate(n *ir.Node) (v plan.Verdict, parts []*ir.Node) {
 				Remedy: "--precision w8a16 has the range that fp16 lacks",
 			}), nil
 		}
+	}
+	if p.options.IsShadow != nil && !p.options.Max && p.options.IsShadow(n) {
+		return plan.Verdict{
+			Device: plan.CPU, Supported: true, Rule: ruleShadow,
+			Reason: "what is clipped from a layer's input is multiplied in fp32, beside the HTP's work",
+			Remedy: "--placement max offloads it in fp16",
+		}, nil
 	}
 	if glob, ok := p.pinned(n.Sources); ok {
 		return plan.Verdict{

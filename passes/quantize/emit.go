@@ -22,6 +22,7 @@ type emitter struct {
 
 	out       ir.Graph
 	twins     map[*ir.Value]*ir.Value
+	bypassed  map[*ir.Node]bool
 	standIns  map[*ir.Value]*ir.Value
 	converted map[conversion]*ir.Value
 	weights   map[*ir.Constant]*weight
@@ -51,9 +52,9 @@ func (q *quantizer) emit(i int, promoted promotions, first bool) (*emitter, erro
 			e.weights[w.Const] = q.weight(n, e.plan[n])
 		}
 	}
-	bypassed := q.shadows.bypasses()
+	e.bypassed = q.shadows.bypasses(first)
 	for _, n := range g.Nodes {
-		if bypassed[n] {
+		if e.bypassed[n] {
 			e.standIns[n.Out[0]] = n.In[0]
 		} else if err := e.node(n); err != nil {
 			return nil, n.Blame(err)
@@ -128,13 +129,16 @@ func (e *emitter) endsSymmetric(v *ir.Value) bool {
 }
 
 func (e *emitter) node(n *ir.Node) (err error) {
-	bits := e.bits(n)
+	bits, bothWide := e.bits(n), e.keepsBothWide(n, e.plan[n])
+	if bothWide && is[op.MatMul](n) {
+		return product{e, n}.byBytes()
+	}
 	m := &ir.Node{Op: e.op(n), In: make([]*ir.Value, len(n.In)), Sources: slices.Clone(n.Sources)}
 	data := dataOperands(n)
 	for i, v := range n.In {
 		w := want{}
 		if bits != 0 && slices.Contains(data, i) {
-			if w.bits = bits; wantsSymmetric(n, i) {
+			if w.bits = bits; wantsSymmetric(n, i) && !bothWide {
 				w = want{8, true}
 			}
 		}
@@ -192,9 +196,7 @@ func (e *emitter) activation(v *ir.Value, w want, reader *ir.Node) *ir.Value {
 	if e.converted[key] == nil {
 		t := v.Type
 		if w.bits == 16 && twin.Quant != nil {
-			const exact = 65535 / 255
-			narrow := encodingOf(twin)
-			t = encoding{narrow.scale / exact, narrow.zero * exact}.on(t, ir.U16)
+			t = encodingOf(twin).widened().on(t, ir.U16)
 		} else if w.bits != 0 {
 			t = e.encoding(v, w).on(t, w.dtype())
 		}

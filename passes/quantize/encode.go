@@ -2,6 +2,7 @@ package quantize
 
 import (
 	"math"
+	"slices"
 
 	"github.com/seam/seam/ir"
 	"github.com/seam/seam/ir/op"
@@ -11,6 +12,8 @@ import (
 const (
 	// headroom widens 16-bit ranges for inputs that calibration did not see. It costs one bit.
 	headroom = 2
+	// streamHeadroom takes its place where that bit is missed: see isMassiveStream.
+	streamHeadroom = 1.15
 	// keyHeadroom does the same for keys and values, which have 8 bits.
 	keyHeadroom = 1.15
 	// minSpan is the narrowest range that the HTP takes.
@@ -50,6 +53,15 @@ func (e encoding) on(t ir.Type, d ir.DType) ir.Type {
 	t.DType, t.Quant, t.Layout = d, ir.PerTensor(e.scale, e.zero), ""
 	return t
 }
+
+// widened returns the 16-bit encoding that holds each number of an 8-bit one exactly.
+func (e encoding) widened() encoding {
+	const exact = math.MaxUint16 / math.MaxUint8
+	return encoding{e.scale / exact, e.zero * exact}
+}
+
+// centred returns a 16-bit encoding with the same steps on both sides of zero.
+func (e encoding) centred() encoding { return encoding{e.scale, 1 << 15} }
 
 // covering returns the encoding that spans r, and holds zero exactly.
 func covering(r stats.Range, w want) encoding {
@@ -136,6 +148,9 @@ func (e *emitter) encoding(v *ir.Value, w want) encoding {
 // span returns the range of real numbers that v's encoding must cover.
 func (e *emitter) span(v *ir.Value, w want) stats.Range {
 	o := e.seen[v.Name]
+	if sum := e.users.only(v); e.bypassed[sum] && isLinear(v.Def) {
+		o = e.seen[sum.Out[0].Name] // without its shadow, the layer gives the whole result
+	}
 	if o == nil {
 		return placeholder
 	}
@@ -143,16 +158,34 @@ func (e *emitter) span(v *ir.Value, w want) stats.Range {
 	switch {
 	case e.first && w.bits == 16:
 		r = scaled(r.Union(o.first), headroom)
+	case w.bits == 16 && e.isMassiveStream(v, o):
+		r = scaled(r, streamHeadroom)
 	case w.bits == 16 && !e.masks.switches[v]:
 		r = scaled(r, headroom)
 	case w.symmetric:
 		// The rare large keys are those of the tokens that all others attend to, so none is
 		// clipped. Those of first tokens share the cache with the rest.
-		r = scaled(r.Union(o.first), keyHeadroom)
+		if r = scaled(r.Union(o.first), keyHeadroom); e.model.Language == nil {
+			r = scaled(r, keyHeadroom) // calibration saw far fewer kinds of input than of token
+		}
+	case w.bits == 8 && e.Precision == Shadow:
+		if isLinear(v.Def) || activationOf(v.Def).Fn == op.FnClip {
+			r = scaled(r, resultRoom)
+		}
 	case w.bits == 8 && e.uses(MSERanges):
 		r = o.fit()
 	}
 	return e.masks.widen(v, r, o.masked, e.maskDepth)
+}
+
+// isMassiveStream reports whether v is a residual sum in which a few huge values leave most
+// others few steps, even of 16 bits. Its rounding errors add up from layer to layer, while the
+// norms that read it hardly notice a huge value that was clipped.
+func (e *emitter) isMassiveStream(v *ir.Value, o *observed) bool {
+	const fewSteps = 256
+	r := o.values.Extent()
+	return e.model.Language == nil && isOp(v.Def, "add") && slices.ContainsFunc(e.users[v], isNorm) &&
+		o.values.ShareBelow(fewSteps*headroom*(r.Hi-r.Lo)/math.MaxUint16) > 0.5
 }
 
 // maskDepthOf returns how far g's masks must lower a score.

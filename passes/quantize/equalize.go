@@ -114,11 +114,12 @@ func (q *quantizer) equalize() error {
 	for i := range q.graphs {
 		sites = append(sites, q.scope(i).sites()...)
 	}
-	return q.visit(sites)
+	return q.visit(sites, surveyedWindows)
 }
 
-func (q *quantizer) visit(sites []site) error {
-	s, err := q.survey(sites)
+// visit surveys the sites, on at most that many windows of a language model, and applies them.
+func (q *quantizer) visit(sites []site, windows int) error {
+	s, err := q.survey(sites, windows)
 	for i := 0; i < len(sites) && err == nil; i++ {
 		q.progress("balancing channels", i+1, len(sites))
 		complete := true
@@ -131,7 +132,7 @@ func (q *quantizer) visit(sites []site) error {
 	return err
 }
 
-func (q *quantizer) survey(sites []site) (survey, error) {
+func (q *quantizer) survey(sites []site, windows int) (survey, error) {
 	s := survey{}
 	for _, site := range sites {
 		site.needs(func(v *ir.Value, axis int) { s[surveyKey{v.Name, axis}] = stats.NewChannels(v.Dim(axis).Size) })
@@ -141,7 +142,7 @@ func (q *quantizer) survey(sites []site) (survey, error) {
 	}
 	limit := surveyedSamples
 	if q.model.Language != nil {
-		limit = surveyedWindows
+		limit = windows
 	}
 	return s, q.watch("surveying channels", spread(q.training, limit), false, func(seen sight) error {
 		for _, axis := range []int{1, -1} {

@@ -10,8 +10,8 @@ import (
 	"github.com/seam/seam/passes/quantize/internal/stats"
 )
 
-// Keys and values have 8 bits and one scale for all heads, at every static precision. The
-// sites here even out their channels: keys against queries, and values against the layer
+// Keys and values mostly have 8 bits, and one scale for all heads. The sites here
+// even out their channels: keys against queries, and values against the layer
 // after attention.
 
 // projection is a linear layer's way to an operand of attention.
@@ -88,7 +88,7 @@ func (sc scope) headSites(n *ir.Node, taken map[*ir.Node]bool) (sites []site) {
 	}
 	query, hasQuery := sc.project(n, 0)
 	key, hasKey := sc.project(n, 1)
-	if hasQuery && hasKey && sc.plan[n].activation != 0 && sc.uses(Smoothing) && sameRoPE(query.rope, key.rope) {
+	if hasQuery && hasKey && sc.hasNarrowKeys(n) && sc.uses(Smoothing) && sameRoPE(query.rope, key.rope) {
 		// The same vector taken from every key changes a query's scores alike, and no softmax.
 		centre := key.rope == nil && softcap == 0 && key.node.Operand(2) != nil
 		sites = append(sites, &keySite{sc, query, key, keyDim, centre})
@@ -112,6 +112,11 @@ func (sc scope) headSites(n *ir.Node, taken map[*ir.Node]bool) (sites []site) {
 	return sites
 }
 
+// hasNarrowKeys reports whether attention's keys and values have 8 bits.
+func (sc scope) hasNarrowKeys(attention *ir.Node) bool {
+	return sc.plan[attention].activation != 0 && !sc.keepsBothWide(attention, sc.plan[attention])
+}
+
 func sameRoPE(a, b *ir.Node) bool {
 	return a == b || (a != nil && b != nil && a.Op == b.Op && a.In[1] == b.In[1] && a.In[1].Dim(-1).Known())
 }
@@ -130,9 +135,6 @@ func (s *keySite) needs(ask func(*ir.Value, int)) {
 
 // partner returns the channel that RoPE mixes with c, or c. The two must share a factor.
 func (s *keySite) partner(c int) int {
-	if s.key.rope == nil {
-		return c
-	}
 	rope, pairs := s.key.rope.Op.(op.RoPE), s.key.rope.In[1].Dim(-1).Size
 	switch i := c % rope.HeadDim; {
 	case i >= 2*pairs:
@@ -145,6 +147,19 @@ func (s *keySite) partner(c int) int {
 	return c - pairs
 }
 
+// tied returns the channels that share c's factor. Without RoPE that is its whole head: a single
+// channel that was narrow in calibration is often wide on other data, and would saturate.
+func (s *keySite) tied(c int) []int {
+	if s.key.rope != nil {
+		return []int{c, s.partner(c)}
+	}
+	head := make([]int, s.headDim)
+	for i := range head {
+		head[i] = c - c%s.headDim + i
+	}
+	return head
+}
+
 func (s *keySite) apply(seen survey) error {
 	queries, keys := seen.of(s.query.flat, -1), seen.of(s.key.flat, -1)
 	var shift []float32
@@ -154,11 +169,18 @@ func (s *keySite) apply(seen survey) error {
 	keyOf := sharedChannels(len(queries.Hi), len(keys.Hi), s.headDim)
 	peaks, reaches := make([]float64, len(keys.Hi)), make([]float64, len(keys.Hi))
 	for c, k := range keyOf {
-		peaks[k] = max(keys.Peak(k), keys.Peak(s.partner(k)))
-		reaches[k] = math.Hypot(reaches[k], math.Sqrt(queries.Power(c)+queries.Power(s.partner(c))))
+		for _, other := range s.tied(k) {
+			peaks[k] = max(peaks[k], keys.Peak(other))
+		}
+		for _, other := range s.tied(c) {
+			reaches[k] = math.Hypot(reaches[k], math.Sqrt(queries.Power(other)))
+		}
+	}
+	if s.key.rope != nil {
+		peaks = neverLower(peaks)
 	}
 	queryBits := max(s.plan[s.query.node].activation, 8)
-	factors, _ := search(neverLower(peaks), reaches, func(factors []float64) (noise float64) {
+	factors, _ := search(peaks, reaches, func(factors []float64) (noise float64) {
 		inKeys := roundingPower(keys, func(k int) float64 { return factors[k] }, 8)
 		inQueries := roundingPower(queries, func(c int) float64 { return 1 / factors[keyOf[c]] }, queryBits)
 		for c, k := range keyOf {
@@ -227,7 +249,7 @@ func (s *valueSite) apply(seen survey) error {
 
 func (s *valueSite) factors(values, mixed *stats.Channels, valueOf []int) ([]float32, error) {
 	b := balance{channels: len(values.Hi), gptq: s.uses(GPTQ)}
-	if s.plan[s.attention].activation != 0 {
+	if s.hasNarrowKeys(s.attention) {
 		b.narrow = values
 	}
 	if err := b.addSink(s.sink, s.plan[s.sink], mixed, valueOf); err != nil {

@@ -136,6 +136,13 @@ func TestAnyFirstTokenWorksBesideMassiveActivations(t *testing.T) {
 	}
 }
 
+func TestShadowsLeaveAFirstTokensMassiveValuesWhole(t *testing.T) {
+	m := withSink(tinyLLM(t))
+	shadowed := calibrated(t, m, Options{Precision: Shadow, Without: []Method{GPTQ}})
+	assert.False(t, slices.ContainsFunc(shadowed.Entry(model.FirstEntry).Graph.Nodes, IsShadow))
+	assert.Greater(t, sqnr(t, m, shadowed, 77), 25.0)
+}
+
 func TestPaddingSpans(t *testing.T) {
 	p := &Padding{Batch: 1, Length: 3, Padded: []bool{false, true, false}}
 	spans := func(shape ...int) (all []int) {

@@ -94,10 +94,11 @@ const (
 	GPTQ           Method = "gptq"
 	Rotation       Method = "rotate"
 	FirstToken     Method = "first-token"
+	Shadows        Method = "shadow"
 )
 
 // Methods lists every method.
-var Methods = []Method{MSERanges, Equalization, Smoothing, AWQ, BiasCorrection, GPTQ, Rotation, FirstToken}
+var Methods = []Method{MSERanges, Equalization, Smoothing, AWQ, BiasCorrection, GPTQ, Rotation, FirstToken, Shadows}
 
 // ParseMethods reads a method's name, or "all".
 func ParseMethods(name string) ([]Method, error) {

@@ -106,7 +106,7 @@ func (p *planner) usual(n *ir.Node) format {
 	switch {
 	case f == format{}:
 	case p.Precision == Shadow && !isLookup(n) && !p.isHead(n):
-		if !isLinear(n) || p.shadows.isSide(n) {
+		if !isLinear(n) || IsShadow(n) {
 			return format{}
 		}
 	case p.isHead(n) || (isLookup(n) && p.Precision != W4):

@@ -82,7 +82,7 @@ func (q *quantizer) report(main *emitter, result outcome) error {
 	a := attachment{Report{Precision: q.Precision, Methods: []Method{}, Quality: result.quality}, map[string]Basis{}}
 	if q.Data != nil {
 		a.Report.Samples = q.Data.Len()
-		q.applied[MSERanges] = q.Static() && q.uses(MSERanges)
+		q.applied[MSERanges] = q.Static() && q.uses(MSERanges) && q.Precision != Shadow
 	}
 	for _, m := range Methods {
 		if q.applied[m] {
@@ -153,6 +153,9 @@ func (r *Report) String() string {
 		what := "the head"
 		if formats[r.Precision].activation == 8 {
 			what = "the head, attention and gated products"
+		}
+		if r.Precision == Shadow {
+			what = "the head and attention"
 		}
 		fmt.Fprintf(&b, ", not counting %s (%.0f%%)", what, 100*r.WorkExempt)
 	}

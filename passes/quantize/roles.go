@@ -85,6 +85,9 @@ func isLookup(n *ir.Node) bool {
 
 // activationOf returns the function that n applies last: itself, or its fused activation.
 func activationOf(n *ir.Node) op.Unary {
+	if n == nil {
+		return op.Unary{}
+	}
 	switch o := n.Op.(type) {
 	case op.Unary:
 		return o

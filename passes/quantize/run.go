@@ -142,17 +142,26 @@ func (q *quantizer) watch(task string, samples []int, openers bool, see func(sig
 	}
 	open := q.newRunners(observe)
 	defer open.close()
+	forFirst := q.shadows.unclipped(q.graphs[0])
 	run := func(s Sample, steps []step) error {
-		g := q.graphs[s.Entry]
-		runner, err := open.get(g)
-		for i := 0; i < len(steps) && err == nil && failure == nil; i++ {
-			current.padding, current.first = s.Padding, steps[i].first
-			for j, v := range g.Inputs {
-				observe(v, steps[i].inputs[j])
+		for _, step := range steps {
+			g := q.graphs[s.Entry]
+			if step.first && q.firstApart() {
+				g = forFirst
 			}
-			_, err = runner.Run(q.ctx, steps[i].inputs, steps[i].cache)
+			current.padding, current.first = s.Padding, step.first
+			for j, v := range g.Inputs {
+				observe(v, step.inputs[j])
+			}
+			runner, err := open.get(g)
+			if err == nil {
+				_, err = runner.Run(q.ctx, step.inputs, step.cache)
+			}
+			if err = blame(s, err, failure); err != nil {
+				return err
+			}
 		}
-		return blame(s, err, failure)
+		return nil
 	}
 	var usual int32
 	for done, i := range samples {

@@ -174,15 +174,15 @@ func (s *outputSite) needs(ask func(*ir.Value, int)) { ask(s.result, -1) }
 func (s *outputSite) apply(seen survey) error {
 	if factors, gain := evenOut(seen.of(s.result, -1)); gain < explicitGain {
 		snap(factors, want{bits: 16})
+		divideOutputs(source{node: s.node}, factors, nil)
 		s.restoreAfter(s.node, factors)
 		s.applied[Smoothing] = true
 	}
 	return nil
 }
 
-// restoreAfter divides n's outputs by factors, and multiplies them back in a node of its own.
+// restoreAfter multiplies n's result, in a node of its own, by the factors that it was divided by.
 func (sc scope) restoreAfter(n *ir.Node, factors []float32) {
-	divideOutputs(source{node: n}, factors, nil)
 	insertAfter(sc.graph, n, func(v *ir.Value) []*ir.Node {
 		sc.rebase(v, Basis{Hidden: true})
 		return []*ir.Node{newNode(n, op.Mul, v.Type, v, ir.Const(ir.FromSlice(factors)))}

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"slices"
+	"strings"
 
 	"github.com/seam/seam/ir"
 	"github.com/seam/seam/ir/model"
@@ -18,8 +19,14 @@ import (
 const (
 	// hotShare is the share of an input's channels that are shadowed.
 	hotShare = 0.03
+	// Clipping costs these layers far more than coarse steps do, so ranges are wider than
+	// calibration saw: the threshold by thresholdRoom, and a result's range by resultRoom.
+	thresholdRoom, resultRoom = 1.15, 1.5
+	// shadowWindows is the most windows that hot channels are chosen from.
+	shadowWindows = 16
 	// shadowKL is the divergence up to which shadows are pruned, unless --max-kl gives another.
-	shadowKL = 0.04
+	// It is measured on text like the calibration's, where it is less than on any other.
+	shadowKL = 0.7 * 0.04
 )
 
 // shadow is the nodes that were added for one input.
@@ -27,37 +34,72 @@ type shadow struct {
 	// importance is the input's largest value over the clipping threshold.
 	importance float32
 	clip       *ir.Node
+	hotClip    *ir.Node   // the same on the hot channels alone
 	sums       []*ir.Node // of each layer's two parts
-	sides      []*ir.Node // the float layers
 }
 
 type shadows struct {
 	kept, dropped []*shadow
 }
 
-func (s shadows) isSide(n *ir.Node) bool {
-	return slices.ContainsFunc(s.kept, func(s *shadow) bool { return slices.Contains(s.sides, n) })
+// shadowSuffix follows a layer's name in that of its float side.
+const shadowSuffix = "/shadow"
+
+// IsShadow reports whether n is the float side of a layer at the Shadow precision.
+func IsShadow(n *ir.Node) bool { return strings.HasSuffix(n.Label(), shadowSuffix) }
+
+// unclipped returns g as it computes with nothing clipped, which is what the source does. Only
+// hot channels are made up for, and a first token's massive values may be in any other.
+func (s shadows) unclipped(g *ir.Graph) *ir.Graph {
+	if len(s.kept) == 0 {
+		return g
+	}
+	exact := g.Clone()
+	for i, n := range g.Nodes {
+		if slices.ContainsFunc(s.kept, func(s *shadow) bool { return n == s.clip || n == s.hotClip }) {
+			exact.Nodes[i].Op = op.Clip(everything.Lo, everything.Hi)
+		}
+	}
+	return exact
 }
 
+// addShadows clips the inputs first, since the results' ranges depend on that.
 func (q *quantizer) addShadows() error {
-	var sites []site
+	var inputs, results []site
 	for i, g := range q.graphs {
 		sc := q.scope(i)
 		byInput := map[*ir.Value]*shadowSite{}
-		for _, n := range g.Nodes {
+		for _, n := range slices.Clone(g.Nodes) {
 			if !isLinear(n) || q.plans[i][n].activation != 8 {
 				continue
 			}
 			if byInput[n.In[0]] == nil {
 				byInput[n.In[0]] = &shadowSite{scope: sc, input: n.In[0]}
-				sites = append(sites, byInput[n.In[0]])
+				inputs = append(inputs, byInput[n.In[0]])
 			}
-			s := byInput[n.In[0]]
-			s.layers, s.results = append(s.layers, n), append(s.results, n.Out[0])
+			sc.detachActivation(n)
+			layer := &shadowedLayer{scope: sc, main: n, last: n}
+			byInput[n.In[0]].layers, results = append(byInput[n.In[0]].layers, layer), append(results, layer)
 		}
 	}
+	if q.name(); q.uses(Shadows) {
+		if err := q.visitEvenWithoutData(inputs); err != nil {
+			return err
+		}
+	}
+	return q.visitEvenWithoutData(results)
+}
+
+func (sc scope) detachActivation(n *ir.Node) {
+	if act := activationOf(n); act != (op.Unary{}) {
+		n.Op = op.Linear{}
+		insertAfter(sc.graph, n, func(v *ir.Value) []*ir.Node { return []*ir.Node{newNode(n, act, v.Type, v)} })
+	}
+}
+
+func (q *quantizer) visitEvenWithoutData(sites []site) error {
 	if q.Data != nil {
-		return q.visit(sites)
+		return q.visit(sites, shadowWindows)
 	}
 	defer q.name()
 	for _, s := range sites {
@@ -78,18 +120,14 @@ func placeholderSurvey(s site) survey {
 	return seen
 }
 
+// shadowSite is an input, with the layers that read it.
 type shadowSite struct {
 	scope
-	input   *ir.Value
-	layers  []*ir.Node
-	results []*ir.Value
+	input  *ir.Value
+	layers []*shadowedLayer
 }
 
-func (s *shadowSite) needs(ask func(*ir.Value, int)) {
-	for _, v := range append(slices.Clip(s.results), s.input) {
-		ask(v, -1)
-	}
-}
+func (s *shadowSite) needs(ask func(*ir.Value, int)) { ask(s.input, -1) }
 
 // hottest returns the channels with the largest peaks, in order, and the range of the others.
 func hottest(c *stats.Channels) (hot []int, rest stats.Range) {
@@ -108,45 +146,67 @@ func hottest(c *stats.Channels) (hot []int, rest stats.Range) {
 func (s *shadowSite) apply(seen survey) error {
 	channels := seen.of(s.input, -1)
 	hot, rest := hottest(channels)
-	x, first := s.layers[0].In[0], s.layers[0]
-	added := &shadow{}
-	var remainder *ir.Value
-	if len(hot) > 0 {
-		added.importance = stats.Extent(slices.Concat(channels.Lo, channels.Hi)).Magnitude() / max(rest.Magnitude(), minSpan)
-		narrow := x.WithShape(append(slices.Clone(x.Shape[:x.Rank()-1]), ir.Fixed(len(hot))))
-		picked := newNode(first, op.Gather{Axis: -1}, narrow, x, op.Ints(hot...))
-		kept := newNode(first, op.Clip(rest.Lo, rest.Hi), narrow, picked.Out[0])
-		lost := newNode(first, op.Sub, narrow, picked.Out[0], kept.Out[0])
-		added.clip, remainder = newNode(first, op.Clip(rest.Lo, rest.Hi), x.Type, x), lost.Out[0]
-		insertBefore(s.graph, first, picked, kept, lost, added.clip)
-		s.shadows.kept = append(s.shadows.kept, added)
+	if len(hot) == 0 {
+		return nil
 	}
-	for i, n := range s.layers {
-		if remainder != nil {
-			s.split(n, added, remainder, hot)
-		}
-		// The result goes on in float, where a factor for each channel costs next to nothing.
-		if factors, gain := evenOut(seen.of(s.results[i], -1)); gain < foldedGain && homogeneous(n) {
-			s.restoreAfter(n, factors)
-		}
+	x, first, rest := s.input, s.layers[0].main, scaled(rest, thresholdRoom)
+	narrow := x.WithShape(append(slices.Clone(x.Shape[:x.Rank()-1]), ir.Fixed(len(hot))))
+	picked := newNode(first, op.Gather{Axis: -1}, narrow, x, op.Ints(hot...))
+	kept := newNode(first, op.Clip(rest.Lo, rest.Hi), narrow, picked.Out[0])
+	lost := newNode(first, op.Sub, narrow, picked.Out[0], kept.Out[0])
+	added := &shadow{
+		importance: stats.Extent(slices.Concat(channels.Lo, channels.Hi)).Magnitude() / max(rest.Magnitude(), minSpan),
+		clip:       newNode(first, op.Clip(rest.Lo, rest.Hi), x.Type, x),
+		hotClip:    kept,
 	}
+	insertBefore(s.graph, first, picked, kept, lost, added.clip)
+	for _, layer := range s.layers {
+		layer.split(added, lost.Out[0], hot)
+	}
+	s.shadows.kept, s.applied[Shadows] = append(s.shadows.kept, added), true
 	return nil
 }
 
-// split makes n read the clipped input, and adds the remainder's share to its result.
-func (s *shadowSite) split(n *ir.Node, added *shadow, remainder *ir.Value, hot []int) {
-	act := activationOf(n)
-	n.Op, n.In[0] = op.Linear{}, added.clip.Out[0]
-	insertAfter(s.graph, n, func(main *ir.Value) []*ir.Node {
-		s.rebase(main, Basis{Hidden: true})
-		side := newNode(n, op.Linear{}, main.Type, remainder, columnsAt(n.In[1], hot))
-		sum := newNode(n, op.Add, main.Type, main, side.Out[0])
-		added.sides, added.sums = append(added.sides, side), append(added.sums, sum)
-		if act == (op.Unary{}) {
-			return []*ir.Node{side, sum}
-		}
-		return []*ir.Node{side, sum, newNode(n, act, main.Type, sum.Out[0])}
+// shadowedLayer is the parts of a linear layer. The result comes from last: the sum of the other
+// two, or main if there is no side.
+type shadowedLayer struct {
+	scope
+	main, side, last *ir.Node
+}
+
+// split makes the layer read the clipped input, and adds the remainder's share to its result.
+func (l *shadowedLayer) split(added *shadow, remainder *ir.Value, hot []int) {
+	l.main.In[0] = added.clip.Out[0]
+	insertAfter(l.graph, l.main, func(main *ir.Value) []*ir.Node {
+		l.rebase(main, Basis{Hidden: true})
+		l.side = newNode(l.main, op.Linear{}, main.Type, remainder, columnsAt(l.main.In[1], hot))
+		l.side.Sources = []string{l.main.Label() + shadowSuffix}
+		l.last = newNode(l.main, op.Add, main.Type, main, l.side.Out[0])
+		return []*ir.Node{l.side, l.last}
 	})
+	added.sums = append(added.sums, l.last)
+}
+
+func (l *shadowedLayer) needs(ask func(*ir.Value, int)) { ask(l.main.Out[0], -1) }
+
+// apply shrinks the large channels of the 8-bit result to the size of the typical one. It goes on
+// in float, where restoring them costs next to nothing.
+func (l *shadowedLayer) apply(seen survey) error {
+	channels := seen.of(l.main.Out[0], -1)
+	factors := make([]float32, len(channels.Hi))
+	for c := range factors {
+		factors[c] = float32(channels.Peak(c))
+	}
+	typical := max(median(factors), minSpan)
+	for c, peak := range factors {
+		factors[c] = max(peak/typical, 1)
+	}
+	divideOutputs(source{node: l.main}, factors, nil)
+	if l.side != nil {
+		divideOutputs(source{node: l.side}, factors, nil)
+	}
+	l.restoreAfter(l.last, factors)
+	return nil
 }
 
 func columnsAt(weight *ir.Value, columns []int) *ir.Value {
@@ -165,10 +225,10 @@ func columnsAt(weight *ir.Value, columns []int) *ir.Value {
 // pruneShadows drops the least important shadows for as long as the divergence stays within
 // its limit. Each one that is left costs a hand-off between the HTP and the CPU.
 func (t *trial) pruneShadows(promoted promotions) (err error) {
-	if t.model.Language == nil {
+	if t.model.Language == nil || len(t.shadows.kept) == 0 {
 		return nil
 	}
-	limit := goalMargin * cmp.Or(t.MaxKL, shadowKL)
+	limit := cmp.Or(goalMargin*t.MaxKL, shadowKL)
 	all := slices.Clone(t.shadows.kept)
 	slices.SortStableFunc(all, func(a, b *shadow) int { return cmp.Compare(b.importance, a.importance) })
 	keep := func(count int) { t.shadows = shadows{kept: all[:count], dropped: all[count:]} }
@@ -181,12 +241,17 @@ func (t *trial) pruneShadows(promoted promotions) (err error) {
 }
 
 // bypasses returns the nodes of dropped shadows for which their first operands stand: the
-// input at its full range for the clipped one, and the integer part for each sum.
-func (s shadows) bypasses() map[*ir.Node]bool {
+// input at its full range for the clipped one, and the integer part for each sum. First tokens
+// have 16 bits and ranges of their own, so they drop all.
+func (s shadows) bypasses(first bool) map[*ir.Node]bool {
 	skipped := map[*ir.Node]bool{}
-	for _, dropped := range s.dropped {
-		skipped[dropped.clip] = true
-		for _, sum := range dropped.sums {
+	dropped := s.dropped
+	if first {
+		dropped = slices.Concat(dropped, s.kept)
+	}
+	for _, shadow := range dropped {
+		skipped[shadow.clip] = true
+		for _, sum := range shadow.sums {
 			skipped[sum] = true
 		}
 	}
@@ -194,7 +259,7 @@ func (s shadows) bypasses() map[*ir.Node]bool {
 }
 
 func (q *quantizer) shadowNotes() []model.Note {
-	if q.Precision != Shadow {
+	if !q.applied[Shadows] {
 		return nil
 	}
 	return []model.Note{{Rule: "shadows", Text: fmt.Sprintf("%d of %d linear inputs keep a float shadow of their hottest %.0f%% of channels",

@@ -48,10 +48,13 @@ func (q *quantizer) newTrial() (*trial, error) {
 	t := &trial{quantizer: q}
 	open := q.newRunners(nil)
 	defer open.close()
-	size := 0
+	size, exact := 0, make([]*ir.Graph, len(q.graphs))
+	for i, g := range q.graphs {
+		exact[i] = q.shadows.unclipped(g)
+	}
 	record := func(s Sample) (example, error) {
 		e := example{Sample: s}
-		err := t.replay(open, s, func(bool) *ir.Graph { return q.graphs[s.Entry] }, func(_ int, outputs [][]float32) {
+		err := t.replay(open, s, func(bool) *ir.Graph { return exact[s.Entry] }, func(_ int, outputs [][]float32) {
 			e.results = append(e.results, outputs)
 			for _, values := range outputs {
 				size += 4 * len(values)
