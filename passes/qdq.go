@@ -30,6 +30,8 @@ func absorbQDQ(g *ir.Graph) error {
 	if err := rewrite.Apply(g, rewrite.One(quantizeBeforeClamp)); err != nil {
 		return err
 	}
+	g.Walk(dequantizeLater)
+	g.Walk(quantizeSooner)
 	g.Walk(computeInIntegers)
 	g.Walk(decodeStrayConstants)
 	return rewrite.Apply(g, rewrite.One(dropIdentity), rewrite.One(dropIdleRoundTrip), rewrite.One(blockPacker()))

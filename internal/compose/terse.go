@@ -24,6 +24,18 @@ func Exact(like *ir.Value, x float64) *ir.Value {
 	return ir.Const(code)
 }
 
+// Unsigned stands for the storage that holds v's numbers as unsigned codes. It is nil unless v has
+// signed codes of 8 or 16 bits, under one scale.
+func Unsigned(v *ir.Value) *ir.Value {
+	scale, zero, perTensor := v.Quant.Scalar()
+	d, signed := map[ir.DType]ir.DType{ir.I8: ir.U8, ir.I16: ir.U16}[v.DType]
+	if !perTensor || !signed {
+		return nil
+	}
+	lowest, _ := v.DType.Range()
+	return &ir.Value{Type: ir.Type{DType: d, Shape: v.Shape, Quant: ir.PerTensor(scale, zero-int32(lowest))}}
+}
+
 // Table returns a constant of the given shape that can be an operand beside like.
 func Table(like *ir.Value, values []float64, shape ...int) *ir.Value {
 	return ir.Const(ir.FromFloats(like.Plain().DType, values, shape...))

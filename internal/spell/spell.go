@@ -59,6 +59,9 @@ var rescale = compose.One(func(b *compose.Builder, n *ir.Node) *ir.Value {
 	if _, converts := n.Op.(op.Convert); !converts || n.In[0].Quant == nil || n.In[0].IsConst() || n.In[0].DType != n.Out[0].DType {
 		return nil
 	}
+	if unsigned := compose.Unsigned(n.Out[0]); unsigned != nil { // a product of signed codes may wrap
+		return b.Emit(op.Convert{}, b.Stored(n.In[0], unsigned))
+	}
 	return b.Mul(n.In[0], compose.Exact(n.In[0], 1))
 })
 

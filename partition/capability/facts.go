@@ -12,6 +12,7 @@ import (
 	"github.com/seam/seam/internal/compose"
 	"github.com/seam/seam/ir"
 	"github.com/seam/seam/ir/layout"
+	"github.com/seam/seam/ir/model"
 	"github.com/seam/seam/ir/op"
 )
 
@@ -73,7 +74,12 @@ var valueFacts = map[string]func(s *subject, v *ir.Value) []string{
 	"signed":    func(s *subject, v *ir.Value) []string { return yes(mayBeNegative(v, 8)) },
 	"outer":     func(s *subject, v *ir.Value) []string { return yes(s.source == nil || s.source.isOuter(v)) },
 	"cast_from": castFrom,
-	"dequantized": func(_ *subject, v *ir.Value) []string {
+	"computed":  computed,
+	"rounded":   roundedAsWritten,
+	"dequantized": func(s *subject, v *ir.Value) []string {
+		if s.source != nil {
+			return yes(s.source.madeBy(v, "DequantizeLinear") != nil)
+		}
 		_, converted := ir.DefinedBy[op.Convert](v)
 		return yes(converted && v.Quant == nil && v.Def.In[0].Quant != nil)
 	},
@@ -202,11 +208,15 @@ func mayBeNegative(v *ir.Value, depth int) bool {
 		return v.Quant != nil
 	}
 	if v.IsConst() {
-		values, small := v.Floats()
-		return !small || slices.ContainsFunc(values, func(x float64) bool { return x < 0 })
+		if !v.DType.IsInteger() || v.Quant != nil {
+			values, small := v.Floats()
+			return !small || slices.ContainsFunc(values, func(x float64) bool { return x < 0 })
+		}
+		t, err := v.Const.Load()
+		return err == nil && slices.ContainsFunc(t.Ints(), func(x int64) bool { return x < 0 })
 	}
 	if v.Def == nil || depth == 0 {
-		return true
+		return v.Name != model.InputLogitRows // which the runtime fills
 	}
 	operand := func(i int) bool { return mayBeNegative(v.Def.In[i], depth-1) }
 	switch o := v.Def.Op.(type) {
@@ -223,6 +233,17 @@ func mayBeNegative(v *ir.Value, depth int) bool {
 		return operand(0)
 	}
 	return true
+}
+
+// computed holds for a core value that is neither a constant nor an input in another type or shape.
+func computed(_ *subject, v *ir.Value) []string {
+	for v.Def != nil {
+		if _, cast := v.Def.Op.(op.Cast); !cast && !op.KeepsBytes(v.Def.Op) {
+			return yes(true)
+		}
+		v = v.Def.In[0]
+	}
+	return nil
 }
 
 // castFrom gives the type of what a Cast made v from.

@@ -56,6 +56,9 @@ func (g *sourceGraph) encoded(conversion *ir.ONNXNode, codes *ir.Value) (*ir.Val
 	}
 	v := &ir.Value{Type: codes.Type, Name: codes.Name, Const: codes.Const}
 	v.Quant, g.inner[v] = q, !g.isOuter(codes)
+	if from := g.madeBy(codes, "QuantizeLinear"); from != nil {
+		g.rounded[v] = g.maker[from.In[0]] == nil && !from.In[0].IsConst()
+	}
 	return v, parts
 }
 

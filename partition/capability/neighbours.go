@@ -50,6 +50,7 @@ func (j *Judge) Graph(g *ir.Graph) map[*ir.Node]Verdict {
 		}
 	}
 	markShapeArithmetic(g, found)
+	markInputRounding(g, found)
 	if j.target.FP16 {
 		markThresholds(g, found)
 	}
@@ -58,7 +59,7 @@ func (j *Judge) Graph(g *ir.Graph) map[*ir.Node]Verdict {
 
 var thresholdHazard = Verdict{
 	Supported: true, Rule: "quantize.constant-ties",
-	Hazard: "it compares dequantized 8-bit data with a constant, and may misjudge the step nearest to it",
+	Hazard: "it compares dequantized data with a constant, and may misjudge the step nearest to it",
 	Remedy: "keep the data in floating point, or compare its integers",
 }
 
@@ -74,8 +75,7 @@ func markThresholds(g *ir.Graph, found map[*ir.Node]Verdict) {
 	}
 }
 
-// codedThreshold holds if x is dequantized from 8 bits, and the constant c has an element other
-// than 0.
+// codedThreshold holds if x is dequantized, and the constant c has an element other than 0.
 func codedThreshold(x, c *ir.Value) bool {
 	if !c.IsConst() {
 		return false
@@ -83,7 +83,7 @@ func codedThreshold(x, c *ir.Value) bool {
 	for x.Quant == nil && x.Def != nil && (x.Def.Op == op.Convert{} || x.Def.Op == op.Abs || compose.Moves(x.Def.Op)) {
 		x = x.Def.In[0]
 	}
-	if x.Quant == nil || x.DType.Bits() != 8 {
+	if x.Quant == nil {
 		return false
 	}
 	values, small := c.Floats()

@@ -16,6 +16,9 @@ import (
 var opFacts = map[string]func(s *subject) bool{
 	"last_axis": func(s *subject) bool { return s.axis() == s.data().Rank()-1 },
 	"unit_axis": func(s *subject) bool { return s.data().Dim(s.axis()).Size == 1 },
+	"inner_unit_axis": func(s *subject) bool {
+		return s.data().Rank() > 1 && slices.Contains(compose.Sizes(s.data())[1:], 1)
+	},
 	"depthwise": func(s *subject) bool {
 		channels := s.data().Dim(1).Size
 		return s.Int("group", 1) == channels && s.result().Dim(1).Size == channels
@@ -54,8 +57,16 @@ var opFacts = map[string]func(s *subject) bool{
 		axes, _ := s.operand(1).Ints()
 		return len(axes)+len(s.Attrs["axes"].Ints) != 1
 	},
-	"reduces_nothing":   func(s *subject) bool { return s.data().Elements() == s.result().Elements() },
-	"changes_encoding":  func(s *subject) bool { return !s.data().Quant.Equal(s.result().Quant) },
+	"reduces_unit_axis": reducesUnitAxis,
+	"crops_to_same": func(s *subject) bool {
+		return strings.HasPrefix(s.Text("auto_pad", ""), "SAME") && s.anyAxis(func(g op.Geometry, a int) bool {
+			return (g.Out[a]-1)*g.Strides[a]+g.Extent(a) < g.In[a]
+		})
+	},
+	"reduces_nothing": func(s *subject) bool { return s.data().Elements() == s.result().Elements() },
+	"changes_encoding": func(s *subject) bool {
+		return slices.ContainsFunc(s.values(), func(v *ir.Value) bool { return v.Quant != nil && !v.Quant.Equal(s.data().Quant) })
+	},
 	"irregular_padding": irregularPadding,
 	"empty_data": func(s *subject) bool {
 		return s.result().Elements() == 0 || slices.ContainsFunc(s.In, func(v *ir.Value) bool {
@@ -67,6 +78,12 @@ var opFacts = map[string]func(s *subject) bool{
 	},
 	"pad_past_kernel": func(s *subject) bool {
 		return s.anyAxis(func(g op.Geometry, a int) bool { return max(g.Begin[a], g.End[a]) >= g.Extent(a) })
+	},
+	"pads_two_ends": func(s *subject) bool {
+		pads, _ := s.operand(1).Ints()
+		pads = append(pads, s.Attrs["pads"].Ints...)
+		rank := len(pads) / 2
+		return s.Op == "Pad" && rank > 1 && pads[rank-1] <= 0 && pads[2*rank-1] > 0 && slices.Max(pads[rank:2*rank-1]) > 0
 	},
 	"padded_pairs": func(s *subject) bool {
 		return s.anyAxis(func(g op.Geometry, a int) bool {
@@ -90,6 +107,15 @@ func isProduct(v *ir.Value) bool {
 func (s *subject) axis() int {
 	axis, _ := ir.Axis(s.Int("axis", -1), s.data().Rank())
 	return axis
+}
+
+func reducesUnitAxis(s *subject) bool {
+	axes, _ := s.operand(1).Ints()
+	axes = append(axes, s.Attrs["axes"].Ints...)
+	if len(axes) == 0 {
+		return slices.Contains(compose.Sizes(s.data()), 1)
+	}
+	return slices.ContainsFunc(axes, func(axis int) bool { return s.data().Dim(axis).Size == 1 })
 }
 
 func lastTwo(list []int) []int { return slices.Clone(list[max(len(list)-2, 0):]) }
@@ -122,9 +148,9 @@ func (s *subject) anyAxis(holds func(g op.Geometry, axis int) bool) bool {
 func irregularPadding(s *subject) bool {
 	padded := s.anyAxis(func(g op.Geometry, a int) bool { return g.Begin[a]+g.End[a] > 0 })
 	uneven := s.anyAxis(func(g op.Geometry, a int) bool {
-		return g.Begin[a] != g.End[a] || g.Strides[a] > 1 || g.Kernel[a] > g.In[a]
+		return g.Begin[a] != g.End[a] || g.Strides[a] > 1 || g.Kernel[a] > g.In[a] || g.Kernel[a] != g.Kernel[0] || g.Kernel[a] != 2*g.Begin[a]+1
 	})
-	return padded && uneven
+	return padded && (uneven || s.data().Rank() != 4 || s.data().Dim(1).Size == 1)
 }
 
 func room(g op.Geometry, axis int) int {

@@ -14,17 +14,18 @@ import (
 // sourceGraph is a file's graph once the runtime has folded constants, merged equal nodes and dropped
 // those that do nothing.
 type sourceGraph struct {
-	nodes []*ir.ONNXNode // nil where the file's node is gone
-	kept  map[int]int    // for a node that is merged with an equal one, that one
-	maker map[*ir.Value]*ir.ONNXNode
-	users map[*ir.Value][]*ir.ONNXNode // a nil entry is a use as an output of the graph
-	inner map[*ir.Value]bool           // quantized values that stand for ones inside the graph
+	nodes   []*ir.ONNXNode // nil where the file's node is gone
+	kept    map[int]int    // for a node that is merged with an equal one, that one
+	maker   map[*ir.Value]*ir.ONNXNode
+	users   map[*ir.Value][]*ir.ONNXNode // a nil entry is a use as an output of the graph
+	inner   map[*ir.Value]bool           // quantized values that stand for ones inside the graph
+	rounded map[*ir.Value]bool           // quantized values that a QuantizeLinear makes of an input
 }
 
 func newSourceGraph(nodes []*ir.ONNXNode, outputs []*ir.Value) *sourceGraph {
 	g := &sourceGraph{
 		nodes: make([]*ir.ONNXNode, len(nodes)), maker: make(map[*ir.Value]*ir.ONNXNode, len(nodes)),
-		users: make(map[*ir.Value][]*ir.ONNXNode, len(nodes)), inner: map[*ir.Value]bool{}, kept: map[int]int{},
+		users: make(map[*ir.Value][]*ir.ONNXNode, len(nodes)), inner: map[*ir.Value]bool{}, rounded: map[*ir.Value]bool{}, kept: map[int]int{},
 	}
 	for _, v := range outputs {
 		g.users[v] = append(g.users[v], nil)

@@ -18,12 +18,12 @@
 #   op opset type quantized rank operands results arch fp16 as_written attr.NAME
 #   inN, outN, ins (any input) or any (any input or output), then one of
 #     .name .type .dtype .rank .size .first_dim .height .last_dim .const .values .wide .signed .outer
-#     .cast_from .dequantized .blocks .encoding (tensor, channel, block, lpbq) .axis .symmetric .low .high
+#     .cast_from .computed .rounded .dequantized .blocks .encoding (tensor, channel, block, lpbq) .axis .symmetric .low .high
 #   last_axis unit_axis depthwise depth_dilated plane_strided dilated_3x3_by2 overhang dropped_window
 #   uneven_pads resizes_batch_or_channels inexact_scales other_neighbour matmul_equation power_of_two
 #   bias_per_row bias_broadcast channels_on_output squares_for_norm position_angle int64_at_rank5
 #   several_axes reduces_nothing changes_encoding irregular_padding empty_data
-#   fixed_encoding pad_past_kernel padded_pairs from_product
+#   pads_two_ends inner_unit_axis reduces_unit_axis crops_to_same fixed_encoding pad_past_kernel padded_pairs from_product
 #
 # "source" is a key below. Without one, a row or rule rests on the probes, and a test checks that
 # a recorded answer of the validator confirms it.
@@ -156,11 +156,28 @@ rules:
     hazard: too many ops fail on {type} data of rank 5 for {op} to be trusted there
     remedy: merge axes to reach rank 4
     source: emulator
+  - id: type.int16-untried
+    when: [not as_written, type = qi16, op != Convert Conv ConvTranspose Gemm MatMul]
+    hazard: too many ops are refused on quantized int16 data, at some encodings, for {op} to be trusted with it
+    remedy: use uint16
+    source: emulator
   - id: type.float-move-no-fp16
     op: Transpose
     when: [not as_written, type = float, not fp16]
     hazard: without fp16, a float Transpose next to a Reshape may fail to compile
     remedy: "quantize the model: --precision w8a8 or w8a16"
+    source: emulator
+  - id: type.requantizing-move
+    op: Reshape Flatten Squeeze Unsqueeze
+    when: [not as_written, type = float, not fp16, any.encoding]
+    hazard: without fp16, a {op} that changes the encoding may fail to compile
+    remedy: give the input and the output one encoding
+    source: emulator
+  - id: type.requantizing-move
+    op: Reshape Flatten Squeeze Unsqueeze
+    when: [type = float, not fp16, rank = 5, in0.dequantized]
+    hazard: without fp16, a {op} that changes the encoding may fail to compile
+    remedy: give the input and the output one encoding
     source: emulator
   - id: type.rank5-reshape
     op: Reshape
@@ -183,11 +200,23 @@ rules:
     when: [in1.size > 1]
     refusal: a DequantizeLinear or QuantizeLinear outside a quantized product must have one scale
     remedy: quantize the activations too, or use one scale for the tensor
-  - id: quantize.int8-rank5
+  - id: quantize.signed-rank5
     op: DequantizeLinear
-    when: [not as_written, type = i8, rank = 5]
-    hazard: an int8 input of rank 5 may be misread, or fail to compile, if it is dequantized and reshaped
-    remedy: use uint8, or rank 4
+    when: [not as_written, type = i8 i16, rank = 5]
+    hazard: a signed input of rank 5 may be misread, or fail to compile, if it is dequantized and reshaped
+    remedy: use an unsigned type, or rank 4
+    source: emulator
+  - id: quantize.signed-rank5
+    op: Reshape Flatten Squeeze Unsqueeze
+    when: [as_written, type = qi8 qi16, rank = 5, any.outer]
+    hazard: a signed input or output of rank 5 may be misread, or fail to compile, if it is reshaped
+    remedy: use an unsigned type, or rank 4
+    source: emulator
+  - id: quantize.input-rounding
+    op: Tanh Log Sqrt Reciprocal GridSample
+    when: [type = qu8 qi8, ins.rounded]
+    hazard: the HTP may round an input that lies near a tie one step off, and {op} magnifies an 8-bit step
+    remedy: give the model this input as integers, or quantize it to 16 bits
     source: emulator
   - id: quantize.result-type
     op: QuantizeLinear
@@ -207,6 +236,12 @@ rules:
     when: [operands = 1]
     refusal: "{op} needs two inputs or more"
     remedy: remove the node, which changes nothing
+  - id: mean.half
+    op: Mean
+    when: [in0.dtype = f16]
+    hazard: a Mean of float16 data passes validation and then fails to compile
+    remedy: spell it with Add and Mul
+    source: emulator
   - id: variadic.quantized
     op: Max Min
     when: [quantized, operands > 2, not fp16]
@@ -239,6 +274,18 @@ rules:
     when: [type = qu8 qi8]
     hazard: on 8-bit data, {op} may decide a tie the other way
     remedy: use 16 bits, or floating point
+  - id: quantize.ties
+    op: Floor Ceil Round
+    when: [type = qu16 qi16]
+    hazard: on 16-bit data, {op} may be 1 off for the steps nearest to where it jumps
+    remedy: use floating point
+    source: emulator
+  - id: quantize.ties
+    op: ThresholdedRelu
+    when: [in0.dequantized]
+    hazard: ThresholdedRelu may misjudge the step of quantized data that is nearest to its threshold
+    remedy: use floating point
+    source: emulator
   - id: pow.exponent-type
     op: Pow
     when: [in1.type = i32 i64]
@@ -324,9 +371,21 @@ rules:
     remedy: cast to int32 first
   - id: cast.from-half
     op: Cast CastLike
-    when: [in0.dtype = f16, out0.type = bool u8]
+    when: [in0.dtype = f16, out0.type = bool u8 u32]
     refusal: float16 cannot be cast to {out0.type}
     remedy: compare with 0, or cast to int32 first
+  - id: cast.pair
+    op: Cast CastLike
+    when: [type = i16, out0.type != i32]
+    refusal: int16 can be cast to int32 only
+    remedy: cast to int32 first
+    source: emulator
+  - id: cast.pair
+    op: Cast CastLike
+    when: [type = u32, out0.dtype = f16]
+    refusal: uint32 cannot be cast to float16
+    remedy: cast to float32 first
+    source: emulator
   - id: cast.needs-fp16
     op: Cast CastLike
     when: [not fp16, type = float, any.dtype = f16]
@@ -350,7 +409,7 @@ rules:
     source: emulator
   - id: cast.chain
     op: Cast CastLike
-    when: [type = i32 i64, in0.cast_from = float u8]
+    when: [type = i32 i64, in0.cast_from = float u8 i16]
     hazard: two casts in a row are joined, and lose what the integers between them would do
     remedy: put another op between them
     source: emulator
@@ -402,6 +461,16 @@ rules:
     when: [quantized, in1.type = qi16, not in1.symmetric]
     refusal: int16 weights must be symmetric
     remedy: use a zero point of 0
+  - id: weights.16-bit-symmetric
+    op: Conv ConvTranspose
+    when: [type = qu16, in1.type = qu16, not in1.symmetric, rank = 3]
+    refusal: the 16-bit weights of a 1-D convolution must be symmetric
+    remedy: use a zero point of 32768
+  - id: weights.16-bit-symmetric
+    op: Gemm
+    when: [type = qu16, in1.type = qu16, in1.const, not in1.symmetric]
+    refusal: the 16-bit weights of a Gemm must be symmetric
+    remedy: use a zero point of 32768
   - id: weights.16-bit-rank5
     op: Conv ConvTranspose
     when: [quantized, in1.type = qu16 qi16, rank = 5]
@@ -449,6 +518,18 @@ rules:
     hazard: a depthwise Conv may miscompute if a pad is as wide as its kernel
     remedy: use a smaller pad, and pad the result
     source: emulator
+  - id: conv.same-crops
+    op: Conv
+    when: [crops_to_same]
+    hazard: "{attr.auto_pad} may crash the provider if the strides leave the end of the input unread"
+    remedy: give the pads explicitly
+    source: emulator
+  - id: conv.16-bit-padding
+    op: Conv
+    when: [in1.type = qu16 qi16, pad_past_kernel]
+    hazard: a Conv with 16-bit weights may miscompute if a pad is as wide as its kernel
+    remedy: use a smaller pad, and pad the result
+    source: emulator
   - id: conv.3d-padding
     op: Conv
     when: [rank = 5, pad_past_kernel]
@@ -481,16 +562,22 @@ rules:
     when: [attr.group > 1, attr.output_padding > 0]
     hazard: a grouped ConvTranspose with output padding may miscompute
     remedy: spread the input out, and use a Conv
+  - id: convtranspose.run-time-weights
+    op: ConvTranspose
+    when: [quantized, not in1.const]
+    hazard: a quantized ConvTranspose with run-time weights may fail to compile
+    remedy: spread the input out, and use a Conv
+    source: emulator
   - id: convtranspose.group-scales
     op: ConvTranspose
     when: [attr.group > 1, in1.encoding = channel]
     hazard: a grouped ConvTranspose misreads a scale for each channel
     remedy: use one scale for the weight
     source: emulator
-  - id: convtranspose.bias-scales
-    op: ConvTranspose
-    when: [attr.group > 1, in1.encoding = tensor, in2.encoding = channel]
-    hazard: a grouped ConvTranspose with one weight scale misreads a bias that has a scale for each channel
+  - id: bias.per-channel
+    op: Conv ConvTranspose Gemm
+    when: [quantized, in1.encoding = tensor, in2.encoding = channel]
+    hazard: a {op} with one weight scale may misread a bias that has a scale for each channel
     remedy: use one scale for the bias
     source: emulator
   - id: gemm.float-result
@@ -696,7 +783,7 @@ rules:
   - id: pool.padding
     op: AveragePool
     when: [irregular_padding]
-    hazard: a padded AveragePool may miscompute, unless its stride is 1 and its pads are even
+    hazard: a padded AveragePool may miscompute, unless it keeps the size of an image of several channels, with a square window
     remedy: pad with Concat, or multiply by the pool's matrix
   - id: reduce.no-axes
     op: ReduceSum ReduceMean ReduceMax ReduceMin ReduceL2 ReduceLogSumExp
@@ -718,6 +805,12 @@ rules:
     when: [quantized, reduces_nothing]
     hazard: a quantized {op} over one element ignores its output's encoding
     remedy: remove the node
+  - id: reduce.unit-axis
+    op: ReduceMax ReduceMin
+    when: [type != float, several_axes, reduces_unit_axis]
+    hazard: a {op} of integers over several axes may miscompute if one of them has length 1
+    remedy: leave that axis out
+    source: emulator
   - id: argmax.last
     op: ArgMax ArgMin
     when: [attr.select_last_index = 1]
@@ -762,6 +855,12 @@ rules:
     when: [type = i64, in0.outer]
     refusal: an int64 input cannot be transposed
     remedy: cast it to int32
+  - id: transpose.uint32
+    op: Transpose
+    when: [not as_written, type = u32]
+    hazard: a Transpose of uint32 data may be refused next to a Reshape
+    remedy: use int32
+    source: emulator
   - id: transpose.windows-no-fp16
     op: Transpose
     when: [attr.windows, type = float, not fp16]
@@ -803,6 +902,12 @@ rules:
     when: [attr.mode = edge, type = float]
     hazard: a float Pad that repeats the edge may write rubbish
     remedy: concatenate slices
+  - id: pad.ends
+    op: Pad
+    when: [pads_two_ends]
+    hazard: a Pad of the last axis at its end alone writes rubbish if it also pads the end of another axis
+    remedy: pad the last axis in a node of its own
+    source: emulator
   - id: pad.rank5-fails
     op: Pad
     when: [rank = 5, attr.mode != constant]
@@ -825,6 +930,11 @@ rules:
     when: [out0.rank = 5, in1.rank > 1]
     hazard: a Gather that gives rank 5 from a matrix of indices may fail
     remedy: flatten the indices
+  - id: gather.rank5
+    op: Gather
+    when: [not as_written, rank = 5]
+    hazard: a Gather of rank 5 may fail to compile
+    remedy: merge axes to reach rank 4
   - id: index.negative
     op: GatherElements GatherND ScatterElements ScatterND
     when: [not in1.const, in1.signed]
@@ -835,6 +945,23 @@ rules:
     when: [not in1.const, in1.signed, attr.axis != 0]
     hazard: if a run-time index is negative, a Gather past the first axis may read the wrong element
     remedy: add the axis's length to negative indices
+  - id: gather.negative
+    op: Gather
+    when: [not in1.const, in1.signed, not in0.const]
+    hazard: if a run-time index is negative, Gather may fail or read the wrong element
+    remedy: add the axis's length to negative indices
+  # An input that indexes a constant table is taken for token ids, which are never negative.
+  - id: gather.negative
+    op: Gather
+    when: [not as_written, in1.computed, in1.signed]
+    hazard: if a run-time index is negative, Gather may fail or read the wrong element
+    remedy: add the axis's length to negative indices
+  - id: gathernd.unit-axis
+    op: GatherND
+    when: [inner_unit_axis]
+    hazard: GatherND may read the wrong elements if an axis past the first has length 1
+    remedy: flatten the indices, and use Gather
+    source: emulator
   - id: gathernd.batch
     op: GatherND
     when: [attr.batch_dims > 0]
@@ -860,6 +987,12 @@ rules:
     when: [type = float, attr.reduction != none]
     refusal: a float ScatterElements cannot combine old and new
     remedy: use ScatterND
+  - id: scatter.encoding
+    op: ScatterElements
+    when: [quantized, changes_encoding]
+    hazard: a quantized ScatterElements may miscompute unless its data, updates and output have one encoding
+    remedy: give them one encoding
+    source: emulator
   - id: resize.axes
     op: Resize
     when: [resizes_batch_or_channels]

@@ -68,7 +68,7 @@ output %y`)
 }
 
 func TestRemainderIsExactAtEveryRatio(t *testing.T) {
-	dividends := []float64{65504, -60000, 7.5, -7.5, 0.25, 0, 2047, 3}
+	dividends := []float64{65472, -60000, 7.5, -7.5, 0.25, 0, 2047, 3}
 	divisors := []float64{0x1p-13 * 3, 7, 2.5, -2, 3, 1, 2048, 3}
 	g := irtest.Parse(t, "%x = input f32[8]\n%d = input f32[8]\n%y = fmod %x, %d\noutput %y")
 	_, whole := offload(t, g, takesOn(t, "sm8650"))

@@ -97,7 +97,8 @@ func remainder(b *compose.Builder, n *ir.Node) *ir.Value {
 	}
 	multiples := []*ir.Value{b.Emit(op.Abs, n.In[1])}
 	for least *= 2; least <= highestHalf; least *= 2 {
-		multiples = append(multiples, b.Times(multiples[len(multiples)-1], 2))
+		// The HTP's comparisons go wrong past fp16's range.
+		multiples = append(multiples, b.Times(b.With(op.Min, multiples[len(multiples)-1], highestHalf/2), 2))
 	}
 	rest := b.Emit(op.Abs, n.In[0])
 	for _, multiple := range slices.Backward(multiples) {
@@ -160,6 +161,8 @@ func otherReduction(b *compose.Builder, o op.Reduce, n *ir.Node) *ir.Value {
 		return b.Reshape(x, sizes(out)...)
 	case o.Fn == op.ReduceMean && x.Plain().DType.IsInteger():
 		return b.With(op.Div, b.Emit(op.Reduce{Fn: op.ReduceSum, KeepDims: o.KeepDims}, n.In...), float64(x.Elements()/out.Elements()))
+	case (o.Fn == op.ReduceMax || o.Fn == op.ReduceMin) && (x.Rank() != 3 || reduced[0] || reduced[2]):
+		return like(b, reduceInSteps(b, o.Fn, n), out)
 	case o.Fn != op.ReduceProd:
 		return nil
 	}

@@ -121,6 +121,27 @@ func byLookUp(b *compose.Builder, n *ir.Node) *ir.Value {
 	return flatIndexing(b, n)
 }
 
+// padInTwoSteps pads the last axis after the others.
+func padInTwoSteps(b *compose.Builder, n *ir.Node) *ir.Value {
+	if _, is := n.Op.(op.Pad); !is || n.In[0].Rank() < 2 {
+		return nil
+	}
+	begin, end, known := spell.PadAmounts(n)
+	if !known {
+		return nil
+	}
+	others := slices.Concat(begin, end)
+	last := make([]int, len(others))
+	for _, i := range []int{len(begin) - 1, len(others) - 1} {
+		others[i], last[i] = 0, others[i]
+	}
+	if slices.Max(others) <= 0 || slices.Max(last) <= 0 {
+		return nil
+	}
+	x := b.Encode(b.Emit(n.Op, n.In[0], op.Ints(others...), n.Operand(2)), n.Out[0])
+	return b.Emit(n.Op, x, op.Ints(last...), n.Operand(2))
+}
+
 // padAxis pads the middle axis of x, after cropping it by the negative amounts.
 func padAxis(b *compose.Builder, mode op.PadMode, x *ir.Value, begin, end int, value *ir.Value) *ir.Value {
 	if begin == 0 && end == 0 {
@@ -153,31 +174,45 @@ func paddedFrom(mode op.PadMode, at, length int) int {
 	return min(max(at, 0), length-1)
 }
 
+// scatterRows sees a scatter's target as a matrix, and returns the rows that its updates go to.
+func scatterRows(b *compose.Builder, n *ir.Node) (matrix, rows *ir.Value, combine op.Binary) {
+	x := n.In[0]
+	switch o := n.Op.(type) {
+	case op.ScatterElements:
+		return b.Reshape(x, -1, 1), elementOffsets(b, x, n.In[1], axisIn(o.Axis, x)), o.Combine
+	case op.ScatterND:
+		matrix, rows = tupleRows(b, x, n.In[1], 0)
+		return matrix, rows, o.Combine
+	}
+	return nil, nil, ""
+}
+
+// flatScatter turns a scatter into a ScatterND on the rows of a matrix, unless it is one.
+func flatScatter(b *compose.Builder, n *ir.Node) *ir.Value {
+	_, byTuples := n.Op.(op.ScatterND)
+	if n.In[0].Elements() > math.MaxInt32 || (byTuples && n.In[0].Rank() == 2 && n.In[1].Rank() == 2 && n.In[1].Dim(1).Size == 1) {
+		return nil
+	}
+	matrix, rows, combine := scatterRows(b, n)
+	if matrix == nil {
+		return nil
+	}
+	count := rows.Elements()
+	return like(b, b.Emit(op.ScatterND{Combine: combine}, matrix, b.Cast(b.Reshape(rows, count, 1), ir.I64), b.Reshape(n.In[2], count, -1)), n.Out[0])
+}
+
 // maskLimit bounds the elements of the mask that stands for a scatter: updates times targets.
 const maskLimit = 1 << 22
 
 // scatter flattens a scatter to rows of a matrix. One that keeps the greatest or the least compares
 // every update with every row.
 func scatter(b *compose.Builder, n *ir.Node) *ir.Value {
-	x := n.In[0]
-	var matrix, rows *ir.Value
-	var combine op.Binary
-	switch o := n.Op.(type) {
-	case op.ScatterElements:
-		matrix, rows, combine = b.Reshape(x, -1, 1), elementOffsets(b, x, n.In[1], axisIn(o.Axis, x)), o.Combine
-	case op.ScatterND:
-		matrix, rows = tupleRows(b, x, n.In[1], 0)
-		if combine = o.Combine; combine != op.Max && combine != op.Min && x.Rank() == 2 && n.In[1].Rank() == 2 && n.In[1].Dim(1).Size == 1 {
-			return nil
-		}
-	default:
-		return nil
+	matrix, rows, combine := scatterRows(b, n)
+	if combine != op.Max && combine != op.Min {
+		return flatScatter(b, n)
 	}
 	count, targets := rows.Elements(), matrix.Dim(0).Size
-	if combine != op.Max && combine != op.Min {
-		return like(b, b.Emit(op.ScatterND{Combine: combine}, matrix, b.Cast(b.Reshape(rows, count, 1), ir.I64), b.Reshape(n.In[2], count, -1)), n.Out[0])
-	}
-	if count*x.Elements() > maskLimit {
+	if count*matrix.Elements() > maskLimit {
 		return nil
 	}
 	hits := b.Emit(op.Equal, b.Reshape(rows, count, 1, 1), b.Reshape(compose.Positions(targets, func(i int) int { return i }), 1, targets, 1))

@@ -126,8 +126,10 @@ func shedAxes(b *compose.Builder, n *ir.Node) []*ir.Value {
 	if (!slices.ContainsFunc(n.In, tooHigh) && !slices.ContainsFunc(n.Out, tooHigh)) || !fixed(n) {
 		return nil
 	}
-	if flat := compose.One(flatIndexing)(b, n); flat != nil {
-		return flat
+	for _, flatten := range []compose.Recipe{compose.One(flatIndexing), compose.One(flatScatter)} {
+		if flat := flatten(b, n); flat != nil {
+			return flat
+		}
 	}
 	return lowerRank(b, n)
 }

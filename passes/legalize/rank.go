@@ -235,6 +235,9 @@ func reduceInSteps(b *compose.Builder, fn op.Reduction, n *ir.Node) *ir.Value {
 		if axis%2 == 0 {
 			return nil
 		}
+		if fn == op.ReduceMax || fn == op.ReduceMin {
+			return b.Encode(b.Reduce(fn, x, 1), x)
+		}
 		return b.Reduce(fn, x, 1)
 	})
 }

@@ -20,6 +20,10 @@ func casts(b *compose.Builder, n *ir.Node) *ir.Value {
 		return b.Emit(op.Not, b.With(op.Equal, x, 0))
 	case (o.To == ir.I64 || o.To == ir.U8) && (from.IsFloat() || from == ir.Bool):
 		return b.Cast(b.Cast(x, ir.I32), o.To)
+	case o.To == ir.U32 && from == ir.F16:
+		return b.Cast(b.Cast(x, ir.I32), o.To)
+	case from == ir.I16 && o.To != ir.I32:
+		return b.Cast(b.Cast(x, ir.I32), o.To)
 	case from == ir.U8 && o.To.IsFloat():
 		return b.Cast(b.Cast(x, ir.I32), o.To)
 	case from == ir.I32 || from == ir.I64:
@@ -139,6 +143,39 @@ func throughInt32(b *compose.Builder, n *ir.Node) []*ir.Value {
 	return results
 }
 
+// throughUnsigned computes a node of signed quantized data on the same numbers, stored unsigned.
+func throughUnsigned(b *compose.Builder, n *ir.Node) []*ir.Value {
+	switch n.Op.(type) {
+	case op.Unary, op.Binary, op.Where, op.Reduce, op.Softmax, op.Pad, op.LayerNorm, op.RMSNorm:
+	default:
+		// Around an op on images, the runtime would move its own Transposes onto the signed codes.
+		if !compose.Moves(n.Op) {
+			return nil
+		}
+	}
+	signed := func(v *ir.Value) bool { return v != nil && compose.Unsigned(v) != nil }
+	if !slices.ContainsFunc(n.In, signed) {
+		return nil
+	}
+	operands := slices.Clone(n.In)
+	for i, v := range n.In {
+		switch {
+		case !signed(v):
+		case v.IsConst():
+			operands[i] = reencoded(v, compose.Unsigned(v).Type)
+		default:
+			operands[i] = b.Stored(v, compose.Unsigned(v))
+		}
+	}
+	results := b.EmitN(len(n.Out), n.Op, operands...)
+	for i, out := range n.Out {
+		if signed(out) {
+			b.Encode(results[i], compose.Unsigned(out))
+		}
+	}
+	return results
+}
+
 // requantize gives a result the one encoding that the HTP can write it in: its input's, or a fixed one.
 func requantize(b *compose.Builder, n *ir.Node) []*ir.Value {
 	x, out := n.In[0], n.Out[0]
@@ -152,10 +189,14 @@ func requantize(b *compose.Builder, n *ir.Node) []*ir.Value {
 	if x.Quant == nil || out.Quant == nil || x.IsConst() || (x.DType == out.DType && x.Quant.Equal(out.Quant)) {
 		return nil
 	}
-	switch n.Op.(type) {
+	switch o := n.Op.(type) {
 	case op.Concat:
 		return nil
-	case op.MaxPool, op.Resize:
+	case op.Resize:
+		if o.Mode == op.InterpolateCubic { // it overshoots the input's range
+			return nil
+		}
+	case op.MaxPool:
 	default:
 		if !compose.Moves(n.Op) {
 			return nil

@@ -1,6 +1,7 @@
 package legalize
 
 import (
+	"math"
 	"slices"
 
 	"github.com/seam/seam/internal/compose"
@@ -63,6 +64,34 @@ func (w weights) dequantize(b *compose.Builder, n *ir.Node) []*ir.Value {
 	return b.EmitN(len(n.Out), n.Op, operands...)
 }
 
+// lookUpCodes is a Gather from a table of bytes with a scale for each channel: it looks the bytes up
+// as whole numbers, and applies the zero points and scales to the result.
+func lookUpCodes(b *compose.Builder, n *ir.Node) *ir.Value {
+	o, is := n.Op.(op.Gather)
+	table := n.In[0]
+	q := table.Quant
+	if !is || !table.IsConst() || q == nil || q.Block > 0 || q.Scale.Type.Rank() != 1 || table.Layout != "" || (table.DType != ir.U8 && table.DType != ir.I8) {
+		return nil
+	}
+	whole := table.Type
+	whole.Quant = ir.PerTensor(1, 0)
+	codes := ir.ConstValue(table.Name, ir.Derive(whole, func(in []*ir.Tensor) (*ir.Tensor, error) { return in[0], nil }, table.Const))
+	perChannel := func(c *ir.Constant) *ir.Value {
+		shape := padded(nil, table.Rank())
+		shape[q.Axis] = table.Dim(q.Axis).Size
+		v := b.Reshape(b.Cast(ir.ConstValue("", c), ir.F32), shape...)
+		if q.Axis == axisIn(o.Axis, table) {
+			return b.Emit(o, v, n.In[1])
+		}
+		return b.Emit(o, v, compose.Filled(n.In[1], 0, padded(nil, n.In[1].Rank())...))
+	}
+	y := b.Emit(op.Convert{}, b.Emit(o, codes, n.In[1]))
+	if q.Zero != nil {
+		y = b.Sub(y, perChannel(q.Zero))
+	}
+	return b.Mul(y, perChannel(q.Scale))
+}
+
 // integerBias gives a quantized product the one kind of bias that the HTP reads rightly.
 func integerBias(b *compose.Builder, n *ir.Node) *ir.Value {
 	switch n.Op.(type) {
@@ -76,6 +105,11 @@ func integerBias(b *compose.Builder, n *ir.Node) *ir.Value {
 		(bias.DType == ir.I32 && bias.Quant.Scale.Type.Equal(weight.Quant.Scale.Type)) {
 		return nil
 	}
+	return b.Emit(n.Op, n.In[0], weight, atScaleOfSums(bias, weight, step))
+}
+
+// atScaleOfSums stores a bias as int32, in units of the weight's scales times the data's step.
+func atScaleOfSums(bias, weight *ir.Value, step float32) *ir.Value {
 	t := bias.WithDType(ir.I32)
 	t.Quant = &ir.Quant{Scale: ir.Derive(weight.Quant.Scale.Type, func(in []*ir.Tensor) (*ir.Tensor, error) {
 		scales := in[0].Clone()
@@ -84,13 +118,40 @@ func integerBias(b *compose.Builder, n *ir.Node) *ir.Value {
 		}
 		return scales, nil
 	}, weight.Quant.Scale)}
-	return b.Emit(n.Op, n.In[0], weight, ir.ConstValue(bias.Name, ir.Derive(t, func(in []*ir.Tensor) (*ir.Tensor, error) {
+	return reencoded(bias, t)
+}
+
+// reencoded returns a constant's numbers under another quantized type.
+func reencoded(v *ir.Value, t ir.Type) *ir.Value {
+	return ir.ConstValue(v.Name, ir.Derive(t, func(in []*ir.Tensor) (*ir.Tensor, error) {
 		plain, err := in[0].Plain()
 		if err != nil {
 			return nil, err
 		}
-		return ir.Quantize(plain, ir.I32, t.Quant)
-	}, bias.Const)))
+		return ir.Quantize(plain, t.DType, t.Quant)
+	}, v.Const))
+}
+
+// symmetricWeights widens the range of a product's uint16 weights until 0 lies in its middle.
+func symmetricWeights(b *compose.Builder, n *ir.Node) *ir.Value {
+	switch n.Op.(type) {
+	case op.Linear, op.Conv:
+	default:
+		return nil
+	}
+	const middle = 1 << 15
+	weight, bias := n.In[1], n.Operand(2)
+	scale, zero, perTensor := weight.Quant.Scalar()
+	step, _, quantized := n.In[0].Quant.Scalar()
+	if !perTensor || !quantized || !weight.IsConst() || weight.DType != ir.U16 || zero == middle || (bias != nil && !bias.IsConst()) {
+		return nil
+	}
+	t := weight.Type
+	t.Quant = ir.PerTensor(scale*float32(max(zero, math.MaxUint16-zero))/(middle-1), middle)
+	if weight = reencoded(weight, t); bias != nil {
+		bias = atScaleOfSums(bias, weight, step)
+	}
+	return b.Emit(n.Op, n.In[0], weight, bias)
 }
 
 func dropRounding(b *compose.Builder, n *ir.Node) *ir.Value {

@@ -178,15 +178,42 @@ func windowTaps(g op.Geometry, axis, i int, countPads bool) (taps []op.Tap) {
 	return taps
 }
 
-// windowMax looks each window up, repeating its last element where it reaches into the padding.
+// windowMember returns element k of a window, which repeats its last where it reaches into the padding.
+func windowMember(g op.Geometry, axis, window, k int) int {
+	taps := append([]op.Tap{{}}, windowTaps(g, axis, window, false)...)
+	return taps[min(1+k, len(taps)-1)].Index
+}
+
+// windowMax looks each window up, and reduces it.
 func windowMax(b *compose.Builder, x *ir.Value, g op.Geometry, axis int) *ir.Value {
 	s, kernel := sizes(x), g.Kernel[axis]
-	windows := b.Pick(x, 1, g.Out[axis]*kernel, func(i int) int {
-		taps := append([]op.Tap{{}}, windowTaps(g, axis, i/kernel, false)...)
-		return taps[min(1+i%kernel, len(taps)-1)].Index
-	})
+	windows := b.Pick(x, 1, g.Out[axis]*kernel, func(i int) int { return windowMember(g, axis, i/kernel, i%kernel) })
 	largest := b.Encode(b.Reduce(op.ReduceMax, b.Reshape(windows, s[0], g.Out[axis], kernel, s[2]), 2), x)
 	return b.Reshape(largest, s[0], g.Out[axis], s[2])
+}
+
+// poolWithIndices looks up every window of a MaxPool, and searches each for its greatest element.
+func poolWithIndices(b *compose.Builder, n *ir.Node) []*ir.Value {
+	o, is := n.Op.(op.MaxPool)
+	x := n.In[0]
+	if !is || len(n.Out) != 2 || x.Elements() > math.MaxInt32 {
+		return nil
+	}
+	g, _ := o.Geometry(sizes(x))
+	area, windows, size := ir.Count(g.In), ir.Count(g.Out), ir.Count(g.Kernel)
+	steps, windowSteps, kernelSteps := ir.Strides(g.In), ir.Strides(g.Out), ir.Strides(g.Kernel)
+	members := compose.Positions(windows*size, func(i int) (offset int) {
+		for axis, step := range steps {
+			offset += step * windowMember(g, axis, i/size/windowSteps[axis]%g.Out[axis], i%size/kernelSteps[axis]%g.Kernel[axis])
+		}
+		return offset
+	})
+	planes := x.Elements() / area
+	values := b.Reshape(b.Emit(op.Gather{Axis: 1}, b.Reshape(x, planes, area), members), planes, windows, size)
+	best := b.Cast(b.Emit(op.ArgMax{Axis: 2}, values), ir.I32)
+	at := b.Emit(op.Gather{}, members, b.Add(best, compose.Positions(windows, func(i int) int { return i * size })))
+	at = b.Add(at, b.Reshape(compose.Positions(planes, func(i int) int { return i * area }), planes, 1))
+	return []*ir.Value{like(b, b.Reduce(op.ReduceMax, values, 2), n.Out[0]), b.Cast(like(b, at, n.Out[1]), ir.I64)}
 }
 
 // denseLimit is the length up to which an axis is resampled by one product with a matrix.
