@@ -165,7 +165,7 @@ func staticShapes(values []*ir.Value) Verdict {
 		return taken
 	case names != nil:
 		return Verdict{Rule: ruleUnbound, Reason: "the HTP needs fixed shapes, and no size is given for " + strings.Join(names, ", "),
-			Remedy: "bind each: --dim " + strings.Join(names, "=N --dim ") + "=N"}
+			Remedy: "give each a size: --dim " + strings.Join(names, "=<size> --dim ") + "=<size>"}
 	case open.Def == nil && open.Name != "":
 		return Verdict{Rule: ruleUnbound, Reason: fmt.Sprintf("the HTP needs fixed shapes, and the file leaves that of %q open", open.Name),
 			Remedy: "export the model with fixed or named dimensions"}

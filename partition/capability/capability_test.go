@@ -25,7 +25,7 @@ func TestCoreNodesAreJudgedByTheirSpelling(t *testing.T) {
 	for _, c := range []struct{ soc, source, rule, says string }{
 		{"sm8650", "%x = input f32[2,3,8]\n%w = const f32[4,8]\n%y = linear %x, %w {act.fn=silu}", "", ""},
 		{"sm8635", "%x = input f32[2,8]\n%w = const f32[4,8]\n%y = linear %x, %w", ruleNoFP16, "--precision"},
-		{"sm8650", "%x = input f32[N,3,H]\n%y = relu %x", ruleUnbound, "--dim N=N --dim H=N"},
+		{"sm8650", "%x = input f32[N,3,H]\n%y = relu %x", ruleUnbound, "--dim N=<size> --dim H=<size>"},
 		{"sm8650", "%x = input f32[*]\n%y = relu %x", ruleUnbound, "fixed shapes"},
 		{"sm8650", "%x = input f32[4]\n%y = non_zero %x", ruleDynamic, "run time"},
 		{"sm8650", "%x = input f32[2,2,2,2,2]\n%y = tanh %x", ruleRank, "rank 5"},
@@ -122,4 +122,13 @@ func FuzzTable(f *testing.F) {
 			assert.Equal(t, v.Safe(), v.Rule == "")
 		}
 	})
+}
+
+func TestAnInputIsRoundedOnTheCPUIfAStepIsMagnified(t *testing.T) {
+	for reader, onCPU := range map[string]bool{"log": true, "relu": false} {
+		g := irtest.Parse(t, "%x = input f32[4]\n%q = convert %x : u8[4]{scale=0.02 zero=0}\n%y = "+reader+" %q : u8[4]{scale=0.02 zero=128}\noutput %y")
+		found := judgeFor(t, "sm8650").Graph(g)
+		assert.Equal(t, onCPU, found[g.Nodes[0]] == roundingHazard, reader)
+		assert.NotContains(t, found, g.Nodes[1])
+	}
 }

@@ -258,7 +258,7 @@ class Graph:
 
     def evaluate(self, names: list[str]) -> list[np.ndarray]:
         model = self.model([helper.make_empty_tensor_value_info(n) for n in names])
-        results = run_on_cpu(model.SerializeToString(), self.feeds)
+        results = run_on_cpu(with_unsigned_weights(model).SerializeToString(), self.feeds)
         if not all(
             np.isfinite(r).all() and (r.size == 0 or np.abs(r.astype(float)).max() < 6e4)
             for r in results
@@ -285,6 +285,27 @@ class Graph:
             want = self.evaluate(results)
         outputs = [value_info(n, v, self.static) for n, v in zip(results, want, strict=True)]
         return Probe(name, self.kind, self.model(outputs), self.feeds, want)
+
+
+def with_unsigned_weights(model: onnx.ModelProto) -> onnx.ModelProto:
+    """Stores the int8 weights of products with uint8 data as the same numbers in uint8.
+
+    On x86 without VNNI, ONNX Runtime's sums of uint8 times int8 saturate at 16 bits.
+    """
+    constants = {t.name: t for t in model.graph.initializer}
+    for n in model.graph.node:
+        if n.op_type == "MatMulInteger":
+            weight_and_zero = n.input[1], n.input[3]
+        elif (
+            n.op_type.startswith("QLinear") and constants[n.input[2]].data_type == TensorProto.UINT8
+        ):
+            weight_and_zero = n.input[3], n.input[5]
+        else:
+            continue
+        for name in weight_and_zero:
+            shifted = numpy_helper.to_array(constants[name]).astype(int) + 128
+            constants[name].CopyFrom(numpy_helper.from_array(np.array(shifted, np.uint8), name))
+    return model
 
 
 def quantize(values: np.ndarray, code: Encoding, dtype: str) -> np.ndarray:
