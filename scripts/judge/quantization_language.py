@@ -1,16 +1,18 @@
 """Quantizes SmolLM2-135M-Instruct on 8,192 tokens, and measures its KL on 8,192 others.
 
 Each static precision's export then goes to Qualcomm's validator, and to ONNX Runtime's CPU
-provider. Name precisions on the command line to judge only those. Each takes about five minutes
-of one core.
+provider. Name precisions, or "cost" for time and memory, on the command line to judge only
+those. Each takes about five minutes of one core.
 """
 
+import os
+import subprocess
 import sys
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-from common import Scoreboard, scratch, seam, seam_json, sqnr_db
+from common import Scoreboard, scratch, seam, seam_binary, seam_json, sqnr_db
 from llamacpp import smollm2
 from quantization_data import cpu_session, prose
 from validator import Validator
@@ -59,6 +61,33 @@ def judge_kl(board: Scoreboard, precision: str) -> Path:
     others = divergence(artifact, WINDOWS // 4, "--first-token=none")
     board.at_most(f"{precision}: KL after other first tokens", others, 2 * limit)
     return artifact
+
+
+def judge_shadows(board: Scoreboard) -> None:
+    """Without its own entry for first tokens, every linear input has 8 bits at every position."""
+    samples, shadow = f"--samples={WINDOWS}", "w8a8-shadow"
+    alike, _ = quantized(shadow, "sm8650", samples, "--without=first-token")
+    board.at_most(f"{shadow}: KL, first tokens too", divergence(alike, WINDOWS), KL_LIMITS[shadow])
+    bare, _ = quantized(shadow, "sm8650", samples, "--without=shadow")
+    print(f"     {shadow}: KL without shadows: {divergence(bare, WINDOWS):.4f}", flush=True)
+
+
+def cost(windows: int) -> tuple[float, float]:
+    """The CPU seconds and the peak MiB of quantizing on that many windows."""
+    flags = ["--precision=w4a16", "--target=sm8650", "--context=512", f"--samples={windows}"]
+    files = ["--calibration", str(prose("calibration")), "-o", f"{scratch().name}/cost.seam"]
+    command = [str(seam_binary()), "compile", str(smollm2()), *flags, *files]
+    child = subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
+    _, status, usage = os.wait4(child.pid, 0)
+    if status != 0:
+        raise RuntimeError(f"{' '.join(command)} failed")
+    return usage.ru_utime + usage.ru_stime, usage.ru_maxrss / 1024
+
+
+def judge_cost(board: Scoreboard) -> None:
+    (seconds, peak), (_, more) = cost(WINDOWS), cost(3 * WINDOWS)
+    board.at_most("CPU seconds to quantize on 8,192 tokens", seconds, 300)
+    board.at_most(f"peak memory on three times the data, over {peak:.0f} MiB", more / peak, 1.1)
 
 
 class Exported:
@@ -136,7 +165,12 @@ def judge_validator(board: Scoreboard, artifact: Path, soc: str) -> None:
 def main(precisions: list[str]) -> None:
     board = Scoreboard()
     for precision in precisions:
+        if precision == "cost":
+            judge_cost(board)
+            continue
         artifact = judge_kl(board, precision)
+        if precision == "w8a8-shadow":
+            judge_shadows(board)
         if precision in EXPORTED:
             judge_arithmetic(board, artifact)
             judge_validator(board, artifact, "sm8650")
@@ -147,4 +181,4 @@ def main(precisions: list[str]) -> None:
 
 
 if __name__ == "__main__":
-    main(sys.argv[1:] or [*KL_LIMITS, "w4"])
+    main(sys.argv[1:] or [*KL_LIMITS, "w4", "cost"])
