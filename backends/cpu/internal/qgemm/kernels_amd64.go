@@ -39,7 +39,7 @@ func expandQ4Min(dst *byte, src *byte, spans int)
 func tileQ4Minx1AVX2(w *byte, x *byte, ahead *byte, out *float32, start *float32, spans int, tokens int, outStride int, startStride int)
 
 //go:noescape
-func tileU4Minx4AVX2(w *byte, x *byte, ahead *byte, out *float32, start *float32, spans int, tokens int, outStride int, startStride int)
+func tileU4MinZ0x4AVX2(w *byte, x *byte, ahead *byte, out *float32, start *float32, spans int, tokens int, outStride int, startStride int)
 
 //go:noescape
 func tileU4Minx4AVX512(w *byte, x *byte, ahead *byte, out *float32, start *float32, spans int, tokens int, outStride int, startStride int)
@@ -84,7 +84,7 @@ func expandQ5Min(dst *byte, src *byte, spans int)
 func tileQ5Minx1AVX2(w *byte, x *byte, ahead *byte, out *float32, start *float32, spans int, tokens int, outStride int, startStride int)
 
 //go:noescape
-func tileU5Minx3AVX2(w *byte, x *byte, ahead *byte, out *float32, start *float32, spans int, tokens int, outStride int, startStride int)
+func tileU5MinZ0x3AVX2(w *byte, x *byte, ahead *byte, out *float32, start *float32, spans int, tokens int, outStride int, startStride int)
 
 //go:noescape
 func tileU5Minx4AVX512(w *byte, x *byte, ahead *byte, out *float32, start *float32, spans int, tokens int, outStride int, startStride int)
@@ -123,7 +123,7 @@ func expandQ2K(dst *byte, src *byte, spans int)
 func tileQ2Kx1AVX2(w *byte, x *byte, ahead *byte, out *float32, start *float32, spans int, tokens int, outStride int, startStride int)
 
 //go:noescape
-func tileU4G16Minx4AVX2(w *byte, x *byte, ahead *byte, out *float32, start *float32, spans int, tokens int, outStride int, startStride int)
+func tileU4G16MinZ0x4AVX2(w *byte, x *byte, ahead *byte, out *float32, start *float32, spans int, tokens int, outStride int, startStride int)
 
 //go:noescape
 func tileU2G16Minx4AVX512(w *byte, x *byte, ahead *byte, out *float32, start *float32, spans int, tokens int, outStride int, startStride int)
@@ -267,6 +267,9 @@ func expandQ4F32Min(dst *byte, src *byte, spans int)
 func tileQ4F32Minx1AVX2(w *byte, x *byte, ahead *byte, out *float32, start *float32, spans int, tokens int, outStride int, startStride int)
 
 //go:noescape
+func tileU4Minx4AVX2(w *byte, x *byte, ahead *byte, out *float32, start *float32, spans int, tokens int, outStride int, startStride int)
+
+//go:noescape
 func tileQ4F32Minx1AVX512VNNI(w *byte, x *byte, ahead *byte, out *float32, start *float32, spans int, tokens int, outStride int, startStride int)
 
 //go:noescape
@@ -286,6 +289,9 @@ func expandQ4G16F32Min(dst *byte, src *byte, spans int)
 
 //go:noescape
 func tileQ4G16F32Minx1AVX2(w *byte, x *byte, ahead *byte, out *float32, start *float32, spans int, tokens int, outStride int, startStride int)
+
+//go:noescape
+func tileU4G16Minx4AVX2(w *byte, x *byte, ahead *byte, out *float32, start *float32, spans int, tokens int, outStride int, startStride int)
 
 //go:noescape
 func tileU4G16Minx4AVX512(w *byte, x *byte, ahead *byte, out *float32, start *float32, spans int, tokens int, outStride int, startStride int)

@@ -20,12 +20,16 @@ type kernel struct {
 	bits     int           // that hold any unsigned code
 	tokens   int
 	expanded bool // it reads a panel that is in cache, and prefetches the next packed one
+	unseeded bool // code 0 stands for 0, so the records' seeds are 0 and are not added
 }
 
 func (k kernel) name() string {
 	weights := shape.Identifier(k.format.Name)
 	if k.expanded {
 		weights = fmt.Sprintf("U%d%s", k.bits, strings.NewReplacer("Q8", "", "F32", "").Replace(weights))
+		if k.unseeded {
+			weights += "Z0"
+		}
 	}
 	return fmt.Sprintf("tile%sx%d%s", weights, k.tokens, k.level.name)
 }
@@ -240,16 +244,18 @@ func (t *tiler) widen(short, dot Op, first bool) {
 	VPADDD(short, dot, dot)
 }
 
-// scaleGroup adds dot*weight scale*token scale, and offset*token sum, to the sums.
+// scaleGroup adds dot*weight scale*token scale, and offset*token sum, to the sums. A sum that lives on
+// the stack passes through its dot's register, so that it is read and written once.
 func (t *tiler) scaleGroup(group, row int) {
 	loadFactors := func(which int) {
 		for v, w := range t.weights {
 			t.factor(w, which, group, row+v*t.lanes)
 		}
 	}
+	sums := func(token int) []Op { return t.sums[token][row/t.lanes:] }
 	loadFactors(scaleFactor)
 	for token, dots := range t.dots {
-		if t.level != vnni && !t.signed() {
+		if t.level != vnni && !t.signed() && !t.unseeded {
 			VPBROADCASTD(t.record(token, shape.SeedAt(group)), t.broadcast)
 			for _, dot := range dots {
 				VPADDD(t.broadcast, dot, dot)
@@ -259,27 +265,28 @@ func (t *tiler) scaleGroup(group, row int) {
 		for v, dot := range dots {
 			VCVTDQ2PS(dot, dot)
 			VMULPS(t.weights[v], dot, dot)
-			t.accumulate(dot, t.sums[token][row/t.lanes+v])
+			if t.wide() {
+				VFMADD231PS(t.broadcast, dot, sums(token)[v])
+			} else {
+				VFMADD213PS(sums(token)[v], t.broadcast, dot)
+			}
 		}
 	}
 	if t.kernel.format.Offsets {
 		loadFactors(offsetFactor)
-		for token := range t.tokens {
+		for token, totals := range t.dots {
+			if t.wide() {
+				totals = sums(token)
+			}
 			VBROADCASTSS(t.record(token, shape.SumAt(group)), t.broadcast)
 			for v, offset := range t.weights {
-				t.accumulate(offset, t.sums[token][row/t.lanes+v])
+				VFMADD231PS(t.broadcast, offset, totals[v])
 			}
 		}
 	}
-}
-
-// accumulate adds v times the broadcast register to sum.
-func (t *tiler) accumulate(v, sum Op) {
-	if IsRegister(sum) {
-		VFMADD231PS(t.broadcast, v, sum)
-		return
+	for token := 0; !t.wide() && token < t.tokens; token++ {
+		for v, total := range t.dots[token] {
+			VMOVUPS(total, sums(token)[v])
+		}
 	}
-	VMOVUPS(sum, t.temp)
-	VFMADD231PS(t.broadcast, v, t.temp)
-	VMOVUPS(t.temp, sum)
 }
