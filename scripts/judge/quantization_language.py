@@ -108,10 +108,11 @@ class Exported:
         feeds = {
             "tokens": np.resize(tokens, rows).astype(np.int32),
             "logit_rows": np.arange(rows, dtype=np.int32),
-            "attention_mask": (65535 * np.hstack([earlier, np.tri(rows)])).astype(np.uint16),
             "rope_cos": np.cos(angles).astype(np.float32),
             "rope_sin": np.sin(angles).astype(np.float32),
         }
+        mask = (65535 * np.hstack([earlier, np.tri(rows)])).astype(np.uint16)
+        feeds |= {name: mask for name in shapes if name.startswith("attention_mask")}
         for name in (n for n in shapes if n.startswith("past_")):
             feeds[name] = np.full(shapes[name], 128, np.uint8)
             for at, results in enumerate(past):
