@@ -30,6 +30,18 @@ func init() {
 	k.tiles[pairs][4][2] = pairs4x2AVX2
 	k.tiles[pairs][6][1] = pairs6x1AVX2
 	k.tiles[pairs][6][2] = pairs6x2AVX2
+	k.tiles[quads][1][1] = quads1x1AVX2
+	k.tiles[quads][1][2] = quads1x2AVX2
+	k.tiles[quads][1][3] = quads1x3AVX2
+	k.tiles[quads][1][4] = quads1x4AVX2
+	k.tiles[quads][2][1] = quads2x1AVX2
+	k.tiles[quads][2][2] = quads2x2AVX2
+	k.tiles[quads][2][3] = quads2x3AVX2
+	k.tiles[quads][2][4] = quads2x4AVX2
+	k.tiles[quads][4][1] = quads4x1AVX2
+	k.tiles[quads][4][2] = quads4x2AVX2
+	k.tiles[quads][6][1] = quads6x1AVX2
+	k.tiles[quads][6][2] = quads6x2AVX2
 	k.tiles[half][1][4] = half1x4AVX2
 	k.tiles[half][2][4] = half2x4AVX2
 	k.tiles[brain][1][4] = brain1x4AVX2
@@ -63,6 +75,18 @@ func pairs4x1AVX2(t *tile)
 func pairs4x2AVX2(t *tile)
 func pairs6x1AVX2(t *tile)
 func pairs6x2AVX2(t *tile)
+func quads1x1AVX2(t *tile)
+func quads1x2AVX2(t *tile)
+func quads1x3AVX2(t *tile)
+func quads1x4AVX2(t *tile)
+func quads2x1AVX2(t *tile)
+func quads2x2AVX2(t *tile)
+func quads2x3AVX2(t *tile)
+func quads2x4AVX2(t *tile)
+func quads4x1AVX2(t *tile)
+func quads4x2AVX2(t *tile)
+func quads6x1AVX2(t *tile)
+func quads6x2AVX2(t *tile)
 func half1x4AVX2(t *tile)
 func half2x4AVX2(t *tile)
 func brain1x4AVX2(t *tile)

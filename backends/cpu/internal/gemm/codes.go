@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"slices"
 
+	"github.com/seam/seam/backends/cpu/internal/isa"
 	"github.com/seam/seam/backends/cpu/internal/vec"
 )
 
@@ -22,6 +23,7 @@ type Codes struct {
 
 	zeros, sums []int32 // for each row; the sum is of what the elements stand for
 	symmetric   bool    // every zero point is 0
+	small       bool    // AVX2 quads cannot saturate
 }
 
 func (b *Codes) steps() int { return ceilDiv(b.Depth, 4) }
@@ -50,6 +52,7 @@ func (w *Worker) Complete(b *Codes, zero func(row int) int32) {
 		b.zeros[row] = zero(row)
 	}
 	b.findSymmetry()
+	b.small = w.level == isa.AVX2 && b.neverSaturates()
 	ones := IntProduct{A: vec.As[byte](slices.Repeat([]int16{1}, b.Depth)), Input: vec.Encoding{Kind: vec.I16}, B: b, C: vec.As[byte](b.sums)}
 	w.MultiplyInts(&ones, Part{Rows: 1, Columns: b.Rows})
 }
@@ -61,7 +64,7 @@ func (b *Codes) findSymmetry() {
 // PackCodes makes b, whose memory it reuses, of the rows that fill writes. fill returns the row's zero
 // point, which is an int8 too.
 func (w *Worker) PackCodes(b *Codes, rows, depth int, fill func(row int, dst []int8) (zero int32)) {
-	b.Rows, b.Depth = rows, depth
+	b.Rows, b.Depth, b.small = rows, depth, false
 	padded, steps := roundUp(rows, PanelRows), b.steps()
 	b.Data = vec.Room(&b.Data, 4*padded*steps)
 	b.zeros, b.sums = vec.Room(&b.zeros, padded), vec.Room(&b.sums, padded)

@@ -66,6 +66,8 @@ type Worker struct {
 	unpacked, shifted          []byte
 	staged                     []float32
 	columns                    columnTerms
+	risks                      []place
+	mended                     []int32
 
 	_ [cacheLine]byte
 }

@@ -164,6 +164,39 @@ func TestIntegerSumsAreExact(t *testing.T) {
 	})
 }
 
+func TestLargePairsDoNotSaturate(t *testing.T) {
+	// rarely has the greatest byte in one pair of so many, and small ones in the rest.
+	rarely := func(pairs int) func(int) int32 {
+		return func(i int) int32 {
+			if i/2%pairs == 0 {
+				return 255
+			}
+			return scattered(vec.U8)(i) / 2
+		}
+	}
+	sevenBits := func(i int) int32 { return []int32{64, 64, -64, -64, 127, 1}[i%6] }
+	eachLevel(t, func(t *testing.T, w *Worker) {
+		input := vec.Encoding{Kind: vec.U8, Scale: 1, Zero: 3}
+		for _, c := range []intCase{
+			{13, 70, 3300, input, rarely(211), scattered(vec.I8), always(0)},
+			{13, 70, 3300, input, rarely(3), scattered(vec.I8), always(0)},
+			{7, 33, 150, input, rarely(211), always(-128), always(0)},
+			{7, 33, 150, input, always(255), sevenBits, always(0)},
+			{7, 33, 150, input, always(255), always(65), always(0)},
+		} {
+			p, sums := c.product(w)
+			w.Complete(p.B, c.zero)
+			got, want := make([]float32, len(sums)), make([]float32, len(sums))
+			for i, sum := range sums {
+				want[i] = float32(sum)
+			}
+			p.Scales, p.C = slices.Repeat([]float32{1}, c.n), vec.As[byte](got)
+			w.MultiplyInts(p, Part{0, c.m, 0, c.n})
+			require.Equal(t, want, got)
+		}
+	})
+}
+
 func TestScaledSumsNeverWrap(t *testing.T) {
 	eachLevel(t, func(t *testing.T, w *Worker) {
 		for _, c := range []intCase{

@@ -37,10 +37,15 @@ type arithmetic struct {
 	offset int32    // that the recoding subtracts
 	block  int      // steps of B whose sum cannot wrap, and that fit the cache
 
+	whole   bool // the sum of all blocks fits int32, and is converted once
 	encodes bool // the tiles count in steps of the output, and store its codes
 }
 
-func (w *Worker) arithmeticFor(p *IntProduct) arithmetic {
+// wholeSteps is how many steps of bytes by int8 cannot wrap.
+const wholeSteps = 2048
+
+// arithmeticFor uses quads that saturate only if it may. The results have the same bits either way.
+func (w *Worker) arithmeticFor(p *IntProduct, maySaturate bool) arithmetic {
 	a := arithmetic{method: pairs, kind: vec.I16, offset: p.Input.Zero, block: 256}
 	if w.level == isa.AVX512VNNI {
 		a.method = fusedPairs
@@ -52,22 +57,30 @@ func (w *Worker) arithmeticFor(p *IntProduct) arithmetic {
 			a.block = 127
 		}
 	case p.B.symmetric && w.level == isa.AVX512VNNI:
-		a = arithmetic{method: quads, kind: vec.U8, offset: p.Input.Kind.Lowest(), block: 2048}
+		a = arithmetic{method: quads, kind: vec.U8, offset: p.Input.Kind.Lowest(), block: wholeSteps}
+	case p.B.symmetric && w.level == isa.AVX2 && p.B.steps() <= wholeSteps && maySaturate:
+		a = arithmetic{method: quads, kind: vec.U8, offset: p.Input.Kind.Lowest(), block: 384}
 	case p.B.symmetric && w.level >= isa.NEONDot:
-		a = arithmetic{method: quads, kind: vec.I8, offset: p.Input.Kind.Lowest() - vec.I8.Lowest(), block: 2048}
+		a = arithmetic{method: quads, kind: vec.I8, offset: p.Input.Kind.Lowest() - vec.I8.Lowest(), block: wholeSteps}
 		if w.level == isa.NEONI8MM {
 			a.method = octets
 		}
 	}
 	a.block = max(ceilDiv(p.B.steps(), max(ceilDiv(p.B.steps(), a.block), 1)), 1)
+	a.whole = p.Scales == nil || (p.Input.Kind.Bytes() == 1 && p.B.symmetric && p.B.steps() <= wholeSteps)
 	a.encodes = p.Output != nil && w.hasMasks() && (p.Act.Function == vec.Identity || p.Act.Function == vec.Clip)
 	return a
 }
 
 // MultiplyInts computes a part of a product.
 func (w *Worker) MultiplyInts(p *IntProduct, part Part) {
-	how, steps := w.arithmeticFor(p), p.B.steps()
-	a := w.intOperand(p, part, how)
+	how, steps, rows := w.arithmeticFor(p, true), p.B.steps(), w.intRows(p, part)
+	a := w.recode(p, rows, part.Rows, how)
+	w.risks = w.risks[:0]
+	if w.level == isa.AVX2 && how.method == quads && !p.B.small && !w.findRisks(a, part.Rows, 4*steps) {
+		how = w.arithmeticFor(p, false)
+		a = w.recode(p, rows, part.Rows, how)
+	}
 	for column, end := part.Column, part.Column+part.Columns; column < end; column += stripColumns {
 		s := strip{method: how.method, rows: part.Rows, columns: min(stripColumns, end-column), nextBytes: 4 * PanelRows * how.block}
 		if p.Output == nil {
@@ -79,18 +92,29 @@ func (w *Worker) MultiplyInts(p *IntProduct, part Part) {
 		for step := 0; ; step += how.block {
 			s.a = a.from(0, step*how.kind.Bytes())
 			w.chooseCodes(&s, p.B, column, step, min(how.block, steps-step))
+			w.mend(&s, step)
 			if step+how.block >= steps {
 				s.next = p.B.block(column+stripColumns, 0)
 				break
 			}
 			s.next = p.B.block(column, step+how.block)
-			w.run(&s)
-			if s.start = s.c; p.Scales != nil {
-				s.start, s.addend = zeros, s.c
-			}
+			w.runBlock(&s, how)
 		}
 		w.finishSums(&s, p, how, part.Row*p.CStride+column)
 	}
+}
+
+// runBlock runs a block of a strip, and makes the next go on from its sums.
+func (w *Worker) runBlock(s *strip, how arithmetic) {
+	if !how.whole {
+		w.run(s)
+		s.start, s.addend = zeros, s.c
+		return
+	}
+	scale, bias := s.scale, s.addend
+	s.scale, s.addend = nil, matrix{}
+	w.run(s)
+	s.start, s.scale, s.addend = s.c, scale, bias
 }
 
 // finishSums runs the last block of a strip, whose first result is element at of C.
@@ -110,24 +134,27 @@ func (w *Worker) finishSums(s *strip, p *IntProduct, how arithmetic, at int) {
 	}
 }
 
-// intOperand returns the part's rows as the method takes them, padded to whole steps: with anything if
-// the weights' padding stands for 0, and else with zeros.
-func (w *Worker) intOperand(p *IntProduct, part Part, how arithmetic) matrix {
-	size, depth, padded := p.Input.Kind.Bytes(), p.B.Depth, 4*p.B.steps()
-	var a matrix
-	if p.Source != nil {
-		a = matrix{vec.Room(&w.gathered, part.Rows*padded*size), padded * size}
-		p.Source.Gather(a.data, a.stride, part.Row, part.Rows, 0, depth)
-	} else {
-		a = matrix{p.A, p.AStride * size}.from(part.Row, 0)
+func (w *Worker) intRows(p *IntProduct, part Part) matrix {
+	size, padded := p.Input.Kind.Bytes(), 4*p.B.steps()
+	if p.Source == nil {
+		return matrix{p.A, p.AStride * size}.from(part.Row, 0)
 	}
+	a := matrix{vec.Room(&w.gathered, part.Rows*padded*size), padded * size}
+	p.Source.Gather(a.data, a.stride, part.Row, part.Rows, 0, p.B.Depth)
+	return a
+}
+
+// recode returns rows as the method takes them, padded to whole steps: with anything if the weights'
+// padding stands for 0, and else with zeros.
+func (w *Worker) recode(p *IntProduct, a matrix, rows int, how arithmetic) matrix {
+	size, depth, padded := p.Input.Kind.Bytes(), p.B.Depth, 4*p.B.steps()
 	if how.kind != p.Input.Kind || (depth != padded && p.Source == nil) {
-		recoded := matrix{vec.Room(&w.recoded, part.Rows*padded*how.kind.Bytes()), padded * how.kind.Bytes()}
+		recoded := matrix{vec.Room(&w.recoded, rows*padded*how.kind.Bytes()), padded * how.kind.Bytes()}
 		w.vec.Recode(how.kind, p.Input.Kind, recoded.data, a.data,
-			vec.Block{N: depth, Rows: part.Rows, DstStride: padded, XStride: a.stride / size}, how.offset)
+			vec.Block{N: depth, Rows: rows, DstStride: padded, XStride: a.stride / size}, how.offset)
 		a = recoded
 	}
-	for row := 0; depth != padded && !p.B.symmetric && row < part.Rows; row++ {
+	for row := 0; depth != padded && !p.B.symmetric && row < rows; row++ {
 		clear(a.from(row, 0).data[depth*how.kind.Bytes() : a.stride])
 	}
 	return a
@@ -138,8 +165,7 @@ func (w *Worker) intOperand(p *IntProduct, part Part, how arithmetic) matrix {
 func (w *Worker) beginSums(s *strip, p *IntProduct, how arithmetic, column int) {
 	t, zero := &w.columns, p.Input.Zero-how.offset
 	sums := p.B.sums[column:][:s.columns]
-	seeded := p.Scales == nil || (how.method >= quads && how.block >= p.B.steps())
-	if s.start = zeros; seeded && zero != 0 {
+	if s.start = zeros; how.whole && zero != 0 {
 		for i, sum := range sums {
 			t.seeds[i] = -zero * sum
 		}
@@ -157,7 +183,7 @@ func (w *Worker) beginSums(s *strip, p *IntProduct, how arithmetic, column int) 
 	if clear(t.bias[:]); p.Bias != nil {
 		w.vec.Scale(t.bias[:], p.Bias[column:][:s.columns], 1/unit)
 	}
-	if !seeded && zero != 0 {
+	if !how.whole && zero != 0 {
 		for i, sum := range sums {
 			t.bias[i] -= float32(float64(zero) * float64(sum) * float64(s.scale[i]))
 		}

@@ -71,9 +71,11 @@ func (w *Worker) aim(s *strip) {
 		t.clips = 1
 	}
 	t.ahead, t.aheadStride, t.aheadStep = addressOf(s.b.data), 0, 0
-	prefetchesATile := s.depth / 4 * w.lanes / 4
+	prefetchesATile := s.depth / 4
 	if s.method == octets {
 		prefetchesATile = s.depth / 2
+	} else if w.hasMasks() {
+		prefetchesATile *= 4
 	}
 	chances := s.rows / tallest * prefetchesATile * ceilDiv(s.columns, w.tileColumns(s.method, tallest))
 	if len(s.next.data) > 0 && chances > 0 {

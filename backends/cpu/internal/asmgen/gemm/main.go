@@ -39,7 +39,7 @@ var (
 func main() {
 	err := simd.Generate("../../gemm", func(file *simd.File) {
 		methods := map[simd.Target][]method{
-			simd.AVX2:   {single, pairs},
+			simd.AVX2:   {single, pairs, quads},
 			simd.AVX512: {single, pairs, fused, quads},
 			simd.NEON:   {single, pairs, quads, octets},
 		}

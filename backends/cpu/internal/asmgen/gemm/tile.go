@@ -117,7 +117,7 @@ func (t tile) multiply(sums [][]simd.Vec) {
 		const unrolled = 4
 		t.Consume(depth, unrolled, func() {
 			t.steps(sums, a, panels, unrolled, func(k int) {
-				if k*t.Lanes%16 == 0 { // narrower tiles pass over a strip more often
+				if k == 0 || t.Target == simd.AVX512 { // narrower tiles pass over a strip more often
 					t.Prefetch(ahead.At(0))
 					t.Prefetch(t.Sum(ahead, t.args.Int("aheadStride")).At(0))
 					t.Advance(ahead, t.args.Int("aheadStep"))

@@ -66,7 +66,9 @@ var popular = []layout.Name{layout.Q4, layout.Q5, layout.Q8, layout.Q4K, layout.
 func kernelsFor(l level, f layout.Format) []kernel {
 	bits, unseeded := shape.CodeBits(f), shape.Zero(f) == 0
 	direct := func(l level, tokens int) kernel { return kernel{l, f, bits, tokens, false, unseeded} }
-	shared := func(bits, tokens int) kernel { return kernel{l, shape.Expanded(f), bits, tokens, true, unseeded && l == avx2} }
+	shared := func(bits, tokens int) kernel {
+		return kernel{l, shape.Expanded(f), bits, tokens, true, unseeded && l == avx2}
+	}
 	switch {
 	case l == vnni && slices.Contains(popular, f.Name):
 		return []kernel{direct(l, 1), direct(l, 2), direct(l, 4), direct(l, 6)}

@@ -72,6 +72,7 @@ type machine interface {
 	// Dot2 adds to each int32 of sum the products of the two int16 of a's lane with those of s.
 	Dot2(sum, a, s Vec, fused bool)
 	// Dot4 is Dot2 for four int8 of a, and four bytes of s: unsigned on amd64, signed on arm64.
+	// AVX2 saturates the sum of each two products to int16.
 	Dot4(sum, a, s Vec)
 	// IfLess returns yes in the lanes where a < b, and no in the others.
 	IfLess(a, b, yes, no Vec) Vec

@@ -1,6 +1,9 @@
 package simd
 
-import "fmt"
+import (
+	"fmt"
+	"slices"
+)
 
 // x86 is the machine of AVX2 and AVX-512.
 type x86 struct{ f *Func }
@@ -151,7 +154,6 @@ func (x x86) Scalar(m Mem) Vec               { return x.broadcast("%v", m) }
 func (x x86) Set(to, from Vec)               { x.f.emitMove("VMOVAPS %v, %v", from, to) }
 func (x x86) Accumulate(sum, a, b Vec)       { x.f.emit("VFMADD231PS %v, %v, %v", a, b, sum) }
 func (x x86) AccumulateScalar(sum, a, s Vec) { x.Accumulate(sum, a, s) }
-func (x x86) Dot4(sum, a, s Vec)             { x.f.emit("VPDPBUSD %v, %v, %v", a, s, sum) }
 func (x x86) ShiftLeft(v Vec, bits int) Vec  { return x.newVec("VPSLLD $%d, %v, %v", bits, v) }
 func (x x86) ShiftRight(v Vec, bits int) Vec { return x.newVec("VPSRAD $%d, %v, %v", bits, v) }
 
@@ -167,6 +169,15 @@ func (x x86) Dot2(sum, a, s Vec, fused bool) {
 		return
 	}
 	x.f.emit("VPADDD %v, %v, %v", x.newVec("VPMADDWD %v, %v, %v", a, s), sum, sum)
+}
+
+func (x x86) Dot4(sum, a, s Vec) {
+	if x.f.Target == AVX512 {
+		x.f.emit("VPDPBUSD %v, %v, %v", a, s, sum)
+		return
+	}
+	ones := x.f.constant(slices.Repeat([]uint32{0x00010001}, x.f.Lanes)...)
+	x.f.emit("VPADDD %v, %v, %v", x.newVec("VPMADDWD "+ones+", %v, %v", x.newVec("VPMADDUBSW %v, %v, %v", a, s)), sum, sum)
 }
 
 func (x x86) IfLess(a, b, yes, no Vec) Vec {
