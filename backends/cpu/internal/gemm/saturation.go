@@ -38,7 +38,7 @@ func (b *Codes) neverSaturates() bool {
 // findRisks lists the pairs of a's bytes that may saturate, and reports whether they are few enough.
 // Depth is even.
 func (w *Worker) findRisks(a matrix, rows, depth int) bool {
-	const run, topBits = 32, 0x8080808080808080
+	const run = 32
 	most := rows * depth / elementsARisk
 	if cap(w.risks) < most {
 		w.risks = make([]place, 0, most)
@@ -47,8 +47,8 @@ func (w *Worker) findRisks(a matrix, rows, depth int) bool {
 		x := a.from(row, 0).data[:depth]
 		for k := 0; k < depth; k += run {
 			if k+run <= depth {
-				words, word := (*[run]byte)(x[k:]), binary.LittleEndian.Uint64
-				if (word(words[:])|word(words[8:])|word(words[16:])|word(words[24:]))&topBits == 0 {
+				words := (*[run]byte)(x[k:])
+				if carries(words[:])|carries(words[8:])|carries(words[16:])|carries(words[24:]) == 0 {
 					continue
 				}
 			}
@@ -67,6 +67,25 @@ func (w *Worker) findRisks(a matrix, rows, depth int) bool {
 	return true
 }
 
+// carries is not zero if one of the first four pairs of bytes sums to 256 or more.
+func carries(x []byte) uint64 {
+	const lows = 0x00ff00ff00ff00ff
+	word := binary.LittleEndian.Uint64(x)
+	return (word&lows + word>>8&lows) &^ lows
+}
+
+// saturates reports whether x0 and x1, by the first or second pair of some lane of a line, leave int16.
+// It takes two lanes at a time, lifted so that a sum that fits has 2 in its upper half.
+func saturates(line *[stepBytes]byte, pair int, x0, x1 uint64) bool {
+	const both, signs = 1<<32 + 1, 0x8080808080808080
+	lift, strays := (2<<16-math.MinInt16-128*(x0+x1))*both, uint64(0)
+	for at := 0; at < stepBytes; at += 8 {
+		codes := (binary.LittleEndian.Uint64(line[at:]) ^ signs) >> (pair & 1 * 16)
+		strays |= (x0*(codes&(0xff*both)) + x1*(codes>>8&(0xff*both)) + lift) ^ (2 << 16 * both)
+	}
+	return strays&^(0xffff*both) != 0
+}
+
 // mend adds to the start of a strip, whose first step is the given one, what saturation will take.
 func (w *Worker) mend(s *strip, step int) {
 	var start []int32
@@ -79,6 +98,9 @@ func (w *Worker) mend(s *strip, step int) {
 		x0, x1 := int32(x[0]), int32(x[1])
 		for first := 0; first < s.columns; first += PanelRows {
 			line := (*[stepBytes]byte)(s.weightsFrom(first).data[k/4*stepBytes:])
+			if !saturates(line, k/2, uint64(x0), uint64(x1)) {
+				continue
+			}
 			for column := range min(PanelRows, s.columns-first) {
 				sum := x0*int32(int8(line[4*column+k&2])) + x1*int32(int8(line[4*column+k&2+1]))
 				if sum == int32(int16(sum)) {
