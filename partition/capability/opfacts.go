@@ -90,6 +90,11 @@ var opFacts = map[string]func(s *subject) bool{
 			return g.Kernel[a] == 2 && g.Strides[a] == 2 && g.Begin[a] > 0 && g.End[a] > 0
 		})
 	},
+	"unit_kernel": func(s *subject) bool {
+		weight := s.operand(1)
+		return weight != nil && weight.Elements() == weight.Dim(0).Size*weight.Dim(1).Size
+	},
+	"narrow_rows":        narrowRows,
 	"from_product":       func(s *subject) bool { return isProduct(s.data()) },
 	"channels_on_output": channelsOnOutput,
 }
@@ -107,6 +112,14 @@ func isProduct(v *ir.Value) bool {
 func (s *subject) axis() int {
 	axis, _ := ir.Axis(s.Int("axis", -1), s.data().Rank())
 	return axis
+}
+
+// narrowRows holds if each index of a Gather picks several elements that fill at most 32 bytes.
+func narrowRows(s *subject) bool {
+	x := s.data()
+	axis, _ := ir.Axis(s.Int("axis", 0), x.Rank())
+	row := ir.Count(compose.Sizes(x)[min(axis+1, x.Rank()):])
+	return row > 1 && row*min(x.DType.Bits(), 32) <= 32*8
 }
 
 func reducesUnitAxis(s *subject) bool {

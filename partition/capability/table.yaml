@@ -23,7 +23,8 @@
 #   uneven_pads resizes_batch_or_channels inexact_scales other_neighbour matmul_equation power_of_two
 #   bias_per_row bias_broadcast channels_on_output squares_for_norm position_angle int64_at_rank5
 #   several_axes reduces_nothing changes_encoding irregular_padding empty_data
-#   pads_two_ends inner_unit_axis reduces_unit_axis crops_to_same fixed_encoding pad_past_kernel padded_pairs from_product
+#   pads_two_ends inner_unit_axis reduces_unit_axis crops_to_same fixed_encoding pad_past_kernel
+#   padded_pairs from_product unit_kernel narrow_rows
 #
 # "source" is a key below. Without one, a row or rule rests on the probes, and a test checks that
 # a recorded answer of the validator confirms it.
@@ -242,6 +243,11 @@ rules:
     hazard: a Mean of float16 data passes validation and then fails to compile
     remedy: spell it with Add and Mul
     source: emulator
+  - id: variadic.quantized
+    op: Max Min
+    when: [quantized, operands > 2, rank = 5]
+    refusal: "{op} of three inputs or more runs in fp16, which takes rank 4 at most"
+    remedy: take two inputs at a time
   - id: variadic.quantized
     op: Max Min
     when: [quantized, operands > 2, not fp16]
@@ -517,6 +523,12 @@ rules:
     when: [depthwise, pad_past_kernel]
     hazard: a depthwise Conv may miscompute if a pad is as wide as its kernel
     remedy: use a smaller pad, and pad the result
+    source: emulator
+  - id: conv.depthwise-point
+    op: Conv
+    when: [quantized, depthwise, unit_kernel]
+    hazard: a quantized depthwise Conv with a kernel of one element may fail to compile, or misread its bias
+    remedy: put zeros around the kernel, and pad the input
     source: emulator
   - id: conv.same-crops
     op: Conv
@@ -956,6 +968,12 @@ rules:
     when: [not as_written, in1.computed, in1.signed]
     hazard: if a run-time index is negative, Gather may fail or read the wrong element
     remedy: add the axis's length to negative indices
+  - id: gather.narrow-rows
+    op: Gather
+    when: [type != float, in1.size > 31, narrow_rows]
+    hazard: a Gather of 32 rows or more gives rubbish if each is 32 bytes of integers or fewer
+    remedy: flatten the data, and look up single elements
+    source: emulator
   - id: gathernd.unit-axis
     op: GatherND
     when: [inner_unit_axis]

@@ -167,3 +167,29 @@ func TestBatchNormScaleMayBeAnInputOrAnIdentity(t *testing.T) {
 	assert.False(t, takes(open.Nodes[len(open.Nodes)-1]))
 	rescue(t, open)
 }
+
+func TestManyShortRowsOfIntegersAreLookedUpByElement(t *testing.T) {
+	g := irtest.Parse(t, "%x = input i32[9,2,2]\n%i = input i64[5,8]\n%y = gather %x, %i\noutput %y")
+	rescue(t, g)
+	at := slices.IndexFunc(g.Nodes, func(n *ir.Node) bool { return n.Op == op.Gather{} })
+	assert.Equal(t, []int{36}, sizes(g.Nodes[at].In[0]))
+}
+
+func TestAQuantizedDepthwiseKernelOfOneElementIsWidened(t *testing.T) {
+	g := irtest.Parse(t, `%x = input f32[1,3,4,5]
+%w = const u8[3,1,1,1]{scale=0.01 zero=120}
+%q = convert %x : u8[1,3,4,5]{scale=0.02 zero=128}
+%c = conv %q, %w {groups=3 strides=[2,2]} : u8[1,3,2,3]{scale=0.02 zero=128}
+%y = convert %c
+output %y`)
+	rescue(t, g)
+	assert.Equal(t, "u8[3,1,1,3]{scale=0.01 zero=120}", g.Nodes[1].In[1].Type.String())
+}
+
+func TestAnEdgePadOfRankSixIsDoneAxisByAxis(t *testing.T) {
+	g := irtest.Parse(t, "%x = input f32[1,2,2,2,3,3]\n%y = pad %x, i64[12](0,1,0,2,0,1,0,1,2,0,0,2) {mode=edge}\noutput %y")
+	inputs, want := inputsFor(g)
+	_, whole := offload(t, g, takesOn(t, "sm8650"))
+	assert.True(t, whole)
+	irtest.RequireClose(t, want, irtest.Run(t, g, inputs), 0)
+}

@@ -121,6 +121,26 @@ func byLookUp(b *compose.Builder, n *ir.Node) *ir.Value {
 	return flatIndexing(b, n)
 }
 
+// narrowRow is the most elements in a row that singleElements looks up one by one.
+const narrowRow = 32
+
+// singleElements turns a Gather of short rows along the first axis into one from a vector.
+func singleElements(b *compose.Builder, n *ir.Node) *ir.Value {
+	o, is := n.Op.(op.Gather)
+	x := n.In[0]
+	if !is || axisIn(o.Axis, x) != 0 || x.Elements() > math.MaxInt32 {
+		return nil
+	}
+	length := x.Dim(0).Size
+	row := x.Elements() / length
+	if row == 1 || row > narrowRow {
+		return nil
+	}
+	starts := b.Times(nonNegative(b, b.Reshape(n.In[1], -1, 1), length), float64(row))
+	offsets := b.Add(starts, compose.Positions(row, func(i int) int { return i }))
+	return like(b, b.Emit(op.Gather{}, b.Reshape(x, -1), b.Reshape(offsets, -1)), n.Out[0])
+}
+
 // padInTwoSteps pads the last axis after the others.
 func padInTwoSteps(b *compose.Builder, n *ir.Node) *ir.Value {
 	if _, is := n.Op.(op.Pad); !is || n.In[0].Rank() < 2 {

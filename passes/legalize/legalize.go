@@ -177,6 +177,7 @@ func nodeRules(w weights) []rule {
 		{"order", one(scans), "said reductions and running sums with those that the HTP has", ""},
 		{"pool-pads", one(explicitPads), "gave pools explicit padding in place of ceil_mode", ""},
 		{"dilation", one(spreadKernel), "spread dilated kernels out with zeros", ""},
+		{"kernel", one(widenKernel), "put zeros around depthwise kernels of one element", ""},
 		{"rank", lowerRank, "merged axes to reach a rank that the HTP takes", ""},
 		{"fence", one(fenceReshape), "put a Max between a product and its Reshape, which together crash Qualcomm's compiler", ""},
 		{"remainder", one(remainder), "computed float Mod by long division",
@@ -191,6 +192,7 @@ func nodeRules(w weights) []rule {
 		{"pool-indices", poolWithIndices, "found a MaxPool's indices by an ArgMax over each window", "of elements that are equal in fp16, it names the first"},
 		{"pad-steps", one(padInTwoSteps), "padded the last axis in a node of its own", ""},
 		{"look-up", one(byLookUp), "said padding, strided slices and indexing with Gather and Concat", ""},
+		{"elements", one(singleElements), "looked the elements of short rows up one by one", ""},
 		{"scatter", one(scatter), "said scatters with ScatterND or a mask", ""},
 	}
 }

@@ -131,6 +131,9 @@ func shedAxes(b *compose.Builder, n *ir.Node) []*ir.Value {
 			return flat
 		}
 	}
+	if o, is := n.Op.(op.Pad); is && o.Mode != op.PadConstant {
+		return compose.One(byLookUp)(b, n)
+	}
 	return lowerRank(b, n)
 }
 

@@ -66,6 +66,24 @@ func spreadKernel(b *compose.Builder, n *ir.Node) *ir.Value {
 	return b.Emit(undilated, n.In[0], spread(b, n.In[1], dilations), n.Operand(2))
 }
 
+// widenKernel puts a zero on each side of a quantized depthwise kernel of one element.
+func widenKernel(b *compose.Builder, n *ir.Node) *ir.Value {
+	o, is := n.Op.(op.Conv)
+	weight := n.Operand(1)
+	if !is || !weight.IsConst() || weight.Quant == nil || weight.Quant.Block > 0 || weight.Elements() != weight.Dim(0).Size {
+		return nil
+	}
+	g, _ := o.Geometry(sizes(n.In[0]), sizes(weight))
+	o.Window = op.Window{Strides: g.Strides, Pads: slices.Concat(g.Begin, g.End)}
+	o.Pads[len(g.In)-1]++
+	o.Pads[len(o.Pads)-1]++
+	zero := slab(weight, -1, 1, 0)
+	wide := b.Concat(weight.Rank()-1, zero, b.Emit(op.Convert{}, weight), zero)
+	stored := weight.Type
+	stored.Shape = wide.Shape
+	return b.Emit(o, n.In[0], reencoded(wide, stored), n.Operand(2))
+}
+
 // transposedAsConv convolves the input, spread by the strides, with the kernel turned round.
 func transposedAsConv(b *compose.Builder, n *ir.Node) *ir.Value {
 	o, is := n.Op.(op.ConvTranspose)
