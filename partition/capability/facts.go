@@ -66,6 +66,7 @@ var valueFacts = map[string]func(s *subject, v *ir.Value) []string{
 	"first_dim": func(_ *subject, v *ir.Value) []string { return words(v.Dim(0).Size) },
 	"last_dim":  func(_ *subject, v *ir.Value) []string { return words(v.Dim(-1).Size) },
 	"height":    func(_ *subject, v *ir.Value) []string { return words(v.Dim(-3).Size) },
+	"width":     func(_ *subject, v *ir.Value) []string { return words(v.Dim(-2).Size) },
 	"values":    constantValues,
 	"encoding":  encodingKind,
 	"symmetric": symmetric,

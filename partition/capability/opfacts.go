@@ -79,6 +79,9 @@ var opFacts = map[string]func(s *subject) bool{
 	"pad_past_kernel": func(s *subject) bool {
 		return s.anyAxis(func(g op.Geometry, a int) bool { return max(g.Begin[a], g.End[a]) >= g.Extent(a) })
 	},
+	"kernel_past_input": func(s *subject) bool {
+		return s.anyAxis(func(g op.Geometry, a int) bool { return room(g, a) < 0 })
+	},
 	"pads_two_ends": func(s *subject) bool {
 		pads, _ := s.operand(1).Ints()
 		pads = append(pads, s.Attrs["pads"].Ints...)
@@ -87,12 +90,15 @@ var opFacts = map[string]func(s *subject) bool{
 	},
 	"padded_pairs": func(s *subject) bool {
 		return s.anyAxis(func(g op.Geometry, a int) bool {
-			return g.Kernel[a] == 2 && g.Strides[a] == 2 && g.Begin[a] > 0 && g.End[a] > 0
+			return g.Kernel[a]%2 == 0 && g.Strides[a] == 2 && g.Begin[a] > 0 && g.End[a] > 0
 		})
 	},
 	"unit_kernel": func(s *subject) bool {
 		weight := s.operand(1)
 		return weight != nil && weight.Elements() == weight.Dim(0).Size*weight.Dim(1).Size
+	},
+	"full_constant": func(s *subject) bool {
+		return slices.ContainsFunc(s.In, func(v *ir.Value) bool { return v.IsConst() && v.Elements() == s.result().Elements() })
 	},
 	"narrow_rows":        narrowRows,
 	"from_product":       func(s *subject) bool { return isProduct(s.data()) },

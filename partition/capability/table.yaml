@@ -17,14 +17,14 @@
 # match, or none if it is absent. {FACT} in a text stands for its value. The facts:
 #   op opset type quantized rank operands results arch fp16 as_written attr.NAME
 #   inN, outN, ins (any input) or any (any input or output), then one of
-#     .name .type .dtype .rank .size .first_dim .height .last_dim .const .values .wide .signed .outer
+#     .name .type .dtype .rank .size .first_dim .height .width .last_dim .const .values .wide .signed .outer
 #     .cast_from .computed .rounded .dequantized .blocks .encoding (tensor, channel, block, lpbq) .axis .symmetric .low .high
 #   last_axis unit_axis depthwise depth_dilated plane_strided dilated_3x3_by2 overhang dropped_window
 #   uneven_pads resizes_batch_or_channels inexact_scales other_neighbour matmul_equation power_of_two
 #   bias_per_row bias_broadcast channels_on_output squares_for_norm position_angle int64_at_rank5
 #   several_axes reduces_nothing changes_encoding irregular_padding empty_data
 #   pads_two_ends inner_unit_axis reduces_unit_axis crops_to_same fixed_encoding pad_past_kernel
-#   padded_pairs from_product unit_kernel narrow_rows
+#   padded_pairs from_product unit_kernel narrow_rows kernel_past_input full_constant
 #
 # "source" is a key below. Without one, a row or rule rests on the probes, and a test checks that
 # a recorded answer of the validator confirms it.
@@ -253,6 +253,12 @@ rules:
     when: [quantized, operands > 2, not fp16]
     refusal: "{op} of three inputs or more runs in fp16, which this SoC lacks"
     remedy: take two inputs at a time
+  - id: extreme.full-constant
+    op: Max Min
+    when: [type = qu8 qi8, full_constant, not changes_encoding]
+    hazard: an 8-bit {op} with a constant of its result's size fails to compile if all three have one encoding
+    remedy: give the constant another encoding
+    source: emulator
   - id: unchecked.rank
     op: Tan Reciprocal IsNaN
     when: [rank > 5]
@@ -349,6 +355,12 @@ rules:
     when: [type = qu16]
     hazard: a 16-bit Log is wrong on most ranges
     remedy: use 8 bits, or floating point
+  - id: tanh.16-rows
+    op: Tanh
+    when: [type = qu16, in0.width = 16, not in0.height > 1]
+    hazard: a 16-bit Tanh of 16 rows gives them in another order if a Mul follows it
+    remedy: reshape the input to a vector
+    source: emulator
   - id: trig.8-bit
     op: Sin Cos Tan Atan
     when: [type = qu8 qi8]
@@ -529,6 +541,18 @@ rules:
     when: [quantized, depthwise, unit_kernel]
     hazard: a quantized depthwise Conv with a kernel of one element may fail to compile, or misread its bias
     remedy: put zeros around the kernel, and pad the input
+    source: emulator
+  - id: conv.one-channel
+    op: Conv
+    when: [type = float, rank < 5, depthwise, in1.first_dim = 1, attr.strides > 2]
+    hazard: a float Conv from one channel to one gives rubbish at strides over 2
+    remedy: give it a second output channel, and drop that with a Slice
+    source: emulator
+  - id: conv.dilated-stride
+    op: Conv
+    when: [quantized, attr.dilations > 1, attr.strides > 1, not depthwise]
+    hazard: a quantized Conv that is both dilated and strided may fail to compile
+    remedy: spread the kernel out with zeros
     source: emulator
   - id: conv.same-crops
     op: Conv
@@ -717,8 +741,8 @@ rules:
     source: supplement
   - id: rmsnorm.narrow
     op: RMSNormalization SimplifiedLayerNormalization
-    when: [in0.height > 1, in0.last_dim < 64]
-    hazard: an RMS norm over fewer than 64 elements may miscompute at rank 3 or 4
+    when: [in0.height > 1, in0.last_dim < 512]
+    hazard: an RMS norm over fewer than 512 elements may miscompute at rank 3 or 4
     remedy: reshape the input to a matrix
   - id: groupnorm.rank3-batch
     op: GroupNormalization
@@ -771,6 +795,12 @@ rules:
     when: [dropped_window]
     refusal: with ceil_mode, the HTP counts a last window that ONNX leaves out
     remedy: pad explicitly, without ceil_mode
+  - id: pool.short-input
+    op: MaxPool AveragePool LpPool
+    when: [kernel_past_input]
+    refusal: a pool's window must fit in its padded input, even with ceil_mode
+    remedy: pad explicitly, without ceil_mode
+    source: emulator
   - id: pool.overhang
     op: AveragePool
     when: [overhang]
@@ -784,7 +814,7 @@ rules:
   - id: pool.padded-pairs
     op: MaxPool
     when: [padded_pairs]
-    hazard: a MaxPool of size 2 and stride 2 that is padded at both ends may read its last pad as 0
+    hazard: a MaxPool of even size and stride 2 that is padded at both ends may misread its last pad
     remedy: look the windows up, and reduce them
     source: emulator
   - id: pool.3d

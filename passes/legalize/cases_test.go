@@ -123,9 +123,10 @@ func TestResizeWithAnInexactTieIsNotRewritten(t *testing.T) {
 
 func TestShapesThatFaultTheHTPAreRewritten(t *testing.T) {
 	for source, want := range map[string]string{
-		"%x = input f32[8,4]\n%w = const f32[6,4]\n%p = linear %x, %w\n%y = reshape %p, i64[5](2,1,2,2,6)": "max",
-		"%x = input f32[1,2,4,4]\n%y = max_pool %x {kernel=[2,2] strides=[2,2] pads=[1,1,1,1]}":            "gather",
-		"%x = input f32[1,4,3,3]\n%g = const f32[4]\n%y = group_norm %x, %g, %g {groups=2 eps=1e-05}":      "layer_norm",
+		"%x = input f32[8,4]\n%w = const f32[6,4]\n%p = linear %x, %w\n%y = reshape %p, i64[5](2,1,2,2,6)":    "max",
+		"%x = input f32[1,2,4,4]\n%y = max_pool %x {kernel=[2,2] strides=[2,2] pads=[1,1,1,1]}":               "gather",
+		"%x = input f32[1,1,9]\n%w = const f32[1,1,3]\n%c = const f32[1]\n%y = conv %x, %w, %c {strides=[3]}": "slice",
+		"%x = input f32[1,4,3,3]\n%g = const f32[4]\n%y = group_norm %x, %g, %g {groups=2 eps=1e-05}":         "layer_norm",
 	} {
 		g := irtest.Parse(t, source+"\noutput %y")
 		rescue(t, g)
@@ -192,4 +193,15 @@ func TestAnEdgePadOfRankSixIsDoneAxisByAxis(t *testing.T) {
 	_, whole := offload(t, g, takesOn(t, "sm8650"))
 	assert.True(t, whole)
 	irtest.RequireClose(t, want, irtest.Run(t, g, inputs), 0)
+}
+
+func TestA16BitTanhOf16RowsIsComputedOnAVector(t *testing.T) {
+	g := irtest.Parse(t, `%x = input f32[1,16,3]
+%q = convert %x : u16[1,16,3]{scale=0.0002 zero=32768}
+%h = tanh %q : u16[1,16,3]{scale=0.000030517578125 zero=32768}
+%y = convert %h
+output %y`)
+	rescue(t, g)
+	at := slices.IndexFunc(g.Nodes, func(n *ir.Node) bool { return n.Op == op.Tanh })
+	assert.Equal(t, []int{48}, sizes(g.Nodes[at].In[0]))
 }

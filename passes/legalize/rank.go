@@ -78,6 +78,14 @@ func fenceReshape(b *compose.Builder, n *ir.Node) *ir.Value {
 	return b.Reshape(b.With(op.Max, b.Reshape(x, -1, out.Dim(-1).Size), -highestHalf), sizes(out)...)
 }
 
+// asVector computes a quantized Tanh on a view of its input with one axis.
+func asVector(b *compose.Builder, n *ir.Node) *ir.Value {
+	if n.Op != op.Tanh || n.In[0].Quant == nil || n.In[0].Rank() < 2 {
+		return nil
+	}
+	return like(b, b.Emit(n.Op, b.Reshape(n.In[0], -1)), n.Out[0])
+}
+
 func fewerAxes(b *compose.Builder, n *ir.Node) []*ir.Value {
 	x := n.In[0]
 	three := func(v *ir.Value, axis int) *ir.Value { return b.Reshape(v, around(sizes(v), axisIn(axis, v))...) }

@@ -63,14 +63,37 @@ func spreadKernel(b *compose.Builder, n *ir.Node) *ir.Value {
 	if len(dilations) == 0 || slices.Max(dilations) == 1 {
 		return nil
 	}
-	return b.Emit(undilated, n.In[0], spread(b, n.In[1], dilations), n.Operand(2))
+	kernel := withZeros(b, n.In[1], func(w *ir.Value) *ir.Value { return spread(b, w, dilations) })
+	return b.Emit(undilated, n.In[0], kernel, n.Operand(2))
+}
+
+// withZeros applies a function that adds zeros on a kernel's spatial axes. A constant keeps its encoding.
+func withZeros(b *compose.Builder, weight *ir.Value, add func(*ir.Value) *ir.Value) *ir.Value {
+	if !weight.IsConst() || weight.Quant == nil || weight.Quant.Block > 0 || (weight.Quant.Scale.Type.Rank() > 0 && weight.Quant.Axis > 1) {
+		return add(weight)
+	}
+	wide, stored := add(b.Emit(op.Convert{}, weight)), weight.Type
+	stored.Shape = wide.Shape
+	return reencoded(wide, stored)
+}
+
+// twinChannel gives a Conv from one channel to one a second output channel, and then drops it.
+func twinChannel(b *compose.Builder, n *ir.Node) *ir.Value {
+	if _, is := n.Op.(op.Conv); !is || n.In[1].Dim(0).Size != 1 || n.In[1].Dim(1).Size != 1 || n.In[0].Rank() > safeRank {
+		return nil
+	}
+	bias := n.Operand(2)
+	if bias != nil {
+		bias = b.Concat(0, bias, bias)
+	}
+	return b.Slice(b.Emit(n.Op, n.In[0], b.Concat(0, n.In[1], n.In[1]), bias), 1, 0, 1)
 }
 
 // widenKernel puts a zero on each side of a quantized depthwise kernel of one element.
 func widenKernel(b *compose.Builder, n *ir.Node) *ir.Value {
 	o, is := n.Op.(op.Conv)
 	weight := n.Operand(1)
-	if !is || !weight.IsConst() || weight.Quant == nil || weight.Quant.Block > 0 || weight.Elements() != weight.Dim(0).Size {
+	if !is || weight.Quant == nil || weight.Elements() != weight.Dim(0).Size {
 		return nil
 	}
 	g, _ := o.Geometry(sizes(n.In[0]), sizes(weight))
@@ -78,10 +101,8 @@ func widenKernel(b *compose.Builder, n *ir.Node) *ir.Value {
 	o.Pads[len(g.In)-1]++
 	o.Pads[len(o.Pads)-1]++
 	zero := slab(weight, -1, 1, 0)
-	wide := b.Concat(weight.Rank()-1, zero, b.Emit(op.Convert{}, weight), zero)
-	stored := weight.Type
-	stored.Shape = wide.Shape
-	return b.Emit(o, n.In[0], reencoded(wide, stored), n.Operand(2))
+	kernel := withZeros(b, weight, func(w *ir.Value) *ir.Value { return b.Concat(w.Rank()-1, zero, w, zero) })
+	return b.Emit(o, n.In[0], kernel, n.Operand(2))
 }
 
 // transposedAsConv convolves the input, spread by the strides, with the kernel turned round.
