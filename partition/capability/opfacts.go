@@ -105,9 +105,9 @@ var opFacts = map[string]func(s *subject) bool{
 	"channels_on_output": channelsOnOutput,
 }
 
-// isProduct holds for the result of a matrix product, in any shape.
+// isProduct holds for the result of a matrix product, in any shape and encoding.
 func isProduct(v *ir.Value) bool {
-	for v.Def != nil && op.KeepsBytes(v.Def.Op) {
+	for v.Def != nil && (op.KeepsBytes(v.Def.Op) || v.Def.Op == op.Convert{}) {
 		v = v.Def.In[0]
 	}
 	_, linear := ir.DefinedBy[op.Linear](v)

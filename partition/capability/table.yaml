@@ -888,8 +888,14 @@ rules:
   # Data movement
   - id: reshape.product-rank5
     op: Reshape Unsqueeze
-    when: [not as_written, type = float, out0.rank = 5, out0.first_dim > 1, from_product]
+    when: [not as_written, out0.rank = 5, out0.first_dim > 1, from_product]
     hazard: Qualcomm's compiler may crash if a product is reshaped to rank 5, with a first axis longer than 1
+    remedy: put an element-wise op before the {op}
+    source: emulator
+  - id: reshape.product-rank5
+    op: Reshape Unsqueeze
+    when: [not as_written, quantized, out0.rank = 5, out0.last_dim < 32, from_product]
+    hazard: Qualcomm's compiler may crash if a quantized product is reshaped to rank 5, with a short last axis
     remedy: put an element-wise op before the {op}
     source: emulator
   - id: transpose.int64
@@ -948,7 +954,7 @@ rules:
     op: Pad
     when: [pads_two_ends]
     hazard: a Pad of the last axis at its end alone writes rubbish if it also pads the end of another axis
-    remedy: pad the last axis in a node of its own
+    remedy: concatenate constants
     source: emulator
   - id: pad.rank5-fails
     op: Pad
@@ -1008,6 +1014,12 @@ rules:
     op: GatherND
     when: [inner_unit_axis]
     hazard: GatherND may read the wrong elements if an axis past the first has length 1
+    remedy: flatten the indices, and use Gather
+    source: emulator
+  - id: gathernd.untried
+    op: GatherND
+    when: [not as_written]
+    hazard: GatherND reads the wrong elements at too many shapes to be trusted
     remedy: flatten the indices, and use Gather
     source: emulator
   - id: gathernd.batch

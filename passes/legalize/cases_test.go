@@ -205,3 +205,23 @@ output %y`)
 	at := slices.IndexFunc(g.Nodes, func(n *ir.Node) bool { return n.Op == op.Tanh })
 	assert.Equal(t, []int{48}, sizes(g.Nodes[at].In[0]))
 }
+
+func TestAQuantizedProductIsFencedFromItsReshapeToRankFive(t *testing.T) {
+	g := irtest.Parse(t, `%x = input f32[8,4]
+%w = const u8[6,4]{scale=0.01 zero=120}
+%q = convert %x : u8[8,4]{scale=0.02 zero=128}
+%p = linear %q, %w : u8[8,6]{scale=0.02 zero=128}
+%r = reshape %p, i64[5](2,1,2,2,6) : u8[2,1,2,2,6]{scale=0.02 zero=128}
+%y = convert %r
+output %y`)
+	rescue(t, g)
+	assert.True(t, slices.ContainsFunc(g.Nodes, func(n *ir.Node) bool { return n.Op == op.Mul && n.Out[0].DType == ir.U8 }))
+}
+
+func TestAPadIsMergedOnlyIntoAPoolThatItMakesHazardous(t *testing.T) {
+	for pool, stays := range map[string]bool{"kernel=[3,3]": true, "kernel=[2,2] strides=[2,2]": false} {
+		g := irtest.Parse(t, "%x = input f32[1,3,8,8]\n%p = pad %x, i64[8](0,0,1,1,0,0,1,1) {mode=constant}\n%y = average_pool %p {"+pool+"}\noutput %y")
+		rescue(t, g)
+		assert.Equal(t, stays, slices.ContainsFunc(g.Nodes, func(n *ir.Node) bool { return n.Op.Name() == "average_pool" }), pool)
+	}
+}

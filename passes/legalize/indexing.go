@@ -141,27 +141,6 @@ func singleElements(b *compose.Builder, n *ir.Node) *ir.Value {
 	return like(b, b.Emit(op.Gather{}, b.Reshape(x, -1), b.Reshape(offsets, -1)), n.Out[0])
 }
 
-// padInTwoSteps pads the last axis after the others.
-func padInTwoSteps(b *compose.Builder, n *ir.Node) *ir.Value {
-	if _, is := n.Op.(op.Pad); !is || n.In[0].Rank() < 2 {
-		return nil
-	}
-	begin, end, known := spell.PadAmounts(n)
-	if !known {
-		return nil
-	}
-	others := slices.Concat(begin, end)
-	last := make([]int, len(others))
-	for _, i := range []int{len(begin) - 1, len(others) - 1} {
-		others[i], last[i] = 0, others[i]
-	}
-	if slices.Max(others) <= 0 || slices.Max(last) <= 0 {
-		return nil
-	}
-	x := b.Encode(b.Emit(n.Op, n.In[0], op.Ints(others...), n.Operand(2)), n.Out[0])
-	return b.Emit(n.Op, x, op.Ints(last...), n.Operand(2))
-}
-
 // padAxis pads the middle axis of x, after cropping it by the negative amounts.
 func padAxis(b *compose.Builder, mode op.PadMode, x *ir.Value, begin, end int, value *ir.Value) *ir.Value {
 	if begin == 0 && end == 0 {

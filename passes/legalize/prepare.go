@@ -17,12 +17,14 @@ import (
 const highestRank = 5
 
 // Prepare makes the exact rewrites that reach past one node, in each entry of m: it removes tensors
-// whose rank the HTP cannot hold, and rescales sums of squares that would overflow fp16.
+// whose rank the HTP cannot hold, rescales sums of squares that would overflow fp16, and merges the
+// Pads that ONNX Runtime would merge into a hazard.
 func Prepare(m *model.Model, takes Takes) error {
 	log := newLog(m)
 	rules := []rewrite.Rule{
 		onDriver(nil, &rule{recipe: compose.One(dropEmptyParts)}, nil),
 		onDriver(log, &rule{id: "rank", recipe: shedAxes, text: "merged axes to reach a rank that the HTP takes"}, nil),
+		onDriver(nil, &rule{recipe: mergeHarmfulPad(takes)}, takes),
 		onDriver(log, &rule{id: "squares", recipe: compose.One(rescaleSquares),
 			text: "divided by the largest element before summing squares, which would overflow fp16"}, takes),
 	}

@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"github.com/seam/seam/internal/compose"
+	"github.com/seam/seam/internal/spell"
 	"github.com/seam/seam/ir"
 	"github.com/seam/seam/ir/op"
 )
@@ -29,6 +30,54 @@ func explicitPads(b *compose.Builder, n *ir.Node) *ir.Value {
 		}
 	}
 	return nil
+}
+
+// mergeHarmfulPad moves a float Pad of zeros into the padding of the Conv or AveragePool that reads it,
+// if the target would not take the result. ONNX Runtime merges the two in any case, and this way the
+// merged node is judged and rewritten.
+func mergeHarmfulPad(takes Takes) compose.Recipe {
+	return compose.One(func(b *compose.Builder, n *ir.Node) *ir.Value {
+		x, pads := beforeZeroPad(n.Operand(0))
+		if x == nil || !fixed(n) {
+			return nil
+		}
+		widened := func(g op.Geometry) op.Window {
+			w := op.Window{Strides: g.Strides, Dilations: g.Dilations, Pads: slices.Concat(g.Begin, g.End)}
+			for i, pad := range pads {
+				w.Pads[i] += pad
+			}
+			return w
+		}
+		var y *ir.Value
+		switch o := n.Op.(type) {
+		case op.Conv:
+			g, _ := o.Geometry(sizes(n.In[0]), sizes(n.In[1]))
+			o.Window = widened(g)
+			y = b.Emit(o, x, n.In[1], n.Operand(2))
+		case op.AveragePool:
+			if g, _ := o.Slide(sizes(n.In[0])[2:], o.Kernel, false); !o.Ceil && (o.CountPads || slices.Max(slices.Concat(g.Begin, g.End)) == 0) {
+				y = b.Emit(op.AveragePool{Window: widened(g), Kernel: o.Kernel, CountPads: true}, x)
+			}
+		}
+		if y == nil || y.Def == nil || takes(y.Def) {
+			return nil
+		}
+		return y
+	})
+}
+
+// beforeZeroPad returns the float image that v is with zeros around it, and the pads in a window's order.
+func beforeZeroPad(v *ir.Value) (x *ir.Value, pads []int) {
+	if v == nil || !op.Is(v, op.Pad{Mode: op.PadConstant}) || v.Rank() < 3 || v.Quant != nil || v.Def.In[0].Quant != nil {
+		return nil, nil
+	}
+	begin, end, known := spell.PadAmounts(v.Def)
+	value, constant := v.Def.Operand(2).Float()
+	if !known || (v.Def.Operand(2) != nil && (!constant || value != 0)) ||
+		slices.Min(slices.Concat(begin, end)) < 0 || begin[0]+begin[1]+end[0]+end[1] > 0 {
+		return nil, nil
+	}
+	return v.Def.In[0], slices.Concat(begin[2:], end[2:])
 }
 
 // spread puts steps[i]-1 zeros between the neighbours on each spatial axis of x[N, C, ...].
@@ -121,7 +170,8 @@ func transposedAsConv(b *compose.Builder, n *ir.Node) *ir.Value {
 		begin := g.Extent(axis) - 1 - g.Begin[axis]
 		pads[2+axis], pads[x.Rank()+2+axis] = begin, g.Out[axis]+g.Extent(axis)-1-begin-x.Dim(2+axis).Size
 	}
-	x = b.Emit(op.Pad{Mode: op.PadConstant}, x, op.Ints(pads...))
+	// Left in float, the Pad would be merged into the Conv by the runtime, which then forms another unit.
+	x = b.Encode(b.Emit(op.Pad{Mode: op.PadConstant}, x, op.Ints(pads...)), n.In[0])
 	return b.Emit(op.Conv{Window: op.Window{Dilations: g.Dilations}, Groups: groups}, x, kernel, n.Operand(2))
 }
 
