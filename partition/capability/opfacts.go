@@ -100,7 +100,14 @@ var opFacts = map[string]func(s *subject) bool{
 	"full_constant": func(s *subject) bool {
 		return slices.ContainsFunc(s.In, func(v *ir.Value) bool { return v.IsConst() && v.Elements() == s.result().Elements() })
 	},
-	"narrow_rows":        narrowRows,
+	"narrow_rows": narrowRows,
+	"from_conv": func(s *subject) bool {
+		if s.source != nil {
+			return s.source.madeBy(s.data(), "Conv") != nil
+		}
+		_, is := ir.DefinedBy[op.Conv](s.data())
+		return is
+	},
 	"from_product":       func(s *subject) bool { return isProduct(s.data()) },
 	"channels_on_output": channelsOnOutput,
 }

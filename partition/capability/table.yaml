@@ -24,7 +24,7 @@
 #   bias_per_row bias_broadcast channels_on_output squares_for_norm position_angle int64_at_rank5
 #   several_axes reduces_nothing changes_encoding irregular_padding empty_data
 #   pads_two_ends inner_unit_axis reduces_unit_axis crops_to_same fixed_encoding pad_past_kernel
-#   padded_pairs from_product unit_kernel narrow_rows kernel_past_input full_constant
+#   padded_pairs from_product from_conv unit_kernel narrow_rows kernel_past_input full_constant
 #
 # "source" is a key below. Without one, a row or rule rests on the probes, and a test checks that
 # a recorded answer of the validator confirms it.
@@ -329,6 +329,12 @@ rules:
     hazard: "{op} overflows for large inputs: right up to 24, wrong at 90"
     remedy: compute Softplus as Relu(x) + Log(1 + Exp(-Abs(x)))
     source: emulator
+  - id: precision.fused-activation
+    op: Sigmoid Tanh
+    when: [type = float, from_conv]
+    hazard: a {op} after a Conv is fused into it and is then ten times less exact, which adds up over many layers
+    remedy: put a Max with -65504 between them
+    source: emulator
   - id: precision.squares
     op: Pow Mul
     when: [type = float, squares_for_norm]
@@ -504,6 +510,18 @@ rules:
     when: [type = qu8 qi8, in1.encoding = block]
     refusal: blocks with float scales need 16-bit activations
     remedy: use LPBQ blocks, as --precision w4a16 does
+  - id: weights.int4-one-scale
+    op: Conv ConvTranspose
+    when: [quantized, in1.type = qi4, in1.encoding = tensor, attr.group > 1]
+    refusal: the 4-bit weights of a grouped {op} need a scale for each channel
+    remedy: use 8-bit weights
+    source: emulator
+  - id: weights.int4-one-input
+    op: Gemm MatMul
+    when: [not as_written, quantized, in1.type = qi4, in0.last_dim = 1]
+    hazard: a {op} of 4-bit weights with one input channel may fail to compile next to a Reshape
+    remedy: use 8-bit weights
+    source: emulator
   - id: weights.int4-rank5
     op: Conv
     when: [in1.type = qi4, rank = 5]

@@ -183,6 +183,7 @@ func nodeRules(w weights) []rule {
 		{"rank", lowerRank, "merged axes to reach a rank that the HTP takes", ""},
 		{"vector", one(asVector), "computed a quantized Tanh on a view of its input with one axis", ""},
 		{"fence", one(fenceReshape), "put an idle op between a product and its Reshape, which together crash Qualcomm's compiler", ""},
+		{"activation", one(fenceActivation), "put a Max between a Conv and its Sigmoid or Tanh, which are less exact if fused", ""},
 		{"remainder", one(remainder), "computed float Mod by long division",
 			"exact for operands below 65504 that fp16 holds; rounding others moves the result by up to 1/1024 of the dividend, and it may wrap"},
 		{"cubic-sample", one(cubicSample), "computed a cubic GridSample from 16 nearest ones",
