@@ -590,6 +590,12 @@ rules:
     hazard: a 3-D Conv may miscompute if a pad is as wide as its kernel
     remedy: use a smaller pad, and pad the result
     source: emulator
+  - id: conv.wide-padding
+    op: Conv
+    when: [type = float, pad_past_kernel, not unit_kernel]
+    hazard: a float Conv may crash or miscompute if a pad is as wide as its kernel
+    remedy: use a smaller pad, and pad the result
+    source: emulator
   - id: conv.3d-dilation
     op: Conv
     when: [depth_dilated]

@@ -177,6 +177,15 @@ func TestManyShortRowsOfIntegersAreLookedUpByElement(t *testing.T) {
 	assert.Equal(t, []int{36}, sizes(g.Nodes[at].In[0]))
 }
 
+func TestAKernelOutgrowsItsPadding(t *testing.T) {
+	g := irtest.Parse(t, `%x = input f32[1,3,6,9]
+%w = const f32[4,3,1,5]
+%y = conv %x, %w {pads=[2,1,1,1]}
+output %y`)
+	rescue(t, g)
+	assert.Equal(t, "f32[4,3,5,5]", g.Nodes[0].In[1].Type.String())
+}
+
 func TestAQuantizedDepthwiseKernelOfOneElementIsWidened(t *testing.T) {
 	g := irtest.Parse(t, `%x = input f32[1,3,4,5]
 %w = const u8[3,1,1,1]{scale=0.01 zero=120}

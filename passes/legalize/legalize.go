@@ -178,6 +178,7 @@ func nodeRules(w weights) []rule {
 		{"pool-pads", one(explicitPads), "gave pools explicit padding in place of ceil_mode", ""},
 		{"dilation", one(spreadKernel), "spread dilated kernels out with zeros", ""},
 		{"kernel", one(widenKernel), "put zeros around depthwise kernels of one element", ""},
+		{"wide-pads", one(outgrowPads), "put zeros around kernels that were no wider than their padding", ""},
 		{"channel", one(twinChannel), "gave convolutions of one channel a second, and dropped it", ""},
 		{"unsigned", throughUnsigned, "computed on signed quantized data as unsigned", ""},
 		{"rank", lowerRank, "merged axes to reach a rank that the HTP takes", ""},

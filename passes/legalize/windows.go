@@ -154,6 +154,38 @@ func widenKernel(b *compose.Builder, n *ir.Node) *ir.Value {
 	return b.Emit(o, n.In[0], kernel, n.Operand(2))
 }
 
+// outgrowPads puts zeros around a kernel until it is wider than its padding, which grows half as fast.
+func outgrowPads(b *compose.Builder, n *ir.Node) *ir.Value {
+	o, is := n.Op.(op.Conv)
+	if !is {
+		return nil
+	}
+	g, _ := o.Geometry(sizes(n.In[0]), sizes(n.In[1]))
+	zeros := make([]int, len(g.In))
+	for axis, dilation := range g.Dilations {
+		if excess := max(g.Begin[axis], g.End[axis]) - g.Extent(axis); excess >= 0 {
+			zeros[axis] = excess/dilation + 1
+		}
+	}
+	if slices.Max(zeros) == 0 {
+		return nil
+	}
+	o.Window = op.Window{Strides: g.Strides, Dilations: g.Dilations, Pads: slices.Concat(g.Begin, g.End)}
+	for i := range o.Pads {
+		o.Pads[i] += zeros[i%len(zeros)] * g.Dilations[i%len(zeros)]
+	}
+	kernel := withZeros(b, n.In[1], func(w *ir.Value) *ir.Value {
+		for axis, count := range zeros {
+			if count > 0 {
+				zero := slab(w, 2+axis, count, 0)
+				w = b.Concat(2+axis, zero, w, zero)
+			}
+		}
+		return w
+	})
+	return b.Emit(o, n.In[0], kernel, n.Operand(2))
+}
+
 // transposedAsConv convolves the input, spread by the strides, with the kernel turned round.
 func transposedAsConv(b *compose.Builder, n *ir.Node) *ir.Value {
 	o, is := n.Op.(op.ConvTranspose)
