@@ -93,6 +93,16 @@ var opFacts = map[string]func(s *subject) bool{
 			return g.Kernel[a]%2 == 0 && g.Strides[a] == 2 && g.Begin[a] > 0 && g.End[a] > 0
 		})
 	},
+	"one_shifted_window": func(s *subject) bool {
+		return s.anyAxis(func(g op.Geometry, a int) bool {
+			return g.Begin[a] > 0 && slices.Equal(g.Kernel, g.In) && slices.Max(g.Out) == 1
+		})
+	},
+	"halves_by_pairs": func(s *subject) bool {
+		return s.anyAxis(func(g op.Geometry, _ int) bool {
+			return slices.Equal(g.Kernel, []int{2, 2}) && slices.Equal(g.Strides, g.Kernel)
+		})
+	},
 	"unit_kernel": func(s *subject) bool {
 		weight := s.operand(1)
 		return weight != nil && weight.Elements() == weight.Dim(0).Size*weight.Dim(1).Size

@@ -25,6 +25,7 @@
 #   several_axes reduces_nothing changes_encoding irregular_padding empty_data
 #   pads_two_ends inner_unit_axis reduces_unit_axis crops_to_same fixed_encoding pad_past_kernel
 #   padded_pairs from_product from_conv unit_kernel narrow_rows kernel_past_input full_constant
+#   one_shifted_window halves_by_pairs
 #
 # "source" is a key below. Without one, a row or rule rests on the probes, and a test checks that
 # a recorded answer of the validator confirms it.
@@ -592,9 +593,21 @@ rules:
     source: emulator
   - id: conv.wide-padding
     op: Conv
-    when: [type = float, pad_past_kernel, not unit_kernel]
-    hazard: a float Conv may crash or miscompute if a pad is as wide as its kernel
+    when: [pad_past_kernel, not unit_kernel]
+    hazard: a Conv may crash or miscompute if a pad is as wide as its kernel
     remedy: use a smaller pad, and pad the result
+    source: emulator
+  - id: conv.one-window
+    op: Conv
+    when: [one_shifted_window]
+    hazard: a Conv with one window, of its input's size, ignores its padding
+    remedy: put zeros around the kernel, and pad the input
+    source: emulator
+  - id: conv.depthwise-pairs
+    op: Conv
+    when: [type = qu8 qi8, depthwise, halves_by_pairs, in1.first_dim < 5]
+    hazard: an 8-bit depthwise Conv of up to 4 channels may miscompute with a 2x2 kernel and strides of 2
+    remedy: put zeros around the kernel, and pad the input
     source: emulator
   - id: conv.3d-dilation
     op: Conv

@@ -186,6 +186,15 @@ output %y`)
 	assert.Equal(t, "f32[4,3,5,5]", g.Nodes[0].In[1].Type.String())
 }
 
+func TestAPaddedKernelOfItsInputsSizeIsWidened(t *testing.T) {
+	g := irtest.Parse(t, `%x = input f32[1,3,3,3]
+%w = const f32[4,3,3,3]
+%y = conv %x, %w {pads=[1,1,0,0] strides=[2,2]}
+output %y`)
+	rescue(t, g)
+	assert.Equal(t, "f32[4,3,3,5]", g.Nodes[0].In[1].Type.String())
+}
+
 func TestAQuantizedDepthwiseKernelOfOneElementIsWidened(t *testing.T) {
 	g := irtest.Parse(t, `%x = input f32[1,3,4,5]
 %w = const u8[3,1,1,1]{scale=0.01 zero=120}

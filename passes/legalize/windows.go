@@ -138,35 +138,30 @@ func twinChannel(b *compose.Builder, n *ir.Node) *ir.Value {
 	return b.Slice(b.Emit(n.Op, n.In[0], b.Concat(0, n.In[1], n.In[1]), bias), 1, 0, 1)
 }
 
-// widenKernel puts a zero on each side of a quantized depthwise kernel of one element.
-func widenKernel(b *compose.Builder, n *ir.Node) *ir.Value {
-	o, is := n.Op.(op.Conv)
-	weight := n.Operand(1)
-	if !is || weight.Quant == nil || weight.Elements() != weight.Dim(0).Size {
-		return nil
-	}
-	g, _ := o.Geometry(sizes(n.In[0]), sizes(weight))
-	o.Window = op.Window{Strides: g.Strides, Pads: slices.Concat(g.Begin, g.End)}
-	o.Pads[len(g.In)-1]++
-	o.Pads[len(o.Pads)-1]++
-	zero := slab(weight, -1, 1, 0)
-	kernel := withZeros(b, weight, func(w *ir.Value) *ir.Value { return b.Concat(w.Rank()-1, zero, w, zero) })
-	return b.Emit(o, n.In[0], kernel, n.Operand(2))
-}
-
-// outgrowPads puts zeros around a kernel until it is wider than its padding, which grows half as fast.
-func outgrowPads(b *compose.Builder, n *ir.Node) *ir.Value {
-	o, is := n.Op.(op.Conv)
-	if !is {
-		return nil
-	}
-	g, _ := o.Geometry(sizes(n.In[0]), sizes(n.In[1]))
+// zerosAround returns how many zeros a kernel needs on both sides of each axis to leave the forms
+// that the HTP gets wrong. A zero widens the kernel twice as much as its padding.
+func zerosAround(g op.Geometry, weight *ir.Value) []int {
 	zeros := make([]int, len(g.In))
 	for axis, dilation := range g.Dilations {
 		if excess := max(g.Begin[axis], g.End[axis]) - g.Extent(axis); excess >= 0 {
 			zeros[axis] = excess/dilation + 1
 		}
 	}
+	smallDepthwise := weight.Quant != nil && weight.Dim(1).Size == 1 && slices.Max(g.Kernel) <= 2
+	if last := len(zeros) - 1; smallDepthwise || slices.Equal(g.Kernel, g.In) {
+		zeros[last] = max(zeros[last], 1)
+	}
+	return zeros
+}
+
+// widenKernel puts zeros around a Conv's kernel, and pads its input to match.
+func widenKernel(b *compose.Builder, n *ir.Node) *ir.Value {
+	o, is := n.Op.(op.Conv)
+	if !is {
+		return nil
+	}
+	g, _ := o.Geometry(sizes(n.In[0]), sizes(n.In[1]))
+	zeros := zerosAround(g, n.In[1])
 	if slices.Max(zeros) == 0 {
 		return nil
 	}
