@@ -279,7 +279,7 @@ rules:
     source: emulator
   - id: prelu.16-bit
     op: PRelu
-    when: [type = qu16, in1.size > 1]
+    when: [type = qu16 qi16, in1.size > 1]
     hazard: a 16-bit PRelu with more than one slope may fail to compile
     remedy: use 8 bits, or floating point
   - id: quantize.ties

@@ -244,3 +244,14 @@ func TestAPadIsMergedOnlyIntoAPoolThatItMakesHazardous(t *testing.T) {
 		assert.Equal(t, stays, slices.ContainsFunc(g.Nodes, func(n *ir.Node) bool { return n.Op.Name() == "average_pool" }), pool)
 	}
 }
+
+func TestAProductOfDequantizedBytesGetsFloatWeights(t *testing.T) {
+	g := irtest.Parse(t, `%x = input u8[1,8]
+%real = dequantize_linear %x, f32[](0.02), u8[](128) {to=f32 axis=1}
+%w = const i16[8,8]{scale=0.0001 zero=0}
+%b = const f32[8]
+%y = linear %real, %w, %b
+output %y`)
+	rescue(t, g)
+	assert.Equal(t, "f32[8,8]", g.Outputs[0].Def.In[1].Type.String())
+}
