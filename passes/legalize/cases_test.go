@@ -253,5 +253,5 @@ func TestAProductOfDequantizedBytesGetsFloatWeights(t *testing.T) {
 %y = linear %real, %w, %b
 output %y`)
 	rescue(t, g)
-	assert.Equal(t, "f32[8,8]", g.Outputs[0].Def.In[1].Type.String())
+	assert.Equal(t, "f32[8,8]", g.Nodes[len(g.Nodes)-1].In[1].Type.String())
 }
