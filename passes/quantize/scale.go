@@ -41,6 +41,8 @@ func (s *scaleSite) apply(seen survey) error {
 	}
 	factors, gain := b.best()
 	switch {
+	case s.method == Equalization && gain >= convGain:
+		return nil
 	case len(s.sources) > 0 && gain < foldedGain:
 		if err := s.snapToGain(factors); err != nil {
 			return err

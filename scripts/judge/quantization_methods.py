@@ -1,5 +1,6 @@
 """Turns each accuracy method off in turn, on a model where it must make the result better.
 
+Equalization leaves these networks alone, so a Go test tries it on one with uneven channels.
 Name methods on the command line to judge only those.
 """
 
@@ -16,7 +17,6 @@ from quantization_data import folder, prose
 # Each method's model, its precision, and the methods that are off on both sides.
 TRIALS = {
     "mse": ("resnet18", "w8a8", ()),
-    "equalize": ("resnet18", "w8a8", ()),
     "bias": ("resnet18", "w8a8", ()),
     "gptq": ("resnet18", "w8a8", ()),
     "smooth": ("minilm", "w8a8", ()),
