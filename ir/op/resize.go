@@ -163,7 +163,7 @@ func sourceOf[T float32 | float64](mode string, a ResizedAxis, i int) (_ T, know
 	case "half_pixel_symmetric":
 		// ONNX Runtime's order and widths of arithmetic, which decide where a tie falls.
 		offset := T(a.In) / 2 * (1 - T(a.Out)/(scale*T(a.In)))
-		return T(float64(T(offset)) + (float64(x)+0.5)/float64(scale) - 0.5), true
+		return T(float64(offset) + (float64(x)+0.5)/float64(scale) - 0.5), true
 	case "pytorch_half_pixel":
 		if a.Out == 1 {
 			return 0, true

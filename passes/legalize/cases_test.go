@@ -183,7 +183,7 @@ func TestAKernelOutgrowsItsPadding(t *testing.T) {
 %y = conv %x, %w {pads=[2,1,1,1]}
 output %y`)
 	rescue(t, g)
-	assert.Equal(t, "f32[4,3,5,5]", g.Nodes[0].In[1].Type.String())
+	assert.Equal(t, "f32[4,3,5,5]", g.Nodes[0].In[1].String())
 }
 
 func TestAPaddedKernelOfItsInputsSizeIsWidened(t *testing.T) {
@@ -192,7 +192,7 @@ func TestAPaddedKernelOfItsInputsSizeIsWidened(t *testing.T) {
 %y = conv %x, %w {pads=[1,1,0,0] strides=[2,2]}
 output %y`)
 	rescue(t, g)
-	assert.Equal(t, "f32[4,3,3,5]", g.Nodes[0].In[1].Type.String())
+	assert.Equal(t, "f32[4,3,3,5]", g.Nodes[0].In[1].String())
 }
 
 func TestAQuantizedDepthwiseKernelOfOneElementIsWidened(t *testing.T) {
@@ -203,7 +203,7 @@ func TestAQuantizedDepthwiseKernelOfOneElementIsWidened(t *testing.T) {
 %y = convert %c
 output %y`)
 	rescue(t, g)
-	assert.Equal(t, "u8[3,1,1,3]{scale=0.01 zero=120}", g.Nodes[1].In[1].Type.String())
+	assert.Equal(t, "u8[3,1,1,3]{scale=0.01 zero=120}", g.Nodes[1].In[1].String())
 }
 
 func TestAnEdgePadOfRankSixIsDoneAxisByAxis(t *testing.T) {
@@ -253,5 +253,5 @@ func TestAProductOfDequantizedBytesGetsFloatWeights(t *testing.T) {
 %y = linear %real, %w, %b
 output %y`)
 	rescue(t, g)
-	assert.Equal(t, "f32[8,8]", g.Nodes[len(g.Nodes)-1].In[1].Type.String())
+	assert.Equal(t, "f32[8,8]", g.Nodes[len(g.Nodes)-1].In[1].String())
 }
