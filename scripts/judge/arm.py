@@ -78,7 +78,7 @@ def check_artifact(board: Scoreboard) -> None:
     check_language_model(board, binary)
     check_network(board, binary, "mobilenetv3", "--target=cpu")
     calibration = ["--calibration", str(models.sample("resnet18"))]
-    check_network(board, binary, "resnet18", "--target=cpu", "--precision=w8a8", *calibration)
+    check_network(board, binary, "resnet18", "--precision=w8a8", "--target=cpu", *calibration)
 
 
 if __name__ == "__main__":
