@@ -10,8 +10,6 @@ import re
 import statistics
 import subprocess
 import sys
-import tempfile
-import time
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
@@ -19,6 +17,7 @@ from pathlib import Path
 sys.path.insert(0, str(Path(__file__).resolve().parents[1] / "judge"))
 import common
 import llamacpp
+from common import Usage, execute
 from quiet import Guard
 
 FILES = [
@@ -31,14 +30,6 @@ PROMPT = (
 
 
 @dataclass
-class Usage:
-    output: str
-    errors: str
-    seconds: float
-    peak_mib: float
-
-
-@dataclass
 class Row:
     work: str
     unit: str
@@ -48,25 +39,6 @@ class Row:
 
 Side = Callable[[], list[float]]  # one measurement of each row
 Comparison = tuple[list[Row], Side, Side]
-
-
-def execute(*args: str | Path | int, env: dict[str, str] | None = None) -> Usage:
-    with (
-        tempfile.TemporaryFile("w+", errors="replace") as out,
-        tempfile.TemporaryFile("w+", errors="replace") as err,
-    ):
-        start = time.perf_counter()
-        words = [str(a) for a in args]
-        child = subprocess.Popen(
-            words, stdin=subprocess.DEVNULL, stdout=out, stderr=err, env=os.environ | (env or {})
-        )
-        _, status, usage = os.wait4(child.pid, 0)
-        seconds, child.returncode = time.perf_counter() - start, os.waitstatus_to_exitcode(status)
-        out.seek(0)
-        err.seek(0)
-        if child.returncode != 0:
-            raise RuntimeError(f"{' '.join(words)}: exit {child.returncode}\n{err.read()[-2000:]}")
-        return Usage(out.read(), err.read(), seconds, usage.ru_maxrss / 1024)
 
 
 def gguf(name: str) -> Path:

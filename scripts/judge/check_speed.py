@@ -1,11 +1,8 @@
 """Times `check` and `estimate` on large models, and on chains of 10,000 and 100,000 nodes."""
 
-import os
-import subprocess
-import time
 from pathlib import Path
 
-from common import Scoreboard, scratch, seam_binary, seam_json
+from common import Scoreboard, execute, scratch, seam_binary, seam_json
 from models import model
 from shapes import shaped
 
@@ -15,15 +12,8 @@ TARGET = ("--target", "sm8650")
 
 def measure(*args: str | Path) -> tuple[float, float]:
     """The least seconds of a few runs, and the peak megabytes of the last (Linux only)."""
-    times = []
-    for _ in range(TRIES):
-        start = time.perf_counter()
-        with subprocess.Popen([seam_binary(), *args], stdout=subprocess.DEVNULL) as child:
-            _, status, usage = os.wait4(child.pid, 0)
-        if status != 0:
-            raise RuntimeError(f"seam {args} failed")
-        times.append(time.perf_counter() - start)
-    return min(times), usage.ru_maxrss * 1024 / 1e6
+    runs = [execute(seam_binary(), *args) for _ in range(TRIES)]
+    return min(run.seconds for run in runs), runs[-1].peak_mib * 2**20 / 1e6
 
 
 def chain(count: int) -> Path:

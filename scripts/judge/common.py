@@ -6,6 +6,8 @@ import os
 import subprocess
 import sys
 import tempfile
+import time
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -34,6 +36,36 @@ def seam_binary() -> Path:
     binary = Path(scratch().name) / "seam"
     subprocess.run(["go", "build", "-o", binary, "./cmd/seam"], cwd=ROOT, check=True)
     return binary
+
+
+@dataclass
+class Usage:
+    output: str
+    errors: str
+    seconds: float
+    cpu_seconds: float
+    peak_mib: float
+
+
+def execute(*args: str | Path | int, env: dict[str, str] | None = None) -> Usage:
+    """Runs a program; any failure raises. Its peak memory starts at this process's (Linux)."""
+    with (
+        tempfile.TemporaryFile("w+", errors="replace") as out,
+        tempfile.TemporaryFile("w+", errors="replace") as err,
+    ):
+        start = time.perf_counter()
+        words = [str(a) for a in args]
+        child = subprocess.Popen(
+            words, stdin=subprocess.DEVNULL, stdout=out, stderr=err, env=os.environ | (env or {})
+        )
+        _, status, usage = os.wait4(child.pid, 0)
+        seconds, child.returncode = time.perf_counter() - start, os.waitstatus_to_exitcode(status)
+        out.seek(0)
+        err.seek(0)
+        if child.returncode != 0:
+            raise RuntimeError(f"{' '.join(words)}: exit {child.returncode}\n{err.read()[-2000:]}")
+        cpu_seconds = usage.ru_utime + usage.ru_stime
+        return Usage(out.read(), err.read(), seconds, cpu_seconds, usage.ru_maxrss / 1024)
 
 
 def seam(*args: str | Path | int) -> str:

@@ -5,14 +5,12 @@ provider. Name precisions, or "cost" for time and memory, on the command line to
 those. Each takes about five minutes of one core.
 """
 
-import os
-import subprocess
 import sys
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-from common import Scoreboard, scratch, seam, seam_binary, seam_json, sqnr_db
+from common import Scoreboard, execute, scratch, seam, seam_binary, seam_json, sqnr_db
 from llamacpp import smollm2
 from quantization_data import cpu_session, prose
 from validator import Validator
@@ -76,12 +74,8 @@ def cost(windows: int) -> tuple[float, float]:
     """The CPU seconds and the peak MiB of quantizing on that many windows."""
     flags = ["--precision=w4a16", "--target=sm8650", "--context=512", f"--samples={windows}"]
     files = ["--calibration", str(prose("calibration")), "-o", f"{scratch().name}/cost.seam"]
-    command = [str(seam_binary()), "compile", str(smollm2()), *flags, *files]
-    child = subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
-    _, status, usage = os.wait4(child.pid, 0)
-    if status != 0:
-        raise RuntimeError(f"{' '.join(command)} failed")
-    return usage.ru_utime + usage.ru_stime, usage.ru_maxrss / 1024
+    used = execute(seam_binary(), "compile", smollm2(), *flags, *files)
+    return used.cpu_seconds, used.peak_mib
 
 
 def judge_cost(board: Scoreboard) -> None:
@@ -165,10 +159,10 @@ def judge_validator(board: Scoreboard, artifact: Path, soc: str) -> None:
 
 def main(precisions: list[str]) -> None:
     board = Scoreboard()
-    for precision in precisions:
-        if precision == "cost":
-            judge_cost(board)
-            continue
+    # A child's peak memory starts at its parent's, so this comes before any session is opened.
+    if "cost" in precisions:
+        judge_cost(board)
+    for precision in (p for p in precisions if p != "cost"):
         artifact = judge_kl(board, precision)
         if precision == "w8a8-shadow":
             judge_shadows(board)
