@@ -69,7 +69,7 @@ func (j *Judge) group(g *sourceGraph, n *ir.ONNXNode) (Verdict, []*ir.ONNXNode) 
 		}
 	}
 	unit, members := g.unit(n)
-	s := &subject{ONNXNode: unit, source: g}
+	s := &subject{ONNXNode: unit, source: g, written: n}
 	if v := j.asWritten(s); s.class.quantized() || members == nil {
 		return v, members
 	}

@@ -85,7 +85,7 @@ func (j *Judge) Node(n *ir.Node) Verdict {
 	}
 	v := taken
 	for _, x := range units {
-		v = worse(v, j.unit(&subject{ONNXNode: x}))
+		v = worse(v, j.unit(&subject{ONNXNode: x, core: n}))
 	}
 	return v
 }

@@ -120,6 +120,8 @@ var opFacts = map[string]func(s *subject) bool{
 	},
 	"from_product":       func(s *subject) bool { return isProduct(s.data()) },
 	"channels_on_output": channelsOnOutput,
+	"result_transposed":  resultTransposed,
+	"reshapes_square":    reshapesTransposedSquare,
 }
 
 // isProduct holds for the result of a matrix product, in any shape and encoding.

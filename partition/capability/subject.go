@@ -38,10 +38,12 @@ func (c class) describe() string {
 // subject is a node under judgement.
 type subject struct {
 	*ir.ONNXNode
-	source *sourceGraph // nil for the spelling of a core node
-	target *target.Target
-	row    *row
-	class  class // in which the HTP would compute it
+	source  *sourceGraph // nil for the spelling of a core node
+	core    *ir.Node     // the node that it spells, if any
+	written *ir.ONNXNode // the file's node, if this is the QDQ unit around it
+	target  *target.Target
+	row     *row
+	class   class // in which the HTP would compute it
 }
 
 func (s *subject) operand(i int) *ir.Value {

@@ -25,7 +25,7 @@
 #   several_axes reduces_nothing changes_encoding irregular_padding empty_data
 #   pads_two_ends inner_unit_axis reduces_unit_axis crops_to_same fixed_encoding pad_past_kernel
 #   padded_pairs from_product from_conv unit_kernel narrow_rows kernel_past_input full_constant
-#   one_shifted_window halves_by_pairs
+#   one_shifted_window halves_by_pairs result_transposed reshapes_square
 #
 # "source" is a key below. Without one, a row or rule rests on the probes, and a test checks that
 # a recorded answer of the validator confirms it.
@@ -62,7 +62,7 @@ ops:
   - {op: ThresholdedRelu QuickGelu, rank5: float, unit: never}
   - {op: Swish, rank5: float qu8 qi8 qu16 qi16}
   - {op: Selu Mish, rank4: float, unit: never}
-  - {op: Cast CastLike, rank5: float i32 i64 u32 bool, rank4: u8 i16, without_fp16: true}
+  - {op: Cast CastLike, rank5: float i32 i64 u32 bool, rank4: u8 i16, unit: never, without_fp16: true}
   - {op: Convert, rank5: float qu8 qi8 qu16 qi16, without_fp16: true}
   - {op: QuantizeLinear, rank5: float, constant: [1, 2], without_fp16: true}
   - {op: DequantizeLinear, rank5: u8 i8 u16 i16, constant: [1, 2]}
@@ -940,6 +940,24 @@ rules:
     when: [type = i64, in0.outer]
     refusal: an int64 input cannot be transposed
     remedy: cast it to int32
+  - id: layout.byte-result
+    op: Cast CastLike
+    when: [out0.type = u8, out0.outer, result_transposed]
+    refusal: the runtime moves a Transpose from further up onto this uint8 result, and uint8 cannot be transposed
+    remedy: reshape to one axis, cast, and reshape back
+    source: emulator
+  - id: layout.int64-result
+    op: ArgMax ArgMin Cast CastLike Where
+    when: [out0.type = i64, out0.outer, result_transposed]
+    hazard: the runtime moves a Transpose from further up onto this int64 result, and the graph then fails to run
+    remedy: reshape the input of the {op} to another rank, and reshape its result back
+    source: emulator
+  - id: layout.reshaped-square
+    op: Reshape Flatten
+    when: [reshapes_square]
+    hazard: a Transpose from [n, 1, n] to [1, n, n] may be lost if its result is reshaped
+    remedy: transpose it as a matrix of rank 2
+    source: emulator
   - id: transpose.uint32
     op: Transpose
     when: [not as_written, type = u32]

@@ -255,3 +255,28 @@ output %y`)
 	rescue(t, g)
 	assert.Equal(t, "f32[8,8]", g.Nodes[len(g.Nodes)-1].In[1].String())
 }
+
+// Which of these fail as they are written is the emulator's answer.
+func TestTheRuntimesTransposesAreKeptOffByteAndInt64Results(t *testing.T) {
+	const pool = "%p = max_pool %x {kernel=[2,2]}\n"
+	for body, fenced := range map[string]bool{
+		pool + "%a = abs %p\n%y = cast %a {to=u8}":                        true,
+		pool + "%y = arg_max %p {axis=1 keep_dims=true}":                  true,
+		pool + "%y = arg_max %p {axis=3}":                                 true,
+		"%t = transpose %x {perm=[0,2,3,1]}\n%y = arg_max %t {axis=1}":    true,
+		pool + "%y = arg_max %p {axis=1}":                                 false,
+		pool + "%y = cast %p {to=i32}":                                    false,
+		pool + "%t = transpose %p {perm=[0,2,3,1]}\n%y = cast %t {to=u8}": false,
+		"%t = transpose %x {perm=[3,2,1,0]}\n%y = cast %t {to=u8}":        false,
+	} {
+		g := irtest.Parse(t, "%x = input f32[1,4,6,8]\n"+body+"\noutput %y")
+		rescue(t, g)
+		assert.Equal(t, fenced, op.KeepsBytes(g.Outputs[0].Value.Def.Op), body)
+	}
+}
+
+func TestATransposedSquareIsNotFlattenedDirectly(t *testing.T) {
+	g := irtest.Parse(t, "%x = input f32[1,4,1,4]\n%t = transpose %x {perm=[0,2,3,1]}\n%a = abs %t\n%y = reshape %a, i64[1](16)\noutput %y")
+	rescue(t, g)
+	assert.Equal(t, []int{4, 4}, sizes(g.Outputs[0].Value.Def.In[0]))
+}

@@ -196,5 +196,6 @@ func nodeRules(w weights) []rule {
 		{"look-up", one(byLookUp), "said padding, strided slices and indexing with Gather and Concat", ""},
 		{"elements", one(singleElements), "looked the elements of short rows up one by one", ""},
 		{"scatter", one(scatter), "said scatters with ScatterND or a mask", ""},
+		{"layout", one(fenceLayout), "computed on views of another rank, to keep the runtime's Transposes from where they fail", ""},
 	}
 }
