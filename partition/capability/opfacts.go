@@ -69,7 +69,7 @@ var opFacts = map[string]func(s *subject) bool{
 	},
 	"irregular_padding": irregularPadding,
 	"empty_data": func(s *subject) bool {
-		return s.result().Elements() == 0 || slices.ContainsFunc(s.In, func(v *ir.Value) bool {
+		return s.result().Elements() == 0 || slices.ContainsFunc(slices.Concat(s.In, s.Out), func(v *ir.Value) bool {
 			return v != nil && !v.IsConst() && v.Elements() == 0
 		})
 	},

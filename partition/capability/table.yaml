@@ -373,6 +373,12 @@ rules:
     when: [type = qu8 qi8]
     hazard: an 8-bit {op} may be several steps off
     remedy: use 16 bits
+  - id: tan.no-fp16
+    op: Tan
+    when: [not as_written, quantized, not fp16]
+    hazard: without fp16, a quantized Tan next to a Reshape may fail to compile
+    remedy: divide Sin by Cos
+    source: emulator
   - id: exp.8-bit
     op: Exp
     when: [type = qu8 qi8, in0.high > 4]
@@ -895,6 +901,12 @@ rules:
     when: [attr.select_last_index = 1]
     refusal: "{op} takes the first of equal elements only"
     remedy: reverse the axis, and count from its end
+  - id: argmax.dequantized
+    op: ArgMax ArgMin
+    when: [not as_written, type = float, in0.dequantized]
+    hazard: the provider joins {op} to the DequantizeLinear before it, and may then refuse both
+    remedy: give it the integers themselves
+    source: emulator
   - id: topk.negative-axis
     op: TopK
     when: [attr.axis < -1]
@@ -1027,6 +1039,12 @@ rules:
     when: [type = i32 i64 bool, attr.axis != 0, not as_written]
     hazard: a Gather of integers past the first axis may give rubbish
     remedy: transpose that axis to the front
+    source: emulator
+  - id: gather.index-matrix
+    op: Gather
+    when: [quantized, attr.axis != 0, in1.rank > 1, out0.rank > 3]
+    hazard: a quantized Gather past the first axis may miscompute with a matrix of indices
+    remedy: flatten the indices
     source: emulator
   - id: gather.rank5
     op: Gather
@@ -1163,6 +1181,18 @@ rules:
     when: [rank = 5, attr.mode != nearest]
     hazard: a 3-D Resize that interpolates may miscompute
     remedy: resize the depth and the plane in turn
+  - id: resize.cubic-to-one
+    op: Resize
+    when: [attr.mode = cubic, attr.coordinate_transformation_mode = pytorch_half_pixel, out0.width = 1]
+    hazard: a cubic Resize to a length of 1 may miscompute with these coordinates
+    remedy: use half_pixel coordinates
+    source: emulator
+  - id: resize.cubic-to-one
+    op: Resize
+    when: [attr.mode = cubic, attr.coordinate_transformation_mode = pytorch_half_pixel, out0.last_dim = 1]
+    hazard: a cubic Resize to a length of 1 may miscompute with these coordinates
+    remedy: use half_pixel coordinates
+    source: emulator
   - id: resize.exclude-outside
     op: Resize
     when: [attr.mode = cubic, attr.exclude_outside = 1]
