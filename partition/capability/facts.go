@@ -85,9 +85,12 @@ var valueFacts = map[string]func(s *subject, v *ir.Value) []string{
 		_, spelt := ir.DefinedBy[op.DequantizeLinear](v)
 		return yes(spelt || (converted && v.Quant == nil && v.Def.In[0].Quant != nil))
 	},
-	"axis": whenQuantized(func(v *ir.Value) []string { return words(v.Quant.Axis) }),
-	"low":  whenQuantized(func(v *ir.Value) []string { return encodedBound(v, 0) }),
-	"high": whenQuantized(func(v *ir.Value) []string { return encodedBound(v, 1) }),
+	"axis":      whenQuantized(func(v *ir.Value) []string { return words(v.Quant.Axis) }),
+	"low":       whenQuantized(func(v *ir.Value) []string { return encodedBound(v, 0) }),
+	"high":      whenQuantized(func(v *ir.Value) []string { return encodedBound(v, 1) }),
+	"span":      whenQuantized(encodedSpan),
+	"made_by":   madeBy,
+	"scaled_by": scaledBy,
 }
 
 var valueFactName = regexp.MustCompile(`^(in|out|any|ins)(\d?)(?:\.(\w+))?$`)
@@ -170,6 +173,15 @@ func encodedBound(v *ir.Value, which int) []string {
 	}
 	least, most := v.DType.Range()
 	return words(float32([]float64{least, most}[which]-float64(zero)) * scale)
+}
+
+func encodedSpan(v *ir.Value) []string {
+	scale, _, ok := v.Quant.Scalar()
+	if !ok {
+		return nil
+	}
+	least, most := v.DType.Range()
+	return words(float32(most-least) * scale)
 }
 
 func symmetric(_ *subject, v *ir.Value) []string {

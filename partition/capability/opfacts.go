@@ -120,6 +120,8 @@ var opFacts = map[string]func(s *subject) bool{
 	},
 	"from_product":       func(s *subject) bool { return isProduct(s.data()) },
 	"channels_on_output": channelsOnOutput,
+	"scales_narrow_sum":  scalesNarrowSum,
+	"pads_depth_end":     padsDepthEnd,
 	"result_transposed":  resultTransposed,
 	"reshapes_square":    reshapesTransposedSquare,
 }

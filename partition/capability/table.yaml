@@ -19,13 +19,15 @@
 #   inN, outN, ins (any input) or any (any input or output), then one of
 #     .name .type .dtype .rank .size .first_dim .height .width .last_dim .const .values .wide .signed .outer
 #     .cast_from .computed .rounded .dequantized .blocks .encoding (tensor, channel, block, lpbq) .axis .symmetric .low .high
+#     .span .made_by .scaled_by
 #   last_axis unit_axis depthwise depth_dilated plane_strided dilated_3x3_by2 overhang dropped_window
 #   uneven_pads resizes_batch_or_channels inexact_scales other_neighbour matmul_equation power_of_two
 #   bias_per_row bias_broadcast channels_on_output squares_for_norm position_angle int64_at_rank5
 #   several_axes reduces_nothing changes_encoding irregular_padding empty_data
 #   pads_two_ends inner_unit_axis reduces_unit_axis crops_to_same fixed_encoding pad_past_kernel
 #   padded_pairs from_product from_conv unit_kernel narrow_rows kernel_past_input full_constant
-#   one_shifted_window halves_by_pairs result_transposed reshapes_square
+#   one_shifted_window halves_by_pairs result_transposed reshapes_square scales_narrow_sum
+#   pads_depth_end
 #
 # "source" is a key below. Without one, a row or rule rests on the probes, and a test checks that
 # a recorded answer of the validator confirms it.
@@ -271,6 +273,18 @@ rules:
     when: [rank = 5]
     hazard: "{op} of rank 5 may fail to compile, crash or miscompute"
     remedy: merge axes to reach rank 4
+  - id: mul.after-offset
+    op: Mul
+    when: [type = float, ins.const, scales_narrow_sum]
+    hazard: adding a constant and then multiplying by one may give rubbish, on rows or channels shorter than 32
+    remedy: put a Max with -65504 between them
+    source: emulator
+  - id: mul.constant-rank5
+    op: Mul
+    when: [not as_written, type = float, rank = 5, ins.const]
+    hazard: a Mul by a constant row at rank 5 may crash Qualcomm's compiler
+    remedy: merge axes to reach rank 4
+    source: emulator
   - id: mul.scalar-rank5
     op: Mul
     when: [not as_written, type = float, rank = 5, ins.size = 1]
@@ -756,6 +770,18 @@ rules:
     when: [unit_axis]
     hazard: LogSoftmax over one element gives rubbish, not 0
     remedy: replace the node by zeros
+  - id: softmax.negative-scale
+    op: Softmax
+    when: [in0.scaled_by < 0]
+    hazard: the provider folds a Mul by a scalar into the Softmax after it, which then fails or miscomputes if the scalar is negative
+    remedy: put another op between them
+    source: emulator
+  - id: softmax.narrow-range
+    op: Softmax
+    when: [quantized, in0.span < 0.25]
+    hazard: a quantized Softmax miscomputes if its input's encoding spans less than about 0.2
+    remedy: give the input a wider encoding
+    source: emulator
   - id: norm.last-axis
     op: LayerNormalization RMSNormalization SimplifiedLayerNormalization
     when: [not last_axis]
@@ -860,6 +886,18 @@ rules:
     hazard: a MaxPool of even size and stride 2 that is padded at both ends may misread its last pad
     remedy: look the windows up, and reduce them
     source: emulator
+  - id: pool.after-window
+    op: AveragePool
+    when: [not as_written, quantized, in0.made_by = Slice Pad Transpose]
+    hazard: a quantized AveragePool may average the wrong elements after a Slice or a Pad, even with a Transpose between
+    remedy: pool one axis at a time
+    source: emulator
+  - id: pool.after-window
+    op: AveragePool
+    when: [not as_written, in0.made_by = Slice]
+    hazard: an AveragePool may average the wrong elements after a Slice
+    remedy: pool one axis at a time
+    source: emulator
   - id: pool.3d
     op: AveragePool
     when: [rank = 5]
@@ -947,6 +985,18 @@ rules:
     hazard: Qualcomm's compiler may crash if a quantized product is reshaped to rank 5, with a short last axis
     remedy: put an element-wise op before the {op}
     source: emulator
+  - id: reshape.fused-rank5
+    op: Reshape Unsqueeze
+    when: [not as_written, out0.rank = 5, type = float, in0.scaled_by]
+    hazard: Qualcomm's compiler may fail if a Mul by a scalar is reshaped to rank 5
+    remedy: put a Max with -65504 before the {op}
+    source: emulator
+  - id: reshape.fused-rank5
+    op: Reshape Unsqueeze
+    when: [not as_written, out0.rank = 5, out0.last_dim < 8, in0.made_by = Conv Gemm]
+    hazard: Qualcomm's compiler may fail if a Conv or a Gemm is reshaped to rank 5, with a short last axis
+    remedy: put a Max with -65504 before the {op}
+    source: emulator
   - id: transpose.int64
     op: Transpose
     when: [type = i64, in0.outer]
@@ -1017,6 +1067,12 @@ rules:
     when: [attr.mode = edge, type = float]
     hazard: a float Pad that repeats the edge may write rubbish
     remedy: concatenate slices
+  - id: pad.depth
+    op: Pad
+    when: [pads_depth_end]
+    hazard: a Pad of the channels or the last axis, at the end alone, may write rubbish
+    remedy: use a Concat with a constant
+    source: emulator
   - id: pad.ends
     op: Pad
     when: [pads_two_ends]

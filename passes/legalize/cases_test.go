@@ -280,3 +280,42 @@ func TestATransposedSquareIsNotFlattenedDirectly(t *testing.T) {
 	rescue(t, g)
 	assert.Equal(t, []int{4, 4}, sizes(g.Outputs[0].Value.Def.In[0]))
 }
+
+func TestAScaledSumIsFencedOnlyIfItsRowsAreShort(t *testing.T) {
+	for shape, fenced := range map[string]bool{"[8,16]": true, "[8,64]": false} {
+		g := irtest.Parse(t, "%x = input f32"+shape+"\n%a = const f32"+shape+"\n%s = add %x, %a\n%y = mul %s, f32[](0.5)\noutput %y")
+		rescue(t, g)
+		assert.Equal(t, fenced, op.Is(g.Outputs[0].Value.Def.In[0], op.Max), shape)
+	}
+}
+
+func TestNarrowLogitsGetAWiderEncoding(t *testing.T) {
+	g := irtest.Parse(t, `%x = input f32[2,4]
+%q = convert %x : u16[2,4]{scale=0.000002 zero=0}
+%s = softmax %q {axis=1} : u16[2,4]{scale=0.0000152587890625 zero=0}
+%y = convert %s
+output %y`)
+	inputs, want := inputsFor(g)
+	offload(t, g, takesOn(t, "sm8650"))
+	scale, _, _ := g.Outputs[0].Value.Def.In[0].Def.In[0].Quant.Scalar()
+	assert.InDelta(t, 0.5, 65535*scale, 1e-6)
+	irtest.RequireClose(t, want, irtest.Run(t, g, inputs), 1e-4)
+}
+
+func TestChannelsArePaddedByAConcat(t *testing.T) {
+	g := irtest.Parse(t, "%x = input f32[1,8,4,4]\n%y = pad %x, i64[8](0,0,0,0,0,2,0,0) {mode=constant}\noutput %y")
+	rescue(t, g)
+	assert.False(t, slices.ContainsFunc(g.Nodes, func(n *ir.Node) bool { return n.Op.Name() == "pad" }))
+}
+
+func TestAScalarFactorIsFencedFromWhatWouldFoldIt(t *testing.T) {
+	for body, fenced := range map[string]bool{
+		"%m = mul %x, f32[](-0.5)\n%y = softmax %m {axis=2}":          true,
+		"%m = mul %x, f32[](0.5)\n%y = softmax %m {axis=2}":           false,
+		"%m = mul %x, f32[](0.5)\n%y = reshape %m, i64[5](1,1,4,2,3)": true,
+	} {
+		g := irtest.Parse(t, "%x = input f32[1,4,6]\n"+body+"\noutput %y")
+		rescue(t, g)
+		assert.Equal(t, fenced, op.Is(g.Outputs[0].Value.Def.In[0], op.Max), body)
+	}
+}

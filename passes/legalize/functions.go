@@ -75,15 +75,6 @@ func identities(b *compose.Builder, n *ir.Node) *ir.Value {
 	return nil
 }
 
-// fenceActivation keeps Qualcomm's compiler from fusing a float Sigmoid or Tanh into the Conv before
-// it, by a Max that changes no finite fp16 number.
-func fenceActivation(b *compose.Builder, n *ir.Node) *ir.Value {
-	if _, follows := ir.DefinedBy[op.Conv](n.In[0]); !follows || (n.Op != op.Sigmoid && n.Op != op.Tanh) || n.In[0].Quant != nil {
-		return nil
-	}
-	return b.Emit(n.Op, b.With(op.Max, n.In[0], -highestHalf))
-}
-
 // logOfSumWithRoot is log(x + sqrt(x² ± 1)) for x >= 0, with max(x, 1) taken out of the sum.
 func logOfSumWithRoot(b *compose.Builder, x *ir.Value, sign op.Binary) *ir.Value {
 	m := b.With(op.Max, x, 1)

@@ -182,7 +182,7 @@ func nodeRules(w weights) []rule {
 		{"unsigned", throughUnsigned, "computed on signed quantized data as unsigned", ""},
 		{"rank", lowerRank, "merged axes to reach a rank that the HTP takes", ""},
 		{"vector", one(asVector), "computed a quantized Tanh on a view of its input with one axis", ""},
-		{"fence", one(fenceReshape), "put an idle op between a product and its Reshape, which together crash Qualcomm's compiler", ""},
+		{"fence", one(fenceReshape), "put an idle op between a node and its Reshape to rank 5, which together crash Qualcomm's compiler", ""},
 		{"activation", one(fenceActivation), "put a Max between a Conv and its Sigmoid or Tanh, which are less exact if fused", ""},
 		{"remainder", one(remainder), "computed float Mod by long division",
 			"exact for operands below 65504 that fp16 holds; rounding others moves the result by up to 1/1024 of the dividend, and it may wrap"},
@@ -196,6 +196,9 @@ func nodeRules(w weights) []rule {
 		{"look-up", one(byLookUp), "said padding, strided slices and indexing with Gather and Concat", ""},
 		{"elements", one(singleElements), "looked the elements of short rows up one by one", ""},
 		{"scatter", one(scatter), "said scatters with ScatterND or a mask", ""},
+		{"scale", one(fenceScale), "put a Max between a sum and the constant that scales it, which go wrong together", ""},
+		{"logits", one(fenceSoftmax), "put an op before a Softmax whose input is negated or has too narrow an encoding",
+			"a quantized input moves by at most one step, or by 0.001 if that is more"},
 		{"layout", one(fenceLayout), "computed on views of another rank, to keep the runtime's Transposes from where they fail", ""},
 	}
 }

@@ -68,23 +68,6 @@ func lowerRank(b *compose.Builder, n *ir.Node) []*ir.Value {
 	return results
 }
 
-// fenceReshape keeps Qualcomm's compiler from joining a Reshape to rank 5 with the node before it,
-// by a Max that changes no finite fp16 number, or for unsigned codes by a product with 1.
-func fenceReshape(b *compose.Builder, n *ir.Node) *ir.Value {
-	x, out := n.In[0], n.Out[0]
-	if !op.KeepsBytes(n.Op) || out.Rank() != highestRank || x.Def == nil || op.Is(x, op.Max) || op.Is(x, op.Mul) {
-		return nil
-	}
-	rows := b.Reshape(x, -1, out.Dim(-1).Size)
-	switch {
-	case x.DType.IsFloat():
-		return b.Reshape(b.With(op.Max, rows, -highestHalf), sizes(out)...)
-	case x.Quant != nil && x.DType.IsUnsigned():
-		return b.Reshape(b.Encode(b.Mul(rows, compose.Exact(x, 1)), x), sizes(out)...)
-	}
-	return nil
-}
-
 // asVector computes a quantized Tanh on a view of its input with one axis.
 func asVector(b *compose.Builder, n *ir.Node) *ir.Value {
 	if n.Op != op.Tanh || n.In[0].Quant == nil || n.In[0].Rank() < 2 {

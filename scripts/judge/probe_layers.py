@@ -3,7 +3,6 @@
 import math
 
 import numpy as np
-from onnx import TensorProto
 from probe_families import FLOAT, REAL, family
 from probe_graph import POOL, Graph
 
@@ -267,39 +266,6 @@ def spelled_gelu(g: Graph, _: str) -> str:
     gate = g.node("Add", *g.rng.sample([g.node("Erf", inner), g.scalar(1)], 2))
     first, second, third = g.rng.sample([x, gate, half], 3)
     return g.node("Mul", *g.rng.sample([g.node("Mul", first, second), third], 2))
-
-
-@family("ImageHead", {"f32": 6, "f16": 1, "qu8": 2, "qu16": 2}, 4)
-def image_head(g: Graph, _: str) -> str:
-    """A picture, a mask or class indices, after an op whose layout the runtime changes."""
-    rank = g.pick(3, 4, 4, 4)
-    x = g.input([g.pick(1, 1, 2), 4, *(g.pick(2, 4) for _ in range(rank - 2))], 0, 200)
-
-    def stored(y: str) -> str:
-        if not g.quantized:
-            return y
-        parameters = g.parameters(g.encodings[0], g.dtype)
-        return g.node("DequantizeLinear", g.node("QuantizeLinear", y, *parameters), *parameters)
-
-    first, last = [0, rank - 1, *range(1, rank - 1)], [0, *range(2, rank), 1]
-    pooled = g.chance(0.7)
-    if pooled:
-        window = [*[1] * (rank - 3), 2]
-        x = stored(g.node("MaxPool", x, kernel_shape=window, strides=window))
-    if not pooled or g.chance(0.4):
-        x = stored(g.node("Transpose", x, perm=g.pick(first, last, [*reversed(range(rank))])))
-    if g.chance(0.5):
-        x = stored(g.node(g.pick("Abs", "Relu"), x))
-    if g.chance(0.15):
-        g.keeps_encoding = True
-        return g.node("Flatten", x)
-    if g.chance(0.5):
-        x = g.node("ArgMax", x, axis=g.rng.randrange(1, rank), keepdims=g.pick(0, 1))
-        if g.chance(0.6):
-            return x
-    elif not g.quantized and g.chance(0.4):
-        x = g.node("Greater", x, g.scalar(100))
-    return g.node("Cast", x, to=g.pick(TensorProto.UINT8, TensorProto.INT32, TensorProto.INT64))
 
 
 @family("SpelledNorm", {"f32": 1})

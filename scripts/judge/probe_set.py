@@ -5,7 +5,8 @@ import random
 from collections.abc import Iterator
 
 import numpy as np
-import probe_layers  # noqa: F401 - registers its families
+import probe_chains  # noqa: F401 - registers its families
+import probe_layers  # noqa: F401
 import probe_movement  # noqa: F401
 import probe_quantized  # noqa: F401
 from probe_families import FAMILIES

@@ -3,7 +3,7 @@
     probes.py [--seed N] [--count N] [--only OP ...]   judge the binary
     probes.py --record                                 rewrite the answers that the Go tests read
 
-The table was written from the grid and seeds up to 204. Any later seed is a fair test.
+The table was written from the grid and seeds up to 210. Any later seed is a fair test.
 """
 
 import argparse
@@ -186,7 +186,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(
         description=__doc__, formatter_class=argparse.RawTextHelpFormatter
     )
-    parser.add_argument("--seed", type=int, default=205)
+    parser.add_argument("--seed", type=int, default=211)
     parser.add_argument("--count", type=int, default=2000)
     parser.add_argument("--only", nargs="+", metavar="OP")
     parser.add_argument("--jobs", type=int, default=2)
