@@ -196,7 +196,9 @@ def main() -> None:
         record(Validator())
         return
     trials = [Trial(soc) for soc in SOCS]
-    seam_binary()  # built once, before the threads want it
+    # Both are made once, before the threads want them.
+    scratch()
+    seam_binary()
     # Ctrl-C gives the score so far.
     with contextlib.suppress(KeyboardInterrupt), ThreadPool(args.jobs) as pool:
         for probe, findings in pool.imap(examine, probes(args.seed, args.count, args.only)):
