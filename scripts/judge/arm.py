@@ -1,6 +1,8 @@
 """Runs the arm64 kernels under qemu-aarch64 on three CPUs: their tests, and artifacts from here.
 
-python scripts/judge/arm.py [kernels] [artifact]
+python scripts/judge/arm.py [kernels] [language] [networks]
+
+Only `networks` needs requirements-judges.txt, because PyTorch exports its models.
 """
 
 import json
@@ -32,7 +34,16 @@ def emulate(binary: Path, cpu: str, *args: str | Path) -> str:
     return subprocess.run(command, capture_output=True, text=True, check=True).stdout
 
 
-def check_language_model(board: Scoreboard, binary: Path) -> None:
+def build_for_arm() -> Path:
+    binary = Path(scratch().name) / "seam-arm64"
+    # Without the loader of Qualcomm's runtime the binary is static, and needs no arm64 C library.
+    build = ["go", "build", "-tags", "noqnn", "-o", str(binary), "./cmd/seam"]
+    subprocess.run(build, cwd=ROOT, env=ARM, check=True)
+    return binary
+
+
+def check_language_model(board: Scoreboard) -> None:
+    binary = build_for_arm()
     artifact, logits = binary.with_name("tiny.seam"), binary.with_name("logits.npy")
     seam("compile", ROOT / "internal/demo/tinyllm/tiny.gguf", "--target", "cpu", "-o", artifact)
     run = ["run", str(artifact), "--prompt", "What is a seam?", "--logits", str(logits)]
@@ -70,19 +81,20 @@ def check_network(board: Scoreboard, binary: Path, name: str, *options: str | Pa
         board.at_least(what, cosine(here, np.load(folder / "output_0.npy")), 0.9999)
 
 
-def check_artifact(board: Scoreboard) -> None:
-    binary = Path(scratch().name) / "seam-arm64"
-    # Without the loader of Qualcomm's runtime the binary is static, and needs no arm64 C library.
-    build = ["go", "build", "-tags", "noqnn", "-o", str(binary), "./cmd/seam"]
-    subprocess.run(build, cwd=ROOT, env=ARM, check=True)
-    check_language_model(board, binary)
+def check_networks(board: Scoreboard) -> None:
+    binary = build_for_arm()
     check_network(board, binary, "mobilenetv3", "--target=cpu")
     calibration = ["--calibration", str(models.sample("resnet18"))]
     check_network(board, binary, "resnet18", "--precision=w8a8", "--target=cpu", *calibration)
 
 
 if __name__ == "__main__":
-    checks, scores = {"kernels": check_kernels, "artifact": check_artifact}, Scoreboard()
+    checks = {
+        "kernels": check_kernels,
+        "language": check_language_model,
+        "networks": check_networks,
+    }
+    scores = Scoreboard()
     for name in sys.argv[1:] or checks:
         checks[name](scores)
     scores.finish()
