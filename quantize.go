@@ -6,12 +6,9 @@ import (
 	"errors"
 	"fmt"
 	"math"
-	"os"
 	"path/filepath"
 	"strings"
 
-	"github.com/seam/seam/frontend/hf"
-	"github.com/seam/seam/frontend/transformer"
 	"github.com/seam/seam/internal/dataset"
 	"github.com/seam/seam/ir/model"
 	legal "github.com/seam/seam/passes/legalize"
@@ -56,18 +53,6 @@ func Reference(ctx context.Context, source string, o Options) (*model.Model, err
 	return Compile(ctx, source, o)
 }
 
-// Inputs says how text and pictures become a model's inputs, where the files beside the model
-// do not, or are to be overridden.
-type Inputs struct {
-	// Tokenizer is the path of a tokenizer.json.
-	Tokenizer string
-	// A pixel of 0..255 becomes (pixel/255 - Mean) / Std. Each has one number, or three.
-	Mean, Std []float64
-	// Crop is the share of a picture's short side that is kept around its centre.
-	Crop float64
-	BGR  bool
-}
-
 // GoalError says that MinSQNR or MaxKL cannot be reached.
 type GoalError = quantizer.GoalError
 
@@ -86,16 +71,6 @@ func (q Quantization) flags() (flags []string) {
 		flags = append(flags, more...)
 	}
 	return flags
-}
-
-// Apply records in m how its text and pictures are prepared. Build does so itself.
-func (in Inputs) Apply(m *model.Model) (err error) {
-	if in.Tokenizer != "" {
-		if m.Tokenizer, err = readTokenizer(in.Tokenizer); err != nil {
-			return err
-		}
-	}
-	return dataset.AttachPreprocessing(m, dataset.Preprocessing{Mean: in.Mean, Std: in.Std, Crop: in.Crop, BGR: in.BGR})
 }
 
 func (q Quantization) parse() (o quantizer.Options, err error) {
@@ -216,16 +191,4 @@ func calibrationData(ctx context.Context, m *model.Model, q Quantization, o *qua
 	}
 	m.Notes = append(m.Notes, set.Notes...)
 	return set, nil
-}
-
-// readTokenizer takes a tokenizer.json, or the folder that holds it and its configuration.
-func readTokenizer(path string) (*model.Tokenizer, error) {
-	file := path
-	if filepath.Base(path) != hf.TokenizerFile {
-		file = filepath.Join(path, hf.TokenizerFile)
-	}
-	if _, err := os.Stat(file); err != nil {
-		return nil, fmt.Errorf("--tokenizer %s: give a file named %s, or the folder that holds it", path, hf.TokenizerFile)
-	}
-	return transformer.TokenizerNear(file)
 }

@@ -4,16 +4,11 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"maps"
-	"os"
-	"path/filepath"
 
 	"github.com/spf13/cobra"
 
 	"github.com/seam/seam"
-	"github.com/seam/seam/internal/atomicfile"
 	"github.com/seam/seam/internal/feed"
-	"github.com/seam/seam/internal/tensorfile"
 	"github.com/seam/seam/internal/usertext"
 	"github.com/seam/seam/ir"
 	"github.com/seam/seam/ir/model"
@@ -94,43 +89,6 @@ func (f *runFlags) runOnTensors(cmd *cobra.Command, file string) error {
 	return f.report(cmd, runResult{Engine: e.Name(), Target: m.Target.ID, Entry: entry.Name}, entry.Graph, outputs)
 }
 
-// compileFor compiles a MODEL for the sizes of the given tensors, where --dim leaves them open.
-func compileFor(cmd *cobra.Command, source string, o seam.Options, given []feed.Given) (*model.Model, error) {
-	imported, err := seam.Import(cmd.Context(), source, o)
-	if err != nil {
-		return nil, err
-	}
-	inputs := imported.Entries[0].Graph.Inputs
-	if assigned, err := feed.Assign(inputs, given); err == nil && imported.Language == nil {
-		if dims := feed.Dims(inputs, assigned); len(dims) > 0 {
-			_ = imported.Close()
-			maps.Copy(o.Dims, dims)
-			return seam.Compile(cmd.Context(), source, o)
-		}
-	}
-	m, err := seam.Build(cmd.Context(), imported, o)
-	if err != nil {
-		_ = imported.Close()
-	}
-	return m, err
-}
-
-func fitInputs(cmd *cobra.Command, m *model.Model, given []feed.Given) (*model.Entry, []*ir.Tensor, error) {
-	assigned, err := feed.Assign(m.Entries[0].Graph.Inputs, given)
-	if err != nil {
-		return nil, nil, err
-	}
-	tensors, notes, err := feed.Fit(m, assigned)
-	if err != nil {
-		return nil, nil, err
-	}
-	for _, note := range notes {
-		say(cmd, "note: %s", note)
-	}
-	entry, err := feed.Choose(m.Entries, tensors)
-	return entry, tensors, err
-}
-
 type runResult struct {
 	Engine  string      `json:"engine"`
 	Target  string      `json:"target"`
@@ -164,17 +122,4 @@ func (f *runFlags) report(cmd *cobra.Command, result runResult, g *ir.Graph, out
 		}
 		return err
 	})
-}
-
-func saveOutputs(dir string, outputs []*ir.Tensor, described []runOutput) error {
-	if err := os.MkdirAll(dir, 0o777); err != nil {
-		return fmt.Errorf("%w: give --output-dir a folder that can be written", err)
-	}
-	for i, t := range outputs {
-		described[i].File = filepath.Join(dir, fmt.Sprintf("output_%d.npy", i))
-		if err := atomicfile.Write(described[i].File, func(w io.Writer) error { return tensorfile.WriteNPY(w, t) }); err != nil {
-			return err
-		}
-	}
-	return nil
 }

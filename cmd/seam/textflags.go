@@ -1,11 +1,8 @@
 package main
 
 import (
-	"errors"
 	"fmt"
 	"io"
-	"io/fs"
-	"os"
 	"slices"
 
 	"github.com/spf13/cobra"
@@ -13,7 +10,6 @@ import (
 	"github.com/seam/seam"
 	"github.com/seam/seam/artifacts"
 	"github.com/seam/seam/backends/qnn/provider"
-	"github.com/seam/seam/internal/atomicfile"
 	"github.com/seam/seam/internal/usertext"
 	"github.com/seam/seam/ir/model"
 	"github.com/seam/seam/runtime/llm"
@@ -69,30 +65,6 @@ func (f *textFlags) drafter(loader *textLoader) (llm.Drafter, error) {
 		return nil, err
 	}
 	return llm.NewDraftModel(small)
-}
-
-func (f *textFlags) withCache(m *llm.Model, use func(*llm.Model) error) error {
-	if f.cacheFile == "" {
-		return use(m)
-	}
-	// The cache is saved at the end, which for a server is too late to hear that it cannot be.
-	if m.Context() == 0 {
-		return errors.New("--cache-file: an encoder has no KV cache; drop the flag")
-	}
-	if err := checkFolderOf(f.cacheFile); err != nil {
-		return err
-	}
-	saved, err := os.Open(f.cacheFile)
-	if err == nil {
-		err = errors.Join(m.LoadCache(saved), saved.Close())
-	}
-	if err != nil && !errors.Is(err, fs.ErrNotExist) {
-		return fmt.Errorf("--cache-file %s: %w; delete it, or name another file", f.cacheFile, err)
-	}
-	if err := use(m); err != nil {
-		return err
-	}
-	return atomicfile.Write(f.cacheFile, m.SaveCache)
 }
 
 // A textLoader starts text models, and closes them in the reverse order.

@@ -1,0 +1,49 @@
+package main
+
+import (
+	"maps"
+
+	"github.com/spf13/cobra"
+
+	"github.com/seam/seam"
+	"github.com/seam/seam/internal/feed"
+	"github.com/seam/seam/ir"
+	"github.com/seam/seam/ir/model"
+)
+
+// compileFor compiles a MODEL for the sizes of the given tensors, where --dim leaves them open.
+func compileFor(cmd *cobra.Command, source string, o seam.Options, given []feed.Given) (*model.Model, error) {
+	imported, err := seam.Import(cmd.Context(), source, o)
+	if err != nil {
+		return nil, err
+	}
+	inputs := imported.Entries[0].Graph.Inputs
+	if assigned, err := feed.Assign(inputs, given); err == nil && imported.Language == nil {
+		if dims := feed.Dims(inputs, assigned); len(dims) > 0 {
+			_ = imported.Close()
+			maps.Copy(o.Dims, dims)
+			return seam.Compile(cmd.Context(), source, o)
+		}
+	}
+	m, err := seam.Build(cmd.Context(), imported, o)
+	if err != nil {
+		_ = imported.Close()
+	}
+	return m, err
+}
+
+func fitInputs(cmd *cobra.Command, m *model.Model, given []feed.Given) (*model.Entry, []*ir.Tensor, error) {
+	assigned, err := feed.Assign(m.Entries[0].Graph.Inputs, given)
+	if err != nil {
+		return nil, nil, err
+	}
+	tensors, notes, err := feed.Fit(m, assigned)
+	if err != nil {
+		return nil, nil, err
+	}
+	for _, note := range notes {
+		say(cmd, "note: %s", note)
+	}
+	entry, err := feed.Choose(m.Entries, tensors)
+	return entry, tensors, err
+}
