@@ -6,7 +6,6 @@ import (
 	"strings"
 
 	"github.com/seam/seam/artifacts"
-	"github.com/seam/seam/frontend/hub"
 	"github.com/seam/seam/frontend/transformer"
 	"github.com/seam/seam/ir/model"
 )
@@ -30,33 +29,14 @@ func importTransformer(ctx context.Context, path string, o *Options) (*model.Mod
 	})
 }
 
-func hubClient(o *Options) (*hub.Client, error) {
-	client, err := hub.FromEnvironment()
-	if err == nil {
-		client.Progress = o.Progress
-	}
-	return client, err
-}
-
-func download(ctx context.Context, name string, o *Options) (string, error) {
-	client, err := hubClient(o)
-	if err != nil {
-		return "", err
-	}
-	return client.Fetch(ctx, name)
-}
-
 // ImportTokenizer reads only the tokenizer of an artifact, or of what Import takes. The
 // architecture need not be one that Seam knows, and a GGUF file needs only its vocabulary.
 // Warnings about it are in the notes.
 func ImportTokenizer(ctx context.Context, source string, o Options) (*model.Tokenizer, []model.Note, error) {
 	path := source
 	if name, remote := strings.CutPrefix(source, "hf:"); remote {
-		client, err := hubClient(&o)
-		if err == nil {
-			path, err = client.FetchTokenizer(ctx, name)
-		}
-		if err != nil {
+		var err error
+		if path, err = downloadTokenizer(ctx, name, &o); err != nil {
 			return nil, nil, err
 		}
 	}
