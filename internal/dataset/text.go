@@ -50,15 +50,15 @@ func scan(path string, split bufio.SplitFunc, visit func(piece string) (more boo
 	scanner.Buffer(nil, 2*blockBytes)
 	scanner.Split(split)
 	for scanner.Scan() {
-		if bytes.IndexByte(scanner.Bytes(), 0) >= 0 {
-			return fmt.Errorf("%s is neither text, nor an .npz file, nor a JPEG or PNG picture", path)
-		}
 		if more, err := visit(strings.ReplaceAll(scanner.Text(), "\r\n", "\n")); err != nil || !more {
 			return err
 		}
 	}
 	if errors.Is(scanner.Err(), bufio.ErrTooLong) {
 		return fmt.Errorf("%s has a line of over %d KiB: put each sample on a line of its own", path, 2*blockBytes>>10)
+	}
+	if errors.Is(scanner.Err(), usertext.ErrEncoding) {
+		return fmt.Errorf("%s is neither text, nor an .npz file, nor a picture: %w", path, scanner.Err())
 	}
 	return scanner.Err()
 }
@@ -105,7 +105,7 @@ func newWindows(m *model.Model, path string, o Options) (w windows, err error) {
 }
 
 func (w windows) encode(text string) ([]int32, error) {
-	return w.tokenizer.Encode(strings.ToValidUTF8(text, "\uFFFD"), tokenizer.Options{ParseSpecial: true})
+	return w.tokenizer.Encode(text, tokenizer.Options{ParseSpecial: true})
 }
 
 func (w windows) addTo(s *Set, name string, tokens []int32) {

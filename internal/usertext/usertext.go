@@ -13,6 +13,7 @@ import (
 	"strings"
 	"unicode"
 
+	"golang.org/x/text/encoding"
 	utf "golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/transform"
 
@@ -22,19 +23,32 @@ import (
 // MaxFileBytes bounds the files that ReadFile takes.
 const MaxFileBytes = 256 << 20
 
-// NewReader returns r's text as UTF-8 without a byte-order mark. UTF-16 is told by its mark,
-// or by the zero bytes of the ASCII letters that it starts with. Line endings are kept.
+// ErrEncoding says that bytes are no text in an encoding that NewReader takes.
+var ErrEncoding = errors.New("the encoding is not UTF-8, and no byte-order mark names another: save the text as UTF-8")
+
+// NewReader returns r's text as UTF-8 without a byte-order mark. Text without a mark must be
+// UTF-8: reading stops with ErrEncoding at an invalid byte, or at a zero, which no text has.
+// Line endings are kept.
 func NewReader(r io.Reader) io.Reader {
-	head := make([]byte, 4)
-	n, _ := io.ReadFull(r, head)
-	var unmarked transform.Transformer = transform.Nop
-	switch {
-	case n == 4 && head[0] != 0 && head[1] == 0 && head[2] != 0 && head[3] == 0:
-		unmarked = utf.UTF16(utf.LittleEndian, utf.IgnoreBOM).NewDecoder()
-	case n == 4 && head[0] == 0 && head[1] != 0 && head[2] == 0 && head[3] != 0:
-		unmarked = utf.UTF16(utf.BigEndian, utf.IgnoreBOM).NewDecoder()
+	return &checked{text: transform.NewReader(r, transform.Chain(utf.BOMOverride(transform.Nop), encoding.UTF8Validator))}
+}
+
+// checked says on which line a text stops being one.
+type checked struct {
+	text     io.Reader
+	newlines int
+}
+
+func (c *checked) Read(p []byte) (int, error) {
+	n, err := c.text.Read(p)
+	if zero := bytes.IndexByte(p[:n], 0); zero >= 0 {
+		n, err = zero, encoding.ErrInvalidUTF8
 	}
-	return transform.NewReader(io.MultiReader(bytes.NewReader(head[:n]), r), utf.BOMOverride(unmarked))
+	c.newlines += bytes.Count(p[:n], []byte("\n"))
+	if errors.Is(err, encoding.ErrInvalidUTF8) {
+		err = fmt.Errorf("line %d: %w", c.newlines+1, ErrEncoding)
+	}
+	return n, err
 }
 
 // ReadFile returns a file's text, decoded as by NewReader. For a missing file its error is
@@ -55,6 +69,9 @@ func ReadAll(r io.Reader, name string) ([]byte, error) {
 	text, err := io.ReadAll(io.LimitReader(NewReader(r), MaxFileBytes+1))
 	if len(text) > MaxFileBytes {
 		return nil, fmt.Errorf("%s is over the limit of %d MiB for a text file", name, MaxFileBytes>>20)
+	}
+	if errors.Is(err, ErrEncoding) {
+		return nil, fmt.Errorf("%s, %w", name, err)
 	}
 	return text, cmp.Or(err, lfs.Refuse(name, text))
 }
