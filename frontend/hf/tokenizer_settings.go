@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"encoding/json"
 	"maps"
+	"math"
 	"slices"
 	"strings"
 
@@ -21,8 +22,12 @@ type tokenizerSettings struct {
 	AddsEOS   bool                 `json:"add_eos_token"`
 	Added     map[int32]addedToken `json:"added_tokens_decoder"`
 	Templates chatTemplates        `json:"chat_template"`
+	MaxLength float64              `json:"model_max_length"`
+	CutSide   string               `json:"truncation_side"`
+	PadSide   string               `json:"padding_side"`
 
-	ends idList
+	ends    idList
+	pairing *pairing
 }
 
 // namedToken is written as its spelling, or as an object with that as its content.
@@ -78,6 +83,10 @@ func (f folder) readTokenizerSettings() (*tokenizerSettings, error) {
 			return nil, err
 		}
 	}
+	var err error
+	if s.pairing, err = f.readPairing(); err != nil {
+		return nil, err
+	}
 	var generation struct {
 		Ends idList `json:"eos_token_id"`
 	}
@@ -127,6 +136,10 @@ func (s *tokenizerSettings) apply(t *model.Tokenizer, ids map[string]int32) {
 	}
 	if s.AddsEOS && t.Suffix == nil && t.EOS != model.NoToken {
 		t.Suffix = []int32{t.EOS}
+	}
+	t.Pair, t.CutsLeft, t.PadsLeft = s.pairing.layout(t), s.CutSide == "left", s.PadSide == "left"
+	if s.MaxLength > 0 && s.MaxLength <= math.MaxInt32 { // transformers writes 1e30 for none
+		t.MaxLength = int(s.MaxLength)
 	}
 	t.ChatTemplate, t.ToolTemplate = s.Templates.chat, s.Templates.tools
 	vocab.FindEnds(t, s.ends...)

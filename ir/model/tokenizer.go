@@ -47,10 +47,25 @@ type Tokenizer struct {
 	Suffix  []int32 `json:"suffix,omitempty"`  // added after a text: [SEP]
 	EndIDs  []int32 `json:"end_ids,omitempty"` // each ends the model's turn
 
+	// Pair lays out two texts as one input, as rerankers take them. It is nil if not known.
+	Pair []PairPart `json:"pair,omitempty"`
+	// MaxLength is the most tokens of an encoder's input, or 0 if not known. A longer text
+	// loses its end, and a shorter one is padded there, unless these say otherwise.
+	MaxLength int  `json:"max_length,omitempty"`
+	CutsLeft  bool `json:"cuts_left,omitempty"`
+	PadsLeft  bool `json:"pads_left,omitempty"`
+
 	// ChatTemplate is Jinja source, empty for a model that does not chat. ToolTemplate, where
 	// there is one, replaces it in conversations that offer tools.
 	ChatTemplate string `json:"chat_template,omitempty"`
 	ToolTemplate string `json:"tool_template,omitempty"`
+}
+
+// PairPart is a stretch of a pair: one of the texts, or the markers around them.
+type PairPart struct {
+	Text    int     `json:"text,omitempty"` // 1 or 2, or 0 for markers
+	Tokens  []int32 `json:"tokens,omitempty"`
+	Segment int32   `json:"segment,omitempty"` // the token type id
 }
 
 // Algorithm is a way to spell a word in tokens.
@@ -198,6 +213,14 @@ func (t *Tokenizer) Validate() error {
 		}
 	}
 	roles := slices.DeleteFunc([]int32{t.BOS, t.EOS, t.Unknown, t.Pad}, func(id int32) bool { return id == NoToken })
+	if len(t.Pair) > maxTextSteps {
+		return fmt.Errorf("the template of a pair has %d parts; the limit is %d", len(t.Pair), maxTextSteps)
+	}
+	for _, part := range t.Pair {
+		if roles = append(roles, part.Tokens...); part.Text < 0 || part.Text > 2 {
+			return fmt.Errorf("the template of a pair names text %d", part.Text)
+		}
+	}
 	for _, id := range slices.Concat(roles, t.Prefix, t.Suffix, t.EndIDs) {
 		if id < 0 || int(id) >= size {
 			return fmt.Errorf("special token %d is outside the vocabulary of %d", id, size)
