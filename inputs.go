@@ -16,6 +16,9 @@ import (
 type Inputs struct {
 	// Tokenizer is the path of a tokenizer.json.
 	Tokenizer string
+	// Fields names the JSON field or the column that holds the text of a sample, or the two
+	// that hold a pair. Columns without a header go by their numbers, from 1.
+	Fields []string
 	// A pixel of 0..255 becomes (pixel/255 - Mean) / Std. Each has one number, or three.
 	Mean, Std []float64
 	// Crop is the share of a picture's short side that is kept around its centre.
@@ -29,6 +32,9 @@ func (in Inputs) Apply(m *model.Model) (err error) {
 		if m.Tokenizer, err = readTokenizer(in.Tokenizer); err != nil {
 			return err
 		}
+	}
+	if err := dataset.AttachFields(m, in.Fields); err != nil {
+		return err
 	}
 	return dataset.AttachPreprocessing(m, dataset.Preprocessing{Mean: in.Mean, Std: in.Std, Crop: in.Crop, BGR: in.BGR})
 }

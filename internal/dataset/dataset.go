@@ -13,6 +13,7 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"strconv"
 	"strings"
 
 	"github.com/seam/seam/ir/model"
@@ -54,10 +55,26 @@ func (s *Set) add(sample quantize.Sample) {
 	s.samples = append(s.samples, func() (quantize.Sample, error) { return sample, nil })
 }
 
+func (s *Set) note(rule, format string, args ...any) {
+	s.Notes = append(s.Notes, model.Note{Rule: rule, Text: fmt.Sprintf(format, args...)})
+}
+
+// quoted lists the first few of names.
+func quoted(names []string) string {
+	const most = 8
+	var words []string
+	for _, name := range names[:min(len(names), most)] {
+		words = append(words, strconv.Quote(name))
+	}
+	if len(names) > most {
+		return fmt.Sprintf("%s and %d more", strings.Join(words, ", "), len(names)-most)
+	}
+	return strings.Join(words, ", ")
+}
+
 func (s *Set) noteLimit(path string, limit int) {
 	s.Notes = slices.DeleteFunc(s.Notes, func(n model.Note) bool { return n.Rule == "sample-limit" })
-	s.Notes = append(s.Notes, model.Note{Rule: "sample-limit",
-		Text: fmt.Sprintf("only %d samples of %s are used; --samples sets how many", limit, filepath.Base(path))})
+	s.note("sample-limit", "only %d samples of %s are used; --samples sets how many", limit, filepath.Base(path))
 }
 
 // Open reads path as samples for m: an .npz file, a text file, a picture, or a folder of .npz
@@ -83,7 +100,7 @@ func Open(ctx context.Context, path string, m *model.Model, o Options) (*Set, er
 	case m.Language != nil:
 		err = s.addWindows(ctx, path, m, o)
 	default:
-		err = s.addLines(path, m, o.Limit)
+		err = s.addLines(ctx, path, m, o.Limit)
 	}
 	if err != nil {
 		return nil, err

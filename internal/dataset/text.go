@@ -1,19 +1,17 @@
 package dataset
 
 import (
-	"bufio"
 	"bytes"
 	"cmp"
 	"context"
 	_ "embed"
 	"errors"
 	"fmt"
-	"os"
+	"iter"
 	"slices"
 	"strings"
 	"unicode/utf8"
 
-	"github.com/seam/seam/internal/usertext"
 	"github.com/seam/seam/ir/model"
 	"github.com/seam/seam/passes/quantize"
 	"github.com/seam/seam/runtime/llm/tokenizer"
@@ -24,7 +22,7 @@ const (
 	DefaultWindow = 512
 	// NoFirstToken is the FirstToken of windows that start with their text.
 	NoFirstToken = "none"
-	// blockBytes is how much text is tokenized at a time, and the longest line.
+	// blockBytes is how much text is tokenized at a time.
 	blockBytes = 256 << 10
 )
 
@@ -37,30 +35,6 @@ func tokenizerOf(m *model.Model, path string) (*tokenizer.Tokenizer, error) {
 			"put its tokenizer.json beside it, name that with --tokenizer, or give .npz files", path)
 	}
 	return tokenizer.New(m.Tokenizer)
-}
-
-// scan shows visit the pieces into which split cuts a text file, until it returns false.
-func scan(path string, split bufio.SplitFunc, visit func(piece string) (more bool, err error)) error {
-	f, err := os.Open(path)
-	if err != nil {
-		return err
-	}
-	defer func() { _ = f.Close() }()
-	scanner := bufio.NewScanner(usertext.NewReader(f))
-	scanner.Buffer(nil, 2*blockBytes)
-	scanner.Split(split)
-	for scanner.Scan() {
-		if more, err := visit(strings.ReplaceAll(scanner.Text(), "\r\n", "\n")); err != nil || !more {
-			return err
-		}
-	}
-	if errors.Is(scanner.Err(), bufio.ErrTooLong) {
-		return fmt.Errorf("%s has a line of over %d KiB: put each sample on a line of its own", path, 2*blockBytes>>10)
-	}
-	if errors.Is(scanner.Err(), usertext.ErrEncoding) {
-		return fmt.Errorf("%s is neither text, nor an .npz file, nor a picture: %w", path, scanner.Err())
-	}
-	return scanner.Err()
 }
 
 // splitBlocks cuts text into large blocks, before a space where it can: tokens start there.
@@ -121,13 +95,25 @@ func (s *Set) addWindows(ctx context.Context, path string, m *model.Model, o Opt
 	if err != nil {
 		return err
 	}
+	source, err := openText(path)
+	if err != nil {
+		return err
+	}
+	defer source.close()
 	var tokens []int32
 	blank, enough := true, o.Limit*(w.length-len(w.start))
-	err = scan(path, splitBlocks, func(block string) (bool, error) {
+	for block, err := range s.runningText(source, fieldsOf(m)) {
+		if err := errors.Join(err, ctx.Err()); err != nil {
+			return err
+		}
 		ids, err := w.encode(block)
-		tokens, blank = append(tokens, ids...), blank && strings.TrimSpace(block) == ""
-		return len(tokens) <= enough, errors.Join(err, ctx.Err())
-	})
+		if err != nil {
+			return err
+		}
+		if tokens, blank = append(tokens, ids...), blank && isBlank(block); len(tokens) > enough {
+			break
+		}
+	}
 	if len(tokens) > enough {
 		tokens = tokens[:enough]
 		s.noteLimit(path, o.Limit)
@@ -135,7 +121,25 @@ func (s *Set) addWindows(ctx context.Context, path string, m *model.Model, o Opt
 	if !blank {
 		w.addTo(s, path, tokens)
 	}
-	return err
+	return nil
+}
+
+// runningText yields a file's text in blocks. An empty line follows the text of each record.
+func (s *Set) runningText(source *textSource, names []string) iter.Seq2[string, error] {
+	records := source.records(names)
+	if records == nil {
+		return source.pieces(splitBlocks)
+	}
+	return func(yield func(string, error) bool) {
+		for p, err := range s.passages(source.path, records, names, false) {
+			for text := []byte(strings.Join(p.texts, "\n") + "\n\n"); len(text) > 0; {
+				end, block, _ := splitBlocks(text, true)
+				if text = text[end:]; !yield(string(block), err) {
+					return
+				}
+			}
+		}
+	}
 }
 
 // BuiltIn returns about 4,000 tokens of prose, code and tables for a language model.
