@@ -3,6 +3,7 @@ package model
 import (
 	"encoding/json"
 	"fmt"
+	"strings"
 )
 
 const (
@@ -18,18 +19,34 @@ type Sampling struct {
 	TopP              *float64 `json:"top_p,omitempty"`
 	MinP              *float64 `json:"min_p,omitempty"`
 	RepetitionPenalty *float64 `json:"repetition_penalty,omitempty"`
+
+	MaxTokens  int      `json:"max_tokens,omitempty"` // of an answer; 0 for no limit
+	Stop       []string `json:"stop,omitempty"`
+	Suppressed []int32  `json:"suppressed,omitempty"` // tokens that are never chosen
+
+	// Unsupported names, each with its file, the settings that would change an answer and that
+	// Seam cannot apply.
+	Unsupported []string `json:"unsupported,omitempty"`
 }
 
-// SetSampling records s in the model, and so in its artifact.
-func (m *Model) SetSampling(s Sampling) error {
-	if s == (Sampling{}) {
+// Check refuses settings that cannot all be applied. Whoever takes them as defaults calls it.
+func (s Sampling) Check() error {
+	if len(s.Unsupported) == 0 {
 		return nil
 	}
+	return fmt.Errorf("the model's files ask for %s, which Seam cannot apply: --no-sampling-defaults generates without their settings",
+		strings.Join(s.Unsupported, " and "))
+}
+
+// SetSampling records s in the model, and so in its artifact, in place of what it had.
+func (m *Model) SetSampling(s Sampling) error {
 	data, err := json.Marshal(s)
 	if err != nil {
 		return fmt.Errorf("the model's sampling settings: %w", err)
 	}
-	m.Attach(samplingName, samplingVersion, data)
+	if string(data) != "{}" || m.Attached(samplingName, samplingVersion) != nil {
+		m.Attach(samplingName, samplingVersion, data)
+	}
 	return nil
 }
 
