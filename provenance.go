@@ -4,10 +4,9 @@ import (
 	"context"
 	"crypto/sha256"
 	"fmt"
-	"io"
-	"os"
 	"runtime/debug"
 
+	"github.com/seam/seam/internal/modelfiles"
 	"github.com/seam/seam/ir/model"
 )
 
@@ -26,28 +25,13 @@ func Version() string {
 	return "devel"
 }
 
-// stamp records what the model was compiled from. The hash of a model of one file is that
-// file's SHA-256.
+// stamp records what the model was compiled from.
 func stamp(_ context.Context, m *model.Model, o *Options) error {
-	hash := sha256.New()
-	for i, file := range m.Files {
-		o.Progress("Hashing the source", int64(i), int64(len(m.Files)))
-		if err := copyFile(hash, file.Path); err != nil {
-			return err
-		}
-	}
-	o.Progress("Hashing the source", 1, 1)
-	m.Provenance = model.Provenance{SourceHash: fmt.Sprintf("sha256:%x", hash.Sum(nil)), Options: o.flags(), Tool: "seam " + Version()}
-	m.Identity = fmt.Sprintf("%x", sha256.Sum256(fmt.Appendf(nil, "%q", m.Provenance)))
-	return nil
-}
-
-func copyFile(w io.Writer, path string) error {
-	f, err := os.Open(path)
+	hash, err := modelfiles.Fingerprint(m, o.Progress)
 	if err != nil {
 		return err
 	}
-	defer func() { _ = f.Close() }()
-	_, err = io.Copy(w, f)
-	return err
+	m.Provenance = model.Provenance{SourceHash: hash, Options: o.flags(), Tool: "seam " + Version()}
+	m.Identity = fmt.Sprintf("%x", sha256.Sum256(fmt.Appendf(nil, "%q", m.Provenance)))
+	return nil
 }

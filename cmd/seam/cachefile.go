@@ -14,12 +14,8 @@ func (f *textFlags) withCache(m *llm.Model, use func(*llm.Model) error) error {
 	if f.cacheFile == "" {
 		return use(m)
 	}
-	// The cache is saved at the end, which for a server is too late to hear that it cannot be.
 	if m.Context() == 0 {
 		return errors.New("--cache-file: an encoder has no KV cache; drop the flag")
-	}
-	if err := checkFolderOf(f.cacheFile); err != nil {
-		return err
 	}
 	saved, err := os.Open(f.cacheFile)
 	if err == nil {
@@ -28,8 +24,11 @@ func (f *textFlags) withCache(m *llm.Model, use func(*llm.Model) error) error {
 	if err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return fmt.Errorf("--cache-file %s: %w; delete it, or name another file", f.cacheFile, err)
 	}
+	if info, err := os.Stat(f.cacheFile); err == nil && info.Mode().IsRegular() {
+		_ = os.Chmod(f.cacheFile, 0o600) // it holds prompts, and a server replaces it only when it ends
+	}
 	if err := use(m); err != nil {
 		return err
 	}
-	return atomicfile.Write(f.cacheFile, m.SaveCache)
+	return atomicfile.WritePrivate(f.cacheFile, m.SaveCache)
 }

@@ -1,12 +1,8 @@
 package main
 
 import (
-	"errors"
 	"fmt"
 	"io"
-	"os"
-	"path/filepath"
-	"slices"
 
 	"github.com/spf13/cobra"
 
@@ -37,7 +33,7 @@ func compileCommand() *cobra.Command {
 		if err != nil {
 			return err
 		}
-		if err := checkOutputPath(*output, "model.seam"); err != nil {
+		if err := requireOutput(*output, "model.seam"); err != nil {
 			return err
 		}
 		if err := prepare(&options); err != nil {
@@ -53,38 +49,8 @@ func compileCommand() *cobra.Command {
 	return cmd
 }
 
-// checkOutputPath refuses, before any long work, an -o that is missing or has no folder.
-func checkOutputPath(path, example string) error {
-	if path == "" {
-		return errors.New("say where to write with -o, as in -o " + example)
-	}
-	return checkFolderOf(path)
-}
-
-func checkFolderOf(path string) error {
-	if info, err := os.Stat(filepath.Dir(path)); err != nil || !info.IsDir() {
-		return fmt.Errorf("cannot write %s: there is no folder %s; create it first", path, filepath.Dir(path))
-	}
-	return nil
-}
-
-// protectSources refuses an output that would replace one of the model's own files.
-func protectSources(m *model.Model, output string) error {
-	existing, err := os.Stat(output)
-	if err == nil && slices.ContainsFunc(m.Files, func(f model.File) bool {
-		info, err := os.Stat(f.Path)
-		return err == nil && os.SameFile(info, existing)
-	}) {
-		return fmt.Errorf("%s is a file of the model itself: write to another path", output)
-	}
-	return nil
-}
-
 func saveArtifact(cmd *cobra.Command, m *model.Model, path string) error {
 	sayWarnings(cmd, m)
-	if err := protectSources(m, path); err != nil {
-		return err
-	}
 	if err := artifacts.Save(path, m, display.Report); err != nil {
 		return err
 	}

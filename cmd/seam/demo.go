@@ -7,8 +7,10 @@ import (
 	"fmt"
 	"io"
 	"os"
+	"os/signal"
 	"strconv"
 	"strings"
+	"syscall"
 
 	"github.com/spf13/cobra"
 
@@ -70,21 +72,20 @@ func demoCommand() *cobra.Command {
 }
 
 // inDemoFolder does work in a folder that holds the demo's files: a temporary one, or keep.
-func inDemoFolder(keep string, work func() error) (err error) {
-	dir := keep
+func inDemoFolder(keep string, work func() error) error {
 	if keep == "" {
-		if dir, err = os.MkdirTemp("", "seam-demo-"); err != nil {
-			return err
-		}
-		defer func() { _ = os.RemoveAll(dir) }()
-	} else if files, _ := os.ReadDir(keep); len(files) > 0 {
+		// Under `seam demo | head`, a write then fails in place of ending the process before it has tidied up.
+		signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE)
+		return atomicfile.InScratch(func(dir string) error { return inDemoFolder(dir, work) })
+	}
+	if files, _ := os.ReadDir(keep); len(files) > 0 {
 		return fmt.Errorf("%s is not empty: give --keep a new folder", keep)
 	}
 	home, err := os.Getwd()
-	if err = errors.Join(err, os.MkdirAll(dir, 0o777)); err != nil {
+	if err = errors.Join(err, os.MkdirAll(keep, 0o777)); err != nil {
 		return err
 	}
-	if err := os.Chdir(dir); err != nil {
+	if err := os.Chdir(keep); err != nil {
 		return err
 	}
 	defer func() { _ = os.Chdir(home) }()

@@ -8,7 +8,6 @@ import (
 	"github.com/seam/seam/internal/atomicfile"
 	"github.com/seam/seam/internal/estimate"
 	"github.com/seam/seam/internal/units"
-	"github.com/seam/seam/ir/model"
 )
 
 func init() { register(estimateCommand) }
@@ -49,7 +48,7 @@ how far off each figure may be. It reads no weights and needs no calibration dat
 		defer func() { _ = m.Close() }()
 		report, err := estimate.New(m, options)
 		if err == nil && *trace != "" {
-			err = writeTrace(m, report, *trace)
+			err = atomicfile.Write(*trace, report.WriteTrace)
 		}
 		if err != nil {
 			return err
@@ -66,11 +65,4 @@ func addEnduranceFlags(cmd *cobra.Command, e *estimate.Endurance) {
 	set.Float64Var(&t.LimitC, "skin-limit", t.LimitC, "with --duration, the `°C` at which the device throttles")
 	set.Float64Var(&t.KelvinPerWatt, "kelvin-per-watt", t.KelvinPerWatt, "with --duration, the skin's steady rise for each watt, in `K`")
 	set.Float64Var(&e.BatteryWattHours, "battery", e.BatteryWattHours, "with --duration, the battery's capacity in `Wh`")
-}
-
-func writeTrace(m *model.Model, report *estimate.Report, path string) error {
-	if err := protectSources(m, path); err != nil {
-		return err
-	}
-	return atomicfile.Write(path, report.WriteTrace)
 }

@@ -1,14 +1,17 @@
 package main
 
 import (
-	"errors"
 	"fmt"
 	"io"
+	"os"
+	"slices"
 	"strings"
 
 	"github.com/spf13/cobra"
 
 	"github.com/seam/seam"
+	"github.com/seam/seam/backends/qnn"
+	"github.com/seam/seam/internal/modelfiles"
 	"github.com/seam/seam/internal/usertext"
 	"github.com/seam/seam/ir"
 )
@@ -41,7 +44,7 @@ func exportCommand() *cobra.Command {
 	entry := cmd.Flags().String("entry", "", "the `name` of the entry (default: the first)")
 	region := cmd.Flags().Int("region", 0, "export only the `N`th HTP region, counted from 1")
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
-		if err := checkOutputPath(*output, "model.qnn.onnx"); err != nil {
+		if err := requireOutput(*output, "model.qnn.onnx"); err != nil {
 			return err
 		}
 		m, err := flags.load(cmd, args[0])
@@ -50,10 +53,10 @@ func exportCommand() *cobra.Command {
 		}
 		defer func() { _ = m.Close() }()
 		exported, err := seam.Export(m, *entry, *region)
-		if err = errors.Join(err, protectSources(m, *output), protectSources(m, *output+".data")); err != nil {
+		if err != nil {
 			return err
 		}
-		files, err := exported.Save(*output)
+		files, err := saveExport(exported, *output)
 		if err != nil {
 			return err
 		}
@@ -64,6 +67,20 @@ func exportCommand() *cobra.Command {
 		return printResult(cmd, result, result.writeText)
 	}
 	return cmd
+}
+
+// weightsSuffix ends the name of the file that holds the weights of an export over 2 GB.
+const weightsSuffix = ".data"
+
+// saveExport also removes the weights of an export that it replaces, if the new one needs no such file.
+func saveExport(exported *qnn.Export, path string) ([]string, error) {
+	weights := path + weightsSuffix
+	hadWeights := modelfiles.IsExportWithWeights(path, weights)
+	files, err := exported.Save(path)
+	if err == nil && hadWeights && !slices.Contains(files, weights) {
+		_ = os.Remove(weights) // the export is whole without it
+	}
+	return files, err
 }
 
 func exportedTensors(list []ir.Output) (tensors []exportedTensor) {

@@ -40,7 +40,7 @@ func graphCommand() *cobra.Command {
 	cmd.Flags().StringVar(&f.errors, "errors", "", "colour nodes by their error in this `FILE`, the output of seam verify --json")
 	addAsIsFlag(cmd, &f.asIs)
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
-		if err := checkOutputPath(f.output, "model.html"); err != nil {
+		if err := requireOutput(f.output, "model.html"); err != nil {
 			return err
 		}
 		format, err := render.FormatOf(f.output)
@@ -79,9 +79,6 @@ func (f *graphFlags) place(cmd *cobra.Command, file string) (*model.Model, error
 func (f *graphFlags) draw(cmd *cobra.Command, m *model.Model, format render.Format) error {
 	entry, err := entryNamed(m, f.entry)
 	if err != nil {
-		return err
-	}
-	if err := protectSources(m, f.output); err != nil {
 		return err
 	}
 	view := check.View(m, entry, f.asIs)

@@ -93,7 +93,12 @@ Exit status: 0 done, 1 a gate was not met, 2 bad usage or input.`,
 		SilenceErrors: true,
 		SilenceUsage:  true,
 
-		PersistentPreRunE: keepOutChatter,
+		PersistentPreRunE: func(cmd *cobra.Command, args []string) error {
+			if err := checkOutputs(cmd, args); err != nil {
+				return err
+			}
+			return keepOutChatter(cmd, args)
+		},
 	}
 	root.PersistentFlags().Bool("json", false, "write one JSON document to standard output")
 	root.SetFlagErrorFunc(explainFlagError)

@@ -60,11 +60,7 @@ func (f *promptFlags) run(cmd *cobra.Command, file string, compile *compileFlags
 	if err != nil {
 		return err
 	}
-	if request.Logits = f.logitsFile != ""; request.Logits {
-		if err := checkFolderOf(f.logitsFile); err != nil {
-			return err
-		}
-	}
+	request.Logits = f.logitsFile != ""
 	return f.text.with(cmd, file, compile, engine, func(m *llm.Model) error {
 		if m.Context() == 0 {
 			return fmt.Errorf("%s is an encoder, which writes no text: give it --input, or embed with `seam serve`", file)

@@ -23,15 +23,22 @@ func handleInterrupts(handle func(os.Signal)) (restore func()) {
 	return func() { interruptHandler.Store(previous) }
 }
 
-// watchSignals returns a context that Ctrl-C and SIGTERM cancel. If the command does not
-// then end by itself, the process exits, and leaves no temporary file.
+// watchSignals returns a context that Ctrl-C and SIGTERM cancel. SIGHUP counts as SIGTERM, unless
+// nohup has turned it off. If the command does not then end by itself, the process exits, and
+// leaves no temporary file.
 func watchSignals() context.Context {
 	ctx, cancel := context.WithCancel(context.Background())
 	signals := make(chan os.Signal, 1)
 	signal.Notify(signals, os.Interrupt, syscall.SIGTERM)
+	if !signal.Ignored(syscall.SIGHUP) {
+		signal.Notify(signals, syscall.SIGHUP)
+	}
 	go func() {
 		defer cancel()
 		for s := range signals {
+			if s == syscall.SIGHUP {
+				s = syscall.SIGTERM
+			}
 			if handle := interruptHandler.Load(); handle != nil {
 				(*handle)(s)
 				continue

@@ -16,6 +16,7 @@ import (
 
 	"github.com/seam/seam/frontend/gguf"
 	"github.com/seam/seam/frontend/hf"
+	"github.com/seam/seam/internal/modelfiles"
 	"github.com/seam/seam/internal/usertext"
 )
 
@@ -173,7 +174,7 @@ func (r *repository) fetchCompanions(ctx context.Context, file string) error {
 		return err
 	}
 	if !r.skipWeights {
-		if err := r.getAll(ctx, dir, externalData(r.snapshotPath(file))); err != nil {
+		if err := r.getAll(ctx, dir, modelfiles.ExternalData(r.snapshotPath(file))); err != nil {
 			return err
 		}
 	}

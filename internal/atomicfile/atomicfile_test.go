@@ -1,6 +1,7 @@
 package atomicfile
 
 import (
+	"context"
 	"io"
 	"os"
 	"path/filepath"
@@ -16,10 +17,11 @@ func TestAnInterruptLeavesOnlyTheOlderFile(t *testing.T) {
 	require.NoError(t, WriteBytes(path, []byte("older")))
 	require.Error(t, Write(path, func(w io.Writer) error {
 		_, err := w.Write(make([]byte, 1<<20))
+		require.NoError(t, err)
 		Abandon()
 		files, _ := os.ReadDir(dir)
 		assert.Len(t, files, 1)
-		return err
+		return context.Canceled
 	}))
 	kept, err := os.ReadFile(path)
 	require.NoError(t, err)
@@ -41,8 +43,26 @@ func TestALinkIsFollowed(t *testing.T) {
 func TestErrorsNameThePathAndTheRemedy(t *testing.T) {
 	dir := t.TempDir()
 	assert.ErrorContains(t, WriteBytes(dir, nil), "it is a folder")
-	assert.ErrorContains(t, WriteBytes(filepath.Join(dir, "no", "out"), nil), "create its folder first")
+	assert.ErrorContains(t, WriteBytes(filepath.Join(dir, "no", "out"), nil), "there is no folder")
 	if _, err := os.Stat("/dev/full"); err == nil {
 		assert.EqualError(t, WriteBytes("/dev/full", []byte{1}), "cannot write /dev/full: no space left on device; free some space, or write elsewhere")
 	}
+}
+
+func TestAnInterruptRemovesScratchFolders(t *testing.T) {
+	require.NoError(t, InScratch(func(dir string) error {
+		require.NoError(t, WriteBytes(filepath.Join(dir, "file"), nil))
+		Abandon()
+		assert.NoDirExists(t, dir)
+		return nil
+	}))
+}
+
+func TestALinkToNothingStaysALink(t *testing.T) {
+	dir := t.TempDir()
+	if os.Symlink("file", filepath.Join(dir, "link")) != nil {
+		t.Skip("this system has no symbolic links")
+	}
+	require.NoError(t, WriteBytes(filepath.Join(dir, "link"), nil))
+	assert.FileExists(t, filepath.Join(dir, "file"))
 }

@@ -18,6 +18,7 @@ import (
 	"github.com/seam/seam/backends/qnn/internal/contexts"
 	"github.com/seam/seam/backends/qnn/internal/ort"
 	"github.com/seam/seam/backends/qnn/internal/vendorlib"
+	"github.com/seam/seam/internal/atomicfile"
 	"github.com/seam/seam/ir"
 	"github.com/seam/seam/ir/model"
 	"github.com/seam/seam/ir/op"
@@ -187,11 +188,4 @@ func (o *Offloader) Close() error {
 	return nil
 }
 
-func inScratch(work func(dir string) error) error {
-	dir, err := os.MkdirTemp("", "seam-qnn-")
-	if err != nil {
-		return err
-	}
-	defer func() { _ = os.RemoveAll(dir) }()
-	return work(dir)
-}
+func inScratch(work func(dir string) error) error { return atomicfile.InScratch(work) }

@@ -1,31 +1,44 @@
-package hub
+package modelfiles
 
 import (
 	"maps"
+	"path/filepath"
 	"slices"
 
 	"github.com/seam/seam/internal/mapfile"
 	"github.com/seam/seam/internal/onnxwire"
 )
 
-// externalData lists the files that hold an ONNX model's tensors. A file that is no ONNX model
-// lists none: its reader will say what is wrong with it.
-func externalData(path string) []string {
+// ExternalData lists the files that hold an ONNX model's tensors, as the model names them. A file
+// that is no ONNX model lists none: its reader will say what is wrong with it.
+func ExternalData(path string) []string {
+	files, _ := readONNX(path)
+	return files
+}
+
+// IsExportWithWeights reports whether Seam wrote the ONNX file at path, with its weights beside it
+// in that file. Another program's weights may serve several models.
+func IsExportWithWeights(path, weights string) bool {
+	files, ours := readONNX(path)
+	return ours && slices.Contains(files, filepath.Base(weights))
+}
+
+func readONNX(path string) (external []string, ours bool) {
 	file, err := mapfile.Open(path)
 	if err != nil {
-		return nil
+		return nil, false
 	}
 	defer func() { _ = file.Close() }()
 	m, err := onnxwire.Decode(file.Data)
 	if err != nil {
-		return nil
+		return nil, false
 	}
 	found := locations{}
 	found.addGraph(m.Graph)
 	for _, f := range m.Functions {
 		found.addGraph(&onnxwire.Graph{Nodes: f.Nodes})
 	}
-	return slices.Sorted(maps.Keys(found))
+	return slices.Sorted(maps.Keys(found)), m.ProducerName == "seam"
 }
 
 type locations map[string]bool

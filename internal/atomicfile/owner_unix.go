@@ -1,0 +1,16 @@
+//go:build unix
+
+package atomicfile
+
+import (
+	"io/fs"
+	"os"
+	"syscall"
+)
+
+// keepOwner gives f the owner and the group of an older file, or the group alone if only that is allowed.
+func keepOwner(f *os.File, older fs.FileInfo) {
+	if stat, ok := older.Sys().(*syscall.Stat_t); ok && f.Chown(int(stat.Uid), int(stat.Gid)) != nil {
+		_ = f.Chown(-1, int(stat.Gid))
+	}
+}
