@@ -3,6 +3,7 @@ package power
 import (
 	"cmp"
 	"context"
+	"fmt"
 	"sync"
 	"time"
 )
@@ -26,6 +27,10 @@ const (
 	// spareMargin keeps background work from using the heat that the user's next burst needs.
 	spareMargin = 5
 
+	// A rest that cools the skin by less than leastCooling kelvin in restPatience is of no use.
+	leastCooling = 0.2
+	restPatience = 30 * time.Second
+
 	sensorInterval = time.Second
 	spareInterval  = 30 * time.Second
 )
@@ -40,16 +45,18 @@ type Options struct {
 	Sensors Sensors
 	// Clock, if set, slows the work that runs on the NPU. Other work is slowed by pauses.
 	Clock Clock
-	// Notice, if set, is told once that sensors are missing, and once that work waits for heat.
+	// Notice, if set, is told once each that sensors are missing, that work waits for heat, and
+	// that waiting does not help.
 	Notice func(text string)
 }
 
 // A Governor fits steps of work to the device's state: full speed above half charge or on mains,
 // a sustainable speed down to a fifth, the low clock below that. Near the skin's limit it
-// alternates bursts with the low clock, and rests if that is not enough. It is safe for concurrent use.
+// alternates bursts with the low clock, and rests if that is not enough, for as long as resting cools
+// the device. It is safe for concurrent use.
 type Governor struct {
-	options             Options
-	missing, overheated sync.Once
+	options                     Options
+	missing, overheated, futile sync.Once
 
 	mutex   sync.Mutex
 	reading Reading
@@ -58,6 +65,24 @@ type Governor struct {
 	clockAt Mode
 	longest time.Duration // of the recent steps
 	resume  time.Time     // the end of the pause that the last step earned
+	rest    rest
+}
+
+// rest is a pause at the thermal limit. Its zero value is none.
+type rest struct {
+	since time.Time // when the skin last cooled by leastCooling
+	skinC float64   // what it then read
+}
+
+// helps reports whether to go on resting. Once it has said no, it does until the rest is reset.
+func (r *rest) helps(skinC float64) bool {
+	if !r.since.IsZero() && time.Since(r.since) >= restPatience {
+		return false
+	}
+	if r.since.IsZero() || skinC <= r.skinC-leastCooling {
+		*r = rest{time.Now(), skinC}
+	}
+	return true
 }
 
 // NewGovernor returns a governor. Without any sensor it lets all work run as it is.
@@ -118,7 +143,15 @@ func (g *Governor) decide() (Mode, time.Duration) {
 	r, t := g.read(), g.options.Thermal
 	// The skin as it would be after the reading's age and one more step, both at the full clock.
 	room := t.LimitC - max(r.SkinC, t.After(r.SkinC, t.FullWatts, sensorInterval+g.longest))
-	if g.cooling = r.HasSkin && (room < coolMargin || (g.cooling && room < burstMargin)); r.HasSkin && room < restMargin {
+	g.cooling = r.HasSkin && (room < coolMargin || (g.cooling && room < burstMargin))
+	switch {
+	case !r.HasSkin || room >= restMargin:
+		g.rest = rest{}
+	case !g.rest.helps(r.SkinC):
+		g.futile.Do(func() {
+			g.options.Notice(fmt.Sprintf("the device stays at %.0f °C while the model rests, so work goes on at the low clock", r.SkinC))
+		})
+	default:
 		g.longest -= g.longest / 64 // or one very long step could bar all others
 		g.overheated.Do(func() { g.options.Notice("the device is at its thermal limit, so work pauses while it cools") })
 		return "", sensorInterval

@@ -2,6 +2,7 @@ package power
 
 import (
 	"context"
+	"fmt"
 	"math"
 	"math/rand/v2"
 	"testing"
@@ -186,4 +187,37 @@ func TestForecastAgreesWithASimulation(t *testing.T) {
 		assert.InDelta(t, 0.309+0.691*0.5, f.FinalSpeed, 0.001)
 		assert.InDelta(t, 205*5.2+395*3.333, f.Joules, 2)
 	})
+}
+
+func TestABoardHasNoSkin(t *testing.T) {
+	files := fstest.MapFS{}
+	for i, name := range []string{"xo-thermal", "quiet-thermal", "sdm-skin-thermal", "skin-msm-thermal", "conn-thermal"} {
+		zone := fmt.Sprint("thermal/thermal_zone", i)
+		files[zone+"/type"], files[zone+"/temp"] = &fstest.MapFile{Data: []byte(name)}, &fstest.MapFile{Data: []byte("45000")}
+	}
+	assert.Equal(t, Reading{}, newSysfs(files).Read())
+}
+
+func TestWorkGoesOnWhereRestingDoesNotCool(t *testing.T) {
+	for _, c := range []struct{ idleC, startC, mostSeconds float64 }{{45, 45, 35}, {60, 60, 35}, {45, 50, 400}} {
+		synctest.Test(t, func(t *testing.T) {
+			physics := DefaultThermal()
+			physics.AmbientC = c.idleC
+			p, start := newPhone(physics, 0.9), time.Now()
+			p.state.SkinC = c.startC
+			g := govern(t, p, true)
+			ctx, cancel := context.WithTimeout(t.Context(), time.Hour)
+			defer cancel()
+			require.NoError(t, g.do(ctx, true, func() error { return nil }))
+			assert.Less(t, time.Since(start).Seconds(), c.mostSeconds)
+			assert.InDelta(t, physics.LowSpeed, saturate(t, g, p, time.Minute, func() time.Duration { return time.Second }), 0.01)
+
+			p.physics.AmbientC = 25
+			time.Sleep(time.Hour)
+			p.advance()
+			p.peakC = 0
+			saturate(t, g, p, time.Hour, func() time.Duration { return time.Second })
+			assert.LessOrEqual(t, p.peakC, 45.0, "the limit holds again")
+		})
+	}
 }

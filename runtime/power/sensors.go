@@ -4,6 +4,7 @@ import (
 	"io/fs"
 	"os"
 	"path"
+	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -21,9 +22,14 @@ type Reading struct {
 // Sensors read a device. An app that has the platform's own API can supply them.
 type Sensors interface{ Read() Reading }
 
-// skinZones are parts of the names of thermal zones on or near a phone's case, best first. Zones
-// on the die run far hotter, and say nothing about the skin's limit.
-var skinZones = []string{"skin", "shell", "quiet", "xo-therm", "xo_therm"}
+// Thermal zones are told by their names. Those on the die and on the board, such as xo-therm and
+// quiet-therm, run hotter than the case, and say nothing about the skin's limit.
+var (
+	onCase = regexp.MustCompile(`skin|shell`)
+	// besideChip matches the likes of sdm-skin-therm. A phone's is near its case; a development
+	// board has one too, but no case that anybody holds.
+	besideChip = regexp.MustCompile(`msm|sdm|soc|cpu|gpu|pmic|modem|chg|charg`)
+)
 
 type sysfs struct {
 	root          fs.FS
@@ -41,15 +47,21 @@ func newSysfs(root fs.FS) *sysfs {
 		_, readable := s.number(folder, "capacity")
 		return s.text(folder, "type") == "battery" && s.text(folder, "scope") != "device" && readable
 	})
-	for _, name := range slices.Backward(skinZones) {
-		if zone := s.find("thermal/thermal_zone*", func(folder string) bool {
-			_, readable := s.celsius(folder)
-			return strings.Contains(s.text(folder, "type"), name) && readable
-		}); zone != "" {
-			s.skin = zone
-		}
+	if s.skin = s.findSkin(false); s.skin == "" && s.battery != "" {
+		s.skin = s.findSkin(true)
 	}
 	return s
+}
+
+func (s *sysfs) findSkin(nearChip bool) string {
+	return s.find("thermal/thermal_zone*", func(folder string) bool {
+		name := s.text(folder, "type")
+		if !onCase.MatchString(name) || besideChip.MatchString(name) != nearChip {
+			return false
+		}
+		_, readable := s.celsius(folder)
+		return readable
+	})
 }
 
 func (s *sysfs) find(pattern string, matches func(folder string) bool) string {
