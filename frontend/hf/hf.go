@@ -66,11 +66,15 @@ func explainJSON(err error) error {
 	return err
 }
 
-// CheckConfig returns the error that Open would give for dir's config.json, so that a download
-// can stop before the weights.
+// CheckConfig returns the error that Open would give for dir's config.json and modules.json, so that
+// a download can stop before the weights.
 func CheckConfig(dir string) error {
-	_, _, err := folder{dir, &checkpoint.Files{}}.readSettings()
-	return err
+	f := folder{dir, &checkpoint.Files{}}
+	_, resolved, err := f.readSettings()
+	if err != nil {
+		return err
+	}
+	return f.readPooling(&resolved)
 }
 
 func (f folder) readSettings() (*config, checkpoint.Config, error) {

@@ -16,6 +16,8 @@ import (
 // errAbsent says that the repository has no such file.
 var errAbsent = errors.New("the repository has no such file")
 
+var errNoRevision = errors.New("the repository has no revision")
+
 var commitHash = regexp.MustCompile(`^[0-9a-f]{40}$`)
 
 // repository is one model's folder in the cache:
@@ -46,13 +48,15 @@ func newRepository(c *Client, id, revision string) *repository {
 		r.commit = string(known)
 	}
 	if c.Offline {
-		r.offline = errors.New("HF_HUB_OFFLINE is set")
+		r.offline = errors.New("HF_HUB_OFFLINE is set, or TRANSFORMERS_OFFLINE")
 	}
 	r.settled = commitHash.MatchString(revision)
 	return r
 }
 
-func (r *repository) refPath() string { return filepath.Join(r.dir, "refs", r.revision) }
+func (r *repository) refPath() string {
+	return filepath.Join(r.dir, "refs", filepath.FromSlash(r.revision))
+}
 
 func (r *repository) snapshotPath(file string) string {
 	return filepath.Join(r.dir, "snapshots", r.commit, filepath.FromSlash(file))
@@ -81,37 +85,57 @@ func writeSmall(path, text string) error {
 
 // recordRevision runs only once all files have arrived, so that a download that was cut off
 // leaves the older snapshot in use.
-func (r *repository) recordRevision() error {
-	if known, _ := os.ReadFile(r.refPath()); r.commit == r.revision || string(known) == r.commit {
-		return nil
+func (r *repository) recordRevision() {
+	if known, _ := os.ReadFile(r.refPath()); r.commit != r.revision && string(known) != r.commit {
+		_ = writeSmall(r.refPath(), r.commit) // a cache that is read-only still serves
 	}
-	return writeSmall(r.refPath(), r.commit)
 }
 
+// cacheTag asks backup programs to pass over a folder (bford.info/cachedir).
+const cacheTag = "Signature: 8a477f597d28d172789f06886806bc55\n# This folder holds downloads from Hugging Face.\n"
+
+func (r *repository) tagCache() {
+	if tag := filepath.Join(r.CacheDir, "CACHEDIR.TAG"); !isFile(tag) {
+		_ = writeSmall(tag, cacheTag) // nothing here reads it
+	}
+}
+
+func isInside(name string) bool {
+	return fs.ValidPath(name) && filepath.IsLocal(name) && !strings.Contains(name, `\`)
+}
+
+// A need says what the absence of a file would mean.
+type need int
+
+const (
+	// optional files are not asked for again once the hub has said that a commit lacks them.
+	optional need = iota
+	required
+)
+
 // get makes sure that the snapshot has a file. It fails with errAbsent if there is none.
-func (r *repository) get(ctx context.Context, file string) error {
-	if !fs.ValidPath(file) || !filepath.IsLocal(file) || strings.Contains(file, `\`) {
+func (r *repository) get(ctx context.Context, file string, need need) error {
+	if !isInside(file) {
 		return fmt.Errorf("%q is no path inside a repository", file)
 	}
 	if r.settled || r.offline != nil {
-		switch {
-		case isFile(r.snapshotPath(file)):
+		switch cached, err := os.Stat(r.snapshotPath(file)); {
+		case err == nil && !cached.IsDir():
 			return nil
-		case isFile(r.absencePath(file)) || r.offline != nil:
+		case err == nil || r.offline != nil || need == optional && isFile(r.absencePath(file)):
 			return fmt.Errorf("%s: %w", file, errAbsent)
 		}
 	}
 	remote, err := r.describe(ctx, file)
-	_, unreachable := errors.AsType[transientError](err)
-	refusedButCached := err != nil && !errors.Is(err, errAbsent) && ctx.Err() == nil && r.knows(file)
-	if !r.settled && (unreachable || refusedButCached) {
+	if ctx.Err() == nil && r.cacheStandsIn(file, remote, err) {
 		r.offline = err
-		return r.get(ctx, file)
+		return r.get(ctx, file, need)
 	}
 	if remote.commit != "" && !r.settled {
 		r.commit, r.settled = remote.commit, true
 	}
-	if errors.Is(err, errAbsent) && r.settled {
+	// Other clients believe the mark for ever, so it takes the hub's own word.
+	if remote.absent && remote.commit == r.commit && need == optional {
 		_ = writeSmall(r.absencePath(file), "") // it only saves a request next time
 	}
 	if err == nil {
@@ -123,9 +147,24 @@ func (r *repository) get(ctx context.Context, file string) error {
 	return nil
 }
 
+// cacheStandsIn reports whether to go on with the commit last seen, after a first question that
+// ended in err. Only the hub's word that a file or a revision is gone outweighs the cache.
+func (r *repository) cacheStandsIn(file string, remote remoteFile, err error) bool {
+	if _, unreachable := errors.AsType[transientError](err); r.settled || err == nil || unreachable {
+		return !r.settled && unreachable
+	}
+	if errors.Is(err, errAbsent) {
+		return !remote.absent && isFile(r.snapshotPath(file))
+	}
+	return !errors.Is(err, errNoRevision) && r.knows(file)
+}
+
 // store downloads a file unless its contents are there, and links it into the snapshot.
 func (r *repository) store(ctx context.Context, f remoteFile) error {
 	link, blob := r.snapshotPath(f.name), filepath.Join(r.dir, "blobs", f.key)
+	if isFile(r.absencePath(f.name)) {
+		_ = os.Remove(r.absencePath(f.name)) // it is false, and other clients look there first
+	}
 	if r.settled && isFile(link) {
 		return nil
 	}
@@ -137,9 +176,15 @@ func (r *repository) store(ctx context.Context, f remoteFile) error {
 	if err := errors.Join(os.MkdirAll(filepath.Dir(link), 0o777), os.MkdirAll(filepath.Dir(blob), 0o777)); err != nil {
 		return err
 	}
+	if r.tagCache(); r.settled && isFile(link) {
+		return nil // the process that held the lock has fetched it
+	}
 	if !isFile(blob) {
 		if err := r.download(ctx, f, blob); err != nil {
 			return err
+		}
+		if r.noLinks {
+			return os.Rename(blob, link)
 		}
 	}
 	return linkTo(blob, link)

@@ -13,6 +13,8 @@ import (
 	"path"
 	"strings"
 	"time"
+
+	"github.com/seam/seam/frontend/gguf"
 )
 
 // reportedBytes is the size from which a download reports its progress.
@@ -39,6 +41,9 @@ func (r *repository) fill(ctx context.Context, f remoteFile, partial string) err
 		return err
 	}
 	t := &transfer{repository: r, remoteFile: f, out: out}
+	if isGGUF(f.name) && !r.skipWeights {
+		t.vetAt = firstVetBytes
+	}
 	if t.done, err = out.Seek(0, io.SeekEnd); err == nil {
 		t.furthest = t.done
 		err = r.retry(ctx, maxAttempts, func() error { return t.resume(ctx) })
@@ -48,7 +53,7 @@ func (r *repository) fill(ctx context.Context, f remoteFile, partial string) err
 	}
 	err = errors.Join(err, out.Close())
 	switch _, interrupted := errors.AsType[transientError](err); {
-	case errors.Is(err, errWrongHash) || err != nil && t.done == 0:
+	case errors.Is(err, errWrongHash) || t.unusable || err != nil && t.done == 0:
 		_ = os.Remove(partial)
 	case interrupted:
 		return fmt.Errorf("%w; the same command resumes from the %d bytes that have arrived", err, t.done)
@@ -62,6 +67,30 @@ type transfer struct {
 	remoteFile
 	out            *os.File
 	done, furthest int64
+	// vetAt, unless 0, is the length at which to ask again whether the file is of any use.
+	vetAt    int64
+	unusable bool
+}
+
+// A GGUF file names its architecture first, and its weights' types after a vocabulary of some megabytes.
+const firstVetBytes, lastVetBytes = 4 << 10, 64 << 20
+
+// vet ends the download of a GGUF file as soon as its start shows that Seam would refuse it.
+func (t *transfer) vet() error {
+	for t.vetAt > 0 && t.done >= t.vetAt {
+		head := make([]byte, t.vetAt)
+		if _, err := t.out.ReadAt(head, 0); err != nil {
+			return err
+		}
+		whole, err := gguf.CheckHead(head)
+		if t.unusable = err != nil; t.unusable {
+			return err
+		}
+		if t.vetAt *= 2; whole || t.vetAt > lastVetBytes {
+			t.vetAt = 0
+		}
+	}
+	return nil
 }
 
 // resume makes one request for what is missing.
@@ -107,6 +136,9 @@ func (t *transfer) receive(body io.Reader, silence *time.Timer) error {
 		}
 		if t.done += int64(n); t.Progress != nil && (t.size < 0 || t.size >= reportedBytes) {
 			t.Progress("downloading "+path.Base(t.name), t.done, t.size)
+		}
+		if err := t.vet(); err != nil {
+			return err
 		}
 		switch {
 		case t.size >= 0 && t.done >= t.size, t.size < 0 && err == io.EOF:

@@ -4,12 +4,10 @@ package hub
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
-	"os"
-	"path/filepath"
+	"net/url"
 	"regexp"
-	"slices"
-	"strconv"
 	"strings"
 	"time"
 )
@@ -24,33 +22,13 @@ type Client struct {
 	// Patience is how long the server may stay silent. RetryDelay is the wait before the second
 	// attempt at a request, and doubles for each further one.
 	Patience, RetryDelay time.Duration
-	// Progress, if set, is told how many bytes of a file have arrived.
+	// Progress, if set, is told how many bytes of a file have arrived, and how many seconds of a
+	// wait that the hub asked for have passed.
 	Progress func(task string, done, total int64)
-}
 
-// FromEnvironment returns a client set up by the variables that Hugging Face's own reads:
-// HF_ENDPOINT, HF_TOKEN, HF_HOME, HF_HUB_CACHE, HF_HUB_OFFLINE and HF_HUB_DOWNLOAD_TIMEOUT.
-func FromEnvironment() (*Client, error) {
-	home := os.Getenv("HF_HOME")
-	if home == "" {
-		user, err := os.UserHomeDir()
-		if err != nil && os.Getenv("XDG_CACHE_HOME") == "" && os.Getenv("HF_HUB_CACHE") == "" {
-			return nil, fmt.Errorf("there is no folder for downloads (%w): set HF_HOME", err)
-		}
-		home = filepath.Join(cmp.Or(os.Getenv("XDG_CACHE_HOME"), filepath.Join(user, ".cache")), "huggingface")
-	}
-	saved, _ := os.ReadFile(cmp.Or(os.Getenv("HF_TOKEN_PATH"), filepath.Join(home, "token"))) // left by `hf auth login`
-	c := &Client{
-		Endpoint: strings.TrimRight(cmp.Or(os.Getenv("HF_ENDPOINT"), "https://huggingface.co"), "/"),
-		Token:    strings.TrimSpace(cmp.Or(os.Getenv("HF_TOKEN"), string(saved))),
-		CacheDir: cmp.Or(os.Getenv("HF_HUB_CACHE"), filepath.Join(home, "hub")),
-		Offline:  slices.Contains([]string{"1", "on", "yes", "true"}, strings.ToLower(os.Getenv("HF_HUB_OFFLINE"))),
-		Patience: 30 * time.Second, RetryDelay: 500 * time.Millisecond,
-	}
-	if seconds, err := strconv.ParseUint(os.Getenv("HF_HUB_DOWNLOAD_TIMEOUT"), 10, 31); err == nil && seconds > 0 {
-		c.Patience = time.Duration(seconds) * time.Second
-	}
-	return c, nil
+	refreshPatience time.Duration // in place of defaultRefreshPatience
+	noLinks         bool          // snapshots hold the files themselves
+	withheld        bool          // the environment forbids sending a token
 }
 
 // Fetch makes sure that the cache holds OWNER/NAME[@REVISION][/FILE], and returns its path.
@@ -58,6 +36,7 @@ func FromEnvironment() (*Client, error) {
 // A repository or a folder in it brings only the files that Seam reads. A file brings those
 // that it needs: the other parts of a split GGUF, and an ONNX file's external data and the
 // tokenizer and preprocessor settings near it. If the hub cannot be reached, the cache serves.
+// A model whose architecture Seam does not know is refused before its weights have come.
 func (c *Client) Fetch(ctx context.Context, name string) (string, error) {
 	return c.fetch(ctx, name, false)
 }
@@ -69,21 +48,31 @@ func (c *Client) FetchTokenizer(ctx context.Context, name string) (string, error
 
 const namePart = `\w[\w.-]*`
 
-var nameForm = regexp.MustCompile(`^(` + namePart + `/` + namePart + `)(?:@(` + namePart + `))?(?:/(.*))?$`)
+// A revision ends at the next slash, but for the hub's own references. Any other spells it %2F.
+var nameForm = regexp.MustCompile(`^(?://)?(` + namePart + `/` + namePart + `)(?:@(refs/pr/\d+|refs/convert/[\w.-]+|[^/]+))?(?:/(.*))?$`)
+
+func parseName(name string) (id, revision, file string, err error) {
+	parts := nameForm.FindStringSubmatch(name)
+	// The cache spells a slash as two hyphens, so an id that had them could pass for another.
+	if parts == nil || strings.Contains(parts[1], "--") {
+		return "", "", "", errors.New("write hf:OWNER/NAME or hf:OWNER/NAME/FILE")
+	}
+	if revision, err = url.PathUnescape(cmp.Or(parts[2], "main")); err != nil || !isInside(revision) {
+		return "", "", "", fmt.Errorf("%q is no branch, tag or commit", parts[2])
+	}
+	return parts[1], revision, strings.TrimSuffix(parts[3], "/"), nil
+}
 
 func (c *Client) fetch(ctx context.Context, name string, skipWeights bool) (string, error) {
-	parts := nameForm.FindStringSubmatch(name)
-	if parts == nil {
-		return "", fmt.Errorf("hf:%s: write hf:OWNER/NAME or hf:OWNER/NAME/FILE", name)
-	}
-	r := newRepository(c, parts[1], cmp.Or(parts[2], "main"))
-	r.skipWeights = skipWeights
-	found, err := r.fetchModel(ctx, strings.TrimSuffix(parts[3], "/"))
-	if err == nil {
-		err = r.recordRevision()
-	}
+	id, revision, file, err := parseName(name)
 	if err != nil {
 		return "", fmt.Errorf("hf:%s: %w", name, err)
 	}
-	return r.snapshotPath(found), nil
+	r := newRepository(c, id, revision)
+	r.skipWeights = skipWeights
+	if file, err = r.fetchModel(ctx, file); err != nil {
+		return "", fmt.Errorf("hf:%s: %w", name, err)
+	}
+	r.recordRevision()
+	return r.snapshotPath(file), nil
 }

@@ -73,7 +73,7 @@ func TestARepositoryBringsOnlyWhatIsRead(t *testing.T) {
 		"config.json": config, "tokenizer.json": "t", "README.md": "r", "pytorch_model.bin": weights, "onnx/model.onnx": "o",
 		"model.safetensors.index.json": `{"weight_map": {"a": "1.safetensors", "b": "2.safetensors", "c": "1.safetensors"}}`,
 		"1.safetensors":                "1", "2.safetensors": "2", "consolidated.safetensors": "c",
-		"modules.json": `[{"path": "1_Pooling", "type": "x.Pooling"}]`, "1_Pooling/config.json": "p",
+		"modules.json": `[{"path": "1_Pooling", "type": "x.Pooling"}]`, "1_Pooling/config.json": `{"pooling_mode": "cls"}`,
 	})
 	_, err := h.FetchTokenizer(t.Context(), "owner/model")
 	require.NoError(t, err)
@@ -276,9 +276,7 @@ func TestARefusalNamesItsRemedy(t *testing.T) {
 
 func TestTheEnvironmentSetsUpTheClient(t *testing.T) {
 	h, home := oneFile(t), t.TempDir()
-	for _, name := range []string{"HF_TOKEN", "HF_TOKEN_PATH", "HF_HUB_CACHE", "HF_HUB_OFFLINE"} {
-		t.Setenv(name, "")
-	}
+	clearEnvironment(t)
 	t.Setenv("HF_HOME", home)
 	t.Setenv("HF_ENDPOINT", h.front.URL+"/")
 	require.NoError(t, os.WriteFile(filepath.Join(home, "token"), []byte("stale\n"), 0o600))

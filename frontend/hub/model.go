@@ -1,6 +1,7 @@
 package hub
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -16,6 +17,7 @@ import (
 
 	"github.com/seam/seam/frontend/gguf"
 	"github.com/seam/seam/frontend/hf"
+	"github.com/seam/seam/internal/mapfile"
 	"github.com/seam/seam/internal/modelfiles"
 	"github.com/seam/seam/internal/usertext"
 )
@@ -26,7 +28,11 @@ var (
 		"tokenizer.json", "tokenizer_config.json", "special_tokens_map.json", "generation_config.json",
 		"chat_template.jinja", "chat_template.json", "additional_chat_templates/tool_use.jinja",
 	}
-	onnxCompanions = []string{"config.json", "preprocessor_config.json", "tokenizer.json", "tokenizer_config.json", "special_tokens_map.json"}
+	onnxCompanions = []string{
+		"config.json", "preprocessor_config.json", "processor_config.json", "tokenizer.json", "tokenizer_config.json", "special_tokens_map.json",
+	}
+	// sentenceFiles stand beside a modules.json.
+	sentenceFiles = []string{"sentence_bert_config.json", "config_sentence_transformers.json"}
 )
 
 const maxListingBytes = 16 << 20
@@ -35,10 +41,8 @@ const maxListingBytes = 16 << 20
 // the name of what to open.
 func (r *repository) fetchModel(ctx context.Context, name string) (string, error) {
 	if name != "" {
-		if found, err := r.getIfThere(ctx, name); err != nil {
-			return "", err
-		} else if found {
-			return name, r.fetchCompanions(ctx, name)
+		if found, err := r.fetchFile(ctx, name); !errors.Is(err, errAbsent) || found != "" {
+			return found, err
 		}
 	}
 	if found, err := r.fetchFolder(ctx, name); err != nil || found {
@@ -48,7 +52,7 @@ func (r *repository) fetchModel(ctx context.Context, name string) (string, error
 	switch {
 	case name == "" && len(choices) == 1:
 		return r.fetchModel(ctx, choices[0])
-	case r.unusable != nil && len(choices) == 0:
+	case r.unusable != nil && (len(choices) == 0 || name != ""):
 		return "", r.unusable
 	case r.offline != nil:
 		return "", fmt.Errorf("it is not in the cache, and %w", r.offline)
@@ -60,9 +64,51 @@ func (r *repository) fetchModel(ctx context.Context, name string) (string, error
 	return "", errors.New("there is no such repository, or it has no safetensors, GGUF or ONNX model: check the name")
 }
 
+// fetchFile fetches a file with what it needs, and returns the name of what to open. That is
+// empty, with errAbsent, if the file itself is not there.
+func (r *repository) fetchFile(ctx context.Context, file string) (string, error) {
+	switch {
+	case isGGUF(file):
+		return r.fetchGGUF(ctx, file)
+	case path.Ext(file) == ".safetensors":
+		// It stands for its folder, whose settings say whether the weights are of any use.
+		if found, err := r.fetchFolder(ctx, path.Dir(file)); err != nil || found && r.skipWeights {
+			return path.Dir(file), err
+		} else if !found {
+			return "", cmp.Or(r.unusable, errAbsent)
+		}
+	}
+	if err := r.get(ctx, file, required); err != nil {
+		return "", err
+	}
+	return file, r.fetchCompanions(ctx, file)
+}
+
+func isGGUF(file string) bool { return strings.EqualFold(path.Ext(file), ".gguf") }
+
+// fetchGGUF starts with the first part, which has the architecture and the tokenizer.
+func (r *repository) fetchGGUF(ctx context.Context, file string) (string, error) {
+	parts := gguf.Parts(file)
+	if err := r.get(ctx, parts[0], required); err != nil {
+		return "", err
+	}
+	if r.skipWeights || len(parts) == 1 {
+		return parts[0], nil
+	}
+	first, err := mapfile.Open(r.snapshotPath(parts[0]))
+	if err != nil {
+		return "", err
+	}
+	_, err = gguf.CheckHead(first.Data)
+	if err = errors.Join(err, first.Close()); err != nil {
+		return "", err
+	}
+	return file, r.getAll(ctx, "", parts[1:])
+}
+
 // getIfThere is get for a file that need not exist.
 func (r *repository) getIfThere(ctx context.Context, file string) (bool, error) {
-	err := r.get(ctx, file)
+	err := r.get(ctx, file, optional)
 	if errors.Is(err, errAbsent) {
 		return false, nil
 	}
@@ -80,7 +126,7 @@ func (r *repository) getThoseThere(ctx context.Context, dir string, files []stri
 
 func (r *repository) getAll(ctx context.Context, dir string, files []string) error {
 	for _, file := range files {
-		err := r.get(ctx, path.Join(dir, file))
+		err := r.get(ctx, path.Join(dir, file), required)
 		if err != nil && r.offline != nil {
 			return fmt.Errorf("%s is not in the cache, and %w", file, r.offline)
 		} else if err != nil {
@@ -105,14 +151,14 @@ func (r *repository) fetchFolder(ctx context.Context, dir string) (bool, error) 
 		return usable, err
 	}
 	if found {
+		if err := r.fetchModules(ctx, dir); err != nil {
+			return false, err
+		}
 		r.unusable = hf.CheckConfig(r.snapshotPath(dir))
 	}
 	if found && r.unusable == nil {
 		// The weights come last, so that a snapshot that has them has everything.
 		if err := r.getThoseThere(ctx, dir, tokenizerFiles); err != nil {
-			return false, err
-		}
-		if err := r.fetchModules(ctx, dir); err != nil {
 			return false, err
 		}
 		if found, err = r.fetchWeights(ctx, dir); err != nil || found {
@@ -148,28 +194,27 @@ func (r *repository) fetchWeights(ctx context.Context, dir string) (bool, error)
 	return true, r.getAll(ctx, dir, slices.Compact(slices.Sorted(maps.Values(index.Shards))))
 }
 
-// fetchModules fetches the pooling settings of a sentence-transformers model.
+// fetchModules fetches the settings of a sentence-transformers model.
 func (r *repository) fetchModules(ctx context.Context, dir string) error {
 	var modules []struct{ Path, Type string }
-	_, err := readListing(ctx, r, path.Join(dir, "modules.json"), &modules)
+	if found, err := readListing(ctx, r, path.Join(dir, "modules.json"), &modules); !found {
+		return err
+	}
+	files := slices.Clone(sentenceFiles)
 	for _, module := range modules {
-		if strings.HasSuffix(module.Type, ".Pooling") {
-			return r.getAll(ctx, dir, []string{path.Join(module.Path, "config.json")})
+		if path.Ext(module.Type) == ".Pooling" {
+			files = append(files, path.Join(module.Path, "config.json"))
 		}
 	}
-	return err
+	return r.getThoseThere(ctx, dir, files)
 }
 
 func (r *repository) fetchCompanions(ctx context.Context, file string) error {
 	dir := path.Dir(file)
 	switch strings.ToLower(path.Ext(file)) {
-	case ".gguf":
-		parts := gguf.Parts(file)
-		if r.skipWeights {
-			parts = parts[:1] // which has the tokenizer
-		}
-		return r.getAll(ctx, "", parts)
-	case ".safetensors", ".json":
+	case ".safetensors":
+		return nil
+	case ".json":
 		_, err := r.fetchFolder(ctx, dir)
 		return err
 	}
@@ -178,10 +223,15 @@ func (r *repository) fetchCompanions(ctx context.Context, file string) error {
 			return err
 		}
 	}
-	if err := r.getThoseThere(ctx, dir, onnxCompanions); err != nil || dir == "." {
-		return err
+	for _, near := range slices.Compact([]string{dir, path.Dir(dir)}) {
+		if err := r.getThoseThere(ctx, near, onnxCompanions); err != nil {
+			return err
+		}
+		if err := r.fetchModules(ctx, near); err != nil {
+			return err
+		}
 	}
-	return r.getThoseThere(ctx, path.Dir(dir), onnxCompanions)
+	return nil
 }
 
 // modelFiles lists the repository's GGUF and ONNX files, as far as can be found out. A split
@@ -203,15 +253,17 @@ func (r *repository) allFiles(ctx context.Context) (files []string) {
 		})
 		return files
 	}
-	ctx, cancel := context.WithTimeout(ctx, r.Patience)
-	defer cancel()
-	response, err := r.send(ctx, http.MethodGet, r.Endpoint+"/api/models/"+r.id+"/revision/"+r.revision, 0)
-	if err != nil {
-		return nil
-	}
-	defer func() { _ = response.Body.Close() }()
 	var listing struct{ Siblings []struct{ RFilename string } }
-	_ = json.NewDecoder(io.LimitReader(response.Body, maxListingBytes)).Decode(&listing)
+	_ = r.retry(ctx, maxAttempts, func() error { // a mirror need not list files
+		ctx, cancel := context.WithTimeout(ctx, r.Patience)
+		defer cancel()
+		response, err := r.send(ctx, http.MethodGet, r.Endpoint+"/api/models/"+r.id+"/revision/"+r.escapedRevision(), 0)
+		if err != nil {
+			return err
+		}
+		defer func() { _ = response.Body.Close() }()
+		return cmp.Or(r.refusal(response), json.NewDecoder(io.LimitReader(response.Body, maxListingBytes)).Decode(&listing))
+	})
 	for _, sibling := range listing.Siblings {
 		files = append(files, sibling.RFilename)
 	}

@@ -15,12 +15,12 @@ import (
 )
 
 const (
-	maxAttempts  = 5 // in a row that bring nothing
+	maxAttempts  = 6 // in a row that bring nothing
 	maxRedirects = 10
-	maxWait      = time.Minute // that a server may ask for
+	maxWait      = 10 * time.Minute // that a server may ask for; the hub's own limits last five
 	lockPoll     = 200 * time.Millisecond
-	// refreshPatience bounds the question whether a cached model has a newer commit.
-	refreshPatience = 10 * time.Second
+	// defaultRefreshPatience bounds the question whether a cached model has a newer commit.
+	defaultRefreshPatience = 10 * time.Second
 )
 
 // transientError is a failure that another attempt may not meet.
@@ -49,21 +49,39 @@ func (c *Client) retry(ctx context.Context, attempts int, attempt func() error) 
 		if transient.progressed {
 			failures = 0
 		}
-		if failures++; !ok || failures == attempts {
+		if failures++; !ok || failures == attempts || transient.wait > maxWait {
 			return cmp.Or(ctx.Err(), err)
 		}
-		if err := pause(ctx, max(c.RetryDelay<<(failures-1), transient.wait)); err != nil {
+		if err := cmp.Or(c.sitOut(ctx, transient.wait), pause(ctx, c.RetryDelay<<(failures-1))); err != nil {
 			return err
 		}
 	}
 }
 
-func (r *repository) address(file string) string {
-	revision := r.revision
-	if r.settled {
-		revision = r.commit
+// sitOut waits for as long as the hub asked, and says so.
+func (c *Client) sitOut(ctx context.Context, wait time.Duration) error {
+	total := int64(wait / time.Second)
+	for done := range total {
+		if err := pause(ctx, time.Second); err != nil {
+			return err
+		}
+		if c.Progress != nil {
+			c.Progress(fmt.Sprintf("waiting %v, as the hub asks", wait), done+1, total)
+		}
 	}
-	return r.Endpoint + (&url.URL{Path: "/" + r.id + "/resolve/" + revision + "/" + file}).EscapedPath()
+	return nil
+}
+
+// escapedRevision is what requests name: the commit, once that is settled.
+func (r *repository) escapedRevision() string {
+	if r.settled {
+		return r.commit
+	}
+	return url.PathEscape(r.revision)
+}
+
+func (r *repository) address(file string) string {
+	return r.Endpoint + "/" + r.id + "/resolve/" + r.escapedRevision() + (&url.URL{Path: "/" + file}).EscapedPath()
 }
 
 // send makes one request. Large files redirect to a content network, which must not get the
@@ -98,27 +116,6 @@ func (c *Client) send(ctx context.Context, method, address string, from int64) (
 	return response, err
 }
 
-// refusal explains a response that is no success, and is nil for one that is.
-func (r *repository) refusal(response *http.Response) error {
-	switch status, code := response.StatusCode, response.Header.Get("X-Error-Code"); {
-	case status < 300 || status < 400 && response.Header.Get("X-Linked-Etag") != "":
-		return nil
-	case code == "RevisionNotFound":
-		return fmt.Errorf("the repository has no revision %q", r.revision)
-	case code == "GatedRepo":
-		return fmt.Errorf("the repository is gated: accept its terms at %s/%s, and set HF_TOKEN", r.Endpoint, r.id)
-	case code == "RepoNotFound" || status == http.StatusUnauthorized || status == http.StatusForbidden:
-		return fmt.Errorf("the repository does not exist, or is not open to you (%s): check its name, and HF_TOKEN if it is private",
-			response.Status)
-	case status == http.StatusNotFound:
-		return errAbsent
-	case status >= 500 || status == http.StatusTooManyRequests || status == http.StatusRequestTimeout:
-		seconds, _ := strconv.ParseUint(response.Header.Get("Retry-After"), 10, 16)
-		return transientError{error: fmt.Errorf("the hub answers %s", response.Status), wait: min(time.Duration(seconds)*time.Second, maxWait)}
-	}
-	return fmt.Errorf("the hub answers %s", response.Status)
-}
-
 // remoteFile is what the hub says of a file.
 type remoteFile struct {
 	name   string
@@ -126,15 +123,19 @@ type remoteFile struct {
 	hash   string // SHA-256 of a large file, Git's SHA-1 of a small one; empty if unknown
 	key    string // the blob's name
 	size   int64  // negative if unknown
+	absent bool   // the hub itself, and no proxy before it, says that there is no such file
 }
 
-var contentHash = regexp.MustCompile(`^([0-9a-f]{40}|[0-9a-f]{64})$`)
+var (
+	contentHash = regexp.MustCompile(`^([0-9a-f]{40}|[0-9a-f]{64})$`)
+	blobName    = regexp.MustCompile(`^\w[\w.-]{0,127}$`)
+)
 
 // describe asks the hub about a file. The commit may be known even where the file is absent.
 func (r *repository) describe(ctx context.Context, file string) (f remoteFile, err error) {
 	attempts, patience := maxAttempts, r.Patience
 	if !r.settled && r.knows(file) { // the cache will do, so do not keep the user waiting
-		attempts, patience = 1, min(patience, refreshPatience)
+		attempts, patience = 1, min(patience, cmp.Or(r.refreshPatience, defaultRefreshPatience))
 	}
 	err = r.retry(ctx, attempts, func() error {
 		ctx, cancel := context.WithTimeout(ctx, patience)
@@ -147,11 +148,16 @@ func (r *repository) describe(ctx context.Context, file string) (f remoteFile, e
 		f = describedBy(response, file)
 		return r.refusal(response)
 	})
+	// A login page in the hub's place must not enter a snapshot that others trust.
+	if err == nil && f.commit == "" && commitHash.MatchString(r.commit) {
+		err = errors.New("the answer names no commit, so it is not the hub's: check HF_ENDPOINT and your proxy")
+	}
 	return f, err
 }
 
 func describedBy(response *http.Response, file string) remoteFile {
 	header, f := response.Header, remoteFile{name: file, size: -1}
+	f.absent = header.Get("X-Error-Code") == "EntryNotFound"
 	for hop := response; hop != nil && f.commit == ""; hop = hop.Request.Response {
 		f.commit = commitHash.FindString(hop.Header.Get("X-Repo-Commit"))
 	}
@@ -162,6 +168,9 @@ func describedBy(response *http.Response, file string) remoteFile {
 	}
 	tag := strings.Trim(strings.TrimPrefix(cmp.Or(header.Get("X-Linked-Etag"), header.Get("Etag")), "W/"), `"`)
 	f.hash = contentHash.FindString(tag)
-	f.key = cmp.Or(f.hash, fmt.Sprintf("%x", sha256.Sum256(fmt.Append(nil, file, f.commit, tag, header.Get("Last-Modified"), f.size))))
+	if f.key = f.hash; f.commit != "" {
+		f.key = blobName.FindString(tag)
+	}
+	f.key = cmp.Or(f.key, fmt.Sprintf("%x", sha256.Sum256(fmt.Append(nil, file, f.commit, tag, header.Get("Last-Modified"), f.size))))
 	return f
 }

@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"net/http"
 	"net/http/httptest"
+	"net/url"
 	"strconv"
 	"strings"
 	"sync"
@@ -31,6 +32,7 @@ type fakeHub struct {
 	// intercept may answer a request to either server in its stead.
 	intercept func(w http.ResponseWriter, r *http.Request) bool
 	log       []string // of downloads: the file, and the range if there is one
+	revisions []string // as each request spelt it
 	leaked    bool     // the second server saw the token
 }
 
@@ -77,15 +79,18 @@ func (h *fakeHub) serveFront(w http.ResponseWriter, r *http.Request) {
 		_ = json.NewEncoder(w).Encode(map[string][]map[string]string{"siblings": siblings})
 		return
 	}
-	rest, known := strings.CutPrefix(r.URL.Path, "/owner/model/resolve/")
+	rest, known := strings.CutPrefix(r.URL.EscapedPath(), "/owner/model/resolve/")
 	if !known || r.Header.Get("Authorization") != "Bearer "+token {
 		w.WriteHeader(http.StatusUnauthorized)
 		return
 	}
-	_, name, _ := strings.Cut(rest, "/")
+	revision, escaped, _ := strings.Cut(rest, "/")
+	name, _ := url.PathUnescape(escaped)
+	h.revisions = append(h.revisions, revision)
 	w.Header().Set("X-Repo-Commit", h.commit)
 	switch text, ok := h.files[name]; {
 	case !ok:
+		w.Header().Set("X-Error-Code", "EntryNotFound")
 		w.WriteHeader(http.StatusNotFound)
 	case len(text) >= largeBytes:
 		w.Header().Set("X-Linked-Etag", fmt.Sprintf(`"%x"`, sha256.Sum256([]byte(text))))
