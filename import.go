@@ -49,6 +49,7 @@ func Import(ctx context.Context, source string, o Options) (*model.Model, error)
 		m.Notes = append(m.Notes, model.Note{Rule: "options", Text: "--context, --chunk and --kv-cache have no effect on this model: " +
 			"they size a decoder from a GGUF file or a Hugging Face folder, and --dim sizes other models"})
 	}
+	m.ShareLifetime()
 	return m, nil
 }
 

@@ -134,6 +134,7 @@ func PlanAsIs(imported *model.Model, o Options) (*model.Model, error) {
 		if m.Entries[i], err = placer.AsIs(e); err != nil {
 			return nil, err
 		}
+		m.Entries[i].Planned = true
 	}
 	return &m, nil
 }

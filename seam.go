@@ -18,7 +18,7 @@ type stage func(ctx context.Context, m *model.Model, o *Options) error
 // Plan places a copy of an imported model on the target, without reading a weight. Quantized
 // values get placeholder scales, so the result can be inspected but not run.
 func Plan(ctx context.Context, imported *model.Model, o Options) (*model.Model, error) {
-	return runStages(ctx, imported, o, optimize, quantizeWithPlaceholders, legalize, place)
+	return runStages(ctx, imported, o, optimize, quantizeWithPlaceholders, legalize, place, markPlanned)
 }
 
 // Build compiles a copy of an imported model. The result can be run, or saved as an artifact,
@@ -42,6 +42,10 @@ func Compile(ctx context.Context, source string, o Options) (*model.Model, error
 
 func runStages(ctx context.Context, imported *model.Model, o Options, stages ...stage) (*model.Model, error) {
 	o.fillDefaults()
+	if err := imported.Lifetime.Hold(); err != nil {
+		return nil, err
+	}
+	defer imported.Lifetime.Release()
 	m := imported.Clone()
 	m.Target = o.Target
 	for _, run := range stages {
@@ -52,7 +56,15 @@ func runStages(ctx context.Context, imported *model.Model, o Options, stages ...
 			return nil, err
 		}
 	}
+	m.ShareLifetime()
 	return m, nil
+}
+
+func markPlanned(_ context.Context, m *model.Model, _ *Options) error {
+	for _, e := range m.Entries {
+		e.Planned = true
+	}
+	return nil
 }
 
 func optimize(_ context.Context, m *model.Model, o *Options) error {

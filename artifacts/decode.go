@@ -9,6 +9,7 @@ import (
 	"github.com/seam/seam/artifacts/internal/manifest"
 	"github.com/seam/seam/internal/nibbles"
 	"github.com/seam/seam/ir"
+	"github.com/seam/seam/ir/envelope"
 	"github.com/seam/seam/ir/kv"
 	"github.com/seam/seam/ir/layout"
 	"github.com/seam/seam/ir/model"
@@ -59,6 +60,7 @@ func decodeModel(c *container) (*model.Model, error) {
 	if d.err != nil {
 		return nil, d.err
 	}
+	m.ShareLifetime()
 	return m, m.Check()
 }
 
@@ -91,7 +93,8 @@ func decodeLanguage(in *manifest.Language) *model.Language {
 }
 
 func (d *decoder) entry(in *manifest.Entry) *model.Entry {
-	return &model.Entry{Name: in.Name, Graph: d.graph(in.Graph), Plan: &plan.Plan{
+	graph, refer := d.numberedGraph(in.Graph)
+	return &model.Entry{Name: in.Name, Graph: graph, Envelope: d.envelope(in.Envelope, refer), Plan: &plan.Plan{
 		Verdicts: each(in.Verdicts, func(v *manifest.Verdict) plan.Verdict {
 			return plan.Verdict{
 				Device: plan.Device(v.Device), Supported: v.Supported, Rule: v.Rule,
@@ -104,7 +107,22 @@ func (d *decoder) entry(in *manifest.Entry) *model.Entry {
 	}}
 }
 
+func (d *decoder) envelope(in *manifest.Envelope, refer func(int32) *ir.Value) *envelope.Envelope {
+	if in == nil {
+		return nil
+	}
+	return &envelope.Envelope{Basis: in.Basis, Float: d.graph(in.FloatGraph), Limits: each(in.Limits, func(l *manifest.Limit) envelope.Limit {
+		return envelope.Limit{Value: refer(l.Value), Measure: envelope.Measure(l.Measure), Low: l.Low, High: l.High, Slack: l.Slack, OrZero: l.OrZero}
+	})}
+}
+
 func (d *decoder) graph(in *manifest.Graph) *ir.Graph {
+	g, _ := d.numberedGraph(in)
+	return g
+}
+
+// numberedGraph also returns the function that finds the graph's values by their numbers.
+func (d *decoder) numberedGraph(in *manifest.Graph) (*ir.Graph, func(int32) *ir.Value) {
 	values := []*ir.Value{nil}
 	define := func(v *manifest.Value) *ir.Value {
 		values = append(values, &ir.Value{Name: v.Name, Type: d.typeOf(v.Type)})
@@ -133,7 +151,7 @@ func (d *decoder) graph(in *manifest.Graph) *ir.Graph {
 		g.Nodes = append(g.Nodes, n)
 	}
 	g.Outputs = each(in.GetOutputs(), func(o *manifest.Output) ir.Output { return ir.Output{Name: o.Name, Value: refer(o.Value)} })
-	return g
+	return g, refer
 }
 
 func (d *decoder) typeOf(in *manifest.Type) ir.Type {

@@ -12,6 +12,7 @@ import (
 	"github.com/seam/seam/artifacts/internal/manifest"
 	"github.com/seam/seam/internal/nibbles"
 	"github.com/seam/seam/ir"
+	"github.com/seam/seam/ir/envelope"
 	"github.com/seam/seam/ir/model"
 	"github.com/seam/seam/ir/op"
 	"github.com/seam/seam/ir/target"
@@ -70,6 +71,11 @@ func (e *encoder) model(m *model.Model) *manifest.Manifest {
 		e.fail(errors.New("the model has not been compiled"))
 		return nil
 	}
+	if err := m.Lifetime.Hold(); err != nil {
+		e.fail(err)
+		return nil
+	}
+	defer m.Lifetime.Release()
 	p := m.Provenance
 	out := &manifest.Manifest{
 		Name:       validText(m.Name),
@@ -114,7 +120,11 @@ func encodeLanguage(l *model.Language) *manifest.Language {
 }
 
 func (e *encoder) entry(entry *model.Entry) *manifest.Entry {
-	out := &manifest.Entry{Name: validText(entry.Name), Graph: e.graph(entry.Graph)}
+	if entry.Planned {
+		e.fail(model.ErrPlanned)
+	}
+	graph, numbers := e.numberedGraph(entry.Graph)
+	out := &manifest.Entry{Name: validText(entry.Name), Graph: graph, Envelope: e.envelope(entry.Envelope, numbers)}
 	if entry.Plan == nil {
 		e.fail(fmt.Errorf("entry %q has not been placed", entry.Name))
 		return out
@@ -131,7 +141,21 @@ func (e *encoder) entry(entry *model.Entry) *manifest.Entry {
 	return out
 }
 
+func (e *encoder) envelope(in *envelope.Envelope, numbers map[*ir.Value]int32) *manifest.Envelope {
+	if in == nil {
+		return nil
+	}
+	return &manifest.Envelope{Basis: in.Basis, FloatGraph: e.graph(in.Float), Limits: each(in.Limits, func(l envelope.Limit) *manifest.Limit {
+		return &manifest.Limit{Value: numbers[l.Value], Measure: string(l.Measure), Low: l.Low, High: l.High, Slack: l.Slack, OrZero: l.OrZero}
+	})}
+}
+
 func (e *encoder) graph(g *ir.Graph) *manifest.Graph {
+	out, _ := e.numberedGraph(g)
+	return out
+}
+
+func (e *encoder) numberedGraph(g *ir.Graph) (*manifest.Graph, map[*ir.Value]int32) {
 	numbers := map[*ir.Value]int32{}
 	define := func(v *ir.Value) *manifest.Value {
 		numbers[v] = int32(len(numbers) + 1)
@@ -157,7 +181,7 @@ func (e *encoder) graph(g *ir.Graph) *manifest.Graph {
 	for _, o := range g.Outputs {
 		out.Outputs = append(out.Outputs, &manifest.Output{Name: validText(o.Name), Value: refer(o.Value)})
 	}
-	return out
+	return out, numbers
 }
 
 func (e *encoder) typeOf(t ir.Type) *manifest.Type {
@@ -213,7 +237,7 @@ func (e *encoder) constant(name string, c *ir.Constant) int {
 	}
 	e.indexOf[c] = e.byContent[string(key)]
 	if e.done += int64(len(t.Data)); e.progress != nil {
-		e.progress("Writing weights", e.done, e.total)
+		e.progress("Writing weights", min(e.done, e.total), e.total)
 	}
 	return e.indexOf[c]
 }

@@ -98,7 +98,7 @@ func instructionFor(l link, places []place, smaller func(operand int) bool) inst
 	case op.Unary:
 		return instruction{a: at(0), function: new(functionOf(o))}
 	}
-	return instruction{a: at(0), function: &roundHalf}
+	return instruction{a: at(0), function: new(l.op.(RoundHalf).function())}
 }
 
 func (p *chainPlan) take() place {

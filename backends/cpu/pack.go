@@ -27,14 +27,17 @@ type weightUse struct {
 func Pack(m *model.Model) error {
 	uses := weightUses{}
 	for _, e := range m.Entries {
-		e.Graph.Walk(func(g *ir.Graph) {
+		visit := func(g *ir.Graph) {
 			for _, out := range g.Outputs {
 				uses.of(out.Value).pinned = true
 			}
 			for i, n := range g.Nodes {
 				uses.add(n, g == e.Graph && e.Plan != nil && e.Plan.Verdicts[i].Device == plan.HTP)
 			}
-		})
+		}
+		if e.Graph.Walk(visit); e.Envelope != nil {
+			e.Envelope.Float.Walk(visit)
+		}
 	}
 	for c, use := range uses {
 		if c == nil || !use.multiplied || use.pinned {

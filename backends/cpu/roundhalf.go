@@ -3,8 +3,11 @@ package cpu
 import (
 	"errors"
 	"math"
+	"sync/atomic"
 
+	"github.com/seam/seam/backends/cpu/internal/vec"
 	"github.com/seam/seam/ir"
+	"github.com/seam/seam/ir/envelope"
 )
 
 // htpHalfLimit is where the HTP's fp16 saturates: it spends the exponent of the infinities
@@ -13,7 +16,35 @@ const htpHalfLimit = 131008
 
 // RoundHalf rounds F32 elements to the HTP's fp16. The engine puts one after each node of an
 // HTP region that it computes on the host; it is never part of an artifact.
-type RoundHalf struct{}
+type RoundHalf struct {
+	// Watch, if set, notices the numbers that fp16 cannot hold.
+	Watch *Watch
+}
+
+// Watch looks out for the overflow of one value, and for NaN.
+type Watch struct {
+	Value *ir.Value
+	// MaySink lets numbers pass that are too low.
+	MaySink bool
+	// Tripped gets the first watch to see something. Many share it.
+	Tripped *atomic.Pointer[Watch]
+}
+
+// look costs one pass over numbers that are in the cache, unless they are large.
+func (w *Watch) look(k *vec.Kernels, x []float32) {
+	const limit = envelope.MaxHalf
+	energy := k.SumSquares(x, 0)
+	if energy < limit*limit {
+		return
+	}
+	if math.IsNaN(energy) || k.Max(x) > limit || (!w.MaySink && k.Min(x) < -limit) {
+		w.Tripped.CompareAndSwap(nil, w)
+	}
+}
+
+func (r RoundHalf) function() function {
+	return function{Activation: vec.Activation{Function: vec.RoundHalf}, watch: r.Watch}
+}
 
 // Name implements ir.Op.
 func (RoundHalf) Name() string { return "round_half" }
@@ -37,4 +68,16 @@ func (RoundHalf) Eval(out, in []*ir.Tensor) error {
 	}
 	out[0].SetFloats(y)
 	return nil
+}
+
+// HalfConstant returns a plain F32 constant as the HTP holds it: rounded to fp16, and saturated.
+func (b *Backend) HalfConstant(c *ir.Constant) *ir.Constant {
+	return ir.Derive(c.Type, func(in []*ir.Tensor) (*ir.Tensor, error) {
+		k, out := vec.For(b.level), ir.NewTensor(ir.F32, in[0].Shape...)
+		if y := floatsOf(out); len(y) > 0 {
+			k.Apply(vec.Activation{Function: vec.Clip, Alpha: -envelope.MaxHalf, Beta: envelope.MaxHalf}, y, floatsOf(in[0]))
+			k.Apply(vec.Activation{Function: vec.RoundHalf}, y, y)
+		}
+		return out, nil
+	}, c)
 }

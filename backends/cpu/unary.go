@@ -10,7 +10,7 @@ import (
 
 func init() {
 	bind(func(b *Backend, n *ir.Node, o op.Unary) (Kernel, error) { return b.mapElements(n, functionOf(o)), nil })
-	bind(func(b *Backend, n *ir.Node, _ RoundHalf) (Kernel, error) { return b.mapElements(n, roundHalf), nil })
+	bind(func(b *Backend, n *ir.Node, o RoundHalf) (Kernel, error) { return b.mapElements(n, o.function()), nil })
 	bind(bindGLU)
 }
 
@@ -39,9 +39,8 @@ func activationOf(u op.Unary) (vec.Activation, bool) {
 type function struct {
 	vec.Activation
 	scalar func(float64) float64
+	watch  *Watch // of a primitive's results
 }
-
-var roundHalf = function{Activation: vec.Activation{Function: vec.RoundHalf}}
 
 func functionOf(u op.Unary) function {
 	if a, ok := activationOf(u); ok {
@@ -52,7 +51,9 @@ func functionOf(u op.Unary) function {
 
 func (f function) apply(k *vec.Kernels, dst, x []float32) {
 	if f.scalar == nil {
-		k.Apply(f.Activation, dst, x)
+		if k.Apply(f.Activation, dst, x); f.watch != nil {
+			f.watch.look(k, dst[:len(x)])
+		}
 		return
 	}
 	for i, v := range x {

@@ -6,9 +6,11 @@ import (
 	"maps"
 	"slices"
 	"strings"
+	"sync"
 
 	"github.com/spf13/cobra"
 
+	"github.com/seam/seam/ir/envelope"
 	"github.com/seam/seam/ir/model"
 	"github.com/seam/seam/runtime/engine"
 	"github.com/seam/seam/runtime/reference"
@@ -25,7 +27,8 @@ type engineFlags struct {
 	name    string
 	options engine.Options
 	// offloader is that of the engine last started, if it has one.
-	offloader model.Offloader
+	offloader   model.Offloader
+	firstBreach sync.Once
 }
 
 func engineNames() []string {
@@ -36,6 +39,8 @@ func addEngineFlags(cmd *cobra.Command) *engineFlags {
 	f := &engineFlags{}
 	cmd.Flags().StringVar(&f.name, "engine", "native", "what executes the model: "+strings.Join(engineNames(), ", "))
 	cmd.Flags().IntVar(&f.options.Threads, "threads", 0, "the number of workers (default: every CPU that the process may use)")
+	cmd.Flags().BoolVar(&f.options.NoRecompute, "no-recompute", false,
+		"keep the fp16 or quantized results of data that is outside the model's envelope, though they may be wrong")
 	addDeviceFlag(cmd)
 	completeWith(cmd, "engine", engineNames()...)
 	return f
@@ -57,10 +62,15 @@ func (f *engineFlags) start(cmd *cobra.Command, m *model.Model) (_ model.Engine,
 	if err := f.check(); err != nil {
 		return nil, err
 	}
-	if f.name == "reference" {
-		return &reference.Engine{}, nil
-	}
 	o := f.options
+	o.OnBreach = func(b *envelope.Breach) {
+		if b.Recomputed || o.NoRecompute {
+			f.firstBreach.Do(func() { say(cmd, "note: %s", b) })
+		}
+	}
+	if f.name == "reference" {
+		return &reference.Engine{OnBreach: o.OnBreach, NoRecompute: o.NoRecompute}, nil
+	}
 	if offload := offloaders[f.name]; offload != nil {
 		if o.Offloader, err = offload(cmd, m); err != nil {
 			return nil, err

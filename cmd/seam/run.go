@@ -11,6 +11,7 @@ import (
 	"github.com/seam/seam/internal/feed"
 	"github.com/seam/seam/internal/usertext"
 	"github.com/seam/seam/ir"
+	"github.com/seam/seam/ir/envelope"
 	"github.com/seam/seam/ir/model"
 )
 
@@ -82,18 +83,19 @@ func (f *runFlags) runOnTensors(cmd *cobra.Command, file string) error {
 	if err != nil {
 		return err
 	}
-	outputs, err := runner.Run(cmd.Context(), inputs, nil)
-	if err != nil {
+	call := model.Call{Inputs: inputs}
+	if err := call.Do(cmd.Context(), runner); err != nil {
 		return err
 	}
-	return f.report(cmd, runResult{Engine: e.Name(), Target: m.Target.ID, Entry: entry.Name}, entry.Graph, outputs)
+	return f.report(cmd, runResult{Engine: e.Name(), Target: m.Target.ID, Entry: entry.Name, Breach: call.Breach}, entry.Graph, call.Outputs)
 }
 
 type runResult struct {
-	Engine  string      `json:"engine"`
-	Target  string      `json:"target"`
-	Entry   string      `json:"entry"`
-	Outputs []runOutput `json:"outputs"`
+	Engine  string           `json:"engine"`
+	Target  string           `json:"target"`
+	Entry   string           `json:"entry"`
+	Outputs []runOutput      `json:"outputs"`
+	Breach  *envelope.Breach `json:"outside_envelope,omitempty"`
 }
 
 type runOutput struct {

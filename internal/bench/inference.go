@@ -25,6 +25,7 @@ type Latency struct {
 type inference struct {
 	Latency
 	runner model.Runner
+	last   model.Call
 	inputs []*ir.Tensor
 	times  []time.Duration
 }
@@ -85,8 +86,14 @@ func randomize(t *ir.Tensor, rng *rand.Rand) {
 	}
 }
 
+// call never recomputes for made-up inputs, which say nothing of whether real ones leave the envelope.
+func (w *inference) call(ctx context.Context) error {
+	w.last.Inputs, w.last.NoRecompute = w.inputs, w.MadeUpInputs
+	return w.last.Do(ctx, w.runner)
+}
+
 func (w *inference) first(ctx context.Context) error {
-	_, err := w.runner.Run(ctx, w.inputs, nil)
+	err := w.call(ctx)
 	if err != nil && w.MadeUpInputs && ctx.Err() == nil {
 		return fmt.Errorf("%w; the inputs were made up, so give real ones with --input", err)
 	}
@@ -98,7 +105,7 @@ func (w *inference) prepare(context.Context) error { return nil }
 func (w *inference) run(ctx context.Context, enter func(string)) error {
 	enter("run")
 	start := time.Now()
-	_, err := w.runner.Run(ctx, w.inputs, nil)
+	err := w.call(ctx)
 	w.times = append(w.times, time.Since(start))
 	return err
 }

@@ -58,9 +58,13 @@ func (t *regionTimer) Load(e *model.Entry) (model.Runner, error) {
 }
 
 func (r *timedRunner) Run(ctx context.Context, inputs []*ir.Tensor, cache *kv.Cache) ([]*ir.Tensor, error) {
+	return model.Run(ctx, r, inputs, cache)
+}
+
+func (r *timedRunner) Call(ctx context.Context, c *model.Call) error {
 	r.timer.running, r.current = r, 0
 	r.calls++
-	return r.Runner.Run(ctx, inputs, cache)
+	return c.Do(ctx, r.Runner)
 }
 
 // restart forgets the calls so far.

@@ -25,6 +25,9 @@ func (m *Model) Check() error {
 		if err == nil {
 			err = e.Plan.Check(len(e.Graph.Nodes))
 		}
+		if err == nil {
+			err = e.Envelope.Check(e.Graph)
+		}
 		if err != nil {
 			return fmt.Errorf("entry %q: %w", e.Name, err)
 		}

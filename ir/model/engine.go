@@ -2,10 +2,14 @@ package model
 
 import (
 	"context"
+	"errors"
 
 	"github.com/seam/seam/ir"
 	"github.com/seam/seam/ir/kv"
 )
+
+// ErrEngineClosed is the error of a load or a run after the engine's Close.
+var ErrEngineClosed = errors.New("the engine has been closed: close it only after its last run")
 
 // Engine executes entries.
 type Engine interface {
@@ -13,14 +17,14 @@ type Engine interface {
 	Name() string
 	// Load makes an entry ready to run. An entry without a plan runs on the CPU.
 	Load(e *Entry) (Runner, error)
-	// Close frees the engine's workers. Its runners must not be used afterwards.
+	// Close waits for the runs under way, and frees the engine's workers. Later runs fail.
 	Close() error
 }
 
-// Runner is a loaded entry.
+// Runner is a loaded entry. It is safe for concurrent use.
 type Runner interface {
-	// Run computes the entry's outputs, which stay valid until the runner's next Run and must
-	// not be changed. cache is nil for all but language models.
+	// Run computes the entry's outputs, which belong to the caller. cache is nil for all but
+	// language models. A Call can fill the caller's buffers instead.
 	Run(ctx context.Context, inputs []*ir.Tensor, cache *kv.Cache) ([]*ir.Tensor, error)
 }
 

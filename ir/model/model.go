@@ -3,11 +3,11 @@
 package model
 
 import (
-	"errors"
 	"io"
 	"slices"
 
 	"github.com/seam/seam/ir"
+	"github.com/seam/seam/ir/envelope"
 	"github.com/seam/seam/ir/kv"
 	"github.com/seam/seam/ir/plan"
 	"github.com/seam/seam/ir/target"
@@ -30,23 +30,14 @@ type Model struct {
 	// checked against it.
 	Identity string
 	// Files are what the model was read from: its constants may point into them.
-	Files []File
+	Files    []File
+	Lifetime *Lifetime
 }
 
 // File is one of a model's files. Mapping is nil if it was read whole and closed.
 type File struct {
 	Path    string
 	Mapping io.Closer
-}
-
-// Close releases the model's files. Neither it nor a clone may be used afterwards.
-func (m *Model) Close() (err error) {
-	for _, f := range m.Files {
-		if f.Mapping != nil {
-			err = errors.Join(err, f.Mapping.Close())
-		}
-	}
-	return err
 }
 
 // Entry is one graph that can be run: a size of the model, or prefill or decode.
@@ -57,6 +48,20 @@ type Entry struct {
 	// Source is the ONNX graph as the user's file has it. It is nil for other formats, and
 	// is not kept in an artifact.
 	Source *Source
+	// Envelope is nil unless the entry computes in fp16 or quantizes its activations.
+	Envelope *envelope.Envelope
+	// Planned marks an entry that was placed without its weights and scales, to be looked at.
+	Planned  bool
+	Lifetime *Lifetime
+}
+
+// Float returns the graph that gives the entry's results where its reduced precision does not hold. It runs
+// on the CPU.
+func (e *Entry) Float() *ir.Graph {
+	if e.Envelope != nil {
+		return e.Envelope.Float
+	}
+	return e.Graph
 }
 
 // Source is a graph in ONNX's terms.
@@ -162,7 +167,7 @@ func (m *Model) Clone() *Model {
 		c.Language = &language
 	}
 	for _, e := range m.Entries {
-		c.Entries = append(c.Entries, &Entry{Name: e.Name, Graph: e.Graph.Clone(), Source: e.Source})
+		c.Entries = append(c.Entries, &Entry{Name: e.Name, Graph: e.Graph.Clone(), Source: e.Source, Planned: e.Planned, Lifetime: e.Lifetime})
 	}
 	return &c
 }

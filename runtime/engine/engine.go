@@ -3,6 +3,8 @@
 //
 // HTP regions are computed on the host in the HTP's number formats, unless an offloader
 // takes them. That models the device's arithmetic, and is not bit-exact with silicon.
+//
+// Data that leaves an entry's envelope, or overflows fp16, is computed again in float on the CPU.
 package engine
 
 import (
@@ -14,6 +16,7 @@ import (
 	"github.com/seam/seam/backends/cpu"
 	"github.com/seam/seam/internal/memory"
 	"github.com/seam/seam/ir"
+	"github.com/seam/seam/ir/envelope"
 	"github.com/seam/seam/ir/kv"
 	"github.com/seam/seam/ir/model"
 )
@@ -30,14 +33,20 @@ type Options struct {
 	// Profile, if set, is told how long each node took. The nodes are the engine's own, which
 	// may be fused; an offloaded region is one node, whose op is a Region.
 	Profile func(n *ir.Node, out, in []*ir.Tensor, took time.Duration)
+	// OnBreach, if set, is told of each run whose data left the entry's envelope.
+	OnBreach func(*envelope.Breach)
+	// NoRecompute keeps the results of such runs, which may be wrong. It is for studying the HTP.
+	NoRecompute bool
 }
 
 // Engine is the native engine. Its runners may be used from several goroutines, and take turns.
 type Engine struct {
-	options Options
-	mu      sync.Mutex
-	backend *cpu.Backend
-	htp     *Engine // stands for the HTP in pipelines; nil until one needs it
+	options   Options
+	mu        sync.Mutex
+	closed    bool
+	backend   *cpu.Backend
+	summarize envelope.Summarizer
+	htp       *Engine // stands for the HTP in pipelines; nil until one needs it
 }
 
 // New starts an engine.
@@ -46,7 +55,7 @@ func New(o Options) (*Engine, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &Engine{options: o, backend: backend}, nil
+	return &Engine{options: o, backend: backend, summarize: backend.Summarize}, nil
 }
 
 // Name implements model.Engine.
@@ -66,16 +75,19 @@ func (e *Engine) Threads() int { return e.backend.Threads() }
 // Load implements model.Engine. A prefill entry that alternates between the HTP and the CPU
 // gives a model.Pipeline.
 func (e *Engine) Load(entry *model.Entry) (_ model.Runner, err error) {
-	e.mu.Lock()
-	defer e.mu.Unlock()
+	if err := e.take(entry); err != nil {
+		return nil, err
+	}
+	defer e.giveBack(entry)
 	defer recoverInto(&err)
 	if err := memory.Need("the model", entry.WeightBytes()); err != nil {
 		return nil, err
 	}
+	guard := newGuard(e, entry)
 	if stages := e.pipelineStages(entry); stages != nil {
-		return e.loadPipeline(entry, stages)
+		return e.loadPipeline(guard, stages)
 	}
-	g, origins, err := lowerRegions(entry, e.options.Offloader)
+	g, origins, err := lowerEntry(guard, e.options.Offloader)
 	if err != nil {
 		return nil, err
 	}
@@ -83,14 +95,36 @@ func (e *Engine) Load(entry *model.Entry) (_ model.Runner, err error) {
 	if err != nil {
 		return nil, err
 	}
-	p.origins = origins
-	return &runner{e, p}, nil
+	p.origins, p.guard = origins, guard
+	return &runner{guard, p}, nil
+}
+
+// take waits for the engine's turn, and keeps the entry's files open until giveBack.
+func (e *Engine) take(entry *model.Entry) error {
+	e.mu.Lock()
+	err := model.ErrEngineClosed
+	if !e.closed {
+		err = entry.Hold()
+	}
+	if err != nil {
+		e.mu.Unlock()
+	}
+	return err
+}
+
+func (e *Engine) giveBack(entry *model.Entry) {
+	entry.Lifetime.Release()
+	e.mu.Unlock()
 }
 
 // Close implements model.Engine.
 func (e *Engine) Close() error {
 	e.mu.Lock()
 	defer e.mu.Unlock()
+	if e.closed {
+		return nil
+	}
+	e.closed = true
 	e.backend.Close()
 	if e.htp != nil {
 		e.htp.backend.Close()
@@ -102,16 +136,29 @@ func (e *Engine) Close() error {
 }
 
 type runner struct {
-	engine  *Engine
+	guard   *guard
 	program *program
 }
 
-func (r *runner) Run(ctx context.Context, inputs []*ir.Tensor, cache *kv.Cache) (_ []*ir.Tensor, err error) {
-	r.engine.mu.Lock()
-	defer r.engine.mu.Unlock()
+func (r *runner) Run(ctx context.Context, inputs []*ir.Tensor, cache *kv.Cache) ([]*ir.Tensor, error) {
+	return model.Run(ctx, r, inputs, cache)
+}
+
+// Call implements model.Caller.
+func (r *runner) Call(ctx context.Context, c *model.Call) (err error) {
+	if err := r.guard.begin(c.Cache, c.NoRecompute); err != nil {
+		return err
+	}
+	defer func() { c.Breach = r.guard.end() }()
 	defer recoverInto(&err)
-	r.engine.backend.Cache = cache
-	return r.program.run(ctx, inputs)
+	results, err := r.program.run(ctx, c.Inputs)
+	if r.guard.mustRecompute() {
+		results, err = r.guard.recompute(ctx, c.Inputs)
+	}
+	if err == nil {
+		c.Deliver(results)
+	}
+	return err
 }
 
 // recoverInto keeps a fault in a kernel from ending the program that embeds the engine.

@@ -122,7 +122,7 @@ func threeRegions(t *testing.T) *model.Entry {
 
 func TestHTPRegionsComputeInHalfPrecision(t *testing.T) {
 	// fp16 has steps of 2 from 2048 and of 4 from 4096, and the HTP's saturates at 131008.
-	got := run(t, load(t, threeRegions(t), Options{}), ir.FromSlice([]float32{2049, 2050, 1e9}))
+	got := run(t, load(t, threeRegions(t), Options{NoRecompute: true}), ir.FromSlice([]float32{2049, 2050, 1e9}))
 	assert.Equal(t, []float32{6144.25, 6152.25, 131008.25}, ir.View[float32](got[0]))
 }
 

@@ -9,13 +9,14 @@ import (
 	"github.com/seam/seam/internal/schedule"
 	"github.com/seam/seam/ir"
 	"github.com/seam/seam/ir/kv"
+	"github.com/seam/seam/ir/model"
 	"github.com/seam/seam/ir/plan"
 )
 
 // pipeline runs a prefill entry region by region, so that the HTP can work on one chunk while
 // the CPU works on another. All chunks share the regions' programs.
 type pipeline struct {
-	engine *Engine
+	guard  *guard
 	graph  *ir.Graph
 	stages []schedule.Stage // with the times last measured
 	links  []link
@@ -25,8 +26,9 @@ type pipeline struct {
 
 // link is one region: how to run it, and the entry's values that it takes and gives.
 type link struct {
-	run     func(ctx context.Context, out, in []*ir.Tensor) error
-	in, out []*ir.Value
+	run       func(ctx context.Context, out, in []*ir.Tensor) error
+	in, out   []*ir.Value
+	offloaded bool // so run does not test out
 }
 
 // frame is the tensors of one chunk.
@@ -35,28 +37,58 @@ type frame struct {
 	in, out         [][]*ir.Tensor // by region
 }
 
-func (p *pipeline) Run(ctx context.Context, inputs []*ir.Tensor, cache *kv.Cache) (outputs []*ir.Tensor, err error) {
-	err = p.RunChunks(ctx, [][]*ir.Tensor{inputs}, cache, func(_ int, results []*ir.Tensor) { outputs = results })
-	return outputs, err
+func (p *pipeline) Run(ctx context.Context, inputs []*ir.Tensor, cache *kv.Cache) ([]*ir.Tensor, error) {
+	return model.Run(ctx, p, inputs, cache)
+}
+
+// Call implements model.Caller.
+func (p *pipeline) Call(ctx context.Context, c *model.Call) error {
+	if err := p.guard.begin(c.Cache, c.NoRecompute); err != nil {
+		return err
+	}
+	defer func() { c.Breach = p.guard.end() }()
+	return p.runGuarded(ctx, [][]*ir.Tensor{c.Inputs}, func(_ int, results []*ir.Tensor) { c.Deliver(results) })
 }
 
 // RunChunks implements model.Pipeline.
 func (p *pipeline) RunChunks(ctx context.Context, chunks [][]*ir.Tensor, cache *kv.Cache, each func(chunk int, outputs []*ir.Tensor)) error {
-	p.engine.mu.Lock()
-	defer p.engine.mu.Unlock()
+	if err := p.guard.begin(cache, false); err != nil {
+		return err
+	}
+	defer p.guard.end()
+	return p.runGuarded(ctx, chunks, each)
+}
+
+// runGuarded recomputes, after a breach, every chunk that had not been delivered.
+func (p *pipeline) runGuarded(ctx context.Context, chunks [][]*ir.Tensor, each func(chunk int, outputs []*ir.Tensor)) (err error) {
+	defer recoverInto(&err)
+	delivered, err := p.overlap(ctx, chunks, each)
+	if !p.guard.mustRecompute() {
+		return err
+	}
+	for ; delivered < len(chunks); delivered++ {
+		results, err := p.guard.recompute(ctx, chunks[delivered])
+		if err != nil {
+			return err
+		}
+		each(delivered, results)
+	}
+	return nil
+}
+
+func (p *pipeline) overlap(ctx context.Context, chunks [][]*ir.Tensor, each func(chunk int, outputs []*ir.Tensor)) (delivered int, _ error) {
 	for _, inputs := range chunks {
 		if err := p.graph.CheckInputs(inputs); err != nil {
-			return err
+			return 0, err
 		}
 	}
 	for len(p.frames) < min(len(chunks), schedule.MaxInFlight) {
 		f, err := p.newFrame()
 		if err != nil {
-			return err
+			return 0, err
 		}
 		p.frames = append(p.frames, f)
 	}
-	p.engine.backend.Cache = cache
 	r := &chunkRun{pipeline: p, chunks: chunks, each: each, ended: make([]bool, len(chunks))}
 	r.scheduler = schedule.New(p.stages, len(chunks), schedule.MaxInFlight)
 	r.changed.L = &r.mu
@@ -64,7 +96,7 @@ func (p *pipeline) RunChunks(ctx context.Context, chunks [][]*ir.Tensor, cache *
 	htp.Go(func() { r.work(ctx, plan.HTP) })
 	r.work(ctx, plan.CPU)
 	htp.Wait()
-	return r.err
+	return r.delivered, r.err
 }
 
 // chunkRun is one call of RunChunks, shared by the two devices' goroutines.
@@ -112,8 +144,19 @@ func (r *chunkRun) runTask(ctx context.Context, task schedule.Task) (err error) 
 		for i, t := range r.chunks[task.Chunk] {
 			copy(f.inputs[i].Data, t.Data)
 		}
+		r.guard.testAll(r.graph.Inputs, f.inputs)
 	}
-	return r.links[task.Stage].run(ctx, f.out[task.Stage], f.in[task.Stage])
+	l := &r.links[task.Stage]
+	if err := l.run(ctx, f.out[task.Stage], f.in[task.Stage]); err != nil {
+		return err
+	}
+	if l.offloaded {
+		r.guard.testAll(l.out, f.out[task.Stage])
+	}
+	if r.guard.mustRecompute() {
+		return errBreached
+	}
+	return nil
 }
 
 // finish delivers chunks in order, each before the scheduler can give its frame to another.

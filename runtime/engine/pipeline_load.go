@@ -22,8 +22,9 @@ func (e *Engine) pipelineStages(entry *model.Entry) []schedule.Stage {
 	return schedule.Stages(entry)
 }
 
-func (e *Engine) loadPipeline(entry *model.Entry, stages []schedule.Stage) (model.Runner, error) {
-	p := &pipeline{engine: e, graph: entry.Graph, stages: stages}
+func (e *Engine) loadPipeline(guard *guard, stages []schedule.Stage) (model.Runner, error) {
+	entry := guard.entry
+	p := &pipeline{guard: guard, graph: entry.Graph, stages: stages}
 	users := entry.Graph.Users()
 	// A device runs one region at a time, so its regions share one arena.
 	arenas := map[plan.Device][][]*buffer{}
@@ -34,8 +35,9 @@ func (e *Engine) loadPipeline(entry *model.Entry, stages []schedule.Stage) (mode
 		var err error
 		if r.Device == plan.HTP && e.options.Offloader != nil {
 			l.run, err = e.options.Offloader.Prepare(entry, i, part)
+			l.offloaded = true
 		} else {
-			l.run, buffers, err = e.loadRegion(part, r.Device)
+			l.run, buffers, err = e.loadRegion(guard, r, l)
 		}
 		if err != nil {
 			return nil, fmt.Errorf("region %d: %w", i, err)
@@ -50,17 +52,22 @@ func (e *Engine) loadPipeline(entry *model.Entry, stages []schedule.Stage) (mode
 	return p, nil
 }
 
-func (e *Engine) loadRegion(part *ir.Graph, device plan.Device) (func(context.Context, []*ir.Tensor, []*ir.Tensor) error, []*buffer, error) {
-	lane, err := e.lane(device)
+func (e *Engine) loadRegion(guard *guard, r plan.Region, ends link) (func(context.Context, []*ir.Tensor, []*ir.Tensor) error, []*buffer, error) {
+	lane, err := e.lane(r.Device)
 	if err != nil {
 		return nil, nil, err
 	}
-	whole := &plan.Plan{Regions: []plan.Region{{Device: device, End: len(part.Nodes)}}}
-	g, _, err := lowerRegions(&model.Entry{Graph: part, Plan: whole}, nil)
-	if err != nil {
-		return nil, nil, err
+	l := newLowering(guard, nil)
+	for _, v := range ends.in {
+		l.copies[v] = &ir.Value{Type: v.Type, Name: v.Name}
+		l.graph.Inputs = append(l.graph.Inputs, l.copies[v])
 	}
-	program, buffers, err := lane.assemble(g)
+	l.addRegion(r)
+	outputs := make([]ir.Output, len(ends.out))
+	for i, v := range ends.out {
+		outputs[i] = ir.Output{Name: v.Label(), Value: v}
+	}
+	program, buffers, err := lane.assemble(l.finish(outputs))
 	return func(ctx context.Context, out, in []*ir.Tensor) error {
 		results, err := program.run(ctx, in)
 		for i, t := range results {

@@ -19,6 +19,7 @@ type program struct {
 	outputs []*ir.Tensor
 	steps   []*step
 	origins map[*ir.Value]*ir.Value // for Options.Observe; nil in a subgraph
+	guard   *guard                  // nil in a subgraph, and in a float graph
 	spares  spares
 }
 
@@ -111,6 +112,8 @@ func (e *Engine) newStep(n *ir.Node) (*step, error) {
 	switch o := n.Op.(type) {
 	case Region:
 		s.offloaded = o.run
+	case limitTest:
+		s.kernel = o.Eval
 	case ir.Control:
 		s.bodies = make([]*program, len(o.Subgraphs()))
 		for i := 0; err == nil && i < len(s.bodies); i++ {
@@ -173,6 +176,10 @@ func (p *program) runStep(ctx context.Context, s *step) error {
 			p.spares.give(dead.borrowed)
 		}
 		dead.tensor.Data, dead.tensor.Items, dead.borrowed = nil, nil, nil
+	}
+	// An observer sees the first attempt to its end.
+	if p.guard != nil && options.Observe == nil && p.guard.mustRecompute() {
+		return errBreached
 	}
 	return ctx.Err()
 }

@@ -7,6 +7,7 @@ import (
 
 	"github.com/seam/seam/backends/cpu"
 	"github.com/seam/seam/ir"
+	"github.com/seam/seam/ir/envelope"
 	"github.com/seam/seam/ir/model"
 	"github.com/seam/seam/ir/op"
 	"github.com/seam/seam/ir/plan"
@@ -32,31 +33,37 @@ func (Region) Eval(_, _ []*ir.Tensor) error { return errors.New("a region is run
 // Opaque implements ir.Opaque.
 func (Region) Opaque() {}
 
-// lowering copies an entry's graph, and spells out what its plan means for execution.
+// lowering copies some of an entry's graph, and spells out what its plan and its envelope mean for
+// execution.
 type lowering struct {
+	guard   *guard
+	maySink map[*ir.Value]bool // of the entry's values; nil until one is rounded
 	graph   ir.Graph
 	copies  map[*ir.Value]*ir.Value
-	rounded map[*ir.Value]*ir.Value // a copy, to the same at fp16
+	rounded map[*ir.Value]*ir.Value // a copy or a constant, to the same at fp16
 }
 
-// lowerRegions returns a graph in which each HTP region is one node, or else rounds to
+func newLowering(g *guard, inputs []*ir.Value) *lowering {
+	return &lowering{guard: g, graph: ir.Graph{Inputs: inputs}, copies: map[*ir.Value]*ir.Value{}, rounded: map[*ir.Value]*ir.Value{}}
+}
+
+// lowerEntry returns a graph in which each HTP region is one node, or else rounds to
 // fp16 wherever the HTP would. origins maps its values back to the entry's.
-func lowerRegions(entry *model.Entry, offloader model.Offloader) (_ *ir.Graph, origins map[*ir.Value]*ir.Value, _ error) {
+func lowerEntry(guard *guard, offloader model.Offloader) (_ *ir.Graph, origins map[*ir.Value]*ir.Value, _ error) {
+	entry := guard.entry
 	g, regions := entry.Graph, []plan.Region{{Device: plan.CPU, End: len(entry.Graph.Nodes)}}
 	if entry.Plan != nil {
 		regions = entry.Plan.Regions
 	}
-	l := lowering{copies: map[*ir.Value]*ir.Value{}, rounded: map[*ir.Value]*ir.Value{}}
-	l.graph.Inputs = g.Inputs
+	l := newLowering(guard, g.Inputs)
+	l.test(g.Inputs)
 	var users map[*ir.Value][]*ir.Node
 	if offloader != nil {
 		users = g.Users()
 	}
 	for i, r := range regions {
 		if r.Device == plan.CPU || offloader == nil {
-			for _, n := range g.Nodes[r.Start:r.End] {
-				l.add(n, r.Device == plan.HTP)
-			}
+			l.addRegion(r)
 			continue
 		}
 		part, in, out := g.Extract(r.Start, r.End, users)
@@ -69,15 +76,37 @@ func lowerRegions(entry *model.Entry, offloader model.Offloader) (_ *ir.Graph, o
 			region.results = append(region.results, v.Plain())
 		}
 		l.add(&ir.Node{Op: region, In: in, Out: out, Sources: []string{fmt.Sprintf("HTP region %d", i)}}, false)
-	}
-	for _, o := range g.Outputs {
-		l.graph.Outputs = append(l.graph.Outputs, ir.Output{Name: o.Name, Value: l.copyOf(o.Value)})
+		l.test(out)
 	}
 	origins = make(map[*ir.Value]*ir.Value, len(l.copies))
 	for original, copied := range l.copies {
 		origins[copied] = original
 	}
-	return &l.graph, origins, nil
+	return l.finish(g.Outputs), origins, nil
+}
+
+// addRegion adds a region that the host computes.
+func (l *lowering) addRegion(r plan.Region) {
+	for _, n := range l.guard.entry.Graph.Nodes[r.Start:r.End] {
+		l.add(n, r.Device == plan.HTP)
+		l.test(n.Out)
+	}
+}
+
+// test adds a node for each of the entry's values that has limits.
+func (l *lowering) test(values []*ir.Value) {
+	for _, v := range values {
+		if l.guard.limits[v] != nil {
+			l.graph.Nodes = append(l.graph.Nodes, &ir.Node{Op: limitTest{l.guard, v}, In: []*ir.Value{l.copyOf(v)}})
+		}
+	}
+}
+
+func (l *lowering) finish(outputs []ir.Output) *ir.Graph {
+	for _, o := range outputs {
+		l.graph.Outputs = append(l.graph.Outputs, ir.Output{Name: o.Name, Value: l.copyOf(o.Value)})
+	}
+	return &l.graph
 }
 
 func (l *lowering) copyOf(v *ir.Value) *ir.Value {
@@ -94,10 +123,14 @@ func (l *lowering) add(n *ir.Node, half bool) {
 	}
 	m := &ir.Node{Op: n.Op, Sources: n.Sources}
 	for _, v := range n.In {
-		if v = l.copyOf(v); half {
-			v = l.round(v, n)
+		switch {
+		case half && v.IsConst():
+			m.In = append(m.In, l.roundConstant(v, n))
+		case half && v != nil:
+			m.In = append(m.In, l.round(l.copyOf(v), v, n))
+		default:
+			m.In = append(m.In, l.copyOf(v))
 		}
-		m.In = append(m.In, v)
 	}
 	l.graph.Nodes = append(l.graph.Nodes, m)
 	for _, v := range n.Out {
@@ -107,22 +140,52 @@ func (l *lowering) add(n *ir.Node, half bool) {
 			l.rounded[copied] = copied
 		}
 		if half {
-			copied = l.round(copied, n)
+			copied = l.round(copied, v, n)
 		}
 		l.copies[v] = copied
 	}
 }
 
-// round returns v at fp16. Constants stay as they are stored.
-func (l *lowering) round(v *ir.Value, user *ir.Node) *ir.Value {
-	if v == nil || v.IsConst() || v.DType != ir.F32 || v.Sequence {
+// round returns v, the copy of original, at fp16.
+func (l *lowering) round(v, original *ir.Value, user *ir.Node) *ir.Value {
+	if v.DType != ir.F32 || v.Sequence {
 		return v
 	}
 	if l.rounded[v] == nil {
-		n := &ir.Node{Op: cpu.RoundHalf{}, In: []*ir.Value{v}, Sources: user.Sources}
+		n := &ir.Node{Op: cpu.RoundHalf{Watch: l.watch(original)}, In: []*ir.Value{v}, Sources: user.Sources}
 		n.Out = []*ir.Value{{Type: v.Type, Name: v.Name, Def: n}}
 		l.graph.Nodes = append(l.graph.Nodes, n)
 		l.rounded[v], l.rounded[n.Out[0]] = n.Out[0], n.Out[0]
+	}
+	return l.rounded[v]
+}
+
+// watch returns nil for a value that cannot be the first to overflow.
+func (l *lowering) watch(v *ir.Value) *cpu.Watch {
+	if op.Is(v, op.Relu) || op.Is(v, op.Sigmoid) || op.Is(v, op.Tanh) {
+		if l.rounded[l.copyOf(v.Def.In[0])] != nil {
+			return nil
+		}
+	}
+	if l.maySink == nil {
+		l.maySink = envelope.MaySink(l.guard.entry.Graph)
+	}
+	return &cpu.Watch{Value: v, MaySink: l.maySink[v], Tripped: &l.guard.overflow}
+}
+
+// roundConstant returns v as the HTP holds it, if user computes with its numbers in fp16. A packed
+// weight is stored in that way.
+func (l *lowering) roundConstant(v *ir.Value, user *ir.Node) *ir.Value {
+	switch user.Op.(type) {
+	case ir.Worker, op.Binary, op.LayerNorm, op.RMSNorm, op.GroupNorm:
+	default:
+		return v
+	}
+	if v.DType != ir.F32 || v.Layout != "" || user.Out[0].Quant != nil {
+		return v
+	}
+	if l.rounded[v] == nil {
+		l.rounded[v] = ir.ConstValue(v.Name, l.guard.engine.backend.HalfConstant(v.Const))
 	}
 	return l.rounded[v]
 }

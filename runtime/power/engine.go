@@ -37,12 +37,12 @@ type governedRunner struct {
 	onNPU    bool
 }
 
-func (r governedRunner) Run(ctx context.Context, inputs []*ir.Tensor, cache *kv.Cache) (outputs []*ir.Tensor, err error) {
-	err = r.governor.do(ctx, r.onNPU, func() error {
-		outputs, err = r.runner.Run(ctx, inputs, cache)
-		return err
-	})
-	return outputs, err
+func (r governedRunner) Run(ctx context.Context, inputs []*ir.Tensor, cache *kv.Cache) ([]*ir.Tensor, error) {
+	return model.Run(ctx, r, inputs, cache)
+}
+
+func (r governedRunner) Call(ctx context.Context, c *model.Call) error {
+	return r.governor.do(ctx, r.onNPU, func() error { return c.Do(ctx, r.runner) })
 }
 
 type governedPipeline struct {

@@ -55,7 +55,7 @@ func (p *Preloaded) warm(ctx context.Context) error {
 		}
 		// A model may refuse zeros; it is loaded all the same.
 		if inputs := zeros(entry.Graph.Inputs); inputs != nil {
-			_, _ = runner.Run(ctx, inputs, nil)
+			_ = (&model.Call{Inputs: inputs, NoRecompute: true}).Do(ctx, runner)
 		}
 	}
 	return ctx.Err()

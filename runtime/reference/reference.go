@@ -5,15 +5,22 @@ package reference
 import (
 	"context"
 	"sync"
+	"sync/atomic"
 
 	"github.com/seam/seam/internal/memory"
 	"github.com/seam/seam/ir"
+	"github.com/seam/seam/ir/envelope"
 	"github.com/seam/seam/ir/kv"
 	"github.com/seam/seam/ir/model"
 )
 
 // Engine is the reference interpreter. Its zero value is ready, and safe for concurrent use.
 type Engine struct {
+	// OnBreach and NoRecompute are as in the native engine's options.
+	OnBreach    func(*envelope.Breach)
+	NoRecompute bool
+
+	closed  atomic.Bool
 	weights sync.Map // *ir.Constant to *ir.Tensor
 }
 
@@ -22,11 +29,16 @@ func (*Engine) Name() string { return "reference" }
 
 // Load implements model.Engine.
 func (e *Engine) Load(entry *model.Entry) (model.Runner, error) {
-	return runner{e, entry.Graph}, memory.Need("the model", entry.WeightBytes())
+	if err := entry.Hold(); err != nil {
+		return nil, err
+	}
+	defer entry.Lifetime.Release()
+	return runner{e, entry, entry.Envelope.ByValue()}, memory.Need("the model", entry.WeightBytes())
 }
 
-// Close implements model.Engine.
+// Close implements model.Engine. Runs under way keep what they need.
 func (e *Engine) Close() error {
+	e.closed.Store(true)
 	e.weights.Clear()
 	return nil
 }
@@ -44,12 +56,51 @@ func (e *Engine) weight(c *ir.Constant) (*ir.Tensor, error) {
 
 type runner struct {
 	engine *Engine
-	graph  *ir.Graph
+	entry  *model.Entry
+	limits map[*ir.Value][]envelope.Limit
 }
 
 func (r runner) Run(ctx context.Context, inputs []*ir.Tensor, cache *kv.Cache) ([]*ir.Tensor, error) {
-	if err := r.graph.CheckInputs(inputs); err != nil {
-		return nil, err
+	return model.Run(ctx, r, inputs, cache)
+}
+
+// Call implements model.Caller.
+func (r runner) Call(ctx context.Context, c *model.Call) error {
+	if r.engine.closed.Load() {
+		return model.ErrEngineClosed
 	}
-	return ir.Interpreter{Cache: cache, Load: r.engine.weight, Admit: memory.NeedToEvaluate}.Run(ctx, r.graph, inputs)
+	err := r.call(ctx, c)
+	if c.Breach != nil && r.engine.OnBreach != nil {
+		r.engine.OnBreach(c.Breach)
+	}
+	return err
+}
+
+func (r runner) call(ctx context.Context, c *model.Call) error {
+	if err := r.entry.Hold(); err != nil {
+		return err
+	}
+	defer r.entry.Lifetime.Release()
+	g := r.entry.Graph
+	if err := g.CheckInputs(c.Inputs); err != nil {
+		return err
+	}
+	test := func(v *ir.Value, t *ir.Tensor) {
+		if c.Breach == nil {
+			c.Breach = envelope.Test(r.limits[v], t, envelope.Summarize)
+		}
+	}
+	for i, v := range g.Inputs {
+		test(v, c.Inputs[i])
+	}
+	interpreter := ir.Interpreter{Cache: c.Cache, Load: r.engine.weight, Admit: memory.NeedToEvaluate, Observe: test}
+	results, err := interpreter.Run(ctx, g, c.Inputs)
+	if c.Breach != nil && !c.NoRecompute && !r.engine.NoRecompute {
+		c.Breach.Recomputed, interpreter.Observe = true, nil
+		results, err = interpreter.Run(ctx, r.entry.Float(), c.Inputs)
+	}
+	if err == nil {
+		c.Deliver(results)
+	}
+	return err
 }

@@ -532,6 +532,7 @@ type Entry struct {
 	// One for each node of the graph.
 	Verdicts      []*Verdict `protobuf:"bytes,3,rep,name=verdicts,proto3" json:"verdicts,omitempty"`
 	Regions       []*Region  `protobuf:"bytes,4,rep,name=regions,proto3" json:"regions,omitempty"`
+	Envelope      *Envelope  `protobuf:"bytes,5,opt,name=envelope,proto3" json:"envelope,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -594,6 +595,160 @@ func (x *Entry) GetRegions() []*Region {
 	return nil
 }
 
+func (x *Entry) GetEnvelope() *Envelope {
+	if x != nil {
+		return x.Envelope
+	}
+	return nil
+}
+
+// For which data the entry's reduced precision holds.
+type Envelope struct {
+	state  protoimpl.MessageState `protogen:"open.v1"`
+	Basis  string                 `protobuf:"bytes,1,opt,name=basis,proto3" json:"basis,omitempty"`
+	Limits []*Limit               `protobuf:"bytes,2,rep,name=limits,proto3" json:"limits,omitempty"`
+	// What runs, on the CPU, for other data.
+	FloatGraph    *Graph `protobuf:"bytes,3,opt,name=float_graph,json=floatGraph,proto3" json:"float_graph,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Envelope) Reset() {
+	*x = Envelope{}
+	mi := &file_manifest_proto_msgTypes[7]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Envelope) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Envelope) ProtoMessage() {}
+
+func (x *Envelope) ProtoReflect() protoreflect.Message {
+	mi := &file_manifest_proto_msgTypes[7]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Envelope.ProtoReflect.Descriptor instead.
+func (*Envelope) Descriptor() ([]byte, []int) {
+	return file_manifest_proto_rawDescGZIP(), []int{7}
+}
+
+func (x *Envelope) GetBasis() string {
+	if x != nil {
+		return x.Basis
+	}
+	return ""
+}
+
+func (x *Envelope) GetLimits() []*Limit {
+	if x != nil {
+		return x.Limits
+	}
+	return nil
+}
+
+func (x *Envelope) GetFloatGraph() *Graph {
+	if x != nil {
+		return x.FloatGraph
+	}
+	return nil
+}
+
+type Limit struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// A value of the entry's graph.
+	Value         int32   `protobuf:"zigzag32,1,opt,name=value,proto3" json:"value,omitempty"`
+	Measure       string  `protobuf:"bytes,2,opt,name=measure,proto3" json:"measure,omitempty"`
+	Low           float64 `protobuf:"fixed64,3,opt,name=low,proto3" json:"low,omitempty"`
+	High          float64 `protobuf:"fixed64,4,opt,name=high,proto3" json:"high,omitempty"`
+	Slack         float64 `protobuf:"fixed64,5,opt,name=slack,proto3" json:"slack,omitempty"`
+	OrZero        bool    `protobuf:"varint,6,opt,name=or_zero,json=orZero,proto3" json:"or_zero,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Limit) Reset() {
+	*x = Limit{}
+	mi := &file_manifest_proto_msgTypes[8]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Limit) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Limit) ProtoMessage() {}
+
+func (x *Limit) ProtoReflect() protoreflect.Message {
+	mi := &file_manifest_proto_msgTypes[8]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Limit.ProtoReflect.Descriptor instead.
+func (*Limit) Descriptor() ([]byte, []int) {
+	return file_manifest_proto_rawDescGZIP(), []int{8}
+}
+
+func (x *Limit) GetValue() int32 {
+	if x != nil {
+		return x.Value
+	}
+	return 0
+}
+
+func (x *Limit) GetMeasure() string {
+	if x != nil {
+		return x.Measure
+	}
+	return ""
+}
+
+func (x *Limit) GetLow() float64 {
+	if x != nil {
+		return x.Low
+	}
+	return 0
+}
+
+func (x *Limit) GetHigh() float64 {
+	if x != nil {
+		return x.High
+	}
+	return 0
+}
+
+func (x *Limit) GetSlack() float64 {
+	if x != nil {
+		return x.Slack
+	}
+	return 0
+}
+
+func (x *Limit) GetOrZero() bool {
+	if x != nil {
+		return x.OrZero
+	}
+	return false
+}
+
 // A graph's values are numbered from 1: its inputs, then each node's results. A reference
 // of -1-i is constant i, and 0 is an absent operand.
 type Graph struct {
@@ -607,7 +762,7 @@ type Graph struct {
 
 func (x *Graph) Reset() {
 	*x = Graph{}
-	mi := &file_manifest_proto_msgTypes[7]
+	mi := &file_manifest_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -619,7 +774,7 @@ func (x *Graph) String() string {
 func (*Graph) ProtoMessage() {}
 
 func (x *Graph) ProtoReflect() protoreflect.Message {
-	mi := &file_manifest_proto_msgTypes[7]
+	mi := &file_manifest_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -632,7 +787,7 @@ func (x *Graph) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Graph.ProtoReflect.Descriptor instead.
 func (*Graph) Descriptor() ([]byte, []int) {
-	return file_manifest_proto_rawDescGZIP(), []int{7}
+	return file_manifest_proto_rawDescGZIP(), []int{9}
 }
 
 func (x *Graph) GetInputs() []*Value {
@@ -666,7 +821,7 @@ type Value struct {
 
 func (x *Value) Reset() {
 	*x = Value{}
-	mi := &file_manifest_proto_msgTypes[8]
+	mi := &file_manifest_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -678,7 +833,7 @@ func (x *Value) String() string {
 func (*Value) ProtoMessage() {}
 
 func (x *Value) ProtoReflect() protoreflect.Message {
-	mi := &file_manifest_proto_msgTypes[8]
+	mi := &file_manifest_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -691,7 +846,7 @@ func (x *Value) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Value.ProtoReflect.Descriptor instead.
 func (*Value) Descriptor() ([]byte, []int) {
-	return file_manifest_proto_rawDescGZIP(), []int{8}
+	return file_manifest_proto_rawDescGZIP(), []int{10}
 }
 
 func (x *Value) GetName() string {
@@ -722,7 +877,7 @@ type Node struct {
 
 func (x *Node) Reset() {
 	*x = Node{}
-	mi := &file_manifest_proto_msgTypes[9]
+	mi := &file_manifest_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -734,7 +889,7 @@ func (x *Node) String() string {
 func (*Node) ProtoMessage() {}
 
 func (x *Node) ProtoReflect() protoreflect.Message {
-	mi := &file_manifest_proto_msgTypes[9]
+	mi := &file_manifest_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -747,7 +902,7 @@ func (x *Node) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Node.ProtoReflect.Descriptor instead.
 func (*Node) Descriptor() ([]byte, []int) {
-	return file_manifest_proto_rawDescGZIP(), []int{9}
+	return file_manifest_proto_rawDescGZIP(), []int{11}
 }
 
 func (x *Node) GetOp() string {
@@ -802,7 +957,7 @@ type Attribute struct {
 
 func (x *Attribute) Reset() {
 	*x = Attribute{}
-	mi := &file_manifest_proto_msgTypes[10]
+	mi := &file_manifest_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -814,7 +969,7 @@ func (x *Attribute) String() string {
 func (*Attribute) ProtoMessage() {}
 
 func (x *Attribute) ProtoReflect() protoreflect.Message {
-	mi := &file_manifest_proto_msgTypes[10]
+	mi := &file_manifest_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -827,7 +982,7 @@ func (x *Attribute) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Attribute.ProtoReflect.Descriptor instead.
 func (*Attribute) Descriptor() ([]byte, []int) {
-	return file_manifest_proto_rawDescGZIP(), []int{10}
+	return file_manifest_proto_rawDescGZIP(), []int{12}
 }
 
 func (x *Attribute) GetName() string {
@@ -854,7 +1009,7 @@ type Output struct {
 
 func (x *Output) Reset() {
 	*x = Output{}
-	mi := &file_manifest_proto_msgTypes[11]
+	mi := &file_manifest_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -866,7 +1021,7 @@ func (x *Output) String() string {
 func (*Output) ProtoMessage() {}
 
 func (x *Output) ProtoReflect() protoreflect.Message {
-	mi := &file_manifest_proto_msgTypes[11]
+	mi := &file_manifest_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -879,7 +1034,7 @@ func (x *Output) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Output.ProtoReflect.Descriptor instead.
 func (*Output) Descriptor() ([]byte, []int) {
-	return file_manifest_proto_rawDescGZIP(), []int{11}
+	return file_manifest_proto_rawDescGZIP(), []int{13}
 }
 
 func (x *Output) GetName() string {
@@ -910,7 +1065,7 @@ type Verdict struct {
 
 func (x *Verdict) Reset() {
 	*x = Verdict{}
-	mi := &file_manifest_proto_msgTypes[12]
+	mi := &file_manifest_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -922,7 +1077,7 @@ func (x *Verdict) String() string {
 func (*Verdict) ProtoMessage() {}
 
 func (x *Verdict) ProtoReflect() protoreflect.Message {
-	mi := &file_manifest_proto_msgTypes[12]
+	mi := &file_manifest_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -935,7 +1090,7 @@ func (x *Verdict) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Verdict.ProtoReflect.Descriptor instead.
 func (*Verdict) Descriptor() ([]byte, []int) {
-	return file_manifest_proto_rawDescGZIP(), []int{12}
+	return file_manifest_proto_rawDescGZIP(), []int{14}
 }
 
 func (x *Verdict) GetDevice() string {
@@ -991,7 +1146,7 @@ type Region struct {
 
 func (x *Region) Reset() {
 	*x = Region{}
-	mi := &file_manifest_proto_msgTypes[13]
+	mi := &file_manifest_proto_msgTypes[15]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1003,7 +1158,7 @@ func (x *Region) String() string {
 func (*Region) ProtoMessage() {}
 
 func (x *Region) ProtoReflect() protoreflect.Message {
-	mi := &file_manifest_proto_msgTypes[13]
+	mi := &file_manifest_proto_msgTypes[15]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1016,7 +1171,7 @@ func (x *Region) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Region.ProtoReflect.Descriptor instead.
 func (*Region) Descriptor() ([]byte, []int) {
-	return file_manifest_proto_rawDescGZIP(), []int{13}
+	return file_manifest_proto_rawDescGZIP(), []int{15}
 }
 
 func (x *Region) GetDevice() string {
@@ -1058,7 +1213,7 @@ type Target struct {
 
 func (x *Target) Reset() {
 	*x = Target{}
-	mi := &file_manifest_proto_msgTypes[14]
+	mi := &file_manifest_proto_msgTypes[16]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1070,7 +1225,7 @@ func (x *Target) String() string {
 func (*Target) ProtoMessage() {}
 
 func (x *Target) ProtoReflect() protoreflect.Message {
-	mi := &file_manifest_proto_msgTypes[14]
+	mi := &file_manifest_proto_msgTypes[16]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1083,7 +1238,7 @@ func (x *Target) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Target.ProtoReflect.Descriptor instead.
 func (*Target) Descriptor() ([]byte, []int) {
-	return file_manifest_proto_rawDescGZIP(), []int{14}
+	return file_manifest_proto_rawDescGZIP(), []int{16}
 }
 
 func (x *Target) GetId() string {
@@ -1160,7 +1315,7 @@ type Provenance struct {
 
 func (x *Provenance) Reset() {
 	*x = Provenance{}
-	mi := &file_manifest_proto_msgTypes[15]
+	mi := &file_manifest_proto_msgTypes[17]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1172,7 +1327,7 @@ func (x *Provenance) String() string {
 func (*Provenance) ProtoMessage() {}
 
 func (x *Provenance) ProtoReflect() protoreflect.Message {
-	mi := &file_manifest_proto_msgTypes[15]
+	mi := &file_manifest_proto_msgTypes[17]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1185,7 +1340,7 @@ func (x *Provenance) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Provenance.ProtoReflect.Descriptor instead.
 func (*Provenance) Descriptor() ([]byte, []int) {
-	return file_manifest_proto_rawDescGZIP(), []int{15}
+	return file_manifest_proto_rawDescGZIP(), []int{17}
 }
 
 func (x *Provenance) GetSourceHash() string {
@@ -1222,7 +1377,7 @@ type Language struct {
 
 func (x *Language) Reset() {
 	*x = Language{}
-	mi := &file_manifest_proto_msgTypes[16]
+	mi := &file_manifest_proto_msgTypes[18]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1234,7 +1389,7 @@ func (x *Language) String() string {
 func (*Language) ProtoMessage() {}
 
 func (x *Language) ProtoReflect() protoreflect.Message {
-	mi := &file_manifest_proto_msgTypes[16]
+	mi := &file_manifest_proto_msgTypes[18]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1247,7 +1402,7 @@ func (x *Language) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Language.ProtoReflect.Descriptor instead.
 func (*Language) Descriptor() ([]byte, []int) {
-	return file_manifest_proto_rawDescGZIP(), []int{16}
+	return file_manifest_proto_rawDescGZIP(), []int{18}
 }
 
 func (x *Language) GetArchitecture() string {
@@ -1295,7 +1450,7 @@ type CacheLayer struct {
 
 func (x *CacheLayer) Reset() {
 	*x = CacheLayer{}
-	mi := &file_manifest_proto_msgTypes[17]
+	mi := &file_manifest_proto_msgTypes[19]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1307,7 +1462,7 @@ func (x *CacheLayer) String() string {
 func (*CacheLayer) ProtoMessage() {}
 
 func (x *CacheLayer) ProtoReflect() protoreflect.Message {
-	mi := &file_manifest_proto_msgTypes[17]
+	mi := &file_manifest_proto_msgTypes[19]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1320,7 +1475,7 @@ func (x *CacheLayer) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CacheLayer.ProtoReflect.Descriptor instead.
 func (*CacheLayer) Descriptor() ([]byte, []int) {
-	return file_manifest_proto_rawDescGZIP(), []int{17}
+	return file_manifest_proto_rawDescGZIP(), []int{19}
 }
 
 func (x *CacheLayer) GetHeads() uint32 {
@@ -1350,7 +1505,7 @@ type Note struct {
 
 func (x *Note) Reset() {
 	*x = Note{}
-	mi := &file_manifest_proto_msgTypes[18]
+	mi := &file_manifest_proto_msgTypes[20]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1362,7 +1517,7 @@ func (x *Note) String() string {
 func (*Note) ProtoMessage() {}
 
 func (x *Note) ProtoReflect() protoreflect.Message {
-	mi := &file_manifest_proto_msgTypes[18]
+	mi := &file_manifest_proto_msgTypes[20]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1375,7 +1530,7 @@ func (x *Note) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Note.ProtoReflect.Descriptor instead.
 func (*Note) Descriptor() ([]byte, []int) {
-	return file_manifest_proto_rawDescGZIP(), []int{18}
+	return file_manifest_proto_rawDescGZIP(), []int{20}
 }
 
 func (x *Note) GetRule() string {
@@ -1425,7 +1580,7 @@ type Attachment struct {
 
 func (x *Attachment) Reset() {
 	*x = Attachment{}
-	mi := &file_manifest_proto_msgTypes[19]
+	mi := &file_manifest_proto_msgTypes[21]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1437,7 +1592,7 @@ func (x *Attachment) String() string {
 func (*Attachment) ProtoMessage() {}
 
 func (x *Attachment) ProtoReflect() protoreflect.Message {
-	mi := &file_manifest_proto_msgTypes[19]
+	mi := &file_manifest_proto_msgTypes[21]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1450,7 +1605,7 @@ func (x *Attachment) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Attachment.ProtoReflect.Descriptor instead.
 func (*Attachment) Descriptor() ([]byte, []int) {
-	return file_manifest_proto_rawDescGZIP(), []int{19}
+	return file_manifest_proto_rawDescGZIP(), []int{21}
 }
 
 func (x *Attachment) GetName() string {
@@ -1521,12 +1676,25 @@ const file_manifest_proto_rawDesc = "" +
 	"\x04zero\x18\x02 \x01(\rR\x04zero\x12\x14\n" +
 	"\x05steps\x18\x03 \x01(\rR\x05steps\x12\x12\n" +
 	"\x04axis\x18\x04 \x01(\rR\x04axis\x12\x14\n" +
-	"\x05block\x18\x05 \x01(\rR\x05block\"\xac\x01\n" +
+	"\x05block\x18\x05 \x01(\rR\x05block\"\xe1\x01\n" +
 	"\x05Entry\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12*\n" +
 	"\x05graph\x18\x02 \x01(\v2\x14.seam.artifact.GraphR\x05graph\x122\n" +
 	"\bverdicts\x18\x03 \x03(\v2\x16.seam.artifact.VerdictR\bverdicts\x12/\n" +
-	"\aregions\x18\x04 \x03(\v2\x15.seam.artifact.RegionR\aregions\"\x91\x01\n" +
+	"\aregions\x18\x04 \x03(\v2\x15.seam.artifact.RegionR\aregions\x123\n" +
+	"\benvelope\x18\x05 \x01(\v2\x17.seam.artifact.EnvelopeR\benvelope\"\x85\x01\n" +
+	"\bEnvelope\x12\x14\n" +
+	"\x05basis\x18\x01 \x01(\tR\x05basis\x12,\n" +
+	"\x06limits\x18\x02 \x03(\v2\x14.seam.artifact.LimitR\x06limits\x125\n" +
+	"\vfloat_graph\x18\x03 \x01(\v2\x14.seam.artifact.GraphR\n" +
+	"floatGraph\"\x8c\x01\n" +
+	"\x05Limit\x12\x14\n" +
+	"\x05value\x18\x01 \x01(\x11R\x05value\x12\x18\n" +
+	"\ameasure\x18\x02 \x01(\tR\ameasure\x12\x10\n" +
+	"\x03low\x18\x03 \x01(\x01R\x03low\x12\x12\n" +
+	"\x04high\x18\x04 \x01(\x01R\x04high\x12\x14\n" +
+	"\x05slack\x18\x05 \x01(\x01R\x05slack\x12\x17\n" +
+	"\aor_zero\x18\x06 \x01(\bR\x06orZero\"\x91\x01\n" +
 	"\x05Graph\x12,\n" +
 	"\x06inputs\x18\x01 \x03(\v2\x14.seam.artifact.ValueR\x06inputs\x12)\n" +
 	"\x05nodes\x18\x02 \x03(\v2\x13.seam.artifact.NodeR\x05nodes\x12/\n" +
@@ -1613,7 +1781,7 @@ func file_manifest_proto_rawDescGZIP() []byte {
 	return file_manifest_proto_rawDescData
 }
 
-var file_manifest_proto_msgTypes = make([]protoimpl.MessageInfo, 20)
+var file_manifest_proto_msgTypes = make([]protoimpl.MessageInfo, 22)
 var file_manifest_proto_goTypes = []any{
 	(*Manifest)(nil),   // 0: seam.artifact.Manifest
 	(*Section)(nil),    // 1: seam.artifact.Section
@@ -1622,48 +1790,53 @@ var file_manifest_proto_goTypes = []any{
 	(*Dim)(nil),        // 4: seam.artifact.Dim
 	(*Quant)(nil),      // 5: seam.artifact.Quant
 	(*Entry)(nil),      // 6: seam.artifact.Entry
-	(*Graph)(nil),      // 7: seam.artifact.Graph
-	(*Value)(nil),      // 8: seam.artifact.Value
-	(*Node)(nil),       // 9: seam.artifact.Node
-	(*Attribute)(nil),  // 10: seam.artifact.Attribute
-	(*Output)(nil),     // 11: seam.artifact.Output
-	(*Verdict)(nil),    // 12: seam.artifact.Verdict
-	(*Region)(nil),     // 13: seam.artifact.Region
-	(*Target)(nil),     // 14: seam.artifact.Target
-	(*Provenance)(nil), // 15: seam.artifact.Provenance
-	(*Language)(nil),   // 16: seam.artifact.Language
-	(*CacheLayer)(nil), // 17: seam.artifact.CacheLayer
-	(*Note)(nil),       // 18: seam.artifact.Note
-	(*Attachment)(nil), // 19: seam.artifact.Attachment
+	(*Envelope)(nil),   // 7: seam.artifact.Envelope
+	(*Limit)(nil),      // 8: seam.artifact.Limit
+	(*Graph)(nil),      // 9: seam.artifact.Graph
+	(*Value)(nil),      // 10: seam.artifact.Value
+	(*Node)(nil),       // 11: seam.artifact.Node
+	(*Attribute)(nil),  // 12: seam.artifact.Attribute
+	(*Output)(nil),     // 13: seam.artifact.Output
+	(*Verdict)(nil),    // 14: seam.artifact.Verdict
+	(*Region)(nil),     // 15: seam.artifact.Region
+	(*Target)(nil),     // 16: seam.artifact.Target
+	(*Provenance)(nil), // 17: seam.artifact.Provenance
+	(*Language)(nil),   // 18: seam.artifact.Language
+	(*CacheLayer)(nil), // 19: seam.artifact.CacheLayer
+	(*Note)(nil),       // 20: seam.artifact.Note
+	(*Attachment)(nil), // 21: seam.artifact.Attachment
 }
 var file_manifest_proto_depIdxs = []int32{
 	1,  // 0: seam.artifact.Manifest.sections:type_name -> seam.artifact.Section
 	2,  // 1: seam.artifact.Manifest.constants:type_name -> seam.artifact.Constant
 	6,  // 2: seam.artifact.Manifest.entries:type_name -> seam.artifact.Entry
-	14, // 3: seam.artifact.Manifest.target:type_name -> seam.artifact.Target
-	15, // 4: seam.artifact.Manifest.provenance:type_name -> seam.artifact.Provenance
-	16, // 5: seam.artifact.Manifest.language:type_name -> seam.artifact.Language
-	18, // 6: seam.artifact.Manifest.notes:type_name -> seam.artifact.Note
-	19, // 7: seam.artifact.Manifest.attachments:type_name -> seam.artifact.Attachment
+	16, // 3: seam.artifact.Manifest.target:type_name -> seam.artifact.Target
+	17, // 4: seam.artifact.Manifest.provenance:type_name -> seam.artifact.Provenance
+	18, // 5: seam.artifact.Manifest.language:type_name -> seam.artifact.Language
+	20, // 6: seam.artifact.Manifest.notes:type_name -> seam.artifact.Note
+	21, // 7: seam.artifact.Manifest.attachments:type_name -> seam.artifact.Attachment
 	3,  // 8: seam.artifact.Constant.type:type_name -> seam.artifact.Type
 	4,  // 9: seam.artifact.Type.shape:type_name -> seam.artifact.Dim
 	5,  // 10: seam.artifact.Type.quant:type_name -> seam.artifact.Quant
-	7,  // 11: seam.artifact.Entry.graph:type_name -> seam.artifact.Graph
-	12, // 12: seam.artifact.Entry.verdicts:type_name -> seam.artifact.Verdict
-	13, // 13: seam.artifact.Entry.regions:type_name -> seam.artifact.Region
-	8,  // 14: seam.artifact.Graph.inputs:type_name -> seam.artifact.Value
-	9,  // 15: seam.artifact.Graph.nodes:type_name -> seam.artifact.Node
-	11, // 16: seam.artifact.Graph.outputs:type_name -> seam.artifact.Output
-	3,  // 17: seam.artifact.Value.type:type_name -> seam.artifact.Type
-	10, // 18: seam.artifact.Node.attributes:type_name -> seam.artifact.Attribute
-	8,  // 19: seam.artifact.Node.results:type_name -> seam.artifact.Value
-	7,  // 20: seam.artifact.Node.subgraphs:type_name -> seam.artifact.Graph
-	17, // 21: seam.artifact.Language.cache_layers:type_name -> seam.artifact.CacheLayer
-	22, // [22:22] is the sub-list for method output_type
-	22, // [22:22] is the sub-list for method input_type
-	22, // [22:22] is the sub-list for extension type_name
-	22, // [22:22] is the sub-list for extension extendee
-	0,  // [0:22] is the sub-list for field type_name
+	9,  // 11: seam.artifact.Entry.graph:type_name -> seam.artifact.Graph
+	14, // 12: seam.artifact.Entry.verdicts:type_name -> seam.artifact.Verdict
+	15, // 13: seam.artifact.Entry.regions:type_name -> seam.artifact.Region
+	7,  // 14: seam.artifact.Entry.envelope:type_name -> seam.artifact.Envelope
+	8,  // 15: seam.artifact.Envelope.limits:type_name -> seam.artifact.Limit
+	9,  // 16: seam.artifact.Envelope.float_graph:type_name -> seam.artifact.Graph
+	10, // 17: seam.artifact.Graph.inputs:type_name -> seam.artifact.Value
+	11, // 18: seam.artifact.Graph.nodes:type_name -> seam.artifact.Node
+	13, // 19: seam.artifact.Graph.outputs:type_name -> seam.artifact.Output
+	3,  // 20: seam.artifact.Value.type:type_name -> seam.artifact.Type
+	12, // 21: seam.artifact.Node.attributes:type_name -> seam.artifact.Attribute
+	10, // 22: seam.artifact.Node.results:type_name -> seam.artifact.Value
+	9,  // 23: seam.artifact.Node.subgraphs:type_name -> seam.artifact.Graph
+	19, // 24: seam.artifact.Language.cache_layers:type_name -> seam.artifact.CacheLayer
+	25, // [25:25] is the sub-list for method output_type
+	25, // [25:25] is the sub-list for method input_type
+	25, // [25:25] is the sub-list for extension type_name
+	25, // [25:25] is the sub-list for extension extendee
+	0,  // [0:25] is the sub-list for field type_name
 }
 
 func init() { file_manifest_proto_init() }
@@ -1682,7 +1855,7 @@ func file_manifest_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_manifest_proto_rawDesc), len(file_manifest_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   20,
+			NumMessages:   22,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

@@ -22,6 +22,7 @@ const (
 // An entry is a loaded graph, with the input tensors that its calls reuse.
 type entry struct {
 	runner                 model.Runner
+	call                   model.Call
 	pipeline               model.Pipeline // the runner, if it can overlap calls
 	rows, wanted, width    int
 	fixedRows, fixedWanted bool
@@ -113,11 +114,11 @@ func (e *entry) run(ctx context.Context, cache *kv.Cache, first int, each func(r
 	if len(e.pending) > 1 {
 		return e.runOverlapped(ctx, cache, first, each)
 	}
-	outputs, err := e.runner.Run(ctx, e.inputs[0], cache)
-	if err != nil {
+	e.call.Inputs, e.call.Cache, e.call.Borrow = e.inputs[0], cache, true
+	if err := e.call.Do(ctx, e.runner); err != nil {
 		return err
 	}
-	return e.deliver(0, outputs[0], first, each)
+	return e.deliver(0, e.call.Outputs[0], first, each)
 }
 
 func (e *entry) runOverlapped(ctx context.Context, cache *kv.Cache, first int, each func(row int, logits []float32)) error {

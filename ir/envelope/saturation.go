@@ -1,0 +1,58 @@
+package envelope
+
+import (
+	"slices"
+
+	"github.com/seam/seam/ir"
+	"github.com/seam/seam/ir/op"
+)
+
+// MaxHalf is the largest fp16 number.
+const MaxHalf = 65504
+
+// MaySink returns the values of g that may saturate at fp16's lowest number without harm: masks,
+// masked scores and padding, whose readers all treat one very low number like another. What a product
+// makes is never among them, since its low numbers differ for a reason.
+func MaySink(g *ir.Graph) map[*ir.Value]bool {
+	users, sinks := g.Users(), map[*ir.Value]bool{}
+	decide := func(v *ir.Value) {
+		if len(users[v]) > 0 && !slices.ContainsFunc(users[v], func(user *ir.Node) bool { return !tolerates(user, v, sinks) }) {
+			sinks[v] = true
+		}
+	}
+	for _, n := range slices.Backward(g.Nodes) {
+		if _, multiplies := n.Op.(ir.Worker); !multiplies {
+			for _, v := range n.Out {
+				decide(v)
+			}
+		}
+	}
+	for _, v := range g.Inputs {
+		decide(v)
+	}
+	return sinks
+}
+
+func tolerates(n *ir.Node, v *ir.Value, sinks map[*ir.Value]bool) bool {
+	if n == nil {
+		return false
+	}
+	passes := !slices.ContainsFunc(n.Out, func(out *ir.Value) bool { return !sinks[out] })
+	switch o := n.Op.(type) {
+	case op.Softmax:
+		return !o.Log
+	case op.Attention:
+		return !slices.Contains(n.In[:3], v)
+	case op.Unary:
+		return o == op.Relu || o == op.Sigmoid || o == op.Tanh || (o.Fn == op.FnClip && (passes || o.Alpha >= -MaxHalf))
+	case op.Reduce:
+		return o.Fn == op.ReduceMax // its result is watched in its turn
+	case op.MaxPool, op.ArgMax:
+		return true
+	case op.Binary:
+		return o == op.Max || (passes && (o == op.Add || o == op.Min))
+	case op.Where, op.Pad, op.Cast, op.Concat, op.Transpose, op.Slice, op.Split, op.Gather, op.Expand, op.Tile:
+		return passes
+	}
+	return passes && op.KeepsBytes(n.Op)
+}

@@ -1,0 +1,106 @@
+package model
+
+import (
+	"context"
+	"slices"
+
+	"github.com/seam/seam/ir"
+	"github.com/seam/seam/ir/envelope"
+	"github.com/seam/seam/ir/kv"
+)
+
+// Call is one run, with more control than Runner.Run gives. Reusing a Call reuses its buffers.
+type Call struct {
+	Inputs []*ir.Tensor
+	Cache  *kv.Cache
+	// Outputs gets the results. A tensor that is already there is filled, in its own memory if that is
+	// large enough.
+	Outputs []*ir.Tensor
+	// Borrow lets the runner lend its own memory as Outputs, which saves a copy. They must not be
+	// changed or used as inputs, and are valid until the runner's next run, so the caller must be its
+	// only user.
+	Borrow bool
+	// NoRecompute keeps the results of the reduced precision even if there is a Breach.
+	NoRecompute bool
+
+	// Breach is set by the run. It is nil unless the data left the entry's envelope.
+	Breach *envelope.Breach
+
+	lent bool // Outputs are the runner's
+}
+
+// Caller is a Runner that takes a Call itself.
+type Caller interface {
+	Runner
+	Call(ctx context.Context, c *Call) error
+}
+
+// Do makes the call on any runner.
+func (c *Call) Do(ctx context.Context, r Runner) error {
+	c.Breach = nil
+	if caller, ok := r.(Caller); ok {
+		return caller.Call(ctx, c)
+	}
+	results, err := r.Run(ctx, c.Inputs, c.Cache)
+	if err == nil {
+		c.Deliver(results)
+	}
+	return err
+}
+
+// Run is Runner.Run for a Caller.
+func Run(ctx context.Context, r Caller, inputs []*ir.Tensor, cache *kv.Cache) ([]*ir.Tensor, error) {
+	c := Call{Inputs: inputs, Cache: cache}
+	err := r.Call(ctx, &c)
+	return c.Outputs, err
+}
+
+// Deliver sets Outputs from results that the runner owns.
+func (c *Call) Deliver(results []*ir.Tensor) {
+	if c.lent {
+		c.Outputs = nil
+	}
+	if c.lent = c.Borrow; c.lent {
+		c.Outputs = results
+		return
+	}
+	if c.overwrites(results) {
+		results = slices.Clone(results)
+		for i, t := range results {
+			results[i] = t.Clone()
+		}
+	}
+	for len(c.Outputs) < len(results) {
+		c.Outputs = append(c.Outputs, nil)
+	}
+	c.Outputs = c.Outputs[:len(results)]
+	for i, t := range results {
+		if c.Outputs[i] == nil {
+			c.Outputs[i] = &ir.Tensor{}
+		}
+		fill(c.Outputs[i], t)
+	}
+}
+
+// overwrites reports whether a result lies in one of the buffers to fill, as it does where a model
+// hands on an input that the caller took from the last run's outputs.
+func (c *Call) overwrites(results []*ir.Tensor) bool {
+	for _, buffer := range c.Outputs {
+		for _, t := range results {
+			if buffer != nil && len(buffer.Data) > 0 && len(t.Data) > 0 && &buffer.Data[0] == &t.Data[0] {
+				return true
+			}
+		}
+	}
+	return false
+}
+
+func fill(to, from *ir.Tensor) {
+	if from.Items != nil || cap(to.Data) < len(from.Data) || to.DType.Size() < from.DType.Size() {
+		*to = *from.Clone()
+		return
+	}
+	shape, data := append(to.Shape[:0], from.Shape...), append(to.Data[:0], from.Data...)
+	*to = *from
+	to.Shape, to.Data = shape, data
+}

@@ -1,0 +1,87 @@
+package model
+
+import (
+	"errors"
+	"sync"
+)
+
+// The errors of an entry that cannot run.
+var (
+	ErrClosed  = errors.New("the model has been closed: close it only after its last run")
+	ErrPlanned = errors.New("the model was only planned, without its weights or scales: use seam.Build or seam.Compile for one that can be run or saved")
+)
+
+// Lifetime keeps a model's files mapped while something reads them. A model shares it with its
+// entries and its clones. A nil Lifetime never ends.
+type Lifetime struct {
+	mu      sync.Mutex
+	ended   bool
+	readers sync.WaitGroup
+}
+
+// Hold fails with ErrClosed, or else puts off the model's Close until Release is called.
+func (l *Lifetime) Hold() error {
+	if l == nil {
+		return nil
+	}
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if l.ended {
+		return ErrClosed
+	}
+	l.readers.Add(1)
+	return nil
+}
+
+// Release ends a Hold that did not fail.
+func (l *Lifetime) Release() {
+	if l != nil {
+		l.readers.Done()
+	}
+}
+
+// end refuses new readers, waits for the others, and reports whether it was the first to do so.
+func (l *Lifetime) end() (first bool) {
+	if l == nil {
+		return true
+	}
+	l.mu.Lock()
+	first, l.ended = !l.ended, true
+	l.mu.Unlock()
+	l.readers.Wait()
+	return first
+}
+
+// ShareLifetime gives m a Lifetime if it has none, and hands that to its entries. Whatever makes a
+// model for a caller ends with it.
+func (m *Model) ShareLifetime() {
+	if m.Lifetime == nil {
+		m.Lifetime = &Lifetime{}
+	}
+	for _, e := range m.Entries {
+		e.Lifetime = m.Lifetime
+	}
+}
+
+// Close waits for the runs under way, and releases the model's files. Later runs of it, or of a model
+// built from it, fail with ErrClosed.
+func (m *Model) Close() (err error) {
+	if !m.Lifetime.end() {
+		return nil
+	}
+	for _, f := range m.Files {
+		if f.Mapping != nil {
+			err = errors.Join(err, f.Mapping.Close())
+		}
+	}
+	return err
+}
+
+// Hold is Lifetime.Hold for an entry that is about to be loaded, run or saved. It also refuses one that
+// was only planned.
+func (e *Entry) Hold() error {
+	if e.Planned {
+		return ErrPlanned
+	}
+	return e.Lifetime.Hold()
+}
