@@ -19,7 +19,8 @@ type Inputs struct {
 	// Fields names the JSON field or the column that holds the text of a sample, or the two
 	// that hold a pair. Columns without a header go by their numbers, from 1.
 	Fields []string
-	// A pixel of 0..255 becomes (pixel/255 - Mean) / Std. Each has one number, or three.
+	// A pixel of 0..255 becomes (pixel/255 - Mean) / Std. Each has one number, or three in the
+	// order of the model's channels. A picture is refused if nothing gives both.
 	Mean, Std []float64
 	// Crop is the share of a picture's short side that is kept around its centre.
 	Crop float64

@@ -12,7 +12,7 @@ var inputFlags = []string{"--tokenizer", "--fields", "--mean", "--std", "--crop"
 func addInputFlags(set *pflag.FlagSet, in *seam.Inputs) {
 	set.StringVar(&in.Tokenizer, "tokenizer", "", "the tokenizer.json `file` for text, if none is beside the model")
 	set.StringSliceVar(&in.Fields, "fields", nil, "the JSON field or CSV column that holds a sample's text, as `NAME`, or NAME,NAME for pairs")
-	set.Float64SliceVar(&in.Mean, "mean", nil, "what is taken from a picture's pixels of 0..1, as `R,G,B` or one number")
+	set.Float64SliceVar(&in.Mean, "mean", nil, "what is taken from a picture's pixels of 0..1, as `R,G,B` (B,G,R with --bgr) or one number")
 	set.Float64SliceVar(&in.Std, "std", nil, "what they are then divided by, as `R,G,B` or one number")
 	set.Float64Var(&in.Crop, "crop", 0, "keep this `share` of a picture's short side, around its centre")
 	set.BoolVar(&in.BGR, "bgr", false, "the model takes blue first")

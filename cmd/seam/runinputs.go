@@ -11,25 +11,39 @@ import (
 	"github.com/seam/seam/ir/model"
 )
 
-// compileFor compiles a MODEL for the sizes of the given tensors, where --dim leaves them open.
+// compileFor compiles a MODEL for the sizes of the given tensors and pictures, where --dim leaves
+// them open.
 func compileFor(cmd *cobra.Command, source string, o seam.Options, given []feed.Given) (*model.Model, error) {
 	imported, err := seam.Import(cmd.Context(), source, o)
 	if err != nil {
 		return nil, err
 	}
-	inputs := imported.Entries[0].Graph.Inputs
-	if assigned, err := feed.Assign(inputs, given); err == nil && imported.Language == nil {
-		if dims := feed.Dims(inputs, assigned); len(dims) > 0 {
-			_ = imported.Close()
-			maps.Copy(o.Dims, dims)
-			return seam.Compile(cmd.Context(), source, o)
-		}
+	dims, err := dimsGiven(imported, o, given)
+	if err == nil && len(dims) > 0 {
+		_ = imported.Close()
+		maps.Copy(o.Dims, dims)
+		return seam.Compile(cmd.Context(), source, o)
 	}
-	m, err := seam.Build(cmd.Context(), imported, o)
+	var m *model.Model
+	if err == nil {
+		m, err = seam.Build(cmd.Context(), imported, o)
+	}
 	if err != nil {
 		_ = imported.Close()
 	}
 	return m, err
+}
+
+// dimsGiven gives none for inputs that do not match the model's, which fitInputs reports.
+func dimsGiven(imported *model.Model, o seam.Options, given []feed.Given) (map[string][]int, error) {
+	assigned, unmatched := feed.Assign(imported.Entries[0].Graph.Inputs, given)
+	if unmatched != nil || imported.Language != nil {
+		return nil, nil
+	}
+	if err := o.Quantization.Inputs.Apply(imported); err != nil {
+		return nil, err
+	}
+	return feed.Dims(imported, assigned)
 }
 
 func fitInputs(cmd *cobra.Command, m *model.Model, given []feed.Given) (*model.Entry, []*ir.Tensor, error) {

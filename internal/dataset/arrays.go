@@ -7,6 +7,7 @@ import (
 	"math"
 	"slices"
 	"strings"
+	"sync"
 
 	"github.com/seam/seam/internal/tensorfile"
 	"github.com/seam/seam/ir"
@@ -14,122 +15,223 @@ import (
 	"github.com/seam/seam/passes/quantize"
 )
 
-func (s *Set) addArrays(ctx context.Context, files []string, m *model.Model) error {
-	// The latest file is kept, since it may hold many samples.
-	var latest string
-	var held []quantize.Sample
-	read := func(file string) (err error) {
-		if file != latest {
-			if held, err = readArrays(file, m); err == nil {
-				latest = file
+// keptBytes is how much of a set's samples is kept in memory, where reading one again would mean
+// unpacking those before it.
+const keptBytes = 128 << 20
+
+// stack is a file of one sample, or of several along the first axis of its arrays.
+type stack struct {
+	path   string
+	inputs []*ir.Value
+	entry  int
+	count  int
+	arrays []*tensorfile.Array // one for each input
+	shapes [][]int             // of one sample
+}
+
+// arraySet reads the samples of stacks, one at a time.
+type arraySet struct {
+	mu     sync.Mutex
+	latest *stack
+	room   int
+}
+
+// addArrays adds up to limit samples, spread evenly over those of the files. No others are read.
+func (s *Set) addArrays(ctx context.Context, files []string, m *model.Model, limit int) (thinned bool, err error) {
+	stacks, total := make([]*stack, len(files)), 0
+	var extra []string
+	for i, file := range files {
+		if stacks[i], err = openStack(file, m, &extra); err != nil {
+			return false, err
+		}
+		total += stacks[i].count
+	}
+	if extra != nil {
+		s.note("data-skipped", "left out, since the model has no such inputs: the arrays %s", Quoted(extra))
+	}
+	set, taken, before := &arraySet{room: keptBytes}, min(total, limit), 0
+	for _, st := range stacks {
+		for s.Len() < taken && spreadAt(s.Len(), taken, total) < before+st.count {
+			if err := errors.Join(ctx.Err(), set.add(s, st, spreadAt(s.Len(), taken, total)-before)); err != nil {
+				return false, err
 			}
 		}
+		if err := st.verify(ctx); err != nil {
+			return false, err
+		}
+		before += st.count
+	}
+	return taken < total, nil
+}
+
+// add reads and checks sample i of a stack, and adds it to s.
+func (a *arraySet) add(s *Set, st *stack, i int) error {
+	sample, err := a.read(st, i)
+	if err != nil {
 		return err
 	}
-	for _, file := range files {
-		if err := errors.Join(ctx.Err(), read(file)); err != nil {
-			return err
+	size := 0
+	for k, t := range sample.Inputs {
+		if err := checkNumbers(t); err != nil {
+			return fmt.Errorf("%s: input %q: %w", sample.Name, st.inputs[k].Name, err)
 		}
-		for i := range held {
-			s.samples = append(s.samples, func() (quantize.Sample, error) {
-				if err := read(file); err != nil {
-					return quantize.Sample{}, err
-				}
-				if i >= len(held) {
-					return quantize.Sample{}, fmt.Errorf("%s changed while it was in use", file)
-				}
-				return held[i], nil
-			})
+		size += len(t.Data)
+	}
+	if st.count > 1 && size <= a.room && slices.ContainsFunc(st.arrays, (*tensorfile.Array).Sequential) {
+		a.room -= size
+		s.add(sample)
+		return nil
+	}
+	s.samples = append(s.samples, func() (quantize.Sample, error) { return a.read(st, i) })
+	return nil
+}
+
+func (a *arraySet) read(st *stack, i int) (quantize.Sample, error) {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	if a.latest != nil && a.latest != st {
+		a.latest.release()
+	}
+	a.latest = st
+	sample := quantize.Sample{Name: st.path, Entry: st.entry}
+	if st.count > 1 {
+		sample.Name = fmt.Sprintf("%s, sample %d", st.path, i)
+	}
+	for k, array := range st.arrays {
+		t, err := array.Part(i, st.shapes[k])
+		if err == nil {
+			t, _, err = tensorfile.Fit(t, st.inputs[k].DType)
+		}
+		if err != nil {
+			return sample, fmt.Errorf("%s: input %q: %w", sample.Name, st.inputs[k].Name, err)
+		}
+		sample.Inputs = append(sample.Inputs, t)
+	}
+	sample.Padding = paddingOf(st.inputs, sample.Inputs)
+	return sample, nil
+}
+
+func (st *stack) verify(ctx context.Context) error {
+	defer st.release()
+	for k, array := range st.arrays {
+		if err := array.Verify(ctx); err != nil {
+			return fmt.Errorf("%s: input %q: %w", st.path, st.inputs[k].Name, err)
 		}
 	}
 	return nil
 }
 
-// readArrays returns a file's sample, or its samples if they are stacked along the first axis.
-func readArrays(file string, m *model.Model) ([]quantize.Sample, error) {
-	arrays, err := tensorfile.Read(file)
+func (st *stack) release() {
+	for _, array := range st.arrays {
+		array.Release()
+	}
+}
+
+// openStack reads a file's headers, and adds the names of the arrays that no input takes to extra.
+func openStack(path string, m *model.Model, extra *[]string) (*stack, error) {
+	arrays, err := tensorfile.Open(path)
 	if err != nil {
 		return nil, err
 	}
-	inputs := m.Entries[0].Graph.Inputs
-	tensors := make([]*ir.Tensor, len(inputs))
-	for i, v := range inputs {
-		if tensors[i], err = arrayFor(v, arrays, len(inputs) == 1); err != nil {
-			return nil, fmt.Errorf("%s: input %q: %w", file, v.Name, err)
+	st := &stack{path: path, inputs: m.Entries[0].Graph.Inputs}
+	for _, v := range st.inputs {
+		array, err := arrayFor(v, arrays, len(st.inputs) == 1)
+		if err != nil {
+			return nil, fmt.Errorf("%s: input %q: %w", path, v.Name, err)
 		}
+		st.arrays = append(st.arrays, array)
+	}
+	for _, a := range arrays {
+		if !slices.Contains(st.arrays, a) && !slices.Contains(*extra, a.Name) {
+			*extra = append(*extra, a.Name)
+		}
+	}
+	return st, st.cut(m)
+}
+
+func arrayFor(input *ir.Value, arrays []*tensorfile.Array, alone bool) (*tensorfile.Array, error) {
+	var names []string
+	numeric := tensorfile.Numeric(arrays)
+	for _, a := range arrays {
+		// numpy.save gives no name, and numpy.savez numbers the arrays that have none of their own.
+		unnamed := a.Name == "" || strings.HasPrefix(a.Name, "arr_")
+		if a.Name == input.Name || (alone && unnamed && (len(arrays) == 1 || slices.Equal(numeric, []*tensorfile.Array{a}))) {
+			if a.Err != nil {
+				return nil, a.Err
+			}
+			_, _, err := tensorfile.Fit(ir.NewTensor(a.DType, 0), input.DType)
+			return a, err
+		}
+		names = append(names, a.Name)
+	}
+	return nil, fmt.Errorf("it is missing; the file has [%s]: save each input under its name, as numpy.savez(file, name=array) does", Quoted(names))
+}
+
+// cut finds the entry that takes the arrays: whole if one does, and else in pieces.
+func (st *stack) cut(m *model.Model) error {
+	whole := make([][]int, len(st.arrays))
+	for k, a := range st.arrays {
+		whole[k] = a.Shape
 	}
 	for _, stacked := range []bool{false, true} {
 		for entry, e := range m.Entries {
-			parts := [][]*ir.Tensor{tensors}
-			if stacked {
-				parts = unstack(tensors, e.Graph.Inputs)
+			st.entry, st.count, st.shapes = entry, 1, whole
+			if shapes, count := unstack(whole, e.Graph.Inputs); stacked || (count > 1 && takesAnyBatch(e.Graph.Inputs)) {
+				st.count, st.shapes = count, shapes
 			}
-			if len(parts) > 0 && e.Graph.CheckInputs(parts[0]) == nil {
-				return checkedSamples(file, entry, inputs, parts)
+			if st.count > 0 && checkShapes(e.Graph.Inputs, st.shapes) == nil {
+				return nil
 			}
 		}
 	}
-	return nil, fmt.Errorf("%s: %w: save it in that shape, or bind the model's dimensions to this one with --dim",
-		file, m.Entries[0].Graph.CheckInputs(tensors))
+	return fmt.Errorf("%s: %w: save it in that shape, or bind the model's dimensions to this one with --dim",
+		st.path, checkShapes(m.Entries[0].Graph.Inputs, whole))
 }
 
-func arrayFor(input *ir.Value, arrays []tensorfile.Named, alone bool) (*ir.Tensor, error) {
-	var names []string
-	for _, a := range arrays {
-		// numpy.save gives no name, and numpy.savez gives this one to an array without its own.
-		if a.Name == input.Name || (alone && len(arrays) == 1 && (a.Name == "" || a.Name == "arr_0")) {
-			t, _, err := tensorfile.Fit(a.Tensor, input.DType)
-			return t, err
+func checkShapes(inputs []*ir.Value, shapes [][]int) error {
+	for k, v := range inputs {
+		if t := (&ir.Tensor{DType: v.DType, Shape: shapes[k]}); !v.Holds(t) {
+			return fmt.Errorf("input %q is %v, but the model takes %v", v.Name, t.Type(), v.Type)
 		}
-		names = append(names, fmt.Sprintf("%q", a.Name))
 	}
-	return nil, fmt.Errorf("it is missing; the file has [%s]: save each input under its name, as numpy.savez(file, name=array) does",
-		strings.Join(names, ", "))
+	return nil
 }
 
-// unstack cuts the tensors along their first axes into samples for the inputs, or returns nil.
-func unstack(tensors []*ir.Tensor, inputs []*ir.Value) (samples [][]*ir.Tensor) {
-	for i, t := range tensors {
-		var shape []int
-		switch batch := inputs[i].Dim(0).Size; {
-		case t.Len() == 0 || len(t.Shape) == 0:
-			return nil
-		case len(t.Shape) == inputs[i].Rank()+1:
-			shape = t.Shape[1:]
-		case batch > 0 && t.Shape[0]%batch == 0:
-			shape = slices.Concat([]int{batch}, t.Shape[1:])
+// takesAnyBatch reports whether each input starts with a batch of open size, and not with time,
+// say. A whole stack would then pass for one sample.
+func takesAnyBatch(inputs []*ir.Value) bool {
+	return !slices.ContainsFunc(inputs, func(v *ir.Value) bool { return !hasOpenBatch(v) })
+}
+
+func hasOpenBatch(v *ir.Value) bool {
+	return v.Rank() > 0 && v.Dim(0).Size < 0 && (v.Rank() >= 4 || strings.Contains(strings.ToLower(v.Dim(0).Name), "batch"))
+}
+
+// unstack returns the shapes of the inputs' samples, and how many of them lie along the first
+// axes of arrays of those shapes, or 0.
+func unstack(whole [][]int, inputs []*ir.Value) (shapes [][]int, count int) {
+	for k, shape := range whole {
+		if len(shape) == 0 || slices.Contains(shape, 0) {
+			return nil, 0
+		}
+		batch := inputs[k].Dim(0).Size
+		if hasOpenBatch(inputs[k]) {
+			batch = 1
+		}
+		switch {
+		case len(shape) == inputs[k].Rank()+1:
+			shapes, batch = append(shapes, shape[1:]), 1
+		case batch > 0 && shape[0]%batch == 0:
+			shapes = append(shapes, slices.Concat([]int{batch}, shape[1:]))
 		default:
-			return nil
+			return nil, 0
 		}
-		count := t.Len() / ir.Count(shape)
-		if i == 0 {
-			samples = make([][]*ir.Tensor, count)
+		if k > 0 && count != shape[0]/batch {
+			return nil, 0
 		}
-		if count != len(samples) {
-			return nil
-		}
-		for s := range samples {
-			size := len(t.Data) / count
-			samples[s] = append(samples[s], &ir.Tensor{DType: t.DType, Shape: shape, Data: t.Data[s*size:][:size]})
-		}
+		count = shape[0] / batch
 	}
-	return samples
-}
-
-func checkedSamples(file string, entry int, inputs []*ir.Value, parts [][]*ir.Tensor) (samples []quantize.Sample, err error) {
-	for s, tensors := range parts {
-		name := file
-		if len(parts) > 1 {
-			name = fmt.Sprintf("%s, sample %d", file, s)
-		}
-		for i, t := range tensors {
-			if err := checkNumbers(t); err != nil {
-				return nil, fmt.Errorf("%s: input %q: %w", name, inputs[i].Name, err)
-			}
-		}
-		samples = append(samples, quantize.Sample{Name: name, Entry: entry, Inputs: tensors, Padding: paddingOf(inputs, tensors)})
-	}
-	return samples, nil
+	return shapes, count
 }
 
 // checkNumbers allows minus infinity, of which additive masks are made.

@@ -3,19 +3,17 @@
 package dataset
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
-	"io"
-	"io/fs"
 	"math"
-	"os"
 	"path/filepath"
 	"slices"
 	"strconv"
 	"strings"
 
+	"github.com/seam/seam/internal/units"
+	"github.com/seam/seam/ir"
 	"github.com/seam/seam/ir/model"
 	"github.com/seam/seam/passes/quantize"
 )
@@ -55,12 +53,16 @@ func (s *Set) add(sample quantize.Sample) {
 	s.samples = append(s.samples, func() (quantize.Sample, error) { return sample, nil })
 }
 
+// note adds a note, unless there is one that says the same.
 func (s *Set) note(rule, format string, args ...any) {
-	s.Notes = append(s.Notes, model.Note{Rule: rule, Text: fmt.Sprintf(format, args...)})
+	text := fmt.Sprintf(format, args...)
+	if !slices.ContainsFunc(s.Notes, func(n model.Note) bool { return n.Text == text }) {
+		s.Notes = append(s.Notes, model.Note{Rule: rule, Text: text})
+	}
 }
 
-// quoted lists the first few of names.
-func quoted(names []string) string {
+// Quoted lists the first few of names.
+func Quoted(names []string) string {
 	const most = 8
 	var words []string
 	for _, name := range names[:min(len(names), most)] {
@@ -72,47 +74,64 @@ func quoted(names []string) string {
 	return strings.Join(words, ", ")
 }
 
-func (s *Set) noteLimit(path string, limit int) {
-	s.Notes = slices.DeleteFunc(s.Notes, func(n model.Note) bool { return n.Rule == "sample-limit" })
-	s.note("sample-limit", "only %d samples of %s are used; --samples sets how many", limit, filepath.Base(path))
-}
-
-// Open reads path as samples for m: an .npz file, a text file, a picture, or a folder of .npz
-// files or of pictures.
+// Open reads path as samples for m: an .npz file, a text file, a picture, or a folder of one of
+// these kinds.
 func Open(ctx context.Context, path string, m *model.Model, o Options) (*Set, error) {
 	s := &Set{}
 	o.Limit = min(o.Limit, math.MaxInt32)
-	files, kind, err := list(path)
+	readsText := m.Language != nil || slices.ContainsFunc(m.Entries[0].Graph.Inputs, func(v *ir.Value) bool { return purposeOf(v) == tokenIDs })
+	files, kind, err := s.list(ctx, path, readsText)
 	if err != nil {
 		return nil, err
 	}
-	if len(files) > o.Limit {
+	spared := len(files) > o.Limit && kind != textFile
+	if spared {
 		files = spread(files, o.Limit)
-		s.noteLimit(path, o.Limit)
 	}
+	thinned := false
 	switch {
+	case len(files) == 0:
 	case kind != textFile && m.Language != nil:
-		err = fmt.Errorf("%s is no text file, which is what a language model takes", path)
+		err = fmt.Errorf("%s is no text file, which is what a language model takes", files[0])
 	case kind == arrayFile:
-		err = s.addArrays(ctx, files, m)
+		thinned, err = s.addArrays(ctx, files, m, o.Limit)
 	case kind == pictureFile:
-		err = s.addPictures(files, m)
+		err = s.addPictures(ctx, files, m)
 	case m.Language != nil:
-		err = s.addWindows(ctx, path, m, o)
+		thinned, err = s.addWindows(ctx, files, m, o)
 	default:
-		err = s.addLines(ctx, path, m, o.Limit)
+		thinned, err = s.addLines(ctx, files, m, o.Limit)
 	}
 	if err != nil {
 		return nil, err
 	}
-	if s.Len() > o.Limit {
-		s.samples = spread(s.samples, o.Limit)
-		s.noteLimit(path, o.Limit)
+	if spared || thinned || s.Len() > o.Limit {
+		s.samples = spread(s.samples, min(s.Len(), o.Limit))
+		s.note("sample-limit", "only %s of %s %s used; --samples sets how many",
+			units.Count(s.Len(), "sample"), filepath.Base(path), map[bool]string{true: "is", false: "are"}[s.Len() == 1])
 	}
 	if s.Len() == 0 {
-		return nil, fmt.Errorf("%s has no samples for %s", path, describeInputs(m))
+		return nil, s.emptyError(path, m)
 	}
+	s.dropFolder(path)
 	return s, nil
+}
+
+func (s *Set) emptyError(path string, m *model.Model) error {
+	text := fmt.Sprintf("%s has no samples for %s", path, describeInputs(m))
+	for _, note := range s.Notes {
+		text += "\n  " + note.Text
+	}
+	return errors.New(text)
+}
+
+// dropFolder takes the data's folder out of the notes. An artifact keeps them, and holds no path.
+func (s *Set) dropFolder(path string) {
+	if folder, _ := filepath.Split(filepath.Clean(path)); folder != "" {
+		for i, note := range s.Notes {
+			s.Notes[i].Text = strings.NewReplacer(path, filepath.Base(path), filepath.Clean(path), filepath.Base(path)).Replace(note.Text)
+		}
+	}
 }
 
 func describeInputs(m *model.Model) string {
@@ -123,81 +142,16 @@ func describeInputs(m *model.Model) string {
 	for _, v := range m.Entries[0].Graph.Inputs {
 		names = append(names, fmt.Sprintf("%q", v.Name))
 	}
-	return "input " + strings.Join(names, ", ") + ": give .npz files, JPEG or PNG pictures, or lines of text"
+	return "input " + strings.Join(names, ", ") + ": give .npz files, pictures, or lines of text"
 }
 
 func spread[T any](all []T, limit int) []T {
 	chosen := make([]T, limit)
 	for i := range chosen {
-		chosen[i] = all[i*len(all)/limit]
+		chosen[i] = all[spreadAt(i, limit, len(all))]
 	}
 	return chosen
 }
 
-type fileKind int
-
-const (
-	arrayFile fileKind = iota + 1
-	pictureFile
-	textFile
-)
-
-var kindByExtension = map[string]fileKind{
-	".npz": arrayFile, ".npy": arrayFile, ".jpg": pictureFile, ".jpeg": pictureFile, ".png": pictureFile,
-}
-
-// kindOf tells a file's kind from its first bytes, and else from its name.
-func kindOf(path string) (fileKind, error) {
-	f, err := os.Open(path)
-	if err != nil {
-		return 0, err
-	}
-	defer func() { _ = f.Close() }()
-	head := make([]byte, 6)
-	n, err := io.ReadFull(f, head)
-	if err != nil && !errors.Is(err, io.EOF) && !errors.Is(err, io.ErrUnexpectedEOF) {
-		return 0, err
-	}
-	starts := func(magic string) bool { return strings.HasPrefix(string(head[:n]), magic) }
-	switch {
-	case starts("PK\x03\x04") || starts("\x93NUMPY"):
-		return arrayFile, nil
-	case starts("\x89PNG") || starts("\xff\xd8\xff"):
-		return pictureFile, nil
-	}
-	return cmp.Or(kindByExtension[strings.ToLower(filepath.Ext(path))], textFile), nil
-}
-
-// list returns the file at path or, for a folder, the arrays or the pictures anywhere in it.
-func list(path string) (files []string, kind fileKind, err error) {
-	info, err := os.Stat(path)
-	if err != nil {
-		return nil, 0, fmt.Errorf("cannot read the data: %w", err)
-	}
-	if !info.IsDir() {
-		if !info.Mode().IsRegular() {
-			return nil, 0, fmt.Errorf("%s is no regular file: save the data to one, since it is read more than once", path)
-		}
-		kind, err = kindOf(path)
-		return []string{path}, kind, err
-	}
-	found := map[fileKind][]string{}
-	err = fs.WalkDir(os.DirFS(path), ".", func(name string, entry fs.DirEntry, err error) error {
-		hidden := err == nil && name != "." && strings.HasPrefix(entry.Name(), ".")
-		switch {
-		case hidden && entry.IsDir():
-			return fs.SkipDir
-		case err == nil && !hidden && !entry.IsDir():
-			kind := kindByExtension[strings.ToLower(filepath.Ext(name))]
-			found[kind] = append(found[kind], filepath.Join(path, name))
-		}
-		return err
-	})
-	if err == nil && found[arrayFile] != nil && found[pictureFile] != nil {
-		err = fmt.Errorf("%s has both arrays and pictures, such as %s and %s: keep one kind in it", path, found[arrayFile][0], found[pictureFile][0])
-	}
-	if kind = arrayFile; found[pictureFile] != nil {
-		kind = pictureFile
-	}
-	return slices.Clip(found[kind]), kind, err
-}
+// spreadAt returns the place of the ith of some items that are taken evenly from a total.
+func spreadAt(i, taken, total int) int { return i*(total/taken) + i*(total%taken)/taken }

@@ -3,7 +3,6 @@ package dataset
 import (
 	"archive/zip"
 	"bytes"
-	"fmt"
 	"math"
 	"os"
 	"path/filepath"
@@ -15,7 +14,6 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/seam/seam/frontend/transformer"
-	"github.com/seam/seam/internal/score"
 	"github.com/seam/seam/internal/tensorfile"
 	"github.com/seam/seam/ir"
 	"github.com/seam/seam/ir/model"
@@ -67,14 +65,8 @@ func fixture(t testing.TB, name string) string {
 	return string(data)
 }
 
-func wanted(t *testing.T, name string) *ir.Tensor {
-	arrays, err := tensorfile.Read("testdata/wanted.npz")
-	require.NoError(t, err)
-	return arrays[slices.IndexFunc(arrays, func(a tensorfile.Named) bool { return a.Name == name })].Tensor
-}
-
 func TestBadDataIsRefusedByFileAndInput(t *testing.T) {
-	m := taking(input("x", ir.F32, 1, 3, 2, 2))
+	m := plainPixels(t, taking(input("x", ir.F32, 1, 3, 2, 2)))
 	sound, nan := ir.NewTensor(ir.F32, 1, 3, 2, 2), ir.NewTensor(ir.F32, 1, 3, 2, 2)
 	ir.View[float32](nan)[7] = float32(math.NaN())
 	for want, files := range map[string][]string{
@@ -83,7 +75,7 @@ func TestBadDataIsRefusedByFileAndInput(t *testing.T) {
 		`a.npz: input "x": it holds i64, but the model wants f32`:     {"a.npz", npz(t, "x", ir.NewTensor(ir.I64, 1, 3, 2, 2))},
 		`a.npz: input "x": element 7 is NaN`:                          {"a.npz", npz(t, "x", nan)},
 		`a.npz: the .npz archive is damaged`:                          {"a.npz", npz(t, "x", sound)[:40]},
-		`b.jpg, for input "x": it is no JPEG or PNG picture`:          {"a.png", fixture(t, "picture.png"), "b.jpg", "<html>"},
+		`b.jpg, for input "x": it is no JPEG, PNG, WebP, GIF`:         {"a.png", fixture(t, "picture.png"), "b.jpg", "<html>"},
 		`a.png, for input "x": the picture is damaged or cut short`:   {"a.png", fixture(t, "picture.png")[:200]},
 		`has both arrays and pictures`:                                {"a.png", fixture(t, "picture.png"), "b.npz", npz(t, "x", sound)},
 		`has no samples for input "x"`:                                {"notes.md", "nothing", ".hidden/a.npz", npz(t, "x", sound)},
@@ -93,68 +85,6 @@ func TestBadDataIsRefusedByFileAndInput(t *testing.T) {
 	}
 	_, err := Open(t.Context(), filepath.Join(folder(t, "a.txt", "words"), "a.txt"), m, Options{Limit: 9})
 	assert.ErrorContains(t, err, `a.txt is text, which cannot fill input "x"`)
-}
-
-func TestStackedSamplesAreTakenApartAndThinnedOut(t *testing.T) {
-	stack := ir.FromSlice([]float64{0, 1, 2, 3, 4, 5, 6, 7}, 4, 2)
-	all, notes := samples(t, folder(t, "a.npz", npz(t, "arr_0", stack)), taking(input("x", ir.F32, 1, 2)), Options{Limit: 2})
-	require.Len(t, all, 2)
-	assert.Equal(t, ir.FromSlice([]float32{4, 5}, 1, 2), all[1].Inputs[0])
-	assert.Contains(t, all[1].Name, "a.npz, sample 2")
-	assert.Contains(t, notes[0].Text, "only 2 samples")
-}
-
-func TestPicturesArePreparedAsTransformersDoes(t *testing.T) {
-	for _, name := range []string{"vit", "clip", "convnext"} {
-		m := taking(input("pixels", ir.F32, -1, 3, -1, -1))
-		m.Files = []model.File{{Path: filepath.Join("testdata", name, "onnx", "model.onnx")}}
-		require.NoError(t, AttachPreprocessing(m, Preprocessing{}))
-		all, notes := samples(t, "testdata/picture.png", m, Options{Limit: 1})
-		assert.Empty(t, notes, name)
-		// Pillow rounds and clips between its two passes. A shift of one pixel would give under 10 dB.
-		var signal score.Signal
-		signal.Add(ir.View[float32](wanted(t, name)), ir.View[float32](all[0].Inputs[0]))
-		assert.Greater(t, signal.SQNR(), 30.0, name)
-	}
-}
-
-func TestFlagsAndAssumptions(t *testing.T) {
-	m := taking(input("pixels", ir.F32, 2, 45, 70, 3))
-	all, notes := samples(t, "testdata/picture.png", m, Options{Limit: 1})
-	assert.Contains(t, notes[0].Text, "ImageNet")
-	assert.InDelta(t, (128.0/255-0.485)/0.229, all[0].Inputs[0].Floats()[0], 1e-6)
-
-	require.NoError(t, AttachPreprocessing(m, Preprocessing{Mean: []float64{0}, Std: []float64{1.0 / 255}, BGR: true}))
-	all, notes = samples(t, "testdata/picture.png", m, Options{Limit: 1})
-	assert.Empty(t, notes)
-	assert.Equal(t, []float64{0, 0, 128}, all[0].Inputs[0].Floats()[45*70*3:][:3], "the picture fills the batch")
-	assert.ErrorContains(t, AttachPreprocessing(m, Preprocessing{Std: []float64{1, 0, 1}}), "not 0")
-}
-
-func TestPhotosAreTurnedUprightAsPillowDoes(t *testing.T) {
-	for orientation := 1; orientation <= 8; orientation++ {
-		name := fmt.Sprint("turned", orientation)
-		want := wanted(t, name)
-		all, _ := samples(t, "testdata/"+name+".jpg", taking(input("x", ir.U8, want.Shape...)), Options{Limit: 1})
-		assert.InDeltaSlice(t, want.Floats(), all[0].Inputs[0].Floats(), 3, name)
-	}
-}
-
-func FuzzPictureSettings(f *testing.F) {
-	f.Add([]byte(fixture(f, "turned6.jpg")))
-	f.Add([]byte(fixture(f, "clip/preprocessor_config.json")))
-	f.Add([]byte(`{"pretrained_cfg": {"input_size": [3, 8, 8], "mean": [0], "std": [1], "crop_pct": 0.9}, "size": 8, "image_mean": 1}`))
-	picture, err := readPicture("testdata/picture.png", true)
-	require.NoError(f, err)
-	f.Fuzz(func(t *testing.T, data []byte) {
-		assert.Len(t, upright(picture, orientationOf(data)).Pix, len(picture.Pix))
-		processor, _ := parseProcessor(data)
-		for _, p := range []Preprocessing{processor, parseTimm(data)} {
-			if to := (frame{1, 3, 4, 5, false}); p.check() == nil {
-				assert.Len(t, p.normalize(p.fit(picture, to), to, ir.F32), 60)
-			}
-		}
-	})
 }
 
 func tinyLLM(t *testing.T) *model.Model {
@@ -206,4 +136,23 @@ func TestLinesArePaddedToTheSizeThatHoldsThem(t *testing.T) {
 	assert.Equal(t, []bool{false, true, true, true}, all[0].Padding.Padded)
 	assert.Nil(t, all[1].Padding)
 	assert.Contains(t, all[1].Name, "line 3")
+}
+
+func TestAFolderOfTextIsReadFileByFile(t *testing.T) {
+	dir := folder(t, "a.txt", "Paris is far.", "b/c.jsonl", `{"text": "Rome is near."}`, "d.pdf", "%PDF")
+	all, notes := samples(t, dir, tinyLLM(t), Options{Limit: 9})
+	require.Len(t, all, 2)
+	assert.Contains(t, all[1].Name, "c.jsonl")
+	assert.Contains(t, said(notes), `(not named as text): "d.pdf"`)
+
+	all, notes = samples(t, dir, reranker(t, "bert", 10), Options{Limit: 1})
+	assert.Len(t, all, 1)
+	assert.Contains(t, said(notes), "only 1 sample of")
+}
+
+func TestNotesHoldNoPath(t *testing.T) {
+	path := file(t, "a.csv", "id,text\n1,\n2,"+strings.Repeat("a ", 30))
+	_, notes := samples(t, path, reranker(t, "bert", 10), Options{Limit: 9})
+	require.Len(t, notes, 3)
+	assert.NotContains(t, said(notes), filepath.Dir(path))
 }

@@ -129,9 +129,9 @@ func fieldList(names []string) string {
 	case 0:
 		return "no fields"
 	case 1:
-		return "the field " + quoted(names)
+		return "the field " + Quoted(names)
 	}
-	return "the fields " + quoted(names)
+	return "the fields " + Quoted(names)
 }
 
 // passage is one text, or a pair, and where it stands.
@@ -179,7 +179,7 @@ func (r record) describe(chosen []string) string {
 		text = "pairs are read from " + fieldList(chosen)
 	}
 	if others := r.names(func(f field) bool { return rank(f.name, chosen) < 0 }); others != nil {
-		text += ", and not from " + quoted(others)
+		text += ", and not from " + Quoted(others)
 	}
 	return text + "; --fields names others"
 }

@@ -10,42 +10,51 @@ import (
 	"github.com/seam/seam/passes/quantize"
 )
 
-// addLines adds the first lines or records of a text file as an encoder's samples.
-func (s *Set) addLines(ctx context.Context, path string, m *model.Model, limit int) error {
-	source, err := openText(path)
-	if err != nil {
-		return err
+// addLines adds the first lines or records of text files as an encoder's samples.
+func (s *Set) addLines(ctx context.Context, files []string, m *model.Model, limit int) (thinned bool, err error) {
+	var e encoder
+	var texts []encoded
+	for source, err := range textSources(files) {
+		if err == nil && e.model == nil {
+			e, err = newEncoder(m, source.path)
+		}
+		if err != nil {
+			return false, err
+		}
+		batch, _ := e.size(0, 0)
+		if texts, thinned, err = s.encodeLines(ctx, e, source, texts, limit*batch); err != nil {
+			return false, err
+		} else if thinned {
+			break
+		}
 	}
-	defer source.close()
-	e, err := newEncoder(m, path)
-	if err != nil {
-		return err
-	}
-	records := source.records(fieldsOf(m))
+	s.addEncoded(e, texts)
+	return thinned, nil
+}
+
+// encodeLines appends a file's texts until there are enough, and reports whether it has more.
+func (s *Set) encodeLines(ctx context.Context, e encoder, source *textSource, texts []encoded, enough int) (_ []encoded, more bool, _ error) {
+	records := source.records(fieldsOf(e.model))
 	plain := records == nil
 	if plain {
 		records = source.lines(tabbedFields)
 	}
-	batch, _ := e.size(0, 0)
-	var texts []encoded
-	for p, err := range s.passages(path, records, fieldsOf(m), plain) {
-		if len(texts) == limit*batch {
-			s.noteLimit(path, limit)
-			break
+	for p, err := range s.passages(source.path, records, fieldsOf(e.model), plain) {
+		if len(texts) == enough {
+			return texts, true, nil
 		}
 		if err := errors.Join(err, ctx.Err()); err != nil {
-			return err
+			return nil, false, err
 		}
 		x, err := e.encode(p)
 		if err != nil {
-			return err
+			return nil, false, err
 		}
 		if x.len() > 0 {
 			texts = append(texts, x)
 		}
 	}
-	s.addEncoded(e, texts)
-	return nil
+	return texts, false, nil
 }
 
 func (s *Set) addEncoded(e encoder, texts []encoded) {

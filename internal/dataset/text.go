@@ -90,38 +90,47 @@ func (w windows) addTo(s *Set, name string, tokens []int32) {
 	}
 }
 
-func (s *Set) addWindows(ctx context.Context, path string, m *model.Model, o Options) error {
-	w, err := newWindows(m, path, o)
+// addWindows adds the first windows of text files. None spans two files.
+func (s *Set) addWindows(ctx context.Context, files []string, m *model.Model, o Options) (thinned bool, err error) {
+	w, err := newWindows(m, files[0], o)
 	if err != nil {
-		return err
+		return false, err
 	}
-	source, err := openText(path)
-	if err != nil {
-		return err
+	for source, err := range textSources(files) {
+		if err != nil {
+			return false, err
+		}
+		enough := (o.Limit - s.Len()) * (w.length - len(w.start))
+		tokens, err := w.read(ctx, s.runningText(source, fieldsOf(m)), enough)
+		if err != nil {
+			return false, err
+		}
+		if w.addTo(s, source.path, tokens[:min(len(tokens), enough)]); len(tokens) > enough {
+			return true, nil
+		}
 	}
-	defer source.close()
-	var tokens []int32
-	blank, enough := true, o.Limit*(w.length-len(w.start))
-	for block, err := range s.runningText(source, fieldsOf(m)) {
+	return false, nil
+}
+
+// read encodes blocks of text until it has more than enough tokens. Blank text gives none.
+func (w windows) read(ctx context.Context, blocks iter.Seq2[string, error], enough int) (tokens []int32, _ error) {
+	blank := true
+	for block, err := range blocks {
 		if err := errors.Join(err, ctx.Err()); err != nil {
-			return err
+			return nil, err
 		}
 		ids, err := w.encode(block)
 		if err != nil {
-			return err
+			return nil, err
 		}
 		if tokens, blank = append(tokens, ids...), blank && isBlank(block); len(tokens) > enough {
 			break
 		}
 	}
-	if len(tokens) > enough {
-		tokens = tokens[:enough]
-		s.noteLimit(path, o.Limit)
+	if blank {
+		return nil, nil
 	}
-	if !blank {
-		w.addTo(s, path, tokens)
-	}
-	return nil
+	return tokens, nil
 }
 
 // runningText yields a file's text in blocks. An empty line follows the text of each record.

@@ -45,6 +45,22 @@ func openText(path string) (*textSource, error) {
 	return t, nil
 }
 
+// textSources opens each file in turn, and closes it afterwards.
+func textSources(files []string) iter.Seq2[*textSource, error] {
+	return func(yield func(*textSource, error) bool) {
+		for _, path := range files {
+			source, err := openText(path)
+			more := yield(source, err)
+			if err == nil {
+				source.close()
+			}
+			if !more {
+				return
+			}
+		}
+	}
+}
+
 func (t *textSource) close() { _ = t.file.Close() }
 
 func (t *textSource) explain(err error) error {

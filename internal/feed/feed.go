@@ -2,61 +2,77 @@
 package feed
 
 import (
-	"bytes"
 	"cmp"
 	"errors"
 	"fmt"
-	"image"
 	"os"
 	"slices"
 	"strings"
 
 	"github.com/seam/seam/internal/dataset"
+	"github.com/seam/seam/internal/picture"
 	"github.com/seam/seam/internal/tensorfile"
 	"github.com/seam/seam/ir"
 	"github.com/seam/seam/ir/model"
 )
 
-// Given is a tensor from the command line.
+// Given is a tensor or a picture from the command line.
 type Given struct {
-	Name   string // the input that the user or an .npz file named; may be empty
-	Hint   string // the name in a .pb file, which need not be an input's
-	Path   string
-	Tensor *ir.Tensor // nil for a picture
+	Name  string // the input that the user or an .npz file named; may be empty
+	Hint  string // the name in a .pb file, which need not be an input's
+	Path  string
+	Array *tensorfile.Array // nil for a picture
+
+	spare  bool     // it is one of an archive's arrays, which no input need take
+	unused []string // the arrays of its file that no input takes
+	mask   bool     // it stands for the pixel mask of the picture at Path
 }
 
-// Read reads arguments of the form NAME=FILE or FILE.
+// Read reads the headers of arguments of the form NAME=FILE or FILE.
 func Read(arguments []string) (given []Given, err error) {
 	for _, argument := range arguments {
 		name, path := splitArgument(argument)
-		tensors, err := tensorfile.Read(path)
-		switch {
-		case errors.Is(err, tensorfile.ErrUnknownFormat) && isPicture(path):
+		if dataset.IsPicture(path) {
 			given = append(given, Given{Name: name, Path: path})
-		case errors.Is(err, tensorfile.ErrUnknownFormat):
-			return nil, fmt.Errorf("%s is neither a tensor nor a picture: give .npy, .npz, an ONNX .pb, JPEG or PNG", path)
-		case err != nil:
-			return nil, err
-		case len(tensors) == 1:
-			given = append(given, Given{Name: name, Hint: tensors[0].Name, Path: path, Tensor: tensors[0].Tensor})
-		case name != "":
-			return nil, fmt.Errorf("%s holds %d arrays, not one for input %q: give it without a name", path, len(tensors), name)
-		default:
-			for _, t := range tensors {
-				given = append(given, Given{Name: t.Name, Path: path, Tensor: t.Tensor})
-			}
+			continue
 		}
+		arrays, err := tensorfile.Open(path)
+		if errors.Is(err, tensorfile.ErrUnknownFormat) {
+			return nil, fmt.Errorf("%s is neither a tensor nor a picture: give .npy, .npz, an ONNX .pb, or %s", path, picture.Formats)
+		} else if err != nil {
+			return nil, err
+		}
+		inFile, err := givenBy(name, path, arrays)
+		if err != nil {
+			return nil, err
+		}
+		given = append(given, inFile...)
 	}
 	return given, nil
 }
 
-// isPicture knows the formats that package dataset registers. A damaged picture counts.
-func isPicture(path string) bool {
-	data, err := os.ReadFile(path)
-	if err == nil {
-		_, _, err = image.DecodeConfig(bytes.NewReader(data))
+// givenBy returns the array of a file that is meant, or else all of them by their names.
+func givenBy(name, path string, arrays []*tensorfile.Array) (given []Given, _ error) {
+	meant := slices.IndexFunc(arrays, func(a *tensorfile.Array) bool { return name != "" && a.Name == name })
+	if numeric := tensorfile.Numeric(arrays); meant < 0 && len(numeric) == 1 {
+		meant = slices.Index(arrays, numeric[0])
 	}
-	return !errors.Is(err, image.ErrFormat)
+	if meant < 0 && len(arrays) == 1 {
+		meant = 0
+	}
+	if meant < 0 && name != "" {
+		return nil, fmt.Errorf("%s holds %d arrays, not one for input %q: give it without a name", path, len(arrays), name)
+	}
+	var others []string
+	for i, a := range arrays {
+		if given = append(given, Given{Name: a.Name, Path: path, Array: a, spare: true}); i != meant {
+			others = append(others, a.Name)
+		}
+	}
+	if meant >= 0 {
+		return []Given{{Name: name, Hint: arrays[meant].Name, Path: path, Array: arrays[meant], unused: others}}, nil
+	}
+	return given, nil
 }
 
 // splitArgument allows = in both names and paths, by looking for the file.
@@ -78,38 +94,38 @@ func splitArgument(argument string) (name, path string) {
 }
 
 // Assign returns what was given for each input, in their order. Tensors without a name take
-// the inputs that are left, in order.
+// the inputs that are left, in order, and a picture brings its own pixel mask.
 func Assign(inputs []*ir.Value, given []Given) ([]Given, error) {
 	assigned := make([]Given, len(inputs))
 	indexOf := func(name string) int {
 		return slices.IndexFunc(inputs, func(v *ir.Value) bool { return v.Name == name })
 	}
-	var unnamed []Given
+	var unnamed, unused []Given
 	for _, g := range given {
 		if g.Name == "" && indexOf(g.Hint) >= 0 {
 			g.Name = g.Hint
 		}
 		switch i := indexOf(g.Name); {
+		case g.spare && i < 0:
+			unused = append(unused, g)
 		case g.Name == "" && (g.Hint == "" || len(given) == len(inputs)):
 			unnamed = append(unnamed, g)
 		case i < 0:
-			return nil, fmt.Errorf("the model has no input %q (from %s); it takes %s", cmp.Or(g.Name, g.Hint), g.Path, describe(inputs))
+			return nil, noSuchInput(inputs, g)
 		case assigned[i].Path != "":
 			return nil, fmt.Errorf("input %q is given twice, by %s and by %s", g.Name, assigned[i].Path, g.Path)
 		default:
 			assigned[i] = g
 		}
 	}
-	var missing []*ir.Value
-	for i, v := range inputs {
-		if assigned[i].Path != "" {
-			continue
+	missing, unnamed := fillGaps(inputs, assigned, unnamed)
+	for _, g := range unused {
+		// An array is more likely misnamed than extra if an input lacks one, or its file gives none.
+		i := slices.IndexFunc(assigned, func(a Given) bool { return a.Path == g.Path })
+		if i < 0 || (missing != nil && g.Array.Err == nil) {
+			return nil, noSuchInput(inputs, g)
 		}
-		if len(unnamed) == 0 {
-			missing = append(missing, v)
-			continue
-		}
-		assigned[i], unnamed = unnamed[0], unnamed[1:]
+		assigned[i].unused = append(assigned[i].unused, g.Name)
 	}
 	switch {
 	case len(missing) > 0:
@@ -120,6 +136,32 @@ func Assign(inputs []*ir.Value, given []Given) ([]Given, error) {
 	return assigned, nil
 }
 
+func noSuchInput(inputs []*ir.Value, g Given) error {
+	return fmt.Errorf("the model has no input %q (from %s); it takes %s", cmp.Or(g.Name, g.Hint), g.Path, describe(inputs))
+}
+
+// fillGaps returns the inputs that still have nothing, and the tensors that are left over.
+func fillGaps(inputs []*ir.Value, assigned, unnamed []Given) (missing []*ir.Value, rest []Given) {
+	for i, v := range inputs {
+		if assigned[i].Path == "" && len(unnamed) > 0 && (!dataset.IsPixelMask(v) || unnamed[0].Array != nil) {
+			assigned[i], unnamed = unnamed[0], unnamed[1:]
+		}
+	}
+	photo := slices.IndexFunc(assigned, Given.isPicture)
+	for i, v := range inputs {
+		switch {
+		case assigned[i].Path != "":
+		case photo >= 0 && dataset.IsPixelMask(v):
+			assigned[i] = Given{Path: assigned[photo].Path, mask: true}
+		default:
+			missing = append(missing, v)
+		}
+	}
+	return missing, unnamed
+}
+
+func (g Given) isPicture() bool { return g.Path != "" && g.Array == nil && !g.mask }
+
 func describe(inputs []*ir.Value) string {
 	words := make([]string, len(inputs))
 	for i, v := range inputs {
@@ -129,34 +171,6 @@ func describe(inputs []*ir.Value) string {
 		return "none"
 	}
 	return strings.Join(words, ", ")
-}
-
-// Fit makes a tensor of each input's element type from what is assigned to it. A picture is
-// prepared for m's first entry. The notes say what was converted or assumed.
-func Fit(m *model.Model, assigned []Given) (tensors []*ir.Tensor, notes []string, err error) {
-	for i, input := range m.Entries[0].Graph.Inputs {
-		t, note, err := fit(m, input, assigned[i])
-		if err != nil {
-			return nil, nil, err
-		}
-		if tensors = append(tensors, t); note != "" {
-			notes = append(notes, fmt.Sprintf("input %q: %s", input.Name, note))
-		}
-	}
-	return tensors, notes, nil
-}
-
-func fit(m *model.Model, input *ir.Value, g Given) (t *ir.Tensor, note string, err error) {
-	switch {
-	case input.Sequence:
-		return nil, "", fmt.Errorf("input %q is a sequence, which a file cannot give: start the model with SplitToSequence", input.Name)
-	case g.Tensor == nil:
-		return dataset.Pictures(m, input, []string{g.Path})
-	}
-	if t, note, err = tensorfile.Fit(g.Tensor, input.DType); err != nil {
-		err = fmt.Errorf("input %q (from %s): %w", input.Name, g.Path, err)
-	}
-	return t, note, err
 }
 
 // Choose returns the first entry whose inputs the tensors fit.
@@ -173,26 +187,4 @@ func Choose(entries []*model.Entry, tensors []*ir.Tensor) (*model.Entry, error) 
 		misfits = append(misfits, fmt.Sprintf("\n  %s: %v", e.Name, err))
 	}
 	return nil, fmt.Errorf("the inputs fit no entry; add their sizes to --dim, and compile again:%s", strings.Join(misfits, ""))
-}
-
-// Dims returns the lengths that the tensors give to the inputs' named dimensions, leaving out
-// any name to which they give two.
-func Dims(inputs []*ir.Value, assigned []Given) map[string][]int {
-	lengths := map[string][]int{}
-	for i, g := range assigned {
-		if g.Tensor == nil || len(g.Tensor.Shape) != inputs[i].Rank() {
-			continue
-		}
-		for axis, d := range inputs[i].Shape {
-			if size := g.Tensor.Shape[axis]; d.Name != "" && !slices.Contains(lengths[d.Name], size) {
-				lengths[d.Name] = append(lengths[d.Name], size)
-			}
-		}
-	}
-	for name, sizes := range lengths {
-		if len(sizes) > 1 {
-			delete(lengths, name)
-		}
-	}
-	return lengths
 }

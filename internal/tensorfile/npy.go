@@ -56,47 +56,14 @@ type npyHeader struct {
 	fortran   bool
 }
 
-func readNPY(r io.Reader) (*ir.Tensor, error) {
-	text, err := readHeaderText(r)
-	if err != nil {
-		return nil, err
-	}
-	h, err := parseHeader(text)
-	if err != nil {
-		return nil, err
-	}
-	size := ir.TypeOf(h.dtype, h.shape...).Bytes()
-	// Memory grows with the data found, not with the header's claim. One more byte is
-	// asked for so that an archive reaches its end and verifies its checksum.
-	data, err := io.ReadAll(io.LimitReader(r, int64(size)+1))
-	if err != nil {
-		return nil, err
-	}
-	if len(data) < size {
-		return nil, fmt.Errorf("%w: shape %v needs %d bytes, and %d are there", errCutShort, h.shape, size, len(data))
-	}
-	t := ir.NewTensor(h.dtype, h.shape...)
-	if h.fortran {
-		fromColumnMajor(t, data)
-	} else {
-		copy(t.Data, data)
-	}
-	if h.bigEndian {
-		for element := range slices.Chunk(t.Data, h.dtype.Size()) {
-			slices.Reverse(element)
-		}
-	}
-	normalizeBools(t)
-	return t, nil
-}
-
-func readHeaderText(r io.Reader) (string, error) {
+// readHeaderText also returns how many bytes come before the data.
+func readHeaderText(r io.Reader) (string, int, error) {
 	var start [len(npyMagic) + 2]byte
 	if _, err := io.ReadFull(r, start[:]); err != nil {
-		return "", errCutShort
+		return "", 0, errCutShort
 	}
 	if string(start[:len(npyMagic)]) != npyMagic {
-		return "", ErrUnknownFormat
+		return "", 0, ErrUnknownFormat
 	}
 	var length [4]byte
 	width := len(length)
@@ -104,17 +71,17 @@ func readHeaderText(r io.Reader) (string, error) {
 		width = 2
 	}
 	if _, err := io.ReadFull(r, length[:width]); err != nil {
-		return "", errCutShort
+		return "", 0, errCutShort
 	}
 	n := binary.LittleEndian.Uint32(length[:])
 	if n > maxHeaderBytes {
-		return "", fmt.Errorf("the .npy header is over %d bytes", maxHeaderBytes)
+		return "", 0, fmt.Errorf("the .npy header is over %d bytes", maxHeaderBytes)
 	}
 	text := make([]byte, n)
 	if _, err := io.ReadFull(r, text); err != nil {
-		return "", errCutShort
+		return "", 0, errCutShort
 	}
-	return string(text), nil
+	return string(text), len(start) + width + len(text), nil
 }
 
 func parseHeader(text string) (h npyHeader, err error) {
@@ -143,20 +110,29 @@ func parseHeader(text string) (h npyHeader, err error) {
 		}
 		h.shape = append(h.shape, size)
 	}
-	return h, ir.TypeOf(h.dtype, h.shape...).Check()
+	return h, nil
 }
 
-// fromColumnMajor fills t from data, in which the first axis varies fastest.
-func fromColumnMajor(t *ir.Tensor, data []byte) {
+// readColumnMajor fills t from r, in which the first axis varies fastest.
+func readColumnMajor(t *ir.Tensor, r io.Reader) error {
 	size, strides := t.DType.Size(), ir.Strides(t.Shape)
-	for i := range t.Len() {
-		at, rest := 0, i
-		for axis, length := range t.Shape {
-			at += rest % length * strides[axis]
-			rest /= length
+	index, block, at := make([]int, len(t.Shape)), make([]byte, min(len(t.Data), blockBytes)), 0
+	for left := len(t.Data); left > 0; left -= len(block) {
+		block = block[:min(len(block), left)]
+		if _, err := io.ReadFull(r, block); err != nil {
+			return err
 		}
-		copy(t.Data[at*size:][:size], data[i*size:])
+		for element := range slices.Chunk(block, size) {
+			copy(t.Data[at*size:], element)
+			for axis, length := range t.Shape {
+				if index[axis], at = index[axis]+1, at+strides[axis]; index[axis] < length {
+					break
+				}
+				index[axis], at = 0, at-length*strides[axis]
+			}
+		}
 	}
+	return nil
 }
 
 // WriteNPY writes t as numpy.save would. A quantized tensor is written as the numbers that

@@ -4,9 +4,14 @@ package tensorfile
 
 import (
 	"archive/zip"
+	"bufio"
 	"bytes"
+	"cmp"
+	"compress/flate"
 	"errors"
 	"fmt"
+	"io"
+	"math"
 	"os"
 	"strings"
 
@@ -28,11 +33,11 @@ const zipMagic = "PK"
 
 // Read returns the tensors of a file, in its order. The kind is told from the content.
 func Read(path string) ([]Named, error) {
-	data, err := os.ReadFile(path)
+	arrays, err := Open(path)
 	if err != nil {
 		return nil, err
 	}
-	tensors, err := Parse(data)
+	tensors, err := loadAll(arrays)
 	if err != nil {
 		return nil, fmt.Errorf("%s: %w", path, err)
 	}
@@ -41,17 +46,89 @@ func Read(path string) ([]Named, error) {
 
 // Parse is Read for a file's contents. The tensors share no memory with data.
 func Parse(data []byte) ([]Named, error) {
-	switch {
-	case len(data) == 0:
-		return nil, errors.New("the file is empty")
-	case bytes.HasPrefix(data, []byte(npyMagic)):
-		t, err := readNPY(bytes.NewReader(data))
-		if err != nil {
+	arrays, err := list(bytes.NewReader(data), int64(len(data)))
+	if err != nil {
+		return nil, err
+	}
+	return loadAll(arrays)
+}
+
+func loadAll(arrays []*Array) (tensors []Named, err error) {
+	room := int64(ir.MaxTensorBytes)
+	for _, a := range arrays {
+		if room -= a.bytes; room < 0 {
+			return nil, fmt.Errorf("the file unpacks to over %d GiB", ir.MaxTensorBytes>>30)
+		}
+		t, err := a.Load()
+		if err != nil && a.Name != "" {
+			return nil, fmt.Errorf("array %q: %w", a.Name, err)
+		} else if err != nil {
 			return nil, err
 		}
-		return []Named{{Tensor: t}}, nil
-	case bytes.HasPrefix(data, []byte(zipMagic)):
-		return parseNPZ(data)
+		tensors = append(tensors, Named{a.Name, t})
+	}
+	return tensors, nil
+}
+
+// Open returns the arrays of a file, in its order, having read only their headers. There is
+// nothing to close. A pipe, which can be read only once, is read whole.
+func Open(path string) (arrays []*Array, err error) {
+	info, err := os.Stat(path)
+	if err != nil {
+		return nil, err
+	}
+	if info.Mode().IsRegular() {
+		arrays, err = list(reopened{path, info}, info.Size())
+	} else if data, unread := os.ReadFile(path); unread != nil {
+		return nil, unread
+	} else {
+		arrays, err = list(bytes.NewReader(data), int64(len(data)))
+	}
+	if err != nil {
+		return nil, fmt.Errorf("%s: %w", path, err)
+	}
+	return arrays, nil
+}
+
+// reopened opens its file for each read, so that a folder of them holds no descriptors.
+type reopened struct {
+	path string
+	was  os.FileInfo
+}
+
+var errChanged = errors.New("the file changed while it was in use")
+
+func (r reopened) ReadAt(p []byte, at int64) (int, error) {
+	f, err := os.Open(r.path)
+	if err != nil {
+		return 0, err
+	}
+	defer func() { _ = f.Close() }()
+	if is, err := f.Stat(); err != nil || is.Size() != r.was.Size() || !is.ModTime().Equal(r.was.ModTime()) {
+		return 0, cmp.Or(err, errChanged)
+	}
+	return f.ReadAt(p, at)
+}
+
+func list(file io.ReaderAt, size int64) ([]*Array, error) {
+	head := make([]byte, min(size, 256))
+	if size == 0 {
+		return nil, errors.New("the file is empty")
+	} else if _, err := file.ReadAt(head, 0); err != nil {
+		return nil, err
+	}
+	switch {
+	case bytes.HasPrefix(head, []byte(npyMagic)):
+		a := &Array{plain: file, open: func() (io.Reader, error) { return io.NewSectionReader(file, 0, size), nil }}
+		return []*Array{a}, a.readHeader(size)
+	case bytes.HasPrefix(head, []byte(zipMagic)):
+		return listNPZ(file, size)
+	case size > math.MaxInt32: // no protobuf message is larger
+		return nil, ErrUnknownFormat
+	}
+	data := make([]byte, size)
+	if _, err := file.ReadAt(data, 0); err != nil {
+		return nil, err
 	}
 	if err := lfs.Refuse("this", data); err != nil {
 		return nil, err
@@ -59,36 +136,32 @@ func Parse(data []byte) ([]Named, error) {
 	return parseProto(data)
 }
 
-func parseNPZ(data []byte) ([]Named, error) {
-	archive, err := zip.NewReader(bytes.NewReader(data), int64(len(data)))
+// mostDeflation is the most bytes that one byte of a deflate stream can stand for.
+const mostDeflation = 1032
+
+func listNPZ(file io.ReaderAt, size int64) ([]*Array, error) {
+	archive, err := zip.NewReader(file, size)
 	if err != nil && !errors.Is(err, zip.ErrInsecurePath) { // names are keys here, never paths
 		return nil, fmt.Errorf("the .npz archive is damaged or cut short: %w", err)
 	}
-	tensors := make([]Named, len(archive.File))
-	room := ir.MaxTensorBytes
-	for i, file := range archive.File {
-		if file.UncompressedSize64 > uint64(room) {
-			return nil, fmt.Errorf("the archive unpacks to over %d GiB", ir.MaxTensorBytes>>30)
+	archive.RegisterDecompressor(zip.Deflate, func(r io.Reader) io.ReadCloser { return flate.NewReader(bufio.NewReaderSize(r, blockBytes)) })
+	arrays := make([]*Array, len(archive.File))
+	for i, member := range archive.File {
+		a := &Array{Name: strings.TrimSuffix(member.Name, ".npy"), summed: true, open: func() (io.Reader, error) { return member.Open() }}
+		most := member.CompressedSize64 * mostDeflation
+		start, err := member.DataOffset()
+		if member.Method == zip.Store {
+			a.plain, most = io.NewSectionReader(file, start, size-start), member.CompressedSize64
 		}
-		room -= int(file.UncompressedSize64)
-		tensors[i].Name = strings.TrimSuffix(file.Name, ".npy")
-		if tensors[i].Tensor, err = readMember(file); err != nil {
-			return nil, fmt.Errorf("array %q: %w", tensors[i].Name, err)
+		if err != nil || member.CompressedSize64 > uint64(size) || (member.UncompressedSize64 > most && member.Method <= zip.Deflate) {
+			return nil, fmt.Errorf("the .npz archive is damaged or cut short, at array %q", a.Name)
 		}
+		a.Err, arrays[i] = a.readHeader(int64(member.UncompressedSize64)), a
 	}
-	return tensors, nil
+	return arrays, nil
 }
 
-func readMember(file *zip.File) (*ir.Tensor, error) {
-	r, err := file.Open()
-	if err != nil {
-		return nil, err
-	}
-	t, err := readNPY(r)
-	return t, errors.Join(err, r.Close())
-}
-
-func parseProto(data []byte) ([]Named, error) {
+func parseProto(data []byte) ([]*Array, error) {
 	proto, err := onnxwire.DecodeTensor(data)
 	if errors.Is(err, onnxwire.ErrTruncated) && (data[0] == protoDimsTag || data[0] == protoTypeTag) {
 		return nil, err
@@ -106,7 +179,7 @@ func parseProto(data []byte) ([]Named, error) {
 	}
 	t = t.Clone()
 	normalizeBools(t)
-	return []Named{{proto.Name, t}}, nil
+	return []*Array{{Name: proto.Name, DType: t.DType, Shape: t.Shape, whole: t}}, nil
 }
 
 // A TensorProto starts with its dimensions or, if it has none, with its type.

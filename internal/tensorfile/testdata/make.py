@@ -23,3 +23,10 @@ np.savez_compressed(
 (here / "raw.pb").write_bytes(numpy_helper.from_array(cube.astype("f8"), "x").SerializeToString())
 listed = helper.make_tensor("x", TensorProto.INT8, cube.shape, cube.ravel())
 (here / "listed.pb").write_bytes(listed.SerializeToString())
+
+# Six samples of [2, 2] in each form that changes how they lie in a file, beside arrays of no use.
+stack = np.arange(24, dtype="f4").reshape(6, 2, 2)
+extras = {"names": np.array(list("abcdef")), "meta": np.array({}), "labels": np.arange(6)}
+np.savez(here / "stack.npz", x=stack, allow_pickle=True, **extras)
+np.savez_compressed(here / "stack-compressed.npz", x=stack.astype(">f8"), names=extras["names"])
+np.savez_compressed(here / "stack-fortran.npz", extras["names"], np.asfortranarray(stack))
