@@ -4,8 +4,8 @@ import (
 	"bufio"
 	"errors"
 	"fmt"
-	"io"
 	"slices"
+	"strconv"
 
 	"github.com/spf13/cobra"
 
@@ -21,10 +21,6 @@ func init() { register(tokenizeCommand) }
 type tokenizeFlags struct {
 	prompt, promptFile, system, preTokenizer string
 	raw, noSpecial                           bool
-}
-
-type tokenizeResult struct {
-	Tokens []int32 `json:"tokens"`
 }
 
 func tokenizeCommand() *cobra.Command {
@@ -65,14 +61,36 @@ func (f *tokenizeFlags) run(cmd *cobra.Command, file string) error {
 	if err != nil {
 		return err
 	}
-	return printResult(cmd, tokenizeResult{ids}, func(w io.Writer) error {
-		out := bufio.NewWriter(w)
-		for _, id := range ids {
-			_, _ = fmt.Fprintf(out, "%7d  %q\n", id, t.Spelling(id))
-		}
+	clearProgress()
+	out := bufio.NewWriter(cmd.OutOrStdout())
+	if wantsJSON(cmd) {
+		writeTokensAsJSON(out, ids)
+	} else {
+		listTokens(out, t, ids)
 		defer say(cmd, "%d tokens", len(ids))
-		return out.Flush()
-	})
+	}
+	return out.Flush()
+}
+
+// writeTokensAsJSON streams, since encoding/json would hold the document several times over.
+func writeTokensAsJSON(out *bufio.Writer, ids []int32) {
+	_, _ = out.WriteString("{\n  \"tokens\": [")
+	before, end := "\n    ", "]\n}\n"
+	for _, id := range ids {
+		_, _ = out.Write(strconv.AppendInt(append(out.AvailableBuffer(), before...), int64(id), 10))
+		before, end = ",\n    ", "\n  ]\n}\n"
+	}
+	_, _ = out.WriteString(end)
+}
+
+func listTokens(out *bufio.Writer, t *tokenizer.Tokenizer, ids []int32) {
+	lines := make([]string, t.Size())
+	for _, id := range ids {
+		if lines[id] == "" {
+			lines[id] = fmt.Sprintf("%7d  %q\n", id, t.Spelling(id))
+		}
+		_, _ = out.WriteString(lines[id])
+	}
 }
 
 func (f *tokenizeFlags) readText(cmd *cobra.Command) (string, error) {

@@ -15,7 +15,7 @@ type characterMap struct{ trie, replacements []byte }
 // maxMappedBytes bounds the strings that are looked up, since a damaged trie can loop.
 const maxMappedBytes = 64
 
-func newCharacterMap(table []byte) (step, error) {
+func newCharacterMap(table []byte) (rewrite, error) {
 	if len(table) < 4 || uint64(binary.LittleEndian.Uint32(table)) > uint64(len(table)-4) {
 		return nil, errors.New("its character map is cut short")
 	}
@@ -23,8 +23,9 @@ func newCharacterMap(table []byte) (step, error) {
 	return characterMap{trie: table[4:end], replacements: table[end:]}.apply, nil
 }
 
-func (m characterMap) apply(text string, _ bool) ([]string, error) {
+func (m characterMap) apply(text string, at place) (string, error) {
 	var out strings.Builder
+	out.Grow(len(text))
 	for text != "" {
 		length, replacement := m.longestPrefix(text)
 		if length == 0 {
@@ -32,11 +33,11 @@ func (m characterMap) apply(text string, _ bool) ([]string, error) {
 			out.WriteString(text[:length])
 		}
 		out.Write(replacement)
-		if text = text[length:]; out.Len() > maxPieceBytes {
-			return nil, errTooLong
+		if text = text[length:]; out.Len() > at.room {
+			return "", at.errTooLong()
 		}
 	}
-	return []string{out.String()}, nil
+	return out.String(), nil
 }
 
 func (m characterMap) longestPrefix(text string) (length int, replacement []byte) {

@@ -1,6 +1,7 @@
 package tokenizer
 
 import (
+	"fmt"
 	"slices"
 	"strings"
 
@@ -17,19 +18,30 @@ type Options struct {
 	ParseSpecial bool
 	// Quoted says that parts of the text went through Quote.
 	Quoted bool
+	// Limit, unless 0, is the most tokens that the caller can use. Encode fails with a
+	// *LimitError soon after it has found more, and leaves the rest of the text alone.
+	Limit int
 }
 
-// Encode returns the tokens of text. It fails only if one of the model's own patterns
-// exceeds its limit of time or memory.
+// LimitError says that a text has more tokens than Options.Limit.
+type LimitError struct{ Limit int }
+
+func (e *LimitError) Error() string { return fmt.Sprintf("the text has more than %d tokens", e.Limit) }
+
+// Encode returns the tokens of text, in time and memory that are linear in its length. Without
+// a Limit, it fails only if one of the model's own steps exceeds its bound of time or memory.
 func (t *Tokenizer) Encode(text string, o Options) ([]int32, error) {
-	e := &encoder{Tokenizer: t, options: o, ids: []int32{}, atStart: true}
+	e := &encoder{Tokenizer: t, options: o, ids: []int32{}, place: place{true, max(maxPieceBytes, maxGrowth*len(text))}}
 	if err := e.aroundMarkers(&t.markers, text, e.plainText); err != nil {
 		return nil, err
 	}
-	if !o.AddSpecial {
-		return e.ids, nil
+	if o.AddSpecial {
+		e.ids = append(t.AddPrefix(e.ids), t.data.Suffix...)
 	}
-	return append(t.AddPrefix(e.ids), t.data.Suffix...), nil
+	if err := e.checkLimit(); err != nil {
+		return nil, err
+	}
+	return e.ids, nil
 }
 
 // AddPrefix puts the tokens that the model expects at the start of a text before ids, unless
@@ -47,11 +59,27 @@ type encoder struct {
 	*Tokenizer
 	options Options
 	ids     []int32
-	atStart bool // no marker or word has been met yet
+	place
 
 	// Scratch space, kept from word to word.
+	merged  string // the text that symbols spell
 	symbols []symbol
-	queue   pairQueue
+	pairs   tournament
+	anchors []anchor
+	lengths []uint16
+	scores  []float64
+}
+
+func (e *encoder) checkLimit() error {
+	if e.options.Limit > 0 && len(e.ids) > e.options.Limit {
+		return &LimitError{e.options.Limit}
+	}
+	return nil
+}
+
+// isFarPastLimit is for the middle of a word, whose last tokens may yet be merged into fewer.
+func (e *encoder) isFarPastLimit() bool {
+	return e.options.Limit > 0 && len(e.ids)-4*windowBytes > e.options.Limit
 }
 
 // aroundMarkers emits the markers of set, and hands the stretches between them to plain.
@@ -66,13 +94,16 @@ func (e *encoder) aroundMarkers(set *markerSet, text string, plain func(string) 
 		if id != model.NoToken {
 			e.ids, e.atStart = append(e.ids, id), false
 		}
+		if err := e.checkLimit(); err != nil {
+			return err
+		}
 		text = after
 	}
 	return nil
 }
 
 func (e *encoder) plainText(text string) error {
-	text, err := e.normalize(text)
+	text, err := e.normalize(text, e.room)
 	if err != nil {
 		return err
 	}
@@ -84,46 +115,44 @@ func (e *encoder) plainText(text string) error {
 	})
 }
 
-func (t *Tokenizer) normalize(text string) (string, error) {
-	for _, s := range t.normalizers {
-		pieces, err := s(text, true)
-		if err != nil {
-			return "", err
-		}
-		text = strings.Join(pieces, "")
+func (t *Tokenizer) normalize(text string, room int) (_ string, err error) {
+	for i := 0; err == nil && i < len(t.normalizers); i++ {
+		text, err = t.normalizers[i].rewrite(text, place{true, room})
 	}
-	return text, nil
+	return text, err
 }
 
-// words passes text through the remaining splitters, and spells what comes out.
-func (e *encoder) words(splitters []step, text string) error {
-	if text == "" {
+// words passes text through the remaining steps, and spells what comes out.
+func (e *encoder) words(steps []step, text string) error {
+	switch {
+	case text == "":
 		return nil
-	}
-	if len(splitters) == 0 {
+	case len(steps) == 0:
 		e.spell(e, text)
 		e.atStart = false
-		return nil
+		return e.checkLimit()
+	case steps[0].splitter != nil:
+		return steps[0].splitter.split(text, func(piece string) error { return e.words(steps[1:], piece) })
 	}
-	pieces, err := splitters[0](text, e.atStart)
-	for i := 0; err == nil && i < len(pieces); i++ {
-		err = e.words(splitters[1:], pieces[i])
+	text, err := steps[0].rewrite(text, e.place)
+	if err != nil {
+		return err
 	}
-	return err
+	return e.words(steps[1:], text)
 }
 
-// fallback returns the tokens for text that has none of its own: its bytes if the vocabulary
-// has them all, else the unknown token if there is one.
-func (e *encoder) fallback(text string, afterUnknown bool) []int32 {
-	ids := make([]int32, len(text))
-	for i := range ids {
-		ids[i] = e.byteTokens[text[i]]
+// appendFallback appends the tokens for text that has none of its own: its bytes if the
+// vocabulary has them all, else the unknown token if there is one.
+func (e *encoder) appendFallback(ids []int32, text string, afterUnknown bool) []int32 {
+	start := len(ids)
+	for i := 0; i < len(text) && e.byteTokens[text[i]] != model.NoToken; i++ {
+		ids = append(ids, e.byteTokens[text[i]])
 	}
 	switch {
-	case !slices.Contains(ids, model.NoToken):
+	case len(ids)-start == len(text):
 		return ids
 	case e.data.Unknown == model.NoToken, afterUnknown && e.data.FuseUnknown:
-		return nil
+		return ids[:start]
 	}
-	return []int32{e.data.Unknown}
+	return append(ids[:start], e.data.Unknown)
 }

@@ -12,13 +12,30 @@ import (
 	"github.com/seam/seam/ir/model"
 )
 
-// maxPieceBytes bounds a piece of text as steps rewrite it, since each could multiply it.
-const maxPieceBytes = 1 << 28
+// Each step could multiply a text, so it may grow to maxGrowth times its length, or to
+// maxPieceBytes if that is more.
+const (
+	maxPieceBytes = 1 << 28
+	maxGrowth     = 4
+)
 
-var errTooLong = fmt.Errorf("the text passes the tokenizer's limit of %d MiB", maxPieceBytes>>20)
+// A place is what a step knows of the text that a piece comes from.
+type place struct {
+	atStart bool // the piece begins it
+	room    int  // the most bytes that the piece may grow to
+}
 
-// A step turns a piece of text into pieces. atStart says that it begins the whole text.
-type step func(piece string, atStart bool) ([]string, error)
+func (p place) errTooLong() error {
+	return fmt.Errorf("the text passes the tokenizer's limit of %d MiB", p.room>>20)
+}
+
+type rewrite func(piece string, at place) (string, error)
+
+// A step either rewrites a piece of text or splits it.
+type step struct {
+	rewrite  rewrite
+	splitter *splitter
+}
 
 var rewrites = map[model.TextOp]func(string) string{
 	model.NFC:             norm.NFC.String,
@@ -42,50 +59,64 @@ func compileSteps(specs []model.TextStep) ([]step, error) {
 	return steps, nil
 }
 
-func compileStep(spec model.TextStep) (step, error) {
-	if rewrite, ok := rewrites[spec.Op]; ok {
-		return rewriting(rewrite), nil
-	}
+func compileStep(spec model.TextStep) (s step, err error) {
 	switch spec.Op {
 	case model.Prepend, model.EnsurePrefix, model.EnsureFirst:
-		return prefixing(spec), nil
+		s.rewrite = prefixing(spec)
 	case model.MapCharacters:
-		return newCharacterMap(spec.Table)
+		s.rewrite, err = newCharacterMap(spec.Table)
 	case model.Replace:
-		return replacing(spec)
+		s.rewrite, err = replacing(spec)
 	case model.SplitIsolating, model.SplitRemoving, model.SplitAfter, model.SplitBefore, model.SplitContiguous:
-		return splitting(spec)
-	}
-	return nil, errors.New("unknown to this version of Seam")
-}
-
-func rewriting(rewrite func(string) string) step {
-	return func(piece string, _ bool) ([]string, error) {
-		if len(piece) > maxPieceBytes {
-			return nil, errTooLong
+		s.splitter = &splitter{op: spec.Op, invert: spec.Invert}
+		s.splitter.pattern, err = compilePattern(spec.Pattern)
+	default:
+		if rewrites[spec.Op] == nil {
+			return s, errors.New("unknown to this version of Seam")
 		}
-		return []string{rewrite(piece)}, nil
+		s.rewrite = rewriting(rewrites[spec.Op])
+	}
+	return s, err
+}
+
+func rewriting(change func(string) string) rewrite {
+	return func(piece string, at place) (string, error) {
+		if len(piece) > at.room {
+			return "", at.errTooLong()
+		}
+		return change(piece), nil
 	}
 }
 
-func prefixing(spec model.TextStep) step {
-	return func(piece string, atStart bool) ([]string, error) {
+func prefixing(spec model.TextStep) rewrite {
+	return func(piece string, at place) (string, error) {
 		present := spec.Op != model.Prepend && strings.HasPrefix(piece, spec.Text)
-		if piece != "" && !present && (atStart || spec.Op != model.EnsureFirst) {
+		if piece != "" && !present && (at.atStart || spec.Op != model.EnsureFirst) {
 			piece = spec.Text + piece
 		}
-		return []string{piece}, nil
+		return piece, nil
 	}
 }
+
+var (
+	accents  = class{test: func(r rune) bool { return unicode.Is(unicode.Mn, r) }}
+	controls = class{test: func(r rune) bool { return r == utf8.RuneError || unicode.In(r, unicode.Cc, unicode.Cf, unicode.Co) }}
+	capitals = class{test: func(r rune) bool { return unicode.ToLower(r) != r }}
+)
 
 // lowercase maps each character alone, with Unicode's one unconditional expansion.
 func lowercase(text string) string {
-	return strings.ToLower(strings.ReplaceAll(text, "İ", "i\u0307"))
+	return strings.Map(func(r rune) rune {
+		if capitals.has(r) {
+			return unicode.ToLower(r)
+		}
+		return r
+	}, strings.ReplaceAll(text, "İ", "i\u0307"))
 }
 
 func dropAccents(text string) string {
 	return strings.Map(func(r rune) rune {
-		if unicode.Is(unicode.Mn, r) {
+		if accents.has(r) {
 			return -1
 		}
 		return r
@@ -97,7 +128,7 @@ func dropControls(text string) string {
 		switch {
 		case r == '\t' || r == '\n' || r == '\r':
 			return ' '
-		case r == utf8.RuneError || unicode.In(r, unicode.Cc, unicode.Cf, unicode.Co):
+		case controls.has(r):
 			return -1
 		case unicode.IsSpace(r):
 			return ' '
@@ -122,13 +153,26 @@ var ideographs = &unicode.RangeTable{
 }
 
 func spaceIdeographs(text string) string {
-	var out strings.Builder
+	count := 0
 	for _, r := range text {
-		if unicode.Is(ideographs, r) {
-			out.WriteString(" " + string(r) + " ")
-		} else {
-			out.WriteRune(r)
+		if isIdeograph(r) {
+			count++
 		}
+	}
+	if count == 0 {
+		return text
+	}
+	var out strings.Builder
+	out.Grow(len(text) + 2*count)
+	for _, r := range text {
+		if isIdeograph(r) {
+			out.WriteByte(' ')
+			out.WriteRune(r)
+			r = ' '
+		}
+		out.WriteRune(r)
 	}
 	return out.String()
 }
+
+func isIdeograph(r rune) bool { return r >= rune(ideographs.R16[0].Lo) && unicode.Is(ideographs, r) }

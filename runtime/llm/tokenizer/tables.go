@@ -9,7 +9,9 @@ import (
 	"github.com/seam/seam/ir/model"
 )
 
-// Both tables here use open addressing over int32 slots. They fill several times as fast as
+const goldenRatio = 0x9e3779b97f4a7c15
+
+// The tables of tokens and of merges use open addressing over int32 slots. They fill several times as fast as
 // Go maps, and filling them stands between a program's start and its first token. Their
 // hashes are seeded at random, so that no file can be made to collide.
 
@@ -97,7 +99,6 @@ func newMergeTable(merges []model.Merge) mergeTable {
 }
 
 func (t *mergeTable) hash(left, right int32) uint64 {
-	const goldenRatio = 0x9e3779b97f4a7c15
 	high, low := bits.Mul64((uint64(left)<<32|uint64(uint32(right)))^t.seed, goldenRatio)
 	return high ^ low
 }
@@ -109,4 +110,41 @@ func (t *mergeTable) joins(rank, left, right int32) bool {
 // rank returns the place of the pair among the merges, or -1.
 func (t *mergeTable) rank(left, right int32) int32 {
 	return t.slots.find(t.hash(left, right), func(rank int32) bool { return t.joins(rank, left, right) })
+}
+
+// prefixFilter is a Bloom filter of the beginnings of tokens, under a hash that grows by a byte.
+type prefixFilter struct {
+	bits    []uint64
+	seed    uint64
+	longest int
+}
+
+func newPrefixFilter(v *vocabulary) prefixFilter {
+	f := prefixFilter{bits: make([]uint64, 1<<bits.Len(uint(len(v.text)/16))), seed: rand.Uint64(), longest: v.longest}
+	for id := range int32(v.Len()) {
+		hash := f.seed
+		for _, b := range v.Spelling(id) {
+			hash = extendHash(hash, b)
+			*f.word(hash) |= 1 << (hash >> 58)
+		}
+	}
+	return f
+}
+
+func extendHash(hash uint64, b byte) uint64 { return (hash ^ uint64(b)) * goldenRatio }
+
+func (f *prefixFilter) word(hash uint64) *uint64 { return &f.bits[hash>>32&uint64(len(f.bits)-1)] }
+
+// reach returns a bound on how many bytes of text a token can hold after prefix.
+func (f *prefixFilter) reach(prefix, text string) int {
+	hash, most := f.seed, min(len(text), f.longest)
+	for i := range len(prefix) {
+		hash = extendHash(hash, prefix[i])
+	}
+	for i := range most {
+		if hash = extendHash(hash, text[i]); *f.word(hash)>>(hash>>58)&1 == 0 {
+			return i
+		}
+	}
+	return most
 }

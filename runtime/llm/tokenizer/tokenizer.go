@@ -2,6 +2,7 @@
 package tokenizer
 
 import (
+	"errors"
 	"fmt"
 	"slices"
 	"strconv"
@@ -16,8 +17,9 @@ type Tokenizer struct {
 	data        *model.Tokenizer
 	vocabulary  *vocabulary
 	merges      mergeTable
-	byteTokens  [256]int32 // the token for each single byte, or model.NoToken
-	unknownCost float64    // Unigram's score for a character that has no token
+	prefixes    prefixFilter // for WordPiece and Unigram
+	byteTokens  [256]int32   // the token for each single byte, or model.NoToken
+	unknownCost float64      // Unigram's score for a character that has no token
 
 	markers           markerSet // found in the text as given
 	normalizedMarkers markerSet // found after normalizing, and spelt as normalized
@@ -41,15 +43,19 @@ func New(data *model.Tokenizer) (*Tokenizer, error) {
 	case model.RankedMerges, model.ScoredMerges:
 		t.spell = (*encoder).spellByMerging
 	case model.WordPiece:
-		t.spell = (*encoder).spellLongestFirst
+		t.spell, t.prefixes = (*encoder).spellLongestFirst, newPrefixFilter(t.vocabulary)
 	case model.Unigram:
-		t.spell, t.unknownCost = (*encoder).spellLikeliest, float64(slices.Min(data.Scores))-unknownPenalty
+		t.spell, t.prefixes = (*encoder).spellLikeliest, newPrefixFilter(t.vocabulary)
+		t.unknownCost = float64(slices.Min(data.Scores)) - unknownPenalty
 	default:
 		return nil, fmt.Errorf("unknown tokenizer algorithm %q: a newer Seam may know it", data.Algorithm)
 	}
 	var err error
 	if t.normalizers, err = compileSteps(data.Normalizers); err != nil {
 		return nil, err
+	}
+	if slices.ContainsFunc(t.normalizers, func(s step) bool { return s.splitter != nil }) {
+		return nil, errors.New("the tokenizer has a normalizer that splits text")
 	}
 	if t.splitters, err = compileSteps(data.Splitters); err != nil {
 		return nil, err
@@ -90,7 +96,7 @@ func (t *Tokenizer) findMarkers() error {
 		if kind&model.AfterNormalize != 0 {
 			t.beforeNormalizing.add(spelling, marker{int32(id), kind})
 			var err error
-			if spelling, err = t.normalize(spelling); err != nil {
+			if spelling, err = t.normalize(spelling, maxPieceBytes); err != nil {
 				return err
 			}
 			set = &t.normalizedMarkers
