@@ -43,6 +43,10 @@ func Import(ctx context.Context, source string, o Options) (*model.Model, error)
 	if err != nil {
 		return nil, err
 	}
+	if m.Tokenizer, err = withChatTemplate(m.Tokenizer, o.Language.ChatTemplate); err != nil {
+		_ = m.Close()
+		return nil, err
+	}
 	if m.Language != nil {
 		m.Language.CacheType = o.Language.Cache
 	} else if l := o.Language; l.Context != 0 || l.Chunk != 0 || l.Cache != "" {

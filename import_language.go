@@ -8,6 +8,7 @@ import (
 	"github.com/seam/seam/artifacts"
 	"github.com/seam/seam/frontend/transformer"
 	"github.com/seam/seam/ir/model"
+	"github.com/seam/seam/runtime/llm/template"
 )
 
 func isTransformer(path string) bool { return transformer.Recognizes(path) }
@@ -25,8 +26,15 @@ func importTransformer(ctx context.Context, path string, o *Options) (*model.Mod
 		}
 	}
 	return transformer.Load(path, transformer.Options{
-		Context: l.Context, Chunk: l.Chunk, Adapters: adapters, PreTokenizer: l.PreTokenizer, Dims: dims,
+		Context: l.Context, Chunk: l.Chunk, Adapters: adapters, PreTokenizer: l.PreTokenizer, SlidingWindow: l.SlidingWindow, Dims: dims,
 	})
+}
+
+func withChatTemplate(t *model.Tokenizer, source string) (*model.Tokenizer, error) {
+	if source == "" {
+		return t, nil
+	}
+	return template.Supply(t, source)
 }
 
 // ImportTokenizer reads only the tokenizer of an artifact, or of what Import takes. The
@@ -43,6 +51,9 @@ func ImportTokenizer(ctx context.Context, source string, o Options) (*model.Toke
 	t, notes, err := tokenizerAt(path, o.Language.PreTokenizer)
 	if t == nil && err == nil {
 		err = fmt.Errorf("%s has no tokenizer: it takes a GGUF file with a vocabulary, or a tokenizer.json in or beside the model", source)
+	}
+	if err == nil {
+		t, err = withChatTemplate(t, o.Language.ChatTemplate)
 	}
 	return t, notes, err
 }

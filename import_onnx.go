@@ -15,8 +15,8 @@ import (
 )
 
 func importONNX(path string, o *Options) (*model.Model, error) {
-	if len(o.Language.Adapters) > 0 || o.Language.PreTokenizer != "" {
-		return nil, fmt.Errorf("--lora and --pre-tokenizer cannot apply to an ONNX file such as %s: "+
+	if len(o.Language.Adapters) > 0 || o.Language.PreTokenizer != "" || o.Language.SlidingWindow != nil {
+		return nil, fmt.Errorf("--lora, --pre-tokenizer and --sliding-window cannot apply to an ONNX file such as %s: "+
 			"leave them out, or give the model's folder or GGUF file", path)
 	}
 	bindings, err := o.bindings()

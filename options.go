@@ -2,6 +2,7 @@ package seam
 
 import (
 	"context"
+	"crypto/sha256"
 	"fmt"
 	"maps"
 	"path/filepath"
@@ -46,6 +47,10 @@ type Language struct {
 	Adapters []string
 	// PreTokenizer names the pre-tokenizer of a GGUF file that names none, or an unknown one.
 	PreTokenizer string
+	// SlidingWindow gives the window of a GGUF file that does not record it; 0 is none.
+	SlidingWindow *int
+	// ChatTemplate replaces the model's own. It is Jinja source, or a name such as "chatml".
+	ChatTemplate string
 }
 
 func (o *Options) fillDefaults() {
@@ -73,6 +78,14 @@ func (o *Options) flags() []string {
 func (l Language) flags() []string {
 	flags := slices.Concat(flagIfSet("context", l.Context), flagIfSet("chunk", l.Chunk),
 		flagIfSet("kv-cache", l.Cache), flagIfSet("pre-tokenizer", l.PreTokenizer))
+	if l.SlidingWindow != nil {
+		flags = append(flags, fmt.Sprintf("--sliding-window=%d", *l.SlidingWindow))
+	}
+	if source := l.ChatTemplate; strings.Contains(source, "{") {
+		flags = append(flags, fmt.Sprintf("--chat-template=sha256:%x", sha256.Sum256([]byte(source))))
+	} else if source != "" {
+		flags = append(flags, "--chat-template="+source)
+	}
 	for _, path := range l.Adapters {
 		flags = append(flags, "--lora="+filepath.Base(path))
 	}

@@ -18,11 +18,13 @@ import (
 
 // compileFlags are the flags of every command that takes a MODEL.
 type compileFlags struct {
-	set     *pflag.FlagSet
-	targets []string
-	dims    []string
-	cache   string
-	parsed  seam.Options
+	set          *pflag.FlagSet
+	targets      []string
+	dims         []string
+	cache        string
+	window       int
+	chatTemplate string
+	parsed       seam.Options
 	// needsTarget makes --target a must for a MODEL; else it defaults to the CPU.
 	needsTarget bool
 }
@@ -41,9 +43,12 @@ func addCompileFlags(cmd *cobra.Command, needsTarget bool) *compileFlags {
 	f.set.StringVar(&f.cache, "kv-cache", "", "the KV cache's `format`: "+strings.Join(cacheTypes, ", "))
 	f.set.StringArrayVar(&language.Adapters, "lora", nil, "merge the LoRA adapter at `PATH` (a PEFT folder or a GGUF file)")
 	f.set.StringVar(&language.PreTokenizer, "pre-tokenizer", "", "use this pre-tokenizer's `name` in place of a GGUF file's")
+	f.set.IntVar(&f.window, "sliding-window", 0, "the sliding window, in `tokens`, of a GGUF file that does not record it; 0 is none")
+	addChatTemplateFlag(f.set, &f.chatTemplate)
 	addQuantizationFlags(f.set, &f.parsed.Quantization)
 	addPlacementFlags(f.set, &f.parsed.Placement)
 	cmd.Flags().AddFlagSet(f.set)
+	completeChatTemplates(cmd)
 	completeWith(cmd, "kv-cache", cacheTypes...)
 	_ = cmd.RegisterFlagCompletionFunc("target", completeTargets)
 	return f
@@ -100,6 +105,12 @@ func (f *compileFlags) optionsByTarget() ([]seam.Options, error) {
 	o.Progress, o.Language.Cache = display.Report, model.CacheType(f.cache)
 	if o.Dims, err = parseDims(f.dims); err != nil {
 		return nil, err
+	}
+	if o.Language.ChatTemplate, err = readChatTemplate(f.chatTemplate); err != nil {
+		return nil, err
+	}
+	if f.set.Changed("sliding-window") {
+		o.Language.SlidingWindow = &f.window
 	}
 	if f.cache != "" && !slices.Contains(cacheTypes, f.cache) {
 		return nil, fmt.Errorf("--kv-cache %s is unknown: choose among %s", f.cache, strings.Join(cacheTypes, ", "))

@@ -67,11 +67,14 @@ func (f *compileFlags) openArtifact(path string) (*model.Model, error) {
 		case "--context":
 			return m.Language != nil && f.parsed.Language.Context == m.Language.Context
 		}
-		return slices.Contains(inputFlags, flag)
+		return flag == "--"+chatTemplateFlag || slices.Contains(inputFlags, flag)
 	})
 	if err = f.parsed.Quantization.Inputs.Apply(m); len(unmet) > 0 {
 		err = fmt.Errorf("%s is already compiled (with %s), so %s cannot apply: compile its model again, or leave that out",
 			path, strings.Join(m.Provenance.Options, " "), strings.Join(unmet, " and "))
+	}
+	if err == nil {
+		err = f.supplyChatTemplate(m)
 	}
 	if err != nil {
 		_ = m.Close()

@@ -19,8 +19,8 @@ import (
 func init() { register(tokenizeCommand) }
 
 type tokenizeFlags struct {
-	prompt, promptFile, system, preTokenizer string
-	raw, noSpecial                           bool
+	prompt, promptFile, system, preTokenizer, chatTemplate string
+	raw, noSpecial                                         bool
 }
 
 func tokenizeCommand() *cobra.Command {
@@ -39,6 +39,8 @@ func tokenizeCommand() *cobra.Command {
 	cmd.Flags().BoolVar(&f.raw, "raw", false, "skip the chat template")
 	cmd.Flags().BoolVar(&f.noSpecial, "no-special", false, "as --raw, but add no BOS or EOS, and read markers as plain text")
 	cmd.Flags().StringVar(&f.preTokenizer, "pre-tokenizer", "", "use this pre-tokenizer's `name` in place of a GGUF file's")
+	addChatTemplateFlag(cmd.Flags(), &f.chatTemplate)
+	completeChatTemplates(cmd)
 	return cmd
 }
 
@@ -48,6 +50,9 @@ func (f *tokenizeFlags) run(cmd *cobra.Command, file string) error {
 		return err
 	}
 	o := seam.Options{Language: seam.Language{PreTokenizer: f.preTokenizer}, Progress: display.Report}
+	if o.Language.ChatTemplate, err = readChatTemplate(f.chatTemplate); err != nil {
+		return err
+	}
 	data, notes, err := seam.ImportTokenizer(cmd.Context(), file, o)
 	if err != nil {
 		return err
@@ -99,6 +104,8 @@ func (f *tokenizeFlags) readText(cmd *cobra.Command) (string, error) {
 		return "", errors.New("give the text with either --prompt or --prompt-file")
 	case f.system != "" && (f.raw || f.noSpecial):
 		return "", errors.New("--system needs the chat template, which --raw and --no-special skip")
+	case f.chatTemplate != "" && (f.raw || f.noSpecial):
+		return "", errors.New("--raw and --no-special skip the chat template: leave them out, or --chat-template")
 	case f.promptFile == "":
 		return f.prompt, nil
 	}

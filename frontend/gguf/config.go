@@ -2,6 +2,7 @@ package gguf
 
 import (
 	"cmp"
+	"encoding/binary"
 	"fmt"
 	"math"
 	"slices"
@@ -22,19 +23,29 @@ type architecture struct {
 	globalEvery int
 	// noRoPEEvery, unless 0, is the period of the layers that have no RoPE.
 	noRoPEEvery int
-	finish      func(s settings, c *checkpoint.Config)
+	// usual has the values that every model of the architecture has, for files that omit them.
+	usual map[string]float64
+	// repair adds the keys that some converters drop or misname, before any is read.
+	repair func(s settings, c *checkpoint.Checkpoint)
+	finish func(s settings, c *checkpoint.Config)
 }
 
+const rmsEpsilon = "attention.layer_norm_rms_epsilon"
+
 var architectures = map[string]architecture{
-	"llama":    {family: checkpoint.Llama, pairsAdjacent: true},
-	"smollm3":  {family: checkpoint.Llama, pairsAdjacent: true, noRoPEEvery: 4},
-	"qwen2":    {family: checkpoint.Llama},
-	"qwen3":    {family: checkpoint.Qwen3},
-	"qwen3moe": {family: checkpoint.Qwen3},
-	"gemma2":   {family: checkpoint.Gemma, globalEvery: 2, finish: finishGemma2},
-	"gemma3":   {family: checkpoint.Gemma, globalEvery: 6, finish: finishGemma3},
-	"phi3":     {family: checkpoint.Phi3},
-	"bert":     {family: checkpoint.BERT},
+	"llama":    {family: checkpoint.Llama, pairsAdjacent: true, repair: recoverMistralWindow},
+	"smollm3":  {family: checkpoint.Llama, pairsAdjacent: true, noRoPEEvery: 4, usual: map[string]float64{rmsEpsilon: 1e-6}},
+	"qwen2":    {family: checkpoint.Llama, usual: map[string]float64{rmsEpsilon: 1e-6}},
+	"qwen3":    {family: checkpoint.Qwen3, usual: map[string]float64{rmsEpsilon: 1e-6}},
+	"qwen3moe": {family: checkpoint.Qwen3, usual: map[string]float64{rmsEpsilon: 1e-6}},
+	"gemma2": {family: checkpoint.Gemma, globalEvery: 2, finish: finishGemma2, usual: map[string]float64{
+		rmsEpsilon: 1e-6, "attention.sliding_window": 4096, "attn_logit_softcapping": 50, "final_logit_softcapping": 30,
+	}},
+	"gemma3": {family: checkpoint.Gemma, globalEvery: 6, repair: repairGemma3, finish: finishGemma3, usual: map[string]float64{
+		rmsEpsilon: 1e-6, "rope.freq_base": 1e6,
+	}},
+	"phi3": {family: checkpoint.Phi3, repair: recoverPhi3Window, usual: map[string]float64{rmsEpsilon: 1e-5}},
+	"bert": {family: checkpoint.BERT},
 }
 
 // settings are the keys under an architecture's name.
@@ -43,11 +54,18 @@ type settings struct {
 	prefix string
 }
 
+// assume gives a key a value, unless the file has it.
+func (s settings) assume(name string, x float64) {
+	if !s.has(s.key(name)) {
+		s.values[s.key(name)] = value{items: typeFloat64, count: 1, data: binary.LittleEndian.AppendUint64(nil, math.Float64bits(x))}
+	}
+}
+
 func (s settings) key(name string) string       { return s.prefix + name }
 func (s settings) required(name string) int     { return s.integer(s.require(s.key(name)), 0) }
 func (s settings) optional(name string) float64 { return s.number(s.key(name), 0) }
 
-func readConfig(m *metadata, c *checkpoint.Checkpoint) {
+func readConfig(m *metadata, c *checkpoint.Checkpoint, window *int) {
 	name := m.text(m.require("general.architecture"), "")
 	a, ok := architectures[name]
 	if !ok {
@@ -60,12 +78,25 @@ func readConfig(m *metadata, c *checkpoint.Checkpoint) {
 	if m.err != nil {
 		return
 	}
+	if window != nil {
+		s.fail(checkpoint.InRange("--sliding-window", *window, 0, checkpoint.MaxPositions))
+		delete(s.values, s.key("attention.sliding_window"))
+		s.assume("attention.sliding_window", float64(*window))
+	}
+	if a.repair != nil {
+		a.repair(s, c)
+	}
+	for name, x := range a.usual {
+		s.assume(name, x)
+	}
 	if a.family == checkpoint.BERT {
 		readEncoder(s, c)
 	} else {
 		readDecoder(s, a, c)
 	}
+	passOver(s, c)
 	m.refuseUnasked(s.prefix)
+	m.refuseUnasked("prism.") // weights that are stored rotated
 }
 
 func readSizes(s settings, c *checkpoint.Config) {
@@ -78,10 +109,6 @@ func readSizes(s settings, c *checkpoint.Config) {
 	s.fail(cmp.Or(checkpoint.InRange(s.key("block_count"), layers, 1, checkpoint.MaxLayers), c.Check()))
 	if s.err == nil {
 		c.Layers = make([]checkpoint.Layer, layers)
-	}
-	// The shapes of the tensors give the first three, and the last is a remark.
-	for _, name := range []string{"vocab_size", "feed_forward_length", "expert_feed_forward_length", "tensor_data_layout"} {
-		s.has(s.key(name))
 	}
 }
 
@@ -102,22 +129,19 @@ func readEncoder(s settings, c *checkpoint.Checkpoint) {
 
 func readDecoder(s settings, a architecture, c *checkpoint.Checkpoint) {
 	config := &c.Config
-	config.Eps = s.number(s.require(s.key("attention.layer_norm_rms_epsilon")), 0)
+	config.Eps = s.number(s.require(s.key(rmsEpsilon)), 0)
 	config.Activation = op.SiLU
 	config.AttentionScale = s.optional("attention.scale")
-	config.AttentionSoftcap, config.LogitSoftcap = s.optional("attn_logit_softcapping"), s.optional("final_logit_softcapping")
 	config.Experts, config.ExpertsUsed = s.integer(s.key("expert_count"), 0), s.integer(s.key("expert_used_count"), 0)
 	config.NormalizeExperts = s.flag(s.key("expert_weights_norm"), true)
 	s.expect(s.key("attention.causal"), 1)
 	s.expect(s.key("pooling_type"), 0)
-	s.expect(s.key("expert_gating_func"), 1) // softmax
-	s.expect(s.key("expert_shared_feed_forward_length"), 0)
 
 	rope, window := readRoPE(s, c), s.integer(s.key("attention.sliding_window"), 0)
 	rotates := s.layerFlags("attention.rope_pattern", len(config.Layers), a.noRoPEEvery)
 	slides := s.layerFlags("attention.sliding_window_pattern", len(config.Layers), a.globalEvery)
 	for i := range config.Layers {
-		if rotates[i] {
+		if rotates[i] || a.noRoPEEvery == 0 {
 			config.Layers[i].RoPE = rope
 		}
 		if slides[i] {
@@ -170,36 +194,4 @@ func separatePairs(name string, t *checkpoint.Tensor, c *checkpoint.Config, rota
 		}
 		return row - i + 2*(i%pairs) + i/pairs
 	})
-}
-
-// The 27B Gemma models scale attention by width/heads, not by the size of a head. Their files
-// do not say so, and llama.cpp tells them by their depth.
-const gemma2Depth27B, gemma3Depth27B = 46, 62
-
-func finishGemma2(s settings, c *checkpoint.Config) {
-	finishGemma(c, gemma2Depth27B)
-	for _, name := range []string{"attention.sliding_window", "attn_logit_softcapping", "final_logit_softcapping"} {
-		s.require(s.key(name)) // the earliest conversions lack them
-	}
-	if rope := c.Layers[0].RoPE; rope != nil {
-		s.expect(s.key("rope.freq_base_swa"), rope.Base)
-	}
-}
-
-// finishGemma3 gives the layers with a window their own RoPE, which is never scaled.
-func finishGemma3(s settings, c *checkpoint.Config) {
-	finishGemma(c, gemma3Depth27B)
-	local := &checkpoint.RoPE{Dims: c.HeadDim, Base: s.number(s.key("rope.freq_base_swa"), defaultRoPEBase), Gain: 1}
-	for i, l := range c.Layers {
-		if l.Window > 0 {
-			c.Layers[i].RoPE = local
-		}
-	}
-}
-
-func finishGemma(c *checkpoint.Config, depth27B int) {
-	c.Activation = op.GeluTanh
-	if len(c.Layers) == depth27B && c.AttentionScale == 0 {
-		c.AttentionScale = 1 / math.Sqrt(float64(c.Width/c.Heads))
-	}
 }

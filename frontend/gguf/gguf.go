@@ -16,9 +16,15 @@ import (
 
 const maxSplits = 1 << 12
 
+// Overrides are what the user knows better than the file.
+type Overrides struct {
+	PreTokenizer  string // unless empty, replaces tokenizer.ggml.pre
+	SlidingWindow *int   // unless nil, replaces attention.sliding_window
+}
+
 // Open reads the settings and the vocabulary of a model, and finds its tensors. path may be
-// any part of a split model. preTokenizer, unless empty, overrides tokenizer.ggml.pre.
-func Open(files *checkpoint.Files, path, preTokenizer string) (*checkpoint.Checkpoint, error) {
+// any part of a split model.
+func Open(files *checkpoint.Files, path string, o Overrides) (*checkpoint.Checkpoint, error) {
 	m, tensors, err := openParts(files, path)
 	if err != nil {
 		return nil, err
@@ -34,9 +40,10 @@ func Open(files *checkpoint.Files, path, preTokenizer string) (*checkpoint.Check
 	case len(tensors) == 0:
 		return nil, fmt.Errorf("%s holds no weights: of a vocabulary alone, only `seam tokenize` makes use", path)
 	}
-	readConfig(m, c)
+	readConfig(m, c, o.SlidingWindow)
 	if m.err == nil {
-		c.Tokenizer = readTokenizer(m, preTokenizer, &c.Notes)
+		c.Tokenizer = readTokenizer(m, o.PreTokenizer, &c.Notes)
+		c.Sampling = readSampling(m, c.Tokenizer)
 	}
 	if m.err != nil {
 		return nil, fmt.Errorf("%s: %w", path, m.err)

@@ -202,10 +202,13 @@ func (m *metadata) refuseUnasked(prefix string) {
 		return
 	}
 	known := map[string]bool{}
-	for key := range m.asked {
-		if rest, ok := strings.CutPrefix(key, prefix); ok {
+	for key, asked := range m.asked {
+		if rest, ok := strings.CutPrefix(key, prefix); ok && asked {
 			known[rest] = true
 		}
+	}
+	if len(known) == 0 {
+		m.fail(fmt.Errorf("the key %s is unknown, and may change the result", checkpoint.Some(unknown)))
 	}
 	m.fail(fmt.Errorf("the key %s is unknown, and may change the result; under %q Seam knows %s",
 		checkpoint.Some(unknown), prefix, checkpoint.Known(known)))

@@ -47,20 +47,26 @@ var preTokenizers = byEachName(map[string]preTokenizer{
 	"default": cutBy(`[\p{P}$+<=>^~|]+`, vocab.GPT2Words, `\p{N}+`, `[0-9]{3}`),
 
 	"gpt-2 phi-2 mpt olmo jais trillion granite-docling exaone4 gigachat mellum a.x-4.0 roberta-bpe": cutBy(vocab.GPT2Words),
+	"jina-es jina-de jina-v1-en jina-v2-es jina-v2-de jina-v2-code modern-bert":                      cutBy(vocab.GPT2Words),
 
 	"smollm starcoder refact command-r codeshell exaone minerva-7b mellum2": cutBy(digit, vocab.GPT2Words),
 
-	"llama-bpe llama3 llama-v3 falcon3 falcon-h1 midm-2.0 lfm2": {patterns: []string{llamaWords(digits)}, wholeWords: true, addsBOS: true},
+	"llama-bpe llama3 llama-v3 falcon3 falcon-h1 midm-2.0 lfm2 jina-v5-nano": {patterns: []string{llamaWords(digits)}, wholeWords: true, addsBOS: true},
 	"glm4 glm5":                  {patterns: []string{llamaWords(digits)}, wholeWords: true},
 	"minicpm5":                   {patterns: []string{digits, llamaWords(`\p{N}+`)}, wholeWords: true},
 	"dbrx smaug-bpe chatglm-bpe": cutBy(llamaWords(digits)),
 
-	"qwen2 deepseek-r1-qwen stablelm2 megrez kormo f2llmv2 hunyuan solar-open grok-2": cutBy(llamaWords(digit)),
+	"qwen2 deepseek-r1-qwen stablelm2 megrez kormo f2llmv2 hunyuan solar-open grok-2 domyn-edge": cutBy(llamaWords(digit)),
 
-	"qwen35":     cutBy(anyOf(contraction, lead+`[\p{L}\p{M}]+`, digit, ` ?[^\s\p{L}\p{M}\p{N}]+[\r\n]*`, spaces)),
-	"seed-coder": cutBy(anyOf(contraction, word, digit, symbols, spaces)),
+	"qwen35":                           cutBy(anyOf(contraction, lead+`[\p{L}\p{M}]+`, digit, ` ?[^\s\p{L}\p{M}\p{N}]+[\r\n]*`, spaces)),
+	"ufakzeka":                         cutBy(anyOf(word, digit, symbols+`[\r\n]*`, spaces)),
+	"laguna":                           cutBy(`[^\n]+|\n+`, llamaWords(digit)),
+	"bailingmoe bailingmoe2 llada-moe": cutBy(llamaWords(digit)),
+	"k2-horizon":                       cutBy(anyOf(contraction, lead+"[\\p{L}\\p{M}\u200c\u200d]+", digits, symbols+`[\r\n]*`, spaces)),
+	"seed-coder":                       cutBy(anyOf(contraction, word, digit, symbols, spaces)),
 
-	"tekken pixtral": {patterns: []string{casedWords("", digit)}, wholeWords: true, addsBOS: true},
+	"tekken pixtral nemotron-3.5-embed":       {patterns: []string{casedWords("", digit)}, wholeWords: true, addsBOS: true},
+	"inkling2 granite-embed-multi-97m":        {patterns: []string{casedWords(contraction+"?", digits)}, wholeWords: true},
 	"gpt-4o llama4 kanana2 talkie minimax-m2": cutBy(casedWords(contraction+"?", digits)),
 
 	"falcon":                       cutBy("[\\p{P}$+<=>^~|`]+", vocab.GPT2Words, `[0-9]{3}`),
@@ -70,7 +76,7 @@ var preTokenizers = byEachName(map[string]preTokenizer{
 	"deepseek-coder": cutBy(`[\r\n]`, `\s?\p{L}+`, `\s?\p{P}+`, ideographs, digit),
 	"deepseek-llm": cutBy(`[\r\n]`, "\\s?[\\p{Lu}\\p{Ll}\\p{Lt}-[\U0001d400-\U0001d7ff]]+",
 		"\\s?[!-/:-~\uff01-\uff0f\uff1a-\uff5e\u2018-\u201f\u3000-\u3002]+", `(?<!\s)\s+$`, ideographs, `\p{N}+`),
-	"deepseek-v3 hunyuan-dense joyai-llm": cutBy(digits, "[\u4e00-\u9fa5\u3040-\u30ff]+",
+	"deepseek-v3 hunyuan-dense joyai-llm hy_v4": cutBy(digits, "[\u4e00-\u9fa5\u3040-\u30ff]+",
 		anyOf("[!-/:-@\\[-`{-~][A-Za-z]+", `[^\r\n\p{L}\p{P}\p{S}]?[\p{L}\p{M}]+`, ` ?[\p{P}\p{S}]+[\r\n]*`, spaces)),
 })
 

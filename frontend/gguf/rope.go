@@ -16,19 +16,22 @@ func readRoPE(s settings, c *checkpoint.Checkpoint) *checkpoint.RoPE {
 		Base:            s.number(s.key("rope.freq_base"), defaultRoPEBase),
 		Gain:            s.number(s.key("rope.scaling.attn_factor"), 1),
 		Factor:          cmp.Or(s.optional("rope.scaling.factor"), s.optional("rope.scale_linear"), 1),
-		OriginalContext: s.integer(s.key("rope.scaling.original_context_length"), c.Config.TrainedContext),
+		OriginalContext: cmp.Or(s.integer(s.key("rope.scaling.original_context_length"), 0), c.Config.TrainedContext),
 		Divisors:        takeFactors(s, c, "rope_freqs.weight"),
 	}
 	if r.Divisors == nil {
 		r.Divisors, r.LongDivisors = takeFactors(s, c, "rope_factors_short.weight"), takeFactors(s, c, "rope_factors_long.weight")
 	}
-	s.has(s.key("rope.scaling.finetuned")) // a remark that changes nothing
 	switch scaling := s.text(s.key("rope.scaling.type"), "linear"); scaling {
-	case "linear", "longrope":
+	case "linear":
+	case "longrope":
+		if r.LongDivisors == nil {
+			s.fail(fmt.Errorf("the key %s is longrope, but the converter dropped its factors: give the model's folder", s.key("rope.scaling.type")))
+		}
 	case "none":
 		r.Factor = 1
 	case "yarn":
-		readYaRN(s, r)
+		readYaRN(s, r, &c.Notes)
 		c.Config.TrainedContext = max(c.Config.TrainedContext, r.StretchedContext())
 	default:
 		s.fail(fmt.Errorf("the key %s is %q; Seam knows none, linear, yarn and longrope", s.key("rope.scaling.type"), scaling))
@@ -36,15 +39,33 @@ func readRoPE(s settings, c *checkpoint.Checkpoint) *checkpoint.RoPE {
 	return r
 }
 
-func readYaRN(s settings, r *checkpoint.RoPE) {
+func readYaRN(s settings, r *checkpoint.RoPE, notes *checkpoint.Notes) {
 	r.YaRN = &checkpoint.YaRN{
 		BetaFast: cmp.Or(s.optional("rope.scaling.yarn_beta_fast"), 32),
 		BetaSlow: cmp.Or(s.optional("rope.scaling.yarn_beta_slow"), 1),
 		Truncate: s.flag(s.key("rope.scaling.yarn_truncate"), true),
 	}
-	r.Gain *= s.number(s.key("rope.scaling.yarn_attn_factor"), checkpoint.YaRNGain(r.Factor, 1))
-	s.expect(s.key("rope.scaling.yarn_ext_factor"), 1)
-	s.expect(s.key("rope.scaling.yarn_log_multiplier"), 0)
+	r.Gain *= yarnGain(s, r.Factor, notes)
+}
+
+// yarnGain tells apart the two settings that the converter writes as yarn_attn_factor.
+// attention_factor is the gain itself, and like any of YaRN's gains it is over 1. attn_factor is
+// a multiplier for other runtimes, 1 or less in published models, which transformers ignores.
+func yarnGain(s settings, factor float64, notes *checkpoint.Notes) float64 {
+	gain, key := checkpoint.YaRNGain(factor, 1), s.key("rope.scaling.yarn_attn_factor")
+	// Mistral's own format says in this way that there is no gain.
+	if cancels := s.key("rope.scaling.yarn_log_multiplier"); s.number(cancels, 0) == 1 {
+		gain = 1
+	} else {
+		s.expect(cancels, 0)
+	}
+	switch stated := s.number(key, gain); {
+	case stated > 1:
+		return stated
+	case stated != gain:
+		notes.Add("yarn-gain", "%s is %.4g, which llama.cpp passes over, as transformers does an attn_factor: YaRN's gain is %.4g", key, stated, gain)
+	}
+	return gain
 }
 
 // takeFactors reads and removes a tensor that has a factor for each rotated pair, if it is there.

@@ -2,6 +2,7 @@ package gguf
 
 import (
 	"cmp"
+	"errors"
 	"fmt"
 	"slices"
 	"strings"
@@ -111,10 +112,14 @@ func (r *vocabularyReader) readSpecialTokens() {
 	if r.addsEOS && t.EOS != model.NoToken {
 		t.Suffix = []int32{t.EOS}
 	}
-	vocab.FindEnds(t, r.id("eot", model.NoToken), r.id("eom", model.NoToken))
-	if r.has(r.key("suppress_tokens")) {
-		r.notes.Warn("suppress-tokens", "tokenizer.ggml.suppress_tokens is not applied: the model may generate those tokens")
+	var ends []int32
+	for _, role := range []string{"eot", "eom", "fim_pad", "fim_rep", "fim_sep"} {
+		ends = append(ends, r.id(role, model.NoToken))
 	}
+	for _, id := range r.numbers(r.key("eos_token_ids")) { // in Ollama's files
+		ends = append(ends, int32(id))
+	}
+	vocab.FindEnds(t, ends...)
 }
 
 func (r *vocabularyReader) byteLevelBPE() {
@@ -146,14 +151,23 @@ func (r *vocabularyReader) preTokenizer() preTokenizer {
 		return pre
 	case r.override != "":
 		r.fail(fmt.Errorf("--pre-tokenizer %s is unknown; Seam knows %s", name, checkpoint.Known(preTokenizers)))
+	case name == "" && r.isQwens():
+		r.notes.Add("pre-tokenizer", "the file has no tokenizer.ggml.pre, and has Qwen's vocabulary, so it takes qwen2")
+		return preTokenizers["qwen2"]
 	case name == "":
-		r.notes.Warn("pre-tokenizer", "the file has no tokenizer.ggml.pre, so text is cut into words by a default rule and "+
-			"token ids may be wrong; --pre-tokenizer NAME chooses a rule, such as llama-bpe, qwen2 or gpt-2")
+		r.fail(errors.New("the file has no tokenizer.ggml.pre, which says how text is cut into words: " +
+			"name the model's rule with --pre-tokenizer, such as llama-bpe for Llama 3, gpt-2, or default for llama.cpp's guess"))
 	default:
-		r.notes.Warn("pre-tokenizer", "tokenizer.ggml.pre is %q, which Seam does not know, so text is cut into words by a default rule "+
-			"and token ids may be wrong; --pre-tokenizer NAME chooses one of %s", name, checkpoint.Known(preTokenizers))
+		r.fail(fmt.Errorf("tokenizer.ggml.pre is %q, a rule for cutting text into words that Seam does not know: "+
+			"--pre-tokenizer chooses one of %s", name, checkpoint.Known(preTokenizers)))
 	}
-	return preTokenizers["default"]
+	return preTokenizer{}
+}
+
+// isQwens recognizes the vocabulary that all of Qwen's models share, with one pre-tokenizer.
+func (r *vocabularyReader) isQwens() bool {
+	const firstMarker = 151643
+	return len(r.spellings) > firstMarker+1 && r.spellings[firstMarker] == "<|endoftext|>" && r.spellings[firstMarker+1] == "<|im_start|>"
 }
 
 func (r *vocabularyReader) sentencePiece() {
@@ -200,8 +214,14 @@ func (r *vocabularyReader) readScores() {
 
 // markSpaces writes spaces as SentencePiece does, with one more in front if the model asks.
 func (r *vocabularyReader) markSpaces() {
-	if r.flag(r.key("add_space_prefix"), true) {
+	switch scheme := r.text(r.key("metaspace.prepend_scheme"), "always"); {
+	case !r.flag(r.key("add_space_prefix"), true), scheme == "never":
+	case scheme == "first":
+		r.t.Splitters = []model.TextStep{{Op: model.EnsureFirst, Text: vocab.Space}}
+	case scheme == "always":
 		r.t.Normalizers = append(r.t.Normalizers, model.TextStep{Op: model.Prepend, Text: " "})
+	default:
+		r.fail(fmt.Errorf("the key %s is %q; Seam knows always, first and never", r.key("metaspace.prepend_scheme"), scheme))
 	}
 	r.t.Normalizers = append(r.t.Normalizers, model.TextStep{Op: model.Replace, Old: " ", Text: vocab.Space})
 }

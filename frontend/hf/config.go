@@ -5,7 +5,10 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"maps"
 	"math"
+	"slices"
+	"strings"
 
 	"github.com/seam/seam/frontend/internal/checkpoint"
 	"github.com/seam/seam/ir/op"
@@ -13,8 +16,8 @@ import (
 
 const configFile = "config.json"
 
-// config holds the keys of config.json that bear on the result. transformers ignores keys
-// that it does not know, so the others change nothing. A pointer's nil is JSON's null.
+// config holds the keys of config.json that bear on the result, as far as the model's type
+// applies them. A pointer's nil is JSON's null.
 type config struct {
 	ModelType string `json:"model_type"`
 
@@ -34,6 +37,10 @@ type config struct {
 	AttentionSoftcap *float64 `json:"attn_logit_softcapping"`
 	LogitSoftcap     *float64 `json:"final_logit_softcapping"`
 	Bidirectional    bool     `json:"use_bidirectional_attention"`
+	Causal           *bool    `json:"is_causal"`
+	AttentionBias    bool     `json:"attention_bias"`
+	MLPBias          bool     `json:"mlp_bias"`
+	ByLayer          any      `json:"per_layer_config"`
 
 	Window        *int     `json:"sliding_window"`
 	UsesWindow    bool     `json:"use_sliding_window"`
@@ -54,61 +61,22 @@ type config struct {
 	Pad          int    `json:"pad_token_id"`
 }
 
-// A modelType is what a value of model_type implies.
-type modelType struct {
-	family checkpoint.Family
-	// defaults are those of transformers' class, where they differ from Llama's. Files may
-	// leave out any key that has its default.
-	defaults string
-	// slides tells the layers that have a sliding window, unless layer_types does. It is nil
-	// for a type that never has one.
-	slides func(c *config, layer int) bool
-}
-
-const (
-	llamaDefaults = `{"num_hidden_layers": 32, "hidden_size": 4096, "num_attention_heads": 32, "max_position_embeddings": 2048,
-		"rms_norm_eps": 1e-6, "hidden_act": "silu", "rope_theta": 10000}`
-	qwenDefaults  = `"max_position_embeddings": 32768, "num_key_value_heads": 32, "sliding_window": 4096, "max_window_layers": 28`
-	gemmaDefaults = `"num_hidden_layers": 26, "hidden_size": 2304, "num_attention_heads": 8, "num_key_value_heads": 4, "head_dim": 256,
-		"hidden_activation": "gelu_pytorch_tanh", "tie_word_embeddings": true, "query_pre_attn_scalar": 256, "sliding_window": 4096`
-	bertDefaults = `"num_hidden_layers": 12, "hidden_size": 768, "num_attention_heads": 12, "max_position_embeddings": 512,
-		"layer_norm_eps": 1e-12, "hidden_act": "gelu"`
-)
-
-var modelTypes = map[string]modelType{
-	"llama":   {checkpoint.Llama, ``, nil},
-	"mistral": {checkpoint.Llama, `"num_key_value_heads": 8, "max_position_embeddings": 131072, "sliding_window": 4096`, always},
-	"mixtral": {checkpoint.Llama, `"num_key_value_heads": 8, "max_position_embeddings": 131072, "rms_norm_eps": 1e-5,
-		"rope_theta": 1e6, "num_experts": 8, "num_experts_per_tok": 2, "norm_topk_prob": true`, always},
-	"smollm3": {checkpoint.Llama, `"num_hidden_layers": 36, "hidden_size": 2048, "num_attention_heads": 16, "num_key_value_heads": 4,
-		"max_position_embeddings": 32768, "rope_theta": 2e6, "tie_word_embeddings": true, "no_rope_layer_interval": 4`, slidesWithoutRoPE},
-	"qwen2": {checkpoint.Llama, qwenDefaults, slidesLate},
-	"qwen3": {checkpoint.Qwen3, qwenDefaults + `, "head_dim": 128`, slidesLate},
-	"qwen3_moe": {checkpoint.Qwen3, `"num_hidden_layers": 24, "hidden_size": 2048, "num_key_value_heads": 4, "sliding_window": 4096,
-		"max_position_embeddings": 32768, "num_experts": 128, "num_experts_per_tok": 8`, slidesIfAsked},
-	"gemma2": {checkpoint.Gemma, gemmaDefaults + `, "max_position_embeddings": 8192, "sliding_window_pattern": 2,
-		"attn_logit_softcapping": 50, "final_logit_softcapping": 30`, slidesBetweenGlobals},
-	"gemma3_text": {checkpoint.Gemma, gemmaDefaults + `, "max_position_embeddings": 131072, "sliding_window_pattern": 6,
-		"rope_theta": 1e6, "rope_local_base_freq": 10000`, slidesBetweenGlobals},
-	"phi3": {checkpoint.Phi3, `"hidden_size": 3072, "max_position_embeddings": 4096, "original_max_position_embeddings": 4096,
-		"rms_norm_eps": 1e-5`, always},
-	"bert":        {checkpoint.BERT, bertDefaults, nil},
-	"roberta":     {checkpoint.BERT, bertDefaults + `, "pad_token_id": 1`, nil},
-	"xlm-roberta": {checkpoint.BERT, bertDefaults + `, "pad_token_id": 1`, nil},
-}
-
-func always(*config, int) bool                       { return true }
-func slidesIfAsked(c *config, _ int) bool            { return c.UsesWindow }
-func slidesLate(c *config, layer int) bool           { return c.UsesWindow && layer >= c.FirstWindowed }
-func slidesWithoutRoPE(c *config, layer int) bool    { return c.UsesWindow && !c.rotates(layer) }
-func slidesBetweenGlobals(c *config, layer int) bool { return !endsPeriod(layer, c.GlobalEvery) }
-func endsPeriod(layer, period int) bool              { return period > 0 && (layer+1)%period == 0 }
-
 func (c *config) rotates(layer int) bool {
 	if layer < len(c.HasRoPE) {
 		return c.HasRoPE[layer] != 0
 	}
 	return !endsPeriod(layer, c.NoRoPEEvery)
+}
+
+// hasBias reports whether the model has a place for a bias, given its name in a checkpoint.
+func (c *config) hasBias(name string) bool {
+	switch {
+	case modelTypes[c.ModelType].family == checkpoint.BERT:
+		return true
+	case c.ModelType == "qwen2":
+		return strings.Contains(name, ".attn_") && !strings.Contains(name, ".attn_output.")
+	}
+	return c.AttentionBias && strings.Contains(name, ".attn_") || c.MLPBias && strings.Contains(name, ".ffn_")
 }
 
 // reservedPositions counts the rows of the position table that RoBERTa skips.
@@ -143,17 +111,19 @@ func (f folder) readConfig() (*config, error) {
 
 func parseConfig(text []byte) (*config, error) {
 	var head struct {
-		ModelType    string          `json:"model_type"`
-		Text         json.RawMessage `json:"text_config"`
+		ModelType    string                     `json:"model_type"`
+		Text         map[string]json.RawMessage `json:"text_config"`
 		Quantization *struct {
 			Method string `json:"quant_method"`
 		} `json:"quantization_config"`
 	}
-	if err := json.Unmarshal(text, &head); err != nil {
+	var given map[string]json.RawMessage
+	if err := cmp.Or(json.Unmarshal(text, &head), json.Unmarshal(text, &given)); err != nil {
 		return nil, err
 	}
 	if head.ModelType == "gemma3" && head.Text != nil { // the text half of the model that also takes pictures
-		head.ModelType, text = "gemma3_text", head.Text
+		head.ModelType, given = "gemma3_text", head.Text
+		delete(given, "final_logit_softcapping") // the head belongs to the whole, which has no cap
 	}
 	t, ok := modelTypes[head.ModelType]
 	if !ok {
@@ -164,8 +134,11 @@ func parseConfig(text []byte) (*config, error) {
 		return nil, fmt.Errorf("quantization_config (%q) is not supported: use the unquantized model with --precision, or a GGUF file",
 			head.Quantization.Method)
 	}
+	keys := strings.Fields(commonKeys + t.keys)
+	maps.DeleteFunc(given, func(key string, _ json.RawMessage) bool { return !slices.Contains(keys, key) })
+	text, err := json.Marshal(given)
 	c := &config{}
-	err := errors.Join(json.Unmarshal([]byte(llamaDefaults), c), json.Unmarshal([]byte("{"+t.defaults+"}"), c), json.Unmarshal(text, c))
+	err = errors.Join(err, json.Unmarshal([]byte(llamaDefaults), c), json.Unmarshal([]byte("{"+t.defaults+"}"), c), json.Unmarshal(text, c))
 	c.ModelType = head.ModelType
 	return c, err
 }
@@ -211,6 +184,10 @@ func (c *config) checkVariant() error {
 	switch isEncoder := modelTypes[c.ModelType].family == checkpoint.BERT; {
 	case c.Bidirectional:
 		return errors.New("use_bidirectional_attention is not supported: export the model to ONNX")
+	case or(c.Causal, !isEncoder) == isEncoder:
+		return fmt.Errorf("is_causal: %t is not supported for %s: export the model to ONNX", isEncoder, c.ModelType)
+	case !isEmpty(c.ByLayer):
+		return errors.New("per_layer_config is not supported: export the model to ONNX")
 	case isEncoder && c.IsDecoder:
 		return errors.New("is_decoder is not supported: export the model to ONNX")
 	case isEncoder && cmp.Or(c.PositionKind, "absolute") != "absolute":
@@ -231,7 +208,7 @@ func (c *config) resolveLayers(t modelType, r *checkpoint.Config) error {
 	}
 	for i := range r.Layers {
 		slides := t.slides != nil && t.slides(c, i)
-		if t.slides != nil && c.LayerTypes != nil {
+		if c.LayerTypes != nil {
 			if slides = c.LayerTypes[i] == slidingAttention; !slides && c.LayerTypes[i] != fullAttention {
 				return fmt.Errorf("layer_types has %q; Seam knows %s and %s", c.LayerTypes[i], fullAttention, slidingAttention)
 			}

@@ -55,6 +55,18 @@ func readJSON[T any](f folder, name string, value *T) (found bool, err error) {
 	return true, nil
 }
 
+// reread decodes a file, if it is there, into each of values. It is for one that the model's
+// list of files has, or gets, from another reader.
+func (f folder) reread(name string, values ...any) error {
+	text, err := folder{f.dir, &checkpoint.Files{}}.readText(name)
+	for i := 0; text != nil && i < len(values); i++ {
+		if err := json.Unmarshal(text, values[i]); err != nil {
+			return fmt.Errorf("%s: %w", f.path(name), explainJSON(err))
+		}
+	}
+	return err
+}
+
 // explainJSON words a decoding error without Go's type names.
 func explainJSON(err error) error {
 	if wrong, ok := errors.AsType[*json.UnmarshalTypeError](err); ok {
@@ -101,6 +113,9 @@ func Open(files *checkpoint.Files, dir string) (*checkpoint.Checkpoint, error) {
 		return nil, err
 	}
 	if err := f.readWeights(config, c); err != nil {
+		return nil, err
+	}
+	if c.Sampling, err = f.readSampling(); err != nil {
 		return nil, err
 	}
 	if c.Tokenizer, err = ReadTokenizer(files, dir); err == nil && c.Tokenizer == nil {

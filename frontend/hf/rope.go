@@ -4,7 +4,6 @@ import (
 	"bytes"
 	"cmp"
 	"encoding/json"
-	"errors"
 	"fmt"
 	"maps"
 	"math"
@@ -48,13 +47,14 @@ type ropeParameters struct {
 	Long  []float64 `json:"long_factor"`
 
 	// Published files have these, and transformers does not read them.
-	Finetuned  bool    `json:"finetuned"`
-	AttnFactor float64 `json:"attn_factor"`
+	Finetuned     bool    `json:"finetuned"`
+	AttnFactor    float64 `json:"attn_factor"`
+	Extrapolation float64 `json:"extrapolation_factor"`
 }
 
 var ropeTypes = map[string]func(p *ropeParameters, r *checkpoint.RoPE, c *checkpoint.Config){
 	"default":  func(*ropeParameters, *checkpoint.RoPE, *checkpoint.Config) {},
-	"dynamic":  func(*ropeParameters, *checkpoint.RoPE, *checkpoint.Config) {}, // scales only past the trained context
+	"dynamic":  scaleDynamically,
 	"linear":   func(p *ropeParameters, r *checkpoint.RoPE, _ *checkpoint.Config) { r.Factor = p.Factor },
 	"llama3":   scaleAsLlama3,
 	"yarn":     scaleByYaRN,
@@ -63,34 +63,40 @@ var ropeTypes = map[string]func(p *ropeParameters, r *checkpoint.RoPE, c *checkp
 
 // resolveRoPE returns the RoPE of the layers that see everything, and of those with a window.
 func (c *config) resolveRoPE(r *checkpoint.Config) (global, local *checkpoint.RoPE, err error) {
-	globalKeys, localKeys := c.Parameters, map[string]json.RawMessage(nil)
-	if full, byType := c.Parameters[fullAttention]; byType {
-		globalKeys = nil
-		err = json.Unmarshal(full, &globalKeys)
-		if sliding, ok := c.Parameters[slidingAttention]; ok {
-			err = errors.Join(err, json.Unmarshal(sliding, &localKeys))
-		}
+	if c.ModelType == "gemma3_text" {
+		return c.resolveRoPEByLayer(r)
 	}
-	if err != nil {
-		return nil, nil, fmt.Errorf("rope_parameters: %w", explainJSON(err))
+	keys := c.Parameters
+	if len(c.Scaling) > 0 { // it replaces them all, the base too
+		keys = c.Scaling
 	}
-	if c.Scaling != nil {
-		globalKeys = merged(globalKeys, c.Scaling)
-	}
-	if global, err = c.makeRoPE(globalKeys, c.Theta, r); err != nil || c.LocalTheta == 0 {
-		return global, global, err
-	}
-	local, err = c.makeRoPE(localKeys, c.LocalTheta, r)
-	return global, local, err
+	global, err = c.makeRoPE(keys, c.Theta, r)
+	return global, global, err
 }
 
-// merged lays rope_scaling over rope_parameters.
-func merged(parameters, scaling map[string]json.RawMessage) map[string]json.RawMessage {
-	all := map[string]json.RawMessage{}
-	maps.Copy(all, parameters)
-	delete(all, "rope_type")
-	maps.Copy(all, scaling)
-	return all
+// resolveRoPEByLayer is for Gemma 3, where rope_scaling amends the global layers' parameters.
+func (c *config) resolveRoPEByLayer(r *checkpoint.Config) (global, local *checkpoint.RoPE, err error) {
+	byType := map[string]map[string]json.RawMessage{fullAttention: {}, slidingAttention: {}}
+	for name, text := range c.Parameters {
+		keys := byType[name]
+		if keys == nil {
+			return nil, nil, fmt.Errorf("rope_parameters has the key %q, and Gemma 3 has only %s and %s", name, fullAttention, slidingAttention)
+		}
+		if err := json.Unmarshal(text, &keys); err != nil {
+			return nil, nil, fmt.Errorf("rope_parameters: %w", explainJSON(err))
+		}
+	}
+	if c.Parameters == nil {
+		byType[fullAttention]["rope_type"] = json.RawMessage(`"default"`)
+	}
+	maps.Copy(byType[fullAttention], c.Scaling)
+	c.OriginalPositions = 0
+	delete(byType[fullAttention], "truncate") // transformers looks for it one level up
+	if global, err = c.makeRoPE(byType[fullAttention], c.Theta, r); err != nil {
+		return nil, nil, err
+	}
+	local, err = c.makeRoPE(byType[slidingAttention], c.LocalTheta, r)
+	return global, local, err
 }
 
 func (c *config) makeRoPE(keys map[string]json.RawMessage, theta float64, config *checkpoint.Config) (*checkpoint.RoPE, error) {
@@ -108,6 +114,11 @@ func (c *config) makeRoPE(keys map[string]json.RawMessage, theta float64, config
 	}
 	if err := checkpoint.InRange("partial_rotary_factor", p.RotatedShare, 0, 1); err != nil {
 		return nil, err
+	}
+	if config.Family != checkpoint.Phi3 && p.RotatedShare != 1 {
+		if p.RotatedShare = 1; name != "default" { // transformers ignores it, unless it fails
+			return nil, fmt.Errorf("partial_rotary_factor cannot go with the rope_type %q in %s: remove one", name, c.ModelType)
+		}
 	}
 	r := &checkpoint.RoPE{
 		Dims: int(float64(config.HeadDim) * p.RotatedShare), Base: p.Theta, Gain: 1,
@@ -137,6 +148,11 @@ func decodeStrictly(keys map[string]json.RawMessage, p *ropeParameters) error {
 		known[field.Tag.Get("json")] = true
 	}
 	return fmt.Errorf("the key %s is unknown, and may change the result; Seam knows %s", key, checkpoint.Known(known))
+}
+
+// scaleDynamically changes nothing within the trained context.
+func scaleDynamically(_ *ropeParameters, _ *checkpoint.RoPE, c *checkpoint.Config) {
+	c.Limit = checkpoint.Limit{Context: c.TrainedContext, Reason: `past that the rope_type "dynamic" is not supported: give a shorter one`}
 }
 
 // scaleAsLlama3 slows the pairs that turn fewer than LowTurns times in the original context,

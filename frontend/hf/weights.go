@@ -102,6 +102,10 @@ func (f folder) readWeights(config *config, c *checkpoint.Checkpoint) error {
 			return fmt.Errorf("%s: %w", f.dir, err)
 		}
 		key := canonicalName(name, family)
+		if strings.HasSuffix(key, ".bias") && !config.hasBias(key) {
+			return fmt.Errorf("%s has the tensor %s, for which its %s leaves no place (attention_bias, mlp_bias): transformers would drop it",
+				f.dir, name, configFile)
+		}
 		if twin := c.Tensors[key]; twin != nil {
 			return fmt.Errorf("%s: the tensors %s and %s have the same role", f.dir, twin.Name, name)
 		}

@@ -17,7 +17,7 @@ import (
 // BenchmarkTokenizer times the tokenizer of the model named by SEAM_TOKENIZER: loading it as
 // from an artifact, and encoding texts of two lengths.
 func BenchmarkTokenizer(b *testing.B) {
-	data, _, err := transformer.LoadTokenizer(cmp.Or(os.Getenv("SEAM_TOKENIZER"), fixture("tokenizers/bpe.gguf")), "")
+	data, _, err := transformer.LoadTokenizer(cmp.Or(os.Getenv("SEAM_TOKENIZER"), fixture("tokenizers/byte-level")), "")
 	require.NoError(b, err)
 	encoded, err := data.MarshalBinary()
 	require.NoError(b, err)

@@ -78,17 +78,14 @@ func TestAKnownPreTokenizerGivesTheReferenceIDs(t *testing.T) {
 	assert.Len(t, distinct, 5, "the texts must tell the pre-tokenizers apart")
 }
 
-func TestAnAbsentOrUnknownPreTokenizerWarnsAndCanBeOverridden(t *testing.T) {
+func TestAnAbsentOrUnknownPreTokenizerStopsAndCanBeGiven(t *testing.T) {
 	r := readReferences(t)
-	for name, warning := range map[any]string{nil: "has no tokenizer.ggml.pre", "novel": `tokenizer.ggml.pre is "novel"`} {
-		tok, notes := openTokenizer(t, withPre(t, name), "")
-		r.check(t, "pre default", tok)
-		require.Len(t, notes, 1)
-		assert.True(t, notes[0].Warning)
-		assert.Contains(t, notes[0].Text, warning)
-		assert.Contains(t, notes[0].Text, "--pre-tokenizer")
+	for name, cause := range map[any]string{nil: "has no tokenizer.ggml.pre", "novel": `tokenizer.ggml.pre is "novel"`} {
+		_, _, err := transformer.LoadTokenizer(withPre(t, name), "")
+		assert.ErrorContains(t, err, cause)
+		assert.ErrorContains(t, err, "--pre-tokenizer")
 
-		tok, notes = openTokenizer(t, withPre(t, name), "qwen2")
+		tok, notes := openTokenizer(t, withPre(t, name), "qwen2")
 		r.check(t, "pre qwen2", tok)
 		assert.Empty(t, notes)
 	}
@@ -120,9 +117,19 @@ func TestEveryEndOfTurnIsFoundAndUnprinted(t *testing.T) {
 	assert.Equal(t, []int32{0, 2, 9}, tok.EndIDs())
 }
 
-func TestAUserDefinedTokenIsOneIDAndPrinted(t *testing.T) {
-	for _, name := range []string{"bpe.gguf", "byte-level"} {
+func TestGenerationEndsWhereLlamaCppEndsIt(t *testing.T) {
+	var ends map[string][]int32
+	require.NoError(t, json.Unmarshal(read(t, fixture("tokenizers/ends.json")), &ends))
+	require.Len(t, ends, 3)
+	for name, want := range ends {
 		tok, _ := openTokenizer(t, fixture("tokenizers/"+name), "")
+		assert.Equal(t, want, tok.EndIDs(), name)
+	}
+}
+
+func TestAUserDefinedTokenIsOneIDAndPrinted(t *testing.T) {
+	for _, name := range []string{withPre(t, "gpt-2"), fixture("tokenizers/byte-level")} {
+		tok, _ := openTokenizer(t, name, "")
 		ids, err := tok.Encode("<think>", tokenizer.Options{})
 		require.NoError(t, err)
 		assert.Len(t, ids, 1, name)

@@ -4,6 +4,7 @@ package transformer
 
 import (
 	"bytes"
+	"errors"
 	"fmt"
 	"io"
 	"os"
@@ -24,6 +25,8 @@ type Options struct {
 	Adapters []string
 	// PreTokenizer overrides a GGUF file's tokenizer.ggml.pre.
 	PreTokenizer string
+	// SlidingWindow, unless nil, is the window of a GGUF file; 0 is none.
+	SlidingWindow *int
 	// Dims gives an encoder an entry for each binding of batch_size and sequence_length.
 	Dims []map[string]int
 }
@@ -76,7 +79,9 @@ func Load(path string, o Options) (*model.Model, error) {
 func load(files *checkpoint.Files, path string, o Options) (m *model.Model, err error) {
 	var c *checkpoint.Checkpoint
 	if dir, ok := folderOf(path); !ok {
-		c, err = gguf.Open(files, path, o.PreTokenizer)
+		c, err = gguf.Open(files, path, gguf.Overrides{PreTokenizer: o.PreTokenizer, SlidingWindow: o.SlidingWindow})
+	} else if o.SlidingWindow != nil {
+		err = errors.New("--sliding-window is for GGUF files; a folder's config.json states its own")
 	} else if err = refuseOverride(o.PreTokenizer); err == nil {
 		c, err = hf.Open(files, dir)
 	}

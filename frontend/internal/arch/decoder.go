@@ -48,7 +48,7 @@ func buildDecoder(m *model.Model, c *checkpoint.Checkpoint, w *weights, o Option
 	b.Output("logits", decoders[c.Config.Family](d))
 	graph, err := b.Graph()
 	m.Language, m.Entries = language, []*model.Entry{{Name: "prefill", Graph: graph}}
-	return err
+	return cmp.Or(err, m.SetSampling(c.Sampling))
 }
 
 // sizeStep settles the context and the chunk, and notes what follows from them.
@@ -61,6 +61,9 @@ func sizeStep(c *checkpoint.Checkpoint, o Options) (*model.Language, error) {
 		checkpoint.InRange("--chunk", l.Chunk, 1, maxChunk),
 	); err != nil {
 		return nil, err
+	}
+	if limit := c.Config.Limit; limit.Context > 0 && l.Context > limit.Context {
+		return nil, fmt.Errorf("--context %d is over %d, and %s", l.Context, limit.Context, limit.Reason)
 	}
 	for range c.Config.Layers {
 		l.Cache.Layers = append(l.Cache.Layers, kv.Geometry{Heads: c.Config.KVHeads, Dim: c.Config.HeadDim})

@@ -26,6 +26,7 @@ type Checkpoint struct {
 	Config    Config
 	Tensors   map[string]*Tensor
 	Tokenizer *model.Tokenizer // nil if the files have none
+	Sampling  model.Sampling
 	Notes     Notes
 }
 

@@ -34,6 +34,7 @@ type Config struct {
 
 	Width, Heads, KVHeads, HeadDim int
 	TrainedContext                 int
+	Limit                          Limit
 
 	Eps            float64
 	Activation     op.Unary
@@ -46,6 +47,12 @@ type Config struct {
 
 	Pooling    Pooling
 	UnitLength bool // a pooled embedding is scaled to length 1
+}
+
+// Limit is the longest context, unless 0, at which the result is known to be right.
+type Limit struct {
+	Context int
+	Reason  string // with the remedy
 }
 
 // Layer holds what may differ from layer to layer.

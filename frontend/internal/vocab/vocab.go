@@ -2,11 +2,7 @@
 // the resolving of merges, the common splitting rules and the tokens that end a turn.
 package vocab
 
-import (
-	"slices"
-
-	"github.com/seam/seam/ir/model"
-)
+import "github.com/seam/seam/ir/model"
 
 // Space is the character that SentencePiece writes for a space.
 const Space = "▁"
@@ -57,35 +53,6 @@ func AddMerge(t *model.Tokenizer, ids map[string]int32, left, right string) {
 	if hasLeft && hasRight && hasJoined {
 		t.Merges = append(t.Merges, model.Merge{Left: l, Right: r, Joined: joined})
 	}
-}
-
-// EndsTurn reports whether a token is known by its spelling to end a turn. Files often name
-// only one such token, and not the one that the chat template uses.
-func EndsTurn(spelling string) bool {
-	switch spelling {
-	case "<|eot_id|>", "<|eom_id|>", "<|eot|>", "<|im_end|>", "<|end|>", "<|endoftext|>", "<|end_of_text|>",
-		"<|end_of_turn|>", "<end_of_turn>", "<end_of_utterance>", "<｜end▁of▁sentence｜>", "<|EOT|>":
-		return true
-	}
-	return false
-}
-
-// FindEnds sets t.EndIDs: the ids that the file names, EOS, and the control tokens that are
-// known to end a turn.
-func FindEnds(t *model.Tokenizer, named ...int32) {
-	ends := slices.Concat(named, []int32{t.EOS})
-	for id, kind := range t.Vocabulary.Kinds {
-		if kind.Class() != model.ControlToken {
-			continue
-		}
-		// The last three are also HTML or ordinary words in some vocabularies.
-		if s := string(t.Vocabulary.Spelling(int32(id))); EndsTurn(s) || s == "</s>" || s == "<eos>" || s == "<EOT>" {
-			ends = append(ends, int32(id))
-		}
-	}
-	ends = slices.DeleteFunc(ends, func(id int32) bool { return id < 0 || int(id) >= t.Vocabulary.Len() })
-	slices.Sort(ends)
-	t.EndIDs = slices.Compact(ends)
 }
 
 // Patterns that both kinds of file imply rather than spell out.

@@ -8,6 +8,7 @@ import shutil
 from pathlib import Path
 from typing import Any
 
+import gguf
 import numpy as np
 import tiny_models as tiny
 import torch
@@ -54,6 +55,27 @@ def make_decoders(expected: dict[str, list[float]]) -> None:
     expected["qwen2 with a window"] = last_logits(windowed)
 
 
+def make_ollama_gemma3() -> None:
+    """Rewrites gemma3.gguf with the keys and the vision tensors of Ollama's converter."""
+    source = gguf.GGUFReader(HERE / "gemma3.gguf")
+    writer = gguf.GGUFWriter(HERE / "gemma3-ollama.gguf", "gemma3")
+    names = {"freq_base": "global.freq_base", "freq_base_swa": "local.freq_base"}
+    for key, field in source.fields.items():
+        if key.startswith("gemma3.") and "epsilon" not in key:
+            start, _, end = key.rpartition(".")
+            writer.add_key_value(f"{start}.{names.get(end, end)}", field.contents(), field.types[0])
+    for key in ("mm.tokens_per_image", "vision.block_count", "vision.attention.head_count"):
+        writer.add_uint32(f"gemma3.{key}", 1)
+    for tensor in source.tensors:
+        writer.add_tensor(tensor.name, tensor.data, raw_dtype=tensor.tensor_type)
+    writer.add_tensor("v.patch_embedding.weight", np.ones((2, 3, 2, 2), np.float16))
+    writer.add_tensor("mm.mm_input_projection.weight", np.ones((2, 16), np.float16))
+    writer.write_header_to_file()
+    writer.write_kv_data_to_file()
+    writer.write_tensors_to_file()
+    writer.close()
+
+
 def make_adapters(expected: dict[str, list[float]]) -> None:
     for name, options in ADAPTERS.items():
         expected[name] = last_logits(tiny.save_adapter(HERE / "llama3", HERE / name, **options))
@@ -78,10 +100,11 @@ def make_encoder(expected: dict[str, list[float]], model_type: str) -> None:
 
 def main() -> None:
     for old in HERE.iterdir():
-        if old.is_dir() and old.name not in ("fuzz", "tokenizers"):
+        if old.is_dir() and old.name not in ("fuzz", "tokenizers", "sentences"):
             shutil.rmtree(old)
     expected: dict[str, list[float]] = {}
     make_decoders(expected)
+    make_ollama_gemma3()
     make_adapters(expected)
     make_encoder(expected, "bert")
     make_encoder(expected, "xlm-roberta")

@@ -16,7 +16,7 @@ import (
 )
 
 // ErrNoTemplate is New's error for a model that has no chat template.
-var ErrNoTemplate = errors.New("the model has no chat template")
+var ErrNoTemplate = errors.New("the model has no chat template (--chat-template supplies one)")
 
 // RejectedError is a template's own refusal of a conversation, such as one whose roles do not
 // alternate.
@@ -32,16 +32,16 @@ type Template struct {
 	chat, tools *jinja.Template
 }
 
-// New parses the chat template that came with a tokenizer.
+// New parses the chat template that came with a tokenizer, which may be one of Names.
 func New(t *tokenizer.Tokenizer) (*Template, error) {
 	data := t.Data()
 	if data.ChatTemplate == "" {
 		return nil, ErrNoTemplate
 	}
-	chat, err := jinja.Parse(data.ChatTemplate)
+	chat, err := parse(data.ChatTemplate)
 	tools := chat
 	if err == nil && data.ToolTemplate != "" {
-		tools, err = jinja.Parse(data.ToolTemplate)
+		tools, err = parse(data.ToolTemplate)
 	}
 	if err != nil {
 		return nil, explain(err)

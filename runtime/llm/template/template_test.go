@@ -182,12 +182,12 @@ func TestMarkersInAConversationStayText(t *testing.T) {
 }
 
 func TestTheToolTemplateServesOnlyWithTools(t *testing.T) {
-	plain, err := parse(t, "chat")
+	plain, err := parse(t, "{{ 'chat' }}")
 	require.NoError(t, err)
 	assert.False(t, plain.UsesTools())
 	both := func(data *model.Tokenizer) { data.ToolTemplate = "{{ tools | length }}" }
-	assert.Equal(t, bytesOf("chat"), encode(t, "chat", template.Chat{}, both))
-	assert.Equal(t, bytesOf("1"), encode(t, "chat", template.Chat{Tools: []json.RawMessage{[]byte("{}")}}, both))
+	assert.Equal(t, bytesOf("chat"), encode(t, "{{ 'chat' }}", template.Chat{}, both))
+	assert.Equal(t, bytesOf("1"), encode(t, "{{ 'chat' }}", template.Chat{Tools: []json.RawMessage{[]byte("{}")}}, both))
 	_, err = parse(t, "")
 	assert.ErrorIs(t, err, template.ErrNoTemplate)
 }
