@@ -9,18 +9,47 @@ import re
 import subprocess
 import sys
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 from common import CACHE, sqnr_db
-from models import TOKENS, Inputs, model
+from models import EXPORTED, NAMES, TOKENS, Inputs, Network, model, picture, text, transformer
 
 HOME = CACHE / "quantization"
-MINILM = "sentence-transformers/all-MiniLM-L6-v2"
-SAMPLES = {"resnet18": 64, "resnet50": 64, "vit": 16, "minilm": 64}
-ACTIVATION_BITS = {"resnet18": 8, "resnet50": 8, "vit": 16, "minilm": 16}
+TOKENIZERS = {
+    "minilm": "sentence-transformers/all-MiniLM-L6-v2",
+    "sst2": "distilbert/distilbert-base-uncased-finetuned-sst-2-english",
+    "e5": "intfloat/e5-small-v2",
+}
+
+
+def encoder(name: str, kind: str, output: str) -> Network:
+    return transformer(kind, TOKENIZERS[name], text(TOKENIZERS[name], 100), [output])
+
+
+# No method and no constant of the quantizer may be chosen by its effect on these.
+UNTUNED: dict[str, Callable[[], Network]] = {
+    "sst2": lambda: encoder("sst2", "AutoModelForSequenceClassification", "logits"),
+    "e5": lambda: encoder("e5", "AutoModel", "last_hidden_state"),
+    "dinov2": lambda: transformer(
+        "AutoModel", "facebook/dinov2-small", {"pixel_values": picture(224)}, ["last_hidden_state"]
+    ),
+}
+EXPORTED.update(UNTUNED)
+NAMES.extend(UNTUNED)
+
+SAMPLES = {
+    "resnet18": 64,
+    "resnet50": 64,
+    "vit": 16,
+    "minilm": 64,
+    "sst2": 32,
+    "e5": 32,
+    "dinov2": 16,
+}
+ACTIVATION_BITS = {name: 8 if name.startswith("resnet") else 16 for name in SAMPLES}
 PHOTOGRAPHS = {
     "calibration": ["astronaut.png", "coffee.png", "rocket.jpg", "ihc.png"],
     "test": ["chelsea.png", "motorcycle_left.png", "camera.png", "coins.png"],
@@ -41,7 +70,8 @@ def crops(name: str, split: str) -> Iterator[Inputs]:
         x, y = (int(random.integers(0, length - side + 1)) for length in photo.size)
         square = photo.convert("RGB").crop((x, y, x + side, y + side)).resize((224, 224))
         pixels = ((np.asarray(square) / 255 - mean) / std).transpose(2, 0, 1)[None]
-        yield {"pixel_values" if vit else "image": np.ascontiguousarray(pixels, dtype=np.float32)}
+        key = "image" if name.startswith("resnet") else "pixel_values"
+        yield {key: np.ascontiguousarray(pixels, dtype=np.float32)}
 
 
 def sentences(name: str, split: str) -> Iterator[Inputs]:
@@ -52,10 +82,11 @@ def sentences(name: str, split: str) -> Iterator[Inputs]:
     prose = " ".join(" ".join(topics[key] for key in sorted(topics)).split())
     found = sorted({s for s in re.split(r"(?<=\.) ", prose) if 60 < len(s) < 400})
     order = np.random.default_rng(0).permutation(len(found))[split == "test" :: 2]
-    tokenizer = AutoTokenizer.from_pretrained(MINILM)
+    tokenizer = AutoTokenizer.from_pretrained(TOKENIZERS[name])
+    keys = ["input_ids", "attention_mask", *(["token_type_ids"] if name == "minilm" else [])]
     for i in order[: SAMPLES[name]]:
         encoded = tokenizer(found[i], padding="max_length", truncation=True, max_length=TOKENS)
-        yield {key: np.array([ids], dtype=np.int64) for key, ids in encoded.items()}
+        yield {key: np.array([encoded[key]], dtype=np.int64) for key in keys}
 
 
 def folder(name: str, split: str) -> Path:
@@ -64,7 +95,7 @@ def folder(name: str, split: str) -> Path:
     if not path.exists():
         HOME.mkdir(parents=True, exist_ok=True)
         draft = Path(tempfile.mkdtemp(dir=HOME))
-        for i, inputs in enumerate((sentences if name == "minilm" else crops)(name, split)):
+        for i, inputs in enumerate((sentences if name in TOKENIZERS else crops)(name, split)):
             np.savez(draft / f"{i:03}.npz", allow_pickle=False, **inputs)
         draft.rename(path)
     return path
@@ -76,7 +107,8 @@ def samples(name: str, split: str) -> list[Inputs]:
 
 def unpadded(output: np.ndarray, inputs: Inputs) -> np.ndarray:
     """A model's first output as rows, without those of padding tokens."""
-    return output[inputs["attention_mask"] == 1] if "attention_mask" in inputs else output
+    by_token = "attention_mask" in inputs and output.ndim == 3
+    return output[inputs["attention_mask"] == 1] if by_token else output
 
 
 def cpu_session(path: Path) -> Any:
@@ -102,15 +134,15 @@ def float_outputs(name: str) -> list[np.ndarray]:
     return list(np.load(path).values())
 
 
-def repaired_minilm(path: Path) -> Path:
-    """The published file as a person must repair it: opset 17, and -100 as the mask's constant.
+def repaired(name: str, path: Path) -> Path:
+    """A text encoder as a person must repair it: opset 17, and -100 as the mask's constant.
 
     Without fixed dimensions, its MatMuls would not become Gemms, nor get per-channel weights.
     """
     import onnx
     from onnxruntime.tools.onnx_model_utils import make_dim_param_fixed
 
-    proto = onnx.version_converter.convert_version(onnx.load(model("minilm")), 17)
+    proto = onnx.version_converter.convert_version(onnx.load(model(name)), 17)
     attributes = [a.t for node in proto.graph.node for a in node.attribute if a.HasField("t")]
     for tensor in [*proto.graph.initializer, *attributes]:
         values = onnx.numpy_helper.to_array(tensor)
@@ -134,7 +166,7 @@ def onnxruntime_recipe(name: str, weight_type: str, work: Path) -> Path:
         def get_next(self) -> Any:
             return next(self.rest, None)
 
-    source = repaired_minilm(work / "repaired.onnx") if name == "minilm" else model(name)
+    source = repaired(name, work / "repaired.onnx") if name in TOKENIZERS else model(name)
     if qnn.qnn_preprocess_model(source, work / "prepared.onnx", fuse_layernorm=True):
         source = work / "prepared.onnx"
     config = qnn.get_qnn_qdq_config(
@@ -168,12 +200,12 @@ def prose(split: str) -> Path:
 
     if split == "test":
         go_root = subprocess.check_output(["go", "env", "GOROOT"], text=True).strip()
-        text = (Path(go_root) / "src/testdata/Isaac.Newton-Opticks.txt").read_text()[20_000:]
+        words = (Path(go_root) / "src/testdata/Isaac.Newton-Opticks.txt").read_text()[20_000:]
     else:
-        text = "\n".join(topics[key] for key in sorted(topics))
+        words = "\n".join(topics[key] for key in sorted(topics))
     HOME.mkdir(parents=True, exist_ok=True)
     path = HOME / f"prose-{split}.txt"
-    path.write_text(text[:200_000])
+    path.write_text(words[:200_000])
     return path
 
 
