@@ -69,21 +69,9 @@ func TestAMaskThatIsAnInput(t *testing.T) {
 }
 
 func assertSoundScales(t *testing.T, g *ir.Graph) {
-	count := 0
-	for _, n := range g.Nodes {
-		for _, v := range slices.Concat(n.In, n.Out) {
-			if v == nil || v.Quant == nil {
-				continue
-			}
-			scales, err := v.Quant.Scale.Load()
-			require.NoError(t, err)
-			for _, scale := range scales.Floats() {
-				count++
-				assert.True(t, scale > 0 && scale < 1e3, "%s has the scale %v", v.Label(), scale)
-			}
-		}
-	}
-	assert.Positive(t, count)
+	eachScale(t, g, func(v *ir.Value, scale float64) {
+		assert.True(t, scale > 0 && scale < 10, "%s has the scale %v", v.Label(), scale)
+	})
 }
 
 func TestRMSNormDoesNotOverflowInFP16(t *testing.T) {
@@ -203,7 +191,7 @@ func TestAnOutlierChannelIsShadowedOnTheCPU(t *testing.T) {
 	assert.Equal(t, "placement.shadow", m.Entries[0].Plan.Verdicts[side].Rule)
 	assert.Greater(t, s.sqnr(m), 25.0)
 
-	q.Without = []string{"shadow"}
+	q.Without, q.AcceptLoss = []string{"shadow"}, true
 	assert.Less(t, s.sqnr(s.build("sm8650", q)), 15.0)
 }
 
@@ -232,7 +220,7 @@ func TestAProductKeepsSixteenBitsOfEachOperand(t *testing.T) {
 
 func TestAnOutlierChannelThatIsLeftIsFlagged(t *testing.T) {
 	s := outlierChannel(t)
-	m := s.build("cpu", seam.Quantization{Precision: "w8a8", Calibration: s.data(1), Without: []string{"all"}})
+	m := s.build("cpu", seam.Quantization{Precision: "w8a8", Calibration: s.data(1), Without: []string{"all"}, AcceptLoss: true})
 	assert.True(t, hasNote(m, "outliers"))
 	drift := verifyOn(t, m, s.float(), s.data(2)).FirstDrift
 	require.NotNil(t, drift)

@@ -31,8 +31,12 @@ type Quantization struct {
 	Precision string
 	// NodePrecisions are exceptions, each GLOB=PRECISION over the names of source nodes.
 	NodePrecisions []string
-	// MinSQNR, in dB, and MaxKL, in nats, are goals: layers get more bits until they hold.
+	// MinSQNR, in dB, and MaxKL, in nats, are floors: layers get more bits until they hold, or Build
+	// fails with a GoalError. Wherever there is calibration data, 0 chooses the precision's default.
 	MinSQNR, MaxKL float64
+	// AcceptLoss keeps the precision as asked, though it misses the floor. Layers are still promoted
+	// for a MinSQNR or MaxKL that is set and can be reached.
+	AcceptLoss bool
 	// Without names accuracy methods that are not to be used, or "all".
 	Without []string
 
@@ -53,7 +57,7 @@ func Reference(ctx context.Context, source string, o Options) (*model.Model, err
 	return Compile(ctx, source, o)
 }
 
-// GoalError says that MinSQNR or MaxKL cannot be reached.
+// GoalError says that the quality floor cannot be met.
 type GoalError = quantizer.GoalError
 
 func (q Quantization) flags() (flags []string) {
@@ -65,7 +69,7 @@ func (q Quantization) flags() (flags []string) {
 		flags = append(flags, "--calibration="+filepath.Base(q.Calibration))
 	}
 	for _, more := range [][]string{
-		flagIfSet("min-sqnr", q.MinSQNR), flagIfSet("max-kl", q.MaxKL),
+		flagIfSet("min-sqnr", q.MinSQNR), flagIfSet("max-kl", q.MaxKL), flagIfSet("accept-loss", q.AcceptLoss),
 		flagIfSet("without", strings.Join(q.Without, ",")), flagIfSet("samples", q.Samples),
 	} {
 		flags = append(flags, more...)
@@ -91,7 +95,7 @@ func (q Quantization) parse() (o quantizer.Options, err error) {
 		}
 		o.Without = append(o.Without, methods...)
 	}
-	o.MinSQNR, o.MaxKL = q.MinSQNR, q.MaxKL
+	o.MinSQNR, o.MaxKL, o.AcceptLoss = q.MinSQNR, q.MaxKL, q.AcceptLoss
 	switch sum := q.MinSQNR + q.MaxKL; {
 	case q.MinSQNR < 0 || q.MaxKL < 0 || q.Samples < 0 || math.IsNaN(sum) || math.IsInf(sum, 0):
 		return o, errors.New("--min-sqnr, --max-kl and --samples take positive numbers")
@@ -117,7 +121,7 @@ func quantizerOptions(o *Options) (quantizer.Options, error) {
 	options.Progress = o.Progress
 	options.WideGains = !o.Target.HasHTP() || o.Target.Arch >= wideGainsArch
 	if o.Target.HasHTP() {
-		options.Decompose = legal.Unfuse
+		options.Decompose, options.IntegersOnly = legal.Unfuse, !o.Target.FP16
 	}
 	return options, err
 }

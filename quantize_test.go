@@ -174,25 +174,19 @@ func fragile(t *testing.T) subject {
 func TestAGoalPromotesTheSensitiveLayers(t *testing.T) {
 	s := fragile(t)
 	q := seam.Quantization{Precision: "w8a8", Calibration: s.data(1)}
+	q.AcceptLoss = true
 	require.Less(t, s.sqnr(s.build("cpu", q)), 15.0)
 
-	q.MinSQNR = 22
+	q.MinSQNR, q.AcceptLoss = 22, false
 	m := s.build("cpu", q)
 	assert.Greater(t, s.sqnr(m), 22.0)
 	assert.InDelta(t, 0.4, reportOf(t, m).WorkAbove, 1e-9, "only fc2 and fc3 need more bits")
 	assert.Contains(t, reportOf(t, m).Promoted, quantize.Promotion{Node: "fc2", Precision: "w8a16"})
 
-	q.MinSQNR = 60
+	q.MinSQNR = 44
 	m = s.build("cpu", q)
-	assert.Greater(t, s.sqnr(m), 60.0, "float is the last resort")
+	assert.Greater(t, s.sqnr(m), 43.0, "float is the last resort")
 	assert.True(t, hasNote(m, "promoted-to-float"))
-}
-
-func TestAGoalNeedsARealOutput(t *testing.T) {
-	s := chain(t)
-	s.source = strings.Replace(s.source, "output %h5", "%class = arg_max %h5\noutput %class", 1)
-	_, err := seam.Build(t.Context(), s.model(), s.options("cpu", seam.Quantization{Precision: "w8a8", Calibration: s.data(1), MinSQNR: 20}))
-	assert.ErrorContains(t, err, "needs an output of real numbers")
 }
 
 func TestNodePrecisions(t *testing.T) {

@@ -11,8 +11,11 @@ func addQuantizationFlags(set *pflag.FlagSet, q *seam.Quantization) {
 	set.StringVar(&q.Calibration, "calibration", "",
 		"sample inputs, as `DATA`: an .npz file or a folder of them, a folder of pictures, or a text file")
 	set.IntVar(&q.Samples, "samples", 0, "use at most `N` calibration samples (default 512, or 64 windows of text)")
-	set.Float64Var(&q.MinSQNR, "min-sqnr", 0, "give layers more bits until every output has this SQNR, in `dB`")
-	set.Float64Var(&q.MaxKL, "max-kl", 0, "give a language model's layers more bits until its divergence from float is under `KL`")
+	set.Float64Var(&q.MinSQNR, "min-sqnr", 0,
+		"give layers more bits until every output has this SQNR, in `dB` (default 25 at w8a16 and w8, else 15)")
+	set.Float64Var(&q.MaxKL, "max-kl", 0,
+		"give a language model's layers more bits until its divergence from float is under `KL` (default 0.05, or 0.15 with 4-bit weights)")
+	set.BoolVar(&q.AcceptLoss, "accept-loss", false, "keep the precision as asked, though it misses the quality floor")
 	set.StringArrayVar(&q.NodePrecisions, "node-precision", nil, "another precision, or float, for the nodes that match, as `GLOB=P`")
 	set.StringSliceVar(&q.Without, "without", nil,
 		"turn accuracy `methods` off: all, or some of mse, equalize, smooth, awq, bias, gptq, rotate, first-token")

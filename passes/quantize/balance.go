@@ -134,6 +134,9 @@ func (b *balance) cost(factors []float64) (total float64) {
 	return total
 }
 
+// noise returns the cost of no factors.
+func (b *balance) noise() float64 { return b.cost(slices.Repeat([]float64{1}, b.channels)) }
+
 func (s *sinkModel) weightNoise(factor func(int) float64) (noise float64) {
 	if s.format.weight == 0 {
 		return 0

@@ -14,6 +14,8 @@ import (
 type emitter struct {
 	*quantizer
 	plan      plan
+	planned   plan // without promotions
+	scoring   scoring
 	users     usage
 	masks     *masks
 	maskDepth float32
@@ -28,6 +30,8 @@ type emitter struct {
 	weights   map[*ir.Constant]*weight
 	// trimmed names the tensors whose encodings clip what their reader cannot see.
 	trimmed map[string]bool
+	// reach holds the ranges that scores must have, whatever calibration saw.
+	reach map[*ir.Value]stats.Range
 }
 
 type conversion struct {
@@ -40,7 +44,7 @@ func (q *quantizer) emit(i int, promoted promotions, first bool) (*emitter, erro
 	g := q.graphs[i]
 	e := &emitter{quantizer: q, plan: q.effective(i, promoted), users: g.Users(), masks: q.masks[i], first: first,
 		twins: map[*ir.Value]*ir.Value{}, standIns: map[*ir.Value]*ir.Value{}, converted: map[conversion]*ir.Value{},
-		weights: map[*ir.Constant]*weight{}, trimmed: map[string]bool{}}
+		weights: map[*ir.Constant]*weight{}, trimmed: map[string]bool{}, reach: map[*ir.Value]stats.Range{}, planned: q.plans[i], scoring: q.findScoring(g)}
 	e.maskDepth = q.maskDepthOf(g, e.masks)
 	for _, v := range g.Inputs {
 		e.twins[v] = &ir.Value{Type: v.Type, Name: v.Name}
@@ -136,6 +140,9 @@ func (e *emitter) node(n *ir.Node) (err error) {
 	m := &ir.Node{Op: e.op(n), In: make([]*ir.Value, len(n.In)), Sources: slices.Clone(n.Sources)}
 	data := dataOperands(n)
 	for i, v := range n.In {
+		if v.IsConst() && e.untamed[v.Const] != nil && bits == 0 && e.planned[n].activation != 0 {
+			v = e.untamed[v.Const]
+		}
 		w := want{}
 		if bits != 0 && slices.Contains(data, i) {
 			if w.bits = bits; wantsSymmetric(n, i) && !bothWide {
@@ -150,6 +157,11 @@ func (e *emitter) node(n *ir.Node) (err error) {
 	}
 	if err := e.parameters(n, m, bits); err != nil {
 		return err
+	}
+	if e.scoring.nodes[n] && isWeighted(n) && bits == 16 && e.seen[n.Out[0].Name].reached() {
+		if e.reach[n.Out[0]], err = e.reachable(n, m.In[0]); err != nil {
+			return err
+		}
 	}
 	for i, v := range n.Out {
 		twin := &ir.Value{Type: v.Type, Name: v.Name, Def: m}
@@ -229,13 +241,15 @@ func (e *emitter) parameters(n, m *ir.Node, bits int) error {
 		if m.In[1] = rounded.value; isWeighted(n) && n.Operand(2) != nil {
 			m.In[2] = rounded.bias(n, m.In[0])
 		}
+	case bits != 0 && scalesEachOutput(n):
+		e.transposedParameters(n, m)
 	case bits != 0 && hasParameters(n):
 		return e.perTensorParameters(m, bits)
 	}
 	return nil
 }
 
-// perTensorParameters quantizes those of a norm or of a transposed convolution.
+// perTensorParameters quantizes those of a norm, or of a transposed convolution that takes one scale.
 func (e *emitter) perTensorParameters(m *ir.Node, bits int) (err error) {
 	if channels := m.In[0].Dim(channelAxis(m)); m.Operand(1) == nil && channels.Known() {
 		ones := ir.Const(ir.FromSlice(slices.Repeat([]float32{1}, channels.Size)))
@@ -250,7 +264,7 @@ func (e *emitter) perTensorParameters(m *ir.Node, bits int) (err error) {
 		if err != nil {
 			return err
 		}
-		least = stats.Extent(values.Data).Magnitude() / (inputScale * biasRoom)
+		least = usable(stats.Extent(values.Data).Magnitude() / biasRoom / inputScale)
 	}
 	w := want{8, is[op.ConvTranspose](m)}
 	if isNorm(m) && bits == 16 && e.WideGains {
@@ -260,7 +274,7 @@ func (e *emitter) perTensorParameters(m *ir.Node, bits int) (err error) {
 		return err
 	}
 	if bias := m.Operand(2); bias != nil {
-		m.In[2] = quantized(bias, encoding{inputScale * encodingOf(m.In[1]).scale, 0}.on(bias.Type, ir.I32))
+		m.In[2] = quantized(bias, encoding{usable(inputScale * encodingOf(m.In[1]).scale), 0}.on(bias.Type, ir.I32))
 	}
 	return nil
 }

@@ -18,6 +18,8 @@ const (
 	keyHeadroom = 1.15
 	// minSpan is the narrowest range that the HTP takes.
 	minSpan = 1e-4
+	// planningElements is the size of the largest constant that is read without calibration data.
+	planningElements = 1 << 14
 )
 
 var placeholder = stats.Range{Lo: -8, Hi: 8}
@@ -175,7 +177,7 @@ func (e *emitter) span(v *ir.Value, w want) stats.Range {
 	case w.bits == 8 && e.uses(MSERanges):
 		r = o.fit()
 	}
-	return e.masks.widen(v, r, o.masked, e.maskDepth)
+	return e.masks.widen(v, r, o.masked, e.maskDepth).Union(o.fills).Union(e.reach[v])
 }
 
 // isMassiveStream reports whether v is a residual sum in which a few huge values leave most
@@ -200,7 +202,6 @@ func (q *quantizer) maskDepthOf(g *ir.Graph, m *masks) float32 {
 
 // constant returns v as integers with one scale, of at least the given size.
 func (e *emitter) constant(v *ir.Value, w want, least float32) (*ir.Value, error) {
-	const planningElements = 1 << 14
 	key := constantKey{v.Const, w, least}
 	if e.constants[key] != nil {
 		return e.constants[key], nil

@@ -19,9 +19,6 @@ const (
 	// A rewrite must cut the estimated error to this fraction: less if it is free, more if
 	// it takes a multiplication of its own.
 	foldedGain, explicitGain = 0.9, 0.4
-	// convGain takes foldedGain's place between convolutions, where the estimate is rougher:
-	// following its small gains costs ResNet-50 1.7 dB.
-	convGain = 0.4
 )
 
 // A positive factor for each channel passes through these.

@@ -10,7 +10,7 @@ import (
 
 // An attention mask adds a huge negative number to the scores that it hides. No range can
 // hold both that and the scores, and none needs to: a score that is maskMargin below all
-// others has a weight under 1e-7.
+// others has a weight under 1e-7. Fills in any other place are left to fills.go.
 const (
 	maskThreshold = -5000 // numbers below it are a mask's
 	maskSentinel  = -1e4  // stands for them during calibration
@@ -20,6 +20,7 @@ const (
 // masks is the part of a graph that builds the operands of its softmaxes from masks.
 type masks struct {
 	region    map[*ir.Value]bool // all that is added to scores, and the sums
+	added     map[*ir.Value]bool // those of them that reach a softmax at their own size and sign
 	tainted   map[*ir.Value]bool // those of them that a huge constant reaches
 	switches  map[*ir.Value]bool // the zeros and ones that multiply such a constant
 	constants []operand
@@ -36,18 +37,24 @@ func passesMask(n *ir.Node) bool {
 	return n != nil && (roleOf(n) == moves || isOp(n, "add", "sub", "mul", "where", "min", "max", "cast", "concat", "pad", "trilu"))
 }
 
+// rescales reports whether n changes the size or the sign of its operand i.
+func rescales(n *ir.Node, i int) bool {
+	return (isOp(n, "sub") && i == 1) || (isOp(n, "mul") && n.In[1-i].IsConst())
+}
+
 func findMasks(g *ir.Graph) (*masks, error) {
-	m := &masks{region: map[*ir.Value]bool{}, tainted: map[*ir.Value]bool{}, switches: map[*ir.Value]bool{}}
+	m := &masks{region: map[*ir.Value]bool{}, added: map[*ir.Value]bool{}, tainted: map[*ir.Value]bool{}, switches: map[*ir.Value]bool{}}
+	users := usage(g.Users())
 	for _, n := range slices.Backward(g.Nodes) {
 		switch {
 		case is[op.Softmax](n):
-			m.region[n.In[0]] = true
+			m.region[n.In[0]], m.added[n.In[0]] = true, !users.guarded(n)
 		case is[op.Attention](n) && n.Operand(3) != nil:
-			m.region[n.In[3]] = true
+			m.region[n.In[3]], m.added[n.In[3]] = true, true
 		case passesMask(n) && m.region[n.Out[0]]:
-			for _, v := range n.In {
+			for i, v := range n.In {
 				if isReal(v) {
-					m.region[v] = true
+					m.region[v], m.added[v] = true, m.added[v] || (m.added[n.Out[0]] && !rescales(n, i))
 				}
 			}
 		}
@@ -62,7 +69,7 @@ func findMasks(g *ir.Graph) (*masks, error) {
 
 func (m *masks) follow(n *ir.Node) error {
 	for i, v := range n.In {
-		if !m.region[v] {
+		if !m.added[v] {
 			continue
 		}
 		if v.IsConst() && !isLookup(n) {
@@ -90,17 +97,16 @@ func (m *masks) markSwitch(v *ir.Value) {
 	}
 }
 
-// set puts level in place of every huge number of the masks' constants.
-func (m *masks) set(level float32) {
+// setMasks puts level in place of every huge number of the masks' constants.
+func (q *quantizer) setMasks(m *masks, level float32) {
 	replaced := map[*ir.Value]*ir.Value{}
 	for _, o := range m.constants {
 		if replaced[o.value()] == nil {
-			replaced[o.value()] = mapped(o.value(), func(_ int, row []float32) {
-				for i, x := range row {
-					if x < maskThreshold {
-						row[i] = level
-					}
+			replaced[o.value()] = q.tamed(o.value(), func(x float32) float32 {
+				if x < maskThreshold {
+					return level
 				}
+				return x
 			})
 		}
 		o.node.In[o.index] = replaced[o.value()]

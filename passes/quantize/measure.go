@@ -34,9 +34,11 @@ func blame(s Sample, errs ...error) error {
 
 // observed is what calibration saw of one tensor.
 type observed struct {
-	runs   int
-	values stats.Histogram
-	fitted stats.Range // see fit
+	runs int
+	// elements is the sum over the runs.
+	elements float64
+	values   stats.Histogram
+	fitted   stats.Range // see fit
 	// first is the range at first tokens, which values leaves out if they get ranges of their own.
 	first stats.Range
 	// masked says that numbers of a mask were seen, and left out.
@@ -45,6 +47,10 @@ type observed struct {
 	headDim  int
 	headNorm float32
 	inMask   bool
+	// guarded says that the model itself tests the tensor for NaN.
+	guarded bool
+	// fills holds the levels of the fills that settleFills took out of values.
+	fills stats.Range
 }
 
 // reached reports whether calibration computed the tensor. o may be nil.
@@ -68,7 +74,7 @@ func (o *observed) isPoor() bool {
 }
 
 func (o *observed) add(s sight, apart bool) error {
-	o.runs++
+	o.runs, o.elements = o.runs+1, o.elements+float64(len(s.values))
 	s.padding.Spans(s.shape, func(from, to int) {
 		values := s.values[from:to]
 		if o.inMask {
@@ -84,10 +90,14 @@ func (o *observed) add(s sight, apart bool) error {
 			o.headNorm = max(o.headNorm, length(values[i:i+o.headDim]))
 		}
 	})
-	if o.values.HasNaN() {
-		return fmt.Errorf("the float model gives NaN in %q: leave that sample out, or check how it was prepared", s.name)
+	if !o.guarded && o.values.HasNaN() {
+		return errNaN(s.name)
 	}
 	return nil
+}
+
+func errNaN(tensor string) error {
+	return fmt.Errorf("the float model gives NaN in %q: leave that sample out, or check how it was prepared", tensor)
 }
 
 func length(x []float32) float32 {
@@ -115,6 +125,9 @@ func (q *quantizer) planObservations() {
 			}
 		})
 		for _, n := range g.Nodes {
+			if isOp(n, "is_nan") && q.seen[origin(n.In[0]).Name] != nil {
+				q.seen[origin(n.In[0]).Name].guarded = true
+			}
 			if attention, ok := n.Op.(op.CachedAttention); ok && !n.In[0].IsConst() && !n.In[1].IsConst() {
 				q.seen[origin(n.In[0]).Name].headDim = attention.HeadDim
 				q.seen[origin(n.In[1]).Name].headDim = attention.HeadDim

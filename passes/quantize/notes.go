@@ -7,6 +7,31 @@ import (
 	"github.com/seam/seam/ir/model"
 )
 
+// summaryNotes says what was done and what was measured.
+func (q *quantizer) summaryNotes(r *Report) []model.Note {
+	notes := []model.Note{{Rule: "quantized", Text: r.String()}}
+	switch {
+	case r.Quality == nil && q.Engine != nil:
+		notes[0].Text += "; nothing was measured, since no data was run: give --calibration, or use `seam verify`"
+	case r.Quality != nil && r.Floor.excess(*r.Quality) > 1:
+		notes = append(notes, model.Note{Rule: "accepted-loss", Warning: true, Text: fmt.Sprintf(
+			"output %q has %v, which misses the floor of %v; --accept-loss kept it", r.Quality.Output, r.Quality, r.Floor)})
+	}
+	return notes
+}
+
+func (q *quantizer) fillNotes() (notes []model.Note) {
+	if q.broughtIn != nil {
+		notes = append(notes, model.Note{Rule: "fill-constant", Sources: slices.Compact(q.broughtIn), Text: fmt.Sprintf(
+			"a constant far outside the data, first in %q, is replaced by the nearest that has the same effect", q.broughtIn[0])})
+	}
+	if q.filledInFloat != nil {
+		notes = append(notes, model.Note{Rule: "fill-in-float", Sources: slices.Compact(q.filledInFloat), Text: fmt.Sprintf(
+			"no integer range holds both the data and a huge constant whose value is needed, so the nodes that carry it stay in float, starting with %q", q.filledInFloat[0])})
+	}
+	return notes
+}
+
 func (q *quantizer) maskNotes(main *emitter) []model.Note {
 	var sources []string
 	for _, o := range main.masks.constants {
@@ -57,5 +82,5 @@ func (q *quantizer) poorNotes(main *emitter) []model.Note {
 		return nil
 	}
 	return []model.Note{{Rule: "outliers", Sources: slices.Compact(sources),
-		Text: "outliers leave most values of a tensor under one 8-bit step: measure with `seam verify`, and use w8a16 or --min-sqnr if that harms the result"}}
+		Text: "outliers leave most values of a tensor under one 8-bit step: use w8a16 or a higher --min-sqnr if that harms the result"}}
 }

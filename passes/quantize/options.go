@@ -116,16 +116,22 @@ type Options struct {
 	Precision Precision
 	Overrides []Override // later ones win
 	Without   []Method
-	// MinSQNR and MaxKL, unless 0, are goals for which nodes are promoted to more bits.
+	// MinSQNR and MaxKL are floors for which nodes are promoted to more bits. With Data, 0 chooses
+	// the precision's default.
 	MinSQNR, MaxKL float64
+	// AcceptLoss promotes nothing for a default floor, and keeps a model that misses any floor.
+	AcceptLoss bool
 
 	// Data, if nil, leaves weights rounded to the nearest and lazy, and gives activations
 	// placeholder ranges: enough to judge the graph, not to run it.
-	Data   Data
+	Data Data
+	// Engine is nil if the result is only to be looked at.
 	Engine Engine
 
 	// WideGains says that the target takes the gain of a norm at 16 bits.
 	WideGains bool
+	// IntegersOnly says that the target has no float arithmetic.
+	IntegersOnly bool
 	// Decompose, if set, splits the ops that the target has no quantized form of.
 	Decompose func(*ir.Graph) error
 	Progress  func(task string, done, total int64)

@@ -11,9 +11,6 @@ import (
 type plan map[*ir.Node]format
 
 const (
-	// cheapHead is the share of a model's work under which a layer that makes an output
-	// gets 16 bits. Its rounding would go straight into the result.
-	cheapHead = 0.01
 	// fewKeys is the most keys over which attention weights are held in 8 bits.
 	fewKeys = 256
 	// smallWeight is the size below which weight-only precisions leave a weight alone.
@@ -30,14 +27,17 @@ type planner struct {
 	// signal holds the values that carry the model's data, and not masks, positions or sizes.
 	signal map[*ir.Value]bool
 	// last holds the nodes from which no multiply-add lies on the way to an output.
-	last map[*ir.Node]bool
-	work int64
+	last    map[*ir.Node]bool
+	work    float64
+	scoring scoring
+	// leastWeight is smallWeight, or 1 in a model that has no larger.
+	leastWeight int
 }
 
 func (q *quantizer) plan(g *ir.Graph, m *masks) plan {
-	p := planner{q, plan{}, g.Users(), m.region, signals(g), lastNodes(g), 0}
-	for _, n := range g.Nodes {
-		p.work += n.MACs()
+	p := planner{q, plan{}, g.Users(), m.region, signals(g), lastNodes(g), totalWork(g), q.findScoring(g), 1}
+	if slices.ContainsFunc(g.Nodes, func(n *ir.Node) bool { return weightOf(n) != nil && weightOf(n).Elements() >= smallWeight }) || q.Static() {
+		p.leastWeight = smallWeight
 	}
 	matchers := make([]func(*ir.Node) bool, len(q.Overrides))
 	for i, o := range q.Overrides {
@@ -105,6 +105,10 @@ func (p *planner) usual(n *ir.Node) format {
 	f := formats[p.Precision]
 	switch {
 	case f == format{}:
+	case p.scoring.nodes[n] && p.scoring.inFloat:
+		return format{}
+	case p.scoring.nodes[n]:
+		return formats[W8A16]
 	case p.Precision == Shadow && !isLookup(n) && !p.isHead(n):
 		if !isLinear(n) || IsShadow(n) {
 			return format{}
@@ -127,7 +131,7 @@ func (p *planner) usual(n *ir.Node) format {
 // multiply-adds, and 8 are known to do harm.
 func (p *planner) wide(n *ir.Node) bool {
 	switch {
-	case is[op.Softmax](n) || is[op.CachedAttention](n) || is[op.Attention](n):
+	case compares(n) || is[op.Softmax](n) || is[op.CachedAttention](n) || is[op.Attention](n):
 		return true
 	case is[op.MatMul](n) && varyingOperands(n) == 2:
 		keys := n.In[0].Dim(-1)
@@ -135,7 +139,7 @@ func (p *planner) wide(n *ir.Node) bool {
 	case isLinear(n) && isGated(n.In[0]):
 		return true
 	case n.MACs() > 0:
-		return p.last[n] && float64(n.MACs()) < cheapHead*float64(p.work) && is[op.Linear](n)
+		return p.last[n] && workOf(n) < cheapHead*p.work && is[op.Linear](n)
 	case isNorm(n):
 		// A residual stream has a few huge channels and, even when rotated, a few huge tokens.
 		return true
@@ -146,7 +150,7 @@ func (p *planner) wide(n *ir.Node) bool {
 	case p.last[n] && p.plan.follows(n, p.users):
 		return true
 	}
-	return p.users.all(n, func(user *ir.Node) bool { return p.plan[user].activation == 16 })
+	return p.users.all(n, func(user *ir.Node) bool { return p.plan[user].activation == 16 || p.scoring.nodes[user] })
 }
 
 // follows reports whether n's results go only to outputs and to nodes of 16 bits.
@@ -173,7 +177,7 @@ func (p *planner) possible(n *ir.Node, f format) format {
 	if f.activation != 0 && !p.quantizable(n) {
 		f.activation = 0
 	}
-	if f.activation == 0 && (weightOf(n) == nil || weightOf(n).Elements() < smallWeight) {
+	if f.activation == 0 && (weightOf(n) == nil || weightOf(n).Elements() < p.leastWeight) {
 		return format{}
 	}
 	if f.weight == 4 && (is[op.Conv](n) || (f.activation != 0 && (!isLinear(n) || blockFor(n.In[1]) == 0))) {

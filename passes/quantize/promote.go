@@ -31,25 +31,35 @@ type outcome struct {
 	operands []string
 }
 
-// promote chooses the nodes that get more bits than the plan gives them.
+// promote measures the model, and chooses the nodes that get more bits than the plan gives them.
 func (q *quantizer) promote() (outcome, error) {
 	result := q.protectOperands()
-	if q.Data == nil || (!q.hasGoal() && q.Precision != Shadow) {
+	if q.Data == nil {
 		return result, nil
 	}
 	t, err := q.newTrial()
 	if err == nil && q.Precision == Shadow {
 		err = t.pruneShadows(result.promoted)
 	}
-	if err == nil && q.hasGoal() {
-		result.promoted, err = t.reachGoal(result.promoted)
-	}
 	if err != nil {
 		return result, err
 	}
-	quality, err := t.quality(result.promoted, t.all)
-	if result.quality = &quality; err == nil && t.excess(quality) > 1 {
-		err = &GoalError{quality}
+	plain, err := t.quality(result.promoted, t.all)
+	result.quality = &plain
+	if err != nil || (t.goal.excess(plain) <= 1 && q.asked().excess(plain) <= goalMargin) {
+		return result, err
+	}
+	promoted, err := t.reachGoal(result.promoted)
+	if err != nil {
+		return result, err
+	}
+	repaired, err := t.quality(promoted, t.all)
+	switch {
+	case err != nil:
+	case t.goal.excess(repaired) <= 1 && q.reachesWork(promoted):
+		result.promoted, result.quality = promoted, &repaired
+	case t.goal.excess(plain) > 1 && !q.AcceptLoss:
+		err = &GoalError{plain, t.goal}
 	}
 	return result, err
 }
@@ -103,9 +113,6 @@ func (q *quantizer) leaveInFloat(n *ir.Node, promoted promotions) {
 // reachGoal adds promotions until the goal holds. It takes more bits first, and float only
 // for what they cannot repair.
 func (t *trial) reachGoal(given promotions) (promotions, error) {
-	if met, err := t.meets(given); met || err != nil {
-		return given, err
-	}
 	var integer, narrow []*ir.Node
 	current := t.effective(0, given)
 	wider := func(n *ir.Node) format { return format{8, min(2*current[n].activation, 16)} }
@@ -173,6 +180,9 @@ func promotionCost(n *ir.Node) float64 {
 // model too large to try them all, neighbours are tried together, and share the result.
 func (t *trial) harms(base promotions, candidates []*ir.Node, raise func(*ir.Node) format) (map[*ir.Node]float64, error) {
 	harm := map[*ir.Node]float64{}
+	if len(candidates) == 0 {
+		return harm, nil
+	}
 	floor, err := t.quality(base.with(candidates, raise), t.quick)
 	size := len(candidates)/t.probes + 1
 	for from := 0; from < len(candidates) && err == nil; from += size {
@@ -184,7 +194,7 @@ func (t *trial) harms(base promotions, candidates []*ir.Node, raise func(*ir.Nod
 			total += t.localNoise(n)
 		}
 		// Rounding errors interact, so a harmless node can seem to help.
-		added := math.Abs(t.excess(alone) - t.excess(floor))
+		added := math.Abs(t.goal.excess(alone) - t.goal.excess(floor))
 		for _, n := range candidates[from:to] {
 			harm[n] = added * t.localNoise(n) / total
 		}

@@ -4,8 +4,8 @@
 // It first reshapes the float graphs without changing their results, so that they round
 // well (rotate.go, equalize.go, scale.go, heads.go). It then plans each node's bits (plan.go), runs
 // the calibration data for ranges and for the statistics that guide the rounding of weights
-// (measure.go), and builds the quantized graphs (emit.go), promoting nodes until a goal
-// holds (promote.go).
+// (measure.go), and builds the quantized graphs (emit.go), measuring them against the
+// source and promoting nodes until a floor holds (floor.go, promote.go).
 package quantize
 
 import (
@@ -22,7 +22,7 @@ type quantizer struct {
 	Options
 	ctx   context.Context
 	model *model.Model
-	// The samples that set ranges and round weights, and those that goals are checked on.
+	// The samples that set ranges and round weights, and those that the floor is checked on.
 	training, heldOut []int
 
 	// For each entry: its float graph, which the methods rewrite, its masks and its plan.
@@ -34,6 +34,14 @@ type quantizer struct {
 	shadows  shadows
 	changed  map[*ir.Value]Basis
 	applied  map[Method]bool
+	states   states
+
+	// untamed gives the source's constant for each one whose fills were replaced.
+	untamed map[*ir.Constant]*ir.Value
+	// outputFills is the magnitude from which an output's numbers are fills.
+	outputFills map[string]float32
+	// The nodes whose fills were brought in, and those that stay in float for theirs.
+	broughtIn, filledInFloat []string
 
 	// What follows is keyed by the names of values, which the entries have in common.
 	seen      map[string]*observed
@@ -52,8 +60,6 @@ func (o *Options) Active() bool { return formats[o.Precision] != format{} || len
 
 func (o *Options) uses(m Method) bool { return !slices.Contains(o.Without, m) }
 
-func (o *Options) hasGoal() bool { return o.MinSQNR != 0 || o.MaxKL != 0 }
-
 func (o *Options) progress(task string, done, total int) {
 	if o.Progress != nil {
 		o.Progress(task, int64(done), int64(total))
@@ -67,12 +73,15 @@ func (q *quantizer) firstApart() bool {
 
 func newQuantizer(ctx context.Context, m *model.Model, o Options) *quantizer {
 	q := &quantizer{Options: o, ctx: ctx, model: m, bases: map[string]Basis{}, changed: map[*ir.Value]Basis{}, applied: map[Method]bool{},
-		rounded: map[weightKey]*weight{}, constants: map[constantKey]*ir.Value{}}
+		rounded: map[weightKey]*weight{}, constants: map[constantKey]*ir.Value{},
+		untamed: map[*ir.Constant]*ir.Value{}, outputFills: map[string]float32{}}
 	for _, e := range m.Entries {
 		q.graphs = append(q.graphs, e.Graph.Clone())
 	}
 	q.name()
-	q.divideSamples()
+	for i := 0; o.Data != nil && i < o.Data.Len(); i++ {
+		q.training = append(q.training, i)
+	}
 	return q
 }
 
@@ -80,7 +89,10 @@ func newQuantizer(ctx context.Context, m *model.Model, o Options) *quantizer {
 // leaves m as it was if it fails.
 func Run(ctx context.Context, m *model.Model, o Options) error {
 	q := newQuantizer(ctx, m, o)
-	for _, stage := range []func() error{q.check, q.prepare, q.replan, q.improve, q.decompose, q.replan, q.calibrate} {
+	q.holdOut()
+	for _, stage := range []func() error{
+		q.check, q.prepare, q.replan, q.requireWork, q.evenOutFilters, q.replan, q.improve, q.decompose, q.replan, q.calibrate, q.requireWork,
+	} {
 		if err := stage(); err != nil {
 			return err
 		}
@@ -96,8 +108,6 @@ func (q *quantizer) check() error {
 	switch {
 	case q.MaxKL != 0 && q.model.Language == nil:
 		return errors.New("--max-kl is for language models: use --min-sqnr")
-	case q.MinSQNR != 0 && !slices.ContainsFunc(q.graphs[0].Outputs, func(o ir.Output) bool { return o.Value.Plain().DType.IsFloat() }):
-		return errors.New("--min-sqnr needs an output of real numbers, and this model has none: export it without its last step, such as ArgMax")
 	case q.Data != nil && q.Data.Len() == 0:
 		return errors.New("the calibration data has no samples")
 	}
@@ -112,24 +122,6 @@ func (q *quantizer) check() error {
 		}
 	}
 	return nil
-}
-
-// divideSamples keeps a quarter of the samples out of calibration if a goal must be checked:
-// ranges and GPTQ fit the samples that they saw better than any others.
-func (q *quantizer) divideSamples() {
-	if q.Data == nil {
-		return
-	}
-	for i := range q.Data.Len() {
-		if i%4 == 2 && (q.hasGoal() || q.Precision == Shadow) {
-			q.heldOut = append(q.heldOut, i)
-		} else {
-			q.training = append(q.training, i)
-		}
-	}
-	if q.heldOut == nil {
-		q.heldOut = q.training
-	}
 }
 
 func (q *quantizer) name() {
@@ -161,7 +153,7 @@ func (q *quantizer) prepare() error {
 	if !q.Static() {
 		return q.each(widen)
 	}
-	return errors.Join(q.each(spellOutBatchNorms), q.each(widen), q.each(unmerge))
+	return errors.Join(q.each(spellOutBatchNorms), q.each(widen), q.each(unmerge), q.each(q.splitFilledBiases))
 }
 
 // replan finds the masks, tames them for calibration, and plans each node's format.
@@ -174,7 +166,7 @@ func (q *quantizer) replan() error {
 			if m, err = findMasks(g); err != nil {
 				return err
 			}
-			m.set(maskSentinel)
+			q.setMasks(m, maskSentinel)
 		}
 		q.masks, q.plans = append(q.masks, m), append(q.plans, q.plan(g, m))
 	}
@@ -217,8 +209,11 @@ func (q *quantizer) calibrate() error {
 			return err
 		}
 	}
+	if err := q.settleFills(); err != nil {
+		return err
+	}
 	for i, g := range q.graphs {
-		q.masks[i].set(-q.maskDepthOf(g, q.masks[i]))
+		q.setMasks(q.masks[i], -q.maskDepthOf(g, q.masks[i]))
 	}
 	return nil
 }
@@ -235,7 +230,7 @@ func (q *quantizer) finish(result outcome) error {
 			return fmt.Errorf("internal error in quantization: %w", err)
 		}
 	}
-	if err := q.report(twins[0], result); err != nil {
+	if err := errors.Join(q.report(twins[0], result), q.recordStates()); err != nil {
 		return err
 	}
 	for i, e := range q.model.Entries {

@@ -13,7 +13,7 @@ import (
 
 	"github.com/seam/seam/ir"
 	"github.com/seam/seam/ir/model"
-	"github.com/seam/seam/ir/op"
+	"github.com/seam/seam/passes/quantize/internal/stats"
 )
 
 const (
@@ -26,16 +26,22 @@ const (
 type Report struct {
 	Precision Precision `json:"precision"`
 	// Samples is the size of the calibration data. If it is 0, any ranges are placeholders.
-	Samples int      `json:"samples"`
+	Samples int `json:"samples"`
+	// HeldOut is how many of those calibration left for measuring.
+	HeldOut int      `json:"held_out,omitempty"`
 	Methods []Method `json:"methods"`
 	// WorkAbove is the share of the multiply-adds that have more bits than Precision names.
 	// It does not count WorkExempt: a language model's head and, at 8 bits, its attention
 	// and the layer after each gated product.
 	WorkAbove  float64 `json:"work_above_precision"`
 	WorkExempt float64 `json:"work_exempt"`
+	// WorkInFloat is the share of all multiply-adds that the precision did not reach.
+	WorkInFloat float64 `json:"work_in_float"`
 	// Promoted lists the nodes that were given more bits because of what calibration showed.
 	Promoted []Promotion `json:"promoted,omitempty"`
-	Quality  *Quality    `json:"quality,omitempty"`
+	// Quality and Floor are nil if nothing was measured.
+	Quality *Quality `json:"quality,omitempty"`
+	Floor   *Floor   `json:"floor,omitempty"`
 }
 
 // Promotion is a node, by its source's name, and the precision that it was given.
@@ -67,21 +73,11 @@ func ReportOf(m *model.Model) (*Report, map[string]Basis, error) {
 	return &a.Report, a.Bases, nil
 }
 
-// GoalError says that no precision reaches a goal.
-type GoalError struct{ Reached Quality }
-
-func (e *GoalError) Error() string {
-	reached := fmt.Sprintf("%.1f dB", e.Reached.SQNR)
-	if e.Reached.KL > 0 {
-		reached += fmt.Sprintf(" and KL %.2g", e.Reached.KL)
-	}
-	return "the goal is out of reach: with every layer promoted, the model has " + reached + "; ask for less, or use --precision keep"
-}
-
 func (q *quantizer) report(main *emitter, result outcome) error {
 	a := attachment{Report{Precision: q.Precision, Methods: []Method{}, Quality: result.quality}, map[string]Basis{}}
 	if q.Data != nil {
-		a.Report.Samples = q.Data.Len()
+		a.Report.Samples, a.Report.Floor = q.Data.Len(), new(q.floor())
+		a.Report.HeldOut = q.Data.Len() - len(q.training)
 		q.applied[MSERanges] = q.Static() && q.uses(MSERanges) && q.Precision != Shadow
 	}
 	for _, m := range Methods {
@@ -89,7 +85,7 @@ func (q *quantizer) report(main *emitter, result outcome) error {
 			a.Report.Methods = append(a.Report.Methods, m)
 		}
 	}
-	a.Report.WorkAbove, a.Report.WorkExempt = q.shares(main.plan)
+	q.shares(&a.Report, main.plan)
 	for _, n := range q.graphs[0].Nodes {
 		if f, ok := result.promoted[n.Out[0].Name]; ok && !slices.Contains(a.Report.Promoted, Promotion{n.Label(), f.String()}) {
 			a.Report.Promoted = append(a.Report.Promoted, Promotion{n.Label(), f.String()})
@@ -102,38 +98,18 @@ func (q *quantizer) report(main *emitter, result outcome) error {
 		return err
 	}
 	q.model.Attach(attachmentName, attachmentVersion, packed.Bytes())
-	q.model.Notes = append(q.model.Notes, model.Note{Rule: "quantized", Text: a.Report.String()})
-	q.model.Notes = slices.Concat(q.model.Notes, q.maskNotes(main), q.shadowNotes(), operandNotes(result.operands), floatNotes(a.Report.Promoted), q.poorNotes(main))
+	q.model.Notes = slices.Concat(q.model.Notes, q.summaryNotes(&a.Report), q.maskNotes(main), q.fillNotes(), q.shadowNotes(),
+		operandNotes(result.operands), floatNotes(a.Report.Promoted), q.poorNotes(main))
 	return nil
 }
 
 func (q *quantizer) listBases(bases map[string]Basis, main *emitter) {
 	maps.Copy(bases, q.bases)
 	eachValue(q.graphs[0], func(v *ir.Value) {
-		if o := q.seen[v.Name]; main.trimmed[v.Name] || main.masks.tainted[v] || (o != nil && o.masked) {
+		if o := q.seen[v.Name]; main.trimmed[v.Name] || main.masks.tainted[v] || (o != nil && (o.masked || o.fills != stats.Range{})) {
 			bases[v.Name] = Basis{Hidden: true}
 		}
 	})
-}
-
-// shares returns Report's WorkAbove and WorkExempt.
-func (q *quantizer) shares(p plan) (above, exempt float64) {
-	g, named := q.graphs[0], formats[q.Precision]
-	finder := planner{quantizer: q, last: lastNodes(g)}
-	for _, n := range g.Nodes {
-		f := p[n]
-		if w := weightOf(n); w != nil && f.weight == 0 || (f.weight > named.weight && w != nil) ||
-			(named.activation != 0 && (f.activation == 0 || f.activation > named.activation)) {
-			usual := named.activation == 8 && (is[op.CachedAttention](n) || (isLinear(n) && isGated(n.In[0]) && f.activation == 16))
-			if finder.isHead(n) || (q.model.Language != nil && usual) {
-				exempt += float64(n.MACs())
-			} else if named != (format{}) {
-				above += float64(n.MACs())
-			}
-		}
-	}
-	total := float64(max(totalWork(g), 1))
-	return above / max(total-exempt, 1), exempt / total
 }
 
 // String sums the report up in a sentence or two.
@@ -142,7 +118,8 @@ func (r *Report) String() string {
 	b.WriteString(string(r.Precision))
 	switch {
 	case r.Samples > 0:
-		fmt.Fprintf(&b, ", calibrated on %d sample%s", r.Samples, plural(r.Samples))
+		used := r.Samples - r.HeldOut
+		fmt.Fprintf(&b, ", calibrated on %d sample%s", used, plural(used))
 	case r.Precision.Static():
 		b.WriteString(" with placeholder ranges")
 	default:
@@ -159,16 +136,27 @@ func (r *Report) String() string {
 		}
 		fmt.Fprintf(&b, ", not counting %s (%.0f%%)", what, 100*r.WorkExempt)
 	}
+	if r.WorkInFloat > 0 {
+		fmt.Fprintf(&b, "; %s stay in float", percent(r.WorkInFloat))
+	}
 	if len(r.Promoted) > 0 {
 		fmt.Fprintf(&b, "; %d node%s promoted", len(r.Promoted), plural(len(r.Promoted)))
 	}
 	if r.Quality != nil {
-		fmt.Fprintf(&b, "; measured on calibration data: %.1f dB", r.Quality.SQNR)
-		if r.Quality.KL > 0 {
-			fmt.Fprintf(&b, ", KL %.4f", r.Quality.KL)
-		}
+		fmt.Fprintf(&b, "; measured %v", r.Quality)
+	}
+	if r.Floor != nil {
+		fmt.Fprintf(&b, ", against a floor of %v", r.Floor)
 	}
 	return b.String()
+}
+
+// percent spells a share that is not 0.
+func percent(share float64) string {
+	if share < 0.001 {
+		return "under 0.1%"
+	}
+	return fmt.Sprintf("%.1f%%", 100*share)
 }
 
 func plural(n int) string {

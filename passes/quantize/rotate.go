@@ -3,9 +3,9 @@ package quantize
 import (
 	"slices"
 
+	"github.com/seam/seam/internal/rotation"
 	"github.com/seam/seam/ir"
 	"github.com/seam/seam/ir/op"
-	"github.com/seam/seam/passes/quantize/internal/rotation"
 	"github.com/seam/seam/passes/quantize/internal/rounding"
 )
 
@@ -62,7 +62,9 @@ func (q *quantizer) rotate(g *ir.Graph) bool {
 			q.dropGain(n.In[0])
 		}
 		if n.In[1].Const != table.Const {
-			n.In[1] = turnInputs(n.In[1], gains[n], r)
+			if n.In[1] = turnInputs(n.In[1], gains[n], r); q.makesLogits(g, n) {
+				q.states.gain = gains[n]
+			}
 			continue
 		}
 		if n.In[1] = turnedTable; gains[n] != nil {

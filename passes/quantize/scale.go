@@ -41,7 +41,7 @@ func (s *scaleSite) apply(seen survey) error {
 	}
 	factors, gain := b.best()
 	switch {
-	case s.method == Equalization && gain >= convGain:
+	case s.method == Equalization && !s.isWorthTheRisk(b.noise(), gain):
 		return nil
 	case len(s.sources) > 0 && gain < foldedGain:
 		if err := s.snapToGain(factors); err != nil {
@@ -54,10 +54,26 @@ func (s *scaleSite) apply(seen survey) error {
 		return nil
 	}
 	for _, n := range s.sinks {
-		scaleInputs(n, factors, nil)
+		if scaleInputs(n, factors, nil); s.makesLogits(s.graph, n) {
+			s.states.factors = factors
+		}
 	}
 	s.applied[s.method] = true
 	return nil
+}
+
+// isWorthTheRisk judges factors between convolutions, where the estimate is rough: which channels
+// are loud changes from picture to picture. They must gain a whole bit, or remove more noise
+// than the floor allows the average layer.
+func (s *scaleSite) isWorthTheRisk(noise, gain float64) bool {
+	const oneBit = 0.25
+	layers := 0
+	for n := range s.plan {
+		if n.MACs() > 0 {
+			layers++
+		}
+	}
+	return gain < oneBit || noise*(1-gain) > math.Pow(10, -s.floor().MinSQNR/10)/float64(layers)
 }
 
 // snapToGain nudges the factors so that a norm's gain, divided by them, is exact in 8 bits.

@@ -24,9 +24,9 @@ const (
 	thresholdRoom, resultRoom = 1.15, 1.5
 	// shadowWindows is the most windows that hot channels are chosen from.
 	shadowWindows = 16
-	// shadowKL is the divergence up to which shadows are pruned, unless --max-kl gives another.
-	// It is measured on text like the calibration's, where it is less than on any other.
-	shadowKL = 0.7 * 0.04
+	// shadowShare is how much of the default floor may be spent on dropping shadows. The rest is
+	// left for text that is unlike the calibration's.
+	shadowShare = 0.5
 )
 
 // shadow is the nodes that were added for one input.
@@ -228,7 +228,7 @@ func (t *trial) pruneShadows(promoted promotions) (err error) {
 	if t.model.Language == nil || len(t.shadows.kept) == 0 {
 		return nil
 	}
-	limit := cmp.Or(goalMargin*t.MaxKL, shadowKL)
+	limit := cmp.Or(goalMargin*t.MaxKL, shadowShare*t.floor().MaxKL)
 	all := slices.Clone(t.shadows.kept)
 	slices.SortStableFunc(all, func(a, b *shadow) int { return cmp.Compare(b.importance, a.importance) })
 	keep := func(count int) { t.shadows = shadows{kept: all[:count], dropped: all[count:]} }

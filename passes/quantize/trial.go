@@ -2,6 +2,7 @@ package quantize
 
 import (
 	"cmp"
+	"fmt"
 	"math"
 	"slices"
 
@@ -22,47 +23,43 @@ const (
 	rankingWork, fewestProbes, mostProbes = 1e12, 24, 256
 )
 
-// Quality is how near a quantized model came to the float one, on calibration samples that
-// were kept aside.
-type Quality struct {
-	// SQNR, in dB, is that of the worst output.
-	SQNR float64 `json:"sqnr_db"`
-	// KL is a language model's mean divergence, in nats.
-	KL float64 `json:"kl,omitempty"`
-}
-
-// trial measures quantized graphs against the float ones.
+// trial measures quantized graphs against the source's.
 type trial struct {
 	*quantizer
+	// goal is the floor that nodes are promoted for.
+	goal       Floor
 	all, quick []example
 	probes     int
+	measured   map[string]Quality // the search comes back to some promotions
 }
 
-// example is a sample with the float graph's results: for each step, each output's numbers.
+// example is a sample with the source's results: for each step, each output's numbers.
 type example struct {
 	Sample
 	results [][][]float32
 }
 
 func (q *quantizer) newTrial() (*trial, error) {
-	t := &trial{quantizer: q}
+	t := &trial{quantizer: q, goal: q.floor(), measured: map[string]Quality{}}
+	if q.AcceptLoss {
+		t.goal = q.asked()
+	}
 	open := q.newRunners(nil)
 	defer open.close()
-	size, exact := 0, make([]*ir.Graph, len(q.graphs))
-	for i, g := range q.graphs {
-		exact[i] = q.shadows.unclipped(g)
-	}
+	size := 0
 	record := func(s Sample) (example, error) {
 		e := example{Sample: s}
-		err := t.replay(open, s, func(bool) *ir.Graph { return exact[s.Entry] }, func(_ int, outputs [][]float32) {
+		err := t.replay(open, s, func(bool) *ir.Graph { return q.model.Entries[s.Entry].Graph }, func(_ int, outputs [][]float32) {
 			e.results = append(e.results, outputs)
 			for _, values := range outputs {
 				size += 4 * len(values)
 			}
 		})
-		return e, err
+		return e, cmp.Or(err, t.checkNumbers(e))
 	}
-	for _, i := range spread(q.heldOut, trialSamples) {
+	defer q.progress("measuring", len(q.heldOut), len(q.heldOut))
+	for done, i := range q.heldOut {
+		q.progress("measuring", done, len(q.heldOut))
 		s, err := q.Data.Sample(q.ctx, i)
 		if err != nil {
 			return nil, err
@@ -76,7 +73,7 @@ func (q *quantizer) newTrial() (*trial, error) {
 		}
 	}
 	t.quick = t.all[:min(quickSamples, len(t.all))]
-	work := float64(len(t.quick)) * float64(totalWork(q.graphs[0]))
+	work := float64(len(t.quick)) * totalWork(q.graphs[0])
 	if language := q.model.Language; language != nil {
 		s := t.all[0].Sample
 		s.Tokens = s.Tokens[:min(quickTokens, len(s.Tokens))]
@@ -84,20 +81,29 @@ func (q *quantizer) newTrial() (*trial, error) {
 		if err != nil {
 			return nil, err
 		}
-		t.quick, work = []example{e}, float64(totalWork(q.graphs[0]))*quickTokens/float64(language.Chunk)
+		t.quick, work = []example{e}, totalWork(q.graphs[0])*quickTokens/float64(language.Chunk)
 	}
 	t.probes = int(min(max(rankingWork/(work+1), fewestProbes), mostProbes))
 	return t, nil
 }
 
-func totalWork(g *ir.Graph) (macs int64) {
-	for _, n := range g.Nodes {
-		macs += n.MACs()
+// checkNumbers refuses a sample for which the source has no answer. A row that is masked
+// throughout may be NaN, and is not compared.
+func (t *trial) checkNumbers(e example) error {
+	if len(t.masks[e.Entry].constants) > 0 {
+		return nil
 	}
-	return macs
+	for _, outputs := range e.results {
+		for o, values := range outputs {
+			if slices.ContainsFunc(values, func(x float32) bool { return math.IsNaN(float64(x)) }) {
+				return blame(e.Sample, errNaN(t.graphs[e.Entry].Outputs[o].Name))
+			}
+		}
+	}
+	return nil
 }
 
-// replay runs a sample, and shows visit a copy of each step's real outputs, without padding.
+// replay runs a sample, and shows visit a copy of each step's outputs, without padding.
 func (t *trial) replay(open *runners, s Sample, graph func(first bool) *ir.Graph, visit func(step int, outputs [][]float32)) error {
 	for i, step := range t.steps(s) {
 		runner, err := open.get(graph(step.first))
@@ -110,13 +116,7 @@ func (t *trial) replay(open *runners, s Sample, graph func(first bool) *ir.Graph
 		}
 		outputs := make([][]float32, len(results))
 		for o, result := range results {
-			if result.DType.IsFloat() && result.Items == nil {
-				values := ir.View[float32](result)
-				if result.DType != ir.F32 {
-					values = ir.View[float32](ir.FromFloats(ir.F32, result.Floats(), result.Len()))
-				}
-				s.Padding.Spans(result.Shape, func(from, to int) { outputs[o] = append(outputs[o], values[from:to]...) })
-			}
+			outputs[o] = numbersOf(result, s.Padding)
 		}
 		visit(i, outputs)
 	}
@@ -124,14 +124,28 @@ func (t *trial) replay(open *runners, s Sample, graph func(first bool) *ir.Graph
 }
 
 // quality measures the graphs with the given promotions.
-func (t *trial) quality(promoted promotions, examples []example) (Quality, error) {
+func (t *trial) quality(promoted promotions, examples []example) (_ Quality, err error) {
+	key := fmt.Sprint(promoted, len(t.shadows.kept), len(examples), len(examples[0].Tokens))
+	if _, known := t.measured[key]; !known {
+		if t.measured[key], err = t.compare(promoted, examples); err != nil {
+			return Quality{}, err
+		}
+	}
+	return t.measured[key], nil
+}
+
+func (t *trial) compare(promoted promotions, examples []example) (Quality, error) {
 	twins, err := t.twins(promoted)
 	if err != nil {
 		return Quality{}, err
 	}
 	open := t.newRunners(nil)
 	defer open.close()
-	signals := make([]score.Signal, len(t.graphs[0].Outputs))
+	ports := t.model.Entries[0].Graph.Outputs
+	compared := make([]comparison, len(ports))
+	for o, port := range ports {
+		compared[o] = comparison{decides: isDecision(port.Value), fillsFrom: cmp.Or(t.outputFills[port.Name], exact)}
+	}
 	var text score.Text
 	for _, e := range examples {
 		graph := func(first bool) *ir.Graph {
@@ -142,8 +156,7 @@ func (t *trial) quality(promoted promotions, examples []example) (Quality, error
 		}
 		err := t.replay(open, e.Sample, graph, func(step int, outputs [][]float32) {
 			for o, want := range e.results[step] {
-				// An output whose size depends on the data may come out longer or shorter.
-				signals[o].Add(want, append(outputs[o], make([]float32, max(len(want)-len(outputs[o]), 0))...))
+				compared[o].add(want, outputs[o])
 			}
 			t.compareLogits(&text, e.results[step][0], outputs[0])
 		})
@@ -151,8 +164,13 @@ func (t *trial) quality(promoted promotions, examples []example) (Quality, error
 			return Quality{}, err
 		}
 	}
-	worst := slices.MinFunc(signals, func(a, b score.Signal) int { return cmp.Compare(a.SQNR(), b.SQNR()) })
-	return Quality{worst.SQNR(), text.KL()}, nil
+	worst := Quality{SQNR: score.Limit, KL: text.KL(), Samples: len(examples), HeldOut: t.Data.Len() >= fewestToHoldOut}
+	for o := range compared {
+		if sqnr := compared[o].sqnr(); o == 0 || sqnr < worst.SQNR {
+			worst.SQNR, worst.Output = sqnr, ports[o].Name
+		}
+	}
+	return worst, nil
 }
 
 func (t *trial) compareLogits(text *score.Text, want, got []float32) {
@@ -162,18 +180,7 @@ func (t *trial) compareLogits(text *score.Text, want, got []float32) {
 	}
 }
 
-// excess returns the error as a multiple of what the goals allow.
-func (t *trial) excess(quality Quality) (excess float64) {
-	if t.MinSQNR != 0 {
-		excess = math.Pow(10, (t.MinSQNR-quality.SQNR)/10)
-	}
-	if t.MaxKL != 0 {
-		excess = max(excess, quality.KL/t.MaxKL)
-	}
-	return excess
-}
-
 func (t *trial) meets(promoted promotions) (bool, error) {
 	quality, err := t.quality(promoted, t.all)
-	return t.excess(quality) <= goalMargin, err
+	return t.goal.excess(quality) <= goalMargin, err
 }

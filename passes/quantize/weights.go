@@ -2,13 +2,16 @@ package quantize
 
 import (
 	"errors"
+	"fmt"
 	"math"
 	"slices"
 	"sync"
 
 	"github.com/seam/seam/ir"
+	"github.com/seam/seam/ir/kv"
 	"github.com/seam/seam/ir/layout"
 	"github.com/seam/seam/passes/quantize/internal/rounding"
+	"github.com/seam/seam/passes/quantize/internal/stats"
 )
 
 // biasRoom is the most steps that a bias may take: half of an int32, with the rest left for sums.
@@ -123,14 +126,41 @@ func (q *quantizer) roundFed(f *feed) error {
 	return nil
 }
 
+// finiteWeight returns the numbers of n's weight v.
+func finiteWeight(n *ir.Node, v *ir.Value) (rounding.Matrix, error) {
+	w, err := matrixOf(v)
+	if slices.ContainsFunc(w.Data, func(x float32) bool { return x-x != 0 }) {
+		err = n.Blame(errors.New("its weight holds NaN or infinity, so it cannot be quantized: export the model again"))
+	}
+	return w, err
+}
+
+// checkBlockScales refuses a weight that fp16 scales would lose, where no measurement would show it.
+func checkBlockScales(n *ir.Node, w rounding.Matrix) error {
+	const least, most = 127.0 / (1 << 20), 7 * kv.MaxHalf
+	if peak := stats.Extent(w.Data).Magnitude(); peak != 0 && (peak < least || peak > most) {
+		return n.Blame(fmt.Errorf("its largest weight is %g, which the fp16 scales of blocks cannot hold: give it --node-precision NAME=float", peak))
+	}
+	return nil
+}
+
+// usable returns the nearest scale that is finite and positive.
+func usable(scale float32) float32 {
+	const leastNormal = 0x1p-126
+	if !(scale > leastNormal) {
+		return leastNormal
+	}
+	return min(scale, math.MaxFloat32)
+}
+
 // round rounds n's weight. fit may be nil.
 func (q *quantizer) round(n *ir.Node, s scheme, fit *fitting) (*rounded, error) {
-	w, err := matrixOf(weightOf(n))
+	w, err := finiteWeight(n, weightOf(n))
+	if err == nil && q.Data == nil && (s == blocks8 || s == blocks4) {
+		err = checkBlockScales(n, w)
+	}
 	if err != nil {
 		return nil, err
-	}
-	if slices.ContainsFunc(w.Data, func(x float32) bool { return x-x != 0 }) {
-		return nil, n.Blame(errors.New("its weight holds NaN or infinity, so it cannot be quantized: export the model again"))
 	}
 	if fit == nil {
 		fit = &fitting{}
@@ -164,7 +194,7 @@ func (q *quantizer) round(n *ir.Node, s scheme, fit *fitting) (*rounded, error) 
 // leastScales returns, for each output, the least weight scale at which n's bias still fits
 // 32 bits, whatever encoding the input gets. A row of tiny weights needs that.
 func (q *quantizer) leastScales(n *ir.Node) ([]float32, error) {
-	if !isWeighted(n) || n.Operand(2) == nil || !q.Static() {
+	if !hasParameters(n) || !n.Operand(2).IsConst() || !q.Static() {
 		return nil, nil
 	}
 	span := placeholder
@@ -174,7 +204,7 @@ func (q *quantizer) leastScales(n *ir.Node) ([]float32, error) {
 	finest := covering(span, want{bits: 16}).scale
 	bias, err := matrixOf(n.In[2])
 	for i, b := range bias.Data {
-		bias.Data[i] = max(b, -b) / (finest * biasRoom)
+		bias.Data[i] = usable(max(b, -b) / biasRoom / finest)
 	}
 	return bias.Data, err
 }
@@ -234,7 +264,7 @@ func (w *weight) bias(n *ir.Node, input *ir.Value) *ir.Value {
 		t.DType, t.Quant = ir.I32, &ir.Quant{Scale: ir.Derive(w.value.Quant.Scale.Type, func(in []*ir.Tensor) (*ir.Tensor, error) {
 			scales := in[0].Clone()
 			for i := range ir.View[float32](scales) {
-				ir.View[float32](scales)[i] = max(ir.View[float32](scales)[i]*inputScale, math.SmallestNonzeroFloat32)
+				ir.View[float32](scales)[i] = usable(ir.View[float32](scales)[i] * inputScale)
 			}
 			return scales, nil
 		}, w.value.Quant.Scale)}

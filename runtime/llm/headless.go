@@ -5,6 +5,7 @@ import (
 	"errors"
 	"slices"
 
+	"github.com/seam/seam/internal/hidden"
 	"github.com/seam/seam/ir"
 	"github.com/seam/seam/ir/model"
 	"github.com/seam/seam/ir/op"
@@ -15,6 +16,7 @@ import (
 type headless struct {
 	stepper *step.Stepper
 	session *step.Session
+	basis   hidden.Basis
 }
 
 func newHeadless(source *model.Model, e model.Engine) (embedder, error) {
@@ -35,7 +37,11 @@ func newHeadless(source *model.Model, e model.Engine) (embedder, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &headless{stepper, stepper.NewSession()}, nil
+	basis, err := hidden.Of(source, stepper.Width())
+	if err != nil {
+		return nil, &RequestError{err}
+	}
+	return &headless{stepper, stepper.NewSession(), basis}, nil
 }
 
 // lastLinear walks back from the logits, through any scaling or capping, to the layer that makes them.
@@ -59,5 +65,7 @@ func (h *headless) embed(ctx context.Context, tokens []int32) ([]float32, error)
 	}
 	sum := make([]float32, h.stepper.Width())
 	h.session.Truncate(0)
-	return sum, h.session.Score(ctx, tokens, func(_ int, hidden []float32) { accumulate(sum, hidden) })
+	err := h.session.Score(ctx, tokens, func(_ int, state []float32) { accumulate(sum, state) })
+	h.basis.ToSource(sum)
+	return sum, err
 }

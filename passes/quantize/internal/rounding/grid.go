@@ -5,6 +5,7 @@ package rounding
 import (
 	"math"
 	"runtime"
+	"slices"
 	"sync"
 
 	"github.com/x448/float16"
@@ -49,7 +50,7 @@ func (g *Grid) eachBlock(w Matrix, visit func(block, row, column int, weights []
 // MaxStep is the largest factor between a block's scale and its row's in an LPBQ grid.
 const MaxStep = 16
 
-// tinyScale stands in for the scale of a row of zeros, as a scale must be positive.
+// tinyScale is the least scale of a row, which must be positive.
 const tinyScale = 1e-12
 
 // nearest rounds half to even, for magnitudes below 2^22.
@@ -120,7 +121,15 @@ func PerRow(w Matrix, least []float32) Grid {
 	g := Grid{Lo: -127, Hi: 127, Block: w.Columns, Scales: make([]float32, w.Rows)}
 	for r := range w.Rows {
 		lo, hi := extremes(w.Row(r))
-		g.Scales[r] = max(max(-lo, hi)/g.Hi, floor(least, r))
+		g.Scales[r] = max(-lo, hi) / g.Hi
+	}
+	// A row of zeros is exact at any scale, and the HTP miscomputes one that is far from the others'.
+	live := slices.DeleteFunc(slices.Sorted(slices.Values(g.Scales)), func(scale float32) bool { return scale == 0 })
+	for r, scale := range g.Scales {
+		if scale == 0 && len(live) > 0 {
+			scale = live[len(live)/2]
+		}
+		g.Scales[r] = max(scale, floor(least, r))
 	}
 	return g
 }

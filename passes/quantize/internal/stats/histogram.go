@@ -2,7 +2,10 @@
 // with their number.
 package stats
 
-import "math"
+import (
+	"math"
+	"slices"
+)
 
 // A bin is the top bits of a float32: its sign, its exponent and four bits of mantissa.
 // Bins are thus 3 to 6% wide at every magnitude, and need no range in advance.
@@ -63,6 +66,34 @@ func (h *Histogram) Add(values []float32) {
 // Extent returns the smallest range that holds zero and every finite value.
 func (h *Histogram) Extent() Range {
 	return Range{min(math.Float32frombits(h.bottom), 0), math.Float32frombits(h.top)}
+}
+
+// binOf returns the bin of x.
+func binOf(x float32) int { return int(math.Float32bits(x) >> binShift) }
+
+// Reaches reports whether any value lies as far from zero as x, on its side, to within a bin.
+func (h *Histogram) Reaches(x float32) bool {
+	first := binOf(x)
+	return slices.ContainsFunc(h.counts[first:first/negative*negative+firstInfinite+1], func(count uint64) bool { return count > 0 })
+}
+
+// Inside returns the distribution of the values that lie in r, which must hold zero. An end of
+// its extent that was cut is right to within a bin.
+func (h *Histogram) Inside(r Range) *Histogram {
+	inside := *h
+	cut := func(limit float32, end *uint32) {
+		zero, last := binOf(limit)/negative*negative, binOf(limit)
+		clear(inside.counts[last+1 : zero+negative])
+		for last > zero && inside.counts[last] == 0 {
+			last--
+		}
+		if *end = min(*end, uint32(last+1)<<binShift-1); last == zero {
+			*end = 0
+		}
+	}
+	cut(float32(math.Copysign(float64(r.Lo), -1)), &inside.bottom)
+	cut(r.Hi, &inside.top)
+	return &inside
 }
 
 // HasNaN reports whether any value was NaN.

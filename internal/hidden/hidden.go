@@ -1,0 +1,84 @@
+// Package hidden records how quantization changed the last hidden states of a language model,
+// so that a runtime can give them as the source has them.
+package hidden
+
+import (
+	"bytes"
+	"compress/gzip"
+	"encoding/json"
+	"errors"
+	"io"
+	"slices"
+
+	"github.com/seam/seam/internal/rotation"
+	"github.com/seam/seam/ir/model"
+)
+
+const (
+	attachmentName    = "hidden-states"
+	attachmentVersion = 1
+)
+
+// Basis is the way from the input of a model's head back to the source's: times Scale, turned
+// back if Rotated, and then times Gain. Either vector may be nil.
+type Basis struct {
+	Scale   []float32 `json:"scale,omitempty"`
+	Rotated bool      `json:"rotated,omitempty"`
+	Gain    []float32 `json:"gain,omitempty"`
+}
+
+// Attach stores b in m.
+func (b Basis) Attach(m *model.Model) error {
+	data, err := json.Marshal(b)
+	if err == nil {
+		m.Attach(attachmentName, attachmentVersion, data)
+	}
+	return err
+}
+
+// Of returns the basis of m's hidden states, which have the given width.
+func Of(m *model.Model, width int) (b Basis, err error) {
+	data := m.Attached(attachmentName, attachmentVersion)
+	if data == nil {
+		if changedUnrecorded(m) {
+			return b, errors.New("this artifact does not record how quantization changed its hidden states; compile it again")
+		}
+		return b, nil
+	}
+	fits := func(v []float32) bool { return v == nil || len(v) == width }
+	if json.Unmarshal(data, &b) != nil || !fits(b.Scale) || !fits(b.Gain) {
+		return b, errors.New("the artifact's record of its hidden states is damaged; compile it again")
+	}
+	return b, nil
+}
+
+// changedUnrecorded reports whether the quantization report of an artifact without a basis
+// names a method that changes hidden states.
+func changedUnrecorded(m *model.Model) bool {
+	const mostBytes = 256 << 20
+	data := m.Attached("quantization", 1)
+	if data == nil {
+		return false
+	}
+	var stored struct{ Report struct{ Methods []string } }
+	r, err := gzip.NewReader(bytes.NewReader(data))
+	if err != nil || json.NewDecoder(io.LimitReader(r, mostBytes)).Decode(&stored) != nil {
+		return true
+	}
+	return slices.ContainsFunc(stored.Report.Methods, func(method string) bool {
+		return method == "rotate" || method == "smooth" || method == "awq"
+	})
+}
+
+// ToSource changes one vector in place. It is linear, so it may be given a sum of them.
+func (b Basis) ToSource(x []float32) {
+	for i, factor := range b.Scale {
+		x[i] *= factor
+	}
+	if b.Rotated {
+		rotation.New(len(x)).Undo(x, 1)
+	}
+	for i, gain := range b.Gain {
+		x[i] *= gain
+	}
+}

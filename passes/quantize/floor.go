@@ -1,0 +1,140 @@
+package quantize
+
+import (
+	"cmp"
+	"fmt"
+	"math"
+	"strings"
+)
+
+// The default floors.
+const (
+	fineSQNR, coarseSQNR = 25, 15     // dB: at w8a16 and w8, and at the lower precisions
+	fineKL, coarseKL     = 0.05, 0.15 // nats: with weights of 8 bits, and of 4
+)
+
+// Floor is the quality that a measured model must have. A field that is 0 does not apply.
+type Floor struct {
+	MinSQNR float64 `json:"min_sqnr_db,omitempty"`
+	MaxKL   float64 `json:"max_kl,omitempty"`
+}
+
+// asked returns the goals that the user gave.
+func (o *Options) asked() Floor { return Floor{o.MinSQNR, o.MaxKL} }
+
+// floor returns those, or else the default: of KL for a language model, of SQNR for any other.
+func (q *quantizer) floor() Floor {
+	f, coarse := q.asked(), Floor{fineSQNR, fineKL}
+	for _, named := range q.named() {
+		if named.weight == 4 {
+			coarse = Floor{coarseSQNR, coarseKL}
+		} else if named.activation == 8 {
+			coarse.MinSQNR = coarseSQNR
+		}
+	}
+	if q.model.Language != nil {
+		f.MaxKL = cmp.Or(f.MaxKL, coarse.MaxKL)
+	} else {
+		f.MinSQNR = cmp.Or(f.MinSQNR, coarse.MinSQNR)
+	}
+	return f
+}
+
+// named returns the precision's format or, if that is Keep, those that the overrides lower nodes to.
+func (o *Options) named() (named []format) {
+	if f := formats[o.Precision]; f != (format{}) {
+		return []format{f}
+	}
+	for _, override := range o.Overrides {
+		if f := formats[override.Precision]; f != (format{}) {
+			named = append(named, f)
+		}
+	}
+	return named
+}
+
+// excess returns the error as a multiple of what f allows.
+func (f Floor) excess(quality Quality) (excess float64) {
+	if f.MinSQNR != 0 {
+		excess = math.Pow(10, (f.MinSQNR-quality.SQNR)/10)
+	}
+	if f.MaxKL != 0 {
+		excess = max(excess, quality.KL/f.MaxKL)
+	}
+	return excess
+}
+
+func (f Floor) String() string {
+	var limits []string
+	if f.MinSQNR != 0 {
+		limits = append(limits, fmt.Sprintf("%g dB", f.MinSQNR))
+	}
+	if f.MaxKL != 0 {
+		limits = append(limits, fmt.Sprintf("KL %g", f.MaxKL))
+	}
+	return strings.Join(limits, " and ")
+}
+
+// Quality is how near a quantized model came to its source, on calibration samples.
+type Quality struct {
+	// SQNR, in dB, is that of the worst output, which Output names.
+	SQNR   float64 `json:"sqnr_db"`
+	Output string  `json:"output,omitempty"`
+	// KL is a language model's mean divergence, in nats.
+	KL float64 `json:"kl,omitempty"`
+	// Samples is how many were measured. HeldOut says that calibration did not use them.
+	Samples int  `json:"samples,omitempty"`
+	HeldOut bool `json:"held_out"`
+}
+
+func (q Quality) String() string {
+	figure := fmt.Sprintf("%.1f dB", q.SQNR)
+	if q.KL > 0 {
+		figure = fmt.Sprintf("KL %.4f and %s", q.KL, figure)
+	}
+	switch {
+	case q.Samples == 0:
+		return figure + " on calibration data"
+	case q.HeldOut:
+		return fmt.Sprintf("%s on %d held-out sample%s", figure, q.Samples, plural(q.Samples))
+	}
+	return fmt.Sprintf("%s on the calibration samples themselves (with fewer than %d, none is held out)", figure, fewestToHoldOut)
+}
+
+// GoalError says that a floor cannot be met by a model in which any of the work is quantized.
+type GoalError struct {
+	// Reached is the quality at the precision that was asked for.
+	Reached Quality
+	Floor   Floor
+}
+
+func (e *GoalError) Error() string {
+	return fmt.Sprintf("the floor of %v is out of reach: output %q has %v, and no promotion that leaves a layer quantized repairs that; "+
+		"use --precision keep or more calibration samples, or give --accept-loss to compile it as it is", e.Floor, e.Reached.Output, e.Reached)
+}
+
+// fewestToHoldOut is the least number of samples of which calibration can spare some.
+const fewestToHoldOut = 8
+
+// holdOut keeps a quarter of the samples out of calibration, since ranges and GPTQ fit the
+// samples that they saw better than any others. A language model's are hundreds of positions
+// each, so an eighth serves unless a search is sure to lean on them.
+func (q *quantizer) holdOut() {
+	all := q.training
+	if len(all) < fewestToHoldOut {
+		q.heldOut = all
+		return
+	}
+	count := min(len(all)/4, trialSamples)
+	if q.model.Language != nil && q.asked() == (Floor{}) && q.Precision != Shadow {
+		count = max(count/2, 2)
+	}
+	q.training = nil
+	for i := range all {
+		if k := len(q.heldOut); k < count && i == (2*k+1)*len(all)/(2*count) {
+			q.heldOut = append(q.heldOut, i)
+		} else {
+			q.training = append(q.training, i)
+		}
+	}
+}

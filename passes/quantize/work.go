@@ -1,0 +1,106 @@
+package quantize
+
+import (
+	"fmt"
+	"slices"
+
+	"github.com/seam/seam/ir"
+	"github.com/seam/seam/ir/op"
+)
+
+// workOf returns n's multiply-adds, with those of its larger branch or of all its trips. A loop
+// whose trips are unknown counts once.
+func workOf(n *ir.Node) float64 {
+	control, ok := n.Op.(ir.Control)
+	if !ok {
+		return float64(n.MACs())
+	}
+	most := 0.0
+	for _, body := range control.Subgraphs() {
+		most = max(most, totalWork(body))
+	}
+	if trips, known := n.Operand(0).Float(); known && is[op.Loop](n) && trips <= op.MaxLoopTrips {
+		return most * max(trips, 0)
+	}
+	return most
+}
+
+func totalWork(g *ir.Graph) (macs float64) {
+	for _, n := range g.Nodes {
+		macs += workOf(n)
+	}
+	return macs
+}
+
+// workSeen is workOf at the sizes that calibration ran, where the graph leaves them open.
+func (q *quantizer) workSeen(n *ir.Node) float64 {
+	if len(n.Out) == 0 || n.Out[0].Static() || q.model.Language != nil || !q.seen[n.Out[0].Name].reached() {
+		return workOf(n)
+	}
+	o := q.seen[n.Out[0].Name]
+	return workOf(n) * o.elements / float64(o.runs) / float64(max(n.Out[0].Elements(), 1))
+}
+
+// shares sets the report's shares of the work.
+func (q *quantizer) shares(r *Report, p plan) {
+	g, named := q.graphs[0], formats[q.Precision]
+	finder := planner{quantizer: q, last: lastNodes(g)}
+	var total, above, exempt, float float64
+	for _, n := range g.Nodes {
+		f, work := p[n], q.workSeen(n)
+		total += work
+		if f == (format{}) || (named.activation != 0 && f.activation == 0) {
+			float += work
+		}
+		_, nested := n.Op.(ir.Control)
+		weighted := weightOf(n) != nil || is[op.ConvTranspose](n) || nested
+		if weighted && (f.weight == 0 || f.weight > named.weight) || (named.activation != 0 && (f.activation == 0 || f.activation > named.activation)) {
+			usual := named.activation == 8 && (is[op.CachedAttention](n) || (isLinear(n) && isGated(n.In[0]) && f.activation == 16))
+			if finder.isHead(n) || (q.model.Language != nil && usual) {
+				exempt += work
+			} else if named != (format{}) {
+				above += work
+			}
+		}
+	}
+	r.WorkAbove, r.WorkExempt, r.WorkInFloat = above/max(total-exempt, 1), exempt/max(total, 1), float/max(total, 1)
+}
+
+// reachesWork reports whether the promotions leave any multiply-add quantized. In a model that has
+// none, any node counts, and so does a table where only weights are to shrink.
+func (q *quantizer) reachesWork(promoted promotions) bool {
+	for i, g := range q.graphs {
+		idle := totalWork(g) == 0
+		for n, f := range q.effective(i, promoted) {
+			if f != (format{}) && (idle || n.MACs() > 0 || (isLookup(n) && !q.Static())) {
+				return true
+			}
+		}
+	}
+	return false
+}
+
+// requireWork refuses a compile in which the precision would be a name alone.
+func (q *quantizer) requireWork() error {
+	named := q.named()
+	if q.Engine == nil || named == nil || q.reachesWork(nil) {
+		return nil
+	}
+	return fmt.Errorf("%v reaches none of this model's work: %s, or use --precision keep", named[0], q.whyUnreached())
+}
+
+func (q *quantizer) whyUnreached() string {
+	nodes := q.graphs[0].Nodes
+	if at := slices.IndexFunc(nodes, func(n *ir.Node) bool { return n.MACs() == 0 && workOf(n) > 0 }); at >= 0 {
+		return fmt.Sprintf("it lies inside the %s node %q, and the bodies of If and Loop stay in float; export the model without that node", nodes[at].Op.Name(), nodes[at].Label())
+	}
+	switch {
+	case len(q.Overrides) > 0:
+		return "no node that it could lower is left to it; change --node-precision"
+	case q.Precision == Shadow:
+		return "it is for linear layers, and there is none; use w8a8"
+	case !q.Static():
+		return "no layer has a constant weight; use w8a16"
+	}
+	return "no layer has constant weights and operands that integers can hold; check the model's export"
+}
