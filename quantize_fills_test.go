@@ -14,8 +14,8 @@ import (
 	"github.com/seam/seam/ir/plan"
 )
 
-// filled puts nodes that make %z[1,8,6,6] from %c[1,8,6,6] between two convolutions.
-func filled(t *testing.T, nodes string) subject {
+// betweenConvolutions puts nodes that make %z[1,8,6,6] from %c[1,8,6,6] between two convolutions.
+func betweenConvolutions(t *testing.T, nodes string) subject {
 	return subject{t: t, source: `%x = input f32[1,3,6,6]
 		%keep = input f32[1,1,6,6]
 		%w1 = const f32[8,3,3,3]
@@ -55,7 +55,7 @@ func TestNoFillSetsAScale(t *testing.T) {
 				continue // 0 times infinity is NaN in the source
 			}
 			t.Run(name+"/"+fill, func(t *testing.T) {
-				s := filled(t, strings.ReplaceAll(nodes, "FILL", fill))
+				s := betweenConvolutions(t, strings.ReplaceAll(nodes, "FILL", fill))
 				data := s.data(1)
 				for precision, least := range map[string]float64{"w8a8": 24, "w8a16": 35} {
 					m := s.build("qcm6490", seam.Quantization{Precision: precision, Calibration: data})
@@ -76,7 +76,7 @@ func TestAFillThatCalibrationNeverChoseStillLoses(t *testing.T) {
 		kept + "%f = where %kept, %c, f32[](-1e9)" + pooled,
 		"%off = sub f32[](1), %keep\n%m = mul %off, f32[](-1e9)\n%f = add %c, %m" + pooled,
 	} {
-		s := filled(t, nodes)
+		s := betweenConvolutions(t, nodes)
 		checkered := s.inputs["keep"]
 		s.inputs["keep"] = always(1)
 		m := s.calibrated("qcm6490", "w8a16")

@@ -324,6 +324,19 @@ func (q *quantizer) tamed(v *ir.Value, change func(float32) float32) *ir.Value {
 	return changed
 }
 
+// withSourceFills returns a copy of g in which no constant is tamed.
+func (q *quantizer) withSourceFills(g *ir.Graph) *ir.Graph {
+	g = g.Clone()
+	for _, n := range g.Nodes {
+		for i, v := range n.In {
+			if v.IsConst() && q.untamed[v.Const] != nil {
+				n.In[i] = q.untamed[v.Const]
+			}
+		}
+	}
+	return g
+}
+
 // leaveHugeInFloat does so to the nodes that make or read a huge fill whose value is needed.
 func (f fills) leaveHugeInFloat() {
 	needed := func(s side) bool {

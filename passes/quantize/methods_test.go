@@ -15,6 +15,7 @@ import (
 	"github.com/seam/seam/ir"
 	"github.com/seam/seam/ir/model"
 	"github.com/seam/seam/ir/op"
+	"github.com/seam/seam/ir/text"
 	"github.com/seam/seam/passes"
 	"github.com/seam/seam/runtime/engine"
 	stepping "github.com/seam/seam/runtime/llm/step"
@@ -141,6 +142,34 @@ func TestShadowsLeaveAFirstTokensMassiveValuesWhole(t *testing.T) {
 	shadowed := calibrated(t, m, Options{Precision: Shadow, Without: []Method{GPTQ}})
 	assert.False(t, slices.ContainsFunc(shadowed.Entry(model.FirstEntry).Graph.Nodes, IsShadow))
 	assert.Greater(t, sqnr(t, m, shadowed, 77), 25.0)
+}
+
+// arrays are samples of one input f32[4,32].
+type arrays int
+
+func (a arrays) Len() int { return int(a) }
+
+func (arrays) Sample(_ context.Context, i int) (Sample, error) {
+	x := make([]float32, 4*32)
+	for at := range x {
+		x[at] = float32((at*at*7+i*131)%41)/20 - 1
+	}
+	return Sample{Name: "array", Inputs: []*ir.Tensor{ir.FromSlice(x, 4, 32)}}, nil
+}
+
+func TestTheFloatGraphHasTheSourcesFills(t *testing.T) {
+	source, err := text.Parse(`%x = input f32[4,32]
+		%w = const f32[4,32]
+		%fc = linear %x, %w
+		%masked = where bool[4](1,0,1,1), %fc, f32[](-1e9)
+		%y = reduce %masked, i64[1](1) {fn=max}
+		output %y`)
+	require.NoError(t, err)
+	var float *ir.Graph
+	require.NoError(t, Run(t.Context(), &model.Model{Entries: []*model.Entry{{Graph: source}}},
+		Options{Precision: W8A16, Data: arrays(8), Engine: testEngine{}, Float: func(_ int, g *ir.Graph) { float = g }}))
+	fill, _ := float.Nodes[1].In[2].Float()
+	assert.Equal(t, -1e9, fill)
 }
 
 func TestPaddingSpans(t *testing.T) {

@@ -134,7 +134,11 @@ type Options struct {
 	IntegersOnly bool
 	// Decompose, if set, splits the ops that the target has no quantized form of.
 	Decompose func(*ir.Graph) error
-	Progress  func(task string, done, total int64)
+	// Float, if set, is given each entry's float graph once a model that is no language model is
+	// quantized. Its weights have the names, shapes and meanings of the quantized ones, and its
+	// fills are the source's.
+	Float    func(entry int, g *ir.Graph)
+	Progress func(task string, done, total int64)
 }
 
 // Engine runs graphs fast.

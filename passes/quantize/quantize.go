@@ -234,7 +234,9 @@ func (q *quantizer) finish(result outcome) error {
 		return err
 	}
 	for i, e := range q.model.Entries {
-		e.Graph = &twins[i].out
+		if e.Graph = &twins[i].out; q.Float != nil && q.model.Language == nil {
+			q.Float(i, q.withSourceFills(q.graphs[i]))
+		}
 	}
 	if q.firstApart() {
 		q.model.Entries = append(q.model.Entries, &model.Entry{Name: model.FirstEntry, Graph: &twins[len(twins)-1].out})

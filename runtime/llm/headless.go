@@ -27,7 +27,7 @@ func newHeadless(source *model.Model, e model.Engine) (embedder, error) {
 		if head == nil || head.In[0].Rank() != 2 {
 			return nil, &RequestError{errors.New("this build of the model does not expose its hidden states; compile it for --target cpu")}
 		}
-		cut.Entries = append(cut.Entries, &model.Entry{Name: entry.Name, Graph: &ir.Graph{
+		cut.Entries = append(cut.Entries, &model.Entry{Name: entry.Name, Lifetime: entry.Lifetime, Graph: &ir.Graph{
 			Inputs:  g.Inputs,
 			Nodes:   g.Nodes[:slices.Index(g.Nodes, head)],
 			Outputs: []ir.Output{{Name: "hidden", Value: head.In[0]}},

@@ -42,3 +42,15 @@ func TestChannels(t *testing.T) {
 	assert.Equal(t, []float32{2, -1}, middles)
 	assert.Equal(t, []float64{1, 1, 7, 3}, []float64{c.Power(0), c.Peak(0), c.Power(1), c.Peak(1)})
 }
+
+func TestInsideLeavesFarValuesOut(t *testing.T) {
+	var h Histogram
+	h.Add([]float32{float32(math.Inf(-1)), -1e9, -3, 0, 2, 5})
+	assert.True(t, h.Reaches(-1e30))
+	assert.False(t, h.Reaches(6))
+	inside := h.Inside(Range{Lo: -1e4, Hi: 1e4})
+	assert.InEpsilon(t, -3, inside.Extent().Lo, 0.0625)
+	assert.EqualValues(t, 5, inside.Extent().Hi)
+	assert.False(t, inside.Reaches(-4))
+	assert.Equal(t, Range{}, h.Inside(Range{Lo: -1, Hi: 1}).Extent())
+}
