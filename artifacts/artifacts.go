@@ -55,11 +55,12 @@ func Open(path string) (*model.Model, error) {
 	if err != nil {
 		return nil, err
 	}
-	m, err := Read(file.Data)
+	m, c, err := read(file.Data)
 	if err != nil {
 		_ = file.Close()
 		return nil, fmt.Errorf("%s: %w", path, err)
 	}
+	file.Intact = c.intact(file.Data)
 	m.Files = []model.File{{Path: path, Mapping: file}}
 	return m, nil
 }
@@ -70,15 +71,20 @@ func Read(data []byte) (*model.Model, error) {
 	if uintptr(unsafe.Pointer(unsafe.SliceData(data)))%8 != 0 {
 		data = append(ir.AlignedBytes(len(data))[:0], data...)
 	}
+	m, _, err := read(data)
+	return m, err
+}
+
+func read(data []byte) (*model.Model, *container, error) {
 	c, err := readContainer(data)
 	if err != nil {
-		return nil, err
+		return nil, nil, err
 	}
 	m, err := decodeModel(c)
 	if err != nil {
-		return nil, fmt.Errorf("the artifact is whole, but this Seam cannot use it: %w; upgrade Seam, or compile the model again", err)
+		return nil, nil, fmt.Errorf("the artifact is whole, but this Seam cannot use it: %w; upgrade Seam, or compile the model again", err)
 	}
-	return m, nil
+	return m, c, nil
 }
 
 // Save writes a compiled model to path, where it appears whole or not at all. progress, which

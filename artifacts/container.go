@@ -197,6 +197,23 @@ func (c *container) readSections(body []byte) error {
 	return nil
 }
 
+// intact returns a test that data, from which c was read, still has the same checksums.
+func (c *container) intact(data []byte) func() bool {
+	sections, whole := c.manifest.Sections, c.checksum
+	return func() bool {
+		body := data[headerBytes:]
+		for _, s := range sections {
+			size := int(s.Size) + padding(int(s.Size))
+			if checksum(body[:size]) != s.Checksum {
+				return false
+			}
+			body = body[size:]
+		}
+		_, sum, err := readFooter(data)
+		return err == nil && sum == whole
+	}
+}
+
 func (c *container) section(index uint32) ([]byte, error) {
 	if int(index) >= len(c.sections) {
 		return nil, fmt.Errorf("there is no section %d", index)

@@ -6,6 +6,8 @@ import (
 	"fmt"
 	"io/fs"
 	"os"
+	"sync"
+	"time"
 
 	"github.com/seam/seam/internal/lfs"
 )
@@ -14,6 +16,15 @@ import (
 type File struct {
 	// Data is the file's contents, aligned to a page. It is invalid after Close.
 	Data []byte
+	// Intact, if set before the first Check, tells whether Data is as it was. A file that was only
+	// touched then passes, and one that was rewritten under its old date does not.
+	Intact func() bool
+
+	mutex   sync.Mutex
+	file    *os.File
+	stamp   stamp
+	recheck time.Time
+	failure error
 }
 
 // Open maps a model's file. Its errors name the path, the cause and the remedy: an empty
@@ -34,25 +45,30 @@ func Open(path string) (*File, error) {
 	if err != nil {
 		return nil, err
 	}
-	defer func() { _ = f.Close() }()
-	data, err := mapReadOnly(f, int(info.Size()))
+	mapped := &File{file: f}
+	if mapped.stamp, err = stampOf(f); err == nil {
+		mapped.Data, err = mapReadOnly(f, int(mapped.stamp.size))
+	}
 	if err != nil {
+		_ = f.Close()
 		return nil, fmt.Errorf("cannot map %s: %w", path, err)
 	}
-	if err := lfs.Refuse(path, data); err != nil {
-		_ = unmap(data)
+	if err := lfs.Refuse(path, mapped.Data); err != nil {
+		_ = mapped.Close()
 		return nil, err
 	}
-	return &File{Data: data}, nil
+	return mapped, nil
 }
 
 // Close unmaps the file. Closing twice is harmless.
 func (f *File) Close() error {
+	f.mutex.Lock()
+	defer f.mutex.Unlock()
 	data := f.Data
 	if f.Data = nil; data == nil {
 		return nil
 	}
-	return unmap(data)
+	return errors.Join(unmap(data), f.file.Close())
 }
 
 // missingError is a path that does not exist.

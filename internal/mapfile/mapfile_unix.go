@@ -13,3 +13,9 @@ func mapReadOnly(f *os.File, size int) ([]byte, error) {
 }
 
 func unmap(data []byte) error { return unix.Munmap(data) }
+
+func stampOf(f *os.File) (stamp, error) {
+	var s unix.Stat_t
+	err := unix.Fstat(int(f.Fd()), &s)
+	return stamp{s.Size, s.Mtim.Nano(), s.Ctim.Nano()}, err
+}
