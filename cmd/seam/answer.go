@@ -1,7 +1,6 @@
 package main
 
 import (
-	"errors"
 	"fmt"
 	"io"
 	"math/rand/v2"
@@ -17,25 +16,16 @@ import (
 
 // answerFlags shape the answers of run and chat.
 type answerFlags struct {
-	request    llm.Request
+	*samplingFlags
 	system     string
 	schemaFile string
 }
 
-func addAnswerFlags(cmd *cobra.Command, temperature float64) *answerFlags {
-	f := &answerFlags{}
+func addAnswerFlags(cmd *cobra.Command, temperature float64, recommended bool) *answerFlags {
+	f := &answerFlags{samplingFlags: addSamplingFlags(cmd, temperature, recommended)}
 	set, sampling := cmd.Flags(), &f.request.Sampling
 	set.StringVar(&f.system, "system", "", "the system prompt's `text`")
-	set.IntVar(&f.request.MaxTokens, "max-tokens", 0, "the most tokens in an answer (default: as many as the context holds)")
-	set.Float64Var(&sampling.Temperature, "temperature", temperature, "how freely tokens are drawn; 0 always takes the likeliest")
-	set.IntVar(&sampling.TopK, "top-k", 0, "draw among the `K` likeliest tokens")
-	set.Float64Var(&sampling.TopP, "top-p", 1, "draw among the likeliest tokens whose probabilities sum to `P`")
-	set.Float64Var(&sampling.MinP, "min-p", 0, "skip tokens less than `P` times as likely as the best")
-	set.Float64Var(&sampling.RepetitionPenalty, "repeat-penalty", 1, "divide the logits of tokens already seen by this")
-	set.Float64Var(&sampling.PresencePenalty, "presence-penalty", 0, "subtract this from the logits of tokens in the answer")
-	set.Float64Var(&sampling.FrequencyPenalty, "frequency-penalty", 0, "subtract this for each use of a token in the answer")
 	set.Uint64Var(&sampling.Seed, "seed", 0, "fix the random choices (default: a new seed each time)")
-	set.StringArrayVar(&f.request.Stop, "stop", nil, "end the answer before this `text`; repeatable")
 	set.BoolVar(&f.request.IgnoreEOS, "ignore-eos", false, "go on past the end of the model's turn")
 	set.StringVar(&f.schemaFile, "schema", "", "hold the answer to the JSON schema in this `file`")
 	return f
@@ -44,8 +34,8 @@ func addAnswerFlags(cmd *cobra.Command, temperature float64) *answerFlags {
 // settings returns a request without its prompt.
 func (f *answerFlags) settings(cmd *cobra.Command) (r llm.Request, err error) {
 	r = f.request
-	if cmd.Flags().Changed("max-tokens") && r.MaxTokens < 1 {
-		return r, errors.New("--max-tokens must be at least 1")
+	if err := f.check(); err != nil {
+		return r, err
 	}
 	if !cmd.Flags().Changed("seed") {
 		r.Sampling.Seed = uint64(rand.Uint32()) // short enough to type again

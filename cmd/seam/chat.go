@@ -31,7 +31,7 @@ func chatCommand() *cobra.Command {
 		Args: oneArgument("FILE"),
 	}
 	const temperature = 0.7
-	compile, engine, text, answer := addCompileFlags(cmd, false), addEngineFlags(cmd), addTextFlags(cmd), addAnswerFlags(cmd, temperature)
+	compile, engine, text, answer := addCompileFlags(cmd, false), addEngineFlags(cmd), addTextFlags(cmd), addAnswerFlags(cmd, temperature, true)
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		if wantsJSON(cmd) {
 			return errors.New("chat has no JSON form; use `seam run --prompt TEXT --json`, or `seam serve`")
@@ -42,6 +42,9 @@ func chatCommand() *cobra.Command {
 		}
 		text.options.Parallel = 1
 		return text.with(cmd, args[0], compile, engine, func(m *llm.Model) error {
+			if settings, err = answer.recommended(m, settings); err != nil {
+				return err
+			}
 			c := &chat{cmd: cmd, model: m, system: answer.system, settings: settings, lines: lineedit.New(cmd.InOrStdin(), cmd.OutOrStdout())}
 			return c.run()
 		})

@@ -27,7 +27,7 @@ type promptFlags struct {
 }
 
 func addPromptFlags(cmd *cobra.Command) *promptFlags {
-	f := &promptFlags{cmd: cmd, text: addTextFlags(cmd), answer: addAnswerFlags(cmd, 0)}
+	f := &promptFlags{cmd: cmd, text: addTextFlags(cmd), answer: addAnswerFlags(cmd, 0, false)}
 	cmd.Flags().StringVar(&f.prompt, "prompt", "", "the `text` that a language model answers")
 	cmd.Flags().StringVar(&f.promptFile, "prompt-file", "", "take the prompt from this `file` as it is; - is standard input")
 	cmd.Flags().BoolVar(&f.raw, "raw", false, "continue the prompt itself, without the chat template")

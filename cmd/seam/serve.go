@@ -21,6 +21,7 @@ func init() { register(serveCommand) }
 type serveFlags struct {
 	text     *textFlags
 	engine   *engineFlags
+	sampling *samplingFlags
 	options  server.Options
 	listen   string
 	embedder string
@@ -37,7 +38,7 @@ func serveCommand() *cobra.Command {
 		Args: oneArgument("FILE"),
 	}
 	compile := addCompileFlags(cmd, false)
-	f := &serveFlags{text: addTextFlags(cmd), engine: addEngineFlags(cmd)}
+	f := &serveFlags{text: addTextFlags(cmd), engine: addEngineFlags(cmd), sampling: addSamplingFlags(cmd, server.DefaultTemperature, true)}
 	set, batching := cmd.Flags(), &f.text.options
 	set.StringVar(&f.listen, "listen", "127.0.0.1:8080", "the `address` to listen on; port 0 takes a free one")
 	set.StringVar(&f.options.APIKey, "api-key", "", "demand this `key` as a bearer token (default $SEAM_API_KEY)")
@@ -51,6 +52,9 @@ func serveCommand() *cobra.Command {
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		if batching.Parallel < 1 || batching.Queue < 0 || f.options.MaxBodyBytes < 1 {
 			return errors.New("--parallel and --max-body must be at least 1, and --queue at least 0")
+		}
+		if err := f.sampling.check(); err != nil {
+			return err
 		}
 		batching.Queue = cmp.Or(batching.Queue, -1)
 		f.options.APIKey = cmp.Or(f.options.APIKey, os.Getenv("SEAM_API_KEY"))
@@ -66,6 +70,9 @@ func serveCommand() *cobra.Command {
 }
 
 func (f *serveFlags) serve(cmd *cobra.Command, m *llm.Model, listener net.Listener) (err error) {
+	if f.options.Defaults, err = f.defaults(m); err != nil {
+		return err
+	}
 	if f.embedder != "" {
 		loader := &textLoader{cmd: cmd, engine: f.engine}
 		defer loader.close()
@@ -89,7 +96,8 @@ func (f *serveFlags) serve(cmd *cobra.Command, m *llm.Model, listener net.Listen
 		time.AfterFunc(f.drain, stopNow)
 	})()
 	if !listener.Addr().(*net.TCPAddr).IP.IsLoopback() && f.options.APIKey == "" {
-		say(cmd, "warning: anyone who can reach %v can use this model; set --api-key or SEAM_API_KEY", listener.Addr())
+		say(cmd, "warning: without a key, requests must name localhost as their Host, which anyone who can reach %v may claim; "+
+			"set --api-key or SEAM_API_KEY", listener.Addr())
 	}
 	if err := announce(cmd, m, listener); err != nil {
 		return err
@@ -97,12 +105,26 @@ func (f *serveFlags) serve(cmd *cobra.Command, m *llm.Model, listener net.Listen
 	return server.New(m, f.options).Serve(drain, abort, listener)
 }
 
+// defaults returns the settings of a request that has none, and refuses bad ones before any comes.
+func (f *serveFlags) defaults(m *llm.Model) (*llm.Request, error) {
+	r, err := f.sampling.recommended(m, f.sampling.request)
+	if trial := r; err == nil && m.Context() > 0 {
+		trial.Tokens = []int32{0}
+		err = m.Check(trial)
+	}
+	return &r, err
+}
+
 func announce(cmd *cobra.Command, m *llm.Model, listener net.Listener) error {
+	address := *listener.Addr().(*net.TCPAddr)
+	if address.IP.IsUnspecified() {
+		address.IP = net.IPv4(127, 0, 0, 1) // a name that the server answers to, with a key or without
+	}
 	result := struct {
 		URL     string `json:"url"`
 		Engine  string `json:"engine"`
 		Context int    `json:"context,omitempty"`
-	}{fmt.Sprintf("http://%v/v1", listener.Addr()), m.Engine(), m.Context()}
+	}{fmt.Sprintf("http://%v/v1", &address), m.Engine(), m.Context()}
 	return printResult(cmd, result, func(w io.Writer) error {
 		_, err := fmt.Fprintf(w, "Serving %s at %s\n", describeText(m), result.URL)
 		return err

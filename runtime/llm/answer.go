@@ -1,59 +1,52 @@
 package llm
 
 import (
+	"context"
 	"errors"
 	"slices"
 	"strings"
 	"time"
 
+	"github.com/seam/seam/runtime/llm/internal/reply"
 	"github.com/seam/seam/runtime/llm/internal/sample"
 	"github.com/seam/seam/runtime/llm/internal/schema"
 	"github.com/seam/seam/runtime/llm/internal/textstream"
-	"github.com/seam/seam/runtime/llm/tokenizer"
 )
-
-// vocabulary holds the text of each logit's token, which is empty for markers and padding.
-type vocabulary struct {
-	*tokenizer.Tokenizer
-	pieces []string
-}
-
-func newVocabulary(t *tokenizer.Tokenizer, width int) *vocabulary {
-	v := &vocabulary{t, make([]string, width)}
-	for id := range int32(width) {
-		if !t.IsEnd(id) {
-			v.pieces[id] = t.Bytes(id)
-		}
-	}
-	return v
-}
 
 // An answer turns rows of logits into the chunks that a request asks for.
 type answer struct {
 	request    Request
 	vocabulary *vocabulary
+	pieces     []string // the vocabulary's, as this answer reads them
 	sampler    *sample.Sampler
 	text       *textstream.Stream
-	matcher    *schema.Matcher // nil without a schema
-	allowed    []bool
+	reader     *reply.Reader   // nil if the answer is only text
+	matcher    *schema.Matcher // nil without a grammar
+	ends       []int32         // tokens that may come only where the grammar is satisfied
+	allowed    []bool          // nil if all tokens are
 	usage      Usage
 	asked      time.Time
 }
 
-func newAnswer(r Request, prompt []int32, v *vocabulary) (*answer, error) {
-	if err := r.validate(len(v.pieces)); err != nil {
-		return nil, err
-	}
+func newAnswer(ctx context.Context, r Request, prompt []int32, v *vocabulary) (*answer, error) {
 	a := &answer{
-		request: r, vocabulary: v, usage: Usage{Prompt: len(prompt)}, asked: time.Now(),
+		request: r, vocabulary: v, pieces: v.pieces, usage: Usage{Prompt: len(prompt)}, asked: time.Now(),
 		sampler: sample.New(sample.Options(r.Sampling), prompt), text: textstream.New(r.Stop),
 	}
-	if len(r.Schema) > 0 {
-		grammar, err := schema.Compile(r.Schema)
+	if r.held() || len(r.Suppress) > 0 {
+		a.allowed = slices.Repeat([]bool{true}, len(v.pieces))
+	}
+	form := r.form(prompt, v)
+	var arguments map[string]*schema.Grammar
+	if r.held() {
+		whole, each, err := schema.Compile(ctx, form)
 		if err != nil {
 			return nil, err
 		}
-		a.matcher, a.allowed = grammar.NewMatcher(), make([]bool, len(v.pieces))
+		a.matcher, a.ends, arguments = whole.NewMatcher(), v.ends(r.Stop), each
+	}
+	if r.splits() {
+		a.pieces, a.reader = v.marked, r.newReader(form.Thinking, arguments)
 	}
 	return a, nil
 }
@@ -71,29 +64,57 @@ func (a *answer) next(logits []float32, full bool) (Chunk, error) {
 	c := Chunk{Token: token, Usage: a.usage, Elapsed: time.Since(a.asked)}
 	a.describe(&c, logits)
 	if a.matcher != nil {
-		a.matcher.Advance(a.vocabulary.pieces[token])
+		a.matcher.Advance(a.pieces[token])
 	}
-	text, stopped := a.text.Write(a.piece(token))
+	text, stopped := a.write(token)
 	if c.Text, c.Stop = text, a.stopReason(token, stopped, full); c.Stop != "" {
 		c.Text += a.text.Flush()
+	}
+	if a.reader != nil {
+		a.split(&c)
 	}
 	return c, nil
 }
 
+// write adds a token to the text. A control token prints nothing, but can be part of a stop string.
+func (a *answer) write(token int32) (text string, stopped bool) {
+	if spelling := a.vocabulary.Spelling(token); a.pieces[token] == "" && spelling != "" &&
+		slices.ContainsFunc(a.request.Stop, func(stop string) bool { return strings.Contains(stop, spelling) }) {
+		return a.text.WriteHidden(spelling)
+	}
+	return a.text.Write(a.piece(token))
+}
+
+// split takes the reasoning and the calls out of a chunk's text.
+func (a *answer) split(c *Chunk) {
+	parts := a.reader.Read(c.Text)
+	if a.reader.Full() && c.Stop != StopString {
+		c.Stop = StopEOS
+	}
+	if c.Text, c.Reasoning = parts.Text, parts.Reasoning; c.Stop == "" {
+		return
+	}
+	rest, calls := a.reader.Finish(c.Stop == StopLength || c.Stop == StopContext)
+	c.Text, c.Reasoning = c.Text+rest.Text, c.Reasoning+rest.Reasoning
+	for _, call := range calls {
+		c.Calls = append(c.Calls, ToolCall{Name: call.Name, Arguments: []byte(call.Arguments)})
+	}
+}
+
 func (a *answer) markAllowed() error {
-	if a.matcher == nil {
-		return nil
-	}
-	if err := a.matcher.Mark(a.vocabulary.pieces, a.allowed); err != nil {
-		return err
-	}
-	for _, id := range a.vocabulary.EndIDs() {
-		if int(id) < len(a.allowed) {
+	if a.matcher != nil {
+		if err := a.matcher.Mark(a.pieces, a.allowed); err != nil {
+			return err
+		}
+		for _, id := range a.ends {
 			a.allowed[id] = a.matcher.Complete()
 		}
 	}
-	if !slices.Contains(a.allowed, true) {
-		return errors.New("the model has no token that can continue the JSON schema")
+	for _, id := range a.request.Suppress {
+		a.allowed[id] = false
+	}
+	if a.allowed != nil && !slices.Contains(a.allowed, true) {
+		return errors.New("the model has no token that can continue the JSON schema, or all are suppressed")
 	}
 	return nil
 }
@@ -101,11 +122,11 @@ func (a *answer) markAllowed() error {
 // piece returns a token's text. The first token of a turn or of a JSON value loses the space that
 // SentencePiece puts there.
 func (a *answer) piece(token int32) string {
-	piece := a.vocabulary.pieces[token]
-	if a.usage.Generated > 1 {
+	piece := a.pieces[token]
+	if a.usage.Generated > 1 || a.request.Continue {
 		return piece
 	}
-	if a.matcher != nil || (len(a.request.Messages) > 0 && !strings.HasPrefix(a.vocabulary.Decode([]int32{token}), " ")) {
+	if a.request.fixed() || (len(a.request.Messages) > 0 && !strings.HasPrefix(a.vocabulary.Decode([]int32{token}), " ")) {
 		return strings.TrimPrefix(piece, " ")
 	}
 	return piece

@@ -1,6 +1,7 @@
 package llm
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 
@@ -22,10 +23,14 @@ type batch struct {
 	cache   kv.Cache
 	draft   [draftRows]int32
 	each    func(row int, logits []float32) // accept, bound once
+
+	// health is asked before a step, and again before its logits are believed.
+	health  func() error
+	failure error
 }
 
-func newBatch(stepper *step.Stepper, drafter Drafter, totals *Stats) *batch {
-	b := &batch{stepper: stepper, drafter: drafter, totals: totals, cache: kv.Cache{Spec: stepper.Cache().Spec}}
+func newBatch(stepper *step.Stepper, drafter Drafter, totals *Stats, health func() error) *batch {
+	b := &batch{stepper: stepper, drafter: drafter, totals: totals, health: health, cache: kv.Cache{Spec: stepper.Cache().Spec}}
 	b.each = b.accept
 	return b
 }
@@ -34,7 +39,12 @@ func newBatch(stepper *step.Stepper, drafter Drafter, totals *Stats) *batch {
 // chunk of prompt shared among the others. A failure ends them all.
 func (b *batch) run(open context.Context, running []*sequence) {
 	b.running = running
-	if err := b.step(open); err != nil {
+	err := b.health()
+	if b.failure = nil; err == nil {
+		err = b.step(open)
+		err = cmp.Or(b.failure, b.health(), err)
+	}
+	if err != nil {
 		if open.Err() != nil {
 			err = ErrClosed
 		}
@@ -119,6 +129,12 @@ func (b *batch) addPrefill(index int, q *sequence, budget int) int {
 }
 
 func (b *batch) accept(i int, logits []float32) {
+	if b.failure == nil {
+		b.failure = b.health()
+	}
+	if b.failure != nil {
+		return
+	}
 	row := b.rows[i]
 	if !b.running[row.Sequence].accept(row, logits, b.stepper.Cache().Context) {
 		return

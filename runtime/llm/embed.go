@@ -24,7 +24,7 @@ func (m *Model) Embed(ctx context.Context, text string) ([]float32, error) {
 }
 
 // EmbedTokens is Embed for a text that is already tokenized.
-func (m *Model) EmbedTokens(ctx context.Context, tokens []int32) ([]float32, error) {
+func (m *Model) EmbedTokens(ctx context.Context, tokens []int32) (_ []float32, err error) {
 	if err := checkTokens(tokens, len(m.vocabulary.pieces)); err != nil {
 		return nil, &RequestError{err}
 	}
@@ -38,6 +38,7 @@ func (m *Model) EmbedTokens(ctx context.Context, tokens []int32) ([]float32, err
 		return nil, err
 	}
 	defer m.leave()
+	defer m.watch(&err)()
 	e, err := m.embedder()
 	if err != nil {
 		return nil, err

@@ -6,9 +6,6 @@ import (
 	"fmt"
 	"iter"
 	"slices"
-
-	"github.com/seam/seam/runtime/llm/template"
-	"github.com/seam/seam/runtime/llm/tokenizer"
 )
 
 // Generate streams the answer to a request, a token at a time. The last pair has either a chunk
@@ -38,17 +35,22 @@ func (m *Model) Generate(ctx context.Context, r Request) iter.Seq2[Chunk, error]
 }
 
 // Check returns the RequestError with which Generate would refuse r, if there is one.
-func (m *Model) Check(r Request) error {
-	if _, err := m.newSequence(context.Background(), r); err != nil {
-		return &RequestError{err}
-	}
-	return nil
+func (m *Model) Check(r Request) error { return m.CheckContext(context.Background(), r) }
+
+// CheckContext is Check, but gives up when ctx is done.
+func (m *Model) CheckContext(ctx context.Context, r Request) error {
+	return m.prepare(ctx, func() error {
+		_, err := m.newSequence(ctx, r)
+		return err
+	})
 }
 
-func (m *Model) start(ctx context.Context, r Request) (*sequence, error) {
-	q, err := m.newSequence(ctx, r)
-	if err != nil {
-		return nil, &RequestError{err}
+func (m *Model) start(ctx context.Context, r Request) (q *sequence, err error) {
+	if err := m.Err(); err != nil {
+		return nil, err
+	}
+	if err := m.prepare(ctx, func() error { q, err = m.newSequence(ctx, r); return err }); err != nil {
+		return nil, err
 	}
 	return q, m.scheduler.submit(q)
 }
@@ -57,7 +59,10 @@ func (m *Model) newSequence(ctx context.Context, r Request) (*sequence, error) {
 	if m.stepper == nil {
 		return nil, errors.New("this model is an encoder: it makes embeddings, not text")
 	}
-	prompt, err := m.tokenize(r.Prompt)
+	if err := r.validate(m.stepper.Width()); err != nil {
+		return nil, err
+	}
+	prompt, err := m.tokenize(r.Prompt, m.countedTokens())
 	if err != nil {
 		return nil, err
 	}
@@ -73,7 +78,7 @@ func (m *Model) newSequence(ctx context.Context, r Request) (*sequence, error) {
 	if r.MaxTokens == 0 {
 		r.MaxTokens = m.Context()
 	}
-	a, err := newAnswer(r, prompt, m.vocabulary)
+	a, err := newAnswer(ctx, r, prompt, m.vocabulary)
 	if err != nil {
 		return nil, err
 	}
@@ -92,29 +97,4 @@ func checkTokens(tokens []int32, vocabulary int) error {
 		}
 	}
 	return nil
-}
-
-// Tokenize returns the ids that Generate would feed to the model. Its errors are RequestErrors.
-func (m *Model) Tokenize(p Prompt) ([]int32, error) {
-	tokens, err := m.tokenize(p)
-	if err != nil {
-		return nil, &RequestError{err}
-	}
-	return tokens, nil
-}
-
-func (m *Model) tokenize(p Prompt) ([]int32, error) {
-	switch {
-	case p.Text != "" && (len(p.Messages) > 0 || len(p.Tokens) > 0):
-		return nil, errors.New("a prompt with Text cannot also have Messages or Tokens")
-	case len(p.Tokens) > 0:
-		return p.Tokens, nil
-	case len(p.Messages) == 0:
-		return m.vocabulary.Encode(p.Text, tokenizer.Options{AddSpecial: true, ParseSpecial: true})
-	}
-	t, err := m.template()
-	if err != nil {
-		return nil, err
-	}
-	return t.Encode(template.Chat{Messages: p.Messages, Tools: p.Tools, Variables: p.Variables, AddGenerationPrompt: true})
 }

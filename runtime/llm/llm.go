@@ -27,6 +27,8 @@ const (
 	DefaultQueue    = 64
 	// defaultContexts is the size of the KV pool, in full contexts.
 	defaultContexts = 2
+	// preparedAtOnce is how many requests may be tokenized, or have schemas compiled, at one time.
+	preparedAtOnce = 3
 )
 
 // Options configure a Model. The zero value is the usual one.
@@ -68,6 +70,11 @@ type Model struct {
 	scheduler  *scheduler
 	embedder   func() (embedder, error)
 	embedding  chan struct{} // held while a text is embedded
+	preparing  chan struct{} // see prepare
+	draft      *Model        // nil unless a model drafts for this one
+
+	recommended    model.Sampling
+	recommendedErr error
 
 	// life is read-locked while the weights are in use outside the scheduler.
 	life   sync.RWMutex
@@ -118,7 +125,8 @@ func New(source *model.Model, e model.Engine, o Options) (*Model, error) {
 	if err != nil {
 		return nil, err
 	}
-	m := &Model{source: source, engine: e, embedding: make(chan struct{}, 1)}
+	m := &Model{source: source, engine: e, embedding: make(chan struct{}, 1), preparing: make(chan struct{}, preparedAtOnce)}
+	m.recommended, m.recommendedErr = source.Sampling()
 	m.template = sync.OnceValues(func() (*template.Template, error) { return template.New(t) })
 	if source.Language == nil {
 		m.vocabulary = newVocabulary(t, t.Size())
@@ -145,8 +153,9 @@ func (m *Model) startScheduler(o Options) error {
 		if err := small.fits(m.vocabulary); err != nil {
 			return err
 		}
+		m.draft = small.model
 	}
-	m.scheduler = newScheduler(m.stepper, o)
+	m.scheduler = newScheduler(m.stepper, o, m.Err)
 	return nil
 }
 
@@ -166,6 +175,9 @@ func (m *Model) Close() (err error) {
 
 // enter keeps the model open until leave.
 func (m *Model) enter() error {
+	if err := m.Err(); err != nil {
+		return err
+	}
 	m.life.RLock()
 	if m.closed {
 		m.life.RUnlock()
@@ -212,6 +224,9 @@ var ErrOtherModel = pages.ErrOtherModel
 
 // SaveCache writes the prefixes that the KV cache holds, with their tokens. Requests wait meanwhile.
 func (m *Model) SaveCache(w io.Writer) error {
+	if err := m.Err(); err != nil {
+		return err // the last step may have stored what other weights gave
+	}
 	return m.withPool(func(p *pages.Pool) error { return p.Save(w, m.source.Identity) })
 }
 

@@ -4,6 +4,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"slices"
 	"time"
 
 	"github.com/seam/seam/runtime/llm/internal/sample"
@@ -49,6 +50,8 @@ type Prompt struct {
 	Tools []json.RawMessage
 	// Variables is a JSON object of further variables for the template.
 	Variables json.RawMessage
+	// Continue leaves the last message open, so that the answer goes on from its end.
+	Continue bool
 	// Text is used without a template, and its markers are read as markers.
 	Text string
 	// Tokens are used as they are. With Messages, they are those messages already tokenized.
@@ -61,12 +64,20 @@ type Request struct {
 	Sampling Sampling
 	// MaxTokens limits the answer; 0 lets it fill the context.
 	MaxTokens int
-	// Stop ends the answer before the first of these strings.
+	// Stop ends the answer before the first of these strings, which may spell control tokens.
 	Stop []string
+	// Suppress lists tokens that are never chosen.
+	Suppress []int32
 	// IgnoreEOS goes on past the tokens that end a turn.
 	IgnoreEOS bool
 	// Schema, if set, is a JSON schema that the answer must satisfy.
 	Schema json.RawMessage
+	// SplitReasoning moves what the model writes between <think> and </think> from Chunk.Text to
+	// Chunk.Reasoning. A model that reasons may then do so before the value that Schema demands.
+	SplitReasoning bool
+	// Calls, if it has functions, moves their calls from Chunk.Text to Chunk.Calls, and implies
+	// SplitReasoning. With Schema, the answer is either calls or a value.
+	Calls Calls
 	// Logprobs fills Chunk.Logprob, and Alternatives is how many of the likeliest tokens to list.
 	Logprobs     bool
 	Alternatives int
@@ -82,7 +93,7 @@ type StopReason string
 
 // The reasons for which an answer ends.
 const (
-	StopEOS     StopReason = "eos"     // the model ended its turn, or its JSON value
+	StopEOS     StopReason = "eos"     // the model ended its turn, its JSON value, or its only call
 	StopString  StopReason = "stop"    // one of Request.Stop came
 	StopLength  StopReason = "length"  // Request.MaxTokens was reached
 	StopContext StopReason = "context" // the context is full
@@ -93,6 +104,10 @@ type Chunk struct {
 	Token int32
 	// Text is valid UTF-8. It is empty while a character or a possible stop string is unfinished.
 	Text string
+	// Reasoning is like Text, and comes only with Request.SplitReasoning.
+	Reasoning string
+	// Calls come whole in the last chunk, without IDs. One that a limit cuts short is dropped.
+	Calls []ToolCall
 	// Logprob and Alternatives come from the model's own distribution, before Sampling changes it.
 	Logprob      float64
 	Alternatives []Alternative
@@ -159,6 +174,15 @@ func (r *Request) validate(vocabulary int) error {
 		return fmt.Errorf("%d alternatives were asked for; the range is 0 to %d", r.Alternatives, maxAlternatives)
 	case len(r.Stop) > maxStops:
 		return fmt.Errorf("there are %d stop strings; the limit is %d", len(r.Stop), maxStops)
+	case r.Continue && len(r.Messages) == 0:
+		return errors.New("there is no message to continue")
+	case r.Continue && r.fixed():
+		return errors.New("a message that is continued cannot be held to a schema, or to a required call; ask for one or the other")
+	case slices.ContainsFunc(r.Suppress, func(id int32) bool { return id < 0 || int(id) >= vocabulary }):
+		return fmt.Errorf("a suppressed token is outside this model's ids, which are 0 to %d", vocabulary-1)
+	}
+	if err := r.Calls.validate(); err != nil {
+		return err
 	}
 	for _, stop := range r.Stop {
 		if stop == "" || len(stop) > maxStopBytes {

@@ -3,6 +3,7 @@ package llm
 import (
 	"context"
 	"runtime"
+	"runtime/debug"
 	"slices"
 	"sync"
 
@@ -13,6 +14,7 @@ import (
 // Stats is a snapshot of a model's load, with totals since it was opened.
 type Stats struct {
 	Running, Waiting int // requests
+	Capacity         int // the most requests that may run and wait together
 	// Pages is the size of the KV pool. Requests hold UsedPages; CachedPages keep old prefixes.
 	Pages, UsedPages, CachedPages int
 
@@ -51,12 +53,12 @@ type scheduler struct {
 	loop     sync.WaitGroup
 }
 
-func newScheduler(stepper *step.Stepper, o Options) *scheduler {
+func newScheduler(stepper *step.Stepper, o Options, health func() error) *scheduler {
 	cache := stepper.Cache()
 	s := &scheduler{parallel: o.Parallel, queue: o.Queue, context: cache.Context}
 	s.open, s.shut = context.WithCancel(context.Background())
 	s.pool = pages.NewPool(cache.Spec, cache.PageFormat, step.Pages(o.CacheTokens))
-	s.batch = newBatch(stepper, o.Drafter, &s.totals)
+	s.batch = newBatch(stepper, o.Drafter, &s.totals, health)
 	s.publish()
 	return s
 }
@@ -92,7 +94,7 @@ func (s *scheduler) snapshot() Stats {
 	s.mutex.Lock()
 	defer s.mutex.Unlock()
 	stats := s.stats
-	stats.Waiting = s.requests - stats.Running
+	stats.Waiting, stats.Capacity = s.requests-stats.Running, s.parallel+s.queue
 	return stats
 }
 
@@ -105,6 +107,7 @@ func (s *scheduler) withPool(use func(*pages.Pool) error) error {
 }
 
 func (s *scheduler) run() {
+	debug.SetPanicOnFault(true) // a mapped file may be truncated under a step
 	for s.step() {
 		// The kernels may hold every processor, so let the readers of the new chunks run.
 		runtime.Gosched()

@@ -1,11 +1,12 @@
 package server
 
 import (
-	"cmp"
+	"crypto/rand"
 	"encoding/json"
 	"fmt"
 	"net/http"
 	"slices"
+	"strconv"
 	"strings"
 
 	"github.com/seam/seam/runtime/llm"
@@ -13,83 +14,30 @@ import (
 
 type chatRequest struct {
 	settings
-	Messages            []chatMessage     `json:"messages"`
-	MaxCompletionTokens *int              `json:"max_completion_tokens"`
-	Logprobs            bool              `json:"logprobs"`
-	TopLogprobs         int               `json:"top_logprobs"`
-	ResponseFormat      responseFormat    `json:"response_format"`
-	Tools               []json.RawMessage `json:"tools"`
-	ToolChoice          toolChoice        `json:"tool_choice"`
-	Functions           []json.RawMessage `json:"functions"`
-	TemplateVariables   *json.RawMessage  `json:"chat_template_kwargs"`
-}
+	Messages          []chatMessage     `json:"messages"`
+	Logprobs          bool              `json:"logprobs"`
+	TopLogprobs       int               `json:"top_logprobs"`
+	Tools             []json.RawMessage `json:"tools"`
+	ToolChoice        toolChoice        `json:"tool_choice"`
+	ParallelToolCalls *bool             `json:"parallel_tool_calls"`
+	ReasoningEffort   string            `json:"reasoning_effort"`
 
-type chatMessage struct {
-	Role       string     `json:"role"`
-	Content    content    `json:"content"`
-	Name       string     `json:"name"`
-	ToolCalls  []toolCall `json:"tool_calls"`
-	ToolCallID string     `json:"tool_call_id"`
-	Reasoning  string     `json:"reasoning_content"`
-}
-
-// content is a message's text, given whole or in parts.
-type content struct {
-	text  string
-	given bool
-}
-
-func (c *content) UnmarshalJSON(data []byte) error {
-	if c.given = string(data) != "null"; data[0] != '[' {
-		return json.Unmarshal(data, &c.text)
-	}
-	var parts []struct{ Type, Text string }
-	if err := json.Unmarshal(data, &parts); err != nil {
-		return err
-	}
-	lines := make([]string, len(parts))
-	for i, part := range parts {
-		if lines[i] = part.Text; part.Type != "text" {
-			return fmt.Errorf("a message has a part of type %q, but this model reads only text", part.Type)
-		}
-	}
-	c.text = strings.Join(lines, "\n")
-	return nil
-}
-
-type responseFormat struct {
-	Type       string `json:"type"`
-	JSONSchema struct {
-		Schema json.RawMessage `json:"schema"`
-	} `json:"json_schema"`
-}
-
-func (f responseFormat) schema() (json.RawMessage, error) {
-	switch f.Type {
-	case "", "text":
-		return nil, nil
-	case "json_object":
-		return json.RawMessage(`{"type":"object"}`), nil
-	case "json_schema":
-		if !isObject(f.JSONSchema.Schema) {
-			return nil, invalid("response_format.json_schema.schema", "must be a JSON schema, as an object")
-		}
-		return f.JSONSchema.Schema, nil
-	}
-	return nil, invalid("response_format.type", "%q is none of text, json_object and json_schema", f.Type)
+	TemplateVariables   *json.RawMessage `json:"chat_template_kwargs"`
+	Continue            bool             `json:"continue_final_message"`
+	AddGenerationPrompt *bool            `json:"add_generation_prompt"`
 }
 
 func (s *Server) chat(w http.ResponseWriter, r *http.Request) error {
-	request, err := readJSON[chatRequest](w, r)
+	request, err := readJSON[chatRequest](s, w, r, notForChat)
 	if err != nil {
 		return err
 	}
-	j, err := request.chatJob()
+	j, err := s.chatJob(&request)
 	if err != nil {
 		return err
 	}
-	if err := s.offerTools(&j, &request); err != nil {
-		return err
+	if wrapped, changed := wrapArguments(j.prompts[0].Messages); changed && s.check(r.Context(), j) != nil {
+		j.prompts[0].Messages = wrapped
 	}
 	object := "chat.completion"
 	if j.stream {
@@ -98,15 +46,14 @@ func (s *Server) chat(w http.ResponseWriter, r *http.Request) error {
 	return respond(s, w, r, j, "chatcmpl-", object, func(d delta) chatChoice { return s.chatChoice(d, j) })
 }
 
-func (r *chatRequest) chatJob() (job, error) {
-	r.MaxTokens = cmp.Or(r.MaxCompletionTokens, r.MaxTokens)
-	j, err := r.job(1)
+func (s *Server) chatJob(r *chatRequest) (job, error) {
+	j, err := s.job(&r.settings, 1)
 	switch {
 	case err != nil:
 	case len(r.Messages) == 0:
 		err = invalid("messages", "give at least one message")
-	case len(r.Functions) > 0:
-		err = invalid("functions", "is not supported; give them as tools")
+	case valueOr(r.AddGenerationPrompt, !r.Continue) == r.Continue:
+		err = invalid("add_generation_prompt", "must be false with continue_final_message, and true without it")
 	case r.Logprobs:
 		err = j.wantLogprobs("top_logprobs", r.TopLogprobs)
 	case r.TopLogprobs != 0:
@@ -115,36 +62,45 @@ func (r *chatRequest) chatJob() (job, error) {
 	if err != nil {
 		return j, err
 	}
-	prompt := llm.Prompt{Messages: make([]llm.Message, len(r.Messages)), Variables: valueOr(r.TemplateVariables, nil)}
+	prompt := llm.Prompt{Messages: make([]llm.Message, len(r.Messages)), Continue: r.Continue}
 	for i, m := range r.Messages {
 		if prompt.Messages[i], err = m.convert(fmt.Sprintf("messages[%d]", i)); err != nil {
 			return j, err
 		}
 	}
-	j.prompts = []llm.Prompt{prompt}
-	j.request.Schema, err = r.ResponseFormat.schema()
-	return j, err
+	if prompt.Variables, err = s.withEffort(valueOr(r.TemplateVariables, nil), r.ReasoningEffort); err != nil {
+		return j, err
+	}
+	j.prompts, j.request.SplitReasoning = []llm.Prompt{prompt}, true
+	return j, s.offerTools(&j, r)
 }
 
-func (m chatMessage) convert(param string) (llm.Message, error) {
-	out := llm.Message{Role: m.Role, Content: m.Content.text, Name: m.Name, ToolCallID: m.ToolCallID, ReasoningContent: m.Reasoning}
-	if m.Role == "developer" {
-		out.Role = "system"
+// withEffort adds to a template's variables those by which it obeys a reasoning effort.
+func (s *Server) withEffort(variables json.RawMessage, effort string) (json.RawMessage, error) {
+	if effort == "" {
+		return variables, nil
 	}
-	if !slices.Contains([]string{"system", "user", "assistant", "tool"}, out.Role) {
-		return out, invalid(param+".role", "%q is none of system, developer, user, assistant and tool", m.Role)
+	if !slices.Contains([]string{"none", "minimal", "low", "medium", "high", "xhigh", "max"}, effort) {
+		return nil, invalid("reasoning_effort", "%q is none of none, minimal, low, medium, high, xhigh and max", effort)
 	}
-	if !m.Content.given && m.Role != "assistant" {
-		return out, invalid(param+".content", "is missing")
+	all := map[string]json.RawMessage{}
+	if variables != nil && json.Unmarshal(variables, &all) != nil {
+		return nil, invalid("chat_template_kwargs", "must be an object")
 	}
-	for i, call := range m.ToolCalls {
-		arguments := json.RawMessage(cmp.Or(call.Function.Arguments, "{}"))
-		if !isObject(arguments) {
-			return out, invalid(fmt.Sprintf("%s.tool_calls[%d].function.arguments", param, i), "must be a string that holds a JSON object")
-		}
-		out.ToolCalls = append(out.ToolCalls, llm.ToolCall{ID: call.ID, Name: call.Function.Name, Arguments: arguments})
+	template := s.model.Tokenizer().Data().ChatTemplate
+	has := func(word string) bool { return strings.Contains(template, word) }
+	switch reasons := has("think>") || has("THINK]"); {
+	case has("enable_thinking") && (effort == "none" || effort == "medium"):
+		all["enable_thinking"] = strconv.AppendBool(nil, effort != "none")
+	case has("reasoning_effort"):
+	case (reasons && effort == "medium") || (!reasons && effort == "none"):
+	case has("enable_thinking"):
+		return nil, invalid("reasoning_effort", "this model's chat template only turns reasoning on or off; ask for medium or none")
+	default:
+		return nil, invalid("reasoning_effort", "this model's chat template has no such setting; leave it out")
 	}
-	return out, nil
+	all["reasoning_effort"] = quote(effort)
+	return json.Marshal(all)
 }
 
 type chatChoice struct {
@@ -158,6 +114,7 @@ type chatChoice struct {
 type reply struct {
 	Role      string     `json:"role,omitempty"`
 	Content   *string    `json:"content"`
+	Reasoning string     `json:"reasoning_content,omitempty"`
 	ToolCalls []toolCall `json:"tool_calls,omitempty"`
 }
 
@@ -177,7 +134,12 @@ type likelyToken struct {
 }
 
 func (s *Server) chatChoice(d delta, j job) chatChoice {
-	message := &reply{ToolCalls: d.calls}
+	message := &reply{Reasoning: d.reasoning}
+	for _, made := range d.calls {
+		call := toolCall{ID: rand.Text()[:9], Type: "function"} // Mistral's templates demand nine letters or digits
+		call.Function.Name, call.Function.Arguments = made.Name, string(made.Arguments)
+		message.ToolCalls = append(message.ToolCalls, call)
+	}
 	if d.text != "" || len(d.calls) == 0 {
 		message.Content = &d.text
 	}

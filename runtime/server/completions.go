@@ -1,6 +1,7 @@
 package server
 
 import (
+	"cmp"
 	"net/http"
 
 	"github.com/seam/seam/runtime/llm"
@@ -11,35 +12,37 @@ const defaultCompletionTokens = 16
 
 type completionRequest struct {
 	settings
-	Prompt   texts  `json:"prompt"`
-	Logprobs *int   `json:"logprobs"`
-	Echo     bool   `json:"echo"`
-	Suffix   string `json:"suffix"`
-	BestOf   int    `json:"best_of"`
+	Prompt   texts `json:"prompt"`
+	Logprobs *int  `json:"logprobs"`
+	Echo     bool  `json:"echo"`
+	BestOf   int   `json:"best_of"`
 }
 
 func (s *Server) complete(w http.ResponseWriter, r *http.Request) error {
-	request, err := readJSON[completionRequest](w, r)
+	request, err := readJSON[completionRequest](s, w, r, notForCompletions)
 	if err != nil {
 		return err
 	}
-	j, err := request.completionJob()
+	j, err := s.completionJob(&request)
+	if err == nil && len(j.prompts) > 1 {
+		err = s.check(r.Context(), j)
+	}
 	if err != nil {
 		return err
 	}
 	return respond(s, w, r, j, "cmpl-", "text_completion", func(d delta) textChoice { return s.textChoice(d, j) })
 }
 
-func (r *completionRequest) completionJob() (job, error) {
+func (s *Server) completionJob(r *completionRequest) (job, error) {
 	if len(r.Prompt) == 0 {
 		return job{}, invalid("prompt", "is missing")
 	}
-	r.MaxTokens = new(valueOr(r.MaxTokens, defaultCompletionTokens))
-	j, err := r.job(len(r.Prompt))
+	if r.limit() == nil && r.NPredict == nil {
+		r.MaxTokens = new(cmp.Or(s.defaults.MaxTokens, defaultCompletionTokens))
+	}
+	j, err := s.job(&r.settings, len(r.Prompt))
 	switch {
 	case err != nil:
-	case r.Suffix != "":
-		err = invalid("suffix", "is not supported; write the model's own fill-in markers in the prompt")
 	case r.BestOf > j.choices:
 		err = invalid("best_of", "is not supported; ask for n choices with logprobs, and pick one")
 	case r.Echo && r.Logprobs != nil:
@@ -47,11 +50,14 @@ func (r *completionRequest) completionJob() (job, error) {
 	case r.Logprobs != nil:
 		err = j.wantLogprobs("logprobs", *r.Logprobs)
 	}
+	if err != nil {
+		return j, err
+	}
 	j.echo = r.Echo
 	for _, p := range r.Prompt {
 		j.prompts = append(j.prompts, llm.Prompt{Text: p.text, Tokens: p.tokens})
 	}
-	return j, err
+	return j, nil
 }
 
 type textChoice struct {

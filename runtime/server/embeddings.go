@@ -53,7 +53,7 @@ func (v vector) MarshalJSON() ([]byte, error) {
 }
 
 func (s *Server) embed(w http.ResponseWriter, r *http.Request) error {
-	request, err := readJSON[embeddingRequest](w, r)
+	request, err := readJSON[embeddingRequest](s, w, r, notForEmbeddings)
 	switch {
 	case err != nil:
 		return err
@@ -61,12 +61,6 @@ func (s *Server) embed(w http.ResponseWriter, r *http.Request) error {
 		return invalid("input", "give 1 to %d texts", maxInputs)
 	case request.Format != "" && request.Format != "float" && request.Format != "base64":
 		return invalid("encoding_format", "%q is neither float nor base64", request.Format)
-	}
-	select {
-	case s.embeddings <- struct{}{}:
-		defer func() { <-s.embeddings }()
-	default:
-		return llm.ErrBusy
 	}
 	cards := s.cards()
 	body := embeddingList{list: list[embedding]{Object: "list"}, Model: cards[len(cards)-1].ID}

@@ -63,6 +63,8 @@ func classify(err error) *apiError {
 		status = http.StatusBadRequest
 	case errors.Is(err, llm.ErrBusy):
 		status, code = http.StatusTooManyRequests, "rate_limit_exceeded"
+	case errors.Is(err, llm.ErrFileChanged):
+		status, code = http.StatusServiceUnavailable, "model_file_changed"
 	case errors.Is(err, llm.ErrClosed):
 		status = http.StatusServiceUnavailable
 	case errors.Is(err, context.Canceled):

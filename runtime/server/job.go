@@ -3,6 +3,7 @@ package server
 import (
 	"context"
 	"crypto/rand"
+	"fmt"
 	"net/http"
 	"strings"
 	"time"
@@ -17,17 +18,17 @@ type job struct {
 	choices             int
 	stream, streamUsage bool
 	echo                bool
-	tools               []string // the names that an answer may call
 }
 
 // A delta is news of one choice, or all of it.
 type delta struct {
-	index  int
-	first  bool
-	text   string
-	calls  []toolCall
-	tokens []scoredToken // if log-probabilities were asked for
-	finish string
+	index     int
+	first     bool
+	text      string
+	reasoning string
+	calls     []llm.ToolCall
+	tokens    []scoredToken // if log-probabilities were asked for
+	finish    string
 }
 
 type scoredToken struct {
@@ -61,14 +62,16 @@ func respond[Choice any](s *Server, w http.ResponseWriter, r *http.Request, j jo
 		return stream(r.Context(), s, &eventStream{w: w}, j, body, render)
 	}
 	var whole delta
-	var text strings.Builder
+	var text, reasoning strings.Builder
 	used, err := s.run(r.Context(), j, func(d delta) error {
 		text.WriteString(d.text)
+		reasoning.WriteString(d.reasoning)
 		whole.tokens = append(whole.tokens, d.tokens...)
 		if d.finish != "" {
-			d.text, d.tokens = text.String(), whole.tokens
+			d.text, d.reasoning, d.tokens = text.String(), reasoning.String(), whole.tokens
 			body.Choices, whole = append(body.Choices, render(d)), delta{}
 			text.Reset()
+			reasoning.Reset()
 		}
 		return nil
 	})
@@ -100,6 +103,19 @@ func stream[Choice any](ctx context.Context, s *Server, events *eventStream, j j
 	return nil
 }
 
+// check refuses a job before any of it is done, if one of its prompts would be.
+func (s *Server) check(ctx context.Context, j job) error {
+	request := j.request
+	for i, prompt := range j.prompts {
+		request.Prompt = prompt
+		if err := s.model.CheckContext(ctx, request); err != nil {
+			return fmt.Errorf("prompt %d: %w", i, err)
+		}
+		request.Schema = nil // it is the same for all
+	}
+	return nil
+}
+
 // run generates the choices one after another, so that a job takes one place in the batch. Later
 // choices find their prompt in the cache.
 func (s *Server) run(ctx context.Context, j job, emit func(delta) error) (total usage, _ error) {
@@ -126,7 +142,7 @@ func (s *Server) runChoice(ctx context.Context, j job, index int, emit func(delt
 	if j.echo {
 		d.text = request.Text + s.model.Tokenizer().Decode(request.Tokens)
 	}
-	reader, offset := callReader{tools: j.tools}, 0
+	offset := 0
 	for chunk, err := range s.model.Generate(ctx, request) {
 		if err != nil {
 			return used, err
@@ -138,10 +154,8 @@ func (s *Server) runChoice(ctx context.Context, j job, index int, emit func(delt
 			d.tokens = append(d.tokens, scoredToken{chunk, offset})
 			offset += len([]rune(s.model.Tokenizer().Bytes(chunk.Token)))
 		}
-		if d.text += reader.read(chunk.Text); chunk.Stop != "" {
-			d.end(chunk.Stop, &reader)
-		}
-		if d.first || d.text != "" || d.finish != "" {
+		d.text, d.reasoning, d.calls, d.finish = d.text+chunk.Text, chunk.Reasoning, chunk.Calls, finishReason(chunk)
+		if d.first || d.text != "" || d.reasoning != "" || d.finish != "" {
 			if err := emit(d); err != nil {
 				return used, err
 			}
@@ -151,16 +165,16 @@ func (s *Server) runChoice(ctx context.Context, j job, index int, emit func(delt
 	return used, nil
 }
 
-func (d *delta) end(stop llm.StopReason, reader *callReader) {
-	rest, calls := reader.finish()
-	d.text, d.calls = d.text+rest, calls
+func finishReason(c llm.Chunk) string {
 	switch {
-	case stop == llm.StopLength || stop == llm.StopContext:
-		d.finish = "length"
-	case len(calls) > 0:
-		d.finish = "tool_calls"
+	case c.Stop == "":
+		return ""
+	case c.Stop == llm.StopLength || c.Stop == llm.StopContext:
+		return "length"
+	case len(c.Calls) > 0:
+		return "tool_calls"
 	default:
-		d.finish = "stop"
+		return "stop"
 	}
 }
 

@@ -5,47 +5,57 @@ package server
 import (
 	"cmp"
 	"context"
-	"crypto/sha256"
-	"crypto/subtle"
 	"errors"
 	"net"
 	"net/http"
-	"strings"
 	"time"
 
 	"github.com/seam/seam/runtime/llm"
 )
 
-// DefaultMaxBodyBytes is the default of Options.MaxBodyBytes.
-const DefaultMaxBodyBytes = 4 << 20
+const (
+	// DefaultMaxBodyBytes is the default of Options.MaxBodyBytes.
+	DefaultMaxBodyBytes = 4 << 20
+	// DefaultTemperature is OpenAI's, and holds for a model that recommends none.
+	DefaultTemperature = 1
+)
 
 const (
 	// patience is how long a client may take to send its request, or to take one write.
 	patience    = 30 * time.Second
 	idleTimeout = 2 * time.Minute
+	// decodedAtOnce keeps the memory that large bodies need in passing from adding up.
+	decodedAtOnce = 2
 )
 
 // Options configure a Server. The zero value is the usual one.
 type Options struct {
 	// Name is the model's id in answers; the default is the model's own name. A request may give any.
 	Name string
-	// APIKey, if set, must come as a bearer token with every request but /health.
+	// APIKey, if set, must come as a bearer token with every request but /health. Without one,
+	// a request must name this machine's loopback as its Host.
 	APIKey string
 	// MaxBodyBytes limits a request's body.
 	MaxBodyBytes int64
 	// Embedder, if set, answers /v1/embeddings in place of the main model.
 	Embedder *llm.Model
+	// Defaults has the Sampling, MaxTokens, Stop and Suppress of a request that leaves them open.
+	// If it is nil, they are those that the model recommends, and else OpenAI's.
+	Defaults *llm.Request
 }
 
 // Server is an http.Handler for one model.
 type Server struct {
-	model      *llm.Model
-	options    Options
-	started    time.Time
-	metrics    *metrics
-	mux        *http.ServeMux
-	origins    http.CrossOriginProtection
-	embeddings chan struct{} // a slot for each request for embeddings
+	model    *llm.Model
+	options  Options
+	started  time.Time
+	metrics  *metrics
+	mux      *http.ServeMux
+	origins  http.CrossOriginProtection
+	decoding chan struct{} // a slot for each body that is being decoded
+
+	defaults    llm.Request
+	defaultsErr error
 }
 
 // New returns a server of m, which the caller closes afterwards.
@@ -55,18 +65,27 @@ func New(m *llm.Model, o Options) *Server {
 	o.Embedder = cmp.Or(o.Embedder, m)
 	s := &Server{
 		model: m, options: o, started: time.Now(), metrics: newMetrics(m), mux: http.NewServeMux(),
-		embeddings: make(chan struct{}, llm.DefaultQueue),
+		decoding: make(chan struct{}, decodedAtOnce),
 	}
-	s.route(http.MethodPost, "/v1/chat/completions", s.guarded(s.chat))
-	s.route(http.MethodPost, "/v1/completions", s.guarded(s.complete))
-	s.route(http.MethodPost, "/v1/embeddings", s.guarded(s.embed))
+	if o.Defaults != nil {
+		s.defaults = *o.Defaults
+	} else {
+		s.defaults, s.defaultsErr = m.Recommended(llm.Request{Sampling: llm.Sampling{Temperature: DefaultTemperature}})
+	}
+	// The model counts its own queue exactly. These slots are also held while a request is read, and
+	// while its answer is sent, so there are more of them.
+	const spare = 8
+	answers, embeddings := make(chan struct{}, 2*m.Stats().Capacity+spare), make(chan struct{}, llm.DefaultQueue)
+	s.route(http.MethodPost, "/v1/chat/completions", s.guarded(limited(answers, s.chat)))
+	s.route(http.MethodPost, "/v1/completions", s.guarded(limited(answers, s.complete)))
+	s.route(http.MethodPost, "/v1/embeddings", s.guarded(limited(embeddings, s.embed)))
 	s.route(http.MethodGet, "/v1/models", s.guarded(s.listModels))
 	s.route(http.MethodGet, "/v1/models/{id...}", s.guarded(s.showModel))
 	s.route(http.MethodGet, "/metrics", s.guarded(s.metrics.serve))
 	s.route(http.MethodGet, "/health", s.health)
 	s.mux.HandleFunc("/", func(w http.ResponseWriter, r *http.Request) {
-		writeError(w, failure(http.StatusNotFound, "unknown_url",
-			"there is no %s here; try /v1/chat/completions, /v1/completions, /v1/embeddings or /v1/models", r.URL.Path))
+		writeError(w, cmp.Or[error](s.checkHost(r), failure(http.StatusNotFound, "unknown_url",
+			"there is no %s here; try /v1/chat/completions, /v1/completions, /v1/embeddings or /v1/models", r.URL.Path)))
 	})
 	return s
 }
@@ -76,35 +95,15 @@ type handler func(http.ResponseWriter, *http.Request) error
 
 func (s *Server) route(method, path string, handle handler) {
 	s.mux.Handle(path, s.metrics.counted(path, func(w http.ResponseWriter, r *http.Request) {
-		if r.Method != method && (r.Method != http.MethodHead || method != http.MethodGet) {
+		if err := s.checkHost(r); err != nil {
+			writeError(w, err)
+		} else if r.Method != method && (r.Method != http.MethodHead || method != http.MethodGet) {
 			w.Header().Set("Allow", method)
 			writeError(w, failure(http.StatusMethodNotAllowed, "method_not_allowed", "%s takes %s, not %s", r.URL.Path, method, r.Method))
 		} else if err := handle(w, r); err != nil {
 			writeError(w, err)
 		}
 	}))
-}
-
-// guarded checks who is asking, and limits the body.
-func (s *Server) guarded(handle handler) handler {
-	return func(w http.ResponseWriter, r *http.Request) error {
-		if !s.authorized(r) {
-			w.Header().Set("WWW-Authenticate", "Bearer")
-			return failure(http.StatusUnauthorized, "invalid_api_key", "the API key is missing or wrong; send it as `Authorization: Bearer KEY`")
-		}
-		// Without a key, any web page that the user visits could otherwise post to loopback.
-		if s.options.APIKey == "" && s.origins.Check(r) != nil {
-			return failure(http.StatusForbidden, "cross_origin", "a web page of another origin may not call this server")
-		}
-		r.Body = http.MaxBytesReader(w, r.Body, s.options.MaxBodyBytes)
-		return handle(w, r)
-	}
-}
-
-func (s *Server) authorized(r *http.Request) bool {
-	scheme, key, _ := strings.Cut(r.Header.Get("Authorization"), " ")
-	got, want := sha256.Sum256([]byte(key)), sha256.Sum256([]byte(s.options.APIKey))
-	return s.options.APIKey == "" || (strings.EqualFold(scheme, "Bearer") && subtle.ConstantTimeCompare(got[:], want[:]) == 1)
 }
 
 // ServeHTTP implements http.Handler.
@@ -128,11 +127,19 @@ func (s *Server) Serve(drain, abort context.Context, l net.Listener) error {
 	return nil
 }
 
-func (s *Server) health(w http.ResponseWriter, _ *http.Request) error {
-	return writeJSON(w, http.StatusOK, struct {
-		Status string `json:"status"`
-		Engine string `json:"engine"`
-	}{"ok", s.model.Engine()})
+func (s *Server) health(w http.ResponseWriter, r *http.Request) error {
+	status, body := http.StatusOK, struct {
+		Status string    `json:"status"`
+		Engine string    `json:"engine"`
+		Error  *apiError `json:"error,omitempty"`
+	}{Status: "ok", Engine: s.model.Engine()}
+	if err := cmp.Or(s.model.Err(), s.options.Embedder.Err(), s.defaultsErr); err != nil {
+		status, body.Status, body.Error = http.StatusServiceUnavailable, "error", classify(err)
+		if s.options.APIKey != "" && !s.authorized(r) {
+			body.Error.Message = "the model cannot answer; ask with the API key for the cause" // which names a path
+		}
+	}
+	return writeJSON(w, status, body)
 }
 
 type modelCard struct {

@@ -73,12 +73,14 @@ func start(t testing.TB, batching llm.Options, o Options) (s *Server, gate *sync
 
 // call posts body, or gets path if there is none. Headers are pairs of a name and a value.
 func call(s *Server, path, body string, headers ...string) *httptest.ResponseRecorder {
-	r := httptest.NewRequest(http.MethodPost, path, strings.NewReader(body))
+	r := httptest.NewRequest(http.MethodPost, "http://localhost:8080"+path, strings.NewReader(body))
 	if body == "" {
 		r.Method = http.MethodGet
 	}
 	for i := 0; i < len(headers); i += 2 {
-		r.Header.Set(headers[i], headers[i+1])
+		if r.Header.Set(headers[i], headers[i+1]); headers[i] == "Host" {
+			r.Host = headers[i+1]
+		}
 	}
 	w := httptest.NewRecorder()
 	s.ServeHTTP(w, r)
@@ -139,17 +141,17 @@ func TestCompletions(t *testing.T) {
 func TestARequiredToolCallFollowsItsSchema(t *testing.T) {
 	s, _ := start(t, llm.Options{}, Options{})
 	tool := `{"type":"function","function":{"name":"f","parameters":{"$defs":{"n":{"const":7}},"properties":{"x":{"$ref":"#/$defs/n"}},"required":["x"]}}}`
-	r := chatRequest{Messages: []chatMessage{{Role: "user", Content: content{"Hi", true}}}, Tools: []json.RawMessage{[]byte(tool)}, ToolChoice: toolChoice{"required", "f"}}
-	j, err := r.chatJob()
+	r := chatRequest{Messages: []chatMessage{{Role: "user", Content: content{"Hi", true}}}, Tools: []json.RawMessage{[]byte(tool)}}
+	r.ToolChoice.mode = "required"
+	j, err := s.chatJob(&r)
 	require.NoError(t, err)
-	require.NoError(t, s.offerTools(&j, &r))
 	assert.Contains(t, j.prompts[0].Messages[0].Content, tool, "the demo's template knows no tools")
 	j.prompts[0] = llm.Prompt{Text: "Hi"} // the demo's context is too short for the description
 	var last delta
 	_, err = s.run(t.Context(), j, func(d delta) error { last = d; return nil })
 	require.NoError(t, err)
 	assert.Equal(t, "tool_calls", last.finish)
-	assert.JSONEq(t, `{"x":7}`, last.calls[0].Function.Arguments)
+	assert.JSONEq(t, `{"x":7}`, string(last.calls[0].Arguments))
 }
 
 var badRequests = []struct {
@@ -172,6 +174,15 @@ var badRequests = []struct {
 	{chatPath, `{` + france + `, "tools": [{"type": "function"}]}`, 400, "tools[0]"},
 	{chatPath, `{` + france + `, "response_format": {"type": "json_schema", "json_schema": {"schema": {"not": {}}}}}`, 400, `"not"`},
 	{"/v1/completions", `{"prompt": "` + strings.Repeat("#", 300) + `"}`, 400, "has 300 tokens but the context holds 256"},
+	{chatPath, `{` + france + `, "tool_choice": {"type": "allowed_tools", "allowed_tools": {"mode": "any"}}}`, 400, "allowed_tools.mode"},
+	{chatPath, `{` + france + `, "add_generation_prompt": false}`, 400, "continue_final_message"},
+	{chatPath, `{` + france + `, "continue_final_message": true, "response_format": {"type": "json_object"}}`, 400, "continued"},
+	{chatPath, `{` + france + `, "reasoning_effort": "high"}`, 400, "no such setting"},
+	{chatPath, `{` + france + `, "repeat_last_n": 64, "repeat_penalty": 1.1}`, 400, "repeat_last_n"},
+	{chatPath, `{"messages": [{"role": "assistant", "function_call": {"name": "f"}}]}`, 400, "messages[0].function_call"},
+	{"/v1/completions", `{"prompt": ["a", "` + strings.Repeat("#", 300) + `"], "stream": true}`, 400, "prompt 1: "},
+	{"/v1/completions", `{"prompt": "a", "tools": [{}]}`, 400, "tools: is not supported"},
+	{"/v1/embeddings", `{"input": "a", "embd_normalize": -1}`, 400, "embd_normalize"},
 	{"/v1/completions", `{"prompt": [1, -1]}`, 400, "no token -1"},
 	{"/v1/completions", `{"prompt": "` + strings.Repeat("#", 3000) + `"}`, 413, "limit of 2000 bytes"},
 	{"/v1/embeddings", `{"input": ["a", ""]}`, 400, "input 1"},
@@ -228,6 +239,16 @@ func TestWhoMayAsk(t *testing.T) {
 	assert.Equal(t, 200, call(locked, "/health", "").Code)
 	open, _ := start(t, llm.Options{}, Options{})
 	assert.Equal(t, 403, call(open, chatPath, `{`+france+`}`, "Sec-Fetch-Site", "cross-site").Code)
+
+	for host, status := range map[string]int{
+		"localhost": 200, "LOCALHOST.:1": 200, "app.localhost:1": 200, "127.0.0.1:1": 200, "127.9.9.9": 200, "[::1]:1": 200,
+		"other.example:1": 403, "localhost.other.example": 403, "127.0.0.1.other.example": 403, "192.0.2.1:1": 403, "0.0.0.0:1": 403, "": 403,
+	} {
+		for path, body := range map[string]string{chatPath: `{` + france + `, "max_tokens": 1}`, "/v1/models": "", "/metrics": "", "/health": ""} {
+			assert.Equal(t, status, call(open, path, body, "Host", host, "Origin", "http://"+host).Code, host+path)
+		}
+		assert.Equal(t, 200, call(locked, "/v1/models", "", "Host", host, "Authorization", "Bearer secret").Code)
+	}
 }
 
 func TestAFullQueueAnswers429(t *testing.T) {
@@ -260,7 +281,7 @@ func listen(t *testing.T, s *Server) (address string, drain, done func()) {
 func post(t *testing.T, address, body string) net.Conn {
 	conn, err := net.Dial("tcp", address)
 	require.NoError(t, err)
-	_, err = fmt.Fprintf(conn, "POST %s HTTP/1.1\r\nHost: seam\r\nConnection: close\r\nContent-Length: %d\r\n\r\n%s", chatPath, len(body), body)
+	_, err = fmt.Fprintf(conn, "POST %s HTTP/1.1\r\nHost: localhost\r\nConnection: close\r\nContent-Length: %d\r\n\r\n%s", chatPath, len(body), body)
 	require.NoError(t, err)
 	return conn
 }

@@ -12,47 +12,82 @@ import (
 
 const maxTools = 128
 
+const callOpening, callClosing = "<tool_call>", "</tool_call>"
+
 type tool struct {
 	Type     string `json:"type"`
 	Function struct {
 		Name       string           `json:"name"`
 		Parameters *json.RawMessage `json:"parameters"`
+		Strict     bool             `json:"strict"`
 	} `json:"function"`
 }
 
-// toolChoice is "auto", "none" or "required"; a named function is the last, for that one alone.
-type toolChoice struct{ mode, name string }
+type toolCall struct {
+	Index    *int   `json:"index,omitempty"`
+	ID       string `json:"id"`
+	Type     string `json:"type"`
+	Function struct {
+		Name      string `json:"name"`
+		Arguments string `json:"arguments"`
+	} `json:"function"`
+}
+
+// toolChoice has the mode "auto", "none" or "required", for all tools or for some.
+type toolChoice struct {
+	mode  string
+	only  []tool // nil for all
+	named bool   // one call of one function
+}
 
 func (c *toolChoice) UnmarshalJSON(data []byte) error {
 	if data[0] != '{' {
 		return json.Unmarshal(data, &c.mode)
 	}
-	var named tool
-	err := json.Unmarshal(data, &named)
-	if c.mode, c.name = "required", named.Function.Name; c.name == "" {
-		c.mode = "an object without function.name"
+	var choice struct {
+		tool
+		Allowed struct {
+			Mode  string `json:"mode"`
+			Tools []tool `json:"tools"`
+		} `json:"allowed_tools"`
+	}
+	err := json.Unmarshal(data, &choice)
+	switch allowed := choice.Allowed; {
+	case choice.Type != "allowed_tools":
+		*c = toolChoice{"required", []tool{choice.tool}, true}
+	case allowed.Mode != "auto" && allowed.Mode != "required":
+		return invalid("tool_choice.allowed_tools.mode", "%q is neither auto nor required", allowed.Mode)
+	default:
+		*c = toolChoice{allowed.Mode, append([]tool{}, allowed.Tools...), false}
 	}
 	return err
 }
 
-// callable returns the tools that the answer may call.
-func (r *chatRequest) callable() (tools []tool, _ error) {
-	if !slices.Contains([]string{"", "auto", "none", "required"}, r.ToolChoice.mode) {
-		return nil, invalid("tool_choice", "%q is none of auto, none, required and a named function", r.ToolChoice.mode)
+func has(tools []tool, wanted tool) bool {
+	return slices.ContainsFunc(tools, func(t tool) bool { return t.Function.Name == wanted.Function.Name })
+}
+
+// parseTools checks the request's tools, and its choice among them.
+func (r *chatRequest) parseTools() ([]tool, error) {
+	choice := r.ToolChoice
+	if !slices.Contains([]string{"", "auto", "none", "required"}, choice.mode) {
+		return nil, invalid("tool_choice", "%q is none of auto, none, required, a named function and allowed_tools", choice.mode)
 	}
-	if len(r.Tools) > maxTools {
-		return nil, invalid("tools", "there are %d; the limit is %d", len(r.Tools), maxTools)
+	if most := max(len(r.Tools), len(choice.only)); most > maxTools {
+		return nil, invalid("tools", "there are %d; the limit is %d", most, maxTools)
 	}
+	tools := make([]tool, len(r.Tools))
 	for i, raw := range r.Tools {
-		var t tool
-		if json.Unmarshal(raw, &t) != nil || t.Type != "function" || t.Function.Name == "" || !isObject(t.parameters()) {
+		if t := &tools[i]; json.Unmarshal(raw, t) != nil || t.Type != "function" || t.Function.Name == "" || !isObject(t.parameters()) {
 			return nil, invalid(fmt.Sprintf("tools[%d]", i), `must be {"type": "function", "function": {"name": NAME, "parameters": SCHEMA}}`)
 		}
-		if r.ToolChoice.mode != "none" && (r.ToolChoice.name == "" || r.ToolChoice.name == t.Function.Name) {
-			tools = append(tools, t)
+	}
+	for _, t := range choice.only {
+		if !has(tools, t) {
+			return nil, invalid("tool_choice", "has the function.name %q, which is not among tools", t.Function.Name)
 		}
 	}
-	if r.ToolChoice.mode == "required" && len(tools) == 0 {
+	if choice.mode == "required" && (len(tools) == 0 || (choice.only != nil && len(choice.only) == 0)) {
 		return nil, invalid("tool_choice", "demands a call of a tool that is not among tools")
 	}
 	return tools, nil
@@ -62,44 +97,47 @@ func (t tool) parameters() json.RawMessage {
 	return valueOr(t.Function.Parameters, json.RawMessage(`{"type":"object","properties":{}}`))
 }
 
-// offerTools shows the request's tools to the model. A call that is required is enforced by a
-// schema, as is one that may come in place of a response format.
+// offerTools shows the model the tools that it may call. Arguments are held to a tool's schema if
+// the tool is strict, and wherever the answer has no free text.
 func (s *Server) offerTools(j *job, r *chatRequest) error {
-	tools, err := r.callable()
+	tools, err := r.parseTools()
 	if err != nil {
 		return err
 	}
-	prompt := &j.prompts[0]
-	if len(tools) > 0 {
-		prompt.Tools = r.Tools
+	choice, prompt, calls := r.ToolChoice, &j.prompts[0], &j.request.Calls
+	calls.Required, calls.Single = choice.mode == "required", choice.named || !valueOr(r.ParallelToolCalls, true)
+	for i, t := range tools {
+		if choice.mode == "none" || (choice.only != nil && !has(choice.only, t)) {
+			continue
+		}
+		function := llm.Function{Name: t.Function.Name}
+		if t.Function.Strict || calls.Required || j.request.Schema != nil {
+			function.Parameters = t.parameters()
+		}
+		calls.Functions, prompt.Tools = append(calls.Functions, function), append(prompt.Tools, r.Tools[i])
+	}
+	if calls.Required {
+		prompt.Tools = r.Tools // no other can be called, and the prompt stays as the cache has it
 	}
 	if !s.model.TemplateUsesTools() {
 		prompt.Messages, prompt.Tools = spellOutTools(prompt.Messages, prompt.Tools), nil
 	}
-	var allowed []string
-	for _, t := range tools {
-		j.tools = append(j.tools, t.Function.Name)
-		allowed = append(allowed, fmt.Sprintf(`{"properties":{"name":{"const":%s},"arguments":%s},"required":["name","arguments"]}`,
-			quote(t.Function.Name), embedSchema(t.parameters(), `"type":"object",`)))
-	}
-	if r.ToolChoice.mode != "required" {
-		if len(tools) == 0 || j.request.Schema == nil {
-			return nil
-		}
-		allowed = append(allowed, embedSchema(j.request.Schema, ""))
-	}
-	j.request.Schema = fmt.Appendf(nil, `{"anyOf":[%s]}`, strings.Join(allowed, ","))
 	return nil
 }
 
-// embedSchema gives a schema an $id, so that its references still hold inside another, and puts
-// defaults before its own keywords.
-func embedSchema(schema json.RawMessage, defaults string) string {
-	members := bytes.TrimSpace(bytes.TrimSpace(schema)[1:])
-	if members[0] != '}' {
-		members = append([]byte(","), members...)
+// wrapArguments returns messages in which the arguments of every call are an object, for a template
+// that takes nothing else, and reports whether any were not.
+func wrapArguments(messages []llm.Message) (wrapped []llm.Message, changed bool) {
+	for _, m := range messages {
+		m.ToolCalls = slices.Clone(m.ToolCalls)
+		for i, call := range m.ToolCalls {
+			if call.Arguments[0] == '"' {
+				m.ToolCalls[i].Arguments, changed = fmt.Appendf(nil, `{"arguments": %s}`, call.Arguments), true
+			}
+		}
+		wrapped = append(wrapped, m)
 	}
-	return fmt.Sprintf(`{%s"$id":"embedded"%s`, defaults, members)
+	return wrapped, changed
 }
 
 func quote(text string) []byte {
@@ -113,18 +151,21 @@ func isObject(data json.RawMessage) bool {
 
 // spellOutTools writes tools, calls and results as plain turns, for a template that knows none of them.
 func spellOutTools(messages []llm.Message, tools []json.RawMessage) (plain []llm.Message) {
-	for i, m := range messages {
-		for _, call := range m.ToolCalls {
-			m.Content += fmt.Sprintf(`%s{"name": %s, "arguments": %s}%s`, callOpening, quote(call.Name), call.Arguments, callClosing)
-		}
+	for i := 0; i < len(messages); i++ {
+		m := messages[i]
+		var text strings.Builder
 		if m.Role == "tool" {
-			m.Role, m.Content = "user", "<tool_response>"+m.Content+"</tool_response>"
-			if i > 0 && messages[i-1].Role == "tool" { // many templates demand that roles alternate
-				plain[len(plain)-1].Content += "\n" + m.Content
-				continue
+			// Results that follow each other share a turn, since many templates demand that roles alternate.
+			for ; i+1 < len(messages) && messages[i+1].Role == "tool"; i++ {
+				fmt.Fprintf(&text, "<tool_response>%s</tool_response>\n", messages[i].Content)
 			}
+			fmt.Fprintf(&text, "<tool_response>%s</tool_response>", messages[i].Content)
+			m.Role, m.Content = "user", ""
 		}
-		m.ToolCalls = nil
+		for _, call := range m.ToolCalls {
+			fmt.Fprintf(&text, `%s{"name": %s, "arguments": %s}%s`, callOpening, quote(call.Name), call.Arguments, callClosing)
+		}
+		m.Content, m.ToolCalls = m.Content+text.String(), nil
 		plain = append(plain, m)
 	}
 	if len(tools) > 0 {

@@ -1,6 +1,7 @@
 package server
 
 import (
+	"bytes"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -39,21 +40,36 @@ type text struct {
 	tokens []int32
 }
 
+// present records that a value is there, and nothing of it.
+type present bool
+
+func (p *present) UnmarshalJSON([]byte) error {
+	*p = true
+	return nil
+}
+
 // texts is one text or several.
 type texts []text
 
 func (t *texts) UnmarshalJSON(data []byte) error {
+	first := byte(0)
+	if data[0] == '[' {
+		first = bytes.TrimSpace(data[1:])[0]
+	}
+	var items [maxInputs + 1]present
 	var words oneOrMany[string]
 	var ids []int32
 	var lists [][]int32
-	switch {
-	case json.Unmarshal(data, &words) == nil:
+	switch number := first == '-' || (first >= '0' && first <= '9'); {
+	case number && json.Unmarshal(data, &ids) == nil:
+		*t = texts{{tokens: ids}}
+	case !number && first != 0 && json.Unmarshal(data, &items) == nil && bool(items[maxInputs]):
+		return fmt.Errorf("there are more than %d prompts or inputs", maxInputs) // before each becomes a text
+	case !number && json.Unmarshal(data, &words) == nil:
 		for _, w := range words {
 			*t = append(*t, text{text: w})
 		}
-	case json.Unmarshal(data, &ids) == nil:
-		*t = texts{{tokens: ids}}
-	case json.Unmarshal(data, &lists) == nil:
+	case !number && json.Unmarshal(data, &lists) == nil:
 		for _, ids := range lists {
 			*t = append(*t, text{tokens: ids})
 		}
@@ -63,28 +79,64 @@ func (t *texts) UnmarshalJSON(data []byte) error {
 	return nil
 }
 
-func readJSON[T any](w http.ResponseWriter, r *http.Request) (request T, _ error) {
+// readJSON reads a request, and refuses it if it sets one of the fields that the route cannot obey.
+func readJSON[T any](s *Server, w http.ResponseWriter, r *http.Request, cannot unsupported) (request T, _ error) {
 	body, err := io.ReadAll(usertext.NewReader(r.Body))
 	if tooLarge, ok := errors.AsType[*http.MaxBytesError](err); ok {
 		return request, failure(http.StatusRequestEntityTooLarge, "request_too_large",
 			"the request is over this server's limit of %d bytes", tooLarge.Limit)
 	}
-	if err == nil {
-		// The limit on reading must not cancel an answer that takes longer.
-		_ = http.NewResponseController(w).SetReadDeadline(time.Time{})
-		err = json.Unmarshal(body, &request)
-	}
-	if wrong, ok := errors.AsType[*json.UnmarshalTypeError](err); ok {
-		param := strings.TrimPrefix(wrong.Field, "settings.") // the path names the embedded struct too
-		return request, invalid(param, "expected %s, but got a JSON %s", jsonName(wrong.Type), wrong.Value)
-	}
-	if is[*json.SyntaxError](err) {
-		return request, failure(http.StatusBadRequest, "invalid_json", "the body is not valid JSON: %v", err)
-	}
 	if err != nil {
 		return request, invalid("", "%v", err)
 	}
-	return request, nil
+	// The limit on reading must not cancel an answer that takes longer.
+	_ = http.NewResponseController(w).SetReadDeadline(time.Time{})
+	select {
+	case s.decoding <- struct{}{}:
+		defer func() { <-s.decoding }()
+	case <-r.Context().Done():
+		return request, r.Context().Err()
+	}
+	// Only token ids come by the million; any other item takes many times its bytes in memory.
+	if _, chat := any(request).(chatRequest); chat && countItems(body) > s.maxItems() {
+		return request, invalid("", "its JSON is over this server's limit of %d items and members", s.maxItems())
+	}
+	if err := explain(json.Unmarshal(body, &request)); err != nil {
+		return request, err
+	}
+	return request, cannot.check(body)
+}
+
+func (s *Server) maxItems() int { return int(max(s.options.MaxBodyBytes, DefaultMaxBodyBytes) / 32) }
+
+// countItems counts the commas outside the strings of some JSON.
+func countItems(data []byte) (items int) {
+	for i, quoted := 0, false; i < len(data); i++ {
+		switch {
+		case data[i] == '\\':
+			i++
+		case data[i] == '"':
+			quoted = !quoted
+		case data[i] == ',' && !quoted:
+			items++
+		}
+	}
+	return items
+}
+
+// explain turns an error of decoding into one for the client.
+func explain(err error) error {
+	if wrong, ok := errors.AsType[*json.UnmarshalTypeError](err); ok {
+		param := strings.TrimPrefix(wrong.Field, "settings.") // the path names the embedded struct too
+		return invalid(param, "expected %s, but got a JSON %s", jsonName(wrong.Type), wrong.Value)
+	}
+	switch {
+	case is[*json.SyntaxError](err):
+		return failure(http.StatusBadRequest, "invalid_json", "the body is not valid JSON: %v", err)
+	case err == nil || is[*apiError](err):
+		return err
+	}
+	return invalid("", "%v", err)
 }
 
 func jsonName(t reflect.Type) string {

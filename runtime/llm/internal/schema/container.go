@@ -1,27 +1,30 @@
 package schema
 
-// space is the white space allowed between tokens. It is bounded, since a model that is kept from
-// what it wanted to write tends to pad without end.
-func space() *rule {
-	const maxIndent = 20
-	return optional(choice(literal(" "), sequence(literal("\n"), repeat(oneOf(" \t"), 0, maxIndent))))
-}
+import "slices"
 
-func comma() *rule { return sequence(literal(","), space()) }
+const maxIndent = 20
+
+var (
+	// space is the white space allowed between tokens. It is bounded, since a model that is kept
+	// from what it wanted to write tends to pad without end.
+	space = shared(optional(choice(literal(" "), sequence(literal("\n"), repeat(oneOf(" \t"), 0, maxIndent)))))
+	comma = shared(sequence(literal(","), space))
+	colon = shared(sequence(literal(":"), optional(literal(" "))))
+)
 
 func enclose(opening string, contents *rule, closing string) *rule {
-	return sequence(literal(opening), space(), contents, space(), literal(closing))
+	return sequence(literal(opening), space, contents, space, literal(closing))
 }
 
 func member(key, content *rule) *rule {
-	return sequence(key, literal(":"), optional(literal(" ")), content)
+	return sequence(key, colon, content)
 }
 
 func commaSeparated(parts []*rule) *rule {
 	r := sequence()
 	for i, part := range parts {
 		if i > 0 {
-			r.parts = append(r.parts, comma())
+			r.parts = append(r.parts, comma)
 		}
 		r.parts = append(r.parts, part)
 	}
@@ -36,69 +39,128 @@ func several(item *rule, least, most int) *rule {
 	if most != unbounded {
 		most--
 	}
-	some := sequence(item, repeat(sequence(comma(), item), max(least-1, 0), most))
+	some := sequence(item, repeat(sequence(comma, item), max(least-1, 0), most))
 	if least == 0 {
 		return optional(some)
 	}
 	return some
 }
 
-func (c *compiler) object(s *value) *rule {
-	declared := &value{typ: "object"}
-	if properties := s.get("properties"); properties != nil {
-		for _, name := range properties.keys {
-			declared.set(name, properties.get(name))
-		}
-	}
-	additional := s.get("additionalProperties")
-	if additional == nil {
-		additional = c.anything
-	}
-	required := map[string]bool{}
-	for _, name := range s.get("required").list() {
-		if required[name.text] = true; declared.get(name.text) == nil {
-			declared.set(name.text, additional)
-		}
-	}
-	if s.get("properties") == nil && len(required) == 0 {
-		return enclose("{", several(member(c.string(c.anything), c.schema(additional)), 0, unbounded), "}")
-	}
-	return enclose("{", c.properties(declared, required), "}")
+// members are the properties that the objects of a shape may have.
+type members struct {
+	names    []string
+	required map[string]bool
+	declared map[string]bool
+	open     bool // none is declared, so any name may come
 }
 
-// properties matches the required members and any of the others, in order. It is built from the
-// last member back, in two forms: when no member has been written yet, and after one.
-func (c *compiler) properties(declared *value, required map[string]bool) *rule {
+func (c *compiler) members(s shape) *members {
+	m := &members{required: map[string]bool{}, declared: map[string]bool{}, open: true}
+	declare := func(name string) {
+		if c.spend(ruleWork) && !m.declared[name] {
+			m.names, m.declared[name] = append(m.names, name), true
+		}
+	}
+	for _, part := range s.parts {
+		m.open = m.open && part.properties == nil && len(part.required) == 0
+		for _, name := range part.names {
+			declare(name)
+		}
+	}
+	for _, part := range s.parts {
+		for _, name := range part.required {
+			declare(name)
+			m.required[name] = true
+		}
+	}
+	return m
+}
+
+// property returns the schemas that the parts have for the member of that name.
+func (c *compiler) property(parts []*schema, name string) (schemas []*schema) {
+	for _, part := range parts {
+		c.spend(1)
+		if declared := part.properties[name]; declared != nil {
+			schemas = append(schemas, declared)
+		} else if part.additional != nil {
+			schemas = append(schemas, part.additional)
+		} else if part.unevaluated != nil && c.spend(len(part.closure)) && !part.evaluates(name) {
+			schemas = append(schemas, part.unevaluated)
+		}
+	}
+	return schemas
+}
+
+func (s *schema) evaluates(name string) bool {
+	return slices.ContainsFunc(s.closure, func(part *schema) bool {
+		return part.properties[name] != nil || part.additional != nil || (part != s && part.unevaluated != nil)
+	})
+}
+
+func (c *compiler) object(s shape, m *members) *rule {
+	if m.open {
+		return enclose("{", several(member(anyString, c.rule(c.property(s.parts, ""))), 0, unbounded), "}")
+	}
+	// The members are joined from the last one back, in two forms: when none has been written yet,
+	// and after one.
 	first, later := sequence(), sequence()
-	for i := len(declared.keys) - 1; i >= 0; i-- {
-		name := declared.keys[i]
-		written := sequence(member(quoted(name), c.schema(declared.get(name))), later)
-		if required[name] {
-			first, later = written, sequence(comma(), written)
+	for _, name := range slices.Backward(m.names) {
+		if !m.declared[name] || !c.spend(5*ruleWork+len(name)) {
+			continue
+		}
+		written := sequence(member(quoted(name), c.rule(c.property(s.parts, name))), later)
+		if m.required[name] {
+			first, later = written, sequence(comma, written)
 		} else {
-			first, later = choice(written, first), choice(sequence(comma(), written), later)
+			first, later = choice(written, first), choice(sequence(comma, written), later)
 		}
 	}
-	return first
+	return enclose("{", first, "}")
 }
 
-func (c *compiler) array(s *value) *rule {
-	least, most := c.count(s, "minItems", 0), c.count(s, "maxItems", unbounded)
-	leading, others := s.get("prefixItems").list(), s.get("items")
-	if others != nil && others.typ == "array" { // the tuple form of drafts before 2020
-		leading, others = others.items, nil
+// item returns the schemas that the parts have for an array's item at that index.
+func (c *compiler) item(parts []*schema, index int) (schemas []*schema) {
+	c.spend(len(parts))
+	for _, part := range parts {
+		if index < len(part.leading) {
+			schemas = append(schemas, part.leading[index])
+		} else if part.items != nil {
+			schemas = append(schemas, part.items)
+		}
 	}
-	if len(leading) == 0 {
-		return enclose("[", several(c.schema(others), least, most), "]")
+	return schemas
+}
+
+// tuple is the number of leading items that have schemas of their own.
+func tuple(parts []*schema) (n int) {
+	for _, part := range parts {
+		n = max(n, len(part.leading))
 	}
-	if most != unbounded {
-		leading = leading[:min(most, len(leading))]
-		most -= len(leading)
+	return n
+}
+
+// itemCount returns how many items a shape's arrays have. Those of a tuple are all written.
+func (s shape) itemCount() span {
+	count := anyCount
+	for _, part := range s.parts {
+		count = count.within(part.itemCount)
+	}
+	count.least = max(count.least, min(tuple(s.parts), count.most))
+	return count
+}
+
+func (c *compiler) array(s shape, count span) *rule {
+	if count.empty() {
+		return choice()
 	}
 	var items []*rule
-	for _, item := range leading {
-		items = append(items, c.schema(item))
+	for i := 0; i < min(tuple(s.parts), count.most) && c.spend(1); i++ {
+		items = append(items, c.rule(c.item(s.parts, i)))
 	}
-	rest := repeat(sequence(comma(), c.schema(others)), max(least-len(leading), 0), most)
-	return enclose("[", sequence(commaSeparated(items), rest), "]")
+	others := c.rule(c.item(s.parts, tuple(s.parts)))
+	least, most := count.after(len(items))
+	if len(items) == 0 {
+		return enclose("[", several(others, least, most), "]")
+	}
+	return enclose("[", sequence(commaSeparated(items), repeat(sequence(comma, others), least, most)), "]")
 }

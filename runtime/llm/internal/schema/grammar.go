@@ -11,6 +11,7 @@ const (
 	kindSequence             // each part in turn
 	kindChoice               // any one part
 	kindRepeat               // parts[0], from min to max times
+	kindState                // a state of an automaton over characters: any one of its moves
 )
 
 // unbounded is the max of a repeat that has none.
@@ -22,14 +23,39 @@ type rule struct {
 	low, high byte
 	min, max  int
 	parts     []*rule
+	state     *moves // for kindState, whose max is that of the whole string's length
 	// possible is whether the set has any member; markPossible fills it.
 	possible bool
 }
 
-func byteRange(low, high byte) *rule { return &rule{kind: kindByte, low: low, high: high} }
-func sequence(parts ...*rule) *rule  { return &rule{kind: kindSequence, parts: parts} }
-func choice(parts ...*rule) *rule    { return &rule{kind: kindChoice, parts: parts} }
-func optional(part *rule) *rule      { return repeat(part, 0, 1) }
+// moves are the ways on from a state: each of the rule's parts leads to the state at its index.
+type moves struct {
+	to []*rule
+	// distance is the fewest characters from here to the end of the string.
+	distance int
+}
+
+// singleBytes are shared by all grammars, so that a literal costs a pointer for each byte.
+var singleBytes = func() (all [256]*rule) {
+	for b := range all {
+		all[b] = byteRange(byte(b), byte(b))
+	}
+	return all
+}()
+
+// shared readies a rule for use by many grammars at once, none of which then writes to it.
+func shared(r *rule) *rule {
+	markPossible(r)
+	return r
+}
+
+func byteRange(low, high byte) *rule {
+	return &rule{kind: kindByte, low: low, high: high, possible: true}
+}
+
+func sequence(parts ...*rule) *rule { return &rule{kind: kindSequence, parts: parts} }
+func choice(parts ...*rule) *rule   { return &rule{kind: kindChoice, parts: parts} }
+func optional(part *rule) *rule     { return repeat(part, 0, 1) }
 
 func repeat(part *rule, least, most int) *rule {
 	if most != unbounded && least > most {
@@ -41,7 +67,7 @@ func repeat(part *rule, least, most int) *rule {
 func literal(text string) *rule {
 	r := sequence()
 	for _, b := range []byte(text) {
-		r.parts = append(r.parts, byteRange(b, b))
+		r.parts = append(r.parts, singleBytes[b])
 	}
 	return r
 }
@@ -88,23 +114,38 @@ func encodingBreak(low, high rune) (rune, bool) {
 	return 0, false
 }
 
+// size counts the rules of a tree.
+func (r *rule) size() int {
+	n := 1
+	for _, part := range r.parts {
+		n += part.size()
+	}
+	return n
+}
+
 // markPossible finds the rules that some text matches. The matcher enters no other, so it never
-// begins a value that it cannot finish.
+// begins a value that it cannot finish. A rule that is possible already is not looked into.
 func markPossible(root *rule) {
+	if root.possible {
+		return
+	}
 	users := map[*rule][]*rule{root: nil}
-	rules := []*rule{root}
-	for i := 0; i < len(rules); i++ {
-		for _, part := range rules[i].parts {
+	missing := map[*rule]int{}
+	var found []*rule
+	for rules := []*rule{root}; len(rules) > 0; rules = rules[1:] {
+		r := rules[0]
+		missing[r] = r.partsNeeded()
+		for _, part := range r.parts {
+			if part.possible {
+				missing[r]--
+				continue
+			}
 			if _, seen := users[part]; !seen {
 				rules = append(rules, part)
 			}
-			users[part] = append(users[part], rules[i])
+			users[part] = append(users[part], r)
 		}
-	}
-	missing := make(map[*rule]int, len(rules))
-	var found []*rule
-	for _, r := range rules {
-		if missing[r] = r.partsNeeded(); missing[r] == 0 {
+		if missing[r] <= 0 {
 			found = append(found, r)
 		}
 	}

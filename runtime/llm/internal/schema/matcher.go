@@ -12,6 +12,9 @@ const (
 	// maxStates and maxFrames bound what a matcher remembers between tokens.
 	maxStates = 1 << 12
 	maxFrames = 1 << 18
+	// maxStepWork bounds the work for one token. Testing a reading costs 1.
+	maxStepWork          = 1 << 24
+	frameWork, stateWork = 16, 256
 )
 
 var errAmbiguous = errors.New("the JSON schema is too ambiguous to follow; " +
@@ -40,6 +43,8 @@ type Matcher struct {
 	states map[string]*state
 	dead   *state
 	at     *state
+	marked *state // where Mark last filled its slice
+	work   int
 	err    error
 }
 
@@ -61,8 +66,13 @@ func (m *Matcher) Complete() bool { return m.at.complete }
 // Finished reports whether nothing can follow the text so far.
 func (m *Matcher) Finished() bool { return len(m.at.readings) == 0 }
 
-// Mark sets allowed[id] to whether pieces[id] can come next. An empty piece cannot.
+// Mark sets allowed[id] to whether pieces[id] can come next. An empty piece cannot. Every call
+// must pass the same slices, since one that finds the matcher where it was leaves them alone.
 func (m *Matcher) Mark(pieces []string, allowed []bool) error {
+	if m.marked == m.at {
+		return m.err
+	}
+	m.marked, m.work = m.at, 0
 	for id, piece := range pieces {
 		allowed[id] = len(piece) > 0 && m.walk(piece) != m.dead
 	}
@@ -71,6 +81,7 @@ func (m *Matcher) Mark(pieces []string, allowed []bool) error {
 
 // Advance appends piece to the text, if it can come next.
 func (m *Matcher) Advance(piece string) bool {
+	m.work = 0
 	to := m.walk(piece)
 	if to == m.dead {
 		return false
@@ -97,13 +108,19 @@ func (m *Matcher) walk(piece string) *state {
 }
 
 func (m *Matcher) take(s *state, b byte) *state {
+	if m.work += len(s.readings); m.work > maxStepWork {
+		m.err = errAmbiguous
+	}
+	if m.err != nil {
+		return m.dead
+	}
 	var rest []*frame
 	for _, f := range s.readings {
 		if f.rule.low <= b && b <= f.rule.high {
 			rest = append(rest, f.then)
 		}
 	}
-	if len(rest) == 0 || m.err != nil {
+	if len(rest) == 0 {
 		return m.dead
 	}
 	return m.expand(rest)
@@ -111,6 +128,7 @@ func (m *Matcher) take(s *state, b byte) *state {
 
 // expand opens rules until each reading waits for a byte or has ended.
 func (m *Matcher) expand(work []*frame) *state {
+	m.work += frameWork * len(work)
 	key := m.key(work)
 	if s := m.states[key]; s != nil {
 		return s
@@ -119,6 +137,7 @@ func (m *Matcher) expand(work []*frame) *state {
 	for len(work) > 0 {
 		f := work[len(work)-1]
 		work = work[:len(work)-1]
+		m.work++
 		switch {
 		case seen[f]:
 		case f == nil:
@@ -134,6 +153,7 @@ func (m *Matcher) expand(work []*frame) *state {
 			return m.dead
 		}
 	}
+	m.work += stateWork + frameWork*len(seen)
 	m.states[key] = s
 	return s
 }
@@ -146,6 +166,8 @@ func (m *Matcher) open(work []*frame, f *frame) []*frame {
 		for _, part := range r.parts {
 			work = append(work, m.push(part, 0, f.then))
 		}
+	case r.kind == kindState:
+		return m.move(work, f)
 	case r.kind == kindRepeat:
 		if f.done >= r.min {
 			work = append(work, f.then)
@@ -161,6 +183,23 @@ func (m *Matcher) open(work []*frame, f *frame) []*frame {
 		work = append(work, m.push(r.parts[f.done], 0, f.then))
 	default:
 		work = append(work, m.push(r.parts[f.done], 0, m.push(r, f.done+1, f.then)))
+	}
+	return work
+}
+
+// move appends the characters after which the string can still end within its length.
+func (m *Matcher) move(work []*frame, f *frame) []*frame {
+	r, length := f.rule, 0
+	if r.state.distance == 0 {
+		work = append(work, f.then)
+	}
+	if r.max != unbounded {
+		length = f.done + 1
+	}
+	for i, to := range r.state.to {
+		if r.max == unbounded || length+to.state.distance <= r.max {
+			work = append(work, m.push(r.parts[i], 0, m.push(to, length, f.then)))
+		}
 	}
 	return work
 }

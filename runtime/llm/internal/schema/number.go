@@ -16,20 +16,48 @@ const (
 
 func digits(least, most int) *rule { return repeat(byteRange('0', '9'), least, most) }
 
-// number matches the numbers within a schema's bounds; integers if decimals is 0.
-func (c *compiler) number(s *value, decimals int) *rule {
-	bounded := s.get("minimum") != nil || s.get("maximum") != nil ||
-		s.get("exclusiveMinimum") != nil || s.get("exclusiveMaximum") != nil
-	if !bounded {
-		return anyNumber(decimals > 0)
+var anyInteger, anyReal = shared(anyNumber(false)), shared(anyNumber(true))
+
+// A bound is a minimum or a maximum.
+type bound struct {
+	limit            *big.Rat
+	lower, exclusive bool
+}
+
+func (b bound) allows(n *big.Rat) bool {
+	order := n.Cmp(b.limit)
+	return (order == 0 && !b.exclusive) || (order != 0 && (order > 0) == b.lower)
+}
+
+// opposes reports whether no number keeps both bounds.
+func (b bound) opposes(other bound) bool {
+	return b.lower != other.lower && (!b.allows(other.limit) || !other.allows(b.limit))
+}
+
+// number matches the numbers within bounds; integers if decimals is 0.
+func (c *compiler) number(bounds []bound, decimals int) *rule {
+	switch {
+	case len(bounds) > 0:
+	case decimals > 0:
+		return anyReal
+	default:
+		return anyInteger
 	}
 	r := choice()
-	for d := range decimals + 1 {
-		low := -min(c.bound(s, "minimum", d), c.bound(s, "exclusiveMinimum", d))
-		high := min(c.bound(s, "maximum", d), c.bound(s, "exclusiveMaximum", d))
-		r.parts = append(r.parts,
-			fixedPoint(max(low, 0), high, d),
-			sequence(literal("-"), fixedPoint(max(-high, 1), -low, d)))
+	for d := 0; d <= decimals && c.spend(ruleWork*len(bounds)); d++ {
+		low, high := -maxScaled, maxScaled
+		for _, b := range bounds {
+			if b.lower {
+				low = max(low, -b.scaled(d))
+			} else {
+				high = min(high, b.scaled(d))
+			}
+		}
+		r.parts = append(r.parts, c.cached(fmt.Sprint("n", low, high, d), func() []*rule {
+			signs := choice(fixedPoint(max(low, 0), high, d), sequence(literal("-"), fixedPoint(max(-high, 1), -low, d)))
+			c.spend(ruleWork * signs.size())
+			return signs.parts
+		}))
 	}
 	return r
 }
@@ -43,23 +71,16 @@ func anyNumber(fractional bool) *rule {
 	return sequence(whole, optional(sequence(literal("."), digits(1, maxDigits))), optional(exponent))
 }
 
-// bound returns the largest count of 10^-decimals that a maximum allows. For a minimum it returns
+// scaled returns the largest count of 10^-decimals that a maximum allows. For a minimum it returns
 // the same of the negated number.
-func (c *compiler) bound(s *value, keyword string, decimals int) int64 {
-	if s.get(keyword) == nil {
-		return maxScaled
-	}
-	limit, ok := s.get(keyword).number()
-	if !ok {
-		c.fail("%s must be a number", keyword)
-		return 0
-	}
-	if strings.HasSuffix(keyword, "inimum") {
+func (b bound) scaled(decimals int) int64 {
+	limit := new(big.Rat).Set(b.limit)
+	if b.lower {
 		limit.Neg(limit)
 	}
 	limit.Mul(limit, big.NewRat(powerOfTen(decimals), 1))
 	floor := new(big.Int).Div(limit.Num(), limit.Denom())
-	if limit.IsInt() && strings.HasPrefix(keyword, "exclusive") {
+	if limit.IsInt() && b.exclusive {
 		floor.Sub(floor, big.NewInt(1))
 	}
 	if floor.CmpAbs(big.NewInt(maxScaled)) > 0 {
@@ -94,6 +115,9 @@ func between(low, high string, decimals int) *rule {
 		return sequence()
 	}
 	zeros, nines := strings.Repeat("0", len(low)-1), strings.Repeat("9", len(low)-1)
+	if low == "0"+zeros && high == "9"+nines && len(low) > 1 {
+		return anyDigits(len(low), decimals)
+	}
 	lead := func(from, to byte, restLow, restHigh string) *rule {
 		return sequence(byteRange(from, to), between(restLow, restHigh, decimals))
 	}
@@ -110,4 +134,12 @@ func between(low, high string, decimals int) *rule {
 		return sequence(literal("."), r)
 	}
 	return r
+}
+
+// anyDigits matches the last n digits of a number that has that many decimals.
+func anyDigits(n, decimals int) *rule {
+	if decimals == 0 || n < decimals {
+		return digits(n, n)
+	}
+	return sequence(digits(n-decimals, n-decimals), literal("."), digits(decimals, decimals))
 }

@@ -3,41 +3,99 @@ package schema
 import (
 	"bytes"
 	"encoding/json"
-	"regexp/syntax"
+	"fmt"
 	"strings"
 	"unicode"
 )
 
-const (
-	datePattern = `[12]\d{3}-((0[1-9]|1[0-2])-(0[1-9]|1\d|2[0-8])|(0[13-9]|1[0-2])-(29|30)|(0[13578]|1[02])-31)` +
-		`|(19|20)(0[48]|[2468][048]|[13579][26])-02-29`
-	timePattern = `([01]\d|2[0-3]):[0-5]\d:[0-5]\d(\.\d{1,6})?(Z|[+-]([01]\d|2[0-3]):[0-5]\d)`
-	bytePattern = `(25[0-5]|2[0-4]\d|1\d\d|[1-9]?\d)`
+var (
+	character = shared(anyCharacter())
+	quote     = singleBytes['"']
+	anyString = shared(sequence(quote, repeat(character, 0, unbounded), quote))
 )
 
-// formats holds the formats that are enforced. JSON Schema makes the others annotations.
-var formats = map[string]string{
-	"date":      datePattern,
-	"time":      timePattern,
-	"date-time": "(" + datePattern + ")T" + timePattern,
-	"uuid":      `[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}`,
-	"email":     `\w{1,30}([.+-]\w{1,30})?@([a-z0-9]{1,30}[.-]){0,2}[a-z0-9]{1,30}\.[a-z]{2,10}`,
-	"ipv4":      bytePattern + `(\.` + bytePattern + `){3}`,
+// contents is what the strings of a shape may hold.
+type contents struct {
+	length    span
+	automaton automaton // nil where only the length matters
+	rule      *rule     // once it is needed
 }
 
-func (c *compiler) string(s *value) *rule {
-	least, most := c.count(s, "minLength", 0), c.count(s, "maxLength", unbounded)
-	anyLength := least == 0 && most == unbounded
-	contents := repeat(c.character, least, most)
-	switch pattern, format := s.get("pattern"), s.get("format"); {
-	case pattern != nil && !anyLength:
-		return c.fail("pattern cannot be enforced together with minLength or maxLength; put the length in the pattern")
-	case pattern != nil:
-		contents = c.pattern(pattern.text)
-	case format != nil && formats[format.text] != "" && anyLength:
-		contents = c.pattern(formats[format.text])
+func (c *compiler) contents(s shape) *contents {
+	length, key := anyCount, []byte{}
+	var patterns []*pattern
+	for _, part := range s.parts {
+		length = length.within(part.length)
+		for _, p := range []*pattern{part.pattern, part.format} {
+			if p != nil {
+				patterns, key = append(patterns, p), fmt.Appendf(key, "%p", p)
+			}
+		}
 	}
-	return sequence(literal(`"`), contents, literal(`"`))
+	key = fmt.Append(key, length)
+	if c.strings[string(key)] == nil {
+		c.strings[string(key)] = &contents{length: length, automaton: c.matchingAll(patterns, length)}
+	}
+	return c.strings[string(key)]
+}
+
+// matchingAll takes a pattern without anchors to describe the whole string, as its author nearly
+// always means. Only if nothing is left then may such a pattern match a part.
+func (c *compiler) matchingAll(patterns []*pattern, length span) (all automaton) {
+	for _, as := range []reading{whole, surely} {
+		all = nil
+		for _, p := range patterns {
+			all = c.intersect(all, c.automaton(p, as))
+		}
+		if all != nil && length.least > 0 {
+			all = c.intersect(all, c.atLeast(length.least))
+		}
+		if all == nil || c.reaches(all, length.most) {
+			break
+		}
+	}
+	return all
+}
+
+func (c *compiler) string(s *contents) *rule {
+	if s.rule == nil {
+		s.rule = c.spellString(s)
+	}
+	return s.rule
+}
+
+func (c *compiler) spellString(s *contents) *rule {
+	least, most := s.length.after(0)
+	switch {
+	case s.automaton == nil:
+		return sequence(quote, repeat(character, least, most), quote)
+	case !c.reaches(s.automaton, s.length.most) || !c.spend(2*ruleWork*len(s.automaton)):
+		return choice()
+	}
+	states := make([]*rule, len(s.automaton))
+	for i, distance := range s.automaton.distances() {
+		states[i] = &rule{kind: kindState, max: most, state: &moves{distance: distance}, possible: distance != never}
+	}
+	for i, from := range s.automaton {
+		for _, a := range from.arcs {
+			if to := states[a.to]; to.possible && c.spend(len(a.on)) {
+				states[i].parts, states[i].state.to = append(states[i].parts, c.class(a.on)), append(states[i].state.to, to)
+			}
+		}
+	}
+	return sequence(quote, states[0], quote)
+}
+
+// class matches a character of the set.
+func (c *compiler) class(set charset) *rule {
+	r := c.cached("c"+string(set), func() (ranges []*rule) {
+		for i := 0; i < len(set); i += 2 {
+			ranges = append(ranges, characters(set[i], set[i+1]))
+			c.spend(ruleWork * ranges[i/2].size() / 4) // many of a range's rules are shared bytes
+		}
+		return ranges
+	})
+	return shared(r)
 }
 
 // anyCharacter matches one character of a JSON string. Escaped surrogates are left out, since the
@@ -80,55 +138,3 @@ func escape(text string) string {
 }
 
 func quoted(text string) *rule { return literal(`"` + escape(text) + `"`) }
-
-// pattern matches the strings that a regular expression matches whole.
-func (c *compiler) pattern(source string) *rule {
-	parsed, err := syntax.Parse(source, syntax.Perl)
-	if err != nil {
-		return c.fail("pattern %q cannot be enforced: %w", source, err)
-	}
-	return c.regexp(parsed)
-}
-
-func (c *compiler) regexp(re *syntax.Regexp) *rule {
-	var parts []*rule
-	for _, sub := range re.Sub {
-		parts = append(parts, c.regexp(sub))
-	}
-	switch re.Op {
-	case syntax.OpLiteral:
-		return literal(escape(string(re.Rune)))
-	case syntax.OpCharClass:
-		return c.class(re.Rune...)
-	case syntax.OpAnyChar, syntax.OpAnyCharNotNL:
-		return c.class(' ', 0x2027, 0x202A, unicode.MaxRune) // ECMAScript's dot skips the line separators
-	case syntax.OpConcat, syntax.OpCapture, syntax.OpEmptyMatch,
-		syntax.OpBeginText, syntax.OpEndText, syntax.OpBeginLine, syntax.OpEndLine:
-		return sequence(parts...)
-	case syntax.OpAlternate, syntax.OpNoMatch:
-		return choice(parts...)
-	case syntax.OpStar:
-		return repeat(parts[0], 0, unbounded)
-	case syntax.OpPlus:
-		return repeat(parts[0], 1, unbounded)
-	case syntax.OpQuest:
-		return optional(parts[0])
-	case syntax.OpRepeat:
-		return repeat(parts[0], re.Min, re.Max)
-	default:
-		return c.fail("%s in a pattern cannot be enforced; remove it", re)
-	}
-}
-
-// class matches a character in any of the ranges, given as pairs.
-func (c *compiler) class(ranges ...rune) *rule {
-	const maxRanges = 20_000 // one Unicode class has hundreds
-	if c.ranges += len(ranges) / 2; c.ranges > maxRanges {
-		return c.fail("its patterns are over the limit of %d character ranges", maxRanges)
-	}
-	r := choice()
-	for i := 0; i < len(ranges); i += 2 {
-		r.parts = append(r.parts, characters(ranges[i], ranges[i+1]))
-	}
-	return r
-}

@@ -5,7 +5,10 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"math"
+	"math/big"
 	"net/url"
+	"slices"
 	"strconv"
 	"strings"
 )
@@ -19,6 +22,8 @@ type value struct {
 	members map[string]*value
 	items   []*value
 	parent  *value
+	nesting int
+	key     string // see identity
 }
 
 func parse(source []byte) (*value, error) {
@@ -36,6 +41,11 @@ func parseValue(decoder *json.Decoder, parent *value) (*value, error) {
 		return nil, err
 	}
 	v := &value{parent: parent}
+	if parent != nil {
+		if v.nesting = parent.nesting + 1; v.nesting > maxNesting {
+			return nil, fmt.Errorf("its JSON is over the limit of %d levels", maxNesting)
+		}
+	}
 	switch t := token.(type) {
 	case string:
 		v.typ, v.text = "string", t
@@ -104,21 +114,56 @@ func (v *value) list() []*value {
 	}
 }
 
-// without returns a copy of an object that lacks one member.
-func (v *value) without(dropped string) *value {
-	rest := &value{typ: "object"}
-	for _, key := range v.keys {
-		if key != dropped {
-			rest.set(key, v.members[key])
-		}
+// number reads a number as validators do: a whole one exactly, and any other as a float64.
+func (v *value) number() (*big.Rat, bool) {
+	f, err := strconv.ParseFloat(v.text, 64)
+	switch {
+	case v.typ != "number" || err != nil:
+		return nil, false
+	case !strings.ContainsAny(v.text, ".eE"):
+		return new(big.Rat).SetString(v.text)
+	case f == math.Trunc(f):
+		return new(big.Rat).SetFloat64(f), true
 	}
-	return rest
+	return new(big.Rat).SetString(strconv.FormatFloat(f, 'g', -1, 64))
+}
+
+// identity is equal for just those values that JSON Schema calls equal.
+func (v *value) identity() string {
+	if v.key == "" {
+		var key strings.Builder
+		v.identify(&key)
+		v.key = key.String()
+	}
+	return v.key
+}
+
+func (v *value) identify(key *strings.Builder) {
+	text := v.text
+	if n, ok := v.number(); ok {
+		text = n.String()
+	}
+	fmt.Fprintf(key, "%s%q(", v.typ, text)
+	for _, item := range v.items {
+		item.identify(key)
+	}
+	for _, name := range slices.Sorted(slices.Values(v.keys)) {
+		key.WriteString(strconv.Quote(name))
+		v.members[name].identify(key)
+	}
+	key.WriteByte(')')
+}
+
+// isResource reports whether v is a schema from which the references inside it start.
+func (v *value) isResource() bool {
+	id := v.get("$id")
+	return v.parent == nil || (id != nil && id.typ == "string" && id.text != "" && id.text[0] != '#')
 }
 
 // target follows the JSON pointer that v spells, from the nearest schema with an $id.
 func (v *value) target() (*value, error) {
 	at := v
-	for at.parent != nil && (at.get("$id") == nil || at.get("$id").typ != "string") {
+	for !at.isResource() {
 		at = at.parent
 	}
 	pointer, err := url.PathUnescape(v.text)

@@ -4,14 +4,16 @@ package textstream
 
 import (
 	"bytes"
+	"slices"
 	"strings"
 	"unicode/utf8"
 )
 
 // A Stream holds back the bytes that may yet become a stop string or complete a character.
 type Stream struct {
-	stops [][]byte
-	held  []byte
+	stops  [][]byte
+	held   []byte
+	hidden []bool // for each byte of held, whether it is never shown
 }
 
 // New returns a stream that ends before the first of the stop strings, none of which is empty.
@@ -25,15 +27,23 @@ func New(stops []string) *Stream {
 
 // Write adds a token's bytes. It returns the text that is now certain, and whether a stop string
 // follows that text.
-func (s *Stream) Write(piece string) (text string, stopped bool) {
+func (s *Stream) Write(piece string) (text string, stopped bool) { return s.write(piece, false) }
+
+// WriteHidden is Write for bytes that count towards a stop string, but are never part of the text.
+func (s *Stream) WriteHidden(piece string) (text string, stopped bool) { return s.write(piece, true) }
+
+func (s *Stream) write(piece string, hidden bool) (text string, stopped bool) {
 	s.held = append(s.held, piece...)
+	for range len(piece) {
+		s.hidden = append(s.hidden, hidden)
+	}
 	if at := s.firstStop(); at >= 0 {
 		s.held = s.held[:at]
 		return s.Flush(), true
 	}
 	certain := wholeCharacters(s.held[:s.possibleStop()])
-	if certain == len(s.held) && certain == len(piece) && utf8.ValidString(piece) {
-		s.held = s.held[:0]
+	if certain == len(s.held) && certain == len(piece) && !hidden && utf8.ValidString(piece) {
+		s.held, s.hidden = s.held[:0], s.hidden[:0]
 		return piece, false // the usual case, without a copy
 	}
 	return s.release(certain), false
@@ -42,13 +52,19 @@ func (s *Stream) Write(piece string) (text string, stopped bool) {
 // Flush returns what is still held when the text ends. A character that was cut short is dropped.
 func (s *Stream) Flush() string {
 	text := s.release(wholeCharacters(s.held))
-	s.held = s.held[:0]
+	s.held, s.hidden = s.held[:0], s.hidden[:0]
 	return text
 }
 
 func (s *Stream) release(n int) string {
-	text := strings.ToValidUTF8(string(s.held[:n]), "\uFFFD")
-	s.held = s.held[:copy(s.held, s.held[n:])]
+	shown := s.held[:0]
+	for i, b := range s.held[:n] {
+		if !s.hidden[i] {
+			shown = append(shown, b)
+		}
+	}
+	text := strings.ToValidUTF8(string(shown), "\uFFFD")
+	s.held, s.hidden = slices.Delete(s.held, 0, n), slices.Delete(s.hidden, 0, n)
 	return text
 }
 

@@ -1,0 +1,83 @@
+package server
+
+import (
+	"bytes"
+	"cmp"
+	"encoding/json"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/seam/seam/runtime/llm"
+)
+
+type chatMessage struct {
+	Role       string     `json:"role"`
+	Content    content    `json:"content"`
+	Name       string     `json:"name"`
+	ToolCalls  []toolCall `json:"tool_calls"`
+	ToolCallID string     `json:"tool_call_id"`
+	Refusal    string     `json:"refusal"`
+
+	ReasoningContent string `json:"reasoning_content"`
+	Reasoning        string `json:"reasoning"` // vLLM's name for it
+
+	Audio        *struct{} `json:"audio"`
+	FunctionCall *struct{} `json:"function_call"`
+}
+
+// content is a message's text, given whole or in parts.
+type content struct {
+	text  string
+	given bool
+}
+
+func (c *content) UnmarshalJSON(data []byte) error {
+	if c.given = string(data) != "null"; data[0] != '[' {
+		return json.Unmarshal(data, &c.text)
+	}
+	var parts []struct{ Type, Text, Refusal string }
+	if err := json.Unmarshal(data, &parts); err != nil {
+		return err
+	}
+	lines := make([]string, len(parts))
+	for i, part := range parts {
+		if lines[i] = cmp.Or(part.Text, part.Refusal); part.Type != "text" && part.Type != "refusal" {
+			return fmt.Errorf("a message has a part of type %q, but this model reads only text", part.Type)
+		}
+	}
+	c.text = strings.Join(lines, "\n")
+	return nil
+}
+
+func (m chatMessage) convert(param string) (llm.Message, error) {
+	out := llm.Message{
+		Role: m.Role, Content: cmp.Or(m.Content.text, m.Refusal), Name: m.Name, ToolCallID: m.ToolCallID,
+		ReasoningContent: cmp.Or(m.ReasoningContent, m.Reasoning),
+	}
+	if m.Role == "developer" {
+		out.Role = "system"
+	}
+	switch {
+	case !slices.Contains([]string{"system", "user", "assistant", "tool"}, out.Role):
+		return out, invalid(param+".role", "%q is none of system, developer, user, assistant and tool", m.Role)
+	case !m.Content.given && m.Role != "assistant":
+		return out, invalid(param+".content", "is missing")
+	case m.Audio != nil:
+		return out, invalid(param+".audio", "is not supported, since this model reads only text")
+	case m.FunctionCall != nil:
+		return out, invalid(param+".function_call", "is not supported; give it in tool_calls")
+	}
+	for i, call := range m.ToolCalls {
+		if call.Function.Name == "" {
+			return out, invalid(fmt.Sprintf("%s.tool_calls[%d].function.name", param, i), "is missing")
+		}
+		// A model may have written anything, and its client sends that back.
+		arguments := json.RawMessage(cmp.Or(call.Function.Arguments, "{}"))
+		if !isObject(arguments) {
+			arguments = quote(call.Function.Arguments)
+		}
+		out.ToolCalls = append(out.ToolCalls, llm.ToolCall{ID: call.ID, Name: call.Function.Name, Arguments: bytes.TrimSpace(arguments)})
+	}
+	return out, nil
+}
