@@ -13,6 +13,8 @@ var families = map[string]func(settings, *Recipe){
 	"flip":         func(s settings, r *Recipe) { r.BGR = s.Flip },
 	"gray":         func(s settings, r *Recipe) { r.Gray = s.Gray },
 	"aliased":      func(_ settings, r *Recipe) { r.Scale.Smoothing = aliased },
+	"unrounded":    func(_ settings, r *Recipe) { r.Scale.Unrounded = true },
+	"depth-pro":    depthPro,
 	"clip":         clip,
 	"idefics":      idefics,
 	"convnext":     convNext,
@@ -20,7 +22,7 @@ var families = map[string]func(settings, *Recipe){
 	"levit":        leViT,
 	"efficientnet": efficientNet,
 	"detr":         detr,
-	"rf-detr":      func(s settings, r *Recipe) { detr(s, r); r.Scale.Smoothing = aliased },
+	"rf-detr":      func(s settings, r *Recipe) { detr(s, r); depthPro(s, r) },
 	"yolos":        yolos,
 	"maskformer":   func(s settings, r *Recipe) { detr(s, r); roundUp(s, r) },
 	"round-up":     roundUp,
@@ -139,6 +141,8 @@ func dpt(s settings, r *Recipe) {
 	}
 }
 
+func depthPro(_ settings, r *Recipe) { r.Scale.Smoothing, r.Scale.Unrounded = aliased, true }
+
 func glpn(s settings, r *Recipe) {
 	s.resize(r, scaling{Multiple: s.SizeDivisor, Least: s.SizeDivisor})
 }
@@ -169,6 +173,9 @@ func donut(s settings, r *Recipe) {
 	if s.Pad {
 		r.Pad = &padding{Size: page, Centred: true}
 	}
+	if s.Pad && !s.Thumbnail { // padding by less than nothing crops
+		r.Pad, r.Crop, r.CropRound = nil, page, up
+	}
 }
 
 func janus(s settings, r *Recipe) {
@@ -188,7 +195,7 @@ func llava(s settings, r *Recipe) {
 }
 
 func owlV2(s settings, r *Recipe) {
-	if r.Scale.Filter, r.Scale.Smoothing = "bilinear", gaussian; s.Pad {
+	if r.Scale.Filter, r.Scale.Smoothing, r.Scale.Unrounded = "bilinear", gaussian, true; s.Pad {
 		r.Square, r.Pad = &padding{}, nil
 	}
 }
@@ -219,10 +226,11 @@ func paddleDetector(s settings, r *Recipe) {
 	case "resize_long":
 		to.Rule = within
 	}
+	to.Unrounded = true
 	s.resize(r, to)
 	flipLast(r)
 }
 
 func paddleRecognizer(s settings, r *Recipe) {
-	s.resize(r, scaling{Rule: textLine, Size: s.Size.fixed(), Long: s.MaxWidth})
+	s.resize(r, scaling{Rule: textLine, Size: s.Size.fixed(), Long: s.MaxWidth, Unrounded: true})
 }

@@ -161,7 +161,7 @@ func TestOnlyTheKeptPartOfALongPictureIsScaled(t *testing.T) {
 	r := recipeOf(t, processorFile, `{"image_processor_type": "CLIPImageProcessor"}`)
 	l := r.layout(Size{1, 60_000})
 	out := r.Scale.resample(image.NewRGBA(Size{1, 60_000}.rectangle()), l.shrunk, l.window)
-	assert.Len(t, out.Pix, 224*224*4)
+	assert.Len(t, out.levels, 224*224*3)
 }
 
 func addFiles(f *testing.F, dir string, patterns ...string) {

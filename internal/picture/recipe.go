@@ -5,8 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"image"
-	"image/color"
-	"image/draw"
 	"math"
 	"slices"
 )
@@ -159,7 +157,7 @@ func (r Recipe) into(f Frame, picture Size) Recipe {
 		return r
 	}
 	out := r
-	out.Scale = scaling{Rule: stretch, Size: f.Size, Filter: r.Scale.Filter, Smoothing: r.Scale.Smoothing}
+	out.Scale = scaling{Rule: stretch, Size: f.Size, Filter: r.Scale.Filter, Smoothing: r.Scale.Smoothing, Unrounded: r.Scale.Unrounded}
 	out.Thumbnail, out.Crop, out.Pad = Size{}, Size{}, nil
 	switch {
 	case r.Share != 0:
@@ -200,83 +198,4 @@ func (r Recipe) Distorts(f Frame, picture Size) bool {
 // Distortion says how far the shapes of two sizes differ, in steps of a tenth.
 func Distortion(a, b Size) int {
 	return int(math.Round(10 * math.Abs(math.Log(float64(a[0])*float64(b[1])/(float64(a[1])*float64(b[0]))))))
-}
-
-// Pixels are a prepared picture.
-type Pixels struct {
-	Values []float32       // by channel, row and column
-	Area   image.Rectangle // the part that is no padding
-}
-
-// Prepare decodes a picture, and makes it fill the frame. Unless that takes bytes, the recipe
-// must have a mean and a standard deviation.
-func (r Recipe) Prepare(file *File, f Frame) (Pixels, error) {
-	r = r.into(f, file.Size)
-	l := r.layout(file.Size)
-	if l.squared.tooLarge() || (l.scaled != l.shrunk && l.scaled.tooLarge()) {
-		return Pixels{}, fmt.Errorf("at %v it is too long for this model's settings: crop it", file.Size)
-	}
-	picture, err := file.pixels()
-	if err != nil {
-		return Pixels{}, err
-	}
-	if r.Square != nil {
-		_, at := padding{Size: l.squared, Centred: r.Square.Centred}.around(file.Size)
-		picture = r.framed(picture, l.squared.rectangle().Sub(at))
-	}
-	if l.scaled != l.shrunk {
-		picture = r.Scale.resample(picture, l.scaled, l.scaled.rectangle())
-	}
-	picture = r.Scale.resample(picture, l.shrunk, l.window.Intersect(l.shrunk.rectangle()))
-	picture = r.framed(picture.SubImage(l.window).(*image.RGBA), l.canvas.rectangle().Add(l.window.Min).Sub(l.at))
-	area := sizeOf(l.window).rectangle().Add(l.at)
-	return Pixels{r.normalize(picture, area, f), area}, nil
-}
-
-// framed returns a part of the picture's plane, with Fill where the picture is not.
-func (r Recipe) framed(picture *image.RGBA, part image.Rectangle) *image.RGBA {
-	out := image.NewRGBA(sizeOf(part).rectangle())
-	draw.Draw(out, out.Rect, image.NewUniform(color.RGBA{r.Fill[0], r.Fill[1], r.Fill[2], math.MaxUint8}), image.Point{}, draw.Src)
-	draw.Draw(out, out.Rect, picture, part.Min, draw.Src)
-	return out
-}
-
-func (r Recipe) normalize(picture *image.RGBA, area image.Rectangle, f Frame) []float32 {
-	values, pad := make([]float32, 0, f.Channels*f.Size[0]*f.Size[1]), cmp.Or(r.Pad, &padding{})
-	for channel := range f.Channels {
-		numbers, source := r.numbers(channel, f), channel
-		if r.BGR {
-			source = 2 - channel
-		}
-		for i := range f.Size[0] * f.Size[1] {
-			p := image.Pt(i%f.Size[1], i/f.Size[1])
-			if pad.Mirror {
-				p = image.Pt(mirrored(p.X, area.Dx()), mirrored(p.Y, area.Dy()))
-			}
-			switch rgb := picture.Pix[picture.PixOffset(p.X, p.Y):]; {
-			case pad.Zero && !p.In(area):
-				values = append(values, 0)
-			case f.Channels == 1 || r.Gray:
-				values = append(values, numbers[level(0.299*float32(rgb[0])+0.587*float32(rgb[1])+0.114*float32(rgb[2]))])
-			default:
-				values = append(values, numbers[rgb[source]])
-			}
-		}
-	}
-	return values
-}
-
-// numbers returns what each level becomes in a channel.
-func (r Recipe) numbers(channel int, f Frame) (numbers [256]float32) {
-	for i := range numbers {
-		if numbers[i] = float32(i); !f.Bytes {
-			numbers[i] = float32((float64(i)/math.MaxUint8 - r.Mean[channel%len(r.Mean)]) / r.Std[channel%len(r.Std)])
-		}
-	}
-	return numbers
-}
-
-func mirrored(at, length int) int {
-	at %= 2 * length
-	return min(at, 2*length-1-at)
 }

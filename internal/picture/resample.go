@@ -46,7 +46,7 @@ func (s scaling) tapsFor(i, from, to int) taps {
 	ratio := float64(from) / float64(to)
 	centre := (float64(i) + 0.5) * ratio
 	switch {
-	case s.Filter == "nearest":
+	case s.Filter == "nearest" || from == to:
 		return taps{min(int(centre), from-1), []float32{1}}
 	case s.Smoothing != "":
 		return s.pointTaps(centre-0.5, ratio, from)
@@ -95,23 +95,44 @@ func (t taps) normalized() taps {
 	return t
 }
 
-// apply weighs the pixels of in that lie step bytes apart.
-func (t taps) apply(out, in []uint8, step int) {
+// plane holds red, green and blue levels for a rectangle, row by row.
+type plane struct {
+	rect   image.Rectangle
+	levels []float32
+}
+
+func newPlane(rect image.Rectangle) plane { return plane{rect, make([]float32, 3*rect.Dx()*rect.Dy())} }
+
+// from returns the levels from a pixel on.
+func (p plane) from(x, y int) []float32 {
+	return p.levels[3*((y-p.rect.Min.Y)*p.rect.Dx()+x-p.rect.Min.X):]
+}
+
+func (p plane) bytes() *image.RGBA {
+	out := image.NewRGBA(p.rect)
+	for i, x := range p.levels {
+		out.Pix[i/3*4+i%3] = level(x)
+	}
+	return out
+}
+
+// weigh makes one pixel from those of in that lie step apart.
+func weigh[T uint8 | float32](out []float32, in []T, step int, t taps, unrounded bool) {
 	var r, g, b float32
 	for k, w := range t.weights {
 		p := in[k*step:][:3]
 		r, g, b = r+w*float32(p[0]), g+w*float32(p[1]), b+w*float32(p[2])
 	}
-	out[0], out[1], out[2] = level(r), level(g), level(b)
+	if !unrounded {
+		r, g, b = float32(level(r)), float32(level(g)), float32(level(b))
+	}
+	out[0], out[1], out[2] = r, g, b
 }
 
 // resample scales a picture to a size, and computes only a window of the result. Like Pillow,
 // it scales rows first and rounds them to bytes, which shows at sharp edges.
-func (s scaling) resample(in *image.RGBA, to Size, window image.Rectangle) *image.RGBA {
+func (s scaling) resample(in *image.RGBA, to Size, window image.Rectangle) plane {
 	from := sizeOf(in.Rect)
-	if from == to {
-		return in
-	}
 	columns, rows := make([]taps, window.Dx()), make([]taps, window.Dy())
 	for x := range columns {
 		columns[x] = s.tapsFor(window.Min.X+x, from[1], to[1])
@@ -120,16 +141,21 @@ func (s scaling) resample(in *image.RGBA, to Size, window image.Rectangle) *imag
 		rows[y] = s.tapsFor(window.Min.Y+y, from[0], to[0])
 	}
 	last := rows[len(rows)-1]
-	narrow := image.NewRGBA(image.Rect(0, rows[0].first, len(columns), last.first+len(last.weights)))
-	for y := narrow.Rect.Min.Y; y < narrow.Rect.Max.Y; y++ {
+	narrow := newPlane(image.Rect(window.Min.X, rows[0].first, window.Max.X, last.first+len(last.weights)))
+	for y := narrow.rect.Min.Y; y < narrow.rect.Max.Y; y++ {
+		row := narrow.from(window.Min.X, y)
 		for x, t := range columns {
-			t.apply(narrow.Pix[narrow.PixOffset(x, y):], in.Pix[in.PixOffset(t.first, y):], 4)
+			weigh(row[3*x:], in.Pix[in.PixOffset(t.first, y):], 4, t, s.Unrounded)
 		}
 	}
-	out := image.NewRGBA(window)
+	if from[0] == to[0] {
+		return narrow
+	}
+	out := newPlane(window)
 	for y, t := range rows {
+		row, source := out.from(window.Min.X, window.Min.Y+y), narrow.from(window.Min.X, t.first)
 		for x := range columns {
-			t.apply(out.Pix[y*out.Stride+4*x:], narrow.Pix[narrow.PixOffset(x, t.first):], narrow.Stride)
+			weigh(row[3*x:], source[3*x:], 3*len(columns), t, s.Unrounded)
 		}
 	}
 	return out

@@ -19,6 +19,7 @@ type scaling struct {
 
 	Filter    string    `json:"filter,omitempty"` // bilinear if empty
 	Smoothing smoothing `json:"smoothing,omitempty"`
+	Unrounded bool      `json:"unrounded,omitempty"` // levels are scaled as floats, not as bytes
 }
 
 // rule is a way to choose the scaled size. All but stretch keep the picture's shape.
