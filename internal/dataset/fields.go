@@ -154,6 +154,8 @@ func (s *Set) passages(path string, records iter.Seq2[record, error], names []st
 		for r, err := range records {
 			if err == nil && (chosen == nil || (plain && names == nil)) {
 				chosen, err = r.textFields()
+			} else if err == nil && names == nil {
+				err = r.agreesWith(chosen)
 			}
 			p := passage{place: r.place}
 			if err == nil {
@@ -170,6 +172,14 @@ func (s *Set) passages(path string, records iter.Seq2[record, error], names []st
 			}
 		}
 	}
+}
+
+// agreesWith refuses a pair below a first record that was one text, since half of it would be lost.
+func (r record) agreesWith(chosen []string) error {
+	if own, _ := r.textFields(); len(own) > len(chosen) {
+		return fmt.Errorf("%s has text in %s, but the first record only in %s: name one, or two for pairs, with --fields", r.place, fieldList(own), Quoted(chosen))
+	}
+	return nil
 }
 
 // describe says what is made of a record.

@@ -80,6 +80,10 @@ func TestAPairIsTheSameInEveryFormat(t *testing.T) {
 		"own.csv":     {"left,right\nA,B", "", `the fields "left", "right"`},
 		"a.tsv":       {"sentence1\tsentence2\tlabel\nA\tB\tyes", "", ""},
 		"triples.tsv": {"c\tA\tB", "2,3", ""},
+		"commas.tsv":  {"query,passage\nA,B", "", ""},
+		"export.txt":  {"query;passage\nA;B", "", ""},
+		"quoted.txt":  {`"A"` + "\t" + `"B"`, "", ""},
+		"nan.jsonl":   {`{"query": "A", "passage": "B", "score": NaN}`, "", ""},
 		"scored.txt":  {"A\tB\t1", "", `not from "3"`},
 	} {
 		m := reranker(t, "bert", 10)
@@ -111,10 +115,23 @@ func TestOneTextIsReadByItsField(t *testing.T) {
 	}
 }
 
+func TestAStrayQuoteSwallowsNoRow(t *testing.T) {
+	m := reranker(t, "bert", 10)
+	all, _ := samples(t, file(t, "a.tsv", "label\ttext\n1\t\"a\" b\n\n0\tc 5\" d\n1\t\"e\nf\"\n"), m, Options{Limit: 9})
+	require.Len(t, all, 3)
+	for i, text := range []string{`"a" b`, `c 5" d`, "e f"} {
+		want, err := Line(m, "the example", text)
+		require.NoError(t, err)
+		assert.Equal(t, want.Inputs, all[i].Inputs, text)
+	}
+}
+
 func TestUnclearTextIsRefusedByLine(t *testing.T) {
 	for want, c := range map[string][2]string{
 		`line 1 has the fields "x", "y", "z", and it is not clear`: {"a.jsonl", `{"x": "a", "y": "b", "z": "c"}`},
 		`line 2 has no field "text"`:                               {"a.jsonl", `{"text": "a"}` + "\n" + `{"body": "b"}`},
+		`line 2 has text in the fields "query", "passage", but`:    {"a.jsonl", `{"passage": "a"}` + "\n" + `{"query": "a", "passage": "b"}`},
+		`line 2 opens a quote that is not closed`:                  {"a.csv", "label,text\n1,\"a\n2,b\n3,c\n"},
 		`line 2: it is no JSON`:                                    {"a.jsonl", `{"text": "a"}` + "\n" + `{"text": "b`},
 		`record 2: the JSON is damaged or cut short`:               {"a.json", `[{"text": "a"}`},
 		`line 2 has 3 columns, and the first row has 2`:            {"a.csv", "text,label\na, b,1"},

@@ -1,6 +1,7 @@
 package picture
 
 import (
+	"cmp"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -87,7 +88,13 @@ func readJSON(dir, name string, into any) error {
 	case err != nil:
 		return errors.New("it is no readable text file")
 	}
-	return unmarshal(text, into)
+	// Writing the value again spells 224.0 as 224.
+	var value any
+	if err := unmarshal(text, &value); err != nil {
+		return err
+	}
+	text, err = json.Marshal(value)
+	return cmp.Or(err, unmarshal(text, into))
 }
 
 func unmarshal(text []byte, into any) error {

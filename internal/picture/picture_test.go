@@ -99,7 +99,7 @@ func TestTheClassIsFoundWhereTransformersLooks(t *testing.T) {
 	require.Equal(t, stretch, want.Scale.Rule)
 	for _, files := range [][]string{
 		{processorFile, "\ufeff" + `{"feature_extractor_type": "DeiTFeatureExtractor", "size": 20, "image_mean": null, "unread": 1}`},
-		{processorFile, `{"image_processor_type": "DeiTImageProcessorFast", "size": 20}`},
+		{processorFile, `{"image_processor_type": "DeiTImageProcessorFast", "size": 20.0}`},
 		{processorFile, `{"size": 20}`, "config.json", `{"model_type": "deit"}`},
 		{processorFile, `{}`, "processor_config.json", `{"image_processor": {"image_processor_type": "DeiTImageProcessor", "size": 20}}`},
 	} {
@@ -116,6 +116,7 @@ func TestWhatCannotBeAppliedIsRefusedByName(t *testing.T) {
 		`"size"`:                `{"image_processor_type": "ViTImageProcessor", "size": {"longest_edge": 9}}`,
 		`"do_resize"`:           `{"image_processor_type": "ViTImageProcessor", "do_resize": "yes"}`,
 		`"9" is no resampling`:  `{"image_processor_type": "ViTImageProcessor", "resample": 9}`,
+		`"image_mean"`:          `{"image_processor_type": "ViTImageProcessor", "image_mean": [null, 1, 1]}`,
 		"patch_size":            `{"size": 8, "patch_size": 2}`,
 		"auto_map":              `{"auto_map": {"AutoImageProcessor": "code.Mine"}}`,
 		"no JSON":               `{"size": 8,}`,

@@ -113,10 +113,12 @@ func (s sizeSpec) fixed() Size { return Size{cmp.Or(s.Height, s.number), cmp.Or(
 type numbers []float64
 
 func (n *numbers) UnmarshalJSON(data []byte) error {
-	switch data[0] {
-	case 'n':
+	switch {
+	case data[0] == 'n':
 		return nil
-	case '[':
+	case bytes.Contains(data, []byte("null")):
+		return &json.UnmarshalTypeError{Value: "list with null in it", Type: reflect.TypeFor[numbers]()}
+	case data[0] == '[':
 		return json.Unmarshal(data, (*[]float64)(n))
 	}
 	*n = numbers{0}
