@@ -97,6 +97,9 @@ Exit status: 0 done, 1 a gate was not met, 2 bad usage or input.`,
 			if err := checkOutputs(cmd, args); err != nil {
 				return err
 			}
+			if err := checkTextFlags(cmd); err != nil {
+				return err
+			}
 			return keepOutChatter(cmd, args)
 		},
 	}

@@ -10,6 +10,8 @@ import (
 	"strconv"
 	"strings"
 	"time"
+
+	"github.com/seam/seam/internal/usertext"
 )
 
 // FromEnvironment returns a client set up by the variables that huggingface_hub reads, in the same way.
@@ -29,7 +31,7 @@ func FromEnvironment() (*Client, error) {
 		return nil, fmt.Errorf("there is no home folder for %s: set HF_HOME to a folder for downloads", c.CacheDir)
 	}
 	if !c.withheld {
-		saved, _ := os.ReadFile(cmp.Or(expand(os.Getenv("HF_TOKEN_PATH")), filepath.Join(home, "token"))) // left by `hf auth login`
+		saved, _ := usertext.ReadFile(cmp.Or(expand(os.Getenv("HF_TOKEN_PATH")), filepath.Join(home, "token"))) // left by `hf auth login`
 		c.Token = cmp.Or(cleanToken(firstSet("HF_TOKEN", "HUGGING_FACE_HUB_TOKEN")), cleanToken(string(saved)))
 	}
 	return c, nil

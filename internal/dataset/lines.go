@@ -77,38 +77,17 @@ func (s *Set) addEncoded(e encoder, texts []encoded) {
 	}
 }
 
-// Line returns a line of plain text as a sample for an encoder. name says where it came from.
-func Line(m *model.Model, name, text string) (quantize.Sample, error) {
-	fields, _ := tabbedFields(text)
-	return sampleOf(m, record{name, fields}, nil)
-}
-
-// Object returns the text or the pair that a JSON object holds as a sample for an encoder. Its
-// fields are chosen as those of a JSONL file are.
-func Object(m *model.Model, name string, object []byte) (quantize.Sample, error) {
-	fields, err := jsonFields(object)
-	if err != nil {
-		return quantize.Sample{}, fmt.Errorf("%s: %w", name, err)
-	}
-	return sampleOf(m, record{name, fields}, fieldsOf(m))
-}
-
-func sampleOf(m *model.Model, r record, names []string) (s quantize.Sample, err error) {
-	e, err := newEncoder(m, r.place)
-	if err == nil && names == nil {
-		names, err = r.textFields()
-	}
-	p := passage{place: r.place}
-	if err == nil {
-		p.texts, err = r.texts(names)
-	}
+// Line returns a text as a sample for an encoder, or a pair if a second text is not empty. name
+// says where it came from.
+func Line(m *model.Model, name string, texts ...string) (s quantize.Sample, err error) {
+	e, err := newEncoder(m, name)
 	if err != nil {
 		return s, err
 	}
-	if p.texts == nil {
-		return s, fmt.Errorf("%s: the text is empty", r.place)
+	if len(texts) == 2 && texts[1] == "" {
+		texts = texts[:1]
 	}
-	x, err := e.encode(p)
+	x, err := e.encode(passage{name, texts})
 	if err == nil {
 		s, _, _ = e.sample([]encoded{x})
 	}

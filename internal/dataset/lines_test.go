@@ -95,7 +95,7 @@ func TestAPairIsTheSameInEveryFormat(t *testing.T) {
 		assert.Contains(t, said(notes), c.note, name)
 	}
 
-	s, err := Object(reranker(t, "bert", 10), "example", []byte(`{"text": "a b c d e f", "text_pair": "g h i j k", "label": 1}`))
+	s, err := Line(reranker(t, "bert", 10), "example", "a b c d e f", "g h i j k")
 	require.NoError(t, err)
 	assert.Equal(t, want, s.Inputs[0].Ints())
 }
@@ -144,7 +144,7 @@ func TestUnclearTextIsRefusedByLine(t *testing.T) {
 	}
 	m := reranker(t, "bert", 10)
 	m.Tokenizer.Pair = nil
-	_, err := Line(m, "the example", "a\tb")
+	_, err := Line(m, "the example", "a", "b")
 	assert.ErrorContains(t, err, "--tokenizer")
 }
 

@@ -32,6 +32,7 @@ const taskForms = `write one JSON object a line: {"input": "FILE", "label": N} o
 // example is one line of a task file.
 type example struct {
 	Input, Text, Prompt, Answer string
+	Pair                        string `json:"text_pair"`
 	Choices                     []string
 	Label                       *int `json:"-"`
 
@@ -144,7 +145,7 @@ func classify(ctx context.Context, s *side, tested *model.Model, dir string, e e
 
 func sampleOf(ctx context.Context, m *model.Model, dir string, e example) (quantize.Sample, error) {
 	if e.Text != "" {
-		return dataset.Line(m, "the example", e.Text)
+		return dataset.Line(m, "the example", e.Text, e.Pair)
 	}
 	path := e.Input
 	if !filepath.IsAbs(path) {

@@ -107,7 +107,7 @@ def check_variations(board: Scoreboard, processor: Any, saved: dict[str, Any], p
         config = {"image_processor_type": kind.__name__} | change
         try:
             wanted = pixels_of(kind.from_dict(config))(Image.open(photo))
-        except Exception:  # noqa: S112 (transformers does not take that change)
+        except Exception:  # transformers does not take that change
             continue
         figure = lowest_db(CONFIG, config, lambda _, w=wanted: w, [photo])  # type: ignore[misc]
         if isinstance(figure, str):

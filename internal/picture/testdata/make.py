@@ -122,7 +122,7 @@ def save_processors() -> None:
     for number, (stem, settings) in enumerate(PROCESSORS):
         name = f"{stem}ImageProcessor"
         config = {"image_processor_type": name} | settings
-        twin = "Pil" if config.get("resample", 0) > 3 else ""  # PyTorch lacks those filters
+        twin = "Pil" if settings.get("resample", 0) > 3 else ""  # PyTorch lacks those filters
         processor = getattr(transformers, name + twin).from_dict(config)
         pixels = processor(picture, return_tensors="pt")["pixel_values"]
         save_settings(f"{stem}-{number}", "preprocessor_config.json", config, pixels)
