@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"slices"
+	"sort"
 	"unsafe"
 
 	"github.com/seam/seam/internal/memory"
@@ -21,8 +22,6 @@ type buffer struct {
 }
 
 func (b *buffer) end() int { return b.offset + (b.bytes+cacheLine-1)/cacheLine*cacheLine }
-
-func (b *buffer) livesWith(c *buffer) bool { return b.first <= c.last && c.first <= b.last }
 
 // allocate gives buffers parts of one arena. A group's are in the order of their first steps.
 // Different groups are never in use at once, and so overlap.
@@ -50,38 +49,65 @@ func allocate(groups ...[]*buffer) error {
 func place(buffers []*buffer) (size int) {
 	bySize := slices.Clone(buffers)
 	slices.SortStableFunc(bySize, func(a, b *buffer) int { return cmp.Compare(b.bytes, a.bytes) })
-	var neighbours []*buffer
-	for i, b := range bySize {
-		neighbours = neighbours[:0]
-		for _, placed := range bySize[:i] {
-			if placed.livesWith(b) {
-				neighbours = append(neighbours, placed)
-			}
-		}
-		slices.SortFunc(neighbours, func(a, b *buffer) int { return cmp.Compare(a.offset, b.offset) })
-		b.offset = 0
-		for _, n := range neighbours {
-			if b.end() <= n.offset {
-				break
-			}
-			b.offset = max(b.offset, n.end())
+	steps := 0
+	for _, b := range buffers {
+		steps = max(steps, b.last+1)
+	}
+	taken := newOccupancy(steps)
+	for _, b := range bySize {
+		if b.offset = 0; b.bytes > 0 {
+			b.offset = taken.lowestGap(b.first, b.last, b.end())
+			taken.add(b.first, b.last, span{b.offset, b.end()})
 		}
 		size = max(size, b.end())
 	}
 	return size
 }
 
-// checkOverlap checks a placement by other means than made it, since kernels trust it.
+// checkOverlap checks a placement by other means than made it, since kernels trust it. The live
+// buffers that meet a new one are those that start before its end, less those that end by its start.
 func checkOverlap(buffers []*buffer) error {
-	var live []*buffer
+	buffers = slices.DeleteFunc(slices.Clone(buffers), func(b *buffer) bool { return b.bytes == 0 })
+	var addresses []int
 	for _, b := range buffers {
-		live = slices.DeleteFunc(live, func(c *buffer) bool { return c.last < b.first })
-		for _, c := range live {
-			if max(b.offset, c.offset) < min(b.offset+b.bytes, c.offset+c.bytes) {
-				return fmt.Errorf("internal error: the results of steps %d and %d overlap", c.first, b.first)
-			}
+		addresses = append(addresses, b.offset, b.offset+b.bytes)
+	}
+	slices.Sort(addresses)
+	addresses = slices.Compact(addresses)
+	starts, ends := make(tally, len(addresses)+1), make(tally, len(addresses)+1)
+	ranks := func(b *buffer) (start, end int) {
+		return sort.SearchInts(addresses, b.offset), sort.SearchInts(addresses, b.offset+b.bytes)
+	}
+	count := func(b *buffer, change int) {
+		start, end := ranks(b)
+		starts.add(start, change)
+		ends.add(end, change)
+	}
+	dying := slices.SortedFunc(slices.Values(buffers), func(a, b *buffer) int { return cmp.Compare(a.last, b.last) })
+	for _, b := range buffers {
+		for ; dying[0].last < b.first; dying = dying[1:] {
+			count(dying[0], -1)
 		}
-		live = append(live, b)
+		if start, end := ranks(b); starts.below(end) != ends.below(start+1) {
+			return fmt.Errorf("internal error: a result of step %d overlaps another", b.first)
+		}
+		count(b, 1)
 	}
 	return nil
+}
+
+// tally is a Fenwick tree of counts.
+type tally []int
+
+func (t tally) add(index, change int) {
+	for i := index + 1; i < len(t); i += i & -i {
+		t[i] += change
+	}
+}
+
+func (t tally) below(index int) (sum int) {
+	for i := index; i > 0; i -= i & -i {
+		sum += t[i]
+	}
+	return sum
 }
