@@ -40,6 +40,8 @@ func unchangedOperand(n *ir.Node) *ir.Value {
 		if len(filled) == 1 {
 			return filled[0]
 		}
+	case op.Where:
+		return decidedChoice(n)
 	case op.Binary:
 		return neutralized(o, n.In)
 	}

@@ -70,6 +70,10 @@ func init() {
 		alone[name] = func(n *node) *ir.Value { return n.activate(a, n.in(0), "") }
 	}
 	define(standard, alone)
+	define(standard, map[string]func(*node) *ir.Value{
+		"SwiGLU": func(n *node) *ir.Value { return n.mul(n.swish(n.in(0), n.float("alpha", 1)), n.in(1)) },
+		"GeGLU":  func(n *node) *ir.Value { return n.mul(gelu(n), n.in(1)) },
+	})
 
 	define(microsoft, map[string]func(*node) *ir.Value{
 		"Gelu":      direct(op.Gelu),
@@ -88,6 +92,10 @@ func init() {
 	})
 }
 
+func gelu(n *node) *ir.Value {
+	return n.emit(choice(n, "approximate", "none", map[string]op.Unary{"none": op.Gelu, "tanh": op.GeluTanh}), n.in(0))
+}
+
 // activate takes each parameter from the attribute of its name, after a prefix.
 func (n *node) activate(a activation, x *ir.Value, prefix string) *ir.Value {
 	values := make([]float32, len(a.defaults))
@@ -100,6 +108,7 @@ func (n *node) activate(a activation, x *ir.Value, prefix string) *ir.Value {
 // fusedActivation applies the activation that ONNX Runtime's optimizer has moved into a node.
 func (n *node) fusedActivation(x *ir.Value) *ir.Value {
 	listed := n.floats("activation_params")
+	n.passOver("activation_alpha", "activation_beta", "activation_gamma", "activation_axis") // those that it lacks
 	switch name := n.text("activation", ""); {
 	case name == "":
 		return x

@@ -18,6 +18,7 @@ func init() {
 // rank 4 has that form already.
 func (n *node) splitHeads(x *ir.Value, heads string) *ir.Value {
 	if rankOf(x) == 4 {
+		n.passOver(heads)
 		return x
 	}
 	count := index(n.count(heads))
@@ -66,22 +67,18 @@ func (e *emitter) keysBelow(k, limits *ir.Value) *ir.Value {
 }
 
 func attention(n *node) []*ir.Value {
+	n.passOver("softmax_precision") // Seam's softmax has at least single precision
+	n.only("qk_matmul_output_mode", 0, 1, 2, 3)
 	scale, q := n.queryScale(n.splitHeads(n.in(0), "q_num_heads"))
 	k := n.afterPast(n.maybe(4), n.splitHeads(n.in(1), "kv_num_heads"))
 	v := n.afterPast(n.maybe(5), n.splitHeads(n.in(2), "kv_num_heads"))
-	o := op.Attention{Scale: scale, Softcap: n.float("softcap", 0), Causal: n.flag("is_causal")}
-	bias := n.attentionMask(q, k)
-	if limits := n.maybe(6); limits != nil {
-		bias = n.plus(bias, n.penalty(n.keysBelow(k, limits), minusInfinity(q)))
-	}
-	if past := n.maybe(4); o.Causal && past != nil {
-		o.Causal, bias = false, n.plus(bias, n.causalPenalty(q, k, n.length(past, 2)))
-	}
+	o, mask := op.Attention{Scale: scale, Softcap: n.float("softcap", 0)}, n.attentionMask(q, k)
 	var y, scores *ir.Value
 	if n.wants(3) {
-		y, scores = n.spelledOutAttention(o, q, k, n.cast(v, q.DType), bias)
+		y, scores = n.spelledOutAttention(o, q, k, n.cast(v, q.DType), mask)
 	} else {
-		y = n.emit(o, q, k, n.cast(v, q.DType), bias)
+		o.Causal = mask.causal
+		y = n.zeroHiddenRows(n.emit(o, q, k, n.cast(v, q.DType), mask.bias), mask)
 	}
 	if n.in(0).Rank() == 3 {
 		y = n.mergeHeads(y)
@@ -89,47 +86,21 @@ func attention(n *node) []*ir.Value {
 	return []*ir.Value{y, k, v, scores}
 }
 
-// attentionMask returns the node's mask as a penalty, or nil. Keys beyond a short mask are hidden.
-func (n *node) attentionMask(q, k *ir.Value) *ir.Value {
-	mask := n.maybe(3)
-	if mask == nil {
-		return nil
-	}
-	if mask.DType == ir.Bool {
-		mask = n.penalty(mask, minusInfinity(q))
-	}
-	mask = n.cast(mask, q.DType)
-	missing := n.sub(n.length(k, 2), n.length(mask, -1))
-	if count, known := missing.Float(); n.opset < 24 || (known && count == 0) {
-		return mask
-	}
-	return n.emit(op.Pad{Mode: op.PadConstant}, mask, n.join(index(0), missing), minusInfinity(q), op.Ints(-1))
-}
-
-// spelledOutAttention also gives the scores at the stage that the node asks for. Those stages are
-// ONNX 1.21's, which caps the scores after adding the bias; a hidden key still stays hidden. Without
-// that output the cap comes first, as in the corrected standard and in ONNX Runtime.
-func (n *node) spelledOutAttention(o op.Attention, q, k, v, bias *ir.Value) (y, scores *ir.Value) {
+// spelledOutAttention also gives the scores at the stage that the node asks for.
+func (n *node) spelledOutAttention(o op.Attention, q, k, v *ir.Value, mask attentionMask) (y, scores *ir.Value) {
 	heads := n.div(n.upTo(n.length(q, 1)), n.div(n.length(q, 1), n.length(k, 1)))
-	if o.Causal {
-		bias = n.plus(bias, n.causalPenalty(q, k, index(0)))
-	}
 	raw := n.scaled(n.emit(op.MatMul{}, q, n.transpose(n.gather(k, 1, heads), 0, 1, 3, 2)), o.Scale)
-	biased := n.plus(raw, bias)
-	capped := biased
+	capped := raw
 	if o.Softcap > 0 {
-		capped = n.scaled(n.emit(op.Tanh, n.scaled(biased, 1/o.Softcap)), o.Softcap)
+		capped = n.scaled(n.emit(op.Tanh, n.scaled(raw, 1/o.Softcap)), o.Softcap)
 	}
-	if o.Softcap > 0 && bias != nil {
-		const hiding = -1e4 // the mildest penalty that exporters use for a mask
-		capped = n.where(n.emit(op.LessEqual, bias, number(q, hiding)), biased, capped)
+	biased := n.plus(capped, mask.bias)
+	if mask.causal {
+		biased = n.add(biased, n.causalPenalty(q, k, index(0)))
 	}
-	weights := n.emit(op.Softmax{Axis: -1}, capped)
-	stages, mode := []*ir.Value{raw, biased, capped, weights}, n.int("qk_matmul_output_mode", 0)
-	if mode < 0 || mode >= len(stages) {
-		refuse("qk_matmul_output_mode %d is unknown", mode)
-	}
-	return n.emit(op.MatMul{}, weights, n.gather(v, 1, heads)), stages[mode]
+	weights := n.zeroHiddenRows(n.emit(op.Softmax{Axis: -1}, biased), mask)
+	stages := []*ir.Value{raw, capped, biased, weights}
+	return n.emit(op.MatMul{}, weights, n.gather(v, 1, heads)), stages[n.int("qk_matmul_output_mode", 0)]
 }
 
 // rotaryEmbedding rotates the first input by tables that the positions, unless nil, index.
@@ -138,6 +109,7 @@ func (n *node) rotaryEmbedding(cos, sin, positions *ir.Value) *ir.Value {
 	o := op.RoPE{Interleaved: n.flag("interleaved")}
 	switch {
 	case rankOf(x) == 4:
+		n.passOver("num_heads")
 		o.HeadDim = sizeOf(x, 3)
 	case n.flag("num_heads"):
 		o.HeadDim = sizeOf(x, 2) / n.count("num_heads")

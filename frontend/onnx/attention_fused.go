@@ -9,7 +9,6 @@ func init() {
 	defineMany(microsoft, map[string]lowering{
 		"MultiHeadAttention": multiHeadAttention, "GroupQueryAttention": groupQueryAttention,
 		"Attention": func(n *node) []*ir.Value {
-			n.atMost(6, 2)
 			projected := n.plus(n.emit(op.MatMul{}, n.in(0), n.in(1)), n.maybe(2))
 			return n.packedAttention(projected, n.maybe(3), n.maybe(4), n.maybe(5))
 		},
@@ -20,6 +19,7 @@ func init() {
 // offsetRotaryEmbedding takes either every position, or the first alone.
 func offsetRotaryEmbedding(n *node) *ir.Value {
 	n.without("is_packed_batching")
+	n.passOver("scale") // ONNX Runtime does not apply it
 	positions := n.in(1)
 	if rankOf(positions) < 2 {
 		positions = n.add(n.upTo(n.length(n.in(0), -2)), n.cast(positions, ir.I64))
@@ -31,8 +31,11 @@ func offsetRotaryEmbedding(n *node) *ir.Value {
 // side. Past and present hold keys and values stacked.
 func (n *node) packedAttention(projected, mask, past, bias *ir.Value) []*ir.Value {
 	n.without("do_rotary", "past_present_share_buffer")
+	n.passOver("rotary_embedding_dim")
 	sizes := n.ints("qkv_hidden_sizes")
-	if len(sizes) != 3 {
+	if sizes != nil && len(sizes) != 3 {
+		fail("attribute %q has %d entries, want 3", "qkv_hidden_sizes", len(sizes))
+	} else if sizes == nil {
 		width := sizeOf(projected, -1) / 3
 		sizes = []int{width, width, width}
 	}
@@ -47,12 +50,11 @@ func (n *node) packedAttention(projected, mask, past, bias *ir.Value) []*ir.Valu
 }
 
 func multiHeadAttention(n *node) []*ir.Value {
-	n.atMost(8, 3)
 	qkv := []*ir.Value{n.in(0), n.maybe(1), n.maybe(2)}
 	// An operand of rank 5 packs the ones after it, as [batch, steps, heads, count, size].
 	for first, packed := range []*ir.Value{qkv[0], qkv[1]} {
 		for i := first; packed != nil && packed.Rank() == 5 && i < 3; i++ {
-			qkv[i] = n.reshape(n.item(packed, 3, i-first), 0, 0, -1)
+			qkv[i] = n.reshapeTo(n.item(packed, 3, i-first), n.lengths(packed, 0, 2), n.mul(n.length(packed, 2), n.length(packed, 4)))
 		}
 	}
 	start := 0
@@ -74,8 +76,8 @@ func multiHeadAttention(n *node) []*ir.Value {
 // paddedAttention takes operands in heads and an optional mask and bias, and merges the heads.
 func (n *node) paddedAttention(q, k, v, mask, bias *ir.Value) *ir.Value {
 	scale, q := n.queryScale(q)
-	if mask != nil {
-		bias = n.plus(bias, n.penalty(n.visibleKeys(q, k, mask), number(q, n.float("mask_filter_value", -10000))))
+	if hidden := n.float("mask_filter_value", -10000); mask != nil {
+		bias = n.plus(bias, n.penalty(n.visibleKeys(q, k, mask), number(q, hidden)))
 	}
 	if n.flag("unidirectional") {
 		bias = n.plus(bias, n.causalPenalty(q, k, n.sub(n.length(k, 2), n.length(q, 2))))
@@ -108,11 +110,12 @@ func (n *node) visibleKeys(q, k, mask *ir.Value) *ir.Value {
 // groupQueryAttention writes the new keys and values after each item's own past, in a cache
 // that grows only if it is shorter than the total length.
 func groupQueryAttention(n *node) []*ir.Value {
-	n.atMost(11, 3)
 	n.without("kv_cache_bit_width", "sliding_window_cache", "qk_output")
-	if n.int("smooth_softmax", 0) > 0 || n.int("causal", 1) == 0 {
-		refuse("only a causal, plain softmax is supported")
-	}
+	n.only("smooth_softmax", 0, -1)
+	n.only("causal", 1)
+	n.oneOf("k_quant_type", "NONE")
+	n.oneOf("v_quant_type", "NONE")
+	n.passOver("qk_norm_epsilon", "q_norm_epsilon", "k_norm_epsilon") // of norms whose weights are refused
 	q, k, v := n.groupedOperands()
 	steps, total := n.length(q, 2), n.scalar(n.cast(n.in(6), ir.I64))
 	// In a first prompt the shorter items are padded at the end, and none has a past.
@@ -124,6 +127,9 @@ func groupQueryAttention(n *node) []*ir.Value {
 			at = n.in(9)
 		}
 		q, k = n.rotate(o, q, n.in(7), n.in(8), at), n.rotate(o, k, n.in(7), n.in(8), at)
+	} else {
+		n.passOver("rotary_interleaved")
+		n.passOverInputs(7, 8, 9)
 	}
 	positions = n.unsqueeze(positions, 1, 3)
 	k, v = n.writeCache(n.maybe(3), k, positions, total), n.writeCache(n.maybe(4), v, positions, total)

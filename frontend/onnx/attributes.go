@@ -11,6 +11,7 @@ import (
 
 // attribute returns the named attribute, which must be of the given kind, or nil.
 func (n *node) attribute(name string, kind onnxwire.AttributeKind) *onnxwire.Attribute {
+	n.passOver(name)
 	a := n.wire.Attribute(name)
 	if a != nil && a.Kind != kind {
 		fail("attribute %q is of the wrong kind", name)
@@ -18,6 +19,7 @@ func (n *node) attribute(name string, kind onnxwire.AttributeKind) *onnxwire.Att
 	return a
 }
 
+// has does not count as reading the attribute.
 func (n *node) has(name string) bool { return n.wire.Attribute(name) != nil }
 
 func (n *node) require(name string) {
@@ -66,9 +68,18 @@ func (n *node) text(name, otherwise string) string {
 func choice[T any](n *node, name, otherwise string, meanings map[string]T) T {
 	meaning, ok := meanings[n.text(name, otherwise)]
 	if !ok {
-		refuse("%s is %q, not one of %q", name, n.text(name, otherwise), slices.Sorted(maps.Keys(meanings)))
+		refuse("attribute %q is %q, not one of %q", name, n.text(name, otherwise), slices.Sorted(maps.Keys(meanings)))
 	}
 	return meaning
+}
+
+// oneOf returns a string attribute that may have the given values. The first is the default.
+func (n *node) oneOf(name string, values ...string) string {
+	meanings := map[string]string{}
+	for _, value := range values {
+		meanings[value] = value
+	}
+	return choice(n, name, values[0], meanings)
 }
 
 // ints returns nil if the attribute is absent or empty.
@@ -141,27 +152,4 @@ func (n *node) list(name string, i int) *ir.Value {
 		return op.Ints(n.ints(name)...)
 	}
 	return n.maybe(i)
-}
-
-// without refuses a node that sets one of the given integer attributes.
-func (n *node) without(names ...string) {
-	for _, name := range names {
-		if n.flag(name) {
-			refuse("attribute %q is not supported", name)
-		}
-	}
-}
-
-// atMost refuses a node that uses more than so many inputs or outputs.
-func (n *node) atMost(inputs, outputs int) {
-	for i := inputs; i < len(n.operands); i++ {
-		if n.maybe(i) != nil {
-			refuse("input %d (%q) is not supported", i, n.wire.Inputs[i])
-		}
-	}
-	for i := outputs; i < len(n.wire.Outputs); i++ {
-		if n.wants(i) {
-			refuse("output %d (%q) is not supported", i, n.wire.Outputs[i])
-		}
-	}
 }

@@ -13,8 +13,9 @@ func init() {
 
 func matMulNBits(n *node) *ir.Value {
 	n.without("weight_prepacked")
-	if n.maybe(4) != nil {
-		refuse("g_idx is not supported: quantize without activation order")
+	n.passOver("accuracy_level") // it only permits a runtime to round the activations
+	if n.nonEmpty(4) != nil {
+		refuse("input 4 (%q), g_idx, is not supported: quantize without activation order", n.wire.Inputs[4])
 	}
 	matrix := layout.Affine{Rows: n.count("N"), Cols: n.count("K"), Bits: n.int("bits", 4), Group: n.count("block_size")}
 	weight, x := blockWeight(matrix, n.in(1), n.in(2), n.nonEmpty(3)), n.in(0)
@@ -24,10 +25,10 @@ func matMulNBits(n *node) *ir.Value {
 func gatherBlockQuantized(n *node) *ir.Value {
 	table, scales := n.in(0), n.in(2)
 	if table.Rank() != 2 || axisOf(table, n.int("gather_axis", 0)) != 0 || axisOf(table, n.int("quantize_axis", 1)) != 1 {
-		refuse("only rows of a matrix that is quantized along its rows can be gathered")
+		refuse("only a matrix can be gathered, with %q 0 and %q 1", "gather_axis", "quantize_axis")
 	}
 	matrix := layout.Affine{Rows: sizeOf(table, 0), Cols: sizeOf(table, 1), Bits: table.DType.Bits(), Group: n.int("block_size", 128)}
-	if table.DType == ir.U8 {
+	if n.passOver("bits"); table.DType == ir.U8 { // other types have a width of their own
 		matrix.Bits = n.int("bits", 4)
 		matrix.Cols *= 8 / max(matrix.Bits, 1)
 	}

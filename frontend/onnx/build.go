@@ -16,6 +16,9 @@ const toEnd = math.MaxInt64
 
 // number returns a scalar with like's element type.
 func number[T int | float32 | float64](like *ir.Value, x T) *ir.Value {
+	if like.DType.IsInteger() && float64(x) != math.Trunc(float64(x)) {
+		refuse("it needs the number %v, which elements of %v cannot hold", x, like.DType)
+	}
 	return ir.Const(ir.FromFloats(like.DType, []float64{float64(x)}))
 }
 
@@ -56,6 +59,26 @@ func (e *emitter) cast(x *ir.Value, to ir.DType) *ir.Value {
 		return x
 	}
 	return e.emit(op.Cast{To: to}, x)
+}
+
+// asReal casts integers to the floats in which NumPy would add a fraction to them. It passes nil through.
+func (e *emitter) asReal(x *ir.Value) *ir.Value {
+	switch {
+	case x == nil || x.DType.IsFloat():
+		return x
+	case x.DType.Bits() <= 16:
+		return e.cast(x, ir.F32)
+	}
+	return e.cast(x, ir.F64)
+}
+
+// widely applies f in floats that hold squares and long sums of x's elements, and casts back.
+func (e *emitter) widely(x *ir.Value, f func(x *ir.Value) *ir.Value) *ir.Value {
+	wide := ir.F64
+	if x.DType.IsFloat() && x.DType != ir.F64 {
+		wide = ir.F32
+	}
+	return e.cast(f(e.cast(x, wide)), x.DType)
 }
 
 // rankOf refuses a tensor whose rank depends on the run.

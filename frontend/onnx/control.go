@@ -1,10 +1,13 @@
 package onnx
 
 import (
+	"errors"
+	"fmt"
 	"slices"
 
 	"github.com/seam/seam/internal/onnxwire"
 	"github.com/seam/seam/ir"
+	"github.com/seam/seam/ir/model"
 	"github.com/seam/seam/ir/op"
 )
 
@@ -33,8 +36,11 @@ func (n *node) call(g *onnxwire.Graph, in ...*ir.Value) []*ir.Value {
 // decidedBranch returns the branch that the node takes, if it is an If on a constant. The
 // other one is never lowered, since it need not be valid for the bound dimensions.
 func (n *node) decidedBranch() *onnxwire.Graph {
-	if qualified(n.wire.Domain, n.wire.Op) != "If" {
+	if qualified(n.wire.Domain, n.wire.Op) != "If" || len(n.operands) != 1 {
 		return nil
+	}
+	if slices.ContainsFunc(n.wire.Attributes, func(a *onnxwire.Attribute) bool { return a.Graph == nil && !isAnnotation(a.Name) }) {
+		return nil // to be refused
 	}
 	holds, known := n.maybe(0).Float()
 	branch := n.wire.Attribute("else_branch")
@@ -47,16 +53,58 @@ func (n *node) decidedBranch() *onnxwire.Graph {
 	return branch.Graph
 }
 
+// conditional lets one branch be invalid for the shapes at hand, as that of a decoder which reads
+// the past is when there is none. It then fails only in a run that takes it.
 func conditional(n *node) []*ir.Value {
-	branch := func(name string) *ir.Graph {
-		return n.nested(nil, func([]*ir.Value) []*ir.Value { return n.call(n.subgraph(name)) })
+	var o op.If
+	var thenErr, elseErr error
+	o.Then, thenErr = n.branch("then_branch")
+	o.Else, elseErr = n.branch("else_branch")
+	switch {
+	case thenErr != nil && elseErr != nil:
+		panic(failure{thenErr})
+	case thenErr != nil:
+		o.Then = n.failingBranch("then_branch", thenErr, o.Else)
+	case elseErr != nil:
+		o.Else = n.failingBranch("else_branch", elseErr, o.Then)
 	}
-	o := op.If{Then: branch("then_branch"), Else: branch("else_branch")}
 	if len(o.Then.Outputs) == 0 {
 		return nil
 	}
 	return n.emitMany(len(o.Then.Outputs), o, append([]*ir.Value{n.in(0)}, capture(o.Then, o.Else)...)...)
 }
+
+// branch returns the error of an invalid node in it, and gives up on any other.
+func (n *node) branch(name string) (g *ir.Graph, err error) {
+	err = n.attempt(func() {
+		g = n.nested(nil, func([]*ir.Value) []*ir.Value { return n.call(n.subgraph(name)) })
+	})
+	switch {
+	case err == nil || errors.As(err, new(invalidNode)):
+		return g, err
+	case errors.As(err, new(refusal)):
+		panic(err)
+	}
+	panic(failure{err})
+}
+
+// failingBranch returns a branch that ends the run, with outputs of the other branch's types.
+func (n *node) failingBranch(name string, cause error, other *ir.Graph) *ir.Graph {
+	reason := fmt.Sprintf("the %s of node %q cannot run on inputs of these shapes: %v", name, n.name, cause)
+	told := slices.ContainsFunc(n.file.notes, func(note model.Note) bool { return note.Text == reason })
+	if !told && len(n.file.notes) < maxNotes {
+		n.file.notes = append(n.file.notes, model.Note{Rule: "import.branch", Text: reason})
+	}
+	return n.nested(nil, func([]*ir.Value) (results []*ir.Value) {
+		for _, output := range other.Outputs {
+			results = append(results, n.emit(op.Fail{Reason: reason, Result: op.Declare(output.Value.Type)}))
+		}
+		return results
+	})
+}
+
+// maxNotes is as many failing branches as are worth telling of.
+const maxNotes = 4
 
 func loop(n *node) []*ir.Value {
 	body, initial := n.subgraph("body"), n.from(2)
@@ -77,7 +125,7 @@ func scan(n *node) []*ir.Value {
 	}
 	// In opset 8 every operand has a batch axis in front.
 	if n.maybe(0) != nil {
-		refuse("sequence_lens is not supported")
+		refuse("input 0 (%q), sequence_lens, is not supported", n.wire.Inputs[0])
 	}
 	return n.iterate(n.length(n.in(1), 0), nil, nil, func(trip, condition *ir.Value, _ []*ir.Value) []*ir.Value {
 		operands := n.from(1)
@@ -117,8 +165,9 @@ func (n *node) scanOnce(operands []*ir.Value, directions []int) []*ir.Value {
 		}
 		return append([]*ir.Value{condition}, n.call(body, in...)...)
 	})
+	directions, axes := n.ints("scan_output_directions"), n.ints("scan_output_axes")
 	for i, y := range results[states:] {
-		results[states+i] = n.moveAxis(oriented(y, entry(n.ints("scan_output_directions"), i)), 0, entry(n.ints("scan_output_axes"), i))
+		results[states+i] = n.moveAxis(oriented(y, entry(directions, i)), 0, entry(axes, i))
 	}
 	return results
 }

@@ -3,13 +3,14 @@ package onnx
 import (
 	"slices"
 
+	"github.com/seam/seam/internal/onnxwire"
 	"github.com/seam/seam/ir"
 	"github.com/seam/seam/ir/op"
 )
 
 func init() {
 	define(standard, map[string]func(*node) *ir.Value{
-		"Conv":          func(n *node) *ir.Value { return n.forward(n.convolution()) },
+		"Conv":          func(n *node) *ir.Value { return n.forward(n.convolution(n.in(1))) },
 		"ConvTranspose": convTranspose, "Col2Im": columnsToImage, "DeformConv": deformConv,
 
 		"AveragePool": func(n *node) *ir.Value { return n.forward(n.averagePool()) },
@@ -24,7 +25,7 @@ func init() {
 	defineMany(standard, map[string]lowering{"MaxPool": maxPool})
 	define(microsoft, map[string]func(*node) *ir.Value{
 		"FusedConv": func(n *node) *ir.Value {
-			return n.fusedActivation(n.plus(n.emit(n.convolution(), n.in(0), n.in(1), n.maybe(2)), n.maybe(3)))
+			return n.fusedActivation(n.plus(n.emit(n.convolution(n.in(1)), n.in(0), n.in(1), n.maybe(2)), n.maybe(3)))
 		},
 	})
 }
@@ -34,15 +35,25 @@ func (n *node) window() op.Window {
 	w.Same = choice(n, "auto_pad", "", map[string]string{
 		"": "", "NOTSET": "", "VALID": "", "SAME_UPPER": op.SameUpper, "SAME_LOWER": op.SameLower,
 	})
-	if w.Same == "" && n.text("auto_pad", "") != "VALID" {
-		w.Pads = n.ints("pads")
+	if pads := n.ints("pads"); w.Same == "" && n.text("auto_pad", "") != "VALID" {
+		w.Pads = pads
 	}
 	return w
 }
 
-func (n *node) convolution() op.Conv { return op.Conv{Window: n.window(), Groups: n.int("group", 1)} }
+func (n *node) convolution(weight *ir.Value) op.Conv {
+	n.checkKernel(weight)
+	return op.Conv{Window: n.window(), Groups: n.int("group", 1)}
+}
+
+func (n *node) checkKernel(weight *ir.Value) {
+	if kernel := n.ints("kernel_shape"); weight.Rank() > 2 {
+		n.restates("kernel_shape", kernel, weight.Shape[2:])
+	}
+}
 
 func convTranspose(n *node) *ir.Value {
+	n.checkKernel(n.in(1))
 	o := op.ConvTranspose{
 		Window: n.window(), Groups: n.int("group", 1),
 		OutputPadding: n.ints("output_padding"), OutputShape: n.ints("output_shape"),
@@ -63,14 +74,24 @@ func (e *emitter) globalPool(fn op.Reduction, x *ir.Value) *ir.Value {
 
 // lpNorm is the p-th root of what sum makes of the p-th powers of x's magnitudes.
 func (n *node) lpNorm(x *ir.Value, sum func(powers *ir.Value) *ir.Value) *ir.Value {
-	switch p := n.int("p", 2); p {
-	case 1:
-		return sum(n.emit(op.Abs, x))
-	case 2:
-		return n.emit(op.Sqrt, sum(n.mul(x, x)))
-	default:
-		return n.emit(op.Pow, sum(n.emit(op.Pow, n.emit(op.Abs, x), number(x, p))), number(x, 1/float64(p)))
+	return n.widely(x, func(x *ir.Value) *ir.Value {
+		switch p := n.exponent(); p {
+		case 1:
+			return sum(n.emit(op.Abs, x))
+		case 2:
+			return n.emit(op.Sqrt, sum(n.mul(x, x)))
+		default:
+			return n.emit(op.Pow, sum(n.emit(op.Pow, n.emit(op.Abs, x), number(x, p))), number(x, 1/p))
+		}
+	})
+}
+
+// exponent returns the attribute p, which was a float in the first opset.
+func (n *node) exponent() float64 {
+	if a := n.wire.Attribute("p"); a != nil && a.Kind == onnxwire.KindFloat {
+		return float64(n.float("p", 2))
 	}
+	return float64(n.int("p", 2))
 }
 
 func lpPool(n *node) *ir.Value {
@@ -95,6 +116,7 @@ func maxPool(n *node) []*ir.Value {
 	x := n.in(0)
 	o := op.MaxPool{Window: n.window(), Kernel: n.ints("kernel_shape"), Ceil: n.flag("ceil_mode"), Indices: n.wants(1)}
 	if !o.Indices {
+		n.passOver("storage_order")
 		return n.emitMany(1, o, x)
 	}
 	results := n.emitMany(2, o, x)
@@ -111,7 +133,8 @@ func maxPool(n *node) []*ir.Value {
 // explicitWindow returns the node's window with a default for each list that it leaves out,
 // and the total padding of each axis.
 func (n *node) explicitWindow(axes int) (w op.Window, padding *ir.Value) {
-	w = n.window()
+	w = op.Window{Strides: n.ints("strides"), Dilations: n.ints("dilations"), Pads: n.ints("pads")}
+	n.oneOf("auto_pad", "NOTSET")
 	complete := func(list *[]int, otherwise []int) {
 		if *list == nil {
 			*list = otherwise
@@ -130,6 +153,9 @@ func (n *node) explicitWindow(axes int) (w op.Window, padding *ir.Value) {
 func maxUnpool(n *node) *ir.Value {
 	x, kernel := n.in(0), n.ints("kernel_shape")
 	w, padding := n.explicitWindow(len(kernel))
+	if !slices.Equal(w.Dilations, ones(len(kernel))) {
+		refuse("attribute %q is not supported", "dilations")
+	}
 	spread := n.mul(n.sub(n.lengths(x, 2, toEnd), index(1)), op.Ints(w.Strides...))
 	shape := n.join(n.lengths(x, 0, 2), n.sub(n.add(spread, op.Ints(kernel...)), padding))
 	flat := n.emit(op.ScatterElements{}, n.fill(number(x, 0), n.product(shape)), n.reshape(n.in(1), -1), n.reshape(x, -1))
@@ -168,18 +194,21 @@ func deformConv(n *node) *ir.Value {
 	if axes < 1 {
 		fail("the weight has shape %v, with no spatial axis", weight.Shape)
 	}
+	n.checkKernel(weight)
 	taps, places := n.product(n.lengths(weight, 2, toEnd)), n.lengths(offsets, 2, toEnd)
-	slabs := n.mul(n.length(x, 0), index(n.int("offset_group", 1)))
-	rest := op.Ints(ones(axes - 1)...)
+	groups := index(n.int("offset_group", 1))
+	slabs := n.mul(n.length(x, 0), groups)
+	rest, windows := op.Ints(ones(axes-1)...), n.product(places)
+	channels, count := n.length(x, 1), n.mul(taps, windows)
 
-	points := n.add(n.reshapeTo(offsets, slabs, taps, index(axes), index(-1)), n.cast(n.tapPositions(weight, places), x.DType))
-	grid := n.reshapeTo(n.reverse(n.moveAxis(points, 2, 3), 3), slabs, index(-1), rest, index(axes))
+	points := n.add(n.reshapeTo(offsets, slabs, taps, index(axes), windows), n.cast(n.tapPositions(weight, places), x.DType))
+	grid := n.reshapeTo(n.reverse(n.moveAxis(points, 2, 3), 3), slabs, count, rest, index(axes))
 	sampler := op.GridSample{Mode: op.InterpolateLinear, Padding: "zeros", Pixels: true}
-	samples := n.emit(sampler, n.reshapeTo(x, slabs, index(-1), n.lengths(x, 2, toEnd)), grid)
+	samples := n.emit(sampler, n.reshapeTo(x, slabs, n.div(channels, groups), n.lengths(x, 2, toEnd)), grid)
 	if mask := n.maybe(4); mask != nil {
-		samples = n.mul(samples, n.reshapeTo(mask, slabs, index(1), index(-1), rest))
+		samples = n.mul(samples, n.reshapeTo(mask, slabs, index(1), count, rest))
 	}
-	samples = n.reshapeTo(samples, n.length(x, 0), index(-1), places)
+	samples = n.reshapeTo(samples, n.length(x, 0), n.mul(channels, taps), places)
 	return n.emit(op.Conv{Groups: n.int("group", 1)}, samples, n.reshape(weight, append([]int{0, -1}, ones(axes)...)...), n.maybe(3))
 }
 

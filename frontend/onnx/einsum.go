@@ -129,11 +129,32 @@ func (e *emitter) arrange(x labelled, order []rune) *ir.Value {
 	return e.transpose(x.Value, x.axes(order)...)
 }
 
+// stretch repeats x along those of the labels on which it has one element and the other has not.
+func (e *emitter) stretch(x, other labelled, labels []rune) labelled {
+	sizes, stretches := slices.Repeat([]*ir.Value{index(1)}, len(x.labels)), false
+	otherAxes := other.axes(labels)
+	for i, axis := range x.axes(labels) {
+		own, wanted := x.Dim(axis), other.Dim(otherAxes[i])
+		if own.Size == 1 || !own.Known() {
+			if wanted.Size != 1 && (own != wanted || own == ir.Unknown) {
+				sizes[axis], stretches = e.length(other.Value, otherAxes[i]), true
+			}
+		} else if wanted.Size != 1 && own.Conflicts(wanted) {
+			fail("a label stands for both %v and %v elements", own, wanted)
+		}
+	}
+	if stretches {
+		x.Value = e.fill(x.Value, sizes...)
+	}
+	return x
+}
+
 // contract multiplies a and b, and sums over the shared labels that are not needed.
 func (e *emitter) contract(a, b labelled, needed []rune) labelled {
 	shared, rows := partition(a.labels, b.labels)
 	_, columns := partition(b.labels, a.labels)
 	batch, summed := partition(shared, needed)
+	a, b = e.stretch(a, b, summed), e.stretch(b, a, summed)
 	lengths := func(x labelled, labels []rune) *ir.Value {
 		return e.gather(e.shape(x.Value), 0, op.Ints(x.axes(labels)...))
 	}

@@ -3,13 +3,14 @@ package onnx
 import (
 	"math"
 
+	"github.com/seam/seam/internal/onnxwire"
 	"github.com/seam/seam/ir"
 	"github.com/seam/seam/ir/op"
 )
 
 func init() {
 	ops := map[string]func(*node) *ir.Value{
-		"Clip": clip, "IsInf": isInf, "Cast": castTo, "PRelu": parametricRelu,
+		"Clip": clip, "IsInf": isInf, "Cast": castTo, "PRelu": parametricRelu, "Gelu": gelu, "Shrink": shrink,
 
 		"Sum": variadic(op.Add), "Max": variadic(op.Max), "Min": variadic(op.Min),
 		"Mean": func(n *node) *ir.Value { return n.div(variadic(op.Add)(n), number(n.in(0), len(n.operands))) },
@@ -21,18 +22,10 @@ func init() {
 			return binary(choice(n, "direction", "", map[string]op.Binary{"LEFT": op.ShiftLeft, "RIGHT": op.ShiftRight}))(n)
 		},
 		"Mod": func(n *node) *ir.Value {
-			if n.flag("fmod") {
+			if n.only("fmod", 0, 1); n.flag("fmod") {
 				return binary(op.FMod)(n)
 			}
 			return binary(op.Mod)(n)
-		},
-		"Gelu": func(n *node) *ir.Value {
-			return n.emit(choice(n, "approximate", "none", map[string]op.Unary{"none": op.Gelu, "tanh": op.GeluTanh}), n.in(0))
-		},
-		"Shrink": func(n *node) *ir.Value {
-			x := n.in(0)
-			outside := n.emit(op.Greater, n.emit(op.Abs, x), number(x, n.float("lambd", 0.5)))
-			return n.where(outside, n.sub(x, n.scaled(n.emit(op.Sign, x), n.float("bias", 0))), number(x, 0))
 		},
 	}
 	for name, o := range map[string]op.Unary{
@@ -74,6 +67,8 @@ func binary(o op.Binary) func(*node) *ir.Value {
 		a, b := n.in(0), n.in(1)
 		if n.flag("broadcast") && n.has("axis") { // before opset 7, b lines up with a at that axis
 			b = n.unsqueeze(b, counting(rankOf(b), rankOf(a)-axisOf(a, n.int("axis", 0)))...)
+		} else if n.opset < 7 {
+			n.passOver("axis")
 		}
 		return n.emit(o, a, b)
 	}
@@ -87,6 +82,14 @@ func variadic(o op.Binary) func(*node) *ir.Value {
 		}
 		return y
 	}
+}
+
+// shrink tests the lower side first, which matters where lambd is negative.
+func shrink(n *node) *ir.Value {
+	x, threshold := n.asReal(n.in(0)), n.float("lambd", 0.5)
+	bias := number(x, n.float("bias", 0))
+	upper := n.where(n.emit(op.Greater, x, number(x, threshold)), n.sub(x, bias), number(x, 0))
+	return n.cast(n.where(n.emit(op.Less, x, number(x, -threshold)), n.add(x, bias), upper), n.in(0).DType)
 }
 
 func parametricRelu(n *node) *ir.Value {
@@ -135,11 +138,19 @@ func isInf(n *node) *ir.Value {
 
 func castTo(n *node) *ir.Value {
 	n.require("to")
+	if n.wire.Attribute("to").Kind == onnxwire.KindString { // the first opset names the type
+		return n.convert(n.in(0), supported(choice(n, "to", "", map[string]onnxwire.DataType{
+			"FLOAT": onnxwire.Float, "FLOAT16": onnxwire.Float16, "DOUBLE": onnxwire.Double, "BOOL": onnxwire.Bool,
+			"INT8": onnxwire.Int8, "INT16": onnxwire.Int16, "INT32": onnxwire.Int32, "INT64": onnxwire.Int64,
+			"UINT8": onnxwire.Uint8, "UINT16": onnxwire.Uint16, "UINT32": onnxwire.Uint32, "UINT64": onnxwire.Uint64,
+		})))
+	}
 	return n.convert(n.in(0), n.dtype("to", ir.Invalid))
 }
 
 // convert is ONNX's Cast, in which narrow floats saturate unless the node says otherwise.
 func (n *node) convert(x *ir.Value, to ir.DType) *ir.Value {
+	n.passOver("saturate", "round_mode") // unless the result is a narrow float
 	if x.DType == to {
 		return x
 	}

@@ -16,8 +16,8 @@ func init() {
 			return n.unsqueeze(y, counting(0, 2-rankOf(y))...)
 		},
 		"Binarizer": func(n *node) *ir.Value {
-			x := n.in(0)
-			return n.cast(n.emit(op.Greater, x, number(x, n.float("threshold", 0))), x.DType)
+			x := n.asReal(n.in(0))
+			return n.cast(n.emit(op.Greater, x, number(x, n.float("threshold", 0))), n.in(0).DType)
 		},
 		"Scaler": func(n *node) *ir.Value {
 			offset, scale := ir.Const(ir.FromSlice(n.floats("offset"))), ir.Const(ir.FromSlice(n.floats("scale")))
@@ -32,7 +32,7 @@ const maxNGram = 64
 // countNGrams compares every run of tokens with every n-gram of the pool.
 func countNGrams(n *node) *ir.Value {
 	if n.has("pool_strings") {
-		refuse("strings are not supported")
+		refuse("attribute %q is not supported: Seam has no strings", "pool_strings")
 	}
 	tokens, pool, columns := n.cast(n.in(0), ir.I64), n.ints("pool_int64s"), n.ints("ngram_indexes")
 	starts := append(n.ints("ngram_counts"), len(pool))
@@ -60,7 +60,7 @@ func countNGrams(n *node) *ir.Value {
 // occurrences counts each of grams[count, size] along the last axis of tokens, over all gaps.
 func (n *node) occurrences(tokens, grams *ir.Value, size int) *ir.Value {
 	total := n.fill(ir.Const(ir.Scalar[float32](0)), n.lengths(tokens, 0, -1), n.length(grams, 0))
-	if size < n.count("min_gram_length") || size > n.count("max_gram_length") {
+	if least, most := n.count("min_gram_length"), n.count("max_gram_length"); size < least || size > most {
 		return total
 	}
 	for step := 1; step == 1 || (size > 1 && step <= 1+n.int("max_skip_count", 0)); step++ {

@@ -28,38 +28,43 @@ func (n *node) interpolation(otherwise string) op.Interpolation {
 }
 
 func resize(n *node) *ir.Value {
+	if n.opset < 11 || n.wire.Op == "Upsample" {
+		return earlyResize(n)
+	}
 	o := op.Resize{
-		Mode:           n.interpolation("nearest"),
-		Coordinates:    n.text("coordinate_transformation_mode", "half_pixel"),
-		Rounding:       n.text("nearest_mode", "round_prefer_floor"),
-		Aspect:         n.text("keep_aspect_ratio_policy", "stretch"),
+		Mode: n.interpolation("nearest"),
+		Coordinates: n.oneOf("coordinate_transformation_mode", "half_pixel", "half_pixel_symmetric",
+			"pytorch_half_pixel", "align_corners", "asymmetric", "tf_half_pixel_for_nn", "tf_crop_and_resize"),
+		Rounding:       n.oneOf("nearest_mode", "round_prefer_floor", "round_prefer_ceil", "floor", "ceil"),
+		Aspect:         n.oneOf("keep_aspect_ratio_policy", "stretch", "not_larger", "not_smaller"),
 		Axes:           n.ints("axes"),
-		CubicA:         n.float("cubic_coeff_a", -0.75),
+		CubicA:         n.float("cubic_coeff_a", defaultCubicA),
 		Extrapolation:  n.float("extrapolation_value", 0),
 		ExcludeOutside: n.flag("exclude_outside"),
 		Antialias:      n.flag("antialias"),
 	}
-	if n.opset >= 11 && n.wire.Op == "Resize" {
-		roi, scales, sizes := n.nonEmpty(1), n.nonEmpty(2), n.nonEmpty(3)
-		if o.Coordinates != "tf_crop_and_resize" {
-			roi = nil
-		}
-		if sizes != nil {
-			scales = nil
-		}
-		return n.emit(o, n.in(0), roi, scales, sizes)
+	roi, scales, sizes := n.nonEmpty(1), n.nonEmpty(2), n.nonEmpty(3)
+	if o.Coordinates != "tf_crop_and_resize" {
+		roi = nil
 	}
-	return earlyResize(n, o)
+	if sizes != nil {
+		scales = nil
+	}
+	return n.emit(o, n.in(0), roi, scales, sizes)
 }
+
+const defaultCubicA = -0.75
 
 // earlyResize lowers Upsample, and Resize before opset 11. The nearest element lies below on an
 // axis that grows, and above on one that shrinks, so a node that may do both takes two steps.
-func earlyResize(n *node, o op.Resize) *ir.Value {
+func earlyResize(n *node) *ir.Value {
+	o := op.Resize{Mode: n.interpolation("nearest"), Coordinates: "asymmetric", Rounding: "floor", Aspect: "stretch", CubicA: defaultCubicA}
 	x, scales := n.in(0), n.maybe(1)
 	if n.has("scales") {
 		scales = ir.Const(ir.FromSlice(n.floats("scales")))
+	} else if n.has("height_scale") {
+		scales = ir.Const(ir.FromSlice([]float32{1, 1, n.float("height_scale", 1), n.float("width_scale", 1)}))
 	}
-	o.Coordinates, o.Rounding = "asymmetric", "floor"
 	known, _ := scales.Floats()
 	if o.Mode != op.InterpolateNearest || n.wire.Op == "Upsample" || scales == nil || (len(known) > 0 && slices.Min(known) >= 1) {
 		return n.emit(o, x, nil, scales)
@@ -75,7 +80,8 @@ func earlyResize(n *node, o op.Resize) *ir.Value {
 }
 
 func gridSample(n *node) *ir.Value {
-	return n.forward(op.GridSample{Mode: n.interpolation("linear"), Padding: n.text("padding_mode", "zeros"), AlignCorners: n.flag("align_corners")})
+	padding := n.oneOf("padding_mode", "zeros", "border", "reflection")
+	return n.forward(op.GridSample{Mode: n.interpolation("linear"), Padding: padding, AlignCorners: n.flag("align_corners")})
 }
 
 // affineGrid works in double precision: the coordinates near zero are differences.
@@ -123,7 +129,8 @@ func maxRoiPool(n *node) *ir.Value {
 	}
 	boxes := n.cast(n.in(1), ir.F32)
 	one := number(boxes, 1)
-	corners := n.emit(op.Floor, n.add(n.scaled(boxes, n.float("spatial_scale", 1)), number(boxes, 0.5)))
+	corners := n.scaled(boxes, n.float("spatial_scale", 1))
+	corners = n.mul(n.emit(op.Sign, corners), n.emit(op.Floor, n.add(n.emit(op.Abs, corners), number(boxes, 0.5)))) // ties away from zero
 	// pool replaces the last axis of an image [C, H, W] by bins, which it puts before the other.
 	pool := func(image, first, last *ir.Value, count int) *ir.Value {
 		size := n.div(n.emit(op.Max, n.add(n.sub(last, first), one), one), number(boxes, count))
@@ -134,10 +141,11 @@ func maxRoiPool(n *node) *ir.Value {
 			n.emit(op.Less, at, n.emit(op.Ceil, n.mul(n.add(bin, one), size))))
 		return n.reduce(op.ReduceMax, n.where(inside, n.unsqueeze(image, 1), minusInfinity(x)), -1)
 	}
-	return n.iterate(n.length(boxes, 0), nil, nil, func(trip, condition *ir.Value, _ []*ir.Value) []*ir.Value {
+	pooled := n.iterate(n.length(boxes, 0), nil, nil, func(trip, condition *ir.Value, _ []*ir.Value) []*ir.Value {
 		box, image := n.gather(corners, 0, trip), n.cast(n.item(n.gather(boxes, 0, trip), 0, 0), ir.I64)
 		columns := pool(n.gather(x, 0, image), n.item(box, 0, 1), n.item(box, 0, 3), bins[1])
 		y := pool(columns, n.item(box, 0, 2), n.item(box, 0, 4), bins[0])
 		return []*ir.Value{condition, n.where(n.emit(op.Equal, y, minusInfinity(x)), number(x, 0), y)}
-	})[0]
+	})
+	return n.reshapeTo(pooled[0], n.length(boxes, 0), n.length(x, 1), op.Ints(bins...)) // a loop of no trips knows no shape
 }

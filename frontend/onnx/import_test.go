@@ -5,6 +5,7 @@ import (
 	"math"
 	"os"
 	"slices"
+	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -221,5 +222,88 @@ func TestAnIndexOutOfRangeIsAnErrorOfTheRun(t *testing.T) {
 		irtest.Run(t, g, []*ir.Tensor{ir.FromSlice([]float32{0, 1})})
 		_, err := ir.Interpreter{}.Run(t.Context(), g, []*ir.Tensor{ir.FromSlice([]float32{0, 7})})
 		assert.ErrorContains(t, err, " 7 ", spelling)
+	}
+}
+
+func TestWhatNoLoweringReadsIsRefusedByName(t *testing.T) {
+	truth := node("c = Constant", onnxwire.IntAttr("value_int", 1))
+	decided := branching("c", "x", "Neg")
+	decided.Attributes = append(decided.Attributes, onnxwire.IntAttr("lazy", 1))
+	twice := onnxwire.FloatAttr("alpha", 2)
+	for reason, m := range map[string]*onnxwire.Model{
+		`attribute "ceiling" is not supported`: modelOf(node("y = Relu x", onnxwire.FloatAttr("ceiling", 6))),
+		`attribute "lazy" is not supported`:    modelOf(truth, decided),
+		`attribute "alpha" is not supported`:   modelOf(node("y = Elu x", twice, twice)),
+		`attribute "mode" is "median"`:         modelOf(node("y = Pad x,x", onnxwire.StringAttr("mode", "median"))),
+		`input 2 ("x") is not supported`:       modelOf(node("y = Add x,x,x")),
+		`output 1 ("y") is not supported`:      modelOf(node("z,y = Relu x")),
+	} {
+		nodes := load(t, save(t, m)).Entries[0].Graph.Nodes
+		require.IsType(t, op.Unsupported{}, nodes[0].Op, reason)
+		assert.Contains(t, nodes[0].Op.(op.Unsupported).Reason, reason)
+	}
+}
+
+func TestAnInvalidBranchFailsOnlyWhenItIsTaken(t *testing.T) {
+	misfit := graphTo("r", node("s = Constant", onnxwire.IntsAttr("value_ints", 3)), node("r = Reshape x,s"))
+	choose := func(other *onnxwire.Graph) string {
+		return save(t, modelOf(node("top = ReduceMax x"), node("c = Cast top", onnxwire.IntAttr("to", int64(onnxwire.Bool))),
+			node("y = If c", onnxwire.GraphAttr("then_branch", misfit), onnxwire.GraphAttr("else_branch", other))))
+	}
+	m := load(t, choose(graphTo("r", node("r = Exp x"))))
+	require.Len(t, m.Notes, 1)
+	g := throughAnArtifact(t, m).Entries[0].Graph
+	assert.Equal(t, []float64{1, 1}, irtest.Run(t, g, []*ir.Tensor{ir.NewTensor(ir.F32, 2)})[0].Floats())
+	_, err := ir.Interpreter{}.Run(t.Context(), g, []*ir.Tensor{ir.FromSlice([]float32{1, 2})})
+	assert.ErrorContains(t, err, `the then_branch of node "If_2" cannot run on inputs of these shapes: node "Reshape_1" (Reshape): cannot reshape [2] to [3]`)
+
+	_, err = onnx.Import(choose(misfit))
+	assert.ErrorContains(t, err, "cannot reshape [2] to [3]")
+}
+
+// doubling returns a model whose functions each call the one before twice, and the first the leaves.
+func doubling(levels int, leaves ...*onnxwire.Node) *onnxwire.Model {
+	m := modelOf(node(fmt.Sprintf("y = local.F%d x", levels)))
+	for i := range levels + 1 {
+		m.Functions = append(m.Functions, &onnxwire.Function{
+			Domain: "local", Name: fmt.Sprint("F", i), Inputs: []string{"a"}, Outputs: []string{"b"}, Nodes: leaves,
+		})
+		leaves = []*onnxwire.Node{node(fmt.Sprintf("m = local.F%d a", i)), node(fmt.Sprintf("b = local.F%d m", i))}
+	}
+	return m
+}
+
+func TestFunctionsOverTheLimitAreRefusedBeforeTheyExpand(t *testing.T) {
+	costly := node("b = Sum a" + strings.Repeat(",a", 500))
+	for _, m := range []*onnxwire.Model{doubling(60, node("b = Neg a")), doubling(21, node("b = Identity a")), doubling(14, costly)} {
+		path := save(t, m)
+		allocations := testing.AllocsPerRun(1, func() {
+			_, err := onnx.Import(path)
+			assert.ErrorContains(t, err, "expands to more than 4194304 nodes")
+		})
+		assert.Less(t, allocations, 1e5)
+	}
+	assert.Len(t, load(t, save(t, doubling(8, node("b = Neg a")))).Entries[0].Graph.Nodes, 256)
+}
+
+func TestOnlyAMaskThatMayHideAWholeRowIsGuarded(t *testing.T) {
+	for _, c := range []struct {
+		mask    []float32
+		causal  int64
+		guarded bool
+	}{{nil, 1, false}, {[]float32{0, 1, 1, 1}, 0, false}, {[]float32{0, 1, 1, 1}, 1, true}, {[]float32{1, 0, 0, 1}, 1, false}} {
+		m := modelOf(node("y = Attention x,x,x", onnxwire.IntAttr("is_causal", c.causal)))
+		m.Graph.Inputs[0] = onnxwire.TensorInfo("x", onnxwire.Float, 1, 1, 20, 4)
+		if c.mask != nil { // each of its four entries stands for a quarter
+			var entries []float32
+			for i := range 400 {
+				entries = append(entries, c.mask[i/200*2+i%20/10])
+			}
+			m.Graph.Initializers = []*onnxwire.Tensor{onnxwire.FloatTensor("w", []int64{20, 20}, entries...)}
+			m.Graph.Nodes[0].Inputs = append(m.Graph.Nodes[0].Inputs, "mask")
+			m.Graph.Nodes = append(m.Graph.Nodes, node("mask = Cast w", onnxwire.IntAttr("to", int64(onnxwire.Bool))))
+		}
+		names := opNames(throughAnArtifact(t, load(t, save(t, m))).Entries[0].Graph)
+		assert.Equal(t, map[bool][]string{false: {"attention"}, true: {"attention", "where"}}[c.guarded], names, "%+v", c)
 	}
 }

@@ -19,19 +19,20 @@ const (
 	maxSteps      = 1 << 22 // source nodes read and core nodes made
 )
 
-var errTooLarge = fmt.Errorf("the model expands to more than %d nodes", maxSteps)
+var errTooLarge = fmt.Errorf("the model expands to more than %d nodes, which is Seam's limit: split it, or write what repeats as a Loop", maxSteps)
 
 // importer is the state of one import.
 type importer struct {
 	*emitter
-	file   *file
-	dims   map[string]int
-	source model.Source
-	owners map[string]*onnxwire.Node // of the source names given out
+	file    *file
+	dims    map[string]int
+	source  model.Source
+	owners  map[string]*onnxwire.Node // of the source names given out
+	inlined map[*onnxwire.Function]bool
 }
 
 func newImporter(f *file, dims map[string]int) *importer {
-	return &importer{emitter: newEmitter(), file: f, dims: dims, owners: map[string]*onnxwire.Node{}}
+	return &importer{emitter: newEmitter(), file: f, dims: dims, owners: map[string]*onnxwire.Node{}, inlined: map[*onnxwire.Function]bool{}}
 }
 
 func (im *importer) entry() (*model.Entry, error) {
@@ -150,6 +151,7 @@ func (im *importer) sourceName(n *onnxwire.Node, index int, s *scope) string {
 func (im *importer) node(wire *onnxwire.Node, name string, s *scope) error {
 	n := &node{importer: im, scope: s, name: name, wire: *wire, opset: cmp.Or(s.opsets[canonicalDomain(wire.Domain)], 1)}
 	n.wire.Attributes = s.resolve(wire.Attributes)
+	n.attributesRead, n.inputsRead = make([]bool, len(n.wire.Attributes)), make([]bool, len(wire.Inputs))
 	for _, input := range wire.Inputs {
 		b, ok := s.lookUp(input)
 		if !ok && input != "" {
@@ -174,7 +176,7 @@ func (im *importer) node(wire *onnxwire.Node, name string, s *scope) error {
 // results inlines the node if it is a call or a decided If, and else lowers it.
 func (n *node) results() ([]binding, error) {
 	name := qualified(n.wire.Domain, n.wire.Op)
-	if fn := n.file.functions[functionKey{name, n.wire.Overload}]; fn != nil {
+	if fn := n.file.callee(&n.wire); fn != nil {
 		return n.inline(fn)
 	}
 	if branch := n.decidedBranch(); branch != nil {
@@ -219,7 +221,12 @@ func (n *node) inline(fn *onnxwire.Function) ([]binding, error) {
 			s.bindings[name] = n.operands[i]
 		}
 	}
-	return n.nodes(fn.Nodes, fn.Outputs, s)
+	before := n.steps
+	results, err := n.nodes(fn.Nodes, fn.Outputs, s)
+	if err != nil {
+		return nil, err
+	}
+	return results, n.checkExpansion(fn, 1+n.steps-before)
 }
 
 // dropUnused removes the nodes that no output depends on, such as the shape arithmetic that

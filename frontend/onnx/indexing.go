@@ -11,7 +11,11 @@ func init() {
 		"Compress": compress, "OneHot": oneHot, "Trilu": trilu, "EyeLike": eyeLike,
 		"ReverseSequence": reverseSequence,
 
-		"NonZero": direct(op.NonZero{}), "Range": direct(op.Range{}),
+		"NonZero": direct(op.NonZero{}),
+		"Range": func(n *node) *ir.Value {
+			n.passOver("stash_type") // each term is computed in double precision
+			return n.forward(op.Range{})
+		},
 
 		"Gather":         func(n *node) *ir.Value { return n.forward(op.Gather{Axis: n.int("axis", 0)}) },
 		"GatherElements": func(n *node) *ir.Value { return n.forward(op.GatherElements{Axis: n.int("axis", 0)}) },
@@ -54,7 +58,11 @@ func (n *node) alongOrFlat() (*ir.Value, int) {
 
 func compress(n *node) *ir.Value {
 	x, axis := n.alongOrFlat()
-	return n.gather(x, axis, n.squeeze(n.emit(op.NonZero{}, n.in(1)), 0))
+	keep := n.in(1)
+	if length := x.Dim(axis); !length.Known() || keep.Dim(0) != length { // what is beyond the axis selects nothing
+		keep = n.emit(op.Slice{}, keep, op.Ints(0), n.join(n.length(x, axis)))
+	}
+	return n.gather(x, axis, n.squeeze(n.emit(op.NonZero{}, keep), 0))
 }
 
 func unique(n *node) []*ir.Value {
@@ -64,6 +72,7 @@ func unique(n *node) []*ir.Value {
 }
 
 func topK(n *node) []*ir.Value {
+	n.passOver("sorted") // without it, any order will do
 	k := n.maybe(1)
 	if n.has("k") {
 		k = op.Ints(n.int("k", 0))

@@ -1,6 +1,8 @@
 package onnx
 
 import (
+	"math"
+
 	"github.com/seam/seam/ir"
 	"github.com/seam/seam/ir/op"
 )
@@ -18,12 +20,19 @@ func init() {
 }
 
 func (n *node) gemm(a, b, c *ir.Value) *ir.Value {
+	n.passOver("broadcast") // before opset 7, it says that c's shape is smaller
 	alpha, beta := n.float("alpha", 1), n.float("beta", 1)
-	if (!a.Unranked && a.Rank() != 2) || (!b.Unranked && b.Rank() != 2) {
+	if !a.DType.IsFloat() && (math.Mod(float64(alpha), 1) != 0 || math.Mod(float64(beta), 1) != 0) {
+		return n.cast(n.gemm(n.asReal(a), n.asReal(b), n.asReal(c)), a.DType)
+	}
+	if (!a.Unranked && a.Rank() != 2 && n.opset < 29) || (!b.Unranked && b.Rank() != 2) {
 		fail("the operands have shapes %v and %v, want matrices", a.Shape, b.Shape)
 	}
-	if n.flag("transA") {
+	switch transposed := n.flag("transA"); {
+	case transposed && n.opset < 29:
 		a = n.transpose(a, 1, 0)
+	case transposed && rankOf(a) > 1:
+		a = n.moveAxis(a, -1, -2)
 	}
 	if beta == 0 {
 		c = nil

@@ -46,6 +46,8 @@ type node struct {
 	wire     onnxwire.Node // with references to a call's attributes resolved
 	opset    int
 	operands []binding
+
+	attributesRead, inputsRead []bool
 }
 
 // A lowering unwinds with one of these, which spares each of its steps an error check.
@@ -55,6 +57,11 @@ type (
 	// refusal is something valid that cannot be executed.
 	refusal struct{ error }
 )
+
+// invalidNode is the error of a node whose lowering failed.
+type invalidNode struct{ error }
+
+func (e invalidNode) Unwrap() error { return e.error }
 
 func fail(format string, args ...any)   { panic(failure{fmt.Errorf(format, args...)}) }
 func refuse(format string, args ...any) { panic(refusal{fmt.Errorf(format, args...)}) }
@@ -78,7 +85,11 @@ func (n *node) lower(lower lowering) (values []*ir.Value, guessed bool, err erro
 	if lower == nil {
 		return n.standIn("Seam does not implement this op"), true, nil
 	}
-	switch values, err = n.attempt(lower); {
+	err = n.attempt(func() {
+		values = lower(n)
+		n.refuseUnread(values)
+	})
+	switch {
 	case err == nil || errors.Is(err, errTooLarge):
 		return values, guessed, err
 	case guessed:
@@ -86,11 +97,11 @@ func (n *node) lower(lower lowering) (values []*ir.Value, guessed bool, err erro
 	case errors.As(err, new(refusal)):
 		return n.standIn(err.Error()), true, nil
 	}
-	return nil, false, fmt.Errorf("node %q (%s): %w", n.name, n.wire.Op, err)
+	return nil, false, invalidNode{fmt.Errorf("node %q (%s): %w", n.name, n.wire.Op, err)}
 }
 
 // attempt leaves the builder as it was if the lowering gives up.
-func (n *node) attempt(lower lowering) (values []*ir.Value, err error) {
+func (n *node) attempt(lower func()) (err error) {
 	builder, nesting := n.builder, n.nesting
 	defer func() {
 		switch cause := recover().(type) {
@@ -105,7 +116,8 @@ func (n *node) attempt(lower lowering) (values []*ir.Value, err error) {
 		}
 		n.builder, n.nesting = builder, nesting
 	}()
-	return lower(n), nil
+	lower()
+	return nil
 }
 
 // standIn takes the results' types from the file or, failing that, guesses that they hold
@@ -121,8 +133,7 @@ func (n *node) standIn(reason string) []*ir.Value {
 	for i := range n.wire.Outputs {
 		result := op.Declared{DType: ir.F32}
 		if t, ok := n.declared(i); ok {
-			result.DType, result.Ranked = t.DType, !t.Unranked
-			result.Sizes, _ = t.Sizes()
+			result = op.Declare(t)
 		} else if len(in) > 0 {
 			result.DType = in[0].DType
 		}
@@ -161,6 +172,7 @@ func (n *node) maybe(i int) *ir.Value {
 	if i >= len(n.operands) {
 		return nil
 	}
+	n.inputsRead[i] = true
 	return n.operands[i].value
 }
 

@@ -1,6 +1,8 @@
 package onnx
 
 import (
+	"slices"
+
 	"github.com/seam/seam/ir"
 	"github.com/seam/seam/ir/op"
 )
@@ -42,6 +44,7 @@ func (e *emitter) deviation(variance *ir.Value, eps float32) *ir.Value {
 // the norm centres, and the reciprocal of the deviation.
 func (n *node) statistics(x *ir.Value, axis int, eps float32, centres bool) (mean, inverse *ir.Value) {
 	if !n.wants(1) && !n.wants(2) {
+		n.passOver("stash_type") // sums have at least single precision
 		return nil, nil
 	}
 	x, axes := n.cast(x, n.dtype("stash_type", ir.F32)), n.axesFrom(x, axis)
@@ -92,6 +95,8 @@ func embedLayerNorm(n *node) []*ir.Value {
 // also gives each row's count of unmasked tokens, and the sum.
 func (n *node) embed(tables [3]*ir.Value, gain, bias, positions *ir.Value) []*ir.Value {
 	words := n.in(0)
+	n.passOver("mask_index_type") // it says whether the counts are wanted, as the outputs do
+	n.passOverInputs(1)           // the segments, if they have no table
 	if positions == nil {
 		positions = n.positions(words, -1)
 	}
@@ -108,13 +113,14 @@ func (n *node) embed(tables [3]*ir.Value, gain, bias, positions *ir.Value) []*ir
 
 func batchNorm(n *node) []*ir.Value {
 	x, gain, bias, mean, variance := n.in(0), n.in(1), n.in(2), n.in(3), n.in(4)
+	momentum := n.float("momentum", 0.9)
+	n.passOver("is_test")                            // training has more outputs, which are refused before opset 14
 	if n.int("spatial", 1) == 0 && gain.Rank() > 1 { // opsets 7 and 8: parameters for each element
 		return []*ir.Value{n.add(n.mul(n.sub(x, mean), n.div(gain, n.deviation(variance, n.epsilon()))), bias)}
 	}
 	if !n.flag("training_mode") {
 		return []*ir.Value{n.emit(op.BatchNorm{Eps: n.epsilon()}, x, gain, bias, mean, variance)}
 	}
-	momentum := n.float("momentum", 0.9)
 	running := func(old, current *ir.Value) *ir.Value {
 		return n.add(n.scaled(old, momentum), n.scaled(n.cast(current, old.DType), 1-momentum))
 	}
@@ -125,6 +131,7 @@ func batchNorm(n *node) []*ir.Value {
 }
 
 func groupNorm(n *node) *ir.Value {
+	n.passOver("stash_type") // sums have at least single precision
 	x, groups := n.in(0), n.count("num_groups")
 	perChannel := func(p *ir.Value) *ir.Value {
 		if n.opset >= 21 || p.Dim(0).Size != groups { // opset 18 has a parameter for each group
@@ -155,18 +162,24 @@ func (e *emitter) channelsFirst(x *ir.Value, areLast bool, f func(*ir.Value) *ir
 
 // localResponseNorm pools the squares across channels, as if those were an image's rows.
 func localResponseNorm(n *node) *ir.Value {
-	x, size := n.in(0), n.count("size")
+	size, alpha, beta, bias := n.count("size"), n.float("alpha", 1e-4), n.float("beta", 0.75), n.float("bias", 1)
+	if slices.Contains(n.in(0).Shape, ir.Fixed(0)) {
+		return n.in(0)
+	}
 	pool := op.AveragePool{Window: op.Window{Pads: []int{(size - 1) / 2, 0, size / 2, 0}}, Kernel: []int{size, 1}, CountPads: true}
-	energy := n.reshapeTo(n.emit(pool, n.unsqueeze(n.reshape(n.mul(x, x), 0, 0, -1), 1)), n.shape(x))
-	base := n.add(n.scaled(energy, n.float("alpha", 1e-4)), number(x, n.float("bias", 1)))
-	return n.div(x, n.emit(op.Pow, base, number(x, n.float("beta", 0.75))))
+	return n.widely(n.in(0), func(x *ir.Value) *ir.Value {
+		squares := n.reshapeTo(n.mul(x, x), n.length(x, 0), index(1), n.length(x, 1), n.product(n.lengths(x, 2, toEnd)))
+		base := n.add(n.scaled(n.reshapeTo(n.emit(pool, squares), n.shape(x)), alpha), number(x, bias))
+		return n.div(x, n.emit(op.Pow, base, number(x, beta)))
+	})
 }
 
 func lpNormalization(n *node) *ir.Value {
-	x := n.in(0)
-	return n.divideOrKeep(x, n.lpNorm(x, func(powers *ir.Value) *ir.Value {
-		return n.emit(op.Reduce{Fn: op.ReduceSum, KeepDims: true}, powers, op.Ints(n.int("axis", -1)))
-	}))
+	return n.widely(n.in(0), func(x *ir.Value) *ir.Value {
+		return n.divideOrKeep(x, n.lpNorm(x, func(powers *ir.Value) *ir.Value {
+			return n.emit(op.Reduce{Fn: op.ReduceSum, KeepDims: true}, powers, op.Ints(n.int("axis", -1)))
+		}))
+	})
 }
 
 // divideOrKeep divides x by a norm, except where that is zero.
@@ -174,11 +187,20 @@ func (e *emitter) divideOrKeep(x, norm *ir.Value) *ir.Value {
 	return e.div(x, e.where(e.emit(op.Equal, norm, number(x, 0)), number(x, 1), norm))
 }
 
+// meanVarianceNorm also takes the two flags that the op had before opset 9.
 func meanVarianceNorm(n *node) *ir.Value {
-	x, axes := n.in(0), n.axes()
-	if axes == nil {
-		axes = op.Ints(0, 2, 3)
+	x, axes := n.in(0), op.Ints(0, 2, 3)
+	if listed, across := n.ints("axes"), n.flag("across_channels"); listed != nil {
+		axes = op.Ints(listed...)
+	} else if across || (n.has("axes") && n.opset >= 29) {
+		axes = nil
 	}
-	mean, variance := n.moments(x, axes)
-	return n.div(n.sub(x, mean), n.add(n.emit(op.Sqrt, variance), number(x, 1e-9)))
+	eps := n.float("epsilon", 1e-9)
+	return n.widely(x, func(x *ir.Value) *ir.Value {
+		mean, variance := n.moments(x, axes)
+		if n.int("normalize_variance", 1) == 0 {
+			return n.sub(x, mean)
+		}
+		return n.div(n.sub(x, mean), n.add(n.emit(op.Sqrt, variance), number(x, eps)))
+	})
 }

@@ -29,7 +29,7 @@ func Import(path string, sets ...map[string]int) (*model.Model, error) {
 		return nil, err
 	}
 	entries, err := f.entries(data, sets)
-	m := &model.Model{Name: strings.TrimSuffix(filepath.Base(path), filepath.Ext(path)), Entries: entries, Files: f.opened}
+	m := &model.Model{Name: strings.TrimSuffix(filepath.Base(path), filepath.Ext(path)), Entries: entries, Notes: f.notes, Files: f.opened}
 	if err != nil {
 		return nil, errors.Join(fmt.Errorf("%s: %w", path, err), m.Close())
 	}
@@ -41,6 +41,8 @@ type file struct {
 	path      string
 	model     *onnxwire.Model
 	functions map[functionKey]*onnxwire.Function
+	calls     *callCounts
+	notes     []model.Note
 	constants map[*onnxwire.Tensor]*ir.Constant
 	opened    []model.File
 	contents  map[string][]byte // of the opened files
@@ -77,6 +79,7 @@ func (f *file) entries(data []byte, sets []map[string]int) (entries []*model.Ent
 	for _, fn := range f.model.Functions {
 		f.functions[functionKey{qualified(fn.Domain, fn.Name), fn.Overload}] = fn
 	}
+	f.calls = f.countCalls()
 	if len(sets) == 0 {
 		sets = append(sets, nil)
 	}
@@ -108,10 +111,11 @@ func spell(dims map[string]int) string {
 
 func (f *file) checkDims(dims map[string]int) error {
 	var open []string
+	isOpen := map[string]bool{}
 	for _, input := range trueInputs(f.model.Graph) {
 		for _, d := range namedDims(input) {
-			if d.Size < 0 && !slices.Contains(open, d.Name) {
-				open = append(open, d.Name)
+			if d.Size < 0 && !isOpen[d.Name] {
+				open, isOpen[d.Name] = append(open, d.Name), true
 			}
 		}
 	}
@@ -119,7 +123,7 @@ func (f *file) checkDims(dims map[string]int) error {
 		switch {
 		case len(open) == 0:
 			return fmt.Errorf("every dimension of its inputs is fixed: leave out --dim %s", name)
-		case !slices.Contains(open, name):
+		case !isOpen[name]:
 			return fmt.Errorf("it has no dimension %q for --dim to bind; the open ones are %s", name, strings.Join(open, ", "))
 		case dims[name] < 0:
 			return fmt.Errorf("dimension %q cannot be negative", name)

@@ -19,15 +19,17 @@ const pagePath = "../../docs/onnx-ops.md"
 
 // limits says what an op does not take, or where its result may surprise.
 var limits = map[string]string{
-	"Attention": "`softmax_precision` is ignored: Seam's softmax has at least single precision.",
+	"Attention": "A query that sees no key gives zeros. The lowest float hides a key as minus infinity does, as in ONNX Runtime.",
 	"Cast":      "No strings.",
 	"LpPool":    "`ceil_mode` needs fixed spatial dimensions.",
 	"MaxUnpool": "Indices refer to the shape that the window implies. A larger `output_shape` pads the ends.",
 	"Loop":      "Stops with an error after 1,048,576 trips.",
 	"Optional":  "Whether it is empty must be known before the run. An optional input must be given.",
-	"Resize":    "`align_corners` aligns the corners of the real result, as ONNX Runtime does.",
+	"Resize":    "`align_corners` aligns the corners of the real result, and scales that leave the shape give a copy, as in ONNX Runtime.",
 	"Scan":      "No `sequence_lens` (opset 8).",
 
+	"ScatterElements": "No `mean` reduction.",
+	"ScatterND":       "No `mean` reduction.",
 	"TfIdfVectorizer": "Integer tokens only.",
 
 	"com.microsoft.Attention":            "No `do_rotary`, shared past buffer or mask of rank 4.",
@@ -39,8 +41,11 @@ var limits = map[string]string{
 	"com.microsoft.RotaryEmbedding":      "No packed batching.",
 }
 
-// absent lists the ops of ai.onnx, up to opset 26, that have no lowering.
-var absent = []string{"ImageDecoder", "RegexFullMatch", "StringConcat", "StringNormalizer", "StringSplit"}
+// absent lists the ops of ai.onnx, up to opset 29, that have no lowering.
+var absent = []string{
+	"CausalConvWithState", "DequantizePacked", "Expm1", "GroupedMatMul", "ImageDecoder", "LinearAttention", "Log1p", "LogCumSumExp",
+	"Pack", "RegexFullMatch", "StringConcat", "StringNormalizer", "StringSplit", "Unpack",
+}
 
 func page() string {
 	byDomain := map[string][]string{}

@@ -3,8 +3,12 @@ package onnx_test
 import (
 	"archive/zip"
 	"bytes"
+	"compress/gzip"
+	"flag"
 	"fmt"
+	"io"
 	"io/fs"
+	"os"
 	"path"
 	"strconv"
 	"strings"
@@ -29,10 +33,30 @@ type peerCase struct {
 	inputs, outputs []*ir.Tensor
 }
 
-func peerCases(t testing.TB) (cases []peerCase) {
-	archive, err := zip.OpenReader("testdata/cases.zip")
+var casesPaths = flag.String("cases", "testdata/cases.zip,testdata/empty.zip.gz", "archives that testdata/make.py wrote")
+
+func openArchive(t testing.TB, name string) *zip.Reader {
+	data, err := os.ReadFile(name)
 	require.NoError(t, err)
-	defer func() { require.NoError(t, archive.Close()) }()
+	if path.Ext(name) == ".gz" {
+		unpacker, err := gzip.NewReader(bytes.NewReader(data))
+		require.NoError(t, err)
+		data, err = io.ReadAll(unpacker)
+		require.NoError(t, err)
+	}
+	archive, err := zip.NewReader(bytes.NewReader(data), int64(len(data)))
+	require.NoError(t, err)
+	return archive
+}
+
+func peerCases(t testing.TB) (cases []peerCase) {
+	for name := range strings.SplitSeq(*casesPaths, ",") {
+		cases = append(cases, casesIn(t, openArchive(t, name))...)
+	}
+	return cases
+}
+
+func casesIn(t testing.TB, archive *zip.Reader) (cases []peerCase) {
 	for _, file := range archive.File {
 		data, err := fs.ReadFile(archive, file.Name)
 		require.NoError(t, err)
@@ -72,14 +96,24 @@ func TestAgainstONNXRuntime(t *testing.T) {
 				imported := load(t, save(t, m))
 				g := imported.Entries[0].Graph
 				require.NoError(t, ir.Verify(g))
-				irtest.RequireClose(t, c.outputs, irtest.Run(t, g, c.inputs), tolerance)
+				requireSame(t, c.outputs, irtest.Run(t, g, c.inputs), tolerance)
 
 				runner, err := native.Load(throughAnArtifact(t, imported).Entries[0])
 				require.NoError(t, err)
 				got, err := runner.Run(t.Context(), c.inputs, nil)
 				require.NoError(t, err)
-				irtest.RequireClose(t, c.outputs, got, tolerance)
+				requireSame(t, c.outputs, got, tolerance)
 			})
+		}
+	}
+}
+
+// requireSame holds integers to every digit where there is no tolerance.
+func requireSame(t *testing.T, want, got []*ir.Tensor, tolerance float64) {
+	irtest.RequireClose(t, want, got, tolerance)
+	for i, w := range want {
+		if tolerance == 0 && w.DType.IsInteger() {
+			require.Equal(t, w.Ints(), got[i].Ints(), "output %d", i)
 		}
 	}
 }

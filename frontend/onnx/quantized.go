@@ -60,8 +60,12 @@ func quantizeLinear(n *node) *ir.Value {
 	if zero := n.maybe(2); zero != nil {
 		o.To = zero.DType
 	}
-	o.Saturate = o.To.IsFloat() && n.int("saturate", 1) != 0
-	return n.forward(o)
+	o.Saturate = n.int("saturate", 1) != 0 && o.To.IsFloat()
+	x, scale := n.in(0), n.in(1)
+	if precision := n.dtype("precision", ir.Invalid); precision != ir.Invalid {
+		x, scale = n.cast(x, precision), n.cast(scale, precision)
+	}
+	return n.emit(o, x, scale, n.maybe(2))
 }
 
 func dequantizeLinear(n *node) *ir.Value {
@@ -123,7 +127,7 @@ func linearConcat(n *node) *ir.Value {
 
 func linearConv(n *node) *ir.Value {
 	y := n.channelsFirst(n.real(0, 0), n.flag("channels_last"), func(x *ir.Value) *ir.Value {
-		return n.emit(n.convolution(), x, n.real(3, 0), n.realBias(8))
+		return n.emit(n.convolution(n.in(3)), x, n.real(3, 0), n.realBias(8))
 	})
 	return n.requantize(y, 6, n.in(0).DType)
 }
@@ -143,6 +147,7 @@ func linearGemm(n *node) *ir.Value {
 	}
 	y := n.gemm(n.real(0, 0), n.real(3, columns), bias)
 	if n.maybe(7) == nil {
+		n.passOverInputs(8)
 		return y
 	}
 	return n.requantize(y, 7, n.in(0).DType)
@@ -162,7 +167,7 @@ func (e *emitter) matMulInteger(a, b, aZero, bZero *ir.Value) *ir.Value {
 
 func convInteger(n *node) *ir.Value {
 	weight := n.in(1)
-	return n.emit(op.ConvInteger{Conv: n.convolution()}, n.in(0), weight, n.maybe(2), n.zeroPoints(n.maybe(3), -rankOf(weight)))
+	return n.emit(op.ConvInteger{Conv: n.convolution(weight)}, n.in(0), weight, n.maybe(2), n.zeroPoints(n.maybe(3), -rankOf(weight)))
 }
 
 // scaledProduct turns an integer product into real numbers, and adds an optional bias.
@@ -190,6 +195,7 @@ func quantizedEmbedding(n *node) []*ir.Value {
 		} else if i != 2 {
 			fail("input %d is missing", first+i)
 		}
+		n.passOverInputs(scales+i, zeros+i)
 	}
 	return n.embed([3]*ir.Value(reals[:3]), reals[3], reals[4], nil)
 }

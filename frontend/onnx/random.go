@@ -30,13 +30,18 @@ func (n *node) draw(normal bool, shape *ir.Value) *ir.Value {
 
 func random(normal bool) func(*node) *ir.Value {
 	return func(n *node) *ir.Value {
-		shape, d := op.Ints(n.ints("shape")...), ir.F32
+		var shape *ir.Value
+		d := ir.F32
 		if like := n.maybe(0); like != nil {
 			shape, d = n.shape(like), like.DType
+		} else {
+			shape = op.Ints(n.ints("shape")...)
 		}
-		offset, scale := n.float("low", 0), n.float("high", 1)-n.float("low", 0)
+		var offset, scale float32
 		if normal {
 			offset, scale = n.float("mean", 0), n.float("scale", 1)
+		} else {
+			offset, scale = n.float("low", 0), n.float("high", 1)-n.float("low", 0)
 		}
 		y := n.scaled(n.draw(normal, shape), scale)
 		if offset != 0 {
@@ -58,6 +63,8 @@ func multinomial(n *node) *ir.Value {
 func dropout(n *node) []*ir.Value {
 	x, training := n.in(0), n.maybe(2)
 	if on, known := training.Float(); training == nil || (known && on == 0) {
+		n.passOver("is_test", "ratio", "seed")
+		n.passOverInputs(1)
 		kept := ir.Const(ir.Scalar(true))
 		if n.opset < 10 {
 			kept = number(x, 1)

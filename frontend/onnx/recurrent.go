@@ -127,7 +127,12 @@ func (n *node) cellFunctions(kind cellKind, directions int) (functions []func(*i
 func (n *node) recur(kind cellKind, inputWeights, recurrences *ir.Value) []*ir.Value {
 	backwards := choice(n, "direction", "forward", map[string][]bool{"forward": {false}, "reverse": {true}, "bidirectional": {false, true}})
 	functions, hidden := n.cellFunctions(kind, len(backwards)), sizeOf(recurrences, 2)
-	outer := min(max(n.int("layout", 0), 0), 1) // the axis of time in x, and of direction in a state
+	if n.has("hidden_size") {
+		n.restates("hidden_size", []int{n.int("hidden_size", 0)}, ir.ShapeOf(hidden))
+	}
+	n.passOver("output_sequence") // it says whether the first output is wanted
+	n.only("layout", 0, 1)
+	outer := n.int("layout", 0) // the axis of time in x, and of direction in a state
 	x := n.moveAxis(n.in(0), outer, 0)
 	results := make([][]*ir.Value, 1+kind.states)
 	for d, backward := range backwards {

@@ -13,17 +13,22 @@ func init() {
 	define(standard, map[string]func(*node) *ir.Value{
 		"ReduceSum": reduction(op.ReduceSum), "ReduceMean": reduction(op.ReduceMean),
 		"ReduceMax": reduction(op.ReduceMax), "ReduceMin": reduction(op.ReduceMin),
-		"ReduceProd": reduction(op.ReduceProd), "ReduceSumSquare": squares, "ReduceLogSumExp": logSumExp,
+		"ReduceProd": reduction(op.ReduceProd), "ReduceSumSquare": squares, "ReduceLogSumExp": widely(logSumExp),
 
 		"ReduceL1":     func(n *node) *ir.Value { return sum(n, n.emit(op.Abs, n.in(0))) },
-		"ReduceL2":     func(n *node) *ir.Value { return n.emit(op.Sqrt, squares(n)) },
-		"ReduceLogSum": func(n *node) *ir.Value { return n.emit(op.Log, sum(n, n.in(0))) },
+		"ReduceL2":     widely(func(n *node, x *ir.Value) *ir.Value { return n.emit(op.Sqrt, sum(n, n.mul(x, x))) }),
+		"ReduceLogSum": widely(func(n *node, x *ir.Value) *ir.Value { return n.emit(op.Log, sum(n, x)) }),
 
 		"ArgMax": argument(false), "ArgMin": argument(true),
 		"CumSum": cumulation(false), "CumProd": cumulation(true),
 
 		"Softmax": softmax(false), "LogSoftmax": softmax(true), "Hardmax": hardmax,
 	})
+}
+
+// widely lowers an op whose inner sums may pass the range of a type that holds its result.
+func widely(f func(n *node, x *ir.Value) *ir.Value) func(*node) *ir.Value {
+	return func(n *node) *ir.Value { return n.widely(n.in(0), func(x *ir.Value) *ir.Value { return f(n, x) }) }
 }
 
 func reduction(fn op.Reduction) func(*node) *ir.Value {
@@ -36,22 +41,18 @@ func (n *node) reduceAsAsked(fn op.Reduction, x *ir.Value) *ir.Value {
 }
 
 func (n *node) reduceOverAxes(o op.Reduce, x *ir.Value) *ir.Value {
-	if n.axes() == nil && n.flag("noop_with_empty_axes") {
+	if n.flag("noop_with_empty_axes") && n.axes() == nil {
 		return x
 	}
 	return n.emit(o, x, n.axes())
 }
 
 // logSumExp takes the greatest term out first, so that no exponential overflows.
-func logSumExp(n *node) *ir.Value {
-	x := n.in(0)
-	if !x.DType.IsFloat() {
-		x = n.cast(x, ir.F64)
-	}
+func logSumExp(n *node, x *ir.Value) *ir.Value {
 	peak := n.reduceOverAxes(op.Reduce{Fn: op.ReduceMax, KeepDims: true}, x)
 	peak = n.where(n.emit(op.Less, n.emit(op.Abs, peak), number(x, math.Inf(1))), peak, number(x, 0))
 	rest := n.emit(op.Log, n.reduceAsAsked(op.ReduceSum, n.emit(op.Exp, n.sub(x, peak))))
-	return n.cast(n.add(rest, n.reshapeTo(peak, n.shape(rest))), n.in(0).DType)
+	return n.add(rest, n.reshapeTo(peak, n.shape(rest)))
 }
 
 func argument(least bool) func(*node) *ir.Value {
@@ -89,7 +90,11 @@ func (n *node) softmax(x *ir.Value, opset int, log bool) *ir.Value {
 
 func hardmax(n *node) *ir.Value {
 	return n.overLines(n.in(0), n.opset, func(x *ir.Value, axis int) *ir.Value {
-		best := n.emit(op.ArgMax{Axis: axis, KeepDims: true}, x)
+		rivals := x
+		if x.Dim(axis).Size <= 0 { // an axis that may be empty gets an element that never wins
+			rivals = n.emit(op.Pad{Mode: op.PadConstant}, x, op.Ints(0, 1), minusInfinity(x), op.Ints(axis))
+		}
+		best := n.emit(op.ArgMax{Axis: axis, KeepDims: true}, rivals)
 		return n.cast(n.emit(op.Equal, best, n.positions(x, axis)), x.DType)
 	})
 }

@@ -17,7 +17,10 @@ func init() {
 		"SequenceAt": sequenceAt, "SequenceLength": sequenceLength,
 		"ConcatFromSequence": concatFromSequence, "SplitToSequence": splitToSequence,
 
-		"Optional":           func(n *node) *ir.Value { return n.maybe(0) },
+		"Optional": func(n *node) *ir.Value {
+			n.passOver("type") // of what an empty one would hold
+			return n.maybe(0)
+		},
 		"OptionalGetElement": func(n *node) *ir.Value { return n.in(0) },
 		"OptionalHasElement": func(n *node) *ir.Value { return ir.Const(ir.Scalar(n.maybe(0) != nil)) },
 	})
@@ -84,7 +87,7 @@ func splitToSequence(n *node) *ir.Value {
 	if size, known := given.Float(); known && size == 1 && given.Rank() == 0 {
 		given = nil // PyTorch spells unbind so, and relies on keepdims, which a size should override
 	}
-	o := op.SequenceSplit{Axis: n.int("axis", 0), KeepDims: given != nil || n.int("keepdims", 1) != 0}
+	o := op.SequenceSplit{Axis: n.int("axis", 0), KeepDims: n.int("keepdims", 1) != 0 || given != nil}
 	sizes, known := given.Ints()
 	if length := x.Dim(o.Axis); given == nil || (known && given.Rank() == 0) {
 		if known = length.Known(); known {

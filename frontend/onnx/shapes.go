@@ -14,7 +14,7 @@ func init() {
 		"Slice": sliceOf, "Pad": pad, "CenterCropPad": centerCropPad,
 		"DepthToSpace": depthToSpace, "SpaceToDepth": spaceToDepth,
 
-		"Expand": direct(op.Expand{}), "Tile": direct(op.Tile{}),
+		"Expand": direct(op.Expand{}), "Tile": tile,
 
 		"Identity":  func(n *node) *ir.Value { return n.maybe(0) },
 		"Size":      func(n *node) *ir.Value { return n.reduce(op.ReduceProd, n.shape(n.in(0))) },
@@ -53,7 +53,7 @@ func constant(n *node) *ir.Value {
 	case n.has("value_float"):
 		return ir.Const(ir.Scalar(n.float("value_float", 0)))
 	case n.has("value_string") || n.has("value_strings"):
-		supported(onnxwire.String)
+		refuse("the attributes %q and %q are not supported: Seam has no strings", "value_string", "value_strings")
 	}
 	n.require("value_floats")
 	return ir.Const(ir.FromSlice(n.floats("value_floats")))
@@ -89,6 +89,15 @@ func (e *emitter) product(lengths *ir.Value) *ir.Value {
 	return e.reduce(op.ReduceProd, lengths)
 }
 
+func tile(n *node) *ir.Value {
+	x, repeats := n.in(0), n.in(1)
+	if n.opset < 6 && n.maybe(2) != nil { // one count, and its axis
+		along := n.emit(op.Equal, n.axesFrom(x, 0), n.scalar(n.cast(n.in(2), ir.I64)))
+		repeats = n.where(along, n.scalar(n.cast(repeats, ir.I64)), index(1))
+	}
+	return n.emit(op.Tile{}, x, repeats)
+}
+
 func sliceOf(n *node) *ir.Value {
 	return n.emit(op.Slice{}, n.in(0), n.list("starts", 1), n.list("ends", 2), n.list("axes", 3), n.maybe(4))
 }
@@ -96,6 +105,9 @@ func sliceOf(n *node) *ir.Value {
 func splitInto(n *node) []*ir.Value {
 	x, axis, parts := n.in(0), n.int("axis", 0), len(n.wire.Outputs)
 	sizes := n.list("split", 1)
+	if stated := n.int("num_outputs", parts); stated != parts {
+		fail("attribute %q is %d, but it has %d outputs", "num_outputs", stated, parts)
+	}
 	if parts == 0 {
 		return nil
 	}
@@ -125,14 +137,15 @@ func (e *emitter) equalParts(length *ir.Value, parts int) *ir.Value {
 
 func pad(n *node) *ir.Value {
 	x, value := n.in(0), n.nonEmpty(2)
-	if n.has("value") {
-		value = number(x, n.float("value", 0))
+	if given := n.float("value", 0); given != 0 {
+		value = number(x, given)
 	}
 	pads := n.list("pads", 1)
 	if pads == nil {
 		pads = n.list("paddings", 1)
 	}
-	return n.emit(op.Pad{Mode: op.PadMode(n.text("mode", "constant"))}, x, pads, value, n.maybe(3))
+	mode := n.oneOf("mode", "constant", "reflect", "edge", "wrap")
+	return n.emit(op.Pad{Mode: op.PadMode(mode)}, x, pads, value, n.maybe(3))
 }
 
 // padWithZeros adds the given amounts at the beginnings and ends of axes, or crops.
@@ -166,7 +179,8 @@ func spaceToDepth(n *node) *ir.Value {
 	x, block := n.in(0), index(n.count("blocksize"))
 	batch, depth := n.length(x, 0), n.length(x, 1)
 	height, width := n.div(n.length(x, 2), block), n.div(n.length(x, 3), block)
-	x = n.transpose(n.reshapeTo(x, batch, depth, height, block, width, block), 0, 3, 5, 1, 2, 4)
+	order := choice(n, "mode", "DCR", map[string][]int{"DCR": {0, 3, 5, 1, 2, 4}, "CRD": {0, 1, 3, 5, 2, 4}})
+	x = n.transpose(n.reshapeTo(x, batch, depth, height, block, width, block), order...)
 	return n.reshapeTo(x, batch, n.mul(depth, n.mul(block, block)), height, width)
 }
 

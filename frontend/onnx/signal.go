@@ -12,7 +12,7 @@ func init() {
 		"DFT": fourierTransform, "STFT": shortTimeTransform, "MelWeightMatrix": melWeights,
 
 		"HannWindow":     cosineWindow(0.5, -0.5),
-		"HammingWindow":  cosineWindow(25.0/46, -21.0/46),
+		"HammingWindow":  hammingWindow,
 		"BlackmanWindow": cosineWindow(0.42, -0.5, 0.08),
 	})
 }
@@ -45,6 +45,13 @@ func shortTimeTransform(n *node) *ir.Value {
 		frames = n.mul(frames, n.unsqueeze(window, 1))
 	}
 	return n.emit(op.DFT{OneSided: n.int("onesided", 1) != 0}, frames, index(2))
+}
+
+func hammingWindow(n *node) *ir.Value {
+	if n.opset < 29 {
+		return cosineWindow(25.0/46, -21.0/46)(n)
+	}
+	return cosineWindow(float64(n.float("alpha", 0.54)), -float64(n.float("beta", 0.46)))(n)
 }
 
 // cosineWindow sums the harmonics of the window's period, with the given weights.

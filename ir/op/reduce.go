@@ -96,15 +96,21 @@ func (o Reduce) Eval(out, in []*ir.Tensor) error {
 		lo, hi = x.DType.Range()
 	}
 	identity := ir.FromFloats(x.DType, []float64{map[Reduction]float64{ReduceMax: lo, ReduceMin: hi, ReduceProd: 1}[o.Fn]})
-	if x.DType.IsFloat() {
+	switch {
+	case x.DType.IsFloat():
 		out[0].SetFloats(reduce(o.Fn, x.Floats(), x.Shape, reduced, identity.Floats()[0]))
-	} else {
+	case x.DType == ir.U64:
+		start := map[Reduction]uint64{ReduceMin: math.MaxUint64, ReduceProd: 1}[o.Fn]
+		copy(ir.View[uint64](out[0]), reduce(o.Fn, ir.View[uint64](x), x.Shape, reduced, start))
+	case x.DType == ir.I64 && o.Fn == ReduceMin: // no float64 holds its identity
+		out[0].SetInts(reduce(o.Fn, x.Ints(), x.Shape, reduced, math.MaxInt64))
+	default:
 		out[0].SetInts(reduce(o.Fn, x.Ints(), x.Shape, reduced, identity.Ints()[0]))
 	}
 	return nil
 }
 
-func reduce[T float64 | int64](fn Reduction, x []T, shape []int, reduced []bool, identity T) []T {
+func reduce[T float64 | int64 | uint64](fn Reduction, x []T, shape []int, reduced []bool, identity T) []T {
 	kept := slices.Clone(shape)
 	for axis, gone := range reduced {
 		if gone {

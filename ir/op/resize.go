@@ -38,11 +38,14 @@ type Resize struct {
 
 const cropAndResize = "tf_crop_and_resize"
 
+// tieSlack is how far from a half ONNX Runtime still sees a tie, since single precision misses most.
+const tieSlack = 1e-6
+
 var roundings = map[string]func(float64) float64{
 	"floor":              math.Floor,
 	"ceil":               math.Ceil,
-	"round_prefer_floor": func(x float64) float64 { return math.Ceil(x - 0.5) },
-	"round_prefer_ceil":  func(x float64) float64 { return math.Floor(x + 0.5) },
+	"round_prefer_floor": func(x float64) float64 { return math.Ceil(x - 0.5 - tieSlack) },
+	"round_prefer_ceil":  func(x float64) float64 { return math.Floor(x + 0.5 + tieSlack) },
 }
 
 // ResizedAxis is what a Resize does to one axis. In and Out are -1 if they are unknown.
@@ -115,6 +118,12 @@ func (o Resize) Plan(shape []int, roi, scales, sizes []float64) ([]ResizedAxis, 
 	if sizes != nil && o.Aspect != "stretch" {
 		keepAspect(listed, o.Aspect == "not_larger")
 	}
+	// Scales too near 1 to change the shape give a copy, as in ONNX Runtime and PyTorch.
+	if o.Coordinates != cropAndResize && !slices.ContainsFunc(plan, func(a ResizedAxis) bool { return a.In < 0 || a.Out != a.In }) {
+		for i := range plan {
+			plan[i].Scale = 1
+		}
+	}
 	return plan, nil
 }
 
@@ -145,7 +154,7 @@ func keepAspect(axes []*ResizedAxis, least bool) {
 	}
 	for _, a := range axes {
 		if a.Scale, a.Out = scale, -1; known {
-			a.Out = int(min(scale*float64(a.In)+0.5, ir.MaxTensorBytes))
+			a.Out = int(min(math.Round(float64(float32(scale)*float32(a.In))), ir.MaxTensorBytes))
 		}
 	}
 }
@@ -175,7 +184,7 @@ func sourceOf[T float32 | float64](mode string, a ResizedAxis, i int) (_ T, know
 		if a.Out == 1 {
 			return T(a.Start+a.End) * last / 2, true
 		}
-		return T(a.Start)*last + x*T(a.End-a.Start)*last/T(a.Out-1), true
+		return T(T(a.Start)*last) + x*T(a.End-a.Start)*last/T(a.Out-1), true //nolint:unconvert // forbids a fused multiply-add
 	}
 	return 0, false
 }
@@ -259,6 +268,12 @@ func (o Resize) Eval(out, in []*ir.Tensor) error {
 				x = o.along(x, shape, axis, a)
 				shape[axis] = a.Out
 			}
+		}
+	}
+	// Integers are truncated, and a sum that is a rounding error short of one must not lose a unit.
+	for i := 0; out[0].DType.IsInteger() && i < len(x); i++ {
+		if whole := math.Round(x[i]); math.Abs(x[i]-whole) <= 1e-12*max(math.Abs(whole), 1) {
+			x[i] = whole
 		}
 	}
 	storeFloats(out[0], x, out[0].DType.IsInteger())

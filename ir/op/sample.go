@@ -88,7 +88,7 @@ func (o GridSample) taps(at float64, length int) []Tap {
 		lo, hi = 0, float64(length-1)
 	}
 	if !o.Pixels {
-		at = float64(float32(lo + (at+1)/2*(hi-lo)))
+		at = o.pixelOf(float32(at), float32(length))
 	}
 	if math.IsNaN(at) {
 		return nil
@@ -106,6 +106,14 @@ func (o GridSample) taps(at float64, length int) []Tap {
 		}
 	}
 	return taps
+}
+
+// pixelOf computes in single precision, as the frameworks do, which decides where a tie falls.
+func (o GridSample) pixelOf(at, length float32) float64 {
+	if o.AlignCorners {
+		return float64((at + 1) / 2 * (length - 1))
+	}
+	return float64((float32((at+1)*length) - 1) / 2)
 }
 
 func reflectInto(x, lo, hi float64) float64 {
@@ -169,13 +177,15 @@ func (o RoiAlign) Eval(out, in []*ir.Tensor) error {
 
 // taps returns the terms of all the samples of one bin along one axis.
 func (o RoiAlign) taps(start, end float64, bin, bins, length int) []Tap {
-	start, extent := start*float64(o.Scale), (end-start)*float64(o.Scale)
+	// Single precision, as in the frameworks, decides the count of samples where a bin is about whole.
+	first, last := float32(float32(start)*o.Scale), float32(float32(end)*o.Scale)
+	extent := max(last-first, 1)
 	if o.HalfPixel {
-		start -= 0.5
-	} else {
-		extent = max(extent, 1)
+		first, last = first-0.5, last-0.5
+		extent = last - first
 	}
-	size, samples := extent/float64(bins), float64(o.Samples)
+	start = float64(first)
+	size, samples := float64(extent/float32(bins)), float64(o.Samples)
 	if o.Samples == 0 {
 		samples = min(math.Ceil(size), maxSamples)
 	}

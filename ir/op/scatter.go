@@ -201,12 +201,15 @@ func scatterRuns(out, x, updates *ir.Tensor, places []int, run int, combine Bina
 		}
 	case x.DType.IsFloat():
 		out.SetFloats(combineRuns(combine, x.Floats(), updates.Floats(), places, run))
+	case x.DType == ir.U64:
+		copy(out.Data, x.Data)
+		combineRuns(combine, ir.View[uint64](out), ir.View[uint64](updates), places, run)
 	default:
 		out.SetInts(combineRuns(combine, x.Ints(), updates.Ints(), places, run))
 	}
 }
 
-func combineRuns[T float64 | int64](o Binary, x, updates []T, places []int, run int) []T {
+func combineRuns[T float64 | int64 | uint64](o Binary, x, updates []T, places []int, run int) []T {
 	f := arithmetic[T](o)
 	for i, place := range places {
 		combine(o, f, x[place:][:run], updates[i*run:])

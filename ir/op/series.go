@@ -33,10 +33,29 @@ func (Range) Infer(in []*ir.Value) ([]ir.Type, error) {
 		extent = float64(float32(extent))
 	}
 	count := max(math.Ceil(extent/step), 0)
+	if in[0].DType == ir.I64 && step != 0 {
+		count = wholeSteps(in)
+	}
 	if step == 0 || !(count <= ir.MaxTensorBytes) {
 		return nil, fmt.Errorf("cannot count from %v to %v in steps of %v", start, limit, step)
 	}
 	return one(ir.TypeOf(in[0].DType, int(count))), nil
+}
+
+// wholeSteps counts the terms between known integers, which may be too large for a float64.
+func wholeSteps(in []*ir.Value) float64 {
+	known := func(i int) int {
+		numbers, _ := in[i].Ints()
+		return numbers[0]
+	}
+	start, limit, step := known(0), known(1), known(2)
+	if step < 0 {
+		start, limit, step = limit, start, -step
+	}
+	if limit <= start {
+		return 0
+	}
+	return float64((uint64(limit)-uint64(start)-1)/uint64(step) + 1)
 }
 
 // Eval implements ir.Op.

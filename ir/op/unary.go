@@ -172,6 +172,9 @@ func (u Unary) checkActivation() error {
 // Eval implements ir.Op.
 func (u Unary) Eval(out, in []*ir.Tensor) error {
 	d := in[0].DType
+	if d.IsUnsigned() && (u == Abs || u == Relu) {
+		return copyBytes(out, in)
+	}
 	if f := integerFunctions[u]; f != nil && d.IsInteger() && (d != ir.U64 || u == BitNot) {
 		whole := in[0].Ints()
 		for i, x := range whole {

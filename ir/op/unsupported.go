@@ -20,9 +20,23 @@ type Unsupported struct {
 
 // Declared is what a file says of a result. A negative size is unknown.
 type Declared struct {
-	DType  ir.DType
-	Ranked bool
-	Sizes  []int
+	DType    ir.DType
+	Ranked   bool
+	Sizes    []int
+	Sequence bool
+}
+
+// Declare records a type, without the names of its dimensions.
+func Declare(t ir.Type) Declared {
+	sizes, _ := t.Sizes()
+	return Declared{DType: t.DType, Ranked: !t.Unranked, Sizes: sizes, Sequence: t.Sequence}
+}
+
+func (d Declared) asType() ir.Type {
+	if !d.Ranked {
+		return ir.Type{DType: d.DType, Unranked: true, Sequence: d.Sequence}
+	}
+	return ir.TypeOf(d.DType, d.Sizes...)
 }
 
 // Name implements ir.Op.
@@ -35,9 +49,7 @@ func (Unsupported) Opaque() {}
 func (o Unsupported) Infer([]*ir.Value) ([]ir.Type, error) {
 	types := make([]ir.Type, len(o.Results))
 	for i, r := range o.Results {
-		if types[i] = ir.TypeOf(r.DType, r.Sizes...); !r.Ranked {
-			types[i] = types[i].WithoutShape()
-		}
+		types[i] = r.asType()
 	}
 	return types, nil
 }
