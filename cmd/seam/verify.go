@@ -12,6 +12,7 @@ import (
 	"github.com/seam/seam"
 	"github.com/seam/seam/artifacts"
 	"github.com/seam/seam/internal/dataset"
+	"github.com/seam/seam/internal/memory"
 	"github.com/seam/seam/internal/verify"
 	"github.com/seam/seam/ir"
 	"github.com/seam/seam/ir/model"
@@ -105,6 +106,7 @@ func (f *verifyFlags) run(cmd *cobra.Command, path string) error {
 		return err
 	}
 	defer func() { _ = reference.Close() }()
+	memory.CollectEarly(reference.Entries[0].WeightBytes())
 	result, err := f.compare(cmd, tested, reference)
 	if err != nil {
 		return err
@@ -176,9 +178,16 @@ func (f *verifyFlags) compare(cmd *cobra.Command, tested, reference *model.Model
 	if err := f.inputs.Apply(tested); err != nil {
 		return nil, err
 	}
-	o := verify.Options{Tested: tested, Reference: reference, Task: f.task, Progress: display.Report}
+	o := verify.Options{Tested: tested, Reference: reference, Task: f.task, Gates: f.gates, Progress: display.Report}
+	o.Restart = func(m *model.Model) (model.Engine, error) {
+		// The first start has said all that there is to say.
+		defer cmd.SetErr(cmd.ErrOrStderr())
+		cmd.SetErr(io.Discard)
+		return f.engine.start(cmd, m)
+	}
 	o.Native = func(observe func(*ir.Value, *ir.Tensor)) (model.Engine, error) {
-		return engine.New(engine.Options{Threads: f.engine.options.Threads, Observe: observe})
+		// A run that is computed again in float stops before its last layers.
+		return engine.New(engine.Options{Threads: f.engine.options.Threads, Observe: observe, NoRecompute: observe != nil || f.engine.options.NoRecompute})
 	}
 	if f.data != "" {
 		set, err := dataset.Open(cmd.Context(), f.data, tested, f.cutting)

@@ -26,6 +26,21 @@ func (s *Signal) Add(want, got []float32) {
 	}
 }
 
+// Merge adds all that other has compared.
+func (s *Signal) Merge(other Signal) {
+	*s = Signal{s.want + other.want, s.got + other.got, s.cross + other.cross, s.noise + other.noise, s.broken || other.broken}
+}
+
+// Energy returns the sum of the squares of what the numbers should be.
+func (s *Signal) Energy() float64 { return s.want }
+
+// SQNRAtLeast is SQNR for a signal that counts as having at least that energy.
+func (s *Signal) SQNRAtLeast(energy float64) float64 {
+	raised := *s
+	raised.want = max(s.want, energy)
+	return raised.SQNR()
+}
+
 // Noise returns the error's energy as a fraction of the signal's.
 func (s *Signal) Noise() float64 { return math.Pow(10, -s.SQNR()/10) }
 
@@ -62,8 +77,9 @@ type Text struct {
 // worstKL, in nats, is charged for a position whose logits are not numbers.
 const worstKL = 100
 
-// Add compares one position's logits. next is the token that follows, or -1 if none does.
-func (t *Text) Add(want, got []float32, next int) {
+// Add compares one position's logits, and returns their divergence. next is the token that follows,
+// or -1 if none does.
+func (t *Text) Add(want, got []float32, next int) (kl float64) {
 	wantTop, gotTop := Argmax(want), Argmax(got)
 	var wantSum, gotSum, gap float64
 	for i, x := range want {
@@ -79,7 +95,8 @@ func (t *Text) Add(want, got []float32, next int) {
 	}
 	wantLog, gotLog := math.Log(wantSum), math.Log(gotSum)
 	t.Positions++
-	t.kl += bounded(gap/wantSum - wantLog + gotLog)
+	kl = bounded(gap/wantSum - wantLog + gotLog)
+	t.kl += kl
 	if wantTop == gotTop {
 		t.agreed++
 	}
@@ -88,6 +105,7 @@ func (t *Text) Add(want, got []float32, next int) {
 		t.referenceSurprise += bounded(wantLog - float64(want[next]-want[wantTop]))
 		t.surprise += bounded(gotLog - float64(got[next]-got[gotTop]))
 	}
+	return kl
 }
 
 func bounded(nats float64) float64 {

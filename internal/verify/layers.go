@@ -1,13 +1,16 @@
 package verify
 
 import (
+	"bytes"
 	"context"
 	"errors"
 	"fmt"
 	"slices"
 
+	"github.com/seam/seam/internal/feed"
 	"github.com/seam/seam/internal/score"
 	"github.com/seam/seam/ir"
+	"github.com/seam/seam/ir/kv"
 	"github.com/seam/seam/ir/model"
 	"github.com/seam/seam/ir/op"
 	"github.com/seam/seam/passes/quantize"
@@ -30,9 +33,11 @@ type Layer struct {
 	Cosine float64 `json:"cosine"`
 	SQNR   float64 `json:"sqnr_db"`
 	// OwnSQNR is measured with the reference's tensors as the layer's inputs. For a
-	// concatenation it is that of the worst operand.
+	// concatenation it is that of the worst operand. For a layer that spoils the outputs once it
+	// runs on the HTP, it is no more than the SQNR that they then have.
 	OwnSQNR float64 `json:"own_sqnr_db"`
-	// The rest is set if the layer's own error is more than its number formats explain.
+	// The rest is set if the layer's own error is more than its number formats explain, or if the
+	// outputs are poor because of it.
 	Cause  Cause  `json:"cause,omitempty"`
 	Detail string `json:"detail,omitempty"`
 	Remedy string `json:"remedy,omitempty"`
@@ -41,7 +46,7 @@ type Layer struct {
 // probe gathers what is measured of one of the tested model's tensors.
 type probe struct {
 	value            *ir.Value
-	matched          bool // with a tensor of the reference
+	source           *ir.Value // the reference's tensor of that name, if the two could be compared
 	accumulated, own score.Signal
 	operands         []score.Signal // of a concatenation
 	evidence
@@ -53,15 +58,24 @@ type probe struct {
 type tracer struct {
 	Options
 	testedBases, referenceBases map[string]quantize.Basis
+	named                       map[string]bool // the tested model's tensors
+	sources                     map[string]*ir.Value
+	conversions                 map[*ir.Value]int // how many Convert nodes read a tensor
 
 	padding  *quantize.Padding
+	start    int // the first position that is watched in a language model
 	watching bool
 	isolated bool
-	want     map[string]recording // the reference's tensors, as the source has them
+	want     recordings // as the source has them
 	// latest holds the tested model's tensors that a Convert is yet to read.
-	latest    map[*ir.Value][]float32
-	converted map[*ir.Value]bool
-	probes    map[*ir.Value]*probe
+	latest  map[*ir.Value]*pending
+	probes  map[*ir.Value]*probe
+	scratch []float32
+}
+
+type pending struct {
+	values  []float32
+	readers int
 }
 
 type recording struct {
@@ -69,22 +83,16 @@ type recording struct {
 	values []float32
 }
 
-func compareLayers(ctx context.Context, o Options) (_ []Layer, err error) {
-	t := &tracer{Options: o, latest: map[*ir.Value][]float32{}, converted: map[*ir.Value]bool{}, probes: map[*ir.Value]*probe{}}
-	if _, t.testedBases, err = quantize.ReportOf(o.Tested); err != nil {
+// compareLayers looks at the worst sample if there is one, and else at a few.
+func compareLayers(ctx context.Context, o Options, worst *witness) (_ []span, err error) {
+	if o.Engine.Name() == "reference" { // which ignores placement
+		o.Tested = withHTPUpTo(o.Tested, nil)
+	}
+	t, err := newTracer(o)
+	if err != nil {
 		return nil, err
 	}
-	if _, t.referenceBases, err = quantize.ReportOf(o.Reference); err != nil {
-		return nil, err
-	}
-	for _, e := range slices.Concat(o.Tested.Entries, o.Reference.Entries) {
-		quantize.NameValues(e.Graph)
-		for _, n := range e.Graph.Nodes {
-			if n.Op.Name() == (op.Convert{}).Name() {
-				t.converted[n.In[0]] = true
-			}
-		}
-	}
+	defer func() { err = errors.Join(err, t.want.close()) }()
 	reference, err := o.Native(t.record)
 	if err != nil {
 		return nil, err
@@ -95,25 +103,56 @@ func compareLayers(ctx context.Context, o Options) (_ []Layer, err error) {
 		return nil, err
 	}
 	defer func() { err = errors.Join(err, tested.Close()) }()
-	if err := t.trace(ctx, pair{newSide(o.Tested, tested), newSide(o.Reference, reference)}); err != nil {
+	if err := t.trace(ctx, pair{newSide(o.Tested, tested), newSide(o.Reference, reference)}, worst); err != nil {
 		return nil, err
 	}
-	return t.layers(), nil
+	return t.spans(), nil
 }
 
-func (t *tracer) trace(ctx context.Context, p pair) error {
-	count := min(layerSamples, t.Data.Len())
-	if t.Tested.Language != nil {
+func newTracer(o Options) (_ *tracer, err error) {
+	t := &tracer{
+		Options: o, start: model.FirstPositions,
+		named: map[string]bool{}, sources: map[string]*ir.Value{}, conversions: map[*ir.Value]int{}, probes: map[*ir.Value]*probe{},
+	}
+	if _, t.testedBases, err = quantize.ReportOf(o.Tested); err != nil {
+		return nil, err
+	}
+	if _, t.referenceBases, err = quantize.ReportOf(o.Reference); err != nil {
+		return nil, err
+	}
+	for _, e := range slices.Concat(o.Tested.Entries, o.Reference.Entries) {
+		quantize.NameValues(e.Graph)
+	}
+	for _, e := range o.Tested.Entries {
+		for _, n := range e.Graph.Nodes {
+			if _, converts := n.Op.(op.Convert); converts {
+				t.conversions[n.In[0]]++
+			}
+			for _, v := range n.Out {
+				t.named[v.Name] = true
+			}
+		}
+	}
+	return t, nil
+}
+
+func (t *tracer) trace(ctx context.Context, p pair, worst *witness) error {
+	first, count := 0, min(layerSamples, t.Data.Len())
+	if worst != nil {
+		first, t.start = worst.sample, max(t.start, worst.position)
+	}
+	if worst != nil || t.Tested.Language != nil {
 		count = 1
 	}
 	defer t.Progress("Comparing layers", 1, 1)
 	for i := range count {
 		t.Progress("Comparing layers", int64(i), int64(count))
-		s, err := t.Data.Sample(ctx, i*t.Data.Len()/count)
+		s, err := t.Data.Sample(ctx, first+i*t.Data.Len()/count)
 		if err != nil {
 			return err
 		}
-		t.want, t.padding = map[string]recording{}, s.Padding
+		t.want.reset()
+		t.latest, t.padding = map[*ir.Value]*pending{}, s.Padding
 		for run, side := range []*side{p.reference, p.tested, p.tested} {
 			t.isolated = run == 2
 			if err := t.run(ctx, side, s); err != nil {
@@ -128,87 +167,146 @@ func (t *tracer) trace(ctx context.Context, p pair) error {
 // would drown those of all others.
 func (t *tracer) run(ctx context.Context, s *side, sample quantize.Sample) error {
 	if t.watching = s.model.Language == nil; t.watching {
-		for _, e := range s.model.Entries {
-			for i, v := range e.Graph.Inputs {
-				t.keep(v, numbers(sample.Inputs[i]))
-			}
+		if entry, err := feed.Choose(s.model.Entries, sample.Inputs); err == nil && t.isolated {
+			t.weighInputs(entry.Graph.Inputs, sample.Inputs)
 		}
 		_, err := s.run(ctx, sample.Inputs)
 		return err
 	}
-	if len(sample.Tokens) <= model.FirstPositions {
+	if len(sample.Tokens) <= t.start {
 		return nil
 	}
 	session, err := s.session()
 	if err == nil {
-		_, err = session.Feed(ctx, sample.Tokens[:model.FirstPositions])
+		_, err = session.Feed(ctx, sample.Tokens[:t.start])
 	}
 	if err == nil {
 		t.watching = true
-		rows := min(layerTokens, t.Tested.Language.Chunk, t.Reference.Language.Chunk, len(sample.Tokens)-model.FirstPositions)
-		_, err = session.Feed(ctx, sample.Tokens[model.FirstPositions:][:rows])
+		rows := min(layerTokens, t.Tested.Language.Chunk, t.Reference.Language.Chunk, len(sample.Tokens)-t.start)
+		_, err = session.Feed(ctx, sample.Tokens[t.start:][:rows])
 	}
 	return err
 }
 
-func holdsReals(v *ir.Value, t *ir.Tensor) bool {
-	return v.Plain().DType.IsFloat() && t.Items == nil && t.Len() > 0
-}
-
-func (t *tracer) record(v *ir.Value, tensor *ir.Tensor) {
-	if basis := t.referenceBases[v.Name]; t.watching && holdsReals(v, tensor) && !basis.Hidden {
-		r := recording{slices.Clone(tensor.Shape), numbers(tensor)}
-		basis.ToSource(r.values, r.shape)
-		t.want[v.Name] = r
+func (t *tracer) weighInputs(inputs []*ir.Value, tensors []*ir.Tensor) {
+	for i, v := range inputs {
+		if tensors[i].Items == nil {
+			t.scratch = numbers(t.scratch[:0], tensors[i])
+			t.probeOf(v).weigh(v, recording{tensors[i].Shape, t.scratch}, t.padding)
+			t.keep(v, tensors[i])
+		}
 	}
 }
 
-func (t *tracer) keep(v *ir.Value, values []float32) {
-	if t.converted[v] {
-		t.latest[v] = values
-	}
-}
-
-// counterpart returns the reference's tensor for v. The tested one may have more rows, if it
-// is padded to a fixed size.
-func (t *tracer) counterpart(v *ir.Value, shape []int) (recording, bool) {
-	r, ok := t.want[v.Name]
-	padded := ok && t.Tested.Language != nil && len(shape) == 2 && len(r.shape) == 2 && shape[1] == r.shape[1] && shape[0] > r.shape[0]
-	_, isConvert := ir.DefinedBy[op.Convert](v)
-	return r, ok && !t.testedBases[v.Name].Hidden && (padded || slices.Equal(shape, r.shape)) && (!isConvert || v.Quant == nil || t.Tested.Language == nil)
-}
-
-func (t *tracer) compare(v *ir.Value, tensor *ir.Tensor) {
-	if !t.watching || !holdsReals(v, tensor) {
-		return
-	}
+func (t *tracer) probeOf(v *ir.Value) *probe {
 	if t.probes[v] == nil {
 		t.probes[v] = &probe{value: v}
 	}
-	p, got, basis := t.probes[v], numbers(tensor), t.testedBases[v.Name]
-	want, matched := t.counterpart(v, tensor.Shape)
-	if !matched {
-		if _, converts := ir.DefinedBy[op.Convert](v); converts && t.isolated && len(t.latest[v.Def.In[0]]) == len(got) {
-			p.weigh(v, recording{tensor.Shape, t.latest[v.Def.In[0]]}, t.padding)
-		} else if t.isolated {
-			p.countAtTop(v, got)
-		}
-		t.keep(v, got)
+	return t.probes[v]
+}
+
+// watches leaves out a language model's integers, which are laid out differently in each of its forms.
+func (t *tracer) watches(tensor *ir.Tensor) bool {
+	return t.watching && tensor.Items == nil && tensor.Len() > 0 && (t.Tested.Language == nil || !holdsWholeNumbers(tensor))
+}
+
+func (t *tracer) record(v *ir.Value, tensor *ir.Tensor) {
+	basis := t.referenceBases[v.Name]
+	if !t.watches(tensor) || !t.named[v.Name] || basis.Hidden {
 		return
 	}
-	p.matched, got = true, got[:len(want.values)]
-	basis.ToSource(got, want.shape)
+	if t.sources[v.Name] = v; !holdsWholeNumbers(tensor) {
+		t.scratch = numbers(t.scratch[:0], tensor)
+		basis.ToSource(t.scratch, tensor.Shape)
+		tensor = ir.FromSlice(t.scratch, tensor.Shape...)
+	}
+	t.want.add(v.Name, tensor)
+}
+
+func (t *tracer) keep(v *ir.Value, tensor *ir.Tensor) {
+	if t.isolated && t.conversions[v] > 0 {
+		t.latest[v] = &pending{numbers(nil, tensor), t.conversions[v]}
+	}
+}
+
+// converted returns the numbers that v was converted from, or nil.
+func (t *tracer) converted(v *ir.Value) []float32 {
+	if !op.Is(v, op.Convert{}) || t.latest[v.Def.In[0]] == nil {
+		return nil
+	}
+	operand := t.latest[v.Def.In[0]]
+	if operand.readers--; operand.readers == 0 {
+		delete(t.latest, v.Def.In[0])
+	}
+	return operand.values
+}
+
+// counterpart returns the reference's tensor for v, or nil. The tested one may have more rows, if it
+// is padded to a fixed size.
+func (t *tracer) counterpart(v *ir.Value, tensor *ir.Tensor) *ir.Tensor {
+	language := t.Tested.Language != nil
+	if t.testedBases[v.Name].Hidden || language && v.Quant != nil && op.Is(v, op.Convert{}) {
+		return nil
+	}
+	want, shape := t.want.get(v.Name), tensor.Shape
+	if want == nil || holdsWholeNumbers(want) != holdsWholeNumbers(tensor) {
+		return nil
+	}
+	padded := language && len(shape) == 2 && len(want.Shape) == 2 && shape[1] == want.Shape[1] && shape[0] > want.Shape[0]
+	if !padded && !slices.Equal(shape, want.Shape) {
+		return nil
+	}
+	return want
+}
+
+func (t *tracer) compare(v *ir.Value, tensor *ir.Tensor) {
+	if !t.watches(tensor) {
+		return
+	}
+	defer t.keep(v, tensor)
+	t.scratch = numbers(t.scratch[:0], tensor)
+	p, got, before := t.probeOf(v), t.scratch, t.converted(v)
+	switch want := t.counterpart(v, tensor); {
+	case want != nil:
+		p.source = t.sources[v.Name]
+		t.measure(p, want, tensor, got[:want.Len()])
+	case !t.isolated:
+	case len(before) == len(got):
+		p.weigh(v, recording{tensor.Shape, before}, t.padding)
+	case v.Quant == nil && t.Tested.Language == nil && !t.testedBases[v.Name].Hidden:
+		p.weigh(v, recording{tensor.Shape, got}, t.padding)
+		p.lo = max(p.lo, -kv.MaxHalf) // what has saturated there may be a mask
+	default:
+		p.countAtTop(v, got)
+	}
+}
+
+// measure compares a tensor, whose numbers are got, with the reference's. It may change all three.
+func (t *tracer) measure(p *probe, want, tensor *ir.Tensor, got []float32) {
+	basis, ideal := t.testedBases[p.value.Name], recording{shape: want.Shape}
+	whole := holdsWholeNumbers(want)
+	if whole {
+		ideal.values = numbers(nil, want)
+	} else {
+		ideal.values = ir.View[float32](want)
+	}
+	basis.ToSource(got, ideal.shape)
 	signal := &p.accumulated
 	if t.isolated {
 		signal = &p.own
-		p.compareOperands(want, got)
-		ideal := recording{want.shape, slices.Clone(want.values)}
-		basis.FromSource(ideal.values, ideal.shape)
-		p.weigh(v, ideal, t.padding)
-		overwrite(tensor, v.Type, ideal.values)
-		t.keep(v, numbers(tensor))
 	}
-	t.padding.Spans(want.shape, func(from, to int) { signal.Add(want.values[from:to], got[from:to]) })
+	t.padding.Spans(ideal.shape, func(from, to int) { signal.Add(ideal.values[from:to], got[from:to]) })
+	if !t.isolated {
+		return
+	}
+	p.compareOperands(ideal, got)
+	basis.FromSource(ideal.values, ideal.shape)
+	p.weigh(p.value, ideal, t.padding)
+	if !whole {
+		overwrite(tensor, p.value.Type, ideal.values)
+	} else if want.DType == tensor.DType && !bytes.Equal(want.Data, tensor.Data) {
+		copy(tensor.Data, want.Data)
+	}
 }
 
 // compareOperands measures each part of a concatenation by itself: a small one can be lost
@@ -231,50 +329,4 @@ func (p *probe) compareOperands(want recording, got []float32) {
 			at = end
 		}
 	}
-}
-
-// layers lists the matched tensors of the first entry that ran.
-func (t *tracer) layers() []Layer {
-	var spans []span
-	for _, e := range t.Tested.Entries {
-		for i, n := range e.Graph.Nodes {
-			for _, v := range n.Out {
-				if p := t.probes[v]; p != nil && p.matched {
-					spans = append(spans, t.spanOf(e, i, p))
-				}
-			}
-		}
-		if spans != nil {
-			break
-		}
-	}
-	return diagnose(spans)
-}
-
-// span is a matched tensor with the nodes that lead to it from other matched ones.
-type span struct {
-	*probe
-	nodes []*ir.Node // in order
-	// around holds the probes of all that those nodes read and make.
-	around []*probe
-	onHTP  bool
-}
-
-func (t *tracer) spanOf(e *model.Entry, index int, p *probe) span {
-	s := span{probe: p, around: []*probe{p}, onHTP: isOnHTP(e, index)}
-	seen := map[*ir.Node]bool{}
-	var visit func(n *ir.Node)
-	visit = func(n *ir.Node) {
-		seen[n] = true
-		for _, v := range n.In {
-			if before := t.probes[v]; before != nil {
-				if s.around = append(s.around, before); !before.matched && !seen[v.Def] {
-					visit(v.Def)
-				}
-			}
-		}
-		s.nodes = append(s.nodes, n)
-	}
-	visit(p.value.Def)
-	return s
 }

@@ -43,26 +43,44 @@ func (s *side) session() (_ *step.Session, err error) {
 	return s.stepper.NewSession(), nil
 }
 
-// numbers returns a copy of the real numbers in t, or in its items.
-func numbers(t *ir.Tensor) (values []float32) {
+// pair is the two models, ready to run.
+type pair struct{ tested, reference *side }
+
+// pieceLength is how many elements are converted at a time, since that takes a float64 for each.
+const pieceLength = 1 << 12
+
+// piece returns the elements of t that start at from, and no more than pieceLength of them.
+func piece(t *ir.Tensor, from, end int) *ir.Tensor {
+	count, size := min(end-from, pieceLength), t.DType.Size()
+	return &ir.Tensor{DType: t.DType, Shape: []int{count}, Data: t.Data[from*size:][:count*size]}
+}
+
+// numbers appends the real numbers in t, or in its items, to values.
+func numbers(values []float32, t *ir.Tensor) []float32 {
 	for _, item := range t.Items {
-		values = append(values, numbers(item)...)
+		values = numbers(values, item)
 	}
 	if t.Items != nil {
 		return values
 	}
 	if t.DType == ir.F32 {
-		return slices.Clone(ir.View[float32](t))
+		return append(values, ir.View[float32](t)...)
 	}
 	scale, zero, quantized := t.Quant.Scalar()
 	if !quantized {
 		scale = 1
 	}
-	values = make([]float32, t.Len())
-	for i, x := range t.Floats() {
-		values[i] = float32(x-float64(zero)) * scale
+	values = slices.Grow(values, t.Len())
+	for from := 0; from < t.Len(); from += pieceLength {
+		for _, x := range piece(t, from, t.Len()).Floats() {
+			values = append(values, float32(x-float64(zero))*scale)
+		}
 	}
 	return values
+}
+
+func holdsWholeNumbers(t *ir.Tensor) bool {
+	return t.Items == nil && t.Quant == nil && !t.DType.IsFloat()
 }
 
 // grid is the numbers that a quantized tensor can hold.
@@ -87,12 +105,19 @@ func (g grid) code(x float32) (code float64, clipped bool) {
 
 // overwrite stores values at the start of t, as nearly as its type holds them.
 func overwrite(t *ir.Tensor, held ir.Type, values []float32) {
-	g, quantized := gridOf(held)
-	stored := make([]float64, len(values))
-	for i, x := range values {
-		if stored[i] = float64(x); quantized {
-			stored[i], _ = g.code(x)
-		}
+	if t.DType == ir.F32 {
+		copy(ir.View[float32](t), values)
+		return
 	}
-	copy(t.Data, ir.FromFloats(t.DType, stored, len(stored)).Data)
+	g, quantized := gridOf(held)
+	stored := make([]float64, min(len(values), pieceLength))
+	for from := 0; from < len(values); from += pieceLength {
+		part := piece(t, from, len(values))
+		for i, x := range values[from:][:part.Len()] {
+			if stored[i] = float64(x); quantized {
+				stored[i], _ = g.code(x)
+			}
+		}
+		part.SetFloats(stored[:part.Len()])
+	}
 }

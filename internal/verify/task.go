@@ -130,7 +130,7 @@ func classify(ctx context.Context, s *side, tested *model.Model, dir string, e e
 	if err != nil {
 		return false, err
 	}
-	scores, shape := numbers(outputs[0]), outputs[0].Shape
+	scores, shape := numbers(nil, outputs[0]), outputs[0].Shape
 	if len(shape) > 1 && shape[0] > 1 {
 		scores = scores[:len(scores)/shape[0]]
 	}

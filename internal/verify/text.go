@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"io"
+	"math"
 	"slices"
 	"strings"
 	"text/tabwriter"
@@ -50,6 +51,8 @@ func (g Gates) Unmet(r *Result) (unmet []string) {
 	}
 	if g.NoDrift && r.FirstDrift != nil {
 		unmet = append(unmet, fmt.Sprintf("layer %q drifts", r.FirstDrift.Name))
+	} else if g.NoDrift && r.Poor != "" {
+		unmet = append(unmet, r.Poor)
 	}
 	return unmet
 }
@@ -64,6 +67,14 @@ func decibels(sqnr float64) string {
 		return "lost"
 	}
 	return fmt.Sprintf("%.1f dB", sqnr)
+}
+
+// quality words an SQNR to follow "is".
+func quality(sqnr float64) string {
+	if math.Abs(sqnr) == score.Limit {
+		return decibels(sqnr)
+	}
+	return "at " + decibels(sqnr)
 }
 
 // WriteText writes r for a person, with every layer or with the worst few.
@@ -84,7 +95,11 @@ func (r *Result) WriteText(out io.Writer, allLayers bool) error {
 		row(fmt.Sprintf("Output (%d samples)", r.Samples), "SQNR", "Cosine")
 	}
 	for _, o := range r.Outputs {
-		row(o.Name, decibels(o.SQNR), fmt.Sprintf("%.6f", o.Cosine))
+		cosine := fmt.Sprintf("%.6f", o.Cosine)
+		if o.Differing != nil && *o.Differing > 0 {
+			cosine += fmt.Sprintf("  %.3g%% of its elements differ", 100**o.Differing)
+		}
+		row(o.Name, decibels(o.SQNR), cosine)
 	}
 	if t := r.Text; t != nil {
 		row()
@@ -94,6 +109,10 @@ func (r *Result) WriteText(out io.Writer, allLayers bool) error {
 	if t := r.Task; t != nil {
 		row()
 		row(fmt.Sprintf("Task: %.1f%% of %d examples right, against %.1f%% for the reference.", 100*t.Accuracy, t.Examples, 100*t.ReferenceAccuracy))
+	}
+	if r.Poor != "" {
+		row()
+		row("The results are poor: " + r.Poor + ".")
 	}
 	if r.Samples > 0 {
 		r.writeLayers(row, allLayers)
@@ -115,6 +134,9 @@ func (r *Result) writeLayers(row func(...string), all bool) {
 	row(title, "Op", "Own error", "Accumulated")
 	for _, l := range layers {
 		row(l.Name, l.Op, decibels(l.OwnSQNR), strings.TrimSpace(decibels(l.SQNR)+"  "+string(l.Cause)))
+	}
+	if r.Engine != "native" && r.Engine != "reference" {
+		row("Layers are measured on the native engine.")
 	}
 	row()
 	if l := r.FirstDrift; l != nil {

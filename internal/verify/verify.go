@@ -8,7 +8,6 @@ import (
 	"errors"
 	"fmt"
 
-	"github.com/seam/seam/internal/score"
 	"github.com/seam/seam/ir"
 	"github.com/seam/seam/ir/model"
 	"github.com/seam/seam/passes/quantize"
@@ -21,6 +20,11 @@ type Options struct {
 	Task              string        // the path of labelled examples, if any
 	// Engine computes the tested model's outputs.
 	Engine model.Engine
+	// Restart starts another engine like Engine, for a copy of the tested model that has fewer nodes on
+	// the HTP. It may be nil if Engine has no offloader.
+	Restart func(*model.Model) (model.Engine, error)
+	// Gates may ask more of the outputs than their number formats do.
+	Gates Gates
 	// Native starts the native engine, which runs the reference, and both models when their
 	// layers are compared. observe may be nil.
 	Native   func(observe func(*ir.Value, *ir.Tensor)) (model.Engine, error)
@@ -34,6 +38,9 @@ type Result struct {
 	Samples int      `json:"samples"`
 	Outputs []Output `json:"outputs"`
 	*Text
+	// Poor says how the outputs fall short of what their number formats or the gates ask. If it is
+	// set, so is FirstDrift, unless no layer could be compared.
+	Poor         string           `json:"poor,omitempty"`
 	Layers       []Layer          `json:"layers"`
 	FirstDrift   *Layer           `json:"first_drift,omitempty"`
 	Task         *TaskResult      `json:"task,omitempty"`
@@ -45,6 +52,8 @@ type Output struct {
 	Name   string  `json:"name"`
 	Cosine float64 `json:"cosine"`
 	SQNR   float64 `json:"sqnr_db"`
+	// Differing is the share of the elements that differ, for an output of integers or booleans.
+	Differing *float64 `json:"differing,omitempty"`
 }
 
 // Text compares a language model's predictions.
@@ -65,28 +74,66 @@ func Run(ctx context.Context, o Options) (_ *Result, err error) {
 	if r.Quantization, _, err = quantize.ReportOf(o.Tested); err != nil {
 		return nil, err
 	}
+	evictWhileLoading(o.Reference)
+	floor := floorOf(o)
+	worst, err := measure(ctx, o, floor, r)
+	if err != nil || o.Data == nil {
+		return r, err
+	}
+	spans, err := compareLayers(ctx, o, worst)
+	if err != nil {
+		return nil, err
+	}
+	r.Layers = diagnose(spans)
+	if r.FirstDrift = firstDrift(r.Layers); r.Poor != "" && spans != nil {
+		r.FirstDrift, err = inquiry{o, floor, worst, spans, r.Layers}.culprit(ctx)
+	}
+	return r, err
+}
+
+// measure fills in the figures of the outputs and of the task. If the outputs are under the floor, it
+// returns where that shows best.
+func measure(ctx context.Context, o Options, floor floor, r *Result) (worst *witness, err error) {
 	native, err := o.Native(nil)
 	if err != nil {
 		return nil, err
 	}
 	defer func() { err = errors.Join(err, native.Close()) }()
-	pair := pair{newSide(o.Tested, o.Engine), newSide(o.Reference, native)}
+	p := pair{newSide(o.Tested, o.Engine), newSide(o.Reference, native)}
 	if o.Task != "" {
-		if r.Task, err = pair.runTask(ctx, o); err != nil {
+		if r.Task, err = p.runTask(ctx, o); err != nil {
 			return nil, err
 		}
 	}
-	if o.Data == nil {
-		return r, nil
+	switch {
+	case o.Data == nil:
+		return nil, nil
+	case o.Tested.Language != nil:
+		worst, err = p.compareLogits(ctx, o, floor, r)
+	default:
+		worst, err = p.compareTensors(ctx, o, floor, r)
 	}
-	if err := pair.compareOutputs(ctx, o, r); err != nil {
-		return nil, err
+	o.Gates.NoDrift = false
+	if unmet := o.Gates.Unmet(r); r.Poor == "" && unmet != nil {
+		r.Poor = unmet[0]
 	}
-	if r.Layers, err = compareLayers(ctx, o); err != nil {
-		return nil, err
+	return worst, err
+}
+
+// eachSample counts the samples in r, and names the one on which visit fails.
+func eachSample(ctx context.Context, o Options, r *Result, visit func(i int, s quantize.Sample) error) error {
+	r.Samples = o.Data.Len()
+	for i := range r.Samples {
+		o.Progress("Comparing outputs", int64(i), int64(r.Samples))
+		s, err := o.Data.Sample(ctx, i)
+		if err != nil {
+			return err
+		}
+		if err := visit(i, s); err != nil {
+			return fmt.Errorf("%s: %w", s.Name, err)
+		}
 	}
-	r.FirstDrift = firstDrift(r.Layers)
-	return r, nil
+	return nil
 }
 
 func checkAlike(tested, reference *model.Model) error {
@@ -106,85 +153,4 @@ func checkAlike(tested, reference *model.Model) error {
 		}
 	}
 	return nil
-}
-
-// pair is the two models, ready to run.
-type pair struct{ tested, reference *side }
-
-func (p pair) compareOutputs(ctx context.Context, o Options, r *Result) error {
-	outputs := o.Tested.Entries[0].Graph.Outputs
-	signals := make([]score.Signal, len(outputs))
-	var text score.Text
-	r.Samples = o.Data.Len()
-	for i := range r.Samples {
-		o.Progress("Comparing outputs", int64(i), int64(r.Samples))
-		s, err := o.Data.Sample(ctx, i)
-		if err != nil {
-			return err
-		}
-		if o.Tested.Language != nil {
-			err = p.compareLogits(ctx, s.Tokens, &text, &signals[0])
-		} else {
-			err = p.compareTensors(ctx, s, signals)
-		}
-		if err != nil {
-			return fmt.Errorf("%s: %w", s.Name, err)
-		}
-	}
-	for i, output := range outputs {
-		r.Outputs = append(r.Outputs, Output{output.Name, signals[i].Cosine(), signals[i].SQNR()})
-	}
-	if o.Tested.Language != nil {
-		r.Text = &Text{Tokens: text.Positions, KL: text.KL(), Top1: text.Top1()}
-		r.Perplexity, r.ReferencePerplexity = text.Perplexities()
-	}
-	return nil
-}
-
-func (p pair) compareTensors(ctx context.Context, s quantize.Sample, signals []score.Signal) error {
-	want, err := p.reference.run(ctx, s.Inputs)
-	if err != nil {
-		return fmt.Errorf("the reference: %w", err)
-	}
-	got, err := p.tested.run(ctx, s.Inputs)
-	for i := range got {
-		a, b := numbers(want[i]), numbers(got[i])
-		if len(a) != len(b) {
-			// An output whose size depends on the data may come out longer or shorter.
-			size := max(len(a), len(b))
-			signals[i].Add(append(a, make([]float32, size-len(a))...), append(b, make([]float32, size-len(b))...))
-			continue
-		}
-		s.Padding.Spans(want[i].Shape, func(from, to int) { signals[i].Add(a[from:to], b[from:to]) })
-	}
-	return err
-}
-
-// compareLogits lets the models take turns, so that few rows of logits are held at once.
-func (p pair) compareLogits(ctx context.Context, tokens []int32, text *score.Text, signal *score.Signal) error {
-	const turn = 128
-	reference, err := p.reference.session()
-	if err != nil {
-		return err
-	}
-	tested, err := p.tested.session()
-	want := make([][]float32, turn)
-	for from := 0; from < len(tokens) && err == nil; from += turn {
-		piece := tokens[from:min(from+turn, len(tokens))]
-		err = reference.Score(ctx, piece, func(position int, logits []float32) {
-			want[position-from] = append(want[position-from][:0], logits...)
-		})
-		if err != nil {
-			return fmt.Errorf("the reference: %w", err)
-		}
-		err = tested.Score(ctx, piece, func(position int, logits []float32) {
-			next := -1
-			if position+1 < len(tokens) {
-				next = int(tokens[position+1])
-			}
-			text.Add(want[position-from], logits, next)
-			signal.Add(want[position-from], logits)
-		})
-	}
-	return err
 }

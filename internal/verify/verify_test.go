@@ -8,12 +8,10 @@ import (
 	"github.com/stretchr/testify/require"
 )
 
-// The root package's tests plant faults in compiled models, and check what is found.
-
 func TestGates(t *testing.T) {
 	limit := func(x float64) *float64 { return &x }
 	r := &Result{
-		Outputs:    []Output{{"boxes", 0.9999, 40}, {"scores", 0.98, 14}},
+		Outputs:    []Output{{"boxes", 0.9999, 40, nil}, {"scores", 0.98, 14, nil}},
 		Text:       &Text{Perplexity: 11, ReferencePerplexity: 10, KL: 0.1, Top1: 0.8},
 		Task:       &TaskResult{Accuracy: 0.75, ReferenceAccuracy: 0.875},
 		FirstDrift: &Layer{Name: "fc2"},
