@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"maps"
@@ -59,7 +60,7 @@ func (f *engineFlags) check() error {
 
 // start returns the engine that the flags name, for m. The caller closes it.
 func (f *engineFlags) start(cmd *cobra.Command, m *model.Model) (_ model.Engine, err error) {
-	if err := f.check(); err != nil {
+	if err := cmp.Or(f.check(), makeRoomFor(m)); err != nil {
 		return nil, err
 	}
 	o := f.options

@@ -15,7 +15,7 @@ import (
 // load returns a FILE ready to run: an artifact as it is, or a MODEL compiled on the fly. The
 // caller closes it.
 func (f *compileFlags) load(cmd *cobra.Command, file string) (*model.Model, error) {
-	return f.open(cmd, file, func(o seam.Options) (*model.Model, error) { return seam.Compile(cmd.Context(), file, o) })
+	return f.open(cmd, file, func(o seam.Options) (*model.Model, error) { return compileToRun(cmd, file, o) })
 }
 
 // plan is load for a command that only looks: a MODEL is placed, but no weight is read.

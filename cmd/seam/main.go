@@ -35,6 +35,7 @@ type gateError struct{ error }
 func (g gateError) Unwrap() error { return g.error }
 
 func main() {
+	watchMemoryLimit()
 	// ONNX Runtime reads this as it loads, here or in a child process.
 	_ = os.Setenv("ORT_DISABLE_TELEMETRY", "1")
 	os.Exit(execute(watchSignals(), os.Args[1:], os.Stdin, os.Stdout, os.Stderr))
@@ -54,7 +55,7 @@ func execute(ctx context.Context, args []string, stdin io.Reader, stdout, stderr
 	if errors.Is(err, context.Canceled) {
 		return exitInterrupted
 	}
-	_, _ = fmt.Fprintln(stderr, "seam:", usertext.Lines(err.Error()))
+	_, _ = fmt.Fprintln(stderr, "seam:", usertext.Lines(withMemoryAdvice(err).Error()))
 	_, unmetGate := errors.AsType[gateError](err)
 	if _, unmetGoal := errors.AsType[*seam.GoalError](err); unmetGate || unmetGoal || errors.Is(err, seam.ErrFallback) {
 		return exitGate

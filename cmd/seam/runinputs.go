@@ -22,16 +22,13 @@ func compileFor(cmd *cobra.Command, source string, o seam.Options, given []feed.
 	if err == nil && len(dims) > 0 {
 		_ = imported.Close()
 		maps.Copy(o.Dims, dims)
-		return seam.Compile(cmd.Context(), source, o)
-	}
-	var m *model.Model
-	if err == nil {
-		m, err = seam.Build(cmd.Context(), imported, o)
+		return compileToRun(cmd, source, o)
 	}
 	if err != nil {
 		_ = imported.Close()
+		return nil, err
 	}
-	return m, err
+	return buildToRun(cmd, imported, o)
 }
 
 // dimsGiven gives none for inputs that do not match the model's, which fitInputs reports.

@@ -106,6 +106,9 @@ func (f *verifyFlags) run(cmd *cobra.Command, path string) error {
 		return err
 	}
 	defer func() { _ = reference.Close() }()
+	if err := makeRoomFor(reference); err != nil {
+		return err
+	}
 	memory.CollectEarly(reference.Entries[0].WeightBytes())
 	result, err := f.compare(cmd, tested, reference)
 	if err != nil {

@@ -3,6 +3,7 @@
 package memory
 
 import (
+	"cmp"
 	"fmt"
 	"os"
 
@@ -19,6 +20,11 @@ const unchecked = 16 << 20
 // Need returns an error with both figures unless there are that many bytes free. what is the
 // subject of the sentence.
 func Need(what string, bytes int) error {
+	return cmp.Or(NeedAddresses(what, bytes), NeedResident(what, bytes))
+}
+
+// NeedResident is Need for bytes that may have their addresses already, as those of a mapped file do.
+func NeedResident(what string, bytes int) error {
 	if bytes < unchecked {
 		return nil
 	}

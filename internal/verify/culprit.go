@@ -177,8 +177,8 @@ func (q inquiry) blame(ctx context.Context, b bracket, limit float64) (*Layer, e
 		f = finding{Accumulated, "the errors of many layers add up", s.widen() + ", and likewise for the layers around it"}
 	}
 	f.detail += fmt.Sprintf(". With it on the HTP, %s; with only the layers before it, %s", b.after.figure, b.before.figure)
-	if others := q.countOnHTP(b.good, b.bad-1); others > 0 {
-		f.detail += fmt.Sprintf(". The engine could not run it apart from the %d layers before it", others)
+	if q.countOnHTP(b.good, b.bad-1) > 0 {
+		f.detail += fmt.Sprintf(". The engine could not run it apart from the layers before it, so the fault may start at %s", q.layers[b.good].Name)
 	}
 	return l.blame(f), nil
 }
@@ -200,7 +200,7 @@ func (q inquiry) unrepeated(b bracket) *Layer {
 	engine, untried := q.Engine.Name(), q.countOnHTP(b.good, len(q.spans))
 	if untried > 0 {
 		return q.layers[b.good+slices.IndexFunc(q.spans[b.good:], func(s span) bool { return s.onHTP })].blame(finding{EngineFault,
-			fmt.Sprintf("the fault is in the %d layers from here on, which the %s engine could not run apart", untried, engine), "move some of them with --on-cpu"})
+			fmt.Sprintf("the fault is here or in a later layer: the %s engine could not run them apart", engine), "move some of them with --on-cpu"})
 	}
 	return q.layers[slices.IndexFunc(q.spans, func(s span) bool { return s.onHTP })].blame(finding{EngineFault,
 		fmt.Sprintf("the outputs are sound when the %s engine compiles the HTP's layers afresh", engine), "compile the model again, and --prepare it with this machine's runtime"})

@@ -80,7 +80,7 @@ func (e *Engine) Load(entry *model.Entry) (_ model.Runner, err error) {
 	}
 	defer e.giveBack(entry)
 	defer recoverInto(&err)
-	if err := memory.Need("the model", entry.WeightBytes()); err != nil {
+	if err := memory.NeedResident("the model", entry.WeightBytes()); err != nil {
 		return nil, err
 	}
 	guard := newGuard(e, entry)

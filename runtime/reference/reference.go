@@ -33,7 +33,7 @@ func (e *Engine) Load(entry *model.Entry) (model.Runner, error) {
 		return nil, err
 	}
 	defer entry.Lifetime.Release()
-	return runner{e, entry, entry.Envelope.ByValue()}, memory.Need("the model", entry.WeightBytes())
+	return runner{e, entry, entry.Envelope.ByValue()}, memory.NeedResident("the model", entry.WeightBytes())
 }
 
 // Close implements model.Engine. Runs under way keep what they need.

@@ -1,0 +1,64 @@
+package main
+
+import (
+	"errors"
+	"fmt"
+	"syscall"
+
+	"github.com/spf13/cobra"
+
+	"github.com/seam/seam"
+	"github.com/seam/seam/artifacts"
+	"github.com/seam/seam/internal/memory"
+	"github.com/seam/seam/ir/model"
+)
+
+func compileToRun(cmd *cobra.Command, source string, o seam.Options) (*model.Model, error) {
+	imported, err := seam.Import(cmd.Context(), source, o)
+	if err != nil {
+		return nil, err
+	}
+	return buildToRun(cmd, imported, o)
+}
+
+// buildToRun takes over an imported model. If the command is to run it, one that cannot fit however well it
+// shrinks is refused before the long work.
+func buildToRun(cmd *cobra.Command, imported *model.Model, o seam.Options) (m *model.Model, err error) {
+	least := imported.Entries[0].WeightBytes()
+	if o.Quantization.Precision != "" {
+		least /= 8
+	} else if o.Target != nil && o.Target.HasHTP() {
+		least /= 2
+	}
+	if cmd.Flags().Lookup("engine") != nil {
+		err = memory.Need("the model", least)
+	}
+	if err == nil {
+		m, err = seam.Build(cmd.Context(), imported, o)
+	}
+	if err != nil {
+		_ = imported.Close()
+	}
+	return m, err
+}
+
+// makeRoomFor refuses a model whose weights the process may not allocate. An artifact's are mapped already.
+func makeRoomFor(m *model.Model) error {
+	if _, limited := memory.Limited(); !limited {
+		return nil
+	}
+	copied := 0
+	if len(m.Files) == 0 || !artifacts.Is(m.Files[0].Path) {
+		copied = m.Entries[0].WeightBytes()
+	}
+	memory.CollectEarly(copied)
+	return memory.NeedAddresses("the model", copied)
+}
+
+// withMemoryAdvice names the limit that has made a system call fail, as it does the mapping of a large file.
+func withMemoryAdvice(err error) error {
+	if limit, limited := memory.Limited(); limited && errors.Is(err, syscall.ENOMEM) {
+		return fmt.Errorf("%w: %s", err, limit.Advice())
+	}
+	return err
+}
