@@ -87,15 +87,22 @@ func TestFewSamplesAreAllMeasured(t *testing.T) {
 }
 
 func TestHeldOutSamplesSetNoRange(t *testing.T) {
-	s, seen := chain(t), 0
-	s.inputs["h0"] = func(_ int, x float64) float64 {
-		if seen++; (seen-1)/(8*64)%4 == 2 {
-			return 50 * x
+	// Each of 8 samples in turn is the large one, which is clipped only if it is held out.
+	clipped := 0
+	for large := range 8 {
+		s, seen := chain(t), 0
+		s.inputs["h0"] = func(_ int, x float64) float64 {
+			if seen++; (seen-1)/(8*64)/2 == large {
+				return 20 * x
+			}
+			return x
 		}
-		return x
+		m := s.build("cpu", seam.Quantization{Precision: "w8a16", Calibration: s.data(1), Samples: 8, AcceptLoss: true})
+		if reportOf(t, m).Quality.SQNR < 15 {
+			clipped++
+		}
 	}
-	m := s.build("cpu", seam.Quantization{Precision: "w8a16", Calibration: s.data(1), AcceptLoss: true})
-	assert.Less(t, reportOf(t, m).Quality.SQNR, 20.0, "the large samples are the ones held out")
+	assert.Equal(t, 2, clipped)
 }
 
 func TestACompileThatRunsNothingSaysSo(t *testing.T) {

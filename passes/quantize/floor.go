@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"math"
+	"slices"
 	"strings"
 )
 
@@ -116,25 +117,25 @@ func (e *GoalError) Error() string {
 // fewestToHoldOut is the least number of samples of which calibration can spare some.
 const fewestToHoldOut = 8
 
-// holdOut keeps a quarter of the samples out of calibration, since ranges and GPTQ fit the
-// samples that they saw better than any others. A language model's are hundreds of positions
-// each, so an eighth serves unless a search is sure to lean on them.
+// holdOut keeps some samples out of calibration, since ranges and GPTQ fit the samples that they
+// saw better than any others: an eighth, or a quarter where that is too few to measure on.
 func (q *quantizer) holdOut() {
-	all := q.training
-	if len(all) < fewestToHoldOut {
-		q.heldOut = all
+	all := len(q.training)
+	if all < fewestToHoldOut {
+		q.heldOut = q.training
 		return
 	}
-	count := min(len(all)/4, trialSamples)
+	enough := 8
 	if q.model.Language != nil && q.asked() == (Floor{}) && q.Precision != Shadow {
-		count = max(count/2, 2)
+		enough = 2 // each is hundreds of positions, and no search is sure to lean on them
 	}
-	q.training = nil
-	for i := range all {
-		if k := len(q.heldOut); k < count && i == (2*k+1)*len(all)/(2*count) {
-			q.heldOut = append(q.heldOut, i)
-		} else {
-			q.training = append(q.training, i)
-		}
+	count := min(max(all/8, min(all/4, enough)), trialSamples)
+	// One from each stretch of the data, at no fixed stride: data that takes its kinds in turn
+	// would lose a whole kind to that.
+	for k := range count {
+		from, to := k*all/count, (k+1)*all/count
+		_, place := math.Modf(float64(k+1) * math.Phi)
+		q.heldOut = append(q.heldOut, from+int(place*float64(to-from)))
 	}
+	q.training = slices.DeleteFunc(q.training, func(i int) bool { return slices.Contains(q.heldOut, i) })
 }

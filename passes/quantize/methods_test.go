@@ -157,6 +157,20 @@ func (arrays) Sample(_ context.Context, i int) (Sample, error) {
 	return Sample{Name: "array", Inputs: []*ir.Tensor{ir.FromSlice(x, 4, 32)}}, nil
 }
 
+func TestNoKindOfSampleIsHeldOutWhole(t *testing.T) {
+	for all, held := range map[int]int{8: 2, 16: 4, 64: 8, 200: 25, 512: 32} {
+		q := newQuantizer(t.Context(), &model.Model{}, Options{Data: arrays(all)})
+		q.holdOut()
+		assert.Len(t, q.heldOut, held)
+		assert.Len(t, q.training, all-held)
+		for kinds := 2; kinds <= 4; kinds++ {
+			for kind := range kinds {
+				assert.True(t, slices.ContainsFunc(q.training, func(i int) bool { return i%kinds == kind }), "%d samples of %d kinds", all, kinds)
+			}
+		}
+	}
+}
+
 func TestTheFloatGraphHasTheSourcesFills(t *testing.T) {
 	source, err := text.Parse(`%x = input f32[4,32]
 		%w = const f32[4,32]
