@@ -160,13 +160,33 @@ func (s *Set) addPictures(ctx context.Context, files []string, m *model.Model) e
 	if err != nil {
 		return err
 	}
-	// Entries that suit a picture's shape equally well take turns, each filling its own batches.
-	var batches []*pictureBatch
+	batches, err := s.batches(ctx, p, files)
+	if err != nil {
+		return err
+	}
+	var idle []string
+	for entry, e := range m.Entries {
+		if !slices.ContainsFunc(batches, func(b *pictureBatch) bool { return b.Entry == entry }) {
+			idle = append(idle, e.Name)
+		}
+	}
+	if idle != nil {
+		s.note("data-entries", "no picture is run in these entries, since others suit them better: %s", Quoted(idle))
+	}
+	for _, b := range batches {
+		s.samples = append(s.samples, b.sample)
+	}
+	_, err = s.samples[0]()
+	return err
+}
+
+// batches gives each picture to an entry. Those that suit its shape equally well take turns.
+func (s *Set) batches(ctx context.Context, p Pictures, files []string) (batches []*pictureBatch, _ error) {
 	filling, turns := map[int]*pictureBatch{}, map[int]int{}
 	for _, file := range files {
 		fittings, err := p.Fit(file)
 		if err = errors.Join(err, ctx.Err()); err != nil {
-			return err
+			return nil, err
 		}
 		best := fittings[0]
 		fittings = slices.DeleteFunc(fittings, func(f Fitting) bool { return f.misshape > best.misshape })
@@ -184,11 +204,7 @@ func (s *Set) addPictures(ctx context.Context, files []string, m *model.Model) e
 			s.note("preprocessing", "%s", text)
 		}
 	}
-	for _, b := range batches {
-		s.samples = append(s.samples, b.sample)
-	}
-	_, err = s.samples[0]()
-	return err
+	return batches, nil
 }
 
 type pictureBatch struct {

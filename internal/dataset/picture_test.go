@@ -106,7 +106,9 @@ func TestEntriesOfAPicturesShapeTakeTurns(t *testing.T) {
 		m.Entries = append(m.Entries, taking(input("x", ir.U8, shape...)).Entries...)
 	}
 	data := fixture(t, "picture.png")
-	all, _ := samples(t, folder(t, "a.png", data, "b.png", data, "c.png", data, "d.png", data), m, Options{Limit: 9})
+	m.Entries[0].Name = "tall"
+	all, notes := samples(t, folder(t, "a.png", data, "b.png", data, "c.png", data, "d.png", data), m, Options{Limit: 9})
+	assert.Contains(t, said(notes), `suit them better: "tall"`)
 	require.Len(t, all, 3)
 	assert.Equal(t, []int{2, 1, 2}, []int{all[0].Entry, all[1].Entry, all[2].Entry})
 }

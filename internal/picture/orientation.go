@@ -119,19 +119,24 @@ func upright(picture *image.RGBA, orientation int) *image.RGBA {
 	if turn.swap {
 		out = image.NewRGBA(image.Rect(0, 0, height, width))
 	}
-	for i := range width * height {
-		x, y := i%width, i/width
-		c := picture.RGBAAt(x, y)
-		if turn.mirrorX {
-			x = width - 1 - x
+	// A strip's columns become few rows, which stay in the cache.
+	const strip = 32
+	for left := 0; left < width; left += strip {
+		for y := range height {
+			for x := left; x < min(left+strip, width); x++ {
+				to := image.Pt(x, y)
+				if turn.mirrorX {
+					to.X = width - 1 - x
+				}
+				if turn.mirrorY {
+					to.Y = height - 1 - y
+				}
+				if turn.swap {
+					to.X, to.Y = to.Y, to.X
+				}
+				*(*[4]uint8)(out.Pix[out.PixOffset(to.X, to.Y):]) = [4]uint8(picture.Pix[picture.PixOffset(x, y):])
+			}
 		}
-		if turn.mirrorY {
-			y = height - 1 - y
-		}
-		if turn.swap {
-			x, y = y, x
-		}
-		out.SetRGBA(x, y, c)
 	}
 	return out
 }

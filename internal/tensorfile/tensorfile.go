@@ -74,8 +74,13 @@ func loadAll(arrays []*Array) (tensors []Named, err error) {
 // nothing to close. A pipe, which can be read only once, is read whole.
 func Open(path string) (arrays []*Array, err error) {
 	info, err := os.Stat(path)
-	if err != nil {
+	switch {
+	case errors.Is(err, os.ErrNotExist):
+		return nil, fmt.Errorf("%s: %w; check the path", path, os.ErrNotExist)
+	case err != nil:
 		return nil, err
+	case info.IsDir():
+		return nil, fmt.Errorf("%s is a folder: name one file in it", path)
 	}
 	if info.Mode().IsRegular() {
 		arrays, err = list(reopened{path, info}, info.Size())
