@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -14,6 +15,7 @@ import (
 	"github.com/seam/seam/backends/qnn/provider"
 	"github.com/seam/seam/internal/check"
 	"github.com/seam/seam/ir/model"
+	"github.com/seam/seam/passes/quantize"
 )
 
 func init() { register(checkCommand) }
@@ -23,6 +25,7 @@ type checkFlags struct {
 	asIs, confirm, all bool
 	gates              check.Gates
 	maxRegions         int
+	emulation          emulationFlag
 }
 
 func checkCommand() *cobra.Command {
@@ -41,7 +44,8 @@ Given an artifact, it says whether that runs on the target.`,
 	}
 	f := &checkFlags{compileFlags: addCompileFlags(cmd, true)}
 	addAsIsFlag(cmd, &f.asIs)
-	cmd.Flags().BoolVar(&f.confirm, "confirm", false, "ask Qualcomm's validator too (see seam doctor)")
+	cmd.Flags().BoolVar(&f.confirm, "confirm", false, "ask Qualcomm's validator and emulator too (see seam doctor)")
+	f.emulation = addEmulationFlag(cmd, "--confirm")
 	cmd.Flags().BoolVar(&f.all, "all", false, "cut no list short")
 	cmd.Flags().Float64Var(&f.gates.MinCoverage, "min-coverage", 0,
 		"exit 1 if the HTP can take less than this `fraction` of the nodes, or of the work")
@@ -73,6 +77,9 @@ func (f *checkFlags) readGates(cmd *cobra.Command) error {
 		f.gates.MaxRegions = &f.maxRegions
 	}
 	f.gates.NoFallback = f.parsed.Placement.NoFallback
+	if !f.confirm {
+		return f.emulation.refuse()
+	}
 	return nil
 }
 
@@ -110,15 +117,9 @@ func (f *checkFlags) checkModel(cmd *cobra.Command, source string) error {
 	var reports []*check.Report
 	var unmet error
 	for _, o := range each {
-		m, err := f.planImported(cmd.Context(), imported, o, f.asIs)
+		report, err := f.report(cmd.Context(), imported, o)
 		if err != nil {
 			return err
-		}
-		report := check.New(m, f.asIs)
-		if f.confirm && o.Target.HasHTP() {
-			if err := askValidator(cmd.Context(), m, o, report); err != nil {
-				return err
-			}
 		}
 		reports, unmet = append(reports, report), errors.Join(unmet, f.gates.Unmet(report))
 	}
@@ -134,23 +135,69 @@ func orGate(err, unmet error) error {
 	return err
 }
 
-func askValidator(ctx context.Context, m *model.Model, o seam.Options, report *check.Report) (err error) {
-	var found []provider.Disagreement
-	if report.AsIs {
-		dims := map[string]int{}
-		for name, sizes := range o.Dims {
-			dims[name] = sizes[0]
-		}
-		found, err = vendorCompiler().ConfirmFile(ctx, m.Files[0].Path, dims, o.Target, report.OnCPU())
-	} else {
-		found, err = vendorCompiler().Confirm(ctx, m)
+func (f *checkFlags) report(ctx context.Context, imported *model.Model, o seam.Options) (*check.Report, error) {
+	confirms := f.confirm && o.Target.HasHTP()
+	if confirms && !f.asIs {
+		return f.confirmed(ctx, imported, o)
 	}
+	m, err := f.planImported(ctx, imported, o, f.asIs)
+	if err != nil {
+		return nil, err
+	}
+	report := check.New(m, f.asIs)
+	if !confirms {
+		return report, nil
+	}
+	dims := map[string]int{}
+	for name, sizes := range o.Dims {
+		dims[name] = sizes[0]
+	}
+	found, err := vendorCompiler().ConfirmFile(ctx, m.Files[0].Path, dims, o.Target, report.OnCPU())
+	report.Confirm(disagreements(found))
+	return report, err
+}
+
+// errConfirmed ends a build once its placement has been confirmed.
+var errConfirmed = errors.New("confirmed")
+
+// confirmed reports on Seam's placement with the answers of Qualcomm's runtime. Values mean nothing
+// under placeholder scales, so it calibrates if it has data, and else runs nothing that it quantizes.
+func (f *checkFlags) confirmed(ctx context.Context, imported *model.Model, o seam.Options) (report *check.Report, _ error) {
+	q := o.Quantization
+	compiler := f.emulation.configure(vendorCompiler(), q.Calibration)
+	if err := compiler.Ready(o.Target); err != nil {
+		return nil, err
+	}
+	o.Prepare = func(ctx context.Context, m *model.Model) error {
+		found, err := compiler.Confirm(ctx, m)
+		report = check.New(m, false)
+		report.Confirm(disagreements(found))
+		return cmp.Or(err, errConfirmed)
+	}
+	build := seam.Build
+	if q.Calibration == "" {
+		build = seam.Plan
+	}
+	m, err := build(ctx, imported, o)
+	if err == nil {
+		if quantized, _, _ := quantize.ReportOf(m); quantized != nil {
+			compiler.Emulation = -1
+			m.Notes = append(m.Notes, model.Note{Rule: "vendor.uncalibrated", Text: "The scales are placeholders: with --calibration, --confirm checks values too."})
+		}
+		err = o.Prepare(ctx, m)
+	}
+	if !errors.Is(err, errConfirmed) {
+		return nil, err
+	}
+	return report, nil
+}
+
+func disagreements(found []provider.Disagreement) []check.Disagreement {
 	list := make([]check.Disagreement, len(found))
 	for i, d := range found {
 		list[i] = check.Disagreement(d)
 	}
-	report.Confirm(list)
-	return err
+	return list
 }
 
 // checkArtifact compares an artifact with the targets. Without any, it reports

@@ -39,10 +39,10 @@ func (p *page) confirmation(c *Confirmation) {
 		return
 	}
 	if c.Agrees {
-		p.heading("Qualcomm's validator agrees. It compiled each HTP region, and ran none.")
+		p.heading("Qualcomm's validator agrees, and so does their emulator on what was run.")
 		return
 	}
-	p.heading("Qualcomm's validator disagrees")
+	p.heading("Qualcomm's validator or emulator disagrees")
 	for _, d := range c.Disagreements {
 		p.line("  %s (%s), which this report has on the %s: %s", p.names(d.Sources), d.Op, strings.ToUpper(string(d.Seam)), d.Detail)
 	}
@@ -60,5 +60,5 @@ func (r *Report) falsePromises() error {
 	if count == 0 {
 		return nil
 	}
-	return fmt.Errorf("on %s, Qualcomm's validator refuses %s that the report has on the HTP: --on-cpu keeps a node off it", r.Target, units.Count(count, "node"))
+	return fmt.Errorf("on %s, Qualcomm's runtime refuses or miscomputes %s that the report has on the HTP: compile --prepare keeps such nodes off it", r.Target, units.Count(count, "node"))
 }

@@ -7,7 +7,8 @@ import (
 	"github.com/seam/seam/backends/qnn/internal/vendorlib"
 )
 
-// piece is a run of an HTP region's nodes that compiles, or else one node that does not.
+// piece is a run of an HTP region's nodes that works, or else one node that does not. To work is to
+// compile and, where it is run, to give the right values.
 type piece struct {
 	start, end int
 	context    *contexts.Context // nil for a node that must go to the CPU
@@ -15,7 +16,7 @@ type piece struct {
 	failure *vendorlib.Failure
 }
 
-// attempt compiles the nodes from start up to end. It returns a context, or how they failed, or
+// attempt tries the nodes from start up to end. It returns a context, or how they failed, or
 // an error that is not their fault.
 type attempt func(start, end int) (*contexts.Context, *vendorlib.Failure, error)
 
@@ -27,7 +28,7 @@ func blame(err error) (*vendorlib.Failure, error) {
 	return nil, err
 }
 
-// settle cuts a region into pieces. It takes the longest run that compiles, which it finds by
+// settle cuts a region into pieces. It takes the longest run that works, which it finds by
 // bisection. The next node then goes to the CPU if it fails alone too, or starts a new run.
 func settle(start, end int, try attempt) (pieces []piece, _ error) {
 	var split *vendorlib.Failure
@@ -55,7 +56,7 @@ func settle(start, end int, try attempt) (pieces []piece, _ error) {
 	return pieces, nil
 }
 
-// longestRun returns a run from start that compiles, which may be empty, and how it fails with
+// longestRun returns a run from start that works, which may be empty, and how it fails with
 // one node more.
 func longestRun(start, end int, try attempt) (good piece, failure *vendorlib.Failure, _ error) {
 	good = piece{start: start, end: start}

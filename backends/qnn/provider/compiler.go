@@ -7,6 +7,7 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"time"
 
 	"github.com/seam/seam/backends/qnn"
 	"github.com/seam/seam/backends/qnn/internal/child"
@@ -14,6 +15,7 @@ import (
 	"github.com/seam/seam/backends/qnn/internal/ort"
 	"github.com/seam/seam/internal/onnxwire"
 	"github.com/seam/seam/ir"
+	"github.com/seam/seam/ir/model"
 	"github.com/seam/seam/ir/target"
 )
 
@@ -24,7 +26,7 @@ const (
 	embeddedBytes = 768 << 20
 )
 
-// Compiler runs Qualcomm's compiler in child processes.
+// Compiler runs Qualcomm's compiler and emulator in child processes. It must not be copied.
 type Compiler struct {
 	// Command starts a program that passes its last argument, which is added, to ServeCompiler.
 	Command []string
@@ -33,7 +35,18 @@ type Compiler struct {
 	ShareWeights bool
 	// Progress, if set, is told how many regions are done.
 	Progress func(task string, done, total int64)
+	// Emulation is the time, by estimate, that Prepare and Confirm may spend on one run of each
+	// region, to check its values. Zero means DefaultEmulation, and a negative one runs none.
+	Emulation time.Duration
+	// Samples, if set, gives up to count samples of an entry's inputs for those runs. Random
+	// ones are used otherwise.
+	Samples func(ctx context.Context, m *model.Model, e *model.Entry, count int) ([][]*ir.Tensor, error)
+
+	worker child.Worker
 }
+
+// Keep makes c use one child process for many models, until release is called.
+func (c *Compiler) Keep() (release func()) { return c.worker.Keep() }
 
 // ServeCompiler is the whole work of a Compiler's child process.
 func ServeCompiler(argument string) error { return child.Serve(argument) }
@@ -55,7 +68,7 @@ func (c *Compiler) compile(ctx context.Context, soc *target.Target, graphs ...*i
 			}
 			request.Sessions = append(request.Sessions, config)
 		}
-		if _, err := child.Ask(ctx, c.Command, dir, request); err != nil {
+		if _, err := c.worker.Ask(ctx, c.Command, dir, request); err != nil {
 			return err
 		}
 		for _, config := range request.Sessions {

@@ -24,15 +24,17 @@ type Disagreement struct {
 	Detail string      `json:"detail"`
 }
 
-// Confirm compiles each HTP region of a placed model, and tries one node for each rule by which
-// Seam refuses some. It does not run them, so it cannot confirm values.
+// Confirm compiles each HTP region of a placed model, runs it on the emulator if Emulation allows,
+// and tries one node for each rule by which Seam refuses some. It notes in m how many it ran.
 func (c *Compiler) Confirm(ctx context.Context, m *model.Model) (found []Disagreement, _ error) {
 	if err := c.Ready(m.Target); err != nil {
 		return nil, err
 	}
-	tried := map[string]bool{}
+	defer c.Keep()()
+	run, tried := c.planEmulation(m), map[string]bool{}
+	defer run.report(c, m)
 	for _, e := range m.Entries {
-		pieces, err := c.settleEntry(ctx, m, e, "Confirming")
+		pieces, err := c.settleEntry(ctx, m, e, run, "Confirming")
 		if err != nil {
 			return nil, err
 		}
@@ -54,7 +56,7 @@ func (c *Compiler) Confirm(ctx context.Context, m *model.Model) (found []Disagre
 
 func (p piece) describe() string {
 	if p.context != nil {
-		return "it compiles only in a region of its own; with the nodes before it, " + p.failure.Evidence()
+		return "it works only in a region of its own; with the nodes before it, " + p.failure.Evidence()
 	}
 	return p.failure.Evidence()
 }
@@ -102,14 +104,15 @@ func (c *Compiler) ConfirmFile(ctx context.Context, path string, dims map[string
 	if err := c.Ready(soc); err != nil {
 		return nil, err
 	}
-	var left []ort.Node
+	var reply child.Reply
 	failure, err := blame(inScratch(func(dir string) (err error) {
-		left, err = child.Ask(ctx, c.Command, dir, child.Request{SoC: soc, ListCPUNodes: true, Sessions: []ort.Config{{
+		reply, err = c.worker.Ask(ctx, c.Command, dir, child.Request{SoC: soc, ListCPUNodes: true, Sessions: []ort.Config{{
 			Path: path, Dims: dims,
 			Session: map[string]string{"session.disable_cpu_ep_fallback": "0", "session.record_ep_graph_assignment_info": "1"},
 		}}})
 		return err
 	}))
+	left := reply.CPUNodes
 	switch {
 	case err != nil:
 		return nil, err

@@ -7,6 +7,7 @@ import (
 	"slices"
 
 	"github.com/seam/seam/backends/qnn/internal/contexts"
+	"github.com/seam/seam/backends/qnn/internal/trial"
 	"github.com/seam/seam/backends/qnn/internal/vendorlib"
 	"github.com/seam/seam/ir"
 	"github.com/seam/seam/ir/model"
@@ -16,25 +17,31 @@ import (
 
 // The rule ids of what Qualcomm's compiler decided.
 const (
-	ruleRefused = "vendor.refused"
-	ruleSplit   = "vendor.split"
+	ruleRefused  = "vendor.refused"
+	ruleWrong    = "vendor.wrong-values"
+	ruleSplit    = "vendor.split"
+	ruleEmulated = "vendor.emulated"
 )
 
-// Prepare compiles each HTP region of a placed model, and attaches the result to it. Where the
-// compiler refuses a region or crashes, Prepare moves the node at fault to the CPU or splits the
-// region, and says so in the model's notes.
+// Prepare compiles each HTP region of a placed model, runs it on the emulator if Emulation allows,
+// and attaches the result to the model. Where the compiler refuses a region or crashes, or the
+// values are wrong, Prepare moves the node at fault to the CPU or splits the region, and says so in
+// the model's notes.
 func (c *Compiler) Prepare(ctx context.Context, m *model.Model) error {
 	if err := c.Ready(m.Target); err != nil {
 		return err
 	}
-	if c.ShareWeights && len(m.Entries) > 1 {
+	defer c.Keep()()
+	run := c.planEmulation(m)
+	defer run.report(c, m)
+	if c.ShareWeights && len(m.Entries) > 1 && len(run.samples) == 0 {
 		// If that fails, the regions are settled one by one, and then shared if they still pair up.
 		if failure, err := blame(c.prepareShared(ctx, m)); failure == nil {
 			return err
 		}
 	}
 	for _, e := range m.Entries {
-		pieces, err := c.settleEntry(ctx, m, e, "Preparing")
+		pieces, err := c.settleEntry(ctx, m, e, run, "Preparing")
 		if err != nil {
 			return err
 		}
@@ -84,12 +91,22 @@ func (c *Compiler) attempts(ctx context.Context, m *model.Model, e *model.Entry)
 }
 
 // settleEntry returns the pieces of each HTP region, by the region's index.
-func (c *Compiler) settleEntry(ctx context.Context, m *model.Model, e *model.Entry, verb string) (_ map[int][]piece, err error) {
-	pieces, regions, try := map[int][]piece{}, htpRegions(e), c.attempts(ctx, m, e)
+func (c *Compiler) settleEntry(ctx context.Context, m *model.Model, e *model.Entry, run *emulation, verb string) (_ map[int][]piece, err error) {
+	pieces, regions, compile := map[int][]piece{}, htpRegions(e), c.attempts(ctx, m, e)
 	task := fmt.Sprintf("%s %s with Qualcomm's compiler", verb, e.Name)
+	var values *trial.Trial
 	for done, i := range regions {
 		c.report(task, done, len(regions))
-		if pieces[i], err = settle(e.Plan.Regions[i].Start, e.Plan.Regions[i].End, try); err != nil {
+		key, try := regionKey{e, e.Plan.Regions[i]}, compile
+		if run.samples[key] > 0 {
+			if values == nil {
+				if values, err = c.newTrial(ctx, m, e); err != nil {
+					return nil, err
+				}
+			}
+			try = c.withValues(ctx, m.Target, run, key, values, compile)
+		}
+		if pieces[i], err = settle(key.region.Start, key.region.End, try); err != nil {
 			return nil, err
 		}
 	}
@@ -116,7 +133,7 @@ func replan(m *model.Model, e *model.Entry, pieces map[int][]piece) error {
 				m.Notes = append(m.Notes, p.note(e))
 			}
 			if p.context == nil {
-				e.Plan.Verdicts[p.start] = plan.Verdict{Device: plan.CPU, Rule: ruleRefused, Reason: p.failure.Evidence(),
+				e.Plan.Verdicts[p.start] = plan.Verdict{Device: plan.CPU, Rule: p.rule(), Reason: p.failure.Evidence(),
 					Remedy: "Seam's table took this node, so please report it; --on-cpu on it saves the search next time"}
 				onCPU(p.start, p.end)
 				continue
@@ -131,10 +148,18 @@ func replan(m *model.Model, e *model.Entry, pieces map[int][]piece) error {
 	return nil
 }
 
+// rule is why a piece's node goes to the CPU.
+func (p piece) rule() string {
+	if p.failure.Wrong {
+		return ruleWrong
+	}
+	return ruleRefused
+}
+
 func (p piece) note(e *model.Entry) model.Note {
 	n := e.Graph.Nodes[p.start]
 	if p.context == nil {
-		return model.Note{Rule: ruleRefused, Sources: n.Sources,
+		return model.Note{Rule: p.rule(), Sources: n.Sources,
 			Text: fmt.Sprintf("Moved %s (%s) of entry %s to the CPU: %s.", n.Label(), n.Op.Name(), e.Name, p.failure.Evidence())}
 	}
 	return model.Note{Rule: ruleSplit, Sources: n.Sources,

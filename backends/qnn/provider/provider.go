@@ -139,17 +139,26 @@ func (o *Offloader) openContext(c *contexts.Context) (session *ort.Session, err 
 		return o.libraries.Open(ort.Config{Bytes: c.Model}, o.options.Device)
 	}
 	err = inScratch(func(dir string) error {
-		config := ort.Config{Path: filepath.Join(dir, "region.onnx")}
-		if c.Shared {
-			config.Session = map[string]string{shareContexts: "1"}
+		config, err := writeContext(c, dir)
+		if err == nil {
+			session, err = o.libraries.Open(config, o.options.Device)
 		}
-		if err := errors.Join(os.WriteFile(config.Path, c.Model, 0o600), os.WriteFile(filepath.Join(dir, c.BinaryName), c.Binary, 0o600)); err != nil {
-			return err
-		}
-		session, err = o.libraries.Open(config, o.options.Device)
 		return err
 	})
 	return session, err
+}
+
+// writeContext puts a context's files in dir, and returns how to open them.
+func writeContext(c *contexts.Context, dir string) (ort.Config, error) {
+	config := ort.Config{Path: filepath.Join(dir, "region.onnx")}
+	if c.Shared {
+		config.Session = map[string]string{shareContexts: "1"}
+	}
+	err := os.WriteFile(config.Path, c.Model, 0o600)
+	if err == nil && c.BinaryName != "" {
+		err = os.WriteFile(filepath.Join(dir, c.BinaryName), c.Binary, 0o600)
+	}
+	return config, err
 }
 
 func (o *Offloader) openGraph(export *qnn.Export, g *ir.Graph) (*ort.Session, error) {

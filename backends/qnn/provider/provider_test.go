@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"os"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -72,7 +73,7 @@ func reopened(t *testing.T, m *model.Model) *model.Model {
 func load(t *testing.T, m *model.Model, o Options) (model.Runner, error) {
 	offloader, err := New(m, o)
 	require.NoError(t, err)
-	e, err := engine.New(engine.Options{Offloader: offloader})
+	e, err := engine.New(engine.Options{Offloader: offloader, NoRecompute: true})
 	require.NoError(t, err)
 	t.Cleanup(func() { assert.NoError(t, e.Close()) })
 	return e.Load(m.Entries[0])
@@ -135,9 +136,61 @@ func TestPrepareMovesARefusedNodeToTheCPU(t *testing.T) {
 	m := allOnHTP(t, withErf)
 	require.NoError(t, compiler(t).Prepare(t.Context(), m))
 	assert.Equal(t, []plan.Region{{Device: plan.HTP, End: 1}, {Device: plan.CPU, Start: 1, End: 2}, {Device: plan.HTP, Start: 2, End: 3}}, m.Entries[0].Plan.Regions)
-	require.Len(t, m.Notes, 1)
+	require.Len(t, m.Notes, 2)
 	assert.Contains(t, m.Notes[0].Text, "Moved refused (erf) of entry a to the CPU")
 	assert.Empty(t, runsRight(t, reopened(t, m), Options{}))
+}
+
+// Each node of cropped is right alone, and the Softplus of farOff is not.
+const (
+	cropped = `
+		%x = input f32[1,8,8,8]
+		%w = const f32[8,8,3,3]
+		%a = conv %x, %w {pads=[1,1,1,1]}
+		%b = slice %a, i64[1](2), i64[1](8), i64[1](3)
+		%y = conv %b, %w {pads=[1,1,1,1]}  # second
+		output %y`
+	farOff = `
+		%x = input f32[4,32]
+		%a = mul %x, f32[](200)
+		%b = softplus %a  # wrong
+		%y = add %b, %x
+		output %y`
+)
+
+func emulator(t *testing.T) *Compiler {
+	if !Emulated {
+		t.Skip("this machine has no emulator")
+	}
+	return compiler(t)
+}
+
+func TestPrepareBisectsWrongValues(t *testing.T) {
+	for source, note := range map[string]string{
+		cropped: "Split an HTP region of entry a before second (conv), since with the nodes before it Qualcomm's emulator computes wrong values",
+		farOff:  "Moved wrong (softplus) of entry a to the CPU: Qualcomm's emulator computes wrong values",
+	} {
+		m := allOnHTP(t, source)
+		require.NoError(t, emulator(t).Prepare(t.Context(), m))
+		require.Len(t, m.Notes, 2)
+		assert.Contains(t, m.Notes[0].Text, note)
+		assert.Contains(t, m.Notes[1].Text, "Ran 1 of 1 HTP region")
+		assert.Empty(t, runsRight(t, reopened(t, m), Options{}))
+	}
+}
+
+func TestConfirmFindsWrongValuesIfItHasTheTime(t *testing.T) {
+	c, m := emulator(t), allOnHTP(t, farOff)
+	found, err := c.Confirm(t.Context(), m)
+	require.NoError(t, err)
+	require.Len(t, found, 1)
+	assert.Equal(t, []string{"wrong"}, found[0].Sources)
+
+	c.Emulation, m = time.Nanosecond, allOnHTP(t, farOff)
+	found, err = c.Confirm(t.Context(), m)
+	require.NoError(t, err)
+	assert.Empty(t, found)
+	assert.Regexp(t, "Ran 0 of 1 .* --emulate-for 1m0s", m.Notes[0].Text)
 }
 
 func TestPrepareSurvivesACrash(t *testing.T) {

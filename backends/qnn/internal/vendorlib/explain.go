@@ -14,6 +14,8 @@ type Failure struct {
 	Said string
 	// Setup says that no graph would have fared better.
 	Setup bool
+	// Wrong says that the graph compiles and runs, and gives wrong values.
+	Wrong bool
 }
 
 func (f *Failure) Error() string { return f.Evidence() + "; " + f.Remedy }
