@@ -38,6 +38,16 @@ def seam_binary() -> Path:
     return binary
 
 
+@functools.cache
+def go_binary(name: str) -> Path:
+    """The program in scripts/judge/NAME: the one named by SEAM_NAME, or else a fresh build."""
+    if named := os.environ.get(f"SEAM_{name.upper()}"):
+        return Path(named)
+    binary = Path(scratch().name) / name
+    subprocess.run(["go", "build", "-o", binary, f"./scripts/judge/{name}"], cwd=ROOT, check=True)
+    return binary
+
+
 @dataclass
 class Usage:
     output: str

@@ -244,6 +244,12 @@ def export(name: str, path: Path) -> Inputs:
 
     torch.manual_seed(0)
     network = EXPORTED[name.removesuffix(DYNAMO)]()
+    write(network, path, dynamo=name.endswith(DYNAMO))
+    return network.inputs
+
+
+def write(network: Network, path: Path, dynamo: bool = False) -> None:
+    import torch
 
     class Positional(torch.nn.Module):
         def __init__(self) -> None:
@@ -253,7 +259,6 @@ def export(name: str, path: Path) -> Inputs:
         def forward(self, *args: Any) -> Any:
             return network.call(self.model, *args)
 
-    dynamo = name.endswith(DYNAMO)
     with torch.no_grad():
         torch.onnx.export(
             Positional().eval(),
@@ -265,7 +270,6 @@ def export(name: str, path: Path) -> Inputs:
             dynamo=dynamo,
             verbose=False,
         )
-    return network.inputs
 
 
 def model(name: str) -> Path:

@@ -2,6 +2,7 @@
 
 import math
 
+import numpy as np
 from onnx import TensorProto
 from probe_families import family
 from probe_graph import Graph, encoding
@@ -115,3 +116,86 @@ def chain(g: Graph, _: str) -> str:
             parameters = g.parameters(code, g.dtype)
             x = g.node("DequantizeLinear", g.node("QuantizeLinear", x, *parameters), *parameters)
     return x
+
+
+def held(g: Graph, x: str) -> tuple[str, list[int], float]:
+    """A link's result as the probe's kind holds it, with its shape and its step."""
+    (values,) = g.evaluate([x])
+    if not g.quantized:
+        return x, list(values.shape), 0
+    code = encoding(values, g.dtype)
+    parameters = g.parameters(code, g.dtype)
+    x = g.node("DequantizeLinear", g.node("QuantizeLinear", x, *parameters), *parameters)
+    return x, list(values.shape), code[0]
+
+
+def awkward_layer(g: Graph, dims: list[int], axis: int, step: float, biased: bool) -> list[str]:
+    """A weight and perhaps a bias, with channels that are dead, faint or of negative scale."""
+    count = dims[axis]
+    codes = np.moveaxis(np.round((g.random(dims) * 2 - 1) * 127).astype(np.int8), axis, 0)
+    scales = ((0.5 + g.random([count])) / 127 / math.sqrt(codes[0].size)).astype(np.float32)
+    bias = g.random([count]) - 0.5
+    for channel in g.rng.sample(range(count), min(g.pick(0, 1, 1, 2), count - 1)):
+        match g.pick("dead", "dead", "faint", "faint", "negative"):
+            case "dead":  # quantizers differ in the scale that they give it
+                codes[channel], scales[channel] = 0, g.pick(1, 1e-5, 1e-8, 1e-12, 1e-30)
+            case "faint":
+                scales[channel] *= g.pick(1e-2, 1e-3, 1e-4, 1e-6, 1e-9)
+            case "negative":
+                scales[channel] *= -1
+        bias[channel] *= g.pick(0, 1)
+    if not g.quantized:
+        weight = np.moveaxis((codes.T * scales).T, 0, axis)
+        return [g.constant(np.ascontiguousarray(a, np.float32)) for a in (weight, bias)][
+            : 1 + biased
+        ]
+
+    def dequantized(stored: np.ndarray, scale: np.ndarray, along: int) -> str:
+        constants = map(g.constant, (stored, scale, np.zeros(count, stored.dtype)))
+        return g.node("DequantizeLinear", *constants, axis=along)
+
+    operands = [dequantized(np.ascontiguousarray(np.moveaxis(codes, 0, axis)), scales, axis)]
+    if biased:
+        sums = scales * np.float32(step)
+        sum_codes = np.clip(np.round(bias / sums), -(2**31) + 1, 2**31 - 1).astype(np.int32)
+        operands.append(dequantized(sum_codes, sums, 0))
+    return operands
+
+
+def awkward_link(g: Graph, x: str, shape: list[int], step: float) -> str:
+    spatial, channels, biased = len(shape) - 2, g.pick(2, 4, 8, 16, 33, 40), g.chance(0.6)
+    layers = ["Conv", "Conv", "Depthwise", "ConvTranspose"] if spatial else ["Gemm", "Gemm"]
+    match op := g.pick(*layers, "MatMul", "Mul", "Relu"):
+        case "Conv" | "Depthwise":
+            side, groups = g.pick(1, 3), shape[1] if op == "Depthwise" else 1
+            dims = [groups if groups > 1 else channels, shape[1] // groups, *[side] * spatial]
+            window = {"pads": [side // 2] * 2 * spatial, "strides": [g.pick(1, 1, 2)] * spatial}
+            operands = awkward_layer(g, dims, 0, step, biased)
+            return g.node("Conv", x, *operands, group=groups, **window)
+        case "ConvTranspose":
+            dims = [shape[1], g.pick(1, 2, 8, 24), *[g.pick(2, 2, 3, 4)] * spatial]
+            return g.node(op, x, *awkward_layer(g, dims, 1, step, biased), strides=[2] * spatial)
+        case "Gemm":
+            operands = awkward_layer(g, [channels, shape[1]], 0, step, biased)
+            return g.node(op, x, *operands, transB=1, beta=1.0)
+        case "MatMul":
+            return g.node(op, x, *awkward_layer(g, [shape[-1], channels], 1, step, False))
+        case "Mul":
+            size = g.pick(2, 1, 0.01)
+            return g.node(op, x, g.weight(g.broadcast(shape), -size, g.pick(size, -size / 2)))
+    return g.node(op, x)
+
+
+@family("AwkwardChain", {"f32": 2, "qu8": 2, "qu16": 6}, 0)
+def awkward_chain(g: Graph, _: str) -> str:
+    """One to three links, mostly layers with weights as pruning and folding leave them."""
+    shape = [
+        g.pick(1, 1, 2),
+        g.pick(3, 4, 8, 32),
+        *(g.pick(2, 4, 5) for _ in range(g.pick(0, 1, 2, 2))),
+    ]
+    x = g.input(shape, g.pick(-1, 0), 1)
+    step = g.encodings[0][0] if g.quantized else 0
+    for _link in range(g.rng.randint(0, 2)):
+        x, shape, step = held(g, awkward_link(g, x, shape, step))
+    return awkward_link(g, x, shape, step)

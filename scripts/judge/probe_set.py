@@ -34,7 +34,7 @@ def draw(op: str, label: str, kinds: dict[str, int], rank: int | None = None) ->
 
 def grid(only: list[str] | None = None) -> Iterator[Probe]:
     """Every op in each of its kinds, at ranks 4 and 5: what the table's types and ranks rest on."""
-    for op in only or sorted(FAMILIES):
+    for op in only or [op for op in sorted(FAMILIES) if FAMILIES[op][2]]:
         for kind in sorted(FAMILIES[op][1].keys() - {"f16", "f64", "i16"}):
             for rank in (4, 5):
                 yield from draw(op, f"{kind}.{rank}", {kind: 1}, rank)
@@ -42,11 +42,13 @@ def grid(only: list[str] | None = None) -> Iterator[Probe]:
 
 def probes(seed: int, count: int, only: list[str] | None = None) -> Iterator[Probe]:
     """Goes round the families, each by its share, until count probes are drawn."""
-    turn = [(op, i) for op in only or sorted(FAMILIES) for i in range(FAMILIES[op][2])]
+    # A family without a share is drawn only if it is named.
+    shares = {op: max(FAMILIES[op][2], int(bool(only))) for op in only or sorted(FAMILIES)}
+    turn = [(op, i) for op, share in shares.items() for i in range(share)]
     random.Random(0).shuffle(turn)
     for n in range(count):
         op, i = turn[n % len(turn)]
-        yield from draw(op, f"{seed}.{n // len(turn) * FAMILIES[op][2] + i}", FAMILIES[op][1])
+        yield from draw(op, f"{seed}.{n // len(turn) * shares[op] + i}", FAMILIES[op][1])
 
 
 def error(probe: Probe, got: list[np.ndarray]) -> float:

@@ -1,7 +1,7 @@
-"""Holds `seam check` and `seam export` to Qualcomm's validator and emulator, on seeded probes.
+"""Holds `check`, `export` and `--prepare` to Qualcomm's validator and emulator, on seeded probes.
 
-    probes.py [--seed N] [--count N] [--only OP ...]   judge the binary
-    probes.py --record                                 rewrite the answers that the Go tests read
+    probes.py [--seed N] [--count N] [--only OP ...] [--socs SOC ...] [--prepare]   judge Seam
+    probes.py --record   rewrite the answers that the Go tests read
 
 The table was written from the grid and seeds up to 210. Any later seed is a fair test.
 """
@@ -15,13 +15,13 @@ import threading
 from collections import Counter
 from dataclasses import dataclass
 from multiprocessing.pool import ThreadPool
-from pathlib import Path
 from typing import Any
 
-from common import ROOT, Scoreboard, scratch, seam_binary, seam_json
+from common import ROOT, Scoreboard, go_binary, scratch
 from probe_graph import Probe
+from probe_seam import Seam
 from probe_set import HAZARDS, error, grid, outcome, probes
-from validator import Answer, Validator
+from validator import SOC_MODELS, Answer, Validator
 
 SOCS = ("sm8650", "qcm6490")
 # Where those two differ, these two tell the effect of the architecture from that of fp16.
@@ -37,6 +37,7 @@ RARE_RULES = [
     "ReduceMin",
     "Resize",
 ]
+REPAIRS = ("vendor.refused", "vendor.wrong-values", "vendor.split")
 VIEW = "host.view"
 RECORD = ROOT / "partition" / "capability" / "testdata" / "probes.gz"
 
@@ -75,17 +76,16 @@ def has_view(report: Any) -> bool:
     return any(node["rule"] == VIEW for node in report["nodes"])
 
 
-def run_export(validator: Validator, probe: Probe, path: Path, soc: str, report: Any) -> Answer:
+def run_export(
+    validator: Validator, probe: Probe, soc: str, reply: Any, export: bytes | None
+) -> Answer:
     """Runs Seam's export with fallback off. Arrays are reshaped only if the report has views."""
-    exported = path.with_suffix(".qnn.onnx")
-    try:
-        ends = seam_json("export", path, "--target", soc, "--placement", "max", "-o", exported)
-    except RuntimeError as failure:
-        return Answer("fails", str(failure).splitlines()[-1])
-    if not has_view(report):
-        return validator.ask(exported.read_bytes(), soc, [probe.feeds], fallback=False)
-    feeds = {i["name"]: probe.feeds[i["name"]].reshape(i["shape"] or []) for i in ends["inputs"]}
-    answer = validator.ask(exported.read_bytes(), soc, [feeds], fallback=False)
+    if export is None:
+        return Answer("fails", reply["error"])
+    if not has_view(reply["placed"]):
+        return validator.ask(export, soc, [probe.feeds], fallback=False)
+    feeds = {i["name"]: probe.feeds[i["name"]].reshape(i["shape"] or []) for i in reply["tensors"]}
+    answer = validator.ask(export, soc, [feeds], fallback=False)
     for results in answer.outputs:
         for i, want in enumerate(probe.want):
             if results[i].ndim < want.ndim and results[i].size == want.size:
@@ -100,7 +100,8 @@ class Finding:
     truth: str
     as_is: Any
     placed: Any
-    export: Answer | None  # if Seam puts it wholly on the HTP
+    export: Answer | None = None  # if Seam puts it wholly on the HTP
+    prepared: tuple[Any, Answer] | None = None  # the report and the run after --prepare
 
 
 class Trial:
@@ -146,6 +147,17 @@ class Trial:
                     next((n["rule"] for n in report["nodes"] if is_blocker(n)), "no work"),
                 )
 
+    def judge_prepared(self, probe: Probe, report: Any, answer: Answer) -> None:
+        self.counts["prepared"] += 1
+        if (result := outcome(probe, answer)) != "right":
+            detail = answer.detail[:80] or (answer.outputs and error(probe, answer.outputs[0]))
+            self.note("bad after --prepare", probe, f"{result} {detail}")
+        repairs = [
+            n["text"] for n in (report or {"notes": []})["notes"] if n.get("rule") in REPAIRS
+        ]
+        if repairs:
+            self.note("repaired by --prepare", probe, repairs[0])
+
     def score(self, board: Scoreboard) -> None:
         c = self.counts
         print(f"{self.soc}: {dict(sorted(c.items()))}")
@@ -154,6 +166,11 @@ class Trial:
         board.at_least(f"{self.soc} agreement", 1 - c["disagrees"] / c["probes"], 0.98)
         board.at_least(f"{self.soc} hazards warned of", 1 - c["not warned"] / max(hazards, 1), 0.90)
         board.at_most(f"{self.soc} false promises in {c['promised']}", c["false promise"], 0)
+        print(f"     right, though warned of: {c['false alarm']} of {c['right']}")
+        if c["prepared"]:
+            board.at_most(
+                f"{self.soc} bad in {c['prepared']} prepared", c["bad after --prepare"], 0
+            )
         if self.soc == SOCS[0]:  # without fp16, only quantization can rescue a float graph
             board.at_least(
                 "rescued, of all float probes", c["rescued"] / max(c["troubled"], 1), 0.75
@@ -162,24 +179,26 @@ class Trial:
             print(f"     rescued with every input and output in its own shape: {unviewed:.3f}")
 
 
-def examine(probe: Probe) -> tuple[Probe, list[Finding]]:
-    """Asks Seam and the validator about a probe, for each SoC."""
-    validator, findings = validator_of(threading.get_ident()), []
-    path = Path(scratch().name) / f"{threading.get_ident()}.onnx"
-    targets = [f"--target={soc}" for soc in SOCS]
-    path.unlink(missing_ok=True)
-    path.write_bytes(probe.model.SerializeToString())
-    as_is = seam_json("check", path, "--as-is", *targets)["targets"]
-    placed = seam_json("check", path, "--placement", "max", *targets)["targets"]
-    for soc, before, after in zip(SOCS, as_is, placed, strict=True):
-        answer = run_export(validator, probe, path, soc, after) if wholly_on_htp(after) else None
-        findings.append(Finding(as_written(validator, probe, soc), before, after, answer))
-    return probe, findings
+def examine(probe: Probe, soc: str, prepare: bool) -> Finding:
+    """Asks Seam and the validator about a probe."""
+    validator, seam = validator_of(threading.get_ident()), seam_of(threading.get_ident(), soc)
+    reply, export = seam.check(probe)
+    found = Finding(as_written(validator, probe, soc), reply["as_is"], reply["placed"])
+    if wholly_on_htp(found.placed):
+        found.export = run_export(validator, probe, soc, reply, export)
+    if prepare and any(region["device"] == "htp" for region in found.placed["regions"]):
+        found.prepared = seam.prepare(probe)
+    return found
 
 
 @functools.cache
 def validator_of(_thread: int) -> Validator:
     return Validator()
+
+
+@functools.cache
+def seam_of(_thread: int, soc: str) -> Seam:
+    return Seam(soc)
 
 
 def main() -> None:
@@ -189,22 +208,30 @@ def main() -> None:
     parser.add_argument("--seed", type=int, default=211)
     parser.add_argument("--count", type=int, default=2000)
     parser.add_argument("--only", nargs="+", metavar="OP")
+    parser.add_argument("--socs", nargs="+", choices=SOC_MODELS, default=SOCS)
+    parser.add_argument("--prepare", action="store_true", help="also judge compile --prepare")
     parser.add_argument("--jobs", type=int, default=2)
     parser.add_argument("--record", action="store_true")
     args = parser.parse_args()
     if args.record:
         record(Validator())
         return
-    trials = [Trial(soc) for soc in SOCS]
+    trials = [Trial(soc) for soc in args.socs]
     # Both are made once, before the threads want them.
     scratch()
-    seam_binary()
+    go_binary("prober")
+
+    def examined(probe: Probe) -> tuple[Probe, list[Finding]]:
+        return probe, [examine(probe, soc, args.prepare) for soc in args.socs]
+
     # Ctrl-C gives the score so far.
     with contextlib.suppress(KeyboardInterrupt), ThreadPool(args.jobs) as pool:
-        for probe, findings in pool.imap(examine, probes(args.seed, args.count, args.only)):
+        for probe, findings in pool.imap(examined, probes(args.seed, args.count, args.only)):
             for trial, found in zip(trials, findings, strict=True):
                 trial.judge_as_is(probe, found.truth, found.as_is)
                 trial.judge_export(probe, found)
+                if found.prepared:
+                    trial.judge_prepared(probe, *found.prepared)
     board = Scoreboard()
     for trial in trials:
         trial.score(board)

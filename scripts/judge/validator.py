@@ -21,7 +21,7 @@ import numpy as np
 from common import CACHE
 from onnx import TensorProto, helper
 
-SOC_MODELS = {"sm8650": 57, "qcm6490": 93, "sm8635": 68, "sm8450": 36, "sm8750": 69}
+SOC_MODELS = {"sm8650": 57, "sm8550": 43, "qcm6490": 93, "sm8635": 68, "sm8450": 36, "sm8750": 69}
 PROVIDER = "QNNExecutionProvider"
 
 Feeds = dict[str, np.ndarray]
