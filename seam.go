@@ -24,7 +24,7 @@ func Plan(ctx context.Context, imported *model.Model, o Options) (*model.Model, 
 // Build compiles a copy of an imported model. The result can be run, or saved as an artifact,
 // for as long as the imported model is open.
 func Build(ctx context.Context, imported *model.Model, o Options) (*model.Model, error) {
-	return runStages(ctx, imported, o, requireExecutable, optimize, quantize, legalize, place, prepare, tile, pack, stamp)
+	return runStages(ctx, imported, o, requireExecutable, optimize, quantize, legalize, place, boundGains, prepare, tile, pack, stamp)
 }
 
 // Compile imports and builds the model at source (see Import). The caller closes the result.

@@ -17,7 +17,7 @@ func absorbQDQ(g *ir.Graph) error {
 		return nil
 	}
 	weights := []rewrite.Rule{
-		rewrite.One(fuseIntegerProduct), rewrite.One(hoistDequantize), rewrite.One(encodeConstant),
+		rewrite.One(fuseIntegerProduct), editReals, rewrite.One(hoistDequantize), rewrite.One(encodeConstant),
 		rewrite.One(widenAroundWeight), rewrite.One(transposeEncoded), rewrite.One(linearFromMatMul), rewrite.One(attachBias),
 	}
 	if err := rewrite.Apply(g, weights...); err != nil {

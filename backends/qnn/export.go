@@ -28,7 +28,7 @@ type Export struct {
 // NewExport exports g: a whole entry, or one region cut out by ir.Graph.Extract.
 func NewExport(g *ir.Graph, name string) (*Export, error) {
 	w := newWriter()
-	g = withoutHost(g)
+	g = withoutLoneConversion(withoutHost(g))
 	graph, err := w.graph(g, nil)
 	if err != nil {
 		return nil, err
@@ -91,4 +91,32 @@ func withoutHost(g *ir.Graph) *ir.Graph {
 	users := cut.Users()
 	cut.Inputs = slices.DeleteFunc(slices.Concat(g.Inputs, prepared), func(v *ir.Value) bool { return users[v] == nil })
 	return cut
+}
+
+// withoutLoneConversion gives a graph that is one QuantizeLinear or DequantizeLinear an idle Reshape of
+// its floats too. The provider leaves such a node to the CPU if it stands alone.
+func withoutLoneConversion(g *ir.Graph) *ir.Graph {
+	if len(g.Nodes) != 1 || len(g.Outputs) != 1 || g.Outputs[0].Value != g.Nodes[0].Out[0] || !g.Outputs[0].Value.Static() {
+		return g
+	}
+	n := *g.Nodes[0]
+	switch n.Op.(type) {
+	case op.Convert, op.QuantizeLinear, op.DequantizeLinear:
+	default:
+		return g
+	}
+	reshape := func(from, to *ir.Value) *ir.Node {
+		sizes, _ := to.Sizes()
+		return &ir.Node{Op: op.Reshape{}, In: []*ir.Value{from, op.Ints(sizes...)}, Out: []*ir.Value{to}, Sources: n.Sources}
+	}
+	x, y, wider := n.In[0], n.Out[0], *g
+	switch {
+	case x.DType.IsFloat():
+		n.In = append([]*ir.Value{{Type: x.Type}}, n.In[1:]...)
+		wider.Nodes = []*ir.Node{reshape(x, n.In[0]), &n}
+	case y.DType.IsFloat():
+		n.Out = []*ir.Value{{Type: y.Type}}
+		wider.Nodes = []*ir.Node{&n, reshape(n.Out[0], y)}
+	}
+	return &wider
 }

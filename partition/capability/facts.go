@@ -44,6 +44,7 @@ var nodeFacts = map[string]fact{
 	"results":    func(s *subject) []string { return words(present(s.Out)) },
 	"arch":       func(s *subject) []string { return words(int(s.target.Arch)) },
 	"fp16":       func(s *subject) []string { return yes(s.target.FP16) },
+	"gain":       gains,
 	"as_written": func(s *subject) []string { return yes(s.source != nil) },
 }
 
@@ -91,6 +92,7 @@ var valueFacts = map[string]func(s *subject, v *ir.Value) []string{
 	"span":      whenQuantized(encodedSpan),
 	"made_by":   madeBy,
 	"scaled_by": scaledBy,
+	"clipped":   clipped,
 }
 
 var valueFactName = regexp.MustCompile(`^(in|out|any|ins)(\d?)(?:\.(\w+))?$`)

@@ -27,12 +27,22 @@ func (g *sourceGraph) unit(n *ir.ONNXNode) (unit *ir.ONNXNode, members []*ir.ONN
 			v, parts = clamp.Out[0], append(parts, clamp)
 		}
 		if q := g.onlyReader(v, "QuantizeLinear"); q != nil && q.In[0] == v {
-			if coded, _ := g.encoded(q, q.Out[0]); coded != nil {
+			if coded, _ := g.encoded(g.lastOfPairs(q), q.Out[0]); coded != nil {
 				x.Out[i], members = coded, append(append(members, parts...), q)
 			}
 		}
 	}
 	return &x, members
+}
+
+// lastOfPairs returns the QuantizeLinear whose encoding q gets. The runtime merges two round trips in a
+// row through one type into one, and the node before them then writes the narrower range.
+func (g *sourceGraph) lastOfPairs(q *ir.ONNXNode) *ir.ONNXNode {
+	next := g.onlyUser(g.onlyUser(q, "DequantizeLinear"), "QuantizeLinear")
+	if g.onlyUser(next, "DequantizeLinear") != nil && next.Out[0].DType == q.Out[0].DType {
+		return next
+	}
+	return q
 }
 
 // encoded returns a conversion's integers as a quantized value, if its parameters are constants,

@@ -118,22 +118,20 @@ var opFacts = map[string]func(s *subject) bool{
 		_, is := ir.DefinedBy[op.Conv](s.data())
 		return is
 	},
-	"from_product":       func(s *subject) bool { return isProduct(s.data()) },
-	"channels_on_output": channelsOnOutput,
-	"scales_narrow_sum":  scalesNarrowSum,
-	"pads_depth_end":     padsDepthEnd,
-	"result_transposed":  resultTransposed,
-	"reshapes_square":    reshapesTransposedSquare,
-}
-
-// isProduct holds for the result of a matrix product, in any shape and encoding.
-func isProduct(v *ir.Value) bool {
-	for v.Def != nil && (op.KeepsBytes(v.Def.Op) || v.Def.Op == op.Convert{}) {
-		v = v.Def.In[0]
-	}
-	_, linear := ir.DefinedBy[op.Linear](v)
-	_, matMul := ir.DefinedBy[op.MatMul](v)
-	return linear || matMul
+	"crossed_bounds": func(s *subject) bool {
+		low, hasLow := s.operand(1).Float()
+		high, hasHigh := s.operand(2).Float()
+		return hasLow && hasHigh && low > high
+	},
+	"from_product":          fromProduct,
+	"after_transposed_conv": afterTransposedConv,
+	"regroups_gemm":         regroupsGemm,
+	"pads_cropped_width":    padsCroppedWidth,
+	"channels_on_output":    channelsOnOutput,
+	"scales_narrow_sum":     scalesNarrowSum,
+	"pads_depth_end":        padsDepthEnd,
+	"result_transposed":     resultTransposed,
+	"reshapes_square":       reshapesTransposedSquare,
 }
 
 func (s *subject) axis() int {
@@ -300,4 +298,21 @@ func channelsOnOutput(s *subject) bool {
 	}
 	axis := map[string]int{"ConvTranspose": 1, "MatMul": weight.Rank() - 1, "Gemm": 1 - s.Int("transB", 0)}[s.Op]
 	return weight.Quant.Axis == axis
+}
+
+// gains gives, for each scale of a quantized product's constant weight, the steps of the result that a
+// unit of its sum is worth. A 16-bit weight counts as its upper byte.
+func gains(s *subject) []string {
+	weight := s.operand(1)
+	step, _, from := s.data().Quant.Scalar()
+	resultStep, _, to := s.result().Quant.Scalar()
+	if !from || !to || !weight.IsConst() || weight.Quant == nil || (weight.Quant.Block > 0 && weight.Quant.Steps == nil) {
+		return nil
+	}
+	scales, err := weight.Quant.Scale.Load()
+	if err != nil || scales.Len() == 0 {
+		return nil
+	}
+	perScale := math.Ldexp(float64(step)/float64(resultStep), max(weight.DType.Bits()-8, 0))
+	return words(slices.Min(scales.Floats())*perScale, slices.Max(scales.Floats())*perScale)
 }

@@ -3,15 +3,44 @@ package capability
 import (
 	"slices"
 
+	"github.com/seam/seam/internal/spell"
 	"github.com/seam/seam/ir"
+	"github.com/seam/seam/ir/op"
 )
 
 // These facts find the nodes that are right alone, and go wrong when they are fused with a neighbour.
 
+var (
+	reshapes = []string{"Reshape", "Flatten", "Squeeze", "Unsqueeze"}
+	// The runtime or the compiler may take these out from between two nodes.
+	reshapesAndConversions = append([]string{spell.Convert}, reshapes...)
+)
+
+// maxPassed bounds the nodes that one question looks past.
+const maxPassed = 32
+
+// upstream returns the node that makes v, or the first above it that is not one of the passed ops.
+// It looks past a file's conversions, which are parts of their nodes' units.
+func (s *subject) upstream(v *ir.Value, passed ...string) *ir.ONNXNode {
+	t, own := traceFrom(s)
+	if at := slices.Index(s.In, v); at >= 0 && s.written != nil {
+		v = own.In[at]
+	}
+	n := t.maker(v)
+	for range maxPassed {
+		if n == nil || len(n.In) == 0 || n.In[0] == nil || (!slices.Contains(passed, n.Op) && (s.source == nil || !isConversion(n))) {
+			break
+		}
+		n = t.maker(n.In[0])
+	}
+	return n
+}
+
+func isOneOf(n *ir.ONNXNode, ops ...string) bool { return n != nil && slices.Contains(ops, n.Op) }
+
 // madeBy names the ONNX op that makes v.
 func madeBy(s *subject, v *ir.Value) []string {
-	t, _ := traceFrom(s)
-	if n := t.maker(v); n != nil {
+	if n := s.upstream(v); n != nil {
 		return []string{n.Op}
 	}
 	return nil
@@ -19,8 +48,7 @@ func madeBy(s *subject, v *ir.Value) []string {
 
 // scaledBy gives the constant scalar of the Mul that makes v.
 func scaledBy(s *subject, v *ir.Value) []string {
-	t, _ := traceFrom(s)
-	if n := t.maker(v); n != nil && n.Op == "Mul" {
+	if n := s.upstream(v); isOneOf(n, "Mul") {
 		for _, operand := range n.In {
 			if factor, constant := operand.Float(); constant {
 				return words(factor)
@@ -28,6 +56,66 @@ func scaledBy(s *subject, v *ir.Value) []string {
 		}
 	}
 	return nil
+}
+
+// clipped gives the greatest magnitude that the Clip which makes v lets through.
+func clipped(s *subject, v *ir.Value) []string {
+	if n := s.upstream(v); isOneOf(n, "Clip") && len(n.In) == 3 {
+		low, hasLow := n.In[1].Float()
+		if high, hasHigh := n.In[2].Float(); hasLow && hasHigh {
+			return words(max(-low, high))
+		}
+	}
+	return nil
+}
+
+// fromProduct holds if the data is the result of a matrix product, in any shape and encoding.
+func fromProduct(s *subject) bool {
+	return isOneOf(s.upstream(s.data(), reshapesAndConversions...), "MatMul", "Gemm", "MatMulNBits")
+}
+
+func afterTransposedConv(s *subject) bool {
+	return isOneOf(s.upstream(s.data(), append([]string{"Transpose", "Relu", "Clip"}, reshapesAndConversions...)...), "ConvTranspose")
+}
+
+// regroupsGemm holds for a Reshape after a Gemm after a Reshape, if the shapes at the two ends have the
+// same two axes before the last, and differ before those. Attention's heads are split and joined so
+// when there are as many as sequences.
+func regroupsGemm(s *subject) bool {
+	gemm, out := s.upstream(s.data(), reshapes...), s.result()
+	if !isOneOf(gemm, "Gemm") {
+		return false
+	}
+	length := func(v *ir.Value, axis int) int {
+		if v.Rank() < -axis {
+			return 1
+		}
+		return v.Dim(axis).Size
+	}
+	t, _ := traceFrom(s)
+	n := t.maker(gemm.In[0])
+	for range maxPassed {
+		if !isOneOf(n, reshapes...) {
+			break
+		}
+		if x := n.In[0]; length(x, -2) == length(out, -2) && length(x, -3) == length(out, -3) && length(x, -4) != length(out, -4) {
+			return true
+		}
+		n = t.maker(n.In[0])
+	}
+	return false
+}
+
+// padsCroppedWidth holds for a padded Conv of an image whose width a Slice or a Split may have cut.
+func padsCroppedWidth(s *subject) bool {
+	if !s.anyAxis(func(g op.Geometry, a int) bool { return g.Begin[a]+g.End[a] > 0 }) {
+		return false
+	}
+	if n := s.upstream(s.data()); isOneOf(n, "Slice", "Split") {
+		return n.In[0].Dim(-1) != s.data().Dim(-1)
+	}
+	n := s.upstream(s.data(), "Transpose")
+	return isOneOf(n, "Slice", "Split") && n.In[0].Rank() == 4
 }
 
 // depthAxes lists the axes of v that the HTP may hold innermost: the last, and an image's channels.

@@ -19,7 +19,7 @@
 #   inN, outN, ins (any input) or any (any input or output), then one of
 #     .name .type .dtype .rank .size .first_dim .height .width .last_dim .const .values .wide .signed .outer
 #     .cast_from .computed .rounded .dequantized .blocks .encoding (tensor, channel, block, lpbq) .axis .symmetric .low .high
-#     .span .made_by .scaled_by
+#     .span .made_by .scaled_by .clipped
 #   last_axis unit_axis depthwise depth_dilated plane_strided dilated_3x3_by2 overhang dropped_window
 #   uneven_pads resizes_batch_or_channels inexact_scales other_neighbour matmul_equation power_of_two
 #   bias_per_row bias_broadcast channels_on_output squares_for_norm position_angle int64_at_rank5
@@ -27,7 +27,7 @@
 #   pads_two_ends inner_unit_axis reduces_unit_axis crops_to_same fixed_encoding pad_past_kernel
 #   padded_pairs from_product from_conv unit_kernel narrow_rows kernel_past_input full_constant
 #   one_shifted_window halves_by_pairs result_transposed reshapes_square scales_narrow_sum
-#   pads_depth_end
+#   pads_depth_end crossed_bounds after_transposed_conv regroups_gemm pads_cropped_width gain
 #
 # "source" is a key below. Without one, a row or rule rests on the probes, and a test checks that
 # a recorded answer of the validator confirms it.
@@ -222,6 +222,18 @@ rules:
     hazard: the HTP may round an input that lies near a tie one step off, and {op} magnifies an 8-bit step
     remedy: give the model this input as integers, or quantize it to 16 bits
     source: emulator
+  - id: quantize.plain-codes
+    op: DequantizeLinear
+    when: [not as_written, in0.made_by != QuantizeLinear]
+    hazard: the runtime may move a Transpose onto the plain integers that another node makes for it, and they cannot be transposed
+    remedy: dequantize first, and compute on the quantized data
+    source: emulator
+  - id: quantize.plain-codes
+    op: Cast
+    when: [not as_written, in0.made_by = QuantizeLinear]
+    hazard: the provider may refuse to read quantized data as plain integers
+    remedy: compute on the quantized data, and quantize last
+    source: emulator
   - id: quantize.result-type
     op: QuantizeLinear
     when: [out0.type != u8 i8 u16 i16]
@@ -281,13 +293,13 @@ rules:
     source: emulator
   - id: mul.constant-rank5
     op: Mul
-    when: [not as_written, type = float, rank = 5, ins.const]
+    when: [type = float, rank = 5, ins.const]
     hazard: a Mul by a constant row at rank 5 may crash Qualcomm's compiler
     remedy: merge axes to reach rank 4
     source: emulator
   - id: mul.scalar-rank5
     op: Mul
-    when: [not as_written, type = float, rank = 5, ins.size = 1]
+    when: [type = float, rank = 5, ins.size = 1]
     hazard: a Mul by a scalar at rank 5 may fail to compile if a Reshape follows it
     remedy: merge axes to reach rank 4
     source: emulator
@@ -341,8 +353,26 @@ rules:
   - id: softplus.overflow
     op: Softplus Mish
     when: [type = float]
-    hazard: "{op} overflows for large inputs: right up to 24, wrong at 90"
-    remedy: compute Softplus as Relu(x) + Log(1 + Exp(-Abs(x)))
+    hazard: "{op} is up to 0.014 off near 0, and gives rubbish below -88"
+    remedy: compute Softplus as Relu(x) plus a polynomial in Exp(-Min(Abs(x), 20))
+    source: emulator
+  - id: exp.range
+    op: Exp
+    when: [type = float, not in0.clipped < 81]
+    hazard: Exp gives rubbish for arguments past 88, of either sign
+    remedy: clip the argument to 80
+    source: emulator
+  - id: clip.crossed
+    op: Clip
+    when: [crossed_bounds]
+    refusal: a Clip's minimum cannot be over its maximum
+    remedy: use Max and then Min
+    source: emulator
+  - id: add.after-convtranspose
+    op: Add
+    when: [quantized, in1.const, after_transposed_conv]
+    hazard: a constant that is added to a quantized ConvTranspose's result is folded into it wrongly
+    remedy: make the constant the first operand
     source: emulator
   - id: precision.fused-activation
     op: Sigmoid Tanh
@@ -548,6 +578,18 @@ rules:
     when: [in1.type = qi4, rank = 5]
     hazard: a 3-D Conv with 4-bit weights may fail to compile
     remedy: use 8-bit weights
+  - id: weights.gain
+    op: Conv ConvTranspose Gemm MatMul
+    when: [as_written, gain < 0.00000012]
+    hazard: a channel gives rubbish if its weight's scale is negative, or so small that a unit of its sum is under 2^-23 of a step of the result
+    remedy: give dead and faint channels a larger scale, and negate the codes in place of the scale
+    source: emulator
+  - id: weights.gain
+    op: Conv ConvTranspose Gemm MatMul
+    when: [as_written, gain > 2, arch < 73]
+    hazard: before Hexagon v73, a channel is far off if a unit of its sum is several steps of the result, as when a channel of zeros has a scale of 1
+    remedy: give a channel of zeros the scale of another
+    source: emulator
   - id: bias.per-tensor
     op: Conv ConvTranspose Gemm
     when: [quantized, in1.encoding = channel, in2.encoding = tensor]
@@ -628,6 +670,12 @@ rules:
     when: [type = qu8 qi8, depthwise, halves_by_pairs, in1.first_dim < 5]
     hazard: an 8-bit depthwise Conv of up to 4 channels may miscompute with a 2x2 kernel and strides of 2
     remedy: put zeros around the kernel, and pad the input
+    source: emulator
+  - id: conv.after-crop
+    op: Conv
+    when: [pads_cropped_width]
+    hazard: a padded Conv may read, in place of its padding, the columns that a Slice before it cut off
+    remedy: put a Max with -65504 between them
     source: emulator
   - id: conv.3d-dilation
     op: Conv
@@ -713,6 +761,11 @@ rules:
   - id: matmul.rank5-weight
     op: MatMul
     when: [rank = 5, in1.rank = 2, in1.const, type != qu16]
+    refusal: an input of rank 5 cannot be multiplied by a constant matrix
+    remedy: merge the leading axes
+  - id: matmul.rank5-weight
+    op: MatMul
+    when: [rank = 5, in1.rank = 2, in1.const, in1.type = qu8]
     refusal: an input of rank 5 cannot be multiplied by a constant matrix
     remedy: merge the leading axes
   - id: matmul.rank5-vector
@@ -888,15 +941,21 @@ rules:
     source: emulator
   - id: pool.after-window
     op: AveragePool
-    when: [not as_written, quantized, in0.made_by = Slice Pad Transpose]
+    when: [quantized, in0.made_by = Slice Pad Transpose]
     hazard: a quantized AveragePool may average the wrong elements after a Slice or a Pad, even with a Transpose between
     remedy: pool one axis at a time
     source: emulator
   - id: pool.after-window
     op: AveragePool
-    when: [not as_written, in0.made_by = Slice]
+    when: [in0.made_by = Slice]
     hazard: an AveragePool may average the wrong elements after a Slice
     remedy: pool one axis at a time
+    source: emulator
+  - id: pool.after-window
+    op: AveragePool
+    when: [as_written, in0.made_by = Pad]
+    hazard: the runtime merges a Pad into the AveragePool after it, which may then miscompute
+    remedy: pad with Concat
     source: emulator
   - id: pool.3d
     op: AveragePool
@@ -975,27 +1034,33 @@ rules:
   # Data movement
   - id: reshape.product-rank5
     op: Reshape Unsqueeze
-    when: [not as_written, out0.rank = 5, out0.first_dim > 1, from_product]
+    when: [out0.rank = 5, out0.first_dim > 1, from_product]
     hazard: Qualcomm's compiler may crash if a product is reshaped to rank 5, with a first axis longer than 1
     remedy: put an element-wise op before the {op}
     source: emulator
   - id: reshape.product-rank5
     op: Reshape Unsqueeze
-    when: [not as_written, quantized, out0.rank = 5, out0.last_dim < 32, from_product]
+    when: [quantized, out0.rank = 5, out0.last_dim < 32, from_product]
     hazard: Qualcomm's compiler may crash if a quantized product is reshaped to rank 5, with a short last axis
     remedy: put an element-wise op before the {op}
     source: emulator
   - id: reshape.fused-rank5
     op: Reshape Unsqueeze
-    when: [not as_written, out0.rank = 5, type = float, in0.scaled_by]
+    when: [out0.rank = 5, type = float, in0.scaled_by]
     hazard: Qualcomm's compiler may fail if a Mul by a scalar is reshaped to rank 5
     remedy: put a Max with -65504 before the {op}
     source: emulator
   - id: reshape.fused-rank5
     op: Reshape Unsqueeze
-    when: [not as_written, out0.rank = 5, out0.last_dim < 8, in0.made_by = Conv Gemm]
+    when: [out0.rank = 5, out0.last_dim < 8, in0.made_by = Conv Gemm]
     hazard: Qualcomm's compiler may fail if a Conv or a Gemm is reshaped to rank 5, with a short last axis
     remedy: put a Max with -65504 before the {op}
+    source: emulator
+  - id: reshape.fused-rows
+    op: Reshape
+    when: [type = float, regroups_gemm]
+    hazard: a Gemm between two Reshapes fails or miscomputes if the shapes at the two ends differ in the fourth axis from the end, and not in the next two
+    remedy: put a Max with -65504 between the Gemm and either Reshape
     source: emulator
   - id: transpose.int64
     op: Transpose
@@ -1109,7 +1174,7 @@ rules:
     remedy: flatten the indices
   - id: gather.rank5
     op: Gather
-    when: [not as_written, rank = 5]
+    when: [rank = 5]
     hazard: a Gather of rank 5 may fail to compile
     remedy: merge axes to reach rank 4
   - id: index.negative

@@ -8,21 +8,56 @@ import (
 
 // A fence parts two nodes that are right alone, and go wrong when the runtime or the compiler joins them.
 
-// fenceReshape keeps Qualcomm's compiler from joining a Reshape to rank 5 with the node before it,
-// by a Max that changes no finite fp16 number, or for unsigned codes by a product with 1.
-func fenceReshape(b *compose.Builder, n *ir.Node) *ir.Value {
-	x, out := n.In[0], n.Out[0]
-	if !op.KeepsBytes(n.Op) || out.Rank() != highestRank || x.Def == nil || op.Is(x, op.Max) || (op.Is(x, op.Mul) && x.Quant != nil) {
-		return nil
-	}
-	rows := b.Reshape(x, -1, out.Dim(-1).Size)
+// idle returns x after an op that changes no finite fp16 number: a Max, or for unsigned codes a
+// product with 1. It returns nil for other types.
+func idle(b *compose.Builder, x *ir.Value) *ir.Value {
 	switch {
 	case x.DType.IsFloat():
-		return b.Reshape(b.With(op.Max, rows, -highestHalf), sizes(out)...)
+		return b.With(op.Max, x, -highestHalf)
 	case x.Quant != nil && x.DType.IsUnsigned():
-		return b.Reshape(b.Encode(b.Mul(rows, compose.Exact(x, 1)), x), sizes(out)...)
+		return b.Encode(b.Mul(x, compose.Exact(x, 1)), x)
 	}
 	return nil
+}
+
+// mayFence holds for a result that is not an idle op's already.
+func mayFence(x *ir.Value) bool {
+	return x.Def != nil && !op.Is(x, op.Max) && (!op.Is(x, op.Mul) || x.Quant == nil)
+}
+
+// fenceReshape keeps Qualcomm's compiler from joining a Reshape with the node before it.
+func fenceReshape(b *compose.Builder, n *ir.Node) *ir.Value {
+	x, out := n.In[0], n.Out[0]
+	if !op.KeepsBytes(n.Op) || out.Rank() < 2 || !mayFence(x) {
+		return nil
+	}
+	if rows := idle(b, b.Reshape(x, -1, out.Dim(-1).Size)); rows != nil {
+		return b.Reshape(rows, sizes(out)...)
+	}
+	return nil
+}
+
+// fenceProduct keeps Qualcomm's compiler from joining a Linear or a Conv with the Reshape or the
+// Slice before it.
+func fenceProduct(b *compose.Builder, n *ir.Node) *ir.Value {
+	switch n.Op.(type) {
+	case op.Linear, op.Conv:
+		if x := n.In[0]; x.Def != nil && compose.Moves(x.Def.Op) {
+			if x = idle(b, x); x != nil {
+				return b.Emit(n.Op, x, n.In[1], n.Operand(2))
+			}
+		}
+	}
+	return nil
+}
+
+// constantFirst swaps the operands of a quantized sum, so that Qualcomm's compiler does not take the
+// constant for the bias of the node before it.
+func constantFirst(b *compose.Builder, n *ir.Node) *ir.Value {
+	if n.Op != op.Add || n.In[0].Quant == nil || n.In[0].IsConst() || !n.In[1].IsConst() {
+		return nil
+	}
+	return b.Add(n.In[1], n.In[0])
 }
 
 // fenceActivation keeps Qualcomm's compiler from fusing a float Sigmoid or Tanh into the Conv before

@@ -43,6 +43,9 @@ func identities(b *compose.Builder, n *ir.Node) *ir.Value {
 	if !is || !x.Plain().DType.IsFloat() {
 		return nil
 	}
+	if fn.Fn == op.FnClip && fn.Alpha > fn.Beta {
+		return b.Emit(op.Clip(fn.Beta, fn.Beta), x)
+	}
 	oneMinus := func(v *ir.Value) *ir.Value { return b.Sub(compose.Number(x, 1), v) }
 	cosh := func() *ir.Value {
 		return b.Add(b.Emit(op.Exp, b.Plus(x, -math.Ln2)), b.Emit(op.Exp, b.Sub(compose.Number(x, -math.Ln2), x)))
@@ -67,12 +70,32 @@ func identities(b *compose.Builder, n *ir.Node) *ir.Value {
 		return logOfSumWithRoot(b, x, op.Sub)
 	case op.Atanh:
 		return b.Times(b.Emit(op.Log, b.Div(b.Plus(x, 1), oneMinus(x))), 0.5)
-	case op.Softplus:
-		return b.Add(b.Emit(op.Relu, x), b.Emit(op.Log, b.Plus(b.Emit(op.Exp, b.Times(b.Emit(op.Abs, x), -1)), 1)))
+	case op.Exp:
+		if x.Quant == nil && !op.Is(x, expReach) {
+			return b.Emit(op.Exp, b.Emit(expReach, x))
+		}
 	case op.Reciprocal:
 		return b.Div(compose.Number(x, 1), x)
 	}
 	return nil
+}
+
+// expReach bounds the argument of an Exp. Long before either end, the result leaves fp16's range.
+var expReach = op.Clip(-80, 80)
+
+// softplus is max(x, 0) + log(1 + t), where t = exp(-|x|). The logarithm is t times a polynomial, fitted
+// to a relative error of 1.3e-4, since in fp16 a small t would be lost in 1 + t.
+func softplus(b *compose.Builder, n *ir.Node) *ir.Value {
+	x := n.In[0]
+	if n.Op != op.Softplus {
+		return nil
+	}
+	t := b.Emit(op.Exp, b.Emit(expReach, b.Times(b.Emit(op.Abs, x), -1)))
+	sum := b.Times(t, 0.04283673)
+	for _, coefficient := range []float64{-0.16029727, 0.30820448, -0.49751032, 1} {
+		sum = b.Mul(b.Plus(sum, coefficient), t)
+	}
+	return b.Add(b.Emit(op.Relu, x), sum)
 }
 
 // logOfSumWithRoot is log(x + sqrt(x² ± 1)) for x >= 0, with max(x, 1) taken out of the sum.

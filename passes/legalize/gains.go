@@ -1,0 +1,122 @@
+package legalize
+
+import (
+	"math"
+	"slices"
+
+	"github.com/seam/seam/ir"
+	"github.com/seam/seam/ir/model"
+	"github.com/seam/seam/ir/op"
+	"github.com/seam/seam/ir/plan"
+)
+
+// A channel's gain is what one unit of its integer sum is worth, in steps of the result: the input's
+// scale times the weight's, over the result's. The HTP adds the result's zero point to the sum, divided
+// by the gain. So a gain near 2^-24 overflows the sum, and a large one rounds the zero point.
+const (
+	leastGain = 0x1p-22 // for weights of up to 8 bits
+	// A channel of zeros may have any scale. Past deadGain, it gets that gain.
+	deadGain = 0x1p-6
+)
+
+var gainsRule = rule{id: "gains", text: "gave dead, faint and negated channels of quantized weights scales that the HTP computes with rightly",
+	bound: "a weight moves by at most half its new step, which is worth 2^-22 of a step of the result for each step of the input"}
+
+// BoundGains re-encodes the weights of the quantized products on the HTP that have a channel whose gain
+// it cannot apply. It reads their scales, and so is apart from Finish, which it follows.
+func BoundGains(m *model.Model) error {
+	log, done := newLog(m), map[gainKey]*ir.Value{}
+	for _, e := range m.Entries {
+		for i, n := range e.Graph.Nodes {
+			step, key, applies := gainOf(n)
+			if !applies || e.Plan.Verdicts[i].Device != plan.HTP {
+				continue
+			}
+			if _, seen := done[key]; !seen {
+				bounded, err := withBoundedGains(n.In[1], key.perScale)
+				if err != nil {
+					return n.Blame(err)
+				}
+				done[key] = bounded
+			}
+			if weight := done[key]; weight != nil {
+				n.In = slices.Clone(n.In)
+				if n.In[1] = weight; n.Operand(2) != nil {
+					n.In[2] = atScaleOfSums(n.In[2], weight, step)
+				}
+				log.add(&gainsRule, n.Sources)
+			}
+		}
+	}
+	return nil
+}
+
+// gainKey lets the entries of a model go on sharing a weight.
+type gainKey struct {
+	weight   *ir.Constant
+	perScale float64 // the gain of a weight scale of 1
+}
+
+// gainOf returns the input's step, if n is a product that the HTP computes in integers, by a constant.
+func gainOf(n *ir.Node) (step float32, _ gainKey, applies bool) {
+	switch n.Op.(type) {
+	case op.Linear, op.MatMul, op.Conv, op.ConvTranspose:
+	default:
+		return 0, gainKey{}, false
+	}
+	weight, bias := n.In[1], n.Operand(2)
+	step, _, from := n.In[0].Quant.Scalar()
+	resultStep, _, to := n.Out[0].Quant.Scalar()
+	applies = from && to && weight.IsConst() && weight.Quant != nil && weight.Layout == "" &&
+		(weight.Quant.Block == 0 || weight.Quant.Steps != nil) && (bias == nil || bias.IsConst())
+	return step, gainKey{weight.Const, float64(step) / float64(resultStep)}, applies
+}
+
+// withBoundedGains returns the weight under new scales, or nil if its own will do.
+func withBoundedGains(weight *ir.Value, perScale float64) (*ir.Value, error) {
+	stored, err := weight.Quant.Scale.Load()
+	if err != nil {
+		return nil, err
+	}
+	old, scales := stored.Floats(), stored.Floats()
+	least := math.Ldexp(leastGain, -max(weight.DType.Bits()-8, 0)) / perScale
+	for i, scale := range scales {
+		scales[i] = max(math.Abs(scale), least)
+	}
+	if most := deadGain / perScale; slices.Max(scales) > most {
+		live, err := liveChannels(weight)
+		if err != nil {
+			return nil, err
+		}
+		for i := range scales {
+			if !live[i] {
+				scales[i] = min(scales[i], most)
+			}
+		}
+	}
+	if slices.Equal(old, scales) {
+		return nil, nil
+	}
+	q, t := *weight.Quant, weight.Type
+	q.Scale, t.Quant = ir.NewConstant(ir.FromFloats(ir.F32, scales, stored.Shape...)), &q
+	return reencoded(weight, t), nil
+}
+
+// liveChannels says, for each of a weight's scales, whether any number under it is not 0.
+func liveChannels(weight *ir.Value) ([]bool, error) {
+	t, err := weight.Const.Load()
+	if err == nil {
+		t, err = t.Plain()
+	}
+	if err != nil {
+		return nil, err
+	}
+	live := make([]bool, weight.Quant.Scale.Type.Elements())
+	channel := ir.ScaleIndex(t.Shape, weight.Quant.Axis, 0)
+	for i, x := range ir.View[float32](t) {
+		if x != 0 {
+			live[channel(i)%len(live)] = true
+		}
+	}
+	return live, nil
+}
