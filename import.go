@@ -8,6 +8,7 @@ import (
 	"github.com/seam/seam/artifacts"
 	"github.com/seam/seam/internal/mapfile"
 	"github.com/seam/seam/ir/model"
+	"github.com/seam/seam/runtime/llm/template"
 )
 
 type format int
@@ -43,7 +44,7 @@ func Import(ctx context.Context, source string, o Options) (*model.Model, error)
 	if err != nil {
 		return nil, err
 	}
-	if m.Tokenizer, err = withChatTemplate(m.Tokenizer, o.Language.ChatTemplate); err != nil {
+	if m.Tokenizer, err = template.Supply(m.Tokenizer, o.Language.ChatTemplate); err != nil {
 		_ = m.Close()
 		return nil, err
 	}

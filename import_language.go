@@ -30,13 +30,6 @@ func importTransformer(ctx context.Context, path string, o *Options) (*model.Mod
 	})
 }
 
-func withChatTemplate(t *model.Tokenizer, source string) (*model.Tokenizer, error) {
-	if source == "" {
-		return t, nil
-	}
-	return template.Supply(t, source)
-}
-
 // ImportTokenizer reads only the tokenizer of an artifact, or of what Import takes. The
 // architecture need not be one that Seam knows, and a GGUF file needs only its vocabulary.
 // Warnings about it are in the notes.
@@ -53,7 +46,7 @@ func ImportTokenizer(ctx context.Context, source string, o Options) (*model.Toke
 		err = fmt.Errorf("%s has no tokenizer: it takes a GGUF file with a vocabulary, or a tokenizer.json in or beside the model", source)
 	}
 	if err == nil {
-		t, err = withChatTemplate(t, o.Language.ChatTemplate)
+		t, err = template.Supply(t, o.Language.ChatTemplate)
 	}
 	return t, notes, err
 }

@@ -31,6 +31,10 @@ func importONNX(path string, o *Options) (*model.Model, error) {
 	if m.Tokenizer, err = transformer.TokenizerNear(path); err != nil {
 		m.Notes = append(m.Notes, model.Note{Rule: "tokenizer", Text: "the tokenizer near the model was left out: " + err.Error()})
 	}
+	if err := transformer.AddRecipeNear(m, path); err != nil {
+		_ = m.Close()
+		return nil, err
+	}
 	return m, nil
 }
 

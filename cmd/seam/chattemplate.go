@@ -56,7 +56,7 @@ func readChatTemplate(value string) (string, error) {
 // supplyChatTemplate applies the flag to a model that is already compiled.
 func (f *compileFlags) supplyChatTemplate(m *model.Model) error {
 	source, err := readChatTemplate(f.chatTemplate)
-	if err == nil && source != "" {
+	if err == nil {
 		m.Tokenizer, err = template.Supply(m.Tokenizer, source)
 	}
 	return err

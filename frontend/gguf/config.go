@@ -10,6 +10,7 @@ import (
 
 	"github.com/seam/seam/frontend/internal/checkpoint"
 	"github.com/seam/seam/ir/op"
+	"github.com/seam/seam/ir/sentence"
 )
 
 // An architecture is what a value of general.architecture implies. llama.cpp has these
@@ -94,6 +95,7 @@ func readConfig(m *metadata, c *checkpoint.Checkpoint, window *int) {
 	} else {
 		readDecoder(s, a, c)
 	}
+	readPooling(s, c)
 	passOver(s, c)
 	m.refuseUnasked(s.prefix)
 	m.refuseUnasked("prism.") // weights that are stored rotated
@@ -112,19 +114,25 @@ func readSizes(s settings, c *checkpoint.Config) {
 	}
 }
 
-var poolings = map[int]checkpoint.Pooling{0: checkpoint.NoPooling, 1: checkpoint.MeanPooling, 2: checkpoint.CLSPooling}
+var poolings = map[int]sentence.Pooling{1: sentence.Mean, 2: sentence.First, 3: sentence.Last}
+
+func readPooling(s settings, c *checkpoint.Checkpoint) {
+	key := s.key("pooling_type")
+	switch kind := s.integer(key, 0); {
+	case poolings[kind] != "":
+		c.Recipe = &sentence.Recipe{Head: sentence.Head{
+			Poolings: []sentence.Pooling{poolings[kind]}, Layers: []sentence.Layer{{Kind: sentence.Normalize}},
+		}}
+		c.Notes.Add("unit-length", "embeddings are scaled to length 1, as llama.cpp scales them: GGUF does not say whether the model does")
+	case kind != 0:
+		s.fail(fmt.Errorf("the key %s is %d; Seam knows 0 (none), 1 (mean), 2 (first token) and 3 (last token)", key, kind))
+	}
+}
 
 func readEncoder(s settings, c *checkpoint.Checkpoint) {
 	c.Config.Eps = s.number(s.require(s.key("attention.layer_norm_epsilon")), 0)
 	c.Config.Activation = op.Gelu
 	s.expect(s.key("attention.causal"), 0)
-	var ok bool
-	if c.Config.Pooling, ok = poolings[s.integer(s.key("pooling_type"), 0)]; !ok {
-		s.fail(fmt.Errorf("the key %s is %v; Seam knows 0 (none), 1 (mean) and 2 (first token)", s.key("pooling_type"), s.optional("pooling_type")))
-	}
-	if c.Config.UnitLength = c.Config.Pooling != checkpoint.NoPooling; c.Config.UnitLength {
-		c.Notes.Add("unit-length", "embeddings are scaled to length 1, as llama.cpp scales them: GGUF does not say whether the model does")
-	}
 }
 
 func readDecoder(s settings, a architecture, c *checkpoint.Checkpoint) {
@@ -135,7 +143,6 @@ func readDecoder(s settings, a architecture, c *checkpoint.Checkpoint) {
 	config.Experts, config.ExpertsUsed = s.integer(s.key("expert_count"), 0), s.integer(s.key("expert_used_count"), 0)
 	config.NormalizeExperts = s.flag(s.key("expert_weights_norm"), true)
 	s.expect(s.key("attention.causal"), 1)
-	s.expect(s.key("pooling_type"), 0)
 
 	rope, window := readRoPE(s, c), s.integer(s.key("attention.sliding_window"), 0)
 	rotates := s.layerFlags("attention.rope_pattern", len(config.Layers), a.noRoPEEvery)

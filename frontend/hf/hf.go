@@ -82,11 +82,12 @@ func explainJSON(err error) error {
 // a download can stop before the weights.
 func CheckConfig(dir string) error {
 	f := folder{dir, &checkpoint.Files{}}
-	_, resolved, err := f.readSettings()
-	if err != nil {
-		return err
+	defer f.files.Close()
+	_, _, err := f.readSettings()
+	if err == nil {
+		_, err = ReadRecipe(f.files, dir, false)
 	}
-	return f.readPooling(&resolved)
+	return err
 }
 
 func (f folder) readSettings() (*config, checkpoint.Config, error) {
@@ -109,7 +110,7 @@ func Open(files *checkpoint.Files, dir string) (*checkpoint.Checkpoint, error) {
 		return nil, err
 	}
 	c := &checkpoint.Checkpoint{Name: modelName(dir), Config: resolved}
-	if err := f.readPooling(&c.Config); err != nil {
+	if c.Recipe, err = ReadRecipe(files, dir, false); err != nil {
 		return nil, err
 	}
 	if err := f.readWeights(config, c); err != nil {

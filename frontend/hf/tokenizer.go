@@ -108,7 +108,7 @@ func ReadTokenizer(files *checkpoint.Files, dir string) (*model.Tokenizer, error
 	if err != nil {
 		return nil, fmt.Errorf("%s: %w", f.path(TokenizerFile), explainJSON(err))
 	}
-	return t, nil
+	return t, f.applyTransformerSettings(t)
 }
 
 func (j *tokenizerJSON) convert(settings *tokenizerSettings) (*model.Tokenizer, error) {

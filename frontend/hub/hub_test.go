@@ -73,7 +73,7 @@ func TestARepositoryBringsOnlyWhatIsRead(t *testing.T) {
 		"config.json": config, "tokenizer.json": "t", "README.md": "r", "pytorch_model.bin": weights, "onnx/model.onnx": "o",
 		"model.safetensors.index.json": `{"weight_map": {"a": "1.safetensors", "b": "2.safetensors", "c": "1.safetensors"}}`,
 		"1.safetensors":                "1", "2.safetensors": "2", "consolidated.safetensors": "c",
-		"modules.json": `[{"path": "1_Pooling", "type": "x.Pooling"}]`, "1_Pooling/config.json": `{"pooling_mode": "cls"}`,
+		"modules.json": `[{"path": "1_Pooling", "type": "sentence_transformers.models.Pooling"}]`, "1_Pooling/config.json": `{"pooling_mode": "cls"}`,
 	})
 	_, err := h.FetchTokenizer(t.Context(), "owner/model")
 	require.NoError(t, err)

@@ -202,8 +202,11 @@ func (r *repository) fetchModules(ctx context.Context, dir string) error {
 	}
 	files := slices.Clone(sentenceFiles)
 	for _, module := range modules {
-		if path.Ext(module.Type) == ".Pooling" {
+		switch path.Ext(module.Type) {
+		case ".Pooling":
 			files = append(files, path.Join(module.Path, "config.json"))
+		case ".Dense", ".LayerNorm":
+			files = append(files, path.Join(module.Path, "config.json"), path.Join(module.Path, "model.safetensors"))
 		}
 	}
 	return r.getThoseThere(ctx, dir, files)

@@ -104,8 +104,8 @@ func TestWhatWouldChangeAFoldersResultIsRefusedByName(t *testing.T) {
 		assert.Contains(t, loadError(t, editedFolder(t, "mistral", "config.json", changes), defaults), want)
 	}
 	assert.Contains(t, loadError(t, editedFolder(t, "llama3", "config.json", keys{"tie_word_embeddings": false}), defaults), "no tensor lm_head.weight")
-	assert.Contains(t, loadError(t, withPooling(t, `{"pooling_mode": "mean"}`, "Dense"), defaults), "the module Dense")
-	assert.Contains(t, loadError(t, withPooling(t, `{"pooling_mode_lasttoken": true}`, "Normalize"), defaults), `"lasttoken"`)
+	assert.Contains(t, loadError(t, withPooling(t, `{"pooling_mode": "mean"}`, "LSTM"), defaults), "the module LSTM")
+	assert.Contains(t, loadError(t, withPooling(t, `{"pooling_mode": "median"}`, "Normalize"), defaults), `"median"`)
 	outside := editedFolder(t, "llama2", "model.safetensors.index.json", keys{"weight_map": keys{"w": "../model.safetensors"}})
 	assert.Contains(t, loadError(t, outside, defaults), "outside the folder")
 }

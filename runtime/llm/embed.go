@@ -5,20 +5,23 @@ import (
 	"errors"
 	"math"
 
-	"github.com/seam/seam/runtime/llm/tokenizer"
+	"github.com/seam/seam/ir"
 )
 
 // An embedder returns a vector, not yet normalized, for a text. Calls take turns.
 type embedder interface {
+	// embed takes the mean of the tokens' states.
 	embed(ctx context.Context, tokens []int32) ([]float32, error)
+	// states returns them as [1, tokens, width], or as [1, width] if the graph pools them.
+	states(ctx context.Context, tokens []int32) (*ir.Tensor, error)
 }
 
-// Embed returns a vector of length 1 for a text: the mean of the last hidden states of its tokens,
-// or an encoder's own sentence embedding if it has one. Markers in the text stay text.
+// Embed returns a vector of length 1 for a text, pooled as the model's files say. If they do not,
+// it is the mean of the last hidden states of its tokens. Markers in the text stay text.
 func (m *Model) Embed(ctx context.Context, text string) ([]float32, error) {
-	tokens, err := m.vocabulary.Encode(text, tokenizer.Options{AddSpecial: true})
+	tokens, err := m.TokenizeForEmbedding(text)
 	if err != nil {
-		return nil, &RequestError{err}
+		return nil, err
 	}
 	return m.EmbedTokens(ctx, tokens)
 }
@@ -39,15 +42,30 @@ func (m *Model) EmbedTokens(ctx context.Context, tokens []int32) (_ []float32, e
 	}
 	defer m.leave()
 	defer m.watch(&err)()
-	e, err := m.embedder()
-	if err != nil {
-		return nil, err
-	}
-	vector, err := e.embed(ctx, tokens)
+	vector, err := m.vectorOf(ctx, tokens)
 	if err != nil {
 		return nil, err
 	}
 	return vector, normalize(vector)
+}
+
+func (m *Model) vectorOf(ctx context.Context, tokens []int32) ([]float32, error) {
+	recipe, err := m.recipe()
+	if err != nil {
+		return nil, err
+	}
+	e, err := m.embedder()
+	if err != nil {
+		return nil, err
+	}
+	if recipe == nil {
+		return e.embed(ctx, tokens)
+	}
+	states, err := e.states(ctx, tokens)
+	if err != nil {
+		return nil, err
+	}
+	return applyHead(ctx, recipe.Head, states)
 }
 
 func normalize(vector []float32) error {

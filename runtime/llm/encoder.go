@@ -8,6 +8,7 @@ import (
 
 	"github.com/seam/seam/ir"
 	"github.com/seam/seam/ir/model"
+	"github.com/seam/seam/ir/sentence"
 )
 
 // unboundEncoderTokens limits a text for an encoder whose length is not bound. ONNX files do not
@@ -71,18 +72,43 @@ func describeEncoder(g *ir.Graph) (size encoderSize, _ error) {
 	length := g.Inputs[0].Dim(1)
 	return encoderSize{
 		inputs: g.Inputs,
-		output: max(0, slices.IndexFunc(g.Outputs, func(o ir.Output) bool { return o.Name == "sentence_embedding" })),
+		output: embeddingOutput(g),
 		batch:  max(g.Inputs[0].Dim(0).Size, 1),
 		length: cmp.Or(max(length.Size, length.Max), unboundEncoderTokens),
 		padded: length.Known(),
 	}, nil
 }
 
+// embeddingOutput prefers the graph's own vector, then its hidden states by their usual names.
+func embeddingOutput(g *ir.Graph) int {
+	for _, name := range []string{sentence.Output, "last_hidden_state", "token_embeddings"} {
+		if i := slices.IndexFunc(g.Outputs, func(o ir.Output) bool { return o.Name == name }); i >= 0 {
+			return i
+		}
+	}
+	return 0
+}
+
+// capacity is the most tokens that any entry holds.
+func (e *encoder) capacity() int { return e.sizes[len(e.sizes)-1].length }
+
 func (e *encoder) embed(ctx context.Context, tokens []int32) ([]float32, error) {
+	states, err := e.states(ctx, tokens)
+	if err != nil {
+		return nil, err
+	}
+	sum := make([]float32, states.Shape[len(states.Shape)-1])
+	for row := range slices.Chunk(ir.View[float32](states), len(sum)) {
+		accumulate(sum, row)
+	}
+	return sum, nil
+}
+
+func (e *encoder) states(ctx context.Context, tokens []int32) (*ir.Tensor, error) {
 	at := slices.IndexFunc(e.sizes, func(s encoderSize) bool { return s.length >= len(tokens) })
 	if at < 0 {
 		return nil, &RequestError{fmt.Errorf("the text has %d tokens but the encoder takes %d; shorten it, or compile with a longer --dim",
-			len(tokens), e.sizes[len(e.sizes)-1].length)}
+			len(tokens), e.capacity())}
 	}
 	size := e.sizes[at]
 	outputs, err := size.runner.Run(ctx, size.fill(tokens, e.pad), nil)
@@ -93,7 +119,7 @@ func (e *encoder) embed(ctx context.Context, tokens []int32) ([]float32, error) 
 	if err != nil {
 		return nil, err
 	}
-	return pool(states, len(tokens))
+	return firstText(states, len(tokens))
 }
 
 // fill puts the text in every row of the batch.
@@ -118,18 +144,16 @@ func (s encoderSize) fill(tokens []int32, pad int32) (inputs []*ir.Tensor) {
 	return inputs
 }
 
-// pool sums the first text's states over its tokens.
-func pool(states *ir.Tensor, tokens int) ([]float32, error) {
-	rank := len(states.Shape)
-	if rank == 2 {
-		tokens = 1
+// firstText returns the first text's part of an output, without its padding.
+func firstText(output *ir.Tensor, tokens int) (*ir.Tensor, error) {
+	var shape []int
+	if rank := len(output.Shape); rank == 2 {
+		shape = []int{1, output.Shape[1]}
+	} else if rank == 3 {
+		shape = []int{1, tokens, output.Shape[2]}
 	}
-	if (rank != 2 && rank != 3) || states.Len() < max(1, tokens*states.Shape[rank-1]) {
-		return nil, fmt.Errorf("the encoder's output is %v, not [batch, tokens, width] or [batch, width]", states.Type())
+	if shape == nil || output.Len() < max(1, ir.Count(shape)) {
+		return nil, fmt.Errorf("the encoder's output is %v, not [batch, tokens, width] or [batch, width]", output.Type())
 	}
-	sum := make([]float32, states.Shape[rank-1])
-	for i, x := range states.Floats()[:tokens*len(sum)] {
-		sum[i%len(sum)] += float32(x)
-	}
-	return sum, nil
+	return ir.FromFloats(ir.F32, output.Floats()[:ir.Count(shape)], shape...), nil
 }

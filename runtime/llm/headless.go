@@ -69,3 +69,16 @@ func (h *headless) embed(ctx context.Context, tokens []int32) ([]float32, error)
 	h.basis.ToSource(sum)
 	return sum, err
 }
+
+func (h *headless) states(ctx context.Context, tokens []int32) (*ir.Tensor, error) {
+	if context := h.stepper.Cache().Context; len(tokens) > context {
+		return nil, &RequestError{&ContextError{len(tokens), context}}
+	}
+	all := make([]float32, 0, len(tokens)*h.stepper.Width())
+	h.session.Truncate(0)
+	err := h.session.Score(ctx, tokens, func(_ int, state []float32) {
+		all = append(all, state...)
+		h.basis.ToSource(all[len(all)-len(state):])
+	})
+	return ir.FromSlice(all[:cap(all)], 1, len(tokens), h.stepper.Width()), err
+}

@@ -14,6 +14,7 @@ import (
 
 	"github.com/seam/seam/artifacts"
 	"github.com/seam/seam/ir/model"
+	"github.com/seam/seam/ir/sentence"
 	"github.com/seam/seam/runtime/engine"
 	"github.com/seam/seam/runtime/llm/internal/pages"
 	"github.com/seam/seam/runtime/llm/step"
@@ -44,6 +45,8 @@ type Options struct {
 	CacheTokens int
 	// Drafter, if set, turns on speculative decoding.
 	Drafter Drafter
+	// ChatTemplate, if set, replaces the model's own: Jinja source, or one of template.Names.
+	ChatTemplate string
 }
 
 func (o *Options) fillDefaults(context int) error {
@@ -68,10 +71,13 @@ type Model struct {
 	template   func() (*template.Template, error)
 	stepper    *step.Stepper // nil for an encoder, as is scheduler
 	scheduler  *scheduler
+	recipe     func() (*sentence.Recipe, error)
 	embedder   func() (embedder, error)
 	embedding  chan struct{} // held while a text is embedded
 	preparing  chan struct{} // see prepare
 	draft      *Model        // nil unless a model drafts for this one
+
+	encoderTokens int // the most that an encoder takes
 
 	recommended    model.Sampling
 	recommendedErr error
@@ -121,12 +127,17 @@ func New(source *model.Model, e model.Engine, o Options) (*Model, error) {
 		return nil, errors.New("the model has no tokenizer, so it cannot take text; " +
 			"compile a GGUF file, a Hugging Face folder, or an ONNX encoder with its tokenizer.json beside it")
 	}
-	t, err := tokenizer.New(source.Tokenizer)
+	data, err := template.Supply(source.Tokenizer, o.ChatTemplate)
+	if err != nil {
+		return nil, err
+	}
+	t, err := tokenizer.New(data)
 	if err != nil {
 		return nil, err
 	}
 	m := &Model{source: source, engine: e, embedding: make(chan struct{}, 1), preparing: make(chan struct{}, preparedAtOnce)}
 	m.recommended, m.recommendedErr = source.Sampling()
+	m.recipe = sync.OnceValues(m.readRecipe)
 	m.template = sync.OnceValues(func() (*template.Template, error) { return template.New(t) })
 	if source.Language == nil {
 		m.vocabulary = newVocabulary(t, t.Size())
@@ -134,7 +145,7 @@ func New(source *model.Model, e model.Engine, o Options) (*Model, error) {
 		if err != nil {
 			return nil, err
 		}
-		m.embedder = func() (embedder, error) { return found, nil }
+		m.embedder, m.encoderTokens = func() (embedder, error) { return found, nil }, found.capacity()
 		return m, nil
 	}
 	if m.stepper, err = step.New(source, e); err != nil {

@@ -7,9 +7,6 @@ import (
 	"fmt"
 	"math"
 	"net/http"
-
-	"github.com/seam/seam/runtime/llm"
-	"github.com/seam/seam/runtime/llm/tokenizer"
 )
 
 // maxInputs is OpenAI's limit on the texts of one request.
@@ -82,8 +79,8 @@ func (s *Server) embed(w http.ResponseWriter, r *http.Request) error {
 func (s *Server) embedText(ctx context.Context, input text) (values []float32, tokens int, err error) {
 	m := s.options.Embedder
 	if input.tokens == nil {
-		if input.tokens, err = m.Tokenizer().Encode(input.text, tokenizer.Options{AddSpecial: true}); err != nil {
-			return nil, 0, &llm.RequestError{Err: err}
+		if input.tokens, err = m.TokenizeForEmbedding(input.text); err != nil {
+			return nil, 0, err
 		}
 	}
 	values, err = m.EmbedTokens(ctx, input.tokens)

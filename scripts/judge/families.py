@@ -42,12 +42,23 @@ def adapters(board: Scoreboard) -> None:
                 judge(board, f"{base.name} with {lora.name}", reference, base, "--lora", lora)
 
 
+def yarn_gains(board: Scoreboard) -> None:
+    """The converter writes both keys as one, and transformers applies only the second."""
+    for key, value in (("attn_factor", 0.878), ("attention_factor", 1.3)):
+        folder = Path(scratch().name) / key
+        scaling = tiny.rope("yarn", factor=4.0, **tiny.ORIGINAL, **{key: value})
+        tiny.save_decoder(tiny.Family("qwen2", scaling), tiny.Size(), folder)
+        tiny.convert(folder, folder.with_suffix(".gguf"))
+        judge(board, f"GGUF with {key}", tiny.load(folder), folder.with_suffix(".gguf"))
+
+
 def main() -> None:
     board = Scoreboard()
     for name in tiny.families(tiny.Size()):
         reference = tiny.load(tiny.folder(name))
         for model in (tiny.folder(name), tiny.gguf_file(name)):
             judge(board, model.name, reference, model)
+    yarn_gains(board)
     adapters(board)
     board.finish()
 

@@ -48,6 +48,9 @@ func buildDecoder(m *model.Model, c *checkpoint.Checkpoint, w *weights, o Option
 	b.Output("logits", decoders[c.Config.Family](d))
 	graph, err := b.Graph()
 	m.Language, m.Entries = language, []*model.Entry{{Name: "prefill", Graph: graph}}
+	if err == nil && c.Recipe != nil {
+		err = c.Recipe.Attach(m)
+	}
 	return cmp.Or(err, m.SetSampling(c.Sampling))
 }
 

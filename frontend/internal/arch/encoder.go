@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"fmt"
 	"maps"
-	"math"
 	"slices"
 	"strings"
 
@@ -12,6 +11,7 @@ import (
 	"github.com/seam/seam/ir"
 	"github.com/seam/seam/ir/model"
 	"github.com/seam/seam/ir/op"
+	"github.com/seam/seam/ir/sentence"
 )
 
 // An encoder's dimensions, named as ONNX exports of the same models name them.
@@ -43,7 +43,7 @@ func buildEncoder(m *model.Model, c *checkpoint.Checkpoint, w *weights, bindings
 		}
 		e := &encoder{scope: scope{b: &ir.Builder{}, config: &c.Config, weights: w}}
 		e.declareInputs(ir.Type{DType: ir.I64, Shape: shape})
-		e.declareOutputs(bert(e))
+		e.declareOutputs(bert(e), c.Recipe)
 		graph, err := e.b.Graph()
 		if err != nil {
 			return err
@@ -53,7 +53,10 @@ func buildEncoder(m *model.Model, c *checkpoint.Checkpoint, w *weights, bindings
 		}
 		m.Entries = append(m.Entries, &model.Entry{Name: name, Graph: graph})
 	}
-	return nil
+	if c.Recipe == nil {
+		return nil
+	}
+	return (&sentence.Recipe{Prompt: c.Recipe.Prompt}).Attach(m) // the graph has the head
 }
 
 // bindEncoder returns the shape of the inputs, and a name that tells this binding from others.
@@ -81,16 +84,12 @@ func (e *encoder) declareInputs(t ir.Type) {
 	e.bias = e.emit("mask_bias", op.Mul, padding, scalar(paddingScore))
 }
 
-func (e *encoder) declareOutputs(h *ir.Value) {
-	if e.config.Pooling == checkpoint.NoPooling {
+func (e *encoder) declareOutputs(h *ir.Value, recipe *sentence.Recipe) {
+	if recipe == nil {
 		e.b.Output("last_hidden_state", h)
-		return
+	} else {
+		e.b.Output(sentence.Output, recipe.Head.Emit(e.b, h, e.mask))
 	}
-	x := e.pool(h)
-	if e.config.UnitLength {
-		x = e.unitLength(x)
-	}
-	e.b.Output("sentence_embedding", x)
 }
 
 func (e *encoder) layer(i int) *encoder {
@@ -131,27 +130,4 @@ func (e *encoder) attention(q, k, v *ir.Value) *ir.Value {
 	x := e.emit("attn", op.Attention{Scale: e.attentionScale()}, heads("attn_q", q), heads("attn_k", k), heads("attn_v", v), bias)
 	x = e.emit("attn.joined", op.Reshape{}, e.emit("attn.tokens", swap, x), op.Ints(0, 0, c.Heads*c.HeadDim))
 	return e.linear("attn_output", x)
-}
-
-// pool makes one vector of each text's tokens, padding left out.
-func (e *encoder) pool(h *ir.Value) *ir.Value {
-	tokens, column := op.Ints(1), op.Ints(2)
-	switch e.config.Pooling {
-	case checkpoint.CLSPooling:
-		return e.emit("pool", op.Gather{Axis: 1}, h, ir.Const(ir.Scalar(int64(0))))
-	case checkpoint.MaxPooling:
-		h = e.emit("pool_masked", op.Add, h, e.emit("pool_mask", op.Unsqueeze{}, e.bias, column))
-		return e.emit("pool", op.Reduce{Fn: op.ReduceMax}, h, tokens)
-	default:
-		h = e.emit("pool_masked", op.Mul, h, e.emit("pool_mask", op.Unsqueeze{}, e.mask, column))
-		count := e.emit("pool_count", op.Reduce{Fn: op.ReduceSum, KeepDims: true}, e.mask, tokens)
-		sum := e.emit("pool_sum", op.Reduce{Fn: op.ReduceSum}, h, tokens)
-		return e.emit("pool", op.Div, sum, e.emit("pool_divisor", op.Max, count, scalar(1)))
-	}
-}
-
-// unitLength divides by the Euclidean length, which is sqrt(width) times the root mean square.
-func (e *encoder) unitLength(x *ir.Value) *ir.Value {
-	gain := slices.Repeat([]float32{float32(1 / math.Sqrt(float64(e.config.Width)))}, e.config.Width)
-	return e.emit("unit_length", op.RMSNorm{Axis: -1, Eps: 1e-12}, x, ir.Const(ir.FromSlice(gain)))
 }

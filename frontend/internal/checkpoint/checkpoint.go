@@ -12,6 +12,7 @@ import (
 
 	"github.com/seam/seam/internal/mapfile"
 	"github.com/seam/seam/ir/model"
+	"github.com/seam/seam/ir/sentence"
 )
 
 // Names of the tensors that readers, adapters and architectures all treat specially.
@@ -27,6 +28,7 @@ type Checkpoint struct {
 	Tensors   map[string]*Tensor
 	Tokenizer *model.Tokenizer // nil if the files have none
 	Sampling  model.Sampling
+	Recipe    *sentence.Recipe // nil unless the model is for embedding texts
 	Notes     Notes
 }
 

@@ -44,9 +44,6 @@ type Config struct {
 
 	Experts, ExpertsUsed int
 	NormalizeExperts     bool // the chosen experts' shares sum to 1
-
-	Pooling    Pooling
-	UnitLength bool // a pooled embedding is scaled to length 1
 }
 
 // Limit is the longest context, unless 0, at which the result is known to be right.
@@ -60,17 +57,6 @@ type Layer struct {
 	Window int   // positions that a token attends to, its own included; 0 for all
 	RoPE   *RoPE // nil for a layer without positions; layers may share one
 }
-
-// Pooling is how an encoder makes one vector of a text's tokens.
-type Pooling string
-
-// The poolings.
-const (
-	NoPooling   Pooling = ""
-	MeanPooling Pooling = "mean"
-	MaxPooling  Pooling = "max"
-	CLSPooling  Pooling = "cls" // the first token
-)
 
 // InRange reports a setting that lies outside low to high. NaN does.
 func InRange[T int | float64](what string, value, low, high T) error {

@@ -17,7 +17,11 @@ import (
 func Names() []string { return slices.Sorted(maps.Keys(formats)) }
 
 // Supply returns a copy of data with another chat template: Jinja source, or one of Names.
+// For an empty source it returns data itself.
 func Supply(data *model.Tokenizer, source string) (*model.Tokenizer, error) {
+	if source == "" {
+		return data, nil
+	}
 	if data == nil {
 		return nil, errors.New("--chat-template cannot apply: the model has no tokenizer")
 	}

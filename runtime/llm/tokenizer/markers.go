@@ -37,6 +37,8 @@ func (s *markerSet) add(spelling string, m marker) {
 	}
 }
 
+func (s *markerSet) mayStart(b byte) bool { return len(s.lengths[b]) > 0 }
+
 // longestAt returns the longest marker that starts at text[at] and that accept takes.
 // Its length is zero if there is none.
 func (s *markerSet) longestAt(text string, at int, accept func(marker) bool) (marker, int) {
@@ -56,6 +58,9 @@ func (s *markerSet) longestAt(text string, at int, accept func(marker) bool) (ma
 func (s *markerSet) cut(text string, withControls bool) (before string, id int32, after string) {
 	accept := func(m marker) bool { return withControls || !m.isControl() }
 	for at := range len(text) {
+		if !s.mayStart(text[at]) {
+			continue
+		}
 		m, length := s.longestAt(text, at, accept)
 		if length == 0 {
 			continue
@@ -94,6 +99,9 @@ func (t *Tokenizer) Quote(text string) string {
 	var out strings.Builder
 	copied := 0
 	for at := range text {
+		if b := text[at]; !t.markers.mayStart(b) && !t.beforeNormalizing.mayStart(b) && b != quoteOpen[0] {
+			continue
+		}
 		_, raw := t.markers.longestAt(text, at, marker.isControl)
 		_, normalized := t.beforeNormalizing.longestAt(text, at, marker.isControl)
 		if raw == 0 && normalized == 0 && !strings.HasPrefix(text[at:], quoteOpen) {

@@ -11,39 +11,37 @@ import (
 
 const goldenRatio = 0x9e3779b97f4a7c15
 
-// The tables of tokens and of merges use open addressing over int32 slots. They fill several times as fast as
+// The tables of tokens and of merges use open addressing. They fill several times as fast as
 // Go maps, and filling them stands between a program's start and its first token. Their
 // hashes are seeded at random, so that no file can be made to collide.
 
-// slots has a length that is a power of two. Each holds an entry's number plus one, or zero.
-type slots []int32
+// slots has a length that is a power of two. Each holds zero, or an entry's number plus one
+// under the top bits of its hash, which spare most comparisons of keys.
+type slots []uint32
 
 func newSlots(entries int) slots { return make(slots, 1<<bits.Len(uint(entries+entries/2))) }
 
 // find returns the first entry inserted under hash that matches, or -1.
 func (s slots) find(hash uint64, matches func(entry int32) bool) int32 {
-	for mask := uint64(len(s) - 1); ; hash++ {
-		if entry := s[hash&mask] - 1; entry < 0 || matches(entry) {
-			return entry
+	mask := uint32(len(s) - 1)
+	for at, tag := uint32(hash), uint32(hash>>32)&^mask; s[at&mask] != 0; at++ {
+		if entry := s[at&mask] ^ tag; entry <= mask && matches(int32(entry-1)) {
+			return int32(entry - 1)
 		}
 	}
+	return -1
 }
 
-// insert adds an entry. A twin of an earlier one is harmless, since find meets that first, and
-// comparing keys is what takes the time. So twins are looked for only in long runs of slots,
-// which many of them would make.
+// insert adds an entry, unless it is the twin of an earlier one.
 func (s slots) insert(hash uint64, entry int32, isTwin func(earlier int32) bool) {
-	const longRun = 16
-	for mask, run := uint64(len(s)-1), uint64(0); ; run++ {
-		slot := &s[(hash+run)&mask]
-		if *slot == 0 {
-			*slot = entry + 1
-			return
-		}
-		if run >= longRun && isTwin(*slot-1) {
+	mask := uint32(len(s) - 1)
+	at, tag := uint32(hash), uint32(hash>>32)&^mask
+	for ; s[at&mask] != 0; at++ {
+		if earlier := s[at&mask] ^ tag; earlier <= mask && isTwin(int32(earlier-1)) {
 			return
 		}
 	}
+	s[at&mask] = tag | uint32(entry+1)
 }
 
 // vocabulary finds the tokens that words are spelt with: normal and user-defined ones.
