@@ -120,6 +120,7 @@ func quantizerOptions(o *Options) (quantizer.Options, error) {
 	options, err := o.Quantization.parse()
 	options.Progress = o.Progress
 	options.WideGains = !o.Target.HasHTP() || o.Target.Arch >= wideGainsArch
+	options.CoarseOffsets = !options.WideGains // the same Hexagons, on the emulator
 	if o.Target.HasHTP() {
 		options.Decompose, options.IntegersOnly = legal.Unfuse, !o.Target.FP16
 	}

@@ -130,6 +130,8 @@ type Options struct {
 
 	// WideGains says that the target takes the gain of a norm at 16 bits.
 	WideGains bool
+	// CoarseOffsets says that the target shifts each channel of a 16-bit convolution by up to 16 steps.
+	CoarseOffsets bool
 	// IntegersOnly says that the target has no float arithmetic.
 	IntegersOnly bool
 	// Decompose, if set, splits the ops that the target has no quantized form of.

@@ -13,9 +13,9 @@ import (
 // has a scale for each output. With several, no axis runs along the outputs and the HTP takes
 // one scale only, so uneven outputs are evened out in the weight and restored by a product.
 
-// unevenOutputs is the ratio between two outputs' weights from which they are evened out: the
-// fainter would lose two bits.
-const unevenOutputs = 4
+// The ratio between two outputs' weights from which they are evened out: where the fainter would lose
+// two bits to a shared scale, and where a target's coarse offsets would show in it.
+const unevenForOneScale, unevenForOffsets = 4, 16
 
 func groupsOf(n *ir.Node) int { return max(n.Op.(op.ConvTranspose).Groups, 1) }
 
@@ -66,25 +66,34 @@ func (e *emitter) transposedParameters(n, m *ir.Node) {
 	}
 }
 
-// evenOutFilters rewrites the transposed convolutions of one scale whose outputs are uneven.
+// evenOutFilters rewrites the transposed convolutions whose outputs are too uneven.
 func (q *quantizer) evenOutFilters() error {
 	defer q.name()
 	for i, g := range q.graphs {
 		for _, n := range slices.Clone(g.Nodes) {
-			if q.Data == nil || !is[op.ConvTranspose](n) || scalesEachOutput(n) || q.plans[i][n].activation == 0 || n.In[1].Elements() == 0 {
+			if q.Data == nil || !is[op.ConvTranspose](n) || q.plans[i][n].activation == 0 || n.In[1].Elements() == 0 {
 				continue
 			}
 			peaks, err := outputPeaks(n)
 			if err != nil {
 				return err
 			}
-			top := slices.Max(peaks)
-			if slices.ContainsFunc(peaks, func(peak float32) bool { return peak > 0 && peak < top/unevenOutputs }) {
+			if q.isTooUneven(n, peaks) {
 				q.divideFilters(g, n, peaks)
 			}
 		}
 	}
 	return nil
+}
+
+func (q *quantizer) isTooUneven(n *ir.Node, peaks []float32) bool {
+	least := slices.Max(peaks) / unevenForOneScale
+	if scalesEachOutput(n) {
+		if least = slices.Max(peaks) / unevenForOffsets; !q.CoarseOffsets {
+			return false
+		}
+	}
+	return slices.ContainsFunc(peaks, func(peak float32) bool { return peak > 0 && peak < least })
 }
 
 // divideFilters gives each of n's outputs the same largest weight. The bias is added last, since

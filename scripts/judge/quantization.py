@@ -2,7 +2,8 @@
 
 Each export then goes to Qualcomm's validator, and to ONNX Runtime's CPU provider, whose result
 must be nearer to Seam's than Seam's is to float. Name models on the command line to judge only
-those.
+those. `untuned` reports on three others, which have no limit to meet: nothing may be chosen by
+its effect on them.
 """
 
 import sys
@@ -15,6 +16,7 @@ from onnx_peer import run_on_seam
 from quantization_data import (
     ACTIVATION_BITS,
     SAMPLES,
+    UNTUNED,
     float_outputs,
     folder,
     onnxruntime_best,
@@ -26,6 +28,7 @@ from validator import Validator
 
 MOST_WORK_ABOVE = 0.05
 EXPORT_SAMPLES = 8
+TUNED = [name for name in SAMPLES if name not in UNTUNED]
 
 
 def flags(name: str, precision: str, soc: str) -> list[str]:
@@ -104,15 +107,31 @@ def judge_embeddings(board: Scoreboard, validator: Validator) -> None:
     judge_export(board, validator, "minilm", "w8a8", "sm8650", artifact)
 
 
+def report_untuned(name: str) -> None:
+    precision, artifact = f"w8a{ACTIVATION_BITS[name]}", Path(scratch().name) / f"{name}.seam"
+    data = ["--calibration", str(folder(name, "calibration"))]
+    made = seam_json(
+        "compile", model(name), *flags(name, precision, "sm8650"), *data, "-o", artifact
+    )
+    got = np.concatenate(outputs(name, artifact, SAMPLES[name]))
+    figure = sqnr_db(np.concatenate(float_outputs(name)), got)
+    print(f"{name} at {precision}: {figure:.1f} dB; {made['quantization']}", flush=True)
+    print(f"{name} with ONNX Runtime: {onnxruntime_best(name):.1f} dB", flush=True)
+
+
 def main(names: list[str]) -> None:
+    if names == ["untuned"]:
+        for name in UNTUNED:
+            report_untuned(name)
+        return
     board, validator = Scoreboard(), Validator()
     gains = [judge_model(board, validator, name) for name in names]
     if "minilm" in names:
         judge_embeddings(board, validator)
-    if set(names) == set(SAMPLES):
+    if set(names) == set(TUNED):
         board.at_least("mean gain over ONNX Runtime, dB", float(np.mean(gains)), 2)
     board.finish()
 
 
 if __name__ == "__main__":
-    main(sys.argv[1:] or list(SAMPLES))
+    main(sys.argv[1:] or TUNED)
