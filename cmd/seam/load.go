@@ -38,8 +38,8 @@ func (f *compileFlags) open(cmd *cobra.Command, file string, fromSource func(sea
 		m, err = f.openArtifact(file)
 	} else if o, optionsErr := f.options(); optionsErr != nil {
 		err = optionsErr
-	} else {
-		m, err = fromSource(o)
+	} else if m, err = fromSource(o); err == nil {
+		sayQuantization(cmd, m)
 	}
 	if err == nil {
 		sayWarnings(cmd, m)

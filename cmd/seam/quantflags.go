@@ -1,9 +1,11 @@
 package main
 
 import (
+	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
 	"github.com/seam/seam"
+	"github.com/seam/seam/ir/model"
 )
 
 func addQuantizationFlags(set *pflag.FlagSet, q *seam.Quantization) {
@@ -20,4 +22,13 @@ func addQuantizationFlags(set *pflag.FlagSet, q *seam.Quantization) {
 	set.StringSliceVar(&q.Without, "without", nil,
 		"turn accuracy `methods` off: all, or some of mse, equalize, smooth, awq, bias, gptq, rotate, first-token")
 	addInputFlags(set, &q.Inputs)
+}
+
+// sayQuantization gives the figure of a model that was quantized in order to be run or exported.
+func sayQuantization(cmd *cobra.Command, m *model.Model) {
+	for _, note := range m.Notes {
+		if note.Rule == "quantized" && !m.Entries[0].Planned {
+			say(cmd, "note: %s", note.Text)
+		}
+	}
 }
