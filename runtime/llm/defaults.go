@@ -23,7 +23,7 @@ func (m *Model) Recommended(r Request) (Request, error) {
 	if s.MaxTokens > 0 {
 		r.MaxTokens = s.MaxTokens
 	}
-	if len(s.Stop) > 0 {
+	if len(s.Stop) > 0 && !r.fixed() { // a JSON value has its own end
 		r.Stop = slices.Clone(s.Stop)
 	}
 	if len(s.Suppressed) > 0 {

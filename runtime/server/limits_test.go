@@ -30,7 +30,7 @@ func allocated(work func()) uint64 {
 
 func TestAHugeRequestIsRefusedCheaply(t *testing.T) {
 	s, _ := start(t, llm.Options{}, Options{})
-	const size = 2 << 20
+	const size = 1 << 20
 	long := strings.Repeat("a b ", size/4)
 	for _, c := range []struct{ path, body, message string }{
 		{chatPath, `{"messages": [{"role": "user", "content": "` + long + `"}]}`, "context_length_exceeded"},
@@ -38,9 +38,9 @@ func TestAHugeRequestIsRefusedCheaply(t *testing.T) {
 		{"/v1/embeddings", `{"input": "` + long + `"}`, "context_length_exceeded"},
 		{chatPath, `{"messages": [` + strings.Repeat("{},", size/3) + `{}]}`, "items and members"},
 		{"/v1/embeddings", `{"input": [` + strings.Repeat(`"",`, size/3) + `""]}`, "more than 2048"},
+		{"/v1/completions", `{"stop": [` + strings.Repeat("1,", size/2) + "1]}", "more than 2048"},
 	} {
 		bytes := allocated(func() { assert.Contains(t, call(s, c.path, c.body).Body.String(), c.message) })
-		t.Log(c.path, bytes/size)
 		assert.Less(t, bytes, uint64(25*size), "all that is allocated for %s, freed or not", c.body[:30])
 	}
 }

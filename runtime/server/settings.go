@@ -75,7 +75,9 @@ func (s *Server) job(asked *settings, prompts int) (j job, err error) {
 		(cmp.Or(o.RepetitionPenalty, 1) != 1 || o.PresencePenalty != 0 || o.FrequencyPenalty != 0) {
 		return j, invalid("repeat_last_n", "is not supported, since penalties count every token; leave it out, or give -1")
 	}
-	j.request.Schema, err = asked.schema()
+	if j.request.Schema, err = asked.schema(); j.request.Schema != nil && asked.Stop == nil {
+		j.request.Stop = nil // a JSON value has its own end
+	}
 	return j, err
 }
 

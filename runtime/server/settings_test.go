@@ -90,6 +90,8 @@ func TestTheModelsSamplingHoldsUnlessTheRequestSaysOtherwise(t *testing.T) {
 		r.Server = New(r.model, Options{Defaults: &llm.Request{MaxTokens: 1}})
 		assert.Equal(t, "a", r.hear("abcdef", asked).content)
 	}
-	r := newReciter(t, model.ControlToken, chatML, model.Sampling{Unsupported: []string{"num_beams"}})
+	r := newReciter(t, model.ControlToken, chatML, model.Sampling{Stop: []string{"n"}})
+	assert.Equal(t, `{"n": 7}`, r.hear(`{"n": 7}`, hello+`, "json_schema": `+seven).content)
+	r = newReciter(t, model.ControlToken, chatML, model.Sampling{Unsupported: []string{"num_beams"}})
 	assert.Contains(t, call(r.Server, chatPath, "{"+asked+"}").Body.String(), "num_beams")
 }

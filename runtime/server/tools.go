@@ -118,6 +118,9 @@ func (s *Server) offerTools(j *job, r *chatRequest) error {
 	}
 	if calls.Required {
 		prompt.Tools = r.Tools // no other can be called, and the prompt stays as the cache has it
+		if r.Stop == nil {
+			j.request.Stop = nil // a call has its own end
+		}
 	}
 	if !s.model.TemplateUsesTools() {
 		prompt.Messages, prompt.Tools = spellOutTools(prompt.Messages, prompt.Tools), nil

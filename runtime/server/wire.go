@@ -30,6 +30,8 @@ type oneOrMany[T any] []T
 func (l *oneOrMany[T]) UnmarshalJSON(data []byte) error {
 	if data[0] != '[' && string(data) != "null" {
 		data = fmt.Appendf(nil, "[%s]", data)
+	} else if err := checkLength(data); err != nil {
+		return err
 	}
 	return json.Unmarshal(data, (*[]T)(l))
 }
@@ -38,6 +40,15 @@ func (l *oneOrMany[T]) UnmarshalJSON(data []byte) error {
 type text struct {
 	text   string
 	tokens []int32
+}
+
+// checkLength refuses a list of many tiny items before each of them takes memory.
+func checkLength(list []byte) error {
+	var items [maxInputs + 1]present
+	if json.Unmarshal(list, &items) == nil && items[maxInputs] {
+		return invalid("", "it has a list of more than %d prompts, inputs or stop strings", maxInputs)
+	}
+	return nil
 }
 
 // present records that a value is there, and nothing of it.
@@ -52,24 +63,21 @@ func (p *present) UnmarshalJSON([]byte) error {
 type texts []text
 
 func (t *texts) UnmarshalJSON(data []byte) error {
-	first := byte(0)
-	if data[0] == '[' {
-		first = bytes.TrimSpace(data[1:])[0]
-	}
-	var items [maxInputs + 1]present
 	var words oneOrMany[string]
 	var ids []int32
 	var lists [][]int32
-	switch number := first == '-' || (first >= '0' && first <= '9'); {
-	case number && json.Unmarshal(data, &ids) == nil:
+	if data[0] == '[' && bytes.ContainsAny(bytes.TrimSpace(data[1:])[:1], "-0123456789") && json.Unmarshal(data, &ids) == nil {
 		*t = texts{{tokens: ids}}
-	case !number && first != 0 && json.Unmarshal(data, &items) == nil && bool(items[maxInputs]):
-		return fmt.Errorf("there are more than %d prompts or inputs", maxInputs) // before each becomes a text
-	case !number && json.Unmarshal(data, &words) == nil:
+		return nil
+	}
+	switch err := json.Unmarshal(data, &words); {
+	case is[*apiError](err):
+		return err
+	case err == nil:
 		for _, w := range words {
 			*t = append(*t, text{text: w})
 		}
-	case !number && json.Unmarshal(data, &lists) == nil:
+	case json.Unmarshal(data, &lists) == nil:
 		for _, ids := range lists {
 			*t = append(*t, text{tokens: ids})
 		}

@@ -6,9 +6,11 @@ python scripts/judge/serving.py --real   also SmolLM2-135M and MiniLM against tr
 
 import json
 import math
+import os
 import sys
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from pathlib import Path
 from typing import Any, Literal
 
@@ -16,7 +18,9 @@ import jsonschema
 import numpy as np
 import openai
 import pydantic
-from common import ROOT, Scoreboard, cosine
+from common import ROOT, Scoreboard, cosine, scratch, seam
+from openai.lib.streaming.chat import ChatCompletionStreamState
+from puppets import reciter, wanderer
 from served import served
 
 DEMO = ROOT / "internal/demo/tinyllm/tiny.gguf"
@@ -150,6 +154,103 @@ def check_errors(board: Scoreboard, client: openai.OpenAI) -> None:
     board.holds("a wrong key", stranger == ("AuthenticationError", "invalid_api_key"))
 
 
+def check_refusals(board: Scoreboard, client: openai.OpenAI) -> None:
+    for field, value in {"grammar": 'root ::= "a"', "lora": [{"id": 0, "scale": 1}]}.items():
+        got = refusal(partial(client.chat.completions.create, **asking(extra_body={field: value})))
+        board.holds(f"{field} is refused", got == ("BadRequestError", "unsupported_parameter"))
+    twice = {f"d{i}": {"allOf": [{"$ref": f"#/$defs/d{i + 1}"}] * 2} for i in range(40)}
+    schema = {"$ref": "#/$defs/d0", "$defs": twice | {"d40": {"type": "boolean"}}}
+    shape = {"type": "json_schema", "json_schema": {"name": "twice", "schema": schema}}
+    answer = client.chat.completions.create(**asking(response_format=shape, timeout=30))
+    board.holds(
+        "definitions that double", satisfies({"type": "boolean"}, answer.choices[0].message.content)
+    )
+
+
+def heard(client: openai.OpenAI, **more: Any) -> tuple[Any, ...] | None:
+    """An answer's parts as the client puts them together, if a stream gives the same."""
+
+    def parts(choice: Any) -> tuple[Any, ...]:
+        calls = [
+            (c.function.name, json.loads(c.function.arguments))
+            for c in choice.message.tool_calls or []
+        ]
+        reasoning = getattr(choice.message, "reasoning_content", None)
+        return reasoning, choice.message.content or "", calls, choice.finish_reason
+
+    whole = parts(client.chat.completions.create(**asking(**more)).choices[0])
+    streamed: ChatCompletionStreamState[None] = ChatCompletionStreamState()
+    for chunk in client.chat.completions.create(**asking(stream=True, **more)):
+        streamed.handle_chunk(chunk)
+    return whole if whole == parts(streamed.current_completion_snapshot.choices[0]) else None
+
+
+def check_replies(board: Scoreboard) -> None:
+    """Models that recite a script, in which the markers are control tokens."""
+    seven = {"type": "object", "properties": {"n": {"const": 7}}, "required": ["n"]}
+
+    def tools(strict: bool = False) -> list[dict[str, Any]]:
+        read = {"name": "read", "parameters": seven, "strict": strict}
+        return [{"type": "function", "function": f} for f in (read, {"name": "erase"})]
+
+    draft = '<tool_call>{"name": "erase", "arguments": {}}</tool_call> No.'
+    call = ['{"name": "read", ', '"arguments": ', '{"n":', " 1", "}}"]
+    second = '\n<tool_call>{"name": "erase"}</tool_call>'
+    markers = {"<think>", "</think>", "<tool_call>", "</tool_call>", "[TOOL_CALLS]", "[ARGS]"}
+    script = ["<think>", draft, "</think>", "Well.", "<tool_call>", *call, "</tool_call>", second]
+    read, erase = ("read", {"n": 1}), ("erase", dict[str, int]())
+    only = {"mode": "required", "tools": tools()[1:]}
+    with served(reciter(script, markers), "--threads", "1") as url:
+        ask = partial(heard, connect(url), tools=tools())
+        board.holds("a drafted call", ask() == (draft, "Well.", [read, erase], "tool_calls"))
+        board.holds(
+            "one call", ask(parallel_tool_calls=False) == (draft, "Well.", [read], "tool_calls")
+        )
+        board.holds("a cut call", ask(max_tokens=8) == (draft, "Well.", [], "length"))
+        strict = ask(tools=tools(strict=True), parallel_tool_calls=False)
+        board.holds("a strict call", strict == (draft, "Well.", [("read", {"n": 7})], "tool_calls"))
+        allowed = ask(tool_choice={"type": "allowed_tools", "allowed_tools": only})
+        board.holds("allowed tools", allowed == (draft, "", [erase], "tool_calls"))
+    script = ["Sure.", "<|pause|>", "[TOOL_CALLS]", "read", "[ARGS]", '{"n": 1}']
+    with served(reciter(script, markers | {"<|pause|>"}), "--threads", "1") as url:
+        ask = partial(heard, connect(url), tools=tools())
+        board.holds("Mistral's call", ask() == (None, "Sure.", [read], "tool_calls"))
+        board.holds("a control token stops", ask(stop="<|pause|>") == (None, "Sure.", [], "stop"))
+        stranger = partial(connect(url).models.list, extra_headers={"Host": "other.example"})
+        board.holds(
+            "another host", refusal(stranger) == ("PermissionDeniedError", "host_not_allowed")
+        )
+
+
+def check_sampling_defaults(board: Scoreboard) -> None:
+    folder = wanderer({"a": 2.0})  # which only a greedy decoder repeats
+    settings = {"do_sample": True, "top_k": 1, "max_new_tokens": 6}
+    (folder / "generation_config.json").write_text(json.dumps(settings), encoding="utf-8")
+    cases: list[tuple[list[str], dict[str, int], bool]] = [
+        ([], {}, True),
+        ([], {"top_k": 0}, False),
+        (["--top-k", "0"], {}, False),
+        (["--no-sampling-defaults", "--max-tokens", "6"], {}, False),
+    ]
+    for flags, fields, greedy in cases:
+        with served(folder, "--threads", "1", *flags) as url:
+            got = heard(connect(url), temperature=openai.omit, seed=1, extra_body=fields)
+            holds = got is not None and (got[1] == "aaaaaa") == greedy
+            board.holds(f"generation_config.json with {flags} and {fields}", holds)
+
+
+def check_truncation(board: Scoreboard) -> None:
+    artifact = Path(scratch().name) / "served.seam"
+    seam("compile", DEMO, "--target", "cpu", "-o", artifact)
+    with served(artifact, "--threads", "2") as url:
+        client = connect(url)
+        board.holds("an artifact", heard(client) == (None, PARIS, [], "stop"))
+        os.truncate(artifact, 100)
+        health = partial(client.get, url.removesuffix("v1") + "health", cast_to=object)
+        got = {refusal(partial(client.chat.completions.create, **asking())), refusal(health)}
+        board.holds("that is truncated", got == {("InternalServerError", "model_file_changed")})
+
+
 def check_same_answers(board: Scoreboard, model: Path) -> None:
     """The log-probabilities tell a difference that is too small to change a token."""
     fact = "A seam is a place where data moves between the NPU and the CPU. "
@@ -217,8 +318,11 @@ def main(arguments: list[str]) -> None:
     # A tool's description needs more room than the demo's model was trained for.
     with served(DEMO, "--api-key", KEY, "--context", "1024", "--threads", "1") as url:
         checks = [check_chat, check_completions, check_embeddings, check_tools, check_schemas]
-        for check in [*checks, check_errors]:
+        for check in [*checks, check_errors, check_refusals]:
             check(board, connect(url))
+    check_replies(board)
+    check_sampling_defaults(board)
+    check_truncation(board)
     if "--real" in arguments:
         check_real_models(board)
     board.finish()

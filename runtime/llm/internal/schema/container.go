@@ -139,28 +139,31 @@ func tuple(parts []*schema) (n int) {
 	return n
 }
 
-// itemCount returns how many items a shape's arrays have. Those of a tuple are all written.
 func (s shape) itemCount() span {
 	count := anyCount
 	for _, part := range s.parts {
 		count = count.within(part.itemCount)
 	}
-	count.least = max(count.least, min(tuple(s.parts), count.most))
 	return count
 }
 
 func (c *compiler) array(s shape, count span) *rule {
-	if count.empty() {
+	if count.empty() || !c.spend(4*ruleWork*tuple(s.parts)) {
 		return choice()
 	}
-	var items []*rule
-	for i := 0; i < min(tuple(s.parts), count.most) && c.spend(1); i++ {
-		items = append(items, c.rule(c.item(s.parts, i)))
-	}
-	others := c.rule(c.item(s.parts, tuple(s.parts)))
-	least, most := count.after(len(items))
-	if len(items) == 0 {
+	leading, others := min(tuple(s.parts), count.most), c.rule(c.item(s.parts, tuple(s.parts)))
+	least, most := count.after(leading)
+	if leading == 0 {
 		return enclose("[", several(others, least, most), "]")
 	}
-	return enclose("[", sequence(commaSeparated(items), repeat(sequence(comma, others), least, most)), "]")
+	rest := repeat(sequence(comma, others), least, most)
+	for i := leading - 1; i >= 0; i-- {
+		if rest = sequence(c.rule(c.item(s.parts, i)), rest); i > 0 {
+			rest = sequence(comma, rest)
+		}
+		if i >= count.least {
+			rest = optional(rest)
+		}
+	}
+	return enclose("[", rest, "]")
 }

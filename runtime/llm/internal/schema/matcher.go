@@ -12,9 +12,10 @@ const (
 	// maxStates and maxFrames bound what a matcher remembers between tokens.
 	maxStates = 1 << 12
 	maxFrames = 1 << 18
-	// maxStepWork bounds the work for one token. Testing a reading costs 1.
-	maxStepWork          = 1 << 24
-	frameWork, stateWork = 16, 256
+	// A matcher may do tokenWork for each token, and run ahead of that by maxStepWork. Testing a
+	// reading costs 1.
+	tokenWork, maxStepWork = 1 << 19, 1 << 24
+	frameWork, stateWork   = 16, 256
 )
 
 var errAmbiguous = errors.New("the JSON schema is too ambiguous to follow; " +
@@ -44,7 +45,7 @@ type Matcher struct {
 	dead   *state
 	at     *state
 	marked *state // where Mark last filled its slice
-	work   int
+	work   int    // done ahead of what the tokens so far allow
 	err    error
 }
 
@@ -72,7 +73,7 @@ func (m *Matcher) Mark(pieces []string, allowed []bool) error {
 	if m.marked == m.at {
 		return m.err
 	}
-	m.marked, m.work = m.at, 0
+	m.marked = m.at
 	for id, piece := range pieces {
 		allowed[id] = len(piece) > 0 && m.walk(piece) != m.dead
 	}
@@ -81,7 +82,7 @@ func (m *Matcher) Mark(pieces []string, allowed []bool) error {
 
 // Advance appends piece to the text, if it can come next.
 func (m *Matcher) Advance(piece string) bool {
-	m.work = 0
+	m.work = max(m.work-tokenWork, 0)
 	to := m.walk(piece)
 	if to == m.dead {
 		return false

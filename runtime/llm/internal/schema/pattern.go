@@ -27,10 +27,11 @@ type pattern struct {
 }
 
 var (
-	escapes      = regexp.MustCompile(`\\(u[0-9a-fA-F]{4}|.)`)
-	ambiguous    = regexp.MustCompile(`\[:\^?[a-z]+:\]|\{,\d*\}|\[\^?\]|\\Q`)
-	ignoresCase  = regexp.MustCompile(`\(\?[a-zA-Z]*i`)
-	namedClasses = regexp.MustCompile(`\\[dDsSwW]`)
+	escapes       = regexp.MustCompile(`\\(u[0-9a-fA-F]{4}|.)`)
+	ambiguous     = regexp.MustCompile(`\[:\^?[a-z]+:\]|\{,\d*\}|\[\^?\]|\\Q`)
+	ignoresCase   = regexp.MustCompile(`\(\?[a-zA-Z]*i`)
+	wideCharacter = regexp.MustCompile(`[^\x00-\x7f]|\\[xu]`)
+	namedClasses  = regexp.MustCompile(`\\[dDsSwW]`)
 
 	beyondASCII = charset{0x80, unicode.MaxRune}
 	lineBreaks  = charset{'\n', '\n', '\r', '\r', 0x2028, 0x2029}
@@ -89,11 +90,11 @@ func (c *compiler) readPattern(source string) *pattern {
 	return p
 }
 
-// parsingWork is high for Unicode classes, and for ranges whose case is folded one by one.
+// parsingWork is high for Unicode classes, and for wide ranges whose case is folded one by one.
 func parsingWork(source string) int {
 	work := ruleWork*len(source) + 2000*(strings.Count(source, `\p`)+strings.Count(source, `\P`))
-	if ignoresCase.MatchString(source) {
-		work += 20_000 * strings.Count(source, "-")
+	if ignoresCase.MatchString(source) && wideCharacter.MatchString(source) {
+		work += 100_000 * strings.Count(source, "-")
 	}
 	return work
 }

@@ -117,8 +117,14 @@ func (c *compiler) read(v *value) *schema {
 		c.fail("found a JSON %s where a schema (an object) belongs", v.typ)
 	default:
 		for _, keyword := range v.keys {
-			if !c.readApplicator(s, keyword, v.get(keyword)) && c.readAssertion(s, keyword, v) {
+			if !c.readApplicator(s, keyword, v.get(keyword)) {
+				if !c.readAssertion(s, keyword, v) {
+					continue
+				}
 				s.constrains = true
+			}
+			if !slices.Contains(c.keywords, keyword) {
+				c.keywords = append(c.keywords, keyword)
 			}
 		}
 	}

@@ -8,8 +8,8 @@ package schema
 
 import (
 	"context"
-	"errors"
 	"fmt"
+	"strings"
 )
 
 const (
@@ -23,8 +23,6 @@ const (
 	maxWork  = 4 << 20
 	ruleWork = 8
 )
-
-var errNoValue = errors.New("no value satisfies it")
 
 // A Grammar is a compiled schema. It is safe for concurrent use.
 type Grammar struct{ root *rule }
@@ -46,6 +44,7 @@ type compiler struct {
 	ctx      context.Context
 	schemas  map[*value]*schema
 	unclosed []*schema
+	keywords []string // those of the document that have an effect, each once
 	patterns map[string]*pattern
 	strings  map[string]*contents // by their lengths and patterns
 	rules    map[string]*rule     // by a letter for their kind, and a key
@@ -116,6 +115,7 @@ func (c *compiler) document(source []byte, others ...*schema) (*rule, error) {
 	if err != nil {
 		return nil, err
 	}
+	c.keywords = nil
 	root := c.read(parsed)
 	for _, s := range c.unclosed {
 		c.close(s)
@@ -126,7 +126,7 @@ func (c *compiler) document(source []byte, others ...*schema) (*rule, error) {
 		return nil, c.err
 	}
 	if markPossible(r); !r.possible {
-		return nil, errNoValue
+		return nil, fmt.Errorf("no value satisfies it; look for a contradiction in its keywords (%s)", strings.Join(c.keywords, ", "))
 	}
 	return r, nil
 }

@@ -48,12 +48,16 @@ func TestExamples(t *testing.T) {
 	}
 }
 
+func everyByte() (pieces []string) {
+	for b := range 256 {
+		pieces = append(pieces, string([]byte{byte(b)}))
+	}
+	return pieces
+}
+
 // wander writes random allowed bytes, and reports whether they came to an end.
 func wander(t *testing.T, g *Grammar, random *rand.Rand) (text string, ended bool) {
-	pieces, allowed := make([]string, 256), make([]bool, 256)
-	for b := range pieces {
-		pieces[b] = string([]byte{byte(b)})
-	}
+	pieces, allowed := everyByte(), make([]bool, 256)
 	m := g.NewMatcher()
 	for range 200 {
 		if m.Mark(pieces, allowed) != nil || m.Finished() {
@@ -133,7 +137,7 @@ func TestWhatCannotBeEnforcedIsNamed(t *testing.T) {
 		`{"type":"string","pattern":"a(?=b)"}`:                          "pattern",
 		`{"oneOf":[{"type":"integer"},{"type":"number"}]}`:              `"oneOf"`,
 		`{"oneOf":[{"pattern":"^a"},{"pattern":"b$"}],"type":"string"}`: `"oneOf"`,
-		`{"oneOf":[{"const":1},{"const":1.0}]}`:                         "no value",
+		`{"oneOf":[{"const":1},{"const":1.0}]}`:                         "keywords (const, oneOf)",
 		`{"type":"string","format":"regex"}`:                            `"format"`,
 		`{"enum":["soon"],"format":"date"}`:                             `"format"`,
 		`{"type":"string","pattern":"^a{,3}$"}`:                         `"pattern"`,
@@ -231,4 +235,20 @@ func TestLargeOrdinarySchemasFit(t *testing.T) {
 		_, err := compile([]byte(source))
 		assert.NoError(t, err, source[:60])
 	}
+}
+
+func TestEveryOptionalPropertyOfManyCanBeWritten(t *testing.T) {
+	const n = 300
+	var properties, members []string
+	for i := range n {
+		properties, members = append(properties, fmt.Sprintf(`"p%d":{"type":"null"}`, i)), append(members, fmt.Sprintf(`"p%d":null`, i))
+	}
+	g, err := compile([]byte(`{"properties":{` + strings.Join(properties, ",") + `}}`))
+	require.NoError(t, err)
+	pieces, allowed, m := everyByte(), make([]bool, 256), g.NewMatcher()
+	for _, b := range []byte("{" + strings.Join(members, ",") + "}") {
+		require.NoError(t, m.Mark(pieces, allowed))
+		require.True(t, allowed[b] && m.Advance(pieces[b]))
+	}
+	assert.True(t, m.Finished())
 }
