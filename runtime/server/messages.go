@@ -24,6 +24,7 @@ type chatMessage struct {
 
 	Audio        *struct{} `json:"audio"`
 	FunctionCall *struct{} `json:"function_call"`
+	Prefix       bool      `json:"prefix"` // Mistral's way to ask that a message be continued
 }
 
 // content is a message's text, given whole or in parts.
@@ -63,6 +64,8 @@ func (m chatMessage) convert(param string) (llm.Message, error) {
 		return out, invalid(param+".role", "%q is none of system, developer, user, assistant and tool", m.Role)
 	case !m.Content.given && m.Role != "assistant":
 		return out, invalid(param+".content", "is missing")
+	case m.Prefix:
+		return out, invalid(param+".prefix", "is not supported; set continue_final_message")
 	case m.Audio != nil:
 		return out, invalid(param+".audio", "is not supported, since this model reads only text")
 	case m.FunctionCall != nil:

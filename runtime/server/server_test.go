@@ -179,6 +179,7 @@ var badRequests = []struct {
 	{chatPath, `{` + france + `, "continue_final_message": true, "response_format": {"type": "json_object"}}`, 400, "continued"},
 	{chatPath, `{` + france + `, "reasoning_effort": "high"}`, 400, "no such setting"},
 	{chatPath, `{` + france + `, "repeat_last_n": 64, "repeat_penalty": 1.1}`, 400, "repeat_last_n"},
+	{chatPath, `{"messages": [{"role": "assistant", "content": "a", "prefix": true}]}`, 400, "messages[0].prefix"},
 	{chatPath, `{"messages": [{"role": "assistant", "function_call": {"name": "f"}}]}`, 400, "messages[0].function_call"},
 	{"/v1/completions", `{"prompt": ["a", "` + strings.Repeat("#", 300) + `"], "stream": true}`, 400, "prompt 1: "},
 	{"/v1/completions", `{"prompt": "a", "tools": [{}]}`, 400, "tools: is not supported"},

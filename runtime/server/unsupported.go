@@ -92,11 +92,20 @@ var notForAnswers = unsupported{
 	"include_reasoning":          {"[true]", leaveOut},
 	"thinking_token_budget":      {"[-1]", "use reasoning_effort or max_tokens"},
 
-	// Other servers' ways to switch reasoning on and off
-	"enable_thinking": {"[]", "use reasoning_effort or chat_template_kwargs"},
-	"think":           {"[]", "use reasoning_effort or chat_template_kwargs"},
-	"thinking":        {"[]", "use reasoning_effort or chat_template_kwargs"},
-	"reasoning":       {"[]", "use reasoning_effort or chat_template_kwargs"},
+	// Other servers' names for what this one has
+	"max_new_tokens":    {"[]", "use max_tokens"},
+	"max_output_tokens": {"[]", "use max_tokens"},
+	"num_predict":       {"[-1]", "use max_tokens"},
+	"stop_sequences":    {"[]", "use stop"},
+	"options":           {"[]", "give each setting as a field of the request"},
+	"format":            {"[]", useSchema},
+	"regex":             {"[]", useSchema},
+	"ebnf":              {"[]", useSchema},
+	"system":            {"[]", "give it as a message"},
+	"enable_thinking":   {"[]", "use reasoning_effort or chat_template_kwargs"},
+	"think":             {"[]", "use reasoning_effort or chat_template_kwargs"},
+	"thinking":          {"[]", "use reasoning_effort or chat_template_kwargs"},
+	"reasoning":         {"[]", "use reasoning_effort or chat_template_kwargs"},
 }
 
 // askedEvenIfEmpty is the harmless values of a field for which only null is harmless.

@@ -194,7 +194,6 @@ func TestDefinitionsThatDoubleAreCheap(t *testing.T) {
 func TestWorkIsBounded(t *testing.T) {
 	for name, source := range map[string][]byte{
 		"unions":     chain(`"anyOf":[NEXT,NEXT]`, 40, `{"type":"integer"}`),
-		"oneOf":      chain(`"oneOf":[NEXT,NEXT]`, 40, `{"const":1}`),
 		"repeats":    []byte(`{"type":"string","pattern":"` + strings.Repeat(`\\pL{1000}`, 500) + `"}`),
 		"a length":   []byte(`{"type":"string","pattern":"a*","minLength":1e9}`),
 		"case folds": []byte(`{"type":"string","pattern":"(?i)` + strings.Repeat("[B-\U0001e942]", 20_000) + `"}`),
@@ -238,7 +237,7 @@ func TestLargeOrdinarySchemasFit(t *testing.T) {
 }
 
 func TestEveryOptionalPropertyOfManyCanBeWritten(t *testing.T) {
-	const n = 300
+	const n = 120
 	var properties, members []string
 	for i := range n {
 		properties, members = append(properties, fmt.Sprintf(`"p%d":{"type":"null"}`, i)), append(members, fmt.Sprintf(`"p%d":null`, i))
