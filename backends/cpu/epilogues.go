@@ -96,8 +96,11 @@ func (b *Backend) unlessBroadcast(n *ir.Node, product ir.Op, act op.Unary, fused
 func fuseEpilogues(g *ir.Graph) {
 	users, absorbed := g.Users(), map[*ir.Node]bool{}
 	for _, n := range g.Nodes {
+		if len(n.In) > 2 { // it is no Unary or Binary, and may have thousands of operands
+			continue
+		}
 		for i, v := range n.In {
-			if v == nil || v.Def == nil || len(users[v]) != 1 || !plainFloats(v.Def.Out) {
+			if v == nil || v.Def == nil || len(users[v]) != 1 || len(v.Def.Out) != 1 || !plainFloats(v.Def.Out) {
 				continue
 			}
 			if fused, in := fuse(v.Def, n, i); fused != nil {

@@ -171,12 +171,14 @@ func TestShapeArithmeticOnOpenDimensionsVanishes(t *testing.T) {
 
 func TestManyEqualPartsKeepTheirShapes(t *testing.T) {
 	split := node("y = Split x")
-	for i := range 99 {
+	for i := range 19999 {
 		split.Outputs = append(split.Outputs, fmt.Sprint("part", i))
 	}
 	m := modelOf(split)
-	m.Graph.Inputs[0].Type.Shape[0].Size = 299
-	assert.Equal(t, "f32[3]", load(t, save(t, m)).Entries[0].Graph.Outputs[0].Value.String())
+	m.Graph.Inputs[0].Type.Shape[0].Size = 59999
+	g := load(t, save(t, m)).Entries[0].Graph
+	assert.Equal(t, []string{"split"}, opNames(g))
+	assert.Equal(t, "f32[3]", g.Outputs[0].Value.String())
 }
 
 func TestSourceNodesAreKeptAsWritten(t *testing.T) {

@@ -114,11 +114,11 @@ func splitInto(n *node) []*ir.Value {
 	if sizes == nil || sizes.Elements() == 0 {
 		sizes = n.equalParts(n.length(x, axis), parts)
 	}
-	if known, ok := sizes.Ints(); ok {
-		if len(known) != parts {
-			fail("it has %d outputs for the sizes %v", parts, known)
+	if sizes.IsConst() {
+		if sizes.Elements() != parts || (!sizes.DType.IsInteger() && n.opset > 1) {
+			fail("it has %d outputs for sizes of type %v", parts, sizes.Type)
 		}
-		return n.split(x, axis, known...)
+		return n.split(x, axis, narrow(must(sizes.Const.Load()).Ints())...)
 	}
 	bounds := n.join(index(0), n.emit(op.Cumulate{}, sizes, index(0)))
 	results := make([]*ir.Value, parts)

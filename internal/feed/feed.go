@@ -97,9 +97,11 @@ func splitArgument(argument string) (name, path string) {
 // the inputs that are left, in order, and a picture brings its own pixel mask.
 func Assign(inputs []*ir.Value, given []Given) ([]Given, error) {
 	assigned := make([]Given, len(inputs))
-	indexOf := func(name string) int {
-		return slices.IndexFunc(inputs, func(v *ir.Value) bool { return v.Name == name })
+	places := make(map[string]int, len(inputs)) // counted from 1
+	for i, v := range slices.Backward(inputs) {
+		places[v.Name] = i + 1
 	}
+	indexOf := func(name string) int { return places[name] - 1 }
 	var unnamed, unused []Given
 	for _, g := range given {
 		if g.Name == "" && indexOf(g.Hint) >= 0 {

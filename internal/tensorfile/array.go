@@ -186,7 +186,7 @@ func (a *Array) Verify(ctx context.Context) (err error) {
 		return nil
 	}
 	err = a.seek(a.position)
-	for block := make([]byte, blockBytes); err == nil; {
+	for block := make([]byte, min(max(a.start+a.bytes-a.position, 512), blockBytes)); err == nil; {
 		if _, err = a.read(block); err == nil {
 			err = ctx.Err()
 		}

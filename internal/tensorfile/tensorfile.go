@@ -144,12 +144,14 @@ func list(file io.ReaderAt, size int64) ([]*Array, error) {
 // mostDeflation is the most bytes that one byte of a deflate stream can stand for.
 const mostDeflation = 1032
 
-func listNPZ(file io.ReaderAt, size int64) ([]*Array, error) {
+func listNPZ(whole io.ReaderAt, size int64) ([]*Array, error) {
+	file := &readAhead{file: whole}
 	archive, err := zip.NewReader(file, size)
 	if err != nil && !errors.Is(err, zip.ErrInsecurePath) { // names are keys here, never paths
 		return nil, fmt.Errorf("the .npz archive is damaged or cut short: %w", err)
 	}
-	archive.RegisterDecompressor(zip.Deflate, func(r io.Reader) io.ReadCloser { return flate.NewReader(bufio.NewReaderSize(r, blockBytes)) })
+	file.on = len(archive.File) > manyMembers
+	archive.RegisterDecompressor(zip.Deflate, func(r io.Reader) io.ReadCloser { return flate.NewReader(bufio.NewReaderSize(r, file.bufferBytes())) })
 	arrays := make([]*Array, len(archive.File))
 	for i, member := range archive.File {
 		a := &Array{Name: strings.TrimSuffix(member.Name, ".npy"), summed: true, open: func() (io.Reader, error) { return member.Open() }}

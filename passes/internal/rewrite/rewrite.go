@@ -93,17 +93,20 @@ type sweep struct {
 	replaced map[*ir.Value]*ir.Value
 	nodes    []*ir.Node
 	fired    int
+
+	jointUses map[*ir.Node]int  // of all the results of a node that has several
+	growable  map[*ir.Node]bool // nodes whose Sources alone may use the room after them
 }
 
 func newSweep(g *ir.Graph, rules []Rule) *sweep {
 	DropDead(g)
 	s := &sweep{rules: rules, replaced: map[*ir.Value]*ir.Value{}, nodes: make([]*ir.Node, 0, len(g.Nodes))}
-	s.uses = make(map[*ir.Value]int, len(g.Nodes))
+	s.uses, s.jointUses, s.growable = make(map[*ir.Value]int, len(g.Nodes)), map[*ir.Node]int{}, map[*ir.Node]bool{}
 	for _, n := range g.Nodes {
 		s.retain(n)
 	}
 	for _, o := range g.Outputs {
-		s.uses[o.Value]++
+		s.use(o.Value, 1)
 	}
 	return s
 }
@@ -188,13 +191,11 @@ func (s *sweep) replace(n *ir.Node, values []*ir.Value) error {
 			return n.Blame(fmt.Errorf("a rewrite turns %v into %v", old.Type, v.Type))
 		}
 		s.replaced[old] = v
-		s.uses[v] += s.uses[old]
-		s.uses[old] = 0
+		s.use(v, s.uses[old])
+		s.use(old, -s.uses[old])
 	}
-	sources := unique(s.release(n, nil))
-	for _, m := range built.Nodes {
-		m.Sources = slices.Clip(sources)
-	}
+	sources := s.sourcesOf(s.release(n, nil))
+	s.bequeath(sources, built.Nodes)
 	if heir := values[0].Def; len(built.Nodes) == 0 && heir != nil {
 		heir.Sources = append(heir.Sources, without(sources, heir.Sources)...)
 	}
@@ -213,37 +214,34 @@ func inherit(v, old *ir.Value) {
 	learnShape(v, old.Type)
 }
 
+// use changes the count of v's uses.
+func (s *sweep) use(v *ir.Value, change int) {
+	if s.uses[v] += change; v != nil && v.Def != nil && len(v.Def.Out) > 1 {
+		s.jointUses[v.Def] += change
+	}
+}
+
+func (s *sweep) unused(n *ir.Node) bool {
+	if len(n.Out) > 1 {
+		return s.jointUses[n] <= 0
+	}
+	return s.uses[n.Out[0]] <= 0
+}
+
 func (s *sweep) retain(n *ir.Node) {
 	for _, v := range n.In {
-		s.uses[v]++
+		s.use(v, 1)
 	}
 }
 
 // release forgets n's operands, and those of each node that falls dead as a result. It
-// appends the sources of all these, producers first.
-func (s *sweep) release(n *ir.Node, sources []string) []string {
-	used := func(v *ir.Value) bool { return s.uses[v] > 0 }
+// appends all these nodes, producers first.
+func (s *sweep) release(n *ir.Node, dead []*ir.Node) []*ir.Node {
 	for _, v := range n.In {
-		s.uses[v]--
-		if v != nil && v.Def != nil && !hasEffect(v.Def) && !slices.ContainsFunc(v.Def.Out, used) {
-			sources = s.release(v.Def, sources)
+		s.use(v, -1)
+		if v != nil && v.Def != nil && !hasEffect(v.Def) && s.unused(v.Def) {
+			dead = s.release(v.Def, dead)
 		}
 	}
-	return append(sources, n.Sources...)
-}
-
-func unique(names []string) []string {
-	seen := make(map[string]bool, len(names))
-	return slices.DeleteFunc(names, func(name string) bool {
-		repeated := seen[name]
-		seen[name] = true
-		return repeated
-	})
-}
-
-// without drops the names that end known. Looking no further back keeps long chains of
-// dropped nodes linear, and a name listed twice does no harm.
-func without(names, known []string) []string {
-	recent := known[max(len(known)-64, 0):]
-	return slices.DeleteFunc(names, func(name string) bool { return slices.Contains(recent, name) })
+	return append(dead, n)
 }
