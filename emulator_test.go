@@ -96,6 +96,19 @@ func TestNeighboursThatGoWrongTogetherAreParted(t *testing.T) {
 			%j = reshape %x, i64[3](2,1,10)
 			%y = linear %j, %w
 			output %y`, "input", 0.005},
+		"a column of rank 5, reshaped": {"sm8650", `%x = input f32[1,1,8,2,1]
+			%w = const f32[2,1]
+			%y = linear %x, %w
+			output %y`, "column", 0.005},
+		"a padded Conv after a crop of signed codes": {"qcm6490", `%x = input f32[1,1,8,8]
+			%q = convert %x : i8[1,1,8,8]{scale=0.03 zero=0}
+			%w = const i8[8,1,3,3]{scale=0.01 zero=0}
+			%v = const i8[2,8,3,3]{scale=0.01 zero=0}
+			%c = conv %q, %w {pads=[1,1,1,1]} : i8[1,8,8,8]{scale=0.06 zero=0}
+			%s = slice %c, i64[1](2), i64[1](8), i64[1](3) : i8[1,8,8,6]{scale=0.06 zero=0}
+			%d = conv %s, %v {pads=[1,1,1,1]} : i8[1,2,8,6]{scale=0.4 zero=0}
+			%y = convert %d
+			output %y`, "input", 0.04},
 		"a padded Conv after a crop": {"sm8650", `%x = input f32[1,8,8,8]
 			%w = const f32[8,8,3,3]
 			%c = conv %x, %w {pads=[1,1,1,1]}
@@ -105,6 +118,12 @@ func TestNeighboursThatGoWrongTogetherAreParted(t *testing.T) {
 	} {
 		t.Run(name, c.holds)
 	}
+}
+
+func TestAQuantizedConvTransposeWithWideOutputPaddingNeedsNoFloats(t *testing.T) {
+	troubled{"qcm6490", image16 + `
+		%w = dequantize_linear i8[2,2,1,2](100,-50,7,127,3,-90,60,1), f32[2](0.01,0.005) {to=f32 axis=1}
+		%r = conv_transpose %xd, %w {strides=[3,3] output_padding=[2,2]}` + result16, "conv-transpose", 0.002}.holds(t)
 }
 
 func TestFunctionsAreRightOnTheHTPOverTheirDomains(t *testing.T) {

@@ -126,6 +126,7 @@ var opFacts = map[string]func(s *subject) bool{
 	"from_product":          fromProduct,
 	"after_transposed_conv": afterTransposedConv,
 	"regroups_gemm":         regroupsGemm,
+	"halves_column":         halvesColumn,
 	"pads_cropped_width":    padsCroppedWidth,
 	"channels_on_output":    channelsOnOutput,
 	"scales_narrow_sum":     scalesNarrowSum,

@@ -106,6 +106,21 @@ func regroupsGemm(s *subject) bool {
 	return false
 }
 
+// halvesColumn holds for a Reshape from [a, b, c, 2n, 1], by any steps, to rows of n.
+func halvesColumn(s *subject) bool {
+	t, n := traceFrom(s)
+	for range maxPassed {
+		if !isOneOf(n, reshapes...) && (n == nil || s.source == nil || !isConversion(n)) {
+			break
+		}
+		if x := n.In[0]; x.Rank() == 5 && x.Dim(-1).Size == 1 && x.Dim(-2).Size == 2*s.result().Dim(-1).Size {
+			return s.result().Rank() < 5
+		}
+		n = t.maker(n.In[0])
+	}
+	return false
+}
+
 // padsCroppedWidth holds for a padded Conv of an image whose width a Slice or a Split may have cut.
 func padsCroppedWidth(s *subject) bool {
 	if !s.anyAxis(func(g op.Geometry, a int) bool { return g.Begin[a]+g.End[a] > 0 }) {

@@ -27,7 +27,8 @@
 #   pads_two_ends inner_unit_axis reduces_unit_axis crops_to_same fixed_encoding pad_past_kernel
 #   padded_pairs from_product from_conv unit_kernel narrow_rows kernel_past_input full_constant
 #   one_shifted_window halves_by_pairs result_transposed reshapes_square scales_narrow_sum
-#   pads_depth_end crossed_bounds after_transposed_conv regroups_gemm pads_cropped_width gain
+#   pads_depth_end crossed_bounds after_transposed_conv regroups_gemm pads_cropped_width
+#   halves_column gain
 #
 # "source" is a key below. Without one, a row or rule rests on the probes, and a test checks that
 # a recorded answer of the validator confirms it.
@@ -1061,6 +1062,12 @@ rules:
     when: [type = float, regroups_gemm]
     hazard: a Gemm between two Reshapes fails or miscomputes if the shapes at the two ends differ in the fourth axis from the end, and not in the next two
     remedy: put a Max with -65504 between the Gemm and either Reshape
+    source: emulator
+  - id: reshape.column-rank5
+    op: Reshape
+    when: [halves_column, type = float qu8 qu16]
+    hazard: a Reshape from [a, b, c, 2n, 1] to rows of n may fail to compile
+    remedy: reshape to one row, and put an element-wise op before the next Reshape
     source: emulator
   - id: transpose.int64
     op: Transpose

@@ -17,7 +17,11 @@ func spread(b *compose.Builder, x *ir.Value, steps []int) *ir.Value {
 		}
 		s, step := sizes(x), steps[axis-2]
 		column := b.Reshape(x, s[0], s[1], 1, s[2])
-		wide := b.Reshape(b.Concat(2, column, slab(column, 2, step-1, 0)), s[0], s[1]*step, s[2])
+		zeros := slab(column, 2, step-1, 0)
+		if _, _, perTensor := column.Quant.Scalar(); perTensor {
+			zeros = storedLike(zeros, column)
+		}
+		wide := b.Reshape(b.Concat(2, column, zeros), s[0], s[1]*step, s[2])
 		return b.Slice(wide, 1, 0, (s[1]-1)*step+1)
 	})
 	for i, step := range steps {
@@ -118,8 +122,7 @@ func transposedAsConv(b *compose.Builder, n *ir.Node) *ir.Value {
 	}
 	shape, groups := sizes(n.In[1]), max(o.Groups, 1)
 	g, _ := o.Geometry(sizes(n.In[0]), shape)
-	kernel := b.Transpose(b.Reshape(n.In[1], groups, shape[0]/groups, shape[1], -1), 0, 2, 1, 3)
-	kernel = b.Reshape(reversed(b, kernel, 3), append([]int{groups * shape[1], shape[0] / groups}, shape[2:]...)...)
+	kernel := turnedKernel(b, n.In[1], groups)
 	x := spread(b, n.In[0], g.Strides)
 	pads := make([]int, 2*x.Rank())
 	for axis := range g.In {
@@ -129,4 +132,19 @@ func transposedAsConv(b *compose.Builder, n *ir.Node) *ir.Value {
 	// Left in float, the Pad would be merged into the Conv by the runtime, which then forms another unit.
 	x = b.Encode(b.Emit(op.Pad{Mode: op.PadConstant}, x, op.Ints(pads...)), n.In[0])
 	return b.Emit(op.Conv{Window: op.Window{Dilations: g.Dilations}, Groups: groups}, x, kernel, n.Operand(2))
+}
+
+// turnedKernel is a ConvTranspose's weight as a Conv's. A quantized constant of one group keeps its codes.
+func turnedKernel(b *compose.Builder, weight *ir.Value, groups int) *ir.Value {
+	shape, q, kernel := sizes(weight), weight.Quant, weight
+	keepsCodes := weight.IsConst() && q != nil && q.Block == 0 && q.Axis == 1 && groups == 1
+	if keepsCodes {
+		kernel = b.Emit(op.Convert{}, weight)
+	}
+	kernel = b.Transpose(b.Reshape(kernel, groups, shape[0]/groups, shape[1], -1), 0, 2, 1, 3)
+	kernel = b.Reshape(reversed(b, kernel, 3), append([]int{groups * shape[1], shape[0] / groups}, shape[2:]...)...)
+	if !keepsCodes {
+		return kernel
+	}
+	return reencoded(kernel, ir.Type{DType: weight.DType, Shape: kernel.Shape, Quant: &ir.Quant{Scale: q.Scale, Zero: q.Zero}})
 }

@@ -1,6 +1,8 @@
 package legalize
 
 import (
+	"math"
+
 	"github.com/seam/seam/internal/compose"
 	"github.com/seam/seam/ir"
 	"github.com/seam/seam/ir/op"
@@ -9,13 +11,15 @@ import (
 // A fence parts two nodes that are right alone, and go wrong when the runtime or the compiler joins them.
 
 // idle returns x after an op that changes no finite fp16 number: a Max, or for unsigned codes a
-// product with 1. It returns nil for other types.
+// product with 1. It returns nil for plain integers.
 func idle(b *compose.Builder, x *ir.Value) *ir.Value {
 	switch {
 	case x.DType.IsFloat():
 		return b.With(op.Max, x, -highestHalf)
 	case x.Quant != nil && x.DType.IsUnsigned():
 		return b.Encode(b.Mul(x, compose.Exact(x, 1)), x)
+	case compose.Unsigned(x) != nil:
+		return b.Encode(b.Emit(op.Max, x, storedLike(compose.Number(x, -math.MaxFloat32), x)), x)
 	}
 	return nil
 }
@@ -33,6 +37,21 @@ func fenceReshape(b *compose.Builder, n *ir.Node) *ir.Value {
 	}
 	if rows := idle(b, b.Reshape(x, -1, out.Dim(-1).Size)); rows != nil {
 		return b.Reshape(rows, sizes(out)...)
+	}
+	return nil
+}
+
+// fenceColumn takes a Reshape from rank 5 by way of one row.
+func fenceColumn(b *compose.Builder, n *ir.Node) *ir.Value {
+	root := n.In[0]
+	for root.Def != nil && op.KeepsBytes(root.Def.Op) && root.Rank() != highestRank {
+		root = root.Def.In[0]
+	}
+	if !op.KeepsBytes(n.Op) || root.Rank() != highestRank || root.Dim(-1).Size != 1 || n.Out[0].Rank() >= highestRank {
+		return nil
+	}
+	if row := idle(b, b.Reshape(n.In[0], 1, -1)); row != nil {
+		return b.Reshape(row, sizes(n.Out[0])...)
 	}
 	return nil
 }

@@ -185,6 +185,7 @@ func nodeRules(w weights) []rule {
 		{"rank", lowerRank, "merged axes to reach a rank that the HTP takes", ""},
 		{"vector", one(asVector), "computed a quantized Tanh on a view of its input with one axis", ""},
 		{"fence", one(fenceReshape), "put an idle op between a node and its Reshape, which together fail in Qualcomm's compiler", ""},
+		{"column", one(fenceColumn), "reshaped a column of rank 5 by way of one row, since Qualcomm's compiler fails on the direct way", ""},
 		{"input", one(fenceProduct), "put an idle op between a Reshape or a Slice and the product after it, which together give wrong values", ""},
 		{"activation", one(fenceActivation), "put a Max between a Conv and its Sigmoid or Tanh, which are less exact if fused", ""},
 		{"remainder", one(remainder), "computed float Mod by long division",

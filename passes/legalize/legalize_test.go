@@ -118,7 +118,7 @@ func TestTroubledProbesAreRescuedAndKeepTheirMeaning(t *testing.T) {
 	}
 	assert.Greater(t, float64(rescued), 0.85*float64(floats))
 	for _, r := range nodeRules(nil) {
-		assert.True(t, fired[r.id] || slices.Contains([]string{"block-weights", "dynamic-quantization", "unfuse", "fence", "activation", "vector", "channel", "elements", "scale", "logits", "addend", "input"}, r.id), r.id)
+		assert.True(t, fired[r.id] || slices.Contains([]string{"block-weights", "dynamic-quantization", "unfuse", "fence", "activation", "vector", "channel", "elements", "scale", "logits", "addend", "input", "column"}, r.id), r.id)
 	}
 }
 

@@ -132,6 +132,11 @@ func reencoded(v *ir.Value, t ir.Type) *ir.Value {
 	}, v.Const))
 }
 
+// storedLike returns a constant's numbers in the storage of a value with one scale.
+func storedLike(v, like *ir.Value) *ir.Value {
+	return reencoded(v, ir.Type{DType: like.DType, Shape: v.Shape, Quant: like.Quant})
+}
+
 // symmetricWeights widens the range of a product's uint16 weights until 0 lies in its middle.
 func symmetricWeights(b *compose.Builder, n *ir.Node) *ir.Value {
 	switch n.Op.(type) {

@@ -128,7 +128,7 @@ MAKERS: dict[str, Maker] = {
 
 
 def folder(name: str) -> Path:
-    """Holds model.onnx, and .npz files under calibration and test. Every fourth sample is a test."""
+    """Holds model.onnx, and .npz files under calibration and test. Every fourth is a test."""
     path = HOME / name
     if not path.exists():
         HOME.mkdir(parents=True, exist_ok=True)
