@@ -10,6 +10,7 @@ import (
 	"io/fs"
 	"os"
 	"path"
+	"slices"
 	"strconv"
 	"strings"
 	"testing"
@@ -23,6 +24,7 @@ import (
 	"github.com/seam/seam/internal/tensorfile"
 	"github.com/seam/seam/ir"
 	"github.com/seam/seam/ir/model"
+	"github.com/seam/seam/ir/op"
 	"github.com/seam/seam/runtime/engine"
 )
 
@@ -106,6 +108,23 @@ func TestAgainstONNXRuntime(t *testing.T) {
 			})
 		}
 	}
+}
+
+// The HTP has no infinity, so these zeros must outlast masks that saturate.
+func TestRowsThatSeeNothingAreZeroWithoutInfinity(t *testing.T) {
+	cases := casesIn(t, openArchive(t, "testdata/cases.zip"))
+	c := cases[slices.IndexFunc(cases, func(c peerCase) bool { return c.name == "rows that see nothing" })]
+	m, err := onnxwire.Decode(c.model)
+	require.NoError(t, err)
+	g := load(t, save(t, m)).Entries[0].Graph
+	for _, n := range g.Nodes {
+		for i, v := range n.In {
+			if fill, _ := v.Float(); fill < -65504 && n.Op == (op.Where{}) {
+				n.In[i] = ir.Const(ir.Scalar[float32](-65504))
+			}
+		}
+	}
+	irtest.RequireClose(t, c.outputs, irtest.Run(t, g, c.inputs), 1e-5)
 }
 
 // requireSame holds integers to every digit where there is no tolerance.

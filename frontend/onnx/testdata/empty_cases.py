@@ -31,11 +31,15 @@ def emptied(arrays: Arrays) -> Iterator[Arrays]:
     seen = set()
     for name, chosen in arrays.items():
         for axis, length in enumerate(chosen.shape):
-            axes = [(k, i) for k, v in arrays.items() for i in range(v.ndim) if v.shape[i] == length]
+            axes = [
+                (k, i) for k, v in arrays.items() for i in range(v.ndim) if v.shape[i] == length
+            ]
             for cut in (axes, [(k, i) for k, i in axes if i == axis], [(name, axis)]):
                 if tuple(cut) not in seen:
                     seen.add(tuple(cut))
-                    yield {k: without(v, [i for of, i in cut if of == k]) for k, v in arrays.items()}
+                    yield {
+                        k: without(v, [i for of, i in cut if of == k]) for k, v in arrays.items()
+                    }
 
 
 def without(array: np.ndarray, axes: list[int]) -> np.ndarray:

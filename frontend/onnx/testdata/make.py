@@ -3,7 +3,7 @@
 ONNX's reference evaluator stands in where ONNX Runtime has no kernel or opset, and for the cases
 named "reference: ...", on which ONNX Runtime loses digits or ignores an attribute. Also writes
 empty.zip.gz, with each node of the cases on tensors without elements, and unknown.onnx, whose ops
-nobody implements. Run with onnx 1.24 and onnxruntime 1.32. The cases are in the modules beside this.
+nobody implements. Run with onnx 1.24 and onnxruntime 1.32. The modules beside it hold the cases.
 """
 
 import gzip

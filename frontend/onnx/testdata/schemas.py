@@ -43,7 +43,7 @@ def spell_attribute(attribute: Any) -> str:
 
 
 def lines() -> Iterator[str]:
-    schemas = {
+    schemas: dict[tuple[str, int], Any] = {
         (qualified(s.domain, s.name), s.since_version): s
         for s in (*get_all_operator_schema(), *onnx.defs.get_all_schemas_with_history())
     }
