@@ -1,0 +1,105 @@
+package probe
+
+import (
+	"math"
+	"math/rand/v2"
+	"slices"
+
+	"github.com/seam/seam/ir"
+	"github.com/seam/seam/ir/envelope"
+	"github.com/seam/seam/passes/ranges"
+)
+
+// smallInteger bounds the made-up integers of unknown meaning, which may be lengths or positions.
+const smallInteger = 7
+
+// varied reports whether v is a real input whose scale is free.
+func (x *examination) varied(v *ir.Value) bool {
+	return isFloat(v) && !slices.Contains(x.Switches, v) && !slices.Contains(x.Masks, v)
+}
+
+// noise makes up a tensor for each of some static values: standard normal numbers, or their magnitudes, and for
+// integers whatever is valid. The same seed gives the same.
+func (x *examination) noise(values []*ir.Value, seed uint64, positive bool) []*ir.Tensor {
+	rng := rand.New(rand.NewPCG(seed, 0))
+	tensors := make([]*ir.Tensor, len(values))
+	for i, v := range values {
+		r := x.ranges.Of(v)
+		draw := func(int) float64 {
+			z := rng.NormFloat64()
+			if positive || r.Low >= 0 {
+				return math.Abs(z)
+			}
+			return z
+		}
+		switch {
+		case r == ranges.Range{High: 1, Whole: true} || slices.Contains(x.Switches, v):
+			draw = func(int) float64 { return 1 }
+		case v.Quant != nil:
+			low, high := v.DType.Range()
+			r, draw = ranges.Range{Low: low, High: high}, func(int) float64 { return low + (high-low)*(0.25+rng.Float64()/2) }
+		case v.DType.IsInteger():
+			most := r.High
+			if v.DType.Size() > 2 && (v.Def != nil || !x.ranges.OnlyIndexes(v) || r.Low != -r.High-1) {
+				most = min(most, max(r.Low, smallInteger))
+			}
+			draw = func(int) float64 { return math.Floor(rng.Float64() * (most + 1)) }
+		}
+		tensors[i] = filled(v, func(at int) float64 { return min(max(draw(at), r.Low), r.High) })
+	}
+	return tensors
+}
+
+func filled(v *ir.Value, element func(at int) float64) *ir.Tensor {
+	sizes, _ := v.Sizes()
+	numbers := make([]float64, ir.Count(sizes))
+	for i := range numbers {
+		numbers[i] = element(i)
+	}
+	t := ir.FromFloats(v.DType, numbers, sizes...)
+	t.Quant = v.Quant
+	return t
+}
+
+// changed returns a tensor with f of each element and its position.
+func changed(t *ir.Tensor, f func(at int, x float64) float64) *ir.Tensor {
+	numbers := t.Floats()
+	for i, x := range numbers {
+		numbers[i] = f(i, x)
+	}
+	return ir.FromFloats(t.DType, numbers, t.Shape...)
+}
+
+func scaled(t *ir.Tensor, exponent float64) *ir.Tensor {
+	if exponent == 0 {
+		return t
+	}
+	factor := math.Exp2(exponent)
+	return changed(t, func(_ int, x float64) float64 { return x * factor })
+}
+
+func summary(t *ir.Tensor) envelope.Summary {
+	s := envelope.Summary{Min: math.Inf(1), Max: math.Inf(-1)}
+	add := func(x float64) {
+		if x < s.Min {
+			s.Min = x
+		}
+		if x > s.Max {
+			s.Max = x
+		}
+		s.Energy += x * x
+	}
+	if t.DType != ir.F32 {
+		for _, x := range t.Floats() {
+			add(x)
+		}
+		return s
+	}
+	for _, x := range ir.View[float32](t) {
+		add(float64(x))
+	}
+	return s
+}
+
+// level is the root mean square.
+func level(t *ir.Tensor) float64 { return math.Sqrt(summary(t).Energy / float64(max(t.Len(), 1))) }

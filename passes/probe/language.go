@@ -1,0 +1,150 @@
+package probe
+
+import (
+	"context"
+
+	"github.com/seam/seam/ir"
+	"github.com/seam/seam/ir/envelope"
+	"github.com/seam/seam/ir/kv"
+	"github.com/seam/seam/ir/model"
+	"github.com/seam/seam/ir/op"
+	"github.com/seam/seam/ir/plan"
+	"github.com/seam/seam/passes/numerics"
+)
+
+// sliceBytes is how much of a language model's weights is in memory at once while it is surveyed.
+const sliceBytes = 128 << 20
+
+// Text is token sequences that stand for a language model's use.
+type Text struct {
+	Sequences [][]int32
+	// BuiltIn says that they are not the user's, so that other text may reach further.
+	BuiltIn bool
+}
+
+// SurveyLanguage runs a language model's step on text, a few layers at a time, and adds to kept the nodes whose values
+// come too near the end of fp16.
+func SurveyLanguage(ctx context.Context, m *model.Model, text Text, kept numerics.Kept, engine Engine) ([]model.Note, error) {
+	g := m.Entries[0].Graph
+	var sequences []*sequence
+	for _, tokens := range text.Sequences {
+		sequences = append(sequences, newSequence(m.Language, g, tokens))
+	}
+	seen, users := map[*ir.Value]envelope.Summary{}, g.Users()
+	for start, end := 0, 0; start < len(g.Nodes); start = end {
+		for bytes := 0; end < len(g.Nodes) && bytes < sliceBytes; end++ {
+			for _, v := range g.Nodes[end].In {
+				if v.IsConst() {
+					bytes += v.Bytes()
+				}
+			}
+		}
+		if err := surveySlice(ctx, g, start, end, users, sequences, seen, engine); err != nil {
+			return nil, err
+		}
+	}
+	rule, where, bound := "precision.calibrated", "calibration", float64(envelope.MaxHalf)
+	if text.BuiltIn {
+		rule, where, bound = "precision.probed", "the built-in text", bound/2
+	}
+	nodes, worst := tooLarge(g.Nodes, seen, envelope.MaySink(g), bound)
+	if nodes == nil {
+		return nil, nil
+	}
+	note, _ := keepOverflows(kept, rule, where, nodes, worst, seen[worst].Peak())
+	return []model.Note{note}, nil
+}
+
+// sequence is one text on its way through the layers.
+type sequence struct {
+	cache kv.Cache
+	live  map[*ir.Value]*ir.Tensor
+}
+
+func newSequence(l *model.Language, g *ir.Graph, tokens []int32) *sequence {
+	rows := min(len(tokens), l.Context)
+	if most := g.Inputs[0].Dim(0).Max; most > 0 {
+		rows = min(rows, most)
+	}
+	s := &sequence{cache: kv.Cache{Spec: l.Cache, Tables: make([][]*kv.Page, 1)}, live: map[*ir.Value]*ir.Tensor{}}
+	positions := make([]int32, rows)
+	for i := range positions {
+		if positions[i] = int32(i); i%kv.PageSize == 0 {
+			s.cache.Tables[0] = append(s.cache.Tables[0], l.Cache.NewPage(kv.F16))
+		}
+	}
+	for i, numbers := range [][]int32{tokens[:rows], positions, make([]int32, rows), {int32(rows - 1)}} {
+		s.live[g.Inputs[i]] = ir.FromSlice(numbers)
+	}
+	return s
+}
+
+func surveySlice(ctx context.Context, g *ir.Graph, start, end int, users map[*ir.Value][]*ir.Node, sequences []*sequence,
+	seen map[*ir.Value]envelope.Summary, engine Engine,
+) error {
+	part, in, out := g.Extract(start, end, users)
+	originals, inside := map[*ir.Value]*ir.Value{}, map[*ir.Node]bool{}
+	for i, n := range part.Nodes {
+		inside[g.Nodes[start+i]] = true
+		for k, v := range n.Out {
+			originals[v] = g.Nodes[start+i].Out[k]
+		}
+	}
+	runner, release, err := engine(&model.Entry{Graph: part}, func(v *ir.Value, t *ir.Tensor) {
+		if isFloat(v) {
+			seen[originals[v]] = joined(seen[originals[v]], summary(t))
+		}
+	})
+	if err != nil {
+		return err
+	}
+	defer release()
+	for _, s := range sequences {
+		inputs := make([]*ir.Tensor, len(in))
+		for i, v := range in {
+			if inputs[i] = s.live[v]; inside[users[v][len(users[v])-1]] {
+				delete(s.live, v)
+			}
+		}
+		outputs, err := runner.Run(ctx, inputs, &s.cache)
+		if err != nil {
+			return err
+		}
+		for i, v := range out {
+			s.live[v] = outputs[i]
+		}
+	}
+	return nil
+}
+
+// LanguageEnvelope holds the floats that cross the borders of a step's HTP regions to the range of fp16. Those are
+// mostly new keys and values, which show an overflow in the layers before them. The past, the mask and the logits are
+// too large to be worth a pass.
+func LanguageEnvelope(e *model.Entry, float *ir.Graph, builtIn bool) *envelope.Envelope {
+	found := &envelope.Envelope{Basis: "calibration data", Float: float}
+	if builtIn {
+		found.Basis = "the built-in text"
+	}
+	users, sinks, listed := e.Graph.Users(), envelope.MaySink(e.Graph), map[*ir.Value]bool{e.Graph.Outputs[0].Value: true}
+	for _, r := range e.Plan.Regions {
+		if r.Device != plan.HTP {
+			continue
+		}
+		_, in, out := e.Graph.Extract(r.Start, r.End, users)
+		for _, v := range append(in, out...) {
+			if v.DType == ir.F32 && !listed[v] && !sinks[v] && v.Def != nil && !isHostState(v.Def) {
+				listed[v] = true
+				found.Limits = append(found.Limits, envelope.Limit{Value: v, Measure: envelope.Range, Low: -envelope.MaxHalf, High: envelope.MaxHalf})
+			}
+		}
+	}
+	return found
+}
+
+func isHostState(n *ir.Node) bool {
+	switch n.Op.(type) {
+	case op.CacheRead, op.CacheMask, op.RoPETable:
+		return true
+	}
+	return false
+}

@@ -1,0 +1,270 @@
+package probe
+
+import (
+	"math"
+	"slices"
+
+	"github.com/seam/seam/ir"
+	"github.com/seam/seam/ir/envelope"
+)
+
+const (
+	// halfTolerance is the relative error that fp16 may cause, unless it causes more on ordinary data.
+	halfTolerance = 0.01
+	leastNormal   = 0x1p-14
+	// Below flushedLevel, fp16 holds nothing of noise; above fullLevel, it does not hold the peaks.
+	flushedLevel, fullLevel = 0x1p-28, 0x1p13
+	// noisePeak is the peak of noise of unit level, generously.
+	noisePeak = 6
+	// A quantized input is scaled down until no code is left of it, and up until it is nearly all clipped.
+	quantizedDepth, quantizedHeight = -20, 4
+	// narrowSpread is a variation that fp16 cannot follow, and leastSpread one that it can.
+	narrowSpread, leastSpread = 0x1p-10, 0x1p-3
+)
+
+// walk scales inputs away from where the results agree, for as long as they do.
+type walk struct {
+	*pair
+	draws     [][]*ir.Tensor
+	tolerance []float64 // by output
+	varying   []int     // the inputs that are scaled
+}
+
+func (p *pair) newWalk(draws [][]*ir.Tensor, errors []float64) *walk {
+	w := &walk{pair: p, draws: draws}
+	for _, e := range errors {
+		if p.Tolerance != 0 {
+			w.tolerance = append(w.tolerance, max(p.Tolerance, 1.25*e))
+		} else {
+			w.tolerance = append(w.tolerance, max(halfTolerance, min(3*e, 1.5*e+halfTolerance)))
+		}
+	}
+	for i, v := range p.inputs {
+		if p.varied(v) && level(draws[0][i]) > 0 && !math.IsInf(level(draws[0][i]), 0) {
+			w.varying = append(w.varying, i)
+		}
+	}
+	return w
+}
+
+// holds reports whether the results agree once each varying input has been changed. Invalid inputs have no wrong result.
+func (w *walk) holds(change func(input int, t *ir.Tensor) *ir.Tensor) bool {
+	// In fp16 the draws vote, since noise can hit on a step. Samples must all agree.
+	votes := map[bool]int{}
+	for _, draw := range w.draws {
+		inputs := slices.Clone(draw)
+		for _, i := range w.varying {
+			inputs[i] = change(i, inputs[i])
+		}
+		errors, agrees := w.errors(inputs), true
+		for i, e := range errors {
+			agrees = agrees && e <= w.tolerance[i]
+		}
+		if w.Tolerance != 0 && !agrees {
+			return false
+		}
+		if votes[agrees]++; w.Tolerance == 0 && votes[agrees] > len(w.draws)/2 {
+			return agrees
+		}
+	}
+	return votes[false] == 0
+}
+
+// reach is how far each input, by its index, can be scaled one way, as a binary exponent. It is infinite for one that
+// meets no fault before the format's end.
+type reach map[int]float64
+
+// end returns the exponent past which scaling an input shows nothing new.
+func (w *walk) end(input int, up bool) float64 {
+	switch from := level(w.draws[0][input]); {
+	case w.Tolerance != 0 && up:
+		return quantizedHeight
+	case w.Tolerance != 0:
+		return quantizedDepth
+	case up:
+		return max(math.Log2(fullLevel/from), 0)
+	default:
+		return min(math.Log2(flushedLevel/from), 0)
+	}
+}
+
+// scale scales some inputs together.
+func (w *walk) scale(inputs []int, up bool) float64 {
+	end := 0.0
+	for _, i := range inputs {
+		if e := w.end(i, up); math.Abs(e) > math.Abs(end) {
+			end = e
+		}
+	}
+	holds := func(exponent float64) bool {
+		return w.holds(func(i int, t *ir.Tensor) *ir.Tensor {
+			if slices.Contains(inputs, i) {
+				return scaled(t, exponent)
+			}
+			return t
+		})
+	}
+	// A step that is no power of two also meets other roundings.
+	step := math.Copysign(1.25, end)
+	if w.Tolerance != 0 && up {
+		step = 0.5
+	}
+	if !w.thorough && !holds(end) {
+		return narrowDown(0, end, 2*step, holds)
+	}
+	for exponent := step; w.thorough && math.Abs(exponent) < math.Abs(end+step); exponent += step {
+		switch {
+		case holds(exponent):
+		case w.Tolerance != 0:
+			return exponent - step
+		default:
+			// The HTP's own functions give out a little before the native engine's.
+			return math.Copysign(max(math.Abs(exponent)-2*math.Abs(step), 0), step)
+		}
+	}
+	// What was fitted to samples is vouched for no further than it was tried.
+	if w.Tolerance != 0 {
+		return end
+	}
+	return math.Inf(int(math.Copysign(1, step)))
+}
+
+// narrowDown bisects between an exponent that holds and one that does not, and returns one that holds.
+func narrowDown(good, bad, step float64, holds func(float64) bool) float64 {
+	for math.Abs(bad-good) > math.Abs(step) {
+		if middle := (good + bad) / 2; holds(middle) {
+			good = middle
+		} else {
+			bad = middle
+		}
+	}
+	return good
+}
+
+// mostApart is the number of inputs up to which each is also scaled alone.
+const mostApart = 4
+
+func (w *walk) reach(up bool) reach {
+	r := reach{}
+	if len(w.varying) == 0 {
+		return r
+	}
+	together := w.scale(w.varying, up)
+	for _, i := range w.varying {
+		if r[i] = together; w.thorough && len(w.varying) > 1 && len(w.varying) <= mostApart {
+			if alone := w.scale([]int{i}, up); math.Abs(alone) < math.Abs(together) {
+				r[i] = alone
+			}
+		}
+	}
+	return r
+}
+
+// holdCorners narrows the reaches until each input can be at one end while the others are at the opposite one.
+func (w *walk) holdCorners(down, up reach) {
+	if !w.thorough || len(w.varying) < 2 || len(w.varying) > mostApart {
+		return
+	}
+	within := func(r reach, i int, up bool) float64 {
+		if math.IsInf(r[i], 0) {
+			return w.end(i, up)
+		}
+		return r[i]
+	}
+	for _, loud := range w.varying {
+		for range 8 {
+			if w.holds(func(i int, t *ir.Tensor) *ir.Tensor {
+				if i == loud {
+					return scaled(t, within(up, i, true))
+				}
+				return scaled(t, within(down, i, false))
+			}) {
+				break
+			}
+			for _, i := range w.varying {
+				if i == loud {
+					up[i] = within(up, i, true) * 2 / 3
+				} else {
+					down[i] = within(down, i, false) * 2 / 3
+				}
+			}
+		}
+	}
+}
+
+// limits walks down from w and up from loud, and returns the limits on the inputs.
+func (w *walk) limits(loud *walk) (limits []envelope.Limit) {
+	down, up := w.reach(false), loud.reach(true)
+	if slices.Equal(w.varying, loud.varying) {
+		w.holdCorners(down, up)
+	}
+	for i, v := range w.inputs {
+		l := envelope.Limit{Value: v, Measure: envelope.Level, High: math.Inf(1)}
+		if exponent, walked := up[i]; walked && !math.IsInf(exponent, 0) {
+			high := level(loud.draws[0][i]) * math.Exp2(exponent)
+			if w.isMask(v) {
+				limits = append(limits, envelope.Limit{Value: v, Measure: envelope.Range, Low: math.Inf(-1), High: noisePeak * high},
+					envelope.Limit{Value: v, Measure: envelope.Mask, Low: -noisePeak * high})
+			} else if l.High = high * sampleMargin; w.Tolerance == 0 {
+				limits = append(limits, envelope.Limit{Value: v, Measure: envelope.Range, Low: -noisePeak * high, High: noisePeak * high})
+			}
+		}
+		if exponent, walked := down[i]; walked && !math.IsInf(exponent, 0) {
+			l.Low = level(w.draws[0][i]) * math.Exp2(exponent) / sampleMargin
+			l.OrZero = w.holdsWith(i, func(int, float64) float64 { return 0 })
+			limits = append(limits, w.partLimits(i, l.Low)...)
+		}
+		if l.Low > 0 || !math.IsInf(l.High, 0) {
+			limits = append(limits, l)
+		}
+	}
+	return append(limits, w.spreadLimits()...)
+}
+
+func (w *walk) holdsWith(input int, element func(at int, x float64) float64) bool {
+	return w.holds(func(i int, t *ir.Tensor) *ir.Tensor {
+		if i == input {
+			return changed(t, element)
+		}
+		return t
+	})
+}
+
+// partLimits finds whether an input's rows, or its very elements, must each reach the least level that the whole must.
+func (w *walk) partLimits(input int, low float64) []envelope.Limit {
+	v, t := w.inputs[input], w.draws[0][input]
+	// A guard may hide the very faintest, so several depths are tried.
+	holdsFaint := func(run int) bool {
+		for _, depth := range []float64{0x1p-12, 0x1p-7, 0x1p-3}[:map[bool]int{true: 3, false: 1}[w.thorough]] {
+			faint := min(low/level(t), 1) * depth
+			if !w.holdsWith(input, func(at int, x float64) float64 { return x * math.Pow(faint, float64(at/run%2)) }) {
+				return false
+			}
+		}
+		return true
+	}
+	if t.Len() < 2 {
+		return nil
+	}
+	if !holdsFaint(1) {
+		return []envelope.Limit{{Value: v, Measure: envelope.Elements, Low: low / 4}}
+	}
+	width := t.Shape[len(t.Shape)-1]
+	for _, run := range slices.Compact([]int{width, max(t.Len()/2/width, 1) * width}) {
+		if run < t.Len() && !holdsFaint(run) {
+			return []envelope.Limit{{Value: v, Measure: envelope.Rows, Low: low}}
+		}
+	}
+	return nil
+}
+
+// spreadLimits finds the inputs that must not be nearly constant, as they must not where a model takes their mean away.
+func (w *walk) spreadLimits() (limits []envelope.Limit) {
+	for _, i := range w.varying {
+		centre := level(w.draws[0][i])
+		if !w.holdsWith(i, func(_ int, x float64) float64 { return centre + narrowSpread*x }) {
+			limits = append(limits, envelope.Limit{Value: w.inputs[i], Measure: envelope.Spread, Low: leastSpread})
+		}
+	}
+	return limits
+}

@@ -1,0 +1,187 @@
+package probe
+
+import (
+	"math"
+	"slices"
+
+	"github.com/seam/seam/ir"
+	"github.com/seam/seam/ir/model"
+	"github.com/seam/seam/ir/op"
+)
+
+const (
+	// One element in trimmed, the worst, is left out of an error: a step or a pole makes a few wrong at any scale.
+	trimmed = 100
+	// leastProbability is the level under which a Sigmoid's or a Softmax's results all mean no.
+	leastProbability = 0x1p-10
+)
+
+// pair is an entry, or one of its regions, beside the graph that it must agree with.
+type pair struct {
+	*examination
+	inputs, outputs []*ir.Value // of the examined entry
+	tested, float   model.Runner
+	release         func()
+	// loose marks the outputs that follow from a choice by order.
+	loose []bool
+}
+
+func (x *examination) newPair(tested *model.Entry, float *ir.Graph, inputs, outputs []*ir.Value) (*pair, error) {
+	p := &pair{examination: x, inputs: inputs, outputs: outputs}
+	var first, second func()
+	var err error
+	if p.tested, first, err = x.Engine(tested, nil); err != nil {
+		return nil, err
+	}
+	if p.float, second, err = x.Engine(&model.Entry{Graph: float}, nil); err != nil {
+		first()
+		return nil, err
+	}
+	p.release = func() { first(); second() }
+	chosen := afterChoices(tested.Graph)
+	for _, o := range tested.Graph.Outputs {
+		p.loose = append(p.loose, chosen[o.Value])
+	}
+	return p, nil
+}
+
+// afterChoices returns the values that follow from the positions which some node picks.
+func afterChoices(g *ir.Graph) map[*ir.Value]bool {
+	chosen := map[*ir.Value]bool{}
+	for _, n := range g.Nodes {
+		follows := slices.ContainsFunc(n.In, func(v *ir.Value) bool { return chosen[v] })
+		for i, v := range n.Out {
+			_, pools := n.Op.(op.MaxPool)
+			chosen[v] = follows || ((picks(n) || (pools && i == 1)) && !isFloat(v))
+		}
+	}
+	return chosen
+}
+
+// run returns nil if the inputs are not valid, as made-up ones may not be.
+func (x *examination) run(r model.Runner, inputs []*ir.Tensor) (outputs []*ir.Tensor, overflows bool) {
+	c := model.Call{Inputs: inputs, NoRecompute: true}
+	if c.Do(x.ctx, r) != nil {
+		return nil, c.Breach != nil
+	}
+	return c.Outputs, c.Breach != nil
+}
+
+// errors returns each output's relative error, or nil if the inputs are not valid. An overflow makes them infinite.
+func (p *pair) errors(inputs []*ir.Tensor) []float64 {
+	want, _ := p.run(p.float, inputs)
+	if want == nil {
+		return nil
+	}
+	got, overflows := p.run(p.tested, inputs)
+	errors := slices.Repeat([]float64{math.Inf(1)}, len(want))
+	for i := 0; i < len(got) && !overflows; i++ {
+		errors[i] = distance(want[i], got[i], isProbability(p.outputs[i]))
+	}
+	return errors
+}
+
+// typicalErrors is the median of errors over several inputs, which a chance flip of one element does not move.
+func (p *pair) typicalErrors(draws [][]*ir.Tensor) []float64 {
+	var all [][]float64
+	for _, inputs := range draws {
+		if errors := p.errors(inputs); errors != nil {
+			all = append(all, errors)
+		}
+	}
+	if all == nil {
+		return nil
+	}
+	typical := make([]float64, len(p.outputs))
+	for i := range typical {
+		column := make([]float64, len(all))
+		for k, errors := range all {
+			column[k] = errors[i]
+		}
+		slices.Sort(column)
+		typical[i] = column[len(column)/2]
+	}
+	return typical
+}
+
+// worst returns the largest error among the outputs that are not loose.
+func (p *pair) worst(errors []float64) (worst float64) {
+	for i, e := range errors {
+		if !p.loose[i] || math.IsInf(e, 0) {
+			worst = max(worst, e)
+		}
+	}
+	return worst
+}
+
+func isProbability(v *ir.Value) bool {
+	for v.Def != nil && len(v.Def.In) > 0 && v.Def.In[0] != nil {
+		switch o := v.Def.Op.(type) {
+		case op.Softmax:
+			return !o.Log
+		case op.Unary:
+			return o == op.Sigmoid
+		case op.Conv:
+			return o.Act == op.Sigmoid
+		case op.Linear:
+			return o.Act == op.Sigmoid
+		case op.Convert, op.Transpose, op.Reshape, op.Squeeze, op.Unsqueeze, op.Slice:
+			v = v.Def.In[0]
+		default:
+			return false
+		}
+	}
+	return false
+}
+
+// distance is the relative error of real numbers, or a quarter of the share of other elements that differ: where
+// numbers are made whole, some always fall on the other side.
+func distance(want, got *ir.Tensor, probabilities bool) float64 {
+	want, _ = want.Plain()
+	got, _ = got.Plain()
+	switch {
+	case want == nil || got == nil || want.Items != nil:
+		return 0
+	case !slices.Equal(want.Shape, got.Shape):
+		return 1
+	case want.DType.IsFloat():
+		return relativeError(want.Floats(), got.Floats(), probabilities)
+	}
+	differing, others := 0, got.Ints()
+	for i, x := range want.Ints() {
+		if x != others[i] {
+			differing++
+		}
+	}
+	return float64(differing) / float64(max(len(others), 1)) / 4
+}
+
+// relativeError passes over the elements that have no right value. It overwrites got.
+func relativeError(want, got []float64, probabilities bool) float64 {
+	var energy, lost float64
+	squares := got[:0]
+	for i, x := range want {
+		switch difference := got[i] - x; {
+		case math.IsNaN(x) || got[i] == x && math.IsInf(x, 0):
+		case math.IsNaN(difference) || math.IsInf(difference, 0):
+			return math.Inf(1)
+		default:
+			energy, lost, squares = energy+x*x, lost+difference*difference, append(squares, difference*difference)
+		}
+	}
+	if probabilities {
+		energy = max(energy, leastProbability*leastProbability*float64(len(squares)))
+	}
+	// Sorting is worth its time only where it can change a verdict.
+	if drop := len(squares) / trimmed; drop > 0 && lost > energy*halfTolerance*halfTolerance/4 {
+		slices.Sort(squares)
+		lost = 0
+		for _, square := range squares[:len(squares)-drop] {
+			lost += square
+		}
+	}
+	if lost == 0 {
+		return 0
+	}
+	return math.Sqrt(lost / energy)
+}

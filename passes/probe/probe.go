@@ -1,0 +1,180 @@
+// Package probe runs a placed entry beside its float graph, to find for which data its reduced precision holds.
+//
+// It first looks for nodes that go wrong on ordinary data, which must be kept off the HTP (faults.go). It then
+// scales the inputs until the results part (levels.go), and drives each region until it overflows (regions.go).
+package probe
+
+import (
+	"context"
+	"errors"
+	"slices"
+
+	"github.com/seam/seam/ir"
+	"github.com/seam/seam/ir/envelope"
+	"github.com/seam/seam/ir/model"
+	"github.com/seam/seam/ir/op"
+	"github.com/seam/seam/ir/plan"
+	"github.com/seam/seam/passes/numerics"
+	"github.com/seam/seam/passes/ranges"
+)
+
+// The work of one run, in multiply-adds, up to which every scale is tried, and up to which any is.
+const (
+	thoroughWork = 1e8
+	mostWork     = 1e12
+	// elementWork is what an element that is read and written costs, in the same unit.
+	elementWork = 32
+)
+
+// Engine readies an entry to run as it is placed, noticing overflow. Unless nil, observe sees each node's results.
+// release frees the runner.
+type Engine func(e *model.Entry, observe func(*ir.Value, *ir.Tensor)) (r model.Runner, release func(), err error)
+
+// Subject is an entry to examine.
+type Subject struct {
+	Entry *model.Entry // placed, and not a language model's
+	Float *ir.Graph    // what it must agree with
+	// Unplaced is the entry's graph before anything was changed for the sake of fp16 or the HTP.
+	Unplaced *ir.Graph
+	// Samples, if set, calls visit with the inputs of at most so many calibration samples, until it fails.
+	// ErrEnough is no failure of its own.
+	Samples func(most int, visit func([]*ir.Tensor) error) error
+	// Tolerance, if set, says that the entry is quantized, and is the relative error that this may cause.
+	Tolerance float64
+	// Narrowed tells which real inputs are masks.
+	numerics.Narrowed
+	// Kept gets the nodes that go wrong. With Last, that is all of them if any does.
+	Kept numerics.Kept
+	Last bool
+	// Unaffordable says that the entry must not be run, for want of memory.
+	Unaffordable bool
+	Engine       Engine
+}
+
+// Outcome is what Examine found. Envelope is nil if nodes were added to Kept, and the entry must be placed again.
+type Outcome struct {
+	Envelope *envelope.Envelope
+	Notes    []model.Note
+}
+
+type examination struct {
+	Subject
+	notes  []model.Note
+	ctx    context.Context
+	ranges *ranges.Analysis
+	sinks  map[*ir.Value]bool
+	onHTP  map[*ir.Node]bool
+	// thorough says that runs cost next to nothing.
+	thorough bool
+	// seen holds the extremes of each float, on the samples or else on noise.
+	seen   map[*ir.Value]envelope.Summary
+	limits []envelope.Limit
+}
+
+// Needed reports whether a placed entry computes anything in fp16.
+func Needed(e *model.Entry) bool {
+	for i, n := range e.Graph.Nodes {
+		if e.Plan.Verdicts[i].Device == plan.HTP && (inHalf(n) || slices.ContainsFunc(n.In, isWideInteger)) {
+			return true
+		}
+	}
+	return false
+}
+
+// Examine finds an entry's faults, or else its envelope.
+func Examine(ctx context.Context, s Subject) (Outcome, error) {
+	g := s.Entry.Graph
+	x := &examination{
+		Subject: s, ctx: ctx, ranges: ranges.Analyze(g), sinks: envelope.MaySink(g), onHTP: map[*ir.Node]bool{},
+		thorough: work(g.Nodes) <= thoroughWork, seen: map[*ir.Value]envelope.Summary{},
+	}
+	for i, n := range g.Nodes {
+		x.onHTP[n] = s.Entry.Plan.Verdicts[i].Device == plan.HTP
+	}
+	basis := "probing"
+	if s.Samples != nil {
+		basis = "calibration data"
+	}
+	if x.Unaffordable = s.Unaffordable || work(g.Nodes) > mostWork; x.Unaffordable {
+		basis = "the number formats alone"
+		x.notes = append(x.notes, model.Note{Rule: "envelope.unprobed", Text: "the model is too large to run while it is compiled, " +
+			"so its envelope holds only what enters and leaves each region to the range of fp16"})
+	}
+	switch err := x.examine(); {
+	case errors.Is(err, errFaults):
+		return Outcome{Notes: x.notes}, nil
+	case err != nil:
+		return Outcome{}, err
+	}
+	return Outcome{&envelope.Envelope{Basis: basis, Limits: x.limits, Float: s.Float}, x.notes}, nil
+}
+
+// ErrEnough ends a pass over the samples early.
+var ErrEnough = errors.New("no more samples are needed")
+
+// errFaults ends an examination that has added to Kept.
+var errFaults = errors.New("some nodes must leave the HTP")
+
+func (x *examination) examine() error {
+	whole := false
+	if !x.Unaffordable {
+		var err error
+		if whole, err = x.examineWhole(); err != nil {
+			return err
+		}
+	}
+	users := x.Entry.Graph.Users()
+	for _, r := range x.Entry.Plan.Regions {
+		if r.Device == plan.HTP {
+			if err := x.examineRegion(r, users, !whole); err != nil {
+				return err
+			}
+		}
+	}
+	for _, v := range x.Switches {
+		x.limits = append(x.limits, envelope.Limit{Value: v, Measure: envelope.Range, High: 1})
+	}
+	return x.ctx.Err()
+}
+
+func work(nodes []*ir.Node) (total float64) {
+	for _, n := range nodes {
+		total += float64(n.MACs())
+		for _, v := range n.Out {
+			total += elementWork * float64(v.Elements())
+		}
+	}
+	return total
+}
+
+func isFloat(v *ir.Value) bool {
+	return v != nil && !v.IsConst() && (v.DType == ir.F32 || v.DType == ir.F64) && !v.Sequence
+}
+
+func isWideInteger(v *ir.Value) bool {
+	return v != nil && !v.IsConst() && v.DType.IsInteger() && v.DType.Size() >= 4 && v.Quant == nil
+}
+
+// inHalf reports whether n would have fp16 numbers on the HTP. What is only quantized or dequantized is no fp16.
+func inHalf(n *ir.Node) bool {
+	return n.Op != (op.Convert{}) && (slices.ContainsFunc(n.In, isFloat) || slices.ContainsFunc(n.Out, isFloat))
+}
+
+// predictable reports whether g costs the same and gives the same for any data, so that it can be run on made-up
+// inputs and compared.
+func predictable(g *ir.Graph) bool {
+	open := func(v *ir.Value) bool { return !v.Static() }
+	return !slices.ContainsFunc(g.Inputs, open) && !slices.ContainsFunc(g.Nodes, func(n *ir.Node) bool {
+		_, control := n.Op.(ir.Control)
+		return control || !ir.Pure(n.Op) || (slices.ContainsFunc(n.Out, open) && !picks(n) && !slices.ContainsFunc(n.In, func(v *ir.Value) bool { return v != nil && open(v) }))
+	})
+}
+
+// picks reports whether n chooses elements by their order, so that the least change can give other results.
+func picks(n *ir.Node) bool {
+	switch n.Op.(type) {
+	case op.ArgMax, op.TopK, op.NonMaxSuppression, op.NonZero, op.Unique:
+		return true
+	}
+	return false
+}

@@ -1,0 +1,104 @@
+package probe
+
+import (
+	"math"
+	"slices"
+
+	"github.com/seam/seam/ir"
+	"github.com/seam/seam/ir/model"
+	"github.com/seam/seam/ir/op"
+	"github.com/seam/seam/ir/plan"
+)
+
+// ownWeightBytes is the size up to which a float graph keeps a weight as the source has it.
+const ownWeightBytes = 16 << 10
+
+// weightKey tells a weight by where it is used, since one name may have several arrangements.
+type weightKey struct{ name, op, shape string }
+
+func keyOf(n *ir.Node, operand int) weightKey {
+	name := n.Op.Name()
+	if _, dynamic := n.Op.(op.DynamicLinear); dynamic {
+		name = op.Linear{}.Name()
+	}
+	return weightKey{n.In[operand].Name, name, n.In[operand].Plain().String()}
+}
+
+func isWeight(v *ir.Value) bool {
+	return v.IsConst() && v.Name != "" && v.Plain().Bytes() > ownWeightBytes
+}
+
+// ShareWeights makes the entries' float graphs read their large weights as the entries store them, quantized or
+// re-encoded, so that an artifact holds each once.
+func ShareWeights(entries []*model.Entry) error {
+	used, stored, onHTP := map[*ir.Constant]bool{}, map[weightKey][]*ir.Value{}, map[*ir.Constant]bool{}
+	for _, e := range entries {
+		for at, n := range e.Graph.Nodes {
+			for i, v := range n.In {
+				if !v.IsConst() {
+					continue
+				}
+				used[v.Const], onHTP[v.Const] = true, onHTP[v.Const] || e.Plan.Verdicts[at].Device == plan.HTP
+				if key := keyOf(n, i); isWeight(v) && !slices.ContainsFunc(stored[key], func(w *ir.Value) bool { return w.Const == v.Const }) {
+					stored[key] = append(stored[key], v)
+				}
+			}
+		}
+	}
+	for _, e := range entries {
+		if e.Envelope == nil {
+			continue
+		}
+		if err := shareIn(e.Envelope.Float, used, onHTP, stored); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func shareIn(float *ir.Graph, used, onHTP map[*ir.Constant]bool, stored map[weightKey][]*ir.Value) error {
+	computed := map[*ir.Value]bool{}
+	for _, n := range float.Nodes {
+		_, layer := n.Op.(ir.Worker)
+		first := !slices.ContainsFunc(n.In, func(v *ir.Value) bool { return computed[v] })
+		for _, v := range n.Out {
+			computed[v] = layer || !first || n.Op == (op.Gather{})
+		}
+		for i, v := range n.In {
+			switch {
+			case !v.IsConst():
+			case !used[v.Const] && isWeight(v) && len(stored[keyOf(n, i)]) == 1:
+				n.In[i] = stored[keyOf(n, i)][0]
+			case layer && i == 1 && onHTP[v.Const] && (first || v.Bytes() <= ownWeightBytes):
+				lossy, err := losesLines(v)
+				if err != nil {
+					return err
+				}
+				if lossy || (v.DType == ir.F32 && v.Layout == "" && v.Bytes() <= ownWeightBytes) {
+					// A constant of its own is not stored as fp16.
+					n.In[i] = ir.ConstValue(v.Name, ir.Derive(v.Type, func(in []*ir.Tensor) (*ir.Tensor, error) { return in[0], nil }, v.Const))
+				}
+			}
+		}
+	}
+	return nil
+}
+
+// losesLines reports whether fp16 loses a whole row or column of a weight. On data outside the envelope, such as one
+// huge feature among small ones, that may be the line that matters.
+func losesLines(v *ir.Value) (bool, error) {
+	if v.DType != ir.F32 || v.Layout != "" || v.Elements() == 0 || v.Rank() < 2 {
+		return false, nil
+	}
+	t, err := v.Const.Load()
+	if err != nil {
+		return false, err
+	}
+	rows, columns := make([]float64, t.Shape[0]), make([]float64, t.Shape[1])
+	width := t.Len() / len(rows)
+	for i, w := range ir.View[float32](t) {
+		row, column := &rows[i/width], &columns[i%width/(width/len(columns))]
+		*row, *column = max(*row, math.Abs(float64(w))), max(*column, math.Abs(float64(w)))
+	}
+	return slices.ContainsFunc(slices.Concat(rows, columns), func(peak float64) bool { return peak > 0 && (peak < leastNormal || peak > 0x1p16) }), nil
+}
