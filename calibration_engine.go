@@ -7,7 +7,6 @@ import (
 	"github.com/seam/seam/ir"
 	"github.com/seam/seam/ir/model"
 	"github.com/seam/seam/ir/op"
-	"github.com/seam/seam/runtime/engine"
 )
 
 // calibrationEngine lends the tuned kernels to the quantizer.
@@ -19,15 +18,7 @@ type calibrationEngine struct {
 }
 
 func (*calibrationEngine) Open(g *ir.Graph, observe func(*ir.Value, *ir.Tensor)) (model.Runner, func(), error) {
-	e, err := engine.New(engine.Options{Observe: observe})
-	if err != nil {
-		return nil, nil, err
-	}
-	runner, err := e.Load(&model.Entry{Graph: g})
-	if err != nil {
-		return nil, nil, errors.Join(err, e.Close())
-	}
-	return runner, func() { _ = e.Close() }, nil
+	return openNative(&model.Entry{Graph: g}, observe)
 }
 
 func (e *calibrationEngine) Multiply(c, a, b []float32, m, n, k int) {

@@ -3,7 +3,6 @@ package seam
 import (
 	"context"
 	"errors"
-	"maps"
 
 	"github.com/seam/seam/internal/check"
 	"github.com/seam/seam/ir"
@@ -12,6 +11,7 @@ import (
 	"github.com/seam/seam/partition"
 	"github.com/seam/seam/partition/capability"
 	legal "github.com/seam/seam/passes/legalize"
+	"github.com/seam/seam/passes/numerics"
 	quantizer "github.com/seam/seam/passes/quantize"
 	"github.com/seam/seam/passes/tiling"
 )
@@ -27,17 +27,7 @@ type Placement struct {
 	// still needs the CPU.
 	NoFallback bool
 
-	unsafe map[string]string
-}
-
-// keepOffHTP makes hazards of source nodes that would compute wrongly there.
-func (o *Options) keepOffHTP(sources []string, hazard string) {
-	unsafe := map[string]string{}
-	maps.Copy(unsafe, o.Placement.unsafe)
-	for _, name := range sources {
-		unsafe[name] = hazard
-	}
-	o.Placement.unsafe = unsafe
+	kept numerics.Kept
 }
 
 // ErrFallback matches the error of a model that does not meet NoFallback.
@@ -74,7 +64,7 @@ func (p Placement) Unmet(m *model.Model) error {
 
 func newPlacer(o *Options) (*partition.Placer, error) {
 	p := o.Placement
-	options := partition.Options{Max: p.Max || p.NoFallback, OnCPU: p.OnCPU, Unsafe: p.unsafe, Rescue: legal.Parts}
+	options := partition.Options{Max: p.Max || p.NoFallback, OnCPU: p.OnCPU, Unsafe: p.kept, Rescue: legal.Parts}
 	if o.Quantization.shadowed() {
 		options.IsShadow = quantizer.IsShadow
 	}

@@ -5,13 +5,17 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"math"
 	"path/filepath"
+	"slices"
 	"strings"
 
 	"github.com/seam/seam/internal/dataset"
+	"github.com/seam/seam/ir"
 	"github.com/seam/seam/ir/model"
 	legal "github.com/seam/seam/passes/legalize"
+	"github.com/seam/seam/passes/numerics"
 	quantizer "github.com/seam/seam/passes/quantize"
 )
 
@@ -47,7 +51,8 @@ type Quantization struct {
 	Samples int
 	Inputs  Inputs
 
-	apart bool // see Reference
+	apart       bool // see Reference
+	calibration calibration
 }
 
 // Reference compiles the model at source as a yardstick for other builds: for the CPU, in its
@@ -146,14 +151,15 @@ func quantize(ctx context.Context, m *model.Model, o *Options) error {
 	if options.Data, err = calibrationData(ctx, m, o.Quantization, &options); err != nil {
 		return err
 	}
+	found := &o.Quantization.calibration
+	if found.data = options.Data; options.Static() || (options.Active() && options.Data != nil && m.Language == nil) {
+		found.floats, found.tolerance = map[int]*ir.Graph{}, options.Tolerance()
+		options.Float = func(entry int, g *ir.Graph) { found.floats[entry] = g }
+	}
 	switch {
 	case options.Active():
 		return cmp.Or(runQuantizer(ctx, m, options), engine.failure)
-	case options.Data != nil && o.Target.FP16:
-		overflowing, err := quantizer.HalfOverflows(ctx, m, options)
-		o.keepOffHTP(overflowing, "calibration showed a tensor too large for fp16")
-		return err
-	case options.Data != nil:
+	case options.Data != nil && !o.Target.FP16:
 		m.Notes = append(m.Notes, model.Note{Rule: "calibration-unused", Warning: true,
 			Text: "the calibration data has no effect without a quantized --precision"})
 	}
@@ -163,6 +169,14 @@ func quantize(ctx context.Context, m *model.Model, o *Options) error {
 func runQuantizer(ctx context.Context, m *model.Model, options quantizer.Options) error {
 	if m.Language != nil && options.Precision.Static() && options.Precision != quantizer.Shadow {
 		m.Language.CacheType = cmp.Or(m.Language.CacheType, model.CacheInt8)
+	}
+	if m.Language == nil && options.Static() {
+		// Indices that pass through floats are never quantized, unless the user's own exceptions say so.
+		var exact []quantizer.Override
+		for _, name := range slices.Sorted(maps.Keys(numerics.Exact(m.Entries[0].Graph))) {
+			exact = append(exact, quantizer.Override{Glob: name, Precision: quantizer.Keep})
+		}
+		options.Overrides = append(exact, options.Overrides...)
 	}
 	return quantizer.Run(ctx, m, options)
 }

@@ -18,13 +18,13 @@ type stage func(ctx context.Context, m *model.Model, o *Options) error
 // Plan places a copy of an imported model on the target, without reading a weight. Quantized
 // values get placeholder scales, so the result can be inspected but not run.
 func Plan(ctx context.Context, imported *model.Model, o Options) (*model.Model, error) {
-	return runStages(ctx, imported, o, optimize, quantizeWithPlaceholders, legalize, place, markPlanned)
+	return runStages(ctx, imported, o, optimize, quantizeWithPlaceholders, lowerUnprobed, markPlanned)
 }
 
 // Build compiles a copy of an imported model. The result can be run, or saved as an artifact,
 // for as long as the imported model is open.
 func Build(ctx context.Context, imported *model.Model, o Options) (*model.Model, error) {
-	return runStages(ctx, imported, o, requireExecutable, optimize, quantize, legalize, place, boundGains, prepare, tile, pack, stamp)
+	return runStages(ctx, imported, o, requireExecutable, optimize, quantize, lower, boundGains, shareWeights, prepare, tile, pack, stamp)
 }
 
 // Compile imports and builds the model at source (see Import). The caller closes the result.

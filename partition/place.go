@@ -23,7 +23,6 @@ const RuleNotWorthIt = "placement.not-worth-it"
 const (
 	rulePinned     = "placement.pinned"
 	ruleShadow     = "placement.shadow"
-	ruleCalibrated = "precision.calibrated"
 	ruleVTCM       = "memory.vtcm"
 	ruleRegionCap  = "memory.region-cap"
 )
@@ -34,8 +33,8 @@ type Options struct {
 	Max bool
 	// OnCPU pins the source nodes whose names match any of these globs.
 	OnCPU []string
-	// Unsafe gives, by source node, a hazard that calibration has found.
-	Unsafe map[string]string
+	// Unsafe gives, by source node, the verdict on one whose numbers the HTP would get wrong.
+	Unsafe map[string]plan.Verdict
 	// IsShadow, if set, picks the float sides of layers that are split between the devices. Unless
 	// Max is set, they stay on the CPU.
 	IsShadow func(*ir.Node) bool
@@ -108,11 +107,8 @@ func (p *Placer) candidate(n *ir.Node) (v plan.Verdict, parts []*ir.Node) {
 		}, nil
 	}
 	for _, name := range n.Sources {
-		if hazard, ok := p.options.Unsafe[name]; ok {
-			return verdictOf(capability.Verdict{
-				Supported: true, Rule: ruleCalibrated, Hazard: hazard,
-				Remedy: "--precision w8a16 has the range that fp16 lacks",
-			}), nil
+		if unsafe, ok := p.options.Unsafe[name]; ok {
+			return unsafe, nil
 		}
 	}
 	if p.options.IsShadow != nil && !p.options.Max && p.options.IsShadow(n) {

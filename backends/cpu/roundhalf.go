@@ -14,6 +14,9 @@ import (
 // on one more binade of numbers.
 const htpHalfLimit = 131008
 
+// constantLimit is where its constants do.
+const constantLimit = 65536
+
 // RoundHalf rounds F32 elements to the HTP's fp16. The engine puts one after each node of an
 // HTP region that it computes on the host; it is never part of an artifact.
 type RoundHalf struct {
@@ -75,7 +78,7 @@ func (b *Backend) HalfConstant(c *ir.Constant) *ir.Constant {
 	return ir.Derive(c.Type, func(in []*ir.Tensor) (*ir.Tensor, error) {
 		k, out := vec.For(b.level), ir.NewTensor(ir.F32, in[0].Shape...)
 		if y := floatsOf(out); len(y) > 0 {
-			k.Apply(vec.Activation{Function: vec.Clip, Alpha: -envelope.MaxHalf, Beta: envelope.MaxHalf}, y, floatsOf(in[0]))
+			k.Apply(vec.Activation{Function: vec.Clip, Alpha: -constantLimit, Beta: constantLimit}, y, floatsOf(in[0]))
 			k.Apply(vec.Activation{Function: vec.RoundHalf}, y, y)
 		}
 		return out, nil

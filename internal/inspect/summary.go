@@ -36,11 +36,12 @@ type Summary struct {
 
 // Entry describes one graph.
 type Entry struct {
-	Name    string   `json:"name"`
-	Inputs  []Port   `json:"inputs"`
-	Outputs []Port   `json:"outputs"`
-	Regions []Region `json:"regions"`
-	IR      string   `json:"ir,omitempty"`
+	Name     string    `json:"name"`
+	Inputs   []Port    `json:"inputs"`
+	Outputs  []Port    `json:"outputs"`
+	Regions  []Region  `json:"regions"`
+	Envelope *Envelope `json:"envelope,omitempty"`
+	IR       string    `json:"ir,omitempty"`
 
 	allGroups bool
 }
@@ -131,7 +132,7 @@ func (s *Summary) AddIR(m *model.Model) {
 }
 
 func summarizeEntry(e *model.Entry) Entry {
-	out := Entry{Name: e.Name, Inputs: []Port{}, Outputs: []Port{}, Regions: []Region{}}
+	out := Entry{Name: e.Name, Inputs: []Port{}, Outputs: []Port{}, Regions: []Region{}, Envelope: summarizeEnvelope(e.Envelope)}
 	for _, v := range e.Graph.Inputs {
 		out.Inputs = append(out.Inputs, port(v.Name, v.Type))
 	}

@@ -66,7 +66,7 @@ func (e *Entry) write(out *strings.Builder) {
 			r.Tiles.write(out, e.allGroups)
 		}
 	})
-	if e.IR != "" {
+	if e.Envelope.write(out); e.IR != "" {
 		out.WriteString("\n" + usertext.Lines(e.IR))
 	}
 }
@@ -82,7 +82,7 @@ func (r Region) line() string {
 	return fmt.Sprintf("%s: %s to %s", line, r.Nodes[0], r.Nodes[len(r.Nodes)-1])
 }
 
-func writeList[T Port | Region](out *strings.Builder, label string, items []T, write func(T)) {
+func writeList[T Port | Region | Limit](out *strings.Builder, label string, items []T, write func(T)) {
 	for _, item := range items[:min(len(items), listed)] {
 		fmt.Fprintf(out, "  %-8s", label)
 		write(item)

@@ -6,6 +6,8 @@ import (
 	"math"
 	"slices"
 	"strings"
+
+	"github.com/seam/seam/ir/model"
 )
 
 // The default floors.
@@ -138,4 +140,10 @@ func (q *quantizer) holdOut() {
 		q.heldOut = append(q.heldOut, from+int(place*float64(to-from)))
 	}
 	q.training = slices.DeleteFunc(q.training, func(i int) bool { return slices.Contains(q.heldOut, i) })
+}
+
+// Tolerance is the relative error that the default floor of these precisions allows.
+func (o *Options) Tolerance() float64 {
+	plain := quantizer{Options: Options{Precision: o.Precision, Overrides: o.Overrides}, model: &model.Model{}}
+	return math.Pow(10, -plain.floor().MinSQNR/20)
 }

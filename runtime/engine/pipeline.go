@@ -2,6 +2,7 @@ package engine
 
 import (
 	"context"
+	"runtime/debug"
 	"slices"
 	"sync"
 	"time"
@@ -93,7 +94,10 @@ func (p *pipeline) overlap(ctx context.Context, chunks [][]*ir.Tensor, each func
 	r.scheduler = schedule.New(p.stages, len(chunks), schedule.MaxInFlight)
 	r.changed.L = &r.mu
 	var htp sync.WaitGroup
-	htp.Go(func() { r.work(ctx, plan.HTP) })
+	htp.Go(func() {
+		debug.SetPanicOnFault(true) // the model's file may be truncated under it
+		r.work(ctx, plan.HTP)
+	})
 	r.work(ctx, plan.CPU)
 	htp.Wait()
 	return r.delivered, r.err
