@@ -59,10 +59,13 @@ func (s *Server) embed(w http.ResponseWriter, r *http.Request) error {
 	case request.Format != "" && request.Format != "float" && request.Format != "base64":
 		return invalid("encoding_format", "%q is neither float nor base64", request.Format)
 	}
+	if err := s.tokenizeInputs(r.Context(), request.Input); err != nil {
+		return err
+	}
 	cards := s.cards()
 	body := embeddingList{list: list[embedding]{Object: "list"}, Model: cards[len(cards)-1].ID}
 	for i, input := range request.Input {
-		values, tokens, err := s.embedText(r.Context(), input)
+		values, err := s.options.Embedder.EmbedTokens(r.Context(), input.tokens)
 		if err != nil {
 			return fmt.Errorf("input %d: %w", i, err)
 		}
@@ -70,21 +73,29 @@ func (s *Server) embed(w http.ResponseWriter, r *http.Request) error {
 			return err
 		}
 		body.Data = append(body.Data, embedding{"embedding", i, vector{values, request.Format == "base64"}})
-		body.Usage.Prompt += tokens
+		body.Usage.Prompt += len(input.tokens)
 	}
 	body.Usage.Total = body.Usage.Prompt
 	return writeJSON(w, http.StatusOK, body)
 }
 
-func (s *Server) embedText(ctx context.Context, input text) (values []float32, tokens int, err error) {
-	m := s.options.Embedder
-	if input.tokens == nil {
-		if input.tokens, err = m.TokenizeForEmbedding(input.text); err != nil {
-			return nil, 0, err
+// tokenizeInputs gives every text its tokens, so that one which is far too long is refused before
+// any is embedded.
+func (s *Server) tokenizeInputs(ctx context.Context, inputs texts) error {
+	for i, input := range inputs {
+		if input.tokens != nil {
+			continue
+		}
+		done, err := s.takeTurn(ctx)
+		if err != nil {
+			return err
+		}
+		inputs[i].tokens, err = s.options.Embedder.TokenizeForEmbedding(input.text)
+		if done(); err != nil {
+			return fmt.Errorf("input %d: %w", i, err)
 		}
 	}
-	values, err = m.EmbedTokens(ctx, input.tokens)
-	return values, len(input.tokens), err
+	return nil
 }
 
 // shorten keeps a vector's first dimensions, at length 1 again.

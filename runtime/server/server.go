@@ -52,7 +52,7 @@ type Server struct {
 	metrics  *metrics
 	mux      *http.ServeMux
 	origins  http.CrossOriginProtection
-	decoding chan struct{} // a slot for each body that is being decoded
+	decoding chan struct{} // a slot for each body that is being decoded, or input that is being tokenized
 
 	defaults    llm.Request
 	defaultsErr error

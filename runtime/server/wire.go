@@ -2,6 +2,7 @@ package server
 
 import (
 	"bytes"
+	"context"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -99,12 +100,11 @@ func readJSON[T any](s *Server, w http.ResponseWriter, r *http.Request, cannot u
 	}
 	// The limit on reading must not cancel an answer that takes longer.
 	_ = http.NewResponseController(w).SetReadDeadline(time.Time{})
-	select {
-	case s.decoding <- struct{}{}:
-		defer func() { <-s.decoding }()
-	case <-r.Context().Done():
-		return request, r.Context().Err()
+	done, err := s.takeTurn(r.Context())
+	if err != nil {
+		return request, err
 	}
+	defer done()
 	// Only token ids come by the million; any other item takes many times its bytes in memory.
 	if _, chat := any(request).(chatRequest); chat && countItems(body) > s.maxItems() {
 		return request, invalid("", "its JSON is over this server's limit of %d items and members", s.maxItems())
@@ -113,6 +113,18 @@ func readJSON[T any](s *Server, w http.ResponseWriter, r *http.Request, cannot u
 		return request, err
 	}
 	return request, cannot.check(body)
+}
+
+// takeTurn waits until this request may decode, unless its client leaves first.
+func (s *Server) takeTurn(ctx context.Context) (done func(), _ error) {
+	if ctx.Err() == nil {
+		select {
+		case s.decoding <- struct{}{}:
+			return func() { <-s.decoding }, nil
+		case <-ctx.Done():
+		}
+	}
+	return nil, ctx.Err()
 }
 
 func (s *Server) maxItems() int { return int(max(s.options.MaxBodyBytes, DefaultMaxBodyBytes) / 32) }
