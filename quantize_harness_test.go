@@ -141,13 +141,11 @@ func verifyOn(t *testing.T, tested, reference *model.Model, data string) *verify
 	native := func(observe func(*ir.Value, *ir.Tensor)) (model.Engine, error) {
 		return engine.New(engine.Options{Threads: 1, Observe: observe})
 	}
-	e, err := native(nil)
-	require.NoError(t, err)
-	defer func() { require.NoError(t, e.Close()) }()
+	start := func(*model.Model) (model.Engine, error) { return native(nil) }
 	set, err := dataset.Open(t.Context(), data, tested, dataset.Options{Limit: 16})
 	require.NoError(t, err)
 	result, err := verify.Run(t.Context(), verify.Options{Tested: tested, Reference: reference, Data: set,
-		Engine: e, Native: native, Progress: func(string, int64, int64) {}})
+		Start: start, Native: native, Progress: func(string, int64, int64) {}})
 	require.NoError(t, err)
 	return result
 }

@@ -182,10 +182,11 @@ func (f *verifyFlags) compare(cmd *cobra.Command, tested, reference *model.Model
 		return nil, err
 	}
 	o := verify.Options{Tested: tested, Reference: reference, Task: f.task, Gates: f.gates, Progress: display.Report}
-	o.Restart = func(m *model.Model) (model.Engine, error) {
-		// The first start has said all that there is to say.
-		defer cmd.SetErr(cmd.ErrOrStderr())
-		cmd.SetErr(io.Discard)
+	o.Start = func(m *model.Model) (model.Engine, error) {
+		if m != tested { // the first start has said all that there is to say
+			defer cmd.SetErr(cmd.ErrOrStderr())
+			cmd.SetErr(io.Discard)
+		}
 		return f.engine.start(cmd, m)
 	}
 	o.Native = func(observe func(*ir.Value, *ir.Tensor)) (model.Engine, error) {
@@ -202,9 +203,5 @@ func (f *verifyFlags) compare(cmd *cobra.Command, tested, reference *model.Model
 		}
 		o.Data = set
 	}
-	if o.Engine, err = f.engine.start(cmd, tested); err != nil {
-		return nil, err
-	}
-	defer func() { _ = o.Engine.Close() }()
 	return verify.Run(cmd.Context(), o)
 }

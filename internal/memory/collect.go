@@ -6,7 +6,7 @@ import (
 )
 
 // garbageBytes is how much garbage CollectEarly allows.
-const garbageBytes = 64 << 20
+const garbageBytes = 24 << 20
 
 // CollectEarly keeps the heap of a process that holds that many bytes of weights from growing to twice
 // their size, as it would by default. Weights hold no pointers, so a collection costs little. GOGC overrules it.

@@ -36,6 +36,11 @@ func TestLossesAreNamedWhereTheyStart(t *testing.T) {
 		cause Cause
 	}{
 		"a floor before a log": {subject{source: logSpectrum, input: silentRows}, "floor", LostGuard},
+		"a floor that is fused into a product": {subject{source: `%x = input f32[4,16]
+			%w = const f32[16,16]
+			%mel = linear %x, %w {act.fn=clip act.alpha=1e-10 act.beta=1e30}
+			%y = log %mel
+			output %y`}, "mel", LostGuard},
 		"a floor under a division": {subject{source: `%x = input f32[4,16]
 			%q = relu %x
 			%safe = max %q, f32[](1e-9)

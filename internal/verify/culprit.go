@@ -17,6 +17,7 @@ import (
 // An inquiry finds the layer at fault under poor outputs.
 type inquiry struct {
 	Options
+	engine string // its name
 	floor  floor
 	worst  *witness // nil if only a gate calls the outputs poor
 	spans  []span
@@ -84,14 +85,14 @@ func cutPlan(p *plan.Plan, end int) *plan.Plan {
 	return cut
 }
 
-func (q inquiry) offloads() bool { return q.Restart != nil && q.Engine.Name() != "native" }
+func (q inquiry) offloads() bool { return q.engine != "native" }
 
 // try measures the outputs with the first count layers as they are placed, and the rest on the CPU.
 func (q inquiry) try(ctx context.Context, count int, offloaded bool) (_ standing, err error) {
 	m := withHTPUpTo(q.Tested, q.spans[:count])
 	var e model.Engine
 	if offloaded {
-		e, err = q.Restart(m)
+		e, err = q.Start(m)
 	} else {
 		e, err = q.Native(nil)
 	}
@@ -167,7 +168,7 @@ func (q inquiry) blame(ctx context.Context, b bracket, limit float64) (*Layer, e
 	switch {
 	case lost && (s.value.Quant == nil || !engineAlone):
 	case engineAlone:
-		f = finding{EngineFault, fmt.Sprintf("the %s engine computes it, or its fusion with the layers before, otherwise than native does", q.Engine.Name()),
+		f = finding{EngineFault, fmt.Sprintf("the %s engine computes it, or its fusion with the layers before, otherwise than native does", q.engine),
 			fmt.Sprintf("compile with --on-cpu '%s', and report the model", l.Name)}
 	case s.flushed > 0 && s.inHalf(s.probe) && b.after.margin < b.before.margin-standsOut:
 		f = s.faintValues(s.probe)
@@ -197,13 +198,12 @@ func (q inquiry) unrepeated(b bracket) *Layer {
 	if !q.offloads() {
 		return nil
 	}
-	engine, untried := q.Engine.Name(), q.countOnHTP(b.good, len(q.spans))
-	if untried > 0 {
+	if q.countOnHTP(b.good, len(q.spans)) > 0 {
 		return q.layers[b.good+slices.IndexFunc(q.spans[b.good:], func(s span) bool { return s.onHTP })].blame(finding{EngineFault,
-			fmt.Sprintf("the fault is here or in a later layer: the %s engine could not run them apart", engine), "move some of them with --on-cpu"})
+			fmt.Sprintf("the fault is here or in a later layer: the %s engine could not run them apart", q.engine), "move some of them with --on-cpu"})
 	}
 	return q.layers[slices.IndexFunc(q.spans, func(s span) bool { return s.onHTP })].blame(finding{EngineFault,
-		fmt.Sprintf("the outputs are sound when the %s engine compiles the HTP's layers afresh", engine), "compile the model again, and --prepare it with this machine's runtime"})
+		fmt.Sprintf("the outputs are sound when the %s engine compiles the HTP's layers afresh", q.engine), "compile the model again, and --prepare it with this machine's runtime"})
 }
 
 // likeliest blames the first layer at which the accumulated error leaps through the floor, or else the

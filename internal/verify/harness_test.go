@@ -80,7 +80,7 @@ func verifyWith(t *testing.T, o Options, offloader func(*model.Model) (model.Off
 	o.Native = func(observe func(*ir.Value, *ir.Tensor)) (model.Engine, error) {
 		return engine.New(engine.Options{Threads: 1, Observe: observe, NoRecompute: true})
 	}
-	o.Restart = func(m *model.Model) (_ model.Engine, err error) {
+	o.Start = func(m *model.Model) (_ model.Engine, err error) {
 		options := engine.Options{Threads: 1, NoRecompute: true}
 		if offloader != nil {
 			if options.Offloader, err = offloader(m); err != nil {
@@ -89,10 +89,6 @@ func verifyWith(t *testing.T, o Options, offloader func(*model.Model) (model.Off
 		}
 		return engine.New(options)
 	}
-	var err error
-	o.Engine, err = o.Restart(o.Tested)
-	require.NoError(t, err)
-	defer func() { require.NoError(t, o.Engine.Close()) }()
 	r, err := Run(t.Context(), o)
 	require.NoError(t, err)
 	return r

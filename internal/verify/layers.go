@@ -84,10 +84,14 @@ type recording struct {
 }
 
 // compareLayers looks at the worst sample if there is one, and else at a few.
-func compareLayers(ctx context.Context, o Options, worst *witness) (_ []span, err error) {
-	if o.Engine.Name() == "reference" { // which ignores placement
+func compareLayers(ctx context.Context, o Options, engineName string, worst *witness) (_ []span, err error) {
+	for _, e := range slices.Concat(o.Tested.Entries, o.Reference.Entries) {
+		quantize.NameValues(e.Graph)
+	}
+	if engineName == "reference" { // which ignores placement
 		o.Tested = withHTPUpTo(o.Tested, nil)
 	}
+	o.Tested, o.Reference = withoutDecode(o.Tested), withoutDecode(o.Reference)
 	t, err := newTracer(o)
 	if err != nil {
 		return nil, err
@@ -109,6 +113,13 @@ func compareLayers(ctx context.Context, o Options, worst *witness) (_ []span, er
 	return t.spans(), nil
 }
 
+// withoutDecode spares the memory of an entry that is not watched.
+func withoutDecode(m *model.Model) *model.Model {
+	c := *m
+	c.Entries = slices.DeleteFunc(slices.Clone(m.Entries), func(e *model.Entry) bool { return m.Language != nil && e.Name == "decode" })
+	return &c
+}
+
 func newTracer(o Options) (_ *tracer, err error) {
 	t := &tracer{
 		Options: o, start: model.FirstPositions,
@@ -119,9 +130,6 @@ func newTracer(o Options) (_ *tracer, err error) {
 	}
 	if _, t.referenceBases, err = quantize.ReportOf(o.Reference); err != nil {
 		return nil, err
-	}
-	for _, e := range slices.Concat(o.Tested.Entries, o.Reference.Entries) {
-		quantize.NameValues(e.Graph)
 	}
 	for _, e := range o.Tested.Entries {
 		for _, n := range e.Graph.Nodes {

@@ -99,6 +99,8 @@ func guardOf(n *ir.Node) float64 {
 	switch o := n.Op.(type) {
 	case op.Conv:
 		return guardOf(&ir.Node{Op: o.Act})
+	case op.Linear:
+		return guardOf(&ir.Node{Op: o.Act})
 	case op.Unary:
 		if o.Fn == op.FnClip {
 			return float64(o.Alpha)

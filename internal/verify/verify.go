@@ -18,11 +18,9 @@ type Options struct {
 	Tested, Reference *model.Model
 	Data              quantize.Data // may be nil if there is a task
 	Task              string        // the path of labelled examples, if any
-	// Engine computes the tested model's outputs.
-	Engine model.Engine
-	// Restart starts another engine like Engine, for a copy of the tested model that has fewer nodes on
-	// the HTP. It may be nil if Engine has no offloader.
-	Restart func(*model.Model) (model.Engine, error)
+	// Start starts the engine that computes the outputs: of the tested model, and then perhaps of
+	// copies that have fewer nodes on the HTP. Each is closed as soon as it has served.
+	Start func(*model.Model) (model.Engine, error)
 	// Gates may ask more of the outputs than their number formats do.
 	Gates Gates
 	// Native starts the native engine, which runs the reference, and both models when their
@@ -70,7 +68,7 @@ func Run(ctx context.Context, o Options) (_ *Result, err error) {
 	if err := checkAlike(o.Tested, o.Reference); err != nil {
 		return nil, err
 	}
-	r := &Result{Engine: o.Engine.Name(), Target: o.Tested.Target.ID, Outputs: []Output{}, Layers: []Layer{}}
+	r := &Result{Target: o.Tested.Target.ID, Outputs: []Output{}, Layers: []Layer{}}
 	if r.Quantization, _, err = quantize.ReportOf(o.Tested); err != nil {
 		return nil, err
 	}
@@ -80,13 +78,13 @@ func Run(ctx context.Context, o Options) (_ *Result, err error) {
 	if err != nil || o.Data == nil {
 		return r, err
 	}
-	spans, err := compareLayers(ctx, o, worst)
+	spans, err := compareLayers(ctx, o, r.Engine, worst)
 	if err != nil {
 		return nil, err
 	}
 	r.Layers = diagnose(spans)
 	if r.FirstDrift = firstDrift(r.Layers); r.Poor != "" && spans != nil {
-		r.FirstDrift, err = inquiry{o, floor, worst, spans, r.Layers}.culprit(ctx)
+		r.FirstDrift, err = inquiry{o, r.Engine, floor, worst, spans, r.Layers}.culprit(ctx)
 	}
 	return r, err
 }
@@ -99,7 +97,13 @@ func measure(ctx context.Context, o Options, floor floor, r *Result) (worst *wit
 		return nil, err
 	}
 	defer func() { err = errors.Join(err, native.Close()) }()
-	p := pair{newSide(o.Tested, o.Engine), newSide(o.Reference, native)}
+	tested, err := o.Start(o.Tested)
+	if err != nil {
+		return nil, err
+	}
+	defer func() { err = errors.Join(err, tested.Close()) }()
+	r.Engine = tested.Name()
+	p := pair{newSide(o.Tested, tested), newSide(o.Reference, native)}
 	if o.Task != "" {
 		if r.Task, err = p.runTask(ctx, o); err != nil {
 			return nil, err
