@@ -31,10 +31,10 @@ func recoverMistralWindow(s settings, c *checkpoint.Checkpoint) {
 	switch {
 	case isEarly && is7B:
 		assumeWindow(s, c, mistralWindow, "Mistral 7B v0.1")
-	case isEarly && (looksAlike || strings.Contains(names, "mistral")):
-		doubtWindow(config, mistralWindow, "Mistral")
+	case isEarly && (looksAlike || strings.Contains(names, "mistral") || s.text("tokenizer.chat_template", "") == "mistral-v1"):
+		doubtWindow(c, mistralWindow, "Mistral")
 	case strings.Contains(names, "ministral"):
-		doubtWindow(config, ministralWindow, "Ministral")
+		doubtWindow(c, ministralWindow, "Ministral")
 	}
 }
 
@@ -52,7 +52,8 @@ func assumeWindow(s settings, c *checkpoint.Checkpoint, window int, model string
 		model, window)
 }
 
-func doubtWindow(c *checkpoint.Config, window int, model string) {
-	c.Limit = checkpoint.Limit{Context: window, Reason: fmt.Sprintf("the file looks like %s, whose sliding window GGUF does not record: "+
+func doubtWindow(c *checkpoint.Checkpoint, window int, model string) {
+	c.Notes.Add("sliding-window", "the file looks like %s, whose sliding window is taken to be %d tokens or more; --sliding-window sets it", model, window)
+	c.Config.Limit = checkpoint.Limit{Context: window, Reason: fmt.Sprintf("the file looks like %s, whose sliding window GGUF does not record: "+
 		"give --sliding-window the sliding_window of its config.json, or 0 for none, or give the model's folder", model)}
 }
