@@ -3,8 +3,10 @@ package seam
 import (
 	"context"
 	"errors"
+	"maps"
 	"math/rand/v2"
 	"slices"
+	"sync"
 
 	"github.com/seam/seam/internal/dataset"
 	"github.com/seam/seam/internal/memory"
@@ -20,6 +22,8 @@ import (
 const (
 	// probedCopies is how many times over an entry's weights are in memory while it runs beside its float graph.
 	probedCopies = 5
+	// heldWeightBytes is the size up to which a constant remembers its contents anyway.
+	heldWeightBytes = 64 << 10
 	// heldSampleBytes bounds the calibration samples that are decoded only once.
 	heldSampleBytes = 128 << 20
 	// A language model is surveyed on this many tokens of the built-in text, or on this many of the user's windows.
@@ -45,6 +49,42 @@ func openNative(e *model.Entry, observe func(*ir.Value, *ir.Tensor)) (model.Runn
 		return nil, nil, errors.Join(err, native.Close())
 	}
 	return runner, func() { _ = native.Close() }, nil
+}
+
+// holdWeights makes each of a model's weights once, where probing is going to load them several times.
+func holdWeights(m *model.Model, o *Options) {
+	graphs, bytes := slices.Collect(maps.Values(o.Quantization.calibration.floats)), 0
+	for _, e := range m.Entries {
+		graphs, bytes = append(graphs, e.Graph), max(bytes, e.WeightBytes())
+	}
+	if (!o.Target.FP16 && len(graphs) == len(m.Entries)) || memory.Need("probing", probedCopies*bytes) != nil {
+		return
+	}
+	held := map[*ir.Constant]*ir.Value{}
+	for _, g := range graphs {
+		g.Walk(func(g *ir.Graph) {
+			for _, n := range g.Nodes {
+				for i, v := range n.In {
+					if v.IsConst() && v.Bytes() > heldWeightBytes {
+						if held[v.Const] == nil {
+							held[v.Const] = loadedOnce(v)
+						}
+						n.In[i] = held[v.Const]
+					}
+				}
+			}
+		})
+	}
+}
+
+func loadedOnce(v *ir.Value) *ir.Value {
+	return ir.ConstValue(v.Name, ir.LazyConstant(v.Type, sync.OnceValues(func() ([]byte, error) {
+		t, err := v.Const.Load()
+		if err != nil {
+			return nil, err
+		}
+		return t.Data, nil
+	})))
 }
 
 // examine gives the entries of a placed model their envelopes, unless it has to add to kept. source is the model before

@@ -28,6 +28,7 @@ func lower(ctx context.Context, m *model.Model, o *Options) error {
 	if m.Language != nil {
 		return lowerLanguage(ctx, m, o)
 	}
+	holdWeights(m, o)
 	if err := stabilize(m, o, true); err != nil {
 		return err
 	}

@@ -16,6 +16,22 @@ const mostAngle = 64
 func keepExact(g *ir.Graph, a *ranges.Analysis, kept Kept) {
 	keepWideIntegers(g, a, kept)
 	keepCounts(g, a, kept)
+	keepFollowers(g, kept)
+}
+
+// keepFollowers keeps the arithmetic on a single integer that a kept node makes, such as a length. It would otherwise
+// become a region of its own.
+func keepFollowers(g *ir.Graph, kept Kept) {
+	for _, n := range g.Nodes {
+		values := slices.DeleteFunc(slices.Concat(n.In, n.Out), func(v *ir.Value) bool { return v == nil || v.IsConst() })
+		if len(values) != 2 || values[0].Def == nil || values[0].Def == n || len(values[0].Def.Sources) == 0 ||
+			slices.ContainsFunc(values, func(v *ir.Value) bool { return !v.DType.IsInteger() || v.Quant != nil || !v.Static() || v.Elements() != 1 }) {
+			continue
+		}
+		if v, ok := kept[values[0].Def.Sources[0]]; ok {
+			kept.Add(v.Rule, v.Reason, v.Remedy, n)
+		}
+	}
 }
 
 // keepWideIntegers keeps the nodes whose integers may pass 32 bits, to which the HTP cuts them.

@@ -45,7 +45,13 @@ func (x *examination) noise(values []*ir.Value, seed uint64, positive bool) []*i
 			}
 			draw = func(int) float64 { return math.Floor(rng.Float64() * (most + 1)) }
 		}
-		tensors[i] = filled(v, func(at int) float64 { return min(max(draw(at), r.Low), r.High) })
+		tensors[i] = filled(v, draw)
+		unit := 1.0
+		if x.varied(v) && v.Elements() > 0 {
+			unit = level(tensors[i]) // that of a few numbers is far from 1
+		}
+		tensors[i] = changed(tensors[i], func(_ int, e float64) float64 { return min(max(e/unit, r.Low), r.High) })
+		tensors[i].Quant = v.Quant
 	}
 	return tensors
 }
@@ -56,9 +62,7 @@ func filled(v *ir.Value, element func(at int) float64) *ir.Tensor {
 	for i := range numbers {
 		numbers[i] = element(i)
 	}
-	t := ir.FromFloats(v.DType, numbers, sizes...)
-	t.Quant = v.Quant
-	return t
+	return ir.FromFloats(v.DType, numbers, sizes...)
 }
 
 // changed returns a tensor with f of each element and its position.

@@ -2,6 +2,7 @@ package probe
 
 import (
 	"context"
+	"runtime"
 
 	"github.com/seam/seam/ir"
 	"github.com/seam/seam/ir/envelope"
@@ -42,6 +43,7 @@ func SurveyLanguage(ctx context.Context, m *model.Model, text Text, kept numeric
 		if err := surveySlice(ctx, g, start, end, users, sequences, seen, engine); err != nil {
 			return nil, err
 		}
+		runtime.GC() // or the slices would pile up to the collector's goal
 	}
 	rule, where, bound := "precision.calibrated", "calibration", float64(envelope.MaxHalf)
 	if text.BuiltIn {

@@ -28,6 +28,7 @@ type walk struct {
 	draws     [][]*ir.Tensor
 	tolerance []float64 // by output
 	varying   []int     // the inputs that are scaled
+	leastRise float64   // the exponent under which no upper limit is set
 }
 
 func (p *pair) newWalk(draws [][]*ir.Tensor, errors []float64) *walk {
@@ -110,7 +111,7 @@ func (w *walk) scale(inputs []int, up bool) float64 {
 		step = 0.5
 	}
 	if !w.thorough && !holds(end) {
-		return narrowDown(0, end, 2*step, holds)
+		return narrowDown(0, end, 3*step, holds)
 	}
 	for exponent := step; w.thorough && math.Abs(exponent) < math.Abs(end+step); exponent += step {
 		switch {
@@ -201,7 +202,7 @@ func (w *walk) limits(loud *walk) (limits []envelope.Limit) {
 	for i, v := range w.inputs {
 		l := envelope.Limit{Value: v, Measure: envelope.Level, High: math.Inf(1)}
 		if exponent, walked := up[i]; walked && !math.IsInf(exponent, 0) {
-			high := level(loud.draws[0][i]) * math.Exp2(exponent)
+			high := level(loud.draws[0][i]) * math.Exp2(max(exponent, loud.leastRise))
 			if w.isMask(v) {
 				limits = append(limits, envelope.Limit{Value: v, Measure: envelope.Range, Low: math.Inf(-1), High: noisePeak * high},
 					envelope.Limit{Value: v, Measure: envelope.Mask, Low: -noisePeak * high})

@@ -5,13 +5,14 @@ import (
 	"slices"
 
 	"github.com/seam/seam/ir"
+	"github.com/seam/seam/ir/envelope"
 	"github.com/seam/seam/ir/model"
 	"github.com/seam/seam/ir/op"
 )
 
 const (
 	// One element in trimmed, the worst, is left out of an error: a step or a pole makes a few wrong at any scale.
-	trimmed = 100
+	trimmed, trimmedAfterSteps = 100, 16
 	// leastProbability is the level under which a Sigmoid's or a Softmax's results all mean no.
 	leastProbability = 0x1p-10
 )
@@ -24,13 +25,17 @@ type pair struct {
 	release         func()
 	// loose marks the outputs that follow from a choice by order.
 	loose []bool
+	// stepped marks those that follow from a rounding to whole numbers.
+	stepped []bool
+	// asked and answered are the float graph's last inputs and results.
+	asked, answered []*ir.Tensor
 }
 
 func (x *examination) newPair(tested *model.Entry, float *ir.Graph, inputs, outputs []*ir.Value) (*pair, error) {
 	p := &pair{examination: x, inputs: inputs, outputs: outputs}
 	var first, second func()
 	var err error
-	if p.tested, first, err = x.Engine(tested, nil); err != nil {
+	if p.tested, first, err = x.Engine(stoppingEarly(tested), nil); err != nil {
 		return nil, err
 	}
 	if p.float, second, err = x.Engine(&model.Entry{Graph: float}, nil); err != nil {
@@ -38,45 +43,70 @@ func (x *examination) newPair(tested *model.Entry, float *ir.Graph, inputs, outp
 		return nil, err
 	}
 	p.release = func() { first(); second() }
-	chosen := afterChoices(tested.Graph)
+	chosen, stepped := afterChoices(tested.Graph), following(tested.Graph, func(n *ir.Node, _ int) bool {
+		return n.Op == op.Floor || n.Op == op.Ceil || n.Op == op.Round || n.Op == op.Sign
+	})
 	for _, o := range tested.Graph.Outputs {
-		p.loose = append(p.loose, chosen[o.Value])
+		p.loose, p.stepped = append(p.loose, chosen[o.Value]), append(p.stepped, stepped[o.Value])
 	}
 	return p, nil
 }
 
-// afterChoices returns the values that follow from the positions which some node picks.
-func afterChoices(g *ir.Graph) map[*ir.Value]bool {
-	chosen := map[*ir.Value]bool{}
-	for _, n := range g.Nodes {
-		follows := slices.ContainsFunc(n.In, func(v *ir.Value) bool { return chosen[v] })
-		for i, v := range n.Out {
-			_, pools := n.Op.(op.MaxPool)
-			chosen[v] = follows || ((picks(n) || (pools && i == 1)) && !isFloat(v))
-		}
-	}
-	return chosen
+// stoppingEarly returns an entry whose runs end at the first overflow, since it has nothing to recompute.
+func stoppingEarly(e *model.Entry) *model.Entry {
+	return &model.Entry{Graph: e.Graph, Plan: e.Plan, Envelope: &envelope.Envelope{Float: &ir.Graph{Inputs: e.Graph.Inputs}}}
 }
 
-// run returns nil if the inputs are not valid, as made-up ones may not be.
+// following returns the values that follow from some results.
+func following(g *ir.Graph, starts func(n *ir.Node, result int) bool) map[*ir.Value]bool {
+	found := map[*ir.Value]bool{}
+	for _, n := range g.Nodes {
+		follows := slices.ContainsFunc(n.In, func(v *ir.Value) bool { return found[v] })
+		for i, v := range n.Out {
+			found[v] = follows || starts(n, i)
+		}
+	}
+	return found
+}
+
+// afterChoices returns the values that follow from the positions which some node picks.
+func afterChoices(g *ir.Graph) map[*ir.Value]bool {
+	return following(g, func(n *ir.Node, i int) bool {
+		_, pools := n.Op.(op.MaxPool)
+		return (picks(n) || (pools && i == 1)) && n.Out[i].DType == ir.I64
+	})
+}
+
+// run returns no outputs if the inputs are not valid, as made-up ones may not be.
 func (x *examination) run(r model.Runner, inputs []*ir.Tensor) (outputs []*ir.Tensor, overflows bool) {
-	c := model.Call{Inputs: inputs, NoRecompute: true}
+	c := model.Call{Inputs: inputs}
 	if c.Do(x.ctx, r) != nil {
 		return nil, c.Breach != nil
 	}
 	return c.Outputs, c.Breach != nil
 }
 
+func (p *pair) wanted(inputs []*ir.Tensor) []*ir.Tensor {
+	if p.asked == nil || !slices.Equal(inputs, p.asked) {
+		p.answered, _ = p.run(p.float, inputs)
+		p.asked = inputs
+	}
+	return p.answered
+}
+
 // errors returns each output's relative error, or nil if the inputs are not valid. An overflow makes them infinite.
 func (p *pair) errors(inputs []*ir.Tensor) []float64 {
-	want, _ := p.run(p.float, inputs)
+	errors := slices.Repeat([]float64{math.Inf(1)}, len(p.outputs))
+	got, overflows := p.run(p.tested, inputs)
+	if overflows {
+		return errors
+	}
+	want := p.wanted(inputs)
 	if want == nil {
 		return nil
 	}
-	got, overflows := p.run(p.tested, inputs)
-	errors := slices.Repeat([]float64{math.Inf(1)}, len(want))
-	for i := 0; i < len(got) && !overflows; i++ {
-		errors[i] = distance(want[i], got[i], isProbability(p.outputs[i]))
+	for i := range got {
+		errors[i] = p.distance(i, want[i], got[i])
 	}
 	return errors
 }
@@ -136,7 +166,7 @@ func isProbability(v *ir.Value) bool {
 
 // distance is the relative error of real numbers, or a quarter of the share of other elements that differ: where
 // numbers are made whole, some always fall on the other side.
-func distance(want, got *ir.Tensor, probabilities bool) float64 {
+func (p *pair) distance(output int, want, got *ir.Tensor) float64 {
 	want, _ = want.Plain()
 	got, _ = got.Plain()
 	switch {
@@ -144,8 +174,10 @@ func distance(want, got *ir.Tensor, probabilities bool) float64 {
 		return 0
 	case !slices.Equal(want.Shape, got.Shape):
 		return 1
+	case want.DType.IsFloat() && p.stepped[output]:
+		return relativeError(want.Floats(), got.Floats(), false, trimmedAfterSteps)
 	case want.DType.IsFloat():
-		return relativeError(want.Floats(), got.Floats(), probabilities)
+		return relativeError(want.Floats(), got.Floats(), isProbability(p.outputs[output]), trimmed)
 	}
 	differing, others := 0, got.Ints()
 	for i, x := range want.Ints() {
@@ -157,7 +189,7 @@ func distance(want, got *ir.Tensor, probabilities bool) float64 {
 }
 
 // relativeError passes over the elements that have no right value. It overwrites got.
-func relativeError(want, got []float64, probabilities bool) float64 {
+func relativeError(want, got []float64, probabilities bool, trimmed int) float64 {
 	var energy, lost float64
 	squares := got[:0]
 	for i, x := range want {

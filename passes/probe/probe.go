@@ -106,7 +106,7 @@ func Examine(ctx context.Context, s Subject) (Outcome, error) {
 	case err != nil:
 		return Outcome{}, err
 	}
-	return Outcome{&envelope.Envelope{Basis: basis, Limits: x.limits, Float: s.Float}, x.notes}, nil
+	return Outcome{&envelope.Envelope{Basis: basis, Limits: merged(x.limits), Float: s.Float}, x.notes}, nil
 }
 
 // ErrEnough ends a pass over the samples early.
@@ -135,6 +135,21 @@ func (x *examination) examine() error {
 		x.limits = append(x.limits, envelope.Limit{Value: v, Measure: envelope.Range, High: 1})
 	}
 	return x.ctx.Err()
+}
+
+// merged joins the limits that bound one measure of one value alike.
+func merged(limits []envelope.Limit) (out []envelope.Limit) {
+	for _, l := range limits {
+		at := slices.IndexFunc(out, func(m envelope.Limit) bool {
+			return m.Value == l.Value && m.Measure == l.Measure && m.Slack == l.Slack && m.OrZero == l.OrZero
+		})
+		if at < 0 {
+			out = append(out, l)
+		} else {
+			out[at].Low, out[at].High = max(out[at].Low, l.Low), min(out[at].High, l.High)
+		}
+	}
+	return out
 }
 
 func work(nodes []*ir.Node) (total float64) {

@@ -65,6 +65,11 @@ func (r *region) compare(alone bool) error {
 	switch w := p.findScale(draws, noiseFault); {
 	case w == nil:
 	case alone:
+		// Noise is a poorer stand-in here, since nothing says that the region's inputs are of unit size.
+		w.leastRise = 3
+		for i := range w.tolerance {
+			w.tolerance[i] = max(w.tolerance[i], smallModelFault)
+		}
 		r.limits = append(r.limits, w.limits(w)...)
 	default:
 		r.limits = append(r.limits, w.spreadLimits()...)
@@ -194,7 +199,7 @@ func (r *region) overflowBound() (float64, error) {
 	if r.Unaffordable || !slices.ContainsFunc(r.in, r.driven) {
 		return envelope.MaxHalf, nil
 	}
-	runner, release, err := r.Engine(r.entry, nil)
+	runner, release, err := r.Engine(stoppingEarly(r.entry), nil)
 	if err != nil {
 		return 0, err
 	}
@@ -221,7 +226,7 @@ func (r *region) overflowBound() (float64, error) {
 			_, overflows := r.run(runner, inputs)
 			return !overflows
 		}
-		bound = largestHolding(bound, step, holds)
+		bound = min(bound, largestHolding(bound, step, holds))
 	}
 	if bound == top {
 		return envelope.MaxHalf, r.ctx.Err()
@@ -231,15 +236,19 @@ func (r *region) overflowBound() (float64, error) {
 }
 
 // largestHolding returns the exponent, at most bound, up to which a pattern holds. One that fails at every size is
-// outside some function's domain, and says nothing.
+// outside some function's domain, and gives no bound.
 func largestHolding(bound, step float64, holds func(exponent float64) bool) float64 {
 	if holds(bound) {
 		return bound
 	}
-	for _, good := range []float64{0, -12} {
-		if good < bound && holds(good) {
-			return narrowDown(good, bound, step, holds)
+	for _, least := range []float64{0, -12} {
+		if least >= bound {
+			continue
 		}
+		if good := narrowDown(least, bound, step, holds); good > least || holds(least) {
+			return good
+		}
+		bound, step = least, min(step, 1)
 	}
-	return bound
+	return math.Inf(1)
 }

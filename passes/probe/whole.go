@@ -83,15 +83,17 @@ func (p *pair) examineOnNoise() (done bool, err error) {
 // validNoise returns draws on which the float graph has results, or nil. They are positive if it needs that.
 func (p *pair) validNoise() (draws [][]*ir.Tensor) {
 	holdsNaN := func(t *ir.Tensor) bool { return t.Items == nil && t.DType.IsFloat() && math.IsNaN(summary(t).Energy) }
-	signed, _ := p.run(p.float, p.noise(p.inputs, 0, false))
-	positive := signed == nil || slices.ContainsFunc(signed, holdsNaN)
-	for seed := range map[bool]uint64{true: 3, false: 1}[p.thorough] {
-		draws = append(draws, p.noise(p.inputs, seed, positive))
+	signed := p.noise(p.inputs, 0, false)
+	results := p.wanted(signed)
+	positive := results == nil || slices.ContainsFunc(results, holdsNaN)
+	if draws = [][]*ir.Tensor{signed}; positive {
+		draws[0] = p.noise(p.inputs, 0, true)
 	}
-	if signed == nil {
-		if results, _ := p.run(p.float, draws[0]); results == nil {
-			return nil
-		}
+	if p.wanted(draws[0]) == nil {
+		return nil
+	}
+	if p.thorough {
+		draws = append(draws, p.noise(p.inputs, 1, positive), p.noise(p.inputs, 2, positive))
 	}
 	return draws
 }

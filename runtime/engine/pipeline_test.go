@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"math"
 	"strings"
 	"testing"
 	"time"
@@ -13,6 +14,7 @@ import (
 
 	"github.com/seam/seam/internal/irtest"
 	"github.com/seam/seam/ir"
+	"github.com/seam/seam/ir/envelope"
 	"github.com/seam/seam/ir/kv"
 	"github.com/seam/seam/ir/model"
 	"github.com/seam/seam/ir/op"
@@ -117,4 +119,27 @@ func TestTheCPUWorksWhileTheHTPDoes(t *testing.T) {
 	}
 	chunks, cache := prompt(entry.Graph, 4)
 	assert.ErrorIs(t, p.RunChunks(t.Context(), chunks, cache, func(int, []*ir.Tensor) {}), errOverlapped)
+}
+
+func TestChunksFromAnOverflowOnAreRecomputed(t *testing.T) {
+	entry := alternating(t)
+	var breaches int
+	overlapped := load(t, entry, Options{OnBreach: func(*envelope.Breach) { breaches++ }}).(model.Pipeline)
+	exact := load(t, &model.Entry{Graph: entry.Graph}, Options{})
+	chunks, cache := prompt(entry.Graph, 12)
+	ir.View[float32](chunks[7][0])[5] = float32(math.NaN())
+	var got []*ir.Tensor
+	require.NoError(t, overlapped.RunChunks(t.Context(), chunks, cache, func(chunk int, outputs []*ir.Tensor) {
+		assert.Len(t, got, chunk)
+		got = append(got, outputs[0].Clone())
+	}))
+	assert.Equal(t, 1, breaches)
+	require.Len(t, got, 12)
+	_, cache = prompt(entry.Graph, 12)
+	for i, inputs := range chunks[:7] {
+		want, err := exact.Run(t.Context(), inputs, cache)
+		require.NoError(t, err)
+		irtest.RequireClose(t, want, got[i:i+1], 0.05)
+	}
+	assert.True(t, math.IsNaN(got[7].Floats()[0]), "the source's result")
 }
