@@ -43,12 +43,12 @@ func (c troubled) holds(t *testing.T) {
 	for _, offloader := range offloaders {
 		e, err := engine.New(engine.Options{Offloader: offloader, NoRecompute: true})
 		require.NoError(t, err)
+		t.Cleanup(func() { assert.NoError(t, e.Close()) })
 		runner, err := e.Load(m.Entries[0])
 		require.NoError(t, err, e.Name())
 		got, err := runner.Run(t.Context(), inputs, nil)
 		require.NoError(t, err, e.Name())
 		irtest.RequireClose(t, want, got, c.tolerance)
-		require.NoError(t, e.Close())
 	}
 }
 
@@ -77,6 +77,12 @@ func TestDeadFaintAndNegatedChannelsAreRightOnTheHTP(t *testing.T) {
 	}
 }
 
+// Left as they are, these gains shift both channels by about 14 steps, or 0.5% of these faint results.
+func TestGainsFitTheBitsOfOlderHTPs(t *testing.T) {
+	troubled{"qcm6490", image16 + `%w = dequantize_linear i8[2,2,1,1](100,-50,127,9), f32[2](0.0019540,0.00097701) {to=f32}
+		%r = conv %xd, %w` + result16, "gains", 0.002}.holds(t)
+}
+
 func TestNeighboursThatGoWrongTogetherAreParted(t *testing.T) {
 	for name, c := range map[string]troubled{
 		"a bias after a quantized ConvTranspose": {"qcm6490", image16 + `
@@ -96,6 +102,13 @@ func TestNeighboursThatGoWrongTogetherAreParted(t *testing.T) {
 			%j = reshape %x, i64[3](2,1,10)
 			%y = linear %j, %w
 			output %y`, "input", 0.005},
+		"a Relu after a reshaped Conv": {"sm8650", image16 + `
+			%w = const i8[8,2,3,3]{scale=0.005 zero=0}
+			%c = conv %xd, %w {pads=[1,1,1,1] strides=[2,2]}
+			%cq = quantize_linear %c, f32[](0.00025), u16[](32768) {to=u16}
+			%cd = dequantize_linear %cq, f32[](0.00025), u16[](32768) {to=f32}
+			%s = reshape %cd, i64[3](8,2,2)
+			%r = relu %s` + result16, "input", 0.002},
 		"a column of rank 5, reshaped": {"sm8650", `%x = input f32[1,1,8,2,1]
 			%w = const f32[2,1]
 			%y = linear %x, %w
@@ -129,7 +142,15 @@ func TestAQuantizedConvTransposeWithWideOutputPaddingNeedsNoFloats(t *testing.T)
 func TestFunctionsAreRightOnTheHTPOverTheirDomains(t *testing.T) {
 	const wide = "%x = input f32[16,4]\n%z = add %x, f32[4](0,-3,-100,-1000)\n"
 	for name, c := range map[string]troubled{
-		"exp":      {"sm8650", wide + "%y = exp %z\noutput %y", "function", 0.002},
+		"exp": {"sm8650", wide + "%y = exp %z\noutput %y", "function", 0.002},
+		"gelu after a product": {"sm8650", `%x = input f32[64,2]
+			%l = linear %x, f32[2,2](0.5,0,0,0.5), f32[2](-1,0)
+			%y = gelu %l
+			output %y`, "activation", 0.0018},
+		"silu after a product": {"sm8650", `%x = input f32[64,2]
+			%l = linear %x, f32[2,2](2,0,0,0.5), f32[2](-4,0)
+			%y = silu %l
+			output %y`, "activation", 0.005},
 		"softplus": {"sm8650", wide + "%y = softplus %z\noutput %y", "softplus", 0.002},
 		"a Clip whose minimum is over its maximum": {"sm8650", `%x = input f32[1,4,4,4]
 			%w = const f32[4,4,1,1]

@@ -39,7 +39,7 @@ func (p *page) confirmation(c *Confirmation) {
 		return
 	}
 	if c.Agrees {
-		p.heading("Qualcomm's validator agrees, and so does their emulator on what was run.")
+		p.heading("Qualcomm's validator agrees, and so does their emulator on any region that was run.")
 		return
 	}
 	p.heading("Qualcomm's validator or emulator disagrees")

@@ -126,6 +126,8 @@ var opFacts = map[string]func(s *subject) bool{
 	"from_product":          fromProduct,
 	"after_transposed_conv": afterTransposedConv,
 	"regroups_gemm":         regroupsGemm,
+	"reshaped_strided_conv": reshapedStridedConv,
+	"after_layer":           afterLayer,
 	"halves_column":         halvesColumn,
 	"pads_cropped_width":    padsCroppedWidth,
 	"channels_on_output":    channelsOnOutput,

@@ -74,8 +74,18 @@ func fromProduct(s *subject) bool {
 	return isOneOf(s.upstream(s.data(), reshapesAndConversions...), "MatMul", "Gemm", "MatMulNBits")
 }
 
+func afterLayer(s *subject) bool {
+	return isOneOf(s.upstream(s.data(), reshapes...), "Conv", "Gemm", "MatMul")
+}
+
 func afterTransposedConv(s *subject) bool {
 	return isOneOf(s.upstream(s.data(), append([]string{"Transpose", "Relu", "Clip"}, reshapesAndConversions...)...), "ConvTranspose")
+}
+
+// reshapedStridedConv holds if the data is a strided Conv's result, in a shape with another first axis.
+func reshapedStridedConv(s *subject) bool {
+	n := s.upstream(s.data(), reshapes...)
+	return isOneOf(n, "Conv") && slices.Max(append([]int{1}, n.Attrs["strides"].Ints...)) > 1 && n.Out[0].Dim(0) != s.data().Dim(0)
 }
 
 // regroupsGemm holds for a Reshape after a Gemm after a Reshape, if the shapes at the two ends have the

@@ -28,7 +28,7 @@
 #   padded_pairs from_product from_conv unit_kernel narrow_rows kernel_past_input full_constant
 #   one_shifted_window halves_by_pairs result_transposed reshapes_square scales_narrow_sum
 #   pads_depth_end crossed_bounds after_transposed_conv regroups_gemm pads_cropped_width
-#   halves_column gain
+#   halves_column reshaped_strided_conv after_layer gain
 #
 # "source" is a key below. Without one, a row or rule rests on the probes, and a test checks that
 # a recorded answer of the validator confirms it.
@@ -357,6 +357,12 @@ rules:
     hazard: "{op} is up to 0.014 off near 0, and gives rubbish below -88"
     remedy: compute Softplus as Relu(x) plus a polynomial in Exp(-Min(Abs(x), 20))
     source: emulator
+  - id: softplus.overflow
+    op: Softplus
+    when: [quantized, in0.low < -80]
+    hazard: a quantized Softplus gives rubbish below -88
+    remedy: clip the input at -80
+    source: emulator
   - id: exp.range
     op: Exp
     when: [type = float, not in0.clipped < 81]
@@ -369,6 +375,12 @@ rules:
     refusal: a Clip's minimum cannot be over its maximum
     remedy: use Max and then Min
     source: emulator
+  - id: clamp.after-reshape
+    op: Relu Clip
+    when: [type = qu16, reshaped_strided_conv]
+    hazard: a 16-bit {op} may fail to compile after a strided Conv and a Reshape that changes the first axis
+    remedy: clamp before the Reshape
+    source: emulator
   - id: add.after-convtranspose
     op: Add
     when: [quantized, in1.const, after_transposed_conv]
@@ -376,9 +388,9 @@ rules:
     remedy: make the constant the first operand
     source: emulator
   - id: precision.fused-activation
-    op: Sigmoid Tanh
-    when: [type = float, from_conv]
-    hazard: a {op} after a Conv is fused into it and is then ten times less exact, which adds up over many layers
+    op: Sigmoid Tanh Gelu
+    when: [type = float, after_layer]
+    hazard: a {op} after a Conv or a product is fused into it and is then three to ten times less exact, which adds up over many layers
     remedy: put a Max with -65504 between them
     source: emulator
   - id: precision.squares

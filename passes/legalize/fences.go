@@ -2,6 +2,7 @@ package legalize
 
 import (
 	"math"
+	"slices"
 
 	"github.com/seam/seam/internal/compose"
 	"github.com/seam/seam/ir"
@@ -56,15 +57,21 @@ func fenceColumn(b *compose.Builder, n *ir.Node) *ir.Value {
 	return nil
 }
 
-// fenceProduct keeps Qualcomm's compiler from joining a Linear or a Conv with the Reshape or the
-// Slice before it.
-func fenceProduct(b *compose.Builder, n *ir.Node) *ir.Value {
-	switch n.Op.(type) {
+// fenceInput keeps Qualcomm's compiler from joining a product or a clamp with the Reshape or the Slice
+// before it.
+func fenceInput(b *compose.Builder, n *ir.Node) *ir.Value {
+	switch o := n.Op.(type) {
 	case op.Linear, op.Conv:
-		if x := n.In[0]; x.Def != nil && compose.Moves(x.Def.Op) {
-			if x = idle(b, x); x != nil {
-				return b.Emit(n.Op, x, n.In[1], n.Operand(2))
-			}
+	case op.Unary:
+		if _, _, clamps := compose.Clamp(o); !clamps {
+			return nil
+		}
+	default:
+		return nil
+	}
+	if x := n.In[0]; x.Def != nil && compose.Moves(x.Def.Op) {
+		if x = idle(b, x); x != nil {
+			return b.Emit(n.Op, append([]*ir.Value{x}, n.In[1:]...)...)
 		}
 	}
 	return nil
@@ -79,13 +86,13 @@ func constantFirst(b *compose.Builder, n *ir.Node) *ir.Value {
 	return b.Add(n.In[1], n.In[0])
 }
 
-// fenceActivation keeps Qualcomm's compiler from fusing a float Sigmoid or Tanh into the Conv before
-// it, by a Max that changes no finite fp16 number.
+// fenceActivation keeps Qualcomm's compiler from fusing a float activation into the layer before it.
 func fenceActivation(b *compose.Builder, n *ir.Node) *ir.Value {
-	if _, follows := ir.DefinedBy[op.Conv](n.In[0]); !follows || (n.Op != op.Sigmoid && n.Op != op.Tanh) || n.In[0].Quant != nil {
+	x := n.In[0]
+	if !slices.Contains([]ir.Op{op.Sigmoid, op.Tanh, op.Gelu, op.GeluTanh}, n.Op) || x.Quant != nil || !mayFence(x) {
 		return nil
 	}
-	return b.Emit(n.Op, b.With(op.Max, n.In[0], -highestHalf))
+	return b.Emit(n.Op, idle(b, x))
 }
 
 // fenceScale keeps Qualcomm's compiler from joining a float Mul by a constant with the sum before it.

@@ -17,10 +17,14 @@ const (
 	leastGain = 0x1p-22 // for weights of up to 8 bits
 	// A channel of zeros may have any scale. Past deadGain, it gets that gain.
 	deadGain = 0x1p-6
+	// Before wideGainsArch, the HTP multiplies by a gain of gainBits significant bits, though it divided
+	// the zero point by the true one. That shifts a channel of 16-bit results by up to 32 steps.
+	gainBits      = 11
+	wideGainsArch = 73
 )
 
-var gainsRule = rule{id: "gains", text: "gave dead, faint and negated channels of quantized weights scales that the HTP computes with rightly",
-	bound: "a weight moves by at most half its new step, which is worth 2^-22 of a step of the result for each step of the input"}
+var gainsRule = rule{id: "gains", text: "gave channels of quantized weights scales that the HTP can apply",
+	bound: "a weight moves by at most 1/2048 of itself, or in a faint channel by half its new step"}
 
 // BoundGains re-encodes the weights of the quantized products on the HTP that have a channel whose gain
 // it cannot apply. It reads their scales, and so is apart from Finish, which it follows.
@@ -32,8 +36,9 @@ func BoundGains(m *model.Model) error {
 			if !applies || e.Plan.Verdicts[i].Device != plan.HTP {
 				continue
 			}
+			key.short = m.Target.Arch < wideGainsArch && n.Out[0].DType.Bits() == 16
 			if _, seen := done[key]; !seen {
-				bounded, err := withBoundedGains(n.In[1], key.perScale)
+				bounded, err := withBoundedGains(n.In[1], key)
 				if err != nil {
 					return n.Blame(err)
 				}
@@ -55,6 +60,7 @@ func BoundGains(m *model.Model) error {
 type gainKey struct {
 	weight   *ir.Constant
 	perScale float64 // the gain of a weight scale of 1
+	short    bool    // gains must fit in gainBits
 }
 
 // gainOf returns the input's step, if n is a product that the HTP computes in integers, by a constant.
@@ -69,37 +75,52 @@ func gainOf(n *ir.Node) (step float32, _ gainKey, applies bool) {
 	resultStep, _, to := n.Out[0].Quant.Scalar()
 	applies = from && to && weight.IsConst() && weight.Quant != nil && weight.Layout == "" &&
 		(weight.Quant.Block == 0 || weight.Quant.Steps != nil) && (bias == nil || bias.IsConst())
-	return step, gainKey{weight.Const, float64(step) / float64(resultStep)}, applies
+	return step, gainKey{weight: weight.Const, perScale: float64(step) / float64(resultStep)}, applies
 }
 
 // withBoundedGains returns the weight under new scales, or nil if its own will do.
-func withBoundedGains(weight *ir.Value, perScale float64) (*ir.Value, error) {
+func withBoundedGains(weight *ir.Value, key gainKey) (*ir.Value, error) {
 	stored, err := weight.Quant.Scale.Load()
 	if err != nil {
 		return nil, err
 	}
-	old, scales := stored.Floats(), stored.Floats()
-	least := math.Ldexp(leastGain, -max(weight.DType.Bits()-8, 0)) / perScale
-	for i, scale := range scales {
-		scales[i] = max(math.Abs(scale), least)
+	old := stored.Floats()
+	scales, err := boundedScales(weight, old, key.perScale)
+	if err != nil {
+		return nil, err
 	}
-	if most := deadGain / perScale; slices.Max(scales) > most {
-		live, err := liveChannels(weight)
-		if err != nil {
-			return nil, err
-		}
-		for i := range scales {
-			if !live[i] {
-				scales[i] = min(scales[i], most)
-			}
-		}
+	keepsCodes := slices.Equal(old, scales)
+	for i := 0; key.short && i < len(scales); i++ {
+		fraction, exponent := math.Frexp(scales[i] * key.perScale)
+		scales[i] = math.Ldexp(math.Round(math.Ldexp(fraction, gainBits)), exponent-gainBits) / key.perScale
 	}
 	if slices.Equal(old, scales) {
 		return nil, nil
 	}
 	q, t := *weight.Quant, weight.Type
 	q.Scale, t.Quant = ir.NewConstant(ir.FromFloats(ir.F32, scales, stored.Shape...)), &q
+	if keepsCodes {
+		return ir.ConstValue(weight.Name, ir.Derive(t, func(in []*ir.Tensor) (*ir.Tensor, error) { return in[0], nil }, weight.Const)), nil
+	}
 	return reencoded(weight, t), nil
+}
+
+// boundedScales returns a weight's scales, made positive and brought within leastGain and deadGain.
+func boundedScales(weight *ir.Value, old []float64, perScale float64) (scales []float64, _ error) {
+	least, most := math.Ldexp(leastGain, -max(weight.DType.Bits()-8, 0))/perScale, deadGain/perScale
+	for _, scale := range old {
+		scales = append(scales, max(math.Abs(scale), least))
+	}
+	if !slices.ContainsFunc(scales, func(scale float64) bool { return scale > most }) {
+		return scales, nil
+	}
+	live, err := liveChannels(weight)
+	for i := range live {
+		if !live[i] {
+			scales[i] = min(scales[i], most)
+		}
+	}
+	return scales, err
 }
 
 // liveChannels says, for each of a weight's scales, whether any number under it is not 0.
