@@ -16,6 +16,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/seam/seam"
+	"github.com/seam/seam/internal/irtest"
 	"github.com/seam/seam/internal/randomgraph"
 	"github.com/seam/seam/internal/tensorfile"
 	"github.com/seam/seam/ir"
@@ -101,8 +102,8 @@ func writeSamples(t *testing.T, count int, sample func() []*ir.Tensor) string {
 }
 
 // TestNoResultIsBothWrongAndSilent compiles each graph in fp16 and in one quantized precision, and runs it on inputs of
-// the size that it was calibrated for and of two others. The right result is the plain interpreter's. Where fp32
-// itself does not reach that, there is none.
+// the size that it was calibrated for and of two others. The right result is the plain interpreter's. There is none
+// where fp32 itself parts from fp64.
 //
 // In fp16 no result may be wrong, even one that was recomputed. A quantized graph that meets its floor over a data set
 // can still be wrong on a single input, where it turns on a near tie. Those are counted, and must stay rare.
@@ -151,8 +152,8 @@ func tryExtreme(t *testing.T, seed uint64, precision string, count map[string]in
 	}
 	for _, scale := range []float64{e.Scale, randomgraph.AnyScale(rng), e.Scale * math.Pow(10, 2*rng.Float64()-1)} {
 		inputs := e.Inputs(rng, scale)
-		want, overflows := exactly(t, e.Graph, inputs)
-		if overflows || decibels(want, run(engines["native"], unrounded, inputs).Outputs[0]) < 50 {
+		want := irtest.Run(t, e.Graph, inputs)[0]
+		if double := inDouble(t, e.Graph, inputs); double == nil || decibels(double, want) < 50 || decibels(want, run(engines["native"], unrounded, inputs).Outputs[0]) < 50 {
 			count["too much for fp32"]++
 			continue
 		}
@@ -176,13 +177,27 @@ func tryExtreme(t *testing.T, seed uint64, precision string, count map[string]in
 	}
 }
 
-// exactly runs the plain interpreter, and reports whether anything overflowed fp32 on the way.
-func exactly(t *testing.T, g *ir.Graph, inputs []*ir.Tensor) (output *ir.Tensor, overflows bool) {
+// inDouble runs a graph in fp64, on the same constants and inputs. It returns nil if a value on the way is too large for fp32.
+func inDouble(t *testing.T, g *ir.Graph, inputs []*ir.Tensor) *ir.Tensor {
+	widened := func(x *ir.Tensor) *ir.Tensor { return ir.FromFloats(ir.F64, x.Floats(), x.Shape...) }
+	g = g.Clone()
+	for _, n := range g.Nodes {
+		for i, v := range n.In {
+			if v.IsConst() && v.DType == ir.F32 {
+				stored, err := v.Const.Load()
+				require.NoError(t, err)
+				n.In[i] = ir.Const(widened(stored))
+			}
+		}
+	}
+	overflows := false
 	outputs, err := ir.Interpreter{Observe: func(_ *ir.Value, x *ir.Tensor) {
-		overflows = overflows || slices.Contains(x.Floats(), math.Inf(1))
-	}}.Run(t.Context(), g, inputs)
-	require.NoError(t, err)
-	return outputs[0], overflows
+		overflows = overflows || slices.Max(x.Floats()) > math.MaxFloat32
+	}}.Run(t.Context(), g, []*ir.Tensor{widened(inputs[0])})
+	if require.NoError(t, err); overflows {
+		return nil
+	}
+	return outputs[0]
 }
 
 func limitsOf(e *model.Entry) (list string) {

@@ -70,14 +70,14 @@ func stabilize(m *model.Model, o *Options, weights bool) error {
 func narrowAndPlace(ctx context.Context, m *model.Model, o *Options, kept numerics.Kept) ([]numerics.Narrowed, error) {
 	narrowed := make([]numerics.Narrowed, len(m.Entries))
 	for i, e := range m.Entries {
-		if inHalf(m, o) {
+		switch {
+		case inHalf(m, o):
 			var err error
-			if narrowed[i], err = numerics.Narrow(e.Graph, kept); err != nil {
+			if e.Graph, narrowed[i], err = numerics.Narrow(e.Graph, kept); err != nil {
 				return nil, err
 			}
 			addNotes(m, narrowed[i].Notes)
-		}
-		if o.Target.HasHTP() && m.Language == nil {
+		case o.Target.HasHTP() && m.Language == nil:
 			numerics.Hazards(e.Graph, kept)
 		}
 	}

@@ -30,6 +30,8 @@ type engineFlags struct {
 	// offloader is that of the engine last started, if it has one.
 	offloader   model.Offloader
 	firstBreach sync.Once
+	// onBreach, if set, is told of each breach in place of the user.
+	onBreach func(*envelope.Breach)
 }
 
 func engineNames() []string {
@@ -65,7 +67,9 @@ func (f *engineFlags) start(cmd *cobra.Command, m *model.Model) (_ model.Engine,
 	}
 	o := f.options
 	o.OnBreach = func(b *envelope.Breach) {
-		if b.Recomputed || o.NoRecompute {
+		if f.onBreach != nil {
+			f.onBreach(b)
+		} else if b.Recomputed || o.NoRecompute {
 			f.firstBreach.Do(func() { say(cmd, "note: %s", b) })
 		}
 	}

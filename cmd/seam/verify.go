@@ -15,6 +15,7 @@ import (
 	"github.com/seam/seam/internal/memory"
 	"github.com/seam/seam/internal/verify"
 	"github.com/seam/seam/ir"
+	"github.com/seam/seam/ir/envelope"
 	"github.com/seam/seam/ir/model"
 	"github.com/seam/seam/runtime/engine"
 )
@@ -182,6 +183,9 @@ func (f *verifyFlags) compare(cmd *cobra.Command, tested, reference *model.Model
 		return nil, err
 	}
 	o := verify.Options{Tested: tested, Reference: reference, Task: f.task, Gates: f.gates, Progress: display.Report}
+	var breaches []*envelope.Breach
+	f.engine.onBreach = func(b *envelope.Breach) { breaches = append(breaches, b) }
+	o.Breaches = func() []*envelope.Breach { return breaches }
 	o.Start = func(m *model.Model) (model.Engine, error) {
 		if m != tested { // the first start has said all that there is to say
 			defer cmd.SetErr(cmd.ErrOrStderr())

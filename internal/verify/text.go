@@ -10,6 +10,7 @@ import (
 	"text/tabwriter"
 
 	"github.com/seam/seam/internal/score"
+	"github.com/seam/seam/internal/units"
 	"github.com/seam/seam/internal/usertext"
 )
 
@@ -110,6 +111,10 @@ func (r *Result) WriteText(out io.Writer, allLayers bool) error {
 		row()
 		row(fmt.Sprintf("Task: %.1f%% of %d examples right, against %.1f%% for the reference.", 100*t.Accuracy, t.Examples, 100*t.ReferenceAccuracy))
 	}
+	if r.Breach != nil {
+		row()
+		row(fmt.Sprintf("The data left the model's envelope in %s. In the first, %s.", units.Count(r.Breaches, "run"), r.Breach))
+	}
 	if r.Poor != "" {
 		row()
 		row("The results are poor: " + r.Poor + ".")
@@ -143,6 +148,8 @@ func (r *Result) writeLayers(row func(...string), all bool) {
 		row(fmt.Sprintf("First to drift: %s (%s), own error %s.", l.Name, l.Op, decibels(l.OwnSQNR)))
 		row(fmt.Sprintf("  Cause:  %s: %s.", l.Cause, l.Detail))
 		row(fmt.Sprintf("  Remedy: %s.", l.Remedy))
+	} else if r.Breach != nil {
+		row("The layers are shown as they would be without recomputing. Compile with --calibration data like this to keep them on the HTP.")
 	} else {
 		row("No layer drifts more than its number formats explain.")
 	}

@@ -9,6 +9,7 @@ import (
 	"fmt"
 
 	"github.com/seam/seam/ir"
+	"github.com/seam/seam/ir/envelope"
 	"github.com/seam/seam/ir/model"
 	"github.com/seam/seam/passes/quantize"
 )
@@ -21,6 +22,8 @@ type Options struct {
 	// Start starts the engine that computes the outputs: of the tested model, and then perhaps of
 	// copies that have fewer nodes on the HTP. Each is closed as soon as it has served.
 	Start func(*model.Model) (model.Engine, error)
+	// Breaches, if set, lists those that the engines from Start have met so far.
+	Breaches func() []*envelope.Breach
 	// Gates may ask more of the outputs than their number formats do.
 	Gates Gates
 	// Native starts the native engine, which runs the reference, and both models when their
@@ -36,6 +39,9 @@ type Result struct {
 	Samples int      `json:"samples"`
 	Outputs []Output `json:"outputs"`
 	*Text
+	// Breach, if set, is the first of the Breaches runs whose data left the model's envelope.
+	Breach   *envelope.Breach `json:"outside_envelope,omitempty"`
+	Breaches int              `json:"runs_outside_envelope,omitempty"`
 	// Poor says how the outputs fall short of what their number formats or the gates ask. If it is
 	// set, so is FirstDrift, unless no layer could be compared.
 	Poor         string           `json:"poor,omitempty"`
@@ -75,6 +81,9 @@ func Run(ctx context.Context, o Options) (_ *Result, err error) {
 	evictWhileLoading(o.Reference)
 	floor := floorOf(o)
 	worst, err := measure(ctx, o, floor, r)
+	if o.Breaches != nil && len(o.Breaches()) > 0 {
+		r.Breach, r.Breaches = o.Breaches()[0], len(o.Breaches())
+	}
 	if err != nil || o.Data == nil {
 		return r, err
 	}

@@ -6,6 +6,7 @@
 package numerics
 
 import (
+	"maps"
 	"slices"
 
 	"github.com/seam/seam/ir"
@@ -65,9 +66,27 @@ type Narrowed struct {
 	Switches, Masks []*ir.Value
 }
 
-// Narrow rewrites g's attention masks and the floors under its norms, where fp16 would lose them. It
-// leaves kept nodes alone, and adds to them.
-func Narrow(g *ir.Graph, kept Kept) (n Narrowed, err error) {
+// Narrow returns a copy of g whose attention masks, and the floors under its norms, are rewritten where fp16 would
+// lose them. It adds the copy's Hazards to kept, and rewrites no node that is kept.
+func Narrow(g *ir.Graph, kept Kept) (*ir.Graph, Narrowed, error) {
+	for {
+		copied, before := g.Clone(), maps.Clone(kept)
+		n, err := narrow(copied, kept)
+		if err != nil {
+			return nil, n, err
+		}
+		Hazards(copied, kept)
+		inVain := func(note model.Note) bool {
+			rewritten := &ir.Node{Sources: slices.DeleteFunc(slices.Clone(note.Sources), func(name string) bool { _, old := before[name]; return old })}
+			return kept.has(rewritten)
+		}
+		if !slices.ContainsFunc(n.Notes, inVain) {
+			return copied, n, nil
+		}
+	}
+}
+
+func narrow(g *ir.Graph, kept Kept) (n Narrowed, err error) {
 	m := newMasks(g, kept)
 	masks := model.Note{Rule: "numerics.mask", Text: "gave attention masks a form in which a fully masked row survives fp16"}
 	if masks.Sources, err = m.narrow(); err != nil {

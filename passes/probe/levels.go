@@ -14,6 +14,8 @@ const (
 	leastNormal   = 0x1p-14
 	// Below flushedLevel, fp16 holds nothing of noise; above fullLevel, it does not hold the peaks.
 	flushedLevel, fullLevel = 0x1p-28, 0x1p13
+	// hostRange is how many binades further an input is scaled that the CPU reads, and may bring back into range.
+	hostRange = 32
 	// noisePeak is the peak of noise of unit level, generously.
 	noisePeak = 6
 	// A quantized input is scaled down until no code is left of it, and up until it is nearly all clipped.
@@ -50,25 +52,23 @@ func (p *pair) newWalk(draws [][]*ir.Tensor, errors []float64) *walk {
 
 // holds reports whether the results agree once each varying input has been changed. Invalid inputs have no wrong result.
 func (w *walk) holds(change func(input int, t *ir.Tensor) *ir.Tensor) bool {
-	// In fp16 the draws vote, since noise can hit on a step. Samples must all agree.
-	votes := map[bool]int{}
+	// Noise hits on a step at any scale, so it takes most draws to fail an output that has steps.
+	failures := make([]int, len(w.outputs))
 	for _, draw := range w.draws {
 		inputs := slices.Clone(draw)
 		for _, i := range w.varying {
 			inputs[i] = change(i, inputs[i])
 		}
-		errors, agrees := w.errors(inputs), true
-		for i, e := range errors {
-			agrees = agrees && e <= w.tolerance[i]
-		}
-		if w.Tolerance != 0 && !agrees {
-			return false
-		}
-		if votes[agrees]++; w.Tolerance == 0 && votes[agrees] > len(w.draws)/2 {
-			return agrees
+		for i, e := range w.errors(inputs) {
+			if e <= w.tolerance[i] {
+				continue
+			}
+			if failures[i]++; !w.hasSteps(i) || math.IsInf(e, 0) || failures[i] > len(w.draws)/2 {
+				return false
+			}
 		}
 	}
-	return votes[false] == 0
+	return true
 }
 
 // reach is how far each input, by its index, can be scaled one way, as a binary exponent. It is infinite for one that
@@ -77,15 +77,19 @@ type reach map[int]float64
 
 // end returns the exponent past which scaling an input shows nothing new.
 func (w *walk) end(input int, up bool) float64 {
+	beyond := 0.0
+	if slices.ContainsFunc(w.ranges.Users(w.inputs[input]), func(n *ir.Node) bool { return n != nil && !w.onHTP[n] }) {
+		beyond = hostRange
+	}
 	switch from := level(w.draws[0][input]); {
 	case w.Tolerance != 0 && up:
 		return quantizedHeight
 	case w.Tolerance != 0:
 		return quantizedDepth
 	case up:
-		return max(math.Log2(fullLevel/from), 0)
+		return max(math.Log2(fullLevel/from), 0) + beyond
 	default:
-		return min(math.Log2(flushedLevel/from), 0)
+		return min(math.Log2(flushedLevel/from), 0) - beyond
 	}
 }
 

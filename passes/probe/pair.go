@@ -25,7 +25,7 @@ type pair struct {
 	release         func()
 	// loose marks the outputs that follow from a choice by order.
 	loose []bool
-	// stepped marks those that follow from a rounding to whole numbers.
+	// stepped marks those that follow from a rounding to whole numbers, or from a comparison.
 	stepped []bool
 	// asked and answered are the float graph's last inputs and results.
 	asked, answered []*ir.Tensor
@@ -44,7 +44,8 @@ func (x *examination) newPair(tested *model.Entry, float *ir.Graph, inputs, outp
 	}
 	p.release = func() { first(); second() }
 	chosen, stepped := afterChoices(tested.Graph), following(tested.Graph, func(n *ir.Node, _ int) bool {
-		return n.Op == op.Floor || n.Op == op.Ceil || n.Op == op.Round || n.Op == op.Sign
+		return n.Op == op.Floor || n.Op == op.Ceil || n.Op == op.Round || n.Op == op.Sign ||
+			(n.Out[0].DType == ir.Bool && isFloat(n.In[0]))
 	})
 	for _, o := range tested.Graph.Outputs {
 		p.loose, p.stepped = append(p.loose, chosen[o.Value]), append(p.stepped, stepped[o.Value])
@@ -111,7 +112,13 @@ func (p *pair) errors(inputs []*ir.Tensor) []float64 {
 	return errors
 }
 
-// typicalErrors is the median of errors over several inputs, which a chance flip of one element does not move.
+// hasSteps reports whether an output jumps where its inputs hardly move.
+func (p *pair) hasSteps(output int) bool {
+	return p.loose[output] || p.stepped[output] || !isFloat(p.outputs[output])
+}
+
+// typicalErrors is the largest of each output's errors over several inputs. For one that has steps, or is quantized,
+// it is the median, which a chance flip does not move.
 func (p *pair) typicalErrors(draws [][]*ir.Tensor) []float64 {
 	var all [][]float64
 	for _, inputs := range draws {
@@ -129,7 +136,9 @@ func (p *pair) typicalErrors(draws [][]*ir.Tensor) []float64 {
 			column[k] = errors[i]
 		}
 		slices.Sort(column)
-		typical[i] = column[len(column)/2]
+		if typical[i] = column[len(column)-1]; p.hasSteps(i) || p.Tolerance != 0 {
+			typical[i] = column[len(column)/2]
+		}
 	}
 	return typical
 }

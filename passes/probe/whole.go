@@ -1,6 +1,7 @@
 package probe
 
 import (
+	"cmp"
 	"math"
 	"slices"
 
@@ -77,7 +78,7 @@ func (p *pair) examineOnNoise() (done bool, err error) {
 		p.limits = append(p.limits, w.limits(w)...)
 		return true, nil
 	}
-	return false, p.keepInaccurate(draws[0], smallModelFault/2)
+	return false, p.keepInaccurate(p.worstDraw(draws), smallModelFault/2)
 }
 
 // validNoise returns draws on which the float graph has results, or nil. They are positive if it needs that.
@@ -176,7 +177,7 @@ func (p *pair) examineOnSamples(set *sampleSet) error {
 		if errors == nil {
 			return nil
 		}
-		if err := p.holdToSample(extreme, p.worst(errors)); err != nil {
+		if err := p.holdToSamples(draws, p.worst(errors)); err != nil {
 			return err
 		}
 		walks[i] = p.newWalk(draws, errors)
@@ -212,12 +213,17 @@ func (p *pair) atLevelOf(inputs, like []*ir.Tensor) []*ir.Tensor {
 	return inputs
 }
 
-// holdToSample finds faults if fp16 spoils a sample's results. What quantization does to them was accepted before.
-func (p *pair) holdToSample(inputs []*ir.Tensor, worst float64) error {
+func (p *pair) worstDraw(draws [][]*ir.Tensor) []*ir.Tensor {
+	return slices.MaxFunc(draws, func(a, b []*ir.Tensor) int { return cmp.Compare(p.worst(p.errors(a)), p.worst(p.errors(b))) })
+}
+
+// holdToSamples finds faults if fp16 spoils the samples' results. What quantization does to them was accepted before.
+func (p *pair) holdToSamples(draws [][]*ir.Tensor, worst float64) error {
 	fault := map[bool]float64{true: smallModelFault, false: largeModelFault}[p.thorough]
 	if worst <= max(fault, p.Tolerance/2) {
 		return nil
 	}
+	inputs := p.worstDraw(draws)
 	if p.Tolerance != 0 {
 		unrounded, release, err := p.Engine(&model.Entry{Graph: p.Unplaced}, nil)
 		if err != nil {
