@@ -70,6 +70,7 @@ func TestTheChoiceOfToolsIsObeyed(t *testing.T) {
 	} {
 		assert.Equal(t, heard{"So.", "", calls, "tool_calls"}, r.hear("<think>So.</think>"+erase+erase, withTools(false, more)), more)
 	}
+	r = newReciter(t, model.UserDefinedToken, chatML) // whose cache is empty, so that it sees the whole prompt
 	assert.Empty(t, r.hear(read, withTools(false, fmt.Sprintf(allowed, "auto"))).calls)
 	assert.NotContains(t, r.prompt(), "read")
 	assert.Empty(t, r.hear(read, withTools(false, `, "tool_choice": "none"`)).calls)
