@@ -16,7 +16,10 @@ const MaxHalf = 65504
 func MaySink(g *ir.Graph) map[*ir.Value]bool {
 	users, sinks := g.Users(), map[*ir.Value]bool{}
 	decide := func(v *ir.Value) {
-		if len(users[v]) > 0 && !slices.ContainsFunc(users[v], func(user *ir.Node) bool { return !tolerates(user, v, sinks) }) {
+		// Attention's mask is also asked which keys it hides.
+		masks := slices.ContainsFunc(users[v], func(n *ir.Node) bool { return n != nil && isAttention(n) && n.Operand(3) == v })
+		harmed := func(n *ir.Node) bool { return n == nil || (!tolerates(n, v, sinks) && (!masks || n.Op != op.Greater)) }
+		if len(users[v]) > 0 && !slices.ContainsFunc(users[v], harmed) {
 			sinks[v] = true
 		}
 	}
@@ -33,10 +36,12 @@ func MaySink(g *ir.Graph) map[*ir.Value]bool {
 	return sinks
 }
 
+func isAttention(n *ir.Node) bool {
+	_, is := n.Op.(op.Attention)
+	return is
+}
+
 func tolerates(n *ir.Node, v *ir.Value, sinks map[*ir.Value]bool) bool {
-	if n == nil {
-		return false
-	}
 	passes := !slices.ContainsFunc(n.Out, func(out *ir.Value) bool { return !sinks[out] })
 	switch o := n.Op.(type) {
 	case op.Softmax:

@@ -130,7 +130,7 @@ func (x *examination) keepInaccurate(inputs []*ir.Tensor, tolerance float64) err
 // inaccurate lists, in order, the values that differ between the entry and its graph in fp32.
 func (x *examination) inaccurate(inputs []*ir.Tensor, tolerance float64) (values []*ir.Value, err error) {
 	var kept [2]map[*ir.Value][]float64
-	for side, e := range []*model.Entry{{Graph: x.Entry.Graph}, stoppingEarly(x.Entry)} {
+	for side, e := range []*model.Entry{{Graph: x.Entry.Graph}, forProbing(x.Entry)} {
 		kept[side] = map[*ir.Value][]float64{}
 		r, release, err := x.Engine(e, func(v *ir.Value, t *ir.Tensor) { kept[side][v] = someElements(t) })
 		if err != nil {

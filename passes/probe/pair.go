@@ -4,10 +4,12 @@ import (
 	"math"
 	"slices"
 
+	"github.com/seam/seam/internal/compose"
 	"github.com/seam/seam/ir"
 	"github.com/seam/seam/ir/envelope"
 	"github.com/seam/seam/ir/model"
 	"github.com/seam/seam/ir/op"
+	"github.com/seam/seam/ir/plan"
 )
 
 const (
@@ -35,7 +37,7 @@ func (x *examination) newPair(tested *model.Entry, float *ir.Graph, inputs, outp
 	p := &pair{examination: x, inputs: inputs, outputs: outputs}
 	var first, second func()
 	var err error
-	if p.tested, first, err = x.Engine(stoppingEarly(tested), nil); err != nil {
+	if p.tested, first, err = x.Engine(forProbing(tested), nil); err != nil {
 		return nil, err
 	}
 	if p.float, second, err = x.Engine(&model.Entry{Graph: float}, nil); err != nil {
@@ -53,9 +55,25 @@ func (x *examination) newPair(tested *model.Entry, float *ir.Graph, inputs, outp
 	return p, nil
 }
 
-// stoppingEarly returns an entry whose runs end at the first overflow, since it has nothing to recompute.
-func stoppingEarly(e *model.Entry) *model.Entry {
-	return &model.Entry{Graph: e.Graph, Plan: e.Plan, Envelope: &envelope.Envelope{Float: &ir.Graph{Inputs: e.Graph.Inputs}}}
+// forProbing returns an entry whose runs end at the first overflow, since it has nothing to recompute. Its attention
+// is taken apart, as it is on the HTP, so that the scores are rounded too.
+func forProbing(e *model.Entry) *model.Entry {
+	g, placed := &ir.Graph{Inputs: e.Graph.Inputs, Outputs: e.Graph.Outputs}, &plan.Plan{}
+	for _, r := range e.Plan.Regions {
+		start := len(g.Nodes)
+		for _, n := range e.Graph.Nodes[r.Start:r.End] {
+			var parts []*ir.Node
+			if _, attends := n.Op.(op.Attention); attends && r.Device == plan.HTP && isFloat(n.Out[0]) {
+				parts = compose.Try(n, compose.Unfuse)
+			}
+			if parts == nil {
+				parts = []*ir.Node{n}
+			}
+			g.Nodes = append(g.Nodes, parts...)
+		}
+		placed.Regions = append(placed.Regions, plan.Region{Device: r.Device, Start: start, End: len(g.Nodes)})
+	}
+	return &model.Entry{Graph: g, Plan: placed, Envelope: &envelope.Envelope{Float: &ir.Graph{Inputs: g.Inputs}}}
 }
 
 // following returns the values that follow from some results.

@@ -199,7 +199,7 @@ func (r *region) overflowBound() (float64, error) {
 	if r.Unaffordable || !slices.ContainsFunc(r.in, r.driven) {
 		return envelope.MaxHalf, nil
 	}
-	runner, release, err := r.Engine(stoppingEarly(r.entry), nil)
+	runner, release, err := r.Engine(forProbing(r.entry), nil)
 	if err != nil {
 		return 0, err
 	}

@@ -146,6 +146,12 @@ def masks() -> Iterator[Case]:
         yield g.case(f"rows hidden by choosing {fill:.0e}", g("MatMul", g("Softmax", g("Where", "mask", scores(g), fill)), "v"))
     g = Graph(**qkv, mask=np.where(seen, 0, LOWEST).astype(np.float32))
     yield g.case("rows hidden by an input", g("MatMul", g("Softmax", g("Add", scores(g), "mask")), "v"), may_recompute=True)
+    for fill in (LOWEST, -np.inf):
+        causal = np.triu(np.full((length, length), fill, np.float32), 1)
+        g = Graph(**qkv, mask=causal)
+        yield g.case(f"Attention under an input of {fill:.0e}", g("Attention", "q", "k", "v", "mask"))
+        g = Graph(**qkv, mask=np.where(seen, 0, fill).astype(np.float32))
+        yield g.case(f"Attention with pads in an input of {fill:.0e}", g("Attention", "q", "k", "v", "mask"), may_recompute=True)
     g = Graph(**qkv, mask=np.where(real, 0, LOWEST).astype(np.float32))
     causal = np.triu(np.full((length, length), -np.inf, np.float32), 1)
     yield g.case("rows hidden by an input and a constant", g("MatMul", g("Softmax", g("Add", g("Add", scores(g), causal), "mask")), "v"))
@@ -176,6 +182,11 @@ def envelopes() -> Iterator[Case]:
         g = Graph(x=np.full((64, 1024), size, np.float32))
         hidden = g("Relu", g("MatMul", "x", np.ones((1024, 1024), np.float32)))
         yield g.case(f"sums of {size}", g("MatMul", hidden, np.full((1024, 64), 1e-4, np.float32)), may_recompute=size > 4)
+    g = Graph(**{name: normal(1, 4, 32, 64, scale=300) for name in "qkv"})
+    yield g.case("scores that overflow", g("Attention", "q", "k", "v"), may_recompute=True)
+    for op, scale in (("LayerNormalization", 1.4e4), ("RMSNormalization", 1.4e4), ("LayerNormalization", 1e-6)):
+        g = Graph(x=normal(64, 256, scale=scale))
+        yield g.case(f"{op} near {scale:g}", g.mlp(g(op, "x", np.ones(256, np.float32), epsilon=1e-12), 256), may_recompute=True)
     for scale in (1e-9, 1e9):
         g = Graph(x=normal(64, 256, scale=scale))
         yield g.case(f"inputs near {scale:g}", g.dense(g("Relu", g.dense("x", 256, 256)), 256, 64), may_recompute=True)
