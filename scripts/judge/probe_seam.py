@@ -12,6 +12,9 @@ from common import go_binary, scratch
 from probe_graph import DTYPES, Probe
 from validator import Answer
 
+# The notes by which --prepare says that it changed the placement.
+REPAIRS = ("vendor.refused", "vendor.wrong-values", "vendor.split")
+
 
 class Seam:
     """Seam for one SoC, with --placement max. Its process is started again if it dies."""

@@ -3,7 +3,7 @@
     probes.py [--seed N] [--count N] [--only OP ...] [--socs SOC ...] [--prepare]   judge Seam
     probes.py --record   rewrite the answers that the Go tests read
 
-The table was written from the grid and seeds up to 210. Any later seed is a fair test.
+The table was written from the grid and seeds up to 210 and from 300 to 303. Any other is a fair test.
 """
 
 import argparse
@@ -19,7 +19,7 @@ from typing import Any
 
 from common import ROOT, Scoreboard, go_binary, scratch
 from probe_graph import Probe
-from probe_seam import Seam
+from probe_seam import REPAIRS, Seam
 from probe_set import HAZARDS, error, grid, outcome, probes
 from validator import SOC_MODELS, Answer, Validator
 
@@ -37,7 +37,6 @@ RARE_RULES = [
     "ReduceMin",
     "Resize",
 ]
-REPAIRS = ("vendor.refused", "vendor.wrong-values", "vendor.split")
 VIEW = "host.view"
 RECORD = ROOT / "partition" / "capability" / "testdata" / "probes.gz"
 

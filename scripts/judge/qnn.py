@@ -12,6 +12,7 @@ import onnx
 from common import ROOT, Scoreboard, cosine, scratch, seam, seam_json
 from onnx import helper, numpy_helper
 from onnx_peer import run_on_seam
+from probe_seam import REPAIRS
 
 WORK = Path(scratch().name)
 FRANCE = "What is the capital of France?"
@@ -35,10 +36,11 @@ def agree(
     for kind, extra in [("from its graph", []), ("prepared", ["--prepare"])]:
         artifact = compiled(source, "--target", "sm8650", *flags, *extra)
         native, emulated = (
-            run_on_seam(artifact, inputs, "--engine", engine)[0] for engine in ("native", "qnn")
+            run_on_seam(artifact, inputs, "--engine", engine, "--no-recompute")[0]
+            for engine in ("native", "qnn")
         )
         board.at_least(f"{name}, {kind}: cosine", cosine(native, emulated), limit)
-    moved = [n for n in seam_json("inspect", artifact).get("notes", []) if "vendor." in n["rule"]]
+    moved = [n for n in seam_json("inspect", artifact).get("notes", []) if n["rule"] in REPAIRS]
     board.holds(f"{name}: the compiler took Seam's placement", not moved, str(moved or ""))
     return artifact
 
