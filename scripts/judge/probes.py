@@ -3,7 +3,7 @@
     probes.py [--seed N] [--count N] [--only OP ...] [--socs SOC ...] [--prepare]   judge Seam
     probes.py --record   rewrite the answers that the Go tests read
 
-The table was written from the grid and seeds up to 210 and from 300 to 303. Any other is a fair test.
+The table was written from the grid, and seeds up to 210 and from 300 to 303. Others are fair tests.
 """
 
 import argparse
