@@ -3,6 +3,7 @@ package envelope
 import (
 	"fmt"
 	"math"
+	"slices"
 
 	"github.com/seam/seam/ir"
 )
@@ -66,7 +67,7 @@ func (n *numbers[T]) outside(l Limit) string {
 	}
 	switch l.Measure {
 	case Range:
-		if (n.Min < l.Low || n.Max > l.High) && (l.Slack == 0 || !(Clipped(n.x, l.Low, l.High) <= l.Slack)) {
+		if (n.Min < l.Low || n.Max > l.High) && (l.Slack == 0 || !(n.clipped(l) <= l.Slack*n.Energy) || math.IsInf(n.Energy, 0)) {
 			return fmt.Sprintf("runs from %.4g to %.4g, outside the envelope's %.4g to %.4g", n.Min, n.Max, l.Low, l.High)
 		}
 	case Level:
@@ -101,20 +102,31 @@ func (n *numbers[T]) rowOutside(l Limit) string {
 	return ""
 }
 
-// Clipped returns the share of x's energy that is lost if it is clipped to a range.
-func Clipped[T float32 | float64](x []T, low, high float64) float64 {
-	var lost, energy float64
+// clipped returns the energy that is lost outside a limit's range. Few pieces of a tensor have any.
+func (n *numbers[T]) clipped(l Limit) (lost float64) {
+	for piece := range slices.Chunk(n.x, 256) {
+		if s := n.summarize(piece); s.Min < l.Low || s.Max > l.High {
+			lost += energyOutside(piece, l.Low, l.High)
+		}
+	}
+	return lost
+}
+
+func energyOutside[T float32 | float64](x []T, low, high float64) (lost float64) {
 	for _, element := range x {
-		v := float64(element)
-		energy += v * v
-		if v < low {
+		if v := float64(element); v < low {
 			lost += (low - v) * (low - v)
 		} else if v > high {
 			lost += (v - high) * (v - high)
 		}
 	}
-	if lost == 0 {
-		return 0
+	return lost
+}
+
+// Clipped returns the share of x's energy that is lost if it is clipped to a range.
+func Clipped(x []float32, low, high float64) float64 {
+	if lost := energyOutside(x, low, high); lost > 0 {
+		return lost / Summarize(x).Energy
 	}
-	return lost / energy
+	return 0
 }

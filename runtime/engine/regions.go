@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 
 	"github.com/seam/seam/backends/cpu"
 	"github.com/seam/seam/ir"
@@ -162,15 +163,26 @@ func (l *lowering) round(v, original *ir.Value, user *ir.Node) *ir.Value {
 
 // watch returns nil for a value that cannot be the first to overflow.
 func (l *lowering) watch(v *ir.Value) *cpu.Watch {
-	if op.Is(v, op.Relu) || op.Is(v, op.Sigmoid) || op.Is(v, op.Tanh) {
-		if l.rounded[l.copyOf(v.Def.In[0])] != nil {
-			return nil
-		}
+	if v.Def != nil && neverGrows(v.Def) && l.rounded[l.copyOf(v.Def.In[0])] != nil {
+		return nil
 	}
 	if l.maySink == nil {
 		l.maySink = envelope.MaySink(l.guard.entry.Graph)
 	}
 	return &cpu.Watch{Value: v, MaySink: l.maySink[v], Tripped: &l.guard.overflow}
+}
+
+// neverGrows reports whether n's results are no larger than its operands, or than 1.
+func neverGrows(n *ir.Node) bool {
+	switch o := n.Op.(type) {
+	case op.Unary:
+		return slices.Contains([]op.Unary{op.Relu, op.Sigmoid, op.Tanh, op.Gelu, op.GeluTanh, op.SiLU, op.HardSwish, op.Abs, op.Neg}, o)
+	case op.Softmax:
+		return !o.Log
+	case op.Attention, op.AveragePool:
+		return true
+	}
+	return false
 }
 
 // roundConstant returns v as the HTP holds it, if user computes with its numbers in fp16. A packed
