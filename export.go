@@ -8,7 +8,6 @@ import (
 
 	"github.com/seam/seam/backends/qnn"
 	"github.com/seam/seam/ir"
-	"github.com/seam/seam/ir/envelope"
 	"github.com/seam/seam/ir/model"
 	"github.com/seam/seam/ir/plan"
 	"github.com/seam/seam/partition/capability"
@@ -116,9 +115,6 @@ func ExportNotes(m *model.Model, entry string, region int) (notes []string) {
 		for _, i := range soleViews(e) {
 			notes = append(notes, e.Plan.Verdicts[i].Reason+": the file declares that shape, and the elements keep their order")
 		}
-	}
-	if e.Envelope != nil && slices.ContainsFunc(e.Envelope.Limits, func(l envelope.Limit) bool { return l.Value.Def == nil && l.Value.DType.IsFloat() }) {
-		notes = append(notes, "an ONNX file has no envelope, so nothing checks its inputs: keep them within the limits that `seam inspect` lists for the artifact")
 	}
 	// ONNX has no way to keep a node from the provider.
 	var kept []string

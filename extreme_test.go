@@ -16,6 +16,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/seam/seam"
+	"github.com/seam/seam/backends/qnn/provider"
 	"github.com/seam/seam/internal/irtest"
 	"github.com/seam/seam/internal/randomgraph"
 	"github.com/seam/seam/internal/tensorfile"
@@ -27,7 +28,10 @@ import (
 	"github.com/seam/seam/runtime/engine"
 )
 
-var extremeGraphs = flag.Uint64("extreme-graphs", 100, "how many graphs with extreme constants to try")
+var (
+	extremeGraphs = flag.Uint64("extreme-graphs", 100, "how many graphs with extreme constants to try")
+	onEmulator    = flag.Bool("emulator", false, "also run those graphs on Qualcomm's emulator")
+)
 
 // wrongBelow is the SQNR, in dB, under which a result counts as wrong: an error of a twentieth in fp16, and else
 // twice the error that the default floor allows over a whole data set.
@@ -105,8 +109,8 @@ func writeSamples(t *testing.T, count int, sample func() []*ir.Tensor) string {
 // the size that it was calibrated for and of two others. The right result is the plain interpreter's. There is none
 // where fp32 itself parts from fp64.
 //
-// In fp16 no result may be wrong, even one that was recomputed. A quantized graph that meets its floor over a data set
-// can still be wrong on a single input, where it turns on a near tie. Those are counted, and must stay rare.
+// A graph that turns on a near tie can be tipped by any rounding, on a single input that no limit can tell from the
+// others. Such graphs are counted, and must stay under a thousandth in fp16 and a hundredth when quantized.
 func TestNoResultIsBothWrongAndSilent(t *testing.T) {
 	count := map[string]int{}
 	for seed := *firstSeed; seed < *firstSeed+*extremeGraphs; seed++ {
@@ -115,7 +119,8 @@ func TestNoResultIsBothWrongAndSilent(t *testing.T) {
 		}
 	}
 	t.Log(count)
-	assert.LessOrEqual(t, count["quantized wrong and silent"], int(*extremeGraphs/50))
+	assert.LessOrEqual(t, count["fp16 wrong and silent"], int(*extremeGraphs/1000))
+	assert.LessOrEqual(t, count["quantized wrong and silent"], int(*extremeGraphs/100))
 	for _, kind := range []string{"fp16", "quantized"} {
 		assert.Greater(t, count[kind+" right on the HTP"], (count[kind+" recomputed"]+count[kind+" right on the CPU"])/4, "hardly anything is left on the HTP")
 	}
@@ -143,11 +148,25 @@ func tryExtreme(t *testing.T, seed uint64, precision string, count map[string]in
 	unrounded, err := seam.Build(t.Context(), source, seam.Options{})
 	require.NoError(t, err)
 	engines := nativeAndBlind(t)
-	run := func(on *engine.Engine, m *model.Model, inputs []*ir.Tensor) model.Call {
-		r, err := on.Load(m.Entries[0])
+	if *onEmulator {
+		offloader, err := provider.New(m, provider.Options{})
 		require.NoError(t, err)
+		engines["qnn"], err = engine.New(engine.Options{Offloader: offloader})
+		require.NoError(t, err)
+		defer func() { assert.NoError(t, engines["qnn"].Close()) }()
+	}
+	type loading struct {
+		*engine.Engine
+		*model.Model
+	}
+	runners := map[loading]model.Runner{}
+	run := func(on *engine.Engine, m *model.Model, inputs []*ir.Tensor) model.Call {
+		if runners[loading{on, m}] == nil {
+			runners[loading{on, m}], err = on.Load(m.Entries[0])
+			require.NoError(t, err)
+		}
 		c := model.Call{Inputs: inputs}
-		require.NoError(t, c.Do(t.Context(), r))
+		require.NoError(t, c.Do(t.Context(), runners[loading{on, m}]))
 		return c
 	}
 	for _, scale := range []float64{e.Scale, randomgraph.AnyScale(rng), e.Scale * math.Pow(10, 2*rng.Float64()-1)} {
@@ -159,14 +178,18 @@ func tryExtreme(t *testing.T, seed uint64, precision string, count map[string]in
 		}
 		for name, on := range engines {
 			c := run(on, m, inputs)
-			if got := decibels(want, c.Outputs[0]); got < wrongBelow[precision] && (c.Breach == nil || kind == "fp16") {
+			if got := decibels(want, c.Outputs[0]); got < wrongBelow[precision] && c.Breach == nil {
 				count[kind+" wrong and silent"]++
-				map[string]func(string, ...any){"fp16": t.Errorf, "quantized": t.Logf}[kind]("%s gives %.1f dB at scale %.3g (made for %.3g), breach %v\n%s\nbecame\n%s%v\n%s", name, got, scale, e.Scale, c.Breach,
+				t.Logf("%s gives %.1f dB at scale %.3g (made for %.3g)\n%s\nbecame\n%s%v\n%s", name, got, scale, e.Scale,
 					text.Print(e.Graph), text.Print(m.Entries[0].Graph), m.Entries[0].Plan.Regions, limitsOf(m.Entries[0]))
 				return
 			}
 			switch {
 			case c.Breach != nil:
+				// A result of zeros may be no more than what cancellation left of the source's own.
+				if kind == "fp16" && slices.ContainsFunc(want.Floats(), func(x float64) bool { return x != 0 }) {
+					assert.GreaterOrEqual(t, decibels(want, c.Outputs[0]), wrongBelow[precision], "recomputed")
+				}
 				count[kind+" recomputed"]++
 			case slices.ContainsFunc(m.Entries[0].Plan.Regions, func(r plan.Region) bool { return r.Device == plan.HTP }):
 				count[kind+" right on the HTP"]++

@@ -21,10 +21,10 @@ const RuleNotWorthIt = "placement.not-worth-it"
 
 // The other rules that placement adds to those of the capability table.
 const (
-	rulePinned     = "placement.pinned"
-	ruleShadow     = "placement.shadow"
-	ruleVTCM       = "memory.vtcm"
-	ruleRegionCap  = "memory.region-cap"
+	rulePinned    = "placement.pinned"
+	ruleShadow    = "placement.shadow"
+	ruleVTCM      = "memory.vtcm"
+	ruleRegionCap = "memory.region-cap"
 )
 
 // Options steer placement.

@@ -14,6 +14,8 @@ import (
 	"github.com/seam/seam/internal/modelfiles"
 	"github.com/seam/seam/internal/usertext"
 	"github.com/seam/seam/ir"
+	"github.com/seam/seam/ir/envelope"
+	"github.com/seam/seam/ir/model"
 )
 
 func init() { register(exportCommand) }
@@ -63,6 +65,9 @@ func exportCommand() *cobra.Command {
 		for _, note := range seam.ExportNotes(m, *entry, *region) {
 			say(cmd, "note: %s", note)
 		}
+		if limitsInputs(m) {
+			say(cmd, "note: an ONNX file has no envelope, so nothing checks its inputs: keep them within the limits that `seam inspect` lists for the artifact")
+		}
 		result := exportResult{files, exportedTensors(exported.Inputs), exportedTensors(exported.Outputs)}
 		return printResult(cmd, result, result.writeText)
 	}
@@ -107,4 +112,13 @@ func (r exportResult) writeText(w io.Writer) error {
 	}
 	_, err := io.WriteString(w, text)
 	return err
+}
+
+// limitsInputs reports whether an envelope holds a real input to less than fp16's own range.
+func limitsInputs(m *model.Model) bool {
+	return slices.ContainsFunc(m.Entries, func(e *model.Entry) bool {
+		return e.Envelope != nil && slices.ContainsFunc(e.Envelope.Limits, func(l envelope.Limit) bool {
+			return l.Value.Def == nil && l.Value.DType.IsFloat() && l.Measure == envelope.Range && l.High < envelope.MaxHalf
+		})
+	})
 }

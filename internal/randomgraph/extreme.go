@@ -77,7 +77,9 @@ type extremes struct {
 }
 
 // between draws a number whose decimal exponent is uniform.
-func (e *extremes) between(low, high float64) float64 { return math.Pow(10, low+(high-low)*e.Float64()) }
+func (e *extremes) between(low, high float64) float64 {
+	return math.Pow(10, low+(high-low)*e.Float64())
+}
 
 func number(x float64) *ir.Value { return ir.Const(ir.Scalar(float32(x))) }
 

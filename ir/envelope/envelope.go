@@ -28,7 +28,7 @@ type Limit struct {
 	Low, High float64
 	// Slack is the share of the tensor's energy that may lie outside a Range.
 	Slack float64
-	// OrZero lets a tensor of zeros pass a Level.
+	// OrZero lets zeros pass a Level, Rows or Elements.
 	OrZero bool
 }
 
@@ -44,9 +44,9 @@ const (
 	// Spread is the distance between the extremes, over the larger's magnitude. Only Low applies,
 	// and equal elements pass.
 	Spread Measure = "spread"
-	// Rows is the largest magnitude in each row. Only Low applies, and rows of zeros pass.
+	// Rows is the largest magnitude in each row. Only Low applies.
 	Rows Measure = "rows"
-	// Elements is each magnitude. Only Low applies, and zeros pass.
+	// Elements is each magnitude. Only Low applies.
 	Elements Measure = "elements"
 	// Mask is the greatest element of each row of an additive mask. Only Low applies.
 	Mask Measure = "mask"

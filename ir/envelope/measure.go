@@ -80,7 +80,7 @@ func (n *numbers[T]) outside(l Limit) string {
 		}
 	case Elements:
 		for _, v := range n.x {
-			if v != 0 && math.Abs(float64(v)) < l.Low {
+			if (v != 0 || !l.OrZero) && math.Abs(float64(v)) < l.Low {
 				return fmt.Sprintf("holds %.4g, nearer to zero than the envelope's %.4g", v, l.Low)
 			}
 		}
@@ -95,7 +95,7 @@ func (n *numbers[T]) rowOutside(l Limit) string {
 		switch row := n.summarize(n.x[start:][:n.width]); {
 		case l.Measure == Mask && row.Max < l.Low:
 			return "masks a whole row, which is outside the envelope"
-		case l.Measure == Rows && row.Peak() != 0 && row.Peak() < l.Low:
+		case l.Measure == Rows && (row.Peak() != 0 || !l.OrZero) && row.Peak() < l.Low:
 			return fmt.Sprintf("has a row that reaches only %.4g, under the envelope's %.4g", row.Peak(), l.Low)
 		}
 	}

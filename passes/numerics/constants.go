@@ -1,6 +1,7 @@
 package numerics
 
 import (
+	"cmp"
 	"fmt"
 	"math"
 	"slices"
@@ -32,6 +33,12 @@ func keepConstants(g *ir.Graph, a *ranges.Analysis, kept Kept) {
 				"fold that constant into a layer's weights, or apply it outside the model", affineRun(n, a, spread)...)
 		}
 	}
+	for _, n := range g.Nodes {
+		if n.Op == op.Pow && inFloat(n) && vanishingPower(n, a) {
+			kept.Add(ruleConstant, fmt.Sprintf("the power %q can come out under 1e-35, where the HTP's is rubbish", n.Label()),
+				"clip its operand in the model", n)
+		}
+	}
 	for _, v := range g.Inputs {
 		if n, offset := farCentre(v, a); n != nil && !spread[n] {
 			kept.Add("precision.offset", fmt.Sprintf("input %q is centred on %.3g, where fp16 is too coarse for it", v.Name, offset),
@@ -45,6 +52,9 @@ func unheld(n *ir.Node, a *ranges.Analysis, sinks map[*ir.Value]bool) float64 {
 	if act, _ := activationOf(n); act.Fn == op.FnClip && (act.Alpha > maxHalf || act.Beta < -maxHalf) {
 		return float64(min(act.Alpha, act.Beta))
 	}
+	if act, _ := activationOf(n); act.Fn == op.FnClip && max(act.Alpha, -act.Alpha, act.Beta, -act.Beta) < leastNormal {
+		return float64(cmp.Or(act.Beta, act.Alpha))
+	}
 	for i, c := range n.In {
 		if !c.IsConst() || c.DType != ir.F32 || !computesWith(n, i) || a.IsWeight(n, i) {
 			continue
@@ -54,7 +64,7 @@ func unheld(n *ir.Node, a *ranges.Analysis, sinks map[*ir.Value]bool) float64 {
 		switch {
 		case !ok:
 		case most > maxHalf && !mayExceed(n, i, r, a, sinks):
-			return map[bool]float64{true: r.High, false: r.Low}[r.High == most]
+			return math.Copysign(most, r.Low+r.High)
 		case n.Op == op.Div && i == 1 && least < leastDivisor:
 			return least
 		case most < leastNormal && scalesOrCompares(n, i):
@@ -62,6 +72,14 @@ func unheld(n *ir.Node, a *ranges.Analysis, sinks map[*ir.Value]bool) float64 {
 		}
 	}
 	return 0
+}
+
+// vanishingPower reports whether a Pow with one constant operand can have a logarithm under -80.
+func vanishingPower(n *ir.Node, a *ranges.Analysis) bool {
+	base, exponent := a.Of(n.In[0]), a.Of(n.In[1])
+	logs := []float64{math.Log(max(base.Low, -base.High, 0x1p-24)), math.Log(min(base.Peak(), maxHalf))}
+	return (n.In[0].IsConst() || n.In[1].IsConst()) &&
+		slices.ContainsFunc(logs, func(log float64) bool { return log*exponent.Low < -80 || log*exponent.High < -80 })
 }
 
 // computesWith reports whether an operand is among n's numbers, and does not merely steer it.

@@ -25,7 +25,9 @@ func keepFollowers(g *ir.Graph, kept Kept) {
 	for _, n := range g.Nodes {
 		values := slices.DeleteFunc(slices.Concat(n.In, n.Out), func(v *ir.Value) bool { return v == nil || v.IsConst() })
 		if len(values) != 2 || values[0].Def == nil || values[0].Def == n || len(values[0].Def.Sources) == 0 ||
-			slices.ContainsFunc(values, func(v *ir.Value) bool { return !v.DType.IsInteger() || v.Quant != nil || !v.Static() || v.Elements() != 1 }) {
+			slices.ContainsFunc(values, func(v *ir.Value) bool {
+				return !v.DType.IsInteger() || v.Quant != nil || !v.Static() || v.Elements() != 1
+			}) {
 			continue
 		}
 		if v, ok := kept[values[0].Def.Sources[0]]; ok {
@@ -43,7 +45,7 @@ func keepWideIntegers(g *ir.Graph, a *ranges.Analysis, kept Kept) {
 		// A valid position is small, whatever its bounds say.
 		values := slices.DeleteFunc(slices.Clone(n.Out), a.OnlyIndexes)
 		for i, v := range n.In {
-			if v != nil && (computesWith(n, i) || (!v.IsConst() && !a.OnlyIndexes(v))) && (v.IsConst() || !a.OnlyIndexes(v)) {
+			if (v.IsConst() && computesWith(n, i)) || (v != nil && !v.IsConst() && !a.OnlyIndexes(v)) {
 				values = append(values, v)
 			}
 		}

@@ -36,7 +36,7 @@ type walk struct {
 func (p *pair) newWalk(draws [][]*ir.Tensor, errors []float64) *walk {
 	w := &walk{pair: p, draws: draws}
 	for _, e := range errors {
-		if p.Tolerance != 0 {
+		if p.quantized() {
 			w.tolerance = append(w.tolerance, max(p.Tolerance, 1.25*e))
 		} else {
 			w.tolerance = append(w.tolerance, max(halfTolerance, min(3*e, 1.5*e+halfTolerance)))
@@ -82,9 +82,9 @@ func (w *walk) end(input int, up bool) float64 {
 		beyond = hostRange
 	}
 	switch from := level(w.draws[0][input]); {
-	case w.Tolerance != 0 && up:
+	case w.quantized() && up:
 		return quantizedHeight
-	case w.Tolerance != 0:
+	case w.quantized():
 		return quantizedDepth
 	case up:
 		return max(math.Log2(fullLevel/from), 0) + beyond
@@ -111,7 +111,7 @@ func (w *walk) scale(inputs []int, up bool) float64 {
 	}
 	// A step that is no power of two also meets other roundings.
 	step := math.Copysign(1.25, end)
-	if w.Tolerance != 0 && up {
+	if w.quantized() && up {
 		step = 0.5
 	}
 	if !w.thorough && !holds(end) {
@@ -120,7 +120,7 @@ func (w *walk) scale(inputs []int, up bool) float64 {
 	for exponent := step; w.thorough && math.Abs(exponent) < math.Abs(end+step); exponent += step {
 		switch {
 		case holds(exponent):
-		case w.Tolerance != 0:
+		case w.quantized():
 			return exponent - step
 		default:
 			// The HTP's own functions give out a little before the native engine's.
@@ -128,7 +128,7 @@ func (w *walk) scale(inputs []int, up bool) float64 {
 		}
 	}
 	// What was fitted to samples is vouched for no further than it was tried.
-	if w.Tolerance != 0 {
+	if w.quantized() {
 		return end
 	}
 	return math.Inf(int(math.Copysign(1, step)))
@@ -210,7 +210,7 @@ func (w *walk) limits(loud *walk) (limits []envelope.Limit) {
 			if w.isMask(v) {
 				limits = append(limits, envelope.Limit{Value: v, Measure: envelope.Range, Low: math.Inf(-1), High: noisePeak * high},
 					envelope.Limit{Value: v, Measure: envelope.Mask, Low: -noisePeak * high})
-			} else if l.High = high * sampleMargin; w.Tolerance == 0 {
+			} else if l.High = high * sampleMargin; !w.quantized() {
 				limits = append(limits, envelope.Limit{Value: v, Measure: envelope.Range, Low: -noisePeak * high, High: noisePeak * high})
 			}
 		}
@@ -239,25 +239,27 @@ func (w *walk) holdsWith(input int, element func(at int, x float64) float64) boo
 func (w *walk) partLimits(input int, low float64) []envelope.Limit {
 	v, t := w.inputs[input], w.draws[0][input]
 	// A guard may hide the very faintest, so several depths are tried.
-	holdsFaint := func(run int) bool {
-		for _, depth := range []float64{0x1p-12, 0x1p-7, 0x1p-3}[:map[bool]int{true: 3, false: 1}[w.thorough]] {
-			faint := min(low/level(t), 1) * depth
-			if !w.holdsWith(input, func(at int, x float64) float64 { return x * math.Pow(faint, float64(at/run%2)) }) {
-				return false
-			}
-		}
-		return true
+	depths := []float64{0x1p-12}
+	if w.thorough {
+		depths = append(depths, 0x1p-7, 0x1p-3)
+	}
+	holdsAt := func(run int, depth float64) bool {
+		faint := min(low/level(t), 1) * depth
+		return w.holdsWith(input, func(at int, x float64) float64 { return x * math.Pow(faint, float64(at/run%2)) })
+	}
+	fails := func(run int) bool {
+		return run < t.Len() && slices.ContainsFunc(depths, func(depth float64) bool { return !holdsAt(run, depth) })
+	}
+	if fails(1) {
+		return []envelope.Limit{{Value: v, Measure: envelope.Elements, Low: low / 4, OrZero: holdsAt(1, 0) && holdsAt(t.Shape[len(t.Shape)-1], 0)}}
 	}
 	if t.Len() < 2 {
 		return nil
 	}
-	if !holdsFaint(1) {
-		return []envelope.Limit{{Value: v, Measure: envelope.Elements, Low: low / 4}}
-	}
 	width := t.Shape[len(t.Shape)-1]
 	for _, run := range slices.Compact([]int{width, max(t.Len()/2/width, 1) * width}) {
-		if run < t.Len() && !holdsFaint(run) {
-			return []envelope.Limit{{Value: v, Measure: envelope.Rows, Low: low}}
+		if fails(run) {
+			return []envelope.Limit{{Value: v, Measure: envelope.Rows, Low: low, OrZero: holdsAt(run, 0)}}
 		}
 	}
 	return nil

@@ -154,7 +154,7 @@ func (p *pair) typicalErrors(draws [][]*ir.Tensor) []float64 {
 			column[k] = errors[i]
 		}
 		slices.Sort(column)
-		if typical[i] = column[len(column)-1]; p.hasSteps(i) || p.Tolerance != 0 {
+		if typical[i] = column[len(column)-1]; p.hasSteps(i) || p.quantized() {
 			typical[i] = column[len(column)/2]
 		}
 	}

@@ -18,8 +18,10 @@ import (
 	"github.com/seam/seam/passes/ranges"
 )
 
-// The work of one run, in multiply-adds, up to which every scale is tried, and up to which any is.
+// The work of one run, in multiply-adds, up to which each scale gets many draws, up to which every scale is tried,
+// and up to which any is.
 const (
+	tinyWork     = 1e6
 	thoroughWork = 1e8
 	mostWork     = 1e12
 	// elementWork is what an element that is read and written costs, in the same unit.
@@ -70,6 +72,8 @@ type examination struct {
 	seen   map[*ir.Value]envelope.Summary
 	limits []envelope.Limit
 }
+
+func (s *Subject) quantized() bool { return s.Tolerance != 0 }
 
 // Needed reports whether a placed entry computes anything in fp16.
 func Needed(e *model.Entry) bool {

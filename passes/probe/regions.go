@@ -44,7 +44,7 @@ func (x *examination) examineRegion(placed plan.Region, users map[*ir.Value][]*i
 		}
 	}
 	inner := slices.ContainsFunc(in, func(v *ir.Value) bool { return r.driven(v) && v.Def != nil })
-	if !x.Unaffordable && x.Tolerance == 0 && ((alone && slices.ContainsFunc(in, r.driven)) || (inner && x.thorough)) {
+	if !x.Unaffordable && !x.quantized() && ((alone && slices.ContainsFunc(in, r.driven)) || (inner && x.thorough)) {
 		return r.compare(alone)
 	}
 	return nil

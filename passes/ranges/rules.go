@@ -70,7 +70,7 @@ func (a *Analysis) ofChoice(n *ir.Node, i int) (_ Range, known bool) {
 	default:
 		return Range{}, false
 	}
-	if i == 0 && n.Out[0].Plain().DType.IsFloat() || (i == 0 && len(n.Out) == 2) {
+	if i == 0 && (n.Out[0].Plain().DType.IsFloat() || len(n.Out) == 2) {
 		return a.Of(n.In[0]), true
 	}
 	return Range{0, max(count-1, 0), true}, true

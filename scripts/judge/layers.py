@@ -29,8 +29,8 @@ ENOUGH_DB = 40
 
 def nodes(artifact: Path, samples: Path, repeats: int) -> list[Any]:
     """The compared nodes, the worst first."""
-    command = [go_binary("layers"), f"-repeats={repeats}", artifact, samples]
-    found = json.loads(execute(*command).output) or []
+    usage = execute(go_binary("layers"), f"-repeats={repeats}", artifact, samples)
+    found = json.loads(usage.output) or []
     return sorted(found, key=lambda node: (0 < node["steps"] <= 1, node["db"]))
 
 

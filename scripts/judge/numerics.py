@@ -1,7 +1,9 @@
-"""Runs models that fp16 or 32-bit integers get wrong, on the native engine and on Qualcomm's emulator.
+"""Runs models that fp16 or 32-bit integers get wrong, on the native engine and on the emulator.
 
-Each must give ONNX Runtime's result, with default flags and with `--placement max`. Those that need no help from
-the envelope must also keep their heavy layers on the HTP, and must not be recomputed.
+    numerics.py [WORD ...]
+
+Each must give ONNX Runtime's result, with default flags and with `--placement max`. Those that
+need no help from the envelope must not be recomputed, and must keep their layers on the HTP.
 """
 
 import sys
@@ -20,7 +22,9 @@ def expected(path: Path, case: Case) -> list[np.ndarray]:
     options = onnxruntime.SessionOptions()
     options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
     options.log_severity_level = 3
-    return [np.asarray(t) for t in onnxruntime.InferenceSession(path, options).run(None, case.inputs)]
+    return [
+        np.asarray(t) for t in onnxruntime.InferenceSession(path, options).run(None, case.inputs)
+    ]
 
 
 def agreement(want: np.ndarray, got: np.ndarray, exact: bool) -> float:
@@ -41,10 +45,24 @@ def judge(board: Scoreboard, case: Case) -> None:
     wanted = expected(source, case)
     for flags in ([], ["--placement", "max"]):
         seam("compile", source, "--target", "sm8650", "-o", artifact, *flags)
-        regions = "+".join(r["device"] for r in seam_json("inspect", artifact)["entries"][0]["regions"])
+        regions = "+".join(
+            r["device"] for r in seam_json("inspect", artifact)["entries"][0]["regions"]
+        )
         for engine in ("native", "qnn") if "htp" in regions else ("native",):
-            result = seam_json("run", artifact, "--engine", engine, "--input", inputs, "--output-dir", folder / "out")
-            db = min(agreement(want, np.load(o["file"]), case.exact) for want, o in zip(wanted, result["outputs"], strict=True))
+            result = seam_json(
+                "run",
+                artifact,
+                "--engine",
+                engine,
+                "--input",
+                inputs,
+                "--output-dir",
+                folder / "out",
+            )
+            db = min(
+                agreement(want, np.load(o["file"]), case.exact)
+                for want, o in zip(wanted, result["outputs"], strict=True)
+            )
             recomputed = "outside_envelope" in result
             offloaded = not flags or "htp" in regions or not case.offloads
             board.holds(

@@ -118,7 +118,7 @@ func (c *comparison) compare(ctx context.Context, n *ir.Node, alone *model.Entry
 	l := layer{Name: n.Label(), Op: n.Op.Name()}
 	for _, v := range append(n.In[:min(len(n.In), 2):min(len(n.In), 2)], n.Out[0]) {
 		if v != nil {
-			l.Types = append(l.Types, v.Type.String())
+			l.Types = append(l.Types, v.String())
 		}
 	}
 	got := make([]*ir.Tensor, len(want))

@@ -24,7 +24,7 @@ def main() -> None:
     library, names = ctypes.CDLL(sys.argv[1]), (ctypes.c_char_p * 256)()
     count = library.llama_chat_builtin_templates(names, ctypes.c_size_t(len(names)))
     lines = []
-    for name in names[:count]:
+    for name in filter(None, names[:count]):
         texts = [render(library, name, *conversation) for conversation in CONVERSATIONS]
         lines.append(f'"{name.decode()}": {json.dumps(texts, ensure_ascii=False)}')
     (Path(__file__).parent / "named.json").write_text("{\n" + ",\n".join(lines) + "\n}\n")
