@@ -171,6 +171,12 @@ func (p *pair) worst(errors []float64) (worst float64) {
 	return worst
 }
 
+// holdsCodes reports whether v's integers stand for real numbers, so that one which is off by a step is nearly right.
+func holdsCodes(v *ir.Value) bool {
+	_, is := ir.DefinedBy[op.QuantizeLinear](v)
+	return is
+}
+
 func isProbability(v *ir.Value) bool {
 	for v.Def != nil && len(v.Def.In) > 0 && v.Def.In[0] != nil {
 		switch o := v.Def.Op.(type) {
@@ -203,7 +209,7 @@ func (p *pair) distance(output int, want, got *ir.Tensor) float64 {
 		return 1
 	case want.DType.IsFloat() && p.stepped[output]:
 		return relativeError(want.Floats(), got.Floats(), false, trimmedAfterSteps)
-	case want.DType.IsFloat():
+	case want.DType.IsFloat() || holdsCodes(p.outputs[output]):
 		return relativeError(want.Floats(), got.Floats(), isProbability(p.outputs[output]), trimmed)
 	}
 	differing, others := 0, got.Ints()

@@ -104,6 +104,8 @@ func (r *region) becomesFloat(v *ir.Value, depth int) bool {
 func (r *region) limitInput(v *ir.Value, bound float64) {
 	known := r.ranges.Of(v)
 	switch {
+	case bound == envelope.MaxHalf && v.DType == ir.U16 && !slices.ContainsFunc(r.readers(v), isCast):
+		// Codes are scaled before they are floats.
 	case r.driven(v) && !known.Within(-bound, bound):
 		// The survey's data did not overflow, though the worst of its size might. Noise vouches only for inner values.
 		if r.Samples != nil || v.Def != nil {
@@ -124,6 +126,11 @@ func (r *region) limitInput(v *ir.Value, bound float64) {
 		// What was found of the region's integers rests on this.
 		r.limits = append(r.limits, envelope.Limit{Value: v, Measure: envelope.Range, Low: known.Low, High: known.High})
 	}
+}
+
+func isCast(n *ir.Node) bool {
+	_, is := n.Op.(op.Cast)
+	return is
 }
 
 // isMask reports whether v is added to a softmax's operand, or is that, so that its lowest numbers may be fills.

@@ -55,7 +55,8 @@ func (p *pair) examineOnNoise() (done bool, err error) {
 		return false, err
 	}
 	fault := noiseFault
-	if p.thorough {
+	// The source's own integers turn any rounding into whole steps, on noise far more than on the data that they are for.
+	if p.thorough && !slices.ContainsFunc(p.Float.Nodes, func(n *ir.Node) bool { return len(n.Out) > 0 && n.Out[0].Quant != nil }) {
 		fault = smallModelFault
 	}
 	if w := p.findScale(draws, fault); w != nil {
