@@ -26,9 +26,9 @@ type gain struct {
 // rescale moves powers of two, which is exact, from each gain that fp16 cannot hold: to the next gain if that
 // leans the other way, and else into Muls of their own. It returns the sources of the nodes concerned.
 func rescale(g *ir.Graph, weights bool) ([]string, error) {
-	gains := map[*ir.Node]*gain{}
+	gains, computed := map[*ir.Node]*gain{}, afterLayers(g)
 	for _, n := range g.Nodes {
-		found, err := gainOf(n, weights)
+		found, err := gainOf(n, weights, computed)
 		if err != nil {
 			return nil, n.Blame(err)
 		}
@@ -52,7 +52,7 @@ func rescale(g *ir.Graph, weights bool) ([]string, error) {
 	return append(labels(changed), split...), err
 }
 
-func gainOf(n *ir.Node, weights bool) (*gain, error) {
+func gainOf(n *ir.Node, weights bool, computed map[*ir.Value]bool) (*gain, error) {
 	g := &gain{node: n, at: 1}
 	if _, layer := activationOf(n); layer == nil {
 		if n.Op != op.Mul && n.Op != op.Div {
@@ -84,7 +84,7 @@ func gainOf(n *ir.Node, weights bool) (*gain, error) {
 	if n.Op == op.Div && ok {
 		most = 1 / least
 	}
-	if most == 0 || math.IsInf(most, 0) || (!isWorker(n) && !isComputed(n.In[1-g.at])) {
+	if most == 0 || math.IsInf(most, 0) || (!isWorker(n) && !computed[n.In[1-g.at]]) {
 		return nil, nil
 	}
 	g.exponent = math.Ilogb(most)
@@ -93,20 +93,23 @@ func gainOf(n *ir.Node, weights bool) (*gain, error) {
 
 func plainConstant(v *ir.Value) bool { return v.IsConst() && v.DType == ir.F32 && v.Layout == "" }
 
-// isComputed reports whether v is a layer's result, or such a result after functions and scalings. Anything else
-// may be an input in units that fp16 cannot hold, and is better scaled on the CPU.
-func isComputed(v *ir.Value) bool {
-	for v != nil && v.Def != nil && !isWorker(v.Def) {
-		switch n := v.Def; n.Op.(type) {
+// afterLayers returns the layers' results, and those after functions and scalings. Anything else may be an input in
+// units that fp16 cannot hold, and is better scaled on the CPU.
+func afterLayers(g *ir.Graph) map[*ir.Value]bool {
+	computed := map[*ir.Value]bool{}
+	for _, n := range g.Nodes {
+		from := affineOperand(n)
+		switch n.Op.(type) {
 		case op.Cast:
-			return false
+			continue
 		case op.Unary, op.MaxPool, op.AveragePool, op.Reduce, op.LayerNorm, op.RMSNorm, op.Softmax:
-			v = n.In[0]
-		default:
-			v = affineOperand(n)
+			from = n.In[0]
+		}
+		for _, v := range n.Out {
+			computed[v] = isWorker(n) || computed[from]
 		}
 	}
-	return v != nil && v.Def != nil
+	return computed
 }
 
 // excess is the power of two by which the gain is too large, or if negative too small.

@@ -20,8 +20,6 @@ const (
 	noisePeak = 6
 	// A quantized input is scaled down until no code is left of it, and up until it is nearly all clipped.
 	quantizedDepth, quantizedHeight = -20, 4
-	// narrowSpread is a variation that fp16 cannot follow, and leastSpread one that it can.
-	narrowSpread, leastSpread = 0x1p-10, 0x1p-3
 )
 
 // walk scales inputs away from where the results agree, for as long as they do.
@@ -102,12 +100,7 @@ func (w *walk) scale(inputs []int, up bool) float64 {
 		}
 	}
 	holds := func(exponent float64) bool {
-		return w.holds(func(i int, t *ir.Tensor) *ir.Tensor {
-			if slices.Contains(inputs, i) {
-				return scaled(t, exponent)
-			}
-			return t
-		})
+		return w.holdsWith(inputs, func(t *ir.Tensor) *ir.Tensor { return scaled(t, exponent) })
 	}
 	// A step that is no power of two also meets other roundings.
 	step := math.Copysign(1.25, end)
@@ -149,6 +142,17 @@ func narrowDown(good, bad, step float64, holds func(float64) bool) float64 {
 // mostApart is the number of inputs up to which each is also scaled alone.
 const mostApart = 4
 
+// apart reports whether it is affordable to try each of several inputs alone.
+func (w *walk) apart() bool { return w.thorough && len(w.varying) > 1 && len(w.varying) <= mostApart }
+
+// groups lists the inputs that are changed together.
+func (w *walk) groups() [][]int {
+	if w.apart() || len(w.varying) == 0 {
+		return slices.Collect(slices.Chunk(w.varying, 1))
+	}
+	return [][]int{w.varying}
+}
+
 func (w *walk) reach(up bool) reach {
 	r := reach{}
 	if len(w.varying) == 0 {
@@ -156,7 +160,7 @@ func (w *walk) reach(up bool) reach {
 	}
 	together := w.scale(w.varying, up)
 	for _, i := range w.varying {
-		if r[i] = together; w.thorough && len(w.varying) > 1 && len(w.varying) <= mostApart {
+		if r[i] = together; w.apart() {
 			if alone := w.scale([]int{i}, up); math.Abs(alone) < math.Abs(together) {
 				r[i] = alone
 			}
@@ -165,9 +169,19 @@ func (w *walk) reach(up bool) reach {
 	return r
 }
 
+// holdsWith is holds for a change to some of the varying inputs, which are in order.
+func (w *walk) holdsWith(inputs []int, change func(*ir.Tensor) *ir.Tensor) bool {
+	return w.holds(func(i int, t *ir.Tensor) *ir.Tensor {
+		if _, chosen := slices.BinarySearch(inputs, i); chosen {
+			return change(t)
+		}
+		return t
+	})
+}
+
 // holdCorners narrows the reaches until each input can be at one end while the others are at the opposite one.
 func (w *walk) holdCorners(down, up reach) {
-	if !w.thorough || len(w.varying) < 2 || len(w.varying) > mostApart {
+	if !w.apart() {
 		return
 	}
 	within := func(r reach, i int, up bool) float64 {
@@ -203,8 +217,19 @@ func (w *walk) limits(loud *walk) (limits []envelope.Limit) {
 	if slices.Equal(w.varying, loud.varying) {
 		w.holdCorners(down, up)
 	}
+	low, orZero := map[int]float64{}, map[int]bool{}
+	for _, group := range w.groups() {
+		// The inputs of a group share their reach.
+		if exponent := down[group[0]]; !math.IsInf(exponent, 0) {
+			zero := w.holdsWith(group, func(t *ir.Tensor) *ir.Tensor { return ir.NewTensor(t.DType, t.Shape...) })
+			for _, i := range group {
+				low[i], orZero[i] = level(w.draws[0][i])*math.Exp2(exponent)/sampleMargin, zero
+			}
+			limits = append(limits, w.partLimits(group, math.Exp2(exponent)/sampleMargin)...)
+		}
+	}
 	for i, v := range w.inputs {
-		l := envelope.Limit{Value: v, Measure: envelope.Level, High: math.Inf(1)}
+		l := envelope.Limit{Value: v, Measure: envelope.Level, Low: low[i], High: math.Inf(1), OrZero: orZero[i]}
 		if exponent, walked := up[i]; walked && !math.IsInf(exponent, 0) {
 			high := level(loud.draws[0][i]) * math.Exp2(max(exponent, loud.leastRise))
 			if w.isMask(v) {
@@ -214,64 +239,9 @@ func (w *walk) limits(loud *walk) (limits []envelope.Limit) {
 				limits = append(limits, envelope.Limit{Value: v, Measure: envelope.Range, Low: -noisePeak * high, High: noisePeak * high})
 			}
 		}
-		if exponent, walked := down[i]; walked && !math.IsInf(exponent, 0) {
-			l.Low = level(w.draws[0][i]) * math.Exp2(exponent) / sampleMargin
-			l.OrZero = w.holdsWith(i, func(int, float64) float64 { return 0 })
-			limits = append(limits, w.partLimits(i, l.Low)...)
-		}
 		if l.Low > 0 || !math.IsInf(l.High, 0) {
 			limits = append(limits, l)
 		}
 	}
 	return append(limits, w.spreadLimits()...)
-}
-
-func (w *walk) holdsWith(input int, element func(at int, x float64) float64) bool {
-	return w.holds(func(i int, t *ir.Tensor) *ir.Tensor {
-		if i == input {
-			return changed(t, element)
-		}
-		return t
-	})
-}
-
-// partLimits finds whether an input's rows, or its very elements, must each reach the least level that the whole must.
-func (w *walk) partLimits(input int, low float64) []envelope.Limit {
-	v, t := w.inputs[input], w.draws[0][input]
-	// A guard may hide the very faintest, so several depths are tried.
-	depths := []float64{0x1p-12}
-	if w.thorough {
-		depths = append(depths, 0x1p-7, 0x1p-3)
-	}
-	holdsAt := func(run int, depth float64) bool {
-		faint := min(low/level(t), 1) * depth
-		return w.holdsWith(input, func(at int, x float64) float64 { return x * math.Pow(faint, float64(at/run%2)) })
-	}
-	fails := func(run int) bool {
-		return run < t.Len() && slices.ContainsFunc(depths, func(depth float64) bool { return !holdsAt(run, depth) })
-	}
-	if fails(1) {
-		return []envelope.Limit{{Value: v, Measure: envelope.Elements, Low: low / 4, OrZero: holdsAt(1, 0) && holdsAt(t.Shape[len(t.Shape)-1], 0)}}
-	}
-	if t.Len() < 2 {
-		return nil
-	}
-	width := t.Shape[len(t.Shape)-1]
-	for _, run := range slices.Compact([]int{width, max(t.Len()/2/width, 1) * width}) {
-		if fails(run) {
-			return []envelope.Limit{{Value: v, Measure: envelope.Rows, Low: low, OrZero: holdsAt(run, 0)}}
-		}
-	}
-	return nil
-}
-
-// spreadLimits finds the inputs that must not be nearly constant, as they must not where a model takes their mean away.
-func (w *walk) spreadLimits() (limits []envelope.Limit) {
-	for _, i := range w.varying {
-		centre := level(w.draws[0][i])
-		if !w.holdsWith(i, func(_ int, x float64) float64 { return centre + narrowSpread*x }) {
-			limits = append(limits, envelope.Limit{Value: w.inputs[i], Measure: envelope.Spread, Low: leastSpread})
-		}
-	}
-	return limits
 }

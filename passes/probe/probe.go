@@ -143,14 +143,14 @@ func (x *examination) examine() error {
 
 // merged joins the limits that bound one measure of one value alike.
 func merged(limits []envelope.Limit) (out []envelope.Limit) {
+	places := map[envelope.Limit]int{}
 	for _, l := range limits {
-		at := slices.IndexFunc(out, func(m envelope.Limit) bool {
-			return m.Value == l.Value && m.Measure == l.Measure && m.Slack == l.Slack && m.OrZero == l.OrZero
-		})
-		if at < 0 {
-			out = append(out, l)
-		} else {
+		kind := l
+		kind.Low, kind.High = 0, 0
+		if at, seen := places[kind]; seen {
 			out[at].Low, out[at].High = max(out[at].Low, l.Low), min(out[at].High, l.High)
+		} else {
+			places[kind], out = len(out), append(out, l)
 		}
 	}
 	return out
