@@ -74,8 +74,19 @@ func fromProduct(s *subject) bool {
 	return isOneOf(s.upstream(s.data(), reshapesAndConversions...), "MatMul", "Gemm", "MatMulNBits")
 }
 
+// afterLayer holds for a function of a layer's result. A SiLU reads that result twice, and so is not fused into it.
 func afterLayer(s *subject) bool {
-	return isOneOf(s.upstream(s.data(), reshapes...), "Conv", "Gemm", "MatMul")
+	return isOneOf(s.upstream(s.data(), reshapes...), "Conv", "Gemm", "MatMul") && (s.core == nil || !appliesSiLU(s.core))
+}
+
+func appliesSiLU(n *ir.Node) bool {
+	switch o := n.Op.(type) {
+	case op.Linear:
+		return o.Act == op.SiLU
+	case op.Conv:
+		return o.Act == op.SiLU
+	}
+	return n.Op == op.SiLU
 }
 
 func afterTransposedConv(s *subject) bool {
