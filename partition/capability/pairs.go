@@ -74,19 +74,11 @@ func fromProduct(s *subject) bool {
 	return isOneOf(s.upstream(s.data(), reshapesAndConversions...), "MatMul", "Gemm", "MatMulNBits")
 }
 
-// afterLayer holds for a function of a layer's result. A SiLU reads that result twice, and so is not fused into it.
+// afterLayer holds for a function of a layer's result. The Sigmoid of a SiLU is not fused into a product.
 func afterLayer(s *subject) bool {
-	return isOneOf(s.upstream(s.data(), reshapes...), "Conv", "Gemm", "MatMul") && (s.core == nil || !appliesSiLU(s.core))
-}
-
-func appliesSiLU(n *ir.Node) bool {
-	switch o := n.Op.(type) {
-	case op.Linear:
-		return o.Act == op.SiLU
-	case op.Conv:
-		return o.Act == op.SiLU
-	}
-	return n.Op == op.SiLU
+	layer := s.upstream(s.data(), reshapes...)
+	inSiLU := s.core != nil && (s.core.Op == op.SiLU || s.core.Op == op.Linear{Act: op.SiLU})
+	return isOneOf(layer, "Conv") || (isOneOf(layer, "Gemm", "MatMul") && !inSiLU)
 }
 
 func afterTransposedConv(s *subject) bool {
