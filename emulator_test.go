@@ -150,7 +150,7 @@ func TestFunctionsAreRightOnTheHTPOverTheirDomains(t *testing.T) {
 		"silu after a product": {"sm8650", `%x = input f32[64,2]
 			%l = linear %x, f32[2,2](2,0,0,0.5), f32[2](-4,0)
 			%y = silu %l
-			output %y`, "activation", 0.005},
+			output %y`, "", 0.005},
 		"softplus": {"sm8650", wide + "%y = softplus %z\noutput %y", "softplus", 0.002},
 		"a Clip whose minimum is over its maximum": {"sm8650", `%x = input f32[1,4,4,4]
 			%w = const f32[4,4,1,1]
