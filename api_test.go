@@ -12,7 +12,7 @@ import (
 
 	"github.com/stretchr/testify/require"
 
-	"github.com/seam/seam/internal/promise"
+	"github.com/seam/seam/internal/testkit/promise"
 )
 
 func TestTheGoAPIOnlyGrows(t *testing.T) {

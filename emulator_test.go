@@ -9,7 +9,7 @@ import (
 
 	"github.com/seam/seam"
 	"github.com/seam/seam/backends/qnn/provider"
-	"github.com/seam/seam/internal/irtest"
+	"github.com/seam/seam/internal/testkit/irtest"
 	"github.com/seam/seam/ir/model"
 	"github.com/seam/seam/ir/plan"
 	"github.com/seam/seam/runtime/engine"

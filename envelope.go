@@ -8,8 +8,8 @@ import (
 	"slices"
 	"sync"
 
-	"github.com/seam/seam/internal/dataset"
-	"github.com/seam/seam/internal/memory"
+	"github.com/seam/seam/internal/formats/dataset"
+	"github.com/seam/seam/internal/system/memory"
 	"github.com/seam/seam/ir"
 	"github.com/seam/seam/ir/model"
 	"github.com/seam/seam/ir/plan"

@@ -6,12 +6,12 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/seam/seam/backends/htp/capability"
+	legal "github.com/seam/seam/backends/htp/legalize"
 	"github.com/seam/seam/backends/qnn"
 	"github.com/seam/seam/ir"
 	"github.com/seam/seam/ir/model"
 	"github.com/seam/seam/ir/plan"
-	"github.com/seam/seam/partition/capability"
-	legal "github.com/seam/seam/passes/legalize"
 )
 
 // Export returns one entry of a compiled model as ONNX: all of it, or only the HTP region with the

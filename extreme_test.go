@@ -17,9 +17,9 @@ import (
 
 	"github.com/seam/seam"
 	"github.com/seam/seam/backends/qnn/provider"
-	"github.com/seam/seam/internal/irtest"
-	"github.com/seam/seam/internal/randomgraph"
-	"github.com/seam/seam/internal/tensorfile"
+	"github.com/seam/seam/internal/formats/tensorfile"
+	"github.com/seam/seam/internal/testkit/irtest"
+	"github.com/seam/seam/internal/testkit/randomgraph"
 	"github.com/seam/seam/ir"
 	"github.com/seam/seam/ir/model"
 	"github.com/seam/seam/ir/plan"

@@ -3,8 +3,8 @@ package seam
 import (
 	"context"
 
+	legal "github.com/seam/seam/backends/htp/legalize"
 	"github.com/seam/seam/ir/model"
-	legal "github.com/seam/seam/passes/legalize"
 )
 
 // boundGains is the one rewrite for the HTP that needs the real scales.

@@ -6,7 +6,7 @@ import (
 	"strings"
 
 	"github.com/seam/seam/artifacts"
-	"github.com/seam/seam/internal/mapfile"
+	"github.com/seam/seam/internal/system/mapfile"
 	"github.com/seam/seam/ir/model"
 	"github.com/seam/seam/runtime/llm/template"
 )

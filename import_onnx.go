@@ -8,7 +8,7 @@ import (
 
 	"github.com/seam/seam/frontend/onnx"
 	"github.com/seam/seam/frontend/transformer"
-	"github.com/seam/seam/internal/usertext"
+	"github.com/seam/seam/internal/formats/usertext"
 	"github.com/seam/seam/ir"
 	"github.com/seam/seam/ir/model"
 	"github.com/seam/seam/ir/op"

@@ -7,7 +7,7 @@ import (
 
 	"github.com/seam/seam/frontend/hf"
 	"github.com/seam/seam/frontend/transformer"
-	"github.com/seam/seam/internal/dataset"
+	"github.com/seam/seam/internal/formats/dataset"
 	"github.com/seam/seam/ir/model"
 )
 

@@ -5,13 +5,13 @@ import (
 	"context"
 	"slices"
 
+	"github.com/seam/seam/backends/htp/capability"
+	legal "github.com/seam/seam/backends/htp/legalize"
 	"github.com/seam/seam/ir"
 	"github.com/seam/seam/ir/model"
 	"github.com/seam/seam/ir/plan"
 	"github.com/seam/seam/ir/target"
 	"github.com/seam/seam/partition"
-	"github.com/seam/seam/partition/capability"
-	legal "github.com/seam/seam/passes/legalize"
 )
 
 // The rows of a prefill step on the HTP, unless the user chooses. A step costs the same however few

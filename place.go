@@ -4,16 +4,16 @@ import (
 	"context"
 	"errors"
 
-	"github.com/seam/seam/internal/check"
+	"github.com/seam/seam/backends/htp/capability"
+	legal "github.com/seam/seam/backends/htp/legalize"
+	"github.com/seam/seam/backends/htp/tiling"
+	"github.com/seam/seam/internal/tools/check"
 	"github.com/seam/seam/ir"
 	"github.com/seam/seam/ir/model"
 	"github.com/seam/seam/ir/plan"
 	"github.com/seam/seam/partition"
-	"github.com/seam/seam/partition/capability"
-	legal "github.com/seam/seam/passes/legalize"
 	"github.com/seam/seam/passes/numerics"
 	quantizer "github.com/seam/seam/passes/quantize"
-	"github.com/seam/seam/passes/tiling"
 )
 
 // Placement says how to choose a device for each node. The zero value minimizes

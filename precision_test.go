@@ -10,10 +10,10 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/seam/seam"
-	"github.com/seam/seam/internal/score"
-	"github.com/seam/seam/internal/verify"
+	"github.com/seam/seam/internal/tools/verify"
 	"github.com/seam/seam/ir"
 	"github.com/seam/seam/ir/op"
+	"github.com/seam/seam/ir/score"
 	"github.com/seam/seam/passes/quantize"
 )
 

@@ -6,7 +6,7 @@ import (
 	"fmt"
 	"runtime/debug"
 
-	"github.com/seam/seam/internal/modelfiles"
+	"github.com/seam/seam/internal/formats/modelfiles"
 	"github.com/seam/seam/ir/model"
 )
 

@@ -11,10 +11,10 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/seam/seam/internal/dataset"
+	legal "github.com/seam/seam/backends/htp/legalize"
+	"github.com/seam/seam/internal/formats/dataset"
 	"github.com/seam/seam/ir"
 	"github.com/seam/seam/ir/model"
-	legal "github.com/seam/seam/passes/legalize"
 	"github.com/seam/seam/passes/numerics"
 	quantizer "github.com/seam/seam/passes/quantize"
 )

@@ -9,9 +9,9 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/seam/seam"
-	"github.com/seam/seam/internal/score"
 	"github.com/seam/seam/ir"
 	"github.com/seam/seam/ir/plan"
+	"github.com/seam/seam/ir/score"
 )
 
 // betweenConvolutions puts nodes that make %z[1,8,6,6] from %c[1,8,6,6] between two convolutions.

@@ -8,9 +8,9 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/seam/seam"
-	"github.com/seam/seam/internal/score"
 	"github.com/seam/seam/ir"
 	"github.com/seam/seam/ir/model"
+	"github.com/seam/seam/ir/score"
 	"github.com/seam/seam/passes/quantize"
 	"github.com/seam/seam/runtime/engine"
 	"github.com/seam/seam/runtime/llm"

@@ -11,8 +11,8 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/seam/seam"
-	"github.com/seam/seam/internal/irtest"
-	"github.com/seam/seam/internal/randomgraph"
+	"github.com/seam/seam/internal/testkit/irtest"
+	"github.com/seam/seam/internal/testkit/randomgraph"
 	"github.com/seam/seam/ir"
 	"github.com/seam/seam/ir/model"
 	"github.com/seam/seam/ir/text"

@@ -11,7 +11,7 @@ import (
 
 	"github.com/seam/seam"
 	"github.com/seam/seam/artifacts"
-	"github.com/seam/seam/internal/irtest"
+	"github.com/seam/seam/internal/testkit/irtest"
 	"github.com/seam/seam/ir"
 	"github.com/seam/seam/ir/model"
 	"github.com/seam/seam/runtime/engine"

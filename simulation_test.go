@@ -7,8 +7,8 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/seam/seam"
-	"github.com/seam/seam/backends/htp"
-	"github.com/seam/seam/internal/irtest"
+	"github.com/seam/seam/backends/htp/sim"
+	"github.com/seam/seam/internal/testkit/irtest"
 	"github.com/seam/seam/ir"
 	"github.com/seam/seam/ir/model"
 	"github.com/seam/seam/runtime/engine"
@@ -38,7 +38,7 @@ func TestSimEqualsNative(t *testing.T) {
 				m, err := seam.Build(t.Context(), s.model(), o)
 				require.NoError(t, err)
 				require.NotEmpty(t, m.Attached("tiles", 1))
-				simulator, err := htp.New(m)
+				simulator, err := sim.New(m)
 				require.NoError(t, err)
 				in := s.sample(7)
 				irtest.RequireClose(t, runWith(t, nil, m, in), runWith(t, simulator, m, in), tolerance)

@@ -9,8 +9,8 @@ import (
 	"os"
 	"unsafe"
 
-	"github.com/seam/seam/internal/atomicfile"
-	"github.com/seam/seam/internal/mapfile"
+	"github.com/seam/seam/internal/system/atomicfile"
+	"github.com/seam/seam/internal/system/mapfile"
 	"github.com/seam/seam/ir"
 	"github.com/seam/seam/ir/model"
 )

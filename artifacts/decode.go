@@ -7,7 +7,7 @@ import (
 	"math"
 
 	"github.com/seam/seam/artifacts/internal/manifest"
-	"github.com/seam/seam/internal/nibbles"
+	"github.com/seam/seam/internal/formats/nibbles"
 	"github.com/seam/seam/ir"
 	"github.com/seam/seam/ir/envelope"
 	"github.com/seam/seam/ir/kv"

@@ -10,7 +10,7 @@ import (
 	"google.golang.org/protobuf/proto"
 
 	"github.com/seam/seam/artifacts/internal/manifest"
-	"github.com/seam/seam/internal/nibbles"
+	"github.com/seam/seam/internal/formats/nibbles"
 	"github.com/seam/seam/ir"
 	"github.com/seam/seam/ir/envelope"
 	"github.com/seam/seam/ir/model"

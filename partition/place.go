@@ -7,12 +7,12 @@ import (
 	"fmt"
 	"slices"
 
-	"github.com/seam/seam/internal/tile"
-	"github.com/seam/seam/internal/units"
+	"github.com/seam/seam/backends/htp/capability"
+	"github.com/seam/seam/backends/htp/tile"
+	"github.com/seam/seam/internal/formats/units"
 	"github.com/seam/seam/ir"
 	"github.com/seam/seam/ir/plan"
 	"github.com/seam/seam/ir/target"
-	"github.com/seam/seam/partition/capability"
 	"github.com/seam/seam/partition/internal/cut"
 )
 

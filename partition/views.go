@@ -4,10 +4,10 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/seam/seam/backends/htp/capability"
 	"github.com/seam/seam/ir"
 	"github.com/seam/seam/ir/op"
 	"github.com/seam/seam/ir/plan"
-	"github.com/seam/seam/partition/capability"
 )
 
 // safeRank is the rank at which the HTP holds data of every type that it has.

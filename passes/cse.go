@@ -6,7 +6,7 @@ import (
 	"strings"
 
 	"github.com/seam/seam/ir"
-	"github.com/seam/seam/passes/internal/rewrite"
+	"github.com/seam/seam/ir/rewrite"
 )
 
 // comparedBytes is the size up to which constants are compared by content.

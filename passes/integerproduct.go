@@ -3,7 +3,7 @@ package passes
 import (
 	"github.com/seam/seam/ir"
 	"github.com/seam/seam/ir/op"
-	"github.com/seam/seam/passes/internal/rewrite"
+	"github.com/seam/seam/ir/rewrite"
 )
 
 // fuseIntegerProduct makes one node of dynamic quantization as ONNX spells it:

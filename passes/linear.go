@@ -3,7 +3,7 @@ package passes
 import (
 	"github.com/seam/seam/ir"
 	"github.com/seam/seam/ir/op"
-	"github.com/seam/seam/passes/internal/rewrite"
+	"github.com/seam/seam/ir/rewrite"
 )
 
 // linearFromMatMul turns a product with a constant matrix into a Linear.

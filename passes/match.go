@@ -6,7 +6,7 @@ import (
 
 	"github.com/seam/seam/ir"
 	"github.com/seam/seam/ir/op"
-	"github.com/seam/seam/passes/internal/rewrite"
+	"github.com/seam/seam/ir/rewrite"
 )
 
 // onFloats keeps a fusion to nodes that compute floats of at most 32 bits, which is all

@@ -6,7 +6,7 @@ import (
 	"github.com/seam/seam/ir"
 	"github.com/seam/seam/ir/layout"
 	"github.com/seam/seam/ir/op"
-	"github.com/seam/seam/passes/internal/rewrite"
+	"github.com/seam/seam/ir/rewrite"
 )
 
 // merge makes one Linear of several that read the same value, so that it is read and

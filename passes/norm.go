@@ -5,7 +5,7 @@ import (
 
 	"github.com/seam/seam/ir"
 	"github.com/seam/seam/ir/op"
-	"github.com/seam/seam/passes/internal/rewrite"
+	"github.com/seam/seam/ir/rewrite"
 )
 
 // fuseNormalization recognizes x / sqrt(mean(x²) + eps) as RMSNorm, and as LayerNorm where x

@@ -6,7 +6,7 @@ import (
 
 	"github.com/seam/seam/ir"
 	"github.com/seam/seam/ir/op"
-	"github.com/seam/seam/passes/internal/rewrite"
+	"github.com/seam/seam/ir/rewrite"
 )
 
 // absorbQDQ keeps a file that arrives quantized so: it turns QuantizeLinear and

@@ -7,9 +7,9 @@ import (
 	"path/filepath"
 	"slices"
 
-	"github.com/seam/seam/internal/atomicfile"
-	"github.com/seam/seam/internal/onnxwire"
-	"github.com/seam/seam/internal/spell"
+	"github.com/seam/seam/backends/htp/export"
+	"github.com/seam/seam/internal/formats/onnxwire"
+	"github.com/seam/seam/internal/system/atomicfile"
 	"github.com/seam/seam/ir"
 	"github.com/seam/seam/ir/op"
 )
@@ -37,11 +37,11 @@ func NewExport(g *ir.Graph, name string) (*Export, error) {
 	e := &Export{model: &onnxwire.Model{
 		IRVersion: 10, ProducerName: "seam", Graph: graph, Opsets: []onnxwire.Opset{{Version: int64(w.opset)}},
 	}}
-	if w.opset > spell.Opset {
+	if w.opset > export.Opset {
 		e.model.IRVersion = 11
 	}
 	if w.microsoft {
-		e.model.Opsets = append(e.model.Opsets, onnxwire.Opset{Domain: spell.Microsoft, Version: 1})
+		e.model.Opsets = append(e.model.Opsets, onnxwire.Opset{Domain: export.Microsoft, Version: 1})
 	}
 	for i, v := range g.Inputs {
 		e.Inputs = append(e.Inputs, ir.Output{Name: graph.Inputs[i].Name, Value: v})

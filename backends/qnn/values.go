@@ -4,8 +4,8 @@ import (
 	"cmp"
 	"slices"
 
-	"github.com/seam/seam/internal/onnxwire"
-	"github.com/seam/seam/internal/spell"
+	"github.com/seam/seam/backends/htp/export"
+	"github.com/seam/seam/internal/formats/onnxwire"
 	"github.com/seam/seam/ir"
 	"github.com/seam/seam/ir/layout"
 )
@@ -86,7 +86,7 @@ func (w *writer) encoding(name string, t ir.Type) (inputs []string, attributes [
 func (w *writer) blockExpansion(name string, t ir.Type) ([]string, []*onnxwire.Attribute) {
 	q, steps := t.Quant, t.Quant.Steps
 	if q.Axis == 1 {
-		steps = spell.Transposed(steps)
+		steps = export.Transposed(steps)
 	}
 	scales := w.add("DequantizeLinear", name, []string{w.constant(name+"/steps", steps), w.constant(name+"/scale", q.Scale)},
 		w.unique(name+"/block_scale"), onnxwire.IntAttr("axis", int64(q.Axis)))

@@ -7,8 +7,8 @@ import (
 	"maps"
 	"slices"
 
-	"github.com/seam/seam/internal/onnxwire"
-	"github.com/seam/seam/internal/spell"
+	"github.com/seam/seam/backends/htp/export"
+	"github.com/seam/seam/internal/formats/onnxwire"
 	"github.com/seam/seam/ir"
 	"github.com/seam/seam/ir/op"
 )
@@ -29,7 +29,7 @@ type writer struct {
 }
 
 func newWriter() *writer {
-	return &writer{opset: spell.Opset, values: map[*ir.Value]string{}, constants: map[*ir.Constant]string{},
+	return &writer{opset: export.Opset, values: map[*ir.Value]string{}, constants: map[*ir.Constant]string{},
 		rowMajor: map[*ir.Constant]*ir.Constant{}, encodings: map[encodingKey][]string{}, taken: map[string]int{}}
 }
 
@@ -95,7 +95,7 @@ func (w *writer) node(n *ir.Node) error {
 	if _, cached := n.Op.(op.CachedAttention); cached {
 		return errors.New("ONNX cannot express attention over the paged KV cache: lower it first")
 	}
-	units, err := spell.Node(w.withRowMajorIntegers(n))
+	units, err := export.Node(w.withRowMajorIntegers(n))
 	if err != nil {
 		return fmt.Errorf("cannot export node %q: %w; --region exports one HTP region without it", n.Label(), err)
 	}
@@ -139,11 +139,11 @@ func (w *writer) unit(x *ir.ONNXNode, subgraphs []*onnxwire.Attribute) {
 	for _, v := range x.In {
 		node.Inputs = append(node.Inputs, w.operand(v))
 	}
-	if x.Op == spell.Convert {
+	if x.Op == export.Convert {
 		w.convert(x, node.Inputs[0])
 		return
 	}
-	w.microsoft = w.microsoft || x.Domain == spell.Microsoft
+	w.microsoft = w.microsoft || x.Domain == export.Microsoft
 	if x.Domain == "" {
 		w.opset = max(w.opset, x.Opset)
 	}

@@ -10,7 +10,7 @@ import (
 	"github.com/spf13/cobra"
 	"golang.org/x/term"
 
-	"github.com/seam/seam/internal/usertext"
+	"github.com/seam/seam/internal/formats/usertext"
 	"github.com/seam/seam/runtime/llm"
 )
 

@@ -10,8 +10,8 @@ import (
 
 	"github.com/seam/seam"
 	"github.com/seam/seam/backends/qnn/provider"
-	"github.com/seam/seam/internal/bench"
-	"github.com/seam/seam/internal/feed"
+	"github.com/seam/seam/internal/tools/bench"
+	"github.com/seam/seam/internal/tools/feed"
 	"github.com/seam/seam/ir/model"
 )
 

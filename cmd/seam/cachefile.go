@@ -6,7 +6,7 @@ import (
 	"io/fs"
 	"os"
 
-	"github.com/seam/seam/internal/atomicfile"
+	"github.com/seam/seam/internal/system/atomicfile"
 	"github.com/seam/seam/runtime/llm"
 )
 

@@ -11,7 +11,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/seam/seam/internal/lineedit"
+	"github.com/seam/seam/cmd/seam/internal/lineedit"
 	"github.com/seam/seam/runtime/llm"
 )
 

@@ -12,7 +12,7 @@ import (
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
-	"github.com/seam/seam/internal/usertext"
+	"github.com/seam/seam/internal/formats/usertext"
 	"github.com/seam/seam/ir/model"
 	"github.com/seam/seam/runtime/llm/template"
 )

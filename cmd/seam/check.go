@@ -13,7 +13,7 @@ import (
 	"github.com/seam/seam"
 	"github.com/seam/seam/artifacts"
 	"github.com/seam/seam/backends/qnn/provider"
-	"github.com/seam/seam/internal/check"
+	"github.com/seam/seam/internal/tools/check"
 	"github.com/seam/seam/ir/model"
 	"github.com/seam/seam/passes/quantize"
 )

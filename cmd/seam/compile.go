@@ -8,9 +8,9 @@ import (
 
 	"github.com/seam/seam"
 	"github.com/seam/seam/artifacts"
-	"github.com/seam/seam/internal/check"
-	"github.com/seam/seam/internal/inspect"
-	"github.com/seam/seam/internal/usertext"
+	"github.com/seam/seam/internal/formats/usertext"
+	"github.com/seam/seam/internal/tools/check"
+	"github.com/seam/seam/internal/tools/inspect"
 	"github.com/seam/seam/ir/model"
 )
 

@@ -14,10 +14,10 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/seam/seam/internal/atomicfile"
 	"github.com/seam/seam/internal/demo/tinyllm"
 	"github.com/seam/seam/internal/demo/tinynet"
-	"github.com/seam/seam/internal/tensorfile"
+	"github.com/seam/seam/internal/formats/tensorfile"
+	"github.com/seam/seam/internal/system/atomicfile"
 )
 
 func init() { register(demoCommand) }

@@ -10,8 +10,8 @@ import (
 
 	"github.com/seam/seam"
 	"github.com/seam/seam/backends/qnn/provider"
-	"github.com/seam/seam/internal/machine"
-	"github.com/seam/seam/internal/usertext"
+	"github.com/seam/seam/internal/formats/usertext"
+	"github.com/seam/seam/internal/system/machine"
 	"github.com/seam/seam/partition/soc"
 	"github.com/seam/seam/runtime/engine"
 )

@@ -5,9 +5,9 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/seam/seam/internal/atomicfile"
-	"github.com/seam/seam/internal/estimate"
-	"github.com/seam/seam/internal/units"
+	"github.com/seam/seam/internal/formats/units"
+	"github.com/seam/seam/internal/system/atomicfile"
+	"github.com/seam/seam/internal/tools/estimate"
 )
 
 func init() { register(estimateCommand) }

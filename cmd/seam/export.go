@@ -11,8 +11,8 @@ import (
 
 	"github.com/seam/seam"
 	"github.com/seam/seam/backends/qnn"
-	"github.com/seam/seam/internal/modelfiles"
-	"github.com/seam/seam/internal/usertext"
+	"github.com/seam/seam/internal/formats/modelfiles"
+	"github.com/seam/seam/internal/formats/usertext"
 	"github.com/seam/seam/ir"
 	"github.com/seam/seam/ir/envelope"
 	"github.com/seam/seam/ir/model"

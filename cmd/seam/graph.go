@@ -8,10 +8,10 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/seam/seam"
-	"github.com/seam/seam/internal/atomicfile"
-	"github.com/seam/seam/internal/check"
-	"github.com/seam/seam/internal/render"
-	"github.com/seam/seam/internal/usertext"
+	"github.com/seam/seam/internal/formats/usertext"
+	"github.com/seam/seam/internal/system/atomicfile"
+	"github.com/seam/seam/internal/tools/check"
+	"github.com/seam/seam/internal/tools/render"
 	"github.com/seam/seam/ir/model"
 )
 

@@ -4,7 +4,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/seam/seam/artifacts"
-	"github.com/seam/seam/internal/inspect"
+	"github.com/seam/seam/internal/tools/inspect"
 )
 
 func init() { register(inspectCommand) }

@@ -9,13 +9,13 @@ import (
 	"github.com/spf13/pflag"
 	"github.com/stretchr/testify/require"
 
-	"github.com/seam/seam/internal/promise"
+	"github.com/seam/seam/internal/testkit/promise"
 )
 
 // jsonFolders hold the types that commands and the server write as JSON.
 var jsonFolders = []string{
-	"cmd/seam", "internal/bench", "internal/check", "internal/estimate", "internal/inspect", "internal/machine",
-	"internal/verify", "runtime/server",
+	"cmd/seam", "internal/tools/bench", "internal/tools/check", "internal/tools/estimate", "internal/tools/inspect", "internal/system/machine",
+	"internal/tools/verify", "runtime/server",
 }
 
 func TestTheCommandLineOnlyGrows(t *testing.T) {

@@ -13,7 +13,7 @@ import (
 	"github.com/spf13/pflag"
 
 	"github.com/seam/seam"
-	"github.com/seam/seam/internal/usertext"
+	"github.com/seam/seam/internal/formats/usertext"
 )
 
 // The exit statuses.

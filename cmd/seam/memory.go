@@ -9,7 +9,7 @@ import (
 
 	"github.com/seam/seam"
 	"github.com/seam/seam/artifacts"
-	"github.com/seam/seam/internal/memory"
+	"github.com/seam/seam/internal/system/memory"
 	"github.com/seam/seam/ir/model"
 )
 

@@ -13,8 +13,8 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"github.com/seam/seam/internal/memory"
-	"github.com/seam/seam/internal/progress"
+	"github.com/seam/seam/cmd/seam/internal/progress"
+	"github.com/seam/seam/internal/system/memory"
 )
 
 // adviceVariable makes a copy of this program a watcher, and holds what it is to advise.

@@ -8,8 +8,8 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/seam/seam/internal/progress"
-	"github.com/seam/seam/internal/usertext"
+	"github.com/seam/seam/cmd/seam/internal/progress"
+	"github.com/seam/seam/internal/formats/usertext"
 	"github.com/seam/seam/ir/model"
 )
 

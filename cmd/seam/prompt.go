@@ -9,8 +9,8 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/seam/seam/internal/atomicfile"
-	"github.com/seam/seam/internal/tensorfile"
+	"github.com/seam/seam/internal/formats/tensorfile"
+	"github.com/seam/seam/internal/system/atomicfile"
 	"github.com/seam/seam/ir"
 	"github.com/seam/seam/runtime/llm"
 	"github.com/seam/seam/runtime/llm/template"

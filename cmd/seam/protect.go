@@ -14,8 +14,8 @@ import (
 
 	"github.com/seam/seam/artifacts"
 	"github.com/seam/seam/frontend/hub"
-	"github.com/seam/seam/internal/atomicfile"
-	"github.com/seam/seam/internal/modelfiles"
+	"github.com/seam/seam/internal/formats/modelfiles"
+	"github.com/seam/seam/internal/system/atomicfile"
 )
 
 // outputFlags are the flags that name a file to write. Whatever else on a command line names a

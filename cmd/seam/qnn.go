@@ -11,9 +11,9 @@ import (
 
 	"github.com/seam/seam"
 	"github.com/seam/seam/backends/qnn/provider"
-	"github.com/seam/seam/internal/chatter"
-	"github.com/seam/seam/internal/dataset"
-	"github.com/seam/seam/internal/machine"
+	"github.com/seam/seam/internal/formats/dataset"
+	"github.com/seam/seam/internal/system/chatter"
+	"github.com/seam/seam/internal/system/machine"
 	"github.com/seam/seam/ir"
 	"github.com/seam/seam/ir/model"
 	"github.com/seam/seam/partition/soc"

@@ -8,8 +8,8 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/seam/seam"
-	"github.com/seam/seam/internal/feed"
-	"github.com/seam/seam/internal/usertext"
+	"github.com/seam/seam/internal/formats/usertext"
+	"github.com/seam/seam/internal/tools/feed"
 	"github.com/seam/seam/ir"
 	"github.com/seam/seam/ir/envelope"
 	"github.com/seam/seam/ir/model"

@@ -6,7 +6,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/seam/seam"
-	"github.com/seam/seam/internal/feed"
+	"github.com/seam/seam/internal/tools/feed"
 	"github.com/seam/seam/ir"
 	"github.com/seam/seam/ir/model"
 )

@@ -7,8 +7,8 @@ import (
 	"path/filepath"
 	"regexp"
 
-	"github.com/seam/seam/internal/atomicfile"
-	"github.com/seam/seam/internal/tensorfile"
+	"github.com/seam/seam/internal/formats/tensorfile"
+	"github.com/seam/seam/internal/system/atomicfile"
 	"github.com/seam/seam/ir"
 )
 

@@ -9,7 +9,7 @@ import (
 	"github.com/rogpeppe/go-internal/testscript"
 
 	"github.com/seam/seam/internal/demo/tinynet"
-	"github.com/seam/seam/internal/tensorfile"
+	"github.com/seam/seam/internal/formats/tensorfile"
 	"github.com/seam/seam/ir"
 )
 

@@ -8,7 +8,7 @@ import (
 	"syscall"
 	"time"
 
-	"github.com/seam/seam/internal/atomicfile"
+	"github.com/seam/seam/internal/system/atomicfile"
 )
 
 // gracePeriod is how long a command has to notice that its context was cancelled.

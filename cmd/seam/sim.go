@@ -3,8 +3,8 @@ package main
 import (
 	"github.com/spf13/cobra"
 
-	"github.com/seam/seam/backends/htp"
-	"github.com/seam/seam/internal/tile"
+	"github.com/seam/seam/backends/htp/sim"
+	"github.com/seam/seam/backends/htp/tile"
 	"github.com/seam/seam/ir/model"
 )
 
@@ -14,7 +14,7 @@ func startSimulator(cmd *cobra.Command, m *model.Model) (model.Offloader, error)
 	if programs, err := tile.ProgramsOf(m); err == nil && programs == nil {
 		say(cmd, "note: there is no HTP region to simulate; an SoC as --target, with --placement max, makes one")
 	}
-	simulator, err := htp.New(m)
+	simulator, err := sim.New(m)
 	if err != nil {
 		return nil, err
 	}

@@ -9,7 +9,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/seam/seam/internal/units"
+	"github.com/seam/seam/internal/formats/units"
 	"github.com/seam/seam/partition/soc"
 )
 

@@ -10,7 +10,7 @@ import (
 	"github.com/seam/seam"
 	"github.com/seam/seam/artifacts"
 	"github.com/seam/seam/backends/qnn/provider"
-	"github.com/seam/seam/internal/usertext"
+	"github.com/seam/seam/internal/formats/usertext"
 	"github.com/seam/seam/ir/model"
 	"github.com/seam/seam/runtime/llm"
 	"github.com/seam/seam/runtime/power"

@@ -10,7 +10,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/seam/seam"
-	"github.com/seam/seam/internal/usertext"
+	"github.com/seam/seam/internal/formats/usertext"
 	"github.com/seam/seam/ir/model"
 	"github.com/seam/seam/runtime/llm/template"
 	"github.com/seam/seam/runtime/llm/tokenizer"

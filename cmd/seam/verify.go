@@ -11,9 +11,9 @@ import (
 
 	"github.com/seam/seam"
 	"github.com/seam/seam/artifacts"
-	"github.com/seam/seam/internal/dataset"
-	"github.com/seam/seam/internal/memory"
-	"github.com/seam/seam/internal/verify"
+	"github.com/seam/seam/internal/formats/dataset"
+	"github.com/seam/seam/internal/system/memory"
+	"github.com/seam/seam/internal/tools/verify"
 	"github.com/seam/seam/ir"
 	"github.com/seam/seam/ir/envelope"
 	"github.com/seam/seam/ir/model"

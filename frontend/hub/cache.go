@@ -10,7 +10,7 @@ import (
 	"regexp"
 	"strings"
 
-	"github.com/seam/seam/internal/atomicfile"
+	"github.com/seam/seam/internal/system/atomicfile"
 )
 
 // errAbsent says that the repository has no such file.

@@ -11,7 +11,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/seam/seam/internal/usertext"
+	"github.com/seam/seam/internal/formats/usertext"
 )
 
 // FromEnvironment returns a client set up by the variables that huggingface_hub reads, in the same way.

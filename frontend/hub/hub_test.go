@@ -18,7 +18,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/seam/seam/frontend/hub"
-	"github.com/seam/seam/internal/onnxwire"
+	"github.com/seam/seam/internal/formats/onnxwire"
 )
 
 var weights = strings.Repeat("0123456789", 200_000)

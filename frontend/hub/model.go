@@ -17,9 +17,9 @@ import (
 
 	"github.com/seam/seam/frontend/gguf"
 	"github.com/seam/seam/frontend/hf"
-	"github.com/seam/seam/internal/mapfile"
-	"github.com/seam/seam/internal/modelfiles"
-	"github.com/seam/seam/internal/usertext"
+	"github.com/seam/seam/internal/formats/modelfiles"
+	"github.com/seam/seam/internal/formats/usertext"
+	"github.com/seam/seam/internal/system/mapfile"
 )
 
 // The files that Seam reads from a folder, besides its configuration and weights.

@@ -6,7 +6,7 @@ import (
 	"io/fs"
 	"path/filepath"
 
-	"github.com/seam/seam/internal/onnxwire"
+	"github.com/seam/seam/internal/formats/onnxwire"
 	"github.com/seam/seam/ir"
 )
 

@@ -1,7 +1,7 @@
 package onnx
 
 import (
-	"github.com/seam/seam/internal/onnxwire"
+	"github.com/seam/seam/internal/formats/onnxwire"
 )
 
 // callCounts says how often each function would be inlined. With the cost of one call, that shows

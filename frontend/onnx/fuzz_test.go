@@ -10,7 +10,7 @@ import (
 
 	"github.com/stretchr/testify/require"
 
-	"github.com/seam/seam/internal/irtest"
+	"github.com/seam/seam/internal/testkit/irtest"
 	"github.com/seam/seam/ir"
 )
 

@@ -5,7 +5,7 @@ import (
 	"fmt"
 	"slices"
 
-	"github.com/seam/seam/internal/onnxwire"
+	"github.com/seam/seam/internal/formats/onnxwire"
 	"github.com/seam/seam/ir"
 	"github.com/seam/seam/ir/op"
 )

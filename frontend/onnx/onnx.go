@@ -10,8 +10,8 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/seam/seam/internal/mapfile"
-	"github.com/seam/seam/internal/onnxwire"
+	"github.com/seam/seam/internal/formats/onnxwire"
+	"github.com/seam/seam/internal/system/mapfile"
 	"github.com/seam/seam/ir"
 	"github.com/seam/seam/ir/model"
 )

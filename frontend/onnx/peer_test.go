@@ -19,9 +19,9 @@ import (
 
 	"github.com/seam/seam"
 	"github.com/seam/seam/artifacts"
-	"github.com/seam/seam/internal/irtest"
-	"github.com/seam/seam/internal/onnxwire"
-	"github.com/seam/seam/internal/tensorfile"
+	"github.com/seam/seam/internal/formats/onnxwire"
+	"github.com/seam/seam/internal/formats/tensorfile"
+	"github.com/seam/seam/internal/testkit/irtest"
 	"github.com/seam/seam/ir"
 	"github.com/seam/seam/ir/model"
 	"github.com/seam/seam/ir/op"

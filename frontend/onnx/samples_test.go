@@ -10,7 +10,7 @@ import (
 
 	"github.com/stretchr/testify/require"
 
-	"github.com/seam/seam/internal/onnxwire"
+	"github.com/seam/seam/internal/formats/onnxwire"
 )
 
 // recipes say how to make a valid node of the ops that match as "Op" or "Op-opset", on which every attribute

@@ -3,7 +3,7 @@ package onnx
 import (
 	"slices"
 
-	"github.com/seam/seam/internal/onnxwire"
+	"github.com/seam/seam/internal/formats/onnxwire"
 	"github.com/seam/seam/ir"
 	"github.com/seam/seam/ir/op"
 )

@@ -3,7 +3,7 @@ package op_test
 import (
 	"testing"
 
-	"github.com/seam/seam/internal/promise"
+	"github.com/seam/seam/internal/testkit/promise"
 	"github.com/seam/seam/ir/op"
 )
 

@@ -8,8 +8,8 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/seam/seam/internal/formats/datafile"
 	"github.com/seam/seam/ir/target"
-	"github.com/seam/seam/partition/internal/datafile"
 )
 
 const mib = 1 << 20

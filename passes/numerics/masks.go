@@ -5,10 +5,10 @@ import (
 	"math"
 	"slices"
 
-	"github.com/seam/seam/internal/compose"
 	"github.com/seam/seam/ir"
+	"github.com/seam/seam/ir/decompose"
 	"github.com/seam/seam/ir/op"
-	"github.com/seam/seam/passes/internal/rewrite"
+	"github.com/seam/seam/ir/rewrite"
 	"github.com/seam/seam/passes/ranges"
 )
 
@@ -71,7 +71,7 @@ type site struct {
 func (s *site) rewrite() *ir.Value {
 	n := s.node
 	if visible := s.visible[n.In[0]]; n.Op == op.IsNaN && visible != nil {
-		return s.b.Emit(op.Expand{}, with(s.b, op.Less, visible, 0.5), op.Ints(compose.Sizes(n.Out[0])...))
+		return s.b.Emit(op.Expand{}, with(s.b, op.Less, visible, 0.5), op.Ints(decompose.Sizes(n.Out[0])...))
 	}
 	if s.kept.has(n) || slices.ContainsFunc(n.In, func(v *ir.Value) bool { return v != nil && !v.Static() }) {
 		return nil
@@ -154,7 +154,7 @@ func (s *site) attention(o op.Attention) *ir.Value {
 		if s.host {
 			future = math.Inf(-1)
 		}
-		mask = s.emit(op.Add, mask, compose.Computed(mask, func(i int) float64 {
+		mask = s.emit(op.Add, mask, decompose.Computed(mask, func(i int) float64 {
 			if i%keys > i/keys {
 				return future
 			}
@@ -199,12 +199,12 @@ func (s *site) softmax(o op.Softmax) *ir.Value {
 		scores = s.b.Emit(op.Mul, scores, r.alive)
 	}
 	y := s.b.Emit(op.Softmax{Axis: axis}, s.b.Emit(op.Add, scores, r.mask))
-	shape := op.Ints(compose.Sizes(s.node.Out[0])...)
+	shape := op.Ints(decompose.Sizes(s.node.Out[0])...)
 	if x != s.node.In[0] {
 		y = s.b.Emit(op.Reshape{}, y, shape)
 	}
 	if r.visible != nil && slices.ContainsFunc(s.ranges.Users(s.node.Out[0]), func(n *ir.Node) bool { return n != nil && n.Op == op.IsNaN }) {
-		s.visible[y] = s.b.Emit(op.Reshape{}, s.b.Emit(op.Expand{}, r.visible, op.Ints(compose.Sizes(x)...)), shape)
+		s.visible[y] = s.b.Emit(op.Reshape{}, s.b.Emit(op.Expand{}, r.visible, op.Ints(decompose.Sizes(x)...)), shape)
 	}
 	return y
 }
@@ -259,7 +259,7 @@ func (s *site) takeApart(v *ir.Value) (scores, mask *ir.Value) {
 	if inner == nil {
 		return v, nil
 	}
-	n, zero := v.Def, compose.Number(v, 0)
+	n, zero := v.Def, decompose.Number(v, 0)
 	scores, mask = s.takeApart(inner)
 	if n.Op != (op.Where{}) {
 		return scores, s.emit(n.Op, cmp.Or(mask, zero), s.term(term))
@@ -306,7 +306,7 @@ func (s *site) peakAtZero(mask *ir.Value, axis int, f fill) (r rows) {
 	if -axis <= mask.Rank() {
 		top = s.emit(op.Reduce{Fn: op.ReduceMax, KeepDims: true}, mask, op.Ints(axis))
 	}
-	with := func(o op.Binary, x *ir.Value, c float64) *ir.Value { return s.emit(o, x, compose.Number(x, c)) }
+	with := func(o op.Binary, x *ir.Value, c float64) *ir.Value { return s.emit(o, x, decompose.Number(x, c)) }
 	if s.host {
 		above := func(c float64) *ir.Value { return s.emit(op.Cast{To: ir.F32}, with(op.Greater, top, c)) }
 		r = rows{alive: above(-leastAbsorbing), visible: above(math.Inf(-1))}

@@ -4,10 +4,10 @@ import (
 	"math"
 	"slices"
 
-	"github.com/seam/seam/internal/compose"
 	"github.com/seam/seam/ir"
+	"github.com/seam/seam/ir/decompose"
 	"github.com/seam/seam/ir/op"
-	"github.com/seam/seam/passes/internal/rewrite"
+	"github.com/seam/seam/ir/rewrite"
 )
 
 // operands returns those of the node that makes v, if that is o in float. v may be nil.
@@ -118,7 +118,7 @@ func magnitudes(c *ir.Value) (least, most float64, ok bool) {
 
 // with emits o(x, c).
 func with(b *rewrite.Builder, o op.Binary, x *ir.Value, c float64) *ir.Value {
-	return b.Emit(o, x, compose.Number(x, c))
+	return b.Emit(o, x, decompose.Number(x, c))
 }
 
 // mapped returns a lazy constant with f of each element of a plain one.

@@ -13,8 +13,8 @@ import (
 	"github.com/seam/seam/ir/envelope"
 	"github.com/seam/seam/ir/model"
 	"github.com/seam/seam/ir/plan"
+	"github.com/seam/seam/ir/rewrite"
 	"github.com/seam/seam/passes"
-	"github.com/seam/seam/passes/internal/rewrite"
 	"github.com/seam/seam/passes/ranges"
 )
 

@@ -4,8 +4,8 @@ import (
 	"math"
 	"slices"
 
-	"github.com/seam/seam/internal/compose"
 	"github.com/seam/seam/ir"
+	"github.com/seam/seam/ir/decompose"
 	"github.com/seam/seam/ir/envelope"
 	"github.com/seam/seam/ir/model"
 	"github.com/seam/seam/ir/op"
@@ -64,7 +64,7 @@ func forProbing(e *model.Entry) *model.Entry {
 		for _, n := range e.Graph.Nodes[r.Start:r.End] {
 			var parts []*ir.Node
 			if _, attends := n.Op.(op.Attention); attends && r.Device == plan.HTP && isFloat(n.Out[0]) {
-				parts = compose.Try(n, compose.Unfuse)
+				parts = decompose.Try(n, decompose.Unfuse)
 			}
 			if parts == nil {
 				parts = []*ir.Node{n}

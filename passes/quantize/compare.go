@@ -4,9 +4,9 @@ import (
 	"math"
 	"slices"
 
-	"github.com/seam/seam/internal/score"
 	"github.com/seam/seam/ir"
 	"github.com/seam/seam/ir/op"
+	"github.com/seam/seam/ir/score"
 )
 
 // comparison scores one output against the source's, over all the samples of a trial.

@@ -11,10 +11,10 @@ import (
 	"gonum.org/v1/gonum/blas/blas32"
 
 	"github.com/seam/seam/frontend/transformer"
-	"github.com/seam/seam/internal/score"
 	"github.com/seam/seam/ir"
 	"github.com/seam/seam/ir/model"
 	"github.com/seam/seam/ir/op"
+	"github.com/seam/seam/ir/score"
 	"github.com/seam/seam/ir/text"
 	"github.com/seam/seam/passes"
 	"github.com/seam/seam/runtime/engine"

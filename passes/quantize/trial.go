@@ -6,8 +6,8 @@ import (
 	"math"
 	"slices"
 
-	"github.com/seam/seam/internal/score"
 	"github.com/seam/seam/ir"
+	"github.com/seam/seam/ir/score"
 )
 
 const (

@@ -7,7 +7,7 @@ import (
 	"sort"
 	"unsafe"
 
-	"github.com/seam/seam/internal/memory"
+	"github.com/seam/seam/internal/system/memory"
 )
 
 const cacheLine = 64

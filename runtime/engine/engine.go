@@ -14,7 +14,7 @@ import (
 	"time"
 
 	"github.com/seam/seam/backends/cpu"
-	"github.com/seam/seam/internal/memory"
+	"github.com/seam/seam/internal/system/memory"
 	"github.com/seam/seam/ir"
 	"github.com/seam/seam/ir/envelope"
 	"github.com/seam/seam/ir/kv"

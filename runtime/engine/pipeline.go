@@ -7,11 +7,11 @@ import (
 	"sync"
 	"time"
 
-	"github.com/seam/seam/internal/schedule"
 	"github.com/seam/seam/ir"
 	"github.com/seam/seam/ir/kv"
 	"github.com/seam/seam/ir/model"
 	"github.com/seam/seam/ir/plan"
+	"github.com/seam/seam/runtime/schedule"
 )
 
 // pipeline runs a prefill entry region by region, so that the HTP can work on one chunk while

@@ -5,10 +5,10 @@ import (
 	"fmt"
 	"slices"
 
-	"github.com/seam/seam/internal/schedule"
 	"github.com/seam/seam/ir"
 	"github.com/seam/seam/ir/model"
 	"github.com/seam/seam/ir/plan"
+	"github.com/seam/seam/runtime/schedule"
 )
 
 // pipelineStages returns the stages of an entry that is to run as a pipeline, or nil. One row at

@@ -6,7 +6,7 @@ import (
 	"slices"
 
 	"github.com/seam/seam/backends/cpu"
-	"github.com/seam/seam/internal/memory"
+	"github.com/seam/seam/internal/system/memory"
 	"github.com/seam/seam/ir"
 	"github.com/seam/seam/ir/kv"
 )

@@ -3,7 +3,7 @@ package llm
 import (
 	"runtime/debug"
 
-	"github.com/seam/seam/internal/mapfile"
+	"github.com/seam/seam/internal/system/mapfile"
 )
 
 // ErrFileChanged reports that a file whose weights the model reads in place has been overwritten

@@ -12,7 +12,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/seam/seam/internal/usertext"
+	"github.com/seam/seam/internal/formats/usertext"
 )
 
 // nullable is a string that is null when empty.

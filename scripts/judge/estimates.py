@@ -15,7 +15,7 @@ from cost_fit import SLOWNESS, Model
 from published import Estimator, Row, Work, rates_of, rows
 
 RATES = ROOT / "partition/soc/data/rates.json"
-ERRORS = ROOT / "internal/estimate/errors.json"
+ERRORS = ROOT / "internal/tools/estimate/errors.json"
 PLOT = ROOT / "docs/estimates.png"
 
 # Critical paths move as the rates do, so they are gathered again after each fit.

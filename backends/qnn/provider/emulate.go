@@ -14,7 +14,7 @@ import (
 	"github.com/seam/seam/backends/qnn/internal/ort"
 	"github.com/seam/seam/backends/qnn/internal/trial"
 	"github.com/seam/seam/backends/qnn/internal/vendorlib"
-	"github.com/seam/seam/internal/units"
+	"github.com/seam/seam/internal/formats/units"
 	"github.com/seam/seam/ir"
 	"github.com/seam/seam/ir/model"
 	"github.com/seam/seam/ir/plan"

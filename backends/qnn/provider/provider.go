@@ -18,7 +18,7 @@ import (
 	"github.com/seam/seam/backends/qnn/internal/contexts"
 	"github.com/seam/seam/backends/qnn/internal/ort"
 	"github.com/seam/seam/backends/qnn/internal/vendorlib"
-	"github.com/seam/seam/internal/atomicfile"
+	"github.com/seam/seam/internal/system/atomicfile"
 	"github.com/seam/seam/ir"
 	"github.com/seam/seam/ir/model"
 	"github.com/seam/seam/ir/op"

@@ -12,7 +12,7 @@ import (
 	"github.com/seam/seam/artifacts"
 	"github.com/seam/seam/backends/qnn/internal/contexts"
 	"github.com/seam/seam/backends/qnn/internal/vendorlib"
-	"github.com/seam/seam/internal/irtest"
+	"github.com/seam/seam/internal/testkit/irtest"
 	"github.com/seam/seam/ir"
 	"github.com/seam/seam/ir/model"
 	"github.com/seam/seam/ir/plan"

@@ -10,7 +10,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/seam/seam/internal/mapfile"
+	"github.com/seam/seam/internal/system/mapfile"
 	"github.com/seam/seam/ir/model"
 	"github.com/seam/seam/ir/sentence"
 )

@@ -6,10 +6,10 @@ import (
 	"fmt"
 	"slices"
 
-	"github.com/seam/seam/internal/schedule"
 	"github.com/seam/seam/ir"
 	"github.com/seam/seam/ir/kv"
 	"github.com/seam/seam/ir/model"
+	"github.com/seam/seam/runtime/schedule"
 )
 
 const (

@@ -13,8 +13,8 @@ import (
 
 	"github.com/seam/seam"
 	"github.com/seam/seam/backends/qnn/provider"
-	"github.com/seam/seam/internal/chatter"
-	"github.com/seam/seam/internal/check"
+	"github.com/seam/seam/internal/system/chatter"
+	"github.com/seam/seam/internal/tools/check"
 	"github.com/seam/seam/ir"
 	"github.com/seam/seam/ir/model"
 	"github.com/seam/seam/partition/soc"

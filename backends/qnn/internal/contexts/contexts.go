@@ -8,7 +8,7 @@ import (
 	"path/filepath"
 	"strings"
 
-	"github.com/seam/seam/internal/units"
+	"github.com/seam/seam/internal/formats/units"
 	"github.com/seam/seam/ir/model"
 	"github.com/seam/seam/ir/target"
 )

@@ -7,9 +7,9 @@ import (
 	"math/rand/v2"
 	"slices"
 
-	"github.com/seam/seam/internal/compose"
-	"github.com/seam/seam/internal/units"
+	"github.com/seam/seam/internal/formats/units"
 	"github.com/seam/seam/ir"
+	"github.com/seam/seam/ir/decompose"
 )
 
 const (
@@ -91,7 +91,7 @@ type shaker struct{ *rand.Rand }
 func newShaker(seed int) *shaker { return &shaker{rand.New(rand.NewPCG(uint64(seed), 1))} }
 
 func (s *shaker) evaluate(ctx context.Context, n *ir.Node, in []*ir.Tensor) ([]*ir.Tensor, error) {
-	if compose.Moves(n.Op) {
+	if decompose.Moves(n.Op) {
 		return ir.Evaluate(ctx, n, in, nil)
 	}
 	for i, t := range in {

@@ -1,0 +1,242 @@
+// Package capability says what the HTP does with a node: refuses it, takes it and then fails or
+// miscomputes, or runs it rightly.
+//
+// The knowledge is data, in table.yaml, keyed by ONNX op because that is what Qualcomm's provider
+// judges. A test holds it to the recorded answers of Qualcomm's validator and emulator.
+package capability
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/seam/seam/backends/htp/export"
+	"github.com/seam/seam/ir"
+	"github.com/seam/seam/ir/op"
+	"github.com/seam/seam/ir/target"
+)
+
+// The rules that follow from the table's rows, or from the graph. The others are listed in the table.
+const (
+	RuleNoHTP     = "target.no-htp"
+	RuleHost      = "host.prepares"
+	RuleView      = "host.view"
+	rulePaged     = "attention.paged"
+	ruleUnknownOp = "op.unsupported"
+	ruleUnbound   = "shape.unbound"
+	ruleDynamic   = "shape.data-dependent"
+	ruleConstant  = "operand.not-constant"
+	ruleNoFP16    = "type.no-fp16"
+	ruleType      = "type.unsupported"
+	ruleRank      = "rank.too-high"
+)
+
+// Verdict is what the HTP does with one node.
+type Verdict struct {
+	Supported bool   // Qualcomm's validator takes the node
+	Rule      string // the stable id of the rule that refuses it or warns of it
+	Reason    string // why it is refused
+	Hazard    string // why it is known to fail or miscompute, though it is taken
+	Remedy    string
+	Folded    bool // the runtime removes this source node before the provider sees it
+	// MergedInto is the equal source node that the runtime keeps in this one's place, if there is one.
+	MergedInto *ir.ONNXNode
+}
+
+// Safe reports whether the node runs rightly on the HTP.
+func (v Verdict) Safe() bool { return v.Supported && v.Hazard == "" }
+
+var taken = Verdict{Supported: true}
+
+// worse returns the verdict that matters more: a refusal, else a hazard.
+func worse(a, b Verdict) Verdict {
+	if !a.Supported || (!a.Safe() && b.Supported) {
+		return a
+	}
+	return b
+}
+
+// Judge judges nodes for one target. It is safe for concurrent use.
+type Judge struct {
+	target *target.Target
+	table  *table
+}
+
+// For returns the judge for a target. It fails only if the target names a faulty table of its own.
+func For(t *target.Target) (*Judge, error) {
+	if t.OpTable == "" {
+		return &Judge{t, builtin()}, nil
+	}
+	own, err := loadTable(t.OpTable)
+	return &Judge{t, own}, err
+}
+
+// Node judges a core node, as the export would spell it. It reads no weight.
+func (j *Judge) Node(n *ir.Node) Verdict {
+	if v, settled := j.coreOnly(n); settled {
+		return v
+	}
+	if v := staticShapes(slices.Concat(n.In, n.Out)); !v.Supported {
+		return v
+	}
+	units, err := export.Node(withConversions(n))
+	if err != nil {
+		return noBuilder(n.Op.Name())
+	}
+	v := taken
+	for _, x := range units {
+		v = worse(v, j.unit(&subject{ONNXNode: x, core: n}))
+	}
+	return v
+}
+
+// withConversions returns n as the provider groups it. With no float result to quantize, a node
+// forms a unit with the conversions before it alone.
+func withConversions(n *ir.Node) *ir.Node {
+	if slices.ContainsFunc(n.Out, func(v *ir.Value) bool { return v.Plain().DType.IsFloat() }) {
+		return n
+	}
+	grouped := *n
+	grouped.In = slices.Clone(n.In)
+	for i, v := range n.In {
+		// The runtime carries a conversion past the nodes that only move data.
+		from := v
+		for from != nil && from.Def != nil && from.Quant == nil && (op.KeepsBytes(from.Def.Op) || isTranspose(from)) {
+			from = from.Def.In[0]
+		}
+		if op.Is(from, op.Convert{}) && from.Quant == nil {
+			grouped.In[i] = &ir.Value{Type: from.Def.In[0].Type, Name: v.Name}
+			grouped.In[i].Shape = v.Shape
+		}
+	}
+	return &grouped
+}
+
+// coreOnly settles the nodes that no row of the table speaks of.
+func (j *Judge) coreOnly(n *ir.Node) (v Verdict, settled bool) {
+	if !j.target.HasHTP() {
+		return noHTP, true
+	}
+	switch o := n.Op.(type) {
+	case op.CacheRead, op.CacheMask, op.CacheWrite, op.RoPETable:
+		return Verdict{Rule: RuleHost, Reason: "the host keeps the KV cache, and prepares each step's masks and RoPE tables"}, true
+	case op.CachedAttention:
+		if !j.target.FP16 && n.In[0].Quant == nil {
+			return j.noFP16(), true
+		}
+		return Verdict{Rule: rulePaged, Reason: "attention over the paged KV cache is the CPU's form of it"}, true
+	case op.Unsupported:
+		return noBuilder(o.Op), true
+	}
+	return v, false
+}
+
+var noHTP = Verdict{Rule: RuleNoHTP, Reason: "the target has no HTP"}
+
+func noBuilder(name string) Verdict {
+	return Verdict{Rule: ruleUnknownOp, Reason: "the HTP has no op for " + name,
+		Remedy: "say it with other ops, or move it to an end of the model, where it costs no extra seam"}
+}
+
+func (j *Judge) noFP16() Verdict {
+	return Verdict{Rule: ruleNoFP16, Reason: fmt.Sprintf("the HTP of %v has no floating point", j.target),
+		Remedy: "quantize the model: --precision w8a8 or w8a16"}
+}
+
+// staticShapes refuses a node if the shape of one of its values is not known.
+func staticShapes(values []*ir.Value) Verdict {
+	var names []string
+	var open *ir.Value
+	for _, v := range values {
+		if v == nil || v.Static() {
+			continue
+		}
+		if open == nil {
+			open = v
+		}
+		for _, d := range v.Shape {
+			if d.Name != "" && !slices.Contains(names, d.Name) {
+				names = append(names, d.Name)
+			}
+		}
+	}
+	switch {
+	case open == nil:
+		return taken
+	case names != nil:
+		return Verdict{Rule: ruleUnbound, Reason: "the HTP needs fixed shapes, and no size is given for " + strings.Join(names, ", "),
+			Remedy: "give each a size: --dim " + strings.Join(names, "=<size> --dim ") + "=<size>"}
+	case open.Def == nil && open.Name != "":
+		return Verdict{Rule: ruleUnbound, Reason: fmt.Sprintf("the HTP needs fixed shapes, and the file leaves that of %q open", open.Name),
+			Remedy: "export the model with fixed or named dimensions"}
+	}
+	return Verdict{Rule: ruleDynamic, Reason: "the HTP needs fixed shapes, and this one is known only at run time",
+		Remedy: "bind any named dimensions with --dim; pad what depends on the data to a fixed size, or move it to the end of the model"}
+}
+
+// unit judges one ONNX node with static shapes, which over quantized values is a QDQ unit.
+func (j *Judge) unit(s *subject) Verdict {
+	s.target, s.row = j.target, j.table.rows[s.Op]
+	if s.row == nil {
+		return noBuilder(s.Op)
+	}
+	s.classify()
+	rules := j.table.rules[s.Op]
+	if v := s.firstRule(rules, beforeTypes); !v.Safe() {
+		return v
+	}
+	v := j.typesAndRanks(s)
+	if v.Supported {
+		v = s.firstRule(rules, refusal)
+	}
+	if v.Supported {
+		v = s.firstRule(rules, hazard)
+	}
+	return worse(v, j.conversions(s))
+}
+
+// conversions judges the DequantizeLinear and QuantizeLinear nodes that the provider leaves
+// standing around a node that it runs in floating point.
+func (j *Judge) conversions(s *subject) Verdict {
+	v := taken
+	if s.class != float || s.Op == export.Convert || s.source != nil {
+		return v
+	}
+	for i, value := range slices.Concat(s.In, s.Out) {
+		if value == nil || value.Quant == nil {
+			continue
+		}
+		x := &ir.ONNXNode{Op: export.Convert, In: []*ir.Value{value}, Out: []*ir.Value{{Type: value.Plain()}}}
+		if i >= len(s.In) {
+			x.In, x.Out = x.Out, x.In
+		}
+		v = worse(v, j.unit(&subject{ONNXNode: x}))
+	}
+	return v
+}
+
+func (j *Judge) typesAndRanks(s *subject) Verdict {
+	for _, i := range s.row.Constant {
+		if v := s.operand(i); v != nil && !v.IsConst() {
+			return Verdict{Rule: ruleConstant, Reason: fmt.Sprintf("%s needs input %d to be a constant, and %q is not", s.Op, i, v.Label()),
+				Remedy: "make that input an initializer"}
+		}
+	}
+	limit, known := s.row.limit(s.class)
+	switch {
+	case !known:
+		return Verdict{Rule: ruleType, Reason: fmt.Sprintf("the HTP has no %s on %s data", s.Op, s.class.describe()),
+			Remedy: "compute it in a type that the HTP takes for it: " + s.row.classes()}
+	case s.class == float && !j.target.FP16 && !s.row.WithoutFP16:
+		return j.noFP16()
+	case s.rank() > limit:
+		return Verdict{Rule: ruleRank, Reason: fmt.Sprintf("%s has rank %d, and on %s data the HTP takes at most %d", s.Op, s.rank(), s.class.describe(), limit),
+			Remedy: "merge axes that move together"}
+	}
+	return taken
+}
+
+func isTranspose(v *ir.Value) bool {
+	_, is := ir.DefinedBy[op.Transpose](v)
+	return is
+}

@@ -1,0 +1,43 @@
+package check
+
+import (
+	"errors"
+	"fmt"
+	"strings"
+
+	"github.com/seam/seam/internal/formats/units"
+	"github.com/seam/seam/ir/plan"
+)
+
+// Gates are demands on every entry of a model. The zero value demands nothing.
+type Gates struct {
+	// NoFallback forbids nodes on the CPU, and hazards.
+	NoFallback bool
+	// MinCoverage applies to both nodes and work.
+	MinCoverage float64
+	// MaxRegions, if not nil, limits the HTP regions.
+	MaxRegions *int
+}
+
+// Unmet returns an error that names each gate that the report fails, or nil.
+func (g Gates) Unmet(r *Report) error {
+	var errs []error
+	p := &page{all: true, said: map[string]bool{}}
+	for _, e := range r.entries() {
+		subject := r.subject(e)
+		if c := e.Coverage; min(c.Nodes, c.MACs) < g.MinCoverage-1e-9 {
+			errs = append(errs, fmt.Errorf("--min-coverage %v is not met. %s has %s of its nodes and %s of its work covered",
+				g.MinCoverage, subject, units.Percent(c.Nodes), units.Percent(c.MACs)))
+		}
+		if count := e.regionsOn(plan.HTP); g.MaxRegions != nil && count > *g.MaxRegions {
+			errs = append(errs, fmt.Errorf("--max-regions %d is not met. %s has %s", *g.MaxRegions, subject, units.Count(count, "HTP region")))
+		}
+		fallsBack := func(n Node) bool { return n.blocks() || isKept(n) }
+		if names := e.sources(fallsBack); g.NoFallback && len(names) > 0 {
+			p.Reset()
+			p.findings(fmt.Sprintf("--no-fallback is not met. %s needs the CPU for %s:", subject, units.Count(len(names), "node")), &e, fallsBack)
+			errs = append(errs, errors.New(strings.TrimSpace(p.String())))
+		}
+	}
+	return errors.Join(append(errs, r.falsePromises())...)
+}

@@ -1,0 +1,58 @@
+package check
+
+import (
+	"cmp"
+	"io"
+	"slices"
+	"strconv"
+
+	"github.com/seam/seam/internal/formats/units"
+	"github.com/seam/seam/ir/plan"
+)
+
+// Matrix is the answer for one or more targets. Its embedded Report is the first's.
+type Matrix struct {
+	*Report
+	// Targets is set if there are several.
+	Targets []*Report `json:"targets,omitempty"`
+}
+
+// NewMatrix joins the reports on one model.
+func NewMatrix(reports []*Report) Matrix {
+	if len(reports) == 1 {
+		return Matrix{Report: reports[0]}
+	}
+	return Matrix{reports[0], reports}
+}
+
+// WriteText writes a row for each target, and then the report of each that
+// has something to explain.
+func (m Matrix) WriteText(w io.Writer, all bool) error {
+	if m.Targets == nil {
+		return m.Report.WriteText(w, all)
+	}
+	p := &page{}
+	p.line("%s on %d targets:", m.Model, len(m.Targets))
+	rows := [][]string{{"Target", "Nodes", "Work", "HTP regions", "Seams", "Blockers and hazards"}}
+	for _, r := range m.Targets {
+		var rules []string
+		for _, f := range findings(r.Nodes, Node.blocks) {
+			rules = append(rules, f.rule)
+		}
+		rows = append(rows, []string{
+			r.soc.String(), units.Percent(r.Coverage.Nodes), units.Percent(r.Coverage.MACs),
+			strconv.Itoa(r.regionsOn(plan.HTP)), strconv.Itoa(len(r.Seams)), cmp.Or(p.names(rules), "none"),
+		})
+	}
+	p.table(rows)
+	for _, r := range m.Targets {
+		if all || r.Confirmation != nil || slices.ContainsFunc(r.entries(), func(e Entry) bool { return slices.ContainsFunc(e.Nodes, Node.blocks) }) {
+			p.WriteString("\n")
+			if err := r.WriteText(p, all); err != nil {
+				return err
+			}
+		}
+	}
+	_, err := io.WriteString(w, p.String())
+	return err
+}

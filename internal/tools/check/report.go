@@ -1,0 +1,277 @@
+// Package check says what of a placed model runs on the HTP, where its seams
+// are, and why.
+package check
+
+import (
+	"cmp"
+	"slices"
+
+	"github.com/seam/seam/backends/htp/capability"
+	"github.com/seam/seam/ir"
+	"github.com/seam/seam/ir/model"
+	"github.com/seam/seam/ir/plan"
+	"github.com/seam/seam/ir/target"
+	"github.com/seam/seam/passes/quantize"
+)
+
+// Report is the answer for one target. Its embedded Entry is the model's first.
+type Report struct {
+	Model  string `json:"model"`
+	Target string `json:"target"`
+	AsIs   bool   `json:"as_is,omitempty"`
+	Entry
+	// Notes tell what was rewritten or assumed.
+	Notes        []model.Note     `json:"notes"`
+	Quantization *quantize.Report `json:"quantization,omitempty"`
+	// Confirmation is what Qualcomm's validator says, if it was asked.
+	Confirmation *Confirmation `json:"confirmation,omitempty"`
+	// Entries is set if the model has several.
+	Entries []Entry `json:"entries,omitempty"`
+
+	soc *target.Target
+}
+
+// Entry describes one placed graph.
+type Entry struct {
+	Name     string   `json:"name"`
+	Verdict  string   `json:"verdict"`
+	Coverage Coverage `json:"coverage"`
+	Regions  []Region `json:"regions"`
+	Seams    []Seam   `json:"seams"`
+	Nodes    []Node   `json:"nodes"`
+}
+
+// Coverage is what the HTP can take, whether or not placement sends it there.
+// Source nodes that fold away are not counted.
+type Coverage struct {
+	Nodes float64 `json:"nodes"`
+	// MACs is the fraction of multiply-adds, or Nodes if the model has none.
+	MACs       float64 `json:"macs"`
+	TakenNodes int     `json:"taken_nodes"`
+	TotalNodes int     `json:"total_nodes"`
+	TotalMACs  int64   `json:"total_macs"`
+}
+
+// Region is a run of nodes on one device.
+type Region struct {
+	Device plan.Device `json:"device"`
+	Nodes  []string    `json:"nodes"`
+	MACs   int64       `json:"macs"`
+	// WeightBytes is what an HTP region holds.
+	WeightBytes int64 `json:"weight_bytes,omitempty"`
+}
+
+// Seam is a tensor that passes from one region to others, with the HTP at one
+// end at least.
+type Seam struct {
+	Tensor string `json:"tensor"`
+	Type   string `json:"type"`
+	// Bytes is at the bounds of the shape, and a lower bound if it has none.
+	Bytes int   `json:"bytes"`
+	From  int   `json:"from"`
+	To    []int `json:"to"`
+	// Micros estimates its transfers, and its share of each call that it feeds
+	// after the first, which a model without seams would make too.
+	Micros float64 `json:"estimated_us"`
+
+	value *ir.Value
+}
+
+// Node is where one node runs, and why.
+type Node struct {
+	Sources   []string    `json:"sources"`
+	Op        string      `json:"op"`
+	Device    plan.Device `json:"device"`
+	Region    int         `json:"region"`
+	Supported bool        `json:"supported"`
+	Rule      string      `json:"rule"`
+	Reason    string      `json:"reason"`
+	Remedy    string      `json:"remedy"`
+	Hazard    string      `json:"hazard,omitempty"`
+	// Host marks a node that keeps the KV cache, prepares a step's masks and tables, or views an
+	// input or output at a lower rank. That is the CPU's job on any device, and is no blocker.
+	Host bool `json:"host,omitempty"`
+}
+
+// blocks says that the node keeps the model from running rightly on the HTP alone.
+func (n Node) blocks() bool { return !n.Host && (!n.Supported || n.Hazard != "") }
+
+// New reports on a placed model. asIs says that its entries are the user's
+// own graphs, as the provider would place them.
+func New(m *model.Model, asIs bool) *Report {
+	r := &Report{Model: m.Name, Target: m.Target.ID, AsIs: asIs, Notes: append([]model.Note{}, m.Notes...), soc: m.Target}
+	r.Quantization, _, _ = quantize.ReportOf(m) // the placement stands without it
+	for _, e := range m.Entries {
+		r.Entries = append(r.Entries, describe(e, m.Target, asIs))
+	}
+	if r.Entry = r.Entries[0]; len(r.Entries) == 1 {
+		r.Entries = nil
+	}
+	return r
+}
+
+func (r *Report) entries() []Entry {
+	if r.Entries == nil {
+		return []Entry{r.Entry}
+	}
+	return r.Entries
+}
+
+func describe(e *model.Entry, t *target.Target, asIs bool) Entry {
+	d := Entry{Name: e.Name, Regions: []Region{}, Nodes: make([]Node, 0, len(e.Graph.Nodes))}
+	for index, r := range e.Plan.Regions {
+		d.Regions = append(d.Regions, describeRegion(r.Device, e.Graph.Nodes[r.Start:r.End]))
+		for i := r.Start; i < r.End; i++ {
+			n, v := e.Graph.Nodes[i], e.Plan.Verdicts[i]
+			d.Nodes = append(d.Nodes, Node{
+				Sources: sourcesOf(n), Op: n.Op.Name(), Device: v.Device, Region: index, Supported: v.Supported,
+				Rule: v.Rule, Reason: v.Reason, Remedy: v.Remedy, Hazard: v.Hazard,
+				Host: v.Rule == capability.RuleHost || v.Rule == capability.RuleView,
+			})
+		}
+	}
+	d.Coverage, d.Seams = coverage(e.Graph, d.Nodes, asIs), seams(e, t)
+	d.Verdict = d.verdict(t, asIs)
+	return d
+}
+
+func sourcesOf(n *ir.Node) []string {
+	if len(n.Sources) == 0 {
+		return []string{n.Label()}
+	}
+	return n.Sources
+}
+
+// nameSet keeps names in the order in which they first come.
+type nameSet struct {
+	names []string
+	has   map[string]bool
+}
+
+func (s *nameSet) add(names ...string) {
+	if s.has == nil {
+		s.has = map[string]bool{}
+	}
+	for _, name := range names {
+		if !s.has[name] {
+			s.names, s.has[name] = append(s.names, name), true
+		}
+	}
+}
+
+func describeRegion(device plan.Device, nodes []*ir.Node) Region {
+	r := Region{Device: device}
+	var sources nameSet
+	held := map[*ir.Constant]bool{}
+	for _, n := range nodes {
+		sources.add(sourcesOf(n)...)
+		r.MACs += n.MACs()
+		for _, w := range target.Weights(n) {
+			if device == plan.HTP && !held[w.Const] {
+				held[w.Const] = true
+				r.WeightBytes += int64(target.WholeBytes(w))
+			}
+		}
+	}
+	r.Nodes = sources.names
+	return r
+}
+
+// coverage counts a source node as taken if all that came from it is. The
+// provider takes hazards, and Seam does not.
+func coverage(g *ir.Graph, nodes []Node, asIs bool) Coverage {
+	var all, left nameSet
+	var total, lost float64
+	for i, n := range nodes {
+		if n.Host {
+			continue
+		}
+		macs := float64(g.Nodes[i].MACs())
+		all.add(n.Sources...)
+		if total += macs; n.blocks() && (!asIs || !n.Supported) {
+			left.add(n.Sources...)
+			lost += macs
+		}
+	}
+	c := Coverage{TakenNodes: len(all.names) - len(left.names), TotalNodes: len(all.names), TotalMACs: int64(min(total, 1<<62))}
+	c.Nodes = 1 - float64(len(left.names))/float64(max(c.TotalNodes, 1))
+	if c.MACs = c.Nodes; total > 0 {
+		c.MACs = 1 - lost/total
+	}
+	return c
+}
+
+func seams(e *model.Entry, t *target.Target) []Seam {
+	list, regions := []Seam{}, e.Plan.Regions
+	home := make(map[*ir.Value]int, len(e.Graph.Nodes))
+	listed := map[*ir.Value]int{}
+	entering := make([]int, len(regions))
+	for to, r := range regions {
+		for _, n := range e.Graph.Nodes[r.Start:r.End] {
+			for _, v := range n.In {
+				from, made := home[v]
+				if !made || from == to || regions[from].Device == plan.CPU && r.Device == plan.CPU {
+					continue
+				}
+				if _, ok := listed[v]; !ok {
+					listed[v] = len(list)
+					list = append(list, Seam{Tensor: v.Label(), Type: shortType(v), Bytes: v.Bytes(), From: from, value: v})
+				}
+				if s := &list[listed[v]]; len(s.To) == 0 || s.To[len(s.To)-1] != to {
+					s.To = append(s.To, to)
+					entering[to]++
+				}
+			}
+			for _, v := range n.Out {
+				home[v] = to
+			}
+		}
+	}
+	for i := range list {
+		list[i].price(regions, entering, &t.Rates)
+	}
+	slices.SortStableFunc(list, func(a, b Seam) int { return cmp.Compare(a.From, b.From) })
+	return list
+}
+
+func (s *Seam) price(regions []plan.Region, entering []int, rates *target.Rates) {
+	if regions[s.From].Device == plan.HTP {
+		s.Micros += rates.CrossingMicros(s.value)
+	}
+	first := slices.IndexFunc(regions, func(r plan.Region) bool { return r.Device == plan.HTP })
+	for _, to := range s.To {
+		if regions[to].Device == plan.HTP {
+			s.Micros += rates.CrossingMicros(s.value)
+			if to != first {
+				s.Micros += rates.CallMicros / float64(entering[to])
+			}
+		}
+	}
+}
+
+// shortType leaves out scales, which a check only has placeholders for.
+func shortType(v *ir.Value) string {
+	t := v.Type
+	t.Quant = nil
+	return t.String()
+}
+
+func (e *Entry) regionsOn(device plan.Device) (count int) {
+	for _, r := range e.Regions {
+		if r.Device == device {
+			count++
+		}
+	}
+	return count
+}
+
+// sources lists the source nodes of the nodes that satisfy a condition.
+func (e *Entry) sources(where func(Node) bool) []string {
+	var set nameSet
+	for _, n := range e.Nodes {
+		if where(n) {
+			set.add(n.Sources...)
+		}
+	}
+	return set.names
+}

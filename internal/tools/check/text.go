@@ -1,0 +1,305 @@
+package check
+
+import (
+	"cmp"
+	"fmt"
+	"io"
+	"slices"
+	"strconv"
+	"strings"
+	"text/tabwriter"
+
+	"github.com/seam/seam/backends/htp/capability"
+	"github.com/seam/seam/internal/formats/units"
+	"github.com/seam/seam/internal/formats/usertext"
+	"github.com/seam/seam/ir/model"
+	"github.com/seam/seam/ir/plan"
+	"github.com/seam/seam/ir/target"
+)
+
+// The text stops at these counts unless all is asked for. The JSON never does.
+const (
+	mostRows  = 10
+	mostNames = 3
+)
+
+func isRefused(n Node) bool { return n.blocks() && n.Hazard == "" }
+func isHazard(n Node) bool  { return n.Hazard != "" }
+func isView(n Node) bool    { return n.Rule == capability.RuleView }
+func isKept(n Node) bool    { return n.Device == plan.CPU && !n.blocks() && !n.Host }
+
+func (e *Entry) verdict(t *target.Target, asIs bool) string {
+	if !t.HasHTP() {
+		return "runs on the CPU, since the target has no HTP"
+	}
+	c, regions := e.Coverage, units.Count(e.regionsOn(plan.HTP), "HTP region")
+	var text string
+	switch left, kept := c.TotalNodes-c.TakenNodes, len(e.sources(isKept)); {
+	case c.TotalNodes == 0:
+		return "has nothing to compute"
+	case c.TakenNodes == 0 && e.regionsOn(plan.HTP) == 0:
+		text = "cannot run on the HTP"
+	case left > 0 && e.regionsOn(plan.HTP) == 0:
+		text = fmt.Sprintf("needs the CPU for %d of %s, and stays wholly there", left, units.Count(c.TotalNodes, "node"))
+	case left > 0:
+		text = fmt.Sprintf("needs the CPU for %d of %s, and has %s", left, units.Count(c.TotalNodes, "node"), regions)
+	case e.regionsOn(plan.HTP) == 0:
+		text = "can run wholly on the HTP, but stays on the CPU"
+	case kept > 0:
+		text = fmt.Sprintf("can run wholly on the HTP; it has %s, and %s kept on the CPU", regions, units.Count(kept, "node"))
+	case asIs:
+		text = "is accepted whole, in " + regions
+	default:
+		text = "runs wholly on the HTP, in " + regions
+	}
+	if hazards := len(e.sources(isHazard)); asIs && hazards > 0 {
+		text += fmt.Sprintf(", but will fail or miscompute at %s", units.Count(hazards, "node"))
+	}
+	return text
+}
+
+// page gathers text. Whatever it is given is made safe for a terminal.
+type page struct {
+	strings.Builder
+	all bool
+	// said holds the findings of earlier entries, which are not repeated.
+	said map[string]bool
+}
+
+func (p *page) line(format string, args ...any) {
+	p.WriteString(usertext.Line(fmt.Sprintf(format, args...)) + "\n")
+}
+
+func (p *page) heading(text string) { p.WriteString("\n" + text + "\n") }
+
+func (p *page) table(rows [][]string) {
+	w := tabwriter.NewWriter(p, 0, 0, 2, ' ', 0)
+	for _, row := range rows {
+		for i := range row {
+			row[i] = usertext.Line(row[i])
+		}
+		_, _ = fmt.Fprintln(w, "  "+strings.Join(row, "\t"))
+	}
+	_ = w.Flush()
+}
+
+func (p *page) shortTable(rows [][]string) {
+	if p.all || len(rows) <= mostRows+1 {
+		p.table(rows)
+		return
+	}
+	p.table(rows[:mostRows])
+	p.line("  and %d more (--all lists them)", len(rows)-mostRows)
+}
+
+func (p *page) names(names []string) string {
+	if p.all || len(names) <= mostNames+1 {
+		return strings.Join(names, ", ")
+	}
+	return fmt.Sprintf("%s and %d more", strings.Join(names[:mostNames], ", "), len(names)-mostNames)
+}
+
+// WriteText writes the report for a person. With all, no list is cut short.
+func (r *Report) WriteText(w io.Writer, all bool) error {
+	p := &page{all: all, said: map[string]bool{}}
+	for i, e := range r.entries() {
+		if i > 0 {
+			p.WriteString("\n")
+		}
+		p.line("%s %s.", r.subject(e), e.Verdict)
+		if r.soc.HasHTP() {
+			p.entry(&e, r.AsIs)
+		}
+	}
+	p.notes(r.Notes)
+	p.confirmation(r.Confirmation)
+	if r.AsIs && slices.ContainsFunc(r.Nodes, Node.blocks) {
+		p.heading("Leave out --as-is to see what remains after Seam's rewrites.")
+	}
+	_, err := io.WriteString(w, p.String())
+	return err
+}
+
+func (r *Report) subject(e Entry) string {
+	name := r.Model
+	if r.Entries != nil {
+		name += " (" + e.Name + ")"
+	}
+	if r.AsIs {
+		name += ", as it is,"
+	}
+	return fmt.Sprintf("On %s, %s", r.soc, name)
+}
+
+func (p *page) entry(e *Entry, asIs bool) {
+	c := e.Coverage
+	work := ""
+	if c.TotalMACs > 0 {
+		work = fmt.Sprintf(" and %s of the work (%s multiply-adds)", units.Percent(c.MACs), units.Large(float64(c.TotalMACs)))
+	}
+	p.line("The HTP can take %s of the nodes (%d of %d)%s.", units.Percent(c.Nodes), c.TakenNodes, c.TotalNodes, work)
+	p.findings("Blockers", e, isRefused)
+	if asIs {
+		p.findings("Hazards: accepted, then known to fail or miscompute", e, isHazard)
+	} else {
+		p.findings("Hazards: kept on the CPU, since the HTP would fail or miscompute", e, isHazard)
+	}
+	p.findings("Could run on the HTP, but stays on the CPU", e, isKept)
+	p.findings("Views: the same bytes under another shape, which the host gives without a copy", e, isView)
+	if len(e.Regions) > 1 {
+		p.regions(e)
+		p.seams(e)
+	}
+}
+
+// finding is the nodes to which one rule applies, by reason.
+type finding struct {
+	rule     string
+	sources  nameSet
+	ops      nameSet
+	reasons  nameSet
+	byReason map[string]*nameSet
+	remedies nameSet
+}
+
+func findings(nodes []Node, where func(Node) bool) (list []*finding) {
+	byRule := map[string]*finding{}
+	for _, n := range nodes {
+		if !where(n) {
+			continue
+		}
+		f := byRule[n.Rule]
+		if f == nil {
+			f = &finding{rule: n.Rule, byReason: map[string]*nameSet{}}
+			byRule[n.Rule], list = f, append(list, f)
+		}
+		reason := cmp.Or(n.Hazard, n.Reason)
+		if f.byReason[reason] == nil {
+			f.byReason[reason] = &nameSet{}
+		}
+		f.byReason[reason].add(n.Sources...)
+		f.sources.add(n.Sources...)
+		f.ops.add(n.Op)
+		f.reasons.add(reason)
+		if n.Remedy != "" {
+			f.remedies.add(n.Remedy)
+		}
+	}
+	return list
+}
+
+func (p *page) findings(heading string, e *Entry, where func(Node) bool) {
+	for i, f := range findings(e.Nodes, where) {
+		if i == 0 {
+			p.heading(heading)
+		}
+		title := fmt.Sprintf("%s: %s (%s)", f.rule, units.Count(len(f.sources.names), "node"), p.names(f.ops.names))
+		if p.said[title] {
+			p.line("  %s, as above", title)
+			continue
+		}
+		p.said[title] = true
+		p.line("  %s", title)
+		for _, reason := range p.first(f.reasons.names) {
+			p.line("    Why:    %s", reason)
+			p.line("    Where:  %s", p.names(f.byReason[reason].names))
+		}
+		if more := len(f.reasons.names) - len(p.first(f.reasons.names)); more > 0 {
+			p.line("    and %d more like these (--all lists them)", more)
+		}
+		for _, remedy := range p.first(f.remedies.names) {
+			p.line("    Remedy: %s", remedy)
+		}
+	}
+}
+
+func (p *page) first(list []string) []string {
+	if p.all {
+		return list
+	}
+	return list[:min(len(list), mostNames)]
+}
+
+func (p *page) regions(e *Entry) {
+	p.heading("Regions")
+	var rows [][]string
+	for i, r := range e.Regions {
+		span := r.Nodes[0]
+		if len(r.Nodes) > 1 {
+			span += " … " + r.Nodes[len(r.Nodes)-1]
+		}
+		weights := ""
+		if r.WeightBytes > 0 {
+			weights = units.Bytes(r.WeightBytes) + " of weights"
+		}
+		rows = append(rows, []string{strconv.Itoa(i), strings.ToUpper(string(r.Device)), units.Count(len(r.Nodes), "node"), weights, span})
+	}
+	p.shortTable(rows)
+	for i := 1; i < len(e.Regions); i++ {
+		if e.Regions[i-1].Device == plan.HTP && e.Regions[i].Device == plan.HTP {
+			p.line("  HTP regions that follow one another are split to fit the target's memory cap.")
+			break
+		}
+	}
+}
+
+func (p *page) seams(e *Entry) {
+	if len(e.Seams) == 0 {
+		return
+	}
+	var rows [][]string
+	bytes, micros := 0, 0.0
+	for _, s := range e.Seams {
+		to := make([]string, len(s.To))
+		for i, region := range s.To {
+			to[i] = strconv.Itoa(region)
+		}
+		rows = append(rows, []string{fmt.Sprintf("%d → %s", s.From, p.names(to)), s.size(), units.Micros(s.Micros), s.Type, s.Tensor})
+		bytes, micros = bytes+s.Bytes, micros+s.Micros
+	}
+	p.heading(fmt.Sprintf("Seams: %s in %s, an estimated %s", units.Bytes(bytes), units.Count(len(rows), "tensor"), units.Micros(micros)))
+	p.shortTable(rows)
+}
+
+func (s Seam) size() string {
+	if _, bounded := s.value.Shape.Bounds(); !bounded || s.value.Unranked {
+		return "size unknown"
+	}
+	return units.Bytes(s.Bytes)
+}
+
+// notes joins those that differ only in their nodes.
+func (p *page) notes(notes []model.Note) {
+	type kind struct{ rule, text, bound string }
+	var kinds []kind
+	sources := map[kind]*nameSet{}
+	for _, n := range notes {
+		k := kind{n.Rule, n.Text, n.Bound}
+		if sources[k] == nil {
+			kinds, sources[k] = append(kinds, k), &nameSet{}
+		}
+		sources[k].add(n.Sources...)
+	}
+	shown := map[string]int{}
+	for i, k := range kinds {
+		if i == 0 {
+			p.heading("Rewritten or assumed")
+		}
+		if shown[k.rule]++; !p.all && k.rule != "" && shown[k.rule] > mostNames {
+			if shown[k.rule] == mostNames+1 {
+				p.line("  %s: and more like these (--all lists them)", k.rule)
+			}
+			continue
+		}
+		p.line("  %s", strings.TrimPrefix(k.rule+": "+k.text, ": "))
+		if names := sources[k].names; len(names) > 0 {
+			p.line("    Where:  %s", p.names(names))
+		}
+		if k.bound != "" {
+			p.line("    Error:  %s", k.bound)
+		}
+	}
+}
+
+// Headline is the verdict on the first entry, as a sentence.
+func (r *Report) Headline() string { return r.subject(r.Entry) + " " + r.Verdict + "." }

@@ -1,0 +1,96 @@
+package check
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/seam/seam/internal/formats/units"
+	"github.com/seam/seam/internal/tools/render"
+	"github.com/seam/seam/ir"
+	"github.com/seam/seam/ir/model"
+	"github.com/seam/seam/ir/plan"
+)
+
+// View returns the drawing of an entry of a placed model. Its first nodes are
+// those of the entry's graph, in order; the ports follow.
+func View(m *model.Model, e *model.Entry, asIs bool) *render.View {
+	d := describe(e, m.Target, asIs)
+	v := &render.View{Title: fmt.Sprintf("%s on %s", m.Name, m.Target), Summary: "It " + d.Verdict + "."}
+	if len(m.Entries) > 1 {
+		v.Title = fmt.Sprintf("%s (%s) on %s", m.Name, e.Name, m.Target)
+	}
+	for i, r := range d.Regions {
+		label := fmt.Sprintf("%d: %s, %s", i, strings.ToUpper(string(r.Device)), units.Count(len(r.Nodes), "node"))
+		v.Regions = append(v.Regions, render.Region{HTP: r.Device == plan.HTP, Label: label})
+	}
+	makers := map[*ir.Value]int{}
+	for i, n := range e.Graph.Nodes {
+		v.Nodes = append(v.Nodes, box(n, d.Nodes[i], m.Target.HasHTP()))
+		for _, out := range n.Out {
+			makers[out] = i
+		}
+	}
+	for _, in := range e.Graph.Inputs {
+		makers[in] = len(v.Nodes)
+		v.Nodes = append(v.Nodes, render.Node{Name: in.Name, Op: "input", Type: shortType(in), Region: render.Port})
+	}
+	v.Edges = edges(e.Graph, &d, makers)
+	for _, o := range e.Graph.Outputs {
+		if from, ok := makers[o.Value]; ok {
+			v.Edges = append(v.Edges, render.Edge{From: from, To: len(v.Nodes), Tensor: o.Name})
+		}
+		v.Nodes = append(v.Nodes, render.Node{Name: o.Name, Op: "output", Type: shortType(o.Value), Region: render.Port})
+	}
+	return v
+}
+
+func box(n *ir.Node, d Node, hasHTP bool) render.Node {
+	b := render.Node{Name: d.Sources[0], Op: d.Op, Region: d.Region, Flagged: hasHTP && d.blocks()}
+	if len(n.Out) > 0 {
+		b.Type = shortType(n.Out[0])
+	}
+	var operands []string
+	for _, in := range n.In {
+		if in != nil {
+			operands = append(operands, strings.TrimSpace(shortType(in)+" "+in.Name))
+		}
+	}
+	add := func(label, text string) {
+		if text != "" {
+			b.Details = append(b.Details, render.Detail{Label: label, Text: text})
+		}
+	}
+	add("Rule", d.Rule)
+	if add("Hazard", d.Hazard); d.Reason != d.Hazard {
+		add("Reason", d.Reason)
+	}
+	add("Remedy", d.Remedy)
+	add("Source nodes", strings.Join(d.Sources, "\n"))
+	add("Operands", strings.Join(operands, "\n"))
+	if macs := n.MACs(); macs > 0 {
+		add("Multiply-adds", units.Large(float64(macs)))
+	}
+	return b
+}
+
+func edges(g *ir.Graph, d *Entry, makers map[*ir.Value]int) (list []render.Edge) {
+	seams := map[*ir.Value]Seam{}
+	for _, s := range d.Seams {
+		seams[s.value] = s
+	}
+	for to, n := range g.Nodes {
+		for _, in := range n.In {
+			from, ok := makers[in]
+			if !ok {
+				continue
+			}
+			edge := render.Edge{From: from, To: to, Tensor: in.Label()}
+			if _, crosses := slices.BinarySearch(seams[in].To, d.Nodes[to].Region); crosses {
+				edge.Seam = seams[in].size()
+			}
+			list = append(list, edge)
+		}
+	}
+	return list
+}

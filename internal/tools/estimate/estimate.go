@@ -1,0 +1,222 @@
+// Package estimate predicts a placed model's speed, energy and memory on its
+// target, by scheduling its tile programs at the target's rates. Nothing here is
+// measured, and no weight is read.
+package estimate
+
+import (
+	"errors"
+	"fmt"
+
+	"github.com/seam/seam/backends/htp/tile"
+	"github.com/seam/seam/backends/htp/tiling"
+	"github.com/seam/seam/internal/formats/units"
+	"github.com/seam/seam/ir"
+	"github.com/seam/seam/ir/model"
+	"github.com/seam/seam/ir/plan"
+	"github.com/seam/seam/ir/target"
+)
+
+// Figures that no fit stands behind.
+const (
+	// The whole phone's power while a language model runs on a Snapdragon 8 Gen 3
+	// (arXiv 2511.11248, table 3).
+	htpWatts, cpuWatts = 4.8, 8.2
+	// sessionMillis is the time to open Qualcomm's runtime, as reported for one
+	// Snapdragon X laptop. The speed of flash storage is assumed.
+	sessionMillis       = 488
+	flashBytesPerMillis = 1.5e6
+)
+
+// Options say what to estimate.
+type Options struct {
+	// PromptTokens and DecodeTokens describe a request to a language model. 0 is
+	// 128, or what the context leaves.
+	PromptTokens, DecodeTokens int
+	// MemoryBudget is in bytes; 0 means none.
+	MemoryBudget int64
+	Endurance    Endurance
+}
+
+// Report is an estimate. Its embedded Entry is the model's first.
+type Report struct {
+	Model  string `json:"model"`
+	Target string `json:"target"`
+	// Estimated is always true, so that no script takes this for a measurement.
+	Estimated bool `json:"estimated"`
+	Entry
+	*Language
+	// ColdStartMillis is the time to load a prepared artifact and get a first result.
+	ColdStartMillis float64    `json:"cold_start_ms,omitempty"`
+	Memory          Memory     `json:"memory"`
+	Sustained       *Sustained `json:"sustained,omitempty"`
+	// Errors says, by figure, how far to trust it.
+	Errors  map[string]Error `json:"errors,omitempty"`
+	Notes   []string         `json:"notes,omitempty"`
+	Entries []Entry          `json:"entries,omitempty"`
+
+	soc   *target.Target
+	trace func(*trace)
+}
+
+// Entry is the estimate for one run of one graph.
+type Entry struct {
+	Name          string  `json:"name,omitempty"`
+	LatencyMillis float64 `json:"latency_ms,omitempty"`
+	// EnergyMillijoules is for one run; at the top of a language model's report, for one decoded token.
+	EnergyMillijoules float64 `json:"energy_mj,omitempty"`
+	// CPULatencyMillis is for the same graph on the SoC's CPU alone.
+	CPULatencyMillis float64  `json:"cpu_latency_ms,omitempty"`
+	Regions          []Region `json:"regions,omitempty"`
+	// CriticalPath divides the latency among the terms of the cost model.
+	CriticalPath target.Time `json:"critical_path_us,omitempty"`
+
+	format target.Term
+}
+
+// Region is the estimate for one region.
+type Region struct {
+	Device        plan.Device `json:"device"`
+	LatencyMillis float64     `json:"latency_ms"`
+	// Bound names the largest of the three parts.
+	Bound         string  `json:"bound"`
+	ComputeMillis float64 `json:"compute_ms"`
+	MemoryMillis  float64 `json:"memory_ms"`
+	HandOffMillis float64 `json:"hand_off_ms"`
+	DRAMBytes     int64   `json:"dram_bytes,omitempty"`
+}
+
+// New estimates a placed model.
+func New(m *model.Model, o Options) (*Report, error) {
+	if m.Language == nil && (o.PromptTokens != 0 || o.DecodeTokens != 0) {
+		return nil, errors.New("--prompt-tokens and --decode-tokens are for language models: leave them out")
+	}
+	if err := requireShapes(m); err != nil {
+		return nil, err
+	}
+	programs, err := tiling.Model(m)
+	if err != nil {
+		return nil, err
+	}
+	r := &Report{Model: m.Name, Target: m.Target.ID, Estimated: true, soc: m.Target, Errors: map[string]Error{}}
+	if r.Memory, err = memoryOf(m, programs, o.MemoryBudget); err != nil {
+		return nil, err
+	}
+	switch {
+	case !m.Target.HasHTP():
+		r.Notes = append(r.Notes, "The target cpu is no particular device, so it has no speed: "+
+			"give an SoC as --target, or measure this machine with seam bench.")
+		return r, nil
+	case m.Language != nil:
+		err = r.estimateLanguage(m, programs, o)
+	default:
+		err = r.estimateEntries(m, programs)
+	}
+	if err != nil {
+		return nil, err
+	}
+	if o.Endurance.Duration > 0 {
+		r.sustain(o.Endurance)
+	}
+	r.ColdStartMillis += float64(r.Memory.WeightsBytes) / flashBytesPerMillis
+	if len(programs) > 0 {
+		r.ColdStartMillis += sessionMillis
+	}
+	r.Errors["energy_mj"] = Error{Basis: "no published measurement backs it: it is the time at one phone's power"}
+	r.Errors["cold_start_ms"] = Error{Basis: "no published measurement backs it: it assumes a prepared artifact, and flash at 1.5 GB/s"}
+	return r, nil
+}
+
+// requireShapes refuses inputs of unknown size, for which any time would be wrong.
+func requireShapes(m *model.Model) error {
+	for _, e := range m.Entries {
+		for _, v := range e.Graph.Inputs {
+			if _, bounded := v.Shape.Bounds(); v.Unranked {
+				return fmt.Errorf("input %q has no shape, so its work is unknown: give it one in the model", v.Name)
+			} else if !bounded {
+				flags := ""
+				for _, d := range v.Shape {
+					if !d.Known() {
+						flags += fmt.Sprintf(" --dim %s=N", d.Name)
+					}
+				}
+				return fmt.Errorf("input %q has shape %v, so its work is unknown: bind it with%s", v.Name, v.Shape, flags)
+			}
+		}
+	}
+	return nil
+}
+
+func (r *Report) estimateEntries(m *model.Model, programs tile.Programs) error {
+	for i, e := range m.Entries {
+		p, err := newPass(e, m.Target, programs)
+		if err != nil {
+			return err
+		}
+		r.Entries = append(r.Entries, p.estimate(asCompiled))
+		if i == 0 {
+			r.trace = func(t *trace) { t.pass(p, asCompiled, 0) }
+			r.noteUnknownWork(e.Graph)
+		}
+	}
+	if r.Entry = r.Entries[0]; len(r.Entries) == 1 {
+		r.Entries = nil
+	}
+	r.ColdStartMillis = r.LatencyMillis
+	r.Errors["latency_ms"] = errorOf(m.Target, networkClass(r.Entry))
+	r.Errors["cpu_latency_ms"] = errorOf(m.Target, "")
+	return nil
+}
+
+func (r *Report) noteUnknownWork(g *ir.Graph) {
+	count := 0
+	for _, n := range g.Nodes {
+		_, loops := n.Op.(ir.Control)
+		if loops || len(n.Out) > 0 && !n.Out[0].Static() {
+			count++
+		}
+	}
+	if count > 0 {
+		const note = "The work of %s depends on the data. Each unknown size and trip count is taken as 1, so the time is a lower bound."
+		r.Notes = append(r.Notes, fmt.Sprintf(note, units.Count(count, "node")))
+	}
+}
+
+func (p *pass) estimate(s setting) Entry {
+	e := Entry{Name: p.entry.Name, CriticalPath: target.Time{}, format: mainFormat(p.entry.Graph)}
+	for i := range p.regions {
+		time := p.time(&p.regions[i], s, nil)
+		r := divide(time)
+		r.Device, r.DRAMBytes = p.regions[i].Device, p.regions[i].dramBytes
+		e.Regions = append(e.Regions, r)
+		e.CriticalPath.Add(time, 1)
+		e.LatencyMillis += r.LatencyMillis
+		e.EnergyMillijoules += r.LatencyMillis * watts(r.Device)
+	}
+	e.CPULatencyMillis = p.onCPU(p.entry.Graph.Nodes, s, nil).Total() / 1000
+	return e
+}
+
+func watts(d plan.Device) float64 {
+	if d == plan.HTP {
+		return htpWatts
+	}
+	return cpuWatts
+}
+
+func divide(time target.Time) Region {
+	r := Region{
+		LatencyMillis: time.Total() / 1000,
+		MemoryMillis:  (time[target.DRAM] + time[target.CPUDRAM]) / 1000,
+		HandOffMillis: (time[target.Call] + time[target.Bind] + time[target.HandOff]) / 1000,
+	}
+	r.ComputeMillis = max(r.LatencyMillis-r.MemoryMillis-r.HandOffMillis, 0)
+	switch max(r.ComputeMillis, r.MemoryMillis, r.HandOffMillis) {
+	case r.ComputeMillis:
+		r.Bound = "compute"
+	case r.MemoryMillis:
+		r.Bound = "memory"
+	default:
+		r.Bound = "hand-offs"
+	}
+	return r
+}

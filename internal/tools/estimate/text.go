@@ -1,0 +1,131 @@
+package estimate
+
+import (
+	"fmt"
+	"io"
+	"strings"
+	"text/tabwriter"
+
+	"github.com/seam/seam/internal/formats/units"
+	"github.com/seam/seam/internal/formats/usertext"
+)
+
+// mostRegions is how many of an entry's regions the text lists. The JSON has all.
+const mostRegions = 8
+
+type page struct{ *tabwriter.Writer }
+
+// line writes cells that are parted by tabs.
+func (p page) line(format string, args ...any) { _, _ = fmt.Fprintf(p, format+"\n", args...) }
+
+func millis(ms float64) string { return units.Micros(1000 * ms) }
+
+// WriteText writes the report for a person.
+func (r *Report) WriteText(w io.Writer) error {
+	p := page{tabwriter.NewWriter(w, 0, 0, 2, ' ', 0)}
+	p.line("%s\n", usertext.Line(fmt.Sprintf("%s on %s: estimated, not measured.", r.Model, r.soc)))
+	switch {
+	case r.Language != nil:
+		r.writeLanguage(p)
+	case r.soc.HasHTP():
+		p.line("Latency\t%s", millis(r.LatencyMillis))
+		r.writeError(p, "latency_ms")
+		p.line("CPU alone\t%s", millis(r.CPULatencyMillis))
+		r.writeError(p, "cpu_latency_ms")
+		p.line("Energy\t%s mJ an inference", units.Number(r.EnergyMillijoules))
+	}
+	if r.soc.HasHTP() {
+		r.writeError(p, "energy_mj")
+		p.line("Cold start\t%s", millis(r.ColdStartMillis))
+		r.writeError(p, "cold_start_ms")
+	}
+	if r.Sustained != nil {
+		r.Sustained.write(p)
+		r.writeError(p, "sustained")
+	}
+	r.Memory.write(p)
+	if r.Language != nil {
+		r.writeContexts(p)
+	}
+	if r.Entries == nil && r.Regions != nil {
+		r.write(p, "Regions")
+	}
+	for _, e := range r.Entries {
+		e.write(p, fmt.Sprintf("One run of %s: %s", usertext.Line(e.Name), millis(e.LatencyMillis)))
+	}
+	for _, note := range r.Notes {
+		p.line("\n%s", note)
+	}
+	return p.Flush()
+}
+
+func (r *Report) writeError(p page, figure string) {
+	switch e := r.Errors[figure]; {
+	case e.Backed:
+		p.line("\t  (error: median %.0f%%, 90th percentile %.0f%%, on %s)", 100*e.Median, 100*e.P90, e.Basis)
+	case e.Median > 0:
+		p.line("\t  (%s, where the median error is %.0f%%)", e.Basis, 100*e.Median)
+	default:
+		p.line("\t  (%s)", e.Basis)
+	}
+}
+
+func (r *Report) writeLanguage(p page) {
+	l := r.Language
+	p.line("First token\t%s after a prompt of %d tokens (%s tokens/s)", millis(l.FirstTokenMillis), l.PromptTokens, units.Number(l.PrefillPerSecond))
+	r.writeError(p, "ttft_ms")
+	if o := l.Overlap; o != nil {
+		p.line("Overlap\tthe HTP idles for %s of that; with chunks in order, for %s of %s",
+			units.Percent(o.HTPIdle), units.Percent(o.InOrderHTPIdle), millis(o.InOrderFirstTokenMillis))
+	}
+	p.line("Decode\t%s tokens/s over %d tokens, with a context of %d", units.Number(l.DecodePerSecond), l.DecodeTokens, l.Context)
+	r.writeError(p, "decode_tok_s")
+	p.line("CPU alone\t%s to the first token, then %s tokens/s", millis(l.CPU.FirstTokenMillis), units.Number(l.CPU.DecodePerSecond))
+	p.line("Energy\t%s mJ for the prompt, then %s mJ a token", units.Number(l.PrefillEnergyMillijoules), units.Number(r.EnergyMillijoules))
+}
+
+func (r *Report) writeContexts(p page) {
+	p.line("\nIf compiled with each context, and the prompt fills it")
+	p.line("  Context\tFirst token\tPrefill/s\tDecode/s\tKV cache")
+	for _, row := range r.ByContext {
+		p.line("  %d\t%s\t%s\t%s\t%s", row.Context, millis(row.FirstTokenMillis),
+			units.Number(row.PrefillPerSecond), units.Number(row.DecodePerSecond), units.Bytes(row.KVBytes))
+	}
+}
+
+func (m Memory) write(p page) {
+	cache := ""
+	if m.KVBytes > 0 {
+		cache = fmt.Sprintf(", KV cache %s (%s a position)", units.Bytes(m.KVBytes), units.Bytes(m.KVBytesPerPosition))
+	}
+	p.line("Memory\t%s: weights %s%s, activations %s", units.Bytes(m.TotalBytes), units.Bytes(m.WeightsBytes), cache, units.Bytes(m.ActivationBytes))
+	if m.Fits == nil {
+		return
+	}
+	verdict := "it fits"
+	if !*m.Fits {
+		verdict = "it does not fit"
+	}
+	if c := m.LargestContext; c != nil && *c > 0 {
+		verdict += fmt.Sprintf("; the largest context that fits is %d", *c)
+	} else if c != nil {
+		verdict += " at any context"
+	}
+	p.line("Budget\t%s: %s", units.Bytes(m.BudgetBytes), verdict)
+}
+
+func (e *Entry) write(p page, heading string) {
+	p.line("\n%s", heading)
+	p.line("  Region\tTime\tBound by\tCompute\tMemory\tHand-offs\tDRAM traffic")
+	for i, r := range e.Regions[:min(len(e.Regions), mostRegions)] {
+		traffic := ""
+		if r.DRAMBytes > 0 {
+			traffic = units.Bytes(r.DRAMBytes)
+		}
+		p.line("  %d %s\t%s\t%s\t%s\t%s\t%s\t%s", i, strings.ToUpper(string(r.Device)), millis(r.LatencyMillis), r.Bound,
+			millis(r.ComputeMillis), millis(r.MemoryMillis), millis(r.HandOffMillis), traffic)
+	}
+	if more := len(e.Regions) - mostRegions; more > 0 {
+		p.line("  and %d more (--json lists all)", more)
+	}
+}

@@ -1,0 +1,82 @@
+package estimate
+
+import (
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"slices"
+	"strings"
+
+	"github.com/seam/seam/ir"
+	"github.com/seam/seam/ir/plan"
+	"github.com/seam/seam/runtime/schedule"
+)
+
+// trace is a file in Chrome's trace event format, which Perfetto opens.
+type trace struct {
+	Events []event `json:"traceEvents"`
+}
+
+type event struct {
+	Name    string            `json:"name"`
+	Phase   string            `json:"ph"`
+	Start   float64           `json:"ts"`
+	Length  float64           `json:"dur,omitempty"`
+	Process int               `json:"pid"`
+	Thread  int               `json:"tid"`
+	Args    map[string]string `json:"args,omitempty"`
+}
+
+var tracks = []string{"CPU regions", "HTP regions", "CPU", "Hand-off", "DMA", "HMX", "HVX"}
+
+// WriteTrace writes the estimated schedule for Perfetto. For a language model
+// it has every chunk's regions, and the steps of the first chunk and of one token.
+func (r *Report) WriteTrace(w io.Writer) error {
+	if r.trace == nil {
+		return errors.New("a trace needs an SoC as --target")
+	}
+	title := fmt.Sprintf("%s on %s (estimated)", r.Model, r.soc)
+	t := &trace{[]event{{Name: "process_name", Phase: "M", Process: 1, Args: map[string]string{"name": title}}}}
+	for i, name := range tracks {
+		t.Events = append(t.Events, event{Name: "thread_name", Phase: "M", Process: 1, Thread: i + 1, Args: map[string]string{"name": name}})
+	}
+	r.trace(t)
+	return json.NewEncoder(w).Encode(t)
+}
+
+// span adds a slice. Perfetto rounds to nanoseconds and drops slices that then
+// overlap, so each ends a little early.
+func (t *trace) span(track, name string, start, length float64, args map[string]string) {
+	t.Events = append(t.Events, event{name, "X", start, max(length-0.002, 0.001), 1, slices.Index(tracks, track) + 1, args})
+}
+
+func regionTrack(d plan.Device) string { return strings.ToUpper(string(d)) + " regions" }
+
+func (t *trace) steps(p *pass, r *region, s setting, from float64) (length float64) {
+	return p.time(r, s, func(unit string, n *ir.Node, start, length float64) {
+		if n == nil {
+			t.span(unit, "call", from+start, length, nil)
+		} else if length > 0.003 {
+			t.span(unit, n.Label(), from+start, length, map[string]string{"op": n.Op.Name()})
+		}
+	}).Total()
+}
+
+func (t *trace) pass(p *pass, s setting, now float64) {
+	for i := range p.regions {
+		length := t.steps(p, &p.regions[i], s, now)
+		t.span(regionTrack(p.regions[i].Device), fmt.Sprintf("%s, region %d", p.entry.Name, i), now, length, nil)
+		now += length
+	}
+}
+
+func (t *trace) request(q *request, timeline schedule.Timeline, firstChunk, token setting) {
+	for _, run := range timeline {
+		t.span(regionTrack(run.Device), fmt.Sprintf("chunk %d, region %d", run.Chunk, run.Stage), run.Start, run.End-run.Start, nil)
+		if run.Chunk == 0 {
+			t.steps(q.prefill, &q.prefill.regions[run.Stage], firstChunk, run.Start)
+		}
+	}
+	t.pass(q.decode, token, timeline.Length())
+}

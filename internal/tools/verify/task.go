@@ -1,0 +1,206 @@
+package verify
+
+import (
+	"bytes"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"math"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"github.com/seam/seam/internal/formats/dataset"
+	"github.com/seam/seam/internal/formats/usertext"
+	"github.com/seam/seam/ir/model"
+	"github.com/seam/seam/ir/score"
+	"github.com/seam/seam/passes/quantize"
+	"github.com/seam/seam/runtime/llm/tokenizer"
+)
+
+// TaskResult is the share of the labelled examples that each model gets right.
+type TaskResult struct {
+	Examples          int     `json:"examples"`
+	Accuracy          float64 `json:"accuracy"`
+	ReferenceAccuracy float64 `json:"reference_accuracy"`
+}
+
+const taskForms = `write one JSON object a line: {"input": "FILE", "label": N} or {"text": "...", "label": N} for a classifier, ` +
+	`{"prompt": "...", "answer": "..."} or {"prompt": "...", "choices": ["...", "..."], "label": N} for a language model`
+
+// example is one line of a task file.
+type example struct {
+	Input, Text, Prompt, Answer string
+	Pair                        string `json:"text_pair"`
+	Choices                     []string
+	Label                       *int `json:"-"`
+
+	place string
+}
+
+// read takes a label of 1.0 as 1, since data frames write whole numbers so.
+func (e *example) read(line []byte) error {
+	fields := struct {
+		*example
+		Label *float64
+	}{example: e}
+	err := json.Unmarshal(line, &fields)
+	if wrong := new(json.UnmarshalTypeError); errors.As(err, &wrong) && wrong.Field != "" {
+		return fmt.Errorf("%q cannot be a JSON %s", strings.ToLower(wrong.Field[strings.LastIndex(wrong.Field, ".")+1:]), wrong.Value)
+	} else if err != nil {
+		return errors.New("it is no JSON object")
+	}
+	if label := fields.Label; label != nil {
+		if *label != math.Trunc(*label) || math.Abs(*label) > math.MaxInt32 {
+			return fmt.Errorf("label %v is no index", *label)
+		}
+		e.Label = new(int(*label))
+	}
+	return nil
+}
+
+func parseTask(name string, data []byte, language bool) (examples []example, err error) {
+	for i, line := range bytes.Split(data, []byte("\n")) {
+		if len(bytes.TrimSpace(line)) == 0 {
+			continue
+		}
+		e := example{place: fmt.Sprintf("%s, line %d", name, i+1)}
+		if err := e.read(line); err != nil {
+			return nil, fmt.Errorf("%s: %w; %s", e.place, err, taskForms)
+		}
+		labelled := e.Label != nil && *e.Label >= 0
+		fits := labelled && (e.Input == "") != (e.Text == "")
+		if language {
+			fits = e.Prompt != "" && (e.Answer != "" || (labelled && *e.Label < len(e.Choices) && !slices.Contains(e.Choices, "")))
+		}
+		if !fits {
+			return nil, fmt.Errorf("%s is no example for this model; %s", e.place, taskForms)
+		}
+		examples = append(examples, e)
+	}
+	if examples == nil {
+		return nil, fmt.Errorf("%s has no examples; %s", name, taskForms)
+	}
+	return examples, nil
+}
+
+func (p pair) runTask(ctx context.Context, o Options) (*TaskResult, error) {
+	data, err := usertext.ReadFile(o.Task)
+	if err != nil {
+		return nil, err
+	}
+	examples, err := parseTask(o.Task, data, o.Tested.Language != nil)
+	if err != nil {
+		return nil, err
+	}
+	judge := func(s *side, e example) (bool, error) { return classify(ctx, s, o.Tested, filepath.Dir(o.Task), e) }
+	if o.Tested.Language != nil {
+		t, err := tokenizer.New(o.Tested.Tokenizer)
+		if err != nil {
+			return nil, err
+		}
+		judge = func(s *side, e example) (bool, error) { return complete(ctx, s, t, e) }
+	}
+	var right [2]int
+	for done, e := range examples {
+		for i, s := range []*side{p.tested, p.reference} {
+			ok, err := judge(s, e)
+			if err != nil {
+				return nil, fmt.Errorf("%s: %w", e.place, err)
+			}
+			if ok {
+				right[i]++
+			}
+		}
+		o.Progress("Scoring the task", int64(done+1), int64(len(examples)))
+	}
+	count := float64(len(examples))
+	return &TaskResult{len(examples), float64(right[0]) / count, float64(right[1]) / count}, nil
+}
+
+// classify reports whether the label is the index of the largest number in the first row of
+// the first output. Inputs are prepared as for the tested model.
+func classify(ctx context.Context, s *side, tested *model.Model, dir string, e example) (bool, error) {
+	sample, err := sampleOf(ctx, tested, dir, e)
+	if err != nil {
+		return false, err
+	}
+	outputs, err := s.run(ctx, sample.Inputs)
+	if err != nil {
+		return false, err
+	}
+	scores, shape := numbers(nil, outputs[0]), outputs[0].Shape
+	if len(shape) > 1 && shape[0] > 1 {
+		scores = scores[:len(scores)/shape[0]]
+	}
+	if len(scores) > 0 && !outputs[0].Type().Plain().DType.IsFloat() {
+		return int(scores[0]) == *e.Label, nil // the model gives the class itself
+	}
+	if *e.Label >= len(scores) {
+		return false, fmt.Errorf("label %d is past the model's %d classes, which count from 0", *e.Label, len(scores))
+	}
+	return score.Argmax(scores) == *e.Label, nil
+}
+
+func sampleOf(ctx context.Context, m *model.Model, dir string, e example) (quantize.Sample, error) {
+	if e.Text != "" {
+		return dataset.Line(m, "the example", e.Text, e.Pair)
+	}
+	path := e.Input
+	if !filepath.IsAbs(path) {
+		path = filepath.Join(dir, path)
+	}
+	set, err := dataset.Open(ctx, path, m, dataset.Options{Limit: 1})
+	if err != nil {
+		return quantize.Sample{}, err
+	}
+	return set.Sample(ctx, 0)
+}
+
+// complete reports whether greedy decoding continues the prompt with the answer, or else
+// whether the labelled choice has the highest mean log-probability of a token.
+func complete(ctx context.Context, s *side, t *tokenizer.Tokenizer, e example) (bool, error) {
+	if e.Answer != "" {
+		_, greedy, err := continuation(ctx, s, t, e.Prompt, e.Answer)
+		return greedy, err
+	}
+	likelihoods := make([]float32, len(e.Choices))
+	for i, choice := range e.Choices {
+		var err error
+		if likelihoods[i], _, err = continuation(ctx, s, t, e.Prompt, choice); err != nil {
+			return false, err
+		}
+	}
+	return score.Argmax(likelihoods) == *e.Label, nil
+}
+
+func continuation(ctx context.Context, s *side, t *tokenizer.Tokenizer, prompt, ending string) (likelihood float32, greedy bool, err error) {
+	raw := tokenizer.Options{ParseSpecial: true}
+	start, promptErr := t.Encode(prompt, raw)
+	whole, wholeErr := t.Encode(prompt+ending, raw)
+	session, err := s.session()
+	if err = errors.Join(promptErr, wholeErr, err); err != nil {
+		return 0, false, err
+	}
+	start, whole = t.AddPrefix(start), t.AddPrefix(whole)
+	// The prompt's last token may have merged with the ending's first.
+	shared := 1
+	for shared < min(len(start), len(whole)-1) && start[shared] == whole[shared] {
+		shared++
+	}
+	if len(whole) < 2 {
+		return 0, false, errors.New("the prompt and its ending make a single token: lengthen the prompt")
+	}
+	greedy = true
+	err = session.Score(ctx, whole[:len(whole)-1], func(position int, logits []float32) {
+		if next := int(whole[position+1]); position+1 >= shared {
+			top, sum := score.Argmax(logits), 0.0
+			for _, x := range logits {
+				sum += math.Exp(float64(x - logits[top]))
+			}
+			likelihood, greedy = likelihood+logits[next]-logits[top]-float32(math.Log(sum)), greedy && top == next
+		}
+	})
+	return likelihood / float32(len(whole)-shared), greedy, err
+}
