@@ -7,11 +7,11 @@ import (
 	"strings"
 
 	"github.com/seam/seam/backends/htp/capability"
-	legal "github.com/seam/seam/backends/htp/legalize"
 	"github.com/seam/seam/backends/qnn"
 	"github.com/seam/seam/ir"
 	"github.com/seam/seam/ir/model"
 	"github.com/seam/seam/ir/plan"
+	"github.com/seam/seam/passes/specialize"
 )
 
 // Export returns one entry of a compiled model as ONNX: all of it, or only the HTP region with the
@@ -52,7 +52,7 @@ func exportable(m *model.Model, e *model.Entry) (*ir.Graph, error) {
 	case e.Graph.Inputs[0].Static():
 		rows = e.Graph.Inputs[0].Elements()
 	}
-	lowered, err := legal.LowerStep(e.Graph, rows, context, func(*ir.Node) bool { return true })
+	lowered, err := specialize.LowerStep(e.Graph, rows, context, func(*ir.Node) bool { return true })
 	return cmp.Or(lowered, e.Graph), err
 }
 

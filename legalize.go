@@ -12,6 +12,7 @@ import (
 	"github.com/seam/seam/ir/plan"
 	"github.com/seam/seam/ir/target"
 	"github.com/seam/seam/partition"
+	"github.com/seam/seam/passes/specialize"
 )
 
 // The rows of a prefill step on the HTP, unless the user chooses. A step costs the same however few
@@ -56,14 +57,14 @@ func fixRows(m *model.Model, o *Options, takes legal.Takes) error {
 	m.Language.Chunk = max(m.Language.Chunk, chunk)
 	if !shadow {
 		m.Entries = append(m.Entries, &model.Entry{Name: pagedEntry, Graph: paged.Graph})
-		if lowered, err := legal.LowerAttention(m, chunk, takes); err != nil || lowered {
+		if lowered, err := specialize.LowerAttention(m, chunk, legal.OrParts(takes)); err != nil || lowered {
 			return err
 		}
 	}
-	prefill, err := legal.WithRows(paged.Graph, chunk, 1)
+	prefill, err := specialize.WithRows(paged.Graph, chunk, 1)
 	decode := paged.Graph
 	if err == nil && !shadow {
-		decode, err = legal.WithRows(paged.Graph, 1, 1)
+		decode, err = specialize.WithRows(paged.Graph, 1, 1)
 	}
 	m.Entries = append([]*model.Entry{{Name: "prefill", Graph: prefill}, {Name: "decode", Graph: decode}}, m.Entries[1:]...)
 	return err
@@ -96,7 +97,7 @@ func placeEntries(m *model.Model, placer *partition.Placer, offloadAll bool) err
 // that by estimate is slower. Its nodes keep the reasons that the entry's had.
 func preferPaged(e *model.Entry, paged *ir.Graph, rates *target.Rates, offloadAll bool) error {
 	rows := e.Graph.Inputs[0].Elements()
-	sameRows, err := legal.WithRows(paged, rows, 1)
+	sameRows, err := specialize.WithRows(paged, rows, 1)
 	if err != nil {
 		return err
 	}

@@ -2,8 +2,8 @@
 //
 // It knows no rule of the HTP: it tries recipes, and asks a Takes whether the result will do. Most
 // rewrites replace one node and are made by Finish, after placement, so that a node that stays on
-// the CPU keeps its exact and fast form. Prepare and LowerAttention come before placement, since
-// they change the tensors between nodes.
+// the CPU keeps its exact and fast form. Prepare comes before placement, since
+// it changes the tensors between nodes.
 package legalize
 
 import (
@@ -92,6 +92,11 @@ func Parts(n *ir.Node, takes Takes) []*ir.Node {
 	}
 	parts, _ := (&search{takes: takes, rules: nodeRules(weights{})}).expand(n, 0)
 	return parts
+}
+
+// OrParts also accepts the nodes that Finish can replace by their Parts.
+func OrParts(takes Takes) Takes {
+	return func(n *ir.Node) bool { return takes(n) || Parts(n, takes) != nil }
 }
 
 // Finish replaces each node that is placed on the HTP but not taken as it is by its Parts, and

@@ -1,4 +1,4 @@
-package legalize
+package specialize
 
 import (
 	"cmp"
@@ -13,6 +13,9 @@ import (
 	"github.com/seam/seam/passes"
 )
 
+// Supports reports whether a device runs a node rightly, as it is or once it is decomposed.
+type Supports = func(*ir.Node) bool
+
 // slotMultiple is what the keys that a row sees are padded to: the width of the HTP's matrix unit.
 const slotMultiple = 32
 
@@ -21,11 +24,11 @@ const slotMultiple = 32
 // op.CacheRead and hands new keys and values to op.CacheWrite, both of which the host runs.
 //
 // It leaves the model alone if the target cannot run attention in that form.
-func LowerAttention(m *model.Model, chunk int, takes Takes) (lowered bool, err error) {
+func LowerAttention(m *model.Model, chunk int, supports Supports) (lowered bool, err error) {
 	step := m.Entries[0]
 	var entries []*model.Entry
 	for i, name := range []string{"prefill", "decode"} {
-		g, err := LowerStep(step.Graph, []int{chunk, 1}[i], m.Language.Context, takes)
+		g, err := LowerStep(step.Graph, []int{chunk, 1}[i], m.Language.Context, supports)
 		if g == nil {
 			return false, err
 		}
@@ -39,47 +42,18 @@ func LowerAttention(m *model.Model, chunk int, takes Takes) (lowered bool, err e
 
 // LowerStep returns a copy of a step that takes that many rows, in a context of that many positions,
 // with its attention lowered; or nil if the target does not take the result.
-func LowerStep(step *ir.Graph, rows, context int, takes Takes) (*ir.Graph, error) {
+func LowerStep(step *ir.Graph, rows, context int, supports Supports) (*ir.Graph, error) {
 	g, err := WithRows(step, rows, rows)
 	if err != nil {
 		return nil, err
 	}
-	if l := (&lowering{takes: takes, context: context, masks: map[maskKey]*ir.Value{}}); !l.lower(g) {
+	if l := (&lowering{supports: supports, context: context, masks: map[maskKey]*ir.Value{}}); !l.lower(g) {
 		return nil, nil
 	}
 	if err := passes.Simplify(g); err != nil {
 		return nil, err
 	}
 	return g, nil
-}
-
-// WithRows returns a copy of a language model's step that takes that many rows, and gives the
-// logits of wanted of them.
-func WithRows(step *ir.Graph, rows, wanted int) (*ir.Graph, error) {
-	g := step.Clone()
-	for _, v := range g.Inputs {
-		if v.Shape = ir.ShapeOf(rows); v.Name == model.InputLogitRows {
-			v.Shape = ir.ShapeOf(wanted)
-		}
-	}
-	if err := passes.Simplify(g); err != nil {
-		return nil, err
-	}
-	tables := 0
-	for _, n := range g.Nodes {
-		if _, is := n.Op.(op.RoPETable); is {
-			n.Out[0].Name, n.Out[1].Name = numbered("rope_cos", tables), numbered("rope_sin", tables)
-			tables++
-		}
-	}
-	return g, nil
-}
-
-func numbered(name string, i int) string {
-	if i == 0 {
-		return name
-	}
-	return fmt.Sprintf("%s_%d", name, i)
 }
 
 type maskKey struct {
@@ -90,7 +64,7 @@ type maskKey struct {
 // lowering rewrites one entry. All reads of the cache go first and all writes last, so that the
 // host is needed at the two ends only.
 type lowering struct {
-	takes         Takes
+	supports      Supports
 	context       int
 	before, after []*ir.Node
 	masks         map[maskKey]*ir.Value
@@ -105,7 +79,7 @@ func (l *lowering) lower(g *ir.Graph) bool {
 			continue
 		}
 		parts := l.attention(o, n)
-		if parts == nil || slices.ContainsFunc(parts, func(part *ir.Node) bool { return !l.takes(part) && Parts(part, l.takes) == nil }) {
+		if parts == nil || slices.ContainsFunc(parts, func(part *ir.Node) bool { return !l.supports(part) }) {
 			return false
 		}
 		body = append(body, decompose.Splice(parts)...)
@@ -126,7 +100,7 @@ func host(o ir.Op, in []*ir.Value, sources []string, names ...string) *ir.Node {
 
 func (l *lowering) attention(o op.CachedAttention, n *ir.Node) []*ir.Node {
 	q, k, v, rows := n.In[0], n.In[1], n.In[2], n.In[0].Dim(0).Size
-	if !fixed(n) || q.Plain().DType != ir.F32 || n.In[3].Def != nil || n.In[4].Def != nil {
+	if !static(n) || q.Plain().DType != ir.F32 || n.In[3].Def != nil || n.In[4].Def != nil {
 		return nil
 	}
 	past := max(l.context-1-o.FirstVisible(l.context-1), 1)
@@ -203,4 +177,8 @@ func encodings(o op.CachedAttention, q *ir.Value) (inside decompose.Inside, floo
 	hidden := math.Exp2(math.Ceil(math.Log2(2*bound + maskMargin)))
 	// A hidden score saturates at the foot of the range.
 	return decompose.Inside{Scores: over(-raw, raw), Masked: over(-bound-maskMargin, bound), Weights: over(0, 1)}, float32(-hidden)
+}
+
+func static(n *ir.Node) bool {
+	return !slices.ContainsFunc(slices.Concat(n.In, n.Out), func(v *ir.Value) bool { return v != nil && !v.Static() })
 }

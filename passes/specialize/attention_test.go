@@ -1,4 +1,4 @@
-package legalize
+package specialize
 
 import (
 	"context"
@@ -9,14 +9,25 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/seam/seam/backends/htp/capability"
+	"github.com/seam/seam/backends/htp/legalize"
 	"github.com/seam/seam/ir"
 	"github.com/seam/seam/ir/decompose"
 	"github.com/seam/seam/ir/kv"
 	"github.com/seam/seam/ir/model"
 	"github.com/seam/seam/ir/op"
+	"github.com/seam/seam/partition/soc"
 )
 
 const testContext = 80
+
+func supportsOn(t *testing.T, name string) Supports {
+	target, err := soc.Lookup(name)
+	require.NoError(t, err)
+	checker, err := capability.For(target)
+	require.NoError(t, err)
+	return legalize.OrParts(func(n *ir.Node) bool { return checker.Node(n).Safe() })
+}
 
 // oneLayer is a step whose queries, keys and values are looked up by token.
 func oneLayer(t *testing.T, attention op.CachedAttention, quantized bool) *model.Model {
@@ -76,7 +87,7 @@ func TestLoweredAttentionEqualsThePagedOne(t *testing.T) {
 		attention := op.CachedAttention{Heads: 4, KVHeads: 2, HeadDim: 8, Scale: 0.35, Context: testContext, Window: c.window, Softcap: c.softcap, ScoreBound: 11}
 		m, steps := oneLayer(t, attention, c.soc == "qcm6490"), []int{8, 3, 1, 1, 8, 7}
 		want := feed(t, m, steps)
-		lowered, err := LowerAttention(m, 8, takesOn(t, c.soc))
+		lowered, err := LowerAttention(m, 8, supportsOn(t, c.soc))
 		require.NoError(t, err)
 		require.True(t, lowered, c)
 		assert.InDeltaSlice(t, want, feed(t, m, steps), 5e-3, c)
@@ -91,7 +102,7 @@ func TestLoweredAttentionEqualsThePagedOne(t *testing.T) {
 
 func TestFloatAttentionIsLeftAloneWithoutFP16(t *testing.T) {
 	m := oneLayer(t, op.CachedAttention{Heads: 4, KVHeads: 2, HeadDim: 8, Scale: 1, Context: testContext}, false)
-	lowered, err := LowerAttention(m, 8, takesOn(t, "sm8635"))
+	lowered, err := LowerAttention(m, 8, supportsOn(t, "sm8635"))
 	require.NoError(t, err)
 	assert.False(t, lowered)
 	assert.Len(t, m.Entries, 1)
