@@ -70,22 +70,27 @@ def trained_timm(name: str) -> Network:
     return Network(timm.create_model(name, pretrained=True), {"image": picture(224)}, ["logits"])
 
 
-def random_timm(name: str) -> Network:
-    """An untrained model in which every branch matters and activations keep their size."""
-    import timm
+def randomized(net: Any, batch: np.ndarray) -> Any:
+    """An untrained module in which every branch matters and activations keep their size."""
     import torch
 
-    net = timm.create_model(name)
     for key, parameter in net.named_parameters():
         if parameter.ndim == 1:
             low, high = (-0.2, 0.2) if key.endswith("bias") else (0.5, 1.0)
             torch.nn.init.uniform_(parameter, low, high)
     for layer in net.modules():
-        if isinstance(layer, torch.nn.BatchNorm2d):
+        if isinstance(layer, torch.nn.BatchNorm1d | torch.nn.BatchNorm2d):
             layer.momentum = 1.0
-    image = picture(224)
     with torch.no_grad():
-        net.train()(torch.from_numpy(np.concatenate([image, image[:, ::-1, ::-1]])))
+        net.train()(torch.from_numpy(batch))
+    return net
+
+
+def random_timm(name: str) -> Network:
+    import timm
+
+    image = picture(224)
+    net = randomized(timm.create_model(name), np.concatenate([image, image[:, ::-1, ::-1]]))
     return Network(net, {"image": image}, ["logits"])
 
 
