@@ -19,6 +19,7 @@ func estimateCommand() *cobra.Command {
 		Long: `Estimate predicts a device from a cost model that is fitted to published measurements, and says
 how far off each figure may be. It reads no weights and needs no calibration data.`,
 		Example: `  seam estimate model.onnx --target sm8750 --precision w8a8 --trace trace.json
+  seam estimate model.onnx --target sm8650 --simulate
   seam estimate model.gguf --target sm8750 --precision w4a16 --context 4096 --memory-budget 3GiB`,
 		Args: oneArgument("FILE"),
 	}
@@ -33,6 +34,7 @@ how far off each figure may be. It reads no weights and needs no calibration dat
 		return err
 	})
 	trace := cmd.Flags().String("trace", "", "write the schedule to `FILE`, for ui.perfetto.dev")
+	simulate := cmd.Flags().Bool("simulate", false, "also have Qualcomm's compiler simulate each HTP region, which reads the weights (see seam doctor)")
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		given := cmd.Flags().Changed
 		if given("prompt-tokens") && options.PromptTokens < 1 || given("decode-tokens") && options.DecodeTokens < 1 {
@@ -47,6 +49,9 @@ how far off each figure may be. It reads no weights and needs no calibration dat
 		}
 		defer func() { _ = m.Close() }()
 		report, err := estimate.New(m, options)
+		if err == nil && *simulate {
+			err = report.Simulate(cmd.Context(), m, vendorCompiler())
+		}
 		if err == nil && *trace != "" {
 			err = atomicfile.Write(*trace, report.WriteTrace)
 		}

@@ -43,6 +43,8 @@ type Report struct {
 	Target string `json:"target"`
 	// Estimated is always true, so that no script takes this for a measurement.
 	Estimated bool `json:"estimated"`
+	// SimulatedSoC is the SoC that the simulated figures are for, if there are any.
+	SimulatedSoC string `json:"simulated_soc,omitempty"`
 	Entry
 	*Language
 	// ColdStartMillis is the time to load a prepared artifact and get a first result.
@@ -54,8 +56,8 @@ type Report struct {
 	Notes   []string         `json:"notes,omitempty"`
 	Entries []Entry          `json:"entries,omitempty"`
 
-	soc   *target.Target
-	trace func(*trace)
+	soc, simulatedSoC *target.Target
+	trace             func(*trace)
 }
 
 // Entry is the estimate for one run of one graph.
@@ -69,6 +71,7 @@ type Entry struct {
 	Regions          []Region `json:"regions,omitempty"`
 	// CriticalPath divides the latency among the terms of the cost model.
 	CriticalPath target.Time `json:"critical_path_us,omitempty"`
+	*Simulated
 
 	format target.Term
 }
@@ -83,6 +86,7 @@ type Region struct {
 	MemoryMillis  float64 `json:"memory_ms"`
 	HandOffMillis float64 `json:"hand_off_ms"`
 	DRAMBytes     int64   `json:"dram_bytes,omitempty"`
+	*Simulated
 }
 
 // New estimates a placed model.

@@ -53,6 +53,7 @@ func (r *Report) WriteText(w io.Writer) error {
 	for _, e := range r.Entries {
 		e.write(p, fmt.Sprintf("One run of %s: %s", usertext.Line(e.Name), millis(e.LatencyMillis)))
 	}
+	r.writeSimulation(p)
 	for _, note := range r.Notes {
 		p.line("\n%s", note)
 	}
