@@ -42,6 +42,10 @@ def torchvision(name: str, **options: Any) -> Network:
     return on(torchvision.models.get_model(name, **options), picture(224))
 
 
+def googlenet() -> Network:
+    return torchvision("googlenet", aux_logits=False, init_weights=False)
+
+
 def lraspp() -> Network:
     from torchvision.models.segmentation import lraspp_mobilenet_v3_large
 
@@ -95,7 +99,8 @@ def quartznet() -> Network:
         along_time = nn.Conv1d(a, a, k, stride, k // 2, groups=a, bias=False)
         return nn.Sequential(along_time, nn.Conv1d(a, b, 1), nn.BatchNorm1d(b), nn.ReLU())
 
-    blocks = map(separable, (256, 256, 256, 512, 512), (256, 256, 512, 512, 512), (33, 39, 51, 63, 75))
+    widths = 256, 256, 256, 512, 512, 512
+    blocks = map(separable, widths, widths[1:], (33, 39, 51, 63, 75))
     head = [nn.Conv1d(512, 1024, 1), nn.ReLU(), nn.Conv1d(1024, 29, 1)]
     return on(nn.Sequential(separable(64, 256, 33, 2), *blocks, *head), noise(1, 64, 512))
 
@@ -158,7 +163,7 @@ TUNED = {
     "resnet18": Case(lambda: timm("resnet18"), "w8a8"),
     "mobilenetv3": Case(lambda: timm("mobilenetv3_large_100"), "w8a16"),
     "efficientnet-b0": Case(lambda: timm("efficientnet_b0"), "w8a16"),
-    "googlenet": Case(lambda: torchvision("googlenet", aux_logits=False, init_weights=False), "w8a8"),
+    "googlenet": Case(googlenet, "w8a8"),
     "shufflenetv2": Case(lambda: torchvision("shufflenet_v2_x1_0"), "w8a8"),
     "regnetx-400mf": Case(lambda: timm("regnetx_004"), "w8a8"),
     "convnext-atto": Case(lambda: timm("convnext_atto", conv_mlp=False), "w8a16"),

@@ -29,7 +29,7 @@ func TestAProfileWithoutEstimatesIsAnError(t *testing.T) {
 func TestMoreWorkSimulatesLonger(t *testing.T) {
 	c := compiler(t)
 	defer c.Keep()()
-	m := allOnHTP(t, layer, strings.ReplaceAll(layer, "32", "512"), layer)
+	m := allOnHTP(t, layer, strings.NewReplacer("[32,32]", "[512,512]", "[4,32]", "[4,512]").Replace(layer), layer)
 	var cycles []int64
 	for _, e := range m.Entries {
 		costs, err := c.Simulate(t.Context(), m.Target, e)
