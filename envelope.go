@@ -30,15 +30,6 @@ const (
 	surveyedTokens, surveyedWindows = 128, 16
 )
 
-// calibration is what quantizing leaves for the envelope.
-type calibration struct {
-	data quantizer.Data // nil if there is none
-	// floats holds each entry's float graph, if its quantization was fitted to the data; tolerance is then the
-	// relative error that the precision's default floor allows.
-	floats    map[int]*ir.Graph
-	tolerance float64
-}
-
 func openNative(e *model.Entry, observe func(*ir.Value, *ir.Tensor)) (model.Runner, func(), error) {
 	native, err := engine.New(engine.Options{Observe: observe})
 	if err != nil {
@@ -53,7 +44,7 @@ func openNative(e *model.Entry, observe func(*ir.Value, *ir.Tensor)) (model.Runn
 
 // holdWeights makes each of a model's weights once, where probing is going to load them several times.
 func holdWeights(m *model.Model, o *Options) {
-	graphs, bytes := slices.Collect(maps.Values(o.Quantization.calibration.floats)), 0
+	graphs, bytes := slices.Collect(maps.Values(o.Quantization.calibration.Floats)), 0
 	for _, e := range m.Entries {
 		graphs, bytes = append(graphs, e.Graph), max(bytes, e.WeightBytes())
 	}
@@ -94,14 +85,14 @@ func examine(ctx context.Context, placed, source *model.Model, o *Options, narro
 	c := o.Quantization.calibration
 	for i, e := range placed.Entries {
 		s := probe.Subject{Entry: e, Unplaced: source.Entries[i].Graph, Narrowed: narrowed[i], Kept: kept, Last: last, Engine: openNative}
-		if s.Float = c.floats[i]; s.Float != nil {
-			s.Tolerance = c.tolerance
+		if s.Float = c.Floats[i]; s.Float != nil {
+			s.Tolerance = c.Tolerance
 		} else if s.Float = s.Unplaced; !probe.Needed(e) && narrowed[i].Notes == nil {
 			continue
 		}
 		s.Unaffordable = memory.Need("probing", probedCopies*e.WeightBytes()) != nil
-		if c.data != nil {
-			s.Samples = samplesOf(ctx, c.data, i)
+		if c.Data != nil {
+			s.Samples = samplesOf(ctx, c.Data, i)
 		}
 		o.Progress("Finding the envelope", int64(i), int64(len(placed.Entries)))
 		outcome, err := probe.Examine(ctx, s)
@@ -146,9 +137,9 @@ func samplesOf(ctx context.Context, data quantizer.Data, entry int) func(int, fu
 // shows how large its values get.
 func lowerLanguage(ctx context.Context, m *model.Model, o *Options) error {
 	kept, float, builtIn := numerics.Kept{}, m.Entries[0].Graph.Clone(), o.Quantization.Calibration == ""
-	inHalf := o.Target.FP16 && o.Quantization.calibration.tolerance == 0
+	inHalf := o.Target.FP16 && o.Quantization.calibration.Tolerance == 0
 	if inHalf {
-		text, err := surveyedText(ctx, m, o.Quantization.calibration.data, builtIn)
+		text, err := surveyedText(ctx, m, o.Quantization.calibration.Data, builtIn)
 		if err != nil {
 			return err
 		}

@@ -3,44 +3,28 @@ package seam
 import (
 	"context"
 	"fmt"
-	"strings"
 
 	"github.com/seam/seam/artifacts"
-	"github.com/seam/seam/internal/system/mapfile"
+	"github.com/seam/seam/frontend"
+	"github.com/seam/seam/frontend/transformer"
+	"github.com/seam/seam/internal/formats/dataset"
 	"github.com/seam/seam/ir/model"
 	"github.com/seam/seam/runtime/llm/template"
-)
-
-type format int
-
-const (
-	formatONNX        format = iota
-	formatTransformer        // a GGUF file or a Hugging Face folder
-	formatArtifact
 )
 
 // Import reads a model without reading its weights. source is an ONNX or GGUF file, a Hugging
 // Face model folder, or hf:OWNER/NAME[/FILE], which is downloaded. The kind is told from the
 // content. The caller closes the result.
 func Import(ctx context.Context, source string, o Options) (*model.Model, error) {
-	o.fillDefaults()
-	path, err := locate(ctx, source, &o)
+	from := o.frontend()
+	path, err := from.Locate(ctx, source)
 	if err != nil {
 		return nil, err
 	}
-	kind, err := formatOf(path)
-	if err != nil {
-		return nil, err
-	}
-	var m *model.Model
-	switch kind {
-	case formatArtifact:
+	if artifacts.Is(path) {
 		return nil, fmt.Errorf("%s: it is a compiled artifact; give the model that it was compiled from", source)
-	case formatTransformer:
-		m, err = importTransformer(ctx, path, &o)
-	default:
-		m, err = importONNX(path, &o)
 	}
+	m, err := frontend.Import(ctx, path, from)
 	if err != nil {
 		return nil, err
 	}
@@ -58,47 +42,49 @@ func Import(ctx context.Context, source string, o Options) (*model.Model, error)
 	return m, nil
 }
 
-// locate returns the local path of source, downloading it first if it starts with "hf:".
-func locate(ctx context.Context, source string, o *Options) (string, error) {
-	if name, remote := strings.CutPrefix(source, "hf:"); remote {
-		return download(ctx, name, o)
-	}
-	return source, nil
-}
-
-// lookalikes are files that users mistake for models, by their first bytes.
-var lookalikes = []struct{ magic, advice string }{
-	{"PK\x03\x04", "a ZIP archive, such as a PyTorch checkpoint: export the model with torch.onnx.export"},
-	{"\x80\x02", "a Python pickle: export the model with torch.onnx.export"},
-	{"\x1f\x8b", "compressed with gzip: unpack it first"},
-	{"\x89HDF", "an HDF5 file: convert the model to ONNX"},
-	{"\x93NUMPY", "a NumPy array: give the model first, and arrays with --input"},
-	{"<!", "a web page, as a failed download leaves: download the model again"},
-	{"<html", "a web page, as a failed download leaves: download the model again"},
-	{"{", "a JSON file: give the folder that holds config.json and the weights"},
-}
-
-// formatOf takes whatever it does not recognize for ONNX, which has no magic number.
-func formatOf(path string) (format, error) {
+// ImportTokenizer reads only the tokenizer of an artifact, or of what Import takes. The
+// architecture need not be one that Seam knows, and a GGUF file needs only its vocabulary.
+// Warnings about it are in the notes.
+func ImportTokenizer(ctx context.Context, source string, o Options) (t *model.Tokenizer, notes []model.Note, err error) {
+	path, err := o.frontend().LocateTokenizer(ctx, source)
 	switch {
+	case err != nil:
+	case o.Language.PreTokenizer != "" && !transformer.Recognizes(path):
+		err = fmt.Errorf("--pre-tokenizer is for GGUF files, and %s is none", path)
 	case artifacts.Is(path):
-		return formatArtifact, nil
-	case isTransformer(path):
-		return formatTransformer, nil
+		var m *model.Model
+		if m, err = artifacts.Open(path); err == nil {
+			t, notes, err = m.Tokenizer, m.Notes, m.Close()
+		}
+	default:
+		t, notes, err = frontend.Tokenizer(path, o.Language.PreTokenizer)
 	}
-	file, err := mapfile.Open(path)
-	if err != nil {
-		return 0, err
+	if t == nil && err == nil {
+		err = fmt.Errorf("%s has no tokenizer: it takes a GGUF file with a vocabulary, or a tokenizer.json in or beside the model", source)
 	}
-	defer func() { _ = file.Close() }()
-	head := string(file.Data[:min(len(file.Data), 16)])
-	if len(head) > 8 && head[4:8] == "TFL3" {
-		return 0, fmt.Errorf("%s is a TensorFlow Lite model: convert it to ONNX", path)
+	if err == nil {
+		t, err = template.Supply(t, o.Language.ChatTemplate)
 	}
-	for _, l := range lookalikes {
-		if strings.HasPrefix(head, l.magic) {
-			return 0, fmt.Errorf("%s is %s", path, l.advice)
+	return t, notes, err
+}
+
+func (o Options) frontend() frontend.Options {
+	o.fillDefaults()
+	l := o.Language
+	return frontend.Options{Sizes: o.Dims, Progress: o.Progress, Options: transformer.Options{
+		Context: l.Context, Chunk: l.Chunk, Adapters: l.Adapters, PreTokenizer: l.PreTokenizer, SlidingWindow: l.SlidingWindow,
+	}}
+}
+
+// Apply records in m how its text and pictures are prepared. Build does so itself.
+func (in Inputs) Apply(m *model.Model) (err error) {
+	if in.Tokenizer != "" {
+		if m.Tokenizer, err = frontend.TokenizerFile(in.Tokenizer); err != nil {
+			return err
 		}
 	}
-	return formatONNX, nil
+	if err := dataset.AttachFields(m, in.Fields); err != nil {
+		return err
+	}
+	return dataset.AttachPreprocessing(m, dataset.Preprocessing{Mean: in.Mean, Std: in.Std, Crop: in.Crop, BGR: in.BGR})
 }

@@ -12,10 +12,8 @@ import (
 
 	"github.com/seam/seam/ir/model"
 	"github.com/seam/seam/ir/target"
+	"github.com/seam/seam/passes/quantize"
 )
-
-// maxEntries bounds how many sizes of a model one artifact holds.
-const maxEntries = 64
 
 // Options say how to compile a model. The zero value compiles it as it is, for the CPU.
 type Options struct {
@@ -51,6 +49,48 @@ type Language struct {
 	SlidingWindow *int
 	// ChatTemplate replaces the model's own. It is Jinja source, or a name such as "chatml".
 	ChatTemplate string
+}
+
+// Quantization says how to lower a model's precision. The zero value keeps it.
+type Quantization struct {
+	// Precision is keep, w8a8, w8a16, w4a16, w8a8-shadow, w8 or w4.
+	Precision string
+	// NodePrecisions are exceptions, each GLOB=PRECISION over the names of source nodes.
+	NodePrecisions []string
+	// MinSQNR, in dB, and MaxKL, in nats, are floors: layers get more bits until they hold, or Build
+	// fails with a GoalError. Wherever there is calibration data, 0 chooses the precision's default.
+	MinSQNR, MaxKL float64
+	// AcceptLoss keeps the precision as asked, though it misses the floor. Layers are still promoted
+	// for a MinSQNR or MaxKL that is set and can be reached.
+	AcceptLoss bool
+	// Without names accuracy methods that are not to be used, or "all".
+	Without []string
+
+	// Calibration is the path of sample inputs: an .npz file, a text file, or a folder of .npz
+	// files or of pictures. A language model needs none.
+	Calibration string
+	// Samples is the most of them that are used; 0 chooses a default.
+	Samples int
+	Inputs  Inputs
+
+	apart       bool // see Reference
+	calibration quantize.Calibration
+}
+
+// Inputs says how text and pictures become a model's inputs, where the files beside the model
+// do not, or are to be overridden.
+type Inputs struct {
+	// Tokenizer is the path of a tokenizer.json.
+	Tokenizer string
+	// Fields names the JSON field or the column that holds the text of a sample, or the two
+	// that hold a pair. Columns without a header go by their numbers, from 1.
+	Fields []string
+	// A pixel of 0..255 becomes (pixel/255 - Mean) / Std. Each has one number, or three in the
+	// order of the model's channels. A picture is refused if nothing gives both.
+	Mean, Std []float64
+	// Crop is the share of a picture's short side that is kept around its centre.
+	Crop float64
+	BGR  bool
 }
 
 func (o *Options) fillDefaults() {
@@ -92,6 +132,23 @@ func (l Language) flags() []string {
 	return flags
 }
 
+func (q Quantization) flags() (flags []string) {
+	flags = append(flags, flagIfSet("precision", strings.ToLower(q.Precision))...)
+	for _, exception := range q.NodePrecisions {
+		flags = append(flags, "--node-precision="+exception)
+	}
+	if q.Calibration != "" {
+		flags = append(flags, "--calibration="+filepath.Base(q.Calibration))
+	}
+	for _, more := range [][]string{
+		flagIfSet("min-sqnr", q.MinSQNR), flagIfSet("max-kl", q.MaxKL), flagIfSet("accept-loss", q.AcceptLoss),
+		flagIfSet("without", strings.Join(q.Without, ",")), flagIfSet("samples", q.Samples),
+	} {
+		flags = append(flags, more...)
+	}
+	return flags
+}
+
 // flagIfSet spells one flag, or none for a zero value.
 func flagIfSet[T comparable](name string, value T) []string {
 	var unset T
@@ -99,25 +156,4 @@ func flagIfSet[T comparable](name string, value T) []string {
 		return nil
 	}
 	return []string{fmt.Sprintf("--%s=%v", name, value)}
-}
-
-// bindings returns the dimensions of each entry: every combination of the values in Dims.
-func (o *Options) bindings() ([]map[string]int, error) {
-	all := []map[string]int{{}}
-	for _, name := range slices.Sorted(maps.Keys(o.Dims)) {
-		if len(all)*len(o.Dims[name]) > maxEntries {
-			return nil, fmt.Errorf("the values of --dim combine into more than %d entries: give fewer", maxEntries)
-		}
-		var wider []map[string]int
-		for _, binding := range all {
-			for _, size := range o.Dims[name] {
-				wider = append(wider, maps.Clone(binding))
-				wider[len(wider)-1][name] = size
-			}
-		}
-		if wider != nil {
-			all = wider
-		}
-	}
-	return all, nil
 }

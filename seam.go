@@ -7,7 +7,11 @@ package seam
 
 import (
 	"context"
+	"crypto/sha256"
+	"fmt"
+	"runtime/debug"
 
+	"github.com/seam/seam/internal/formats/modelfiles"
 	"github.com/seam/seam/ir/model"
 	"github.com/seam/seam/passes"
 )
@@ -24,7 +28,7 @@ func Plan(ctx context.Context, imported *model.Model, o Options) (*model.Model, 
 // Build compiles a copy of an imported model. The result can be run, or saved as an artifact,
 // for as long as the imported model is open.
 func Build(ctx context.Context, imported *model.Model, o Options) (*model.Model, error) {
-	return runStages(ctx, imported, o, requireExecutable, optimize, quantize, lower, boundGains, shareWeights, prepare, tile, pack, stamp)
+	return runStages(ctx, imported, o, requireExecutable, optimize, calibrate, lower, boundGains, shareWeights, prepare, tile, pack, stamp)
 }
 
 // Compile imports and builds the model at source (see Import). The caller closes the result.
@@ -38,6 +42,13 @@ func Compile(ctx context.Context, source string, o Options) (*model.Model, error
 		_ = imported.Close()
 	}
 	return m, err
+}
+
+// Reference compiles the model at source as a yardstick for other builds: for the CPU, in its
+// own precision, and with no layers merged, so that each can be compared.
+func Reference(ctx context.Context, source string, o Options) (*model.Model, error) {
+	o.Target, o.Quantization = nil, Quantization{apart: true}
+	return Compile(ctx, source, o)
 }
 
 func runStages(ctx context.Context, imported *model.Model, o Options, stages ...stage) (*model.Model, error) {
@@ -68,8 +79,8 @@ func markPlanned(_ context.Context, m *model.Model, _ *Options) error {
 }
 
 func optimize(_ context.Context, m *model.Model, o *Options) error {
-	run := passes.OptimizeApart
-	if o.Quantization.mergesLayers() {
+	run := passes.OptimizeApart // where activations are quantized, each layer needs a range, and a name, of its own
+	if q, _ := o.quantizer(); !q.Static() && !o.Quantization.apart {
 		run = passes.Optimize
 	}
 	for _, e := range m.Entries {
@@ -85,4 +96,34 @@ func prepare(ctx context.Context, m *model.Model, o *Options) error {
 		return nil
 	}
 	return o.Prepare(ctx, m)
+}
+
+func requireExecutable(_ context.Context, m *model.Model, _ *Options) error {
+	return passes.RequireExecutable(m)
+}
+
+const modulePath = "github.com/seam/seam"
+
+// Version is the version of this module in the running program, or "devel" if the build
+// recorded none.
+func Version() string {
+	if info, ok := debug.ReadBuildInfo(); ok {
+		for _, module := range append(info.Deps, &info.Main) {
+			if module.Path == modulePath && module.Version != "" && module.Version != "(devel)" {
+				return module.Version
+			}
+		}
+	}
+	return "devel"
+}
+
+// stamp records what the model was compiled from.
+func stamp(_ context.Context, m *model.Model, o *Options) error {
+	hash, err := modelfiles.Fingerprint(m, o.Progress)
+	if err != nil {
+		return err
+	}
+	m.Provenance = model.Provenance{SourceHash: hash, Options: o.flags(), Tool: "seam " + Version()}
+	m.Identity = fmt.Sprintf("%x", sha256.Sum256(fmt.Appendf(nil, "%q", m.Provenance)))
+	return nil
 }

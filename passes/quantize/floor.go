@@ -142,8 +142,8 @@ func (q *quantizer) holdOut() {
 	q.training = slices.DeleteFunc(q.training, func(i int) bool { return slices.Contains(q.heldOut, i) })
 }
 
-// Tolerance is the relative error that the default floor of these precisions allows.
-func (o *Options) Tolerance() float64 {
+// tolerance is the relative error that the default floor of these precisions allows.
+func (o *Options) tolerance() float64 {
 	plain := quantizer{Options: Options{Precision: o.Precision, Overrides: o.Overrides}, model: &model.Model{}}
 	return math.Pow(10, -plain.floor().MinSQNR/20)
 }

@@ -292,7 +292,7 @@ func (q *quantizer) measure() error {
 func (q *quantizer) gather(task string, group []*feed, ranges bool) error {
 	fed := map[string][]*feed{}
 	for _, f := range group {
-		f.moments = rounding.NewMoments(f.columns(), q.Engine.Multiply)
+		f.moments = rounding.NewMoments(f.columns(), q.Multiply)
 		fed[f.input] = append(fed[f.input], f)
 	}
 	return q.watch(task, q.training, q.uses(FirstToken), func(s sight) error {

@@ -21,9 +21,7 @@ import (
 	stepping "github.com/seam/seam/runtime/llm/step"
 )
 
-type testEngine struct{}
-
-func (testEngine) Open(g *ir.Graph, observe func(*ir.Value, *ir.Tensor)) (model.Runner, func(), error) {
+func open(g *ir.Graph, observe func(*ir.Value, *ir.Tensor)) (model.Runner, func(), error) {
 	e, err := engine.New(engine.Options{Threads: 1, Observe: observe})
 	if err != nil {
 		return nil, nil, err
@@ -32,7 +30,7 @@ func (testEngine) Open(g *ir.Graph, observe func(*ir.Value, *ir.Tensor)) (model.
 	return r, func() { _ = e.Close() }, err
 }
 
-func (testEngine) Multiply(c, a, b []float32, m, n, k int) {
+func multiply(c, a, b []float32, m, n, k int) {
 	blas32.Implementation().Sgemm(blas.NoTrans, blas.Trans, m, n, k, 1, a, k, b, k, 0, c, n)
 }
 
@@ -79,7 +77,7 @@ func sqnr(t *testing.T, want, got *model.Model, first int32) float64 {
 func TestTheMethodsLeaveTheFloatModelAsItWas(t *testing.T) {
 	for _, precision := range []Precision{W8A8, W4, Shadow} {
 		m := tinyLLM(t)
-		q := newQuantizer(t.Context(), m, Options{Precision: precision, Data: windows(4), Engine: testEngine{}})
+		q := newQuantizer(t.Context(), m, Options{Precision: precision, Data: windows(4), Open: open, Multiply: multiply})
 		for _, stage := range []func() error{q.prepare, q.replan, q.improve} {
 			require.NoError(t, stage())
 		}
@@ -94,8 +92,9 @@ func TestTheMethodsLeaveTheFloatModelAsItWas(t *testing.T) {
 }
 
 func calibrated(t *testing.T, m *model.Model, o Options) *model.Model {
-	m, o.Data, o.Engine = m.Clone(), windows(4), testEngine{}
-	require.NoError(t, Run(t.Context(), m, o))
+	m, o.Data, o.Open, o.Multiply = m.Clone(), windows(4), open, multiply
+	_, err := Run(t.Context(), m, o)
+	require.NoError(t, err)
 	return m
 }
 
@@ -179,9 +178,10 @@ func TestTheFloatGraphHasTheSourcesFills(t *testing.T) {
 		%y = reduce %masked, i64[1](1) {fn=max}
 		output %y`)
 	require.NoError(t, err)
-	var float *ir.Graph
-	require.NoError(t, Run(t.Context(), &model.Model{Entries: []*model.Entry{{Graph: source}}},
-		Options{Precision: W8A16, Data: arrays(8), Engine: testEngine{}, Float: func(_ int, g *ir.Graph) { float = g }}))
+	found, err := Run(t.Context(), &model.Model{Entries: []*model.Entry{{Graph: source}}},
+		Options{Precision: W8A16, Data: arrays(8), Open: open, Multiply: multiply})
+	require.NoError(t, err)
+	float := found.Floats[0]
 	fill, _ := float.Nodes[1].In[2].Float()
 	assert.Equal(t, -1e9, fill)
 }

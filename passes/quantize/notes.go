@@ -11,7 +11,7 @@ import (
 func (q *quantizer) summaryNotes(r *Report) []model.Note {
 	notes := []model.Note{{Rule: "quantized", Text: r.String()}}
 	switch {
-	case r.Quality == nil && q.Engine != nil:
+	case r.Quality == nil && q.Open != nil:
 		notes[0].Text += "; nothing was measured, since no data was run: give --calibration, or use `seam verify`"
 	case r.Quality != nil && r.Floor.excess(*r.Quality) > 1:
 		notes = append(notes, model.Note{Rule: "accepted-loss", Warning: true, Text: fmt.Sprintf(

@@ -1,8 +1,11 @@
 package quantize
 
 import (
+	"cmp"
 	"context"
+	"errors"
 	"fmt"
+	"math"
 	"regexp"
 	"slices"
 	"strings"
@@ -43,8 +46,8 @@ func (f format) String() string {
 	return fmt.Sprintf("w%da%d", f.weight, f.activation)
 }
 
-// ParsePrecision checks a precision's name.
-func ParsePrecision(name string) (Precision, error) {
+// parsePrecision checks a precision's name.
+func parsePrecision(name string) (Precision, error) {
 	p := Precision(strings.ToLower(name))
 	if _, ok := formats[p]; !ok {
 		return "", fmt.Errorf("unknown precision %q: use keep, w8a8, w8a16, w4a16, w8a8-shadow, w8 or w4", name)
@@ -62,8 +65,8 @@ type Override struct {
 	Precision Precision
 }
 
-// ParseOverride reads GLOB=PRECISION, where "float" is the same as "keep".
-func ParseOverride(text string) (Override, error) {
+// parseOverride reads GLOB=PRECISION, where "float" is the same as "keep".
+func parseOverride(text string) (Override, error) {
 	at := strings.LastIndex(text, "=")
 	if at < 1 {
 		return Override{}, fmt.Errorf("%q is not GLOB=PRECISION, such as '*attention*=w8a16'", text)
@@ -71,7 +74,7 @@ func ParseOverride(text string) (Override, error) {
 	if text[at+1:] == "float" {
 		return Override{text[:at], Keep}, nil
 	}
-	p, err := ParsePrecision(text[at+1:])
+	p, err := parsePrecision(text[at+1:])
 	return Override{text[:at], p}, err
 }
 
@@ -100,8 +103,8 @@ const (
 // Methods lists every method.
 var Methods = []Method{MSERanges, Equalization, Smoothing, AWQ, BiasCorrection, GPTQ, Rotation, FirstToken, Shadows}
 
-// ParseMethods reads a method's name, or "all".
-func ParseMethods(name string) ([]Method, error) {
+// parseMethods reads a method's name, or "all".
+func parseMethods(name string) ([]Method, error) {
 	switch {
 	case name == "all":
 		return slices.Clone(Methods), nil
@@ -125,8 +128,13 @@ type Options struct {
 	// Data, if nil, leaves weights rounded to the nearest and lazy, and gives activations
 	// placeholder ranges: enough to judge the graph, not to run it.
 	Data Data
-	// Engine is nil if the result is only to be looked at.
-	Engine Engine
+	// Samples is the most that Data is to have; 0 chooses a default.
+	Samples int
+	// Open readies a graph to run fast, and is nil if the result is only to be looked at. Unless nil, observe
+	// is called with each node's results, which are valid only during the call. release frees the runner.
+	Open func(g *ir.Graph, observe func(*ir.Value, *ir.Tensor)) (r model.Runner, release func(), err error)
+	// Multiply sets c[m,n] to a[m,k] times b[n,k] transposed.
+	Multiply func(c, a, b []float32, m, n, k int)
 
 	// WideGains says that the target takes the gain of a norm at 16 bits.
 	WideGains bool
@@ -136,20 +144,35 @@ type Options struct {
 	IntegersOnly bool
 	// Decompose, if set, splits the ops that the target has no quantized form of.
 	Decompose func(*ir.Graph) error
-	// Float, if set, is given each entry's float graph once a model that is no language model is
-	// quantized. Its weights have the names, shapes and meanings of the quantized ones, and its
-	// fills are the source's.
-	Float    func(entry int, g *ir.Graph)
-	Progress func(task string, done, total int64)
+	Progress  func(task string, done, total int64)
 }
 
-// Engine runs graphs fast.
-type Engine interface {
-	// Open readies a graph to run. Unless nil, observe is called with each node's results,
-	// which are valid only during the call. release frees the runner.
-	Open(g *ir.Graph, observe func(*ir.Value, *ir.Tensor)) (r model.Runner, release func(), err error)
-	// Multiply sets c[m,n] to a[m,k] times b[n,k] transposed.
-	Multiply(c, a, b []float32, m, n, k int)
+// Parse sets the options that users give as text, and checks the rest. Each exception is GLOB=PRECISION.
+func (o *Options) Parse(precision string, exceptions, without []string) (err error) {
+	if o.Precision, err = parsePrecision(cmp.Or(precision, string(Keep))); err != nil {
+		return err
+	}
+	for _, text := range exceptions {
+		override, err := parseOverride(text)
+		if err != nil {
+			return fmt.Errorf("--node-precision: %w", err)
+		}
+		o.Overrides = append(o.Overrides, override)
+	}
+	for _, name := range without {
+		methods, err := parseMethods(name)
+		if err != nil {
+			return fmt.Errorf("--without: %w", err)
+		}
+		o.Without = append(o.Without, methods...)
+	}
+	switch sum := o.MinSQNR + o.MaxKL; {
+	case o.MinSQNR < 0 || o.MaxKL < 0 || o.Samples < 0 || math.IsNaN(sum) || math.IsInf(sum, 0):
+		return errors.New("--min-sqnr, --max-kl and --samples take positive numbers")
+	case sum != 0 && !o.Active():
+		return errors.New("--min-sqnr and --max-kl promote layers above a quantized precision: name one with --precision")
+	}
+	return nil
 }
 
 // Data is calibration samples, which are read anew for each pass over them.

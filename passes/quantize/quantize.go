@@ -9,13 +9,16 @@
 package quantize
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"slices"
 
 	"github.com/seam/seam/ir"
 	"github.com/seam/seam/ir/model"
+	"github.com/seam/seam/passes/numerics"
 )
 
 type quantizer struct {
@@ -85,10 +88,34 @@ func newQuantizer(ctx context.Context, m *model.Model, o Options) *quantizer {
 	return q
 }
 
-// Run quantizes m's entries in place, adds notes for the user, and attaches a Report. It
-// leaves m as it was if it fails.
-func Run(ctx context.Context, m *model.Model, o Options) error {
-	q := newQuantizer(ctx, m, o)
+// Run quantizes m's entries in place as far as the options ask, adds notes for the user, and attaches a Report.
+func Run(ctx context.Context, m *model.Model, o Options) (Calibration, error) {
+	found := Calibration{Data: o.Data}
+	if !o.Active() {
+		if o.Data != nil && !m.Target.FP16 {
+			m.Notes = append(m.Notes, model.Note{Rule: "calibration-unused", Warning: true,
+				Text: "the calibration data has no effect without a quantized --precision"})
+		}
+		return found, nil
+	}
+	if o.Static() || (o.Data != nil && m.Language == nil) {
+		found.Floats, found.Tolerance = map[int]*ir.Graph{}, o.tolerance()
+	}
+	if m.Language != nil && o.Precision.Static() && o.Precision != Shadow {
+		m.Language.CacheType = cmp.Or(m.Language.CacheType, model.CacheInt8)
+	}
+	if m.Language == nil && o.Static() {
+		// Indices that pass through floats are never quantized, unless the user's own exceptions say so.
+		var exact []Override
+		for _, name := range slices.Sorted(maps.Keys(numerics.Exact(m.Entries[0].Graph))) {
+			exact = append(exact, Override{Glob: name, Precision: Keep})
+		}
+		o.Overrides = append(exact, o.Overrides...)
+	}
+	return found, newQuantizer(ctx, m, o).run(found.Floats)
+}
+
+func (q *quantizer) run(floats map[int]*ir.Graph) error {
 	q.holdOut()
 	for _, stage := range []func() error{
 		q.check, q.prepare, q.replan, q.requireWork, q.evenOutFilters, q.replan, q.improve, q.decompose, q.replan, q.calibrate, q.requireWork,
@@ -101,7 +128,7 @@ func Run(ctx context.Context, m *model.Model, o Options) error {
 	if err != nil {
 		return err
 	}
-	return q.finish(result)
+	return q.finish(result, floats)
 }
 
 func (q *quantizer) check() error {
@@ -218,8 +245,8 @@ func (q *quantizer) calibrate() error {
 	return nil
 }
 
-// finish puts the quantized graphs into the model.
-func (q *quantizer) finish(result outcome) error {
+// finish puts the quantized graphs into the model, and the float ones into floats unless it is nil.
+func (q *quantizer) finish(result outcome, floats map[int]*ir.Graph) error {
 	twins, err := q.twins(result.promoted)
 	if err != nil {
 		return err
@@ -234,8 +261,8 @@ func (q *quantizer) finish(result outcome) error {
 		return err
 	}
 	for i, e := range q.model.Entries {
-		if e.Graph = &twins[i].out; q.Float != nil && q.model.Language == nil {
-			q.Float(i, q.withSourceFills(q.graphs[i]))
+		if e.Graph = &twins[i].out; floats != nil && q.model.Language == nil {
+			floats[i] = q.withSourceFills(q.graphs[i])
 		}
 	}
 	if q.firstApart() {
@@ -244,8 +271,8 @@ func (q *quantizer) finish(result outcome) error {
 	return nil
 }
 
-// GainsFromData reports whether calibration would make weight-only quantization better.
-func (o *Options) GainsFromData() bool {
+// gainsFromData reports whether calibration would make weight-only quantization better.
+func (o *Options) gainsFromData() bool {
 	narrow := o.Precision == W4 || slices.ContainsFunc(o.Overrides, func(o Override) bool { return o.Precision == W4 })
 	return narrow && (o.uses(GPTQ) || o.uses(AWQ))
 }

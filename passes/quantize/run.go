@@ -11,14 +11,14 @@ import (
 
 // runners opens each graph when a sample first needs it.
 type runners struct {
-	engine   Engine
+	engine   *Options
 	observe  func(*ir.Value, *ir.Tensor)
 	open     map[*ir.Graph]model.Runner
 	releases []func()
 }
 
 func (q *quantizer) newRunners(observe func(*ir.Value, *ir.Tensor)) *runners {
-	return &runners{engine: q.Engine, observe: observe, open: map[*ir.Graph]model.Runner{}}
+	return &runners{engine: &q.Options, observe: observe, open: map[*ir.Graph]model.Runner{}}
 }
 
 func (r *runners) get(g *ir.Graph) (model.Runner, error) {

@@ -18,7 +18,7 @@ func (q *quantizer) makesLogits(g *ir.Graph, n *ir.Node) bool {
 
 // recordStates tells runtimes how to give the hidden states as the source has them.
 func (q *quantizer) recordStates() error {
-	if q.model.Language == nil || q.Engine == nil {
+	if q.model.Language == nil || q.Open == nil {
 		return nil
 	}
 	b := hidden.Basis{Scale: q.states.factors, Rotated: q.applied[Rotation]}

@@ -83,7 +83,7 @@ func (q *quantizer) reachesWork(promoted promotions) bool {
 // requireWork refuses a compile in which the precision would be a name alone.
 func (q *quantizer) requireWork() error {
 	named := q.named()
-	if q.Engine == nil || named == nil || q.reachesWork(nil) {
+	if q.Open == nil || named == nil || q.reachesWork(nil) {
 		return nil
 	}
 	return fmt.Errorf("%v reaches none of this model's work: %s, or use --precision keep", named[0], q.whyUnreached())

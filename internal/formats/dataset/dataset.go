@@ -155,3 +155,20 @@ func spread[T any](all []T, limit int) []T {
 
 // spreadAt returns the place of the ith of some items that are taken evenly from a total.
 func spreadAt(i, taken, total int) int { return i*(total/taken) + i*(total%taken)/taken }
+
+// Calibration opens the samples at path, or for an empty path the built-in text, and gives m their notes.
+func Calibration(ctx context.Context, path string, m *model.Model, limit int) (set *Set, err error) {
+	if path != "" {
+		set, err = Open(ctx, path, m, Options{Limit: limit})
+	} else {
+		set, err = BuiltIn(m, Options{Limit: limit})
+	}
+	if err == nil && m.Language != nil {
+		err = set.AddChats(m)
+	}
+	if err != nil {
+		return nil, fmt.Errorf("calibration: %w", err)
+	}
+	m.Notes = append(m.Notes, set.Notes...)
+	return set, nil
+}

@@ -1,4 +1,4 @@
-package seam_test
+package tests
 
 import (
 	"os"
@@ -20,7 +20,7 @@ import (
 )
 
 // frozen holds artifacts that a release wrote. They are never made again: see its README.
-const frozen = "testdata/format1"
+const frozen = "../testdata/format1"
 
 func onEachEngine(t *testing.T, name string, test func(*testing.T, *model.Model, model.Engine)) {
 	native, err := engine.New(engine.Options{})

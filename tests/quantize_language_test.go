@@ -1,4 +1,4 @@
-package seam_test
+package tests
 
 import (
 	"slices"
@@ -59,7 +59,7 @@ func TestHiddenStatesAreInTheSourcesBasis(t *testing.T) {
 	} {
 		o := subject{t: t}.options(c.target, seam.Quantization{Precision: c.precision, Without: c.without, Samples: 1})
 		o.Language.Context = 128
-		source, err := seam.Import(t.Context(), "internal/demo/tinyllm/tiny.gguf", o)
+		source, err := seam.Import(t.Context(), "../internal/demo/tinyllm/tiny.gguf", o)
 		require.NoError(t, err)
 		t.Cleanup(func() { require.NoError(t, source.Close()) })
 		if c.untied {

@@ -1,0 +1,140 @@
+// Package frontend imports a model from any of the formats that Seam reads, which it tells apart by
+// content. The source format ends here.
+package frontend
+
+import (
+	"context"
+	"fmt"
+	"maps"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"github.com/seam/seam/frontend/hf"
+	"github.com/seam/seam/frontend/hub"
+	"github.com/seam/seam/frontend/onnx"
+	"github.com/seam/seam/frontend/transformer"
+	"github.com/seam/seam/ir"
+	"github.com/seam/seam/ir/model"
+)
+
+// maxEntries bounds how many sizes of a model one artifact holds.
+const maxEntries = 64
+
+// Options say how to import. Those of a transformer apply to no ONNX file.
+type Options struct {
+	transformer.Options
+	// Sizes binds named dimensions. Each combination of values gives an entry.
+	Sizes    map[string][]int
+	Progress func(task string, done, total int64)
+}
+
+// Locate returns the local path of source, which it downloads first if it starts with "hf:".
+func (o Options) Locate(ctx context.Context, source string) (string, error) {
+	return o.locate(ctx, source, (*hub.Client).Fetch)
+}
+
+// LocateTokenizer is Locate that downloads only what Tokenizer reads.
+func (o Options) LocateTokenizer(ctx context.Context, source string) (string, error) {
+	return o.locate(ctx, source, (*hub.Client).FetchTokenizer)
+}
+
+func (o Options) locate(ctx context.Context, source string, fetch func(*hub.Client, context.Context, string) (string, error)) (string, error) {
+	name, remote := strings.CutPrefix(source, "hf:")
+	if !remote {
+		return source, nil
+	}
+	client, err := hub.FromEnvironment()
+	if err != nil {
+		return "", err
+	}
+	client.Progress = o.Progress
+	return fetch(client, ctx, name)
+}
+
+// Import reads the model at a local path without reading its weights. The caller closes it.
+func Import(ctx context.Context, path string, o Options) (_ *model.Model, err error) {
+	if o.Dims, err = bindings(o.Sizes); err != nil {
+		return nil, err
+	}
+	if !transformer.Recognizes(path) {
+		return importONNX(path, o)
+	}
+	o.Adapters = slices.Clone(o.Adapters)
+	for i, source := range o.Adapters {
+		if o.Adapters[i], err = o.Locate(ctx, source); err != nil {
+			return nil, fmt.Errorf("--lora: %w", err)
+		}
+	}
+	return transformer.Load(path, o.Options)
+}
+
+func importONNX(path string, o Options) (*model.Model, error) {
+	if err := refuseLookalike(path); err != nil {
+		return nil, err
+	}
+	if len(o.Adapters) > 0 || o.PreTokenizer != "" || o.SlidingWindow != nil {
+		return nil, fmt.Errorf("--lora, --pre-tokenizer and --sliding-window cannot apply to an ONNX file such as %s: "+
+			"leave them out, or give the model's folder or GGUF file", path)
+	}
+	m, err := onnx.Import(path, o.Dims...)
+	if err != nil || !slices.ContainsFunc(m.Entries[0].Graph.Inputs, func(v *ir.Value) bool { return v.DType.IsInteger() }) {
+		return m, err
+	}
+	// The model runs on tensors all the same, so a tokenizer that cannot be read is no error.
+	if m.Tokenizer, err = transformer.TokenizerNear(path); err != nil {
+		m.Notes = append(m.Notes, model.Note{Rule: "tokenizer", Text: "the tokenizer near the model was left out: " + err.Error()})
+	}
+	if err := transformer.AddRecipeNear(m, path); err != nil {
+		_ = m.Close()
+		return nil, err
+	}
+	return m, nil
+}
+
+// bindings returns the dimensions of each entry: every combination of the values in sizes.
+func bindings(sizes map[string][]int) ([]map[string]int, error) {
+	all := []map[string]int{{}}
+	for _, name := range slices.Sorted(maps.Keys(sizes)) {
+		if len(all)*len(sizes[name]) > maxEntries {
+			return nil, fmt.Errorf("the values of --dim combine into more than %d entries: give fewer", maxEntries)
+		}
+		var wider []map[string]int
+		for _, binding := range all {
+			for _, size := range sizes[name] {
+				wider = append(wider, maps.Clone(binding))
+				wider[len(wider)-1][name] = size
+			}
+		}
+		if wider != nil {
+			all = wider
+		}
+	}
+	return all, nil
+}
+
+// Tokenizer reads only the tokenizer of the model at a local path, with the warnings about it. It is
+// nil if the model has none.
+func Tokenizer(path, preTokenizer string) (*model.Tokenizer, []model.Note, error) {
+	if transformer.Recognizes(path) {
+		return transformer.LoadTokenizer(path, preTokenizer)
+	}
+	if err := refuseLookalike(path); err != nil {
+		return nil, nil, err
+	}
+	t, err := transformer.TokenizerNear(path)
+	return t, nil, err
+}
+
+// TokenizerFile reads a tokenizer.json, or the folder that holds it and its configuration.
+func TokenizerFile(path string) (*model.Tokenizer, error) {
+	file := path
+	if filepath.Base(path) != hf.TokenizerFile {
+		file = filepath.Join(path, hf.TokenizerFile)
+	}
+	if _, err := os.Stat(file); err != nil {
+		return nil, fmt.Errorf("--tokenizer %s: give a file named %s, or the folder that holds it", path, hf.TokenizerFile)
+	}
+	return transformer.TokenizerNear(file)
+}
