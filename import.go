@@ -9,6 +9,7 @@ import (
 	"github.com/seam/seam/frontend/transformer"
 	"github.com/seam/seam/internal/formats/dataset"
 	"github.com/seam/seam/ir/model"
+	"github.com/seam/seam/ir/option"
 	"github.com/seam/seam/runtime/llm/template"
 )
 
@@ -35,8 +36,8 @@ func Import(ctx context.Context, source string, o Options) (*model.Model, error)
 	if m.Language != nil {
 		m.Language.CacheType = o.Language.Cache
 	} else if l := o.Language; l.Context != 0 || l.Chunk != 0 || l.Cache != "" {
-		m.Notes = append(m.Notes, model.Note{Rule: "options", Text: "--context, --chunk and --kv-cache have no effect on this model: " +
-			"they size a decoder from a GGUF file or a Hugging Face folder, and --dim sizes other models"})
+		m.Notes = append(m.Notes, model.Note{Rule: "options", Text: "‹context›, ‹chunk› and ‹kv-cache› have no effect on this model: " +
+			"they size a decoder from a GGUF file or a Hugging Face folder, and ‹dim› sizes other models"})
 	}
 	m.ShareLifetime()
 	return m, nil
@@ -50,7 +51,7 @@ func ImportTokenizer(ctx context.Context, source string, o Options) (t *model.To
 	switch {
 	case err != nil:
 	case o.Language.PreTokenizer != "" && !transformer.Recognizes(path):
-		err = fmt.Errorf("--pre-tokenizer is for GGUF files, and %s is none", path)
+		err = option.Errorf("‹pre-tokenizer› is for GGUF files, and %s is none", path)
 	case artifacts.Is(path):
 		var m *model.Model
 		if m, err = artifacts.Open(path); err == nil {

@@ -13,7 +13,7 @@ var lookalikes = []struct{ magic, advice string }{
 	{"\x80\x02", "a Python pickle: export the model with torch.onnx.export"},
 	{"\x1f\x8b", "compressed with gzip: unpack it first"},
 	{"\x89HDF", "an HDF5 file: convert the model to ONNX"},
-	{"\x93NUMPY", "a NumPy array: give the model first, and arrays with --input"},
+	{"\x93NUMPY", "a NumPy array: give the model first, and arrays with ‹input›"},
 	{"<!", "a web page, as a failed download leaves: download the model again"},
 	{"<html", "a web page, as a failed download leaves: download the model again"},
 	{"{", "a JSON file: give the folder that holds config.json and the weights"},

@@ -4,7 +4,6 @@ package frontend
 
 import (
 	"context"
-	"fmt"
 	"maps"
 	"os"
 	"path/filepath"
@@ -17,6 +16,7 @@ import (
 	"github.com/seam/seam/frontend/transformer"
 	"github.com/seam/seam/ir"
 	"github.com/seam/seam/ir/model"
+	"github.com/seam/seam/ir/option"
 )
 
 // maxEntries bounds how many sizes of a model one artifact holds.
@@ -64,7 +64,7 @@ func Import(ctx context.Context, path string, o Options) (_ *model.Model, err er
 	o.Adapters = slices.Clone(o.Adapters)
 	for i, source := range o.Adapters {
 		if o.Adapters[i], err = o.Locate(ctx, source); err != nil {
-			return nil, fmt.Errorf("--lora: %w", err)
+			return nil, option.Errorf("‹lora›: %w", err)
 		}
 	}
 	return transformer.Load(path, o.Options)
@@ -75,7 +75,7 @@ func importONNX(path string, o Options) (*model.Model, error) {
 		return nil, err
 	}
 	if len(o.Adapters) > 0 || o.PreTokenizer != "" || o.SlidingWindow != nil {
-		return nil, fmt.Errorf("--lora, --pre-tokenizer and --sliding-window cannot apply to an ONNX file such as %s: "+
+		return nil, option.Errorf("‹lora›, ‹pre-tokenizer› and ‹sliding-window› cannot apply to an ONNX file such as %s: "+
 			"leave them out, or give the model's folder or GGUF file", path)
 	}
 	m, err := onnx.Import(path, o.Dims...)
@@ -98,7 +98,7 @@ func bindings(sizes map[string][]int) ([]map[string]int, error) {
 	all := []map[string]int{{}}
 	for _, name := range slices.Sorted(maps.Keys(sizes)) {
 		if len(all)*len(sizes[name]) > maxEntries {
-			return nil, fmt.Errorf("the values of --dim combine into more than %d entries: give fewer", maxEntries)
+			return nil, option.Errorf("the values of ‹dim› combine into more than %d entries: give fewer", maxEntries)
 		}
 		var wider []map[string]int
 		for _, binding := range all {
@@ -134,7 +134,7 @@ func TokenizerFile(path string) (*model.Tokenizer, error) {
 		file = filepath.Join(path, hf.TokenizerFile)
 	}
 	if _, err := os.Stat(file); err != nil {
-		return nil, fmt.Errorf("--tokenizer %s: give a file named %s, or the folder that holds it", path, hf.TokenizerFile)
+		return nil, option.Errorf("‹tokenizer› %s: give a file named %s, or the folder that holds it", path, hf.TokenizerFile)
 	}
 	return transformer.TokenizerNear(file)
 }

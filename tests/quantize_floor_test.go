@@ -71,7 +71,7 @@ func TestAFloorThatOnlyFloatMeetsIsAnError(t *testing.T) {
 	var unmet *seam.GoalError
 	require.ErrorAs(t, s.failure("cpu", seam.Quantization{Precision: "w8a16", Calibration: s.data(1)}), &unmet)
 	assert.Less(t, unmet.Reached.SQNR, 1.0)
-	assert.ErrorContains(t, unmet, "--accept-loss")
+	assert.ErrorContains(t, unmet, "‹accept-loss›")
 }
 
 func TestFewSamplesAreAllMeasured(t *testing.T) {

@@ -82,7 +82,7 @@ func (f *benchFlags) run(cmd *cobra.Command, file string) error {
 	if err != nil {
 		return err
 	}
-	return printResult(cmd, report, report.Write)
+	return printReport(cmd, report, report.Write)
 }
 
 func (f *benchFlags) open(cmd *cobra.Command, file string, given []feed.Given, probe bench.Probe) (*bench.Subject, error) {

@@ -124,7 +124,7 @@ func (f *checkFlags) checkModel(cmd *cobra.Command, source string) error {
 		reports, unmet = append(reports, report), errors.Join(unmet, f.gates.Unmet(report))
 	}
 	matrix := check.NewMatrix(reports)
-	return orGate(printResult(cmd, matrix, func(w io.Writer) error { return matrix.WriteText(w, f.all) }), unmet)
+	return orGate(printReport(cmd, matrix, func(w io.Writer) error { return matrix.WriteText(w, f.all) }), unmet)
 }
 
 // orGate returns err, or else what was not met as a gateError.
@@ -220,8 +220,8 @@ func (f *checkFlags) checkArtifact(cmd *cobra.Command, path string) error {
 	defer func() { _ = m.Close() }()
 	report := check.New(m, false)
 	if len(devices) == 0 {
-		return orGate(printResult(cmd, report, func(w io.Writer) error { return report.WriteText(w, f.all) }), f.gates.Unmet(report))
+		return orGate(printReport(cmd, report, func(w io.Writer) error { return report.WriteText(w, f.all) }), f.gates.Unmet(report))
 	}
 	fit := check.FitOf(m, devices)
-	return orGate(printResult(cmd, fit, fit.WriteText), errors.Join(fit.Unmet(), f.gates.Unmet(report)))
+	return orGate(printReport(cmd, fit, fit.WriteText), errors.Join(fit.Unmet(), f.gates.Unmet(report)))
 }

@@ -56,7 +56,7 @@ func saveArtifact(cmd *cobra.Command, m *model.Model, path string) error {
 	}
 	summary := inspect.Summarize(m)
 	summary.DescribeFile(path, artifacts.FormatVersion)
-	return printResult(cmd, summary, func(w io.Writer) error {
+	return printReport(cmd, summary, func(w io.Writer) error {
 		_, _ = fmt.Fprintf(w, "Wrote %s\n\n", usertext.Line(path))
 		if err := summary.WriteText(w); err != nil || !m.Target.HasHTP() {
 			return err

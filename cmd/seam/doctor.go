@@ -55,7 +55,7 @@ func runDoctor(cmd *cobra.Command, _ []string) error {
 		return err
 	}
 	d.QNN = vendorCompiler().Examine(cmd.Context(), device)
-	return printResult(cmd, d, d.write)
+	return printReport(cmd, d, d.write)
 }
 
 func (d diagnosis) write(w io.Writer) (err error) {

@@ -58,7 +58,7 @@ how far off each figure may be. It reads no weights and needs no calibration dat
 		if err != nil {
 			return err
 		}
-		return orGate(printResult(cmd, report, report.WriteText), errors.Join(report.Memory.Unmet(), flags.parsed.Placement.Unmet(m)))
+		return orGate(printReport(cmd, report, report.WriteText), errors.Join(report.Memory.Unmet(), flags.parsed.Placement.Unmet(m)))
 	}
 	return cmd
 }

@@ -69,7 +69,7 @@ func exportCommand() *cobra.Command {
 			say(cmd, "note: an ONNX file has no envelope, so nothing checks its inputs: keep them within the limits that `seam inspect` lists for the artifact")
 		}
 		result := exportResult{files, exportedTensors(exported.Inputs), exportedTensors(exported.Outputs)}
-		return printResult(cmd, result, result.writeText)
+		return printReport(cmd, result, result.writeText)
 	}
 	return cmd
 }

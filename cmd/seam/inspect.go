@@ -36,7 +36,7 @@ func inspectCommand() *cobra.Command {
 		if *withIR {
 			summary.AddIR(m)
 		}
-		return printResult(cmd, summary, summary.WriteText)
+		return printReport(cmd, summary, summary.WriteText)
 	}
 	return cmd
 }

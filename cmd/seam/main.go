@@ -14,6 +14,7 @@ import (
 
 	"github.com/seam/seam"
 	"github.com/seam/seam/internal/formats/usertext"
+	"github.com/seam/seam/ir/option"
 )
 
 // The exit statuses.
@@ -55,7 +56,7 @@ func execute(ctx context.Context, args []string, stdin io.Reader, stdout, stderr
 	if errors.Is(err, context.Canceled) {
 		return exitInterrupted
 	}
-	_, _ = fmt.Fprintln(stderr, "seam:", usertext.Lines(withMemoryAdvice(err).Error()))
+	_, _ = fmt.Fprintln(stderr, "seam:", usertext.Lines(option.Flags(withMemoryAdvice(err).Error())))
 	_, unmetGate := errors.AsType[gateError](err)
 	if _, unmetGoal := errors.AsType[*seam.GoalError](err); unmetGate || unmetGoal || errors.Is(err, seam.ErrFallback) {
 		return exitGate

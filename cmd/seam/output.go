@@ -5,12 +5,14 @@ import (
 	"fmt"
 	"io"
 	"os"
+	"strings"
 
 	"github.com/spf13/cobra"
 
 	"github.com/seam/seam/cmd/seam/internal/progress"
 	"github.com/seam/seam/internal/formats/usertext"
 	"github.com/seam/seam/ir/model"
+	"github.com/seam/seam/ir/option"
 )
 
 var display = progress.New(os.Stderr)
@@ -24,11 +26,25 @@ func wantsJSON(cmd *cobra.Command) bool {
 
 // printResult writes a command's result: as JSON if that was asked for, else through text.
 func printResult[T any](cmd *cobra.Command, result T, text func(io.Writer) error) error {
+	return writeResult(cmd, cmd.OutOrStdout(), result, text)
+}
+
+// printReport is printResult for what Seam says of a model, with the options that it names as flags.
+func printReport[T any](cmd *cobra.Command, report T, text func(io.Writer) error) error {
+	var out strings.Builder
+	err := writeResult(cmd, &out, report, text)
+	if err == nil {
+		_, err = io.WriteString(cmd.OutOrStdout(), option.Flags(out.String()))
+	}
+	return err
+}
+
+func writeResult(cmd *cobra.Command, w io.Writer, result any, text func(io.Writer) error) error {
 	clearProgress()
 	if !wantsJSON(cmd) {
-		return text(cmd.OutOrStdout())
+		return text(w)
 	}
-	encoder := json.NewEncoder(cmd.OutOrStdout())
+	encoder := json.NewEncoder(w)
 	encoder.SetIndent("", "  ")
 	encoder.SetEscapeHTML(false)
 	return encoder.Encode(result)
@@ -37,7 +53,7 @@ func printResult[T any](cmd *cobra.Command, result T, text func(io.Writer) error
 // say writes one line to standard error, with whatever a terminal would act on spelt out.
 func say(cmd *cobra.Command, format string, args ...any) {
 	clearProgress()
-	_, _ = fmt.Fprintln(cmd.ErrOrStderr(), usertext.Line(fmt.Sprintf(format, args...)))
+	_, _ = fmt.Fprintln(cmd.ErrOrStderr(), usertext.Line(option.Flags(fmt.Sprintf(format, args...))))
 }
 
 // sayWarnings repeats the notes that put a model's results in doubt.

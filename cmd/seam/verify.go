@@ -115,7 +115,7 @@ func (f *verifyFlags) run(cmd *cobra.Command, path string) error {
 	if err != nil {
 		return err
 	}
-	if err := printResult(cmd, result, func(w io.Writer) error { return result.WriteText(w, f.allLayers) }); err != nil {
+	if err := printReport(cmd, result, func(w io.Writer) error { return result.WriteText(w, f.allLayers) }); err != nil {
 		return err
 	}
 	if unmet := f.gates.Unmet(result); unmet != nil {

@@ -80,7 +80,7 @@ func readConfig(m *metadata, c *checkpoint.Checkpoint, window *int) {
 		return
 	}
 	if window != nil {
-		s.fail(checkpoint.InRange("--sliding-window", *window, 0, checkpoint.MaxPositions))
+		s.fail(checkpoint.InRange("‹sliding-window›", *window, 0, checkpoint.MaxPositions))
 		delete(s.values, s.key("attention.sliding_window"))
 		s.assume("attention.sliding_window", float64(*window))
 	}

@@ -12,6 +12,7 @@ import (
 
 	"github.com/seam/seam/frontend/internal/checkpoint"
 	"github.com/seam/seam/ir/model"
+	"github.com/seam/seam/ir/option"
 )
 
 const maxSplits = 1 << 12
@@ -36,7 +37,7 @@ func Open(files *checkpoint.Files, path string, o Overrides) (*checkpoint.Checkp
 	}
 	switch kind := m.text("general.type", "model"); {
 	case kind == "adapter":
-		return nil, fmt.Errorf("%s is a LoRA adapter: name its base model, and give this file to --lora", path)
+		return nil, option.Errorf("%s is a LoRA adapter: name its base model, and give this file to ‹lora›", path)
 	case len(tensors) == 0:
 		return nil, fmt.Errorf("%s holds no weights: of a vocabulary alone, only `seam tokenize` makes use", path)
 	}

@@ -2,7 +2,6 @@ package gguf
 
 import (
 	"cmp"
-	"errors"
 	"fmt"
 	"slices"
 	"strings"
@@ -10,6 +9,7 @@ import (
 	"github.com/seam/seam/frontend/internal/checkpoint"
 	"github.com/seam/seam/frontend/internal/vocab"
 	"github.com/seam/seam/ir/model"
+	"github.com/seam/seam/ir/option"
 )
 
 // vocabularyReader fills in a tokenizer from the keys under tokenizer.ggml.
@@ -150,16 +150,16 @@ func (r *vocabularyReader) preTokenizer() preTokenizer {
 	case known:
 		return pre
 	case r.override != "":
-		r.fail(fmt.Errorf("--pre-tokenizer %s is unknown; Seam knows %s", name, checkpoint.Known(preTokenizers)))
+		r.fail(option.Errorf("‹pre-tokenizer› %s is unknown; Seam knows %s", name, checkpoint.Known(preTokenizers)))
 	case name == "" && r.isQwens():
 		r.notes.Add("pre-tokenizer", "the file has no tokenizer.ggml.pre, and has Qwen's vocabulary, so it takes qwen2")
 		return preTokenizers["qwen2"]
 	case name == "":
-		r.fail(errors.New("the file has no tokenizer.ggml.pre, which says how text is cut into words: " +
-			"name the model's rule with --pre-tokenizer, such as llama-bpe for Llama 3, gpt-2, or default for llama.cpp's guess"))
+		r.fail(option.Errorf("the file has no tokenizer.ggml.pre, which says how text is cut into words: " +
+			"name the model's rule with ‹pre-tokenizer›, such as llama-bpe for Llama 3, gpt-2, or default for llama.cpp's guess"))
 	default:
-		r.fail(fmt.Errorf("tokenizer.ggml.pre is %q, a rule for cutting text into words that Seam does not know: "+
-			"--pre-tokenizer chooses one of %s", name, checkpoint.Known(preTokenizers)))
+		r.fail(option.Errorf("tokenizer.ggml.pre is %q, a rule for cutting text into words that Seam does not know: "+
+			"‹pre-tokenizer› chooses one of %s", name, checkpoint.Known(preTokenizers)))
 	}
 	return preTokenizer{}
 }

@@ -48,12 +48,12 @@ func recoverPhi3Window(s settings, c *checkpoint.Checkpoint) {
 
 func assumeWindow(s settings, c *checkpoint.Checkpoint, window int, model string) {
 	s.assume("attention.sliding_window", float64(window))
-	c.Notes.Add("sliding-window", "the file has the shape of %s, so its sliding window is taken to be %d tokens; --sliding-window sets another",
+	c.Notes.Add("sliding-window", "the file has the shape of %s, so its sliding window is taken to be %d tokens; ‹sliding-window› sets another",
 		model, window)
 }
 
 func doubtWindow(c *checkpoint.Checkpoint, window int, model string) {
-	c.Notes.Add("sliding-window", "the file looks like %s, whose sliding window is taken to be %d tokens or more; --sliding-window sets it", model, window)
+	c.Notes.Add("sliding-window", "the file looks like %s, whose sliding window is taken to be %d tokens or more; ‹sliding-window› sets it", model, window)
 	c.Config.Limit = checkpoint.Limit{Context: window, Reason: fmt.Sprintf("the file looks like %s, whose sliding window GGUF does not record: "+
-		"give --sliding-window the sliding_window of its config.json, or 0 for none, or give the model's folder", model)}
+		"give ‹sliding-window› the sliding_window of its config.json, or 0 for none, or give the model's folder", model)}
 }

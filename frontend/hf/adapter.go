@@ -11,6 +11,7 @@ import (
 	"strings"
 
 	"github.com/seam/seam/frontend/internal/checkpoint"
+	"github.com/seam/seam/ir/option"
 )
 
 const (
@@ -69,7 +70,7 @@ func (f folder) readAdapterConfig() (*adapterConfig, error) {
 	if found, err := readJSON(f, adapterConfigFile, &text); err != nil {
 		return nil, err
 	} else if !found {
-		return nil, fmt.Errorf("%s has no %s: give --lora a PEFT folder or a GGUF adapter", f.dir, adapterConfigFile)
+		return nil, option.Errorf("%s has no %s: give ‹lora› a PEFT folder or a GGUF adapter", f.dir, adapterConfigFile)
 	}
 	c, keys, path := &adapterConfig{Alpha: 8}, map[string]json.RawMessage{}, f.path(adapterConfigFile)
 	if err := cmp.Or(json.Unmarshal(text, c), json.Unmarshal(text, &keys)); err != nil {

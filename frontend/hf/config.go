@@ -12,6 +12,7 @@ import (
 
 	"github.com/seam/seam/frontend/internal/checkpoint"
 	"github.com/seam/seam/ir/op"
+	"github.com/seam/seam/ir/option"
 )
 
 const configFile = "config.json"
@@ -98,7 +99,7 @@ func (f folder) readConfig() (*config, error) {
 	case err != nil:
 		return nil, err
 	case !found && f.has(adapterConfigFile):
-		return nil, fmt.Errorf("%s is a LoRA adapter: name its base model, and give this folder to --lora", f.dir)
+		return nil, option.Errorf("%s is a LoRA adapter: name its base model, and give this folder to ‹lora›", f.dir)
 	case !found:
 		return nil, fmt.Errorf("%s has no %s: name a Hugging Face model's folder, or a GGUF or ONNX file itself", f.dir, configFile)
 	}
@@ -131,7 +132,7 @@ func parseConfig(text []byte) (*config, error) {
 			head.ModelType, checkpoint.Known(modelTypes))
 	}
 	if head.Quantization != nil {
-		return nil, fmt.Errorf("quantization_config (%q) is not supported: use the unquantized model with --precision, or a GGUF file",
+		return nil, option.Errorf("quantization_config (%q) is not supported: use the unquantized model with ‹precision›, or a GGUF file",
 			head.Quantization.Method)
 	}
 	keys := strings.Fields(commonKeys + t.keys)

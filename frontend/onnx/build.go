@@ -96,7 +96,7 @@ func axisOf(x *ir.Value, axis int) int { return must(ir.Axis(axis, rankOf(x))) }
 func sizeOf(x *ir.Value, axis int) int {
 	d := x.Shape[axisOf(x, axis)]
 	if !d.Known() {
-		refuse("axis %d of %q must have a fixed length: bind it with --dim", axis, x.Label())
+		refuse("axis %d of %q must have a fixed length: bind it with ‹dim›", axis, x.Label())
 	}
 	return d.Size
 }

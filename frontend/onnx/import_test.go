@@ -156,7 +156,7 @@ func TestEntriesShareTheirWeights(t *testing.T) {
 	assert.Same(t, entries[0].Graph.Nodes[0].In[1].Const, entries[1].Graph.Nodes[0].In[1].Const)
 
 	_, err := onnx.Import(save(t, m), map[string]int{"btach": 1})
-	assert.ErrorContains(t, err, `no dimension "btach" for --dim to bind; the open ones are batch, x_1`)
+	assert.ErrorContains(t, err, `no dimension "btach" for ‹dim› to bind; the open ones are batch, x_1`)
 }
 
 func TestShapeArithmeticOnOpenDimensionsVanishes(t *testing.T) {

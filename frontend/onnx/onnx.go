@@ -14,6 +14,7 @@ import (
 	"github.com/seam/seam/internal/system/mapfile"
 	"github.com/seam/seam/ir"
 	"github.com/seam/seam/ir/model"
+	"github.com/seam/seam/ir/option"
 )
 
 // Import reads the model at path, with an entry for each set of dimensions, or one if there
@@ -122,9 +123,9 @@ func (f *file) checkDims(dims map[string]int) error {
 	for _, name := range slices.Sorted(maps.Keys(dims)) {
 		switch {
 		case len(open) == 0:
-			return fmt.Errorf("every dimension of its inputs is fixed: leave out --dim %s", name)
+			return option.Errorf("every dimension of its inputs is fixed: leave out ‹dim› %s", name)
 		case !isOpen[name]:
-			return fmt.Errorf("it has no dimension %q for --dim to bind; the open ones are %s", name, strings.Join(open, ", "))
+			return option.Errorf("it has no dimension %q for ‹dim› to bind; the open ones are %s", name, strings.Join(open, ", "))
 		case dims[name] < 0:
 			return fmt.Errorf("dimension %q cannot be negative", name)
 		}

@@ -100,7 +100,7 @@ func TestTheDefaultContextIsModestAndStated(t *testing.T) {
 }
 
 func TestLongRoPEGoesByTheContext(t *testing.T) {
-	assert.Contains(t, noteText(load(t, fixture("phi3"), defaults).Notes, "long-rope"), "--context 16 or less")
+	assert.Contains(t, noteText(load(t, fixture("phi3"), defaults).Notes, "long-rope"), "‹context› 16 or less")
 	short, long := load(t, fixture("phi3.gguf"), transformer.Options{Context: 16}), load(t, fixture("phi3.gguf"), defaults)
 	assert.Empty(t, noteText(short.Notes, "long-rope"))
 	second := func(m *model.Model) float64 {

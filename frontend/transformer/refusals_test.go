@@ -138,8 +138,8 @@ func TestAMistakenFileGetsARemedy(t *testing.T) {
 	}{
 		{t.TempDir(), defaults, "has no config.json"},
 		{pickled, defaults, "save_pretrained"},
-		{fixture("lora"), defaults, "give this folder to --lora"},
-		{fixture("lora.gguf"), defaults, "give this file to --lora"},
+		{fixture("lora"), defaults, "give this folder to ‹lora›"},
+		{fixture("lora.gguf"), defaults, "give this file to ‹lora›"},
 		{fixture("tokenizers/bpe.gguf"), defaults, "holds no weights"},
 		{fixture("llama3"), adapting(fixture("llama3.gguf")), "not a LoRA adapter"},
 		{fixture("qwen3"), adapting(fixture("lora")), "do not fit"},
@@ -147,8 +147,8 @@ func TestAMistakenFileGetsARemedy(t *testing.T) {
 		{fixture("llama3"), changed(keys{"peft_type": "IA3"}), `peft_type "IA3"`},
 		{fixture("llama3"), changed(keys{"init_lora_weights": "pissa"}), "changes the base model"},
 		{fixture("llama3"), changed(keys{"layer_replication": [][]int{{0, 1}}}), "layer_replication"},
-		{fixture("llama3"), transformer.Options{Dims: []map[string]int{{"batch_size": 1}}}, "--context and --chunk"},
-		{fixture("bert"), transformer.Options{Context: 8}, "--dim sequence_length"},
+		{fixture("llama3"), transformer.Options{Dims: []map[string]int{{"batch_size": 1}}}, "‹context› and ‹chunk›"},
+		{fixture("bert"), transformer.Options{Context: 8}, "‹dim› sequence_length"},
 		{fixture("bert"), transformer.Options{Dims: []map[string]int{{"sequence_length": 9}}}, "from 1 to 8"},
 	} {
 		assert.Contains(t, loadError(t, c.path, c.options), c.want)

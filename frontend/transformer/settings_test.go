@@ -127,7 +127,7 @@ func TestMistralsDroppedWindowIsGivenOrTheContextRefused(t *testing.T) {
 		converted(keys{"llama.context_length": 131072}), converted(keys{"llama.context_length": 32768, "general.name": "A Merge"}),
 	} {
 		assert.Zero(t, windowOf(load(t, path, defaults)))
-		assert.Contains(t, loadError(t, path, long), "--sliding-window")
+		assert.Contains(t, loadError(t, path, long), "‹sliding-window›")
 		assert.Zero(t, windowOf(load(t, path, transformer.Options{Context: 4097, SlidingWindow: new(0)})))
 		given := transformer.Options{Context: 4097, SlidingWindow: new(8)}
 		assert.InDeltaSlice(t, expected(t, "mistral"), lastLogits(t, load(t, path, given)), tolerance)

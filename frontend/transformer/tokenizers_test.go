@@ -83,14 +83,14 @@ func TestAnAbsentOrUnknownPreTokenizerStopsAndCanBeGiven(t *testing.T) {
 	for name, cause := range map[any]string{nil: "has no tokenizer.ggml.pre", "novel": `tokenizer.ggml.pre is "novel"`} {
 		_, _, err := transformer.LoadTokenizer(withPre(t, name), "")
 		assert.ErrorContains(t, err, cause)
-		assert.ErrorContains(t, err, "--pre-tokenizer")
+		assert.ErrorContains(t, err, "‹pre-tokenizer›")
 
 		tok, notes := openTokenizer(t, withPre(t, name), "qwen2")
 		r.check(t, "pre qwen2", tok)
 		assert.Empty(t, notes)
 	}
 	_, _, err := transformer.LoadTokenizer(withPre(t, nil), "qwen")
-	assert.ErrorContains(t, err, "--pre-tokenizer qwen is unknown; Seam knows")
+	assert.ErrorContains(t, err, "‹pre-tokenizer› qwen is unknown; Seam knows")
 }
 
 func TestAddBOSTokenIsObeyed(t *testing.T) {

@@ -4,7 +4,6 @@ package transformer
 
 import (
 	"bytes"
-	"errors"
 	"fmt"
 	"io"
 	"os"
@@ -15,6 +14,7 @@ import (
 	"github.com/seam/seam/frontend/internal/arch"
 	"github.com/seam/seam/frontend/internal/checkpoint"
 	"github.com/seam/seam/ir/model"
+	"github.com/seam/seam/ir/option"
 )
 
 // Options are the user's choices. Zero values take defaults, which the model's notes state.
@@ -81,7 +81,7 @@ func load(files *checkpoint.Files, path string, o Options) (m *model.Model, err 
 	if dir, ok := folderOf(path); !ok {
 		c, err = gguf.Open(files, path, gguf.Overrides{PreTokenizer: o.PreTokenizer, SlidingWindow: o.SlidingWindow})
 	} else if o.SlidingWindow != nil {
-		err = errors.New("--sliding-window is for GGUF files; a folder's config.json states its own")
+		err = option.Errorf("‹sliding-window› is for GGUF files; a folder's config.json states its own")
 	} else if err = refuseOverride(o.PreTokenizer); err == nil {
 		c, err = hf.Open(files, dir)
 	}
@@ -101,7 +101,7 @@ func refuseOverride(preTokenizer string) error {
 	if preTokenizer == "" {
 		return nil
 	}
-	return fmt.Errorf("--pre-tokenizer is for GGUF files; a folder's %s states its own", hf.TokenizerFile)
+	return option.Errorf("‹pre-tokenizer› is for GGUF files; a folder's %s states its own", hf.TokenizerFile)
 }
 
 func merge(files *checkpoint.Files, c *checkpoint.Checkpoint, path string) error {
@@ -111,10 +111,10 @@ func merge(files *checkpoint.Files, c *checkpoint.Checkpoint, path string) error
 	}
 	adapter, err := open(files, source, &c.Config)
 	if err != nil {
-		return fmt.Errorf("--lora: %w", err)
+		return option.Errorf("‹lora›: %w", err)
 	}
 	if err := c.Merge(adapter); err != nil {
-		return fmt.Errorf("--lora %s: %w", path, err)
+		return option.Errorf("‹lora› %s: %w", path, err)
 	}
 	return nil
 }

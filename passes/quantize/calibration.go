@@ -6,6 +6,7 @@ import (
 
 	"github.com/seam/seam/ir"
 	"github.com/seam/seam/ir/model"
+	"github.com/seam/seam/ir/option"
 )
 
 // The most calibration samples that are used unless Options.Samples says otherwise. Each
@@ -35,7 +36,7 @@ func (o *Options) SamplesWanted(m *model.Model, given bool) (int, error) {
 	case given:
 		return cmp.Or(o.Samples, defaultSamples), nil
 	case needed:
-		return 0, fmt.Errorf("%s needs sample inputs: give --calibration an .npz file or a folder of them, a folder of pictures, "+
+		return 0, option.Errorf("%s needs sample inputs: give ‹calibration› an .npz file or a folder of them, a folder of pictures, "+
 			"or a text file (`seam check` needs none)", o.needsSamples())
 	}
 	return 0, nil
@@ -45,11 +46,11 @@ func (o *Options) SamplesWanted(m *model.Model, given bool) (int, error) {
 func (o *Options) needsSamples() string {
 	switch {
 	case o.Precision.Static():
-		return "--precision=" + string(o.Precision)
+		return "‹precision›=" + string(o.Precision)
 	case o.Static():
-		return "--node-precision"
+		return "‹node-precision›"
 	case o.MaxKL != 0:
-		return fmt.Sprint("--max-kl=", o.MaxKL)
+		return fmt.Sprint("‹max-kl›=", o.MaxKL)
 	}
-	return fmt.Sprint("--min-sqnr=", o.MinSQNR)
+	return fmt.Sprint("‹min-sqnr›=", o.MinSQNR)
 }

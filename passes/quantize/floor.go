@@ -113,7 +113,7 @@ type GoalError struct {
 
 func (e *GoalError) Error() string {
 	return fmt.Sprintf("the floor of %v is out of reach: output %q has %v, and no promotion that leaves a layer quantized repairs that; "+
-		"use --precision keep or more calibration samples, or give --accept-loss to compile it as it is", e.Floor, e.Reached.Output, e.Reached)
+		"use ‹precision› keep or more calibration samples, or give ‹accept-loss› to compile it as it is", e.Floor, e.Reached.Output, e.Reached)
 }
 
 // fewestToHoldOut is the least number of samples of which calibration can spare some.

@@ -12,10 +12,10 @@ func (q *quantizer) summaryNotes(r *Report) []model.Note {
 	notes := []model.Note{{Rule: "quantized", Text: r.String()}}
 	switch {
 	case r.Quality == nil && q.Open != nil:
-		notes[0].Text += "; nothing was measured, since no data was run: give --calibration, or use `seam verify`"
+		notes[0].Text += "; nothing was measured, since no data was run: give ‹calibration›, or use `seam verify`"
 	case r.Quality != nil && r.Floor.excess(*r.Quality) > 1:
 		notes = append(notes, model.Note{Rule: "accepted-loss", Warning: true, Text: fmt.Sprintf(
-			"output %q has %v, which misses the floor of %v; --accept-loss kept it", r.Quality.Output, r.Quality, r.Floor)})
+			"output %q has %v, which misses the floor of %v; ‹accept-loss› kept it", r.Quality.Output, r.Quality, r.Floor)})
 	}
 	return notes
 }
@@ -82,5 +82,5 @@ func (q *quantizer) poorNotes(main *emitter) []model.Note {
 		return nil
 	}
 	return []model.Note{{Rule: "outliers", Sources: slices.Compact(sources),
-		Text: "outliers leave most values of a tensor under one 8-bit step: use w8a16 or a higher --min-sqnr if that harms the result"}}
+		Text: "outliers leave most values of a tensor under one 8-bit step: use w8a16 or a higher ‹min-sqnr› if that harms the result"}}
 }

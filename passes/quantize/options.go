@@ -3,7 +3,6 @@ package quantize
 import (
 	"cmp"
 	"context"
-	"errors"
 	"fmt"
 	"math"
 	"regexp"
@@ -12,6 +11,7 @@ import (
 
 	"github.com/seam/seam/ir"
 	"github.com/seam/seam/ir/model"
+	"github.com/seam/seam/ir/option"
 )
 
 // Precision names the number formats of weights and activations.
@@ -155,22 +155,22 @@ func (o *Options) Parse(precision string, exceptions, without []string) (err err
 	for _, text := range exceptions {
 		override, err := parseOverride(text)
 		if err != nil {
-			return fmt.Errorf("--node-precision: %w", err)
+			return option.Errorf("‹node-precision›: %w", err)
 		}
 		o.Overrides = append(o.Overrides, override)
 	}
 	for _, name := range without {
 		methods, err := parseMethods(name)
 		if err != nil {
-			return fmt.Errorf("--without: %w", err)
+			return option.Errorf("‹without›: %w", err)
 		}
 		o.Without = append(o.Without, methods...)
 	}
 	switch sum := o.MinSQNR + o.MaxKL; {
 	case o.MinSQNR < 0 || o.MaxKL < 0 || o.Samples < 0 || math.IsNaN(sum) || math.IsInf(sum, 0):
-		return errors.New("--min-sqnr, --max-kl and --samples take positive numbers")
+		return option.Errorf("‹min-sqnr›, ‹max-kl› and ‹samples› take positive numbers")
 	case sum != 0 && !o.Active():
-		return errors.New("--min-sqnr and --max-kl promote layers above a quantized precision: name one with --precision")
+		return option.Errorf("‹min-sqnr› and ‹max-kl› promote layers above a quantized precision: name one with ‹precision›")
 	}
 	return nil
 }

@@ -18,6 +18,7 @@ import (
 
 	"github.com/seam/seam/ir"
 	"github.com/seam/seam/ir/model"
+	"github.com/seam/seam/ir/option"
 	"github.com/seam/seam/passes/numerics"
 )
 
@@ -94,7 +95,7 @@ func Run(ctx context.Context, m *model.Model, o Options) (Calibration, error) {
 	if !o.Active() {
 		if o.Data != nil && !m.Target.FP16 {
 			m.Notes = append(m.Notes, model.Note{Rule: "calibration-unused", Warning: true,
-				Text: "the calibration data has no effect without a quantized --precision"})
+				Text: "the calibration data has no effect without a quantized ‹precision›"})
 		}
 		return found, nil
 	}
@@ -134,7 +135,7 @@ func (q *quantizer) run(floats map[int]*ir.Graph) error {
 func (q *quantizer) check() error {
 	switch {
 	case q.MaxKL != 0 && q.model.Language == nil:
-		return errors.New("--max-kl is for language models: use --min-sqnr")
+		return option.Errorf("‹max-kl› is for language models: use ‹min-sqnr›")
 	case q.Data != nil && q.Data.Len() == 0:
 		return errors.New("the calibration data has no samples")
 	}
@@ -145,7 +146,7 @@ func (q *quantizer) check() error {
 	}
 	for _, n := range q.graphs[0].Nodes {
 		if q.Static() && (isOp(n, "dynamic_linear", "dynamic_conv") || slices.ContainsFunc(n.Out, func(v *ir.Value) bool { return v.Quant != nil })) {
-			return fmt.Errorf("the model is already quantized, at node %q: use --precision keep, or start from the float model", n.Label())
+			return option.Errorf("the model is already quantized, at node %q: use ‹precision› keep, or start from the float model", n.Label())
 		}
 	}
 	return nil

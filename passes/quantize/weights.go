@@ -2,7 +2,6 @@ package quantize
 
 import (
 	"errors"
-	"fmt"
 	"math"
 	"slices"
 	"sync"
@@ -10,6 +9,7 @@ import (
 	"github.com/seam/seam/ir"
 	"github.com/seam/seam/ir/kv"
 	"github.com/seam/seam/ir/layout"
+	"github.com/seam/seam/ir/option"
 	"github.com/seam/seam/passes/quantize/internal/rounding"
 	"github.com/seam/seam/passes/quantize/internal/stats"
 )
@@ -139,7 +139,7 @@ func finiteWeight(n *ir.Node, v *ir.Value) (rounding.Matrix, error) {
 func checkBlockScales(n *ir.Node, w rounding.Matrix) error {
 	const least, most = 127.0 / (1 << 20), 7 * kv.MaxHalf
 	if peak := stats.Extent(w.Data).Magnitude(); peak != 0 && (peak < least || peak > most) {
-		return n.Blame(fmt.Errorf("its largest weight is %g, which the fp16 scales of blocks cannot hold: give it --node-precision NAME=float", peak))
+		return n.Blame(option.Errorf("its largest weight is %g, which the fp16 scales of blocks cannot hold: give it ‹node-precision› NAME=float", peak))
 	}
 	return nil
 }

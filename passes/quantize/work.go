@@ -6,6 +6,7 @@ import (
 
 	"github.com/seam/seam/ir"
 	"github.com/seam/seam/ir/op"
+	"github.com/seam/seam/ir/option"
 )
 
 // workOf returns n's multiply-adds, with those of its larger branch or of all its trips. A loop
@@ -86,7 +87,7 @@ func (q *quantizer) requireWork() error {
 	if q.Open == nil || named == nil || q.reachesWork(nil) {
 		return nil
 	}
-	return fmt.Errorf("%v reaches none of this model's work: %s, or use --precision keep", named[0], q.whyUnreached())
+	return option.Errorf("%v reaches none of this model's work: %s, or use ‹precision› keep", named[0], q.whyUnreached())
 }
 
 func (q *quantizer) whyUnreached() string {
@@ -96,7 +97,7 @@ func (q *quantizer) whyUnreached() string {
 	}
 	switch {
 	case len(q.Overrides) > 0:
-		return "no node that it could lower is left to it; change --node-precision"
+		return "no node that it could lower is left to it; change ‹node-precision›"
 	case q.Precision == Shadow:
 		return "it is for linear layers, and there is none; use w8a8"
 	case !q.Static():

@@ -2,12 +2,12 @@
 package arch
 
 import (
-	"errors"
 	"fmt"
 
 	"github.com/seam/seam/frontend/internal/checkpoint"
 	"github.com/seam/seam/ir"
 	"github.com/seam/seam/ir/model"
+	"github.com/seam/seam/ir/option"
 )
 
 // Options are the user's choices. Zero values take the defaults.
@@ -34,11 +34,11 @@ func Build(c *checkpoint.Checkpoint, o Options) (*model.Model, error) {
 	var err error
 	switch isEncoder := c.Config.Family == checkpoint.BERT; {
 	case isEncoder && (o.Context != 0 || o.Chunk != 0):
-		err = errors.New("it is an encoder, which has no KV cache: size it with --dim sequence_length=N, not --context or --chunk")
+		err = option.Errorf("it is an encoder, which has no KV cache: size it with ‹dim› sequence_length=N, not ‹context› or ‹chunk›")
 	case isEncoder:
 		err = buildEncoder(m, c, w, o.Dims)
 	case len(o.Dims) > 0 && len(o.Dims[0]) > 0:
-		err = errors.New("it is a language model: size it with --context and --chunk, not --dim")
+		err = option.Errorf("it is a language model: size it with ‹context› and ‹chunk›, not ‹dim›")
 	default:
 		err = buildDecoder(m, c, w, o)
 	}

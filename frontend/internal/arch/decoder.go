@@ -10,6 +10,7 @@ import (
 	"github.com/seam/seam/ir/kv"
 	"github.com/seam/seam/ir/model"
 	"github.com/seam/seam/ir/op"
+	"github.com/seam/seam/ir/option"
 )
 
 // What a step is sized for unless the user says otherwise, and the most rows that it can have.
@@ -60,26 +61,26 @@ func sizeStep(c *checkpoint.Checkpoint, o Options) (*model.Language, error) {
 	l := &model.Language{Architecture: c.Config.Architecture, Context: cmp.Or(o.Context, min(trained, defaultContext))}
 	l.Chunk = cmp.Or(o.Chunk, min(l.Context, defaultChunk))
 	if err := cmp.Or(
-		checkpoint.InRange("--context", l.Context, 1, checkpoint.MaxPositions),
-		checkpoint.InRange("--chunk", l.Chunk, 1, maxChunk),
+		checkpoint.InRange("‹context›", l.Context, 1, checkpoint.MaxPositions),
+		checkpoint.InRange("‹chunk›", l.Chunk, 1, maxChunk),
 	); err != nil {
 		return nil, err
 	}
 	if limit := c.Config.Limit; limit.Context > 0 && l.Context > limit.Context {
-		return nil, fmt.Errorf("--context %d is over %d, and %s", l.Context, limit.Context, limit.Reason)
+		return nil, option.Errorf("‹context› %d is over %d, and %s", l.Context, limit.Context, limit.Reason)
 	}
 	for range c.Config.Layers {
 		l.Cache.Layers = append(l.Cache.Layers, kv.Geometry{Heads: c.Config.KVHeads, Dim: c.Config.HeadDim})
 	}
 	switch {
 	case o.Context == 0 && l.Context < trained:
-		c.Notes.Add("default-context", "the context is %d tokens; the model was trained for %d, and --context sets more", l.Context, trained)
+		c.Notes.Add("default-context", "the context is %d tokens; the model was trained for %d, and ‹context› sets more", l.Context, trained)
 	case l.Context > trained:
-		c.Notes.Warn("context-past-training", "--context %d is more than the %d tokens that the model was trained for: expect nonsense past those",
+		c.Notes.Warn("context-past-training", "‹context› %d is more than the %d tokens that the model was trained for: expect nonsense past those",
 			l.Context, trained)
 	}
 	if r := c.Config.Layers[0].RoPE; r != nil && r.IsLong(l.Context) {
-		c.Notes.Add("long-rope", "RoPE uses the model's long factors at every position; with --context %d or less it uses the short ones",
+		c.Notes.Add("long-rope", "RoPE uses the model's long factors at every position; with ‹context› %d or less it uses the short ones",
 			r.OriginalContext)
 	}
 	return l, nil

@@ -11,6 +11,7 @@ import (
 	"github.com/seam/seam/ir"
 	"github.com/seam/seam/ir/model"
 	"github.com/seam/seam/ir/op"
+	"github.com/seam/seam/ir/option"
 	"github.com/seam/seam/ir/sentence"
 )
 
@@ -66,9 +67,9 @@ func bindEncoder(dims map[string]int, positions int) (ir.Shape, string, error) {
 	for _, name := range slices.Sorted(maps.Keys(dims)) {
 		axis := slices.Index([]string{batchDim, sequenceDim}, name)
 		if axis < 0 {
-			return nil, "", fmt.Errorf("--dim %s: the model's dimensions are %s and %s", name, batchDim, sequenceDim)
+			return nil, "", option.Errorf("‹dim› %s: the model's dimensions are %s and %s", name, batchDim, sequenceDim)
 		}
-		if err := checkpoint.InRange("--dim "+name, dims[name], 1, []int{checkpoint.MaxWidth, positions}[axis]); err != nil {
+		if err := checkpoint.InRange("‹dim› "+name, dims[name], 1, []int{checkpoint.MaxWidth, positions}[axis]); err != nil {
 			return nil, "", err
 		}
 		shape[axis] = ir.Fixed(dims[name])

@@ -70,7 +70,7 @@ func (c *Checkpoint) Merge(a *Adapter) error {
 	}
 	if requantized > 0 {
 		c.Notes.Add("lora-requantized", "%d quantized weights that the adapter changes are stored at 8 bits, "+
-			"so that rounding does not undo the change; --precision w4 makes them smaller", requantized)
+			"so that rounding does not undo the change; ‹precision› w4 makes them smaller", requantized)
 	}
 	return nil
 }

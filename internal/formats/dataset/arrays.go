@@ -12,6 +12,7 @@ import (
 	"github.com/seam/seam/internal/formats/tensorfile"
 	"github.com/seam/seam/ir"
 	"github.com/seam/seam/ir/model"
+	"github.com/seam/seam/ir/option"
 	"github.com/seam/seam/passes/quantize"
 )
 
@@ -184,7 +185,7 @@ func (st *stack) cut(m *model.Model) error {
 			}
 		}
 	}
-	return fmt.Errorf("%s: %w: save it in that shape, or bind the model's dimensions to this one with --dim",
+	return option.Errorf("%s: %w: save it in that shape, or bind the model's dimensions to this one with ‹dim›",
 		st.path, checkShapes(m.Entries[0].Graph.Inputs, whole))
 }
 

@@ -107,7 +107,7 @@ func Open(ctx context.Context, path string, m *model.Model, o Options) (*Set, er
 	}
 	if spared || thinned || s.Len() > o.Limit {
 		s.samples = spread(s.samples, min(s.Len(), o.Limit))
-		s.note("sample-limit", "only %s of %s %s used; --samples sets how many",
+		s.note("sample-limit", "only %s of %s %s used; ‹samples› sets how many",
 			units.Count(s.Len(), "sample"), filepath.Base(path), map[bool]string{true: "is", false: "are"}[s.Len() == 1])
 	}
 	if s.Len() == 0 {

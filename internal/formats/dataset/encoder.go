@@ -8,6 +8,7 @@ import (
 
 	"github.com/seam/seam/ir"
 	"github.com/seam/seam/ir/model"
+	"github.com/seam/seam/ir/option"
 	"github.com/seam/seam/passes/quantize"
 	"github.com/seam/seam/runtime/llm/tokenizer"
 )
@@ -95,8 +96,8 @@ func (e encoder) encode(p passage) (encoded, error) {
 	out := encoded{place: p.place, layout: []model.PairPart{{Tokens: t.Prefix}, {Text: 1}, {Tokens: t.Suffix}}}
 	if len(p.texts) == 2 {
 		if out.layout = t.Pair; t.Pair == nil {
-			return out, fmt.Errorf("%s is a pair of texts, but the model's tokenizer does not say how to join them: "+
-				"name its tokenizer.json with --tokenizer, or one field with --fields", p.place)
+			return out, option.Errorf("%s is a pair of texts, but the model's tokenizer does not say how to join them: "+
+				"name its tokenizer.json with ‹tokenizer›, or one field with ‹fields›", p.place)
 		}
 	}
 	for _, text := range p.texts {

@@ -2,8 +2,6 @@ package dataset
 
 import (
 	"encoding/json"
-	"errors"
-	"fmt"
 	"iter"
 	"regexp"
 	"slices"
@@ -11,6 +9,7 @@ import (
 
 	"github.com/seam/seam/internal/formats/units"
 	"github.com/seam/seam/ir/model"
+	"github.com/seam/seam/ir/option"
 )
 
 const (
@@ -39,7 +38,7 @@ func rank(name string, lists ...[]string) int {
 // AttachFields records in m which fields or columns of a file hold its text: one, or a pair.
 func AttachFields(m *model.Model, names []string) error {
 	if len(names) > 2 || slices.ContainsFunc(names, isBlank) {
-		return errors.New("--fields takes one name, or two for pairs")
+		return option.Errorf("‹fields› takes one name, or two for pairs")
 	}
 	data, err := json.Marshal(names)
 	if len(names) > 0 {
@@ -98,7 +97,7 @@ func (r record) textFields() ([]string, error) {
 	}
 	names := r.names(func(f field) bool { return f.prose && !isBlank(f.text) && !bookkeeping.MatchString(f.name) })
 	if len(names) == 0 || len(names) > 2 {
-		return nil, fmt.Errorf("%s has %s, and it is not clear which hold the text: name one, or two for pairs, with --fields",
+		return nil, option.Errorf("%s has %s, and it is not clear which hold the text: name one, or two for pairs, with ‹fields›",
 			r.place, fieldList(r.names(nil)))
 	}
 	if len(names) == 2 && names[1] == first {
@@ -112,9 +111,9 @@ func (r record) texts(names []string) (texts []string, _ error) {
 	for _, name := range names {
 		switch f := r.field(name); {
 		case f == nil:
-			return nil, fmt.Errorf("%s has no field %q, only %s: add it, or name others with --fields", r.place, name, fieldList(r.names(nil)))
+			return nil, option.Errorf("%s has no field %q, only %s: add it, or name others with ‹fields›", r.place, name, fieldList(r.names(nil)))
 		case f.nested():
-			return nil, fmt.Errorf("%s: the field %q is a list or an object: name one that holds text with --fields", r.place, name)
+			return nil, option.Errorf("%s: the field %q is a list or an object: name one that holds text with ‹fields›", r.place, name)
 		case isBlank(f.text):
 			return nil, nil
 		default:
@@ -177,7 +176,7 @@ func (s *Set) passages(path string, records iter.Seq2[record, error], names []st
 // agreesWith refuses a pair below a first record that was one text, since half of it would be lost.
 func (r record) agreesWith(chosen []string) error {
 	if own, _ := r.textFields(); len(own) > len(chosen) {
-		return fmt.Errorf("%s has text in %s, but the first record only in %s: name one, or two for pairs, with --fields", r.place, fieldList(own), Quoted(chosen))
+		return option.Errorf("%s has text in %s, but the first record only in %s: name one, or two for pairs, with ‹fields›", r.place, fieldList(own), Quoted(chosen))
 	}
 	return nil
 }
@@ -191,5 +190,5 @@ func (r record) describe(chosen []string) string {
 	if others := r.names(func(f field) bool { return rank(f.name, chosen) < 0 }); others != nil {
 		text += ", and not from " + Quoted(others)
 	}
-	return text + "; --fields names others"
+	return text + "; ‹fields› names others"
 }

@@ -145,7 +145,7 @@ func TestUnclearTextIsRefusedByLine(t *testing.T) {
 	m := reranker(t, "bert", 10)
 	m.Tokenizer.Pair = nil
 	_, err := Line(m, "the example", "a", "b")
-	assert.ErrorContains(t, err, "--tokenizer")
+	assert.ErrorContains(t, err, "‹tokenizer›")
 }
 
 func TestALanguageModelReadsTheTextOfRecords(t *testing.T) {

@@ -8,12 +8,13 @@ import (
 
 	"github.com/seam/seam/ir"
 	"github.com/seam/seam/ir/model"
+	"github.com/seam/seam/ir/option"
 	"github.com/seam/seam/passes/quantize"
 	"github.com/seam/seam/runtime/media/picture"
 )
 
-const meanRemedy = "give --mean and --std, for pixels of 0..1: --mean 0.485,0.456,0.406 --std 0.229,0.224,0.225 " +
-	"for most ImageNet classifiers, or --mean 0 --std 1 to leave them as they are"
+const meanRemedy = "give ‹mean› and ‹std›, for pixels of 0..1: ‹mean› 0.485,0.456,0.406 ‹std› 0.229,0.224,0.225 " +
+	"for most ImageNet classifiers, or ‹mean› 0 ‹std› 1 to leave them as they are"
 
 // Pictures makes one of a model's inputs, and the pixel mask that goes with it, from picture files.
 type Pictures struct {
@@ -47,17 +48,17 @@ func checkKnown(r picture.Recipe, f frame) error {
 	differ := func(list []float64) bool { return slices.Min(list) != slices.Max(list) }
 	switch unknown := r.Mean == nil || r.Std == nil; {
 	case r.Refusal != "" && unknown:
-		return fmt.Errorf("the model's %s. Give arrays that you have prepared, or give --mean and --std to have pictures stretched and normalized", r.Refusal)
+		return option.Errorf("the model's %s. Give arrays that you have prepared, or give ‹mean› and ‹std› to have pictures stretched and normalized", r.Refusal)
 	case f.Bytes:
 		return nil
 	case r.Mean == nil && r.Std == nil:
 		return errors.New("nothing says how this model's pixels are normalized: put its preprocessor_config.json beside the model, or " + meanRemedy)
 	case r.Std == nil:
-		return errors.New("nothing says by what this model's pixels are divided: give --std beside --mean, or --std 1 for no division")
+		return option.Errorf("nothing says by what this model's pixels are divided: give ‹std› beside ‹mean›, or ‹std› 1 for no division")
 	case r.Mean == nil:
-		return errors.New("nothing says what is taken from this model's pixels: give --mean beside --std, or --mean 0 for nothing")
+		return option.Errorf("nothing says what is taken from this model's pixels: give ‹mean› beside ‹std›, or ‹mean› 0 for nothing")
 	case f.Channels == 1 && (differ(r.Mean) || differ(r.Std)):
-		return fmt.Errorf("input %q has one channel, and the mean and the standard deviation are for three: give one number each with --mean and --std", f.input.Name)
+		return option.Errorf("input %q has one channel, and the mean and the standard deviation are for three: give one number each with ‹mean› and ‹std›", f.input.Name)
 	}
 	return nil
 }
@@ -101,7 +102,7 @@ func (p Pictures) Fit(path string) (all []Fitting, err error) {
 	for entry := range p.model.Entries {
 		f := Fitting{Entry: entry, pictures: p, frame: p.frame(entry).closedFor(natural)}
 		if slices.Max(f.frame.Size[:]) > picture.MaxSide {
-			return nil, p.blame(path, fmt.Errorf("it would be %v, and a side may have %d pixels: fix the input's size with --dim", f.frame.Size, picture.MaxSide))
+			return nil, p.blame(path, option.Errorf("it would be %v, and a side may have %d pixels: fix the input's size with ‹dim›", f.frame.Size, picture.MaxSide))
 		}
 		f.misshape, _ = f.frame.misfit(natural)
 		f.Notes = p.notes(f.frame, file.Size)
@@ -116,7 +117,7 @@ func (p Pictures) notes(f frame, size picture.Size) (notes []string) {
 		notes = append(notes, fmt.Sprintf("only the flags say how pictures are prepared, since the model's %s", p.recipe.Refusal))
 	}
 	if p.recipe.Distorts(f.Frame, size) {
-		notes = append(notes, fmt.Sprintf("a picture of another shape is stretched to the input's %v; --crop 1 keeps its shape, and cuts off the rest", f.Size))
+		notes = append(notes, fmt.Sprintf("a picture of another shape is stretched to the input's %v; ‹crop› 1 keeps its shape, and cuts off the rest", f.Size))
 	}
 	return notes
 }

@@ -63,7 +63,7 @@ func TestAFolderIsAllReadOrWhatIsNotIsNamed(t *testing.T) {
 
 func TestAnUnknownMeanStopsAndNamesItsFlag(t *testing.T) {
 	for want, given := range map[string]Preprocessing{
-		"give --mean and --std": {}, "give --std": {Mean: []float64{0.5}}, "give --mean beside": {Std: []float64{0.5}},
+		"give ‹mean› and ‹std›": {}, "give ‹std›": {Mean: []float64{0.5}}, "give ‹mean› beside": {Std: []float64{0.5}},
 	} {
 		m := taking(input("pixels", ir.F32, 1, 3, 8, 8))
 		require.NoError(t, AttachPreprocessing(m, given))
@@ -75,7 +75,7 @@ func TestAnUnknownMeanStopsAndNamesItsFlag(t *testing.T) {
 func TestNumbersForPixelsOf255AreRefused(t *testing.T) {
 	m := taking(input("pixels", ir.F32, 1, 3, 8, 8))
 	err := AttachPreprocessing(m, Preprocessing{Mean: []float64{123.675, 116.28, 103.53}, Std: []float64{58.395, 57.12, 57.375}})
-	assert.ErrorContains(t, err, "pixels of 0..255: divide them by 255, as in --mean 0.485,0.456,0.406 --std 0.229,0.224,0.225")
+	assert.ErrorContains(t, err, "pixels of 0..255: divide them by 255, as in ‹mean› 0.485,0.456,0.406 ‹std› 0.229,0.224,0.225")
 	assert.ErrorContains(t, AttachPreprocessing(m, Preprocessing{Mean: []float64{0}, Std: []float64{255}}), "0..255")
 	assert.ErrorContains(t, AttachPreprocessing(m, Preprocessing{Std: []float64{1, 0, 1}}), "not 0")
 }

@@ -10,6 +10,7 @@ import (
 	"strings"
 
 	"github.com/seam/seam/ir/model"
+	"github.com/seam/seam/ir/option"
 	"github.com/seam/seam/runtime/media/picture"
 )
 
@@ -41,10 +42,10 @@ func (p Preprocessing) checkScale() error {
 			words = append(words, strconv.FormatFloat(x/math.MaxUint8, 'g', 6, 64))
 		}
 		if words != nil {
-			flags = append(flags, []string{"--mean ", "--std "}[i]+strings.Join(words, ","))
+			flags = append(flags, []string{"‹mean› ", "‹std› "}[i]+strings.Join(words, ","))
 		}
 	}
-	return fmt.Errorf("--mean and --std apply to pixels of 0..1, and these numbers are for pixels of 0..255: divide them by 255, as in %s",
+	return option.Errorf("‹mean› and ‹std› apply to pixels of 0..1, and these numbers are for pixels of 0..255: divide them by 255, as in %s",
 		strings.Join(flags, " "))
 }
 

@@ -13,6 +13,7 @@ import (
 	"unicode/utf8"
 
 	"github.com/seam/seam/ir/model"
+	"github.com/seam/seam/ir/option"
 	"github.com/seam/seam/passes/quantize"
 	"github.com/seam/seam/runtime/llm/tokenizer"
 )
@@ -31,8 +32,8 @@ var builtinProse string
 
 func tokenizerOf(m *model.Model, path string) (*tokenizer.Tokenizer, error) {
 	if m.Tokenizer == nil {
-		return nil, fmt.Errorf("%s is text, but the model has no tokenizer: "+
-			"put its tokenizer.json beside it, name that with --tokenizer, or give .npz files", path)
+		return nil, option.Errorf("%s is text, but the model has no tokenizer: "+
+			"put its tokenizer.json beside it, name that with ‹tokenizer›, or give .npz files", path)
 	}
 	return tokenizer.New(m.Tokenizer)
 }
