@@ -55,20 +55,44 @@ func Open(path string) (*model.Model, error) {
 	if err != nil {
 		return nil, err
 	}
+	return readMapped(file)
+}
+
+// OpenDescriptor is Open for an artifact that is a part of an open file, as an uncompressed asset is
+// of an Android package. A length of 0 reaches to the file's end. The caller may close fd at once.
+// As with Read, the artifact is copied unless its offset is a multiple of 4.
+func OpenDescriptor(fd uintptr, offset, length int64) (*model.Model, error) {
+	file, err := mapfile.OpenDescriptor(fd, offset, length)
+	if err != nil {
+		return nil, err
+	}
+	if !aligned(file.Data) {
+		defer func() { _ = file.Close() }()
+		return Read(file.Data)
+	}
+	return readMapped(file)
+}
+
+// readMapped takes over file.
+func readMapped(file *mapfile.File) (*model.Model, error) {
 	m, c, err := read(file.Data)
 	if err != nil {
 		_ = file.Close()
-		return nil, fmt.Errorf("%s: %w", path, err)
+		return nil, fmt.Errorf("%s: %w", file.Name(), err)
 	}
 	file.Intact = c.intact(file.Data)
-	m.Files = []model.File{{Path: path, Mapping: file}}
+	m.Files = []model.File{{Path: file.Name(), Mapping: file}}
 	return m, nil
 }
 
+// aligned reports whether weights can be read where they lie. Android aligns assets to 4 bytes and no
+// more, so the few constants of wider elements are copied as they load.
+func aligned(data []byte) bool { return uintptr(unsafe.Pointer(unsafe.SliceData(data)))%4 == 0 }
+
 // Read is Open for an artifact in memory, such as an embedded one. The model points into data,
-// unless that is not aligned to 8 bytes and has to be copied.
+// unless that is not aligned to 4 bytes and has to be copied.
 func Read(data []byte) (*model.Model, error) {
-	if uintptr(unsafe.Pointer(unsafe.SliceData(data)))%8 != 0 {
+	if !aligned(data) {
 		data = append(ir.AlignedBytes(len(data))[:0], data...)
 	}
 	m, _, err := read(data)

@@ -2,6 +2,7 @@
 package mapfile
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -14,7 +15,7 @@ import (
 
 // File is a mapped file.
 type File struct {
-	// Data is the file's contents, aligned to a page. It is invalid after Close.
+	// Data is the file's contents, aligned as they are in the file. It is invalid after Close.
 	Data []byte
 	// Intact, if set before the first Check, tells whether Data is as it was. A file that was only
 	// touched then passes, and one that was rewritten under its old date does not.
@@ -22,6 +23,7 @@ type File struct {
 
 	mutex   sync.Mutex
 	file    *os.File
+	pages   []byte // the mapping, which starts at or before Data
 	stamp   stamp
 	recheck time.Time
 	failure error
@@ -45,30 +47,68 @@ func Open(path string) (*File, error) {
 	if err != nil {
 		return nil, err
 	}
+	return mapPart(f, 0, 0)
+}
+
+// OpenDescriptor maps length bytes at an offset of an open file, or with a length of 0 all that
+// follow. The descriptor, which on Windows is a handle, stays the caller's.
+func OpenDescriptor(fd uintptr, offset, length int64) (*File, error) {
+	name := fmt.Sprint("descriptor ", int(fd))
+	own, err := duplicate(fd)
+	if err != nil {
+		return nil, fmt.Errorf("cannot use %s: %w", name, err)
+	}
+	f := os.NewFile(own, name)
+	if info, err := f.Stat(); err != nil || !info.Mode().IsRegular() {
+		_ = f.Close()
+		return nil, fmt.Errorf("%s is not of a regular file: a pipe, a socket or a folder cannot be mapped", name)
+	}
+	return mapPart(f, offset, length)
+}
+
+// mapPart takes over f.
+func mapPart(f *os.File, offset, length int64) (_ *File, err error) {
 	mapped := &File{file: f}
 	if mapped.stamp, err = stampOf(f); err == nil {
-		mapped.Data, err = mapReadOnly(f, int(mapped.stamp.size))
+		err = mapped.mapPart(offset, length)
 	}
 	if err != nil {
 		_ = f.Close()
-		return nil, fmt.Errorf("cannot map %s: %w", path, err)
+		return nil, fmt.Errorf("cannot map %s: %w", f.Name(), err)
 	}
-	if err := lfs.Refuse(path, mapped.Data); err != nil {
+	if err := lfs.Refuse(f.Name(), mapped.Data); err != nil {
 		_ = mapped.Close()
 		return nil, err
 	}
 	return mapped, nil
 }
 
+func (f *File) mapPart(offset, length int64) (err error) {
+	// Every system's pages, and Windows' views, start at multiples of this.
+	const granule = 64 << 10
+	size := f.stamp.size
+	if offset < 0 || length < 0 || offset >= size || length > size-offset {
+		return fmt.Errorf("it has %d bytes, so an offset of %d and a length of %d are outside it", size, offset, length)
+	}
+	before := offset % granule
+	if f.pages, err = mapReadOnly(f.file, offset-before, int(before+cmp.Or(length, size-offset))); err == nil {
+		f.Data = f.pages[before:]
+	}
+	return err
+}
+
+// Name is the file's path, or the descriptor that it was opened by.
+func (f *File) Name() string { return f.file.Name() }
+
 // Close unmaps the file. Closing twice is harmless.
 func (f *File) Close() error {
 	f.mutex.Lock()
 	defer f.mutex.Unlock()
-	data := f.Data
-	if f.Data = nil; data == nil {
+	pages := f.pages
+	if f.Data, f.pages = nil, nil; pages == nil {
 		return nil
 	}
-	return errors.Join(unmap(data), f.file.Close())
+	return errors.Join(unmap(pages), f.file.Close())
 }
 
 // missingError is a path that does not exist.

@@ -8,8 +8,13 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-func mapReadOnly(f *os.File, size int) ([]byte, error) {
-	return unix.Mmap(int(f.Fd()), 0, size, unix.PROT_READ, unix.MAP_SHARED)
+func mapReadOnly(f *os.File, offset int64, size int) ([]byte, error) {
+	return unix.Mmap(int(f.Fd()), offset, size, unix.PROT_READ, unix.MAP_SHARED)
+}
+
+func duplicate(fd uintptr) (uintptr, error) {
+	own, err := unix.FcntlInt(fd, unix.F_DUPFD_CLOEXEC, 0)
+	return uintptr(own), err
 }
 
 func unmap(data []byte) error { return unix.Munmap(data) }
