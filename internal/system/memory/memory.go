@@ -5,9 +5,9 @@ package memory
 import (
 	"cmp"
 	"fmt"
-	"os"
 
 	"github.com/seam/seam/internal/formats/units"
+	"github.com/seam/seam/internal/system/environment"
 	"github.com/seam/seam/ir"
 )
 
@@ -29,7 +29,7 @@ func NeedResident(what string, bytes int) error {
 		return nil
 	}
 	free, known := available()
-	if stated := os.Getenv(Variable); stated != "" {
+	if stated := environment.Get(Variable); stated != "" {
 		size, err := units.ParseBytes(stated)
 		if err != nil {
 			return fmt.Errorf("%s: %w", Variable, err)
@@ -39,8 +39,12 @@ func NeedResident(what string, bytes int) error {
 	if !known || int64(bytes) <= free {
 		return nil
 	}
-	return fmt.Errorf("%s needs %s of memory, but this machine has %s free: use fewer bits or smaller dimensions, or set %s to what it may use",
-		what, units.Bytes(bytes), units.Bytes(free), Variable)
+	remedy := "set " + Variable + " to what it may use"
+	if environment.Ignored() {
+		remedy = "free some memory"
+	}
+	return fmt.Errorf("%s needs %s of memory, but this machine has %s free: use fewer bits or smaller dimensions, or %s",
+		what, units.Bytes(bytes), units.Bytes(free), remedy)
 }
 
 // evaluatedBytes is what the plain evaluation takes for each element of a result: the element,

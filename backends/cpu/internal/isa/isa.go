@@ -3,11 +3,12 @@ package isa
 
 import (
 	"fmt"
-	"os"
 	"runtime"
 	"strings"
 
 	"golang.org/x/sys/cpu"
+
+	"github.com/seam/seam/internal/system/environment"
 )
 
 // Variable is the environment variable that forces a lower level.
@@ -58,7 +59,7 @@ func Available() []Level {
 
 // Detect returns the level that Variable names, or else the highest that this CPU runs.
 func Detect() (Level, error) {
-	return choose(Available(), os.Getenv(Variable))
+	return choose(Available(), environment.Get(Variable))
 }
 
 func choose(available []Level, forced string) (Level, error) {
