@@ -42,7 +42,19 @@ type Options struct {
 	Compiler *Compiler
 	// Notice, if set, is told why a prepared region is prepared again.
 	Notice func(message string)
+	// PreparedOnly makes a region an error if it has no context that serves here, so that
+	// Qualcomm's compiler never runs.
+	PreparedOnly bool
+	// LibraryDirs, if set, are the only folders searched for Qualcomm's libraries, and the search reads
+	// no environment. A process loads the libraries once, from wherever it first finds them.
+	LibraryDirs []string
+	// CacheDir is where a context's files are put while it loads. The default is the system's
+	// temporary folder, in which an Android app may not write.
+	CacheDir string
 }
+
+// ErrUnprepared is wrapped by the errors of Options.PreparedOnly.
+var ErrUnprepared = errors.New("the model is not prepared for this NPU")
 
 // Offloader runs a model's HTP regions for an engine (see engine.Options).
 type Offloader struct {
@@ -58,16 +70,51 @@ func New(m *model.Model, o Options) (*Offloader, error) {
 	if !m.Target.HasHTP() {
 		return nil, errors.New("the model is compiled for the CPU alone, so the qnn engine has nothing to run: compile it with --target and an SoC")
 	}
-	libraries, err := vendorlib.Load()
-	if err != nil {
-		return nil, err
-	}
 	if o.Device = cmp.Or(o.Device, m.Target); o.Notice == nil {
 		o.Notice = func(string) {}
+	}
+	if o.PreparedOnly {
+		if err := checkPrepared(m, o.Device); err != nil {
+			return nil, err
+		}
+	}
+	libraries, err := vendorlib.Load(o.LibraryDirs...)
+	if err != nil {
+		return nil, err
 	}
 	offloader := &Offloader{model: m, options: o, libraries: libraries}
 	offloader.SetPerformanceMode("")
 	return offloader, nil
+}
+
+// checkPrepared finds what it can without the libraries, which are large and never unloaded.
+func checkPrepared(m *model.Model, device *target.Target) error {
+	for _, e := range m.Entries {
+		for _, region := range htpRegions(e) {
+			if why := unfit(contexts.Find(m, e, region), device, ""); why != "" {
+				return unprepared(e, region, why)
+			}
+		}
+	}
+	return nil
+}
+
+// unfit says why c, which may be nil, does not serve on a device. It is empty if c does.
+func unfit(c *contexts.Context, device *target.Target, sdkVersion string) string {
+	if c == nil {
+		return "has no context binary"
+	}
+	if misfit := c.Misfit(device, sdkVersion); misfit != "" {
+		return "was prepared for another " + misfit
+	}
+	if c.Shared && Emulated {
+		return "shares its weights, which the emulator cannot load"
+	}
+	return ""
+}
+
+func unprepared(e *model.Entry, region int, why string) error {
+	return fmt.Errorf("%w: region %d of entry %q %s", ErrUnprepared, region, e.Name, why)
 }
 
 // Name implements model.Offloader.
@@ -79,7 +126,11 @@ func (o *Offloader) SetPerformanceMode(mode string) { o.performance.Store(&mode)
 
 // Prepare implements model.Offloader.
 func (o *Offloader) Prepare(e *model.Entry, region int, g *ir.Graph) (func(context.Context, []*ir.Tensor, []*ir.Tensor) error, error) {
-	return o.bind(o.openPrepared(e, region), g)
+	session, err := o.openPrepared(e, region)
+	if err != nil {
+		return nil, err
+	}
+	return o.bind(session, g)
 }
 
 // bind makes g runnable on session, or if that is nil on a new one.
@@ -112,33 +163,30 @@ func names(ports []ir.Output) []string {
 }
 
 // openPrepared returns nil if the region has no context that serves here.
-func (o *Offloader) openPrepared(e *model.Entry, region int) *ort.Session {
+func (o *Offloader) openPrepared(e *model.Entry, region int) (*ort.Session, error) {
 	c := contexts.Find(o.model, e, region)
-	if c == nil {
-		return nil
-	}
-	var why string
-	switch misfit := c.Misfit(o.options.Device, o.libraries.SDKVersion); {
-	case misfit != "":
-		why = "was prepared for another " + misfit
-	case c.Shared && Emulated:
-		why = "shares its weights, which the emulator cannot load"
-	default:
+	why := unfit(c, o.options.Device, o.libraries.SDKVersion)
+	if why == "" {
 		session, err := o.openContext(c)
 		if err == nil {
-			return session
+			return session, nil
 		}
 		why = "does not load: " + err.Error()
 	}
-	o.options.Notice(fmt.Sprintf("region %d of entry %q %s; preparing it again from its graph", region, e.Name, why))
-	return nil
+	if o.options.PreparedOnly {
+		return nil, unprepared(e, region, why)
+	}
+	if c != nil {
+		o.options.Notice(fmt.Sprintf("region %d of entry %q %s; preparing it again from its graph", region, e.Name, why))
+	}
+	return nil, nil
 }
 
 func (o *Offloader) openContext(c *contexts.Context) (session *ort.Session, err error) {
 	if c.BinaryName == "" {
 		return o.libraries.Open(ort.Config{Bytes: c.Model}, o.options.Device)
 	}
-	err = inScratch(func(dir string) error {
+	err = atomicfile.InScratchUnder(o.options.CacheDir, func(dir string) error {
 		config, err := writeContext(c, dir)
 		if err == nil {
 			session, err = o.libraries.Open(config, o.options.Device)

@@ -250,7 +250,7 @@ func TestMissingLibrariesNameTheRemedy(t *testing.T) {
 	t.Setenv(vendorlib.Variable, t.TempDir())
 	err := (&Compiler{}).Ready(lookup(t, "sm8650"))
 	require.ErrorIs(t, err, ErrMissing)
-	assert.Regexp(t, "pip install onnxruntime|build it without|NDK", err.Error())
+	assert.Regexp(t, "pip install onnxruntime|build it without|needs cgo", err.Error())
 }
 
 func TestACompilerWithoutACommandIsAnError(t *testing.T) {

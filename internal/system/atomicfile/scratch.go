@@ -11,9 +11,14 @@ import (
 var unfinished sync.Map
 
 // InScratch does work in a private temporary folder, which is then removed.
-func InScratch(work func(dir string) error) error {
-	dir, err := os.MkdirTemp("", "seam-")
-	if err != nil {
+func InScratch(work func(dir string) error) error { return InScratchUnder("", work) }
+
+// InScratchUnder is InScratch in parent, or if that is empty in the system's temporary folder.
+func InScratchUnder(parent string, work func(dir string) error) error {
+	dir, err := os.MkdirTemp(parent, "seam-")
+	if err != nil && parent != "" {
+		return fmt.Errorf("%w: name a cache folder that can be written", err)
+	} else if err != nil {
 		return fmt.Errorf("%w: set TMPDIR to a folder that can be written", err)
 	}
 	unfinished.Store(dir, nil)

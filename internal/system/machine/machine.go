@@ -47,7 +47,8 @@ func (m Machine) SoC(known []*target.Target) (found *target.Target) {
 	for _, t := range known {
 		for _, name := range slices.Concat([]string{t.ID, t.Name}, t.Aliases) {
 			switch name := words(name); {
-			case name == " " || !strings.Contains(chip, name):
+			// Some devices report a part number with a P after it.
+			case name == " " || (!strings.Contains(chip, name) && !strings.Contains(chip, strings.TrimSuffix(name, " ")+"p ")):
 			case strings.Count(name, " ") == 2:
 				return t
 			case len(name) > longest:

@@ -1,6 +1,7 @@
 package machine
 
 import (
+	"bytes"
 	"os"
 	"os/exec"
 	"regexp"
@@ -17,7 +18,10 @@ func names() (cpu, chip string) {
 	}
 	name, _ := os.ReadFile("/sys/devices/soc0/machine")
 	if runtime.GOOS == "android" {
-		name, _ = exec.Command("getprop", "ro.soc.model").Output()
+		// The property came with Android 12.
+		if property, _ := exec.Command("/system/bin/getprop", "ro.soc.model").Output(); len(bytes.TrimSpace(property)) > 0 {
+			name = property
+		}
 	}
 	return cpu, strings.TrimSpace(string(name))
 }

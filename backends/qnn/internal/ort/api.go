@@ -67,7 +67,7 @@ type Runtime struct {
 
 // Load loads the two libraries.
 func Load(runtimePath, providerPath string) (*Runtime, error) {
-	if err := disableTelemetry(); err != nil {
+	if err := SetEnv("ORT_DISABLE_TELEMETRY", "1"); err != nil {
 		return nil, err
 	}
 	getBase, err := symbol(runtimePath, "OrtGetApiBase")
@@ -86,12 +86,12 @@ func Load(runtimePath, providerPath string) (*Runtime, error) {
 	return r, r.start(providerPath)
 }
 
-func disableTelemetry() error {
-	const variable = "ORT_DISABLE_TELEMETRY"
-	if err := os.Setenv(variable, "1"); err != nil {
+// SetEnv sets a variable for the libraries, and for child processes.
+func SetEnv(name, value string) error {
+	if err := os.Setenv(name, value); err != nil {
 		return err
 	}
-	return setLibraryEnv(variable, "1")
+	return setLibraryEnv(name, value)
 }
 
 func (r *Runtime) start(providerPath string) error {

@@ -25,4 +25,13 @@ func setLibraryEnv(name, value string) error {
 	return err
 }
 
+// Env returns a variable as the libraries see it. In an Android app, Go's own environment is empty.
+func Env(name string) string {
+	getenv, err := purego.Dlsym(purego.RTLD_DEFAULT, "getenv")
+	if err != nil {
+		return ""
+	}
+	return goString(invoke(getenv, uintptr(cString(name))))
+}
+
 func cPath(path string) unsafe.Pointer { return cString(path) }

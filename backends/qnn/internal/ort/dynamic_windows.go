@@ -4,6 +4,7 @@ package ort
 
 import (
 	"fmt"
+	"os"
 	"unicode/utf16"
 	"unsafe"
 
@@ -20,6 +21,9 @@ func symbol(library, name string) (uintptr, error) {
 
 // setLibraryEnv has nothing to do: on Windows, Go and the libraries share one environment.
 func setLibraryEnv(_, _ string) error { return nil }
+
+// Env returns a variable as the libraries see it.
+func Env(name string) string { return os.Getenv(name) }
 
 func cPath(path string) unsafe.Pointer {
 	return unsafe.Pointer(&append(utf16.Encode([]rune(path)), 0)[0])

@@ -13,6 +13,9 @@ const Built = false
 // With no symbol to be had, Load fails before it calls any of the rest.
 func symbol(_, _ string) (uintptr, error) { return 0, errors.ErrUnsupported }
 
+// Env returns nothing, since there are no libraries to see an environment.
+func Env(string) string { return "" }
+
 func invoke(uintptr, ...uintptr) uintptr { return 0 }
 func logCallback() uintptr               { return 0 }
 func setLibraryEnv(_, _ string) error    { return nil }

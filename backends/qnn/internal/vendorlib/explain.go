@@ -40,9 +40,9 @@ var knownFailures = []struct {
 	Failure
 }{
 	{regexp.MustCompile(`(?i)unable to load backend|failed to load.*(lib|dll)`),
-		Failure{Cause: "the HTP backend does not load", Remedy: "run `" + InstallCommand + "`", Setup: true}},
+		Failure{Cause: "the HTP backend does not load", Remedy: install(), Setup: true}},
 	{regexp.MustCompile(`(?i)failed to create device|SetupBackend failed|QNN_DEVICE_ERROR`),
-		Failure{Cause: "the runtime cannot set up this SoC", Remedy: "check the target's soc_model, or run `" + InstallCommand + "`", Setup: true}},
+		Failure{Cause: "the runtime cannot set up this SoC", Remedy: "check the target's soc_model, or " + install(), Setup: true}},
 	{regexp.MustCompile(`(?i)context from binary|failed to load.*context`),
 		Failure{Cause: "the prepared context does not load", Remedy: "compile again with --prepare and this version of the runtime"}},
 	{regexp.MustCompile(`\b1002\b|MEM_ALLOC`),

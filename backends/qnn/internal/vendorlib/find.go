@@ -23,6 +23,8 @@ const (
 	Variable = "SEAM_QNN_PATH"
 	// InstallCommand installs the versions that Seam is tested with.
 	InstallCommand = "pip install onnxruntime==1.32.0 onnxruntime-qnn==2.7.0"
+
+	android = runtime.GOOS == "android"
 )
 
 // ErrMissing says that the libraries are not to be had.
@@ -35,11 +37,17 @@ type Libraries struct {
 	Runtime, Provider, Backend string
 	// The versions that the provider's package states; empty outside a pip installation.
 	ProviderVersion, SDKVersion string
+
+	named bool // the caller named the folders
 }
 
-// Find looks in each folder of the search path, and in the packages that pip would put there.
-func Find() *Libraries {
-	l := &Libraries{Searched: searchPath()}
+// Find looks in each of dirs, and in the packages that pip would put there. With no dirs it follows
+// the search path, which reads the environment and may start Python.
+func Find(dirs ...string) *Libraries {
+	l := &Libraries{Searched: withPackageFolders(dirs), named: len(dirs) > 0}
+	if !l.named {
+		l.Searched = searchPath()
+	}
 	for _, dir := range l.Searched {
 		l.Runtime = cmp.Or(l.Runtime, findLibrary("onnxruntime", dir, filepath.Join(dir, "onnxruntime", "capi")))
 		pip := filepath.Join(dir, "onnxruntime_qnn")
@@ -73,29 +81,39 @@ func findLibrary(name string, dirs ...string) string {
 	return ""
 }
 
-// searchPath lists the program's own folder, then where each Python keeps its packages: the
-// active environment's first.
+// searchPath lists the program's own folder, then where each Python keeps its packages: the active
+// environment's first, then the one that the program is installed in.
 func searchPath() (dirs []string) {
 	if list := os.Getenv(Variable); list != "" {
-		for _, dir := range filepath.SplitList(list) {
-			dir, _ = filepath.Abs(dir)
-			dirs = append(append(dirs, dir), packageFolders(dir)...)
-		}
-		return dirs
+		return withPackageFolders(filepath.SplitList(list))
 	}
+	prefixes := []string{os.Getenv("VIRTUAL_ENV"), os.Getenv("CONDA_PREFIX")}
 	if program, err := os.Executable(); err == nil {
 		dirs = append(dirs, filepath.Dir(program))
+		prefixes = append(prefixes, filepath.Dir(dirs[0]))
 	}
-	dirs = append(dirs, filepath.SplitList(os.Getenv("PYTHONPATH"))...)
-	for _, prefix := range []string{os.Getenv("VIRTUAL_ENV"), os.Getenv("CONDA_PREFIX")} {
+	if android {
+		return dirs
+	}
+	others := filepath.SplitList(os.Getenv("PYTHONPATH"))
+	for _, prefix := range prefixes {
 		if prefix != "" {
-			dirs = append(dirs, packageFolders(prefix)...)
+			others = append(others, packageFolders(prefix)...)
 		}
 	}
-	for _, dir := range askPython() {
+	for _, dir := range append(others, askPython()...) {
 		if !slices.Contains(dirs, dir) {
 			dirs = append(dirs, dir)
 		}
+	}
+	return dirs
+}
+
+// withPackageFolders follows each folder that is a Python environment with its site-packages.
+func withPackageFolders(named []string) (dirs []string) {
+	for _, dir := range named {
+		dir, _ = filepath.Abs(dir)
+		dirs = append(append(dirs, dir), packageFolders(dir)...)
 	}
 	return dirs
 }
@@ -131,8 +149,8 @@ var askPython = sync.OnceValue(func() []string {
 func (l *Libraries) Check() error {
 	var absent string
 	switch {
-	case !ort.Built && runtime.GOOS == "android":
-		return fmt.Errorf("%w: an Android build needs the NDK to load it; build with CGO_ENABLED=1, or use the native engine", ErrMissing)
+	case !ort.Built && android:
+		return fmt.Errorf("%w: an Android program needs cgo to load it; build it with `sdk/build android`, or use the native engine", ErrMissing)
 	case !ort.Built:
 		return fmt.Errorf("%w: this program was built without its loader; build it without -tags noqnn", ErrMissing)
 	case l.Runtime == "":
@@ -144,6 +162,18 @@ func (l *Libraries) Check() error {
 	default:
 		return nil
 	}
-	return fmt.Errorf("%w: %s was not found; run `%s`, or name its folder in %s (`seam doctor` shows where Seam looked)",
-		ErrMissing, absent, InstallCommand, Variable)
+	if l.named {
+		return fmt.Errorf("%w: %s was not found in %s; %s, or name the folder that holds it", ErrMissing, absent, strings.Join(l.Searched, ", "), install())
+	}
+	return fmt.Errorf("%w: %s was not found; %s, or name its folder in %s (`seam doctor` shows where Seam looked)",
+		ErrMissing, absent, install(), Variable)
+}
+
+// install says how to get the libraries on this system.
+func install() string {
+	if android {
+		return "install the libraries of the Maven packages onnxruntime-android, onnxruntime-android-qnn and qnn-runtime " +
+			"as files (in an app, with useLegacyPackaging)"
+	}
+	return "run `" + InstallCommand + "`"
 }
