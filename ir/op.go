@@ -20,8 +20,8 @@ type Op interface {
 	Eval(out, in []*Tensor) error
 }
 
-// Worker is an op whose work is counted in multiply-adds.
-type Worker interface {
+// Product is an op whose work is counted in multiply-adds.
+type Product interface {
 	// MACs counts them with each dimension at its bound (see Shape.Bounds).
 	MACs(n *Node) int64
 }
@@ -61,7 +61,7 @@ type Control interface {
 
 // MACs returns the node's multiply-adds, 0 for an op that does none.
 func (n *Node) MACs() int64 {
-	if w, ok := n.Op.(Worker); ok {
+	if w, ok := n.Op.(Product); ok {
 		return w.MACs(n)
 	}
 	return 0

@@ -114,7 +114,7 @@ func channelAxis(n *ir.Node) (axis int, ok bool) {
 // fuseDynamicActivation is fuseActivation for the layers that round their input.
 func fuseDynamicActivation(b *rewrite.Builder, n *ir.Node) *ir.Value {
 	act, ok := n.Op.(op.Unary)
-	if !ok || !fusedActivations[act.Fn] || !interior(b, n.In[0]) {
+	if !ok || !op.Has(act, op.Fusable) || !interior(b, n.In[0]) {
 		return nil
 	}
 	layer := n.In[0].Def

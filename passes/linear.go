@@ -141,16 +141,10 @@ func rescaled(b *rewrite.Builder, layer *ir.Node, affine func([]*ir.Tensor) (fac
 	return b.Emit(layer.Op, layer.In[0], ir.ConstValue(w.Name, weight), ir.ConstValue("", bias))
 }
 
-// fusedActivations are those that a Conv's or Linear's kernel applies as it stores.
-var fusedActivations = map[string]bool{
-	op.Relu.Fn: true, op.FnClip: true, op.FnLeakyRelu: true, op.HardSwish.Fn: true, op.FnHardSigmoid: true,
-	op.Sigmoid.Fn: true, op.Tanh.Fn: true, op.SiLU.Fn: true, op.Gelu.Fn: true, op.GeluTanh.Fn: true,
-}
-
 // fuseActivation moves an activation into the Conv or Linear before it.
 func fuseActivation(b *rewrite.Builder, n *ir.Node) *ir.Value {
 	act, ok := n.Op.(op.Unary)
-	if !ok || !fusedActivations[act.Fn] {
+	if !ok || !op.Has(act, op.Fusable) {
 		return nil
 	}
 	layer, _ := weighted(b, n.In[0])

@@ -57,12 +57,12 @@ func selects(n *ir.Node) bool {
 		return false
 	}
 	switch o := n.Op.(type) {
-	case op.Transpose, op.Slice, op.Gather, op.Expand, op.Tile, op.MaxPool:
+	case op.MaxPool:
 		return true
 	case op.Resize:
 		return o.Mode == op.InterpolateNearest && n.Operand(1) == nil
 	}
-	return op.KeepsBytes(n.Op)
+	return op.Has(n.Op, op.Rearranges)
 }
 
 // maxHoist bounds the chain of nodes that a DequantizeLinear is moved above.
@@ -134,7 +134,7 @@ func dropIdleRoundTrip(b *rewrite.Builder, n *ir.Node) *ir.Value {
 func quantizeBeforeClamp(b *rewrite.Builder, n *ir.Node) *ir.Value {
 	y := n.Out[0]
 	clamp, ok := ir.DefinedBy[op.Unary](n.Operand(0))
-	if n.Op != (op.Convert{}) || y.Quant == nil || !ok || (clamp != op.Relu && clamp.Fn != op.FnClip) || !interior(b, n.In[0]) {
+	if n.Op != (op.Convert{}) || y.Quant == nil || !ok || !op.Has(clamp, op.Clamps) || !interior(b, n.In[0]) {
 		return nil
 	}
 	x := n.In[0].Def.In[0]
@@ -179,7 +179,7 @@ func isWeight(n *ir.Node, i int) bool {
 	case op.MatMul:
 		return true
 	}
-	_, multiplies := n.Op.(ir.Worker)
+	_, multiplies := n.Op.(ir.Product)
 	return multiplies && i == 1
 }
 

@@ -55,7 +55,7 @@ func unchangedOperand(n *ir.Node) *ir.Value {
 func neutralized(o op.Binary, in []*ir.Value) *ir.Value {
 	neutral, has := map[op.Binary]float64{op.Add: 0, op.Sub: 0, op.Mul: 1, op.Div: 1, op.Pow: 1}[o]
 	for i, pair := range eitherOrder(in) {
-		if !has || (i > 0 && !o.Commutative()) {
+		if !has || (i > 0 && !op.Has(o, op.Commutative)) {
 			break
 		}
 		if c, ok := scalar(pair[1], pair[0]); ok && c == neutral {

@@ -1,6 +1,10 @@
 package cpu
 
-import "github.com/seam/seam/ir"
+import (
+	"github.com/seam/seam/ir"
+	"github.com/seam/seam/ir/decompose"
+	"github.com/seam/seam/ir/op"
+)
 
 // Optimize returns a graph that computes what g does, in the form that the kernels run fastest. Images
 // stay channels-last from one convolution to the next, attention reads heads where their projections
@@ -8,8 +12,24 @@ import "github.com/seam/seam/ir"
 // chains. It reads no weight, and leaves g as it is.
 func Optimize(g *ir.Graph) *ir.Graph {
 	g = chooseOrders(g)
+	expandFormulas(g)
 	dropUnwantedRows(g)
 	fuseEpilogues(g)
 	fuseChains(g)
 	return g
+}
+
+// expandFormulas computes each function that has no vector kernel by its formula, if it has one.
+func expandFormulas(g *ir.Graph) {
+	nodes := make([]*ir.Node, 0, len(g.Nodes))
+	for _, n := range g.Nodes {
+		var parts []*ir.Node
+		if f, is := n.Op.(op.Unary); is && functionOf(f).scalar != nil && n.In[0].Plain().DType == ir.F32 {
+			parts = decompose.Splice(decompose.Try(n, decompose.ByFormula))
+		}
+		if nodes = append(nodes, parts...); parts == nil {
+			nodes = append(nodes, n)
+		}
+	}
+	g.Nodes = nodes
 }

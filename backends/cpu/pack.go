@@ -70,7 +70,7 @@ func (uses weightUses) add(n *ir.Node, onHTP bool) {
 		use := uses.of(v)
 		use.operands = append(use.operands, &n.In[i])
 		reader, ok := n.Op.(ir.RowReader)
-		_, multiplies := n.Op.(ir.Worker)
+		_, multiplies := n.Op.(ir.Product)
 		switch {
 		case v.Quant != nil && multiplies && (i != 1 || !readsCodePanels(n)):
 			use.pinned = true

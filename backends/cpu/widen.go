@@ -26,7 +26,7 @@ func narrow(v *ir.Value) bool {
 // the operands before, and encodes the results after.
 func bindWidened(b *Backend, n *ir.Node) (Kernel, error) {
 	values, shared := slices.Concat(n.Out, n.In), sharedState[widening](b)
-	if !slices.ContainsFunc(values, narrow) || readsDType(n.Op) {
+	if !slices.ContainsFunc(values, narrow) || op.Has(n.Op, op.Converts) {
 		return nil, nil
 	}
 	twins, w := slices.Clone(values), widened{backend: b, shared: shared, results: len(n.Out)}
@@ -50,15 +50,6 @@ func bindWidened(b *Backend, n *ir.Node) (Kernel, error) {
 		return nil, err
 	}
 	return w.wrap(inner, values, twins)
-}
-
-// readsDType reports whether an op would mean something else on F32.
-func readsDType(o ir.Op) bool {
-	switch o.(type) {
-	case op.Cast, op.BitCast, op.QuantizeLinear, op.DequantizeLinear:
-		return true
-	}
-	return false
 }
 
 func (w *widening) constant(v *ir.Value) *ir.Value {

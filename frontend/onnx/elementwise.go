@@ -28,22 +28,14 @@ func init() {
 			return binary(op.Mod)(n)
 		},
 	}
-	for name, o := range map[string]op.Unary{
-		"Abs": op.Abs, "Neg": op.Neg, "Sign": op.Sign, "Ceil": op.Ceil, "Floor": op.Floor, "Round": op.Round,
-		"Sqrt": op.Sqrt, "Reciprocal": op.Reciprocal, "Exp": op.Exp, "Log": op.Log, "Erf": op.Erf,
-		"Sin": op.Sin, "Cos": op.Cos, "Tan": op.Tan, "Asin": op.Asin, "Acos": op.Acos, "Atan": op.Atan,
-		"Sinh": op.Sinh, "Cosh": op.Cosh, "Asinh": op.Asinh, "Acosh": op.Acosh, "Atanh": op.Atanh,
-		"Not": op.Not, "BitwiseNot": op.BitNot, "IsNaN": op.IsNaN,
-	} {
-		ops[name] = direct(o)
-	}
-	for name, o := range map[string]op.Binary{
-		"Add": op.Add, "Sub": op.Sub, "Mul": op.Mul, "Div": op.Div, "Pow": op.Pow,
-		"Equal": op.Equal, "Less": op.Less, "LessOrEqual": op.LessEqual,
-		"Greater": op.Greater, "GreaterOrEqual": op.GreaterEqual, "And": op.And, "Or": op.Or, "Xor": op.Xor,
-		"BitwiseAnd": op.BitAnd, "BitwiseOr": op.BitOr, "BitwiseXor": op.BitXor,
-	} {
-		ops[name] = binary(o)
+	// The functions and operators that name their ONNX op, and need no more care than that.
+	for _, name := range op.Names() {
+		prototype, _ := op.ByName(name)
+		if o, ok := prototype.(op.Unary); ok && o.ONNX() != "" && activations[o.ONNX()].apply == nil {
+			ops[o.ONNX()] = direct(o)
+		} else if o, ok := prototype.(op.Binary); ok && o.ONNX() != "" && ops[o.ONNX()] == nil {
+			ops[o.ONNX()] = binary(o)
+		}
 	}
 	define(standard, ops)
 }

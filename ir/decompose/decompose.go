@@ -99,7 +99,7 @@ func (b *Builder) EmitN(count int, o ir.Op, in ...*ir.Value) []*ir.Value {
 		return out
 	}
 	n := out[0].Def
-	if Moves(o) && perTensor(n.In[0]) && (!isConcat(o) || sameEncoding(n.In)) {
+	if op.Has(o, op.Moves) && perTensor(n.In[0]) && (!isConcat(o) || sameEncoding(n.In)) {
 		for _, v := range n.Out {
 			v.DType, v.Quant = n.In[0].DType, n.In[0].Quant
 		}
@@ -132,15 +132,6 @@ func (b *Builder) copyOf(v, want *ir.Value) *ir.Value {
 		b.nodes = append(b.nodes, out.Def)
 	}
 	return out
-}
-
-// Moves reports whether an op only copies elements of its first operand, or for Concat of all.
-func Moves(o ir.Op) bool {
-	switch o.(type) {
-	case op.Transpose, op.Slice, op.Split, op.Gather, op.Expand, op.Tile, op.Concat:
-		return true
-	}
-	return op.KeepsBytes(o)
 }
 
 func isConcat(o ir.Op) bool {

@@ -1,7 +1,6 @@
 package decompose
 
 import (
-	"math"
 	"slices"
 
 	"github.com/seam/seam/ir"
@@ -36,6 +35,14 @@ var Unfuse = One(func(b *Builder, n *ir.Node) *ir.Value {
 	return nil
 })
 
+// ByFormula builds a function of floats from other ops, if it has a formula.
+var ByFormula = One(func(b *Builder, n *ir.Node) *ir.Value {
+	if f, is := n.Op.(op.Unary); is && f.Formula() != nil && n.In[0].Plain().DType.IsFloat() {
+		return f.Formula()(b.Emit, n.In[0])
+	}
+	return nil
+})
+
 // unitInterval stands for a sigmoid's result in the width of v: the encoding that the HTP fixes.
 func unitInterval(v *ir.Value) *ir.Value {
 	if v.Quant == nil {
@@ -54,20 +61,13 @@ func FixedEncoding(d ir.DType, signed bool) *ir.Quant {
 	return ir.PerTensor(float32(1/count), int32(lowest))
 }
 
-// Clamp returns the bounds of an activation that only clamps.
-func Clamp(act op.Unary) (low, high float64, ok bool) {
-	if act == op.Relu {
-		return 0, math.Inf(1), true
-	}
-	return float64(act.Alpha), float64(act.Beta), act.Fn == op.FnClip
-}
-
 func (b *Builder) thenActivate(n *ir.Node, bare ir.Op, act op.Unary) *ir.Value {
 	if act == (op.Unary{}) {
 		return nil
 	}
 	y, out := b.Emit(bare, n.In...), n.Out[0]
-	low, high, clamps := Clamp(act)
+	lower, upper := act.Varies()
+	low, high, clamps := float64(lower), float64(upper), op.Has(act, op.Clamps)
 	if scale, zero, quantized := out.Quant.Scalar(); quantized && clamps {
 		// A clamp commutes with quantization, and is needless where saturation does its work.
 		b.Encode(y, out)

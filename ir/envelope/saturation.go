@@ -24,7 +24,7 @@ func MaySink(g *ir.Graph) map[*ir.Value]bool {
 		}
 	}
 	for _, n := range slices.Backward(g.Nodes) {
-		if _, multiplies := n.Op.(ir.Worker); !multiplies {
+		if _, multiplies := n.Op.(ir.Product); !multiplies {
 			for _, v := range n.Out {
 				decide(v)
 			}
@@ -49,15 +49,16 @@ func tolerates(n *ir.Node, v *ir.Value, sinks map[*ir.Value]bool) bool {
 	case op.Attention:
 		return !slices.Contains(n.In[:3], v)
 	case op.Unary:
-		return o == op.Relu || o == op.Sigmoid || o == op.Tanh || (o.Fn == op.FnClip && (passes || o.Alpha >= -MaxHalf))
+		low, _ := o.Varies()
+		return op.Has(o, op.Monotonic) && (low >= -MaxHalf || (passes && op.Has(o, op.Clamps)))
 	case op.Reduce:
 		return o.Fn == op.ReduceMax // its result is watched in its turn
 	case op.MaxPool, op.ArgMax:
 		return true
 	case op.Binary:
 		return o == op.Max || (passes && (o == op.Add || o == op.Min))
-	case op.Where, op.Pad, op.Cast, op.Concat, op.Transpose, op.Slice, op.Split, op.Gather, op.Expand, op.Tile:
+	case op.Cast:
 		return passes
 	}
-	return passes && op.KeepsBytes(n.Op)
+	return passes && op.Has(n.Op, op.Copies)
 }

@@ -7,7 +7,7 @@ import (
 	"github.com/seam/seam/ir"
 )
 
-func init() { register(Transpose{}, Expand{}, Tile{}) }
+func init() { register(WorkMove, Rearranges, Transpose{}, Expand{}, Tile{}) }
 
 // Transpose makes axis Perm[i] of its operand axis i. An empty Perm reverses the axes.
 type Transpose struct{ Perm []int }

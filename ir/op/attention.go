@@ -10,7 +10,10 @@ import (
 	"github.com/seam/seam/ir/kv"
 )
 
-func init() { register(Attention{}, CachedAttention{}) }
+func init() {
+	register(WorkProduct, Quantizable|NeverGrows, Attention{})
+	register(WorkProduct, Quantizable, CachedAttention{})
+}
 
 // Attention (q, k, v, [mask]) is softmax(Scale * q kᵀ + mask) v, for q[B, H, S, D],
 // k[B, G, T, D] and v[B, G, T, E], where each of the G heads serves H/G neighbouring query
@@ -66,7 +69,7 @@ func inferBroadcastAttention(q, k, v, mask *ir.Value) ([]ir.Type, error) {
 		hasShape("the value", v, ir.Unknown, ir.Unknown, scores[3], ir.Unknown))
 }
 
-// MACs implements ir.Worker.
+// MACs implements ir.Product.
 func (Attention) MACs(n *ir.Node) int64 {
 	q, k := n.In[0], n.In[1]
 	scores, _ := ir.Shape{q.Dim(0), q.Dim(1), q.Dim(2), q.Dim(3), k.Dim(2)}.Bounds()
@@ -169,7 +172,7 @@ func (o CachedAttention) Infer(in []*ir.Value) ([]ir.Type, error) {
 		hasShape("the list of sequences", in[4], rows))
 }
 
-// MACs implements ir.Worker, for a full context.
+// MACs implements ir.Product, for a full context.
 func (o CachedAttention) MACs(n *ir.Node) int64 {
 	return 2 * macsPerResult(n, ir.Fixed(o.Context-o.FirstVisible(o.Context-1)))
 }

@@ -40,22 +40,48 @@ const (
 	ShiftRight   Binary = "shift_right"
 )
 
+const linear = Quantizable | PiecewiseLinear
+
+// operators describes each Binary as functions does each Unary.
+var operators = map[Binary]struct {
+	onnx   string
+	work   Work
+	traits Trait
+}{
+	Add:          {"Add", WorkArithmetic, linear | Commutative},
+	Sub:          {"Sub", WorkArithmetic, linear},
+	Mul:          {"Mul", WorkArithmetic, linear | Commutative},
+	Div:          {"Div", WorkArithmetic, Quantizable},
+	Pow:          {"Pow", WorkFunction, Quantizable},
+	Mod:          {"Mod", WorkArithmetic, 0},
+	FMod:         {"", WorkArithmetic, 0},
+	Max:          {"Max", WorkArithmetic, linear | Commutative},
+	Min:          {"Min", WorkArithmetic, linear | Commutative},
+	PRelu:        {"PRelu", WorkArithmetic, linear},
+	Equal:        {"Equal", WorkArithmetic, Compares | Commutative},
+	Less:         {"Less", WorkArithmetic, Compares | Quantizable},
+	LessEqual:    {"LessOrEqual", WorkArithmetic, Compares | Quantizable},
+	Greater:      {"Greater", WorkArithmetic, Compares | Quantizable},
+	GreaterEqual: {"GreaterOrEqual", WorkArithmetic, Compares | Quantizable},
+	And:          {"And", WorkArithmetic, Commutative},
+	Or:           {"Or", WorkArithmetic, Commutative},
+	Xor:          {"Xor", WorkArithmetic, Commutative},
+	BitAnd:       {"BitwiseAnd", WorkArithmetic, Commutative},
+	BitOr:        {"BitwiseOr", WorkArithmetic, Commutative},
+	BitXor:       {"BitwiseXor", WorkArithmetic, Commutative},
+	ShiftLeft:    {"", WorkArithmetic, 0},
+	ShiftRight:   {"", WorkArithmetic, 0},
+}
+
 func init() {
-	register(Add, Sub, Mul, Div, Pow, Mod, FMod, Max, Min, PRelu, Equal, Less, LessEqual, Greater, GreaterEqual,
-		And, Or, Xor, BitAnd, BitOr, BitXor, ShiftLeft, ShiftRight, Where{})
-}
-
-// Commutative reports whether the operands may be swapped.
-func (o Binary) Commutative() bool {
-	switch o {
-	case Add, Mul, Max, Min, Equal, And, Or, Xor, BitAnd, BitOr, BitXor:
-		return true
+	for o := range operators {
+		addPrototype(o)
 	}
-	return false
+	register(WorkArithmetic, Elementwise|Copies|linear, Where{})
 }
 
-// compares reports whether o is a comparison.
-func (o Binary) compares() bool { return comparison[float64](o) != nil }
+// ONNX names the ONNX op that is o when it has no attributes, or is empty if there is none.
+func (o Binary) ONNX() string { return operators[o].onnx }
 
 // Name implements ir.Op.
 func (o Binary) Name() string { return string(o) }
@@ -70,7 +96,7 @@ func (o Binary) Infer(in []*ir.Value) ([]ir.Type, error) {
 	}
 	d := in[0].DType
 	switch {
-	case o.compares():
+	case Has(o, Compares):
 		d = ir.Bool
 	case d.IsFloat() && realArithmetic(o) == nil:
 		return nil, fmt.Errorf("is not defined on %v", d)
@@ -226,6 +252,8 @@ type Where struct{}
 
 // Name implements ir.Op.
 func (Where) Name() string { return "where" }
+
+func (Where) sources(n *ir.Node) []*ir.Value { return n.In[1:] }
 
 // Infer implements ir.Op.
 func (Where) Infer(in []*ir.Value) ([]ir.Type, error) {

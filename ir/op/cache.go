@@ -10,7 +10,10 @@ import (
 	"github.com/seam/seam/ir/kv"
 )
 
-func init() { register(CacheRead{}, CacheMask{}, CacheWrite{}) }
+func init() {
+	register(WorkMove, StepInput, CacheRead{}, CacheMask{})
+	register(WorkMove, 0, CacheWrite{})
+}
 
 // CacheRead (positions, sequences) copies out of the KV cache what the rows of one sequence see
 // before their own positions, for a device that needs fixed shapes. It gives keys

@@ -8,7 +8,11 @@ import (
 	"github.com/seam/seam/ir"
 )
 
-func init() { register(Cast{}, Convert{}, QuantizeLinear{}, DequantizeLinear{}) }
+func init() {
+	register(WorkArithmetic, Elementwise|Converts, Cast{})
+	register(WorkArithmetic, Elementwise|PiecewiseLinear, Convert{})
+	register(WorkMove, Converts, QuantizeLinear{}, DequantizeLinear{})
+}
 
 // Cast changes the element type as ir.Tensor's SetFloats and SetInts do. Saturate clips
 // floats to the range of To first.

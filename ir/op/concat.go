@@ -8,13 +8,18 @@ import (
 	"github.com/seam/seam/ir"
 )
 
-func init() { register(Concat{}, Split{}) }
+func init() {
+	register(WorkMove, Copies|Moves|Quantizable|PiecewiseLinear, Concat{})
+	register(WorkMove, Rearranges, Split{})
+}
 
 // Concat joins its operands along Axis.
 type Concat struct{ Axis int }
 
 // Name implements ir.Op.
 func (Concat) Name() string { return "concat" }
+
+func (Concat) sources(n *ir.Node) []*ir.Value { return n.In }
 
 // Infer implements ir.Op.
 func (o Concat) Infer(in []*ir.Value) ([]ir.Type, error) {

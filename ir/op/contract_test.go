@@ -102,6 +102,7 @@ func checkContract(t *testing.T, o ir.Op, in []*ir.Tensor) {
 			t.Fatalf("%#v on %v gives %v, want %v", o, types, result.Type(), inferred[i])
 		}
 	}
+	checkTraits(t, &ir.Node{Op: o, In: values}, in, results)
 }
 
 func TestAttributesSurviveAsText(t *testing.T) {

@@ -8,7 +8,7 @@ import (
 	"github.com/seam/seam/ir"
 )
 
-func init() { register(If{}, Loop{}) }
+func init() { register(WorkOther, 0, If{}, Loop{}) }
 
 // MaxLoopTrips ends a Loop that would otherwise never end.
 const MaxLoopTrips = 1 << 20

@@ -8,7 +8,7 @@ import (
 	"github.com/seam/seam/ir"
 )
 
-func init() { register(Conv{}, ConvTranspose{}) }
+func init() { register(WorkProduct, Quantizable|PiecewiseLinear, Conv{}, ConvTranspose{}) }
 
 // Conv (x, weight, [bias]) is Act of a convolution of x[N, C, ...] with
 // weight[M, C/Groups, ...], plus bias[M]. Groups of 0 means 1.
@@ -45,7 +45,7 @@ func (o Conv) Infer(in []*ir.Value) ([]ir.Type, error) {
 		errors.Join(hasShape("the bias", in[2], weight.Dim(0)), o.Act.checkActivation())
 }
 
-// MACs implements ir.Worker.
+// MACs implements ir.Product.
 func (Conv) MACs(n *ir.Node) int64 {
 	weight := n.In[1].Shape
 	return macsPerResult(n, weight[min(1, len(weight)):]...)
@@ -151,7 +151,7 @@ func (o ConvTranspose) Infer(in []*ir.Value) ([]ir.Type, error) {
 	return one(imageType(x.Type, filters, g.Out)), hasShape("the bias", in[2], filters)
 }
 
-// MACs implements ir.Worker.
+// MACs implements ir.Product.
 func (ConvTranspose) MACs(n *ir.Node) int64 {
 	return int64(n.In[0].Elements()) * int64(n.In[1].Elements()/max(n.In[1].Dim(0).Size, 1))
 }

@@ -7,7 +7,7 @@ import (
 	"github.com/seam/seam/ir"
 )
 
-func init() { register(Det{}) }
+func init() { register(WorkOther, 0, Det{}) }
 
 // Det gives the determinant of each matrix of x[..., N, N].
 type Det struct{}

@@ -9,7 +9,10 @@ import (
 	"github.com/seam/seam/ir"
 )
 
-func init() { register(Route{}, RoutedLinear{}) }
+func init() {
+	register(WorkOther, 0, Route{})
+	register(WorkProduct, 0, RoutedLinear{})
+}
 
 // Route (scores) picks for each row of scores[rows, experts] the Top experts, best first and
 // the lower index first among equals. Its results are their indices, I32 [rows, Top], and
@@ -89,7 +92,7 @@ func (o RoutedLinear) Infer(in []*ir.Value) ([]ir.Type, error) {
 		hasShape("the operand", x, operand...))
 }
 
-// MACs implements ir.Worker. Only the chosen experts count.
+// MACs implements ir.Product. Only the chosen experts count.
 func (RoutedLinear) MACs(n *ir.Node) int64 { return macsPerResult(n, n.In[1].Dim(1)) }
 
 // ReadsRows implements ir.RowReader.

@@ -6,7 +6,7 @@ import (
 	"github.com/seam/seam/ir"
 )
 
-func init() { register(Fail{}) }
+func init() { register(WorkOther, 0, Fail{}) }
 
 // Fail ends the run with an error. It stands for a branch that is invalid for the shapes that
 // its model was given, and that does no harm unless it is taken.

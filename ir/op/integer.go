@@ -10,7 +10,9 @@ import (
 )
 
 func init() {
-	register(DynamicQuantize{}, MatMulInteger{}, ConvInteger{}, DynamicLinear{}, DynamicConv{}, BitCast{})
+	register(WorkOther, 0, DynamicQuantize{})
+	register(WorkProduct, 0, MatMulInteger{}, ConvInteger{}, DynamicLinear{}, DynamicConv{})
+	register(WorkMove, Converts, BitCast{})
 }
 
 // DynamicQuantize maps the range of its F32 operand, with zero, onto U8. It gives the codes,

@@ -8,7 +8,7 @@ import (
 	"github.com/seam/seam/ir"
 )
 
-func init() { register(MatMul{}, Linear{}) }
+func init() { register(WorkProduct, Quantizable|PiecewiseLinear, MatMul{}, Linear{}) }
 
 // MatMul is NumPy's matmul: leading axes broadcast, and an operand may be a vector.
 type MatMul struct{}
@@ -43,7 +43,7 @@ func (MatMul) Infer(in []*ir.Value) ([]ir.Type, error) {
 
 func batchOf[S ~[]E, E int | ir.Dim](shape S) S { return shape[:max(len(shape)-2, 0)] }
 
-// MACs implements ir.Worker.
+// MACs implements ir.Product.
 func (MatMul) MACs(n *ir.Node) int64 { return macsPerResult(n, n.In[0].Dim(-1)) }
 
 // macsPerResult counts the multiply-adds of a node that sums over dims for each result.
@@ -118,7 +118,7 @@ func withLastDim(t ir.Type, d ir.Dim) ir.Type {
 	return t.WithShape(append(slices.Clone(t.Shape[:len(t.Shape)-1]), d))
 }
 
-// MACs implements ir.Worker.
+// MACs implements ir.Product.
 func (Linear) MACs(n *ir.Node) int64 { return macsPerResult(n, n.In[1].Dim(1)) }
 
 // ReadsRows implements ir.RowReader.

@@ -9,7 +9,10 @@ import (
 	"github.com/seam/seam/ir"
 )
 
-func init() { register(LayerNorm{}, RMSNorm{}, GroupNorm{}, BatchNorm{}) }
+func init() {
+	register(WorkNorm, Quantizable, LayerNorm{}, RMSNorm{}, GroupNorm{})
+	register(WorkArithmetic, PiecewiseLinear, BatchNorm{})
+}
 
 // LayerNorm (x, [gain], [bias]) gives zero mean and unit variance to each run of the axes
 // from Axis on, then applies a gain and a bias, which broadcast to x.
@@ -20,6 +23,8 @@ type LayerNorm struct {
 
 // Name implements ir.Op.
 func (LayerNorm) Name() string { return "layer_norm" }
+
+func (o LayerNorm) along() (axis int, onward bool) { return o.Axis, true }
 
 // Infer implements ir.Op.
 func (o LayerNorm) Infer(in []*ir.Value) ([]ir.Type, error) { return inferNorm(in, 3, o.Axis) }
@@ -41,6 +46,8 @@ type RMSNorm struct {
 
 // Name implements ir.Op.
 func (RMSNorm) Name() string { return "rms_norm" }
+
+func (o RMSNorm) along() (axis int, onward bool) { return o.Axis, true }
 
 // Infer implements ir.Op.
 func (o RMSNorm) Infer(in []*ir.Value) ([]ir.Type, error) { return inferNorm(in, 2, o.Axis) }

@@ -1,4 +1,4 @@
-// Package op defines the core ops. Each has its attributes, its type rule, its work count
+// Package op defines the core ops. Each has its attributes, its traits, its type rule, its work count
 // and a plain evaluation in one place.
 //
 // An axis attribute counts from the end if negative. Operands in brackets are optional.
@@ -7,6 +7,7 @@ package op
 import (
 	"fmt"
 	"maps"
+	"reflect"
 	"slices"
 
 	"github.com/seam/seam/ir"
@@ -14,16 +15,21 @@ import (
 
 var prototypes = map[string]ir.Op{}
 
-// register makes ops known by name. Their exported fields are their attributes, and may be
-// booleans, numbers, strings, element types, slices or structs of those, or subgraphs.
+// register makes ops known by name, with their work and their traits. Their exported fields are their
+// attributes, and may be booleans, numbers, strings, element types, slices or structs of those, or subgraphs.
 // A field tagged `json:"-"` is fixed by the name, or is a subgraph.
-func register(ops ...ir.Op) {
+func register(work Work, traits Trait, ops ...ir.Op) {
 	for _, op := range ops {
-		if _, taken := prototypes[op.Name()]; taken {
-			panic("two ops are named " + op.Name())
-		}
-		prototypes[op.Name()] = op
+		descriptions[reflect.TypeOf(op)] = description{work, traits}
+		addPrototype(op)
 	}
+}
+
+func addPrototype(op ir.Op) {
+	if _, taken := prototypes[op.Name()]; taken {
+		panic("two ops are named " + op.Name())
+	}
+	prototypes[op.Name()] = op
 }
 
 // ByName returns the named op with its attributes at their zero values.

@@ -10,7 +10,10 @@ import (
 	"github.com/seam/seam/ir"
 )
 
-func init() { register(ArgMax{}, TopK{}, Unique{}, NonZero{}) }
+func init() {
+	register(WorkSearch, Quantizable, ArgMax{})
+	register(WorkSearch, 0, TopK{}, Unique{}, NonZero{})
+}
 
 // lines yields, for each line of shape along axis, its number and its first flat index. The
 // elements of a line lie around's inner apart.

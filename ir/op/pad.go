@@ -8,7 +8,7 @@ import (
 	"github.com/seam/seam/ir"
 )
 
-func init() { register(Pad{}) }
+func init() { register(WorkMove, Copies|Quantizable|PiecewiseLinear, Pad{}) }
 
 // PadMode says what fills the new elements of a Pad.
 type PadMode string
@@ -27,6 +27,13 @@ type Pad struct{ Mode PadMode }
 
 // Name implements ir.Op.
 func (Pad) Name() string { return "pad" }
+
+func (Pad) sources(n *ir.Node) []*ir.Value {
+	if value := n.Operand(2); value != nil {
+		return []*ir.Value{n.In[0], value}
+	}
+	return n.In[:1]
+}
 
 // Amounts resolves the pads and the optional axes to one beginning and end for each axis.
 func (Pad) Amounts(rank int, pads, axes []int) (begin, end []int, err error) {

@@ -7,7 +7,10 @@ import (
 	"github.com/seam/seam/ir"
 )
 
-func init() { register(MaxPool{}, AveragePool{}) }
+func init() {
+	register(WorkReduction, KeepsEncoding|Homogeneous|PiecewiseLinear, MaxPool{})
+	register(WorkReduction, Quantizable|Homogeneous|NeverGrows|PiecewiseLinear, AveragePool{})
+}
 
 // MaxPool takes the greatest element of each window. With Indices, a second result holds
 // that element's flat, row-major index in the input.

@@ -8,7 +8,10 @@ import (
 	"github.com/seam/seam/ir"
 )
 
-func init() { register(Reduce{}, Softmax{}) }
+func init() {
+	register(WorkReduction, Quantizable, Reduce{})
+	register(WorkSoftmax, Quantizable, Softmax{})
+}
 
 // Reduction is a way to combine many elements into one.
 type Reduction string
@@ -35,6 +38,8 @@ type Reduce struct {
 
 // Name implements ir.Op.
 func (Reduce) Name() string { return "reduce" }
+
+func (o Reduce) moreTraits() Trait { return when(o.Fn != ReduceProd, Homogeneous|PiecewiseLinear) }
 
 // ReducedAxes marks the axes that a Reduce node reduces, if they are known before the run.
 func ReducedAxes(n *ir.Node) ([]bool, bool) {
@@ -139,6 +144,10 @@ type Softmax struct {
 
 // Name implements ir.Op.
 func (Softmax) Name() string { return "softmax" }
+
+func (o Softmax) moreTraits() Trait { return when(!o.Log, NeverGrows) }
+
+func (o Softmax) along() (axis int, onward bool) { return o.Axis, false }
 
 // Infer implements ir.Op.
 func (o Softmax) Infer(in []*ir.Value) ([]ir.Type, error) {

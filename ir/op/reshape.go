@@ -7,15 +7,9 @@ import (
 	"github.com/seam/seam/ir"
 )
 
-func init() { register(Reshape{}, Squeeze{}, Unsqueeze{}, Shape{}) }
-
-// KeepsBytes reports whether op's result is its first operand's bytes under another shape.
-func KeepsBytes(op ir.Op) bool {
-	switch op.(type) {
-	case Reshape, Squeeze, Unsqueeze:
-		return true
-	}
-	return false
+func init() {
+	register(WorkMove, Rearranges|View, Reshape{}, Squeeze{}, Unsqueeze{})
+	register(WorkOther, 0, Shape{})
 }
 
 // Ints returns a constant I64 vector, as shapes, axes and pads are given.

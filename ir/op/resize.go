@@ -9,7 +9,7 @@ import (
 	"github.com/seam/seam/ir"
 )
 
-func init() { register(Resize{}) }
+func init() { register(WorkMove, KeepsEncoding|PiecewiseLinear, Resize{}) }
 
 // Interpolation is a way to read a tensor between its elements.
 type Interpolation string

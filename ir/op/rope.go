@@ -9,7 +9,10 @@ import (
 	"github.com/seam/seam/ir"
 )
 
-func init() { register(RoPE{}, RoPETable{}) }
+func init() {
+	register(WorkArithmetic, Quantizable, RoPE{})
+	register(WorkFunction, StepInput, RoPETable{})
+}
 
 // RoPE (x, cos, sin) rotates pairs of elements in each head of x[..., heads*HeadDim]. The
 // tables are [..., pairs], broadcast over x's leading axes, and may cover only the first
@@ -21,6 +24,8 @@ type RoPE struct {
 
 // Name implements ir.Op.
 func (RoPE) Name() string { return "rope" }
+
+func (RoPE) along() (axis int, onward bool) { return -1, false }
 
 // Infer implements ir.Op.
 func (o RoPE) Infer(in []*ir.Value) ([]ir.Type, error) {

@@ -9,7 +9,10 @@ import (
 	"github.com/seam/seam/ir"
 )
 
-func init() { register(GridSample{}, RoiAlign{}) }
+func init() {
+	register(WorkOther, Quantizable, GridSample{})
+	register(WorkOther, 0, RoiAlign{})
+}
 
 // GridSample (x, grid) reads x[N, C, ...] at the points of grid[N, ..., axes], which list the
 // last axis first. It is ONNX's op of that name: -1 and 1 are the ends of an axis, unless

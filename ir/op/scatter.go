@@ -8,7 +8,12 @@ import (
 	"github.com/seam/seam/ir"
 )
 
-func init() { register(GatherElements{}, GatherND{}, ScatterElements{}, ScatterND{}) }
+func init() {
+	register(WorkMove, Indexes|Copies|KeepsEncoding|PiecewiseLinear, GatherElements{})
+	register(WorkMove, Indexes|Copies|PiecewiseLinear, GatherND{})
+	register(WorkMove, Indexes|Quantizable|PiecewiseLinear, ScatterElements{})
+	register(WorkMove, Indexes|PiecewiseLinear, ScatterND{})
+}
 
 // GatherElements (x, indices) has the indices' shape. Each element is x's at the same
 // coordinates, but with the index in place of the one on Axis.

@@ -9,7 +9,7 @@ import (
 )
 
 func init() {
-	register(Sequence{}, SequenceLength{}, SequenceAt{}, SequenceEdit{}, SequenceConcat{}, SequenceSplit{})
+	register(WorkOther, 0, Sequence{}, SequenceLength{}, SequenceAt{}, SequenceEdit{}, SequenceConcat{}, SequenceSplit{})
 }
 
 func sequenceType(d ir.DType) ir.Type { return ir.Type{DType: d, Unranked: true, Sequence: true} }

@@ -9,7 +9,10 @@ import (
 	"github.com/seam/seam/ir"
 )
 
-func init() { register(Range{}, Cumulate{}, Random{}) }
+func init() {
+	register(WorkOther, 0, Range{}, Random{})
+	register(WorkOther, Quantizable, Cumulate{})
+}
 
 // Range (start, limit, step) counts from start to just short of limit.
 type Range struct{}

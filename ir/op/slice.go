@@ -9,7 +9,10 @@ import (
 	"github.com/seam/seam/ir"
 )
 
-func init() { register(Slice{}, Gather{}) }
+func init() {
+	register(WorkMove, Rearranges, Slice{})
+	register(WorkMove, Rearranges|Indexes, Gather{})
+}
 
 // Slice (x, starts, ends, [axes], [steps]) is ONNX's op of that name: bounds may count from
 // the end, and are clamped.

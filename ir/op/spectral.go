@@ -10,7 +10,7 @@ import (
 	"github.com/seam/seam/ir"
 )
 
-func init() { register(DFT{}) }
+func init() { register(WorkOther, 0, DFT{}) }
 
 // DFT (x, axis, [length]) is the discrete Fourier transform of x[..., parts], whose last axis
 // holds a real part and perhaps an imaginary one. The signal is cut or padded to length.

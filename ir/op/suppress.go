@@ -9,7 +9,7 @@ import (
 	"github.com/seam/seam/ir"
 )
 
-func init() { register(NonMaxSuppression{}) }
+func init() { register(WorkSearch, 0, NonMaxSuppression{}) }
 
 // NonMaxSuppression (boxes, scores, [most], [overlap], [floor]) is ONNX's op of that name. For
 // boxes[N, B, 4] and scores[N, C, B] it lists (image, class, box) as I64 [count, 3]. A box is

@@ -6,7 +6,7 @@ import (
 	"github.com/seam/seam/ir"
 )
 
-func init() { register(Unsupported{}) }
+func init() { register(WorkOther, 0, Unsupported{}) }
 
 // Unsupported stands for a source node that cannot be executed, so that the rest of its
 // model can still be checked and drawn.

@@ -1,8 +1,6 @@
 package target
 
 import (
-	"slices"
-
 	"github.com/seam/seam/ir"
 	"github.com/seam/seam/ir/layout"
 	"github.com/seam/seam/ir/op"
@@ -81,7 +79,7 @@ func waste(length int) float64 {
 
 // activation is 0 for a function that the HMX applies as it writes its results.
 func activation(f op.Unary) float64 {
-	if f == (op.Unary{}) || f == op.Relu || f.Fn == op.FnClip {
+	if f == (op.Unary{}) || op.Has(f, op.Clamps) {
 		return 0
 	}
 	return 1
@@ -89,10 +87,10 @@ func activation(f op.Unary) float64 {
 
 // elementsTouched counts a node's results, or its operand if it reduces that.
 func elementsTouched(n *ir.Node) (count int) {
-	switch n.Op.(type) {
-	case op.Reduce, op.MaxPool, op.AveragePool:
+	if op.WorkOf(n.Op) == op.WorkReduction {
 		return n.In[0].Elements()
-	case op.CacheWrite:
+	}
+	if _, writes := n.Op.(op.CacheWrite); writes {
 		return 2 * n.In[0].Elements()
 	}
 	for _, v := range n.Out {
@@ -101,9 +99,9 @@ func elementsTouched(n *ir.Node) (count int) {
 	return count
 }
 
-var cheapFunctions = []string{
-	op.Abs.Fn, op.Neg.Fn, op.Sign.Fn, op.Ceil.Fn, op.Floor.Fn, op.Round.Fn, op.Relu.Fn, op.Not.Fn, op.IsNaN.Fn,
-	op.FnClip, op.FnLeakyRelu,
+// vectorTerms prices the kinds of work that the HVX does not do at the speed of a copy.
+var vectorTerms = map[op.Work]Term{
+	op.WorkArithmetic: Elementwise, op.WorkFunction: Function, op.WorkProduct: Function, op.WorkReduction: Pool, op.WorkNorm: Norm,
 }
 
 // longScores is the size of one head's attention scores from which they and their
@@ -118,36 +116,20 @@ func softmaxOver(queries, keys ir.Dim) Term {
 }
 
 func vectorTerm(n *ir.Node) Term {
-	switch o := n.Op.(type) {
-	case op.Unary:
-		if slices.Contains(cheapFunctions, o.Fn) {
-			return Elementwise
-		}
-		return Function
-	case op.Binary:
-		if o == op.Pow {
-			return Function
-		}
-		return Elementwise
+	switch n.Op.(type) {
 	case op.Convert:
 		if n.In[0].Quant != nil && n.Out[0].Quant != nil {
 			return Rescale
 		}
-		return Elementwise
-	case op.Where, op.Cast, op.BatchNorm, op.RoPE:
-		return Elementwise
-	case op.Reduce, op.MaxPool, op.AveragePool:
-		return Pool
 	case op.Transpose:
 		return Transpose
-	case op.Conv, op.Linear, op.GLU, op.RoPETable:
-		return Function
 	case op.Softmax:
 		return softmaxOver(n.In[0].Dim(-2), n.In[0].Dim(-1))
 	case op.Attention:
 		return softmaxOver(n.In[0].Dim(2), n.In[1].Dim(2))
-	case op.LayerNorm, op.RMSNorm, op.GroupNorm:
-		return Norm
+	}
+	if term, priced := vectorTerms[op.WorkOf(n.Op)]; priced {
+		return term
 	}
 	return Move
 }

@@ -49,10 +49,10 @@ func keepConstants(g *ir.Graph, a *ranges.Analysis, kept Kept) {
 
 // unheld returns a constant of n that matters and that fp16 cannot hold, or 0.
 func unheld(n *ir.Node, a *ranges.Analysis, sinks map[*ir.Value]bool) float64 {
-	if act, _ := activationOf(n); act.Fn == op.FnClip && (act.Alpha > maxHalf || act.Beta < -maxHalf) {
+	if act := op.ActivationOf(n.Op); act.Fn == op.FnClip && (act.Alpha > maxHalf || act.Beta < -maxHalf) {
 		return float64(min(act.Alpha, act.Beta))
 	}
-	if act, _ := activationOf(n); act.Fn == op.FnClip && max(act.Alpha, -act.Alpha, act.Beta, -act.Beta) < leastNormal {
+	if act := op.ActivationOf(n.Op); act.Fn == op.FnClip && max(act.Alpha, -act.Alpha, act.Beta, -act.Beta) < leastNormal {
 		return float64(cmp.Or(act.Beta, act.Alpha))
 	}
 	for i, c := range n.In {
@@ -84,23 +84,15 @@ func vanishingPower(n *ir.Node, a *ranges.Analysis) bool {
 
 // computesWith reports whether an operand is among n's numbers, and does not merely steer it.
 func computesWith(n *ir.Node, i int) bool {
-	switch n.Op.(type) {
-	case op.Binary, op.LayerNorm, op.RMSNorm, op.GroupNorm:
-		return true
-	}
-	return isWorker(n) || slices.Contains(ranges.Moved(n), n.In[i])
-}
-
-func compares(n *ir.Node) bool {
-	return slices.Contains([]ir.Op{op.Equal, op.Less, op.LessEqual, op.Greater, op.GreaterEqual}, n.Op)
+	_, binary := n.Op.(op.Binary)
+	return binary || op.WorkOf(n.Op) == op.WorkNorm || isProduct(n) || slices.Contains(op.Sources(n), n.In[i])
 }
 
 func scalesOrCompares(n *ir.Node, i int) bool {
-	switch n.Op.(type) {
-	case op.LayerNorm, op.RMSNorm, op.GroupNorm:
+	if op.WorkOf(n.Op) == op.WorkNorm {
 		return i == 1
 	}
-	return n.Op == op.Mul || n.Op == op.Div || n.Op == op.Mod || n.Op == op.FMod || compares(n)
+	return n.Op == op.Mul || n.Op == op.Div || n.Op == op.Mod || n.Op == op.FMod || op.Has(n.Op, op.Compares)
 }
 
 // mayExceed reports whether operand i does its job though it saturates: as a bound that is never met, or as a fill
@@ -109,7 +101,7 @@ func mayExceed(n *ir.Node, i int, r ranges.Range, a *ranges.Analysis, sinks map[
 	low, high := r.Low < -maxHalf, r.High > maxHalf
 	_, attention := n.Op.(op.Attention)
 	switch {
-	case compares(n):
+	case op.Has(n.Op, op.Compares):
 		return true
 	case n.Op == op.Min && !low:
 		return true
@@ -122,7 +114,7 @@ func mayExceed(n *ir.Node, i int, r ranges.Range, a *ranges.Analysis, sinks map[
 	case n.Op == op.Mul:
 		return a.Of(n.In[1-i]).Within(0, 1) && sinks[n.Out[0]]
 	}
-	return !isWorker(n) && n.Op != op.Div && sinks[n.Out[0]]
+	return !isProduct(n) && n.Op != op.Div && sinks[n.Out[0]]
 }
 
 // affineRun returns n, and if it is constant arithmetic or a move, all such nodes that are joined to it.

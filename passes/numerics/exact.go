@@ -95,12 +95,12 @@ func keepCounts(g *ir.Graph, a *ranges.Analysis, kept Kept) {
 
 func makesWhole(n *ir.Node) bool {
 	cast, casts := n.Op.(op.Cast)
-	return n.Op == op.Floor || n.Op == op.Ceil || n.Op == op.Round || (casts && cast.To.IsInteger())
+	return (op.Has(n.Op, op.Rounds) && n.Op != op.Sign) || (casts && cast.To.IsInteger())
 }
 
 func (c counts) follow(n *ir.Node) {
 	var result count
-	from := ranges.Moved(n)
+	from := op.Sources(n)
 	switch o := n.Op.(type) {
 	case op.Cast:
 		if n.In[0].DType.IsFloat() {
@@ -116,7 +116,7 @@ func (c counts) follow(n *ir.Node) {
 	case op.MatMul, op.Linear:
 		from = n.In[:2]
 	case op.Unary:
-		if from = n.In; !makesWhole(n) && !homogeneous(o) && o.Fn != op.FnClip {
+		if from = n.In; !makesWhole(n) && !op.Has(o, op.PiecewiseLinear) {
 			return
 		}
 	default:
@@ -155,7 +155,7 @@ func (c counts) needsExact(n *ir.Node, v *ir.Value, from count) bool {
 		return false
 	case makesWhole(n) || n.Op == op.Mod || n.Op == op.FMod || n.Op == op.Equal:
 		return large || from.rounded
-	case compares(n):
+	case op.Has(n.Op, op.Compares):
 		return large
 	case n.Op == op.Sin || n.Op == op.Cos || n.Op == op.Tan:
 		return c.Of(v).Peak() > mostAngle && !from.seed
@@ -216,6 +216,6 @@ func (c counts) keepSamples(n *ir.Node) {
 // reachesIndex reports whether v becomes a position in a table within a few nodes.
 func (c counts) reachesIndex(v *ir.Value, depth int) bool {
 	return depth > 0 && slices.ContainsFunc(c.Users(v), func(n *ir.Node) bool {
-		return n != nil && (ranges.TakesIndex(n, v) || (len(n.Out) == 1 && c.Of(n.Out[0]).Whole && c.reachesIndex(n.Out[0], depth-1)))
+		return n != nil && (ranges.IndexesWith(n, v) || (len(n.Out) == 1 && c.Of(n.Out[0]).Whole && c.reachesIndex(n.Out[0], depth-1)))
 	})
 }

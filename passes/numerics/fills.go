@@ -55,7 +55,7 @@ func (f *fills) of(v *ir.Value) fill {
 		found = constantFill(v)
 	case v.Def == nil:
 		found = fill{impure: true, open: v.DType == ir.F32}
-	case isWorker(v.Def) || v.Quant != nil:
+	case isProduct(v.Def) || v.Quant != nil:
 		found = fill{impure: true, computed: true}
 	default:
 		found = f.ofResult(v.Def, v)
@@ -91,13 +91,13 @@ func constantFill(c *ir.Value) fill {
 }
 
 func (f *fills) ofResult(n *ir.Node, v *ir.Value) (sum fill) {
-	moved := ranges.Moved(n)
+	moved := op.Sources(n)
 	_, casts := n.Op.(op.Cast)
 	adds := n.Op == op.Add || n.Op == op.Sub
 	keeps := moved != nil || casts || adds || n.Op == op.Neg || n.Op == op.Min || n.Op == op.Max || n.Op == op.Mul || n.Op == op.Div
 	for _, x := range n.In {
 		// Only the ops that keep fills are searched for them, so that no weight is read.
-		if x == nil || (x.IsConst() && !keeps && !compares(n)) || (x.IsConst() && !f.mayHoldFill(n, x)) {
+		if x == nil || (x.IsConst() && !keeps && !op.Has(n.Op, op.Compares)) || (x.IsConst() && !f.mayHoldFill(n, x)) {
 			sum.impure = sum.impure || (x != nil && x.DType.IsFloat())
 			continue
 		}

@@ -50,7 +50,7 @@ func guardOf(n *ir.Node, a *ranges.Analysis) *guard {
 	for v := sensitiveOperand(n); v != nil && v.Def != nil && inFloat(v.Def); {
 		g.nodes = append(g.nodes, v.Def)
 		if g.guarded, g.amount = guardIn(v.Def); g.amount > 0 {
-			if !isWorker(v.Def) && a.Of(g.guarded).Low > 64*max(g.amount, leastNormal) {
+			if !isProduct(v.Def) && a.Of(g.guarded).Low > 64*max(g.amount, leastNormal) {
 				return nil
 			}
 			g.lost, g.tooSmall = g.amount < leastGuard, n.Op != op.Log && math.Pow(g.amount, power) < leastDivisor
@@ -142,8 +142,8 @@ func keepGuards(graph *ir.Graph, a *ranges.Analysis, kept Kept) {
 		}
 		holder := g.nodes[len(g.nodes)-1]
 		s := faintSearch{seen: map[*ir.Node]bool{}}
-		makers, squares := s.makers(g.guarded, !isWorker(holder))
-		if isWorker(holder) && !squares {
+		makers, squares := s.makers(g.guarded, !isProduct(holder))
+		if isProduct(holder) && !squares {
 			makers = nil
 		}
 		kept.Add("precision.guard", fmt.Sprintf("fp16 would lose the %.3g that keeps the operand of %q from zero", g.amount, n.Label()),
@@ -161,13 +161,13 @@ func (s faintSearch) makers(v *ir.Value, throughLayer bool) (nodes []*ir.Node, s
 		return nil, false
 	}
 	s.seen[n] = true
-	act, _ := activationOf(n)
+	act := op.ActivationOf(n.Op)
 	if _, softmax := n.Op.(op.Softmax); softmax || squared(v) != nil || act == op.Exp || act == op.Sigmoid || act == op.Softplus {
 		return []*ir.Node{n}, true
 	}
-	from := ranges.Moved(n)
+	from := op.Sources(n)
 	switch _, reduces := n.Op.(op.Reduce); {
-	case isWorker(n) && throughLayer:
+	case isProduct(n) && throughLayer:
 		from, throughLayer = n.In[:2], false
 	case reduces || n.Op == op.Sqrt || n.Op == op.Abs || n.Op == op.Relu:
 		from = n.In[:1]
@@ -180,7 +180,7 @@ func (s faintSearch) makers(v *ir.Value, throughLayer bool) (nodes []*ir.Node, s
 		more, found := s.makers(x, throughLayer)
 		nodes, starts = append(nodes, more...), starts || found
 	}
-	if isWorker(n) && !starts {
+	if isProduct(n) && !starts {
 		return nil, false
 	}
 	return append(nodes, n), starts

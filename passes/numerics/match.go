@@ -33,7 +33,7 @@ func argument(v *ir.Value, f op.Unary) *ir.Value {
 // does not raise x's rank.
 func withScalar(v *ir.Value, o op.Binary) (x *ir.Value, c float64) {
 	in := operands(v, o)
-	for i := len(in) - 1; i >= 0 && (i == 1 || o.Commutative()); i-- {
+	for i := len(in) - 1; i >= 0 && (i == 1 || op.Has(o, op.Commutative)); i-- {
 		if c, ok := in[i].Float(); ok && in[i].Rank() <= in[1-i].Rank() {
 			return in[1-i], c
 		}
@@ -54,11 +54,10 @@ func withConstant(n *ir.Node) (x, c *ir.Value) {
 
 // affineOperand returns x if n only moves x, or adds a constant to it, or scales it by one.
 func affineOperand(n *ir.Node) *ir.Value {
-	switch n.Op.(type) {
-	case op.Transpose, op.Slice, op.Split, op.Gather, op.Expand, op.Tile, op.Reshape, op.Squeeze, op.Unsqueeze, op.BatchNorm, op.Cast:
-		if !n.In[0].IsConst() {
-			return n.In[0]
-		}
+	_, casts := n.Op.(op.Cast)
+	_, scales := n.Op.(op.BatchNorm)
+	if (casts || scales || op.Has(n.Op, op.Rearranges)) && !n.In[0].IsConst() {
+		return n.In[0]
 	}
 	if x, _ := withConstant(n); n.Op == op.Add || n.Op == op.Sub || n.Op == op.Mul || (n.Op == op.Div && x == n.In[0]) {
 		return x
@@ -100,8 +99,8 @@ func summed(v *ir.Value) *ir.Value {
 	return nil
 }
 
-func isWorker(n *ir.Node) bool {
-	_, is := n.Op.(ir.Worker)
+func isProduct(n *ir.Node) bool {
+	_, is := n.Op.(ir.Product)
 	return is
 }
 

@@ -66,11 +66,11 @@ func gainOf(n *ir.Node, weights bool, computed map[*ir.Value]bool) (*gain, error
 	if !inFloat(n) || !plainConstant(c) || n.In[1-g.at].IsConst() || (n.Operand(2) != nil && !plainConstant(n.In[2])) {
 		return nil, nil
 	}
-	if !weights && isWorker(n) {
+	if !weights && isProduct(n) {
 		return nil, nil
 	}
 	least, most, ok := magnitudes(c)
-	if !ok && isWorker(n) {
+	if !ok && isProduct(n) {
 		t, err := c.Const.Load()
 		if err != nil {
 			return nil, err
@@ -84,7 +84,7 @@ func gainOf(n *ir.Node, weights bool, computed map[*ir.Value]bool) (*gain, error
 	if n.Op == op.Div && ok {
 		most = 1 / least
 	}
-	if most == 0 || math.IsInf(most, 0) || (!isWorker(n) && !computed[n.In[1-g.at]]) {
+	if most == 0 || math.IsInf(most, 0) || (!isProduct(n) && !computed[n.In[1-g.at]]) {
 		return nil, nil
 	}
 	g.exponent = math.Ilogb(most)
@@ -106,7 +106,7 @@ func afterLayers(g *ir.Graph) map[*ir.Value]bool {
 			from = n.In[0]
 		}
 		for _, v := range n.Out {
-			computed[v] = isWorker(n) || computed[from]
+			computed[v] = isProduct(n) || computed[from]
 		}
 	}
 	return computed
@@ -123,31 +123,17 @@ func (g *gain) excess() int {
 	return 0
 }
 
-// homogeneous reports whether a positive factor passes through a function.
-func homogeneous(f op.Unary) bool {
-	return f == op.Unary{} || f == op.Relu || f == op.Abs || f == op.Neg || f.Fn == op.FnLeakyRelu
-}
-
 // nextGain returns the gain that alone reads n's result, through nodes that let a factor pass; or nil.
 func nextGain(n *ir.Node, users map[*ir.Value][]*ir.Node, gains map[*ir.Node]*gain) *ir.Node {
 	for {
-		if act, _ := activationOf(n); !homogeneous(act) || len(n.Out) != 1 || len(users[n.Out[0]]) != 1 {
+		if act := op.ActivationOf(n.Op); (act != op.Unary{} && !op.Has(act, op.Homogeneous)) || len(n.Out) != 1 || len(users[n.Out[0]]) != 1 {
 			return nil
 		}
 		v := n.Out[0]
 		if n = users[v][0]; n == nil || gains[n] != nil {
 			return n
 		}
-		switch o := n.Op.(type) {
-		case op.Unary, op.Transpose, op.Reshape, op.Squeeze, op.Unsqueeze, op.Slice, op.MaxPool, op.AveragePool:
-		case op.Reduce:
-			if o.Fn == op.ReduceProd {
-				return nil
-			}
-		default:
-			return nil
-		}
-		if !inFloat(n) || n.In[0] != v {
+		if !op.Has(n.Op, op.Homogeneous) || !inFloat(n) || n.In[0] != v {
 			return nil
 		}
 	}

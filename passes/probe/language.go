@@ -143,10 +143,4 @@ func LanguageEnvelope(e *model.Entry, float *ir.Graph, builtIn bool) *envelope.E
 	return found
 }
 
-func isHostState(n *ir.Node) bool {
-	switch n.Op.(type) {
-	case op.CacheRead, op.CacheMask, op.RoPETable:
-		return true
-	}
-	return false
-}
+func isHostState(n *ir.Node) bool { return op.Has(n.Op, op.StepInput) }

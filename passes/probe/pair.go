@@ -182,16 +182,10 @@ func isProbability(v *ir.Value) bool {
 		switch o := v.Def.Op.(type) {
 		case op.Softmax:
 			return !o.Log
-		case op.Unary:
-			return o == op.Sigmoid
-		case op.Conv:
-			return o.Act == op.Sigmoid
-		case op.Linear:
-			return o.Act == op.Sigmoid
 		case op.Convert, op.Transpose, op.Reshape, op.Squeeze, op.Unsqueeze, op.Slice:
 			v = v.Def.In[0]
 		default:
-			return false
+			return op.ActivationOf(o) == op.Sigmoid
 		}
 	}
 	return false

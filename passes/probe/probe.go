@@ -190,10 +190,4 @@ func predictable(g *ir.Graph) bool {
 }
 
 // picks reports whether n chooses elements by their order, so that the least change can give other results.
-func picks(n *ir.Node) bool {
-	switch n.Op.(type) {
-	case op.ArgMax, op.TopK, op.NonMaxSuppression, op.NonZero, op.Unique:
-		return true
-	}
-	return false
-}
+func picks(n *ir.Node) bool { return op.WorkOf(n.Op) == op.WorkSearch }

@@ -95,7 +95,7 @@ func (r *region) driven(v *ir.Value) bool {
 
 func (r *region) becomesFloat(v *ir.Value, depth int) bool {
 	return depth > 0 && slices.ContainsFunc(r.readers(v), func(n *ir.Node) bool {
-		return !ranges.TakesIndex(n, v) && slices.ContainsFunc(n.Out, func(out *ir.Value) bool {
+		return !ranges.IndexesWith(n, v) && slices.ContainsFunc(n.Out, func(out *ir.Value) bool {
 			return isFloat(out) || (out.DType.IsInteger() && r.becomesFloat(out, depth-1))
 		})
 	})

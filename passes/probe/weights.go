@@ -59,7 +59,7 @@ func ShareWeights(entries []*model.Entry) error {
 func shareIn(float *ir.Graph, used, onHTP map[*ir.Constant]bool, stored map[weightKey][]*ir.Value) error {
 	computed := map[*ir.Value]bool{}
 	for _, n := range float.Nodes {
-		_, layer := n.Op.(ir.Worker)
+		_, layer := n.Op.(ir.Product)
 		first := !slices.ContainsFunc(n.In, func(v *ir.Value) bool { return computed[v] })
 		for _, v := range n.Out {
 			computed[v] = layer || !first || n.Op == (op.Gather{})

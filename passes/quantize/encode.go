@@ -99,22 +99,8 @@ var everything = stats.Range{Lo: -math.MaxFloat32, Hi: math.MaxFloat32}
 
 // responsive returns the inputs outside which a function is flat, to within a 16-bit step.
 func responsive(f op.Unary) stats.Range {
-	r := everything
-	switch {
-	case f == op.Relu:
-		r.Lo = 0
-	case f.Fn == op.FnClip:
-		r = stats.Range{Lo: f.Alpha, Hi: f.Beta}
-	case f == op.HardSwish:
-		r.Lo = -3
-	case f == op.Gelu || f == op.GeluTanh:
-		r.Lo = -5
-	case f == op.Sigmoid:
-		r = stats.Range{Lo: -12, Hi: 12}
-	case f == op.Tanh:
-		r = stats.Range{Lo: -6, Hi: 6}
-	}
-	return r
+	low, high := f.Varies()
+	return within(stats.Range{Lo: low, Hi: high}, everything)
 }
 
 func within(r, bounds stats.Range) stats.Range {
@@ -137,7 +123,7 @@ func (e *emitter) encoding(v *ir.Value, w want) encoding {
 	}
 	// No step is spent on differences that the one reader cannot see.
 	if reader := e.users.only(v); is[op.Unary](reader) && !w.symmetric {
-		if f := activationOf(reader); f == op.Relu || f.Fn == op.FnClip {
+		if f := activationOf(reader); op.Has(f, op.Clamps) {
 			e.trimmed[v.Name] = true
 			return e.encoding(reader.Out[0], w)
 		} else if narrower := within(r, responsive(f)); narrower != r {

@@ -28,10 +28,10 @@ func selects(n *ir.Node) bool {
 	case op.ScatterND:
 		return o.Combine == ""
 	}
-	return (roleOf(n) == moves && !is[op.MaxPool](n)) || isOp(n, "where", "pad", "concat", "gather_nd")
+	return op.Has(n.Op, op.Copies)
 }
 
-func compares(n *ir.Node) bool { return isOp(n, "less", "less_equal", "greater", "greater_equal") }
+func compares(n *ir.Node) bool { return n != nil && op.Has(n.Op, op.Compares|op.Quantizable) }
 
 // prefers returns 1 if n picks the largest of some numbers, -1 if the smallest, and else 0.
 func prefers(n *ir.Node) float32 {
@@ -130,7 +130,7 @@ func flatFrom(u op.Unary, sign float32) float32 {
 		return flat
 	case u.Fn == op.FnHardSigmoid && u.Alpha > 0:
 		return (1 + max(u.Beta, -u.Beta)) / u.Alpha
-	case sign < 0 && (u == op.Exp || u == op.SiLU || u == op.Softplus || u.Fn == op.FnElu):
+	case sign < 0 && op.Has(u, op.Decays):
 		return maskMargin
 	}
 	return exact

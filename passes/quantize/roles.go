@@ -2,7 +2,6 @@ package quantize
 
 import (
 	"slices"
-	"strings"
 
 	"github.com/seam/seam/ir"
 	"github.com/seam/seam/ir/op"
@@ -22,25 +21,15 @@ const (
 	moves
 )
 
-var roles = func() map[string]role {
-	table := map[string]role{}
-	for r, names := range map[role]string{
-		computes: `linear conv conv_transpose matmul attention cached_attention rope glu softmax
-			layer_norm rms_norm group_norm average_pool reduce cumulate arg_max
-			add sub mul div pow max min prelu less less_equal greater greater_equal where concat pad
-			scatter_elements grid_sample abs neg sqrt reciprocal exp log sin cos atan
-			sigmoid tanh relu leaky_relu elu clip hard_sigmoid hard_swish softplus gelu gelu_tanh silu`,
-		moves: `reshape squeeze unsqueeze transpose expand tile slice split gather
-			gather_elements max_pool resize`,
-	} {
-		for name := range strings.FieldsSeq(names) {
-			table[name] = r
-		}
+func roleOf(n *ir.Node) role {
+	switch {
+	case op.Has(n.Op, op.KeepsEncoding):
+		return moves
+	case op.Has(n.Op, op.Quantizable):
+		return computes
 	}
-	return table
-}()
-
-func roleOf(n *ir.Node) role { return roles[n.Op.Name()] }
+	return stays
+}
 
 func isReal(v *ir.Value) bool { return v != nil && v.Plain().DType == ir.F32 && !v.Sequence }
 
@@ -64,7 +53,7 @@ func is[T ir.Op](n *ir.Node) bool {
 
 func isOp(n *ir.Node, names ...string) bool { return n != nil && slices.Contains(names, n.Op.Name()) }
 
-func isNorm(n *ir.Node) bool { return isOp(n, "layer_norm", "rms_norm", "group_norm") }
+func isNorm(n *ir.Node) bool { return n != nil && op.WorkOf(n.Op) == op.WorkNorm }
 
 // isWeighted reports whether n is a linear layer or a convolution with constant parameters.
 func isWeighted(n *ir.Node) bool {
@@ -88,15 +77,7 @@ func activationOf(n *ir.Node) op.Unary {
 	if n == nil {
 		return op.Unary{}
 	}
-	switch o := n.Op.(type) {
-	case op.Unary:
-		return o
-	case op.Linear:
-		return o.Act
-	case op.Conv:
-		return o.Act
-	}
-	return op.Unary{}
+	return op.ActivationOf(n.Op)
 }
 
 // channelAxis returns the axis along which a weighted node or a norm has its channels.

@@ -46,7 +46,7 @@ func Analyze(g *ir.Graph) *Analysis {
 // few frequencies by which a product spreads positions out are no weight.
 func (a *Analysis) IsWeight(n *ir.Node, i int) bool {
 	const mostLookedAt = 256
-	_, layer := n.Op.(ir.Worker)
+	_, layer := n.Op.(ir.Product)
 	_, looksUp := n.Op.(op.Gather)
 	v := n.In[i]
 	if !v.IsConst() || !v.Plain().DType.IsFloat() {
@@ -76,20 +76,16 @@ func (a *Analysis) Users(v *ir.Value) []*ir.Node { return a.users[v] }
 // OnlyIndexes reports whether v's elements serve as nothing but positions in tables.
 func (a *Analysis) OnlyIndexes(v *ir.Value) bool {
 	return len(a.users[v]) > 0 && !slices.ContainsFunc(a.users[v], func(n *ir.Node) bool {
-		if n == nil || (!TakesIndex(n, v) && !keepsIntegers(n, v)) {
+		if n == nil || (!IndexesWith(n, v) && !keepsIntegers(n, v)) {
 			return true
 		}
-		return !TakesIndex(n, v) && slices.ContainsFunc(n.Out, func(out *ir.Value) bool { return !a.OnlyIndexes(out) })
+		return !IndexesWith(n, v) && slices.ContainsFunc(n.Out, func(out *ir.Value) bool { return !a.OnlyIndexes(out) })
 	})
 }
 
-// TakesIndex reports whether n reads v as positions.
-func TakesIndex(n *ir.Node, v *ir.Value) bool {
-	switch n.Op.(type) {
-	case op.Gather, op.GatherElements, op.GatherND, op.ScatterElements, op.ScatterND:
-		return n.In[1] == v && n.In[0] != v
-	}
-	return false
+// IndexesWith reports whether n reads v as positions.
+func IndexesWith(n *ir.Node, v *ir.Value) bool {
+	return op.Has(n.Op, op.Indexes) && n.In[1] == v && n.In[0] != v
 }
 
 // keepsIntegers reports whether n hands on elements of v unchanged.
@@ -97,28 +93,7 @@ func keepsIntegers(n *ir.Node, v *ir.Value) bool {
 	if cast, ok := n.Op.(op.Cast); ok {
 		return cast.To == ir.I32 || cast.To == ir.I64
 	}
-	return slices.Contains(Moved(n), v)
-}
-
-// Moved returns the operands of a node that only copies or picks elements, and nil for any other node.
-func Moved(n *ir.Node) []*ir.Value {
-	switch n.Op.(type) {
-	case op.Transpose, op.Slice, op.Split, op.Gather, op.GatherElements, op.GatherND, op.Expand, op.Tile:
-		return n.In[:1]
-	case op.Concat:
-		return n.In
-	case op.Where:
-		return n.In[1:]
-	case op.Pad:
-		if value := n.Operand(2); value != nil {
-			return []*ir.Value{n.In[0], value}
-		}
-		return n.In[:1]
-	}
-	if op.KeepsBytes(n.Op) {
-		return n.In[:1]
-	}
-	return nil
+	return slices.Contains(op.Sources(n), v)
 }
 
 func (a *Analysis) ofInput(v *ir.Value) Range {
@@ -143,7 +118,7 @@ func (a *Analysis) indexedLength(v *ir.Value) int {
 		if n == nil {
 			continue
 		}
-		if gather, ok := n.Op.(op.Gather); ok && TakesIndex(n, v) {
+		if gather, ok := n.Op.(op.Gather); ok && IndexesWith(n, v) {
 			return max(n.In[0].Dim(gather.Axis).Size, 0)
 		}
 		if _, casts := n.Op.(op.Cast); (casts || op.KeepsBytes(n.Op)) && keepsIntegers(n, v) {

@@ -13,7 +13,7 @@ func (a *Analysis) ofResult(n *ir.Node, i int) (_ Range, known bool) {
 	if n.Out[i].DType == ir.Bool {
 		return Range{0, 1, true}, true
 	}
-	if moved := Moved(n); moved != nil {
+	if moved := op.Sources(n); moved != nil {
 		r := a.Of(moved[0])
 		for _, v := range moved[1:] {
 			r = r.union(a.Of(v))
@@ -46,10 +46,8 @@ func (a *Analysis) ofResult(n *ir.Node, i int) (_ Range, known bool) {
 		return a.Of(n.In[0]).union(Range{}), true
 	case op.MatMul:
 		return a.Of(n.In[0]).times(a.Of(n.In[1])).summed(0, length(n.In[0].Dim(-1))), true
-	case op.Linear:
-		return a.ofProduct(n, o.Act), true
-	case op.Conv:
-		return a.ofProduct(n, o.Act), true
+	case op.Linear, op.Conv:
+		return a.ofProduct(n, op.ActivationOf(o)), true
 	}
 	return a.ofChoice(n, i)
 }
@@ -112,17 +110,19 @@ func ofFunction(u op.Unary, x Range) Range {
 		return Range{Low: -1, High: 1}
 	case op.Sqrt.Fn, op.Log.Fn:
 		return spanning(max(x.Low, 0), max(x.High, 0)).through(f)
-	case op.Floor.Fn, op.Ceil.Fn, op.Round.Fn, op.Sign.Fn:
-		return Range{f(x.Low), f(x.High), true}
-	case op.Relu.Fn, op.FnClip:
-		low, high := f(x.Low), f(x.High)
-		return Range{low, high, x.Whole && low == math.Trunc(low) && high == math.Trunc(high)}
-	case op.Exp.Fn, op.Sigmoid.Fn, op.Tanh.Fn, op.Erf.Fn, op.Atan.Fn, op.Softplus.Fn, op.FnHardSigmoid, op.Asinh.Fn, op.Sinh.Fn:
-		return x.through(f)
 	case op.FnLeakyRelu, op.FnElu:
 		return x.through(f).union(Range{})
-	case op.Gelu.Fn, op.GeluTanh.Fn, op.SiLU.Fn, op.HardSwish.Fn:
-		return Range{Low: -0.375, High: max(x.High, 0)}
+	}
+	switch {
+	case op.Has(u, op.Monotonic|op.Rounds):
+		return Range{f(x.Low), f(x.High), true}
+	case op.Has(u, op.Clamps):
+		low, high := f(x.Low), f(x.High)
+		return Range{low, high, x.Whole && low == math.Trunc(low) && high == math.Trunc(high)}
+	case op.Has(u, op.Monotonic):
+		return x.through(f)
+	case op.Has(u, op.Gated):
+		return Range{Low: op.GatedFloor, High: max(x.High, 0)}
 	}
 	return anything
 }

@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"slices"
 
 	"github.com/seam/seam/backends/cpu"
 	"github.com/seam/seam/ir"
@@ -163,7 +162,7 @@ func (l *lowering) round(v, original *ir.Value, user *ir.Node) *ir.Value {
 
 // watch returns nil for a value that cannot be the first to overflow.
 func (l *lowering) watch(v *ir.Value) *cpu.Watch {
-	if v.Def != nil && neverGrows(v.Def) && l.rounded[l.copyOf(v.Def.In[0])] != nil {
+	if v.Def != nil && op.Has(v.Def.Op, op.NeverGrows) && l.rounded[l.copyOf(v.Def.In[0])] != nil {
 		return nil
 	}
 	if l.maySink == nil {
@@ -172,25 +171,11 @@ func (l *lowering) watch(v *ir.Value) *cpu.Watch {
 	return &cpu.Watch{Value: v, MaySink: l.maySink[v], Tripped: &l.guard.overflow}
 }
 
-// neverGrows reports whether n's results are no larger than its operands, or than 1.
-func neverGrows(n *ir.Node) bool {
-	switch o := n.Op.(type) {
-	case op.Unary:
-		return slices.Contains([]op.Unary{op.Relu, op.Sigmoid, op.Tanh, op.Gelu, op.GeluTanh, op.SiLU, op.HardSwish, op.Abs, op.Neg}, o)
-	case op.Softmax:
-		return !o.Log
-	case op.Attention, op.AveragePool:
-		return true
-	}
-	return false
-}
-
 // roundConstant returns v as the HTP holds it, if user computes with its numbers in fp16. A packed
 // weight is stored in that way.
 func (l *lowering) roundConstant(v *ir.Value, user *ir.Node) *ir.Value {
-	switch user.Op.(type) {
-	case ir.Worker, op.Binary, op.LayerNorm, op.RMSNorm, op.GroupNorm:
-	default:
+	_, binary := user.Op.(op.Binary)
+	if work := op.WorkOf(user.Op); !binary && work != op.WorkProduct && work != op.WorkNorm {
 		return v
 	}
 	if v.DType != ir.F32 || v.Layout != "" || user.Out[0].Quant != nil {
@@ -204,9 +189,6 @@ func (l *lowering) roundConstant(v *ir.Value, user *ir.Node) *ir.Value {
 
 // keepsNumbers reports whether n only moves the elements of an operand that has been rounded.
 func keepsNumbers(n *ir.Node) bool {
-	switch n.Op.(type) {
-	case op.Reshape, op.Squeeze, op.Unsqueeze, op.Transpose, op.Split, op.Slice, op.Expand, op.Tile, op.MaxPool:
-		return !n.In[0].IsConst()
-	}
-	return false
+	_, pools := n.Op.(op.MaxPool)
+	return (pools || op.Has(n.Op, op.Rearranges)) && !n.In[0].IsConst()
 }

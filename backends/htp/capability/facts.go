@@ -10,7 +10,6 @@ import (
 	"strings"
 
 	"github.com/seam/seam/ir"
-	"github.com/seam/seam/ir/decompose"
 	"github.com/seam/seam/ir/layout"
 	"github.com/seam/seam/ir/model"
 	"github.com/seam/seam/ir/op"
@@ -241,14 +240,14 @@ func mayBeNegative(v *ir.Value, depth int) bool {
 	case op.TopK:
 		return v == v.Def.Out[0]
 	case op.Unary:
-		low, _, clamps := decompose.Clamp(o)
-		return o != op.Abs && (!clamps || low < 0)
+		low, _ := o.Varies()
+		return o != op.Abs && (!op.Has(o, op.Clamps) || low < 0)
 	case op.Binary:
 		return (o != op.Add && o != op.Mul && o != op.Div) || operand(0) || operand(1)
-	case op.Cast, op.Reshape, op.Squeeze, op.Unsqueeze, op.Transpose, op.Slice, op.Gather, op.Expand, op.Tile:
+	case op.Cast:
 		return operand(0)
 	}
-	return true
+	return !op.Has(v.Def.Op, op.Rearranges) || operand(0)
 }
 
 // computed holds for a core value that is neither a constant nor an input in another type or shape.

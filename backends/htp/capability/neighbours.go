@@ -4,7 +4,6 @@ import (
 	"slices"
 
 	"github.com/seam/seam/ir"
-	"github.com/seam/seam/ir/decompose"
 	"github.com/seam/seam/ir/op"
 )
 
@@ -66,9 +65,8 @@ var thresholdHazard = Verdict{
 // markThresholds is no rule of the table, since rewriting the nodes before a comparison could
 // change its verdict after placement.
 func markThresholds(g *ir.Graph, found map[*ir.Node]Verdict) {
-	comparisons := []op.Binary{op.Equal, op.Less, op.LessEqual, op.Greater, op.GreaterEqual}
 	for _, n := range g.Nodes {
-		if o, is := n.Op.(op.Binary); is && slices.Contains(comparisons, o) && n.In[0].DType.IsFloat() &&
+		if op.Has(n.Op, op.Compares) && n.In[0].DType.IsFloat() &&
 			(codedThreshold(n.In[0], n.In[1]) || codedThreshold(n.In[1], n.In[0])) {
 			found[n] = thresholdHazard
 		}
@@ -80,7 +78,7 @@ func codedThreshold(x, c *ir.Value) bool {
 	if !c.IsConst() {
 		return false
 	}
-	for x.Quant == nil && x.Def != nil && (x.Def.Op == op.Convert{} || x.Def.Op == op.Abs || decompose.Moves(x.Def.Op)) {
+	for x.Quant == nil && x.Def != nil && (x.Def.Op == op.Convert{} || x.Def.Op == op.Abs || op.Has(x.Def.Op, op.Moves)) {
 		x = x.Def.In[0]
 	}
 	if x.Quant == nil {
@@ -116,7 +114,7 @@ func keepsAngle(o ir.Op) bool {
 	case op.Cast, op.MatMul, op.Linear:
 		return true
 	}
-	return decompose.Moves(o)
+	return op.Has(o, op.Moves)
 }
 
 var angleOps = []string{"Mul", "Div", "Add", "Sub", "Cast", "MatMul", "Einsum", "Transpose", "Concat", "Reshape", "Unsqueeze", "Expand", "Slice"}

@@ -1,10 +1,7 @@
 package capability
 
 import (
-	"slices"
-
 	"github.com/seam/seam/ir"
-	"github.com/seam/seam/ir/decompose"
 	"github.com/seam/seam/ir/op"
 )
 
@@ -28,7 +25,7 @@ func markInputRounding(g *ir.Graph, found map[*ir.Node]Verdict) {
 
 // roundedInput returns the node that quantizes an input to 8 bits, if v holds that node's numbers.
 func roundedInput(v *ir.Value) *ir.Node {
-	for ; v != nil && v.Def != nil && (v.Def.Op == op.Convert{} || decompose.Moves(v.Def.Op)); v = v.Def.In[0] {
+	for ; v != nil && v.Def != nil && (v.Def.Op == op.Convert{} || op.Has(v.Def.Op, op.Moves)); v = v.Def.In[0] {
 		from := v.Def.In[0]
 		for from.Def != nil && op.KeepsBytes(from.Def.Op) {
 			from = from.Def.In[0]
@@ -42,20 +39,7 @@ func roundedInput(v *ir.Value) *ir.Node {
 
 // magnifies holds unless an op is known to pass on a small change of its operands as a small one.
 func magnifies(n *ir.Node) bool {
-	switch o := n.Op.(type) {
-	case op.Unary:
-		_, _, clamps := decompose.Clamp(o)
-		return !clamps && o != op.Abs && o != op.Neg && o.Fn != op.FnLeakyRelu
-	case op.Binary:
-		scales := o == op.Div && n.In[1].IsConst()
-		return !scales && !slices.Contains([]op.Binary{op.Add, op.Sub, op.Mul, op.Max, op.Min, op.PRelu}, o)
-	case op.Reduce:
-		return o.Fn == op.ReduceProd
-	case op.Convert, op.Conv, op.ConvTranspose, op.Linear, op.MatMul, op.MaxPool, op.AveragePool, op.Resize, op.Pad, op.Where,
-		op.BatchNorm, op.GatherElements, op.GatherND, op.ScatterElements, op.ScatterND:
-		return false
-	}
-	return !decompose.Moves(n.Op)
+	return !op.Has(n.Op, op.PiecewiseLinear) && (n.Op != op.Div || !n.In[1].IsConst())
 }
 
 // roundedAsWritten holds for a value that the file quantizes from one of its inputs.

@@ -82,22 +82,6 @@ func axisOf(axis int, v *ir.Value) ir.Attr {
 	return ir.IntAttr(axis)
 }
 
-var unaryNames = map[op.Unary]string{
-	op.Abs: "Abs", op.Neg: "Neg", op.Sign: "Sign", op.Ceil: "Ceil", op.Floor: "Floor", op.Round: "Round",
-	op.Sqrt: "Sqrt", op.Reciprocal: "Reciprocal", op.Exp: "Exp", op.Log: "Log", op.Erf: "Erf",
-	op.Sin: "Sin", op.Cos: "Cos", op.Tan: "Tan", op.Asin: "Asin", op.Acos: "Acos", op.Atan: "Atan",
-	op.Sinh: "Sinh", op.Cosh: "Cosh", op.Tanh: "Tanh", op.Asinh: "Asinh", op.Acosh: "Acosh", op.Atanh: "Atanh",
-	op.Sigmoid: "Sigmoid", op.Relu: "Relu", op.HardSwish: "HardSwish", op.Softplus: "Softplus", op.Gelu: "Gelu",
-	op.Not: "Not", op.BitNot: "BitwiseNot", op.IsNaN: "IsNaN",
-}
-
-var binaryNames = map[op.Binary]string{
-	op.Add: "Add", op.Sub: "Sub", op.Mul: "Mul", op.Div: "Div", op.Pow: "Pow", op.Mod: "Mod",
-	op.Max: "Max", op.Min: "Min", op.PRelu: "PRelu", op.Equal: "Equal",
-	op.Less: "Less", op.LessEqual: "LessOrEqual", op.Greater: "Greater", op.GreaterEqual: "GreaterOrEqual",
-	op.And: "And", op.Or: "Or", op.Xor: "Xor", op.BitAnd: "BitwiseAnd", op.BitOr: "BitwiseOr", op.BitXor: "BitwiseXor",
-}
-
 func elementwise(x *ir.ONNXNode, n *ir.Node) {
 	switch o := n.Op.(type) {
 	case op.Unary:
@@ -134,6 +118,8 @@ func elementType(d ir.DType) ir.Attr { return ir.IntAttr(int(onnxwire.DataTypeOf
 func unary(x *ir.ONNXNode, o op.Unary) {
 	alpha := ir.FloatAttr(o.Alpha)
 	switch o.Fn {
+	case op.Gelu.Fn:
+		x.Op = "Gelu"
 	case op.GeluTanh.Fn:
 		x.Op, x.Attrs = "Gelu", attrs{"approximate": ir.StringAttr("tanh")}
 	case op.FnLeakyRelu:
@@ -153,7 +139,7 @@ func unary(x *ir.ONNXNode, o op.Unary) {
 			x.In = append(x.In, v)
 		}
 	default:
-		x.Op = unaryNames[o]
+		x.Op = o.ONNX()
 	}
 }
 
@@ -166,7 +152,7 @@ func binary(x *ir.ONNXNode, o op.Binary) {
 	case op.ShiftRight:
 		x.Op, x.Attrs = "BitShift", attrs{"direction": ir.StringAttr("RIGHT")}
 	default:
-		x.Op = binaryNames[o]
+		x.Op = o.ONNX()
 	}
 }
 

@@ -60,16 +60,14 @@ func fenceColumn(b *decompose.Builder, n *ir.Node) *ir.Value {
 // fenceInput keeps Qualcomm's compiler from joining a product or a clamp with the Reshape or the Slice
 // before it.
 func fenceInput(b *decompose.Builder, n *ir.Node) *ir.Value {
-	switch o := n.Op.(type) {
+	switch n.Op.(type) {
 	case op.Linear, op.Conv:
-	case op.Unary:
-		if _, _, clamps := decompose.Clamp(o); !clamps {
+	default:
+		if !op.Has(n.Op, op.Clamps) {
 			return nil
 		}
-	default:
-		return nil
 	}
-	if x := n.In[0]; x.Def != nil && decompose.Moves(x.Def.Op) {
+	if x := n.In[0]; x.Def != nil && op.Has(x.Def.Op, op.Moves) {
 		if x = idle(b, x); x != nil {
 			return b.Emit(n.Op, append([]*ir.Value{x}, n.In[1:]...)...)
 		}

@@ -43,6 +43,9 @@ func identities(b *decompose.Builder, n *ir.Node) *ir.Value {
 	if !is || !x.Plain().DType.IsFloat() {
 		return nil
 	}
+	if formula := fn.Formula(); formula != nil {
+		return formula(b.Emit, x)
+	}
 	if fn.Fn == op.FnClip && fn.Alpha > fn.Beta {
 		return b.Emit(op.Clip(fn.Beta, fn.Beta), x)
 	}

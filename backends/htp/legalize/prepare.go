@@ -66,17 +66,14 @@ func tooHigh(v *ir.Value) bool {
 // calibration sees each intermediate result. Cached attention and fused clamps stay.
 func Unfuse(g *ir.Graph) error {
 	recipe := func(b *decompose.Builder, n *ir.Node) []*ir.Value {
-		var act op.Unary
-		switch o := n.Op.(type) {
-		case op.Linear:
-			act = o.Act
-		case op.Conv:
-			act = o.Act
-		case op.BatchNorm:
+		if _, is := n.Op.(op.BatchNorm); is {
 			return decompose.One(spellNorm)(b, n)
 		}
-		if _, _, clamps := decompose.Clamp(act); clamps {
+		if op.Has(op.ActivationOf(n.Op), op.Clamps) {
 			return nil
+		}
+		if op.Has(n.Op, op.Elementwise) && !op.Has(n.Op, op.Quantizable) {
+			return decompose.ByFormula(b, n)
 		}
 		return decompose.Unfuse(b, n)
 	}

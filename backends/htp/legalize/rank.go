@@ -79,9 +79,10 @@ func asVector(b *decompose.Builder, n *ir.Node) *ir.Value {
 func fewerAxes(b *decompose.Builder, n *ir.Node) []*ir.Value {
 	x := n.In[0]
 	three := func(v *ir.Value, axis int) *ir.Value { return b.Reshape(v, around(sizes(v), axisIn(axis, v))...) }
+	if op.Has(n.Op, op.Elementwise) {
+		return []*ir.Value{b.Emit(n.Op, mergedOperands(b, n)...)}
+	}
 	switch o := n.Op.(type) {
-	case op.Unary, op.Binary, op.Where, op.Cast, op.Convert:
-		return []*ir.Value{b.Emit(o, mergedOperands(b, n)...)}
 	case op.GLU:
 		return []*ir.Value{b.Emit(o, b.Reshape(x, -1, x.Dim(-1).Size))}
 	case op.Linear:

@@ -106,7 +106,7 @@ func dataOperands(n *ir.Node) (first, end int) {
 	case op.Where:
 		return 1, 3
 	case op.Binary:
-		if slices.Contains([]op.Binary{op.Max, op.Min, op.Equal, op.Less, op.LessEqual, op.Greater, op.GreaterEqual}, o) {
+		if o == op.Max || o == op.Min || op.Has(o, op.Compares) {
 			return 0, 2
 		}
 	case op.Reduce:
@@ -116,7 +116,7 @@ func dataOperands(n *ir.Node) (first, end int) {
 	case op.ArgMax, op.TopK, op.GatherElements, op.GatherND:
 		return 0, 1
 	}
-	if decompose.Moves(n.Op) && !op.KeepsBytes(n.Op) {
+	if op.Has(n.Op, op.Moves) && !op.KeepsBytes(n.Op) {
 		return 0, 1
 	}
 	return 0, 0
@@ -149,7 +149,7 @@ func throughUnsigned(b *decompose.Builder, n *ir.Node) []*ir.Value {
 	case op.Unary, op.Binary, op.Where, op.Reduce, op.Softmax, op.Pad, op.LayerNorm, op.RMSNorm:
 	default:
 		// Around an op on images, the runtime would move its own Transposes onto the signed codes.
-		if !decompose.Moves(n.Op) {
+		if !op.Has(n.Op, op.Moves) {
 			return nil
 		}
 	}
@@ -198,7 +198,7 @@ func requantize(b *decompose.Builder, n *ir.Node) []*ir.Value {
 		}
 	case op.MaxPool:
 	default:
-		if !decompose.Moves(n.Op) {
+		if !op.Has(n.Op, op.Moves) {
 			return nil
 		}
 	}

@@ -61,12 +61,7 @@ func (a *access) localWindow(box Box) op.Window {
 // row or image, which no tiling can cut. It is 0 for other ops: at worst they
 // work in DRAM.
 func LeastBytes(n *ir.Node) int {
-	switch n.Op.(type) {
-	case op.Softmax, op.LayerNorm, op.RMSNorm, op.GroupNorm:
-	default:
-		return 0
-	}
-	if !n.Out[0].Static() || !n.In[0].Static() {
+	if work := op.WorkOf(n.Op); (work != op.WorkNorm && work != op.WorkSoftmax) || !n.Out[0].Static() || !n.In[0].Static() {
 		return 0
 	}
 	corner := slices.Repeat(Box{{0, 1}}, n.Out[0].Rank())

@@ -10,21 +10,12 @@ import (
 // arithmetic fills in the access of an op that computes, and reports whether it knows the op.
 func (a *access) arithmetic() bool {
 	n, last := a.node, len(a.grain)-1
+	if first, end, ok := op.Along(n.Op, len(a.grain)); ok {
+		a.broadcast(0, 1, 2)
+		clear(a.grain[first:end])
+		return true
+	}
 	switch o := n.Op.(type) {
-	case op.Unary, op.Binary, op.Where, op.Cast, op.Convert:
-		a.broadcast(0, 1, 2)
-	case op.GLU, op.RoPE:
-		a.broadcast(0, 1, 2)
-		a.grain[last] = 0
-	case op.Softmax:
-		a.broadcast(0)
-		a.grain[a.fromAxis(o.Axis)] = 0
-	case op.LayerNorm:
-		a.broadcast(0, 1, 2)
-		clear(a.grain[a.fromAxis(o.Axis):])
-	case op.RMSNorm:
-		a.broadcast(0, 1)
-		clear(a.grain[a.fromAxis(o.Axis):])
 	case op.BatchNorm:
 		a.broadcast(0)
 		a.perChannel(1, 1)

@@ -91,7 +91,7 @@ func (p *profiler) record(n *ir.Node, out, in []*ir.Tensor, took time.Duration) 
 	}
 	p.regions.record(n, out, in, took)
 	name, integer := n.Op.Name(), false
-	_, multiplies := n.Op.(ir.Worker)
+	_, multiplies := n.Op.(ir.Product)
 	if weight := n.Operand(1); multiplies && weight != nil {
 		_, blocks := layout.FormatOf(weight.Layout)
 		integer = blocks || n.In[0].Quant != nil || strings.HasPrefix(name, "dynamic_")
@@ -132,7 +132,7 @@ func (p *profiler) work(n *ir.Node, out, in []*ir.Tensor) (macs, bytes float64) 
 	case op.RoutedLinear:
 		used := len(slices.Compact(slices.Sorted(slices.Values(ir.View[int32](in[2])))))
 		bytes -= float64(len(in[1].Data)) * float64(o.Experts-used) / float64(o.Experts)
-	case ir.Worker:
+	case ir.Product:
 	default:
 		return 0, bytes
 	}

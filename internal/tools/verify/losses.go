@@ -96,21 +96,13 @@ func guardOf(n *ir.Node) float64 {
 	if n == nil {
 		return 0
 	}
-	switch o := n.Op.(type) {
-	case op.Conv:
-		return guardOf(&ir.Node{Op: o.Act})
-	case op.Linear:
-		return guardOf(&ir.Node{Op: o.Act})
-	case op.Unary:
-		if o.Fn == op.FnClip {
-			return float64(o.Alpha)
-		}
-	case op.Binary:
-		if o == op.Add || o == op.Max {
-			a, _ := n.In[0].Float()
-			b, _ := n.In[1].Float()
-			return max(a, b)
-		}
+	if act := op.ActivationOf(n.Op); act.Fn == op.FnClip {
+		return float64(act.Alpha)
+	}
+	if n.Op == op.Add || n.Op == op.Max {
+		a, _ := n.In[0].Float()
+		b, _ := n.In[1].Float()
+		return max(a, b)
 	}
 	return 0
 }

@@ -16,8 +16,8 @@ import (
 	"github.com/seam/seam/internal/formats/dataset"
 	"github.com/seam/seam/internal/system/chatter"
 	"github.com/seam/seam/ir"
-	"github.com/seam/seam/ir/decompose"
 	"github.com/seam/seam/ir/model"
+	"github.com/seam/seam/ir/op"
 	"github.com/seam/seam/ir/plan"
 	"github.com/seam/seam/runtime/engine"
 )
@@ -103,7 +103,7 @@ func (c *comparison) walk(ctx context.Context, e *model.Entry, inputs []*ir.Tens
 		for k, v := range out {
 			values[v] = results[k].Clone()
 		}
-		if verdict.Device == plan.HTP && !decompose.Moves(n.Op) && len(out) > 0 {
+		if verdict.Device == plan.HTP && !op.Has(n.Op, op.Moves) && len(out) > 0 {
 			c.compare(ctx, n, alone, operands, results)
 		}
 	}

@@ -9,7 +9,7 @@ import (
 
 	"github.com/seam/seam/internal/formats/units"
 	"github.com/seam/seam/ir"
-	"github.com/seam/seam/ir/decompose"
+	"github.com/seam/seam/ir/op"
 )
 
 const (
@@ -91,7 +91,7 @@ type shaker struct{ *rand.Rand }
 func newShaker(seed int) *shaker { return &shaker{rand.New(rand.NewPCG(uint64(seed), 1))} }
 
 func (s *shaker) evaluate(ctx context.Context, n *ir.Node, in []*ir.Tensor) ([]*ir.Tensor, error) {
-	if decompose.Moves(n.Op) {
+	if op.Has(n.Op, op.Moves) {
 		return ir.Evaluate(ctx, n, in, nil)
 	}
 	for i, t := range in {

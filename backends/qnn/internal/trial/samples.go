@@ -4,7 +4,6 @@ import (
 	"math/rand/v2"
 
 	"github.com/seam/seam/ir"
-	"github.com/seam/seam/ir/decompose"
 	"github.com/seam/seam/ir/model"
 	"github.com/seam/seam/ir/op"
 )
@@ -51,7 +50,7 @@ func span(v *ir.Value, users map[*ir.Value][]*ir.Node) (low, high float64) {
 		if o, looksUp := n.Op.(op.Gather); looksUp && n.In[1] == v {
 			return 0, float64(max(n.In[0].Dim(o.Axis).Size, 1))
 		}
-		if !decompose.Moves(n.Op) || n.In[0] != v {
+		if !op.Has(n.Op, op.Moves) || n.In[0] != v {
 			break
 		}
 		v = n.Out[0]
