@@ -40,14 +40,12 @@ func Export(m *model.Model, entry string, region int) (*qnn.Export, error) {
 // exportable returns an entry's graph, with any attention over the paged cache lowered: ONNX cannot
 // express the pages.
 func exportable(m *model.Model, e *model.Entry) (*ir.Graph, error) {
-	if m.Language == nil {
+	if !m.Steps(e) {
 		return withoutViews(e), nil
 	}
-	rows, context := min(e.Graph.Inputs[0].Elements(), htpChunk), m.Language.Context
+	rows, context := min(e.Graph.Inputs[0].Elements(), htpChunk), cmp.Or(e.Positions, m.Language.Context)
 	switch {
-	case e.Name == model.FirstEntry:
-		rows, context = 1, 2
-	case e.Name == "decode":
+	case e.Decode || e.Positions == model.FirstPositions:
 		rows = 1
 	case e.Graph.Inputs[0].Static():
 		rows = e.Graph.Inputs[0].Elements()
@@ -105,13 +103,13 @@ func ExportNotes(m *model.Model, entry string, region int) (notes []string) {
 	if err != nil {
 		return nil
 	}
-	if m.Language != nil && m.Entry(model.FirstEntry) != nil && e.Name != model.FirstEntry {
+	if slices.ContainsFunc(m.Entries, func(other *model.Entry) bool { return other != e && other.Positions == model.FirstPositions }) {
 		notes = append(notes, "positions 0 and 1 have ranges of their own: run them through the export of --entry first")
 	}
 	if !m.Target.HasHTP() {
 		return append(notes, "this model is compiled for the CPU, so nothing is rewritten for the HTP; give --target an SoC")
 	}
-	if region == 0 && m.Language == nil {
+	if region == 0 && !m.Steps(e) {
 		for _, i := range soleViews(e) {
 			notes = append(notes, e.Plan.Verdicts[i].Reason+": the file declares that shape, and the elements keep their order")
 		}

@@ -22,10 +22,6 @@ const (
 	shadowChunk = 256
 )
 
-// pagedEntry names a language model's step in the CPU's form, which waits among the entries until
-// placement has shown whether those for the HTP are worth having.
-const pagedEntry = "paged"
-
 // legalize makes the rewrites for the HTP that must come before placement.
 func legalize(_ context.Context, m *model.Model, o *Options) error {
 	if !o.Target.HasHTP() {
@@ -56,7 +52,7 @@ func fixRows(m *model.Model, o *Options, takes legal.Takes) error {
 	chunk = min(cmp.Or(o.Language.Chunk, chunk), m.Language.Context)
 	m.Language.Chunk = max(m.Language.Chunk, chunk)
 	if !shadow {
-		m.Entries = append(m.Entries, &model.Entry{Name: pagedEntry, Graph: paged.Graph})
+		m.Entries = append(m.Entries, &model.Entry{Standby: true, Graph: paged.Graph})
 		if lowered, err := specialize.LowerAttention(m, chunk, legal.OrParts(takes)); err != nil || lowered {
 			return err
 		}
@@ -66,7 +62,7 @@ func fixRows(m *model.Model, o *Options, takes legal.Takes) error {
 	if err == nil && !shadow {
 		decode, err = specialize.WithRows(paged.Graph, 1, 1)
 	}
-	m.Entries = append([]*model.Entry{{Name: "prefill", Graph: prefill}, {Name: "decode", Graph: decode}}, m.Entries[1:]...)
+	m.Entries = append([]*model.Entry{{Name: "prefill", Graph: prefill}, {Name: "decode", Role: model.Role{Decode: true}, Graph: decode}}, m.Entries[1:]...)
 	return err
 }
 
@@ -74,12 +70,12 @@ func fixRows(m *model.Model, o *Options, takes legal.Takes) error {
 // their parts.
 func placeEntries(m *model.Model, placer *partition.Placer, offloadAll bool) error {
 	var paged *model.Entry
-	if m.Language != nil {
-		paged = m.Entry(pagedEntry)
-		m.Entries = slices.DeleteFunc(m.Entries, func(e *model.Entry) bool { return e == paged })
+	if at := slices.IndexFunc(m.Entries, func(e *model.Entry) bool { return e.Standby }); at >= 0 {
+		paged = m.Entries[at]
+		m.Entries = slices.Delete(m.Entries, at, at+1)
 	}
 	for _, e := range m.Entries {
-		if m.Language != nil && !e.Graph.Inputs[0].Static() {
+		if m.Steps(e) && !e.Graph.Inputs[0].Static() {
 			keepOnCPU(e, capability.RuleHost, "this entry takes any number of rows, and is meant for the CPU")
 			continue
 		}

@@ -12,6 +12,7 @@ import (
 	"runtime/debug"
 
 	"github.com/seam/seam/internal/formats/modelfiles"
+	"github.com/seam/seam/ir/hidden"
 	"github.com/seam/seam/ir/model"
 	"github.com/seam/seam/passes"
 )
@@ -28,7 +29,7 @@ func Plan(ctx context.Context, imported *model.Model, o Options) (*model.Model, 
 // Build compiles a copy of an imported model. The result can be run, or saved as an artifact,
 // for as long as the imported model is open.
 func Build(ctx context.Context, imported *model.Model, o Options) (*model.Model, error) {
-	return runStages(ctx, imported, o, requireExecutable, optimize, calibrate, lower, boundGains, shareWeights, prepare, tile, pack, stamp)
+	return runStages(ctx, imported, o, requireExecutable, optimize, calibrate, lower, boundGains, shareWeights, prepare, tile, pack, declareHidden, stamp)
 }
 
 // Compile imports and builds the model at source (see Import). The caller closes the result.
@@ -69,6 +70,11 @@ func runStages(ctx context.Context, imported *model.Model, o Options, stages ...
 	}
 	m.ShareLifetime()
 	return m, nil
+}
+
+func declareHidden(_ context.Context, m *model.Model, _ *Options) error {
+	hidden.Declare(m)
+	return m.CheckFunctions()
 }
 
 func markPlanned(_ context.Context, m *model.Model, _ *Options) error {

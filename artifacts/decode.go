@@ -41,7 +41,8 @@ func decodeModel(c *container) (*model.Model, error) {
 	p := in.GetProvenance()
 	m := &model.Model{
 		Name:       in.Name,
-		Entries:    each(in.Entries, d.entry),
+		Entries:    each(append(in.Entries, in.Variants...), d.entry),
+		Declared:   each(in.Functions, decodeFunction),
 		Target:     d.target(in.GetTarget()),
 		Provenance: model.Provenance{SourceHash: p.GetSourceHash(), Options: p.GetOptions(), Tool: p.GetTool()},
 		Language:   decodeLanguage(in.Language),
@@ -59,6 +60,9 @@ func decodeModel(c *container) (*model.Model, error) {
 	}
 	if d.err != nil {
 		return nil, d.err
+	}
+	if m.Declared == nil {
+		migrate(m)
 	}
 	m.ShareLifetime()
 	return m, m.Check()
@@ -94,7 +98,8 @@ func decodeLanguage(in *manifest.Language) *model.Language {
 
 func (d *decoder) entry(in *manifest.Entry) *model.Entry {
 	graph, refer := d.numberedGraph(in.Graph)
-	return &model.Entry{Name: in.Name, Graph: graph, Envelope: d.envelope(in.Envelope, refer), Plan: &plan.Plan{
+	role := model.Role{Function: in.Function, Decode: in.Decode, Positions: int(in.Positions)}
+	return &model.Entry{Name: in.Name, Role: role, Graph: graph, Hidden: refer(in.Hidden), Envelope: d.envelope(in.Envelope, refer), Plan: &plan.Plan{
 		Verdicts: each(in.Verdicts, func(v *manifest.Verdict) plan.Verdict {
 			return plan.Verdict{
 				Device: plan.Device(v.Device), Supported: v.Supported, Rule: v.Rule,

@@ -66,12 +66,22 @@ func each[From, To any](list []From, convert func(From) To) []To {
 	return out
 }
 
-func (e *encoder) model(m *model.Model) *manifest.Manifest {
-	if m.Target == nil {
-		e.fail(errors.New("the model has not been compiled"))
-		return nil
+// hold keeps a model's files open, unless it cannot be saved.
+func hold(m *model.Model) error {
+	switch m.Phase() {
+	case model.Imported:
+		return errors.New("the model has not been compiled")
+	case model.Planned:
+		return model.ErrPlanned
 	}
-	if err := m.Lifetime.Hold(); err != nil {
+	if err := m.CheckFunctions(); err != nil {
+		return err
+	}
+	return m.Lifetime.Hold()
+}
+
+func (e *encoder) model(m *model.Model) *manifest.Manifest {
+	if err := hold(m); err != nil {
 		e.fail(err)
 		return nil
 	}
@@ -80,6 +90,7 @@ func (e *encoder) model(m *model.Model) *manifest.Manifest {
 	out := &manifest.Manifest{
 		Name:       validText(m.Name),
 		Entries:    each(m.Entries, e.entry),
+		Functions:  each(m.Functions(), encodeFunction),
 		Target:     e.target(m.Target),
 		Provenance: &manifest.Provenance{SourceHash: p.SourceHash, Options: each(p.Options, validText), Tool: p.Tool},
 		Language:   encodeLanguage(m.Language),
@@ -90,7 +101,9 @@ func (e *encoder) model(m *model.Model) *manifest.Manifest {
 			return &manifest.Attachment{Name: validText(a.Name), Version: uint32(a.Version), Section: e.container.section(a.Data)}
 		}),
 	}
-	out.Constants = e.constants
+	if out.Constants = e.constants; needsFunctions(m) {
+		out.Entries, out.Variants = nil, out.Entries
+	}
 	if m.Tokenizer != nil {
 		data, err := m.Tokenizer.MarshalBinary()
 		e.fail(err)
@@ -120,11 +133,11 @@ func encodeLanguage(l *model.Language) *manifest.Language {
 }
 
 func (e *encoder) entry(entry *model.Entry) *manifest.Entry {
-	if entry.Planned {
-		e.fail(model.ErrPlanned)
-	}
 	graph, numbers := e.numberedGraph(entry.Graph)
-	out := &manifest.Entry{Name: validText(entry.Name), Graph: graph, Envelope: e.envelope(entry.Envelope, numbers)}
+	out := &manifest.Entry{
+		Name: validText(entry.Name), Graph: graph, Envelope: e.envelope(entry.Envelope, numbers),
+		Function: validText(entry.Function), Decode: entry.Decode, Positions: uint32(entry.Positions), Hidden: numbers[entry.Hidden],
+	}
 	if entry.Plan == nil {
 		e.fail(fmt.Errorf("entry %q has not been placed", entry.Name))
 		return out

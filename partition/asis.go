@@ -64,7 +64,7 @@ func (p *Placer) AsIs(imported *model.Entry) (*model.Entry, error) {
 			c.graph.Outputs = append(c.graph.Outputs, ir.Output{Name: v.Name, Value: copied})
 		}
 	}
-	return &model.Entry{Name: imported.Name, Graph: &c.graph, Plan: arrange(&c.graph, verdicts, w.Max())}, nil
+	return &model.Entry{Name: imported.Name, Role: imported.Role, Graph: &c.graph, Plan: arrange(&c.graph, verdicts, w.Max())}, nil
 }
 
 // sourceCopier turns source nodes into a graph.

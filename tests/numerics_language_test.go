@@ -15,7 +15,7 @@ import (
 	"github.com/seam/seam/ir/layout"
 	"github.com/seam/seam/ir/model"
 	"github.com/seam/seam/ir/op"
-	"github.com/seam/seam/runtime/llm/step"
+	"github.com/seam/seam/runtime/session"
 )
 
 // tinyWith imports the demo's language model, with each layer's weight replaced by what change makes of its numbers.
@@ -38,9 +38,9 @@ func tinyWith(t *testing.T, change func(name string, w *ir.Tensor) *ir.Tensor) *
 }
 
 func logitsOn(t *testing.T, e model.Engine, m *model.Model) *ir.Tensor {
-	stepper, err := step.New(m, e)
+	stepper, err := session.New(m, e).Stepper(model.Logits)
 	require.NoError(t, err)
-	logits, err := stepper.NewSession().Feed(t.Context(), []int32{5, 300, 41, 77, 512})
+	logits, err := stepper.NewSequence().Feed(t.Context(), []int32{5, 300, 41, 77, 512})
 	require.NoError(t, err)
 	return ir.FromSlice(slices.Clone(logits))
 }

@@ -91,10 +91,10 @@ func (f *benchFlags) open(cmd *cobra.Command, file string, given []feed.Given, p
 		return nil, err
 	}
 	s := &bench.Subject{Model: m}
-	if len(given) > 0 && m.Language != nil {
+	if len(given) > 0 && m.Functions()[0].Task != model.Tensors {
 		err = errors.New("a language model takes no --input: use --prompt-tokens and --decode-tokens")
 	} else if len(given) > 0 {
-		s.Entry, s.Inputs, err = fitInputs(cmd, m, given)
+		s.Inputs, _, err = fitInputs(cmd, m, "", given)
 	}
 	if f.engine.options.Profile = probe; err == nil {
 		s.Engine, err = f.engine.start(cmd, m)

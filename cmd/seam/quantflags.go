@@ -27,7 +27,7 @@ func addQuantizationFlags(set *pflag.FlagSet, q *seam.Quantization) {
 // sayQuantization gives the figure of a model that was quantized in order to be run or exported.
 func sayQuantization(cmd *cobra.Command, m *model.Model) {
 	for _, note := range m.Notes {
-		if note.Rule == "quantized" && !m.Entries[0].Planned {
+		if note.Rule == "quantized" && m.Phase() != model.Planned {
 			say(cmd, "note: %s", note.Text)
 		}
 	}

@@ -13,6 +13,7 @@ import (
 	"github.com/seam/seam/ir"
 	"github.com/seam/seam/ir/envelope"
 	"github.com/seam/seam/ir/model"
+	"github.com/seam/seam/runtime/session"
 )
 
 func init() { register(runCommand) }
@@ -21,6 +22,7 @@ type runFlags struct {
 	compile   *compileFlags
 	engine    *engineFlags
 	inputs    []string
+	function  string
 	outputDir string
 }
 
@@ -35,6 +37,7 @@ func runCommand() *cobra.Command {
 	}
 	f := &runFlags{compile: addCompileFlags(cmd, false), engine: addEngineFlags(cmd)}
 	cmd.Flags().StringArrayVar(&f.inputs, "input", nil, "an input, as `NAME=FILE` or FILE: .npy, .npz, ONNX .pb, or a picture")
+	cmd.Flags().StringVar(&f.function, "function", "", "the `name` of the function that takes the inputs (default: the first)")
 	cmd.Flags().StringVar(&f.outputDir, "output-dir", "", "the `folder` for output_0.npy, output_1.npy and so on")
 	textOnly := &cobra.Command{}
 	prompt := addPromptFlags(textOnly)
@@ -52,6 +55,9 @@ func runCommand() *cobra.Command {
 		if len(f.inputs) > 0 {
 			return errors.New("give either a prompt or --input, not both")
 		}
+		if f.function != "" {
+			return errors.New("--function applies only to tensors: leave it out for a prompt")
+		}
 		return prompt.run(cmd, args[0], f.compile, f.engine)
 	}
 	return cmd
@@ -67,10 +73,10 @@ func (f *runFlags) runOnTensors(cmd *cobra.Command, file string) error {
 		return err
 	}
 	defer func() { _ = m.Close() }()
-	if m.Language != nil {
+	if function, _ := m.Function(f.function); function.Task != model.Tensors {
 		return fmt.Errorf("%s is a language model: give it --prompt or --prompt-file", file)
 	}
-	entry, inputs, err := fitInputs(cmd, m, given)
+	inputs, chosen, err := fitInputs(cmd, m, f.function, given)
 	if err != nil {
 		return err
 	}
@@ -79,15 +85,11 @@ func (f *runFlags) runOnTensors(cmd *cobra.Command, file string) error {
 		return err
 	}
 	defer func() { _ = e.Close() }()
-	runner, err := e.Load(entry)
-	if err != nil {
-		return err
-	}
 	call := model.Call{Inputs: inputs}
-	if err := call.Do(cmd.Context(), runner); err != nil {
+	if err := session.New(m, e).Call(cmd.Context(), f.function, &call); err != nil {
 		return err
 	}
-	return f.report(cmd, runResult{Engine: e.Name(), Target: m.Target.ID, Entry: entry.Name, Breach: call.Breach}, entry.Graph, call.Outputs)
+	return f.report(cmd, runResult{Engine: e.Name(), Target: m.Target.ID, Entry: call.Entry.Name, Breach: call.Breach}, chosen.Outputs, call.Outputs)
 }
 
 type runResult struct {
@@ -105,12 +107,12 @@ type runOutput struct {
 	File  string   `json:"file,omitempty"`
 }
 
-func (f *runFlags) report(cmd *cobra.Command, result runResult, g *ir.Graph, outputs []*ir.Tensor) error {
+func (f *runFlags) report(cmd *cobra.Command, result runResult, declared []*ir.Value, outputs []*ir.Tensor) error {
 	for i, t := range outputs {
 		if t.Items != nil {
-			return fmt.Errorf("output %q is a sequence, which an .npy file cannot hold: end the model with ConcatFromSequence", g.Outputs[i].Name)
+			return fmt.Errorf("output %q is a sequence, which an .npy file cannot hold: end the model with ConcatFromSequence", declared[i].Name)
 		}
-		result.Outputs = append(result.Outputs, runOutput{Name: g.Outputs[i].Name, DType: t.Type().Plain().DType, Shape: append([]int{}, t.Shape...)})
+		result.Outputs = append(result.Outputs, runOutput{Name: declared[i].Name, DType: t.Type().Plain().DType, Shape: append([]int{}, t.Shape...)})
 	}
 	if f.outputDir == "" {
 		defer say(cmd, "Nothing was saved: add --output-dir to keep the outputs.")

@@ -9,6 +9,7 @@ import (
 	"github.com/seam/seam/internal/tools/feed"
 	"github.com/seam/seam/ir"
 	"github.com/seam/seam/ir/model"
+	"github.com/seam/seam/runtime/session"
 )
 
 // compileFor compiles a MODEL for the sizes of the given tensors and pictures, where --dim leaves
@@ -34,7 +35,7 @@ func compileFor(cmd *cobra.Command, source string, o seam.Options, given []feed.
 // dimsGiven gives none for inputs that do not match the model's, which fitInputs reports.
 func dimsGiven(imported *model.Model, o seam.Options, given []feed.Given) (map[string][]int, error) {
 	assigned, unmatched := feed.Assign(imported.Entries[0].Graph.Inputs, given)
-	if unmatched != nil || imported.Language != nil {
+	if unmatched != nil || imported.Steps(imported.Entries[0]) {
 		return nil, nil
 	}
 	if err := o.Quantization.Inputs.Apply(imported); err != nil {
@@ -43,18 +44,31 @@ func dimsGiven(imported *model.Model, o seam.Options, given []feed.Given) (map[s
 	return feed.Dims(imported, assigned)
 }
 
-func fitInputs(cmd *cobra.Command, m *model.Model, given []feed.Given) (*model.Entry, []*ir.Tensor, error) {
-	assigned, err := feed.Assign(m.Entries[0].Graph.Inputs, given)
+// fitInputs returns a function's inputs, and the variant that they fit.
+func fitInputs(cmd *cobra.Command, m *model.Model, function string, given []feed.Given) (_ []*ir.Tensor, chosen session.Signature, _ error) {
+	s := session.New(m, nil)
+	signatures, err := s.Signatures(function)
 	if err != nil {
-		return nil, nil, err
+		return nil, chosen, err
 	}
-	tensors, notes, err := feed.Fit(m, assigned)
+	visible := *m // as a model of that function alone, without its state
+	visible.Entries = nil
+	for _, signature := range signatures {
+		g := *signature.Entry.Graph
+		g.Inputs = signature.Inputs
+		visible.Entries = append(visible.Entries, &model.Entry{Graph: &g})
+	}
+	assigned, err := feed.Assign(signatures[0].Inputs, given)
 	if err != nil {
-		return nil, nil, err
+		return nil, chosen, err
+	}
+	tensors, notes, err := feed.Fit(&visible, assigned)
+	if err != nil {
+		return nil, chosen, err
 	}
 	for _, note := range notes {
 		say(cmd, "note: %s", note)
 	}
-	entry, err := feed.Choose(m.Entries, tensors)
-	return entry, tensors, err
+	chosen, err = s.Choose(function, tensors)
+	return tensors, chosen, err
 }

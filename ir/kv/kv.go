@@ -4,10 +4,16 @@
 // shared, copied and saved as opaque bytes. Its first contents do not matter.
 package kv
 
-import "fmt"
+import (
+	"fmt"
+	"slices"
+)
 
 // PageSize is the number of positions in a page.
 const PageSize = 32
+
+// Pages returns how many pages hold that many positions.
+func Pages(positions int) int { return (positions + PageSize - 1) / PageSize }
 
 // Format is the encoding of a page. The pages of one sequence may differ in format.
 type Format uint8
@@ -59,11 +65,46 @@ type Page struct {
 	Data   []byte
 }
 
-// Cache maps the positions of each sequence to pages.
+// Cache maps the positions of each sequence to pages. It is a model.State.
 type Cache struct {
 	Spec   Spec
 	Tables [][]*Page // by sequence, then by position/PageSize
 }
+
+// table returns a sequence's row of Tables, which it adds if need be.
+func (c *Cache) table(seq int) *[]*Page {
+	for len(c.Tables) <= seq {
+		c.Tables = append(c.Tables, nil)
+	}
+	return &c.Tables[seq]
+}
+
+// Reserve gives a sequence the pages for that many positions. format gives the format of the page
+// at an index; nil means F16.
+func (c *Cache) Reserve(seq, positions int, format func(index int) Format) {
+	for table := c.table(seq); len(*table) < Pages(positions); {
+		f := F16
+		if format != nil {
+			f = format(len(*table))
+		}
+		*table = append(*table, c.Spec.NewPage(f))
+	}
+}
+
+// Fork gives a sequence copies of another's pages.
+func (c *Cache) Fork(from, to int) {
+	var pages []*Page
+	for _, page := range *c.table(from) {
+		pages = append(pages, &Page{page.Format, slices.Clone(page.Data)})
+	}
+	*c.table(to) = pages
+}
+
+// Rewind reports whether a sequence's pages reach a position. Storing it then discards those after it.
+func (c *Cache) Rewind(seq, pos int) bool { return pos >= 0 && Pages(pos) <= len(*c.table(seq)) }
+
+// Drop frees a sequence's pages.
+func (c *Cache) Drop(seq int) { *c.table(seq) = nil }
 
 // Head returns one head's part of the page that holds a position.
 func (c *Cache) Head(layer, head, seq, pos int) Head {

@@ -6,13 +6,14 @@ import (
 
 	"github.com/seam/seam/ir"
 	"github.com/seam/seam/ir/envelope"
-	"github.com/seam/seam/ir/kv"
 )
 
 // Call is one run, with more control than Runner.Run gives. Reusing a Call reuses its buffers.
 type Call struct {
 	Inputs []*ir.Tensor
-	Cache  *kv.Cache
+	// State is for a runner. A session keeps its own, and advances the sequence that Sequence names.
+	State    State
+	Sequence int
 	// Outputs gets the results. A tensor that is already there is filled, in its own memory if that is
 	// large enough.
 	Outputs []*ir.Tensor
@@ -23,6 +24,8 @@ type Call struct {
 	// NoRecompute keeps the results of the reduced precision even if there is a Breach.
 	NoRecompute bool
 
+	// Entry is set by a session to the variant that ran.
+	Entry *Entry
 	// Breach is set by the run. It is nil unless the data left the entry's envelope.
 	Breach *envelope.Breach
 
@@ -41,7 +44,7 @@ func (c *Call) Do(ctx context.Context, r Runner) error {
 	if caller, ok := r.(Caller); ok {
 		return caller.Call(ctx, c)
 	}
-	results, err := r.Run(ctx, c.Inputs, c.Cache)
+	results, err := r.Run(ctx, c.Inputs, c.State)
 	if err == nil {
 		c.Deliver(results)
 	}
@@ -49,8 +52,8 @@ func (c *Call) Do(ctx context.Context, r Runner) error {
 }
 
 // Run is Runner.Run for a Caller.
-func Run(ctx context.Context, r Caller, inputs []*ir.Tensor, cache *kv.Cache) ([]*ir.Tensor, error) {
-	c := Call{Inputs: inputs, Cache: cache}
+func Run(ctx context.Context, r Caller, inputs []*ir.Tensor, state State) ([]*ir.Tensor, error) {
+	c := Call{Inputs: inputs, State: state}
 	err := r.Call(ctx, &c)
 	return c.Outputs, err
 }
@@ -75,10 +78,7 @@ func (c *Call) Deliver(results []*ir.Tensor) {
 	}
 	c.Outputs = c.Outputs[:len(results)]
 	for i, t := range results {
-		if c.Outputs[i] == nil {
-			c.Outputs[i] = &ir.Tensor{}
-		}
-		fill(c.Outputs[i], t)
+		c.Outputs[i] = Fill(c.Outputs[i], t)
 	}
 }
 
@@ -95,12 +95,18 @@ func (c *Call) overwrites(results []*ir.Tensor) bool {
 	return false
 }
 
-func fill(to, from *ir.Tensor) {
+// Fill makes to a copy of from, in its own memory if that is large enough, and returns it. If to is
+// nil, it returns a new tensor.
+func Fill(to, from *ir.Tensor) *ir.Tensor {
+	if to == nil {
+		return from.Clone()
+	}
 	if from.Items != nil || cap(to.Data) < len(from.Data) || to.DType.Size() < from.DType.Size() {
 		*to = *from.Clone()
-		return
+		return to
 	}
 	shape, data := append(to.Shape[:0], from.Shape...), append(to.Data[:0], from.Data...)
 	*to = *from
 	to.Shape, to.Data = shape, data
+	return to
 }

@@ -5,7 +5,6 @@ import (
 	"errors"
 
 	"github.com/seam/seam/ir"
-	"github.com/seam/seam/ir/kv"
 )
 
 // ErrEngineClosed is the error of a load or a run after the engine's Close.
@@ -23,9 +22,9 @@ type Engine interface {
 
 // Runner is a loaded entry. It is safe for concurrent use.
 type Runner interface {
-	// Run computes the entry's outputs, which belong to the caller. cache is nil for all but
-	// language models. A Call can fill the caller's buffers instead.
-	Run(ctx context.Context, inputs []*ir.Tensor, cache *kv.Cache) ([]*ir.Tensor, error)
+	// Run computes the entry's outputs, which belong to the caller. state is for the ops that keep
+	// one, and otherwise nil. A Call can fill the caller's buffers instead.
+	Run(ctx context.Context, inputs []*ir.Tensor, state State) ([]*ir.Tensor, error)
 }
 
 // Offloader runs HTP regions for an engine that runs the CPU's.
@@ -42,7 +41,7 @@ type Offloader interface {
 // Pipeline is a Runner that can work on several chunks of a prompt at once, one on each device.
 type Pipeline interface {
 	Runner
-	// RunChunks has the effect of a Run on each of chunks, in order. The cache must have the
-	// pages for all of them. each gets the chunks' outputs in order, valid until it returns.
-	RunChunks(ctx context.Context, chunks [][]*ir.Tensor, cache *kv.Cache, each func(chunk int, outputs []*ir.Tensor)) error
+	// RunChunks has the effect of a Run on each of chunks, in order. The state must have
+	// room for all of them. each gets the chunks' outputs in order, valid until it returns.
+	RunChunks(ctx context.Context, chunks [][]*ir.Tensor, state State, each func(chunk int, outputs []*ir.Tensor)) error
 }

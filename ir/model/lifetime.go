@@ -2,6 +2,7 @@ package model
 
 import (
 	"errors"
+	"slices"
 	"sync"
 )
 
@@ -10,6 +11,27 @@ var (
 	ErrClosed  = errors.New("the model has been closed: close it only after its last run")
 	ErrPlanned = errors.New("the model was only planned, without its weights or scales: use seam.Build or seam.Compile for one that can be run or saved")
 )
+
+// Phase is how far a model has come.
+type Phase int
+
+// The phases. An imported model can be run on the CPU, and only a built one can be saved.
+const (
+	Imported Phase = iota
+	Planned        // placed without its weights, and with placeholder scales
+	Built
+)
+
+// Phase returns the model's phase.
+func (m *Model) Phase() Phase {
+	switch {
+	case slices.ContainsFunc(m.Entries, func(e *Entry) bool { return e.Planned }):
+		return Planned
+	case m.Target == nil:
+		return Imported
+	}
+	return Built
+}
 
 // Lifetime keeps a model's files mapped while something reads them. A model shares it with its
 // entries and its clones. A nil Lifetime never ends.

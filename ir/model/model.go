@@ -1,5 +1,5 @@
-// Package model is what travels from a frontend through the passes into an artifact: entry
-// graphs over shared weights, and what a runtime needs beside them. It is plain data.
+// Package model is what travels from a frontend through the passes into an artifact: functions
+// over shared weights, their variants and state, and what a runtime needs beside them. It is plain data.
 package model
 
 import (
@@ -8,7 +8,6 @@ import (
 
 	"github.com/seam/seam/ir"
 	"github.com/seam/seam/ir/envelope"
-	"github.com/seam/seam/ir/kv"
 	"github.com/seam/seam/ir/plan"
 	"github.com/seam/seam/ir/target"
 )
@@ -16,8 +15,9 @@ import (
 // Model is an imported or a compiled model.
 type Model struct {
 	Name      string
-	Entries   []*Entry
-	Language  *Language  // nil unless the entries are steps of a language model
+	Declared  []Function // see Functions
+	Entries   []*Entry   // the variants of the functions
+	Language  *Language  // nil unless a function takes tokens
 	Tokenizer *Tokenizer // nil if the model has none
 	Notes     []Note
 
@@ -40,9 +40,10 @@ type File struct {
 	Mapping io.Closer
 }
 
-// Entry is one graph that can be run: a size of the model, or prefill or decode.
+// Entry is one variant of a function: a graph for some sizes, and its plan.
 type Entry struct {
-	Name  string
+	Name string // a label for users, unique in the model
+	Role
 	Graph *ir.Graph
 	Plan  *plan.Plan // nil until the graph is placed
 	// Source is the ONNX graph as the user's file has it. It is nil for other formats, and
@@ -50,6 +51,11 @@ type Entry struct {
 	Source *Source
 	// Envelope is nil unless the entry computes in fp16 or quantizes its activations.
 	Envelope *envelope.Envelope
+	// Hidden, if set, is the value that the function whose task is Hidden gives.
+	Hidden *ir.Value
+	// Standby marks a step in the CPU's form, which waits among the entries until placement has
+	// shown whether the others are worth having.
+	Standby bool
 	// Planned marks an entry that was placed without its weights and scales, to be looked at.
 	Planned  bool
 	Lifetime *Lifetime
@@ -69,44 +75,6 @@ type Source struct {
 	Nodes   []*ir.ONNXNode
 	Outputs []*ir.Value
 }
-
-// Language describes a model whose entries take the inputs below and give logits[wanted, vocabulary].
-type Language struct {
-	Architecture string
-	Cache        kv.Spec
-	CacheType    CacheType
-	Context      int // the most positions that a sequence can hold
-	Chunk        int // the most rows in a step
-}
-
-// The inputs of a language model's step, all I32 vectors, in order. The first three have an
-// entry for each row, and the last lists the rows that need logits.
-const (
-	InputTokens    = "tokens"
-	InputPositions = "positions"
-	InputSequences = "sequences"
-	InputLogitRows = "logit_rows"
-)
-
-// FirstEntry names the entry through which a statically quantized language model runs the
-// FirstPositions of each sequence. The first token's activations are hundreds of times larger
-// than any other's, and the second's can be ten times, so they have ranges of their own, over
-// the same weights.
-const (
-	FirstEntry     = "first"
-	FirstPositions = 2
-)
-
-// CacheType is the number format of the KV cache. The empty one means CacheF16.
-type CacheType string
-
-// The cache types. CacheMixed keeps the first tenth of the context at 8 bits, the rest at 4.
-const (
-	CacheF16   CacheType = "fp16"
-	CacheInt8  CacheType = "int8"
-	CacheInt4  CacheType = "int4"
-	CacheMixed CacheType = "mixed"
-)
 
 // Note tells the user of something that was assumed, substituted or rewritten.
 type Note struct {
@@ -158,16 +126,17 @@ func (m *Model) Attach(name string, version int, data []byte) {
 }
 
 // Clone returns a copy whose graphs and notes can be changed without touching m's. The
-// copy is not placed.
+// copy is not placed, and declares no hidden states.
 func (m *Model) Clone() *Model {
 	c := *m
 	c.Notes, c.Entries = slices.Clone(m.Notes), nil
+	c.Declared = slices.DeleteFunc(slices.Clone(m.Declared), func(f Function) bool { return f.Task == Hidden })
 	if m.Language != nil {
 		language := *m.Language
 		c.Language = &language
 	}
 	for _, e := range m.Entries {
-		c.Entries = append(c.Entries, &Entry{Name: e.Name, Graph: e.Graph.Clone(), Source: e.Source, Planned: e.Planned, Lifetime: e.Lifetime})
+		c.Entries = append(c.Entries, &Entry{Name: e.Name, Role: e.Role, Graph: e.Graph.Clone(), Source: e.Source, Standby: e.Standby, Planned: e.Planned, Lifetime: e.Lifetime})
 	}
 	return &c
 }

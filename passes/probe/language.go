@@ -68,13 +68,12 @@ func newSequence(l *model.Language, g *ir.Graph, tokens []int32) *sequence {
 	if most := g.Inputs[0].Dim(0).Max; most > 0 {
 		rows = min(rows, most)
 	}
-	s := &sequence{cache: kv.Cache{Spec: l.Cache, Tables: make([][]*kv.Page, 1)}, live: map[*ir.Value]*ir.Tensor{}}
+	s := &sequence{cache: kv.Cache{Spec: l.Cache}, live: map[*ir.Value]*ir.Tensor{}}
 	positions := make([]int32, rows)
 	for i := range positions {
-		if positions[i] = int32(i); i%kv.PageSize == 0 {
-			s.cache.Tables[0] = append(s.cache.Tables[0], l.Cache.NewPage(kv.F16))
-		}
+		positions[i] = int32(i)
 	}
+	s.cache.Reserve(0, rows, nil)
 	for i, numbers := range [][]int32{tokens[:rows], positions, make([]int32, rows), {int32(rows - 1)}} {
 		s.live[g.Inputs[i]] = ir.FromSlice(numbers)
 	}

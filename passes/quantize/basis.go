@@ -4,8 +4,8 @@ import (
 	"fmt"
 	"strings"
 
-	"github.com/seam/seam/internal/rotation"
 	"github.com/seam/seam/ir"
+	"github.com/seam/seam/ir/rotation"
 )
 
 // Basis says how the accuracy methods changed a tensor, in a way that the weights around it

@@ -18,7 +18,7 @@ import (
 	"github.com/seam/seam/ir/text"
 	"github.com/seam/seam/passes"
 	"github.com/seam/seam/runtime/engine"
-	stepping "github.com/seam/seam/runtime/llm/step"
+	"github.com/seam/seam/runtime/session"
 )
 
 func open(g *ir.Graph, observe func(*ir.Value, *ir.Tensor)) (model.Runner, func(), error) {
@@ -60,11 +60,11 @@ func logits(t *testing.T, m *model.Model, first int32) (all []float32) {
 	e, err := engine.New(engine.Options{Threads: 1})
 	require.NoError(t, err)
 	defer func() { require.NoError(t, e.Close()) }()
-	stepper, err := stepping.New(m, e)
+	stepper, err := session.New(m, e).Stepper(model.Logits)
 	require.NoError(t, err)
 	s, _ := windows(0).Sample(t.Context(), 99)
 	s.Tokens[0] = first
-	require.NoError(t, stepper.NewSession().Score(t.Context(), s.Tokens, func(_ int, row []float32) { all = append(all, row...) }))
+	require.NoError(t, stepper.NewSequence().Score(t.Context(), s.Tokens, func(_ int, row []float32) { all = append(all, row...) }))
 	return all
 }
 
@@ -130,7 +130,7 @@ func withSink(m *model.Model) *model.Model {
 func TestAnyFirstTokenWorksBesideMassiveActivations(t *testing.T) {
 	m := withSink(tinyLLM(t))
 	apart := calibrated(t, m, Options{Precision: W8A8, Without: []Method{GPTQ}})
-	require.NotNil(t, apart.Entry(model.FirstEntry))
+	require.NotNil(t, apart.Entry("first"))
 	for _, first := range []int32{1, 77, 700} {
 		assert.Greater(t, sqnr(t, m, apart, first), 25.0, first)
 	}
@@ -139,7 +139,7 @@ func TestAnyFirstTokenWorksBesideMassiveActivations(t *testing.T) {
 func TestShadowsLeaveAFirstTokensMassiveValuesWhole(t *testing.T) {
 	m := withSink(tinyLLM(t))
 	shadowed := calibrated(t, m, Options{Precision: Shadow, Without: []Method{GPTQ}})
-	assert.False(t, slices.ContainsFunc(shadowed.Entry(model.FirstEntry).Graph.Nodes, IsShadow))
+	assert.False(t, slices.ContainsFunc(shadowed.Entry("first").Graph.Nodes, IsShadow))
 	assert.Greater(t, sqnr(t, m, shadowed, 77), 25.0)
 }
 

@@ -136,6 +136,8 @@ func (q *quantizer) check() error {
 	switch {
 	case q.MaxKL != 0 && q.model.Language == nil:
 		return option.Errorf("‹max-kl› is for language models: use ‹min-sqnr›")
+	case (q.Static() || q.Data != nil) && slices.ContainsFunc(q.model.Declared, func(f model.Function) bool { return f.State != nil || len(q.model.Declared) > 1 }):
+		return errors.New("calibration cannot run several functions, or feed state back: keep the precision, or quantize the weights alone")
 	case q.Data != nil && q.Data.Len() == 0:
 		return errors.New("the calibration data has no samples")
 	}
@@ -267,7 +269,7 @@ func (q *quantizer) finish(result outcome, floats map[int]*ir.Graph) error {
 		}
 	}
 	if q.firstApart() {
-		q.model.Entries = append(q.model.Entries, &model.Entry{Name: model.FirstEntry, Graph: &twins[len(twins)-1].out})
+		q.model.Entries = append(q.model.Entries, &model.Entry{Name: "first", Role: model.Role{Positions: model.FirstPositions}, Graph: &twins[len(twins)-1].out})
 	}
 	return nil
 }

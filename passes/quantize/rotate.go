@@ -3,9 +3,9 @@ package quantize
 import (
 	"slices"
 
-	"github.com/seam/seam/internal/rotation"
 	"github.com/seam/seam/ir"
 	"github.com/seam/seam/ir/op"
+	"github.com/seam/seam/ir/rotation"
 	"github.com/seam/seam/passes/quantize/internal/rounding"
 )
 

@@ -41,7 +41,7 @@ func (r *runners) close() {
 // step is one run of a graph.
 type step struct {
 	inputs []*ir.Tensor
-	cache  *kv.Cache
+	cache  model.State
 	// first says that every row is among the first tokens of its sequence.
 	first bool
 }
@@ -101,11 +101,9 @@ func languageInputs(tokens, positions, sequences []int32) []*ir.Tensor {
 }
 
 func (q *quantizer) newCache(sequences, positions int) *kv.Cache {
-	cache := &kv.Cache{Spec: q.model.Language.Cache, Tables: make([][]*kv.Page, sequences)}
-	for s := range cache.Tables {
-		for range (positions + kv.PageSize - 1) / kv.PageSize {
-			cache.Tables[s] = append(cache.Tables[s], cache.Spec.NewPage(kv.F16))
-		}
+	cache := &kv.Cache{Spec: q.model.Language.Cache}
+	for s := range sequences {
+		cache.Reserve(s, positions, nil)
 	}
 	return cache
 }

@@ -1,8 +1,8 @@
 package quantize
 
 import (
-	"github.com/seam/seam/internal/hidden"
 	"github.com/seam/seam/ir"
+	"github.com/seam/seam/ir/hidden"
 )
 
 // states is what the methods did to a language model's last hidden states: the input of its head.

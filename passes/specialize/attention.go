@@ -32,7 +32,7 @@ func LowerAttention(m *model.Model, chunk int, supports Supports) (lowered bool,
 		if g == nil {
 			return false, err
 		}
-		entries = append(entries, &model.Entry{Name: name, Graph: g})
+		entries = append(entries, &model.Entry{Name: name, Role: model.Role{Decode: i == 1}, Graph: g})
 	}
 	m.Entries = append(entries, m.Entries[1:]...)
 	m.Notes = append(m.Notes, model.Note{Rule: "legalize.attention", Text: fmt.Sprintf(

@@ -17,7 +17,6 @@ import (
 	"github.com/seam/seam/internal/system/memory"
 	"github.com/seam/seam/ir"
 	"github.com/seam/seam/ir/envelope"
-	"github.com/seam/seam/ir/kv"
 	"github.com/seam/seam/ir/model"
 )
 
@@ -140,13 +139,13 @@ type runner struct {
 	program *program
 }
 
-func (r *runner) Run(ctx context.Context, inputs []*ir.Tensor, cache *kv.Cache) ([]*ir.Tensor, error) {
-	return model.Run(ctx, r, inputs, cache)
+func (r *runner) Run(ctx context.Context, inputs []*ir.Tensor, state model.State) ([]*ir.Tensor, error) {
+	return model.Run(ctx, r, inputs, state)
 }
 
 // Call implements model.Caller.
 func (r *runner) Call(ctx context.Context, c *model.Call) (err error) {
-	if err := r.guard.begin(c.Cache, c.NoRecompute); err != nil {
+	if err := r.guard.begin(c.State, c.NoRecompute); err != nil {
 		return err
 	}
 	defer func() { c.Breach = r.guard.end() }()

@@ -34,11 +34,12 @@ func newGuard(e *Engine, entry *model.Entry) *guard {
 }
 
 // begin takes the engine for one run. Unless it fails, end must follow.
-func (g *guard) begin(cache *kv.Cache, noRecompute bool) error {
+func (g *guard) begin(state model.State, noRecompute bool) error {
 	if err := g.engine.take(g.entry); err != nil {
 		return err
 	}
-	g.engine.backend.Cache, g.recomputes = cache, !noRecompute && !g.engine.options.NoRecompute
+	g.engine.backend.Cache, _ = state.(*kv.Cache)
+	g.recomputes = !noRecompute && !g.engine.options.NoRecompute
 	g.breach.Store(nil)
 	g.overflow.Store(nil)
 	return nil

@@ -8,7 +8,6 @@ import (
 	"time"
 
 	"github.com/seam/seam/ir"
-	"github.com/seam/seam/ir/kv"
 	"github.com/seam/seam/ir/model"
 	"github.com/seam/seam/ir/plan"
 	"github.com/seam/seam/runtime/schedule"
@@ -38,13 +37,13 @@ type frame struct {
 	in, out         [][]*ir.Tensor // by region
 }
 
-func (p *pipeline) Run(ctx context.Context, inputs []*ir.Tensor, cache *kv.Cache) ([]*ir.Tensor, error) {
-	return model.Run(ctx, p, inputs, cache)
+func (p *pipeline) Run(ctx context.Context, inputs []*ir.Tensor, state model.State) ([]*ir.Tensor, error) {
+	return model.Run(ctx, p, inputs, state)
 }
 
 // Call implements model.Caller.
 func (p *pipeline) Call(ctx context.Context, c *model.Call) error {
-	if err := p.guard.begin(c.Cache, c.NoRecompute); err != nil {
+	if err := p.guard.begin(c.State, c.NoRecompute); err != nil {
 		return err
 	}
 	defer func() { c.Breach = p.guard.end() }()
@@ -52,8 +51,8 @@ func (p *pipeline) Call(ctx context.Context, c *model.Call) error {
 }
 
 // RunChunks implements model.Pipeline.
-func (p *pipeline) RunChunks(ctx context.Context, chunks [][]*ir.Tensor, cache *kv.Cache, each func(chunk int, outputs []*ir.Tensor)) error {
-	if err := p.guard.begin(cache, false); err != nil {
+func (p *pipeline) RunChunks(ctx context.Context, chunks [][]*ir.Tensor, state model.State, each func(chunk int, outputs []*ir.Tensor)) error {
+	if err := p.guard.begin(state, false); err != nil {
 		return err
 	}
 	defer p.guard.end()

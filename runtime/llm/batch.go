@@ -6,7 +6,7 @@ import (
 	"fmt"
 
 	"github.com/seam/seam/ir/kv"
-	"github.com/seam/seam/runtime/llm/step"
+	"github.com/seam/seam/runtime/session"
 )
 
 // draftRows is how many rows a step may fill up to with drafts. A few rows cost about as much as
@@ -15,11 +15,11 @@ const draftRows = 16
 
 // A batch chooses the rows of one step, and runs them. It reuses its memory.
 type batch struct {
-	stepper *step.Stepper
+	stepper *session.Stepper
 	drafter Drafter
 	totals  *Stats
 	running []*sequence
-	rows    []step.Row
+	rows    []session.Row
 	cache   kv.Cache
 	draft   [draftRows]int32
 	each    func(row int, logits []float32) // accept, bound once
@@ -29,8 +29,8 @@ type batch struct {
 	failure error
 }
 
-func newBatch(stepper *step.Stepper, drafter Drafter, totals *Stats, health func() error) *batch {
-	b := &batch{stepper: stepper, drafter: drafter, totals: totals, health: health, cache: kv.Cache{Spec: stepper.Cache().Spec}}
+func newBatch(stepper *session.Stepper, drafter Drafter, totals *Stats, health func() error) *batch {
+	b := &batch{stepper: stepper, drafter: drafter, totals: totals, health: health, cache: kv.Cache{Spec: stepper.Language().Cache}}
 	b.each = b.accept
 	return b
 }
@@ -83,7 +83,7 @@ func (b *batch) step(ctx context.Context) (err error) {
 }
 
 func (b *batch) addDecode(index int, q *sequence) {
-	row := step.Row{Token: q.tokens[q.computed], Position: int32(q.computed), Sequence: int32(index), Decode: true, Wanted: true}
+	row := session.Row{Token: q.tokens[q.computed], Position: int32(q.computed), Sequence: int32(index), Decode: true, Wanted: true}
 	b.rows = append(b.rows, row)
 	for _, token := range b.guess(q) {
 		row.Token, row.Position = token, row.Position+1
@@ -96,7 +96,7 @@ func (b *batch) addDecode(index int, q *sequence) {
 func (b *batch) guess(q *sequence) []int32 {
 	room := min(
 		draftRows/len(b.running),
-		b.stepper.Cache().Context-len(q.tokens),
+		b.stepper.Language().Context-len(q.tokens),
 		q.answer.request.MaxTokens-q.answer.usage.Generated) - 1
 	if b.drafter == nil || room < 1 || !b.stepper.Batches() {
 		return nil
@@ -118,7 +118,7 @@ func (b *batch) addPrefill(index int, q *sequence, budget int) int {
 	q.adopt() // another request may have computed the same prefix meanwhile
 	n := min(budget, len(q.tokens)-q.computed)
 	for range n {
-		b.rows = append(b.rows, step.Row{
+		b.rows = append(b.rows, session.Row{
 			Token: q.tokens[q.computed], Position: int32(q.computed), Sequence: int32(index),
 			Decode: q.computed >= q.prompt, Wanted: q.computed == len(q.tokens)-1,
 		})
@@ -136,7 +136,7 @@ func (b *batch) accept(i int, logits []float32) {
 		return
 	}
 	row := b.rows[i]
-	if !b.running[row.Sequence].accept(row, logits, b.stepper.Cache().Context) {
+	if !b.running[row.Sequence].accept(row, logits, b.stepper.Language().Context) {
 		return
 	}
 	b.totals.GeneratedTokens++

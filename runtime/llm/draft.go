@@ -8,7 +8,7 @@ import (
 	"sync"
 
 	"github.com/seam/seam/runtime/llm/internal/sample"
-	"github.com/seam/seam/runtime/llm/step"
+	"github.com/seam/seam/runtime/session"
 )
 
 // A Drafter guesses the next tokens, so that one step can check several. The model still draws
@@ -49,9 +49,9 @@ func (PromptLookup) Draft(_ context.Context, history, draft []int32) (int, error
 
 // DraftModel drafts with a smaller model that has the same vocabulary.
 type DraftModel struct {
-	model    *Model
-	mutex    sync.Mutex
-	sessions []*step.Session // least recently used first
+	model     *Model
+	mutex     sync.Mutex
+	sequences []*session.Sequence // least recently used first
 }
 
 // NewDraftModel returns a drafter that runs small, which must stay open while it is in use.
@@ -75,10 +75,10 @@ func (d *DraftModel) Draft(ctx context.Context, history, draft []int32) (int, er
 	defer d.model.leave()
 	d.mutex.Lock()
 	defer d.mutex.Unlock()
-	session := d.session(history)
-	unseen, confidence := history[len(session.Tokens()):], 1.0
+	q := d.sequence(history)
+	unseen, confidence := history[len(q.Tokens()):], 1.0
 	for n := range draft {
-		logits, err := session.Feed(ctx, unseen)
+		logits, err := q.Feed(ctx, unseen)
 		if err != nil {
 			return 0, err
 		}
@@ -91,22 +91,22 @@ func (d *DraftModel) Draft(ctx context.Context, history, draft []int32) (int, er
 	return len(draft), nil
 }
 
-// session returns the session that history continues, cut to what they share, or else a spare one.
-func (d *DraftModel) session(history []int32) *step.Session {
-	const maxSessions = draftRows / 2 // no more requests than this draft at once
-	shared := func(s *step.Session) int { return commonPrefix(s.Tokens(), history[:len(history)-1]) }
+// sequence returns the sequence that history continues, cut to what they share, or else a spare one.
+func (d *DraftModel) sequence(history []int32) *session.Sequence {
+	const maxSequences = draftRows / 2 // no more requests than this draft at once
+	shared := func(s *session.Sequence) int { return commonPrefix(s.Tokens(), history[:len(history)-1]) }
 	best := -1
-	for i, s := range d.sessions {
-		if shared(s) >= len(s.Tokens())-draftRows && (best < 0 || shared(s) > shared(d.sessions[best])) {
+	for i, s := range d.sequences {
+		if shared(s) >= len(s.Tokens())-draftRows && (best < 0 || shared(s) > shared(d.sequences[best])) {
 			best = i
 		}
 	}
-	if best < 0 && len(d.sessions) < maxSessions {
-		d.sessions = slices.Insert(d.sessions, 0, d.model.stepper.NewSession())
+	if best < 0 && len(d.sequences) < maxSequences {
+		d.sequences = slices.Insert(d.sequences, 0, d.model.stepper.NewSequence())
 	}
 	best = max(best, 0)
-	s := d.sessions[best]
-	d.sessions = append(slices.Delete(d.sessions, best, best+1), s)
+	s := d.sequences[best]
+	d.sequences = append(slices.Delete(d.sequences, best, best+1), s)
 	s.Truncate(shared(s))
 	return s
 }

@@ -2,6 +2,7 @@ package llm_test
 
 import (
 	"math"
+	"os"
 	"strings"
 	"testing"
 
@@ -56,4 +57,14 @@ func TestALanguageModelsEmbeddingDoesNotDependOnTheChunk(t *testing.T) {
 	require.NoError(t, err)
 	assert.Len(t, got, 128)
 	assert.Equal(t, want, got)
+
+	// This file lists no functions. Its prefill has fewer rows than the text, and writes the cache after its head.
+	frozen, err := os.ReadFile("../../testdata/format1/language.seam")
+	require.NoError(t, err)
+	text += text
+	want, err = open(t, artifact(), llm.Options{}).Embed(t.Context(), text)
+	require.NoError(t, err)
+	got, err = open(t, frozen, llm.Options{}).Embed(t.Context(), text)
+	require.NoError(t, err)
+	assert.InDeltaSlice(t, want, got, 0.003)
 }

@@ -7,8 +7,8 @@ import (
 	"slices"
 
 	"github.com/seam/seam/ir"
-	"github.com/seam/seam/ir/model"
 	"github.com/seam/seam/ir/sentence"
+	"github.com/seam/seam/runtime/session"
 )
 
 // unboundEncoderTokens limits a text for an encoder whose length is not bound. ONNX files do not
@@ -30,37 +30,38 @@ var encoderInputs = map[string]func(position int, token, pad int32) int64{
 
 // An encoder embeds with a model like BERT, padding each text to the shortest entry that holds it.
 type encoder struct {
-	sizes []encoderSize // shortest first
-	pad   int32
+	session *session.Session
+	sizes   []encoderSize // shortest first
+	pad     int32
 }
 
 type encoderSize struct {
 	inputs        []*ir.Value
-	runner        model.Runner
 	output        int
 	batch, length int
 	padded        bool
 }
 
-func newEncoder(source *model.Model, e model.Engine, pad int32) (*encoder, error) {
-	found := &encoder{pad: pad}
-	for _, entry := range source.Entries {
-		size, err := describeEncoder(entry.Graph)
+func newEncoder(s *session.Session, pad int32) (*encoder, error) {
+	found := &encoder{session: s, pad: pad}
+	signatures, err := s.Signatures("")
+	if err != nil {
+		return nil, err
+	}
+	for _, signature := range signatures {
+		size, err := describeEncoder(signature)
 		if err != nil {
 			return nil, fmt.Errorf("the model is neither a language model nor a text encoder: %w", err)
-		}
-		if size.runner, err = e.Load(entry); err != nil {
-			return nil, err
 		}
 		found.sizes = append(found.sizes, size)
 	}
 	slices.SortStableFunc(found.sizes, func(a, b encoderSize) int {
 		return cmp.Or(cmp.Compare(a.length, b.length), cmp.Compare(a.batch, b.batch))
 	})
-	return found, nil
+	return found, s.Load("")
 }
 
-func describeEncoder(g *ir.Graph) (size encoderSize, _ error) {
+func describeEncoder(g session.Signature) (size encoderSize, _ error) {
 	for _, v := range g.Inputs {
 		if encoderInputs[v.Name] == nil || v.Rank() != 2 {
 			return size, fmt.Errorf("no text can fill its input %q", v.Name)
@@ -72,7 +73,7 @@ func describeEncoder(g *ir.Graph) (size encoderSize, _ error) {
 	length := g.Inputs[0].Dim(1)
 	return encoderSize{
 		inputs: g.Inputs,
-		output: embeddingOutput(g),
+		output: embeddingOutput(g.Outputs),
 		batch:  max(g.Inputs[0].Dim(0).Size, 1),
 		length: cmp.Or(max(length.Size, length.Max), unboundEncoderTokens),
 		padded: length.Known(),
@@ -80,9 +81,9 @@ func describeEncoder(g *ir.Graph) (size encoderSize, _ error) {
 }
 
 // embeddingOutput prefers the graph's own vector, then its hidden states by their usual names.
-func embeddingOutput(g *ir.Graph) int {
+func embeddingOutput(outputs []*ir.Value) int {
 	for _, name := range []string{sentence.Output, "last_hidden_state", "token_embeddings"} {
-		if i := slices.IndexFunc(g.Outputs, func(o ir.Output) bool { return o.Name == name }); i >= 0 {
+		if i := slices.IndexFunc(outputs, func(o *ir.Value) bool { return o.Name == name }); i >= 0 {
 			return i
 		}
 	}
@@ -111,7 +112,7 @@ func (e *encoder) states(ctx context.Context, tokens []int32) (*ir.Tensor, error
 			len(tokens), e.capacity())}
 	}
 	size := e.sizes[at]
-	outputs, err := size.runner.Run(ctx, size.fill(tokens, e.pad), nil)
+	outputs, err := e.session.Run(ctx, "", size.fill(tokens, e.pad)...)
 	if err != nil {
 		return nil, err
 	}

@@ -13,8 +13,8 @@ import (
 	"github.com/seam/seam/artifacts"
 	"github.com/seam/seam/ir"
 	"github.com/seam/seam/ir/model"
+	"github.com/seam/seam/runtime/internal/fake"
 	"github.com/seam/seam/runtime/llm"
-	"github.com/seam/seam/runtime/llm/internal/fake"
 )
 
 const demoPath, demoVocabulary = "../../internal/demo/tinyllm/tiny.gguf", 768

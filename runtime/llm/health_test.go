@@ -13,7 +13,6 @@ import (
 
 	"github.com/seam/seam/artifacts"
 	"github.com/seam/seam/ir"
-	"github.com/seam/seam/ir/kv"
 	"github.com/seam/seam/ir/model"
 	"github.com/seam/seam/runtime/engine"
 	"github.com/seam/seam/runtime/llm"
@@ -31,9 +30,9 @@ func (e meddling) Load(entry *model.Entry) (_ model.Runner, err error) {
 	return e, err
 }
 
-func (e meddling) Run(ctx context.Context, inputs []*ir.Tensor, cache *kv.Cache) ([]*ir.Tensor, error) {
+func (e meddling) Run(ctx context.Context, inputs []*ir.Tensor, state model.State) ([]*ir.Tensor, error) {
 	e.meddle()
-	return e.runner.Run(ctx, inputs, cache)
+	return e.runner.Run(ctx, inputs, state)
 }
 
 func TestAFileThatChangesWithinAStepGivesNoToken(t *testing.T) {

@@ -17,9 +17,9 @@ import (
 	"github.com/seam/seam/ir/sentence"
 	"github.com/seam/seam/runtime/engine"
 	"github.com/seam/seam/runtime/llm/internal/pages"
-	"github.com/seam/seam/runtime/llm/step"
 	"github.com/seam/seam/runtime/llm/template"
 	"github.com/seam/seam/runtime/llm/tokenizer"
+	"github.com/seam/seam/runtime/session"
 )
 
 // The defaults of Options.
@@ -69,7 +69,7 @@ type Model struct {
 	engine     model.Engine
 	vocabulary *vocabulary
 	template   func() (*template.Template, error)
-	stepper    *step.Stepper // nil for an encoder, as is scheduler
+	stepper    *session.Stepper // nil for an encoder, as is scheduler
 	scheduler  *scheduler
 	recipe     func() (*sentence.Recipe, error)
 	embedder   func() (embedder, error)
@@ -139,20 +139,21 @@ func New(source *model.Model, e model.Engine, o Options) (*Model, error) {
 	m.recommended, m.recommendedErr = source.Sampling()
 	m.recipe = sync.OnceValues(m.readRecipe)
 	m.template = sync.OnceValues(func() (*template.Template, error) { return template.New(t) })
-	if source.Language == nil {
+	s := session.New(source, e)
+	if m.stepper, err = s.Stepper(model.Logits); errors.Is(err, session.ErrNoSuchTask) {
 		m.vocabulary = newVocabulary(t, t.Size())
-		found, err := newEncoder(source, e, max(t.Pad(), 0))
+		found, err := newEncoder(s, max(t.Pad(), 0))
 		if err != nil {
 			return nil, err
 		}
 		m.embedder, m.encoderTokens = func() (embedder, error) { return found, nil }, found.capacity()
 		return m, nil
 	}
-	if m.stepper, err = step.New(source, e); err != nil {
+	if err != nil {
 		return nil, err
 	}
 	m.vocabulary = newVocabulary(t, m.stepper.Width())
-	m.embedder = sync.OnceValues(func() (embedder, error) { return newHeadless(source, e) })
+	m.embedder = sync.OnceValues(func() (embedder, error) { return newHeadless(source, s) })
 	return m, m.startScheduler(o)
 }
 
@@ -210,7 +211,7 @@ func (m *Model) Context() int {
 	if m.stepper == nil {
 		return 0
 	}
-	return m.stepper.Cache().Context
+	return m.stepper.Language().Context
 }
 
 // Tokenizer returns the model's tokenizer.

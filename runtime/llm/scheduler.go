@@ -7,8 +7,9 @@ import (
 	"slices"
 	"sync"
 
+	"github.com/seam/seam/ir/kv"
 	"github.com/seam/seam/runtime/llm/internal/pages"
-	"github.com/seam/seam/runtime/llm/step"
+	"github.com/seam/seam/runtime/session"
 )
 
 // Stats is a snapshot of a model's load, with totals since it was opened.
@@ -53,11 +54,11 @@ type scheduler struct {
 	loop     sync.WaitGroup
 }
 
-func newScheduler(stepper *step.Stepper, o Options, health func() error) *scheduler {
-	cache := stepper.Cache()
-	s := &scheduler{parallel: o.Parallel, queue: o.Queue, context: cache.Context}
+func newScheduler(stepper *session.Stepper, o Options, health func() error) *scheduler {
+	language := stepper.Language()
+	s := &scheduler{parallel: o.Parallel, queue: o.Queue, context: language.Context}
 	s.open, s.shut = context.WithCancel(context.Background())
-	s.pool = pages.NewPool(cache.Spec, cache.PageFormat, step.Pages(o.CacheTokens))
+	s.pool = pages.NewPool(language.Cache, language.PageFormat, kv.Pages(o.CacheTokens))
 	s.batch = newBatch(stepper, o.Drafter, &s.totals, health)
 	s.publish()
 	return s
@@ -192,7 +193,7 @@ func (s *scheduler) admit() {
 	for len(s.waiting) > 0 && len(s.running) < s.parallel {
 		q := s.waiting[0]
 		q.adopt()
-		missing := step.Pages(len(q.tokens)) - len(q.table.Pages)
+		missing := kv.Pages(len(q.tokens)) - len(q.table.Pages)
 		if missing+len(s.running) > s.pool.Available() {
 			q.release()
 			return

@@ -15,8 +15,8 @@ import (
 
 	"github.com/seam/seam/ir"
 	"github.com/seam/seam/ir/model"
+	"github.com/seam/seam/runtime/internal/fake"
 	"github.com/seam/seam/runtime/llm"
-	"github.com/seam/seam/runtime/llm/internal/fake"
 )
 
 // expected works out chaotic's answer without a cache.

@@ -6,7 +6,7 @@ import (
 	"sync"
 
 	"github.com/seam/seam/runtime/llm/internal/pages"
-	"github.com/seam/seam/runtime/llm/step"
+	"github.com/seam/seam/runtime/session"
 )
 
 // A sequence is a request under way. Only the scheduler touches it, but for its mailbox.
@@ -54,7 +54,7 @@ func (q *sequence) release() {
 
 // accept takes the logits of a row, and reports whether they gave a token. A drafted row counts
 // only if its token is the one that was really drawn, so drafts never change the answer.
-func (q *sequence) accept(row step.Row, logits []float32, context int) bool {
+func (q *sequence) accept(row session.Row, logits []float32, context int) bool {
 	newest := len(q.tokens) - 1
 	if q.ended() || int(row.Position) != newest || row.Token != q.tokens[newest] {
 		return false

@@ -5,7 +5,6 @@ import (
 	"slices"
 
 	"github.com/seam/seam/ir"
-	"github.com/seam/seam/ir/kv"
 	"github.com/seam/seam/ir/model"
 	"github.com/seam/seam/ir/plan"
 )
@@ -37,8 +36,8 @@ type governedRunner struct {
 	onNPU    bool
 }
 
-func (r governedRunner) Run(ctx context.Context, inputs []*ir.Tensor, cache *kv.Cache) ([]*ir.Tensor, error) {
-	return model.Run(ctx, r, inputs, cache)
+func (r governedRunner) Run(ctx context.Context, inputs []*ir.Tensor, state model.State) ([]*ir.Tensor, error) {
+	return model.Run(ctx, r, inputs, state)
 }
 
 func (r governedRunner) Call(ctx context.Context, c *model.Call) error {
@@ -50,6 +49,6 @@ type governedPipeline struct {
 	pipeline model.Pipeline
 }
 
-func (p governedPipeline) RunChunks(ctx context.Context, chunks [][]*ir.Tensor, cache *kv.Cache, each func(int, []*ir.Tensor)) error {
-	return p.governor.do(ctx, p.onNPU, func() error { return p.pipeline.RunChunks(ctx, chunks, cache, each) })
+func (p governedPipeline) RunChunks(ctx context.Context, chunks [][]*ir.Tensor, state model.State, each func(int, []*ir.Tensor)) error {
+	return p.governor.do(ctx, p.onNPU, func() error { return p.pipeline.RunChunks(ctx, chunks, state, each) })
 }

@@ -1,6 +1,7 @@
 package power
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"sync"
@@ -8,7 +9,7 @@ import (
 	"github.com/seam/seam/artifacts"
 	"github.com/seam/seam/ir"
 	"github.com/seam/seam/ir/model"
-	"github.com/seam/seam/runtime/llm/step"
+	"github.com/seam/seam/runtime/session"
 )
 
 // Preloaded is a model with an engine on which its entries are ready. Use it as that engine: Load
@@ -44,33 +45,43 @@ func (k keeper) Load(entry *model.Entry) (model.Runner, error) {
 	return runner, err
 }
 
-func (p *Preloaded) warm(ctx context.Context) error {
-	if p.Model.Language != nil {
-		return warmLanguage(ctx, p.Model, keeper{p})
-	}
-	for _, entry := range p.Model.Entries {
-		runner, err := keeper{p}.Load(entry)
+func (p *Preloaded) warm(ctx context.Context) (err error) {
+	s := session.New(p.Model, keeper{p})
+	for _, f := range p.Model.Functions() {
+		switch f.Task {
+		case model.Tensors:
+			err = warmTensors(ctx, s, f.Name)
+		case model.Logits:
+			err = warmSteps(ctx, s)
+		}
 		if err != nil {
 			return err
-		}
-		// A model may refuse zeros; it is loaded all the same.
-		if inputs := zeros(entry.Graph.Inputs); inputs != nil {
-			_ = (&model.Call{Inputs: inputs, NoRecompute: true}).Do(ctx, runner)
 		}
 	}
 	return ctx.Err()
 }
 
-func warmLanguage(ctx context.Context, m *model.Model, e model.Engine) error {
-	stepper, err := step.New(m, e)
+func warmTensors(ctx context.Context, s *session.Session, function string) error {
+	signatures, err := s.Signatures(function)
+	for _, signature := range signatures {
+		// A model may refuse zeros; it is loaded all the same.
+		if inputs := zeros(signature.Inputs); inputs != nil {
+			_ = s.Call(ctx, function, &model.Call{Inputs: inputs, NoRecompute: true})
+		}
+	}
+	return cmp.Or(err, s.Load(function))
+}
+
+func warmSteps(ctx context.Context, s *session.Session) error {
+	stepper, err := s.Stepper(model.Logits)
 	if err != nil {
 		return err
 	}
 	const prefill, decode = 4, 1
-	session := stepper.NewSession()
+	q := stepper.NewSequence()
 	for _, n := range []int{prefill, decode} {
-		if err == nil && len(session.Tokens())+n <= m.Language.Context {
-			_, err = session.Feed(ctx, make([]int32, n))
+		if err == nil && len(q.Tokens())+n <= stepper.Language().Context {
+			_, err = q.Feed(ctx, make([]int32, n))
 		}
 	}
 	return err

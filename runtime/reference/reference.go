@@ -60,8 +60,8 @@ type runner struct {
 	limits map[*ir.Value][]envelope.Limit
 }
 
-func (r runner) Run(ctx context.Context, inputs []*ir.Tensor, cache *kv.Cache) ([]*ir.Tensor, error) {
-	return model.Run(ctx, r, inputs, cache)
+func (r runner) Run(ctx context.Context, inputs []*ir.Tensor, state model.State) ([]*ir.Tensor, error) {
+	return model.Run(ctx, r, inputs, state)
 }
 
 // Call implements model.Caller.
@@ -93,7 +93,8 @@ func (r runner) call(ctx context.Context, c *model.Call) error {
 	for i, v := range g.Inputs {
 		test(v, c.Inputs[i])
 	}
-	interpreter := ir.Interpreter{Cache: c.Cache, Load: r.engine.weight, Admit: memory.NeedToEvaluate, Observe: test}
+	cache, _ := c.State.(*kv.Cache)
+	interpreter := ir.Interpreter{Cache: cache, Load: r.engine.weight, Admit: memory.NeedToEvaluate, Observe: test}
 	results, err := interpreter.Run(ctx, g, c.Inputs)
 	if c.Breach != nil && !c.NoRecompute && !r.engine.NoRecompute {
 		c.Breach.Recomputed, interpreter.Observe = true, nil

@@ -50,7 +50,7 @@ func newReciter(t *testing.T, markers model.TokenKind, template string, recommen
 	g.Outputs = []ir.Output{{Name: "logits", Value: &ir.Value{Type: ir.Type{DType: ir.F32, Shape: ir.Shape{rows, ir.Fixed(data.Vocabulary.Len())}}}}}
 	source := &model.Model{
 		Tokenizer: data, Entries: []*model.Entry{{Name: "prefill", Graph: g}},
-		Language: &model.Language{Cache: kv.Spec{Layers: []kv.Geometry{{Heads: 1, Dim: 2}}}, Context: 1024},
+		Language: &model.Language{Cache: kv.Spec{Layers: []kv.Geometry{{Heads: 1, Dim: 2}}}, Context: 1024, Chunk: 1},
 	}
 	for _, s := range recommended {
 		require.NoError(t, source.SetSampling(s))
@@ -67,7 +67,7 @@ func (r *reciter) Name() string                            { return "reciter" }
 func (r *reciter) Close() error                            { return nil }
 func (r *reciter) Load(*model.Entry) (model.Runner, error) { return r, nil }
 
-func (r *reciter) Run(_ context.Context, inputs []*ir.Tensor, _ *kv.Cache) ([]*ir.Tensor, error) {
+func (r *reciter) Run(_ context.Context, inputs []*ir.Tensor, _ model.State) ([]*ir.Tensor, error) {
 	positions, width := ir.View[int32](inputs[1]), r.model.Tokenizer().Size()
 	for row, token := range ir.View[int32](inputs[0]) {
 		r.seen[positions[row]] = token

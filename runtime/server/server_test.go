@@ -21,7 +21,6 @@ import (
 
 	"github.com/seam/seam"
 	"github.com/seam/seam/ir"
-	"github.com/seam/seam/ir/kv"
 	"github.com/seam/seam/ir/model"
 	"github.com/seam/seam/runtime/engine"
 	"github.com/seam/seam/runtime/llm"
@@ -53,10 +52,10 @@ func (e *gatedEngine) Load(entry *model.Entry) (model.Runner, error) {
 	return e, err
 }
 
-func (e *gatedEngine) Run(ctx context.Context, inputs []*ir.Tensor, cache *kv.Cache) ([]*ir.Tensor, error) {
+func (e *gatedEngine) Run(ctx context.Context, inputs []*ir.Tensor, state model.State) ([]*ir.Tensor, error) {
 	e.gate.Lock()
 	defer e.gate.Unlock()
-	return e.runner.Run(ctx, inputs, cache)
+	return e.runner.Run(ctx, inputs, state)
 }
 
 func start(t testing.TB, batching llm.Options, o Options) (s *Server, gate *sync.Mutex) {

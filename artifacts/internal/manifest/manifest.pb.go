@@ -38,8 +38,13 @@ type Manifest struct {
 	TokenizerSection *uint32       `protobuf:"varint,8,opt,name=tokenizer_section,json=tokenizerSection,proto3,oneof" json:"tokenizer_section,omitempty"`
 	Notes            []*Note       `protobuf:"bytes,9,rep,name=notes,proto3" json:"notes,omitempty"`
 	Attachments      []*Attachment `protobuf:"bytes,10,rep,name=attachments,proto3" json:"attachments,omitempty"`
-	unknownFields    protoimpl.UnknownFields
-	sizeCache        protoimpl.SizeCache
+	// Absent in the first files of the format, whose steps are told apart by their names.
+	Functions []*Function `protobuf:"bytes,11,rep,name=functions,proto3" json:"functions,omitempty"`
+	// In place of entries, if a reader that knows no functions would run them wrongly. It then
+	// finds no entry, and refuses the file.
+	Variants      []*Entry `protobuf:"bytes,12,rep,name=variants,proto3" json:"variants,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Manifest) Reset() {
@@ -138,6 +143,20 @@ func (x *Manifest) GetNotes() []*Note {
 func (x *Manifest) GetAttachments() []*Attachment {
 	if x != nil {
 		return x.Attachments
+	}
+	return nil
+}
+
+func (x *Manifest) GetFunctions() []*Function {
+	if x != nil {
+		return x.Functions
+	}
+	return nil
+}
+
+func (x *Manifest) GetVariants() []*Entry {
+	if x != nil {
+		return x.Variants
 	}
 	return nil
 }
@@ -530,9 +549,17 @@ type Entry struct {
 	Name  string                 `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
 	Graph *Graph                 `protobuf:"bytes,2,opt,name=graph,proto3" json:"graph,omitempty"`
 	// One for each node of the graph.
-	Verdicts      []*Verdict `protobuf:"bytes,3,rep,name=verdicts,proto3" json:"verdicts,omitempty"`
-	Regions       []*Region  `protobuf:"bytes,4,rep,name=regions,proto3" json:"regions,omitempty"`
-	Envelope      *Envelope  `protobuf:"bytes,5,opt,name=envelope,proto3" json:"envelope,omitempty"`
+	Verdicts []*Verdict `protobuf:"bytes,3,rep,name=verdicts,proto3" json:"verdicts,omitempty"`
+	Regions  []*Region  `protobuf:"bytes,4,rep,name=regions,proto3" json:"regions,omitempty"`
+	Envelope *Envelope  `protobuf:"bytes,5,opt,name=envelope,proto3" json:"envelope,omitempty"`
+	// Empty for the first function.
+	Function string `protobuf:"bytes,6,opt,name=function,proto3" json:"function,omitempty"`
+	// The step is for generated tokens.
+	Decode bool `protobuf:"varint,7,opt,name=decode,proto3" json:"decode,omitempty"`
+	// Unless it is 0, the step takes only the positions below it.
+	Positions uint32 `protobuf:"varint,8,opt,name=positions,proto3" json:"positions,omitempty"`
+	// The value that the function whose task is "hidden" gives.
+	Hidden        int32 `protobuf:"zigzag32,9,opt,name=hidden,proto3" json:"hidden,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -602,6 +629,156 @@ func (x *Entry) GetEnvelope() *Envelope {
 	return nil
 }
 
+func (x *Entry) GetFunction() string {
+	if x != nil {
+		return x.Function
+	}
+	return ""
+}
+
+func (x *Entry) GetDecode() bool {
+	if x != nil {
+		return x.Decode
+	}
+	return false
+}
+
+func (x *Entry) GetPositions() uint32 {
+	if x != nil {
+		return x.Positions
+	}
+	return 0
+}
+
+func (x *Entry) GetHidden() int32 {
+	if x != nil {
+		return x.Hidden
+	}
+	return 0
+}
+
+type Function struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	Name  string                 `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
+	// Empty, "logits" or "hidden".
+	Task          string      `protobuf:"bytes,2,opt,name=task,proto3" json:"task,omitempty"`
+	State         []*Feedback `protobuf:"bytes,3,rep,name=state,proto3" json:"state,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Function) Reset() {
+	*x = Function{}
+	mi := &file_manifest_proto_msgTypes[7]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Function) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Function) ProtoMessage() {}
+
+func (x *Function) ProtoReflect() protoreflect.Message {
+	mi := &file_manifest_proto_msgTypes[7]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Function.ProtoReflect.Descriptor instead.
+func (*Function) Descriptor() ([]byte, []int) {
+	return file_manifest_proto_rawDescGZIP(), []int{7}
+}
+
+func (x *Function) GetName() string {
+	if x != nil {
+		return x.Name
+	}
+	return ""
+}
+
+func (x *Function) GetTask() string {
+	if x != nil {
+		return x.Task
+	}
+	return ""
+}
+
+func (x *Function) GetState() []*Feedback {
+	if x != nil {
+		return x.State
+	}
+	return nil
+}
+
+// A tensor of state, which a function reads as an input and replaces by an output.
+type Feedback struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Name          string                 `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
+	Input         string                 `protobuf:"bytes,2,opt,name=input,proto3" json:"input,omitempty"`
+	Output        string                 `protobuf:"bytes,3,opt,name=output,proto3" json:"output,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Feedback) Reset() {
+	*x = Feedback{}
+	mi := &file_manifest_proto_msgTypes[8]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Feedback) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Feedback) ProtoMessage() {}
+
+func (x *Feedback) ProtoReflect() protoreflect.Message {
+	mi := &file_manifest_proto_msgTypes[8]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Feedback.ProtoReflect.Descriptor instead.
+func (*Feedback) Descriptor() ([]byte, []int) {
+	return file_manifest_proto_rawDescGZIP(), []int{8}
+}
+
+func (x *Feedback) GetName() string {
+	if x != nil {
+		return x.Name
+	}
+	return ""
+}
+
+func (x *Feedback) GetInput() string {
+	if x != nil {
+		return x.Input
+	}
+	return ""
+}
+
+func (x *Feedback) GetOutput() string {
+	if x != nil {
+		return x.Output
+	}
+	return ""
+}
+
 // For which data the entry's reduced precision holds.
 type Envelope struct {
 	state  protoimpl.MessageState `protogen:"open.v1"`
@@ -615,7 +792,7 @@ type Envelope struct {
 
 func (x *Envelope) Reset() {
 	*x = Envelope{}
-	mi := &file_manifest_proto_msgTypes[7]
+	mi := &file_manifest_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -627,7 +804,7 @@ func (x *Envelope) String() string {
 func (*Envelope) ProtoMessage() {}
 
 func (x *Envelope) ProtoReflect() protoreflect.Message {
-	mi := &file_manifest_proto_msgTypes[7]
+	mi := &file_manifest_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -640,7 +817,7 @@ func (x *Envelope) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Envelope.ProtoReflect.Descriptor instead.
 func (*Envelope) Descriptor() ([]byte, []int) {
-	return file_manifest_proto_rawDescGZIP(), []int{7}
+	return file_manifest_proto_rawDescGZIP(), []int{9}
 }
 
 func (x *Envelope) GetBasis() string {
@@ -679,7 +856,7 @@ type Limit struct {
 
 func (x *Limit) Reset() {
 	*x = Limit{}
-	mi := &file_manifest_proto_msgTypes[8]
+	mi := &file_manifest_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -691,7 +868,7 @@ func (x *Limit) String() string {
 func (*Limit) ProtoMessage() {}
 
 func (x *Limit) ProtoReflect() protoreflect.Message {
-	mi := &file_manifest_proto_msgTypes[8]
+	mi := &file_manifest_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -704,7 +881,7 @@ func (x *Limit) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Limit.ProtoReflect.Descriptor instead.
 func (*Limit) Descriptor() ([]byte, []int) {
-	return file_manifest_proto_rawDescGZIP(), []int{8}
+	return file_manifest_proto_rawDescGZIP(), []int{10}
 }
 
 func (x *Limit) GetValue() int32 {
@@ -762,7 +939,7 @@ type Graph struct {
 
 func (x *Graph) Reset() {
 	*x = Graph{}
-	mi := &file_manifest_proto_msgTypes[9]
+	mi := &file_manifest_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -774,7 +951,7 @@ func (x *Graph) String() string {
 func (*Graph) ProtoMessage() {}
 
 func (x *Graph) ProtoReflect() protoreflect.Message {
-	mi := &file_manifest_proto_msgTypes[9]
+	mi := &file_manifest_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -787,7 +964,7 @@ func (x *Graph) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Graph.ProtoReflect.Descriptor instead.
 func (*Graph) Descriptor() ([]byte, []int) {
-	return file_manifest_proto_rawDescGZIP(), []int{9}
+	return file_manifest_proto_rawDescGZIP(), []int{11}
 }
 
 func (x *Graph) GetInputs() []*Value {
@@ -821,7 +998,7 @@ type Value struct {
 
 func (x *Value) Reset() {
 	*x = Value{}
-	mi := &file_manifest_proto_msgTypes[10]
+	mi := &file_manifest_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -833,7 +1010,7 @@ func (x *Value) String() string {
 func (*Value) ProtoMessage() {}
 
 func (x *Value) ProtoReflect() protoreflect.Message {
-	mi := &file_manifest_proto_msgTypes[10]
+	mi := &file_manifest_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -846,7 +1023,7 @@ func (x *Value) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Value.ProtoReflect.Descriptor instead.
 func (*Value) Descriptor() ([]byte, []int) {
-	return file_manifest_proto_rawDescGZIP(), []int{10}
+	return file_manifest_proto_rawDescGZIP(), []int{12}
 }
 
 func (x *Value) GetName() string {
@@ -877,7 +1054,7 @@ type Node struct {
 
 func (x *Node) Reset() {
 	*x = Node{}
-	mi := &file_manifest_proto_msgTypes[11]
+	mi := &file_manifest_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -889,7 +1066,7 @@ func (x *Node) String() string {
 func (*Node) ProtoMessage() {}
 
 func (x *Node) ProtoReflect() protoreflect.Message {
-	mi := &file_manifest_proto_msgTypes[11]
+	mi := &file_manifest_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -902,7 +1079,7 @@ func (x *Node) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Node.ProtoReflect.Descriptor instead.
 func (*Node) Descriptor() ([]byte, []int) {
-	return file_manifest_proto_rawDescGZIP(), []int{11}
+	return file_manifest_proto_rawDescGZIP(), []int{13}
 }
 
 func (x *Node) GetOp() string {
@@ -957,7 +1134,7 @@ type Attribute struct {
 
 func (x *Attribute) Reset() {
 	*x = Attribute{}
-	mi := &file_manifest_proto_msgTypes[12]
+	mi := &file_manifest_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -969,7 +1146,7 @@ func (x *Attribute) String() string {
 func (*Attribute) ProtoMessage() {}
 
 func (x *Attribute) ProtoReflect() protoreflect.Message {
-	mi := &file_manifest_proto_msgTypes[12]
+	mi := &file_manifest_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -982,7 +1159,7 @@ func (x *Attribute) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Attribute.ProtoReflect.Descriptor instead.
 func (*Attribute) Descriptor() ([]byte, []int) {
-	return file_manifest_proto_rawDescGZIP(), []int{12}
+	return file_manifest_proto_rawDescGZIP(), []int{14}
 }
 
 func (x *Attribute) GetName() string {
@@ -1009,7 +1186,7 @@ type Output struct {
 
 func (x *Output) Reset() {
 	*x = Output{}
-	mi := &file_manifest_proto_msgTypes[13]
+	mi := &file_manifest_proto_msgTypes[15]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1021,7 +1198,7 @@ func (x *Output) String() string {
 func (*Output) ProtoMessage() {}
 
 func (x *Output) ProtoReflect() protoreflect.Message {
-	mi := &file_manifest_proto_msgTypes[13]
+	mi := &file_manifest_proto_msgTypes[15]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1034,7 +1211,7 @@ func (x *Output) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Output.ProtoReflect.Descriptor instead.
 func (*Output) Descriptor() ([]byte, []int) {
-	return file_manifest_proto_rawDescGZIP(), []int{13}
+	return file_manifest_proto_rawDescGZIP(), []int{15}
 }
 
 func (x *Output) GetName() string {
@@ -1065,7 +1242,7 @@ type Verdict struct {
 
 func (x *Verdict) Reset() {
 	*x = Verdict{}
-	mi := &file_manifest_proto_msgTypes[14]
+	mi := &file_manifest_proto_msgTypes[16]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1077,7 +1254,7 @@ func (x *Verdict) String() string {
 func (*Verdict) ProtoMessage() {}
 
 func (x *Verdict) ProtoReflect() protoreflect.Message {
-	mi := &file_manifest_proto_msgTypes[14]
+	mi := &file_manifest_proto_msgTypes[16]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1090,7 +1267,7 @@ func (x *Verdict) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Verdict.ProtoReflect.Descriptor instead.
 func (*Verdict) Descriptor() ([]byte, []int) {
-	return file_manifest_proto_rawDescGZIP(), []int{14}
+	return file_manifest_proto_rawDescGZIP(), []int{16}
 }
 
 func (x *Verdict) GetDevice() string {
@@ -1146,7 +1323,7 @@ type Region struct {
 
 func (x *Region) Reset() {
 	*x = Region{}
-	mi := &file_manifest_proto_msgTypes[15]
+	mi := &file_manifest_proto_msgTypes[17]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1158,7 +1335,7 @@ func (x *Region) String() string {
 func (*Region) ProtoMessage() {}
 
 func (x *Region) ProtoReflect() protoreflect.Message {
-	mi := &file_manifest_proto_msgTypes[15]
+	mi := &file_manifest_proto_msgTypes[17]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1171,7 +1348,7 @@ func (x *Region) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Region.ProtoReflect.Descriptor instead.
 func (*Region) Descriptor() ([]byte, []int) {
-	return file_manifest_proto_rawDescGZIP(), []int{15}
+	return file_manifest_proto_rawDescGZIP(), []int{17}
 }
 
 func (x *Region) GetDevice() string {
@@ -1213,7 +1390,7 @@ type Target struct {
 
 func (x *Target) Reset() {
 	*x = Target{}
-	mi := &file_manifest_proto_msgTypes[16]
+	mi := &file_manifest_proto_msgTypes[18]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1225,7 +1402,7 @@ func (x *Target) String() string {
 func (*Target) ProtoMessage() {}
 
 func (x *Target) ProtoReflect() protoreflect.Message {
-	mi := &file_manifest_proto_msgTypes[16]
+	mi := &file_manifest_proto_msgTypes[18]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1238,7 +1415,7 @@ func (x *Target) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Target.ProtoReflect.Descriptor instead.
 func (*Target) Descriptor() ([]byte, []int) {
-	return file_manifest_proto_rawDescGZIP(), []int{16}
+	return file_manifest_proto_rawDescGZIP(), []int{18}
 }
 
 func (x *Target) GetId() string {
@@ -1315,7 +1492,7 @@ type Provenance struct {
 
 func (x *Provenance) Reset() {
 	*x = Provenance{}
-	mi := &file_manifest_proto_msgTypes[17]
+	mi := &file_manifest_proto_msgTypes[19]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1327,7 +1504,7 @@ func (x *Provenance) String() string {
 func (*Provenance) ProtoMessage() {}
 
 func (x *Provenance) ProtoReflect() protoreflect.Message {
-	mi := &file_manifest_proto_msgTypes[17]
+	mi := &file_manifest_proto_msgTypes[19]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1340,7 +1517,7 @@ func (x *Provenance) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Provenance.ProtoReflect.Descriptor instead.
 func (*Provenance) Descriptor() ([]byte, []int) {
-	return file_manifest_proto_rawDescGZIP(), []int{17}
+	return file_manifest_proto_rawDescGZIP(), []int{19}
 }
 
 func (x *Provenance) GetSourceHash() string {
@@ -1377,7 +1554,7 @@ type Language struct {
 
 func (x *Language) Reset() {
 	*x = Language{}
-	mi := &file_manifest_proto_msgTypes[18]
+	mi := &file_manifest_proto_msgTypes[20]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1389,7 +1566,7 @@ func (x *Language) String() string {
 func (*Language) ProtoMessage() {}
 
 func (x *Language) ProtoReflect() protoreflect.Message {
-	mi := &file_manifest_proto_msgTypes[18]
+	mi := &file_manifest_proto_msgTypes[20]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1402,7 +1579,7 @@ func (x *Language) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Language.ProtoReflect.Descriptor instead.
 func (*Language) Descriptor() ([]byte, []int) {
-	return file_manifest_proto_rawDescGZIP(), []int{18}
+	return file_manifest_proto_rawDescGZIP(), []int{20}
 }
 
 func (x *Language) GetArchitecture() string {
@@ -1450,7 +1627,7 @@ type CacheLayer struct {
 
 func (x *CacheLayer) Reset() {
 	*x = CacheLayer{}
-	mi := &file_manifest_proto_msgTypes[19]
+	mi := &file_manifest_proto_msgTypes[21]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1462,7 +1639,7 @@ func (x *CacheLayer) String() string {
 func (*CacheLayer) ProtoMessage() {}
 
 func (x *CacheLayer) ProtoReflect() protoreflect.Message {
-	mi := &file_manifest_proto_msgTypes[19]
+	mi := &file_manifest_proto_msgTypes[21]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1475,7 +1652,7 @@ func (x *CacheLayer) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CacheLayer.ProtoReflect.Descriptor instead.
 func (*CacheLayer) Descriptor() ([]byte, []int) {
-	return file_manifest_proto_rawDescGZIP(), []int{19}
+	return file_manifest_proto_rawDescGZIP(), []int{21}
 }
 
 func (x *CacheLayer) GetHeads() uint32 {
@@ -1505,7 +1682,7 @@ type Note struct {
 
 func (x *Note) Reset() {
 	*x = Note{}
-	mi := &file_manifest_proto_msgTypes[20]
+	mi := &file_manifest_proto_msgTypes[22]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1517,7 +1694,7 @@ func (x *Note) String() string {
 func (*Note) ProtoMessage() {}
 
 func (x *Note) ProtoReflect() protoreflect.Message {
-	mi := &file_manifest_proto_msgTypes[20]
+	mi := &file_manifest_proto_msgTypes[22]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1530,7 +1707,7 @@ func (x *Note) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Note.ProtoReflect.Descriptor instead.
 func (*Note) Descriptor() ([]byte, []int) {
-	return file_manifest_proto_rawDescGZIP(), []int{20}
+	return file_manifest_proto_rawDescGZIP(), []int{22}
 }
 
 func (x *Note) GetRule() string {
@@ -1580,7 +1757,7 @@ type Attachment struct {
 
 func (x *Attachment) Reset() {
 	*x = Attachment{}
-	mi := &file_manifest_proto_msgTypes[21]
+	mi := &file_manifest_proto_msgTypes[23]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1592,7 +1769,7 @@ func (x *Attachment) String() string {
 func (*Attachment) ProtoMessage() {}
 
 func (x *Attachment) ProtoReflect() protoreflect.Message {
-	mi := &file_manifest_proto_msgTypes[21]
+	mi := &file_manifest_proto_msgTypes[23]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1605,7 +1782,7 @@ func (x *Attachment) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Attachment.ProtoReflect.Descriptor instead.
 func (*Attachment) Descriptor() ([]byte, []int) {
-	return file_manifest_proto_rawDescGZIP(), []int{21}
+	return file_manifest_proto_rawDescGZIP(), []int{23}
 }
 
 func (x *Attachment) GetName() string {
@@ -1633,7 +1810,7 @@ var File_manifest_proto protoreflect.FileDescriptor
 
 const file_manifest_proto_rawDesc = "" +
 	"\n" +
-	"\x0emanifest.proto\x12\rseam.artifact\"\x88\x04\n" +
+	"\x0emanifest.proto\x12\rseam.artifact\"\xf1\x04\n" +
 	"\bManifest\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x122\n" +
 	"\bsections\x18\x02 \x03(\v2\x16.seam.artifact.SectionR\bsections\x125\n" +
@@ -1647,7 +1824,9 @@ const file_manifest_proto_rawDesc = "" +
 	"\x11tokenizer_section\x18\b \x01(\rH\x00R\x10tokenizerSection\x88\x01\x01\x12)\n" +
 	"\x05notes\x18\t \x03(\v2\x13.seam.artifact.NoteR\x05notes\x12;\n" +
 	"\vattachments\x18\n" +
-	" \x03(\v2\x19.seam.artifact.AttachmentR\vattachmentsB\x14\n" +
+	" \x03(\v2\x19.seam.artifact.AttachmentR\vattachments\x125\n" +
+	"\tfunctions\x18\v \x03(\v2\x17.seam.artifact.FunctionR\tfunctions\x120\n" +
+	"\bvariants\x18\f \x03(\v2\x14.seam.artifact.EntryR\bvariantsB\x14\n" +
 	"\x12_tokenizer_section\"9\n" +
 	"\aSection\x12\x12\n" +
 	"\x04size\x18\x01 \x01(\x04R\x04size\x12\x1a\n" +
@@ -1676,13 +1855,25 @@ const file_manifest_proto_rawDesc = "" +
 	"\x04zero\x18\x02 \x01(\rR\x04zero\x12\x14\n" +
 	"\x05steps\x18\x03 \x01(\rR\x05steps\x12\x12\n" +
 	"\x04axis\x18\x04 \x01(\rR\x04axis\x12\x14\n" +
-	"\x05block\x18\x05 \x01(\rR\x05block\"\xe1\x01\n" +
+	"\x05block\x18\x05 \x01(\rR\x05block\"\xcb\x02\n" +
 	"\x05Entry\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12*\n" +
 	"\x05graph\x18\x02 \x01(\v2\x14.seam.artifact.GraphR\x05graph\x122\n" +
 	"\bverdicts\x18\x03 \x03(\v2\x16.seam.artifact.VerdictR\bverdicts\x12/\n" +
 	"\aregions\x18\x04 \x03(\v2\x15.seam.artifact.RegionR\aregions\x123\n" +
-	"\benvelope\x18\x05 \x01(\v2\x17.seam.artifact.EnvelopeR\benvelope\"\x85\x01\n" +
+	"\benvelope\x18\x05 \x01(\v2\x17.seam.artifact.EnvelopeR\benvelope\x12\x1a\n" +
+	"\bfunction\x18\x06 \x01(\tR\bfunction\x12\x16\n" +
+	"\x06decode\x18\a \x01(\bR\x06decode\x12\x1c\n" +
+	"\tpositions\x18\b \x01(\rR\tpositions\x12\x16\n" +
+	"\x06hidden\x18\t \x01(\x11R\x06hidden\"a\n" +
+	"\bFunction\x12\x12\n" +
+	"\x04name\x18\x01 \x01(\tR\x04name\x12\x12\n" +
+	"\x04task\x18\x02 \x01(\tR\x04task\x12-\n" +
+	"\x05state\x18\x03 \x03(\v2\x17.seam.artifact.FeedbackR\x05state\"L\n" +
+	"\bFeedback\x12\x12\n" +
+	"\x04name\x18\x01 \x01(\tR\x04name\x12\x14\n" +
+	"\x05input\x18\x02 \x01(\tR\x05input\x12\x16\n" +
+	"\x06output\x18\x03 \x01(\tR\x06output\"\x85\x01\n" +
 	"\bEnvelope\x12\x14\n" +
 	"\x05basis\x18\x01 \x01(\tR\x05basis\x12,\n" +
 	"\x06limits\x18\x02 \x03(\v2\x14.seam.artifact.LimitR\x06limits\x125\n" +
@@ -1781,7 +1972,7 @@ func file_manifest_proto_rawDescGZIP() []byte {
 	return file_manifest_proto_rawDescData
 }
 
-var file_manifest_proto_msgTypes = make([]protoimpl.MessageInfo, 22)
+var file_manifest_proto_msgTypes = make([]protoimpl.MessageInfo, 24)
 var file_manifest_proto_goTypes = []any{
 	(*Manifest)(nil),   // 0: seam.artifact.Manifest
 	(*Section)(nil),    // 1: seam.artifact.Section
@@ -1790,53 +1981,58 @@ var file_manifest_proto_goTypes = []any{
 	(*Dim)(nil),        // 4: seam.artifact.Dim
 	(*Quant)(nil),      // 5: seam.artifact.Quant
 	(*Entry)(nil),      // 6: seam.artifact.Entry
-	(*Envelope)(nil),   // 7: seam.artifact.Envelope
-	(*Limit)(nil),      // 8: seam.artifact.Limit
-	(*Graph)(nil),      // 9: seam.artifact.Graph
-	(*Value)(nil),      // 10: seam.artifact.Value
-	(*Node)(nil),       // 11: seam.artifact.Node
-	(*Attribute)(nil),  // 12: seam.artifact.Attribute
-	(*Output)(nil),     // 13: seam.artifact.Output
-	(*Verdict)(nil),    // 14: seam.artifact.Verdict
-	(*Region)(nil),     // 15: seam.artifact.Region
-	(*Target)(nil),     // 16: seam.artifact.Target
-	(*Provenance)(nil), // 17: seam.artifact.Provenance
-	(*Language)(nil),   // 18: seam.artifact.Language
-	(*CacheLayer)(nil), // 19: seam.artifact.CacheLayer
-	(*Note)(nil),       // 20: seam.artifact.Note
-	(*Attachment)(nil), // 21: seam.artifact.Attachment
+	(*Function)(nil),   // 7: seam.artifact.Function
+	(*Feedback)(nil),   // 8: seam.artifact.Feedback
+	(*Envelope)(nil),   // 9: seam.artifact.Envelope
+	(*Limit)(nil),      // 10: seam.artifact.Limit
+	(*Graph)(nil),      // 11: seam.artifact.Graph
+	(*Value)(nil),      // 12: seam.artifact.Value
+	(*Node)(nil),       // 13: seam.artifact.Node
+	(*Attribute)(nil),  // 14: seam.artifact.Attribute
+	(*Output)(nil),     // 15: seam.artifact.Output
+	(*Verdict)(nil),    // 16: seam.artifact.Verdict
+	(*Region)(nil),     // 17: seam.artifact.Region
+	(*Target)(nil),     // 18: seam.artifact.Target
+	(*Provenance)(nil), // 19: seam.artifact.Provenance
+	(*Language)(nil),   // 20: seam.artifact.Language
+	(*CacheLayer)(nil), // 21: seam.artifact.CacheLayer
+	(*Note)(nil),       // 22: seam.artifact.Note
+	(*Attachment)(nil), // 23: seam.artifact.Attachment
 }
 var file_manifest_proto_depIdxs = []int32{
 	1,  // 0: seam.artifact.Manifest.sections:type_name -> seam.artifact.Section
 	2,  // 1: seam.artifact.Manifest.constants:type_name -> seam.artifact.Constant
 	6,  // 2: seam.artifact.Manifest.entries:type_name -> seam.artifact.Entry
-	16, // 3: seam.artifact.Manifest.target:type_name -> seam.artifact.Target
-	17, // 4: seam.artifact.Manifest.provenance:type_name -> seam.artifact.Provenance
-	18, // 5: seam.artifact.Manifest.language:type_name -> seam.artifact.Language
-	20, // 6: seam.artifact.Manifest.notes:type_name -> seam.artifact.Note
-	21, // 7: seam.artifact.Manifest.attachments:type_name -> seam.artifact.Attachment
-	3,  // 8: seam.artifact.Constant.type:type_name -> seam.artifact.Type
-	4,  // 9: seam.artifact.Type.shape:type_name -> seam.artifact.Dim
-	5,  // 10: seam.artifact.Type.quant:type_name -> seam.artifact.Quant
-	9,  // 11: seam.artifact.Entry.graph:type_name -> seam.artifact.Graph
-	14, // 12: seam.artifact.Entry.verdicts:type_name -> seam.artifact.Verdict
-	15, // 13: seam.artifact.Entry.regions:type_name -> seam.artifact.Region
-	7,  // 14: seam.artifact.Entry.envelope:type_name -> seam.artifact.Envelope
-	8,  // 15: seam.artifact.Envelope.limits:type_name -> seam.artifact.Limit
-	9,  // 16: seam.artifact.Envelope.float_graph:type_name -> seam.artifact.Graph
-	10, // 17: seam.artifact.Graph.inputs:type_name -> seam.artifact.Value
-	11, // 18: seam.artifact.Graph.nodes:type_name -> seam.artifact.Node
-	13, // 19: seam.artifact.Graph.outputs:type_name -> seam.artifact.Output
-	3,  // 20: seam.artifact.Value.type:type_name -> seam.artifact.Type
-	12, // 21: seam.artifact.Node.attributes:type_name -> seam.artifact.Attribute
-	10, // 22: seam.artifact.Node.results:type_name -> seam.artifact.Value
-	9,  // 23: seam.artifact.Node.subgraphs:type_name -> seam.artifact.Graph
-	19, // 24: seam.artifact.Language.cache_layers:type_name -> seam.artifact.CacheLayer
-	25, // [25:25] is the sub-list for method output_type
-	25, // [25:25] is the sub-list for method input_type
-	25, // [25:25] is the sub-list for extension type_name
-	25, // [25:25] is the sub-list for extension extendee
-	0,  // [0:25] is the sub-list for field type_name
+	18, // 3: seam.artifact.Manifest.target:type_name -> seam.artifact.Target
+	19, // 4: seam.artifact.Manifest.provenance:type_name -> seam.artifact.Provenance
+	20, // 5: seam.artifact.Manifest.language:type_name -> seam.artifact.Language
+	22, // 6: seam.artifact.Manifest.notes:type_name -> seam.artifact.Note
+	23, // 7: seam.artifact.Manifest.attachments:type_name -> seam.artifact.Attachment
+	7,  // 8: seam.artifact.Manifest.functions:type_name -> seam.artifact.Function
+	6,  // 9: seam.artifact.Manifest.variants:type_name -> seam.artifact.Entry
+	3,  // 10: seam.artifact.Constant.type:type_name -> seam.artifact.Type
+	4,  // 11: seam.artifact.Type.shape:type_name -> seam.artifact.Dim
+	5,  // 12: seam.artifact.Type.quant:type_name -> seam.artifact.Quant
+	11, // 13: seam.artifact.Entry.graph:type_name -> seam.artifact.Graph
+	16, // 14: seam.artifact.Entry.verdicts:type_name -> seam.artifact.Verdict
+	17, // 15: seam.artifact.Entry.regions:type_name -> seam.artifact.Region
+	9,  // 16: seam.artifact.Entry.envelope:type_name -> seam.artifact.Envelope
+	8,  // 17: seam.artifact.Function.state:type_name -> seam.artifact.Feedback
+	10, // 18: seam.artifact.Envelope.limits:type_name -> seam.artifact.Limit
+	11, // 19: seam.artifact.Envelope.float_graph:type_name -> seam.artifact.Graph
+	12, // 20: seam.artifact.Graph.inputs:type_name -> seam.artifact.Value
+	13, // 21: seam.artifact.Graph.nodes:type_name -> seam.artifact.Node
+	15, // 22: seam.artifact.Graph.outputs:type_name -> seam.artifact.Output
+	3,  // 23: seam.artifact.Value.type:type_name -> seam.artifact.Type
+	14, // 24: seam.artifact.Node.attributes:type_name -> seam.artifact.Attribute
+	12, // 25: seam.artifact.Node.results:type_name -> seam.artifact.Value
+	11, // 26: seam.artifact.Node.subgraphs:type_name -> seam.artifact.Graph
+	21, // 27: seam.artifact.Language.cache_layers:type_name -> seam.artifact.CacheLayer
+	28, // [28:28] is the sub-list for method output_type
+	28, // [28:28] is the sub-list for method input_type
+	28, // [28:28] is the sub-list for extension type_name
+	28, // [28:28] is the sub-list for extension extendee
+	0,  // [0:28] is the sub-list for field type_name
 }
 
 func init() { file_manifest_proto_init() }
@@ -1855,7 +2051,7 @@ func file_manifest_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_manifest_proto_rawDesc), len(file_manifest_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   22,
+			NumMessages:   24,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

@@ -35,9 +35,8 @@ type Subject struct {
 	// is no real HTP.
 	Offloader model.Offloader
 	Emulated  bool
-	// Entry and Inputs are for a model that takes tensors. If they are nil, the first entry gets
-	// made-up inputs.
-	Entry  *model.Entry
+	// Inputs are for a first function that takes tensors. If they are nil, its first variant gets
+	// made-up ones.
 	Inputs []*ir.Tensor
 }
 
@@ -117,7 +116,7 @@ func with(open Opener, probe Probe, o Options, use func(*Subject, workload, time
 	}
 	defer func() { err = errors.Join(err, s.Engine.Close(), s.Model.Close()) }()
 	var w workload
-	if s.Model.Language != nil {
+	if s.Model.Functions()[0].Task == model.Logits {
 		w, err = newGeneration(s, o)
 	} else {
 		w, err = newInference(s, o)

@@ -7,7 +7,8 @@ import (
 	"math/rand/v2"
 	"time"
 
-	"github.com/seam/seam/runtime/llm/step"
+	"github.com/seam/seam/ir/model"
+	"github.com/seam/seam/runtime/session"
 )
 
 // The lengths of a language model's run, unless others are asked for.
@@ -31,17 +32,17 @@ type Text struct {
 // generation reads a prompt, and then takes one token at a time.
 type generation struct {
 	Text
-	session                 *step.Session
+	sequence                *session.Sequence
 	tokens                  []int32
 	prefills, decodes, gaps []time.Duration
 }
 
 func newGeneration(s *Subject, o Options) (*generation, error) {
-	stepper, err := step.New(s.Model, s.Engine)
+	stepper, err := session.New(s.Model, s.Engine).Stepper(model.Logits)
 	if err != nil {
 		return nil, err
 	}
-	g := &generation{session: stepper.NewSession()}
+	g := &generation{sequence: stepper.NewSequence()}
 	if g.Text, err = fit(o, s.Model.Language.Context); err != nil {
 		return nil, err
 	}
@@ -65,22 +66,22 @@ func fit(o Options, context int) (Text, error) {
 }
 
 func (g *generation) first(ctx context.Context) error {
-	_, err := g.session.Feed(ctx, g.tokens[:g.PromptTokens])
+	_, err := g.sequence.Feed(ctx, g.tokens[:g.PromptTokens])
 	return err
 }
 
 func (g *generation) prepare(ctx context.Context) (err error) {
-	if have := len(g.session.Tokens()); have < g.Depth {
-		_, err = g.session.Feed(ctx, g.tokens[have:g.Depth])
+	if have := len(g.sequence.Tokens()); have < g.Depth {
+		_, err = g.sequence.Feed(ctx, g.tokens[have:g.Depth])
 	}
 	return err
 }
 
 func (g *generation) run(ctx context.Context, enter func(string)) error {
-	g.session.Truncate(g.Depth)
+	g.sequence.Truncate(g.Depth)
 	feed := func(count int, times *[]time.Duration) error {
 		start := time.Now()
-		_, err := g.session.Feed(ctx, g.tokens[len(g.session.Tokens()):][:count])
+		_, err := g.sequence.Feed(ctx, g.tokens[len(g.sequence.Tokens()):][:count])
 		*times = append(*times, time.Since(start))
 		return err
 	}

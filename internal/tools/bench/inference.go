@@ -11,6 +11,7 @@ import (
 
 	"github.com/seam/seam/ir"
 	"github.com/seam/seam/ir/model"
+	"github.com/seam/seam/runtime/session"
 )
 
 // Latency is the measurements of a model that takes tensors.
@@ -24,26 +25,32 @@ type Latency struct {
 // inference runs one entry on the same inputs each time.
 type inference struct {
 	Latency
-	runner model.Runner
-	last   model.Call
-	inputs []*ir.Tensor
-	times  []time.Duration
+	session *session.Session
+	last    model.Call
+	inputs  []*ir.Tensor
+	times   []time.Duration
 }
 
-func newInference(s *Subject, o Options) (_ *inference, err error) {
+func newInference(s *Subject, o Options) (*inference, error) {
 	if o.PromptTokens > 0 || o.DecodeTokens > 0 || o.Depth > 0 {
 		return nil, errors.New("this is no language model: leave out --prompt-tokens, --decode-tokens and --depth")
 	}
-	w, entry := &inference{inputs: s.Inputs}, s.Entry
-	if entry == nil {
-		entry, w.MadeUpInputs = s.Model.Entries[0], true
-		if w.inputs, err = madeUp(entry.Graph.Inputs); err != nil {
+	w := &inference{session: session.New(s.Model, s.Engine), inputs: s.Inputs}
+	if w.MadeUpInputs = w.inputs == nil; w.MadeUpInputs {
+		signatures, err := w.session.Signatures("")
+		if err == nil {
+			w.inputs, err = madeUp(signatures[0].Inputs)
+		}
+		if err != nil {
 			return nil, err
 		}
 	}
-	w.Entry = entry.Name
-	w.runner, err = s.Engine.Load(entry)
-	return w, err
+	chosen, err := w.session.Choose("", w.inputs)
+	if err != nil {
+		return nil, err
+	}
+	w.Entry = chosen.Entry.Name
+	return w, w.session.Load("", chosen.Entry)
 }
 
 // madeUp returns random real numbers. Integers are 0, which is a valid index into anything, but
@@ -89,7 +96,7 @@ func randomize(t *ir.Tensor, rng *rand.Rand) {
 // call never recomputes for made-up inputs, which say nothing of whether real ones leave the envelope.
 func (w *inference) call(ctx context.Context) error {
 	w.last.Inputs, w.last.NoRecompute = w.inputs, w.MadeUpInputs
-	return w.last.Do(ctx, w.runner)
+	return w.session.Call(ctx, "", &w.last)
 }
 
 func (w *inference) first(ctx context.Context) error {

@@ -11,7 +11,6 @@ import (
 	"github.com/seam/seam/ir"
 	"github.com/seam/seam/ir/kv"
 	"github.com/seam/seam/ir/layout"
-	"github.com/seam/seam/ir/model"
 	"github.com/seam/seam/ir/op"
 )
 
@@ -43,8 +42,6 @@ type profiler struct {
 	regions regionTimer
 }
 
-var cacheFormats = map[model.CacheType]kv.Format{model.CacheInt8: kv.I8, model.CacheInt4: kv.I4, model.CacheMixed: kv.I4}
-
 // profile times each node, in runs of its own so that the clock reads do not slow the others.
 func (r *Report) profile(ctx context.Context, open Opener, o Options) error {
 	p, runs := &profiler{index: map[[2]string]int{}}, min(r.Runs, 10)
@@ -57,7 +54,7 @@ func (r *Report) profile(ctx context.Context, open Opener, o Options) error {
 	}
 	err := with(timed, p.record, o, func(s *Subject, w workload, _ time.Time) error {
 		if s.Model.Language != nil {
-			p.cache = cacheFormats[s.Model.Language.CacheType]
+			p.cache = s.Model.Language.CacheType.Format()
 		}
 		err := w.first(ctx)
 		if err == nil {

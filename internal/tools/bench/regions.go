@@ -6,7 +6,6 @@ import (
 	"time"
 
 	"github.com/seam/seam/ir"
-	"github.com/seam/seam/ir/kv"
 	"github.com/seam/seam/ir/model"
 	"github.com/seam/seam/ir/plan"
 	"github.com/seam/seam/runtime/engine"
@@ -57,8 +56,8 @@ func (t *regionTimer) Load(e *model.Entry) (model.Runner, error) {
 	return timed, nil
 }
 
-func (r *timedRunner) Run(ctx context.Context, inputs []*ir.Tensor, cache *kv.Cache) ([]*ir.Tensor, error) {
-	return model.Run(ctx, r, inputs, cache)
+func (r *timedRunner) Run(ctx context.Context, inputs []*ir.Tensor, state model.State) ([]*ir.Tensor, error) {
+	return model.Run(ctx, r, inputs, state)
 }
 
 func (r *timedRunner) Call(ctx context.Context, c *model.Call) error {

@@ -3,6 +3,7 @@ package estimate
 import (
 	"cmp"
 	"fmt"
+	"slices"
 
 	"github.com/seam/seam/backends/htp/tile"
 	"github.com/seam/seam/ir/model"
@@ -68,7 +69,8 @@ func (r *Report) estimateLanguage(m *model.Model, programs tile.Programs, o Opti
 	if q.prefill, err = newPass(withRows(m.Entries[0], min(prompt, q.Chunk)), m.Target, programs); err != nil {
 		return err
 	}
-	if q.decode, err = newPass(withRows(cmp.Or(m.Entry("decode"), m.Entries[0]), 1), m.Target, programs); err != nil {
+	decode := slices.IndexFunc(m.Entries, func(e *model.Entry) bool { return e.Decode && e.Positions == 0 })
+	if q.decode, err = newPass(withRows(m.Entries[max(decode, 0)], 1), m.Target, programs); err != nil {
 		return err
 	}
 	midway := setting{1, prompt + (answer+1)/2}

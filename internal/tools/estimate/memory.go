@@ -12,7 +12,6 @@ import (
 	"github.com/seam/seam/ir/op"
 	"github.com/seam/seam/ir/plan"
 	"github.com/seam/seam/ir/target"
-	"github.com/seam/seam/runtime/llm/step"
 )
 
 // Memory is what a model takes of the device's DRAM, the runtime's own aside.
@@ -43,11 +42,11 @@ func memoryOf(m *model.Model, programs tile.Programs, budget int64) (Memory, err
 	}
 	l := m.Language
 	if l != nil {
-		if _, err := step.DescribeCache(l); err != nil {
+		if err := l.Check(); err != nil {
 			return mem, err
 		}
 		mem.KVBytes = kvBytes(l, l.Context)
-		mem.KVBytesPerPosition = mem.KVBytes / int64(step.Pages(l.Context)*kv.PageSize)
+		mem.KVBytesPerPosition = mem.KVBytes / int64(kv.Pages(l.Context)*kv.PageSize)
 	}
 	mem.TotalBytes = mem.WeightsBytes + mem.KVBytes + mem.ActivationBytes
 	if budget == 0 {
@@ -67,12 +66,12 @@ func memoryOf(m *model.Model, programs tile.Programs, budget int64) (Memory, err
 
 // kvBytes is the size of the pages of one sequence, for a given context.
 func kvBytes(l *model.Language, context int) int64 {
-	cache, _ := step.DescribeCache(l)
+	cache := *l
 	cache.Context = context
 	// The pages of a wider format, if any, come first.
-	pages := step.Pages(context)
-	wider := sort.Search(pages, func(i int) bool { return cache.PageFormat(i) == cache.Format })
-	return int64(wider)*int64(l.Cache.PageBytes(cache.PageFormat(0))) + int64(pages-wider)*int64(l.Cache.PageBytes(cache.Format))
+	pages := kv.Pages(context)
+	wider := sort.Search(pages, func(i int) bool { return cache.PageFormat(i) == l.CacheType.Format() })
+	return int64(wider)*int64(l.Cache.PageBytes(cache.PageFormat(0))) + int64(pages-wider)*int64(l.Cache.PageBytes(l.CacheType.Format()))
 }
 
 // weightsBytes counts each constant once, in the format of the device that

@@ -229,5 +229,5 @@ func withRows(e *model.Entry, rows int) *model.Entry {
 	for _, n := range g.Nodes {
 		bind(n.Out)
 	}
-	return &model.Entry{Name: e.Name, Graph: g, Plan: e.Plan}
+	return &model.Entry{Name: e.Name, Role: e.Role, Graph: g, Plan: e.Plan}
 }

@@ -12,7 +12,6 @@ import (
 	"github.com/seam/seam/internal/formats/dataset"
 	"github.com/seam/seam/internal/formats/tensorfile"
 	"github.com/seam/seam/ir"
-	"github.com/seam/seam/ir/model"
 	"github.com/seam/seam/runtime/media/picture"
 )
 
@@ -173,20 +172,4 @@ func describe(inputs []*ir.Value) string {
 		return "none"
 	}
 	return strings.Join(words, ", ")
-}
-
-// Choose returns the first entry whose inputs the tensors fit.
-func Choose(entries []*model.Entry, tensors []*ir.Tensor) (*model.Entry, error) {
-	var misfits []string
-	for _, e := range entries {
-		err := e.Graph.CheckInputs(tensors)
-		if err == nil {
-			return e, nil
-		}
-		if len(entries) == 1 {
-			return nil, fmt.Errorf("%w: give a tensor of that shape, or compile for this one with --dim", err)
-		}
-		misfits = append(misfits, fmt.Sprintf("\n  %s: %v", e.Name, err))
-	}
-	return nil, fmt.Errorf("the inputs fit no entry; add their sizes to --dim, and compile again:%s", strings.Join(misfits, ""))
 }

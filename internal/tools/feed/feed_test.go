@@ -42,18 +42,6 @@ func TestANameWithTwoLengthsStaysOpen(t *testing.T) {
 	assert.Equal(t, map[string][]int{"m": {5}}, dims)
 }
 
-func TestTheEntryThatFitsIsChosen(t *testing.T) {
-	entries := []*model.Entry{
-		{Name: "n=1", Graph: irtest.Parse(t, "%x = input f32[1]\noutput %x")},
-		{Name: "n=4", Graph: irtest.Parse(t, "%x = input f32[4]\noutput %x")},
-	}
-	entry, err := feed.Choose(entries, []*ir.Tensor{ir.NewTensor(ir.F32, 4)})
-	require.NoError(t, err)
-	assert.Equal(t, "n=4", entry.Name)
-	_, err = feed.Choose(entries, []*ir.Tensor{ir.NewTensor(ir.F32, 2)})
-	assert.ErrorContains(t, err, "fit no entry")
-}
-
 func modelOf(t *testing.T, graphs ...string) *model.Model {
 	m := &model.Model{}
 	for _, text := range graphs {

@@ -7,7 +7,6 @@ import (
 	"fmt"
 	"slices"
 
-	"github.com/seam/seam/internal/tools/feed"
 	"github.com/seam/seam/ir"
 	"github.com/seam/seam/ir/kv"
 	"github.com/seam/seam/ir/model"
@@ -116,7 +115,7 @@ func compareLayers(ctx context.Context, o Options, engineName string, worst *wit
 // withoutDecode spares the memory of an entry that is not watched.
 func withoutDecode(m *model.Model) *model.Model {
 	c := *m
-	c.Entries = slices.DeleteFunc(slices.Clone(m.Entries), func(e *model.Entry) bool { return m.Language != nil && e.Name == "decode" })
+	c.Entries = slices.DeleteFunc(slices.Clone(m.Entries), func(e *model.Entry) bool { return e.Decode })
 	return &c
 }
 
@@ -174,9 +173,9 @@ func (t *tracer) trace(ctx context.Context, p pair, worst *witness) error {
 // run watches one step. A language model's first tokens go unwatched: their huge activations
 // would drown those of all others.
 func (t *tracer) run(ctx context.Context, s *side, sample quantize.Sample) error {
-	if t.watching = s.model.Language == nil; t.watching {
-		if entry, err := feed.Choose(s.model.Entries, sample.Inputs); err == nil && t.isolated {
-			t.weighInputs(entry.Graph.Inputs, sample.Inputs)
+	if t.watching = s.model.Functions()[0].Task == model.Tensors; t.watching {
+		if chosen, err := s.session.Choose("", sample.Inputs); err == nil && t.isolated {
+			t.weighInputs(chosen.Inputs, sample.Inputs)
 		}
 		_, err := s.run(ctx, sample.Inputs)
 		return err
@@ -184,14 +183,14 @@ func (t *tracer) run(ctx context.Context, s *side, sample quantize.Sample) error
 	if len(sample.Tokens) <= t.start {
 		return nil
 	}
-	session, err := s.session()
+	sequence, err := s.sequence()
 	if err == nil {
-		_, err = session.Feed(ctx, sample.Tokens[:t.start])
+		_, err = sequence.Feed(ctx, sample.Tokens[:t.start])
 	}
 	if err == nil {
 		t.watching = true
 		rows := min(layerTokens, t.Tested.Language.Chunk, t.Reference.Language.Chunk, len(sample.Tokens)-t.start)
-		_, err = session.Feed(ctx, sample.Tokens[t.start:][:rows])
+		_, err = sequence.Feed(ctx, sample.Tokens[t.start:][:rows])
 	}
 	return err
 }

@@ -39,19 +39,19 @@ func (s *side) turn() int { return min(max(turnBytes/4/s.stepper.Width(), 1), tu
 
 // logits calls each with the logits of a stretch's positions, in order.
 func (s *side) logits(ctx context.Context, tokens []int32, part stretch, each func(row int, logits []float32)) error {
-	session, err := s.session()
+	sequence, err := s.sequence()
 	if err != nil {
 		return err
 	}
 	for position := part.from; part.generated && position < part.to; position++ {
-		logits, err := session.Feed(ctx, tokens[len(session.Tokens()):position+1])
+		logits, err := sequence.Feed(ctx, tokens[len(sequence.Tokens()):position+1])
 		if err != nil {
 			return err
 		}
 		each(position-part.from, logits)
 	}
-	for piece := range slices.Chunk(tokens[len(session.Tokens()):part.to], s.turn()) {
-		if err := session.Score(ctx, piece, func(position int, logits []float32) {
+	for piece := range slices.Chunk(tokens[len(sequence.Tokens()):part.to], s.turn()) {
+		if err := sequence.Score(ctx, piece, func(position int, logits []float32) {
 			if position >= part.from {
 				each(position-part.from, logits)
 			}
@@ -140,11 +140,11 @@ func (c *reading) witness(ctx context.Context, o Options, f floor, worst stretch
 
 // score lets the models take turns, so that few rows of logits are held at once.
 func (c *reading) score(ctx context.Context, sample int, tokens []int32) error {
-	reference, err := c.reference.session()
+	reference, err := c.reference.sequence()
 	if err != nil {
 		return err
 	}
-	tested, err := c.tested.session()
+	tested, err := c.tested.sequence()
 	if err != nil {
 		return err
 	}

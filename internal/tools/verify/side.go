@@ -5,42 +5,31 @@ import (
 	"math"
 	"slices"
 
-	"github.com/seam/seam/internal/tools/feed"
 	"github.com/seam/seam/ir"
 	"github.com/seam/seam/ir/model"
-	"github.com/seam/seam/runtime/llm/step"
+	"github.com/seam/seam/runtime/session"
 )
 
-// side is one of the two models on an engine. Its entries are loaded when they are first needed.
+// side is one of the two models on an engine.
 type side struct {
 	model   *model.Model
-	engine  model.Engine
-	runners map[*model.Entry]model.Runner
-	stepper *step.Stepper
+	session *session.Session
+	stepper *session.Stepper
 }
 
 func newSide(m *model.Model, e model.Engine) *side {
-	return &side{model: m, engine: e, runners: map[*model.Entry]model.Runner{}}
+	return &side{model: m, session: session.New(m, e)}
 }
 
 func (s *side) run(ctx context.Context, inputs []*ir.Tensor) ([]*ir.Tensor, error) {
-	entry, err := feed.Choose(s.model.Entries, inputs)
-	if err == nil && s.runners[entry] == nil {
-		s.runners[entry], err = s.engine.Load(entry)
-	}
-	if err != nil {
-		return nil, err
-	}
-	return s.runners[entry].Run(ctx, inputs, nil)
+	return s.session.Run(ctx, "", inputs...)
 }
 
-func (s *side) session() (_ *step.Session, err error) {
-	if s.stepper == nil {
-		if s.stepper, err = step.New(s.model, s.engine); err != nil {
-			return nil, err
-		}
+func (s *side) sequence() (_ *session.Sequence, err error) {
+	if s.stepper, err = s.session.Stepper(model.Logits); err != nil {
+		return nil, err
 	}
-	return s.stepper.NewSession(), nil
+	return s.stepper.NewSequence(), nil
 }
 
 // pair is the two models, ready to run.

@@ -179,7 +179,7 @@ func continuation(ctx context.Context, s *side, t *tokenizer.Tokenizer, prompt, 
 	raw := tokenizer.Options{ParseSpecial: true}
 	start, promptErr := t.Encode(prompt, raw)
 	whole, wholeErr := t.Encode(prompt+ending, raw)
-	session, err := s.session()
+	sequence, err := s.sequence()
 	if err = errors.Join(promptErr, wholeErr, err); err != nil {
 		return 0, false, err
 	}
@@ -193,7 +193,7 @@ func continuation(ctx context.Context, s *side, t *tokenizer.Tokenizer, prompt, 
 		return 0, false, errors.New("the prompt and its ending make a single token: lengthen the prompt")
 	}
 	greedy = true
-	err = session.Score(ctx, whole[:len(whole)-1], func(position int, logits []float32) {
+	err = sequence.Score(ctx, whole[:len(whole)-1], func(position int, logits []float32) {
 		if next := int(whole[position+1]); position+1 >= shared {
 			top, sum := score.Argmax(logits), 0.0
 			for _, x := range logits {

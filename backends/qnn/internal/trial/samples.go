@@ -1,6 +1,7 @@
 package trial
 
 import (
+	"cmp"
 	"math/rand/v2"
 
 	"github.com/seam/seam/ir"
@@ -23,7 +24,7 @@ func Invent(m *model.Model, e *model.Entry, count int) [][]*ir.Tensor {
 				low = high / 64
 			}
 			t := uniform(rng, v.Type, low, high)
-			if m.Language != nil {
+			if m.Steps(e) {
 				fillStep(t, v.Name, m, e)
 			}
 			samples[seed] = append(samples[seed], t)
@@ -82,10 +83,7 @@ func fillStep(t *ir.Tensor, name string, m *model.Model, e *model.Entry) {
 	values := make([]int64, t.Len())
 	switch name {
 	case model.InputPositions:
-		first := max(min(pastPositions, m.Language.Context-len(values)), 0)
-		if e.Name == model.FirstEntry {
-			first = 0
-		}
+		first := max(min(pastPositions, cmp.Or(e.Positions, m.Language.Context)-len(values)), 0)
 		for i := range values {
 			values[i] = int64(first + i)
 		}

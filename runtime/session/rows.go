@@ -1,13 +1,13 @@
-package step
+package session
 
 import (
 	"cmp"
 	"context"
 	"fmt"
+	"math"
 	"slices"
 
 	"github.com/seam/seam/ir"
-	"github.com/seam/seam/ir/kv"
 	"github.com/seam/seam/ir/model"
 	"github.com/seam/seam/runtime/schedule"
 )
@@ -19,8 +19,10 @@ const (
 	padding       = -1
 )
 
-// An entry is a loaded graph, with the input tensors that its calls reuse.
-type entry struct {
+// A step is a loaded variant, with the input tensors that its calls reuse.
+type step struct {
+	decode                 bool
+	limit                  int // of the positions that it takes
 	runner                 model.Runner
 	call                   model.Call
 	pipeline               model.Pipeline // the runner, if it can overlap calls
@@ -30,23 +32,23 @@ type entry struct {
 	pending                [][]Row        // the rows of each call that has been set up
 }
 
-func newEntry(described *model.Entry, engine model.Engine) (*entry, error) {
-	g := described.Graph
+func newStep(v *variant, engine model.Engine) (*step, error) {
+	g := v.Entry.Graph
 	if !isStep(g) {
-		return nil, fmt.Errorf("entry %q does not take rows of tokens and give logits", described.Name)
+		return nil, fmt.Errorf("entry %q does not take rows of tokens and give logits", v.Entry.Name)
 	}
-	runner, err := engine.Load(described)
-	if err != nil {
+	if err := v.load(engine); err != nil {
 		return nil, err
 	}
 	rows, wanted := g.Inputs[0].Dim(0), g.Inputs[3].Dim(0)
-	e := &entry{
-		runner: runner, width: g.Outputs[0].Value.Dim(1).Size,
+	e := &step{
+		decode: v.Entry.Decode, limit: cmp.Or(v.Entry.Positions, math.MaxInt),
+		runner: v.runner, width: g.Outputs[0].Value.Dim(1).Size,
 		rows: capacity(rows), fixedRows: rows.Known(),
 		wanted: capacity(wanted), fixedWanted: wanted.Known(),
 	}
 	calls := 1
-	if e.pipeline, _ = runner.(model.Pipeline); e.pipeline != nil {
+	if e.pipeline, _ = v.runner.(model.Pipeline); e.pipeline != nil {
 		calls = schedule.MaxInFlight
 	}
 	for range calls {
@@ -84,7 +86,7 @@ func resize(t *ir.Tensor, n int) []int32 {
 }
 
 // add sets up one more call.
-func (e *entry) add(rows []Row) {
+func (e *step) add(rows []Row) {
 	inputs, n := e.inputs[len(e.pending)], len(rows)
 	e.pending = append(e.pending, rows)
 	if e.fixedRows {
@@ -109,21 +111,21 @@ func (e *entry) add(rows []Row) {
 }
 
 // run makes the pending calls, whose rows each numbers from first.
-func (e *entry) run(ctx context.Context, cache *kv.Cache, first int, each func(row int, logits []float32)) error {
+func (e *step) run(ctx context.Context, state model.State, first int, each func(row int, logits []float32)) error {
 	defer func() { e.pending = e.pending[:0] }()
 	if len(e.pending) > 1 {
-		return e.runOverlapped(ctx, cache, first, each)
+		return e.runOverlapped(ctx, state, first, each)
 	}
-	e.call.Inputs, e.call.Cache, e.call.Borrow = e.inputs[0], cache, true
+	e.call.Inputs, e.call.State, e.call.Borrow = e.inputs[0], state, true
 	if err := e.call.Do(ctx, e.runner); err != nil {
 		return err
 	}
 	return e.deliver(0, e.call.Outputs[0], first, each)
 }
 
-func (e *entry) runOverlapped(ctx context.Context, cache *kv.Cache, first int, each func(row int, logits []float32)) error {
+func (e *step) runOverlapped(ctx context.Context, state model.State, first int, each func(row int, logits []float32)) error {
 	var failed error
-	err := e.pipeline.RunChunks(ctx, e.inputs[:len(e.pending)], cache, func(call int, outputs []*ir.Tensor) {
+	err := e.pipeline.RunChunks(ctx, e.inputs[:len(e.pending)], state, func(call int, outputs []*ir.Tensor) {
 		if failed == nil {
 			failed = e.deliver(call, outputs[0], first, each)
 		}
@@ -132,7 +134,7 @@ func (e *entry) runOverlapped(ctx context.Context, cache *kv.Cache, first int, e
 	return cmp.Or(err, failed)
 }
 
-func (e *entry) deliver(call int, output *ir.Tensor, first int, each func(row int, logits []float32)) error {
+func (e *step) deliver(call int, output *ir.Tensor, first int, each func(row int, logits []float32)) error {
 	output, err := output.Plain()
 	if err != nil {
 		return err

@@ -1,4 +1,4 @@
-package step
+package session
 
 import (
 	"context"
@@ -8,9 +8,9 @@ import (
 	"github.com/seam/seam/ir/kv"
 )
 
-// A Session is one sequence with pages of its own, for callers that choose the tokens themselves.
+// A Sequence is tokens with pages of its own, for callers that choose the tokens themselves.
 // It is for one goroutine at a time.
-type Session struct {
+type Sequence struct {
 	stepper *Stepper
 	cache   kv.Cache
 	tokens  []int32
@@ -18,20 +18,20 @@ type Session struct {
 	logits  []float32
 }
 
-// NewSession returns an empty sequence. Its pages are allocated as it grows.
-func (s *Stepper) NewSession() *Session {
-	return &Session{stepper: s, cache: kv.Cache{Spec: s.cache.Spec, Tables: make([][]*kv.Page, 1)}}
+// NewSequence returns an empty sequence. Its pages are allocated as it grows.
+func (s *Stepper) NewSequence() *Sequence {
+	return &Sequence{stepper: s, cache: kv.Cache{Spec: s.language.Cache}}
 }
 
 // Tokens returns the sequence so far. The caller must not change it.
-func (s *Session) Tokens() []int32 { return s.tokens }
+func (s *Sequence) Tokens() []int32 { return s.tokens }
 
 // Truncate keeps the first n tokens.
-func (s *Session) Truncate(n int) { s.tokens = s.tokens[:n] }
+func (s *Sequence) Truncate(n int) { s.tokens = s.tokens[:n] }
 
 // Feed appends tokens and returns the logits of the last, which are valid until the next call.
 // A single token goes through the decode entry, and several through prefill.
-func (s *Session) Feed(ctx context.Context, tokens []int32) ([]float32, error) {
+func (s *Sequence) Feed(ctx context.Context, tokens []int32) ([]float32, error) {
 	if err := s.prepare(tokens, Row{Decode: len(tokens) == 1}); err != nil {
 		return nil, err
 	}
@@ -42,7 +42,7 @@ func (s *Session) Feed(ctx context.Context, tokens []int32) ([]float32, error) {
 
 // Score appends tokens and calls each with the logits at every one of their positions. It uses the
 // prefill entry, unless that gives logits for a single row only.
-func (s *Session) Score(ctx context.Context, tokens []int32, each func(position int, logits []float32)) error {
+func (s *Sequence) Score(ctx context.Context, tokens []int32, each func(position int, logits []float32)) error {
 	if err := s.prepare(tokens, Row{Decode: s.stepper.prefill.wanted == 1, Wanted: true}); err != nil {
 		return err
 	}
@@ -50,26 +50,24 @@ func (s *Session) Score(ctx context.Context, tokens []int32, each func(position 
 	return s.run(ctx, tokens, func(row int, logits []float32) { each(start+row, logits) })
 }
 
-func (s *Session) prepare(tokens []int32, row Row) error {
-	described, end := s.stepper.cache, len(s.tokens)+len(tokens)
+func (s *Sequence) prepare(tokens []int32, row Row) error {
+	language, end := s.stepper.language, len(s.tokens)+len(tokens)
 	if len(tokens) == 0 {
 		return errors.New("there is no token to feed")
 	}
-	if end > described.Context {
-		return fmt.Errorf("%d tokens do not fit the context of %d; compile with a larger --context", end, described.Context)
+	if end > language.Context {
+		return fmt.Errorf("%d tokens do not fit the context of %d; compile with a larger --context", end, language.Context)
 	}
 	s.rows = s.rows[:0]
 	for i, token := range tokens {
 		row.Token, row.Position = token, int32(len(s.tokens)+i)
 		s.rows = append(s.rows, row)
 	}
-	for table := &s.cache.Tables[0]; len(*table) < Pages(end); {
-		*table = append(*table, described.Spec.NewPage(described.PageFormat(len(*table))))
-	}
+	s.cache.Reserve(0, end, language.PageFormat)
 	return nil
 }
 
-func (s *Session) run(ctx context.Context, tokens []int32, each func(row int, logits []float32)) error {
+func (s *Sequence) run(ctx context.Context, tokens []int32, each func(row int, logits []float32)) error {
 	if err := s.stepper.Run(ctx, s.rows, &s.cache, each); err != nil {
 		return err
 	}

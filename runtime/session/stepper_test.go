@@ -1,4 +1,4 @@
-package step_test
+package session_test
 
 import (
 	"testing"
@@ -9,8 +9,8 @@ import (
 	"github.com/seam/seam/ir"
 	"github.com/seam/seam/ir/kv"
 	"github.com/seam/seam/ir/model"
-	"github.com/seam/seam/runtime/llm/internal/fake"
-	"github.com/seam/seam/runtime/llm/step"
+	"github.com/seam/seam/runtime/internal/fake"
+	"github.com/seam/seam/runtime/session"
 )
 
 func variable(name string) *model.Entry {
@@ -43,14 +43,15 @@ func TestEveryFormOfEntryGivesTheSameLogits(t *testing.T) {
 		"htp":             {[]*model.Entry{fixed("prefill", 8, 3), fixed("decode", 1, 1)}, false, 'p', 'p', 'd'},
 		"one logit a run": {[]*model.Entry{fixed("prefill", 8, 1), fixed("decode", 1, 1)}, false, 'd', 'd', 'd'},
 		"first token":     {[]*model.Entry{fixed("prefill", 8, 8), variable("decode"), variable("first")}, false, 'f', 'p', 'd'},
+		"two contexts":    {[]*model.Entry{variable("prefill"), variable("decode"), variable("short"), variable("first")}, false, 'f', 's', 'd'},
 		"overlapped":      {[]*model.Entry{fixed("prefill", 4, 4), variable("first")}, true, 'f', 'p', 'p'},
 	} {
 		t.Run(name, func(t *testing.T) {
 			engine := &fake.Engine{Logits: telltale, Overlaps: c.overlaps}
-			stepper, err := step.New(fake.Model(100, c.entries...), engine)
+			stepper, err := session.New(fake.Model(100, c.entries...), engine).Stepper(model.Logits)
 			require.NoError(t, err)
-			session, tokens, scored := stepper.NewSession(), count(100), 0
-			require.NoError(t, session.Score(t.Context(), tokens[:45], func(position int, logits []float32) {
+			q, tokens, scored := stepper.NewSequence(), count(100), 0
+			require.NoError(t, q.Score(t.Context(), tokens[:45], func(position int, logits []float32) {
 				entry := []byte{c.first, c.scored}[min(position/2, 1)]
 				assert.Equal(t, []float32{float32(fake.Hash(tokens[:scored+1])), float32(entry)}, logits)
 				scored++
@@ -58,14 +59,14 @@ func TestEveryFormOfEntryGivesTheSameLogits(t *testing.T) {
 			assert.Equal(t, 45, scored)
 			assert.Equal(t, c.overlaps, engine.Overlapped.Load() > 0)
 
-			session.Truncate(30)
-			logits, err := session.Feed(t.Context(), tokens[30:99])
+			q.Truncate(30)
+			logits, err := q.Feed(t.Context(), tokens[30:99])
 			require.NoError(t, err)
 			assert.Equal(t, []float32{float32(fake.Hash(tokens[:99])), 'p'}, logits)
-			logits, err = session.Feed(t.Context(), tokens[99:])
+			logits, err = q.Feed(t.Context(), tokens[99:])
 			require.NoError(t, err)
 			assert.Equal(t, []float32{float32(fake.Hash(tokens)), float32(c.decoded)}, logits)
-			_, err = session.Feed(t.Context(), tokens[:1])
+			_, err = q.Feed(t.Context(), tokens[:1])
 			assert.ErrorContains(t, err, "101 tokens do not fit the context of 100")
 		})
 	}
@@ -80,10 +81,8 @@ func TestPageFormats(t *testing.T) {
 	} {
 		m := fake.Model(30*kv.PageSize, variable("prefill"))
 		m.Language.CacheType = cacheType
-		stepper, err := step.New(m, &fake.Engine{})
-		require.NoError(t, err)
 		for page, format := range want {
-			assert.Equal(t, format, stepper.Cache().PageFormat(page), "%s, page %d", cacheType, page)
+			assert.Equal(t, format, m.Language.PageFormat(page), "%s, page %d", cacheType, page)
 		}
 	}
 }
@@ -95,7 +94,7 @@ func TestOtherModelsAreRefused(t *testing.T) {
 		"does not take rows":    fake.Model(8, &model.Entry{Graph: &ir.Graph{}}),
 		"differ in their vocab": fake.Model(8, variable("prefill"), fake.Entry("decode", ir.Fixed(1), ir.Fixed(1), 3)),
 	} {
-		_, err := step.New(m, &fake.Engine{})
+		_, err := session.New(m, &fake.Engine{}).Stepper(model.Logits)
 		assert.ErrorContains(t, err, want)
 	}
 }

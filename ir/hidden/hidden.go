@@ -1,5 +1,5 @@
-// Package hidden records how quantization changed the last hidden states of a language model,
-// so that a runtime can give them as the source has them.
+// Package hidden declares the function that gives a language model's last hidden states, and
+// records how quantization changed them.
 package hidden
 
 import (
@@ -10,14 +10,51 @@ import (
 	"io"
 	"slices"
 
-	"github.com/seam/seam/internal/rotation"
+	"github.com/seam/seam/ir"
 	"github.com/seam/seam/ir/model"
+	"github.com/seam/seam/ir/op"
+	"github.com/seam/seam/ir/rotation"
 )
 
 const (
 	attachmentName    = "hidden-states"
 	attachmentVersion = 1
 )
+
+// Declare adds the function to a model whose graphs are final, if every step shows its head.
+func Declare(m *model.Model) {
+	inputs := map[*model.Entry]*ir.Value{}
+	for _, e := range m.Entries {
+		if m.Steps(e) {
+			if inputs[e] = headInput(e.Graph); inputs[e] == nil {
+				return
+			}
+		}
+	}
+	for e, v := range inputs {
+		e.Hidden = v
+	}
+	if len(inputs) > 0 {
+		m.Declared = append(slices.Clone(m.Functions()), model.Function{Name: "embed", Task: model.Hidden})
+	}
+}
+
+// headInput walks back from the logits, through any scaling or capping, to the layer that makes them.
+func headInput(g *ir.Graph) *ir.Value {
+	if len(g.Outputs) == 0 {
+		return nil
+	}
+	for n := g.Outputs[0].Value.Def; n != nil; {
+		at := slices.IndexFunc(n.In, func(in *ir.Value) bool { return in != nil && in.Def != nil })
+		if _, isHead := n.Op.(op.Linear); isHead && at == 0 && n.In[0].Rank() == 2 {
+			return n.In[0]
+		} else if isHead || at < 0 {
+			break
+		}
+		n = n.In[at].Def
+	}
+	return nil
+}
 
 // Basis is the way from the input of a model's head back to the source's: times Scale, turned
 // back if Rotated, and then times Gain. Either vector may be nil.

@@ -26,17 +26,18 @@ type Engine struct {
 
 // Model returns a language model with those entries and no tokenizer.
 func Model(context int, entries ...*model.Entry) *model.Model {
-	language := &model.Language{Cache: kv.Spec{Layers: []kv.Geometry{{Heads: 1, Dim: 2}}}, Context: context}
+	language := &model.Language{Cache: kv.Spec{Layers: []kv.Geometry{{Heads: 1, Dim: 2}}}, Context: context, Chunk: 1}
 	return &model.Model{Name: "fake", Entries: entries, Language: language}
 }
 
-// Entry returns a step's signature, without nodes.
+// Entry returns a step's signature, without nodes, in the role for which the compiler has that name.
 func Entry(name string, rows, wanted ir.Dim, width int) *model.Entry {
 	input := func(name string, d ir.Dim) *ir.Value {
 		return &ir.Value{Name: name, Type: ir.Type{DType: ir.I32, Shape: ir.Shape{d}}}
 	}
 	logits := &ir.Value{Type: ir.Type{DType: ir.F32, Shape: ir.Shape{wanted, ir.Fixed(width)}}}
-	return &model.Entry{Name: name, Graph: &ir.Graph{
+	roles := map[string]model.Role{"decode": {Decode: true}, "first": {Positions: model.FirstPositions}, "short": {Positions: 64}}
+	return &model.Entry{Name: name, Role: roles[name], Graph: &ir.Graph{
 		Inputs: []*ir.Value{
 			input(model.InputTokens, rows), input(model.InputPositions, rows),
 			input(model.InputSequences, rows), input(model.InputLogitRows, wanted),
@@ -64,8 +65,8 @@ type runner struct {
 	entry  *model.Entry
 }
 
-func (r runner) Run(_ context.Context, inputs []*ir.Tensor, cache *kv.Cache) ([]*ir.Tensor, error) {
-	g := r.entry.Graph
+func (r runner) Run(_ context.Context, inputs []*ir.Tensor, state model.State) ([]*ir.Tensor, error) {
+	g, cache := r.entry.Graph, state.(*kv.Cache)
 	if err := g.CheckInputs(inputs); err != nil {
 		return nil, err
 	}
@@ -98,10 +99,10 @@ func (r runner) Run(_ context.Context, inputs []*ir.Tensor, cache *kv.Cache) ([]
 
 type pipeline struct{ runner }
 
-func (p pipeline) RunChunks(ctx context.Context, chunks [][]*ir.Tensor, cache *kv.Cache, each func(int, []*ir.Tensor)) error {
+func (p pipeline) RunChunks(ctx context.Context, chunks [][]*ir.Tensor, state model.State, each func(int, []*ir.Tensor)) error {
 	p.engine.Overlapped.Add(1)
 	for i, inputs := range chunks {
-		outputs, err := p.Run(ctx, inputs, cache)
+		outputs, err := p.Run(ctx, inputs, state)
 		if err != nil {
 			return err
 		}

@@ -1,0 +1,234 @@
+// Package session runs the functions of a compiled model. It picks the variant that fits the
+// inputs, and keeps the state between runs.
+//
+// Call a function that takes tensors with Run or Call. Get a Stepper for one that takes tokens.
+package session
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"strings"
+	"sync"
+
+	"github.com/seam/seam/ir"
+	"github.com/seam/seam/ir/model"
+)
+
+// A Session is a model on an engine, with its state. It is safe for concurrent use; calls take turns.
+type Session struct {
+	model     *model.Model
+	engine    model.Engine
+	mutex     sync.Mutex
+	functions map[string]*function // those that have been asked for
+	state     fedBack
+}
+
+// New returns a session that loads each variant when it is first needed. The caller closes the
+// engine and the model after the last run.
+func New(m *model.Model, e model.Engine) *Session {
+	s := &Session{model: m, engine: e, functions: map[string]*function{}}
+	s.state = fedBack{&s.mutex, map[int]*history{}}
+	return s
+}
+
+// A Signature is what one variant takes and gives, apart from its state.
+type Signature struct {
+	Entry           *model.Entry
+	Inputs, Outputs []*ir.Value
+}
+
+type function struct {
+	model.Function
+	variants []*variant
+	stepper  *Stepper
+}
+
+type variant struct {
+	Signature
+	runner model.Runner
+	// The state that each of the graph's inputs reads and each output replaces, or nil for the caller's.
+	reads, writes []*model.Feedback
+	call          model.Call
+	results       []*ir.Tensor
+}
+
+func newVariant(e *model.Entry, state []model.Feedback) *variant {
+	g := e.Graph
+	v := &variant{Signature: Signature{Entry: e}, reads: make([]*model.Feedback, len(g.Inputs)), writes: make([]*model.Feedback, len(g.Outputs))}
+	for i, input := range g.Inputs {
+		if at := slices.IndexFunc(state, func(f model.Feedback) bool { return f.Input != "" && f.Input == input.Name }); at >= 0 {
+			v.reads[i] = &state[at]
+		} else {
+			v.Inputs = append(v.Inputs, input)
+		}
+	}
+	for i, output := range g.Outputs {
+		if at := slices.IndexFunc(state, func(f model.Feedback) bool { return f.Output != "" && f.Output == output.Name }); at >= 0 {
+			v.writes[i] = &state[at]
+		} else {
+			v.Outputs = append(v.Outputs, &ir.Value{Name: output.Name, Type: output.Value.Type})
+		}
+	}
+	return v
+}
+
+// with does some work on the named function, in its turn. The empty name means the first.
+func (s *Session) with(name string, work func(*function) error) error {
+	s.mutex.Lock()
+	defer s.mutex.Unlock()
+	if s.functions[name] == nil {
+		declared, err := s.model.Function(name)
+		if err == nil {
+			err = s.model.CheckFunctions()
+		}
+		if err != nil {
+			return err
+		}
+		if s.functions[declared.Name] == nil {
+			f := &function{Function: declared}
+			for _, e := range s.model.Variants(declared) {
+				f.variants = append(f.variants, newVariant(e, f.State))
+			}
+			s.functions[f.Name] = f
+		}
+		s.functions[name] = s.functions[declared.Name]
+	}
+	return work(s.functions[name])
+}
+
+// Signatures describes each variant of a function. Here as elsewhere, the empty name means the
+// model's first function.
+func (s *Session) Signatures(name string) (all []Signature, err error) {
+	err = s.with(name, func(f *function) error {
+		for _, v := range f.variants {
+			all = append(all, v.Signature)
+		}
+		return nil
+	})
+	return all, err
+}
+
+// Choose returns the variant that would run on the inputs: the first that they fit.
+func (s *Session) Choose(name string, inputs []*ir.Tensor) (chosen Signature, err error) {
+	err = s.with(name, func(f *function) error {
+		v, err := f.choose(inputs)
+		if err == nil {
+			chosen = v.Signature
+		}
+		return err
+	})
+	return chosen, err
+}
+
+func (f *function) choose(inputs []*ir.Tensor) (*variant, error) {
+	if f.Task != model.Tensors {
+		return nil, fmt.Errorf("function %q is a language model's step: give it a prompt, not tensors", f.Name)
+	}
+	for _, v := range f.variants {
+		if slices.EqualFunc(v.Inputs, inputs, func(in *ir.Value, t *ir.Tensor) bool { return t != nil && in.Holds(t) }) {
+			return v, nil
+		}
+	}
+	var misfits strings.Builder
+	for _, v := range f.variants {
+		err := (&ir.Graph{Inputs: v.Inputs}).CheckInputs(inputs)
+		if len(f.variants) == 1 {
+			return nil, fmt.Errorf("%w: give a tensor of that shape, or compile for this one with --dim", err)
+		}
+		fmt.Fprintf(&misfits, "\n  %s: %v", v.Entry.Name, err)
+	}
+	return nil, fmt.Errorf("the inputs fit no entry; add their sizes to --dim, and compile again:%s", &misfits)
+}
+
+// Load readies the variants of a function now, so that no run waits for that. Given entries, it
+// readies only those.
+func (s *Session) Load(name string, only ...*model.Entry) error {
+	return s.with(name, func(f *function) (err error) {
+		for _, v := range f.variants {
+			if err == nil && (only == nil || slices.Contains(only, v.Entry)) {
+				err = v.load(s.engine)
+			}
+		}
+		return err
+	})
+}
+
+func (v *variant) load(e model.Engine) error {
+	if v.runner != nil {
+		return nil
+	}
+	runner, err := e.Load(v.Entry)
+	if err == nil {
+		v.runner = runner
+	}
+	return err
+}
+
+// Run computes a function's outputs, which belong to the caller, and advances sequence 0.
+func (s *Session) Run(ctx context.Context, name string, inputs ...*ir.Tensor) ([]*ir.Tensor, error) {
+	c := model.Call{Inputs: inputs}
+	err := s.Call(ctx, name, &c)
+	return c.Outputs, err
+}
+
+// Call is Run in the caller's buffers. It reads the inputs in place, and allocates nothing for a
+// Call that is used again. A run that fails leaves the state as it was.
+func (s *Session) Call(ctx context.Context, name string, c *model.Call) error {
+	return s.with(name, func(f *function) error {
+		v, err := f.choose(c.Inputs)
+		if err == nil {
+			err = v.load(s.engine)
+		}
+		if err == nil {
+			err = v.Entry.Hold() // a result may be a mapped constant
+		}
+		if err != nil {
+			return err
+		}
+		defer v.Entry.Lifetime.Release()
+		if f.State == nil {
+			return v.run(ctx, c, nil)
+		}
+		return v.run(ctx, c, s.state.of(c.Sequence))
+	})
+}
+
+func (v *variant) run(ctx context.Context, c *model.Call, h *history) error {
+	inner, given := &v.call, c.Inputs
+	inner.Inputs, inner.Borrow, inner.NoRecompute = inner.Inputs[:0], true, c.NoRecompute
+	for i, state := range v.reads {
+		if state != nil {
+			inner.Inputs = append(inner.Inputs, h.read(state.Name, v.Entry.Graph.Inputs[i].Type))
+		} else {
+			inner.Inputs, given = append(inner.Inputs, given[0]), given[1:]
+		}
+	}
+	err := inner.Do(ctx, v.runner)
+	clear(inner.Inputs)
+	if c.Entry, c.Breach = v.Entry, inner.Breach; err != nil {
+		return err
+	}
+	v.results = v.results[:0]
+	for i, state := range v.writes {
+		if state != nil {
+			h.write(state.Name, inner.Outputs[i])
+		} else {
+			v.results = append(v.results, inner.Outputs[i])
+		}
+	}
+	if c.Deliver(v.results); h != nil {
+		h.runs++
+	}
+	return nil
+}
+
+// State returns the tensors that the functions feed back. Call.Sequence names one of its sequences.
+func (s *Session) State() model.State { return s.state }
+
+// Reset returns every sequence of State to zeros.
+func (s *Session) Reset() {
+	s.mutex.Lock()
+	defer s.mutex.Unlock()
+	clear(s.state.sequences)
+}
