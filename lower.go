@@ -2,100 +2,84 @@ package seam
 
 import (
 	"context"
-	"maps"
-	"slices"
 
-	"github.com/seam/seam/ir"
+	"github.com/seam/seam/backends/cpu"
+	"github.com/seam/seam/backends/htp"
+	"github.com/seam/seam/backends/qnn"
+	"github.com/seam/seam/internal/formats/dataset"
+	"github.com/seam/seam/ir/device"
 	"github.com/seam/seam/ir/model"
+	"github.com/seam/seam/partition"
 	"github.com/seam/seam/passes/numerics"
+	"github.com/seam/seam/passes/probe"
+	"github.com/seam/seam/passes/quantize"
+	"github.com/seam/seam/passes/specialize"
+	"github.com/seam/seam/runtime/engine"
 )
 
-// mostRepairs is how often a few more nodes are taken off the HTP before all of an entry's float nodes are.
-const mostRepairs = 6
+// onDevices runs the passes that the target's devices have for one phase.
+func onDevices(phase device.Phase) stage {
+	return func(_ context.Context, m *model.Model, o *Options) error { return o.devices.Run(phase, m) }
+}
 
 // lowerUnprobed makes a model's graphs fit for the target and places them, from the graphs alone.
-func lowerUnprobed(ctx context.Context, m *model.Model, o *Options) error {
-	if err := stabilize(m, o, false); err != nil {
-		return err
+func lowerUnprobed(_ context.Context, m *model.Model, o *Options) error {
+	err := numerics.StabilizeModel(m, false)
+	if err == nil {
+		_, err = o.place(m, numerics.Kept{})
 	}
-	_, err := narrowAndPlace(ctx, m, o, numerics.Kept{})
 	return err
 }
 
-// lower is lowerUnprobed that also runs the result. It keeps what goes wrong off the HTP, and gives each entry of
-// reduced precision its envelope.
+// lower is lowerUnprobed that also runs the result.
 func lower(ctx context.Context, m *model.Model, o *Options) error {
-	if m.Language != nil {
-		return lowerLanguage(ctx, m, o)
+	probing := probe.Options{Place: o.place, Engine: engine.Open, Calibration: o.Quantization.calibration, Progress: o.Progress}
+	if o.Quantization.Calibration == "" {
+		probing.BuiltInText = func(tokens int) (quantize.Data, error) {
+			return dataset.BuiltIn(m, dataset.Options{Limit: 1, Window: tokens})
+		}
 	}
-	holdWeights(m, o)
-	if err := stabilize(m, o, true); err != nil {
+	probe.HoldWeights(m, probing.Floats)
+	if err := numerics.StabilizeModel(m, true); err != nil {
 		return err
 	}
-	kept := numerics.Kept{}
-	for round := 0; ; round++ {
-		trial := m.Clone()
-		narrowed, err := narrowAndPlace(ctx, trial, o, kept)
-		if err != nil {
-			return err
-		}
-		notes, settled, err := examine(ctx, trial, m, o, narrowed, kept, round >= mostRepairs)
-		if err != nil {
-			return err
-		}
-		if settled {
-			*m, m.Notes = *trial, append(trial.Notes, notes...)
-			return nil
-		}
-		m.Notes = append(m.Notes, notes...)
-	}
+	return probe.Run(ctx, m, probing)
 }
 
-// inHalf reports whether the target would run a model's float nodes in fp16, and they are not Seam's own
-// spelling of a language model, which needs no rewrite.
-func inHalf(m *model.Model, o *Options) bool { return o.Target.FP16 && m.Language == nil }
-
-func stabilize(m *model.Model, o *Options, weights bool) error {
-	for i := 0; inHalf(m, o) && i < len(m.Entries); i++ {
-		notes, err := numerics.Stabilize(m.Entries[i].Graph, weights)
-		if err != nil {
-			return err
-		}
-		addNotes(m, notes)
+// place is what probing repeats whenever it has to keep more nodes on the CPU.
+func (o *Options) place(m *model.Model, kept numerics.Kept) (narrowed []numerics.Narrowed, err error) {
+	placing := partition.Options{Max: o.Placement.Max || o.Placement.NoFallback, OnCPU: o.Placement.OnCPU, Unsafe: kept}
+	if o.Quantization.shadowed() {
+		placing.IsShadow = quantize.IsShadow
 	}
-	return nil
+	for _, step := range []func() error{
+		func() error { narrowed, err = numerics.NarrowModel(m, kept); return err },
+		func() error { return specialize.FixRows(m, o.Language.Chunk, o.Quantization.shadowed(), o.devices) },
+		func() error { return o.devices.Run(device.Unplaced, m) },
+		func() error { return partition.Place(m, o.devices, placing) },
+		func() error { return specialize.PreferPaged(m, o.devices, placing.Max) },
+		func() error { return o.devices.Run(device.Placed, m) },
+	} {
+		if err := step(); err != nil {
+			return nil, err
+		}
+	}
+	return narrowed, nil
 }
 
-// narrowAndPlace returns what it did to each entry for the sake of fp16. It adds to kept.
-func narrowAndPlace(ctx context.Context, m *model.Model, o *Options, kept numerics.Kept) ([]numerics.Narrowed, error) {
-	narrowed := make([]numerics.Narrowed, len(m.Entries))
-	for i, e := range m.Entries {
-		switch {
-		case inHalf(m, o):
-			var err error
-			if e.Graph, narrowed[i], err = numerics.Narrow(e.Graph, kept); err != nil {
-				return nil, err
-			}
-			addNotes(m, narrowed[i].Notes)
-		case o.Target.HasHTP() && m.Language == nil:
-			numerics.Hazards(e.Graph, kept)
-		}
-	}
-	o.Placement.kept = maps.Clone(kept)
-	if err := legalize(ctx, m, o); err != nil {
-		return nil, err
-	}
-	return narrowed, place(ctx, m, o)
+func shareWeights(_ context.Context, m *model.Model, _ *Options) error {
+	return probe.ShareWeights(m.Entries)
 }
 
-// addNotes keeps one note for each rule, though several entries give it.
-func addNotes(m *model.Model, notes []model.Note) {
-	for _, note := range notes {
-		at := slices.IndexFunc(m.Notes, func(n model.Note) bool { return n.Rule == note.Rule })
-		if at < 0 {
-			m.Notes = append(m.Notes, note)
-			continue
-		}
-		m.Notes[at].Sources = ir.SourcesOf([]*ir.Node{{Sources: m.Notes[at].Sources}, {Sources: note.Sources}})
-	}
+// holdToPlacement comes once placement is final.
+func holdToPlacement(_ context.Context, m *model.Model, o *Options) error {
+	return o.Placement.Unmet(m)
+}
+
+func pack(_ context.Context, m *model.Model, _ *Options) error { return cpu.Pack(m) }
+
+// Export returns one entry of a compiled model as ONNX: all of it, or only the HTP region with the
+// given number, counted from 1. An empty name means the first entry.
+func Export(m *model.Model, entry string, region int) (*qnn.Export, error) {
+	return htp.Export(m, entry, region)
 }

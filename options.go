@@ -10,6 +10,7 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/seam/seam/ir/device"
 	"github.com/seam/seam/ir/model"
 	"github.com/seam/seam/ir/target"
 	"github.com/seam/seam/passes/quantize"
@@ -32,6 +33,8 @@ type Options struct {
 
 	// Progress, if set, is told how far long work has come; total is 0 if unknown.
 	Progress func(task string, done, total int64)
+
+	devices device.Compilers
 }
 
 // Language holds the options that only language models have.

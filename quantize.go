@@ -6,11 +6,12 @@ import (
 	"strings"
 
 	"github.com/seam/seam/backends/cpu"
-	legal "github.com/seam/seam/backends/htp/legalize"
+	"github.com/seam/seam/backends/htp/legalize"
 	"github.com/seam/seam/internal/formats/dataset"
 	"github.com/seam/seam/ir"
 	"github.com/seam/seam/ir/model"
 	"github.com/seam/seam/passes/quantize"
+	"github.com/seam/seam/runtime/engine"
 )
 
 // wideGainsArch is the first Hexagon that takes the gain of a norm at 16 bits.
@@ -27,7 +28,7 @@ func (o *Options) quantizer() (quantize.Options, error) {
 	options.WideGains = !o.Target.HasHTP() || o.Target.Arch >= wideGainsArch
 	options.CoarseOffsets = !options.WideGains // the same Hexagons, on the emulator
 	if o.Target.HasHTP() {
-		options.Decompose, options.IntegersOnly = legal.Unfuse, !o.Target.FP16
+		options.Decompose, options.IntegersOnly = legalize.Unfuse, !o.Target.FP16
 	}
 	err := options.Parse(q.Precision, q.NodePrecisions, q.Without)
 	return options, err
@@ -56,7 +57,7 @@ func calibrate(ctx context.Context, m *model.Model, o *Options) error {
 	}
 	var product cpu.Multiplier
 	options.Multiply, options.Open = product.Multiply, func(g *ir.Graph, observe func(*ir.Value, *ir.Tensor)) (model.Runner, func(), error) {
-		return openNative(&model.Entry{Graph: g}, observe)
+		return engine.Open(&model.Entry{Graph: g}, observe)
 	}
 	q.calibration, err = quantize.Run(ctx, m, options)
 	return cmp.Or(err, product.Close())

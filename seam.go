@@ -11,7 +11,9 @@ import (
 	"fmt"
 	"runtime/debug"
 
+	"github.com/seam/seam/backends"
 	"github.com/seam/seam/internal/formats/modelfiles"
+	"github.com/seam/seam/ir/device"
 	"github.com/seam/seam/ir/hidden"
 	"github.com/seam/seam/ir/model"
 	"github.com/seam/seam/passes"
@@ -29,7 +31,8 @@ func Plan(ctx context.Context, imported *model.Model, o Options) (*model.Model, 
 // Build compiles a copy of an imported model. The result can be run, or saved as an artifact,
 // for as long as the imported model is open.
 func Build(ctx context.Context, imported *model.Model, o Options) (*model.Model, error) {
-	return runStages(ctx, imported, o, requireExecutable, optimize, calibrate, lower, boundGains, shareWeights, prepare, tile, pack, declareHidden, stamp)
+	return runStages(ctx, imported, o, requireExecutable, optimize, calibrate, lower, onDevices(device.Scaled), shareWeights, prepare,
+		holdToPlacement, onDevices(device.Final), pack, declareHidden, stamp)
 }
 
 // Compile imports and builds the model at source (see Import). The caller closes the result.
@@ -52,8 +55,11 @@ func Reference(ctx context.Context, source string, o Options) (*model.Model, err
 	return Compile(ctx, source, o)
 }
 
-func runStages(ctx context.Context, imported *model.Model, o Options, stages ...stage) (*model.Model, error) {
+func runStages(ctx context.Context, imported *model.Model, o Options, stages ...stage) (_ *model.Model, err error) {
 	o.fillDefaults()
+	if o.devices, err = backends.For(o.Target); err != nil {
+		return nil, err
+	}
 	if err := imported.Lifetime.Hold(); err != nil {
 		return nil, err
 	}

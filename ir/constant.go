@@ -2,6 +2,7 @@ package ir
 
 import (
 	"fmt"
+	"sync"
 	"sync/atomic"
 	"unsafe"
 
@@ -90,4 +91,18 @@ func (c *Constant) Load() (*Tensor, error) {
 		c.kept.Store(t)
 	}
 	return t, nil
+}
+
+// Held returns a constant of c's contents that remembers them whatever their size, or c if it does already.
+func (c *Constant) Held() *Constant {
+	if c.Type.Bytes() <= keptBytes {
+		return c
+	}
+	return LazyConstant(c.Type, sync.OnceValues(func() ([]byte, error) {
+		t, err := c.Load()
+		if err != nil {
+			return nil, err
+		}
+		return t.Data, nil
+	}))
 }

@@ -5,6 +5,9 @@ import (
 	"path"
 	"slices"
 	"strings"
+
+	"github.com/seam/seam/ir"
+	"github.com/seam/seam/ir/model"
 )
 
 // pin is an --on-cpu glob. Source names are not paths, so * also matches a
@@ -30,8 +33,13 @@ func (p pin) matches(name string) bool {
 	return ok || name == p.glob
 }
 
+func (p pin) matchesIn(e *model.Entry) bool {
+	return slices.ContainsFunc(ir.SourcesOf(e.Graph.Nodes), p.matches) ||
+		e.Source != nil && slices.ContainsFunc(e.Source.Nodes, func(n *ir.ONNXNode) bool { return p.matches(n.Name) })
+}
+
 // pinned returns the first glob that matches any of the names.
-func (p *Placer) pinned(names []string) (glob string, ok bool) {
+func (p *placer) pinned(names []string) (glob string, ok bool) {
 	for _, pin := range p.pins {
 		if slices.ContainsFunc(names, pin.matches) {
 			return pin.glob, true
@@ -40,11 +48,11 @@ func (p *Placer) pinned(names []string) (glob string, ok bool) {
 	return "", false
 }
 
-// CheckPins fails if a glob matches none of the names of a model's source
-// nodes, since that is most likely a typing error.
-func (p *Placer) CheckPins(names []string) error {
-	for _, pin := range p.pins {
-		if !slices.ContainsFunc(names, pin.matches) {
+// checkPins fails if a glob matches none of a model's source nodes, even those that were folded away,
+// since that is most likely a typing error.
+func checkPins(pins []pin, m *model.Model) error {
+	for _, pin := range pins {
+		if !slices.ContainsFunc(m.Entries, pin.matchesIn) {
 			return fmt.Errorf("--on-cpu %q matches no node: a glob must match a whole name, and `seam check --json` lists the names", pin.glob)
 		}
 	}

@@ -2,91 +2,86 @@ package partition
 
 import (
 	"github.com/seam/seam/ir"
-	"github.com/seam/seam/ir/op"
-	"github.com/seam/seam/ir/plan"
-	"github.com/seam/seam/ir/target"
+	"github.com/seam/seam/ir/device"
 	"github.com/seam/seam/partition/internal/cut"
 )
 
-// wiring builds the tensors of a cut.Problem from nodes given in order.
-type wiring struct {
-	cut.Problem
-	rates   *target.Rates
-	tensors map[*ir.Value]int
-}
-
-func newWiring(t *target.Target, nodes int) *wiring {
-	return &wiring{
-		Problem: cut.Problem{Call: t.Rates.CallMicros, Nodes: make([]cut.Node, 0, nodes), Tensors: make([]cut.Tensor, 0, nodes)},
-		rates:   &t.Rates, tensors: make(map[*ir.Value]int, nodes),
+// wire returns the problem of g's nodes and of the tensors between them, in which any node is eligible
+// for the CPU alone and takes no time. tensors gives each value's index.
+func (p *placer) wire(g *ir.Graph) (_ *cut.Problem, tensors map[*ir.Value]int) {
+	w := &cut.Problem{Devices: make([]cut.Device, 1), Nodes: make([]cut.Node, len(g.Nodes)), Tensors: make([]cut.Tensor, 0, len(g.Nodes))}
+	for _, c := range p.devices {
+		w.Devices = append(w.Devices, cut.Device{Call: c.Overheads().CallMicros, Cap: c.Device().MemoryCap})
 	}
-}
-
-func (w *wiring) tensor(v *ir.Value, producer int) *cut.Tensor {
-	k, ok := w.tensors[v]
-	if !ok {
-		k, w.tensors[v] = len(w.Tensors), len(w.Tensors)
-		w.Tensors = append(w.Tensors, cut.Tensor{Producer: producer, Cross: w.rates.CrossingMicros(v)})
-	}
-	return &w.Tensors[k]
-}
-
-func (w *wiring) add(n cut.Node, in, out []*ir.Value) {
-	for _, v := range in {
-		if v != nil && !v.IsConst() {
-			t := w.tensor(v, cut.Host)
-			t.Consumers = append(t.Consumers, len(w.Nodes))
+	tensors = make(map[*ir.Value]int, len(g.Nodes))
+	tensor := func(v *ir.Value, producer int) *cut.Tensor {
+		if _, ok := tensors[v]; !ok {
+			tensors[v], w.Tensors = len(w.Tensors), append(w.Tensors, cut.Tensor{Producer: producer, Cross: make([]float64, len(w.Devices))})
 		}
+		return &w.Tensors[tensors[v]]
 	}
-	for _, v := range out {
-		if v != nil {
-			w.tensor(v, len(w.Nodes))
-		}
-	}
-	w.Nodes = append(w.Nodes, n)
-}
-
-// problem prices g. parts holds what each node would run as on the HTP, or nil.
-func (p *Placer) problem(g *ir.Graph, parts [][]*ir.Node) *cut.Problem {
-	w := newWiring(p.target, len(g.Nodes))
-	w.Cap = p.target.MemoryCap
-	weights := map[*ir.Constant]int{}
 	lastStateful := cut.Host
 	for i, n := range g.Nodes {
-		node := cut.Node{CPU: w.rates.CPUMicros(n), Eligible: parts[i] != nil}
-		for _, part := range parts[i] {
-			node.HTP += w.rates.HTPMicros(part)
-		}
-		for _, v := range weightsOf(parts[i]) {
-			if _, ok := weights[v.Const]; !ok {
-				weights[v.Const] = len(w.Weights)
-				w.Weights = append(w.Weights, int64(target.WholeBytes(v)))
+		w.Nodes[i] = make(cut.Node, len(w.Devices))
+		w.Nodes[i][cut.CPU].Eligible = true
+		for _, v := range n.In {
+			if v != nil && !v.IsConst() {
+				t := tensor(v, cut.Host)
+				t.Consumers = append(t.Consumers, i)
 			}
-			node.Weights = append(node.Weights, weights[v.Const])
 		}
-		w.add(node, n.In, n.Out)
-		if _, ok := n.Op.(op.Convert); ok && !n.In[0].IsConst() {
-			// A float that is only quantized never becomes fp16.
-			if t := w.tensor(n.In[0], cut.Host); len(t.Consumers) == 1 {
-				_, convert := w.rates.HandOffMicros(n.In[0])
-				t.Cross -= convert
+		for _, v := range n.Out {
+			if v != nil {
+				tensor(v, i)
 			}
 		}
 		if _, ok := n.Op.(ir.Stateful); ok {
 			// Nodes that touch the KV cache keep their order.
-			w.Tensors = append(w.Tensors, cut.Tensor{Producer: lastStateful, Consumers: []int{i}})
+			w.Tensors = append(w.Tensors, cut.Tensor{Producer: lastStateful, Consumers: []int{i}, Cross: make([]float64, len(w.Devices))})
 			lastStateful = i
 		}
 	}
-	for _, o := range g.Outputs {
-		w.tensor(o.Value, cut.Host).Output = true
+	for v, k := range tensors {
+		var reader *ir.Node
+		if readers := w.Tensors[k].Consumers; readers != nil {
+			reader = g.Nodes[readers[0]]
+		}
+		for d, c := range p.devices {
+			w.Tensors[k].Cross[1+d] = c.Transfer(v, reader)
+		}
 	}
-	return &w.Problem
+	return w, tensors
 }
 
-func deviceOf(r cut.Region) plan.Device {
-	if r.HTP {
-		return plan.HTP
+// problem prices g, given each device's offer.
+func (p *placer) problem(g *ir.Graph, offers []offer) *cut.Problem {
+	w, tensors := p.wire(g)
+	for _, o := range g.Outputs {
+		if k, ok := tensors[o.Value]; ok {
+			w.Tensors[k].Output = true
+		}
 	}
-	return plan.CPU
+	for i, n := range g.Nodes {
+		w.Nodes[i][cut.CPU].Time = p.target.Rates.CPUMicros(n)
+	}
+	for d, c := range p.devices {
+		indices := map[*ir.Constant]int{}
+		for i, parts := range offers[d].parts {
+			choice := &w.Nodes[i][1+d]
+			if choice.Eligible = offers[d].verdicts[i].Offloaded(); !choice.Eligible {
+				continue
+			}
+			for _, part := range parts {
+				choice.Time += c.Cost(part)
+			}
+			weights, _ := device.Weights(c, parts)
+			for _, v := range weights {
+				if _, ok := indices[v.Const]; !ok {
+					indices[v.Const], w.Weights = len(w.Weights), append(w.Weights, int64(c.Bytes(v)))
+				}
+				choice.Weights = append(choice.Weights, indices[v.Const])
+			}
+		}
+	}
+	return w
 }

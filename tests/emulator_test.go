@@ -10,6 +10,7 @@ import (
 	"github.com/seam/seam"
 	"github.com/seam/seam/backends/qnn/provider"
 	"github.com/seam/seam/internal/testkit/irtest"
+	"github.com/seam/seam/ir/device"
 	"github.com/seam/seam/ir/model"
 	"github.com/seam/seam/ir/plan"
 	"github.com/seam/seam/runtime/engine"
@@ -34,7 +35,7 @@ func (c troubled) holds(t *testing.T) {
 	if c.rule != "" {
 		assert.True(t, slices.ContainsFunc(m.Notes, func(n model.Note) bool { return n.Rule == "legalize."+c.rule }), "%v", m.Notes)
 	}
-	offloaders := []model.Offloader{nil}
+	offloaders := []device.Executor{nil}
 	if emulator, err := provider.New(m, provider.Options{}); err == nil {
 		offloaders = append(offloaders, emulator)
 	}

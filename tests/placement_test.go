@@ -9,6 +9,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/seam/seam"
+	"github.com/seam/seam/backends/htp"
 	"github.com/seam/seam/internal/tools/check"
 	"github.com/seam/seam/ir"
 	"github.com/seam/seam/ir/model"
@@ -108,7 +109,7 @@ func TestEndsOfRankSixAreViews(t *testing.T) {
 	assert.Contains(t, text, "runs wholly on the HTP")
 	assert.Contains(t, text, `takes input "x" as [96]`)
 	assert.Equal(t, "x[96]y[96]", ends(whole))
-	assert.Len(t, seam.ExportNotes(whole, "", 0), 2)
+	assert.Len(t, htp.ExportNotes(whole, "", 0), 2)
 
 	mixed := built(seam.Placement{Max: true, OnCPU: []string{"t"}})
 	assert.Equal(t, "x[2,2,2,2,2,3]y[2,2,2,2,2,3]", ends(mixed), "an export that needs the CPU keeps its shapes")

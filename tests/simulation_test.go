@@ -10,11 +10,12 @@ import (
 	"github.com/seam/seam/backends/htp/sim"
 	"github.com/seam/seam/internal/testkit/irtest"
 	"github.com/seam/seam/ir"
+	"github.com/seam/seam/ir/device"
 	"github.com/seam/seam/ir/model"
 	"github.com/seam/seam/runtime/engine"
 )
 
-func runWith(t *testing.T, offloader model.Offloader, m *model.Model, in []*ir.Tensor) []*ir.Tensor {
+func runWith(t *testing.T, offloader device.Executor, m *model.Model, in []*ir.Tensor) []*ir.Tensor {
 	e, err := engine.New(engine.Options{Threads: 1, Offloader: offloader})
 	require.NoError(t, err)
 	t.Cleanup(func() { require.NoError(t, e.Close()) })

@@ -11,6 +11,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/seam/seam/ir/device"
 	"github.com/seam/seam/ir/envelope"
 	"github.com/seam/seam/ir/model"
 	"github.com/seam/seam/runtime/engine"
@@ -21,14 +22,14 @@ const maxThreads = 1024
 
 // offloaders start what runs the HTP regions for the engines that are not wholly on Seam's
 // kernels. Their files add them.
-var offloaders = map[string]func(*cobra.Command, *model.Model) (model.Offloader, error){}
+var offloaders = map[string]func(*cobra.Command, *model.Model) (device.Executor, error){}
 
 // engineFlags are the flags of every command that executes a model.
 type engineFlags struct {
 	name    string
 	options engine.Options
 	// offloader is that of the engine last started, if it has one.
-	offloader   model.Offloader
+	offloader   device.Executor
 	firstBreach sync.Once
 	// onBreach, if set, is told of each breach in place of the user.
 	onBreach func(*envelope.Breach)

@@ -10,6 +10,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/seam/seam"
+	"github.com/seam/seam/backends/htp"
 	"github.com/seam/seam/backends/qnn"
 	"github.com/seam/seam/internal/formats/modelfiles"
 	"github.com/seam/seam/internal/formats/usertext"
@@ -62,7 +63,7 @@ func exportCommand() *cobra.Command {
 		if err != nil {
 			return err
 		}
-		for _, note := range seam.ExportNotes(m, *entry, *region) {
+		for _, note := range htp.ExportNotes(m, *entry, *region) {
 			say(cmd, "note: %s", note)
 		}
 		if limitsInputs(m) {

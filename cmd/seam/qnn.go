@@ -15,6 +15,7 @@ import (
 	"github.com/seam/seam/internal/system/chatter"
 	"github.com/seam/seam/internal/system/machine"
 	"github.com/seam/seam/ir"
+	"github.com/seam/seam/ir/device"
 	"github.com/seam/seam/ir/model"
 	"github.com/seam/seam/partition/soc"
 )
@@ -57,7 +58,7 @@ func addDeviceFlag(cmd *cobra.Command) {
 	_ = cmd.RegisterFlagCompletionFunc("soc", completeTargets)
 }
 
-func startQNN(cmd *cobra.Command, m *model.Model) (_ model.Offloader, err error) {
+func startQNN(cmd *cobra.Command, m *model.Model) (_ device.Executor, err error) {
 	options := provider.Options{
 		Device: machine.This().SoC(soc.All()), Compiler: vendorCompiler(),
 		Notice: func(message string) { say(cmd, "note: %s", message) },

@@ -11,6 +11,7 @@ import (
 	"github.com/seam/seam/artifacts"
 	"github.com/seam/seam/backends/qnn/provider"
 	"github.com/seam/seam/internal/formats/usertext"
+	"github.com/seam/seam/ir/device"
 	"github.com/seam/seam/ir/model"
 	"github.com/seam/seam/runtime/llm"
 	"github.com/seam/seam/runtime/power"
@@ -115,7 +116,7 @@ func (l *textLoader) second(file string) (_ *llm.Model, err error) {
 var _ power.Clock = (*provider.Offloader)(nil)
 
 // govern puts an engine under a governor that reads this machine's sensors.
-func govern(cmd *cobra.Command, e model.Engine, offloader model.Offloader) (model.Engine, error) {
+func govern(cmd *cobra.Command, e model.Engine, offloader device.Executor) (model.Engine, error) {
 	clock, _ := offloader.(power.Clock)
 	g, err := power.NewGovernor(power.Options{Clock: clock, Notice: func(text string) { say(cmd, "note: %s", text) }})
 	if err != nil {

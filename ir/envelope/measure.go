@@ -17,10 +17,20 @@ type Summarizer func(x []float32) Summary
 // Summarize is the plain Summarizer.
 func Summarize(x []float32) Summary { return summarize(x) }
 
+// SummaryOf summarizes a tensor of any type. Its extremes are those of the numbers that are not NaN.
+func SummaryOf(t *ir.Tensor) Summary {
+	if t.DType == ir.F32 {
+		return summarize(ir.View[float32](t))
+	}
+	return summarize(t.Floats())
+}
+
 func summarize[T float32 | float64](x []T) Summary {
 	s := Summary{Min: math.Inf(1), Max: math.Inf(-1)}
 	for _, v := range x {
-		s.Min, s.Max, s.Energy = min(s.Min, float64(v)), max(s.Max, float64(v)), s.Energy+float64(v)*float64(v)
+		if s.Energy += float64(v) * float64(v); !math.IsNaN(float64(v)) {
+			s.Min, s.Max = min(s.Min, float64(v)), max(s.Max, float64(v))
+		}
 	}
 	return s
 }

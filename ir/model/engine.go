@@ -27,17 +27,6 @@ type Runner interface {
 	Run(ctx context.Context, inputs []*ir.Tensor, state State) ([]*ir.Tensor, error)
 }
 
-// Offloader runs HTP regions for an engine that runs the CPU's.
-type Offloader interface {
-	Name() string
-	// Prepare readies e.Plan.Regions[region], given as the graph that ir.Graph.Extract makes
-	// of it. Each call of the result gets the same number of tensors, of the graph's static
-	// types, and must fill out. The tensors' memory seldom moves between calls, but may.
-	// Calls come one at a time, perhaps while the engine runs a CPU region.
-	Prepare(e *Entry, region int, g *ir.Graph) (func(ctx context.Context, out, in []*ir.Tensor) error, error)
-	Close() error
-}
-
 // Pipeline is a Runner that can work on several chunks of a prompt at once, one on each device.
 type Pipeline interface {
 	Runner

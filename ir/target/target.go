@@ -4,10 +4,14 @@ package target
 
 import (
 	"fmt"
+	"slices"
 	"strings"
+
+	"github.com/seam/seam/ir"
+	"github.com/seam/seam/ir/plan"
 )
 
-// Target is one SoC. Its zero Arch means that there is no HTP.
+// Target is one SoC: a CPU and its Devices. Its zero Arch means that there is no HTP.
 type Target struct {
 	ID      string   // lower-case part number, such as "sm8650"
 	Name    string   // marketing name, such as "Snapdragon 8 Gen 3"
@@ -25,6 +29,47 @@ type Target struct {
 	OpTable string
 
 	Rates Rates
+
+	// Others are the devices beside the CPU and the HTP.
+	Others []Device
+}
+
+// Device is a processor that regions can be offloaded to.
+type Device struct {
+	Name plan.Device
+	// Floats is the type that it computes floats in: ir.F16, ir.F32, or ir.Invalid if it has none.
+	Floats ir.DType
+	// MemoryCap is the most bytes of weights that one region may hold; 0 is no limit.
+	MemoryCap int64
+}
+
+// Devices lists the devices beside the CPU, in the order in which they are preferred.
+func (t *Target) Devices() []Device {
+	if !t.HasHTP() {
+		return t.Others
+	}
+	htp := Device{Name: plan.HTP, MemoryCap: t.MemoryCap}
+	if t.FP16 {
+		htp.Floats = ir.F16
+	}
+	return append([]Device{htp}, t.Others...)
+}
+
+// Offloads reports whether the target has any device beside its CPU.
+func (t *Target) Offloads() bool { return len(t.Devices()) > 0 }
+
+// InHalf reports whether any device computes in fp16.
+func (t *Target) InHalf() bool {
+	return slices.ContainsFunc(t.Devices(), func(d Device) bool { return d.Floats == ir.F16 })
+}
+
+// DeviceLabels names the Devices for a message, such as "HTP or GPU".
+func (t *Target) DeviceLabels() string {
+	var labels []string
+	for _, d := range t.Devices() {
+		labels = append(labels, d.Name.Label())
+	}
+	return strings.Join(labels, " or ")
 }
 
 // Arch is a Hexagon architecture version, such as 75 for v75.
@@ -38,15 +83,15 @@ func (a Arch) String() string {
 	return fmt.Sprintf("v%d", int(a))
 }
 
-// CPU returns the target that has no HTP.
+// CPU returns the target that has no other device.
 func CPU() *Target { return &Target{ID: "cpu", Name: "CPU only"} }
 
-// HasHTP reports whether any node can be offloaded.
+// HasHTP reports whether one of the Devices is an HTP.
 func (t *Target) HasHTP() bool { return t.Arch != 0 }
 
 // String names the target for a message, such as "SM8650 (Snapdragon 8 Gen 3)".
 func (t *Target) String() string {
-	if !t.HasHTP() {
+	if !t.Offloads() {
 		return t.ID
 	}
 	part := strings.ToUpper(t.ID)

@@ -23,7 +23,7 @@ const (
 func (x *examination) survey(each func(visit func([]*ir.Tensor) error) error) error {
 	record := func(v *ir.Value, t *ir.Tensor) {
 		if isFloat(v) {
-			x.seen[v] = joined(x.seen[v], summary(t))
+			x.seen[v] = joined(x.seen[v], envelope.SummaryOf(t))
 		}
 	}
 	r, release, err := x.Engine(&model.Entry{Graph: x.Entry.Graph}, record)
@@ -80,7 +80,7 @@ func (x *examination) evidence() (rule, where string) {
 func (x *examination) keepOverflowing() error {
 	g := x.Entry.Graph
 	nodes, worst := tooLarge(g.Nodes, x.seen, x.sinks, envelope.MaxHalf)
-	if !slices.ContainsFunc(nodes, func(n *ir.Node) bool { return x.onHTP[n] }) {
+	if !slices.ContainsFunc(nodes, func(n *ir.Node) bool { return x.reduced[n] }) {
 		return nil
 	}
 	if x.Samples == nil && slices.ContainsFunc(g.Inputs, x.varied) && macs(nodes) > mostProbedShare*macs(g.Nodes) {
@@ -179,11 +179,11 @@ func (x *examination) around(v *ir.Value) (nodes []*ir.Node) {
 		if n == nil || seen[n] {
 			return
 		}
-		if seen[n] = true; x.onHTP[n] && inHalf(n) {
+		if seen[n] = true; x.reduced[n] && inHalf(n) {
 			nodes = append(nodes, n)
 		}
 		for _, operand := range n.In {
-			if operand != nil && (further || !x.onHTP[n]) {
+			if operand != nil && (further || !x.reduced[n]) {
 				add(operand.Def, false)
 			}
 		}
@@ -193,7 +193,7 @@ func (x *examination) around(v *ir.Value) (nodes []*ir.Node) {
 		return nil
 	}
 	for _, n := range x.ranges.Users(v) {
-		if n != nil && x.onHTP[n] && inHalf(n) && math.Abs(x.seen[v].Peak()) < leastNormal {
+		if n != nil && x.reduced[n] && inHalf(n) && math.Abs(x.seen[v].Peak()) < leastNormal {
 			nodes = append(nodes, n)
 		}
 	}

@@ -82,28 +82,7 @@ func scaled(t *ir.Tensor, exponent float64) *ir.Tensor {
 	return changed(t, func(_ int, x float64) float64 { return x * factor })
 }
 
-func summary(t *ir.Tensor) envelope.Summary {
-	s := envelope.Summary{Min: math.Inf(1), Max: math.Inf(-1)}
-	add := func(x float64) {
-		if x < s.Min {
-			s.Min = x
-		}
-		if x > s.Max {
-			s.Max = x
-		}
-		s.Energy += x * x
-	}
-	if t.DType != ir.F32 {
-		for _, x := range t.Floats() {
-			add(x)
-		}
-		return s
-	}
-	for _, x := range ir.View[float32](t) {
-		add(float64(x))
-	}
-	return s
-}
-
 // level is the root mean square.
-func level(t *ir.Tensor) float64 { return math.Sqrt(summary(t).Energy / float64(max(t.Len(), 1))) }
+func level(t *ir.Tensor) float64 {
+	return math.Sqrt(envelope.SummaryOf(t).Energy / float64(max(t.Len(), 1)))
+}

@@ -2,7 +2,9 @@ package probe
 
 import (
 	"context"
+	"math/rand/v2"
 	"runtime"
+	"slices"
 
 	"github.com/seam/seam/ir"
 	"github.com/seam/seam/ir/envelope"
@@ -13,22 +15,67 @@ import (
 	"github.com/seam/seam/passes/numerics"
 )
 
-// sliceBytes is how much of a language model's weights is in memory at once while it is surveyed.
-const sliceBytes = 128 << 20
+const (
+	// sliceBytes is how much of a language model's weights is in memory at once while it is surveyed.
+	sliceBytes = 128 << 20
+	// It is surveyed on this many tokens of the built-in text, or on this many of the user's windows.
+	surveyedTokens, surveyedWindows = 128, 16
+)
 
-// Text is token sequences that stand for a language model's use.
-type Text struct {
-	Sequences [][]int32
-	// BuiltIn says that they are not the user's, so that other text may reach further.
-	BuiltIn bool
+// runLanguage is Run for a language model. Its inputs are tokens, so where it computes in fp16, text is what
+// shows how large its values get.
+func runLanguage(ctx context.Context, m *model.Model, o Options) error {
+	kept, float := numerics.Kept{}, m.Entries[0].Graph.Clone()
+	inHalf := m.Target.InHalf() && o.Tolerance == 0
+	if inHalf {
+		if err := surveyLanguage(ctx, m, o, kept); err != nil {
+			return err
+		}
+	}
+	if _, err := o.Place(m, kept); err != nil || !inHalf {
+		return err
+	}
+	for _, e := range m.Entries {
+		if slices.ContainsFunc(e.Plan.Regions, plan.Region.InHalf) {
+			e.Envelope = languageEnvelope(e, float, o.BuiltInText != nil)
+		}
+	}
+	return nil
 }
 
-// SurveyLanguage runs a language model's step on text, a few layers at a time, and adds to kept the nodes whose values
+// surveyedText returns token sequences that stand for a language model's use.
+func surveyedText(ctx context.Context, m *model.Model, o Options) (text [][]int32, err error) {
+	data := o.Data
+	if o.BuiltInText != nil {
+		if data, err = o.BuiltInText(min(surveyedTokens, m.Language.Context)); err != nil || data.Len() == 0 {
+			// Without a tokenizer that works, any tokens have to do.
+			rng, tokens := rand.New(rand.NewPCG(0, 0)), make([]int32, surveyedTokens)
+			for i := range tokens {
+				tokens[i] = int32(rng.IntN(m.Entries[0].Graph.Outputs[0].Value.Dim(1).Size))
+			}
+			return [][]int32{tokens}, nil
+		}
+	}
+	for i := range min(data.Len(), surveyedWindows) {
+		sample, err := data.Sample(ctx, i*data.Len()/min(data.Len(), surveyedWindows))
+		if err != nil {
+			return nil, err
+		}
+		text = append(text, sample.Tokens)
+	}
+	return text, nil
+}
+
+// surveyLanguage runs a language model's step on text, a few layers at a time, and adds to kept the nodes whose values
 // come too near the end of fp16.
-func SurveyLanguage(ctx context.Context, m *model.Model, text Text, kept numerics.Kept, engine Engine) ([]model.Note, error) {
+func surveyLanguage(ctx context.Context, m *model.Model, o Options, kept numerics.Kept) error {
+	text, err := surveyedText(ctx, m, o)
+	if err != nil {
+		return err
+	}
 	g := m.Entries[0].Graph
 	var sequences []*sequence
-	for _, tokens := range text.Sequences {
+	for _, tokens := range text {
 		sequences = append(sequences, newSequence(m.Language, g, tokens))
 	}
 	seen, users := map[*ir.Value]envelope.Summary{}, g.Users()
@@ -40,21 +87,20 @@ func SurveyLanguage(ctx context.Context, m *model.Model, text Text, kept numeric
 				}
 			}
 		}
-		if err := surveySlice(ctx, g, start, end, users, sequences, seen, engine); err != nil {
-			return nil, err
+		if err := surveySlice(ctx, g, start, end, users, sequences, seen, o.Engine); err != nil {
+			return err
 		}
 		runtime.GC() // or the slices would pile up to the collector's goal
 	}
 	rule, where, bound := "precision.calibrated", "calibration", float64(envelope.MaxHalf)
-	if text.BuiltIn {
+	if o.BuiltInText != nil { // other text may reach further
 		rule, where, bound = "precision.probed", "the built-in text", bound/2
 	}
-	nodes, worst := tooLarge(g.Nodes, seen, envelope.MaySink(g), bound)
-	if nodes == nil {
-		return nil, nil
+	if nodes, worst := tooLarge(g.Nodes, seen, envelope.MaySink(g), bound); nodes != nil {
+		note, _ := keepOverflows(kept, rule, where, nodes, worst, seen[worst].Peak())
+		m.Notes = append(m.Notes, note)
 	}
-	note, _ := keepOverflows(kept, rule, where, nodes, worst, seen[worst].Peak())
-	return []model.Note{note}, nil
+	return nil
 }
 
 // sequence is one text on its way through the layers.
@@ -93,7 +139,7 @@ func surveySlice(ctx context.Context, g *ir.Graph, start, end int, users map[*ir
 	}
 	runner, release, err := engine(&model.Entry{Graph: part}, func(v *ir.Value, t *ir.Tensor) {
 		if isFloat(v) {
-			seen[originals[v]] = joined(seen[originals[v]], summary(t))
+			seen[originals[v]] = joined(seen[originals[v]], envelope.SummaryOf(t))
 		}
 	})
 	if err != nil {
@@ -118,17 +164,17 @@ func surveySlice(ctx context.Context, g *ir.Graph, start, end int, users map[*ir
 	return nil
 }
 
-// LanguageEnvelope holds the floats that cross the borders of a step's HTP regions to the range of fp16. Those are
+// languageEnvelope holds the floats that cross the borders of a step's fp16 regions to the range of fp16. Those are
 // mostly new keys and values, which show an overflow in the layers before them. The past, the mask and the logits are
 // too large to be worth a pass.
-func LanguageEnvelope(e *model.Entry, float *ir.Graph, builtIn bool) *envelope.Envelope {
+func languageEnvelope(e *model.Entry, float *ir.Graph, builtIn bool) *envelope.Envelope {
 	found := &envelope.Envelope{Basis: "calibration data", Float: float}
 	if builtIn {
 		found.Basis = "the built-in text"
 	}
 	users, sinks, listed := e.Graph.Users(), envelope.MaySink(e.Graph), map[*ir.Value]bool{e.Graph.Outputs[0].Value: true}
 	for _, r := range e.Plan.Regions {
-		if r.Device != plan.HTP {
+		if !r.InHalf() {
 			continue
 		}
 		_, in, out := e.Graph.Extract(r.Start, r.End, users)

@@ -76,7 +76,7 @@ type reach map[int]float64
 // end returns the exponent past which scaling an input shows nothing new.
 func (w *walk) end(input int, up bool) float64 {
 	beyond := 0.0
-	if slices.ContainsFunc(w.ranges.Users(w.inputs[input]), func(n *ir.Node) bool { return n != nil && !w.onHTP[n] }) {
+	if slices.ContainsFunc(w.ranges.Users(w.inputs[input]), func(n *ir.Node) bool { return n != nil && !w.reduced[n] }) {
 		beyond = hostRange
 	}
 	switch from := level(w.draws[0][input]); {

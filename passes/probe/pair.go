@@ -63,7 +63,7 @@ func forProbing(e *model.Entry) *model.Entry {
 		start := len(g.Nodes)
 		for _, n := range e.Graph.Nodes[r.Start:r.End] {
 			var parts []*ir.Node
-			if _, attends := n.Op.(op.Attention); attends && r.Device == plan.HTP && isFloat(n.Out[0]) {
+			if _, attends := n.Op.(op.Attention); attends && r.InHalf() && isFloat(n.Out[0]) {
 				parts = decompose.Try(n, decompose.Unfuse)
 			}
 			if parts == nil {

@@ -13,7 +13,6 @@ import (
 	"github.com/seam/seam/ir/envelope"
 	"github.com/seam/seam/ir/model"
 	"github.com/seam/seam/ir/op"
-	"github.com/seam/seam/ir/plan"
 	"github.com/seam/seam/passes/numerics"
 	"github.com/seam/seam/passes/ranges"
 )
@@ -32,14 +31,14 @@ const (
 // release frees the runner.
 type Engine func(e *model.Entry, observe func(*ir.Value, *ir.Tensor)) (r model.Runner, release func(), err error)
 
-// Subject is an entry to examine.
-type Subject struct {
+// subject is an entry to examine.
+type subject struct {
 	Entry *model.Entry // placed, and not a language model's
 	Float *ir.Graph    // what it must agree with
 	// Unplaced is the entry's graph before anything was changed for the sake of fp16 or the HTP.
 	Unplaced *ir.Graph
 	// Samples, if set, calls visit with the inputs of at most so many calibration samples, until it fails.
-	// ErrEnough is no failure of its own.
+	// errEnough is no failure of its own.
 	Samples func(most int, visit func([]*ir.Tensor) error) error
 	// Tolerance, if set, says that the entry is quantized, and is the relative error that this may cause.
 	Tolerance float64
@@ -53,19 +52,13 @@ type Subject struct {
 	Engine       Engine
 }
 
-// Outcome is what Examine found. Envelope is nil if nodes were added to Kept, and the entry must be placed again.
-type Outcome struct {
-	Envelope *envelope.Envelope
-	Notes    []model.Note
-}
-
 type examination struct {
-	Subject
-	notes  []model.Note
-	ctx    context.Context
-	ranges *ranges.Analysis
-	sinks  map[*ir.Value]bool
-	onHTP  map[*ir.Node]bool
+	subject
+	notes   []model.Note
+	ctx     context.Context
+	ranges  *ranges.Analysis
+	sinks   map[*ir.Value]bool
+	reduced map[*ir.Node]bool
 	// thorough says that runs cost next to nothing.
 	thorough bool
 	// seen holds the extremes of each float, on the samples or else on noise.
@@ -73,27 +66,27 @@ type examination struct {
 	limits []envelope.Limit
 }
 
-func (s *Subject) quantized() bool { return s.Tolerance != 0 }
+func (s *subject) quantized() bool { return s.Tolerance != 0 }
 
-// Needed reports whether a placed entry computes anything in fp16.
-func Needed(e *model.Entry) bool {
+// needed reports whether a placed entry computes anything in fp16.
+func needed(e *model.Entry) bool {
 	for i, n := range e.Graph.Nodes {
-		if e.Plan.Verdicts[i].Device == plan.HTP && (inHalf(n) || slices.ContainsFunc(n.In, isWideInteger)) {
+		if e.Plan.InHalf(i) && (inHalf(n) || slices.ContainsFunc(n.In, isWideInteger)) {
 			return true
 		}
 	}
 	return false
 }
 
-// Examine finds an entry's faults, or else its envelope.
-func Examine(ctx context.Context, s Subject) (Outcome, error) {
+// examine finds an entry's envelope. That is nil if nodes were added to Kept, and the entry must be placed again.
+func examine(ctx context.Context, s subject) (*envelope.Envelope, []model.Note, error) {
 	g := s.Entry.Graph
 	x := &examination{
-		Subject: s, ctx: ctx, ranges: ranges.Analyze(g), sinks: envelope.MaySink(g), onHTP: map[*ir.Node]bool{},
+		subject: s, ctx: ctx, ranges: ranges.Analyze(g), sinks: envelope.MaySink(g), reduced: map[*ir.Node]bool{},
 		thorough: work(g.Nodes) <= thoroughWork, seen: map[*ir.Value]envelope.Summary{},
 	}
 	for i, n := range g.Nodes {
-		x.onHTP[n] = s.Entry.Plan.Verdicts[i].Device == plan.HTP
+		x.reduced[n] = s.Entry.Plan.InHalf(i)
 	}
 	basis := "probing"
 	if s.Samples != nil {
@@ -106,15 +99,15 @@ func Examine(ctx context.Context, s Subject) (Outcome, error) {
 	}
 	switch err := x.examine(); {
 	case errors.Is(err, errFaults):
-		return Outcome{Notes: x.notes}, nil
+		return nil, x.notes, nil
 	case err != nil:
-		return Outcome{}, err
+		return nil, nil, err
 	}
-	return Outcome{&envelope.Envelope{Basis: basis, Limits: merged(x.limits), Float: s.Float}, x.notes}, nil
+	return &envelope.Envelope{Basis: basis, Limits: merged(x.limits), Float: s.Float}, x.notes, nil
 }
 
-// ErrEnough ends a pass over the samples early.
-var ErrEnough = errors.New("no more samples are needed")
+// errEnough ends a pass over the samples early.
+var errEnough = errors.New("no more samples are needed")
 
 // errFaults ends an examination that has added to Kept.
 var errFaults = errors.New("some nodes must leave the HTP")
@@ -129,7 +122,7 @@ func (x *examination) examine() error {
 	}
 	users := x.Entry.Graph.Users()
 	for _, r := range x.Entry.Plan.Regions {
-		if r.Device == plan.HTP {
+		if r.InHalf() {
 			if err := x.examineRegion(r, users, !whole); err != nil {
 				return err
 			}

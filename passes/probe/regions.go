@@ -17,7 +17,7 @@ import (
 // too coarse.
 const deepestMask = -64
 
-// region is one HTP region, cut out.
+// region is one region of reduced precision, cut out.
 type region struct {
 	*examination
 	entry   *model.Entry
@@ -29,7 +29,7 @@ type region struct {
 func (x *examination) examineRegion(placed plan.Region, users map[*ir.Value][]*ir.Node, alone bool) error {
 	g := x.Entry.Graph
 	part, in, out := g.Extract(placed.Start, placed.End, users)
-	whole := &plan.Plan{Regions: []plan.Region{{Device: plan.HTP, End: len(part.Nodes)}}}
+	whole := &plan.Plan{Regions: []plan.Region{{Device: placed.Device, End: len(part.Nodes)}}}
 	r := &region{x, &model.Entry{Graph: part, Plan: whole}, in, out, g.Nodes[placed.Start:placed.End]}
 	bound, err := r.overflowBound()
 	if err != nil {
@@ -79,7 +79,7 @@ func (r *region) compare(alone bool) error {
 
 // readers lists the region's nodes that read v.
 func (r *region) readers(v *ir.Value) []*ir.Node {
-	return slices.DeleteFunc(slices.Clone(r.ranges.Users(v)), func(n *ir.Node) bool { return !r.onHTP[n] })
+	return slices.DeleteFunc(slices.Clone(r.ranges.Users(v)), func(n *ir.Node) bool { return !r.reduced[n] })
 }
 
 // driven reports whether the size of an input decides whether the region overflows.

@@ -23,7 +23,7 @@ func (x *examination) surveySamples() (*sampleSet, error) {
 	if err == nil && x.quantized() {
 		most, err = surveyedQuantized, x.limitCodes()
 	}
-	if err == nil && Needed(x.Entry) {
+	if err == nil && needed(x.Entry) {
 		err = x.survey(func(visit func([]*ir.Tensor) error) error { return x.Samples(most, visit) })
 	}
 	if err != nil {
@@ -49,7 +49,7 @@ func (x *examination) measureSamples() (*sampleSet, error) {
 			if !x.varied(v) || inputs[i].Len() == 0 {
 				continue
 			}
-			s := summary(inputs[i])
+			s := envelope.SummaryOf(inputs[i])
 			level, old := math.Sqrt(s.Energy/float64(inputs[i].Len())), set.levels[v]
 			if old == (envelope.Summary{}) {
 				old.Min = level
@@ -104,7 +104,7 @@ func (p *pair) examineOnSamples(set *sampleSet) error {
 				envelope.Test([]envelope.Limit{l}, inputs[slices.Index(p.inputs, l.Value)], envelope.Summarize) != nil
 		})
 		if !slices.ContainsFunc(limits, func(l envelope.Limit) bool { return l.Measure != envelope.Level && l.Measure != envelope.Range }) {
-			return ErrEnough
+			return errEnough
 		}
 		return p.ctx.Err()
 	})

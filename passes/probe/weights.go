@@ -7,7 +7,6 @@ import (
 	"github.com/seam/seam/ir"
 	"github.com/seam/seam/ir/model"
 	"github.com/seam/seam/ir/op"
-	"github.com/seam/seam/ir/plan"
 )
 
 // ownWeightBytes is the size up to which a float graph keeps a weight as the source has it.
@@ -31,14 +30,14 @@ func isWeight(v *ir.Value) bool {
 // ShareWeights makes the entries' float graphs read their large weights as the entries store them, quantized or
 // re-encoded, so that an artifact holds each once.
 func ShareWeights(entries []*model.Entry) error {
-	used, stored, onHTP := map[*ir.Constant]bool{}, map[weightKey][]*ir.Value{}, map[*ir.Constant]bool{}
+	used, stored, reduced := map[*ir.Constant]bool{}, map[weightKey][]*ir.Value{}, map[*ir.Constant]bool{}
 	for _, e := range entries {
 		for at, n := range e.Graph.Nodes {
 			for i, v := range n.In {
 				if !v.IsConst() {
 					continue
 				}
-				used[v.Const], onHTP[v.Const] = true, onHTP[v.Const] || e.Plan.Verdicts[at].Device == plan.HTP
+				used[v.Const], reduced[v.Const] = true, reduced[v.Const] || e.Plan.InHalf(at)
 				if key := keyOf(n, i); isWeight(v) && !slices.ContainsFunc(stored[key], func(w *ir.Value) bool { return w.Const == v.Const }) {
 					stored[key] = append(stored[key], v)
 				}
@@ -49,14 +48,14 @@ func ShareWeights(entries []*model.Entry) error {
 		if e.Envelope == nil {
 			continue
 		}
-		if err := shareIn(e.Envelope.Float, used, onHTP, stored); err != nil {
+		if err := shareIn(e.Envelope.Float, used, reduced, stored); err != nil {
 			return err
 		}
 	}
 	return nil
 }
 
-func shareIn(float *ir.Graph, used, onHTP map[*ir.Constant]bool, stored map[weightKey][]*ir.Value) error {
+func shareIn(float *ir.Graph, used, reduced map[*ir.Constant]bool, stored map[weightKey][]*ir.Value) error {
 	computed := map[*ir.Value]bool{}
 	for _, n := range float.Nodes {
 		_, layer := n.Op.(ir.Product)
@@ -69,7 +68,7 @@ func shareIn(float *ir.Graph, used, onHTP map[*ir.Constant]bool, stored map[weig
 			case !v.IsConst():
 			case !used[v.Const] && isWeight(v) && len(stored[keyOf(n, i)]) == 1:
 				n.In[i] = stored[keyOf(n, i)][0]
-			case layer && i == 1 && onHTP[v.Const] && (first || v.Bytes() <= ownWeightBytes):
+			case layer && i == 1 && reduced[v.Const] && (first || v.Bytes() <= ownWeightBytes):
 				lossy, err := losesLines(v)
 				if err != nil {
 					return err

@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"github.com/seam/seam/ir"
+	"github.com/seam/seam/ir/envelope"
 )
 
 // The relative errors at which fp16 is at fault on ordinary data. A large model is allowed more, and far more on
@@ -68,7 +69,9 @@ func (p *pair) examineOnNoise() (done bool, err error) {
 
 // validNoise returns draws on which the float graph has results, or nil. They are positive if it needs that.
 func (p *pair) validNoise() (draws [][]*ir.Tensor) {
-	holdsNaN := func(t *ir.Tensor) bool { return t.Items == nil && t.DType.IsFloat() && math.IsNaN(summary(t).Energy) }
+	holdsNaN := func(t *ir.Tensor) bool {
+		return t.Items == nil && t.DType.IsFloat() && math.IsNaN(envelope.SummaryOf(t).Energy)
+	}
 	signed := p.noise(p.inputs, 0, false)
 	results := p.wanted(signed)
 	positive := results == nil || slices.ContainsFunc(results, holdsNaN)

@@ -9,6 +9,7 @@ package engine
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"sync"
 	"time"
@@ -16,6 +17,7 @@ import (
 	"github.com/seam/seam/backends/cpu"
 	"github.com/seam/seam/internal/system/memory"
 	"github.com/seam/seam/ir"
+	"github.com/seam/seam/ir/device"
 	"github.com/seam/seam/ir/envelope"
 	"github.com/seam/seam/ir/model"
 )
@@ -25,7 +27,7 @@ type Options struct {
 	// Threads is the number of workers; 0 means as many as the process may use.
 	Threads int
 	// Offloader, if set, runs the HTP regions. The engine closes it.
-	Offloader model.Offloader
+	Offloader device.Executor
 	// Observe, if set, sees each result of an entry's nodes, valid only during the call.
 	// Nodes are then not fused any further at load.
 	Observe func(*ir.Value, *ir.Tensor)
@@ -165,4 +167,17 @@ func recoverInto(err *error) {
 	if fault := recover(); fault != nil {
 		*err = fmt.Errorf("internal error in the native engine: %v; the reference engine may still run this model", fault)
 	}
+}
+
+// Open loads an entry on an engine of its own, which release closes. observe may be nil.
+func Open(entry *model.Entry, observe func(*ir.Value, *ir.Tensor)) (_ model.Runner, release func(), _ error) {
+	e, err := New(Options{Observe: observe})
+	if err != nil {
+		return nil, nil, err
+	}
+	runner, err := e.Load(entry)
+	if err != nil {
+		return nil, nil, errors.Join(err, e.Close())
+	}
+	return runner, func() { _ = e.Close() }, nil
 }

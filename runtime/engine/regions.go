@@ -7,8 +7,8 @@ import (
 
 	"github.com/seam/seam/backends/cpu"
 	"github.com/seam/seam/ir"
+	"github.com/seam/seam/ir/device"
 	"github.com/seam/seam/ir/envelope"
-	"github.com/seam/seam/ir/model"
 	"github.com/seam/seam/ir/op"
 	"github.com/seam/seam/ir/plan"
 )
@@ -49,7 +49,7 @@ func newLowering(g *guard, inputs []*ir.Value) *lowering {
 
 // lowerEntry returns a graph in which each HTP region is one node, or else rounds to
 // fp16 wherever the HTP would. origins maps its values back to the entry's.
-func lowerEntry(guard *guard, offloader model.Offloader) (_ *ir.Graph, origins map[*ir.Value]*ir.Value, _ error) {
+func lowerEntry(guard *guard, offloader device.Executor) (_ *ir.Graph, origins map[*ir.Value]*ir.Value, _ error) {
 	entry := guard.entry
 	g, regions := entry.Graph, []plan.Region{{Device: plan.CPU, End: len(entry.Graph.Nodes)}}
 	if entry.Plan != nil {

@@ -13,14 +13,13 @@ import (
 	"github.com/seam/seam/backends/htp/export"
 	"github.com/seam/seam/ir"
 	"github.com/seam/seam/ir/op"
+	"github.com/seam/seam/ir/plan"
 	"github.com/seam/seam/ir/target"
 )
 
 // The rules that follow from the table's rows, or from the graph. The others are listed in the table.
 const (
 	RuleNoHTP     = "target.no-htp"
-	RuleHost      = "host.prepares"
-	RuleView      = "host.view"
 	rulePaged     = "attention.paged"
 	ruleUnknownOp = "op.unsupported"
 	ruleUnbound   = "shape.unbound"
@@ -119,7 +118,7 @@ func (j *Judge) coreOnly(n *ir.Node) (v Verdict, settled bool) {
 	}
 	switch o := n.Op.(type) {
 	case op.CacheRead, op.CacheMask, op.CacheWrite, op.RoPETable:
-		return Verdict{Rule: RuleHost, Reason: "the host keeps the KV cache, and prepares each step's masks and RoPE tables"}, true
+		return Verdict{Rule: plan.RuleHost, Reason: "the host keeps the KV cache, and prepares each step's masks and RoPE tables"}, true
 	case op.CachedAttention:
 		if !j.target.FP16 && n.In[0].Quant == nil {
 			return j.noFP16(), true

@@ -130,7 +130,8 @@ func finishEntry(e *model.Entry, takes Takes, rules []rule, log *log) error {
 			nodes = append(nodes, decompose.Splice(parts)...)
 			placed.Verdicts = append(placed.Verdicts, slices.Repeat(e.Plan.Verdicts[i:i+1], len(parts))...)
 		}
-		placed.Regions = append(placed.Regions, plan.Region{Device: region.Device, Start: start, End: len(nodes)})
+		region.Start, region.End = start, len(nodes)
+		placed.Regions = append(placed.Regions, region)
 	}
 	e.Graph.Nodes, e.Plan = nodes, placed
 	return nil

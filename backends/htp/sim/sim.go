@@ -13,7 +13,7 @@ import (
 	"github.com/seam/seam/ir/model"
 )
 
-// Simulator is the model.Offloader of the sim engine. It runs one region at a time.
+// Simulator is the device.Executor of the sim engine. It runs one region at a time.
 type Simulator struct {
 	programs tile.Programs
 	vtcm     vtcm
@@ -34,16 +34,16 @@ func New(m *model.Model) (*Simulator, error) {
 	return &Simulator{programs, ir.AlignedBytes(int(m.Target.VTCMBytes)), [...]tile.Unit{tile.DMA, tile.HVX, tile.HMX}}, nil
 }
 
-// Name implements model.Offloader.
+// Name implements device.Executor.
 func (*Simulator) Name() string { return "sim" }
 
-// Close implements model.Offloader.
+// Close implements device.Executor.
 func (*Simulator) Close() error { return nil }
 
 // queues holds each unit's steps.
 type queues [tile.Units][]tile.Step
 
-// Prepare implements model.Offloader.
+// Prepare implements device.Executor.
 func (s *Simulator) Prepare(e *model.Entry, index int, _ *ir.Graph) (func(ctx context.Context, out, in []*ir.Tensor) error, error) {
 	region := e.Plan.Regions[index]
 	groups, err := s.programs.Region(e, region)

@@ -14,6 +14,7 @@ import (
 	"github.com/seam/seam/backends/htp/tiling"
 	"github.com/seam/seam/internal/testkit/irtest"
 	"github.com/seam/seam/ir"
+	"github.com/seam/seam/ir/device"
 	"github.com/seam/seam/ir/model"
 	"github.com/seam/seam/ir/plan"
 	"github.com/seam/seam/ir/target"
@@ -31,7 +32,7 @@ func offloaded(t require.TestingT, g *ir.Graph, vtcmBytes int64) (*model.Model, 
 	return m, programs["main"]
 }
 
-func runOn(offloader model.Offloader, m *model.Model) ([]*ir.Tensor, error) {
+func runOn(offloader device.Executor, m *model.Model) ([]*ir.Tensor, error) {
 	e, err := engine.New(engine.Options{Threads: 1, Offloader: offloader})
 	if err != nil {
 		return nil, err

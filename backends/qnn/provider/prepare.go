@@ -127,6 +127,8 @@ func replan(m *model.Model, e *model.Entry, pieces map[int][]piece) error {
 	for i, r := range e.Plan.Regions {
 		if r.Device == plan.CPU {
 			onCPU(r.Start, r.End)
+		} else if r.Device != plan.HTP {
+			regions = append(regions, r)
 		}
 		for _, p := range pieces[i] {
 			if p.failure != nil {

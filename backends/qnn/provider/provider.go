@@ -117,14 +117,14 @@ func unprepared(e *model.Entry, region int, why string) error {
 	return fmt.Errorf("%w: region %d of entry %q %s", ErrUnprepared, region, e.Name, why)
 }
 
-// Name implements model.Offloader.
+// Name implements device.Executor.
 func (*Offloader) Name() string { return "qnn" }
 
 // SetPerformanceMode sets the HTP's clock for later runs, by one of the provider's names, such as
 // "burst", "sustained_high_performance" or "power_saver". It is safe to call during a run.
 func (o *Offloader) SetPerformanceMode(mode string) { o.performance.Store(&mode) }
 
-// Prepare implements model.Offloader.
+// Prepare implements device.Executor.
 func (o *Offloader) Prepare(e *model.Entry, region int, g *ir.Graph) (func(context.Context, []*ir.Tensor, []*ir.Tensor) error, error) {
 	session, err := o.openPrepared(e, region)
 	if err != nil {
@@ -236,7 +236,7 @@ func computesInFloat(g *ir.Graph) bool {
 	return false
 }
 
-// Close implements model.Offloader.
+// Close implements device.Executor.
 func (o *Offloader) Close() error {
 	for _, b := range o.bindings {
 		b.Close()

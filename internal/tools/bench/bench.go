@@ -11,6 +11,7 @@ import (
 
 	"github.com/seam/seam/backends/cpu"
 	"github.com/seam/seam/ir"
+	"github.com/seam/seam/ir/device"
 	"github.com/seam/seam/ir/model"
 )
 
@@ -33,7 +34,7 @@ type Subject struct {
 	Engine model.Engine
 	// Offloader is what runs the HTP regions for the engine, if anything does. Emulated says that it
 	// is no real HTP.
-	Offloader model.Offloader
+	Offloader device.Executor
 	Emulated  bool
 	// Inputs are for a first function that takes tensors. If they are nil, its first variant gets
 	// made-up ones.

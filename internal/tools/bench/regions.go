@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/seam/seam/ir"
+	"github.com/seam/seam/ir/device"
 	"github.com/seam/seam/ir/model"
 	"github.com/seam/seam/ir/plan"
 	"github.com/seam/seam/runtime/engine"
@@ -86,7 +87,7 @@ func (t *regionTimer) record(n *ir.Node, out, in []*ir.Tensor, took time.Duratio
 	region.MS += milliseconds(took)
 }
 
-func (t *regionTimer) finish(offloader model.Offloader) (regions []RegionTime, err error) {
+func (t *regionTimer) finish(offloader device.Executor) (regions []RegionTime, err error) {
 	for _, r := range t.runners {
 		for i := 0; r.calls > 0 && i < len(r.regions); i++ {
 			region := r.regions[i]

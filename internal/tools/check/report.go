@@ -6,7 +6,6 @@ import (
 	"cmp"
 	"slices"
 
-	"github.com/seam/seam/backends/htp/capability"
 	"github.com/seam/seam/ir"
 	"github.com/seam/seam/ir/model"
 	"github.com/seam/seam/ir/plan"
@@ -126,7 +125,7 @@ func describe(e *model.Entry, t *target.Target, asIs bool) Entry {
 			d.Nodes = append(d.Nodes, Node{
 				Sources: sourcesOf(n), Op: n.Op.Name(), Device: v.Device, Region: index, Supported: v.Supported,
 				Rule: v.Rule, Reason: v.Reason, Remedy: v.Remedy, Hazard: v.Hazard,
-				Host: v.Rule == capability.RuleHost || v.Rule == capability.RuleView,
+				Host: v.Rule == plan.RuleHost || v.Rule == plan.RuleView,
 			})
 		}
 	}

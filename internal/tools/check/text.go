@@ -9,7 +9,6 @@ import (
 	"strings"
 	"text/tabwriter"
 
-	"github.com/seam/seam/backends/htp/capability"
 	"github.com/seam/seam/internal/formats/units"
 	"github.com/seam/seam/internal/formats/usertext"
 	"github.com/seam/seam/ir/model"
@@ -25,7 +24,7 @@ const (
 
 func isRefused(n Node) bool { return n.blocks() && n.Hazard == "" }
 func isHazard(n Node) bool  { return n.Hazard != "" }
-func isView(n Node) bool    { return n.Rule == capability.RuleView }
+func isView(n Node) bool    { return n.Rule == plan.RuleView }
 func isKept(n Node) bool    { return n.Device == plan.CPU && !n.blocks() && !n.Host }
 
 func (e *Entry) verdict(t *target.Target, asIs bool) string {

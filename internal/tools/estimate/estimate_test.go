@@ -12,6 +12,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/seam/seam/backends"
 	"github.com/seam/seam/internal/testkit/irtest"
 	"github.com/seam/seam/ir"
 	"github.com/seam/seam/ir/kv"
@@ -29,9 +30,11 @@ func placed(t *testing.T, source string, device *target.Target) *model.Model {
 			w.Const = ir.LazyConstant(w.Type, func() ([]byte, error) { return nil, errors.New("a weight was read") })
 		}
 	}
-	placer, err := partition.New(device, partition.Options{Max: true})
+	m := &model.Model{Target: device, Entries: []*model.Entry{{Name: "main", Graph: g}}}
+	devices, err := backends.For(device)
 	require.NoError(t, err)
-	return &model.Model{Target: device, Entries: []*model.Entry{{Name: "main", Graph: g, Plan: placer.Place(g)}}}
+	require.NoError(t, partition.Place(m, devices, partition.Options{Max: true}))
+	return m
 }
 
 func lookup(t *testing.T, name string) *target.Target {

@@ -11,6 +11,7 @@ import (
 
 	"github.com/seam/seam/backends/qnn/provider"
 	"github.com/seam/seam/ir"
+	"github.com/seam/seam/ir/device"
 	"github.com/seam/seam/ir/model"
 	"github.com/seam/seam/ir/op"
 	"github.com/seam/seam/ir/plan"
@@ -166,7 +167,7 @@ func TestAFaultThatTakesTwoNeighboursIsFound(t *testing.T) {
 
 func TestOnQualcommsRuntime(t *testing.T) {
 	s := wideProduct
-	s.offloader = func(m *model.Model) (model.Offloader, error) { return provider.New(m, provider.Options{}) }
+	s.offloader = func(m *model.Model) (device.Executor, error) { return provider.New(m, provider.Options{}) }
 	if _, err := s.offloader(s.model(t, plan.HTP)); err != nil {
 		t.Skip(err)
 	}

@@ -14,6 +14,7 @@ import (
 
 	"github.com/seam/seam/internal/testkit/irtest"
 	"github.com/seam/seam/ir"
+	"github.com/seam/seam/ir/device"
 	"github.com/seam/seam/ir/model"
 	"github.com/seam/seam/ir/plan"
 	"github.com/seam/seam/partition/soc"
@@ -29,7 +30,7 @@ type subject struct {
 	// change alters the tested model alone.
 	change func(*ir.Graph)
 	// offloader, if set, runs the HTP's regions.
-	offloader func(*model.Model) (model.Offloader, error)
+	offloader func(*model.Model) (device.Executor, error)
 	gates     Gates
 }
 
@@ -75,7 +76,7 @@ func (s subject) verify(t *testing.T) *Result {
 	return verifyWith(t, Options{Tested: s.model(t, plan.HTP), Reference: s.model(t, plan.CPU), Data: s.samples(t), Gates: s.gates}, s.offloader)
 }
 
-func verifyWith(t *testing.T, o Options, offloader func(*model.Model) (model.Offloader, error)) *Result {
+func verifyWith(t *testing.T, o Options, offloader func(*model.Model) (device.Executor, error)) *Result {
 	o.Progress = func(string, int64, int64) {}
 	o.Native = func(observe func(*ir.Value, *ir.Tensor)) (model.Engine, error) {
 		return engine.New(engine.Options{Threads: 1, Observe: observe, NoRecompute: true})
@@ -117,7 +118,7 @@ type flawed struct {
 	refuse func(*ir.Graph) bool
 }
 
-func (f flawed) start(*model.Model) (model.Offloader, error) { return f, nil }
+func (f flawed) start(*model.Model) (device.Executor, error) { return f, nil }
 
 func (flawed) Name() string { return "flawed" }
 

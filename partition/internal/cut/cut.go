@@ -1,30 +1,43 @@
-// Package cut divides a directed acyclic graph between the CPU and the HTP.
-// It knows nothing of ops: a node is a pair of times, and a tensor is the time
-// that it takes to hand over.
+// Package cut divides a directed acyclic graph among devices. It knows nothing of ops: a node is its
+// time on each device, and a tensor is the time that each takes to hand it over.
 package cut
 
-// Host is the producer of a tensor that the caller of the graph supplies.
-const Host = -1
+import "slices"
+
+const (
+	// Host is the producer of a tensor that the caller of the graph supplies.
+	Host = -1
+	// CPU is the first device. It runs any node, has the graph's inputs and outputs, and pays for no
+	// call and no crossing.
+	CPU = 0
+)
 
 // Problem is a graph to divide. Times may be in any one unit.
 type Problem struct {
+	Devices []Device
 	// Nodes are in topological order.
 	Nodes   []Node
 	Tensors []Tensor
 	// Weights holds the size in bytes of each constant.
 	Weights []int64
-	// Call is the time that it takes to start an HTP region and wait for it.
+}
+
+// Device is a place where nodes can run.
+type Device struct {
+	// Call is the time that it takes to start a region and wait for it.
 	Call float64
-	// Cap limits the bytes of distinct weights in one HTP region; 0 is no
-	// limit. A node that exceeds it alone must not be Eligible.
+	// Cap limits the bytes of distinct weights in one region; 0 is no limit. A node that exceeds it
+	// alone must not be Eligible.
 	Cap int64
 }
 
-// Node is a unit of work.
-type Node struct {
-	CPU, HTP float64
-	// Eligible says that the node may run on the HTP.
+// Node is a unit of work, with a Choice for each device.
+type Node []Choice
+
+// Choice is a node on one device.
+type Choice struct {
 	Eligible bool
+	Time     float64
 	// Weights indexes Problem.Weights.
 	Weights []int
 }
@@ -37,23 +50,24 @@ type Tensor struct {
 	Consumers []int
 	// Output says that the host reads the tensor at the end.
 	Output bool
-	// Cross is paid by each HTP region that the tensor enters or leaves.
-	Cross float64
+	// Cross is, by device, what each region pays that the tensor enters or leaves.
+	Cross []float64
 }
 
 // Region is a run of nodes on one device, in a valid order.
 type Region struct {
-	HTP   bool
-	Nodes []int
+	Device int
+	Nodes  []int
 }
 
-// Max offloads every eligible node. Regions come in the order of execution.
+// Max offloads each node that can be, to the first device that is eligible. Regions come in the
+// order of execution.
 func (p *Problem) Max() []Region {
-	onHTP := make([]bool, len(p.Nodes))
+	labels := make([]int, len(p.Nodes))
 	for i, n := range p.Nodes {
-		onHTP[i] = n.Eligible
+		labels[i] = 1 + slices.IndexFunc(n[1:], func(c Choice) bool { return c.Eligible })
 	}
-	return p.group(onHTP)
+	return p.group(labels)
 }
 
 // leastGain is the share of the time that a cut must save to be preferred to
@@ -69,8 +83,8 @@ const leastGain = 0.01
 func (p *Problem) Best() []Region {
 	best := p.prune(p.Max())
 	least := p.Cost(best)
-	for _, surcharge := range []float64{0, p.Call / 2} {
-		regions := p.prune(p.group(p.minCut(surcharge)))
+	for _, callShare := range []float64{0, 0.5} {
+		regions := p.prune(p.group(p.label(callShare)))
 		if cost := p.Cost(regions); cost < least*(1-leastGain) {
 			best, least = regions, cost
 		}
@@ -82,7 +96,7 @@ func (p *Problem) Best() []Region {
 func (p *Problem) Cost(regions []Region) float64 {
 	total := 0.0
 	for _, n := range p.Nodes {
-		total += n.CPU
+		total += n[CPU].Time
 	}
 	for _, saved := range p.savings(regions) {
 		total -= saved
@@ -98,20 +112,16 @@ func (p *Problem) savings(regions []Region) []float64 {
 	for r, region := range regions {
 		for _, i := range region.Nodes {
 			home[i] = r
-			if region.HTP {
-				saved[r] += p.Nodes[i].CPU - p.Nodes[i].HTP
-			}
+			saved[r] += p.Nodes[i][CPU].Time - p.Nodes[i][region.Device].Time
 		}
-		if region.HTP {
-			saved[r] -= p.Call
-		}
+		saved[r] -= p.Devices[region.Device].Call
 	}
 	lastPaid := make([]int, len(regions))
 	for k, t := range p.Tensors {
 		pay := func(r int) {
-			if r != Host && regions[r].HTP && lastPaid[r] != k+1 {
+			if r != Host && lastPaid[r] != k+1 {
 				lastPaid[r] = k + 1
-				saved[r] -= t.Cross
+				saved[r] -= t.Cross[regions[r].Device]
 			}
 		}
 		from := Host
@@ -134,17 +144,17 @@ func (p *Problem) savings(regions []Region) []float64 {
 // prune returns to the CPU each region that does not repay its hand-off.
 func (p *Problem) prune(regions []Region) []Region {
 	var kept []Region
-	onHTP := make([]bool, len(p.Nodes))
+	labels := make([]int, len(p.Nodes))
 	changed := false
 	for r, saved := range p.savings(regions) {
 		region := regions[r]
-		if region.HTP && saved <= 0 {
-			region.HTP, changed = false, true
+		if region.Device != CPU && saved <= 0 {
+			region.Device, changed = CPU, true
 		}
 		for _, i := range region.Nodes {
-			onHTP[i] = region.HTP
+			labels[i] = region.Device
 		}
-		if last := len(kept) - 1; last >= 0 && !region.HTP && !kept[last].HTP {
+		if last := len(kept) - 1; last >= 0 && region.Device == CPU && kept[last].Device == CPU {
 			kept[last].Nodes = append(kept[last].Nodes, region.Nodes...)
 			continue
 		}
@@ -152,7 +162,7 @@ func (p *Problem) prune(regions []Region) []Region {
 	}
 	if changed {
 		// A region that left may have been all that kept two others apart.
-		if again := p.group(onHTP); p.Cost(again) <= p.Cost(kept) {
+		if again := p.group(labels); p.Cost(again) <= p.Cost(kept) {
 			return again
 		}
 	}

@@ -1,6 +1,9 @@
 package cut
 
-import "slices"
+import (
+	"math"
+	"slices"
+)
 
 // adjacency lists the tensors that each node reads and writes.
 type adjacency struct{ reads, writes [][]int }
@@ -40,28 +43,25 @@ func emptyLists(capacities []int) [][]int {
 	return lists
 }
 
-// group cuts labelled nodes into the fewest HTP regions that can run one after
-// another, then splits those that exceed the cap.
-func (p *Problem) group(onHTP []bool) []Region {
+// group cuts labelled nodes into few regions that can run one after another, then splits those that
+// exceed their device's cap. With two devices, no order offloads in fewer.
+func (p *Problem) group(labels []int) (fitted []Region) {
 	adj := p.adjacency()
-	regions := p.alternate(adj, onHTP, false)
-	if other := p.alternate(adj, onHTP, true); len(other) < len(regions) && countHTP(other) <= countHTP(regions) {
-		regions = other
-	}
-	var fitted []Region
-	for _, r := range regions {
-		if r.HTP && p.Cap > 0 {
-			fitted = append(fitted, p.split(adj, r.Nodes)...)
-		} else {
-			fitted = append(fitted, r)
+	regions := p.alternate(adj, labels, CPU)
+	for first := 1; first < len(p.Devices); first++ {
+		if other := p.alternate(adj, labels, first); len(other) < len(regions) && countOffloaded(other) <= countOffloaded(regions) {
+			regions = other
 		}
+	}
+	for _, r := range regions {
+		fitted = append(fitted, p.split(adj, r)...)
 	}
 	return fitted
 }
 
-func countHTP(regions []Region) (n int) {
+func countOffloaded(regions []Region) (n int) {
 	for _, r := range regions {
-		if r.HTP {
+		if r.Device != CPU {
 			n++
 		}
 	}
@@ -71,7 +71,7 @@ func countHTP(regions []Region) (n int) {
 // alternate lets the devices take turns, and gives each node the earliest turn
 // of its device that follows its producers. No edge leads to an earlier turn,
 // so the regions form no cycle.
-func (p *Problem) alternate(adj adjacency, onHTP []bool, htpFirst bool) []Region {
+func (p *Problem) alternate(adj adjacency, labels []int, first int) []Region {
 	turn := make([]int, len(p.Nodes))
 	turns := 0
 	for i := range p.Nodes {
@@ -80,7 +80,7 @@ func (p *Problem) alternate(adj adjacency, onHTP []bool, htpFirst bool) []Region
 				turn[i] = max(turn[i], turn[from])
 			}
 		}
-		if (turn[i]%2 == 0) != (onHTP[i] == htpFirst) {
+		for (first+turn[i])%len(p.Devices) != labels[i] {
 			turn[i]++
 		}
 		turns = max(turns, turn[i]+1)
@@ -88,7 +88,7 @@ func (p *Problem) alternate(adj adjacency, onHTP []bool, htpFirst bool) []Region
 	p.delay(adj, turn)
 	regions := make([]Region, turns)
 	for i, t := range turn {
-		regions[t].HTP = onHTP[i]
+		regions[t].Device = labels[i]
 		regions[t].Nodes = append(regions[t].Nodes, i)
 	}
 	return slices.DeleteFunc(regions, func(r Region) bool { return len(r.Nodes) == 0 })
@@ -100,32 +100,32 @@ func (p *Problem) alternate(adj adjacency, onHTP []bool, htpFirst bool) []Region
 // region and cross a seam.
 func (p *Problem) delay(adj adjacency, turn []int) {
 	for i := len(p.Nodes) - 1; i >= 0; i-- {
-		needed, gain := len(p.Nodes)+1, 0.0
+		needed, gain := math.MaxInt, 0.0
 		for _, k := range adj.writes[i] {
 			for _, c := range p.Tensors[k].Consumers {
 				needed = min(needed, turn[c])
 			}
 			if !p.Tensors[k].Output {
-				gain += p.Tensors[k].Cross
+				gain += slices.Max(p.Tensors[k].Cross)
 			}
 		}
 		for _, k := range adj.reads[i] {
-			gain -= p.Tensors[k].Cross
+			gain -= slices.Max(p.Tensors[k].Cross)
 		}
-		if needed <= len(p.Nodes) && (needed-turn[i])%2 == 0 && gain >= 0 {
+		if needed < math.MaxInt && (needed-turn[i])%len(p.Devices) == 0 && gain >= 0 {
 			turn[i] = needed
 		}
 	}
 }
 
-// split divides a run of HTP nodes into pieces that fit the cap, at the
+// split divides a region into pieces that fit its device's cap, at the
 // places where calls and live tensors cost least.
-func (p *Problem) split(adj adjacency, nodes []int) []Region {
-	earliest := p.earliestStarts(nodes)
+func (p *Problem) split(adj adjacency, r Region) []Region {
+	nodes, earliest := r.Nodes, p.earliestStarts(r)
 	if earliest[len(nodes)-1] == 0 {
-		return []Region{{HTP: true, Nodes: nodes}}
+		return []Region{r}
 	}
-	live := p.liveCosts(adj, nodes)
+	live := p.liveCosts(adj, r)
 	// cost[e] is the least for nodes[:e], whose last piece begins at start[e].
 	cost, start := make([]float64, len(nodes)+1), make([]int, len(nodes)+1)
 	var starts []int // candidates, in rising order of position and of cost
@@ -138,11 +138,11 @@ func (p *Problem) split(adj adjacency, nodes []int) []Region {
 			starts = starts[1:]
 		}
 		start[last+1] = starts[0]
-		cost[last+1] = cost[starts[0]] + p.Call + 2*live[last+1]
+		cost[last+1] = cost[starts[0]] + p.Devices[r.Device].Call + 2*live[last+1]
 	}
 	var pieces []Region
 	for end := len(nodes); end > 0; end = start[end] {
-		pieces = append(pieces, Region{HTP: true, Nodes: nodes[start[end]:end:end]})
+		pieces = append(pieces, Region{r.Device, nodes[start[end]:end:end]})
 	}
 	slices.Reverse(pieces)
 	return pieces
@@ -150,19 +150,20 @@ func (p *Problem) split(adj adjacency, nodes []int) []Region {
 
 // earliestStarts gives, for each position, the first position from which the
 // nodes up to it fit the cap. A shared weight counts once.
-func (p *Problem) earliestStarts(nodes []int) []int {
+func (p *Problem) earliestStarts(r Region) []int {
+	nodes, limit := r.Nodes, p.Devices[r.Device].Cap
 	earliest := make([]int, len(nodes))
 	users := map[int]int{}
 	var bytes int64
 	first := 0
 	for last, i := range nodes {
-		for _, w := range p.Nodes[i].Weights {
+		for _, w := range p.Nodes[i][r.Device].Weights {
 			if users[w]++; users[w] == 1 {
 				bytes += p.Weights[w]
 			}
 		}
-		for ; bytes > p.Cap && first < last; first++ {
-			for _, w := range p.Nodes[nodes[first]].Weights {
+		for ; limit > 0 && bytes > limit && first < last; first++ {
+			for _, w := range p.Nodes[nodes[first]][r.Device].Weights {
 				if users[w]--; users[w] == 0 {
 					bytes -= p.Weights[w]
 				}
@@ -175,8 +176,8 @@ func (p *Problem) earliestStarts(nodes []int) []int {
 
 // liveCosts gives, for each position, the Cross of the tensors that are made
 // before it and read at or after it. The nodes are in rising order.
-func (p *Problem) liveCosts(adj adjacency, nodes []int) []float64 {
-	live := make([]float64, len(nodes)+1)
+func (p *Problem) liveCosts(adj adjacency, r Region) []float64 {
+	nodes, live := r.Nodes, make([]float64, len(r.Nodes)+1)
 	for at, i := range nodes {
 		for _, k := range adj.writes[i] {
 			last := at
@@ -185,8 +186,8 @@ func (p *Problem) liveCosts(adj adjacency, nodes []int) []float64 {
 					last = max(last, pos)
 				}
 			}
-			live[at+1] += p.Tensors[k].Cross
-			live[last+1] -= p.Tensors[k].Cross
+			live[at+1] += p.Tensors[k].Cross[r.Device]
+			live[last+1] -= p.Tensors[k].Cross[r.Device]
 		}
 	}
 	for at := range nodes {

@@ -1,10 +1,9 @@
-package partition
+package htp
 
 import (
 	"fmt"
 	"slices"
 
-	"github.com/seam/seam/backends/htp/capability"
 	"github.com/seam/seam/ir"
 	"github.com/seam/seam/ir/op"
 	"github.com/seam/seam/ir/plan"
@@ -52,7 +51,7 @@ func changesHighRank(n *ir.Node) bool {
 
 func view(does, name string, outer, inner *ir.Value) plan.Verdict {
 	return plan.Verdict{
-		Device: plan.CPU, Rule: capability.RuleView,
+		Device: plan.CPU, Rule: plan.RuleView,
 		Reason: fmt.Sprintf("the HTP cannot hold %v, so it %s %q as %v", ir.Type{DType: outer.DType, Shape: outer.Shape}, does, name, inner.Shape),
 		Remedy: "none is needed to run the artifact; an export may declare the lower rank, and then says so",
 	}

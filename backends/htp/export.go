@@ -1,4 +1,4 @@
-package seam
+package htp
 
 import (
 	"cmp"
@@ -6,7 +6,6 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/seam/seam/backends/htp/capability"
 	"github.com/seam/seam/backends/qnn"
 	"github.com/seam/seam/ir"
 	"github.com/seam/seam/ir/model"
@@ -43,7 +42,7 @@ func exportable(m *model.Model, e *model.Entry) (*ir.Graph, error) {
 	if !m.Steps(e) {
 		return withoutViews(e), nil
 	}
-	rows, context := min(e.Graph.Inputs[0].Elements(), htpChunk), cmp.Or(e.Positions, m.Language.Context)
+	rows, context := min(e.Graph.Inputs[0].Elements(), specialize.DefaultChunk), cmp.Or(e.Positions, m.Language.Context)
 	switch {
 	case e.Decode || e.Positions == model.FirstPositions:
 		rows = 1
@@ -58,9 +57,9 @@ func exportable(m *model.Model, e *model.Entry) (*ir.Graph, error) {
 // Otherwise an export needs the CPU in any case, and can keep the source's shapes.
 func soleViews(e *model.Entry) (views []int) {
 	for i, v := range e.Plan.Verdicts {
-		if v.Rule == capability.RuleView {
+		if v.Rule == plan.RuleView {
 			views = append(views, i)
-		} else if v.Device == plan.CPU {
+		} else if v.Device != plan.HTP {
 			return nil
 		}
 	}
@@ -117,7 +116,7 @@ func ExportNotes(m *model.Model, entry string, region int) (notes []string) {
 	// ONNX has no way to keep a node from the provider.
 	var kept []string
 	for i, v := range e.Plan.Verdicts {
-		if v.Device == plan.CPU && v.Supported {
+		if v.Device != plan.HTP && v.Supported {
 			kept = append(kept, e.Graph.Nodes[i].Label())
 		}
 	}

@@ -1,13 +1,14 @@
-package partition
+package htp
 
 import (
 	"cmp"
 	"errors"
 
+	"github.com/seam/seam/backends/htp/capability"
 	"github.com/seam/seam/ir"
 	"github.com/seam/seam/ir/model"
 	"github.com/seam/seam/ir/plan"
-	"github.com/seam/seam/partition/internal/cut"
+	"github.com/seam/seam/ir/target"
 )
 
 // sourceOp stands for a node of the user's file in a graph that is only looked at.
@@ -26,20 +27,23 @@ func (sourceOp) Eval(_, _ []*ir.Tensor) error         { return errNotRunnable }
 // AsIs places the nodes of an imported ONNX file as ONNX Runtime's QNN provider
 // would: without Seam's rewrites, and offloading all that the validator accepts,
 // hazards included. The result's graph has the file's own ops, less those that
-// the provider folds away, and can be reported and drawn but not run.
-func (p *Placer) AsIs(imported *model.Entry) (*model.Entry, error) {
+// the provider folds away, and can be reported and drawn but not run. Its plan has no regions yet.
+func AsIs(imported *model.Entry, t *target.Target) (*model.Entry, error) {
 	if imported.Source == nil {
 		return nil, errors.New("--as-is judges an ONNX file as ONNX Runtime would meet it, and this model is in another format: leave the flag out")
+	}
+	checker, err := capability.For(t)
+	if err != nil {
+		return nil, err
 	}
 	macs := map[string]int64{}
 	for _, n := range imported.Graph.Nodes {
 		macs[n.Label()] += n.MACs()
 	}
 	c := sourceCopier{copies: map[*ir.Value]*ir.Value{}}
-	w := newWiring(p.target, len(imported.Source.Nodes))
 	var verdicts []plan.Verdict
 	added := map[*ir.ONNXNode]*ir.ONNXNode{} // of equal nodes, the first stands for the one that is kept
-	for i, v := range p.judge.AsIs(imported.Source.Nodes, imported.Source.Outputs) {
+	for i, v := range checker.AsIs(imported.Source.Nodes, imported.Source.Outputs) {
 		source := imported.Source.Nodes[i]
 		if v.Folded {
 			c.fold(source)
@@ -50,21 +54,20 @@ func (p *Placer) AsIs(imported *model.Entry) (*model.Entry, error) {
 			c.merge(source, twin)
 			continue
 		}
-		verdict := verdictOf(v)
+		verdict := onCPU(v)
 		if v.Supported {
 			verdict.Device = plan.HTP
 		}
 		n := c.add(source, macs[source.Name])
 		added[kept], n.Sources = source, []string{kept.Name}
 		verdicts = append(verdicts, verdict)
-		w.add(cut.Node{Eligible: v.Supported}, n.In, n.Out)
 	}
 	for _, v := range imported.Source.Outputs {
 		if copied := c.use(v); copied != nil {
 			c.graph.Outputs = append(c.graph.Outputs, ir.Output{Name: v.Name, Value: copied})
 		}
 	}
-	return &model.Entry{Name: imported.Name, Role: imported.Role, Graph: &c.graph, Plan: arrange(&c.graph, verdicts, w.Max())}, nil
+	return &model.Entry{Name: imported.Name, Role: imported.Role, Graph: &c.graph, Plan: &plan.Plan{Verdicts: verdicts}, Planned: true}, nil
 }
 
 // sourceCopier turns source nodes into a graph.

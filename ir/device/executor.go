@@ -1,0 +1,22 @@
+package device
+
+import (
+	"context"
+
+	"github.com/seam/seam/ir"
+	"github.com/seam/seam/ir/model"
+)
+
+// Executor runs one device's regions for an engine that runs the CPU's.
+type Executor interface {
+	// Name is what output calls the engine that uses it.
+	Name() string
+	// Prepare readies e.Plan.Regions[region], given as the graph that ir.Graph.Extract makes of it.
+	Prepare(e *model.Entry, region int, g *ir.Graph) (RunFunc, error)
+	Close() error
+}
+
+// RunFunc runs a region. Each call gets the same number of tensors, of the region's static types, and
+// must fill out. The tensors' memory seldom moves between calls, but may. Calls to one device come
+// one at a time, perhaps while other devices work.
+type RunFunc = func(ctx context.Context, out, in []*ir.Tensor) error
