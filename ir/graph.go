@@ -14,6 +14,16 @@ type Graph struct {
 	Inputs  []*Value
 	Nodes   []*Node
 	Outputs []Output
+	// Log lists the rewrites of the pass that is running. It is not stored.
+	Log []Rewrite
+}
+
+// Rewrite is one firing of a rule.
+type Rewrite struct {
+	Rule string
+	// Text, if set, tells the user of it, and Bound is its error if it approximates.
+	Text, Bound string
+	Sources     []string // of the node, if there is a Text
 }
 
 // Output is a result of a graph. Its name outlives rewrites of its value.
@@ -170,7 +180,7 @@ func (g *Graph) Clone() *Graph {
 		}
 		return v
 	}
-	c := &Graph{Inputs: define(g.Inputs, nil), Nodes: make([]*Node, len(g.Nodes))}
+	c := &Graph{Inputs: define(g.Inputs, nil), Nodes: make([]*Node, len(g.Nodes)), Log: slices.Clip(g.Log)}
 	for i, n := range g.Nodes {
 		m := &Node{Op: n.Op, In: make([]*Value, len(n.In)), Sources: slices.Clone(n.Sources)}
 		apply(m.In, n.In, use)

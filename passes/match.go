@@ -11,9 +11,9 @@ import (
 
 // onFloats keeps a fusion to nodes that compute floats of at most 32 bits, which is all
 // that the fused ops' attributes can describe.
-func onFloats(rule func(*rewrite.Builder, *ir.Node) *ir.Value) func(*rewrite.Builder, *ir.Node) *ir.Value {
-	return func(b *rewrite.Builder, n *ir.Node) *ir.Value {
-		if !isSingleOrHalf(n.Out[0].Plain().DType) {
+func onFloats(rule rewrite.Rule) rewrite.Rule {
+	return func(b *rewrite.Builder, n *ir.Node) []*ir.Value {
+		if len(n.Out) != 1 || !isSingleOrHalf(n.Out[0].Plain().DType) {
 			return nil
 		}
 		return rule(b, n)

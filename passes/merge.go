@@ -60,21 +60,21 @@ func mergeGateAndUp(b *rewrite.Builder, n *ir.Node) *ir.Value {
 // mergeSiblings puts a Linear and a Split in place of the first of each family of Linears.
 func mergeSiblings(g *ir.Graph) {
 	families := map[stackKey][]*ir.Node{}
-	mergeable := func(n *ir.Node) bool { return stackable(n) && n.Op == (op.Linear{}) && !n.In[0].Unranked }
 	for _, n := range g.Nodes {
-		if mergeable(n) {
+		if stackable(n) && n.Op == (op.Linear{}) && !n.In[0].Unranked {
 			families[keyOf(n)] = append(families[keyOf(n)], n)
 		}
 	}
-	nodes := make([]*ir.Node, 0, len(g.Nodes))
-	for _, n := range g.Nodes {
-		if !mergeable(n) || len(families[keyOf(n)]) == 1 {
-			nodes = append(nodes, n)
-		} else if family := families[keyOf(n)]; family[0] == n {
-			nodes = append(nodes, mergedFamily(family)...)
+	patch := rewrite.Patch{}
+	for _, family := range families {
+		if len(family) > 1 {
+			for _, n := range family {
+				patch[n] = nil
+			}
+			patch[family[0]] = mergedFamily(family)
 		}
 	}
-	g.Nodes = nodes
+	patch.Apply(g, "passes.mergeSiblings")
 }
 
 func mergedFamily(family []*ir.Node) []*ir.Node {
@@ -82,7 +82,7 @@ func mergedFamily(family []*ir.Node) []*ir.Node {
 	split, sizes := &ir.Node{}, make([]int, len(family))
 	for i, n := range family {
 		linear.Sources = append(linear.Sources, n.Sources...)
-		split.Out, sizes[i], n.Out[0].Def = append(split.Out, n.Out[0]), n.In[1].Dim(0).Size, split
+		split.Out, sizes[i] = append(split.Out, n.Out[0]), n.In[1].Dim(0).Size
 	}
 	shape := slices.Clone(split.Out[0].Shape)
 	shape[len(shape)-1] = linear.In[1].Dim(0)

@@ -79,7 +79,7 @@ func fuse(g *ir.Graph) error {
 	for _, stage := range stages {
 		rules := simplifications()
 		for _, rule := range stage {
-			rules = append(rules, rewrite.One(onFloats(rule)))
+			rules = append(rules, onFloats(rewrite.One(rule)))
 		}
 		if err := rewrite.Apply(g, rules...); err != nil {
 			return err

@@ -5,6 +5,7 @@ import (
 
 	"github.com/seam/seam/ir"
 	"github.com/seam/seam/ir/op"
+	"github.com/seam/seam/ir/rewrite"
 )
 
 // carriesCodes holds for the nodes past which ONNX Runtime moves a conversion. Doing the same here
@@ -17,49 +18,40 @@ func carriesCodes(n *ir.Node) bool {
 	return false
 }
 
-func conversion(from, to *ir.Value, sources []string) *ir.Node {
-	to.Def = &ir.Node{Op: op.Convert{}, In: []*ir.Value{from}, Out: []*ir.Value{to}, Sources: slices.Clone(sources)}
-	return to.Def
-}
-
-func storedAs(v *ir.Value, t ir.Type) *ir.Value {
-	codes := &ir.Value{Type: v.Type}
-	codes.DType, codes.Quant = t.DType, t.Quant
-	return codes
+func storedAs(v *ir.Value, codes ir.Type) ir.Type {
+	t := v.Type
+	t.DType, t.Quant = codes.DType, codes.Quant
+	return t
 }
 
 // dequantizeLater moves integers, not floats, where a node only rearranges what was dequantized.
 func dequantizeLater(g *ir.Graph) {
-	users, nodes := g.Users(), make([]*ir.Node, 0, len(g.Nodes))
+	users, patch := g.Users(), rewrite.Patch{}
 	for _, n := range g.Nodes {
-		nodes = append(nodes, n)
 		if _, between := quantizedResults(n, users); between || !carriesCodes(n) || codesOf(n.In[0]) == nil {
 			continue
 		}
-		codes, y := codesOf(n.In[0]), n.Out[0]
+		codes := codesOf(n.In[0])
 		if _, _, perTensor := codes.Quant.Scalar(); perTensor {
-			n.In[0], n.Out[0] = codes, storedAs(y, codes.Type)
-			n.Out[0].Def = n
-			nodes = append(nodes, conversion(n.Out[0], y, n.Sources))
+			patch[n] = rewrite.After(n, func(y *ir.Value) []*ir.Node { return []*ir.Node{rewrite.Node(n, op.Convert{}, y.Type, y)} })
+			n.In[0], n.Out[0].Type = codes, storedAs(n.Out[0], codes.Type)
 		}
 	}
-	g.Nodes = nodes
+	patch.Apply(g, "passes.dequantizeLater")
 }
 
 // quantizeSooner puts a round trip before a node that only rearranges what is then quantized.
 func quantizeSooner(g *ir.Graph) {
-	users, nodes := g.Users(), make([]*ir.Node, 0, len(g.Nodes))
+	users, patch := g.Users(), rewrite.Patch{}
 	for _, n := range slices.Backward(g.Nodes) {
-		nodes = append(nodes, n)
 		types, quantized := quantizedResults(n, users)
 		if !quantized || !carriesCodes(n) || codesOf(n.In[0]) != nil || len(users[n.In[0]]) != 1 {
 			continue
 		}
 		x := n.In[0]
-		there := conversion(x, storedAs(x, types[0]), n.Sources)
-		n.In[0], users[x] = &ir.Value{Type: x.Type}, []*ir.Node{there}
-		nodes = append(nodes, conversion(there.Out[0], n.In[0], n.Sources), there)
+		there := rewrite.Node(n, op.Convert{}, storedAs(x, types[0]), x)
+		back := rewrite.Node(n, op.Convert{}, x.Type, there.Out[0])
+		n.In[0], users[x], patch[n] = back.Out[0], []*ir.Node{there}, []*ir.Node{there, back, n}
 	}
-	slices.Reverse(nodes)
-	g.Nodes = nodes
+	patch.Apply(g, "passes.quantizeSooner")
 }

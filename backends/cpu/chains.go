@@ -5,6 +5,7 @@ import (
 
 	"github.com/seam/seam/ir"
 	"github.com/seam/seam/ir/op"
+	"github.com/seam/seam/ir/rewrite"
 )
 
 // chain is element-wise ops on F32 whose intermediate results nothing else reads. Its terms are its
@@ -72,23 +73,23 @@ func chainable(n *ir.Node) bool {
 
 // fuseChains gives each element-wise node, from the last to the first, those before it that only serve it.
 func fuseChains(g *ir.Graph) {
-	users, absorbed, position := g.Users(), map[*ir.Node]bool{}, map[*ir.Node]int{}
+	users, absorbed, position := g.Users(), rewrite.Patch{}, map[*ir.Node]int{}
 	for i, n := range g.Nodes {
 		position[n] = i
 	}
 	for _, last := range slices.Backward(g.Nodes) {
-		if absorbed[last] || !chainable(last) {
+		if _, gone := absorbed[last]; gone || !chainable(last) {
 			continue
 		}
 		if members := chainMembers(last, users); len(members) > 1 {
 			slices.SortFunc(members, func(a, b *ir.Node) int { return position[a] - position[b] })
-			for _, n := range members {
-				absorbed[n] = n != last
+			for _, n := range members[:len(members)-1] {
+				absorbed[n] = nil
 			}
 			becomeChain(last, members)
 		}
 	}
-	g.Nodes = slices.DeleteFunc(g.Nodes, func(n *ir.Node) bool { return absorbed[n] })
+	absorbed.Apply(g, "cpu.fuseChains")
 }
 
 // chainMembers leaves out a node whose result may be smaller than the last's, since a chain computes every

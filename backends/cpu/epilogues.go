@@ -7,6 +7,7 @@ import (
 	"github.com/seam/seam/backends/cpu/internal/vec"
 	"github.com/seam/seam/ir"
 	"github.com/seam/seam/ir/op"
+	"github.com/seam/seam/ir/rewrite"
 )
 
 // residual (x, weight, bias, addend) is act of the sum of addend and a Linear or a Conv. The bias may be absent.
@@ -94,7 +95,7 @@ func (b *Backend) unlessBroadcast(n *ir.Node, product ir.Op, act op.Unary, fused
 
 // fuseEpilogues moves a node into the one that is its only user, where one kernel computes both.
 func fuseEpilogues(g *ir.Graph) {
-	users, absorbed := g.Users(), map[*ir.Node]bool{}
+	users, absorbed := g.Users(), rewrite.Patch{}
 	for _, n := range g.Nodes {
 		if len(n.In) > 2 { // it is no Unary or Binary, and may have thousands of operands
 			continue
@@ -104,12 +105,12 @@ func fuseEpilogues(g *ir.Graph) {
 				continue
 			}
 			if fused, in := fuse(v.Def, n, i); fused != nil {
-				n.Op, n.In, n.Sources, absorbed[v.Def] = fused, in, slices.Concat(v.Def.Sources, n.Sources), true
+				n.Op, n.In, n.Sources, absorbed[v.Def] = fused, in, slices.Concat(v.Def.Sources, n.Sources), nil
 				break
 			}
 		}
 	}
-	g.Nodes = slices.DeleteFunc(g.Nodes, func(n *ir.Node) bool { return absorbed[n] })
+	absorbed.Apply(g, "cpu.fuseEpilogues")
 }
 
 // fuse returns the op and the operands of one node for first and then second, whose operand i it makes.

@@ -6,6 +6,7 @@ import (
 	"github.com/seam/seam/ir"
 	"github.com/seam/seam/ir/model"
 	"github.com/seam/seam/ir/op"
+	"github.com/seam/seam/ir/rewrite"
 )
 
 // dropUnwantedRows moves a language model's choice of the rows that need logits as early as it can go.
@@ -29,22 +30,21 @@ func dropUnwantedRows(g *ir.Graph) {
 		return
 	}
 	narrow := func(v *ir.Value) ir.Type { return v.WithShape(ir.Shape{choice.In[1].Dim(0), v.Dim(1)}) }
-	var nodes []*ir.Node
+	patch := rewrite.Patch{choice: nil}
 	for _, n := range g.Nodes[:at] {
+		if !narrowed[n] {
+			continue
+		}
 		for i, v := range n.In {
-			if narrowed[n] && v != nil && !v.IsConst() && !narrowed[v.Def] {
-				gather := &ir.Node{Op: choice.Op, In: []*ir.Value{v, choice.In[1]}, Sources: choice.Sources}
-				gather.Out = []*ir.Value{{Type: narrow(v), Def: gather}}
-				nodes, n.In[i] = append(nodes, gather), gather.Out[0]
+			if v != nil && !v.IsConst() && !narrowed[v.Def] {
+				gather := rewrite.Node(choice, choice.Op, narrow(v), v, choice.In[1])
+				patch[n], n.In[i] = append(patch[n], gather), gather.Out[0]
 			}
 		}
-		if nodes = append(nodes, n); narrowed[n] {
-			n.Out[0].Type = narrow(n.Out[0])
-		}
+		patch[n], n.Out[0].Type = append(patch[n], n), narrow(n.Out[0])
 	}
-	last := choice.In[0].Def
-	last.Out[0], choice.Out[0].Def = choice.Out[0], last
-	g.Nodes = append(nodes, g.Nodes[at+1:]...)
+	choice.In[0].Def.Out[0] = choice.Out[0]
+	patch.Apply(g, "cpu.dropUnwantedRows")
 }
 
 // worksByRow reports whether n makes each row of its one matrix from constants that all rows share,

@@ -1,5 +1,6 @@
-// Package rewrite drives the rules that replace one node by others. It owns all mutation:
-// it checks types, redirects uses, keeps source names, and drops what falls dead.
+// Package rewrite is the driver of every change to a graph's nodes, and keeps a log of the rules that
+// made them. A Rule says what replaces a node's results: the driver checks types, redirects uses,
+// keeps source names, and drops what falls dead. It ends in a Patch, which may also be made by hand.
 package rewrite
 
 import (
@@ -26,6 +27,7 @@ func One(replace func(b *Builder, n *ir.Node) *ir.Value) Rule {
 			return nil
 		}
 		if v := replace(b, n); v != nil {
+			b.signed(replace)
 			return []*ir.Value{v}
 		}
 		return nil
@@ -35,7 +37,8 @@ func One(replace func(b *Builder, n *ir.Node) *ir.Value) Rule {
 // Builder is what a rule builds with. It folds small constants.
 type Builder struct {
 	ir.Builder
-	uses map[*ir.Value]int
+	uses  map[*ir.Value]int
+	fired ir.Rewrite
 }
 
 // Uses returns how many operands and graph outputs v is.
@@ -54,14 +57,13 @@ func Apply(g *ir.Graph, rules ...Rule) error {
 // Sweep offers each node of g and its subgraphs, in order, to the rules, of which the first
 // that fires wins. It returns how many did, and leaves no dead node.
 func Sweep(g *ir.Graph, rules ...Rule) (fired int, err error) {
-	g.Walk(func(g *ir.Graph) {
+	before := len(g.Log)
+	g.Walk(func(body *ir.Graph) {
 		if err == nil {
-			s := newSweep(g, rules)
-			err = s.run(g)
-			fired += s.fired
+			err = newSweep(g, body, rules).run(body)
 		}
 	})
-	return fired, err
+	return len(g.Log) - before, err
 }
 
 // DropDead removes the nodes of g that have no effect and whose results are not used.
@@ -91,16 +93,16 @@ type sweep struct {
 	Builder
 	rules    []Rule
 	replaced map[*ir.Value]*ir.Value
-	nodes    []*ir.Node
-	fired    int
+	patch    Patch
+	root     *ir.Graph // has the log
 
 	jointUses map[*ir.Node]int  // of all the results of a node that has several
 	growable  map[*ir.Node]bool // nodes whose Sources alone may use the room after them
 }
 
-func newSweep(g *ir.Graph, rules []Rule) *sweep {
+func newSweep(root, g *ir.Graph, rules []Rule) *sweep {
 	DropDead(g)
-	s := &sweep{rules: rules, replaced: map[*ir.Value]*ir.Value{}, nodes: make([]*ir.Node, 0, len(g.Nodes))}
+	s := &sweep{rules: rules, replaced: map[*ir.Value]*ir.Value{}, patch: Patch{}, root: root}
 	s.uses, s.jointUses, s.growable = make(map[*ir.Value]int, len(g.Nodes)), map[*ir.Node]int{}, map[*ir.Node]bool{}
 	for _, n := range g.Nodes {
 		s.retain(n)
@@ -122,7 +124,7 @@ func (s *sweep) run(g *ir.Graph) error {
 			g.Outputs[i].Value = v
 		}
 	}
-	g.Nodes = s.nodes
+	s.patch.Apply(g, "")
 	DropDead(g)
 	return nil
 }
@@ -137,12 +139,12 @@ func (s *sweep) visit(n *ir.Node) error {
 		return n.Blame(err)
 	}
 	for _, rule := range s.rules {
-		s.Builder.Builder = ir.Builder{Sources: n.Sources, Fold: true}
+		s.Builder.Builder, s.fired = ir.Builder{Sources: n.Sources, Fold: true}, ir.Rewrite{}
 		if values := rule(&s.Builder, n); values != nil {
+			Log(s.root, s.signed(rule), n)
 			return s.replace(n, values)
 		}
 	}
-	s.nodes = append(s.nodes, n)
 	return nil
 }
 
@@ -199,8 +201,7 @@ func (s *sweep) replace(n *ir.Node, values []*ir.Value) error {
 	if heir := values[0].Def; len(built.Nodes) == 0 && heir != nil {
 		heir.Sources = append(heir.Sources, without(sources, heir.Sources)...)
 	}
-	s.nodes = append(s.nodes, built.Nodes...)
-	s.fired++
+	s.patch[n] = built.Nodes
 	return nil
 }
 

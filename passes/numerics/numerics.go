@@ -131,15 +131,15 @@ func sweep(g *ir.Graph, rules ...func(*rewrite.Builder, *ir.Node) *ir.Value) ([]
 		outermost[n] = true
 	}
 	var replaced []*ir.Node
-	_, err := rewrite.Sweep(g, rewrite.One(func(b *rewrite.Builder, n *ir.Node) *ir.Value {
+	_, err := rewrite.Sweep(g, func(b *rewrite.Builder, n *ir.Node) []*ir.Value {
 		for i := 0; i < len(rules) && outermost[n] && inFloat(n); i++ {
-			if v := rules[i](b, n); v != nil {
+			if v := rewrite.One(rules[i])(b, n); v != nil {
 				replaced = append(replaced, n)
 				return v
 			}
 		}
 		return nil
-	}))
+	})
 	if err != nil || replaced == nil {
 		return nil, err
 	}

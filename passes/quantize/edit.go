@@ -86,29 +86,3 @@ func rowsOf(v *ir.Value, from, count int) *ir.Value {
 		return layout.Reorder(t.Layout, whole.Data, rows, whole.Len()/rows, order)
 	}))
 }
-
-// newNode returns a node with one result of type t, which stands for the same source nodes
-// as like.
-func newNode(like *ir.Node, o ir.Op, t ir.Type, in ...*ir.Value) *ir.Node {
-	n := &ir.Node{Op: o, In: in}
-	if like != nil {
-		n.Sources = slices.Clone(like.Sources)
-	}
-	n.Out = []*ir.Value{{Type: t, Def: n}}
-	return n
-}
-
-func insertBefore(g *ir.Graph, at *ir.Node, nodes ...*ir.Node) {
-	g.Nodes = slices.Insert(g.Nodes, slices.Index(g.Nodes, at), nodes...)
-}
-
-// insertAfter puts nodes after at, and lets the last of them make at's result in its place.
-// build gets the value that at makes from now on.
-func insertAfter(g *ir.Graph, at *ir.Node, build func(*ir.Value) []*ir.Node) {
-	result := at.Out[0]
-	at.Out[0] = &ir.Value{Type: result.Type, Def: at}
-	nodes := build(at.Out[0])
-	last := nodes[len(nodes)-1]
-	last.Out[0], result.Def = result, last
-	g.Nodes = slices.Insert(g.Nodes, slices.Index(g.Nodes, at)+1, nodes...)
-}

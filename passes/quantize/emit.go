@@ -67,6 +67,7 @@ func (q *quantizer) emit(i int, promoted promotions, first bool) (*emitter, erro
 	for _, o := range g.Outputs {
 		e.out.Outputs = append(e.out.Outputs, ir.Output{Name: o.Name, Value: e.activation(o.Value, want{}, o.Value.Def)})
 	}
+	e.out.Log = g.Log
 	rewrite.DropDead(&e.out)
 	return e, nil
 }
@@ -215,7 +216,7 @@ func (e *emitter) activation(v *ir.Value, w want, reader *ir.Node) *ir.Value {
 		if w.bits == 0 {
 			reader = v.Def // leaving integers belongs to the node that made them
 		}
-		convert := newNode(reader, op.Convert{}, t, twin)
+		convert := rewrite.Node(reader, op.Convert{}, t, twin)
 		e.out.Nodes, e.converted[key] = append(e.out.Nodes, convert), convert.Out[0]
 	}
 	return e.converted[key]

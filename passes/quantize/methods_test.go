@@ -14,6 +14,7 @@ import (
 	"github.com/seam/seam/ir"
 	"github.com/seam/seam/ir/model"
 	"github.com/seam/seam/ir/op"
+	"github.com/seam/seam/ir/rewrite"
 	"github.com/seam/seam/ir/score"
 	"github.com/seam/seam/ir/text"
 	"github.com/seam/seam/passes"
@@ -120,10 +121,10 @@ func withSink(m *model.Model) *model.Model {
 	embed := g.Nodes[slices.IndexFunc(g.Nodes, isLookup)]
 	table := slices.Repeat([]float32{0}, m.Language.Context*embed.Out[0].Dim(1).Size)
 	table[3] = 1000
-	insertAfter(g, embed, func(v *ir.Value) []*ir.Node {
-		sink := newNode(embed, op.Gather{}, v.Type, ir.Const(ir.FromSlice(table, m.Language.Context, v.Dim(1).Size)), g.Inputs[1])
-		return []*ir.Node{sink, newNode(embed, op.Add, v.Type, v, sink.Out[0])}
-	})
+	rewrite.Patch{embed: rewrite.After(embed, func(v *ir.Value) []*ir.Node {
+		sink := rewrite.Node(embed, op.Gather{}, v.Type, ir.Const(ir.FromSlice(table, m.Language.Context, v.Dim(1).Size)), g.Inputs[1])
+		return []*ir.Node{sink, rewrite.Node(embed, op.Add, v.Type, v, sink.Out[0])}
+	})}.Apply(g, "sink")
 	return m
 }
 

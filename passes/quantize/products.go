@@ -5,6 +5,7 @@ import (
 
 	"github.com/seam/seam/ir"
 	"github.com/seam/seam/ir/op"
+	"github.com/seam/seam/ir/rewrite"
 	"github.com/seam/seam/passes/quantize/internal/stats"
 )
 
@@ -29,7 +30,7 @@ type product struct {
 }
 
 func (p product) add(o ir.Op, shape ir.Type, enc encoding, w want, in ...*ir.Value) *ir.Value {
-	m := newNode(p.node, o, enc.on(shape, w.dtype()), in...)
+	m := rewrite.Node(p.node, o, enc.on(shape, w.dtype()), in...)
 	p.out.Nodes = append(p.out.Nodes, m)
 	return m.Out[0]
 }

@@ -5,6 +5,7 @@ import (
 
 	"github.com/seam/seam/ir"
 	"github.com/seam/seam/ir/op"
+	"github.com/seam/seam/ir/rewrite"
 	"github.com/seam/seam/ir/rotation"
 	"github.com/seam/seam/passes/quantize/internal/rounding"
 )
@@ -119,10 +120,10 @@ func (q *quantizer) adapt(g *ir.Graph, head *ir.Node, gain *ir.Value, r *rotatio
 		return ir.Scalar(meanOf(m.Data)).Data, err
 	}))
 	x := head.In[0]
-	adapter := newNode(head, op.Linear{}, x.Type, x, turnInputs(turnOutputs(identity(x.Dim(-1).Size), r), rest, r))
-	scaled := newNode(head, op.Mul, x.Type, x, mean)
-	sum := newNode(head, op.Add, x.Type, scaled.Out[0], adapter.Out[0])
-	insertBefore(g, head, adapter, scaled, sum)
+	adapter := rewrite.Node(head, op.Linear{}, x.Type, x, turnInputs(turnOutputs(identity(x.Dim(-1).Size), r), rest, r))
+	scaled := rewrite.Node(head, op.Mul, x.Type, x, mean)
+	sum := rewrite.Node(head, op.Add, x.Type, scaled.Out[0], adapter.Out[0])
+	rewrite.Patch{head: {adapter, scaled, sum, head}}.Apply(g, "quantize.adapt")
 	head.In[0], q.adapters = sum.Out[0], append(q.adapters, adapter)
 	for _, n := range []*ir.Node{adapter, scaled, sum} {
 		q.rebase(n.Out[0], Basis{Hidden: true})

@@ -6,6 +6,7 @@ import (
 
 	"github.com/seam/seam/ir"
 	"github.com/seam/seam/ir/op"
+	"github.com/seam/seam/ir/rewrite"
 	"github.com/seam/seam/passes/quantize/internal/stats"
 )
 
@@ -135,8 +136,8 @@ func (s *scaleSite) multiply(factors []float32) {
 	if s.axis == 1 {
 		shape = append(shape, slices.Repeat([]int{1}, x.Rank()-2)...)
 	}
-	mul := newNode(s.sinks[0], op.Mul, x.Type, x, ir.Const(ir.FromSlice(inverses, shape...)))
-	insertBefore(s.graph, s.sinks[0], mul)
+	mul := rewrite.Node(s.sinks[0], op.Mul, x.Type, x, ir.Const(ir.FromSlice(inverses, shape...)))
+	rewrite.Patch{s.sinks[0]: {mul, s.sinks[0]}}.Apply(s.graph, "quantize.scaleInput")
 	s.rebase(mul.Out[0], Basis{Hidden: true})
 	for _, n := range s.sinks {
 		n.In[0] = mul.Out[0]
@@ -201,8 +202,8 @@ func (s *outputSite) apply(seen survey) error {
 
 // restoreAfter multiplies n's result, in a node of its own, by the factors that it was divided by.
 func (sc scope) restoreAfter(n *ir.Node, factors []float32) {
-	insertAfter(sc.graph, n, func(v *ir.Value) []*ir.Node {
+	rewrite.Patch{n: rewrite.After(n, func(v *ir.Value) []*ir.Node {
 		sc.rebase(v, Basis{Hidden: true})
-		return []*ir.Node{newNode(n, op.Mul, v.Type, v, ir.Const(ir.FromSlice(factors)))}
-	})
+		return []*ir.Node{rewrite.Node(n, op.Mul, v.Type, v, ir.Const(ir.FromSlice(factors)))}
+	})}.Apply(sc.graph, "quantize.restoreAfter")
 }

@@ -9,6 +9,7 @@ import (
 	"github.com/seam/seam/ir"
 	"github.com/seam/seam/ir/model"
 	"github.com/seam/seam/ir/op"
+	"github.com/seam/seam/ir/rewrite"
 	"github.com/seam/seam/passes/quantize/internal/stats"
 )
 
@@ -93,7 +94,8 @@ func (q *quantizer) addShadows() error {
 func (sc scope) detachActivation(n *ir.Node) {
 	if act := activationOf(n); act != (op.Unary{}) {
 		n.Op = op.Linear{}
-		insertAfter(sc.graph, n, func(v *ir.Value) []*ir.Node { return []*ir.Node{newNode(n, act, v.Type, v)} })
+		apart := rewrite.After(n, func(v *ir.Value) []*ir.Node { return []*ir.Node{rewrite.Node(n, act, v.Type, v)} })
+		rewrite.Patch{n: apart}.Apply(sc.graph, "quantize.detachActivation")
 	}
 }
 
@@ -151,15 +153,15 @@ func (s *shadowSite) apply(seen survey) error {
 	}
 	x, first, rest := s.input, s.layers[0].main, scaled(rest, thresholdRoom)
 	narrow := x.WithShape(append(slices.Clone(x.Shape[:x.Rank()-1]), ir.Fixed(len(hot))))
-	picked := newNode(first, op.Gather{Axis: -1}, narrow, x, op.Ints(hot...))
-	kept := newNode(first, op.Clip(rest.Lo, rest.Hi), narrow, picked.Out[0])
-	lost := newNode(first, op.Sub, narrow, picked.Out[0], kept.Out[0])
+	picked := rewrite.Node(first, op.Gather{Axis: -1}, narrow, x, op.Ints(hot...))
+	kept := rewrite.Node(first, op.Clip(rest.Lo, rest.Hi), narrow, picked.Out[0])
+	lost := rewrite.Node(first, op.Sub, narrow, picked.Out[0], kept.Out[0])
 	added := &shadow{
 		importance: stats.Extent(slices.Concat(channels.Lo, channels.Hi)).Magnitude() / max(rest.Magnitude(), minSpan),
-		clip:       newNode(first, op.Clip(rest.Lo, rest.Hi), x.Type, x),
+		clip:       rewrite.Node(first, op.Clip(rest.Lo, rest.Hi), x.Type, x),
 		hotClip:    kept,
 	}
-	insertBefore(s.graph, first, picked, kept, lost, added.clip)
+	rewrite.Patch{first: {picked, kept, lost, added.clip, first}}.Apply(s.graph, "quantize.clip")
 	for _, layer := range s.layers {
 		layer.split(added, lost.Out[0], hot)
 	}
@@ -177,13 +179,13 @@ type shadowedLayer struct {
 // split makes the layer read the clipped input, and adds the remainder's share to its result.
 func (l *shadowedLayer) split(added *shadow, remainder *ir.Value, hot []int) {
 	l.main.In[0] = added.clip.Out[0]
-	insertAfter(l.graph, l.main, func(main *ir.Value) []*ir.Node {
+	rewrite.Patch{l.main: rewrite.After(l.main, func(main *ir.Value) []*ir.Node {
 		l.rebase(main, Basis{Hidden: true})
-		l.side = newNode(l.main, op.Linear{}, main.Type, remainder, columnsAt(l.main.In[1], hot))
+		l.side = rewrite.Node(l.main, op.Linear{}, main.Type, remainder, columnsAt(l.main.In[1], hot))
 		l.side.Sources = []string{l.main.Label() + shadowSuffix}
-		l.last = newNode(l.main, op.Add, main.Type, main, l.side.Out[0])
+		l.last = rewrite.Node(l.main, op.Add, main.Type, main, l.side.Out[0])
 		return []*ir.Node{l.side, l.last}
-	})
+	})}.Apply(l.graph, "quantize.shadow")
 	added.sums = append(added.sums, l.last)
 }
 

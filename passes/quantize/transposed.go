@@ -5,6 +5,7 @@ import (
 
 	"github.com/seam/seam/ir"
 	"github.com/seam/seam/ir/op"
+	"github.com/seam/seam/ir/rewrite"
 	"github.com/seam/seam/passes/quantize/internal/rounding"
 	"github.com/seam/seam/passes/quantize/internal/stats"
 )
@@ -114,14 +115,14 @@ func (q *quantizer) divideFilters(g *ir.Graph, n *ir.Node, peaks []float32) {
 		return nil
 	})}
 	shape := slices.Concat([]int{len(factors)}, slices.Repeat([]int{1}, n.In[1].Rank()-2))
-	insertAfter(g, n, func(v *ir.Value) []*ir.Node {
+	rewrite.Patch{n: rewrite.After(n, func(v *ir.Value) []*ir.Node {
 		q.rebase(v, Basis{Hidden: true})
-		product := newNode(n, op.Mul, v.Type, v, ir.Const(ir.FromSlice(factors, shape...)))
+		product := rewrite.Node(n, op.Mul, v.Type, v, ir.Const(ir.FromSlice(factors, shape...)))
 		if bias == nil {
 			return []*ir.Node{product}
 		}
 		q.rebase(product.Out[0], Basis{Hidden: true})
 		column := ir.Derive(ir.TypeOf(ir.F32, shape...), func(in []*ir.Tensor) (*ir.Tensor, error) { return in[0].Plain() }, bias.Const)
-		return []*ir.Node{product, newNode(n, op.Add, v.Type, product.Out[0], ir.ConstValue(bias.Name, column))}
-	})
+		return []*ir.Node{product, rewrite.Node(n, op.Add, v.Type, product.Out[0], ir.ConstValue(bias.Name, column))}
+	})}.Apply(g, "quantize.divideFilters")
 }

@@ -8,6 +8,7 @@ import (
 	"github.com/seam/seam/ir/model"
 	"github.com/seam/seam/ir/op"
 	"github.com/seam/seam/ir/plan"
+	"github.com/seam/seam/ir/rewrite"
 )
 
 // A channel's gain is what one unit of its integer sum is worth, in steps of the result: the input's
@@ -29,7 +30,7 @@ var gainsRule = rule{id: "gains", text: "gave channels of quantized weights scal
 // BoundGains re-encodes the weights of the quantized products on the HTP that have a channel whose gain
 // it cannot apply. It reads their scales, and so is apart from Finish, which it follows.
 func BoundGains(m *model.Model) error {
-	log, done := newLog(m), map[gainKey]*ir.Value{}
+	done := map[gainKey]*ir.Value{}
 	for _, e := range m.Entries {
 		for i, n := range e.Graph.Nodes {
 			step, key, applies := gainOf(n)
@@ -49,10 +50,11 @@ func BoundGains(m *model.Model) error {
 				if n.In[1] = weight; n.Operand(2) != nil {
 					n.In[2] = atScaleOfSums(n.In[2], weight, step)
 				}
-				log.add(&gainsRule, n.Sources)
+				rewrite.Log(e.Graph, gainsRule.logged(), n)
 			}
 		}
 	}
+	rewrite.Note(m)
 	return nil
 }
 

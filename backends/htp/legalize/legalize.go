@@ -14,6 +14,7 @@ import (
 	"github.com/seam/seam/ir/decompose"
 	"github.com/seam/seam/ir/model"
 	"github.com/seam/seam/ir/plan"
+	"github.com/seam/seam/ir/rewrite"
 )
 
 // Takes reports whether the target runs a node rightly, as it is.
@@ -25,6 +26,10 @@ type rule struct {
 	recipe decompose.Recipe
 	text   string
 	bound  string // of the error, if the recipe approximates
+}
+
+func (r rule) logged() ir.Rewrite {
+	return ir.Rewrite{Rule: "legalize." + r.id, Text: r.text, Bound: r.bound}
 }
 
 const (
@@ -102,20 +107,20 @@ func OrParts(takes Takes) Takes {
 // Finish replaces each node that is placed on the HTP but not taken as it is by its Parts, and
 // notes the rewrites in m. Regions stay as they are.
 func Finish(m *model.Model, takes Takes) error {
-	rules, log := nodeRules(weights{}), newLog(m)
+	rules := nodeRules(weights{})
 	for _, e := range m.Entries {
-		if err := finishEntry(e, takes, rules, log); err != nil {
+		if err := finishEntry(e, takes, rules); err != nil {
 			return err
 		}
 	}
+	rewrite.Note(m)
 	return nil
 }
 
-func finishEntry(e *model.Entry, takes Takes, rules []rule, log *log) error {
-	var nodes []*ir.Node
-	placed := &plan.Plan{}
+func finishEntry(e *model.Entry, takes Takes, rules []rule) error {
+	patch, placed := rewrite.Patch{}, &plan.Plan{}
 	for _, region := range e.Plan.Regions {
-		start := len(nodes)
+		start := len(placed.Verdicts)
 		for i := region.Start; i < region.End; i++ {
 			n := e.Graph.Nodes[i]
 			parts, used := []*ir.Node{n}, []*rule(nil)
@@ -125,38 +130,17 @@ func finishEntry(e *model.Entry, takes Takes, rules []rule, log *log) error {
 				}
 			}
 			for _, r := range used {
-				log.add(r, n.Sources)
+				rewrite.Log(e.Graph, r.logged(), n)
 			}
-			nodes = append(nodes, decompose.Splice(parts)...)
+			patch[n] = parts
 			placed.Verdicts = append(placed.Verdicts, slices.Repeat(e.Plan.Verdicts[i:i+1], len(parts))...)
 		}
-		region.Start, region.End = start, len(nodes)
+		region.Start, region.End = start, len(placed.Verdicts)
 		placed.Regions = append(placed.Regions, region)
 	}
-	e.Graph.Nodes, e.Plan = nodes, placed
+	patch.Apply(e.Graph, "")
+	e.Plan = placed
 	return nil
-}
-
-// log keeps one note for each rule, with every source node that it touched.
-type log struct {
-	model *model.Model
-	seen  map[[2]string]bool
-}
-
-func newLog(m *model.Model) *log { return &log{m, map[[2]string]bool{}} }
-
-func (l *log) add(r *rule, sources []string) {
-	id := "legalize." + r.id
-	at := slices.IndexFunc(l.model.Notes, func(n model.Note) bool { return n.Rule == id })
-	if at < 0 {
-		at = len(l.model.Notes)
-		l.model.Notes = append(l.model.Notes, model.Note{Rule: id, Text: r.text, Bound: r.bound})
-	}
-	for _, source := range sources {
-		if key := [2]string{id, source}; !l.seen[key] {
-			l.seen[key], l.model.Notes[at].Sources = true, append(l.model.Notes[at].Sources, source)
-		}
-	}
 }
 
 // nodeRules lists the rules in the order in which they are tried: those that cost least first.

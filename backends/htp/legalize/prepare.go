@@ -20,12 +20,11 @@ const highestRank = 5
 // whose rank the HTP cannot hold, rescales sums of squares that would overflow fp16, and merges the
 // Pads that ONNX Runtime would merge into a hazard.
 func Prepare(m *model.Model, takes Takes) error {
-	log := newLog(m)
 	rules := []rewrite.Rule{
-		onDriver(nil, &rule{recipe: decompose.One(dropEmptyParts)}, nil),
-		onDriver(log, &rule{id: "rank", recipe: shedAxes, text: "merged axes to reach a rank that the HTP takes"}, nil),
-		onDriver(nil, &rule{recipe: mergeHarmfulPad(takes)}, takes),
-		onDriver(log, &rule{id: "squares", recipe: decompose.One(rescaleSquares),
+		onDriver(rule{id: "empty-parts", recipe: decompose.One(dropEmptyParts)}, nil),
+		onDriver(rule{id: "rank", recipe: shedAxes, text: "merged axes to reach a rank that the HTP takes"}, nil),
+		onDriver(rule{id: "pads", recipe: mergeHarmfulPad(takes)}, takes),
+		onDriver(rule{id: "squares", recipe: decompose.One(rescaleSquares),
 			text: "divided by the largest element before summing squares, which would overflow fp16"}, takes),
 	}
 	for _, e := range m.Entries {
@@ -38,6 +37,7 @@ func Prepare(m *model.Model, takes Takes) error {
 		}
 		shareViews(e.Graph)
 	}
+	rewrite.Note(m)
 	return nil
 }
 
@@ -51,6 +51,7 @@ func shareViews(g *ir.Graph) {
 		}
 		if view := first[n.In[0]]; view != nil {
 			n.Op, n.In = op.Reshape{}, []*ir.Value{view, op.Ints(sizes(n.Out[0])...)}
+			rewrite.Log(g, ir.Rewrite{Rule: "legalize.views"}, n)
 		} else {
 			first[n.In[0]] = n.Out[0]
 		}
@@ -77,18 +78,15 @@ func Unfuse(g *ir.Graph) error {
 		}
 		return decompose.Unfuse(b, n)
 	}
-	return rewrite.Apply(g, onDriver(nil, &rule{recipe: recipe}, nil))
+	return rewrite.Apply(g, onDriver(rule{id: "unfuse", recipe: recipe}, nil))
 }
 
 // onDriver makes a rule for the rewrite driver. If only is set, it fires on the nodes that only takes.
-func onDriver(log *log, r *rule, only Takes) rewrite.Rule {
-	return func(b *rewrite.Builder, n *ir.Node) []*ir.Value {
+func onDriver(r rule, only Takes) rewrite.Rule {
+	return rewrite.Named(r.logged(), func(b *rewrite.Builder, n *ir.Node) []*ir.Value {
 		parts := decompose.Try(n, r.recipe)
 		if parts == nil || (only != nil && !only(n)) {
 			return nil
-		}
-		if log != nil {
-			log.add(r, n.Sources)
 		}
 		b.Fold = false
 		copies := map[*ir.Value]*ir.Value{}
@@ -104,7 +102,7 @@ func onDriver(log *log, r *rule, only Takes) rewrite.Rule {
 			}
 		}
 		return copied(n.Out)
-	}
+	})
 }
 
 // dropEmptyParts leaves out of a Concat the operands that have no elements.
