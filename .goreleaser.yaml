@@ -20,14 +20,14 @@ builds:
 archives:
   - id: seam
     ids: [seam]
-    files: [LICENSE, README.md, docs/*]
+    files: [LICENSE, README.md, docs]
     format_overrides:
       - goos: windows
         formats: [zip]
   - id: static
     ids: [static]
     name_template: "{{ .ProjectName }}_{{ .Version }}_{{ .Os }}_{{ .Arch }}_static"
-    files: [LICENSE, README.md, docs/*]
+    files: [LICENSE, README.md, docs]
 
 checksum:
   name_template: checksums.txt

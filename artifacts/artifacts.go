@@ -1,5 +1,5 @@
 // Package artifacts reads and writes the .seam file: one compiled model, versioned,
-// checksummed and mappable. docs/format.md specifies it.
+// checksummed and mappable. docs/reference/artifact.md specifies it.
 package artifacts
 
 import (

@@ -40,5 +40,5 @@ func RequireExecutable(m *model.Model) error {
 		}
 		list.WriteString("\n  " + usertext.Line(fmt.Sprintf("%s (%s): %s", key.op, where, key.reason)))
 	}
-	return fmt.Errorf("the model has ops that cannot be executed; export it without them (docs/onnx-ops.md lists the supported ones):%s", &list)
+	return fmt.Errorf("the model has ops that cannot be executed; export it without them (docs/reference/onnx-ops.md lists the supported ones):%s", &list)
 }

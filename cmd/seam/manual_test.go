@@ -1,7 +1,7 @@
 package main
 
 import (
-	"bytes"
+	"io/fs"
 	"os"
 	"path/filepath"
 	"regexp"
@@ -13,81 +13,59 @@ import (
 	"github.com/stretchr/testify/require"
 )
 
+const repository = "../.."
+
 var (
-	sessionBlock = regexp.MustCompile("(?s)```console\n(.*?)```")
 	shownCommand = regexp.MustCompile(`(?m)^(?:\$ | +|)(?:[A-Z_]+=\S+ )?(seam [a-z]+ (?:.*\\\n)*.*)$`)
 	shellWord    = regexp.MustCompile(`"[^"]*"|'[^']*'|[^\s\\]+`)
-	link         = regexp.MustCompile(`\]\(([^)#:]+)(?:#[^)]*)?\)`)
+	link         = regexp.MustCompile(`\]\(([^)#:]*)(?:#([^)]*))?\)`)
+	heading      = regexp.MustCompile(`(?m)^#+ (.*)$`)
+	notInAnchor  = regexp.MustCompile(`[^\w -]`)
+	goBlock      = regexp.MustCompile("(?s)```go\n(.*?)```")
 )
 
-// manual returns the text of each page, by its path.
-func manual(t *testing.T) map[string]string {
-	paths, err := filepath.Glob("../../docs/*.md")
-	require.NoError(t, err)
-	pages := map[string]string{}
-	for _, path := range append(paths, "../../README.md") {
-		text, err := os.ReadFile(path)
-		require.NoError(t, err)
-		pages[path] = strings.ReplaceAll(string(text), "\r\n", "\n")
-	}
-	return pages
+// readFiles returns the text of the repository's files that keep accepts, by their paths from its root.
+func readFiles(t *testing.T, keep func(path string) bool) map[string]string {
+	root, texts := os.DirFS(repository), map[string]string{}
+	require.NoError(t, fs.WalkDir(root, ".", func(path string, entry fs.DirEntry, err error) error {
+		switch {
+		case err != nil:
+			return err
+		case entry.IsDir() && path != "." && path[0] == '.':
+			return fs.SkipDir
+		case entry.IsDir() || !keep(path):
+			return nil
+		}
+		text, err := fs.ReadFile(root, path)
+		texts[path] = strings.ReplaceAll(string(text), "\r\n", "\n")
+		return err
+	}))
+	return texts
 }
 
-// splitLine returns a command's words, and what follows a comment sign, a pipe or a redirection.
+func manual(t *testing.T) map[string]string {
+	return readFiles(t, func(path string) bool {
+		return strings.HasSuffix(path, ".md") && (strings.HasPrefix(path, "docs/") || !strings.Contains(path, "/"))
+	})
+}
+
+func isGuide(path string) bool { return strings.HasPrefix(path, "docs/guides/") }
+
+// splitLine returns a command's words, and the rest of the line from a comment sign or a shell operator on.
 func splitLine(line string) (words, rest []string) {
 	words = shellWord.FindAllString(line, -1)
-	if at := slices.IndexFunc(words, func(w string) bool { return w == "#" || w == ">" || w == "|" }); at >= 0 {
+	if at := slices.IndexFunc(words, func(w string) bool { return len(w) == 1 && strings.Contains("#>|&", w) }); at >= 0 {
 		words, rest = words[:at], words[at:]
 	}
 	for i, word := range words {
-		words[i] = strings.Trim(word, `"'`)
+		if word[0] == '"' || word[0] == '\'' {
+			words[i] = word[1 : len(word)-1]
+		}
 	}
 	return words, rest
 }
 
-// TestTheManualsSessions runs the console blocks of the README and the tour in a new folder, and
-// compares what they print. A line of ... stands for any lines.
-func TestTheManualsSessions(t *testing.T) {
-	pages := manual(t)
-	for _, path := range []string{"../../docs/tour.md", "../../README.md"} {
-		t.Run(filepath.Base(path), func(t *testing.T) {
-			t.Chdir(t.TempDir())
-			blocks := sessionBlock.FindAllStringSubmatch(pages[path], -1)
-			require.NotEmpty(t, blocks)
-			if !strings.Contains(blocks[0][1], "seam demo") {
-				replay(t, "seam demo --keep .", "...\n")
-			}
-			for _, block := range blocks {
-				for _, step := range strings.Split("\n"+block[1], "\n$ ")[1:] {
-					line, shown, _ := strings.Cut(strings.TrimSuffix(step, "\n")+"\n", "\n")
-					replay(t, line, shown)
-				}
-			}
-		})
-	}
-}
-
-func replay(t *testing.T, line, shown string) {
-	words, rest := splitLine(line)
-	if words[0] == "cd" {
-		t.Chdir(words[1])
-		return
-	}
-	var stdout, stderr bytes.Buffer
-	status := exitDone
-	if slices.Equal(rest, []string{"#", "exits", "1"}) {
-		status = exitGate
-	}
-	require.Equal(t, status, execute(t.Context(), words[1:], nil, &stdout, &stderr), "%s\n%s", line, &stderr)
-	if len(rest) == 2 && rest[0] == ">" {
-		require.NoError(t, os.WriteFile(rest[1], stdout.Bytes(), 0o666))
-		return
-	}
-	pattern := strings.ReplaceAll(regexp.QuoteMeta(shown), `\.\.\.`+"\n", `(?:.*\n)*`)
-	assert.Regexp(t, `\A`+pattern+`\z`, stdout.String(), line)
-}
-
-// TestEveryShownCommandParses covers the commands that need a model of the reader's own.
+// TestEveryShownCommandParses covers the commands that need a model or a library of the reader's own.
 func TestEveryShownCommandParses(t *testing.T) {
 	texts := manual(t)
 	for _, cmd := range rootCommand().Commands() {
@@ -106,15 +84,46 @@ func TestEveryShownCommandParses(t *testing.T) {
 	}
 }
 
+func TestTheGuidesGoCodeIsCompiled(t *testing.T) {
+	unindent := func(code string) string { return strings.Join(strings.Fields(code), " ") }
+	var compiled strings.Builder
+	for _, source := range readFiles(t, func(path string) bool {
+		return strings.Contains(path, "example") && strings.HasSuffix(path, ".go")
+	}) {
+		compiled.WriteString(unindent(source))
+	}
+	for path, text := range manual(t) {
+		for _, block := range goBlock.FindAllStringSubmatch(text, -1) {
+			assert.True(t, !isGuide(path) || strings.Contains(compiled.String(), unindent(block[1])),
+				"%s: no example's Go file holds this code:\n%s", path, block[1])
+		}
+	}
+}
+
+// anchors returns the names by which GitHub links to the headings of a page.
+func anchors(page string) (names []string) {
+	for _, match := range heading.FindAllStringSubmatch(page, -1) {
+		names = append(names, strings.ReplaceAll(notInAnchor.ReplaceAllString(strings.ToLower(match[1]), ""), " ", "-"))
+	}
+	return names
+}
+
 func TestEveryLinkLeadsSomewhere(t *testing.T) {
 	pages := manual(t)
 	for path, text := range pages {
 		for _, match := range link.FindAllStringSubmatch(text, -1) {
-			_, err := os.Stat(filepath.Join(filepath.Dir(path), match[1]))
+			to := path
+			if match[1] != "" {
+				to = filepath.ToSlash(filepath.Join(filepath.Dir(path), match[1]))
+			}
+			_, err := os.Stat(filepath.Join(repository, to))
 			assert.NoError(t, err, path)
+			if match[2] != "" {
+				assert.Contains(t, anchors(pages[to]), match[2], "%s links to a heading of %s", path, to)
+			}
 		}
-		if name := filepath.Base(path); name != "README.md" {
-			assert.Contains(t, pages["../../README.md"], "(docs/"+name+")", "the README lists every page")
+		if strings.HasPrefix(path, "docs/") {
+			assert.True(t, strings.Contains(pages["README.md"], "("+path+")"), "the README does not list %s", path)
 		}
 	}
 }

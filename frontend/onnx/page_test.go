@@ -15,7 +15,7 @@ import (
 
 var update = flag.Bool("update", false, "rewrite the page of supported ops")
 
-const pagePath = "../../docs/onnx-ops.md"
+const pagePath = "../../docs/reference/onnx-ops.md"
 
 // limits says what an op does not take, or where its result may surprise.
 var limits = map[string]string{

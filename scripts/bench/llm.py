@@ -1,4 +1,4 @@
-"""Times Seam and llama.cpp in turn on the same GGUF files, and prints rows of docs/performance.md.
+"""Times Seam and llama.cpp in turn on the same GGUF files, and prints rows for docs/results.md.
 
 The first run builds llama.cpp and makes 3 GB of models in the cache. Exits 1 if a goal is missed.
 """

@@ -1,4 +1,4 @@
-"""Times Seam and ONNX Runtime in turn on the same files, and prints rows of docs/performance.md.
+"""Times Seam and ONNX Runtime in turn on the same files, and prints rows for docs/results.md.
 
 The first run makes the models in the cache. Exits 1 if a ratio misses its goal.
 """

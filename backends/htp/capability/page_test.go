@@ -17,10 +17,10 @@ import (
 	"github.com/seam/seam/backends/htp/export"
 )
 
-var update = flag.Bool("update", false, "rewrite docs/support.md")
+var update = flag.Bool("update", false, "rewrite docs/reference/htp-ops.md")
 
 func checkPage(t *testing.T, page string) {
-	const path = "../../../docs/support.md"
+	const path = "../../../docs/reference/htp-ops.md"
 	if *update {
 		require.NoError(t, os.WriteFile(path, []byte(page), 0o600))
 	}
@@ -33,7 +33,7 @@ const pageHead = `# What the HTP takes
 
 This page is generated from ` + "`backends/htp/capability/table.yaml` by `go test ./backends/htp/capability -update`" + `.
 It describes a node as ONNX Runtime's QNN provider meets it (QAIRT 2.51). Seam rewrites many of the
-nodes that are refused here; [coverage](coverage.md) lists the rewrites and how the table is tested.
+nodes that are refused here; [Rules](rules.md) lists the rewrites.
 
 "Evidence" counts the recorded answers of Qualcomm's validator and emulator that confirm a line, or
 names its other source. Nothing here was measured on a device.

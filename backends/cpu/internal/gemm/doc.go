@@ -1,0 +1,20 @@
+package gemm
+
+// # Floats
+//
+// A tile of 6 rows by 4 vectors (2 on AVX2) stays in registers while the next block of weights is prefetched.
+// Instruction sets may differ in a result's last bits.
+//
+// # Integers
+//
+// 8-bit activations times symmetric weights use VPMADDUBSW, VPDPBUSD, SDOT or SMMLA. 16-bit activations, and
+// weights with zero points, use pairs of int16 (VPDPWSSD with VNNI). LPBQ weights are widened to int8, which
+// holds each code times its step. Depthwise convolutions compute in float32 instead.
+//
+// Products are summed exactly in int32, in blocks too short to wrap, and the blocks are scaled and added in
+// float32. A result near a tie can therefore differ from the plain evaluation's by one step.
+//
+// VPMADDUBSW saturates where two large activations meet two large weights. The kernel finds such pairs and adds
+// what they lose, so the sum stays exact. Weights of 7 bits have none, and a ReLU's result has few. Where there
+// are many, it uses pairs of int16, which give the same bits. The correction takes about 15% of the time of
+// ResNet-50 in int8 on AVX2.

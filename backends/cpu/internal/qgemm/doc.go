@@ -1,0 +1,27 @@
+package qgemm
+
+// # Layouts
+//
+// The kernels are generated from the descriptions in package layout. Each GGUF type decodes to the same bits as
+// in the gguf Python package, and most keep their size:
+//
+//	GGUF type         Layout              Bits a weight in GGUF  In Seam
+//	Q4_0, IQ4_NL      q4, iq4nl           4.5                    the same
+//	Q4_1, Q5_0, Q5_1  q4-min, q5, q5-min  5, 5.5, 6              the same
+//	Q8_0              q8                  8.5                    the same
+//	Q2_K, Q6_K        q2k, q6k            2.625, 6.5625          the same
+//	Q3_K              q3k                 3.4375                 3.5625
+//	Q4_K, Q5_K        q4k, q5k            4.5, 5.5               4.625, 5.625
+//	IQ4_XS            iq4xs               4.25                   4.3125
+//	MXFP4             mxfp4               4.25                   4.5
+//
+// ONNX's MatMulNBits uses layouts with fp32 scales, such as q4-f32, unless q4 or q8 holds it exactly. For those,
+// what the activations' rounding leaves is multiplied as a second term, which gives 15 bits for twice the work.
+//
+// # Speed
+//
+// One token reads the packed weights directly, and is limited by memory bandwidth. For several tokens, a panel is
+// first expanded to bytes in the cache, except for the commonest types with VNNI. Scaling each block of 32 takes
+// two of every ten cycles on Zen 4, so these formats cannot exceed 80% of the int8 peak there. Q4_0 reaches about
+// 75%, and within a 1B model Q4_K reaches 69% and Q6_K 58%. A mixture of experts groups its rows by expert, so
+// that each expert's weights are read once a step.

@@ -1,0 +1,58 @@
+package quantize
+
+// # Forms that the HTP needs
+//
+// The second operand of a product of two activations is u8 with zero point 128, since the HTP miscomputes any
+// other form. At w8a16 it is split into two such tensors, the rounded value and the rounding's error, which doubles
+// the product's work. A language model's keys and values come from its 8-bit cache, and are not split. Sigmoid,
+// Tanh and Softmax have the HTP's fixed output ranges, and biases are int32.
+//
+// A grouped transposed convolution can have only one scale on the HTP. Channels whose weights differ more than
+// fourfold are therefore evened out, and restored by a multiplication. Before Hexagon v73 the same is done to any
+// transposed convolution whose channels differ sixteenfold, since the emulator shifts each by up to 16 steps.
+//
+// # The last layer
+//
+// A last layer is small if it has under 1% of the work or at most 16 outputs, and such layers together have under
+// a quarter of the work. It computes in float, with the nodes after it. On an SoC without fp16 it stays on the HTP
+// at 16 bits, with a range that holds all that its weights can make of its input, up to 128 times the calibrated
+// one. If a node that needs its own range follows it there, both run in float on the CPU.
+//
+// # What has 16 bits at w8a8
+//
+//   - Softmax, masks and the product that makes the scores, and past 256 keys the product with the values. Scores
+//     and small attention weights need the finer steps.
+//   - Norms and the residual sums before them, where a few channels and tokens are huge. With 8 bits there,
+//     SmolLM2 has a KL of 0.049.
+//   - The product in a gated feed-forward layer, and the layer after it, which have very long tails.
+//   - A language model's head, whose rounding goes straight into the result.
+//   - Comparisons, since the HTP may decide a tie between 8-bit numbers either way.
+//   - Element-wise nodes that feed only the above, which saves a rounding.
+//   - A concatenation that would leave an operand under 16 steps. At an output it may stay in float.
+//
+// The reported share of work above the precision leaves these out for a language model. It counts the larger
+// branch of an If, every trip of a Loop (one, if the count is unknown), and open dimensions at the samples' sizes.
+//
+// # Ranges
+//
+// Keys and values are centred and never clipped. 16-bit ranges are twice the observed extremes, or 1.15 times for
+// a network's residual stream with a few huge values, since its roundings add up.
+//
+// Equalization, SmoothQuant and AWQ all divide an activation's channels by factors that the neighbouring weights
+// take up, chosen by one estimate of both rounding errors. Between convolutions the factors must gain a whole bit,
+// or remove more noise than the floor allows the average layer. Where no weight can take them and the gain is
+// large, a multiplication is added. Rotation skips models that normalize a branch's output or route to experts.
+//
+// At w8a8-shadow, a layer's input is clipped at 1.15 times the range of all but its largest 3% of channels, and
+// nothing is rotated or smoothed.
+//
+// # Fills
+//
+// A fill is a constant at least 16 times larger than the data beside it, such as a mask's -3.4e38 or the -inf that
+// pads a MaxPool's input. It may enter through Pad, Where, Concat, Max, Min, a scatter, a sum, a product with zeros
+// and ones, or a bias, and is followed to the nodes that read it.
+//
+// If it ends in a maximum or minimum that it loses, a comparison, a Softmax or the flat side of a function, it is
+// replaced by the nearest number with the same effect. If it reaches an output or a node that needs its value, the
+// nodes that carry it stay in float, provided that it is at least 5,000 and 256 times the data. A milder one counts
+// as data. When quality is measured, fills are scored apart from the rest, and an infinity must stay one.
