@@ -15,9 +15,9 @@ type Call struct {
 	State    State
 	Sequence int
 	// Outputs gets the results. A tensor that is already there is filled, in its own memory if that is
-	// large enough.
+	// large enough. The native engine then computes an output of a fixed size there, with no copy.
 	Outputs []*ir.Tensor
-	// Borrow lets the runner lend its own memory as Outputs, which saves a copy. They must not be
+	// Borrow lets the runner lend its own memory as Outputs,. They must not be
 	// changed or used as inputs, and are valid until the runner's next run, so the caller must be its
 	// only user.
 	Borrow bool
@@ -58,6 +58,14 @@ func Run(ctx context.Context, r Caller, inputs []*ir.Tensor, state State) ([]*ir
 	return c.Outputs, err
 }
 
+// Buffers returns the tensors of the caller's in which a runner may compute the results.
+func (c *Call) Buffers() []*ir.Tensor {
+	if c.Borrow || c.lent {
+		return nil
+	}
+	return c.Outputs
+}
+
 // Deliver sets Outputs from results that the runner owns.
 func (c *Call) Deliver(results []*ir.Tensor) {
 	if c.lent {
@@ -78,16 +86,16 @@ func (c *Call) Deliver(results []*ir.Tensor) {
 	}
 	c.Outputs = c.Outputs[:len(results)]
 	for i, t := range results {
-		c.Outputs[i] = Fill(c.Outputs[i], t)
+		c.Outputs[i] = fill(c.Outputs[i], t)
 	}
 }
 
-// overwrites reports whether a result lies in one of the buffers to fill, as it does where a model
+// overwrites reports whether a result lies in the buffer of another, as it does where a model
 // hands on an input that the caller took from the last run's outputs.
 func (c *Call) overwrites(results []*ir.Tensor) bool {
-	for _, buffer := range c.Outputs {
-		for _, t := range results {
-			if buffer != nil && len(buffer.Data) > 0 && len(t.Data) > 0 && &buffer.Data[0] == &t.Data[0] {
+	for i, buffer := range c.Outputs {
+		for j, t := range results {
+			if i != j && buffer != nil && len(buffer.Data) > 0 && len(t.Data) > 0 && &buffer.Data[0] == &t.Data[0] {
 				return true
 			}
 		}
@@ -95,9 +103,8 @@ func (c *Call) overwrites(results []*ir.Tensor) bool {
 	return false
 }
 
-// Fill makes to a copy of from, in its own memory if that is large enough, and returns it. If to is
-// nil, it returns a new tensor.
-func Fill(to, from *ir.Tensor) *ir.Tensor {
+// fill returns a copy of from: to, unless that is nil.
+func fill(to, from *ir.Tensor) *ir.Tensor {
 	if to == nil {
 		return from.Clone()
 	}

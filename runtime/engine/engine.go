@@ -152,6 +152,8 @@ func (r *runner) Call(ctx context.Context, c *model.Call) (err error) {
 	}
 	defer func() { c.Breach = r.guard.end() }()
 	defer recoverInto(&err)
+	r.program.writeInto(c.Buffers(), c.Inputs)
+	defer r.program.restore()
 	results, err := r.program.run(ctx, c.Inputs)
 	if r.guard.mustRecompute() {
 		results, err = r.guard.recompute(ctx, c.Inputs)

@@ -184,3 +184,15 @@ func TestAChainNeedsTwoBuffers(t *testing.T) {
 	}
 	assert.Equal(t, 1280, place(chain))
 }
+
+func TestAnOutputIsComputedInTheCallersBuffer(t *testing.T) {
+	buffer, inPlace := make([]float32, 4), false
+	r := load(t, &model.Entry{Graph: irtest.Parse(t, "%x = input f32[4]\n%y = add %x, %x\noutput %y")},
+		Options{Observe: func(_ *ir.Value, y *ir.Tensor) { inPlace = &ir.View[float32](y)[0] == &buffer[0] }})
+	c := model.Call{Inputs: []*ir.Tensor{ir.FromSlice([]float32{1, 2, 3, 4})}, Outputs: []*ir.Tensor{ir.FromSlice(buffer)}}
+	require.NoError(t, c.Do(t.Context(), r))
+	assert.True(t, inPlace)
+	_, err := r.Run(t.Context(), c.Outputs, nil)
+	require.NoError(t, err)
+	assert.Equal(t, []float32{2, 4, 6, 8}, buffer, "a later run has let go of it")
+}

@@ -17,6 +17,7 @@ type program struct {
 	graph   *ir.Graph
 	inputs  []*ir.Tensor
 	outputs []*ir.Tensor
+	outlets []outlet // for each output
 	steps   []*step
 	origins map[*ir.Value]*ir.Value // for Options.Observe; nil in a subgraph
 	guard   *guard                  // nil in a subgraph, and in a float graph
@@ -96,7 +97,10 @@ func (e *Engine) assemble(g *ir.Graph) (*program, []*buffer, error) {
 		if err != nil {
 			return nil, nil, err
 		}
-		p.outputs = append(p.outputs, t)
+		p.outputs, p.outlets = append(p.outputs, t), append(p.outlets, outlet{})
+		if s := slots[o.Value]; s != nil && s.buffer != nil && o.Value.Static() {
+			p.outlets[len(p.outlets)-1].room = s.buffer.room
+		}
 	}
 	for s, at := range lastUse {
 		if s.buffer == nil && at < len(p.steps) {

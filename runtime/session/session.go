@@ -50,7 +50,7 @@ type variant struct {
 	// The state that each of the graph's inputs reads and each output replaces, or nil for the caller's.
 	reads, writes []*model.Feedback
 	call          model.Call
-	results       []*ir.Tensor
+	results, lent []*ir.Tensor // the caller's outputs, during a run; and those that it borrows
 }
 
 func newVariant(e *model.Entry, state []model.Feedback) *variant {
@@ -180,47 +180,14 @@ func (s *Session) Call(ctx context.Context, name string, c *model.Call) error {
 		if err == nil {
 			err = v.load(s.engine)
 		}
-		if err == nil {
-			err = v.Entry.Hold() // a result may be a mapped constant
-		}
 		if err != nil {
 			return err
 		}
-		defer v.Entry.Lifetime.Release()
-		if f.State == nil {
-			return v.run(ctx, c, nil)
+		if c.Entry = v.Entry; f.State == nil {
+			return c.Do(ctx, v.runner)
 		}
-		return v.run(ctx, c, s.state.of(c.Sequence))
+		return v.advance(ctx, c, s.state.of(c.Sequence))
 	})
-}
-
-func (v *variant) run(ctx context.Context, c *model.Call, h *history) error {
-	inner, given := &v.call, c.Inputs
-	inner.Inputs, inner.Borrow, inner.NoRecompute = inner.Inputs[:0], true, c.NoRecompute
-	for i, state := range v.reads {
-		if state != nil {
-			inner.Inputs = append(inner.Inputs, h.read(state.Name, v.Entry.Graph.Inputs[i].Type))
-		} else {
-			inner.Inputs, given = append(inner.Inputs, given[0]), given[1:]
-		}
-	}
-	err := inner.Do(ctx, v.runner)
-	clear(inner.Inputs)
-	if c.Entry, c.Breach = v.Entry, inner.Breach; err != nil {
-		return err
-	}
-	v.results = v.results[:0]
-	for i, state := range v.writes {
-		if state != nil {
-			h.write(state.Name, inner.Outputs[i])
-		} else {
-			v.results = append(v.results, inner.Outputs[i])
-		}
-	}
-	if c.Deliver(v.results); h != nil {
-		h.runs++
-	}
-	return nil
 }
 
 // State returns the tensors that the functions feed back. Call.Sequence names one of its sequences.
