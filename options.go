@@ -1,19 +1,20 @@
 package seam
 
 import (
+	"cmp"
 	"context"
-	"crypto/sha256"
-	"fmt"
+	"io"
 	"maps"
-	"path/filepath"
+	"os"
 	"slices"
-	"strconv"
 	"strings"
 
-	"github.com/seam/seam/ir/device"
+	"github.com/seam/seam/frontend"
+	"github.com/seam/seam/internal/formats/dataset"
+	"github.com/seam/seam/internal/formats/modelfiles"
 	"github.com/seam/seam/ir/model"
+	"github.com/seam/seam/ir/option"
 	"github.com/seam/seam/ir/target"
-	"github.com/seam/seam/passes/quantize"
 )
 
 // Options say how to compile a model. The zero value compiles it as it is, for the CPU.
@@ -34,7 +35,12 @@ type Options struct {
 	// Progress, if set, is told how far long work has come; total is 0 if unknown.
 	Progress func(task string, done, total int64)
 
-	devices device.Compilers
+	// DumpAfter names a pass. Each time that it has run, every entry's graph is written in text form
+	// to Dump, which by default is standard error. An unknown name gives an error that lists the passes.
+	DumpAfter string
+	Dump      io.Writer
+
+	apart bool // see Reference
 }
 
 // Language holds the options that only language models have.
@@ -75,9 +81,6 @@ type Quantization struct {
 	// Samples is the most of them that are used; 0 chooses a default.
 	Samples int
 	Inputs  Inputs
-
-	apart       bool // see Reference
-	calibration quantize.Calibration
 }
 
 // Inputs says how text and pictures become a model's inputs, where the files beside the model
@@ -96,67 +99,65 @@ type Inputs struct {
 	BGR  bool
 }
 
-func (o *Options) fillDefaults() {
-	if o.Target == nil {
-		o.Target = target.CPU()
+// Apply records in m how its text and pictures are prepared. Build does so itself.
+func (in Inputs) Apply(m *model.Model) (err error) {
+	if in.Tokenizer != "" {
+		if m.Tokenizer, err = frontend.TokenizerFile(in.Tokenizer); err != nil {
+			return err
+		}
 	}
+	if err := dataset.AttachFields(m, in.Fields); err != nil {
+		return err
+	}
+	return dataset.AttachPreprocessing(m, dataset.Preprocessing{Mean: in.Mean, Std: in.Std, Crop: in.Crop, BGR: in.BGR})
+}
+
+// Placement says how to choose a device for each node. The zero value minimizes
+// the estimated time.
+type Placement struct {
+	// Max offloads all that can go.
+	Max bool
+	// OnCPU pins the source nodes that match these globs.
+	OnCPU []string
+	// NoFallback implies Max, and makes Build fail with ErrFallback if a node
+	// still needs the CPU.
+	NoFallback bool
+}
+
+func (o *Options) fillDefaults() {
+	o.Target, o.Dump = cmp.Or(o.Target, target.CPU()), cmp.Or[io.Writer](o.Dump, os.Stderr)
 	if o.Progress == nil {
 		o.Progress = func(string, int64, int64) {}
 	}
 }
 
-// flags restates the options as a command line, with files by their base names.
-func (o *Options) flags() []string {
-	flags := []string{"--target=" + o.Target.ID}
+// settings lists the options that shape the result, with files by their base names.
+func (o *Options) settings() (s option.List) {
+	l, q, p := o.Language, o.Quantization, o.Placement
+	option.Add(&s, "target", o.Target.ID)
 	for _, name := range slices.Sorted(maps.Keys(o.Dims)) {
-		sizes := make([]string, len(o.Dims[name]))
-		for i, n := range o.Dims[name] {
-			sizes[i] = strconv.Itoa(n)
-		}
-		flags = append(flags, fmt.Sprintf("--dim=%s=%s", name, strings.Join(sizes, ",")))
+		option.Add(&s, "dim", map[string][]int{name: o.Dims[name]})
 	}
-	return slices.Concat(flags, o.Language.flags(), o.Quantization.flags(), o.Placement.flags(), flagIfSet("prepare", o.Prepare != nil))
-}
-
-func (l Language) flags() []string {
-	flags := slices.Concat(flagIfSet("context", l.Context), flagIfSet("chunk", l.Chunk),
-		flagIfSet("kv-cache", l.Cache), flagIfSet("pre-tokenizer", l.PreTokenizer))
-	if l.SlidingWindow != nil {
-		flags = append(flags, fmt.Sprintf("--sliding-window=%d", *l.SlidingWindow))
+	option.Add(&s, "context", l.Context)
+	option.Add(&s, "chunk", l.Chunk)
+	option.Add(&s, "kv-cache", l.Cache)
+	option.Add(&s, "pre-tokenizer", l.PreTokenizer)
+	option.Add(&s, "sliding-window", l.SlidingWindow)
+	option.Add(&s, "chat-template", modelfiles.TemplateName(l.ChatTemplate))
+	option.Add(&s, "lora", modelfiles.BaseNames(l.Adapters...)...)
+	option.Add(&s, "precision", strings.ToLower(q.Precision))
+	option.Add(&s, "node-precision", q.NodePrecisions...)
+	option.Add(&s, "calibration", modelfiles.BaseNames(q.Calibration)...)
+	option.Add(&s, "min-sqnr", q.MinSQNR)
+	option.Add(&s, "max-kl", q.MaxKL)
+	option.Add(&s, "accept-loss", q.AcceptLoss)
+	option.Add(&s, "without", q.Without...)
+	option.Add(&s, "samples", q.Samples)
+	if p.Max {
+		option.Add(&s, "placement", "max")
 	}
-	if source := l.ChatTemplate; strings.Contains(source, "{") {
-		flags = append(flags, fmt.Sprintf("--chat-template=sha256:%x", sha256.Sum256([]byte(source))))
-	} else if source != "" {
-		flags = append(flags, "--chat-template="+source)
-	}
-	for _, path := range l.Adapters {
-		flags = append(flags, "--lora="+filepath.Base(path))
-	}
-	return flags
-}
-
-func (q Quantization) flags() (flags []string) {
-	flags = append(flags, flagIfSet("precision", strings.ToLower(q.Precision))...)
-	for _, exception := range q.NodePrecisions {
-		flags = append(flags, "--node-precision="+exception)
-	}
-	if q.Calibration != "" {
-		flags = append(flags, "--calibration="+filepath.Base(q.Calibration))
-	}
-	for _, more := range [][]string{
-		flagIfSet("min-sqnr", q.MinSQNR), flagIfSet("max-kl", q.MaxKL), flagIfSet("accept-loss", q.AcceptLoss),
-		flagIfSet("without", strings.Join(q.Without, ",")), flagIfSet("samples", q.Samples),
-	} {
-		flags = append(flags, more...)
-	}
-	return flags
-}
-
-// flagIfSet spells one flag, or none for a zero value.
-func flagIfSet[T comparable](name string, value T) []string {
-	var unset T
-	if value == unset {
-		return nil
-	}
-	return []string{fmt.Sprintf("--%s=%v", name, value)}
+	option.Add(&s, "on-cpu", p.OnCPU...)
+	option.Add(&s, "no-fallback", p.NoFallback)
+	option.Add(&s, "prepare", o.Prepare != nil)
+	return s
 }

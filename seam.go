@@ -1,38 +1,69 @@
 // Package seam compiles ONNX, GGUF and Hugging Face models for Snapdragon devices.
 //
-// It is the pipeline that every command shares: import, optimize, quantize, legalize, place,
-// tile and pack. An app that only runs artifacts should import the packages under runtime
-// instead, which link no compiler.
+// It wires together the pipeline that every command shares. An app that only runs artifacts should
+// import the packages under runtime instead, which link no compiler.
 package seam
 
 import (
 	"context"
-	"crypto/sha256"
 	"fmt"
 	"runtime/debug"
 
-	"github.com/seam/seam/backends"
-	"github.com/seam/seam/internal/formats/modelfiles"
-	"github.com/seam/seam/ir/device"
-	"github.com/seam/seam/ir/hidden"
+	"github.com/seam/seam/artifacts"
+	"github.com/seam/seam/backends/htp"
+	"github.com/seam/seam/backends/qnn"
+	"github.com/seam/seam/frontend"
+	"github.com/seam/seam/frontend/transformer"
+	"github.com/seam/seam/internal/tools/check"
 	"github.com/seam/seam/ir/model"
-	"github.com/seam/seam/passes"
+	"github.com/seam/seam/passes/quantize"
+	"github.com/seam/seam/runtime/llm/template"
 )
 
-// stage is one step of the pipeline. It changes the model in place.
-type stage func(ctx context.Context, m *model.Model, o *Options) error
+// GoalError says that the quality floor cannot be met.
+type GoalError = quantize.GoalError
+
+// ErrFallback matches the error of a model that does not meet NoFallback.
+var ErrFallback = check.ErrFallback
+
+// Import reads a model without reading its weights. source is an ONNX or GGUF file, a Hugging
+// Face model folder, or hf:OWNER/NAME[/FILE], which is downloaded. The kind is told from the
+// content. The caller closes the result.
+func Import(ctx context.Context, source string, o Options) (*model.Model, error) {
+	o.fillDefaults()
+	l := o.Language
+	from := frontend.Options{Sizes: o.Dims, Cache: l.Cache, Progress: o.Progress, Options: transformer.Options{
+		Context: l.Context, Chunk: l.Chunk, Adapters: l.Adapters, PreTokenizer: l.PreTokenizer, SlidingWindow: l.SlidingWindow,
+	}}
+	path, err := from.Locate(ctx, source)
+	if err != nil {
+		return nil, err
+	}
+	if artifacts.Is(path) {
+		return nil, fmt.Errorf("%s: it is a compiled artifact; give the model that it was compiled from", source)
+	}
+	m, err := frontend.Import(ctx, path, from)
+	if err != nil {
+		return nil, err
+	}
+	if m.Tokenizer, err = template.Supply(m.Tokenizer, l.ChatTemplate); err != nil {
+		_ = m.Close()
+		return nil, err
+	}
+	m.ShareLifetime()
+	return m, nil
+}
 
 // Plan places a copy of an imported model on the target, without reading a weight. Quantized
 // values get placeholder scales, so the result can be inspected but not run.
 func Plan(ctx context.Context, imported *model.Model, o Options) (*model.Model, error) {
-	return runStages(ctx, imported, o, optimize, quantizeWithPlaceholders, lowerUnprobed, markPlanned)
+	return compile(ctx, imported, o, planning)
 }
 
 // Build compiles a copy of an imported model. The result can be run, or saved as an artifact,
 // for as long as the imported model is open.
 func Build(ctx context.Context, imported *model.Model, o Options) (*model.Model, error) {
-	return runStages(ctx, imported, o, requireExecutable, optimize, calibrate, lower, onDevices(device.Scaled), shareWeights, prepare,
-		holdToPlacement, onDevices(device.Final), pack, declareHidden, stamp)
+	return compile(ctx, imported, o, building)
 }
 
 // Compile imports and builds the model at source (see Import). The caller closes the result.
@@ -51,67 +82,14 @@ func Compile(ctx context.Context, source string, o Options) (*model.Model, error
 // Reference compiles the model at source as a yardstick for other builds: for the CPU, in its
 // own precision, and with no layers merged, so that each can be compared.
 func Reference(ctx context.Context, source string, o Options) (*model.Model, error) {
-	o.Target, o.Quantization = nil, Quantization{apart: true}
+	o.Target, o.Quantization, o.apart = nil, Quantization{}, true
 	return Compile(ctx, source, o)
 }
 
-func runStages(ctx context.Context, imported *model.Model, o Options, stages ...stage) (_ *model.Model, err error) {
-	o.fillDefaults()
-	if o.devices, err = backends.For(o.Target); err != nil {
-		return nil, err
-	}
-	if err := imported.Lifetime.Hold(); err != nil {
-		return nil, err
-	}
-	defer imported.Lifetime.Release()
-	m := imported.Clone()
-	m.Target = o.Target
-	for _, run := range stages {
-		if err := ctx.Err(); err != nil {
-			return nil, err
-		}
-		if err := run(ctx, m, &o); err != nil {
-			return nil, err
-		}
-	}
-	m.ShareLifetime()
-	return m, nil
-}
-
-func declareHidden(_ context.Context, m *model.Model, _ *Options) error {
-	hidden.Declare(m)
-	return m.CheckFunctions()
-}
-
-func markPlanned(_ context.Context, m *model.Model, _ *Options) error {
-	for _, e := range m.Entries {
-		e.Planned = true
-	}
-	return nil
-}
-
-func optimize(_ context.Context, m *model.Model, o *Options) error {
-	run := passes.OptimizeApart // where activations are quantized, each layer needs a range, and a name, of its own
-	if q, _ := o.quantizer(); !q.Static() && !o.Quantization.apart {
-		run = passes.Optimize
-	}
-	for _, e := range m.Entries {
-		if err := run(e.Graph); err != nil {
-			return err
-		}
-	}
-	return nil
-}
-
-func prepare(ctx context.Context, m *model.Model, o *Options) error {
-	if o.Prepare == nil {
-		return nil
-	}
-	return o.Prepare(ctx, m)
-}
-
-func requireExecutable(_ context.Context, m *model.Model, _ *Options) error {
-	return passes.RequireExecutable(m)
+// Export returns one entry of a compiled model as ONNX: all of it, or only the HTP region with the
+// given number, counted from 1. An empty name means the first entry.
+func Export(m *model.Model, entry string, region int) (*qnn.Export, error) {
+	return htp.Export(m, entry, region)
 }
 
 const modulePath = "github.com/seam/seam"
@@ -127,15 +105,4 @@ func Version() string {
 		}
 	}
 	return "devel"
-}
-
-// stamp records what the model was compiled from.
-func stamp(_ context.Context, m *model.Model, o *Options) error {
-	hash, err := modelfiles.Fingerprint(m, o.Progress)
-	if err != nil {
-		return err
-	}
-	m.Provenance = model.Provenance{SourceHash: hash, Options: o.flags(), Tool: "seam " + Version()}
-	m.Identity = fmt.Sprintf("%x", sha256.Sum256(fmt.Appendf(nil, "%q", m.Provenance)))
-	return nil
 }

@@ -16,6 +16,7 @@ import (
 	"github.com/seam/seam/internal/testkit/irtest"
 	"github.com/seam/seam/ir"
 	"github.com/seam/seam/ir/model"
+	"github.com/seam/seam/ir/option"
 	"github.com/seam/seam/ir/plan"
 	"github.com/seam/seam/ir/target"
 	"github.com/seam/seam/ir/text"
@@ -44,7 +45,7 @@ func sample(t testing.TB, entries ...string) *model.Model {
 	m := &model.Model{
 		Name: "sample", Target: &target.Target{ID: "soc", Arch: 75, VTCMBytes: 8 << 20, FP16: true},
 		Notes:      []model.Note{{Rule: "rule", Text: "text", Sources: []string{"first"}, Warning: true}},
-		Provenance: model.Provenance{SourceHash: "hash", Options: []string{"--target=soc"}, Tool: "tool"},
+		Provenance: model.Provenance{SourceHash: "hash", Options: option.List{{Name: "target", Value: []byte(`"soc"`)}}, Tool: "tool"},
 	}
 	m.Attach("extra", 3, []byte("contents"))
 	for _, name := range entries {

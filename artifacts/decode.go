@@ -14,6 +14,7 @@ import (
 	"github.com/seam/seam/ir/layout"
 	"github.com/seam/seam/ir/model"
 	"github.com/seam/seam/ir/op"
+	"github.com/seam/seam/ir/option"
 	"github.com/seam/seam/ir/plan"
 	"github.com/seam/seam/ir/target"
 )
@@ -39,12 +40,16 @@ func decodeModel(c *container) (*model.Model, error) {
 		d.constants = append(d.constants, d.constant(constant))
 	}
 	p := in.GetProvenance()
+	settings := option.FromFlags(p.GetOptions())
+	for _, s := range p.GetSettings() {
+		settings = append(settings, option.Setting{Name: s.GetName(), Value: s.GetJson()})
+	}
 	m := &model.Model{
 		Name:       in.Name,
 		Entries:    each(append(in.Entries, in.Variants...), d.entry),
 		Declared:   each(in.Functions, decodeFunction),
 		Target:     d.target(in.GetTarget()),
-		Provenance: model.Provenance{SourceHash: p.GetSourceHash(), Options: p.GetOptions(), Tool: p.GetTool()},
+		Provenance: model.Provenance{SourceHash: p.GetSourceHash(), Options: settings, Tool: p.GetTool()},
 		Language:   decodeLanguage(in.Language),
 		Identity:   fmt.Sprintf("%016x", c.checksum),
 		Notes: each(in.Notes, func(n *manifest.Note) model.Note {

@@ -15,6 +15,7 @@ import (
 	"github.com/seam/seam/ir/envelope"
 	"github.com/seam/seam/ir/model"
 	"github.com/seam/seam/ir/op"
+	"github.com/seam/seam/ir/option"
 	"github.com/seam/seam/ir/target"
 )
 
@@ -87,12 +88,13 @@ func (e *encoder) model(m *model.Model) *manifest.Manifest {
 	}
 	defer m.Lifetime.Release()
 	p := m.Provenance
+	settings := each(p.Options, func(s option.Setting) *manifest.Setting { return &manifest.Setting{Name: s.Name, Json: s.Value} })
 	out := &manifest.Manifest{
 		Name:       validText(m.Name),
 		Entries:    each(m.Entries, e.entry),
 		Functions:  each(m.Functions(), encodeFunction),
 		Target:     e.target(m.Target),
-		Provenance: &manifest.Provenance{SourceHash: p.SourceHash, Options: each(p.Options, validText), Tool: p.Tool},
+		Provenance: &manifest.Provenance{SourceHash: p.SourceHash, Settings: settings, Tool: p.Tool},
 		Language:   encodeLanguage(m.Language),
 		Notes: each(m.Notes, func(n model.Note) *manifest.Note {
 			return &manifest.Note{Rule: n.Rule, Text: validText(n.Text), Sources: each(n.Sources, validText), Bound: n.Bound, Warning: n.Warning}

@@ -27,6 +27,7 @@ type Options struct {
 	transformer.Options
 	// Sizes binds named dimensions. Each combination of values gives an entry.
 	Sizes    map[string][]int
+	Cache model.CacheType
 	Progress func(task string, done, total int64)
 }
 
@@ -54,7 +55,21 @@ func (o Options) locate(ctx context.Context, source string, fetch func(*hub.Clie
 }
 
 // Import reads the model at a local path without reading its weights. The caller closes it.
-func Import(ctx context.Context, path string, o Options) (_ *model.Model, err error) {
+func Import(ctx context.Context, path string, o Options) (*model.Model, error) {
+	m, err := load(ctx, path, o)
+	if err != nil {
+		return nil, err
+	}
+	if m.Language != nil {
+		m.Language.CacheType = o.Cache
+	} else if o.Context != 0 || o.Chunk != 0 || o.Cache != "" {
+		m.Notes = append(m.Notes, model.Note{Rule: "options", Text: "‹context›, ‹chunk› and ‹kv-cache› have no effect on this model: " +
+			"they size a decoder from a GGUF file or a Hugging Face folder, and ‹dim› sizes other models"})
+	}
+	return m, nil
+}
+
+func load(ctx context.Context, path string, o Options) (_ *model.Model, err error) {
 	if o.Dims, err = bindings(o.Sizes); err != nil {
 		return nil, err
 	}

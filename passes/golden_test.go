@@ -4,7 +4,6 @@ import (
 	"flag"
 	"os"
 	"path/filepath"
-	"slices"
 	"strings"
 	"testing"
 
@@ -14,6 +13,7 @@ import (
 
 	"github.com/seam/seam/internal/testkit/irtest"
 	"github.com/seam/seam/ir"
+	"github.com/seam/seam/ir/model"
 	"github.com/seam/seam/ir/text"
 )
 
@@ -55,10 +55,10 @@ func optimize(t *testing.T, source string) []byte {
 	return []byte(text.Print(g))
 }
 
-func TestEachPassFollowsWhatItNeeds(t *testing.T) {
-	for i, p := range pipeline {
-		assert.True(t, p.after == "" || slices.ContainsFunc(pipeline[:i], func(q pass) bool { return q.name == p.after }), p.name)
-	}
+func TestAPassThatBreaksAGraphIsNamed(t *testing.T) {
+	m := &model.Model{Entries: []*model.Entry{{Graph: irtest.Parse(t, "%x = input f32[2]\n%y = neg %x\noutput %y")}}}
+	err := Run(m, "careless", EachGraph(func(g *ir.Graph) error { g.Nodes = nil; return nil }), nil)
+	assert.ErrorContains(t, err, `after pass "careless": output "y"`)
 }
 
 func TestNoWeightIsRead(t *testing.T) {

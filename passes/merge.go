@@ -9,9 +9,9 @@ import (
 	"github.com/seam/seam/ir/rewrite"
 )
 
-// merge makes one Linear of several that read the same value, so that it is read and
+// Merge makes one Linear of several that read the same value, so that it is read and
 // quantized once: gate and up, and Q, K and V.
-func merge(g *ir.Graph) error {
+func Merge(g *ir.Graph) error {
 	if _, err := rewrite.Sweep(g, rewrite.One(mergeGateAndUp)); err != nil {
 		return err
 	}

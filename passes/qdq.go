@@ -9,10 +9,10 @@ import (
 	"github.com/seam/seam/ir/rewrite"
 )
 
-// absorbQDQ keeps a file that arrives quantized so: it turns QuantizeLinear and
+// Absorb keeps a file that arrives quantized so: it turns QuantizeLinear and
 // DequantizeLinear with constant parameters into quantized types. An op that stands between
 // the two then reads and writes integers, and op.Convert remains where a type changes.
-func absorbQDQ(g *ir.Graph) error {
+func Absorb(g *ir.Graph) error {
 	if !arrivesQuantized(g) {
 		return nil
 	}

@@ -101,7 +101,7 @@ func (f *compileFlags) planImported(ctx context.Context, imported *model.Model, 
 	if err := f.refuseBeside("a file that is judged --as-is", "--target", "--dim", "--no-fallback", "--placement"); err != nil {
 		return nil, err
 	}
-	return seam.PlanAsIs(imported, o)
+	return check.PlanAsIs(imported, o.Target)
 }
 
 func (f *checkFlags) checkModel(cmd *cobra.Command, source string) error {

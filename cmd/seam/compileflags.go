@@ -18,6 +18,7 @@ import (
 
 // compileFlags are the flags of every command that takes a MODEL.
 type compileFlags struct {
+	cmd          *cobra.Command
 	set          *pflag.FlagSet
 	targets      []string
 	dims         []string
@@ -34,7 +35,7 @@ var errNoTarget = errors.New("say which device with --target: an SoC such as sm8
 var cacheTypes = []string{string(model.CacheF16), string(model.CacheInt8), string(model.CacheInt4), string(model.CacheMixed)}
 
 func addCompileFlags(cmd *cobra.Command, needsTarget bool) *compileFlags {
-	f := &compileFlags{set: pflag.NewFlagSet("compile", pflag.ContinueOnError), needsTarget: needsTarget}
+	f := &compileFlags{cmd: cmd, set: pflag.NewFlagSet("compile", pflag.ContinueOnError), needsTarget: needsTarget}
 	language := &f.parsed.Language
 	f.set.StringArrayVar(&f.targets, "target", nil, "the device `T`: cpu, an SoC (see seam targets), or a target file")
 	f.set.StringArrayVar(&f.dims, "dim", nil, "bind a named dimension, as `NAME=N[,N...]`; several values give several entries")
@@ -47,6 +48,7 @@ func addCompileFlags(cmd *cobra.Command, needsTarget bool) *compileFlags {
 	addChatTemplateFlag(f.set, &f.chatTemplate)
 	addQuantizationFlags(f.set, &f.parsed.Quantization)
 	addPlacementFlags(f.set, &f.parsed.Placement)
+	f.set.StringVar(&f.parsed.DumpAfter, "dump-after", "", "print the graph after this `PASS`, such as import, fuse, quantize or place; to standard error with --json")
 	cmd.Flags().AddFlagSet(f.set)
 	completeChatTemplates(cmd)
 	completeWith(cmd, "kv-cache", cacheTypes...)
@@ -103,6 +105,7 @@ func (f *compileFlags) optionsByTarget() ([]seam.Options, error) {
 	}
 	o := f.parsed
 	o.Progress, o.Language.Cache = display.Report, model.CacheType(f.cache)
+	o.Dump = dumpWriter{f.cmd}
 	if o.Dims, err = parseDims(f.dims); err != nil {
 		return nil, err
 	}

@@ -7,6 +7,7 @@ import (
 
 	"github.com/seam/seam/internal/formats/units"
 	"github.com/seam/seam/internal/system/atomicfile"
+	"github.com/seam/seam/internal/tools/check"
 	"github.com/seam/seam/internal/tools/estimate"
 )
 
@@ -58,7 +59,7 @@ how far off each figure may be. It reads no weights and needs no calibration dat
 		if err != nil {
 			return err
 		}
-		return orGate(printReport(cmd, report, report.WriteText), errors.Join(report.Memory.Unmet(), flags.parsed.Placement.Unmet(m)))
+		return orGate(printReport(cmd, report, report.WriteText), errors.Join(report.Memory.Unmet(), check.NoFallback(m, flags.parsed.Placement.NoFallback)))
 	}
 	return cmd
 }

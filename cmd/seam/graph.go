@@ -52,7 +52,7 @@ func graphCommand() *cobra.Command {
 			return err
 		}
 		defer func() { _ = m.Close() }()
-		return orGate(f.draw(cmd, m, format), f.parsed.Placement.Unmet(m))
+		return orGate(f.draw(cmd, m, format), check.NoFallback(m, f.parsed.Placement.NoFallback))
 	}
 	return cmd
 }

@@ -71,7 +71,7 @@ func (f *compileFlags) openArtifact(path string) (*model.Model, error) {
 	})
 	if err = f.parsed.Quantization.Inputs.Apply(m); len(unmet) > 0 {
 		err = fmt.Errorf("%s is already compiled (with %s), so %s cannot apply: compile its model again, or leave that out",
-			path, strings.Join(m.Provenance.Options, " "), strings.Join(unmet, " and "))
+			path, strings.Join(m.Provenance.Options.Flags(), " "), strings.Join(unmet, " and "))
 	}
 	if err == nil {
 		err = f.supplyChatTemplate(m)

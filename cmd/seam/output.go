@@ -64,3 +64,13 @@ func sayWarnings(cmd *cobra.Command, m *model.Model) {
 		}
 	}
 }
+
+// dumpWriter takes the graphs of --dump-after, and keeps them out of a JSON document.
+type dumpWriter struct{ cmd *cobra.Command }
+
+func (w dumpWriter) Write(p []byte) (int, error) {
+	if clearProgress(); wantsJSON(w.cmd) {
+		return w.cmd.ErrOrStderr().Write(p)
+	}
+	return w.cmd.OutOrStdout().Write(p)
+}

@@ -2,6 +2,7 @@ package main
 
 import (
 	"bufio"
+	"context"
 	"errors"
 	"fmt"
 	"slices"
@@ -9,7 +10,9 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/seam/seam"
+	"github.com/seam/seam/artifacts"
+	"github.com/seam/seam/frontend"
+	"github.com/seam/seam/frontend/transformer"
 	"github.com/seam/seam/internal/formats/usertext"
 	"github.com/seam/seam/ir/model"
 	"github.com/seam/seam/runtime/llm/template"
@@ -49,11 +52,7 @@ func (f *tokenizeFlags) run(cmd *cobra.Command, file string) error {
 	if err != nil {
 		return err
 	}
-	o := seam.Options{Language: seam.Language{PreTokenizer: f.preTokenizer}, Progress: display.Report}
-	if o.Language.ChatTemplate, err = readChatTemplate(f.chatTemplate); err != nil {
-		return err
-	}
-	data, notes, err := seam.ImportTokenizer(cmd.Context(), file, o)
+	data, notes, err := f.importTokenizer(cmd.Context(), file)
 	if err != nil {
 		return err
 	}
@@ -75,6 +74,35 @@ func (f *tokenizeFlags) run(cmd *cobra.Command, file string) error {
 		defer say(cmd, "%d tokens", len(ids))
 	}
 	return out.Flush()
+}
+
+// importTokenizer reads only the tokenizer of an artifact or a model, with the warnings about it. The
+// architecture need not be one that Seam knows, and a GGUF file needs only its vocabulary.
+func (f *tokenizeFlags) importTokenizer(ctx context.Context, source string) (t *model.Tokenizer, notes []model.Note, err error) {
+	chatTemplate, err := readChatTemplate(f.chatTemplate)
+	if err != nil {
+		return nil, nil, err
+	}
+	path, err := frontend.Options{Progress: display.Report}.LocateTokenizer(ctx, source)
+	switch {
+	case err != nil:
+	case f.preTokenizer != "" && !transformer.Recognizes(path):
+		err = fmt.Errorf("--pre-tokenizer is for GGUF files, and %s is none", path)
+	case artifacts.Is(path):
+		var m *model.Model
+		if m, err = artifacts.Open(path); err == nil {
+			t, notes, err = m.Tokenizer, m.Notes, m.Close()
+		}
+	default:
+		t, notes, err = frontend.Tokenizer(path, f.preTokenizer)
+	}
+	if t == nil && err == nil {
+		err = fmt.Errorf("%s has no tokenizer: it takes a GGUF file with a vocabulary, or a tokenizer.json in or beside the model", source)
+	}
+	if err == nil {
+		t, err = template.Supply(t, chatTemplate)
+	}
+	return t, notes, err
 }
 
 // writeTokensAsJSON streams, since encoding/json would hold the document several times over.

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"maps"
 	"math"
 	"strings"
 
@@ -17,6 +18,7 @@ import (
 	"github.com/seam/seam/ir"
 	"github.com/seam/seam/ir/envelope"
 	"github.com/seam/seam/ir/model"
+	"github.com/seam/seam/ir/option"
 	"github.com/seam/seam/runtime/engine"
 )
 
@@ -145,30 +147,23 @@ func (f *verifyFlags) checkGates(cmd *cobra.Command, m *model.Model) error {
 
 // reference opens another build as it is, or compiles a source for the CPU, in the tested
 // model's sizes.
-func (f *verifyFlags) reference(cmd *cobra.Command, tested *model.Model) (_ *model.Model, err error) {
+func (f *verifyFlags) reference(cmd *cobra.Command, tested *model.Model) (*model.Model, error) {
 	if artifacts.Is(f.against) {
 		return artifacts.Open(f.against)
 	}
-	recorded := func(flag string) (values []string) {
-		for _, option := range tested.Provenance.Options {
-			if value, ok := strings.CutPrefix(option, flag+"="); ok {
-				values = append(values, value)
-			}
-		}
-		return values
-	}
-	if merged := recorded("--lora"); len(merged) > len(f.adapters) {
+	recorded := tested.Provenance.Options
+	if merged := option.Values[string](recorded, "lora"); len(merged) > len(f.adapters) {
 		say(cmd, "warning: the artifact has %s merged in: give --lora, or the source will differ", strings.Join(merged, " and "))
 	}
-	o := seam.Options{Progress: display.Report}
+	o := seam.Options{Dims: map[string][]int{}, Progress: display.Report}
 	if l := tested.Language; l != nil {
 		o.Language = seam.Language{
 			Context: l.Context, Chunk: l.Chunk, Adapters: f.adapters,
-			PreTokenizer: strings.Join(recorded("--pre-tokenizer"), ""),
+			PreTokenizer: strings.Join(option.Values[string](recorded, "pre-tokenizer"), ""),
 		}
 	}
-	if o.Dims, err = parseDims(recorded("--dim")); err != nil {
-		return nil, err
+	for _, dim := range option.Values[map[string][]int](recorded, "dim") {
+		maps.Copy(o.Dims, dim)
 	}
 	return seam.Reference(cmd.Context(), f.against, o)
 }

@@ -8,6 +8,7 @@ import (
 
 	"github.com/seam/seam/ir"
 	"github.com/seam/seam/ir/envelope"
+	"github.com/seam/seam/ir/option"
 	"github.com/seam/seam/ir/plan"
 	"github.com/seam/seam/ir/target"
 )
@@ -88,9 +89,9 @@ type Note struct {
 // Provenance says what a model was compiled from. It holds no path and no time, so that the
 // same input and options give the same artifact.
 type Provenance struct {
-	SourceHash string   `json:"source_hash"`
-	Options    []string `json:"options"` // as command-line flags
-	Tool       string   `json:"tool"`
+	SourceHash string      `json:"source_hash"`
+	Options    option.List `json:"options"`
+	Tool       string      `json:"tool"`
 }
 
 // Attachment is optional data that one stage keeps for another, such as a tile program or

@@ -20,3 +20,17 @@ func TestAnErrorNamesItsOptions(t *testing.T) {
 	require.True(t, ok)
 	assert.Equal(t, []string{"kv-cache", "context"}, typed.Options)
 }
+
+func TestSettingsAreDataWhicheverReleaseWroteThem(t *testing.T) {
+	flags := []string{"--dim=a=b=1,8", "--lora=x", "--lora=y=z", "--sliding-window=0", "--prepare=true"}
+	var l option.List
+	option.Add(&l, "dim", map[string][]int{"a=b": {1, 8}})
+	option.Add(&l, "lora", "x", "", "y=z")
+	option.Add(&l, "sliding-window", nil, new(0))
+	option.Add(&l, "prepare", true)
+	for _, l := range []option.List{l, option.FromFlags(flags)} {
+		assert.Equal(t, flags, l.Flags())
+		assert.Equal(t, []map[string][]int{{"a=b": {1, 8}}}, option.Values[map[string][]int](l, "dim"))
+		assert.Equal(t, []string{"x", "y=z"}, option.Values[string](l, "lora"))
+	}
+}

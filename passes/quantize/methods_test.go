@@ -22,15 +22,6 @@ import (
 	"github.com/seam/seam/runtime/session"
 )
 
-func open(g *ir.Graph, observe func(*ir.Value, *ir.Tensor)) (model.Runner, func(), error) {
-	e, err := engine.New(engine.Options{Threads: 1, Observe: observe})
-	if err != nil {
-		return nil, nil, err
-	}
-	r, err := e.Load(&model.Entry{Graph: g})
-	return r, func() { _ = e.Close() }, err
-}
-
 func multiply(c, a, b []float32, m, n, k int) {
 	blas32.Implementation().Sgemm(blas.NoTrans, blas.Trans, m, n, k, 1, a, k, b, k, 0, c, n)
 }
@@ -78,7 +69,7 @@ func sqnr(t *testing.T, want, got *model.Model, first int32) float64 {
 func TestTheMethodsLeaveTheFloatModelAsItWas(t *testing.T) {
 	for _, precision := range []Precision{W8A8, W4, Shadow} {
 		m := tinyLLM(t)
-		q := newQuantizer(t.Context(), m, Options{Precision: precision, Data: windows(4), Open: open, Multiply: multiply})
+		q := newQuantizer(t.Context(), m, Options{Precision: precision, Data: windows(4), Open: engine.Open, Multiply: multiply})
 		for _, stage := range []func() error{q.prepare, q.replan, q.improve} {
 			require.NoError(t, stage())
 		}
@@ -93,7 +84,7 @@ func TestTheMethodsLeaveTheFloatModelAsItWas(t *testing.T) {
 }
 
 func calibrated(t *testing.T, m *model.Model, o Options) *model.Model {
-	m, o.Data, o.Open, o.Multiply = m.Clone(), windows(4), open, multiply
+	m, o.Data, o.Open, o.Multiply = m.Clone(), windows(4), engine.Open, multiply
 	_, err := Run(t.Context(), m, o)
 	require.NoError(t, err)
 	return m
@@ -180,7 +171,7 @@ func TestTheFloatGraphHasTheSourcesFills(t *testing.T) {
 		output %y`)
 	require.NoError(t, err)
 	found, err := Run(t.Context(), &model.Model{Entries: []*model.Entry{{Graph: source}}},
-		Options{Precision: W8A16, Data: arrays(8), Open: open, Multiply: multiply})
+		Options{Precision: W8A16, Data: arrays(8), Open: engine.Open, Multiply: multiply})
 	require.NoError(t, err)
 	float := found.Floats[0]
 	fill, _ := float.Nodes[1].In[2].Float()

@@ -10,6 +10,7 @@ import (
 	"strings"
 
 	"github.com/seam/seam/ir"
+	"github.com/seam/seam/ir/device"
 	"github.com/seam/seam/ir/model"
 	"github.com/seam/seam/ir/option"
 )
@@ -130,9 +131,9 @@ type Options struct {
 	Data Data
 	// Samples is the most that Data is to have; 0 chooses a default.
 	Samples int
-	// Open readies a graph to run fast, and is nil if the result is only to be looked at. Unless nil, observe
+	// Open readies an entry to run fast, and is nil if the result is only to be looked at. Unless nil, observe
 	// is called with each node's results, which are valid only during the call. release frees the runner.
-	Open func(g *ir.Graph, observe func(*ir.Value, *ir.Tensor)) (r model.Runner, release func(), err error)
+	Open func(e *model.Entry, observe func(*ir.Value, *ir.Tensor)) (r model.Runner, release func(), err error)
 	// Multiply sets c[m,n] to a[m,k] times b[n,k] transposed.
 	Multiply func(c, a, b []float32, m, n, k int)
 
@@ -173,6 +174,19 @@ func (o *Options) Parse(precision string, exceptions, without []string) (err err
 		return option.Errorf("‹min-sqnr› and ‹max-kl› promote layers above a quantized precision: name one with ‹precision›")
 	}
 	return nil
+}
+
+// Limiter is a device's compiler that does not take all that the quantizer can make.
+type Limiter interface{ LimitQuantizer(*Options) }
+
+// Suit lets each of a target's devices set its limits.
+func (o *Options) Suit(devices device.Compilers) {
+	o.WideGains = true
+	for _, d := range devices {
+		if l, ok := d.(Limiter); ok {
+			l.LimitQuantizer(o)
+		}
+	}
 }
 
 // Data is calibration samples, which are read anew for each pass over them.

@@ -23,7 +23,7 @@ func (q *quantizer) newRunners(observe func(*ir.Value, *ir.Tensor)) *runners {
 
 func (r *runners) get(g *ir.Graph) (model.Runner, error) {
 	if r.open[g] == nil {
-		runner, release, err := r.engine.Open(g, r.observe)
+		runner, release, err := r.engine.Open(&model.Entry{Graph: g}, r.observe)
 		if err != nil {
 			return nil, err
 		}

@@ -1484,8 +1484,9 @@ func (x *Target) GetRates() string {
 type Provenance struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	SourceHash    string                 `protobuf:"bytes,1,opt,name=source_hash,json=sourceHash,proto3" json:"source_hash,omitempty"`
-	Options       []string               `protobuf:"bytes,2,rep,name=options,proto3" json:"options,omitempty"`
+	Options       []string               `protobuf:"bytes,2,rep,name=options,proto3" json:"options,omitempty"` // as a command line, which the first release wrote in place of settings
 	Tool          string                 `protobuf:"bytes,3,opt,name=tool,proto3" json:"tool,omitempty"`
+	Settings      []*Setting             `protobuf:"bytes,4,rep,name=settings,proto3" json:"settings,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1541,6 +1542,65 @@ func (x *Provenance) GetTool() string {
 	return ""
 }
 
+func (x *Provenance) GetSettings() []*Setting {
+	if x != nil {
+		return x.Settings
+	}
+	return nil
+}
+
+type Setting struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Name          string                 `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
+	Json          []byte                 `protobuf:"bytes,2,opt,name=json,proto3" json:"json,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Setting) Reset() {
+	*x = Setting{}
+	mi := &file_manifest_proto_msgTypes[20]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Setting) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Setting) ProtoMessage() {}
+
+func (x *Setting) ProtoReflect() protoreflect.Message {
+	mi := &file_manifest_proto_msgTypes[20]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Setting.ProtoReflect.Descriptor instead.
+func (*Setting) Descriptor() ([]byte, []int) {
+	return file_manifest_proto_rawDescGZIP(), []int{20}
+}
+
+func (x *Setting) GetName() string {
+	if x != nil {
+		return x.Name
+	}
+	return ""
+}
+
+func (x *Setting) GetJson() []byte {
+	if x != nil {
+		return x.Json
+	}
+	return nil
+}
+
 type Language struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Architecture  string                 `protobuf:"bytes,1,opt,name=architecture,proto3" json:"architecture,omitempty"`
@@ -1554,7 +1614,7 @@ type Language struct {
 
 func (x *Language) Reset() {
 	*x = Language{}
-	mi := &file_manifest_proto_msgTypes[20]
+	mi := &file_manifest_proto_msgTypes[21]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1566,7 +1626,7 @@ func (x *Language) String() string {
 func (*Language) ProtoMessage() {}
 
 func (x *Language) ProtoReflect() protoreflect.Message {
-	mi := &file_manifest_proto_msgTypes[20]
+	mi := &file_manifest_proto_msgTypes[21]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1579,7 +1639,7 @@ func (x *Language) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Language.ProtoReflect.Descriptor instead.
 func (*Language) Descriptor() ([]byte, []int) {
-	return file_manifest_proto_rawDescGZIP(), []int{20}
+	return file_manifest_proto_rawDescGZIP(), []int{21}
 }
 
 func (x *Language) GetArchitecture() string {
@@ -1627,7 +1687,7 @@ type CacheLayer struct {
 
 func (x *CacheLayer) Reset() {
 	*x = CacheLayer{}
-	mi := &file_manifest_proto_msgTypes[21]
+	mi := &file_manifest_proto_msgTypes[22]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1639,7 +1699,7 @@ func (x *CacheLayer) String() string {
 func (*CacheLayer) ProtoMessage() {}
 
 func (x *CacheLayer) ProtoReflect() protoreflect.Message {
-	mi := &file_manifest_proto_msgTypes[21]
+	mi := &file_manifest_proto_msgTypes[22]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1652,7 +1712,7 @@ func (x *CacheLayer) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CacheLayer.ProtoReflect.Descriptor instead.
 func (*CacheLayer) Descriptor() ([]byte, []int) {
-	return file_manifest_proto_rawDescGZIP(), []int{21}
+	return file_manifest_proto_rawDescGZIP(), []int{22}
 }
 
 func (x *CacheLayer) GetHeads() uint32 {
@@ -1682,7 +1742,7 @@ type Note struct {
 
 func (x *Note) Reset() {
 	*x = Note{}
-	mi := &file_manifest_proto_msgTypes[22]
+	mi := &file_manifest_proto_msgTypes[23]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1694,7 +1754,7 @@ func (x *Note) String() string {
 func (*Note) ProtoMessage() {}
 
 func (x *Note) ProtoReflect() protoreflect.Message {
-	mi := &file_manifest_proto_msgTypes[22]
+	mi := &file_manifest_proto_msgTypes[23]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1707,7 +1767,7 @@ func (x *Note) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Note.ProtoReflect.Descriptor instead.
 func (*Note) Descriptor() ([]byte, []int) {
-	return file_manifest_proto_rawDescGZIP(), []int{22}
+	return file_manifest_proto_rawDescGZIP(), []int{23}
 }
 
 func (x *Note) GetRule() string {
@@ -1757,7 +1817,7 @@ type Attachment struct {
 
 func (x *Attachment) Reset() {
 	*x = Attachment{}
-	mi := &file_manifest_proto_msgTypes[23]
+	mi := &file_manifest_proto_msgTypes[24]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1769,7 +1829,7 @@ func (x *Attachment) String() string {
 func (*Attachment) ProtoMessage() {}
 
 func (x *Attachment) ProtoReflect() protoreflect.Message {
-	mi := &file_manifest_proto_msgTypes[23]
+	mi := &file_manifest_proto_msgTypes[24]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1782,7 +1842,7 @@ func (x *Attachment) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Attachment.ProtoReflect.Descriptor instead.
 func (*Attachment) Descriptor() ([]byte, []int) {
-	return file_manifest_proto_rawDescGZIP(), []int{23}
+	return file_manifest_proto_rawDescGZIP(), []int{24}
 }
 
 func (x *Attachment) GetName() string {
@@ -1930,13 +1990,17 @@ const file_manifest_proto_rawDesc = "" +
 	"\n" +
 	"memory_cap\x18\a \x01(\x04R\tmemoryCap\x12\x18\n" +
 	"\aassumed\x18\b \x03(\tR\aassumed\x12\x14\n" +
-	"\x05rates\x18\t \x01(\tR\x05rates\"[\n" +
+	"\x05rates\x18\t \x01(\tR\x05rates\"\x8f\x01\n" +
 	"\n" +
 	"Provenance\x12\x1f\n" +
 	"\vsource_hash\x18\x01 \x01(\tR\n" +
 	"sourceHash\x12\x18\n" +
 	"\aoptions\x18\x02 \x03(\tR\aoptions\x12\x12\n" +
-	"\x04tool\x18\x03 \x01(\tR\x04tool\"\xbb\x01\n" +
+	"\x04tool\x18\x03 \x01(\tR\x04tool\x122\n" +
+	"\bsettings\x18\x04 \x03(\v2\x16.seam.artifact.SettingR\bsettings\"1\n" +
+	"\aSetting\x12\x12\n" +
+	"\x04name\x18\x01 \x01(\tR\x04name\x12\x12\n" +
+	"\x04json\x18\x02 \x01(\fR\x04json\"\xbb\x01\n" +
 	"\bLanguage\x12\"\n" +
 	"\farchitecture\x18\x01 \x01(\tR\farchitecture\x12<\n" +
 	"\fcache_layers\x18\x02 \x03(\v2\x19.seam.artifact.CacheLayerR\vcacheLayers\x12\x1d\n" +
@@ -1972,7 +2036,7 @@ func file_manifest_proto_rawDescGZIP() []byte {
 	return file_manifest_proto_rawDescData
 }
 
-var file_manifest_proto_msgTypes = make([]protoimpl.MessageInfo, 24)
+var file_manifest_proto_msgTypes = make([]protoimpl.MessageInfo, 25)
 var file_manifest_proto_goTypes = []any{
 	(*Manifest)(nil),   // 0: seam.artifact.Manifest
 	(*Section)(nil),    // 1: seam.artifact.Section
@@ -1994,10 +2058,11 @@ var file_manifest_proto_goTypes = []any{
 	(*Region)(nil),     // 17: seam.artifact.Region
 	(*Target)(nil),     // 18: seam.artifact.Target
 	(*Provenance)(nil), // 19: seam.artifact.Provenance
-	(*Language)(nil),   // 20: seam.artifact.Language
-	(*CacheLayer)(nil), // 21: seam.artifact.CacheLayer
-	(*Note)(nil),       // 22: seam.artifact.Note
-	(*Attachment)(nil), // 23: seam.artifact.Attachment
+	(*Setting)(nil),    // 20: seam.artifact.Setting
+	(*Language)(nil),   // 21: seam.artifact.Language
+	(*CacheLayer)(nil), // 22: seam.artifact.CacheLayer
+	(*Note)(nil),       // 23: seam.artifact.Note
+	(*Attachment)(nil), // 24: seam.artifact.Attachment
 }
 var file_manifest_proto_depIdxs = []int32{
 	1,  // 0: seam.artifact.Manifest.sections:type_name -> seam.artifact.Section
@@ -2005,9 +2070,9 @@ var file_manifest_proto_depIdxs = []int32{
 	6,  // 2: seam.artifact.Manifest.entries:type_name -> seam.artifact.Entry
 	18, // 3: seam.artifact.Manifest.target:type_name -> seam.artifact.Target
 	19, // 4: seam.artifact.Manifest.provenance:type_name -> seam.artifact.Provenance
-	20, // 5: seam.artifact.Manifest.language:type_name -> seam.artifact.Language
-	22, // 6: seam.artifact.Manifest.notes:type_name -> seam.artifact.Note
-	23, // 7: seam.artifact.Manifest.attachments:type_name -> seam.artifact.Attachment
+	21, // 5: seam.artifact.Manifest.language:type_name -> seam.artifact.Language
+	23, // 6: seam.artifact.Manifest.notes:type_name -> seam.artifact.Note
+	24, // 7: seam.artifact.Manifest.attachments:type_name -> seam.artifact.Attachment
 	7,  // 8: seam.artifact.Manifest.functions:type_name -> seam.artifact.Function
 	6,  // 9: seam.artifact.Manifest.variants:type_name -> seam.artifact.Entry
 	3,  // 10: seam.artifact.Constant.type:type_name -> seam.artifact.Type
@@ -2027,12 +2092,13 @@ var file_manifest_proto_depIdxs = []int32{
 	14, // 24: seam.artifact.Node.attributes:type_name -> seam.artifact.Attribute
 	12, // 25: seam.artifact.Node.results:type_name -> seam.artifact.Value
 	11, // 26: seam.artifact.Node.subgraphs:type_name -> seam.artifact.Graph
-	21, // 27: seam.artifact.Language.cache_layers:type_name -> seam.artifact.CacheLayer
-	28, // [28:28] is the sub-list for method output_type
-	28, // [28:28] is the sub-list for method input_type
-	28, // [28:28] is the sub-list for extension type_name
-	28, // [28:28] is the sub-list for extension extendee
-	0,  // [0:28] is the sub-list for field type_name
+	20, // 27: seam.artifact.Provenance.settings:type_name -> seam.artifact.Setting
+	22, // 28: seam.artifact.Language.cache_layers:type_name -> seam.artifact.CacheLayer
+	29, // [29:29] is the sub-list for method output_type
+	29, // [29:29] is the sub-list for method input_type
+	29, // [29:29] is the sub-list for extension type_name
+	29, // [29:29] is the sub-list for extension extendee
+	0,  // [0:29] is the sub-list for field type_name
 }
 
 func init() { file_manifest_proto_init() }
@@ -2051,7 +2117,7 @@ func file_manifest_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_manifest_proto_rawDesc), len(file_manifest_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   24,
+			NumMessages:   25,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

@@ -157,7 +157,13 @@ func spread[T any](all []T, limit int) []T {
 func spreadAt(i, taken, total int) int { return i*(total/taken) + i*(total%taken)/taken }
 
 // Calibration opens the samples at path, or for an empty path the built-in text, and gives m their notes.
-func Calibration(ctx context.Context, path string, m *model.Model, limit int) (set *Set, err error) {
+// It returns nil if the quantizer wants none.
+func Calibration(ctx context.Context, path string, m *model.Model, o *quantize.Options) (quantize.Data, error) {
+	limit, err := o.SamplesWanted(m, path != "")
+	if limit == 0 {
+		return nil, err
+	}
+	var set *Set
 	if path != "" {
 		set, err = Open(ctx, path, m, Options{Limit: limit})
 	} else {

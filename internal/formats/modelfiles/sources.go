@@ -7,11 +7,14 @@ import (
 	"hash"
 	"io"
 	"os"
+	"path/filepath"
 	"slices"
+	"strings"
 
 	"github.com/zeebo/xxh3"
 
 	"github.com/seam/seam/ir/model"
+	"github.com/seam/seam/ir/option"
 )
 
 // The attachment that lists the files of a source that has several.
@@ -26,27 +29,47 @@ type source struct {
 	XXH3 string `json:"xxh3"`
 }
 
-// Fingerprint returns the SHA-256 of m's files, one after another, for model.Provenance. If there
-// are several, it also attaches to m what IsSource needs to know each of them again.
-func Fingerprint(m *model.Model, progress func(task string, done, total int64)) (string, error) {
+// Stamp gives m its provenance and identity. The source's hash is the SHA-256 of its files, one after another.
+// If there are several, it also attaches what IsSource needs to know each of them again.
+func Stamp(m *model.Model, options option.List, tool string, progress func(task string, done, total int64)) error {
 	const task = "Hashing the source"
 	whole, sources := sha256.New(), make([]source, len(m.Files))
 	for i, file := range m.Files {
 		progress(task, int64(i), int64(len(m.Files)))
 		var err error
 		if sources[i], err = identify(file.Path, whole); err != nil {
-			return "", err
+			return err
 		}
 	}
 	progress(task, 1, 1)
 	if len(sources) > 1 {
 		data, err := json.Marshal(sources)
 		if err != nil {
-			return "", err
+			return err
 		}
 		m.Attach(sourcesName, sourcesVersion, data)
 	}
-	return spell(whole), nil
+	m.Provenance = model.Provenance{SourceHash: spell(whole), Options: options, Tool: tool}
+	m.Identity = fmt.Sprintf("%x", sha256.Sum256(fmt.Appendf(nil, "{%q %q %q}", spell(whole), options.Flags(), tool)))
+	return nil
+}
+
+// BaseNames is what an artifact records of paths. It leaves out the empty ones.
+func BaseNames(paths ...string) (names []string) {
+	for _, path := range paths {
+		if path != "" {
+			names = append(names, filepath.Base(path))
+		}
+	}
+	return names
+}
+
+// TemplateName is what an artifact records of a chat template: its name, or the hash of its source.
+func TemplateName(template string) string {
+	if strings.Contains(template, "{") {
+		return fmt.Sprintf("sha256:%x", sha256.Sum256([]byte(template)))
+	}
+	return template
 }
 
 // IsSource reports whether the file at path is one of those that m was compiled from.

@@ -48,7 +48,7 @@ func (r *Report) Write(out io.Writer) error {
 		line("  Sustained\t%.0f%%\tthe speed of the last quarter of the runs against the first", 100*r.SustainedFraction)
 	}
 	line("\n%s, %s; %s engine, %s kernels, %s.", p.CPU, p.System, p.Engine, p.Kernels, units.Count(p.Threads, "thread"))
-	line("%s", usertext.Line(fmt.Sprintf("Artifact %.16s, compiled with %s.", p.ArtifactHash, strings.Join(p.Options, " "))))
+	line("%s", usertext.Line(fmt.Sprintf("Artifact %.16s, compiled with %s.", p.ArtifactHash, strings.Join(p.Options.Flags(), " "))))
 	r.writeRegions(line)
 	if r.Limits != nil {
 		r.writeProfile(line)

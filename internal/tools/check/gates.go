@@ -6,6 +6,7 @@ import (
 	"strings"
 
 	"github.com/seam/seam/internal/formats/units"
+	"github.com/seam/seam/ir/model"
 	"github.com/seam/seam/ir/plan"
 )
 
@@ -40,4 +41,22 @@ func (g Gates) Unmet(r *Report) error {
 		}
 	}
 	return errors.Join(append(errs, r.falsePromises())...)
+}
+
+// ErrFallback matches the error of NoFallback.
+var ErrFallback = errors.New("a node needs the CPU")
+
+type fallbackError struct{ error }
+
+func (fallbackError) Is(target error) bool { return target == ErrFallback }
+
+// NoFallback returns an error that lists every blocker, if it is asked for and a node of a placed model needs the CPU.
+func NoFallback(m *model.Model, asked bool) error {
+	if !asked {
+		return nil
+	}
+	if err := (Gates{NoFallback: true}).Unmet(New(m, false)); err != nil {
+		return fallbackError{err}
+	}
+	return nil
 }

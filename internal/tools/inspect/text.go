@@ -32,7 +32,7 @@ func (s *Summary) WriteText(w io.Writer) error {
 	}
 	if p := s.Provenance; p != nil {
 		row("Source", "%s", p.SourceHash)
-		row("Made by", "%s %s", p.Tool, strings.Join(p.Options, " "))
+		row("Made by", "%s %s", p.Tool, strings.Join(p.Options.Flags(), " "))
 	}
 	for _, note := range s.Notes {
 		row("Note", "%s", note.Text)

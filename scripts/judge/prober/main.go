@@ -107,7 +107,7 @@ func (p *prober) answer(ctx context.Context, r request, a *reply) error {
 }
 
 func checkAndExport(ctx context.Context, imported *model.Model, o seam.Options, path string, a *reply) error {
-	asIs, err := seam.PlanAsIs(imported, o)
+	asIs, err := check.PlanAsIs(imported, o.Target)
 	if err != nil {
 		return err
 	}

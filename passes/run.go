@@ -1,0 +1,61 @@
+package passes
+
+import (
+	"fmt"
+	"io"
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/seam/seam/ir"
+	"github.com/seam/seam/ir/model"
+	"github.com/seam/seam/ir/text"
+)
+
+// Func changes a model in place.
+type Func = func(*model.Model) error
+
+// EachGraph makes a Func of a rewrite of one graph.
+func EachGraph(rewrite func(*ir.Graph) error) Func {
+	return func(m *model.Model) (err error) {
+		for i := 0; err == nil && i < len(m.Entries); i++ {
+			err = rewrite(m.Entries[i].Graph)
+		}
+		return err
+	}
+}
+
+// Run runs one pass, and verifies what it leaves. Unless dump is nil, it gets each graph in text form,
+// after comments that count the rules that fired.
+func Run(m *model.Model, name string, pass Func, dump io.Writer) error {
+	if err := pass(m); err != nil {
+		return err
+	}
+	for _, e := range m.Entries {
+		err := ir.Verify(e.Graph)
+		if err == nil && e.Plan != nil {
+			err = e.Plan.Check(len(e.Graph.Nodes))
+		}
+		if dump != nil {
+			if _, err := fmt.Fprintf(dump, "# entry %q after %s\n%s%s", e.Name, name, tally(e.Graph.Log), text.Print(e.Graph)); err != nil {
+				return err
+			}
+		}
+		if e.Graph.Log = nil; err != nil {
+			return fmt.Errorf("internal error after pass %q: %w", name, err)
+		}
+	}
+	return nil
+}
+
+func tally(log []ir.Rewrite) string {
+	counts := map[string]int{}
+	for _, r := range log {
+		counts[r.Rule]++
+	}
+	var lines strings.Builder
+	for _, rule := range slices.Sorted(maps.Keys(counts)) {
+		fmt.Fprintf(&lines, "# %s: %d\n", rule, counts[rule])
+	}
+	return lines.String()
+}
