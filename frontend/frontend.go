@@ -27,7 +27,7 @@ type Options struct {
 	transformer.Options
 	// Sizes binds named dimensions. Each combination of values gives an entry.
 	Sizes    map[string][]int
-	Cache model.CacheType
+	Cache    model.CacheType
 	Progress func(task string, done, total int64)
 }
 
