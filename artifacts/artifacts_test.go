@@ -184,3 +184,13 @@ func FuzzManifest(f *testing.F) {
 		require.NoError(t, err)
 	})
 }
+
+func TestAReaderThatKnowsNoRolesFindsNoEntryToRunWrongly(t *testing.T) {
+	m := sample(t, "a", "b")
+	for _, want := range []int{2, 0} {
+		c, err := readContainer(encode(t, m))
+		require.NoError(t, err)
+		assert.Len(t, c.manifest.Entries, want)
+		m.Declared, m.Entries[1].Function = []model.Function{{Name: "encode"}, {Name: "decode"}}, "decode"
+	}
+}

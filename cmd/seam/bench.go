@@ -91,7 +91,7 @@ func (f *benchFlags) open(cmd *cobra.Command, file string, given []feed.Given, p
 		return nil, err
 	}
 	s := &bench.Subject{Model: m}
-	if len(given) > 0 && m.Functions()[0].Task != model.Tensors {
+	if len(given) > 0 && m.Task() != model.Tensors {
 		err = errors.New("a language model takes no --input: use --prompt-tokens and --decode-tokens")
 	} else if len(given) > 0 {
 		s.Inputs, _, err = fitInputs(cmd, m, "", given)

@@ -123,7 +123,7 @@ func (f emulationFlag) configure(c *provider.Compiler, calibration string) *prov
 		c.Emulation = -1
 	}
 	c.Samples = func(ctx context.Context, m *model.Model, e *model.Entry, count int) (samples [][]*ir.Tensor, _ error) {
-		if calibration == "" || m.Language != nil {
+		if calibration == "" || m.Task() == model.Logits {
 			return nil, nil
 		}
 		set, err := dataset.Open(ctx, calibration, m, dataset.Options{Limit: count * len(m.Entries)})

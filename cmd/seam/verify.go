@@ -128,7 +128,7 @@ func (f *verifyFlags) run(cmd *cobra.Command, path string) error {
 
 // checkGates drops the gates that were not given, and refuses those that nothing would check.
 func (f *verifyFlags) checkGates(cmd *cobra.Command, m *model.Model) error {
-	has := map[string]bool{needsData: f.data != "", needsLanguage: f.data != "" && m.Language != nil, needsTask: f.task != ""}
+	has := map[string]bool{needsData: f.data != "", needsLanguage: f.data != "" && m.Task() == model.Logits, needsTask: f.task != ""}
 	for _, g := range f.gateFlags() {
 		switch {
 		case !cmd.Flags().Changed(g.name):

@@ -89,3 +89,16 @@ func TestRotateIsTheHadamardTransformOfEachRun(t *testing.T) {
 	Rotate(x)
 	require.Equal(t, []float32{5, -1, -2, 0, 1, -1, 1, -1, 0, 0, 0, 0}, x)
 }
+
+func TestAForkedSequenceGoesItsOwnWay(t *testing.T) {
+	c, got := &Cache{Spec: Spec{Layers: []Geometry{{Heads: 1, Dim: 1}}}}, []float32{0}
+	c.Reserve(0, 1, nil)
+	c.Store(0, 0, 0, []float32{3}, []float32{3})
+	c.Fork(0, 2)
+	c.Store(0, 0, 0, []float32{5}, []float32{5})
+	c.Drop(0)
+	c.Load(0, 2, 0, got, got)
+	assert.Equal(t, []float32{3}, got)
+	assert.True(t, c.Rewind(2, 1))
+	assert.False(t, c.Rewind(0, 1))
+}

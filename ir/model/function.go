@@ -73,6 +73,9 @@ func (m *Model) Function(name string) (Function, error) {
 	return Function{}, fmt.Errorf("the model has no function %q; it has %q", name, names)
 }
 
+// Task returns the task of the first function, which is the one that tools measure and calibrate.
+func (m *Model) Task() Task { return m.Functions()[0].Task }
+
 // Steps reports whether e takes rows of tokens, and keeps a KV cache.
 func (m *Model) Steps(e *Entry) bool {
 	f, _ := m.Function(e.Function)

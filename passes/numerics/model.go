@@ -9,7 +9,7 @@ import (
 
 // inHalf reports whether the target would run a model's float nodes in fp16, and they are not Seam's own
 // graph of a language model, which needs no rewrite.
-func inHalf(m *model.Model) bool { return m.Target.InHalf() && m.Language == nil }
+func inHalf(m *model.Model) bool { return m.Target.InHalf() && m.Task() == model.Tensors }
 
 // StabilizeModel applies Stabilize to each entry that may run in fp16.
 func StabilizeModel(m *model.Model, weights bool) error {
@@ -33,7 +33,7 @@ func NarrowModel(m *model.Model, kept Kept) (narrowed []Narrowed, err error) {
 				return nil, err
 			}
 			addNotes(m, narrowed[i].Notes)
-		} else if m.Target.Offloads() && m.Language == nil {
+		} else if m.Target.Offloads() && m.Task() == model.Tensors {
 			Hazards(e.Graph, kept)
 		}
 	}

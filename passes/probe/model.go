@@ -37,7 +37,7 @@ type Options struct {
 // Run places a model and runs the result. It keeps what goes wrong on the CPU, placing the model again
 // until nothing does, and gives each entry of reduced precision its envelope.
 func Run(ctx context.Context, m *model.Model, o Options) error {
-	if m.Language != nil {
+	if m.Task() == model.Logits {
 		return runLanguage(ctx, m, o)
 	}
 	r := &repair{Options: o, kept: numerics.Kept{}, held: map[int]quantize.Sample{}}
@@ -122,7 +122,7 @@ func affordable(e *model.Entry) bool {
 
 // HoldWeights makes each weight of a model and of its float graphs once, if Run is going to load them several times.
 func HoldWeights(m *model.Model, floats map[int]*ir.Graph) {
-	if m.Language != nil || (!m.Target.InHalf() && len(floats) == 0) {
+	if m.Task() == model.Logits || (!m.Target.InHalf() && len(floats) == 0) {
 		return
 	}
 	graphs := slices.Collect(maps.Values(floats))

@@ -31,7 +31,7 @@ type Calibration struct {
 func (o *Options) SamplesWanted(m *model.Model, given bool) (int, error) {
 	needed := o.Static() || o.MinSQNR+o.MaxKL != 0
 	switch {
-	case m.Language != nil && (given || needed || (o.gainsFromData() && m.Tokenizer != nil)):
+	case m.Task() == model.Logits && (given || needed || (o.gainsFromData() && m.Tokenizer != nil)):
 		return cmp.Or(o.Samples, defaultWindows), nil
 	case given:
 		return cmp.Or(o.Samples, defaultSamples), nil

@@ -153,7 +153,7 @@ func (e *emitter) span(v *ir.Value, w want) stats.Range {
 	case w.symmetric:
 		// The rare large keys are those of the tokens that all others attend to, so none is
 		// clipped. Those of first tokens share the cache with the rest.
-		if r = scaled(r.Union(o.first), keyHeadroom); e.model.Language == nil {
+		if r = scaled(r.Union(o.first), keyHeadroom); !e.language {
 			r = scaled(r, keyHeadroom) // calibration saw far fewer kinds of input than of token
 		}
 	case w.bits == 8 && e.Precision == Shadow:
@@ -172,7 +172,7 @@ func (e *emitter) span(v *ir.Value, w want) stats.Range {
 func (e *emitter) isMassiveStream(v *ir.Value, o *observed) bool {
 	const fewSteps = 256
 	r := o.values.Extent()
-	return e.model.Language == nil && isOp(v.Def, "add") && slices.ContainsFunc(e.users[v], isNorm) &&
+	return !e.language && isOp(v.Def, "add") && slices.ContainsFunc(e.users[v], isNorm) &&
 		o.values.ShareBelow(fewSteps*headroom*(r.Hi-r.Lo)/math.MaxUint16) > 0.5
 }
 

@@ -141,7 +141,7 @@ func (q *quantizer) survey(sites []site, windows int) (survey, error) {
 		return s, nil
 	}
 	limit := surveyedSamples
-	if q.model.Language != nil {
+	if q.language {
 		limit = windows
 	}
 	return s, q.watch("surveying channels", spread(q.training, limit), false, func(seen sight) error {

@@ -59,7 +59,7 @@ type fills struct {
 
 // settleFills keeps every fill out of the ranges that calibration found.
 func (q *quantizer) settleFills() error {
-	if !q.Static() || q.model.Language != nil {
+	if !q.Static() || q.language {
 		return nil
 	}
 	all := make([]fills, len(q.graphs))
@@ -361,7 +361,7 @@ func (f fills) leaveHugeInFloat() {
 // and adds them in a node of their own.
 func (q *quantizer) splitFilledBiases(g *ir.Graph) error {
 	_, err := rewrite.Sweep(g, rewrite.One(func(b *rewrite.Builder, n *ir.Node) *ir.Value {
-		if q.model.Language != nil || !isWeighted(n) || !q.readable(n.Operand(2)) {
+		if q.language || !isWeighted(n) || !q.readable(n.Operand(2)) {
 			return nil
 		}
 		bias, err := matrixOf(n.In[2])

@@ -35,7 +35,7 @@ func (q *quantizer) floor() Floor {
 			coarse.MinSQNR = coarseSQNR
 		}
 	}
-	if q.model.Language != nil {
+	if q.language {
 		f.MaxKL = cmp.Or(f.MaxKL, coarse.MaxKL)
 	} else {
 		f.MinSQNR = cmp.Or(f.MinSQNR, coarse.MinSQNR)
@@ -128,7 +128,7 @@ func (q *quantizer) holdOut() {
 		return
 	}
 	enough := 8
-	if q.model.Language != nil && q.asked() == (Floor{}) && q.Precision != Shadow {
+	if q.language && q.asked() == (Floor{}) && q.Precision != Shadow {
 		enough = 2 // each is hundreds of positions, and no search is sure to lean on them
 	}
 	count := min(max(all/8, min(all/4, enough)), trialSamples)

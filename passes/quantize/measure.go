@@ -297,7 +297,7 @@ func (q *quantizer) gather(task string, group []*feed, ranges bool) error {
 	}
 	return q.watch(task, q.training, q.uses(FirstToken), func(s sight) error {
 		for _, f := range fed[s.name] {
-			f.add(s, q.model.Language != nil && q.uses(FirstToken))
+			f.add(s, q.language && q.uses(FirstToken))
 		}
 		if o := q.seen[s.name]; o != nil && ranges {
 			return o.add(s, q.firstApart())

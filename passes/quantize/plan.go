@@ -97,7 +97,7 @@ func varyingOperands(n *ir.Node) (count int) {
 
 // isHead reports whether n is a language model's last layer, or the adapter before it.
 func (p *planner) isHead(n *ir.Node) bool {
-	return p.model.Language != nil && isLinear(n) && (p.last[n] || slices.Contains(p.adapters, n))
+	return p.language && isLinear(n) && (p.last[n] || slices.Contains(p.adapters, n))
 }
 
 // usual returns n's format under the named precision.
@@ -171,7 +171,7 @@ func squashes(gate, x *ir.Value) bool { return is[op.Unary](gate.Def) && gate.De
 
 // possible returns the nearest format to f that n can have.
 func (p *planner) possible(n *ir.Node, f format) format {
-	if isLookup(n) && (p.model.Language != nil || p.Precision == Shadow) {
+	if isLookup(n) && (p.language || p.Precision == Shadow) {
 		f.activation = 0 // a table this large is read on the CPU, and has a scale for each row or block
 	}
 	if f.activation != 0 && !p.quantizable(n) {

@@ -18,7 +18,7 @@ import (
 // A language model's keys and values come from an 8-bit cache.
 func (q *quantizer) keepsBothWide(n *ir.Node, f format) bool {
 	product := is[op.MatMul](n) && varyingOperands(n) == 2 && n.In[0].Rank() >= 2 && n.In[1].Rank() >= 2
-	return (product || is[op.Attention](n)) && f == formats[W8A16] && q.Precision != W8A8 && q.model.Language == nil
+	return (product || is[op.Attention](n)) && f == formats[W8A16] && q.Precision != W8A8 && !q.language
 }
 
 var wide, centredByte = want{bits: 16}, want{8, true}

@@ -24,8 +24,9 @@ import (
 
 type quantizer struct {
 	Options
-	ctx   context.Context
-	model *model.Model
+	ctx      context.Context
+	model    *model.Model
+	language bool // its task is model.Logits
 	// The samples that set ranges and round weights, and those that the floor is checked on.
 	training, heldOut []int
 
@@ -72,11 +73,11 @@ func (o *Options) progress(task string, done, total int) {
 
 // firstApart reports whether first tokens get an entry of their own.
 func (q *quantizer) firstApart() bool {
-	return q.model.Language != nil && q.Static() && q.uses(FirstToken)
+	return q.language && q.Static() && q.uses(FirstToken)
 }
 
 func newQuantizer(ctx context.Context, m *model.Model, o Options) *quantizer {
-	q := &quantizer{Options: o, ctx: ctx, model: m, bases: map[string]Basis{}, changed: map[*ir.Value]Basis{}, applied: map[Method]bool{},
+	q := &quantizer{Options: o, ctx: ctx, model: m, language: m.Task() == model.Logits, bases: map[string]Basis{}, changed: map[*ir.Value]Basis{}, applied: map[Method]bool{},
 		rounded: map[weightKey]*weight{}, constants: map[constantKey]*ir.Value{},
 		untamed: map[*ir.Constant]*ir.Value{}, outputFills: map[string]float32{}}
 	for _, e := range m.Entries {
@@ -99,13 +100,13 @@ func Run(ctx context.Context, m *model.Model, o Options) (Calibration, error) {
 		}
 		return found, nil
 	}
-	if o.Static() || (o.Data != nil && m.Language == nil) {
+	if o.Static() || (o.Data != nil && m.Task() == model.Tensors) {
 		found.Floats, found.Tolerance = map[int]*ir.Graph{}, o.tolerance()
 	}
-	if m.Language != nil && o.Precision.Static() && o.Precision != Shadow {
+	if m.Task() == model.Logits && o.Precision.Static() && o.Precision != Shadow {
 		m.Language.CacheType = cmp.Or(m.Language.CacheType, model.CacheInt8)
 	}
-	if m.Language == nil && o.Static() {
+	if m.Task() == model.Tensors && o.Static() {
 		// Indices that pass through floats are never quantized, unless the user's own exceptions say so.
 		var exact []Override
 		for _, name := range slices.Sorted(maps.Keys(numerics.Exact(m.Entries[0].Graph))) {
@@ -134,7 +135,7 @@ func (q *quantizer) run(floats map[int]*ir.Graph) error {
 
 func (q *quantizer) check() error {
 	switch {
-	case q.MaxKL != 0 && q.model.Language == nil:
+	case q.MaxKL != 0 && !q.language:
 		return option.Errorf("‹max-kl› is for language models: use ‹min-sqnr›")
 	case (q.Static() || q.Data != nil) && slices.ContainsFunc(q.model.Declared, func(f model.Function) bool { return f.State != nil || len(q.model.Declared) > 1 }):
 		return errors.New("calibration cannot run several functions, or feed state back: keep the precision, or quantize the weights alone")
@@ -208,7 +209,7 @@ func (q *quantizer) improve() error {
 	if !slices.ContainsFunc(q.graphs[0].Nodes, func(n *ir.Node) bool { return q.Static() || q.refines(n) }) {
 		return nil
 	}
-	if q.model.Language != nil && q.uses(Rotation) && q.Precision != Shadow && (q.Data != nil || q.Static()) {
+	if q.language && q.uses(Rotation) && q.Precision != Shadow && (q.Data != nil || q.Static()) {
 		for _, g := range q.graphs {
 			q.applied[Rotation] = q.rotate(g)
 		}
@@ -264,7 +265,7 @@ func (q *quantizer) finish(result outcome, floats map[int]*ir.Graph) error {
 		return err
 	}
 	for i, e := range q.model.Entries {
-		if e.Graph = &twins[i].out; floats != nil && q.model.Language == nil {
+		if e.Graph = &twins[i].out; floats != nil && !q.language {
 			floats[i] = q.withSourceFills(q.graphs[i])
 		}
 	}

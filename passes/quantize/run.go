@@ -176,7 +176,7 @@ func (q *quantizer) watch(task string, samples []int, openers bool, see func(sig
 		}
 	}
 	defer q.progress(task, len(samples), len(samples))
-	if !openers || q.model.Language == nil {
+	if !openers || !q.language {
 		return nil
 	}
 	current.opener = true

@@ -28,7 +28,7 @@ type scoring struct {
 }
 
 func (q *quantizer) findScoring(g *ir.Graph) scoring {
-	if q.model.Language != nil || !q.Precision.Static() {
+	if q.language || !q.Precision.Static() {
 		return scoring{}
 	}
 	s, last, work := scoring{map[*ir.Node]bool{}, !q.IntegersOnly}, lastNodes(g), totalWork(g)

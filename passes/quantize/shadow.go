@@ -227,7 +227,7 @@ func columnsAt(weight *ir.Value, columns []int) *ir.Value {
 // pruneShadows drops the least important shadows for as long as the divergence stays within
 // its limit. Each one that is left costs a hand-off between the HTP and the CPU.
 func (t *trial) pruneShadows(promoted promotions) (err error) {
-	if t.model.Language == nil || len(t.shadows.kept) == 0 {
+	if !t.language || len(t.shadows.kept) == 0 {
 		return nil
 	}
 	limit := cmp.Or(goalMargin*t.MaxKL, shadowShare*t.floor().MaxKL)

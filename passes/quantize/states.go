@@ -13,12 +13,12 @@ type states struct {
 
 // makesLogits reports whether n is the head of the language model's graph g.
 func (q *quantizer) makesLogits(g *ir.Graph, n *ir.Node) bool {
-	return q.model.Language != nil && isLinear(n) && n.In[1].Dim(0) == g.Outputs[0].Value.Dim(-1) && lastNodes(g)[n]
+	return q.language && isLinear(n) && n.In[1].Dim(0) == g.Outputs[0].Value.Dim(-1) && lastNodes(g)[n]
 }
 
 // recordStates tells runtimes how to give the hidden states as the source has them.
 func (q *quantizer) recordStates() error {
-	if q.model.Language == nil || q.Open == nil {
+	if !q.language || q.Open == nil {
 		return nil
 	}
 	b := hidden.Basis{Scale: q.states.factors, Rotated: q.applied[Rotation]}

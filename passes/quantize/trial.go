@@ -175,7 +175,7 @@ func (t *trial) compare(promoted promotions, examples []example) (Quality, error
 
 func (t *trial) compareLogits(text *score.Text, want, got []float32) {
 	vocabulary := t.graphs[0].Outputs[0].Value.Dim(-1).Size
-	for at := 0; t.model.Language != nil && at < len(want); at += vocabulary {
+	for at := 0; t.language && at < len(want); at += vocabulary {
 		text.Add(want[at:at+vocabulary], got[at:at+vocabulary], -1)
 	}
 }

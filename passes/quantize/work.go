@@ -35,7 +35,7 @@ func totalWork(g *ir.Graph) (macs float64) {
 
 // workSeen is workOf at the sizes that calibration ran, where the graph leaves them open.
 func (q *quantizer) workSeen(n *ir.Node) float64 {
-	if len(n.Out) == 0 || n.Out[0].Static() || q.model.Language != nil || !q.seen[n.Out[0].Name].reached() {
+	if len(n.Out) == 0 || n.Out[0].Static() || q.language || !q.seen[n.Out[0].Name].reached() {
 		return workOf(n)
 	}
 	o := q.seen[n.Out[0].Name]
@@ -57,7 +57,7 @@ func (q *quantizer) shares(r *Report, p plan) {
 		weighted := weightOf(n) != nil || is[op.ConvTranspose](n) || nested
 		if weighted && (f.weight == 0 || f.weight > named.weight) || (named.activation != 0 && (f.activation == 0 || f.activation > named.activation)) {
 			usual := named.activation == 8 && (is[op.CachedAttention](n) || (isLinear(n) && isGated(n.In[0]) && f.activation == 16))
-			if finder.isHead(n) || (q.model.Language != nil && usual) {
+			if finder.isHead(n) || (q.language && usual) {
 				exempt += work
 			} else if named != (format{}) {
 				above += work

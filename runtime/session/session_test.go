@@ -106,4 +106,6 @@ func TestAWrongDeclarationIsRefused(t *testing.T) {
 		_, err := seam.Build(t.Context(), m, seam.Options{})
 		assert.ErrorContains(t, err, want)
 	}
+	_, err := seam.Plan(t.Context(), tally(t), seam.Options{Quantization: seam.Quantization{Precision: "w8a8"}})
+	assert.ErrorContains(t, err, "calibration cannot run several functions")
 }

@@ -79,7 +79,7 @@ func Quoted(names []string) string {
 func Open(ctx context.Context, path string, m *model.Model, o Options) (*Set, error) {
 	s := &Set{}
 	o.Limit = min(o.Limit, math.MaxInt32)
-	readsText := m.Language != nil || slices.ContainsFunc(m.Entries[0].Graph.Inputs, func(v *ir.Value) bool { return purposeOf(v) == tokenIDs })
+	readsText := m.Task() == model.Logits || slices.ContainsFunc(m.Entries[0].Graph.Inputs, func(v *ir.Value) bool { return purposeOf(v) == tokenIDs })
 	files, kind, err := s.list(ctx, path, readsText)
 	if err != nil {
 		return nil, err
@@ -91,13 +91,13 @@ func Open(ctx context.Context, path string, m *model.Model, o Options) (*Set, er
 	thinned := false
 	switch {
 	case len(files) == 0:
-	case kind != textFile && m.Language != nil:
+	case kind != textFile && m.Task() == model.Logits:
 		err = fmt.Errorf("%s is no text file, which is what a language model takes", files[0])
 	case kind == arrayFile:
 		thinned, err = s.addArrays(ctx, files, m, o.Limit)
 	case kind == pictureFile:
 		err = s.addPictures(ctx, files, m)
-	case m.Language != nil:
+	case m.Task() == model.Logits:
 		thinned, err = s.addWindows(ctx, files, m, o)
 	default:
 		thinned, err = s.addLines(ctx, files, m, o.Limit)
@@ -135,7 +135,7 @@ func (s *Set) dropFolder(path string) {
 }
 
 func describeInputs(m *model.Model) string {
-	if m.Language != nil {
+	if m.Task() == model.Logits {
 		return "the model: it needs some running text"
 	}
 	var names []string
@@ -169,7 +169,7 @@ func Calibration(ctx context.Context, path string, m *model.Model, o *quantize.O
 	} else {
 		set, err = BuiltIn(m, Options{Limit: limit})
 	}
-	if err == nil && m.Language != nil {
+	if err == nil && m.Task() == model.Logits {
 		err = set.AddChats(m)
 	}
 	if err != nil {

@@ -117,7 +117,7 @@ func with(open Opener, probe Probe, o Options, use func(*Subject, workload, time
 	}
 	defer func() { err = errors.Join(err, s.Engine.Close(), s.Model.Close()) }()
 	var w workload
-	if s.Model.Functions()[0].Task == model.Logits {
+	if s.Model.Task() == model.Logits {
 		w, err = newGeneration(s, o)
 	} else {
 		w, err = newInference(s, o)

@@ -148,7 +148,7 @@ func (t *tracer) trace(ctx context.Context, p pair, worst *witness) error {
 	if worst != nil {
 		first, t.start = worst.sample, max(t.start, worst.position)
 	}
-	if worst != nil || t.Tested.Language != nil {
+	if worst != nil || t.Tested.Task() == model.Logits {
 		count = 1
 	}
 	defer t.Progress("Comparing layers", 1, 1)
@@ -173,7 +173,7 @@ func (t *tracer) trace(ctx context.Context, p pair, worst *witness) error {
 // run watches one step. A language model's first tokens go unwatched: their huge activations
 // would drown those of all others.
 func (t *tracer) run(ctx context.Context, s *side, sample quantize.Sample) error {
-	if t.watching = s.model.Functions()[0].Task == model.Tensors; t.watching {
+	if t.watching = s.model.Task() == model.Tensors; t.watching {
 		if chosen, err := s.session.Choose("", sample.Inputs); err == nil && t.isolated {
 			t.weighInputs(chosen.Inputs, sample.Inputs)
 		}
@@ -214,7 +214,7 @@ func (t *tracer) probeOf(v *ir.Value) *probe {
 
 // watches leaves out a language model's integers, which are laid out differently in each of its forms.
 func (t *tracer) watches(tensor *ir.Tensor) bool {
-	return t.watching && tensor.Items == nil && tensor.Len() > 0 && (t.Tested.Language == nil || !holdsWholeNumbers(tensor))
+	return t.watching && tensor.Items == nil && tensor.Len() > 0 && (t.Tested.Task() == model.Tensors || !holdsWholeNumbers(tensor))
 }
 
 func (t *tracer) record(v *ir.Value, tensor *ir.Tensor) {
@@ -251,7 +251,7 @@ func (t *tracer) converted(v *ir.Value) []float32 {
 // counterpart returns the reference's tensor for v, or nil. The tested one may have more rows, if it
 // is padded to a fixed size.
 func (t *tracer) counterpart(v *ir.Value, tensor *ir.Tensor) *ir.Tensor {
-	language := t.Tested.Language != nil
+	language := t.Tested.Task() == model.Logits
 	if t.testedBases[v.Name].Hidden || language && v.Quant != nil && op.Is(v, op.Convert{}) {
 		return nil
 	}
@@ -280,7 +280,7 @@ func (t *tracer) compare(v *ir.Value, tensor *ir.Tensor) {
 	case !t.isolated:
 	case len(before) == len(got):
 		p.weigh(v, recording{tensor.Shape, before}, t.padding)
-	case v.Quant == nil && t.Tested.Language == nil && !t.testedBases[v.Name].Hidden:
+	case v.Quant == nil && t.Tested.Task() == model.Tensors && !t.testedBases[v.Name].Hidden:
 		p.weigh(v, recording{tensor.Shape, got}, t.padding)
 		p.lo = max(p.lo, -kv.MaxHalf) // what has saturated there may be a mask
 	default:

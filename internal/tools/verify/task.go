@@ -90,12 +90,12 @@ func (p pair) runTask(ctx context.Context, o Options) (*TaskResult, error) {
 	if err != nil {
 		return nil, err
 	}
-	examples, err := parseTask(o.Task, data, o.Tested.Language != nil)
+	examples, err := parseTask(o.Task, data, o.Tested.Task() == model.Logits)
 	if err != nil {
 		return nil, err
 	}
 	judge := func(s *side, e example) (bool, error) { return classify(ctx, s, o.Tested, filepath.Dir(o.Task), e) }
-	if o.Tested.Language != nil {
+	if o.Tested.Task() == model.Logits {
 		t, err := tokenizer.New(o.Tested.Tokenizer)
 		if err != nil {
 			return nil, err

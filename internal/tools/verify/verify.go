@@ -121,7 +121,7 @@ func measure(ctx context.Context, o Options, floor floor, r *Result) (worst *wit
 	switch {
 	case o.Data == nil:
 		return nil, nil
-	case o.Tested.Language != nil:
+	case o.Tested.Task() == model.Logits:
 		worst, err = p.compareLogits(ctx, o, floor, r)
 	default:
 		worst, err = p.compareTensors(ctx, o, floor, r)
@@ -153,7 +153,7 @@ func checkAlike(tested, reference *model.Model) error {
 	const remedy = "give --against the model that the artifact was compiled from, or another build of it"
 	got, want := tested.Entries[0].Graph, reference.Entries[0].Graph
 	switch {
-	case (tested.Language == nil) != (reference.Language == nil):
+	case tested.Task() != reference.Task():
 		return errors.New("only one of the two is a language model: " + remedy)
 	case len(got.Inputs) != len(want.Inputs) || len(got.Outputs) != len(want.Outputs):
 		return fmt.Errorf("the artifact has %d inputs and %d outputs, but the reference has %d and %d: %s",
@@ -161,7 +161,7 @@ func checkAlike(tested, reference *model.Model) error {
 	}
 	for i, o := range got.Outputs {
 		a, b := o.Value, want.Outputs[i].Value
-		if a.Dim(-1).Conflicts(b.Dim(-1)) && (tested.Language != nil || len(tested.Entries)+len(reference.Entries) == 2) {
+		if a.Dim(-1).Conflicts(b.Dim(-1)) && (tested.Task() == model.Logits || len(tested.Entries)+len(reference.Entries) == 2) {
 			return fmt.Errorf("output %q is %v, but the reference's is %v: %s", o.Name, a.Type, b.Type, remedy)
 		}
 	}
