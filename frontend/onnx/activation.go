@@ -51,10 +51,6 @@ var activations = map[string]activation{
 	"Softsign": {nil, func(e *emitter, x *ir.Value, _ []float32) *ir.Value {
 		return e.div(x, e.add(e.emit(op.Abs, x), number(x, 1)))
 	}},
-	"Mish": {nil, func(e *emitter, x *ir.Value, _ []float32) *ir.Value {
-		return e.mul(x, e.emit(op.Tanh, e.emit(op.Softplus, x)))
-	}},
-
 	// The standard has these two only inside recurrent ops, but early exporters wrote them alone.
 	"Affine": {[]parameter{{"alpha", 1}, {"beta", 0}}, func(e *emitter, x *ir.Value, p []float32) *ir.Value {
 		return e.add(e.scaled(x, p[0]), number(x, p[1]))

@@ -80,6 +80,14 @@ var (
 	GeluTanh = define("gelu_tanh", function{traits: activation | gated, varies: [2]float32{-5, infinity},
 		real: func(x float64) float64 { return x * sigmoid(2*math.Sqrt(2/math.Pi)*(x+0.044715*x*x*x)) }})
 	SiLU = define("silu", function{traits: activation | gated | Decays, real: func(x float64) float64 { return x * sigmoid(x) }})
+	// With s = sigmoid(x) and t = s * (2 - s), tanh(softplus(x)) is t / (2 - t).
+	Mish = define("mish", function{onnx: "Mish", traits: gated,
+		real: func(x float64) float64 { return x * math.Tanh(softplus(x)) },
+		formula: func(emit func(ir.Op, ...*ir.Value) *ir.Value, x *ir.Value) *ir.Value {
+			s, two := emit(Sigmoid, x), ir.Const(ir.FromFloats(x.Plain().DType, []float64{2}))
+			t := emit(Mul, s, emit(Sub, two, s))
+			return emit(Mul, x, emit(Div, t, emit(Sub, two, t)))
+		}})
 
 	Not    = define("not", function{onnx: "Not", work: WorkArithmetic, real: func(x float64) float64 { return truth(x == 0) }})
 	IsNaN  = define("is_nan", function{onnx: "IsNaN", work: WorkArithmetic, real: func(x float64) float64 { return truth(math.IsNaN(x)) }})
