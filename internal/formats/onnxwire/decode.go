@@ -1,6 +1,7 @@
 package onnxwire
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 	"strconv"
@@ -9,7 +10,7 @@ import (
 // Decode reads a model. Its tensors alias data, which must outlive them.
 func Decode(data []byte) (*Model, error) {
 	var d decoder
-	m := d.model(data)
+	m := read(&d, new(Model), data)
 	if d.err != nil {
 		return nil, d.err
 	}
@@ -29,161 +30,74 @@ func DecodeTensor(data []byte) (*Tensor, error) {
 	return t, nil
 }
 
-func (d *decoder) model(b []byte) *Model {
-	m := new(Model)
+// read fills r from its encoded message.
+func read[R record](d *decoder, r R, b []byte) R {
+	fields := r.numbered()
 	for f := range d.fields(b) {
-		switch f.number {
-		case modelIRVersion:
-			m.IRVersion = d.int(f)
-		case modelProducerName:
-			m.ProducerName = d.text(f)
-		case modelProducerVersion:
-			m.ProducerVersion = d.text(f)
-		case modelGraph:
-			m.Graph = d.graph(d.bytes(f))
-		case modelOpset:
-			m.Opsets = append(m.Opsets, d.opset(d.bytes(f)))
-		case modelMetadata:
-			m.Metadata = append(m.Metadata, d.entry(d.bytes(f)))
-		case modelFunction:
-			m.Functions = append(m.Functions, d.function(d.bytes(f)))
+		if int(f.number) < len(fields) {
+			d.store(fields[f.number], f)
 		}
 	}
-	return m
+	return r
 }
 
-func (d *decoder) opset(b []byte) (o Opset) {
-	for f := range d.fields(b) {
-		switch f.number {
-		case opsetDomain:
-			o.Domain = d.text(f)
-		case opsetVersion:
-			o.Version = d.int(f)
-		}
+// store sets the field that to points at, or adds to it if it is a list. It skips f if to is nil.
+func (d *decoder) store(to any, f field) {
+	switch to := to.(type) {
+	case *string:
+		*to = d.text(f)
+	case explicit:
+		*to.string = d.text(f)
+	case *int64:
+		*to = d.int(f)
+	case *float32:
+		*to = d.float(f)
+	case *[]string:
+		*to = append(*to, d.text(f))
+	case *[]int64:
+		*to = slices.AppendSeq(*to, d.varints(f))
+	case *[]float32:
+		*to = d.appendFloats(*to, f)
+	case **Graph:
+		*to = read(d, new(Graph), d.bytes(f))
+	case **Tensor:
+		*to = d.tensor(d.bytes(f))
+	case **SparseTensor:
+		*to = d.sparse(d.bytes(f))
+	case **Type:
+		*to = d.valueType(d.bytes(f))
+	case *[]Opset:
+		*to = append(*to, *read(d, new(Opset), d.bytes(f)))
+	case *[]Entry:
+		*to = append(*to, *read(d, new(Entry), d.bytes(f)))
+	case *[]*Function:
+		*to = append(*to, read(d, new(Function), d.bytes(f)))
+	case *[]*Node:
+		*to = append(*to, read(d, new(Node), d.bytes(f)))
+	case *[]*ValueInfo:
+		*to = append(*to, read(d, new(ValueInfo), d.bytes(f)))
+	case *[]*Attribute:
+		*to = append(*to, d.attribute(d.bytes(f)))
+	case *[]*Tensor:
+		*to = append(*to, d.tensor(d.bytes(f)))
+	case *[]*SparseTensor:
+		*to = append(*to, d.sparse(d.bytes(f)))
 	}
-	return o
-}
-
-func (d *decoder) entry(b []byte) (e Entry) {
-	for f := range d.fields(b) {
-		switch f.number {
-		case entryKey:
-			e.Key = d.text(f)
-		case entryValue:
-			e.Value = d.text(f)
-		}
-	}
-	return e
-}
-
-func (d *decoder) graph(b []byte) *Graph {
-	g := new(Graph)
-	for f := range d.fields(b) {
-		switch f.number {
-		case graphNode:
-			g.Nodes = append(g.Nodes, d.node(d.bytes(f)))
-		case graphName:
-			g.Name = d.text(f)
-		case graphInitializer:
-			g.Initializers = append(g.Initializers, d.tensor(d.bytes(f)))
-		case graphSparse:
-			g.SparseInitializers = append(g.SparseInitializers, d.sparse(d.bytes(f)))
-		case graphInput:
-			g.Inputs = append(g.Inputs, d.valueInfo(d.bytes(f)))
-		case graphOutput:
-			g.Outputs = append(g.Outputs, d.valueInfo(d.bytes(f)))
-		case graphValueInfo:
-			g.ValueInfo = append(g.ValueInfo, d.valueInfo(d.bytes(f)))
-		}
-	}
-	return g
-}
-
-func (d *decoder) function(b []byte) *Function {
-	fn := new(Function)
-	for f := range d.fields(b) {
-		switch f.number {
-		case functionName:
-			fn.Name = d.text(f)
-		case functionDomain:
-			fn.Domain = d.text(f)
-		case functionOverload:
-			fn.Overload = d.text(f)
-		case functionInput:
-			fn.Inputs = append(fn.Inputs, d.text(f))
-		case functionOutput:
-			fn.Outputs = append(fn.Outputs, d.text(f))
-		case functionDefault:
-			fn.Defaults = append(fn.Defaults, d.attribute(d.bytes(f)))
-		case functionNode:
-			fn.Nodes = append(fn.Nodes, d.node(d.bytes(f)))
-		case functionOpset:
-			fn.Opsets = append(fn.Opsets, d.opset(d.bytes(f)))
-		}
-	}
-	return fn
-}
-
-func (d *decoder) node(b []byte) *Node {
-	n := new(Node)
-	for f := range d.fields(b) {
-		switch f.number {
-		case nodeInput:
-			n.Inputs = append(n.Inputs, d.text(f))
-		case nodeOutput:
-			n.Outputs = append(n.Outputs, d.text(f))
-		case nodeName:
-			n.Name = d.text(f)
-		case nodeOp:
-			n.Op = d.text(f)
-		case nodeDomain:
-			n.Domain = d.text(f)
-		case nodeOverload:
-			n.Overload = d.text(f)
-		case nodeAttribute:
-			n.Attributes = append(n.Attributes, d.attribute(d.bytes(f)))
-		}
-	}
-	return n
 }
 
 // attribute takes the kind from the value's field when, as in the oldest files, none is given.
 func (d *decoder) attribute(b []byte) *Attribute {
 	a := new(Attribute)
-	var declared AttributeKind
+	fields, declared := a.numbered(), AttributeKind(0)
 	for f := range d.fields(b) {
-		switch f.number {
-		case attrName:
-			a.Name = d.text(f)
-		case attrRef:
-			a.Ref = d.text(f)
-		case attrKind:
+		if f.number == attrKind {
 			declared = AttributeKind(d.int(f))
-		case attrFloat:
-			a.Kind, a.Float = KindFloat, d.float(f)
-		case attrInt:
-			a.Kind, a.Int = KindInt, d.int(f)
-		case attrString:
-			a.Kind, a.String = KindString, d.text(f)
-		case attrFloats:
-			a.Kind, a.Floats = KindFloats, d.appendFloats(a.Floats, f)
-		case attrInts:
-			a.Kind, a.Ints = KindInts, slices.AppendSeq(a.Ints, d.varints(f))
-		case attrStrings:
-			a.Kind, a.Strings = KindStrings, append(a.Strings, d.text(f))
-		case attrTensor:
-			a.Kind, a.Tensor = KindTensor, d.tensor(d.bytes(f))
-		case attrSparse:
-			a.Kind, a.Sparse = KindSparseTensor, d.sparse(d.bytes(f))
-		case attrGraph:
-			a.Kind, a.Graph = KindGraph, d.graph(d.bytes(f))
-		case attrType:
-			a.Kind, a.Type = KindType, d.valueType(d.bytes(f))
+		} else if int(f.number) < len(fields) {
+			d.store(fields[f.number], f)
+			a.Kind = cmp.Or(attributeKinds[f.number], a.Kind)
 		}
 	}
-	if declared != 0 {
-		a.Kind = declared
-	}
+	a.Kind = cmp.Or(declared, a.Kind)
 	return a
 }
 
@@ -203,7 +117,7 @@ func (d *decoder) tensor(b []byte) *Tensor {
 		case tensorFloats, tensorDoubles, tensorInt32s, tensorInt64s, tensorUint64s:
 			t.listed = b
 		case tensorExternal:
-			d.external(&place, d.entry(d.bytes(f)))
+			d.external(&place, *read(d, new(Entry), d.bytes(f)))
 		case tensorLocation:
 			if d.int(f) == locationExternal {
 				t.External = &place
@@ -230,31 +144,7 @@ func (d *decoder) external(place *External, e Entry) {
 }
 
 func (d *decoder) sparse(b []byte) *SparseTensor {
-	s := &SparseTensor{Values: new(Tensor), Indices: new(Tensor)}
-	for f := range d.fields(b) {
-		switch f.number {
-		case sparseValues:
-			s.Values = d.tensor(d.bytes(f))
-		case sparseIndices:
-			s.Indices = d.tensor(d.bytes(f))
-		case sparseDims:
-			s.Dims = slices.AppendSeq(s.Dims, d.varints(f))
-		}
-	}
-	return s
-}
-
-func (d *decoder) valueInfo(b []byte) *ValueInfo {
-	v := new(ValueInfo)
-	for f := range d.fields(b) {
-		switch f.number {
-		case infoName:
-			v.Name = d.text(f)
-		case infoType:
-			v.Type = d.valueType(d.bytes(f))
-		}
-	}
-	return v
+	return read(d, &SparseTensor{Values: new(Tensor), Indices: new(Tensor)}, b)
 }
 
 // valueType returns nil for a type that says nothing.

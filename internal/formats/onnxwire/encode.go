@@ -65,9 +65,12 @@ func (m *message) child(number protowire.Number, c message) {
 	m.size += c.size
 }
 
-func children[T any](m *message, number protowire.Number, list []T, encode func(T) message) {
+// children leaves nil items out.
+func children[T any](m *message, number protowire.Number, encode func(*T) message, list ...*T) {
 	for _, item := range list {
-		m.child(number, encode(item))
+		if item != nil {
+			m.child(number, encode(item))
+		}
 	}
 }
 
@@ -86,88 +89,73 @@ type encoder struct {
 	err      error
 }
 
-func (e *encoder) model(model *Model) (m message) {
-	m.int(modelIRVersion, model.IRVersion)
-	m.text(modelProducerName, model.ProducerName)
-	m.text(modelProducerVersion, model.ProducerVersion)
-	m.child(modelGraph, e.graph(model.Graph))
-	children(&m, modelOpset, model.Opsets, encodeOpset)
-	children(&m, modelMetadata, model.Metadata, encodeEntry)
-	children(&m, modelFunction, model.Functions, e.function)
+func (e *encoder) record(r record) (m message) {
+	for number, from := range r.numbered() {
+		e.field(&m, protowire.Number(number), from)
+	}
 	return m
 }
 
-func encodeOpset(o Opset) (m message) {
-	m.texts(opsetDomain, o.Domain)
-	m.int(opsetVersion, o.Version)
-	return m
+// field writes the field that from points at, if there is one.
+func (e *encoder) field(m *message, number protowire.Number, from any) {
+	switch from := from.(type) {
+	case *string:
+		m.text(number, *from)
+	case explicit:
+		m.texts(number, *from.string)
+	case *int64:
+		m.int(number, *from)
+	case *float32:
+		m.float(number, *from)
+	case *[]string:
+		m.texts(number, *from...)
+	case *[]int64:
+		m.int(number, *from...)
+	case *[]float32:
+		m.float(number, *from...)
+	case **Graph:
+		children(m, number, func(g *Graph) message { return e.record(g) }, *from)
+	case **SparseTensor:
+		children(m, number, func(s *SparseTensor) message { return e.record(s) }, *from)
+	case **Tensor:
+		children(m, number, e.tensor, *from)
+	case **Type:
+		children(m, number, encodeType, *from)
+	case *[]*Attribute:
+		children(m, number, e.attribute, *from...)
+	case *[]*Tensor:
+		children(m, number, e.tensor, *from...)
+	case *[]*Function:
+		records(e, m, number, *from)
+	case *[]*Node:
+		records(e, m, number, *from)
+	case *[]*ValueInfo:
+		records(e, m, number, *from)
+	case *[]*SparseTensor:
+		records(e, m, number, *from)
+	case *[]Opset:
+		for _, o := range *from {
+			m.child(number, e.record(&o))
+		}
+	case *[]Entry:
+		for _, entry := range *from {
+			m.child(number, e.record(&entry))
+		}
+	}
 }
 
-func encodeEntry(entry Entry) (m message) {
-	m.texts(entryKey, entry.Key)
-	m.texts(entryValue, entry.Value)
-	return m
+func records[R record](e *encoder, m *message, number protowire.Number, list []R) {
+	for _, r := range list {
+		m.child(number, e.record(r))
+	}
 }
 
-func (e *encoder) graph(g *Graph) (m message) {
-	children(&m, graphNode, g.Nodes, e.node)
-	m.text(graphName, g.Name)
-	children(&m, graphInitializer, g.Initializers, e.tensor)
-	children(&m, graphInput, g.Inputs, encodeValueInfo)
-	children(&m, graphOutput, g.Outputs, encodeValueInfo)
-	children(&m, graphValueInfo, g.ValueInfo, encodeValueInfo)
-	children(&m, graphSparse, g.SparseInitializers, e.sparse)
-	return m
-}
-
-func (e *encoder) function(fn *Function) (m message) {
-	m.text(functionName, fn.Name)
-	m.texts(functionInput, fn.Inputs...)
-	m.texts(functionOutput, fn.Outputs...)
-	children(&m, functionNode, fn.Nodes, e.node)
-	children(&m, functionOpset, fn.Opsets, encodeOpset)
-	m.text(functionDomain, fn.Domain)
-	children(&m, functionDefault, fn.Defaults, e.attribute)
-	m.text(functionOverload, fn.Overload)
-	return m
-}
-
-func (e *encoder) node(n *Node) (m message) {
-	m.texts(nodeInput, n.Inputs...)
-	m.texts(nodeOutput, n.Outputs...)
-	m.text(nodeName, n.Name)
-	m.text(nodeOp, n.Op)
-	children(&m, nodeAttribute, n.Attributes, e.attribute)
-	m.text(nodeDomain, n.Domain)
-	m.text(nodeOverload, n.Overload)
-	return m
-}
-
+// attribute writes the one value that the attribute's kind names, or else its reference.
 func (e *encoder) attribute(a *Attribute) (m message) {
-	m.text(attrName, a.Name)
-	switch {
-	case a.Ref != "":
-		m.text(attrRef, a.Ref)
-	case a.Kind == KindFloat:
-		m.float(attrFloat, a.Float)
-	case a.Kind == KindInt:
-		m.int(attrInt, a.Int)
-	case a.Kind == KindString:
-		m.texts(attrString, a.String)
-	case a.Kind == KindFloats:
-		m.float(attrFloats, a.Floats...)
-	case a.Kind == KindInts:
-		m.int(attrInts, a.Ints...)
-	case a.Kind == KindStrings:
-		m.texts(attrStrings, a.Strings...)
-	case a.Tensor != nil:
-		m.child(attrTensor, e.tensor(a.Tensor))
-	case a.Sparse != nil:
-		m.child(attrSparse, e.sparse(a.Sparse))
-	case a.Graph != nil:
-		m.child(attrGraph, e.graph(a.Graph))
-	case a.Type != nil:
-		m.child(attrType, encodeType(a.Type))
+	for number, from := range a.numbered() {
+		if kind := attributeKinds[number]; kind == 0 || (kind == a.Kind && a.Ref == "") {
+			e.field(&m, protowire.Number(number), from)
+		}
 	}
 	m.int(attrKind, int64(a.Kind))
 	return m
@@ -191,41 +179,26 @@ func (e *encoder) tensor(t *Tensor) (m message) {
 		m.child(tensorRaw, message{holes: []hole{{0, t}}, size: size})
 		return m
 	}
-	children(&m, tensorExternal, []Entry{
+	e.field(&m, tensorExternal, &[]Entry{
 		{"location", place.Location},
 		{"offset", strconv.FormatInt(place.Offset, 10)},
 		{"length", strconv.FormatInt(size, 10)},
-	}, encodeEntry)
+	})
 	m.int(tensorLocation, locationExternal)
-	return m
-}
-
-func (e *encoder) sparse(s *SparseTensor) (m message) {
-	m.child(sparseValues, e.tensor(s.Values))
-	m.child(sparseIndices, e.tensor(s.Indices))
-	m.int(sparseDims, s.Dims...)
-	return m
-}
-
-func encodeValueInfo(v *ValueInfo) (m message) {
-	m.text(infoName, v.Name)
-	if v.Type != nil {
-		m.child(infoType, encodeType(v.Type))
-	}
 	return m
 }
 
 func encodeType(t *Type) (m message) {
 	var inner message
-	if t.Elem != nil {
-		inner.child(typeElem, encodeType(t.Elem))
-	}
+	children(&inner, typeElem, encodeType, t.Elem)
 	switch t.Kind {
 	case TensorType:
 		inner.int(typeElem, int64(t.DataType))
 		if t.Ranked {
 			var shape message
-			children(&shape, shapeDim, t.Shape, encodeDim)
+			for _, d := range t.Shape {
+				shape.child(shapeDim, encodeDim(d))
+			}
 			inner.child(typeShape, shape)
 		}
 		m.child(typeTensor, inner)

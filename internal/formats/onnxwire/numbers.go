@@ -1,59 +1,49 @@
 package onnxwire
 
-// Field numbers of onnx.proto, shared by the reader and the writer.
+// record is a message that lists pointers to its fields, each at its number in onnx.proto. The reader
+// and the writer both follow that list.
+type record interface{ numbered() []any }
+
+// explicit is a string that is written even if it is empty.
+type explicit struct{ *string }
+
+func (m *Model) numbered() []any {
+	return []any{1: &m.IRVersion, 2: &m.ProducerName, 3: &m.ProducerVersion, 7: &m.Graph, 8: &m.Opsets, 14: &m.Metadata, 25: &m.Functions}
+}
+
+func (o *Opset) numbered() []any { return []any{1: explicit{&o.Domain}, 2: &o.Version} }
+
+func (e *Entry) numbered() []any { return []any{1: explicit{&e.Key}, 2: explicit{&e.Value}} }
+
+func (g *Graph) numbered() []any {
+	return []any{1: &g.Nodes, 2: &g.Name, 5: &g.Initializers, 11: &g.Inputs, 12: &g.Outputs, 13: &g.ValueInfo, 15: &g.SparseInitializers}
+}
+
+func (f *Function) numbered() []any {
+	return []any{1: &f.Name, 4: &f.Inputs, 5: &f.Outputs, 7: &f.Nodes, 9: &f.Opsets, 10: &f.Domain, 11: &f.Defaults, 13: &f.Overload}
+}
+
+func (n *Node) numbered() []any {
+	return []any{1: &n.Inputs, 2: &n.Outputs, 3: &n.Name, 4: &n.Op, 5: &n.Attributes, 7: &n.Domain, 8: &n.Overload}
+}
+
+func (s *SparseTensor) numbered() []any { return []any{1: &s.Values, 2: &s.Indices, 3: &s.Dims} }
+
+func (v *ValueInfo) numbered() []any { return []any{1: &v.Name, 2: &v.Type} }
+
+func (a *Attribute) numbered() []any {
+	return []any{1: &a.Name, 2: &a.Float, 3: &a.Int, 4: explicit{&a.String}, 5: &a.Tensor, 6: &a.Graph,
+		7: &a.Floats, 8: &a.Ints, 9: &a.Strings, 14: &a.Type, attrRef: &a.Ref, 22: &a.Sparse}
+}
+
+// attributeKinds gives the kind of value that each field of an Attribute holds.
+var attributeKinds = [...]AttributeKind{2: KindFloat, 3: KindInt, 4: KindString, 5: KindTensor, 6: KindGraph,
+	7: KindFloats, 8: KindInts, 9: KindStrings, 14: KindType, 22: KindSparseTensor}
+
+// The numbers of the fields that need more than that.
 const (
-	modelIRVersion       = 1
-	modelProducerName    = 2
-	modelProducerVersion = 3
-	modelGraph           = 7
-	modelOpset           = 8
-	modelMetadata        = 14
-	modelFunction        = 25
-
-	opsetDomain  = 1
-	opsetVersion = 2
-
-	entryKey   = 1
-	entryValue = 2
-
-	graphNode        = 1
-	graphName        = 2
-	graphInitializer = 5
-	graphInput       = 11
-	graphOutput      = 12
-	graphValueInfo   = 13
-	graphSparse      = 15
-
-	functionName     = 1
-	functionInput    = 4
-	functionOutput   = 5
-	functionNode     = 7
-	functionOpset    = 9
-	functionDomain   = 10
-	functionDefault  = 11
-	functionOverload = 13
-
-	nodeInput     = 1
-	nodeOutput    = 2
-	nodeName      = 3
-	nodeOp        = 4
-	nodeAttribute = 5
-	nodeDomain    = 7
-	nodeOverload  = 8
-
-	attrName    = 1
-	attrFloat   = 2
-	attrInt     = 3
-	attrString  = 4
-	attrTensor  = 5
-	attrGraph   = 6
-	attrFloats  = 7
-	attrInts    = 8
-	attrStrings = 9
-	attrType    = 14
-	attrKind    = 20
-	attrRef     = 21
-	attrSparse  = 22
+	attrKind = 20
+	attrRef  = 21
 
 	tensorDims     = 1
 	tensorDataType = 2
@@ -66,13 +56,6 @@ const (
 	tensorUint64s  = 11
 	tensorExternal = 13
 	tensorLocation = 14
-
-	sparseValues  = 1
-	sparseIndices = 2
-	sparseDims    = 3
-
-	infoName = 1
-	infoType = 2
 
 	typeTensor   = 1
 	typeSequence = 4

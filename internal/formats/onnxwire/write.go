@@ -23,7 +23,7 @@ func Encode(m *Model) ([]byte, error) {
 
 // Fits reports whether the model can be written with all its data inside. It loads no tensor.
 func Fits(model *Model) bool {
-	m := new(encoder).model(model)
+	m := new(encoder).record(model)
 	return m.len() <= MaxSize
 }
 
@@ -31,14 +31,14 @@ func Fits(model *Model) bool {
 // error is ErrTooLarge and nothing is written.
 func Write(w io.Writer, m *Model) error {
 	var e encoder
-	return e.write(w, e.model(m))
+	return e.write(w, e.record(m))
 }
 
 // WriteExternal writes the model to w and its larger tensors to data. The
 // location is the name under which readers find data beside the model.
 func WriteExternal(w, data io.Writer, location string, m *Model) error {
 	e := encoder{location: location}
-	if err := e.write(w, e.model(m)); err != nil {
+	if err := e.write(w, e.record(m)); err != nil {
 		return err
 	}
 	var padding [externalAlign]byte
