@@ -1,6 +1,7 @@
 package ir
 
 import (
+	"context"
 	"fmt"
 	"sync"
 	"sync/atomic"
@@ -53,6 +54,59 @@ func Derive(t Type, compute func(in []*Tensor) (*Tensor, error), sources ...*Con
 		}
 		return out.Data, nil
 	})
+}
+
+// Retyped returns the constant v's bytes under another type of the same size, as a constant of its own.
+func (v *Value) Retyped(t Type) *Value {
+	return ConstValue(v.Name, Derive(t, func(in []*Tensor) (*Tensor, error) { return in[0], nil }, v.Const))
+}
+
+// Converted returns the constant v's real numbers, lazily stored as type t, which may be quantized.
+func (v *Value) Converted(t Type) *Value {
+	return ConstValue(v.Name, Derive(t, func(in []*Tensor) (*Tensor, error) {
+		plain, err := in[0].Plain()
+		switch {
+		case err != nil:
+			return nil, err
+		case t.Quant != nil:
+			return Quantize(plain, t.DType, t.Quant)
+		}
+		return FromFloats(t.DType, plain.Floats(), plain.Len()), nil
+	}, v.Const))
+}
+
+// Map returns a lazy constant with f of each element of a plain one.
+func (c *Constant) Map(f func(float64) float64) *Constant {
+	return Derive(c.Type, func(in []*Tensor) (*Tensor, error) {
+		numbers := in[0].Floats()
+		for i, x := range numbers {
+			numbers[i] = f(x)
+		}
+		return FromFloats(c.Type.DType, numbers, len(numbers)), nil
+	}, c)
+}
+
+// FoldLazily returns the results of a node on constants as constants that evaluate it when they are loaded.
+// Later changes to the node do not affect them.
+func FoldLazily(n *Node) []*Value {
+	sources := make([]*Constant, len(n.In))
+	for i, v := range n.In {
+		if v != nil {
+			sources[i] = v.Const
+		}
+	}
+	frozen, folded := &Node{Op: n.Op, Sources: n.Sources}, make([]*Value, len(n.Out))
+	for i, v := range n.Out {
+		frozen.Out = append(frozen.Out, &Value{Type: v.Type})
+		folded[i] = ConstValue(v.Name, Derive(v.Type, func(in []*Tensor) (*Tensor, error) {
+			results, err := Evaluate(context.Background(), frozen, in, nil)
+			if err != nil {
+				return nil, err
+			}
+			return results[i], nil
+		}, sources...))
+	}
+	return folded
 }
 
 // RowMajorIntegers returns a new constant of c's integers without their layout. A constant that is

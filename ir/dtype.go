@@ -3,6 +3,8 @@ package ir
 import (
 	"fmt"
 	"math"
+
+	"github.com/seam/seam/ir/kv"
 )
 
 // DType is the type of a tensor's elements. Files store it by name, never by number.
@@ -102,3 +104,9 @@ func (d DType) Range() (lo, hi float64) {
 	}
 	return 0, 1
 }
+
+// The largest number of fp16, and the least that has all its digits.
+const (
+	MaxHalf         = kv.MaxHalf
+	LeastNormalHalf = 0x1p-14
+)

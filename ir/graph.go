@@ -138,6 +138,15 @@ func (n *Node) Blame(err error) error {
 	return fmt.Errorf("node %q (%s): %w", n.Label(), n.Op.Name(), err)
 }
 
+// Is reports whether n's op is a T. n may be nil.
+func Is[T any](n *Node) bool {
+	if n == nil {
+		return false
+	}
+	_, ok := n.Op.(T)
+	return ok
+}
+
 // DefinedBy returns the op that makes v, if it is a T. v may be nil.
 func DefinedBy[T Op](v *Value) (op T, ok bool) {
 	if v != nil && v.Def != nil {

@@ -145,3 +145,9 @@ func Broadcast(a, b Shape) (Shape, error) {
 	}
 	return out, nil
 }
+
+// Around views a shape as [outer, length, inner] about a valid axis, which may count from the end.
+func Around(shape []int, axis int) (outer, length, inner int) {
+	axis = (axis + len(shape)) % len(shape)
+	return Count(shape[:axis]), shape[axis], Count(shape[axis+1:])
+}

@@ -168,3 +168,23 @@ func (t *Tensor) matrix() (rows, columns int) {
 	}
 	return t.Shape[0], Count(t.Shape[1:])
 }
+
+// Optional returns operand i, or nil if it is absent.
+func Optional(in []*Tensor, i int) *Tensor {
+	if i >= len(in) {
+		return nil
+	}
+	return in[i]
+}
+
+// IntsOf returns the elements of an integer operand, or nil if it is absent.
+func IntsOf(t *Tensor) []int {
+	if t == nil {
+		return nil
+	}
+	out := make([]int, t.Len())
+	for i, x := range t.Ints() {
+		out[i] = int(x)
+	}
+	return out
+}

@@ -49,20 +49,14 @@ func recast(v *ir.Value, d ir.DType, shape ir.Shape) *ir.Constant {
 	if v.Equal(t) {
 		return v.Const
 	}
-	return ir.Derive(t, func(in []*ir.Tensor) (*ir.Tensor, error) {
-		numbers, err := in[0].Plain()
-		if err != nil {
-			return nil, err
-		}
-		return ir.FromFloats(d, numbers.Floats(), numbers.Len()), nil
-	}, v.Const)
+	return v.Converted(t).Const
 }
 
 // encoded returns a constant of integers as the numbers that they stand for under q.
 func encoded(codes *ir.Value, q *ir.Quant) *ir.Value {
 	t := codes.Type
 	t.Quant = q
-	return ir.ConstValue(codes.Name, ir.Derive(t, func(in []*ir.Tensor) (*ir.Tensor, error) { return in[0], nil }, codes.Const))
+	return codes.Retyped(t)
 }
 
 // activationType returns the quantized type that a QuantizeLinear gives or a

@@ -1,7 +1,6 @@
 package passes
 
 import (
-	"context"
 	"slices"
 
 	"github.com/seam/seam/ir"
@@ -22,27 +21,7 @@ func fold(_ *rewrite.Builder, n *ir.Node) []*ir.Value {
 	if !foldable(n) {
 		return nil
 	}
-	sources := make([]*ir.Constant, len(n.In))
-	for i, v := range n.In {
-		if v != nil {
-			sources[i] = v.Const
-		}
-	}
-	frozen := &ir.Node{Op: n.Op, Sources: n.Sources}
-	for _, v := range n.Out {
-		frozen.Out = append(frozen.Out, &ir.Value{Type: v.Type})
-	}
-	folded := make([]*ir.Value, len(n.Out))
-	for i, v := range n.Out {
-		folded[i] = ir.ConstValue(v.Name, ir.Derive(v.Type, func(in []*ir.Tensor) (*ir.Tensor, error) {
-			results, err := ir.Evaluate(context.Background(), frozen, in, nil)
-			if err != nil {
-				return nil, err
-			}
-			return results[i], nil
-		}, sources...))
-	}
-	return folded
+	return ir.FoldLazily(n)
 }
 
 func foldable(n *ir.Node) bool {
@@ -74,9 +53,7 @@ func foldable(n *ir.Node) bool {
 
 // foldKnownDims folds a choice among a shape's entries that meets only known ones.
 func foldKnownDims(b *rewrite.Builder, n *ir.Node) *ir.Value {
-	_, gather := n.Op.(op.Gather)
-	_, slice := n.Op.(op.Slice)
-	if !gather && !slice {
+	if !ir.Is[op.Gather](n) && !ir.Is[op.Slice](n) {
 		return nil
 	}
 	of := operandsOf(n.In[0], op.Shape{})

@@ -64,28 +64,20 @@ func near(got, want float64, d ir.DType) bool {
 
 // plus returns x and c for v = x + c, with c a scalar constant.
 func plus(v *ir.Value) (x *ir.Value, c float64, ok bool) {
-	for _, pair := range eitherOrder(operandsOf(v, op.Add)) {
-		if c, ok := scalar(pair[1], pair[0]); ok {
-			return pair[0], c, true
-		}
-	}
-	return nil, 0, false
+	x, c = op.WithScalar(v, op.Add)
+	return x, c, x != nil && v.Quant == nil
 }
 
 // scaledBy returns x and c for v = c * x, through any products and quotients with scalar
 // constants. c is 1 if there are none.
 func scaledBy(v *ir.Value) (x *ir.Value, c float64) {
-	if in := operandsOf(v, op.Div); in != nil {
-		if divisor, ok := scalar(in[1], in[0]); ok {
-			x, c = scaledBy(in[0])
-			return x, c / divisor
-		}
+	if dividend, divisor := op.WithScalar(v, op.Div); dividend != nil && v.Quant == nil {
+		x, c = scaledBy(dividend)
+		return x, c / divisor
 	}
-	for _, pair := range eitherOrder(operandsOf(v, op.Mul)) {
-		if factor, ok := scalar(pair[1], pair[0]); ok {
-			x, c = scaledBy(pair[0])
-			return x, c * factor
-		}
+	if other, factor := op.WithScalar(v, op.Mul); other != nil && v.Quant == nil {
+		x, c = scaledBy(other)
+		return x, c * factor
 	}
 	return v, 1
 }

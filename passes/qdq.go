@@ -179,8 +179,7 @@ func isWeight(n *ir.Node, i int) bool {
 	case op.MatMul:
 		return true
 	}
-	_, multiplies := n.Op.(ir.Product)
-	return multiplies && i == 1
+	return ir.Is[ir.Product](n) && i == 1
 }
 
 // computeInIntegers moves the conversions around a node into its types, if it is between

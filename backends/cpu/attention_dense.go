@@ -51,7 +51,7 @@ func (b *Backend) attend(n *ir.Node, o op.Attention, r *reordered) Kernel {
 		if a.keys == 0 {
 			return job{1, 1, func(t *task, _, _ int) { clear(t.out[0].Data) }}
 		}
-		if mask := operandAt(in, 3); mask != nil {
+		if mask := ir.Optional(in, 3); mask != nil {
 			a.mask = nest.Broadcast(mask.Shape, []int{q.shape[0], a.heads, a.queries, a.keys})
 		}
 		const scores, step = 48 << 10, 6

@@ -23,7 +23,7 @@ func bindBlockLinear(b *Backend, n *ir.Node, o op.Linear) (Kernel, error) {
 	return func(out, in []*ir.Tensor) error {
 		x, rows, columns := floatsOf(in[0]), in[1].Shape[0], in[1].Shape[1]
 		multiplier.Multiply(weights, qgemm.Product{
-			Out: floatsOf(out[0]), X: x, Data: in[1].Data, Bias: floatsOf(operandAt(in, 2)), Tokens: len(x) / columns, Rows: rows,
+			Out: floatsOf(out[0]), X: x, Data: in[1].Data, Bias: floatsOf(ir.Optional(in, 2)), Tokens: len(x) / columns, Rows: rows,
 		})
 		if activate == nil {
 			return nil

@@ -81,7 +81,7 @@ func (b *Backend) rescale(n *ir.Node, quantizes bool) Kernel {
 	}
 	return b.planned(func(out, in []*ir.Tensor) ([]job, error) {
 		to, from := codec{}, codec{vec.Encoding{Kind: kind, Scale: floatsOf(in[1])[0]}, true}
-		if zero := intsOf(operandAt(in, 2)); zero != nil {
+		if zero := ir.IntsOf(ir.Optional(in, 2)); zero != nil {
 			from.Zero = int32(zero[0])
 		}
 		if quantizes {

@@ -55,7 +55,7 @@ func (b *Backend) convolveDepthwise(n *ir.Node, o op.Conv) Kernel {
 		}
 		f := &conv.Filter{Geometry: conv.Of(g), Channels: o.Groups, Bias: make([]float32, o.Groups), Low: -infinity, High: infinity}
 		weights, err := b.realGroups(n.In[1], in[1], 1)
-		if bias := operandAt(in, 2); bias != nil && err == nil {
+		if bias := ir.Optional(in, 2); bias != nil && err == nil {
 			bias, err = asFloats(bias)
 			copy(f.Bias, floatsOf(bias))
 		}

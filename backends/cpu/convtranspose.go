@@ -85,7 +85,7 @@ func (c *deconvolution) collect(t *task, first, end int) {
 		if c.scales != nil {
 			t.vec.Combine(vec.Mul, y, y, c.scales)
 		}
-		if bias := operandAt(t.in, 2); bias != nil {
+		if bias := ir.Optional(t.in, 2); bias != nil {
 			t.vec.Combine(vec.Add, y, y, floatsOf(bias)[i%groups*c.filters:])
 		}
 	}

@@ -18,7 +18,7 @@ func bindGather(b *Backend, n *ir.Node, o op.Gather) (Kernel, error) {
 	}
 	var offsets []int // of each entry that is taken
 	kernel := b.planned(func(_, in []*ir.Tensor) ([]job, error) {
-		outer, length, inner := around(in[0].Shape, o.Axis)
+		outer, length, inner := ir.Around(in[0].Shape, o.Axis)
 		if alike {
 			return []job{gatherJob(in[0].DType.Size(), outer, length, inner, in[1].Len(), &offsets)}, nil
 		}
@@ -32,7 +32,7 @@ func bindGather(b *Backend, n *ir.Node, o op.Gather) (Kernel, error) {
 		}}}, err
 	})
 	return func(out, in []*ir.Tensor) (err error) {
-		_, length, inner := around(in[0].Shape, o.Axis)
+		_, length, inner := ir.Around(in[0].Shape, o.Axis)
 		if in[1].DType == ir.I32 {
 			offsets, err = appendOffsets(offsets[:0], ir.View[int32](in[1]), length, inner)
 		} else {

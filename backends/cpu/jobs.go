@@ -155,38 +155,12 @@ func shapesOf(tensors []*ir.Tensor) [][]int {
 	return shapes
 }
 
-// operandAt returns tensor i, or nil if it is absent.
-func operandAt(in []*ir.Tensor, i int) *ir.Tensor {
-	if i >= len(in) {
-		return nil
-	}
-	return in[i]
-}
-
 // floatsOf returns the elements of an F32 tensor, or nil if it is absent.
 func floatsOf(t *ir.Tensor) []float32 {
 	if t == nil {
 		return nil
 	}
 	return ir.View[float32](t)
-}
-
-// intsOf returns the elements of an integer tensor, or nil if it is absent.
-func intsOf(t *ir.Tensor) []int {
-	if t == nil {
-		return nil
-	}
-	ints := make([]int, t.Len())
-	for i, x := range t.Ints() {
-		ints[i] = int(x)
-	}
-	return ints
-}
-
-// around views a shape as [outer, length, inner] about an axis, which may count from the end.
-func around(shape []int, axis int) (outer, length, inner int) {
-	axis = (axis + len(shape)) % len(shape)
-	return ir.Count(shape[:axis]), shape[axis], ir.Count(shape[axis+1:])
 }
 
 // plainFloats reports whether the values that are present are tensors of F32, stored as such.

@@ -236,7 +236,7 @@ func TestBlockStepsMultiplyTheirCodes(t *testing.T) {
 	}
 	stepped := weight.Type
 	stepped.Quant = &ir.Quant{Scale: weight.Quant.Scale, Block: 16, Steps: ir.NewConstant(ir.FromSlice(steps, 40, 66))}
-	g.Nodes[0].In[1] = ir.ConstValue("w", ir.Derive(stepped, func(in []*ir.Tensor) (*ir.Tensor, error) { return in[0], nil }, weight.Const))
+	g.Nodes[0].In[1] = weight.Retyped(stepped)
 	require.True(t, holdsCodes(g.Nodes[0].In[1].Type))
 	requireKernels(t, g)
 	requireKernels(t, packed(t, g, plan.CPU))

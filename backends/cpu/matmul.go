@@ -109,8 +109,8 @@ func bindMatMulInteger(b *Backend, n *ir.Node, _ op.MatMulInteger) (Kernel, erro
 		return nil, nil
 	}
 	return b.planned(func(out, in []*ir.Tensor) ([]job, error) {
-		m, zero := batchedOf(out[0].Shape, in[0].Shape, in[1].Shape), zeroPoint(intsOf(operandAt(in, 3)), 0)
-		p := gemm.IntProduct{Input: vec.Encoding{Kind: storageKinds[in[0].DType], Zero: zeroPoint(intsOf(operandAt(in, 2)), 0)}}
+		m, zero := batchedOf(out[0].Shape, in[0].Shape, in[1].Shape), zeroPoint(ir.IntsOf(ir.Optional(in, 3)), 0)
+		p := gemm.IntProduct{Input: vec.Encoding{Kind: storageKinds[in[0].DType], Zero: zeroPoint(ir.IntsOf(ir.Optional(in, 2)), 0)}}
 		return []job{m.job(b.Threads(), func(t *task, b block) { m.multiplyCodes(t, b, p, zero) })}, nil
 	}, n.In[2:]...), nil
 }

@@ -89,7 +89,7 @@ func transposed(shape, order []int) view {
 }
 
 func tiled(_ op.Tile, _ *ir.Tensor, in []*ir.Tensor) (v view, _ error) {
-	repeats := intsOf(in[1])
+	repeats := ir.IntsOf(in[1])
 	for axis, stride := range ir.Strides(in[0].Shape) {
 		v.shape, v.strides = append(v.shape, repeats[axis], in[0].Shape[axis]), append(v.strides, 0, stride)
 	}
@@ -97,7 +97,7 @@ func tiled(_ op.Tile, _ *ir.Tensor, in []*ir.Tensor) (v view, _ error) {
 }
 
 func sliced(o op.Slice, y *ir.Tensor, in []*ir.Tensor) (view, error) {
-	spans, err := o.Spans(in[0].Shape, intsOf(in[1]), intsOf(in[2]), intsOf(operandAt(in, 3)), intsOf(operandAt(in, 4)))
+	spans, err := o.Spans(in[0].Shape, ir.IntsOf(in[1]), ir.IntsOf(in[2]), ir.IntsOf(ir.Optional(in, 3)), ir.IntsOf(ir.Optional(in, 4)))
 	v := view{shape: y.Shape, strides: ir.Strides(in[0].Shape)}
 	for axis, s := range spans {
 		v.start += s.Start * v.strides[axis]

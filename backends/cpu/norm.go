@@ -33,10 +33,10 @@ func (b *Backend) normalizeRows(n *ir.Node, axis int, norm func(k *vec.Kernels, 
 		}
 	}
 	return b.single(func(out, in []*ir.Tensor) job {
-		rows, length, inner := around(in[0].Shape, axis)
+		rows, length, inner := ir.Around(in[0].Shape, axis)
 		width := length * inner
 		return job{rows, 3 * width, func(t *task, first, end int) {
-			y, x, gain, bias := floatsOf(t.out[0]), floatsOf(t.in[0]), floatsOf(operandAt(t.in, 1)), floatsOf(operandAt(t.in, 2))
+			y, x, gain, bias := floatsOf(t.out[0]), floatsOf(t.in[0]), floatsOf(ir.Optional(t.in, 1)), floatsOf(ir.Optional(t.in, 2))
 			for row := first; row < end; row++ {
 				norm(t.vec, y[row*width:][:width], x[row*width:][:width], gain, bias)
 			}
@@ -62,13 +62,13 @@ func bindGroupNorm(b *Backend, n *ir.Node, o op.GroupNorm) (Kernel, error) {
 		return nil, nil
 	}
 	return b.single(func(_, in []*ir.Tensor) job {
-		images, channels, area := around(in[0].Shape, 1)
+		images, channels, area := ir.Around(in[0].Shape, 1)
 		members := 1
 		if o.Groups > 0 {
 			members = channels / o.Groups
 		}
 		return job{images * channels / members, 3 * members * area, func(t *task, first, end int) {
-			y, x, gain, bias := floatsOf(t.out[0]), floatsOf(t.in[0]), floatsOf(operandAt(t.in, 1)), floatsOf(operandAt(t.in, 2))
+			y, x, gain, bias := floatsOf(t.out[0]), floatsOf(t.in[0]), floatsOf(ir.Optional(t.in, 1)), floatsOf(ir.Optional(t.in, 2))
 			for group := first; group < end; group++ {
 				mean, scale := t.vec.Moments(x[group*members*area:][:members*area], o.Eps)
 				for plane := group * members; plane < (group+1)*members; plane++ {
@@ -99,7 +99,7 @@ func (b *Backend) batchNorm(n *ir.Node, o op.BatchNorm, axis int) Kernel {
 		return nil
 	}
 	return b.planned(func(_, in []*ir.Tensor) ([]job, error) {
-		outer, channels, area := around(in[0].Shape, axis)
+		outer, channels, area := ir.Around(in[0].Shape, axis)
 		factors, offsets := o.Affine(in[1:])
 		gain, bias := singles(factors), singles(offsets)
 		if area == 1 {
@@ -136,7 +136,7 @@ func bindSoftmax(b *Backend, n *ir.Node, o op.Softmax) (Kernel, error) {
 		}
 	}
 	return b.single(func(_, in []*ir.Tensor) job {
-		outer, length, inner := around(in[0].Shape, o.Axis)
+		outer, length, inner := ir.Around(in[0].Shape, o.Axis)
 		if inner == 1 {
 			return job{outer, 4*length + scalarCost, func(t *task, first, end int) {
 				rows(t, floatsOf(t.out[0])[first*length:], floatsOf(t.in[0])[first*length:end*length], length)

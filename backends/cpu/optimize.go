@@ -4,6 +4,7 @@ import (
 	"github.com/seam/seam/ir"
 	"github.com/seam/seam/ir/decompose"
 	"github.com/seam/seam/ir/op"
+	"github.com/seam/seam/ir/rewrite"
 )
 
 // Optimize returns a graph that computes what g does, in the form that the kernels run fastest. Images
@@ -21,15 +22,13 @@ func Optimize(g *ir.Graph) *ir.Graph {
 
 // expandFormulas computes each function that has no vector kernel by its formula, if it has one.
 func expandFormulas(g *ir.Graph) {
-	nodes := make([]*ir.Node, 0, len(g.Nodes))
+	patch := rewrite.Patch{}
 	for _, n := range g.Nodes {
-		var parts []*ir.Node
 		if f, is := n.Op.(op.Unary); is && functionOf(f).scalar != nil && n.In[0].Plain().DType == ir.F32 {
-			parts = decompose.Splice(decompose.Try(n, decompose.ByFormula))
-		}
-		if nodes = append(nodes, parts...); parts == nil {
-			nodes = append(nodes, n)
+			if parts := decompose.Try(n, decompose.ByFormula); parts != nil {
+				patch[n] = parts
+			}
 		}
 	}
-	g.Nodes = nodes
+	patch.Apply(g, "")
 }

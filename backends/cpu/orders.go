@@ -91,8 +91,7 @@ func (o *orderer) transpose(v *ir.Value, permutation order) *ir.Value {
 	wide := v.Type
 	wide.Shape = append(slices.Repeat(ir.Shape{ir.Fixed(1)}, added), v.Shape...)
 	if v.IsConst() {
-		same := func(in []*ir.Tensor) (*ir.Tensor, error) { return in[0], nil }
-		return transposeConstant(ir.ConstValue(v.Name, ir.Derive(wide, same, v.Const)), permutation)
+		return transposeConstant(v.Retyped(wide), permutation)
 	}
 	result := retype(wide, permutation)
 	moved := slices.DeleteFunc(slices.Clone(permutation), func(axis int) bool { return wide.Shape[axis] == ir.Fixed(1) })

@@ -2,7 +2,6 @@ package cpu
 
 import (
 	"github.com/seam/seam/ir"
-	"github.com/seam/seam/ir/kv"
 	"github.com/seam/seam/ir/layout"
 	"github.com/seam/seam/ir/model"
 	"github.com/seam/seam/ir/op"
@@ -144,8 +143,8 @@ func packSaturated(t *ir.Tensor, rows, columns int) ([]byte, error) {
 	return layout.Pack(layout.F16x32, rows, columns, func(r int, dst []float32) {
 		read(r, dst)
 		for i, v := range dst {
-			if v > kv.MaxHalf || v < -kv.MaxHalf {
-				dst[i] = min(max(v, -kv.MaxHalf), kv.MaxHalf)
+			if v > ir.MaxHalf || v < -ir.MaxHalf {
+				dst[i] = min(max(v, -ir.MaxHalf), ir.MaxHalf)
 			}
 		}
 	})

@@ -16,7 +16,7 @@ func bindPad(b *Backend, n *ir.Node, o op.Pad) (Kernel, error) {
 	_, zero, _ := n.Out[0].Quant.Scalar()
 	return b.planned(func(out, in []*ir.Tensor) ([]job, error) {
 		y, x := out[0], in[0]
-		begin, end, err := o.Amounts(len(x.Shape), intsOf(in[1]), intsOf(operandAt(in, 3)))
+		begin, end, err := o.Amounts(len(x.Shape), ir.IntsOf(in[1]), ir.IntsOf(ir.Optional(in, 3)))
 		if err != nil {
 			return nil, err
 		}
@@ -24,7 +24,7 @@ func bindPad(b *Backend, n *ir.Node, o op.Pad) (Kernel, error) {
 			return repeatEdges(o, y, x, begin, end), nil
 		}
 		fill := binary.LittleEndian.AppendUint64(nil, uint64(zero))
-		if value := operandAt(in, 2); value != nil {
+		if value := ir.Optional(in, 2); value != nil {
 			copy(fill, value.Data)
 		}
 		return fillEdges(y, x, begin, fill), nil

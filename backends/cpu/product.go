@@ -143,8 +143,8 @@ func (p *product) prepareCodes(b *Backend, n *ir.Node, in []*ir.Tensor) (err err
 	var zeros *ir.Tensor
 	var zerosValue *ir.Value
 	if p.numbers == bareCodes {
-		p.input.Zero, zeros, zerosValue = zeroPoint(intsOf(operandAt(in, 2)), 0), operandAt(in, 3), n.Operand(3)
-	} else if bias := operandAt(in, 2); bias != nil {
+		p.input.Zero, zeros, zerosValue = zeroPoint(ir.IntsOf(ir.Optional(in, 2)), 0), ir.Optional(in, 3), n.Operand(3)
+	} else if bias := ir.Optional(in, 2); bias != nil {
 		if bias, err = asFloats(bias); err != nil {
 			return err
 		}
@@ -185,8 +185,8 @@ func (p *product) multiplyFloats(t *task, group int, part gemm.Part) {
 	y := floatsOf(t.out[0])[first:]
 	t.gemm.Multiply(&gemm.Product{
 		A: vec.As[float32](a), AStride: p.groups * p.depth, Source: source, B: p.floats[group],
-		Bias: fromColumn(floatsOf(operandAt(t.in, 2)), first), Act: p.act.Activation,
-		Residual: fromColumn(floatsOf(operandAt(t.in, 3)), first), ResidualStride: width, C: y, CStride: width,
+		Bias: fromColumn(floatsOf(ir.Optional(t.in, 2)), first), Act: p.act.Activation,
+		Residual: fromColumn(floatsOf(ir.Optional(t.in, 3)), first), ResidualStride: width, C: y, CStride: width,
 	}, part)
 	for row := part.Row; p.act.scalar != nil && row < part.Row+part.Rows; row++ {
 		p.act.applyInPlace(t.vec, y[row*width+part.Column:][:part.Columns])

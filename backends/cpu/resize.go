@@ -21,7 +21,7 @@ func bindResize(b *Backend, n *ir.Node, o op.Resize) (Kernel, error) {
 	return b.planned(func(out, in []*ir.Tensor) ([]job, error) {
 		var lists [2][]float64
 		for i := range lists {
-			if t := operandAt(in, 2+i); t != nil {
+			if t := ir.Optional(in, 2+i); t != nil {
 				lists[i] = t.Floats()
 			}
 		}
@@ -74,7 +74,7 @@ func interpolate(o op.Resize, axes []op.ResizedAxis, shape []int, rooms *resizeR
 			vec.Room(room, ir.Count(shape))
 			target = func(*task) []float32 { return *room }
 		}
-		outer, _, inner := around(shape, axis)
+		outer, _, inner := ir.Around(shape, axis)
 		jobs, source = append(jobs, interpolateAxis(o, axes[axis], outer, inner, target, source)), target
 	}
 	return jobs

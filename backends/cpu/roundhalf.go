@@ -7,7 +7,6 @@ import (
 
 	"github.com/seam/seam/backends/cpu/internal/vec"
 	"github.com/seam/seam/ir"
-	"github.com/seam/seam/ir/envelope"
 )
 
 // htpHalfLimit is where the HTP's fp16 saturates: it spends the exponent of the infinities
@@ -35,7 +34,7 @@ type Watch struct {
 
 // look costs one pass over numbers that are in the cache, unless they are large.
 func (w *Watch) look(k *vec.Kernels, x []float32) {
-	const limit = envelope.MaxHalf
+	const limit = ir.MaxHalf
 	energy := k.SumSquares(x, 0)
 	if energy < limit*limit {
 		return

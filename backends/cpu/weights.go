@@ -148,7 +148,7 @@ func (b *Backend) codeGroups(weight, zeros *ir.Tensor, groups int) (c codeGroups
 	if err != nil {
 		return c, err
 	}
-	points, offset := intsOf(zeros), map[ir.DType]int32{ir.U8: 128, ir.U4: 8}[weight.DType]
+	points, offset := ir.IntsOf(zeros), map[ir.DType]int32{ir.U8: 128, ir.U4: 8}[weight.DType]
 	c.panels = make([]gemm.Codes, groups)
 	for g := range c.panels {
 		c.panels[g] = all.From(g * rows)

@@ -165,14 +165,14 @@ func (w *winograd) multiplyPiece(t *task, b *tileBlock, piece []float32, row, ch
 		if channel > 0 {
 			p.Residual, p.ResidualStride = p.C, p.CStride
 		} else if point == conv.BiasPoint {
-			p.Bias = fromColumn(floatsOf(operandAt(t.in, 2)), filter)
+			p.Bias = fromColumn(floatsOf(ir.Optional(t.in, 2)), filter)
 		}
 		t.gemm.Multiply(&p, gemm.Part{Rows: b.count, Columns: p.B.Rows})
 	}
 }
 
 func (w *winograd) join(t *task, b *tileBlock, first, end int) {
-	y, residual := floatsOf(t.out[0]), floatsOf(operandAt(t.in, 3))
+	y, residual := floatsOf(t.out[0]), floatsOf(ir.Optional(t.in, 3))
 	w.Join(t.vec, &t.tiles, b.products[first*w.Filters:], b.productStride, b.first+first, end-first, func(at int, sums []float32) {
 		if residual != nil {
 			t.vec.Combine(vec.Add, sums, sums, residual[at:])

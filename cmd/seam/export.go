@@ -119,7 +119,7 @@ func (r exportResult) writeText(w io.Writer) error {
 func limitsInputs(m *model.Model) bool {
 	return slices.ContainsFunc(m.Entries, func(e *model.Entry) bool {
 		return e.Envelope != nil && slices.ContainsFunc(e.Envelope.Limits, func(l envelope.Limit) bool {
-			return l.Value.Def == nil && l.Value.DType.IsFloat() && l.Measure == envelope.Range && l.High < envelope.MaxHalf
+			return l.Value.Def == nil && l.Value.DType.IsFloat() && l.Measure == envelope.Range && l.High < ir.MaxHalf
 		})
 	})
 }

@@ -1,7 +1,6 @@
 package onnx
 
 import (
-	"context"
 	"errors"
 	"slices"
 
@@ -38,7 +37,7 @@ func (e *emitter) emitMany(count int, o ir.Op, in ...*ir.Value) []*ir.Value {
 		panic(failure{errors.Unwrap(err)}) // the source node is named instead of the core one
 	}
 	if n := out[0].Def; n != nil && !dequantizes && rearrangesWeights(n) {
-		return lazily(n)[:count]
+		return ir.FoldLazily(n)[:count]
 	}
 	out[0] = e.trace(out[0])
 	return out
@@ -59,24 +58,4 @@ func rearrangesWeights(n *ir.Node) bool {
 		}
 	}
 	return !slices.ContainsFunc(n.Out, func(v *ir.Value) bool { return !v.Static() || v.Elements() > elements })
-}
-
-// lazily returns the results of a node on constants as constants that evaluate it on loading.
-func lazily(n *ir.Node) (out []*ir.Value) {
-	sources := make([]*ir.Constant, len(n.In))
-	for i, v := range n.In {
-		if v != nil {
-			sources[i] = v.Const
-		}
-	}
-	for i, v := range n.Out {
-		out = append(out, ir.ConstValue("", ir.Derive(v.Type, func(in []*ir.Tensor) (*ir.Tensor, error) {
-			all, err := ir.Evaluate(context.Background(), n, in, nil)
-			if err != nil {
-				return nil, err
-			}
-			return all[i], nil
-		}, sources...)))
-	}
-	return out
 }

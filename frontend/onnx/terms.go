@@ -108,10 +108,9 @@ func (e *emitter) pick(result []term, n *ir.Node, lists int) {
 
 // learnShape gives the result of a Reshape or an Expand what is known of its target.
 func (e *emitter) learnShape(n *ir.Node) {
-	_, expands := n.Op.(op.Expand)
 	reshape, reshapes := n.Op.(op.Reshape)
 	terms := e.terms[n.Operand(1)]
-	if terms == nil || (!expands && !reshapes) {
+	if terms == nil || (!ir.Is[op.Expand](n) && !reshapes) {
 		return
 	}
 	shape := make(ir.Shape, len(terms))

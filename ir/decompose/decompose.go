@@ -3,7 +3,6 @@
 package decompose
 
 import (
-	"context"
 	"slices"
 
 	"github.com/seam/seam/ir"
@@ -99,7 +98,7 @@ func (b *Builder) EmitN(count int, o ir.Op, in ...*ir.Value) []*ir.Value {
 		return out
 	}
 	n := out[0].Def
-	if op.Has(o, op.Moves) && perTensor(n.In[0]) && (!isConcat(o) || sameEncoding(n.In)) {
+	if op.Has(o, op.Moves) && perTensor(n.In[0]) && (!ir.Is[op.Concat](n) || sameEncoding(n.In)) {
 		for _, v := range n.Out {
 			v.DType, v.Quant = n.In[0].DType, n.In[0].Quant
 		}
@@ -134,11 +133,6 @@ func (b *Builder) copyOf(v, want *ir.Value) *ir.Value {
 	return out
 }
 
-func isConcat(o ir.Op) bool {
-	_, is := o.(op.Concat)
-	return is
-}
-
 func perTensor(v *ir.Value) bool { return v.Quant != nil && v.Quant.Scale.Type.Rank() == 0 }
 
 func sameEncoding(values []*ir.Value) bool {
@@ -151,21 +145,9 @@ func fold(n *ir.Node) *ir.Value {
 	if x := n.In[0]; op.KeepsBytes(n.Op) && x.Layout == "" && keepsChannels(x, n.Out[0]) {
 		t := x.Type
 		t.Shape = n.Out[0].Shape
-		return ir.ConstValue(x.Name, ir.Derive(t, func(in []*ir.Tensor) (*ir.Tensor, error) { return in[0], nil }, x.Const))
+		return x.Retyped(t)
 	}
-	sources := make([]*ir.Constant, len(n.In))
-	for i, v := range n.In {
-		if v != nil {
-			sources[i] = v.Const
-		}
-	}
-	return ir.ConstValue("", ir.Derive(n.Out[0].Type, func(in []*ir.Tensor) (*ir.Tensor, error) {
-		out, err := ir.Evaluate(context.Background(), n, in, nil)
-		if err != nil {
-			return nil, err
-		}
-		return out[0], nil
-	}, sources...))
+	return ir.FoldLazily(n)[0]
 }
 
 // keepsChannels reports whether x's encoding still fits after a reshape to y.

@@ -7,9 +7,6 @@ import (
 	"github.com/seam/seam/ir/op"
 )
 
-// MaxHalf is the largest fp16 number.
-const MaxHalf = 65504
-
 // MaySink returns the values of g that may saturate at fp16's lowest number without harm: masks,
 // masked scores and padding, whose readers all treat one very low number like another. What a product
 // makes is never among them, since its low numbers differ for a reason.
@@ -17,7 +14,7 @@ func MaySink(g *ir.Graph) map[*ir.Value]bool {
 	users, sinks := g.Users(), map[*ir.Value]bool{}
 	decide := func(v *ir.Value) {
 		// Attention's mask is also asked which keys it hides.
-		masks := slices.ContainsFunc(users[v], func(n *ir.Node) bool { return n != nil && isAttention(n) && n.Operand(3) == v })
+		masks := slices.ContainsFunc(users[v], func(n *ir.Node) bool { return n != nil && ir.Is[op.Attention](n) && n.Operand(3) == v })
 		harmed := func(n *ir.Node) bool { return n == nil || (!tolerates(n, v, sinks) && (!masks || n.Op != op.Greater)) }
 		if len(users[v]) > 0 && !slices.ContainsFunc(users[v], harmed) {
 			sinks[v] = true
@@ -36,11 +33,6 @@ func MaySink(g *ir.Graph) map[*ir.Value]bool {
 	return sinks
 }
 
-func isAttention(n *ir.Node) bool {
-	_, is := n.Op.(op.Attention)
-	return is
-}
-
 func tolerates(n *ir.Node, v *ir.Value, sinks map[*ir.Value]bool) bool {
 	passes := !slices.ContainsFunc(n.Out, func(out *ir.Value) bool { return !sinks[out] })
 	switch o := n.Op.(type) {
@@ -50,7 +42,7 @@ func tolerates(n *ir.Node, v *ir.Value, sinks map[*ir.Value]bool) bool {
 		return !slices.Contains(n.In[:3], v)
 	case op.Unary:
 		low, _ := o.Varies()
-		return op.Has(o, op.Monotonic) && (low >= -MaxHalf || (passes && op.Has(o, op.Clamps)))
+		return op.Has(o, op.Monotonic) && (low >= -ir.MaxHalf || (passes && op.Has(o, op.Clamps)))
 	case op.Reduce:
 		return o.Fn == op.ReduceMax // its result is watched in its turn
 	case op.MaxPool, op.ArgMax:

@@ -132,7 +132,7 @@ func (Tile) Eval(out, in []*ir.Tensor) error {
 	// Each axis of the result is two: the repeat, of stride 0, and x's own.
 	pairs := ir.Tensor{DType: out[0].DType, Data: out[0].Data}
 	var strides []int
-	repeats := intsOf(in[1])
+	repeats := ir.IntsOf(in[1])
 	for axis, stride := range ir.Strides(in[0].Shape) {
 		pairs.Shape = append(pairs.Shape, repeats[axis], in[0].Shape[axis])
 		strides = append(strides, 0, stride)

@@ -92,7 +92,7 @@ func (o Attention) Eval(out, in []*ir.Tensor) error {
 	heads, width := shape[1], shape[3]
 	q, k, v, y := in[0].Floats(), in[1].Floats(), in[2].Floats(), make([]float64, out[0].Len())
 	mask, maskStrides := []float64{0}, make([]int, 4)
-	if m := optional(in, 3); m != nil {
+	if m := ir.Optional(in, 3); m != nil {
 		mask, maskStrides = m.Floats(), broadcastStrides(m.Shape, []int{shape[0], heads, shape[2], keys})
 	}
 	for row, at := range coordinates(shape[:3]) {

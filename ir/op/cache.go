@@ -134,7 +134,7 @@ func (o CacheRead) EvalWithCache(cache *kv.Cache, out, in []*ir.Tensor) error {
 	put := func(t *ir.Tensor, i int, x float32) { ir.View[float32](t)[i] = x }
 	if o.Half {
 		put = func(t *ir.Tensor, i int, x float32) {
-			ir.View[uint16](t)[i] = float16.Fromfloat32(min(max(x, -kv.MaxHalf), kv.MaxHalf)).Bits()
+			ir.View[uint16](t)[i] = float16.Fromfloat32(min(max(x, -ir.MaxHalf), ir.MaxHalf)).Bits()
 		}
 	}
 	k, v := make([]float32, o.Heads*o.Dim), make([]float32, o.Heads*o.Dim)
@@ -165,7 +165,7 @@ func (o CacheMask) Eval(out, in []*ir.Tensor) error {
 				position = -1
 			}
 			if (position < first || position > int(own)) && column != o.Slots+row {
-				mask[column] = -kv.MaxHalf
+				mask[column] = -ir.MaxHalf
 			}
 		}
 	}

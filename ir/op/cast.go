@@ -68,10 +68,7 @@ func (Convert) Infer(in []*ir.Value) ([]ir.Type, error) {
 }
 
 // Eval implements ir.Op.
-func (Convert) Eval(out, in []*ir.Tensor) error {
-	copy(out[0].Data, in[0].Data)
-	return nil
-}
+func (Convert) Eval(out, in []*ir.Tensor) error { return copyBytes(out, in) }
 
 // QuantizeLinear (x, scale, [zero]) is ONNX's op of that name, with its parameters as
 // operands and a plain result of type To. A scale of one element serves the whole tensor;
@@ -167,7 +164,7 @@ func inferScaled(in []*ir.Value, to ir.DType, axis, block int) ([]ir.Type, error
 // scalesOf returns the function from an index in x to its scale and zero point.
 func scalesOf(in []*ir.Tensor, axis, block int) func(i int) (scale, zero float64) {
 	scales := in[1].Floats()
-	zeros := floatsOr(optional(in, 2), len(scales), 0)
+	zeros := floatsOr(ir.Optional(in, 2), len(scales), 0)
 	index := func(int) int { return 0 }
 	if shape := in[0].Shape; len(scales) != 1 {
 		index = ir.ScaleIndex(shape, (axis+len(shape))%len(shape), max(block, 0))

@@ -64,7 +64,7 @@ func (o Concat) Eval(out, in []*ir.Tensor) error {
 
 // eachPiece pairs each contiguous run of the parts with its place in their concatenation.
 func eachPiece(joined *ir.Tensor, parts []*ir.Tensor, axis int, visit func(whole, piece []byte)) {
-	outer, _, _ := around(joined.Shape, axis)
+	outer, _, _ := ir.Around(joined.Shape, axis)
 	rest := joined.Data
 	for i := range min(outer, len(rest)) {
 		for _, part := range parts {
@@ -95,11 +95,7 @@ func (o Split) Infer(in []*ir.Value) ([]ir.Type, error) {
 	}
 	types, total := make([]ir.Type, len(o.Sizes)), 0
 	for i, size := range o.Sizes {
-		types[i], total = x, total+min(size, ir.MaxTensorBytes)
-		if !x.Unranked {
-			types[i].Shape = slices.Clone(x.Shape)
-			types[i].Shape[(o.Axis+x.Rank())%x.Rank()] = ir.Fixed(size)
-		}
+		types[i], total = withDim(x, o.Axis, ir.Fixed(size)), total+min(size, ir.MaxTensorBytes)
 	}
 	if len(types) == 0 || x.Dim(o.Axis).Conflicts(ir.Fixed(total)) {
 		return nil, fmt.Errorf("sizes %v do not add up to axis %d of %v", o.Sizes, o.Axis, x.Shape)

@@ -160,12 +160,12 @@ func (Loop) Eval(_, _ []*ir.Tensor) error { return errNeedsEngine }
 
 // Drive implements ir.Control.
 func (o Loop) Drive(run func(int, []*ir.Tensor) ([]*ir.Tensor, error), in []*ir.Tensor) ([]*ir.Tensor, error) {
-	trips, err := scalarOr(optional(in, 0), MaxLoopTrips+1)
+	trips, err := scalarOr(ir.Optional(in, 0), MaxLoopTrips+1)
 	if err != nil {
 		return nil, err
 	}
 	given := in[min(2, len(in)):]
-	condition, carried, captures := optional(in, 1), given[:o.Carried], given[o.Carried:]
+	condition, carried, captures := ir.Optional(in, 1), given[:o.Carried], given[o.Carried:]
 	scanned := make([][]*ir.Tensor, len(o.Body.Outputs)-1-o.Carried)
 	for trip := range trips {
 		if holds, err := scalarOr(condition, 1); err != nil {

@@ -58,7 +58,7 @@ func (o Conv) Eval(out, in []*ir.Tensor) error {
 		return err
 	}
 	groups, filters, channels := max(o.Groups, 1), in[1].Shape[0], in[1].Shape[1]
-	x, weights, bias := in[0].Floats(), in[1].Floats(), floatsOr(optional(in, 2), filters, 0)
+	x, weights, bias := in[0].Floats(), in[1].Floats(), floatsOr(ir.Optional(in, 2), filters, 0)
 	inArea, outArea, perGroup := ir.Count(g.In), ir.Count(g.Out), filters/groups
 	y, patch := make([]float64, out[0].Len()), make([]float64, channels*ir.Count(g.Kernel))
 	g.windows(func(window int, taps []int) {
@@ -163,7 +163,7 @@ func (o ConvTranspose) Eval(out, in []*ir.Tensor) error {
 		return err
 	}
 	channels, perGroup, filters := in[1].Shape[0], in[1].Shape[1], out[0].Shape[1]
-	x, weights, bias := in[0].Floats(), in[1].Floats(), floatsOr(optional(in, 2), filters, 0)
+	x, weights, bias := in[0].Floats(), in[1].Floats(), floatsOr(ir.Optional(in, 2), filters, 0)
 	inArea, outArea := ir.Count(g.In), ir.Count(g.Out)
 	y := make([]float64, out[0].Len())
 	for i := range y {

@@ -32,7 +32,7 @@ func (Det) Infer(in []*ir.Value) ([]ir.Type, error) {
 
 // Eval implements ir.Op.
 func (Det) Eval(out, in []*ir.Tensor) error {
-	_, n, _ := around(in[0].Shape, -1)
+	_, n, _ := ir.Around(in[0].Shape, -1)
 	x, y := in[0].Floats(), make([]float64, out[0].Len())
 	for i := range y {
 		rows := make([][]float64, n)

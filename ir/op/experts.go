@@ -34,7 +34,7 @@ func (o Route) Infer(in []*ir.Value) ([]ir.Type, error) {
 	if scores.Rank() != 2 || !scores.DType.IsFloat() || o.Top < 1 || o.Top > scores.Dim(1).Size {
 		return nil, fmt.Errorf("cannot choose %d experts by the scores %v", o.Top, scores.Type)
 	}
-	shares := withLastDim(scores.Type, ir.Fixed(o.Top))
+	shares := withDim(scores.Type, -1, ir.Fixed(o.Top))
 	return []ir.Type{shares.WithDType(ir.I32), shares}, nil
 }
 
@@ -106,7 +106,7 @@ func (o RoutedLinear) Eval(out, in []*ir.Tensor) error {
 	}
 	top, width, depth := out[0].Shape[1], out[0].Shape[2], in[1].Shape[1]
 	x, y, weights := in[0].Floats(), make([]float64, out[0].Len()), make([]float32, depth)
-	for choice, expert := range intsOf(in[2]) {
+	for choice, expert := range ir.IntsOf(in[2]) {
 		if expert < 0 || expert >= o.Experts {
 			return fmt.Errorf("there is no expert %d among %d", expert, o.Experts)
 		}

@@ -70,12 +70,6 @@ func copyStrided(dst, src *ir.Tensor, start int, strides []int) {
 	}
 }
 
-// around views shape as [outer, length, inner] about an axis that Infer has checked.
-func around(shape []int, axis int) (outer, length, inner int) {
-	axis = (axis + len(shape)) % len(shape)
-	return ir.Count(shape[:axis]), shape[axis], ir.Count(shape[axis+1:])
-}
-
 // dot sums the products of a and the first len(a) elements of b.
 func dot[A, B float32 | float64](a []A, b []B) float64 {
 	b = b[:len(a)]

@@ -164,7 +164,7 @@ func centred(in []*ir.Tensor) []*ir.Tensor {
 	wide := make([]*ir.Tensor, 2)
 	for i, t := range in[:2] {
 		whole := t.Ints()
-		if zero := optional(in, i+2); zero != nil {
+		if zero := ir.Optional(in, i+2); zero != nil {
 			combine(Sub, arithmetic[int64](Sub), whole, stretch(zero, t.Shape).Ints())
 		}
 		wide[i] = ir.NewTensor(ir.I32, t.Shape...)

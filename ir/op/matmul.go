@@ -3,7 +3,6 @@ package op
 import (
 	"errors"
 	"fmt"
-	"slices"
 
 	"github.com/seam/seam/ir"
 )
@@ -104,18 +103,10 @@ func (o Linear) Infer(in []*ir.Value) ([]ir.Type, error) {
 	if x.Rank() == 0 || !x.DType.IsFloat() || x.DType == ir.F64 {
 		return nil, fmt.Errorf("the operand is %v, want rows of floats of 32 bits at most", x.Type)
 	}
-	return one(withLastDim(x.Type, weight.Dim(0))), errors.Join(
+	return one(withDim(x.Type, -1, weight.Dim(0))), errors.Join(
 		hasShape("the weight", weight, ir.Unknown, x.Dim(-1)),
 		hasShape("the bias", in[2], weight.Dim(0)),
 		o.Act.checkActivation())
-}
-
-// withLastDim returns t, which has at least one axis if ranked, with another last one.
-func withLastDim(t ir.Type, d ir.Dim) ir.Type {
-	if t.Unranked {
-		return t
-	}
-	return t.WithShape(append(slices.Clone(t.Shape[:len(t.Shape)-1]), d))
 }
 
 // MACs implements ir.Product.
@@ -131,7 +122,7 @@ func (o Linear) Eval(out, in []*ir.Tensor) error {
 		return err
 	}
 	width, depth := in[1].Shape[0], in[1].Shape[1]
-	x, bias := in[0].Floats(), floatsOr(optional(in, 2), width, 0)
+	x, bias := in[0].Floats(), floatsOr(ir.Optional(in, 2), width, 0)
 	y, weights := make([]float64, out[0].Len()), make([]float32, depth)
 	for column := range min(width, len(y)) {
 		readWeights(column, weights)

@@ -31,9 +31,9 @@ func (o LayerNorm) Infer(in []*ir.Value) ([]ir.Type, error) { return inferNorm(i
 
 // Eval implements ir.Op.
 func (o LayerNorm) Eval(out, in []*ir.Tensor) error {
-	_, length, inner := around(in[0].Shape, o.Axis)
+	_, length, inner := ir.Around(in[0].Shape, o.Axis)
 	y := normalize(in[0].Floats(), length*inner, o.Eps, true)
-	storeAffine(out[0], y, optional(in, 1), optional(in, 2))
+	storeAffine(out[0], y, ir.Optional(in, 1), ir.Optional(in, 2))
 	return nil
 }
 
@@ -54,8 +54,8 @@ func (o RMSNorm) Infer(in []*ir.Value) ([]ir.Type, error) { return inferNorm(in,
 
 // Eval implements ir.Op.
 func (o RMSNorm) Eval(out, in []*ir.Tensor) error {
-	_, length, inner := around(in[0].Shape, o.Axis)
-	storeAffine(out[0], normalize(in[0].Floats(), length*inner, o.Eps, false), optional(in, 1), nil)
+	_, length, inner := ir.Around(in[0].Shape, o.Axis)
+	storeAffine(out[0], normalize(in[0].Floats(), length*inner, o.Eps, false), ir.Optional(in, 1), nil)
 	return nil
 }
 
@@ -142,13 +142,13 @@ func inferPerChannel(in []*ir.Value) ([]ir.Type, error) {
 
 // Eval implements ir.Op.
 func (o GroupNorm) Eval(out, in []*ir.Tensor) error {
-	_, channels, area := around(in[0].Shape, 1)
+	_, channels, area := ir.Around(in[0].Shape, 1)
 	run := area
 	if o.Groups > 0 {
 		run *= channels / o.Groups
 	}
 	y := normalize(in[0].Floats(), run, o.Eps, true)
-	gain, bias := floatsOr(optional(in, 1), channels, 1), floatsOr(optional(in, 2), channels, 0)
+	gain, bias := floatsOr(ir.Optional(in, 1), channels, 1), floatsOr(ir.Optional(in, 2), channels, 0)
 	for i := range y {
 		c := i / area % channels
 		y[i] = y[i]*gain[c] + bias[c]
@@ -185,7 +185,7 @@ func (o BatchNorm) Affine(parameters []*ir.Tensor) (factor, offset []float64) {
 
 // Eval implements ir.Op.
 func (o BatchNorm) Eval(out, in []*ir.Tensor) error {
-	_, channels, area := around(in[0].Shape, 1)
+	_, channels, area := ir.Around(in[0].Shape, 1)
 	factor, offset := o.Affine(in[1:])
 	y := in[0].Floats()
 	for i := range y {

@@ -41,15 +41,6 @@ func ByName(name string) (ir.Op, bool) {
 // Names lists every op's name, sorted.
 func Names() []string { return slices.Sorted(maps.Keys(prototypes)) }
 
-// Is reports whether v is made by exactly op, which must be comparable. v may be nil.
-func Is[T interface {
-	comparable
-	ir.Op
-}](v *ir.Value, op T) bool {
-	def, ok := ir.DefinedBy[T](v)
-	return ok && def == op
-}
-
 // operands checks that the first required operands are present, that there are at most
 // most, and that all are tensors. It returns them padded with nil to most.
 func operands(in []*ir.Value, required, most int) ([]*ir.Value, error) {
@@ -76,32 +67,12 @@ func uniformOperands(in []*ir.Value, required, most int) ([]*ir.Value, error) {
 	return in, sameDType(in...)
 }
 
-// optional returns operand i, or nil if it is absent.
-func optional(in []*ir.Tensor, i int) *ir.Tensor {
-	if i >= len(in) {
-		return nil
-	}
-	return in[i]
-}
-
 // floatsOr returns the elements of an optional operand, or count copies of otherwise.
 func floatsOr(t *ir.Tensor, count int, otherwise float64) []float64 {
 	if t == nil {
 		return slices.Repeat([]float64{otherwise}, count)
 	}
 	return t.Floats()
-}
-
-// intsOf returns the elements of an optional integer operand, nil if it is absent.
-func intsOf(t *ir.Tensor) []int {
-	if t == nil {
-		return nil
-	}
-	out := make([]int, t.Len())
-	for i, x := range t.Ints() {
-		out[i] = int(x)
-	}
-	return out
 }
 
 func one(t ir.Type) []ir.Type { return []ir.Type{t} }

@@ -16,9 +16,9 @@ func init() {
 }
 
 // lines yields, for each line of shape along axis, its number and its first flat index. The
-// elements of a line lie around's inner apart.
+// elements of a line lie Around's inner apart.
 func lines(shape []int, axis int) iter.Seq2[int, int] {
-	outer, length, inner := around(shape, axis)
+	outer, length, inner := ir.Around(shape, axis)
 	return func(yield func(int, int) bool) {
 		for line := range min(outer*inner, ir.Count(shape)) {
 			if !yield(line, line/inner*length*inner+line%inner) {
@@ -77,7 +77,7 @@ func (o ArgMax) Infer(in []*ir.Value) ([]ir.Type, error) {
 
 // Eval implements ir.Op.
 func (o ArgMax) Eval(out, in []*ir.Tensor) error {
-	_, length, inner := around(in[0].Shape, o.Axis)
+	_, length, inner := ir.Around(in[0].Shape, o.Axis)
 	compare, best := ordering(in[0]), ir.View[int64](out[0])
 	for line, start := range lines(in[0].Shape, o.Axis) {
 		for i := range length {
@@ -131,8 +131,8 @@ func scalars(values ...*ir.Value) error {
 
 // Eval implements ir.Op.
 func (o TopK) Eval(out, in []*ir.Tensor) error {
-	_, length, inner := around(in[0].Shape, o.Axis)
-	_, k, _ := around(out[0].Shape, o.Axis)
+	_, length, inner := ir.Around(in[0].Shape, o.Axis)
+	_, k, _ := ir.Around(out[0].Shape, o.Axis)
 	compare, order, places := ordering(in[0]), make([]int, length), make([]int, out[0].Len())
 	positions := ir.View[int64](out[1])
 	for line, start := range lines(in[0].Shape, o.Axis) {
@@ -173,7 +173,7 @@ func (Unique) Infer(in []*ir.Value) ([]ir.Type, error) {
 
 // Eval implements ir.Op.
 func (o Unique) Eval(out, in []*ir.Tensor) error {
-	_, count, width := around(in[0].Shape, 0)
+	_, count, width := ir.Around(in[0].Shape, 0)
 	elements := ordering(in[0])
 	compare := func(a, b int) (c int) {
 		for i := 0; c == 0 && i < width; i++ {

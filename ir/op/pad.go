@@ -96,12 +96,12 @@ func (o Pad) Infer(in []*ir.Value) ([]ir.Type, error) {
 // Eval implements ir.Op.
 func (o Pad) Eval(out, in []*ir.Tensor) error {
 	x, size := in[0], in[0].DType.Size()
-	begin, end, err := o.Amounts(len(x.Shape), intsOf(in[1]), intsOf(optional(in, 3)))
+	begin, end, err := o.Amounts(len(x.Shape), ir.IntsOf(in[1]), ir.IntsOf(ir.Optional(in, 3)))
 	if err != nil {
 		return err
 	}
 	var fill []byte
-	if value := optional(in, 2); value != nil {
+	if value := ir.Optional(in, 2); value != nil {
 		fill = value.Data
 	}
 	for i, at := range coordinates(out[0].Shape) {

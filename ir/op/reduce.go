@@ -92,7 +92,7 @@ func (o Reduce) Infer(in []*ir.Value) ([]ir.Type, error) {
 // Eval implements ir.Op.
 func (o Reduce) Eval(out, in []*ir.Tensor) error {
 	x := in[0]
-	reduced, err := reducedAxes(intsOf(optional(in, 1)), len(x.Shape))
+	reduced, err := reducedAxes(ir.IntsOf(ir.Optional(in, 1)), len(x.Shape))
 	if err != nil {
 		return err
 	}
@@ -168,7 +168,7 @@ func hasAxis(t ir.Type, axis int) error {
 
 // Eval implements ir.Op.
 func (o Softmax) Eval(out, in []*ir.Tensor) error {
-	outer, length, inner := around(in[0].Shape, o.Axis)
+	outer, length, inner := ir.Around(in[0].Shape, o.Axis)
 	x, line := in[0].Floats(), make([]float64, length)
 	for i := range outer * inner {
 		start := i/inner*length*inner + i%inner

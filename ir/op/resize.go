@@ -281,7 +281,7 @@ func (o Resize) Eval(out, in []*ir.Tensor) error {
 }
 
 func (o Resize) along(x []float64, shape []int, axis int, a ResizedAxis) []float64 {
-	outer, _, inner := around(shape, axis)
+	outer, _, inner := ir.Around(shape, axis)
 	y := make([]float64, outer*a.Out*inner)
 	for i := range a.Out {
 		taps := o.Taps(a, i)

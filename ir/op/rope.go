@@ -42,13 +42,13 @@ func (o RoPE) Infer(in []*ir.Value) ([]ir.Type, error) {
 	}
 	return one(x.Type), errors.Join(
 		hasShape("the sine table", sin, cos.Shape...),
-		broadcastsTo("the cosine table", cos, withLastDim(x.Type, pairs).Shape))
+		broadcastsTo("the cosine table", cos, withDim(x.Type, -1, pairs).Shape))
 }
 
 // Eval implements ir.Op.
 func (o RoPE) Eval(out, in []*ir.Tensor) error {
-	rows, width, _ := around(in[0].Shape, -1)
-	_, pairs, _ := around(in[1].Shape, -1)
+	rows, width, _ := ir.Around(in[0].Shape, -1)
+	_, pairs, _ := ir.Around(in[1].Shape, -1)
 	table := append(slices.Clone(in[0].Shape[:len(in[0].Shape)-1]), pairs)
 	x, cos, sin := in[0].Floats(), stretch(in[1], table).Floats(), stretch(in[2], table).Floats()
 	for row := range rows {

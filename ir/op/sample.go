@@ -161,7 +161,7 @@ func (o RoiAlign) Infer(in []*ir.Value) ([]ir.Type, error) {
 func (o RoiAlign) Eval(out, in []*ir.Tensor) error {
 	channels, height, width := in[0].Shape[1], in[0].Shape[2], in[0].Shape[3]
 	x, boxes, y := in[0].Floats(), in[1].Floats(), make([]float64, out[0].Len())
-	for b, image := range intsOf(in[2]) {
+	for b, image := range ir.IntsOf(in[2]) {
 		image, err := position(image, in[0].Shape[0])
 		if err != nil {
 			return err

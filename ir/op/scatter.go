@@ -62,7 +62,7 @@ func position(index, length int) (int, error) {
 // elementPlaces returns the flat index, in a tensor of the given shape, that each index names.
 func elementPlaces(shape []int, indices *ir.Tensor, axis int) ([]int, error) {
 	axis = (axis + len(shape)) % len(shape)
-	places, strides := intsOf(indices), ir.Strides(shape)
+	places, strides := ir.IntsOf(indices), ir.Strides(shape)
 	for i, at := range coordinates(indices.Shape) {
 		index, err := position(places[i], shape[axis])
 		if err != nil {
@@ -111,8 +111,8 @@ func (o GatherND) resultType(x, indices *ir.Value) (ir.Type, error) {
 
 // places returns the flat index at which each slice starts, and the slices' length.
 func (o GatherND) places(shape []int, indices *ir.Tensor) (places []int, run int, err error) {
-	rows, depth, _ := around(indices.Shape, -1)
-	coordinates, inner := intsOf(indices), shape[o.BatchDims:]
+	rows, depth, _ := ir.Around(indices.Shape, -1)
+	coordinates, inner := ir.IntsOf(indices), shape[o.BatchDims:]
 	run, places = ir.Count(inner[depth:]), make([]int, rows)
 	for row := range places {
 		place := row / (rows / ir.Count(shape[:o.BatchDims]))

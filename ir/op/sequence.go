@@ -82,7 +82,7 @@ func (SequenceAt) Infer(in []*ir.Value) ([]ir.Type, error) {
 
 // Eval implements ir.Op.
 func (SequenceAt) Eval(out, in []*ir.Tensor) error {
-	at, err := position(intsOf(in[1])[0], len(in[0].Items))
+	at, err := position(ir.IntsOf(in[1])[0], len(in[0].Items))
 	if err == nil {
 		*out[0] = *in[0].Items[at].Clone()
 	}
@@ -107,12 +107,12 @@ func (SequenceEdit) Infer(in []*ir.Value) ([]ir.Type, error) {
 
 // Eval implements ir.Op.
 func (SequenceEdit) Eval(out, in []*ir.Tensor) error {
-	item := optional(in, 2)
+	item := ir.Optional(in, 2)
 	if item != nil {
 		item = item.Clone()
 	}
 	// Items never change, so a loop that appends need not copy them all on each trip.
-	items, err := EditList(in[0].Items, intsOf(optional(in, 1)), item)
+	items, err := EditList(in[0].Items, ir.IntsOf(ir.Optional(in, 1)), item)
 	*out[0] = ir.Tensor{DType: in[0].DType, Items: items}
 	return err
 }
@@ -222,9 +222,9 @@ func Chunks(length, size int) ([]int, error) {
 
 // Eval implements ir.Op.
 func (o SequenceSplit) Eval(out, in []*ir.Tensor) (err error) {
-	_, length, _ := around(in[0].Shape, o.Axis)
-	given := optional(in, 1)
-	sizes, parts := intsOf(given), []*ir.Tensor{}
+	_, length, _ := ir.Around(in[0].Shape, o.Axis)
+	given := ir.Optional(in, 1)
+	sizes, parts := ir.IntsOf(given), []*ir.Tensor{}
 	if given == nil {
 		sizes, err = Chunks(length, 1)
 	} else if len(given.Shape) == 0 {

@@ -100,7 +100,7 @@ func (Cumulate) Infer(in []*ir.Value) ([]ir.Type, error) {
 
 // Eval implements ir.Op.
 func (o Cumulate) Eval(out, in []*ir.Tensor) error {
-	if x, axis := in[0], intsOf(in[1])[0]; x.DType.IsFloat() {
+	if x, axis := in[0], ir.IntsOf(in[1])[0]; x.DType.IsFloat() {
 		out[0].SetFloats(cumulate(o, x.Floats(), x.Shape, axis))
 	} else {
 		out[0].SetInts(cumulate(o, x.Ints(), x.Shape, axis))
@@ -109,7 +109,7 @@ func (o Cumulate) Eval(out, in []*ir.Tensor) error {
 }
 
 func cumulate[T float64 | int64](o Cumulate, x []T, shape []int, axis int) []T {
-	_, length, step := around(shape, axis)
+	_, length, step := ir.Around(shape, axis)
 	f, identity := arithmetic[T](Add), T(0)
 	if o.Product {
 		f, identity = arithmetic[T](Mul), 1

@@ -2,7 +2,6 @@ package op
 
 import (
 	"errors"
-	"fmt"
 	"math"
 	"slices"
 
@@ -134,7 +133,7 @@ func (Slice) Infer(in []*ir.Value) ([]ir.Type, error) {
 
 // Eval implements ir.Op.
 func (o Slice) Eval(out, in []*ir.Tensor) error {
-	spans, err := o.Spans(in[0].Shape, intsOf(in[1]), intsOf(in[2]), intsOf(optional(in, 3)), intsOf(optional(in, 4)))
+	spans, err := o.Spans(in[0].Shape, ir.IntsOf(in[1]), ir.IntsOf(in[2]), ir.IntsOf(ir.Optional(in, 3)), ir.IntsOf(ir.Optional(in, 4)))
 	if err != nil {
 		return err
 	}
@@ -175,13 +174,13 @@ func (o Gather) ReadsRows(operand int) bool { return operand == 0 && o.Axis == 0
 
 // Eval implements ir.Op.
 func (o Gather) Eval(out, in []*ir.Tensor) error {
-	x, indices := in[0], intsOf(in[1])
-	outer, length, inner := around(x.Shape, o.Axis)
+	x, indices := in[0], ir.IntsOf(in[1])
+	outer, length, inner := ir.Around(x.Shape, o.Axis)
 	for i, index := range indices {
-		if index < -length || index >= length {
-			return fmt.Errorf("index %d is outside an axis of length %d", index, length)
+		var err error
+		if indices[i], err = position(index, length); err != nil {
+			return err
 		}
-		indices[i] = (index + length) % length
 	}
 	if x.Quant != nil || x.Layout != "" {
 		read, err := x.Rows()

@@ -51,7 +51,7 @@ func (o DFT) Infer(in []*ir.Value) ([]ir.Type, error) {
 			count.Size = count.Size/2 + 1
 		}
 	}
-	return one(withLastDim(withDim(x, axis, count), ir.Fixed(parts))), nil
+	return one(withDim(withDim(x, axis, count), -1, ir.Fixed(parts))), nil
 }
 
 // length returns the transform's length, given the operand's and the optional one asked for.
@@ -68,11 +68,11 @@ func (o DFT) length(given int, asked []int) int {
 // Eval implements ir.Op.
 func (o DFT) Eval(out, in []*ir.Tensor) error {
 	last := len(in[0].Shape) - 1
-	axis := (intsOf(in[1])[0] + last + 1) % (last + 1)
+	axis := (ir.IntsOf(in[1])[0] + last + 1) % (last + 1)
 	inParts, outParts := in[0].Shape[last], out[0].Shape[last]
-	_, given, inner := around(in[0].Shape[:last], axis)
+	_, given, inner := ir.Around(in[0].Shape[:last], axis)
 	x, y := in[0].Floats(), make([]float64, out[0].Len())
-	signal := make([]complex128, o.length(given, intsOf(optional(in, 2))))
+	signal := make([]complex128, o.length(given, ir.IntsOf(ir.Optional(in, 2))))
 	fft := fourier.NewCmplxFFT(len(signal))
 	for line, start := range lines(out[0].Shape[:last], axis) {
 		clear(signal)

@@ -34,8 +34,8 @@ func (NonMaxSuppression) Infer(in []*ir.Value) ([]ir.Type, error) {
 
 // Eval implements ir.Op.
 func (o NonMaxSuppression) Eval(out, in []*ir.Tensor) error {
-	most, overlap := floatsOr(optional(in, 2), 1, 0)[0], floatsOr(optional(in, 3), 1, 0)[0]
-	floor := floatsOr(optional(in, 4), 1, math.Inf(-1))[0]
+	most, overlap := floatsOr(ir.Optional(in, 2), 1, 0)[0], floatsOr(ir.Optional(in, 3), 1, 0)[0]
+	floor := floatsOr(ir.Optional(in, 4), 1, math.Inf(-1))[0]
 	allBoxes, allScores, count := in[0].Floats(), in[1].Floats(), in[1].Shape[2]
 	var chosen []int
 	for list, at := range coordinates(in[1].Shape[:2]) {

@@ -123,12 +123,12 @@ func (o GLU) Infer(in []*ir.Value) ([]ir.Type, error) {
 	if !width.Known() || width.Size%2 != 0 {
 		return nil, fmt.Errorf("the last axis of %v does not split in two", in[0].Type)
 	}
-	return one(withLastDim(in[0].Type, ir.Fixed(width.Size/2))), o.Act.checkActivation()
+	return one(withDim(in[0].Type, -1, ir.Fixed(width.Size/2))), o.Act.checkActivation()
 }
 
 // Eval implements ir.Op.
 func (o GLU) Eval(out, in []*ir.Tensor) error {
-	_, half, _ := around(out[0].Shape, -1)
+	_, half, _ := ir.Around(out[0].Shape, -1)
 	x, y, act := in[0].Floats(), make([]float64, out[0].Len()), o.Act.Function()
 	for i := range y {
 		gate := i/half*2*half + i%half

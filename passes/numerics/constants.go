@@ -49,10 +49,10 @@ func keepConstants(g *ir.Graph, a *ranges.Analysis, kept Kept) {
 
 // unheld returns a constant of n that matters and that fp16 cannot hold, or 0.
 func unheld(n *ir.Node, a *ranges.Analysis, sinks map[*ir.Value]bool) float64 {
-	if act := op.ActivationOf(n.Op); act.Fn == op.FnClip && (act.Alpha > maxHalf || act.Beta < -maxHalf) {
+	if act := op.ActivationOf(n.Op); act.Fn == op.FnClip && (act.Alpha > ir.MaxHalf || act.Beta < -ir.MaxHalf) {
 		return float64(min(act.Alpha, act.Beta))
 	}
-	if act := op.ActivationOf(n.Op); act.Fn == op.FnClip && max(act.Alpha, -act.Alpha, act.Beta, -act.Beta) < leastNormal {
+	if act := op.ActivationOf(n.Op); act.Fn == op.FnClip && max(act.Alpha, -act.Alpha, act.Beta, -act.Beta) < ir.LeastNormalHalf {
 		return float64(cmp.Or(act.Beta, act.Alpha))
 	}
 	for i, c := range n.In {
@@ -63,11 +63,11 @@ func unheld(n *ir.Node, a *ranges.Analysis, sinks map[*ir.Value]bool) float64 {
 		r := a.Of(c)
 		switch {
 		case !ok:
-		case most > maxHalf && !mayExceed(n, i, r, a, sinks):
+		case most > ir.MaxHalf && !mayExceed(n, i, r, a, sinks):
 			return math.Copysign(most, r.Low+r.High)
 		case n.Op == op.Div && i == 1 && least < leastDivisor:
 			return least
-		case most < leastNormal && scalesOrCompares(n, i):
+		case most < ir.LeastNormalHalf && scalesOrCompares(n, i):
 			return most
 		}
 	}
@@ -77,15 +77,14 @@ func unheld(n *ir.Node, a *ranges.Analysis, sinks map[*ir.Value]bool) float64 {
 // vanishingPower reports whether a Pow with one constant operand can have a logarithm under -80.
 func vanishingPower(n *ir.Node, a *ranges.Analysis) bool {
 	base, exponent := a.Of(n.In[0]), a.Of(n.In[1])
-	logs := []float64{math.Log(max(base.Low, -base.High, 0x1p-24)), math.Log(min(base.Peak(), maxHalf))}
+	logs := []float64{math.Log(max(base.Low, -base.High, 0x1p-24)), math.Log(min(base.Peak(), ir.MaxHalf))}
 	return (n.In[0].IsConst() || n.In[1].IsConst()) &&
 		slices.ContainsFunc(logs, func(log float64) bool { return log*exponent.Low < -80 || log*exponent.High < -80 })
 }
 
 // computesWith reports whether an operand is among n's numbers, and does not merely steer it.
 func computesWith(n *ir.Node, i int) bool {
-	_, binary := n.Op.(op.Binary)
-	return binary || op.WorkOf(n.Op) == op.WorkNorm || isProduct(n) || slices.Contains(op.Sources(n), n.In[i])
+	return ir.Is[op.Binary](n) || op.WorkOf(n.Op) == op.WorkNorm || ir.Is[ir.Product](n) || slices.Contains(op.Sources(n), n.In[i])
 }
 
 func scalesOrCompares(n *ir.Node, i int) bool {
@@ -98,7 +97,7 @@ func scalesOrCompares(n *ir.Node, i int) bool {
 // mayExceed reports whether operand i does its job though it saturates: as a bound that is never met, or as a fill
 // that only has to be low.
 func mayExceed(n *ir.Node, i int, r ranges.Range, a *ranges.Analysis, sinks map[*ir.Value]bool) bool {
-	low, high := r.Low < -maxHalf, r.High > maxHalf
+	low, high := r.Low < -ir.MaxHalf, r.High > ir.MaxHalf
 	_, attention := n.Op.(op.Attention)
 	switch {
 	case op.Has(n.Op, op.Compares):
@@ -114,7 +113,7 @@ func mayExceed(n *ir.Node, i int, r ranges.Range, a *ranges.Analysis, sinks map[
 	case n.Op == op.Mul:
 		return a.Of(n.In[1-i]).Within(0, 1) && sinks[n.Out[0]]
 	}
-	return !isProduct(n) && n.Op != op.Div && sinks[n.Out[0]]
+	return !ir.Is[ir.Product](n) && n.Op != op.Div && sinks[n.Out[0]]
 }
 
 // affineRun returns n, and if it is constant arithmetic or a move, all such nodes that are joined to it.
@@ -166,7 +165,7 @@ func centre(n *ir.Node, a *ranges.Analysis) (offset, deviations float64) {
 	}
 	_, c := withConstant(n)
 	offsets, _ := c.Floats()
-	if (n.Op != op.Add && n.Op != op.Sub) || slices.ContainsFunc(offsets, func(x float64) bool { return math.Abs(x) > maxHalf }) {
+	if (n.Op != op.Add && n.Op != op.Sub) || slices.ContainsFunc(offsets, func(x float64) bool { return math.Abs(x) > ir.MaxHalf }) {
 		return 0, 0
 	}
 	var factors []float64

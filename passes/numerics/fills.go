@@ -55,7 +55,7 @@ func (f *fills) of(v *ir.Value) fill {
 		found = constantFill(v)
 	case v.Def == nil:
 		found = fill{impure: true, open: v.DType == ir.F32}
-	case isProduct(v.Def) || v.Quant != nil:
+	case ir.Is[ir.Product](v.Def) || v.Quant != nil:
 		found = fill{impure: true, computed: true}
 	default:
 		found = f.ofResult(v.Def, v)
@@ -92,9 +92,8 @@ func constantFill(c *ir.Value) fill {
 
 func (f *fills) ofResult(n *ir.Node, v *ir.Value) (sum fill) {
 	moved := op.Sources(n)
-	_, casts := n.Op.(op.Cast)
 	adds := n.Op == op.Add || n.Op == op.Sub
-	keeps := moved != nil || casts || adds || n.Op == op.Neg || n.Op == op.Min || n.Op == op.Max || n.Op == op.Mul || n.Op == op.Div
+	keeps := moved != nil || ir.Is[op.Cast](n) || adds || n.Op == op.Neg || n.Op == op.Min || n.Op == op.Max || n.Op == op.Mul || n.Op == op.Div
 	for _, x := range n.In {
 		// Only the ops that keep fills are searched for them, so that no weight is read.
 		if x == nil || (x.IsConst() && !keeps && !op.Has(n.Op, op.Compares)) || (x.IsConst() && !f.mayHoldFill(n, x)) {
@@ -132,8 +131,7 @@ func (*fills) mayHoldFill(n *ir.Node, c *ir.Value) bool {
 	if _, small := c.Floats(); small {
 		return true
 	}
-	_, looksUp := n.Op.(op.Gather)
-	return !looksUp && c.Rank() >= 2
+	return !ir.Is[op.Gather](n) && c.Rank() >= 2
 }
 
 // ofProduct lets zeros and ones switch a fill on and off. Any other factor makes a scale of a lone constant.

@@ -50,7 +50,7 @@ func guardOf(n *ir.Node, a *ranges.Analysis) *guard {
 	for v := sensitiveOperand(n); v != nil && v.Def != nil && inFloat(v.Def); {
 		g.nodes = append(g.nodes, v.Def)
 		if g.guarded, g.amount = guardIn(v.Def); g.amount > 0 {
-			if !isProduct(v.Def) && a.Of(g.guarded).Low > 64*max(g.amount, leastNormal) {
+			if !ir.Is[ir.Product](v.Def) && a.Of(g.guarded).Low > 64*max(g.amount, ir.LeastNormalHalf) {
 				return nil
 			}
 			g.lost, g.tooSmall = g.amount < leastGuard, n.Op != op.Log && math.Pow(g.amount, power) < leastDivisor
@@ -101,7 +101,7 @@ func raiseFloor(b *rewrite.Builder, n *ir.Node, a *ranges.Analysis) *ir.Value {
 	if g := guardOf(n, a); g == nil || !g.tooSmall || !vanishes(n, g, a) {
 		return nil
 	}
-	return b.Emit(op.Div, n.In[0], with(b, op.Max, n.In[1], leastNormal))
+	return b.Emit(op.Div, n.In[0], with(b, op.Max, n.In[1], ir.LeastNormalHalf))
 }
 
 func vanishes(n *ir.Node, g *guard, a *ranges.Analysis) bool {
@@ -142,8 +142,8 @@ func keepGuards(graph *ir.Graph, a *ranges.Analysis, kept Kept) {
 		}
 		holder := g.nodes[len(g.nodes)-1]
 		s := faintSearch{seen: map[*ir.Node]bool{}}
-		makers, squares := s.makers(g.guarded, !isProduct(holder))
-		if isProduct(holder) && !squares {
+		makers, squares := s.makers(g.guarded, !ir.Is[ir.Product](holder))
+		if ir.Is[ir.Product](holder) && !squares {
 			makers = nil
 		}
 		kept.Add("precision.guard", fmt.Sprintf("fp16 would lose the %.3g that keeps the operand of %q from zero", g.amount, n.Label()),
@@ -167,7 +167,7 @@ func (s faintSearch) makers(v *ir.Value, throughLayer bool) (nodes []*ir.Node, s
 	}
 	from := op.Sources(n)
 	switch _, reduces := n.Op.(op.Reduce); {
-	case isProduct(n) && throughLayer:
+	case ir.Is[ir.Product](n) && throughLayer:
 		from, throughLayer = n.In[:2], false
 	case reduces || n.Op == op.Sqrt || n.Op == op.Abs || n.Op == op.Relu:
 		from = n.In[:1]
@@ -180,7 +180,7 @@ func (s faintSearch) makers(v *ir.Value, throughLayer bool) (nodes []*ir.Node, s
 		more, found := s.makers(x, throughLayer)
 		nodes, starts = append(nodes, more...), starts || found
 	}
-	if isProduct(n) && !starts {
+	if ir.Is[ir.Product](n) && !starts {
 		return nil, false
 	}
 	return append(nodes, n), starts

@@ -29,16 +29,12 @@ func argument(v *ir.Value, f op.Unary) *ir.Value {
 	return nil
 }
 
-// withScalar returns x and c for v = o(x, c), or also o(c, x) if o is commutative. c has one element, and
-// does not raise x's rank.
+// withScalar is op.WithScalar for a node in float.
 func withScalar(v *ir.Value, o op.Binary) (x *ir.Value, c float64) {
-	in := operands(v, o)
-	for i := len(in) - 1; i >= 0 && (i == 1 || op.Has(o, op.Commutative)); i-- {
-		if c, ok := in[i].Float(); ok && in[i].Rank() <= in[1-i].Rank() {
-			return in[1-i], c
-		}
+	if operands(v, o) == nil {
+		return nil, 0
 	}
-	return nil, 0
+	return op.WithScalar(v, o)
 }
 
 // withConstant returns the variable and the constant of a binary node that has one of each.
@@ -54,9 +50,7 @@ func withConstant(n *ir.Node) (x, c *ir.Value) {
 
 // affineOperand returns x if n only moves x, or adds a constant to it, or scales it by one.
 func affineOperand(n *ir.Node) *ir.Value {
-	_, casts := n.Op.(op.Cast)
-	_, scales := n.Op.(op.BatchNorm)
-	if (casts || scales || op.Has(n.Op, op.Rearranges)) && !n.In[0].IsConst() {
+	if (ir.Is[op.Cast](n) || ir.Is[op.BatchNorm](n) || op.Has(n.Op, op.Rearranges)) && !n.In[0].IsConst() {
 		return n.In[0]
 	}
 	if x, _ := withConstant(n); n.Op == op.Add || n.Op == op.Sub || n.Op == op.Mul || (n.Op == op.Div && x == n.In[0]) {
@@ -80,12 +74,9 @@ func activationOf(n *ir.Node) (act op.Unary, bare ir.Op) {
 	return op.Unary{}, nil
 }
 
-// squared returns x for v = x², or nil.
+// squared is op.Squared for a node in float.
 func squared(v *ir.Value) *ir.Value {
-	if in := operands(v, op.Mul); in != nil && in[0] == in[1] {
-		return in[0]
-	}
-	if x, exponent := withScalar(v, op.Pow); exponent == 2 {
+	if x := op.Squared(v); x != nil && inFloat(v.Def) {
 		return x
 	}
 	return nil
@@ -97,11 +88,6 @@ func summed(v *ir.Value) *ir.Value {
 		return v.Def.In[0]
 	}
 	return nil
-}
-
-func isProduct(n *ir.Node) bool {
-	_, is := n.Op.(ir.Product)
-	return is
 }
 
 // magnitudes returns the least and the greatest magnitude in a small constant, zeros aside.
@@ -122,11 +108,5 @@ func with(b *rewrite.Builder, o op.Binary, x *ir.Value, c float64) *ir.Value {
 
 // mapped returns a lazy constant with f of each element of a plain one.
 func mapped(c *ir.Value, f func(float64) float64) *ir.Value {
-	return ir.ConstValue(c.Name, ir.Derive(c.Type, func(in []*ir.Tensor) (*ir.Tensor, error) {
-		numbers := in[0].Floats()
-		for i, x := range numbers {
-			numbers[i] = f(x)
-		}
-		return ir.FromFloats(c.DType, numbers, in[0].Shape...), nil
-	}, c.Const))
+	return ir.ConstValue(c.Name, c.Const.Map(f))
 }

@@ -10,7 +10,6 @@ import (
 	"slices"
 
 	"github.com/seam/seam/ir"
-	"github.com/seam/seam/ir/envelope"
 	"github.com/seam/seam/ir/model"
 	"github.com/seam/seam/ir/plan"
 	"github.com/seam/seam/ir/rewrite"
@@ -18,14 +17,8 @@ import (
 	"github.com/seam/seam/passes/ranges"
 )
 
-// What fp16 holds.
-const (
-	maxHalf = envelope.MaxHalf
-	// leastNormal is the least number with full precision.
-	leastNormal = 0x1p-14
-	// mostWhole is the last of the whole numbers that all have a form.
-	mostWhole = 2048
-)
+// mostWhole is the last of the whole numbers that all have a form in fp16.
+const mostWhole = 2048
 
 // Kept gives, by source node, the reason why it must not run on the HTP.
 type Kept map[string]plan.Verdict

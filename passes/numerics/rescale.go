@@ -66,11 +66,11 @@ func gainOf(n *ir.Node, weights bool, computed map[*ir.Value]bool) (*gain, error
 	if !inFloat(n) || !plainConstant(c) || n.In[1-g.at].IsConst() || (n.Operand(2) != nil && !plainConstant(n.In[2])) {
 		return nil, nil
 	}
-	if !weights && isProduct(n) {
+	if !weights && ir.Is[ir.Product](n) {
 		return nil, nil
 	}
 	least, most, ok := magnitudes(c)
-	if !ok && isProduct(n) {
+	if !ok && ir.Is[ir.Product](n) {
 		t, err := c.Const.Load()
 		if err != nil {
 			return nil, err
@@ -84,7 +84,7 @@ func gainOf(n *ir.Node, weights bool, computed map[*ir.Value]bool) (*gain, error
 	if n.Op == op.Div && ok {
 		most = 1 / least
 	}
-	if most == 0 || math.IsInf(most, 0) || (!isProduct(n) && !computed[n.In[1-g.at]]) {
+	if most == 0 || math.IsInf(most, 0) || (!ir.Is[ir.Product](n) && !computed[n.In[1-g.at]]) {
 		return nil, nil
 	}
 	g.exponent = math.Ilogb(most)
@@ -106,7 +106,7 @@ func afterLayers(g *ir.Graph) map[*ir.Value]bool {
 			from = n.In[0]
 		}
 		for _, v := range n.Out {
-			computed[v] = isProduct(n) || computed[from]
+			computed[v] = ir.Is[ir.Product](n) || computed[from]
 		}
 	}
 	return computed

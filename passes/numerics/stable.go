@@ -43,7 +43,9 @@ func logOfSum(b *rewrite.Builder, n *ir.Node) *ir.Value {
 }
 
 // finite is x wherever an exponential of it could be taken. Subtracting it from an infinity gives no NaN.
-func finite(b *rewrite.Builder, x *ir.Value) *ir.Value { return b.Emit(op.Clip(-maxHalf, maxHalf), x) }
+func finite(b *rewrite.Builder, x *ir.Value) *ir.Value {
+	return b.Emit(op.Clip(-ir.MaxHalf, ir.MaxHalf), x)
+}
 
 // logOfProbability takes the logarithm of a Softmax or a Sigmoid from its argument, since a small probability
 // underflows.

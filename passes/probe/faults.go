@@ -66,7 +66,7 @@ func keepOverflows(kept numerics.Kept, rule, where string, nodes []*ir.Node, wor
 	count := kept.Add(rule, where+" showed a tensor too large for fp16", "--precision w8a16 has the range that fp16 lacks", nodes...)
 	return model.Note{Rule: "fp16-overflow", Sources: ir.SourcesOf(nodes), Text: fmt.Sprintf(
 		"%q reaches %.6g in %s, where fp16 ends at %d: the nodes that make and read such tensors run on the CPU in fp32",
-		worst.Label(), peak, where, envelope.MaxHalf)}, count > 0
+		worst.Label(), peak, where, ir.MaxHalf)}, count > 0
 }
 
 func (x *examination) evidence() (rule, where string) {
@@ -79,7 +79,7 @@ func (x *examination) evidence() (rule, where string) {
 // keepOverflowing keeps the nodes that overflowed in the survey.
 func (x *examination) keepOverflowing() error {
 	g := x.Entry.Graph
-	nodes, worst := tooLarge(g.Nodes, x.seen, x.sinks, envelope.MaxHalf)
+	nodes, worst := tooLarge(g.Nodes, x.seen, x.sinks, ir.MaxHalf)
 	if !slices.ContainsFunc(nodes, func(n *ir.Node) bool { return x.reduced[n] }) {
 		return nil
 	}
@@ -146,7 +146,7 @@ func (x *examination) inaccurate(inputs []*ir.Tensor, tolerance float64) (values
 			if x.sinks[v] {
 				for _, numbers := range [][]float64{want, got} {
 					for i := range numbers {
-						numbers[i] = max(numbers[i], -envelope.MaxHalf)
+						numbers[i] = max(numbers[i], -ir.MaxHalf)
 					}
 				}
 			}
@@ -193,7 +193,7 @@ func (x *examination) around(v *ir.Value) (nodes []*ir.Node) {
 		return nil
 	}
 	for _, n := range x.ranges.Users(v) {
-		if n != nil && x.reduced[n] && inHalf(n) && math.Abs(x.seen[v].Peak()) < leastNormal {
+		if n != nil && x.reduced[n] && inHalf(n) && math.Abs(x.seen[v].Peak()) < ir.LeastNormalHalf {
 			nodes = append(nodes, n)
 		}
 	}

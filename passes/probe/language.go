@@ -92,7 +92,7 @@ func surveyLanguage(ctx context.Context, m *model.Model, o Options, kept numeric
 		}
 		runtime.GC() // or the slices would pile up to the collector's goal
 	}
-	rule, where, bound := "precision.calibrated", "calibration", float64(envelope.MaxHalf)
+	rule, where, bound := "precision.calibrated", "calibration", float64(ir.MaxHalf)
 	if o.BuiltInText != nil { // other text may reach further
 		rule, where, bound = "precision.probed", "the built-in text", bound/2
 	}
@@ -181,7 +181,7 @@ func languageEnvelope(e *model.Entry, float *ir.Graph, builtIn bool) *envelope.E
 		for _, v := range append(in, out...) {
 			if v.DType == ir.F32 && !listed[v] && !sinks[v] && v.Def != nil && !isHostState(v.Def) {
 				listed[v] = true
-				found.Limits = append(found.Limits, envelope.Limit{Value: v, Measure: envelope.Range, Low: -envelope.MaxHalf, High: envelope.MaxHalf})
+				found.Limits = append(found.Limits, envelope.Limit{Value: v, Measure: envelope.Range, Low: -ir.MaxHalf, High: ir.MaxHalf})
 			}
 		}
 	}

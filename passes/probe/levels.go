@@ -11,7 +11,6 @@ import (
 const (
 	// halfTolerance is the relative error that fp16 may cause, unless it causes more on ordinary data.
 	halfTolerance = 0.01
-	leastNormal   = 0x1p-14
 	// Below flushedLevel, fp16 holds nothing of noise; above fullLevel, it does not hold the peaks.
 	flushedLevel, fullLevel = 0x1p-28, 0x1p13
 	// hostRange is how many binades further an input is scaled that the CPU reads, and may bring back into range.

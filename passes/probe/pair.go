@@ -91,8 +91,7 @@ func following(g *ir.Graph, starts func(n *ir.Node, result int) bool) map[*ir.Va
 // afterChoices returns the values that follow from the positions which some node picks.
 func afterChoices(g *ir.Graph) map[*ir.Value]bool {
 	return following(g, func(n *ir.Node, i int) bool {
-		_, pools := n.Op.(op.MaxPool)
-		return (picks(n) || (pools && i == 1)) && n.Out[i].DType == ir.I64
+		return (picks(n) || (ir.Is[op.MaxPool](n) && i == 1)) && n.Out[i].DType == ir.I64
 	})
 }
 

@@ -177,8 +177,7 @@ func inHalf(n *ir.Node) bool {
 func predictable(g *ir.Graph) bool {
 	open := func(v *ir.Value) bool { return !v.Static() }
 	return !slices.ContainsFunc(g.Inputs, open) && !slices.ContainsFunc(g.Nodes, func(n *ir.Node) bool {
-		_, control := n.Op.(ir.Control)
-		return control || !ir.Pure(n.Op) || (slices.ContainsFunc(n.Out, open) && !picks(n) && !slices.ContainsFunc(n.In, func(v *ir.Value) bool { return v != nil && open(v) }))
+		return ir.Is[ir.Control](n) || !ir.Pure(n.Op) || (slices.ContainsFunc(n.Out, open) && !picks(n) && !slices.ContainsFunc(n.In, func(v *ir.Value) bool { return v != nil && open(v) }))
 	})
 }
 

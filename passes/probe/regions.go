@@ -40,7 +40,7 @@ func (x *examination) examineRegion(placed plan.Region, users map[*ir.Value][]*i
 	}
 	for _, v := range out {
 		if v.DType == ir.F32 && inHalf(v.Def) {
-			r.limit(v, envelope.MaxHalf)
+			r.limit(v, ir.MaxHalf)
 		}
 	}
 	inner := slices.ContainsFunc(in, func(v *ir.Value) bool { return r.driven(v) && v.Def != nil })
@@ -104,7 +104,7 @@ func (r *region) becomesFloat(v *ir.Value, depth int) bool {
 func (r *region) limitInput(v *ir.Value, bound float64) {
 	known := r.ranges.Of(v)
 	switch {
-	case bound == envelope.MaxHalf && v.DType == ir.U16 && !slices.ContainsFunc(r.readers(v), isCast):
+	case bound == ir.MaxHalf && v.DType == ir.U16 && !slices.ContainsFunc(r.readers(v), ir.Is[op.Cast]):
 		// Codes are scaled before they are floats.
 	case r.driven(v) && !known.Within(-bound, bound):
 		// The survey's data did not overflow, though the worst of its size might. Noise vouches only for inner values.
@@ -113,7 +113,7 @@ func (r *region) limitInput(v *ir.Value, bound float64) {
 			if r.isMask(v) {
 				peak = r.seen[v].Max
 			}
-			bound = min(max(bound, 2*peak), envelope.MaxHalf)
+			bound = min(max(bound, 2*peak), ir.MaxHalf)
 		}
 		r.limit(v, bound)
 		if r.isMask(v) {
@@ -126,11 +126,6 @@ func (r *region) limitInput(v *ir.Value, bound float64) {
 		// What was found of the region's integers rests on this.
 		r.limits = append(r.limits, envelope.Limit{Value: v, Measure: envelope.Range, Low: known.Low, High: known.High})
 	}
-}
-
-func isCast(n *ir.Node) bool {
-	_, is := n.Op.(op.Cast)
-	return is
 }
 
 // isMask reports whether v is added to a softmax's operand, or is that, so that its lowest numbers may be fills.
@@ -204,7 +199,7 @@ func (r *region) aligned(v *ir.Value) func(int) float64 {
 // overflowBound returns how large the driven inputs' elements can be without an overflow in the region.
 func (r *region) overflowBound() (float64, error) {
 	if r.Unaffordable || !slices.ContainsFunc(r.in, r.driven) {
-		return envelope.MaxHalf, nil
+		return ir.MaxHalf, nil
 	}
 	runner, release, err := r.Engine(forProbing(r.entry), nil)
 	if err != nil {
@@ -215,7 +210,7 @@ func (r *region) overflowBound() (float64, error) {
 	if r.thorough {
 		patterns, step = append(patterns, constant(1), constant(-1)), 0.5
 	}
-	ordinary, top := r.noise(r.in, 0, false), math.Log2(envelope.MaxHalf)
+	ordinary, top := r.noise(r.in, 0, false), math.Log2(ir.MaxHalf)
 	bound := top
 	for _, p := range patterns {
 		units := map[int]*ir.Tensor{}
@@ -236,7 +231,7 @@ func (r *region) overflowBound() (float64, error) {
 		bound = min(bound, largestHolding(bound, step, holds))
 	}
 	if bound == top {
-		return envelope.MaxHalf, r.ctx.Err()
+		return ir.MaxHalf, r.ctx.Err()
 	}
 	// Other data of the same size may add up further. A small bound is more likely the end of a function's domain.
 	return math.Exp2(bound - min(max(bound-4, 0), 1)), r.ctx.Err()

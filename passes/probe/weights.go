@@ -75,7 +75,7 @@ func shareIn(float *ir.Graph, used, reduced map[*ir.Constant]bool, stored map[we
 				}
 				if lossy || (v.DType == ir.F32 && v.Layout == "" && v.Bytes() <= ownWeightBytes) {
 					// A constant of its own is not stored as fp16.
-					n.In[i] = ir.ConstValue(v.Name, ir.Derive(v.Type, func(in []*ir.Tensor) (*ir.Tensor, error) { return in[0], nil }, v.Const))
+					n.In[i] = v.Retyped(v.Type)
 				}
 			}
 		}
@@ -99,5 +99,5 @@ func losesLines(v *ir.Value) (bool, error) {
 		row, column := &rows[i/width], &columns[i%width/(width/len(columns))]
 		*row, *column = max(*row, math.Abs(float64(w))), max(*column, math.Abs(float64(w)))
 	}
-	return slices.ContainsFunc(slices.Concat(rows, columns), func(peak float64) bool { return peak > 0 && (peak < leastNormal || peak > 0x1p16) }), nil
+	return slices.ContainsFunc(slices.Concat(rows, columns), func(peak float64) bool { return peak > 0 && (peak < ir.LeastNormalHalf || peak > 0x1p16) }), nil
 }

@@ -32,7 +32,7 @@ func isDecision(v *ir.Value) bool {
 		}
 		seen[v] = true
 		readsReals := slices.ContainsFunc(v.Def.In, func(in *ir.Value) bool { return in != nil && in.Plain().DType.IsFloat() })
-		return v.DType == ir.Bool || (readsReals && !is[op.Cast](v.Def) && !is[op.Shape](v.Def)) || slices.ContainsFunc(v.Def.In, chosen)
+		return v.DType == ir.Bool || (readsReals && !ir.Is[op.Cast](v.Def) && !ir.Is[op.Shape](v.Def)) || slices.ContainsFunc(v.Def.In, chosen)
 	}
 	return chosen(v)
 }

@@ -120,7 +120,7 @@ func (e *emitter) bits(n *ir.Node) int {
 // wantsSymmetric reports whether operand i of n is the second of a product of two run-time
 // tensors. The HTP computes that one at 8 bits, and well only with a central zero point.
 func wantsSymmetric(n *ir.Node, i int) bool {
-	return (is[op.MatMul](n) && i == 1) || ((is[op.Attention](n) || is[op.CachedAttention](n)) && (i == 1 || i == 2))
+	return (ir.Is[op.MatMul](n) && i == 1) || ((ir.Is[op.Attention](n) || ir.Is[op.CachedAttention](n)) && (i == 1 || i == 2))
 }
 
 // endsSymmetric reports whether v is only moved on to such an operand, so that giving it
@@ -135,7 +135,7 @@ func (e *emitter) endsSymmetric(v *ir.Value) bool {
 
 func (e *emitter) node(n *ir.Node) (err error) {
 	bits, bothWide := e.bits(n), e.keepsBothWide(n, e.plan[n])
-	if bothWide && is[op.MatMul](n) {
+	if bothWide && ir.Is[op.MatMul](n) {
 		return product{e, n}.byBytes()
 	}
 	m := &ir.Node{Op: e.op(n), In: make([]*ir.Value, len(n.In)), Sources: slices.Clone(n.Sources)}
@@ -168,7 +168,7 @@ func (e *emitter) node(n *ir.Node) (err error) {
 		twin := &ir.Value{Type: v.Type, Name: v.Name, Def: m}
 		switch {
 		case bits == 0 || !isReal(v):
-		case roleOf(n) == moves && (i == 0 || is[op.Split](n)):
+		case roleOf(n) == moves && (i == 0 || ir.Is[op.Split](n)):
 			twin.DType, twin.Quant = m.In[0].DType, m.In[0].Quant
 		default:
 			w := want{bits, bits == 8 && e.endsSymmetric(v)}
@@ -267,7 +267,7 @@ func (e *emitter) perTensorParameters(m *ir.Node, bits int) (err error) {
 		}
 		least = usable(stats.Extent(values.Data).Magnitude() / biasRoom / inputScale)
 	}
-	w := want{8, is[op.ConvTranspose](m)}
+	w := want{8, ir.Is[op.ConvTranspose](m)}
 	if isNorm(m) && bits == 16 && e.WideGains {
 		w = want{16, true}
 	}
@@ -275,7 +275,7 @@ func (e *emitter) perTensorParameters(m *ir.Node, bits int) (err error) {
 		return err
 	}
 	if bias := m.Operand(2); bias != nil {
-		m.In[2] = quantized(bias, encoding{usable(inputScale * encodingOf(m.In[1]).scale), 0}.on(bias.Type, ir.I32))
+		m.In[2] = bias.Converted(encoding{usable(inputScale * encodingOf(m.In[1]).scale), 0}.on(bias.Type, ir.I32))
 	}
 	return nil
 }

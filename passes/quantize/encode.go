@@ -122,7 +122,7 @@ func (e *emitter) encoding(v *ir.Value, w want) encoding {
 		r = within(r, responsive(activationOf(root.Def)))
 	}
 	// No step is spent on differences that the one reader cannot see.
-	if reader := e.users.only(v); is[op.Unary](reader) && !w.symmetric {
+	if reader := e.users.only(v); ir.Is[op.Unary](reader) && !w.symmetric {
 		if f := activationOf(reader); op.Has(f, op.Clamps) {
 			e.trimmed[v.Name] = true
 			return e.encoding(reader.Out[0], w)
@@ -202,7 +202,7 @@ func (e *emitter) constant(v *ir.Value, w want, least float32) (*ir.Value, error
 	}
 	enc := covering(r, w)
 	enc.scale = max(enc.scale, least)
-	e.constants[key] = quantized(v, enc.on(v.Type, w.dtype()))
+	e.constants[key] = v.Converted(enc.on(v.Type, w.dtype()))
 	return e.constants[key], nil
 }
 
@@ -210,15 +210,4 @@ type constantKey struct {
 	constant *ir.Constant
 	want     want
 	least    float32
-}
-
-// quantized returns the constant v, lazily rounded to type t.
-func quantized(v *ir.Value, t ir.Type) *ir.Value {
-	return ir.ConstValue(v.Name, ir.Derive(t, func(in []*ir.Tensor) (*ir.Tensor, error) {
-		plain, err := in[0].Plain()
-		if err != nil {
-			return nil, err
-		}
-		return ir.Quantize(plain, t.DType, t.Quant)
-	}, v.Const))
 }

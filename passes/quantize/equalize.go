@@ -31,7 +31,7 @@ var scalable = kinship{
 			if i := slices.IndexFunc(n.In, func(v *ir.Value) bool { return isLinear(v.Def) && homogeneous(v.Def) }); i >= 0 && n.In[0] != n.In[1] {
 				return []*ir.Value{n.In[i], n.Out[0]}
 			}
-		case (is[op.Unary](n) && homogeneous(n)) || keepsChannels(n):
+		case (ir.Is[op.Unary](n) && homogeneous(n)) || keepsChannels(n):
 			return []*ir.Value{n.In[0], n.Out[0]}
 		}
 		return nil
@@ -67,7 +67,7 @@ func scalableSource(v *ir.Value) (source, bool) {
 	case isNorm(n):
 		channels := v.Dim(channelAxis(n))
 		return source{node: n}, isChannelVector(n.Operand(1), channels) && (n.Operand(2) == nil || isChannelVector(n.In[2], channels))
-	case is[op.GLU](n) && isLinear(n.In[0].Def):
+	case ir.Is[op.GLU](n) && isLinear(n.In[0].Def):
 		return source{n.In[0].Def, v.Dim(-1).Size}, homogeneous(n.In[0].Def)
 	}
 	return source{}, false
@@ -181,7 +181,7 @@ func (sc scope) sites() (sites []site) {
 	p := sc.plan
 	taken := map[*ir.Node]bool{}
 	for _, n := range sc.graph.Nodes {
-		if is[op.Attention](n) || is[op.CachedAttention](n) {
+		if ir.Is[op.Attention](n) || ir.Is[op.CachedAttention](n) {
 			sites = append(sites, sc.headSites(n, taken)...)
 		}
 		if !isWeighted(n) || p[n] == (format{}) {
@@ -200,7 +200,7 @@ func (sc scope) sites() (sites []site) {
 
 func (sc scope) methodFor(n *ir.Node) Method {
 	switch {
-	case is[op.Conv](n):
+	case ir.Is[op.Conv](n):
 		return Equalization
 	case sc.plan[n].weight == 4:
 		return AWQ

@@ -34,8 +34,8 @@ func splitsHeads(n *ir.Node) bool {
 
 func (sc scope) project(attention *ir.Node, operand int) (p projection, ok bool) {
 	v := attention.In[operand]
-	if is[op.Attention](attention) {
-		if !splitsHeads(v.Def) || !is[op.Reshape](v.Def.In[0].Def) {
+	if ir.Is[op.Attention](attention) {
+		if !splitsHeads(v.Def) || !ir.Is[op.Reshape](v.Def.In[0].Def) {
 			return p, false
 		}
 		width := v.Dim(1).Size * v.Dim(3).Size
@@ -44,11 +44,11 @@ func (sc scope) project(attention *ir.Node, operand int) (p projection, ok bool)
 			return p, false
 		}
 	}
-	if p.flat = v; is[op.RoPE](v.Def) {
+	if p.flat = v; ir.Is[op.RoPE](v.Def) {
 		p.rope, p.plain, v = v.Def, append(p.plain, v), v.Def.In[0]
 	}
 	p.plain = append(p.plain, v)
-	if split := v.Def; is[op.Split](split) && isLastAxis(v, split.Op.(op.Split).Axis) {
+	if split := v.Def; ir.Is[op.Split](split) && isLastAxis(v, split.Op.(op.Split).Axis) {
 		for _, earlier := range split.Out[:slices.Index(split.Out, v)] {
 			p.offset += earlier.Dim(-1).Size
 		}
@@ -94,9 +94,9 @@ func (sc scope) headSites(n *ir.Node, taken map[*ir.Node]bool) (sites []site) {
 		sites = append(sites, &keySite{sc, query, key, keyDim, centre})
 	}
 	s := &valueSite{scope: sc, attention: n, headDim: valueDim, mixed: n.Out[0]}
-	if is[op.Attention](n) {
+	if ir.Is[op.Attention](n) {
 		merge := sc.users.only(s.mixed)
-		if !splitsHeads(merge) || !is[op.Reshape](sc.users.only(merge.Out[0])) {
+		if !splitsHeads(merge) || !ir.Is[op.Reshape](sc.users.only(merge.Out[0])) {
 			return sites
 		}
 		s.hidden, s.mixed = []*ir.Value{s.mixed, merge.Out[0]}, sc.users.only(merge.Out[0]).Out[0]

@@ -47,9 +47,9 @@ func findMasks(g *ir.Graph) (*masks, error) {
 	users := usage(g.Users())
 	for _, n := range slices.Backward(g.Nodes) {
 		switch {
-		case is[op.Softmax](n):
+		case ir.Is[op.Softmax](n):
 			m.region[n.In[0]], m.added[n.In[0]] = true, !users.guarded(n)
-		case is[op.Attention](n) && n.Operand(3) != nil:
+		case ir.Is[op.Attention](n) && n.Operand(3) != nil:
 			m.region[n.In[3]], m.added[n.In[3]] = true, true
 		case passesMask(n) && m.region[n.Out[0]]:
 			for i, v := range n.In {
@@ -119,10 +119,10 @@ func (m *masks) depth(g *ir.Graph, rangeOf func(*ir.Value) stats.Range) float32 
 	spread := float32(0)
 	for _, n := range g.Nodes {
 		switch {
-		case is[op.Softmax](n):
+		case ir.Is[op.Softmax](n):
 			r := rangeOf(n.In[0])
 			spread = max(spread, r.Hi-r.Lo)
-		case is[op.Attention](n):
+		case ir.Is[op.Attention](n):
 			spread = max(spread, -maskSentinel/10) // its scores are not seen, and never quantized
 		}
 	}

@@ -157,7 +157,7 @@ func (q *quantizer) feeds() [][]*feed {
 			continue
 		}
 		key := n.In[0].Name
-		if is[op.Conv](n) {
+		if ir.Is[op.Conv](n) {
 			key = n.Out[0].Name + "\x00" // windows differ between convolutions of one input
 		}
 		if byKey[key] == nil {

@@ -83,12 +83,12 @@ func (f fills) passage(n *ir.Node, i int, s side) passage {
 		return passage{factor: 1, level: exact}
 	case prefers(n) != 0 || (compares(n) && !f.holdsFill(n, 1-i)):
 		return passage{level: past}
-	case is[op.Softmax](n) && s.sign < 0:
+	case ir.Is[op.Softmax](n) && s.sign < 0:
 		if n.Op.(op.Softmax).Log || f.users.guarded(n) {
 			return passage{factor: 1, level: exact}
 		}
 		return passage{level: past + maskMargin}
-	case is[op.Unary](n):
+	case ir.Is[op.Unary](n):
 		if from := flatFrom(n.Op.(op.Unary), s.sign); from < f.found[s].size {
 			return passage{level: max(from, far(own, s.sign))}
 		}

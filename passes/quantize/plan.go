@@ -65,7 +65,7 @@ func signals(g *ir.Graph) map[*ir.Value]bool {
 	for _, n := range g.Nodes {
 		carries := isLookup(n) || n.MACs() > 0 && isWeighted(n) || slices.ContainsFunc(n.In, func(v *ir.Value) bool { return signal[v] })
 		for _, v := range n.Out {
-			signal[v] = carries && !is[op.Shape](n)
+			signal[v] = carries && !ir.Is[op.Shape](n)
 		}
 	}
 	return signal
@@ -78,7 +78,7 @@ func lastNodes(g *ir.Graph) map[*ir.Node]bool {
 	}
 	for _, n := range slices.Backward(g.Nodes) {
 		for _, v := range n.In {
-			if last[n] && n.MACs() == 0 && !isNorm(n) && v != nil && v.Def != nil && (len(dataOperands(n)) == 1 || is[op.Concat](n) || varyingOperands(n) == 1) {
+			if last[n] && n.MACs() == 0 && !isNorm(n) && v != nil && v.Def != nil && (len(dataOperands(n)) == 1 || ir.Is[op.Concat](n) || varyingOperands(n) == 1) {
 				last[v.Def] = true
 			}
 		}
@@ -131,15 +131,15 @@ func (p *planner) usual(n *ir.Node) format {
 // multiply-adds, and 8 are known to do harm.
 func (p *planner) wide(n *ir.Node) bool {
 	switch {
-	case compares(n) || is[op.Softmax](n) || is[op.CachedAttention](n) || is[op.Attention](n):
+	case compares(n) || ir.Is[op.Softmax](n) || ir.Is[op.CachedAttention](n) || ir.Is[op.Attention](n):
 		return true
-	case is[op.MatMul](n) && varyingOperands(n) == 2:
+	case ir.Is[op.MatMul](n) && varyingOperands(n) == 2:
 		keys := n.In[0].Dim(-1)
-		return p.region[n.Out[0]] || (is[op.Softmax](origin(n.In[0]).Def) && (!keys.Known() || keys.Size > fewKeys))
+		return p.region[n.Out[0]] || (ir.Is[op.Softmax](origin(n.In[0]).Def) && (!keys.Known() || keys.Size > fewKeys))
 	case isLinear(n) && isGated(n.In[0]):
 		return true
 	case n.MACs() > 0:
-		return p.last[n] && workOf(n) < cheapHead*p.work && is[op.Linear](n)
+		return p.last[n] && workOf(n) < cheapHead*p.work && ir.Is[op.Linear](n)
 	case isNorm(n):
 		// A residual stream has a few huge channels and, even when rotated, a few huge tokens.
 		return true
@@ -162,12 +162,12 @@ func (p plan) follows(n *ir.Node, users usage) bool {
 // far too long for 8 bits.
 func isGated(v *ir.Value) bool {
 	n := v.Def
-	return is[op.GLU](n) || (isOp(n, "mul") && varyingOperands(n) == 2 && !squashes(n.In[0], n.In[1]) && !squashes(n.In[1], n.In[0]) &&
+	return ir.Is[op.GLU](n) || (isOp(n, "mul") && varyingOperands(n) == 2 && !squashes(n.In[0], n.In[1]) && !squashes(n.In[1], n.In[0]) &&
 		(isLinear(n.In[0].Def) || isLinear(n.In[1].Def)))
 }
 
 // squashes reports whether gate is a function of x, as in x * sigmoid(x).
-func squashes(gate, x *ir.Value) bool { return is[op.Unary](gate.Def) && gate.Def.In[0] == x }
+func squashes(gate, x *ir.Value) bool { return ir.Is[op.Unary](gate.Def) && gate.Def.In[0] == x }
 
 // possible returns the nearest format to f that n can have.
 func (p *planner) possible(n *ir.Node, f format) format {
@@ -180,7 +180,7 @@ func (p *planner) possible(n *ir.Node, f format) format {
 	if f.activation == 0 && (weightOf(n) == nil || weightOf(n).Elements() < p.leastWeight) {
 		return format{}
 	}
-	if f.weight == 4 && (is[op.Conv](n) || (f.activation != 0 && (!isLinear(n) || blockFor(n.In[1]) == 0))) {
+	if f.weight == 4 && (ir.Is[op.Conv](n) || (f.activation != 0 && (!isLinear(n) || blockFor(n.In[1]) == 0))) {
 		f.weight = 8
 	}
 	return f

@@ -45,9 +45,7 @@ func widened(b *rewrite.Builder, v *ir.Value) *ir.Value {
 	if !v.IsConst() {
 		return b.Emit(op.Cast{To: ir.F32}, v)
 	}
-	return ir.ConstValue(v.Name, ir.Derive(v.WithDType(ir.F32), func(in []*ir.Tensor) (*ir.Tensor, error) {
-		return ir.FromFloats(ir.F32, in[0].Floats(), in[0].Shape...), nil
-	}, v.Const))
+	return v.Converted(v.WithDType(ir.F32))
 }
 
 // unmerge takes merged linear layers apart. One encoding for queries, keys and values

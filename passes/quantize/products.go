@@ -17,8 +17,8 @@ import (
 // keepsBothWide reports whether n, in format f, multiplies run-time tensors at their full 16 bits.
 // A language model's keys and values come from an 8-bit cache.
 func (q *quantizer) keepsBothWide(n *ir.Node, f format) bool {
-	product := is[op.MatMul](n) && varyingOperands(n) == 2 && n.In[0].Rank() >= 2 && n.In[1].Rank() >= 2
-	return (product || is[op.Attention](n)) && f == formats[W8A16] && q.Precision != W8A8 && !q.language
+	product := ir.Is[op.MatMul](n) && varyingOperands(n) == 2 && n.In[0].Rank() >= 2 && n.In[1].Rank() >= 2
+	return (product || ir.Is[op.Attention](n)) && f == formats[W8A16] && q.Precision != W8A8 && !q.language
 }
 
 var wide, centredByte = want{bits: 16}, want{8, true}
@@ -60,7 +60,7 @@ func (p product) summed(a, high, left *ir.Value) *ir.Value {
 	oneStep, whole := stats.Range{Lo: -step, Hi: step}, p.encoding(n.Out[0], wide)
 	low := p.add(op.Convert{}, left.Type, covering(oneStep, centredByte), centredByte, left)
 	correction := whole.centred()
-	if is[op.Softmax](origin(n.In[0]).Def) {
+	if ir.Is[op.Softmax](origin(n.In[0]).Def) {
 		correction = covering(oneStep, wide) // the weights of a row sum to 1
 	}
 	return p.add(op.Add, n.Out[0].Type, whole, wide,

@@ -78,7 +78,7 @@ func (q *quantizer) protectOperands() outcome {
 	last := lastNodes(q.graphs[0])
 	for _, n := range q.graphs[0].Nodes {
 		f := q.plans[0][n]
-		if !is[op.Concat](n) || f.activation == 0 {
+		if !ir.Is[op.Concat](n) || f.activation == 0 {
 			continue
 		}
 		share := float32(1)

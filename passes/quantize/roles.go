@@ -43,14 +43,6 @@ func dataOperands(n *ir.Node) (indices []int) {
 	return indices
 }
 
-func is[T ir.Op](n *ir.Node) bool {
-	if n == nil {
-		return false
-	}
-	_, ok := n.Op.(T)
-	return ok
-}
-
 func isOp(n *ir.Node, names ...string) bool { return n != nil && slices.Contains(names, n.Op.Name()) }
 
 func isNorm(n *ir.Node) bool { return n != nil && op.WorkOf(n.Op) == op.WorkNorm }
@@ -61,7 +53,7 @@ func isWeighted(n *ir.Node) bool {
 		n.In[1].Elements() > 0 && (n.Operand(2) == nil || n.In[2].IsConst())
 }
 
-func isLinear(n *ir.Node) bool { return is[op.Linear](n) && isWeighted(n) }
+func isLinear(n *ir.Node) bool { return ir.Is[op.Linear](n) && isWeighted(n) }
 
 // isLookup reports whether n reads rows of an embedding table.
 func isLookup(n *ir.Node) bool {

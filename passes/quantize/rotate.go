@@ -92,7 +92,7 @@ func (q *quantizer) rotate(g *ir.Graph) bool {
 
 // dropGain takes the gain from the norm that makes v, or whose rows v picks.
 func (q *quantizer) dropGain(v *ir.Value) {
-	for q.changed[v] = (Basis{Hidden: true}); !is[op.RMSNorm](v.Def); q.changed[v] = (Basis{Hidden: true}) {
+	for q.changed[v] = (Basis{Hidden: true}); !ir.Is[op.RMSNorm](v.Def); q.changed[v] = (Basis{Hidden: true}) {
 		v = v.Def.In[0]
 	}
 	v.Def.In = v.Def.In[:1]
@@ -138,11 +138,11 @@ func gainsBefore(stream family, users usage) (gains map[*ir.Node]*ir.Value, fold
 	follow = func(n *ir.Node, gain *ir.Value) bool {
 		return users.all(n, func(user *ir.Node) bool {
 			gains[user] = gain
-			return isLinear(user) || (is[op.Gather](user) && follow(user, gain))
+			return isLinear(user) || (ir.Is[op.Gather](user) && follow(user, gain))
 		})
 	}
 	for _, v := range stream.members {
-		if n := v.Def; is[op.RMSNorm](n) && n.Operand(1) != nil && !follow(n, n.In[1]) {
+		if n := v.Def; ir.Is[op.RMSNorm](n) && n.Operand(1) != nil && !follow(n, n.In[1]) {
 			return nil, false
 		}
 	}

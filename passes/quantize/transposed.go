@@ -43,7 +43,7 @@ func outputPeaks(n *ir.Node) ([]float32, error) {
 
 // scalesEachOutput reports whether n is a transposed convolution that can have a scale for each output.
 func scalesEachOutput(n *ir.Node) bool {
-	return is[op.ConvTranspose](n) && groupsOf(n) == 1 && n.In[1].Elements() > 0
+	return ir.Is[op.ConvTranspose](n) && groupsOf(n) == 1 && n.In[1].Elements() > 0
 }
 
 // transposedParameters gives m, the twin of n, its weight and its bias.
@@ -60,7 +60,7 @@ func (e *emitter) transposedParameters(n, m *ir.Node) {
 			return ir.FromSlice(rounding.PerRow(rounding.Matrix{Data: peaks, Rows: len(peaks), Columns: 1}, least).Scales), err
 		})
 		t.DType, t.Quant = ir.I8, &ir.Quant{Scale: scales, Axis: 1}
-		e.rounded[key] = &weight{scheme: perChannel, value: quantized(n.In[1], t)}
+		e.rounded[key] = &weight{scheme: perChannel, value: n.In[1].Converted(t)}
 	}
 	if m.In[1] = e.rounded[key].value; n.Operand(2) != nil {
 		m.In[2] = e.rounded[key].bias(n, m.In[0])
@@ -72,7 +72,7 @@ func (q *quantizer) evenOutFilters() error {
 	defer q.name()
 	for i, g := range q.graphs {
 		for _, n := range slices.Clone(g.Nodes) {
-			if q.Data == nil || !is[op.ConvTranspose](n) || q.plans[i][n].activation == 0 || n.In[1].Elements() == 0 {
+			if q.Data == nil || !ir.Is[op.ConvTranspose](n) || q.plans[i][n].activation == 0 || n.In[1].Elements() == 0 {
 				continue
 			}
 			peaks, err := outputPeaks(n)

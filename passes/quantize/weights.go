@@ -7,7 +7,6 @@ import (
 	"sync"
 
 	"github.com/seam/seam/ir"
-	"github.com/seam/seam/ir/kv"
 	"github.com/seam/seam/ir/layout"
 	"github.com/seam/seam/ir/option"
 	"github.com/seam/seam/passes/quantize/internal/rounding"
@@ -137,7 +136,7 @@ func finiteWeight(n *ir.Node, v *ir.Value) (rounding.Matrix, error) {
 
 // checkBlockScales refuses a weight that fp16 scales would lose, where no measurement would show it.
 func checkBlockScales(n *ir.Node, w rounding.Matrix) error {
-	const least, most = 127.0 / (1 << 20), 7 * kv.MaxHalf
+	const least, most = 127.0 / (1 << 20), 7 * ir.MaxHalf
 	if peak := stats.Extent(w.Data).Magnitude(); peak != 0 && (peak < least || peak > most) {
 		return n.Blame(option.Errorf("its largest weight is %g, which the fp16 scales of blocks cannot hold: give it ‹node-precision› NAME=float", peak))
 	}
@@ -261,13 +260,9 @@ func (w *weight) bias(n *ir.Node, input *ir.Value) *ir.Value {
 	t := source.Plain()
 	if input.Quant != nil && w.value.Quant != nil {
 		inputScale := encodingOf(input).scale
-		t.DType, t.Quant = ir.I32, &ir.Quant{Scale: ir.Derive(w.value.Quant.Scale.Type, func(in []*ir.Tensor) (*ir.Tensor, error) {
-			scales := in[0].Clone()
-			for i := range ir.View[float32](scales) {
-				ir.View[float32](scales)[i] = usable(ir.View[float32](scales)[i] * inputScale)
-			}
-			return scales, nil
-		}, w.value.Quant.Scale)}
+		t.DType, t.Quant = ir.I32, &ir.Quant{Scale: w.value.Quant.Scale.Map(func(scale float64) float64 {
+			return float64(usable(float32(scale) * inputScale))
+		})}
 	}
 	corrected := source
 	if w.fitted && w.owner == n.Out[0].Name {
@@ -282,5 +277,5 @@ func (w *weight) bias(n *ir.Node, input *ir.Value) *ir.Value {
 	if t.Quant == nil {
 		return corrected
 	}
-	return quantized(corrected, t)
+	return corrected.Converted(t)
 }

@@ -20,7 +20,7 @@ func workOf(n *ir.Node) float64 {
 	for _, body := range control.Subgraphs() {
 		most = max(most, totalWork(body))
 	}
-	if trips, known := n.Operand(0).Float(); known && is[op.Loop](n) && trips <= op.MaxLoopTrips {
+	if trips, known := n.Operand(0).Float(); known && ir.Is[op.Loop](n) && trips <= op.MaxLoopTrips {
 		return most * max(trips, 0)
 	}
 	return most
@@ -53,10 +53,9 @@ func (q *quantizer) shares(r *Report, p plan) {
 		if f == (format{}) || (named.activation != 0 && f.activation == 0) {
 			float += work
 		}
-		_, nested := n.Op.(ir.Control)
-		weighted := weightOf(n) != nil || is[op.ConvTranspose](n) || nested
+		weighted := weightOf(n) != nil || ir.Is[op.ConvTranspose](n) || ir.Is[ir.Control](n)
 		if weighted && (f.weight == 0 || f.weight > named.weight) || (named.activation != 0 && (f.activation == 0 || f.activation > named.activation)) {
-			usual := named.activation == 8 && (is[op.CachedAttention](n) || (isLinear(n) && isGated(n.In[0]) && f.activation == 16))
+			usual := named.activation == 8 && (ir.Is[op.CachedAttention](n) || (isLinear(n) && isGated(n.In[0]) && f.activation == 16))
 			if finder.isHead(n) || (q.language && usual) {
 				exempt += work
 			} else if named != (format{}) {

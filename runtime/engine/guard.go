@@ -50,7 +50,7 @@ func (g *guard) end() *envelope.Breach {
 	breach := g.breach.Load()
 	if watch := g.overflow.Load(); breach == nil && watch != nil {
 		breach = &envelope.Breach{Value: watch.Value.Label(), Measure: envelope.Overflow,
-			Reason: fmt.Sprintf("overflows fp16, whose largest number is %d, or is not a number", envelope.MaxHalf)}
+			Reason: fmt.Sprintf("overflows fp16, whose largest number is %d, or is not a number", ir.MaxHalf)}
 	}
 	recomputed := g.recomputes
 	g.engine.giveBack(g.entry)

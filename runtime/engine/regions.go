@@ -174,8 +174,7 @@ func (l *lowering) watch(v *ir.Value) *cpu.Watch {
 // roundConstant returns v as the HTP holds it, if user computes with its numbers in fp16. A packed
 // weight is stored in that way.
 func (l *lowering) roundConstant(v *ir.Value, user *ir.Node) *ir.Value {
-	_, binary := user.Op.(op.Binary)
-	if work := op.WorkOf(user.Op); !binary && work != op.WorkProduct && work != op.WorkNorm {
+	if work := op.WorkOf(user.Op); !ir.Is[op.Binary](user) && work != op.WorkProduct && work != op.WorkNorm {
 		return v
 	}
 	if v.DType != ir.F32 || v.Layout != "" || user.Out[0].Quant != nil {
@@ -189,6 +188,5 @@ func (l *lowering) roundConstant(v *ir.Value, user *ir.Node) *ir.Value {
 
 // keepsNumbers reports whether n only moves the elements of an operand that has been rounded.
 func keepsNumbers(n *ir.Node) bool {
-	_, pools := n.Op.(op.MaxPool)
-	return (pools || op.Has(n.Op, op.Rearranges)) && !n.In[0].IsConst()
+	return (ir.Is[op.MaxPool](n) || op.Has(n.Op, op.Rearranges)) && !n.In[0].IsConst()
 }

@@ -78,9 +78,7 @@ func parameter(v *ir.Value, d ir.DType) *ir.Constant {
 	if v.Elements() == 1 {
 		t.Shape = nil
 	}
-	return ir.Derive(t, func(in []*ir.Tensor) (*ir.Tensor, error) {
-		return ir.FromFloats(d, in[0].Floats(), in[0].Len()), nil
-	}, v.Const)
+	return v.Converted(t).Const
 }
 
 // fusions each return the node that the provider makes of a pattern that starts at n, and the

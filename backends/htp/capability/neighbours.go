@@ -30,8 +30,7 @@ func (j *Judge) Graph(g *ir.Graph) map[*ir.Node]Verdict {
 		}
 		if !visited[n] {
 			visited[n] = true
-			_, cast := n.Op.(op.Cast)
-			is := cast && n.In[0].DType.IsInteger()
+			is := ir.Is[op.Cast](n) && n.In[0].DType.IsInteger()
 			for _, v := range n.In {
 				if v != nil && v.DType.IsFloat() && (depth == angleDepth || keepsAngle(n.Op)) {
 					is = fromPosition(v.Def, depth-1) || is

@@ -138,7 +138,5 @@ func withDefault(x *ir.ONNXNode, operand int, value float64, shape []int) {
 	}
 	codes := decompose.Filled(&ir.Value{Type: stored}, value*255, shape...)
 	stored.Quant = ir.PerTensor(1.0/255, 0)
-	x.In[operand] = ir.ConstValue("", ir.Derive(stored, firstTensor, codes.Const))
+	x.In[operand] = codes.Retyped(stored)
 }
-
-func firstTensor(in []*ir.Tensor) (*ir.Tensor, error) { return in[0], nil }

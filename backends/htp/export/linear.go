@@ -90,10 +90,10 @@ func linear(x *ir.ONNXNode) {
 // columnBlocks transposes an LPBQ weight to [K, N], the only form in which the provider takes it.
 // Its encoding keeps the IR's Steps, [N, K/Block], and has the channels on axis 1.
 func columnBlocks(weight *ir.Value) *ir.Value {
-	t := Transposed(weight.Const).Type
-	q := *weight.Quant
+	codes := ir.ConstValue(weight.Name, Transposed(weight.Const))
+	t, q := codes.Type, *weight.Quant
 	q.Axis, t.Quant = 1, &q
-	return ir.ConstValue(weight.Name, ir.Derive(t, firstTensor, Transposed(weight.Const)))
+	return codes.Retyped(t)
 }
 
 // Transposed returns the plain transpose of a matrix of one-byte codes.

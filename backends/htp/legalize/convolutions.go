@@ -55,7 +55,7 @@ func withZeros(b *decompose.Builder, weight *ir.Value, add func(*ir.Value) *ir.V
 	}
 	wide, stored := add(b.Emit(op.Convert{}, weight)), weight.Type
 	stored.Shape = wide.Shape
-	return reencoded(wide, stored)
+	return wide.Converted(stored)
 }
 
 // twinChannel gives a Conv from one channel to one a second output channel, and then drops it.
@@ -146,5 +146,5 @@ func turnedKernel(b *decompose.Builder, weight *ir.Value, groups int) *ir.Value 
 	if !keepsCodes {
 		return kernel
 	}
-	return reencoded(kernel, ir.Type{DType: weight.DType, Shape: kernel.Shape, Quant: &ir.Quant{Scale: q.Scale, Zero: q.Zero}})
+	return kernel.Converted(ir.Type{DType: weight.DType, Shape: kernel.Shape, Quant: &ir.Quant{Scale: q.Scale, Zero: q.Zero}})
 }

@@ -16,7 +16,7 @@ import (
 func idle(b *decompose.Builder, x *ir.Value) *ir.Value {
 	switch {
 	case x.DType.IsFloat():
-		return b.With(op.Max, x, -highestHalf)
+		return b.With(op.Max, x, -ir.MaxHalf)
 	case x.Quant != nil && x.DType.IsUnsigned():
 		return b.Encode(b.Mul(x, decompose.Exact(x, 1)), x)
 	case decompose.Unsigned(x) != nil:
@@ -105,7 +105,7 @@ func fenceScale(b *decompose.Builder, n *ir.Node) *ir.Value {
 	if !factor.IsConst() || !x.DType.IsFloat() || op.Is(x, op.Max) {
 		return nil
 	}
-	return b.Mul(b.With(op.Max, x, -highestHalf), factor)
+	return b.Mul(b.With(op.Max, x, -ir.MaxHalf), factor)
 }
 
 // fenceSoftmax puts a node before a Softmax that the provider does not fold into it: a Max, or for
@@ -116,7 +116,7 @@ func fenceSoftmax(b *decompose.Builder, n *ir.Node) *ir.Value {
 		return nil
 	}
 	if x.Quant == nil {
-		return b.Emit(n.Op, b.With(op.Max, x, -highestHalf))
+		return b.Emit(n.Op, b.With(op.Max, x, -ir.MaxHalf))
 	}
 	scale, zero, perTensor := x.Quant.Scalar()
 	if !perTensor || !x.DType.IsUnsigned() {

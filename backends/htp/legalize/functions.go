@@ -9,12 +9,6 @@ import (
 	"github.com/seam/seam/ir/op"
 )
 
-// The least and the greatest positive normal numbers of fp16.
-const (
-	leastHalf   = 0x1p-14
-	highestHalf = 65504
-)
-
 // erf is tanh(a x + b x³ + c x⁵), with coefficients fitted for the least greatest error. Past
 // erfReach the result is 1 to that accuracy, and the polynomial would turn back.
 func erf(b *decompose.Builder, n *ir.Node) *ir.Value {
@@ -114,17 +108,17 @@ func remainder(b *decompose.Builder, n *ir.Node) *ir.Value {
 	if n.Op != op.FMod || !n.In[0].DType.IsFloat() || n.In[1].Quant != nil {
 		return nil
 	}
-	least := float64(leastHalf)
+	least := float64(ir.LeastNormalHalf)
 	if divisors, known := n.In[1].Floats(); known {
 		least = math.Inf(1)
 		for _, y := range divisors {
-			least = min(least, max(math.Abs(y), leastHalf))
+			least = min(least, max(math.Abs(y), ir.LeastNormalHalf))
 		}
 	}
 	multiples := []*ir.Value{b.Emit(op.Abs, n.In[1])}
-	for least *= 2; least <= highestHalf; least *= 2 {
+	for least *= 2; least <= ir.MaxHalf; least *= 2 {
 		// The HTP's comparisons go wrong past fp16's range.
-		multiples = append(multiples, b.Times(b.With(op.Min, multiples[len(multiples)-1], highestHalf/2), 2))
+		multiples = append(multiples, b.Times(b.With(op.Min, multiples[len(multiples)-1], ir.MaxHalf/2), 2))
 	}
 	rest := b.Emit(op.Abs, n.In[0])
 	for _, multiple := range slices.Backward(multiples) {

@@ -102,9 +102,9 @@ func withBoundedGains(weight *ir.Value, key gainKey) (*ir.Value, error) {
 	q, t := *weight.Quant, weight.Type
 	q.Scale, t.Quant = ir.NewConstant(ir.FromFloats(ir.F32, scales, stored.Shape...)), &q
 	if keepsCodes {
-		return ir.ConstValue(weight.Name, ir.Derive(t, func(in []*ir.Tensor) (*ir.Tensor, error) { return in[0], nil }, weight.Const)), nil
+		return weight.Retyped(t), nil
 	}
-	return reencoded(weight, t), nil
+	return weight.Converted(t), nil
 }
 
 // boundedScales returns a weight's scales, made positive and brought within leastGain and deadGain.

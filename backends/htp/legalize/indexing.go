@@ -188,8 +188,7 @@ func scatterRows(b *decompose.Builder, n *ir.Node) (matrix, rows *ir.Value, comb
 
 // flatScatter turns a scatter into a ScatterND on the rows of a matrix, unless it is one.
 func flatScatter(b *decompose.Builder, n *ir.Node) *ir.Value {
-	_, byTuples := n.Op.(op.ScatterND)
-	if n.In[0].Elements() > math.MaxInt32 || (byTuples && n.In[0].Rank() == 2 && n.In[1].Rank() == 2 && n.In[1].Dim(1).Size == 1) {
+	if n.In[0].Elements() > math.MaxInt32 || (ir.Is[op.ScatterND](n) && n.In[0].Rank() == 2 && n.In[1].Rank() == 2 && n.In[1].Dim(1).Size == 1) {
 		return nil
 	}
 	matrix, rows, combine := scatterRows(b, n)

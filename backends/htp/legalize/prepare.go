@@ -153,12 +153,12 @@ func rescaleSquares(b *decompose.Builder, n *ir.Node) *ir.Value {
 	if !ok || (reduce.Fn != op.ReduceSum && reduce.Fn != op.ReduceMean) || !fixed(sum.Def) || sum.Rank() != n.Out[0].Rank() {
 		return nil
 	}
-	x, axes := squared(sum.Def.In[0]), sum.Def.Operand(1)
+	x, axes := op.Squared(sum.Def.In[0]), sum.Def.Operand(1)
 	if x == nil || x.Quant != nil {
 		return nil
 	}
 	largest := b.Emit(op.Reduce{Fn: op.ReduceMax, KeepDims: true}, b.Emit(op.Abs, x), axes)
-	largest = b.With(op.Max, largest, max(math.Sqrt(eps), leastHalf))
+	largest = b.With(op.Max, largest, max(math.Sqrt(eps), ir.LeastNormalHalf))
 	unit := b.Div(x, largest)
 	total := b.Emit(op.Reduce{Fn: reduce.Fn, KeepDims: true}, b.Mul(unit, unit), axes)
 	if eps > 0 {
@@ -166,17 +166,4 @@ func rescaleSquares(b *decompose.Builder, n *ir.Node) *ir.Value {
 		total = b.Add(total, b.Mul(floor, floor))
 	}
 	return like(b, b.Mul(b.Emit(op.Sqrt, total), largest), n.Out[0])
-}
-
-// squared returns x if v is x times x.
-func squared(v *ir.Value) *ir.Value {
-	if op.Is(v, op.Mul) && v.Def.In[0] == v.Def.In[1] {
-		return v.Def.In[0]
-	}
-	if op.Is(v, op.Pow) {
-		if exponent, _ := v.Def.In[1].Float(); exponent == 2 && v.Rank() == v.Def.In[0].Rank() {
-			return v.Def.In[0]
-		}
-	}
-	return nil
 }

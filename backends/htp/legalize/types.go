@@ -162,7 +162,7 @@ func throughUnsigned(b *decompose.Builder, n *ir.Node) []*ir.Value {
 		switch {
 		case !signed(v):
 		case v.IsConst():
-			operands[i] = reencoded(v, decompose.Unsigned(v).Type)
+			operands[i] = v.Converted(decompose.Unsigned(v).Type)
 		default:
 			operands[i] = b.Stored(v, decompose.Unsigned(v))
 		}

@@ -75,7 +75,7 @@ func lookUpCodes(b *decompose.Builder, n *ir.Node) *ir.Value {
 	}
 	whole := table.Type
 	whole.Quant = ir.PerTensor(1, 0)
-	codes := ir.ConstValue(table.Name, ir.Derive(whole, func(in []*ir.Tensor) (*ir.Tensor, error) { return in[0], nil }, table.Const))
+	codes := table.Retyped(whole)
 	perChannel := func(c *ir.Constant) *ir.Value {
 		shape := padded(nil, table.Rank())
 		shape[q.Axis] = table.Dim(q.Axis).Size
@@ -111,30 +111,13 @@ func integerBias(b *decompose.Builder, n *ir.Node) *ir.Value {
 // atScaleOfSums stores a bias as int32, in units of the weight's scales times the data's step.
 func atScaleOfSums(bias, weight *ir.Value, step float32) *ir.Value {
 	t := bias.WithDType(ir.I32)
-	t.Quant = &ir.Quant{Scale: ir.Derive(weight.Quant.Scale.Type, func(in []*ir.Tensor) (*ir.Tensor, error) {
-		scales := in[0].Clone()
-		for i := range scales.Len() {
-			ir.View[float32](scales)[i] *= step
-		}
-		return scales, nil
-	}, weight.Quant.Scale)}
-	return reencoded(bias, t)
-}
-
-// reencoded returns a constant's numbers under another quantized type.
-func reencoded(v *ir.Value, t ir.Type) *ir.Value {
-	return ir.ConstValue(v.Name, ir.Derive(t, func(in []*ir.Tensor) (*ir.Tensor, error) {
-		plain, err := in[0].Plain()
-		if err != nil {
-			return nil, err
-		}
-		return ir.Quantize(plain, t.DType, t.Quant)
-	}, v.Const))
+	t.Quant = &ir.Quant{Scale: weight.Quant.Scale.Map(func(scale float64) float64 { return scale * float64(step) })}
+	return bias.Converted(t)
 }
 
 // storedLike returns a constant's numbers in the storage of a value with one scale.
 func storedLike(v, like *ir.Value) *ir.Value {
-	return reencoded(v, ir.Type{DType: like.DType, Shape: v.Shape, Quant: like.Quant})
+	return v.Converted(ir.Type{DType: like.DType, Shape: v.Shape, Quant: like.Quant})
 }
 
 // symmetricWeights widens the range of a product's uint16 weights until 0 lies in its middle.
@@ -153,7 +136,7 @@ func symmetricWeights(b *decompose.Builder, n *ir.Node) *ir.Value {
 	}
 	t := weight.Type
 	t.Quant = ir.PerTensor(scale*float32(max(zero, math.MaxUint16-zero))/(middle-1), middle)
-	if weight = reencoded(weight, t); bias != nil {
+	if weight = weight.Converted(t); bias != nil {
 		bias = atScaleOfSums(bias, weight, step)
 	}
 	return b.Emit(n.Op, n.In[0], weight, bias)

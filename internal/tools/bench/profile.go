@@ -88,8 +88,7 @@ func (p *profiler) record(n *ir.Node, out, in []*ir.Tensor, took time.Duration) 
 	}
 	p.regions.record(n, out, in, took)
 	name, integer := n.Op.Name(), false
-	_, multiplies := n.Op.(ir.Product)
-	if weight := n.Operand(1); multiplies && weight != nil {
+	if weight := n.Operand(1); ir.Is[ir.Product](n) && weight != nil {
 		_, blocks := layout.FormatOf(weight.Layout)
 		integer = blocks || n.In[0].Quant != nil || strings.HasPrefix(name, "dynamic_")
 		if weight.Layout != "" {

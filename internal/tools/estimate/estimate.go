@@ -174,8 +174,7 @@ func (r *Report) estimateEntries(m *model.Model, programs tile.Programs) error {
 func (r *Report) noteUnknownWork(g *ir.Graph) {
 	count := 0
 	for _, n := range g.Nodes {
-		_, loops := n.Op.(ir.Control)
-		if loops || len(n.Out) > 0 && !n.Out[0].Static() {
+		if ir.Is[ir.Control](n) || len(n.Out) > 0 && !n.Out[0].Static() {
 			count++
 		}
 	}

@@ -46,8 +46,7 @@ func (l *Layer) blame(f finding) *Layer {
 func (s span) expected() float64 {
 	// The cache holds the first positions as the tested model computed them, errors included.
 	cached := slices.ContainsFunc(s.nodes, func(n *ir.Node) bool {
-		_, stateful := n.Op.(ir.Stateful)
-		return stateful
+		return ir.Is[ir.Stateful](n)
 	})
 	switch weights, activations := s.bits(); {
 	case weights < 8 || cached:

@@ -27,11 +27,10 @@ type evidence struct {
 	fractional, uneven bool
 }
 
-// Under minNormal, fp16 has even steps of minHalf. It holds every whole number up to maxWhole.
+// Under ir.LeastNormalHalf, fp16 has even steps of minHalf. It holds every whole number up to maxWhole.
 const (
-	minNormal = 0x1p-14
-	minHalf   = 0x1p-24
-	maxWhole  = 2048
+	minHalf  = 0x1p-24
+	maxWhole = 2048
 	// halfDrops masks the bits of a float32's fraction that fp16 lacks.
 	halfDrops = 1<<13 - 1
 )
@@ -102,7 +101,7 @@ func (e *evidence) round(g grid, x float32) {
 // halve notes what fp16 would do to x.
 func (e *evidence) halve(x float32) {
 	e.uneven = e.uneven || max(x, -x) > maxWhole && math.Float32bits(x)&halfDrops != 0
-	e.noteFaint(float64(x), minNormal, minHalf)
+	e.noteFaint(float64(x), ir.LeastNormalHalf, minHalf)
 }
 
 func (e *evidence) noteFaint(x, limit, step float64) {

@@ -8,7 +8,6 @@ import (
 	"slices"
 
 	"github.com/seam/seam/ir"
-	"github.com/seam/seam/ir/kv"
 	"github.com/seam/seam/ir/model"
 	"github.com/seam/seam/ir/op"
 	"github.com/seam/seam/ir/score"
@@ -282,7 +281,7 @@ func (t *tracer) compare(v *ir.Value, tensor *ir.Tensor) {
 		p.weigh(v, recording{tensor.Shape, before}, t.padding)
 	case v.Quant == nil && t.Tested.Task() == model.Tensors && !t.testedBases[v.Name].Hidden:
 		p.weigh(v, recording{tensor.Shape, got}, t.padding)
-		p.lo = max(p.lo, -kv.MaxHalf) // what has saturated there may be a mask
+		p.lo = max(p.lo, -ir.MaxHalf) // what has saturated there may be a mask
 	default:
 		p.countAtTop(v, got)
 	}

@@ -7,7 +7,6 @@ import (
 	"slices"
 
 	"github.com/seam/seam/ir"
-	"github.com/seam/seam/ir/kv"
 	"github.com/seam/seam/ir/op"
 )
 
@@ -47,10 +46,10 @@ func (s span) likelyLoss(enough float64) (finding, bool) {
 }
 
 func (s span) overflow(p *probe) (finding, bool) {
-	if !s.inHalf(p) || p.peak() <= kv.MaxHalf {
+	if !s.inHalf(p) || p.peak() <= ir.MaxHalf {
 		return finding{}, false
 	}
-	return finding{Overflow, fmt.Sprintf("tensor %q reaches %.6g, and fp16 ends at %d", p.label(), p.peak(), kv.MaxHalf),
+	return finding{Overflow, fmt.Sprintf("tensor %q reaches %.6g, and fp16 ends at %d", p.label(), p.peak(), ir.MaxHalf),
 		"compile with --calibration, which moves such nodes to the CPU, or with a quantized --precision"}, true
 }
 
@@ -77,7 +76,7 @@ func (s span) firstStep(p *probe) float64 {
 	if g, quantized := gridOf(p.value.Type); quantized {
 		return g.scale
 	} else if s.inHalf(p) {
-		return minNormal
+		return ir.LeastNormalHalf
 	}
 	return 0
 }
@@ -141,10 +140,10 @@ func (s span) lostConstant() (finding, bool) {
 			}
 			scales := n.MACs() > 0 && i < 2 || n.Op.Name() == op.Mul.Name() || n.Op.Name() == op.Div.Name()
 			switch peak := peakOf(v.Const); {
-			case peak > kv.MaxHalf:
-				return finding{Overflow, fmt.Sprintf("a constant of it reaches %.6g, and fp16 ends at %d", peak, kv.MaxHalf), s.widen()}, true
-			case scales && peak > 0 && peak < minNormal:
-				return finding{Underflow, fmt.Sprintf("a constant of it reaches only %.3g, and fp16 loses digits under %.3g", peak, minNormal), s.widen()}, true
+			case peak > ir.MaxHalf:
+				return finding{Overflow, fmt.Sprintf("a constant of it reaches %.6g, and fp16 ends at %d", peak, ir.MaxHalf), s.widen()}, true
+			case scales && peak > 0 && peak < ir.LeastNormalHalf:
+				return finding{Underflow, fmt.Sprintf("a constant of it reaches only %.3g, and fp16 loses digits under %.3g", peak, ir.LeastNormalHalf), s.widen()}, true
 			}
 		}
 	}

@@ -23,7 +23,6 @@ const (
 	// One element in strays may be further off.
 	strays = 2000
 
-	highestHalf = 65504
 	// leastScale keeps results near zero from being held to more than fp16's smallest numbers give.
 	leastScale = 1e-3
 )
@@ -55,11 +54,11 @@ func distance(want, got *ir.Tensor) float64 {
 			differing++
 		}
 		// What is past fp16's range, such as a mask's fill, need only be so on the device too.
-		if math.Abs(x) >= highestHalf && math.Abs(b[i]) >= highestHalf/2 && x*b[i] > 0 {
+		if math.Abs(x) >= ir.MaxHalf && math.Abs(b[i]) >= ir.MaxHalf/2 && x*b[i] > 0 {
 			b[i] = 0
 			continue
 		}
-		if largest, b[i] = max(largest, min(math.Abs(x), highestHalf)), math.Abs(x-b[i]); math.IsNaN(b[i]) {
+		if largest, b[i] = max(largest, min(math.Abs(x), ir.MaxHalf)), math.Abs(x-b[i]); math.IsNaN(b[i]) {
 			b[i] = math.Inf(1)
 		}
 	}
