@@ -24,12 +24,16 @@ var mayReach = map[string][]string{
 	"ir":        {},
 	"frontend":  {"ir", "internal"},
 	"passes":    {"ir", "internal"},
-	"partition": {"ir", "internal", "backends"},
-	"backends":  {"ir", "internal", "passes"},
+	"partition": {"ir", "internal"},
+	"backends":  {"ir", "internal"},
 	"artifacts": {"ir", "internal"},
 	"runtime":   {"ir", "internal", "artifacts", "backends"},
 	"examples":  {"ir", "internal", "artifacts", "backends", "runtime"},
 }
+
+// compilingHalves are the packages of the back ends that may link passes. No other package of the
+// folders above links one, so an app that runs artifacts carries no compiler.
+var compilingHalves = []string{"backends", "backends/htp", "backends/htp/capability", "backends/htp/legalize", "backends/htp/speed", "backends/htp/tiling"}
 
 // importGraph maps each package's folder to what its files import on any platform, tests
 // aside. Our own packages are named by folder too, the root as ".".
@@ -83,7 +87,12 @@ func TestImportsPointOneWay(t *testing.T) {
 		if !restricted {
 			continue
 		}
+		compiles := slices.Contains(compilingHalves, folder)
+		if compiles {
+			allowed = append([]string{"passes"}, allowed...)
+		}
 		for _, other := range linked(graph, folder) {
+			assert.True(t, compiles || !slices.Contains(compilingHalves, other), "%s links the compiler's %s", folder, other)
 			if _, ours := graph[other]; ours && top(other) != top(folder) {
 				assert.Contains(t, allowed, top(other), "%s links %s", folder, other)
 			}

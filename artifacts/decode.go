@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"math"
+	"slices"
 
 	"github.com/seam/seam/artifacts/internal/manifest"
 	"github.com/seam/seam/internal/formats/nibbles"
@@ -24,6 +25,7 @@ import (
 type decoder struct {
 	*container
 	constants []*ir.Value
+	devices   []target.Device // of the target, which is decoded before the entries
 	err       error
 }
 
@@ -46,9 +48,9 @@ func decodeModel(c *container) (*model.Model, error) {
 	}
 	m := &model.Model{
 		Name:       in.Name,
+		Target:     d.target(in.GetTarget()),
 		Entries:    each(append(in.Entries, in.Variants...), d.entry),
 		Declared:   each(in.Functions, decodeFunction),
-		Target:     d.target(in.GetTarget()),
 		Provenance: model.Provenance{SourceHash: p.GetSourceHash(), Options: settings, Tool: p.GetTool()},
 		Language:   decodeLanguage(in.Language),
 		Identity:   fmt.Sprintf("%016x", c.checksum),
@@ -87,6 +89,14 @@ func (d *decoder) target(in *manifest.Target) *target.Target {
 	if err := json.Unmarshal([]byte(in.GetRates()), &t.Rates); err != nil {
 		d.fail(fmt.Errorf("the target's rates: %w", err))
 	}
+	for _, other := range in.GetOthers() {
+		device := target.Device{Name: plan.Device(other.Name), MemoryCap: int64(other.MemoryCap)}
+		if other.Floats != "" {
+			d.fail(device.Floats.UnmarshalText([]byte(other.Floats)))
+		}
+		t.Others = append(t.Others, device)
+	}
+	d.devices = t.Devices()
 	return t
 }
 
@@ -105,16 +115,25 @@ func (d *decoder) entry(in *manifest.Entry) *model.Entry {
 	graph, refer := d.numberedGraph(in.Graph)
 	role := model.Role{Function: in.Function, Decode: in.Decode, Positions: int(in.Positions)}
 	return &model.Entry{Name: in.Name, Role: role, Graph: graph, Hidden: refer(in.Hidden), Envelope: d.envelope(in.Envelope, refer), Plan: &plan.Plan{
-		Verdicts: each(in.Verdicts, func(v *manifest.Verdict) plan.Verdict {
-			return plan.Verdict{
-				Device: plan.Device(v.Device), Supported: v.Supported, Rule: v.Rule,
-				Reason: v.Reason, Remedy: v.Remedy, Hazard: v.Hazard,
-			}
-		}),
-		Regions: each(in.Regions, func(r *manifest.Region) plan.Region {
-			return plan.Region{Device: plan.Device(r.Device), Start: int(r.Start), End: int(r.End)}
-		}),
+		Verdicts: each(in.Verdicts, decodeVerdict), Regions: each(in.Regions, d.region),
 	}}
+}
+
+func decodeVerdict(v *manifest.Verdict) plan.Verdict {
+	return plan.Verdict{
+		Device: plan.Device(v.Device), Supported: v.Supported, Rule: v.Rule,
+		Reason: v.Reason, Remedy: v.Remedy, Hazard: v.Hazard, Others: each(v.Others, decodeVerdict),
+	}
+}
+
+func (d *decoder) region(in *manifest.Region) plan.Region {
+	r := plan.Region{Device: plan.Device(in.Device), Start: int(in.Start), End: int(in.End)}
+	if at := slices.IndexFunc(d.devices, func(known target.Device) bool { return known.Name == r.Device }); at >= 0 {
+		r.FP32 = d.devices[at].Floats == ir.F32
+	} else if r.Offloaded() {
+		d.fail(fmt.Errorf("a region is on the device %q, which the target lacks", in.Device))
+	}
+	return r
 }
 
 func (d *decoder) envelope(in *manifest.Envelope, refer func(int32) *ir.Value) *envelope.Envelope {

@@ -16,6 +16,7 @@ import (
 	"github.com/seam/seam/ir/model"
 	"github.com/seam/seam/ir/op"
 	"github.com/seam/seam/ir/option"
+	"github.com/seam/seam/ir/plan"
 	"github.com/seam/seam/ir/target"
 )
 
@@ -119,7 +120,22 @@ func (e *encoder) target(t *target.Target) *manifest.Target {
 	e.fail(err)
 	return &manifest.Target{
 		Id: t.ID, Name: t.Name, SocModel: uint32(t.SoCModel), Arch: uint32(t.Arch), VtcmBytes: uint64(t.VTCMBytes),
-		Fp16: t.FP16, MemoryCap: uint64(t.MemoryCap), Assumed: t.Assumed, Rates: string(rates),
+		Fp16: t.FP16, MemoryCap: uint64(t.MemoryCap), Assumed: t.Assumed, Rates: string(rates), Others: each(t.Others, encodeDevice),
+	}
+}
+
+func encodeDevice(d target.Device) *manifest.Device {
+	out := &manifest.Device{Name: string(d.Name), MemoryCap: uint64(d.MemoryCap)}
+	if d.Floats != ir.Invalid {
+		out.Floats = d.Floats.String()
+	}
+	return out
+}
+
+func encodeVerdict(v plan.Verdict) *manifest.Verdict {
+	return &manifest.Verdict{
+		Device: string(v.Device), Supported: v.Supported, Rule: v.Rule,
+		Reason: validText(v.Reason), Remedy: validText(v.Remedy), Hazard: validText(v.Hazard), Others: each(v.Others, encodeVerdict),
 	}
 }
 
@@ -144,12 +160,7 @@ func (e *encoder) entry(entry *model.Entry) *manifest.Entry {
 		e.fail(fmt.Errorf("entry %q has not been placed", entry.Name))
 		return out
 	}
-	for _, v := range entry.Plan.Verdicts {
-		out.Verdicts = append(out.Verdicts, &manifest.Verdict{
-			Device: string(v.Device), Supported: v.Supported, Rule: v.Rule,
-			Reason: validText(v.Reason), Remedy: validText(v.Remedy), Hazard: validText(v.Hazard),
-		})
-	}
+	out.Verdicts = each(entry.Plan.Verdicts, encodeVerdict)
 	for _, r := range entry.Plan.Regions {
 		out.Regions = append(out.Regions, &manifest.Region{Device: string(r.Device), Start: uint32(r.Start), End: uint32(r.End)})
 	}

@@ -32,7 +32,13 @@ func checked(t *testing.T, source string, device *target.Target, p seam.Placemen
 	e := m.Entries[0]
 	require.NoError(t, ir.Verify(e.Graph))
 	require.NoError(t, e.Plan.Check(len(e.Graph.Nodes)))
-	return check.New(m, false)
+	return reportOn(t, m)
+}
+
+func reportOn(t *testing.T, m *model.Model) *check.Report {
+	r, err := check.New(m, false)
+	require.NoError(t, err)
+	return r
 }
 
 func checkedMax(t *testing.T, source string) *check.Report {
@@ -105,7 +111,7 @@ func TestEndsOfRankSixAreViews(t *testing.T) {
 	}
 	whole := built(seam.Placement{NoFallback: true})
 	assert.Equal(t, 6, whole.Entries[0].Graph.Outputs[0].Value.Rank(), "the artifact keeps the source's shapes")
-	text := textOf(t, check.New(whole, false))
+	text := textOf(t, reportOn(t, whole))
 	assert.Contains(t, text, "runs wholly on the HTP")
 	assert.Contains(t, text, `takes input "x" as [96]`)
 	assert.Equal(t, "x[96]y[96]", ends(whole))
@@ -213,5 +219,5 @@ func TestNamesCannotActOnTheTerminal(t *testing.T) {
 	m.Name, m.Entries[0].Graph.Nodes[0].Sources = "a\x1b[2J", []string{"b\x1b]0;c\a\n"}
 	placed, err := seam.Plan(t.Context(), m, seam.Options{Target: socNamed(t, "sm8650")})
 	require.NoError(t, err)
-	assert.NotContains(t, textOf(t, check.New(placed, false)), "\x1b")
+	assert.NotContains(t, textOf(t, reportOn(t, placed)), "\x1b")
 }

@@ -10,13 +10,12 @@ import (
 	"github.com/seam/seam/backends/htp/sim"
 	"github.com/seam/seam/internal/testkit/irtest"
 	"github.com/seam/seam/ir"
-	"github.com/seam/seam/ir/device"
 	"github.com/seam/seam/ir/model"
 	"github.com/seam/seam/runtime/engine"
 )
 
-func runWith(t *testing.T, offloader device.Executor, m *model.Model, in []*ir.Tensor) []*ir.Tensor {
-	e, err := engine.New(engine.Options{Threads: 1, Offloader: offloader})
+func runWith(t *testing.T, o engine.Options, m *model.Model, in []*ir.Tensor) []*ir.Tensor {
+	e, err := engine.New(o)
 	require.NoError(t, err)
 	t.Cleanup(func() { require.NoError(t, e.Close()) })
 	runner, err := e.Load(m.Entries[0])
@@ -42,7 +41,7 @@ func TestSimEqualsNative(t *testing.T) {
 				simulator, err := sim.New(m)
 				require.NoError(t, err)
 				in := s.sample(7)
-				irtest.RequireClose(t, runWith(t, nil, m, in), runWith(t, simulator, m, in), tolerance)
+				irtest.RequireClose(t, runWith(t, engine.Options{}, m, in), runWith(t, engine.Options{Offloader: simulator}, m, in), tolerance)
 			})
 		}
 	}

@@ -130,7 +130,7 @@ func TestPackKeepsValuesAndSharing(t *testing.T) {
 func TestPackStoresTheHTPsWeightsAsHalves(t *testing.T) {
 	g := &graphMaker{t: t}
 	n := g.node(op.Linear{}, g.input(ir.F32, 3), ir.Const(ir.FromSlice([]float32{1e6, float32(math.Inf(-1)), 1 + 0x1p-13}, 1, 3)))
-	onHTP := &plan.Plan{Verdicts: []plan.Verdict{{Device: plan.HTP}}}
+	onHTP := &plan.Plan{Regions: []plan.Region{{Device: plan.HTP, End: 1}}}
 	require.NoError(t, Pack(&model.Model{Entries: []*model.Entry{{Graph: &g.Graph, Plan: onHTP}}}))
 	require.Equal(t, layout.F16x32, n.In[1].Layout)
 	packed, err := n.In[1].Const.Load()

@@ -5,7 +5,6 @@ import (
 	"github.com/seam/seam/ir/layout"
 	"github.com/seam/seam/ir/model"
 	"github.com/seam/seam/ir/op"
-	"github.com/seam/seam/ir/plan"
 )
 
 // panelsFor maps the layout of a float weight to the one that the GEMM reads in place.
@@ -15,13 +14,13 @@ var panelsFor = map[layout.Name]layout.Name{"": layout.F32x32, layout.F16: layou
 type weightUse struct {
 	operands   []**ir.Value
 	multiplied bool
-	onHTP      bool // multiplied there
+	inHalf     bool // multiplied in fp16
 	pinned     bool // something reads it that cannot read panels
 }
 
 // Pack gives each weight of a matrix product or a convolution the layout that its kernel reads, so that
-// loading an artifact copies nothing. It reads no weight. A float weight that the HTP multiplies is stored
-// as fp16, as the device holds it; the others keep their values. A constant stays one constant for all
+// loading an artifact copies nothing. It reads no weight. A float weight that is multiplied in fp16 is stored
+// so, as the device holds it; the others keep their values. A constant stays one constant for all
 // its readers, so it is left alone if one of them could not read the new layout.
 func Pack(m *model.Model) error {
 	uses := weightUses{}
@@ -31,7 +30,7 @@ func Pack(m *model.Model) error {
 				uses.of(out.Value).pinned = true
 			}
 			for i, n := range g.Nodes {
-				uses.add(n, g == e.Graph && e.Plan != nil && e.Plan.Verdicts[i].Device == plan.HTP)
+				uses.add(n, g == e.Graph && e.Plan != nil && e.Plan.InHalf(i))
 			}
 		}
 		if e.Graph.Walk(visit); e.Envelope != nil {
@@ -42,7 +41,7 @@ func Pack(m *model.Model) error {
 		if c == nil || !use.multiplied || use.pinned {
 			continue
 		}
-		if packed := inPanels(c, use.onHTP); packed != nil {
+		if packed := inPanels(c, use.inHalf); packed != nil {
 			v := ir.ConstValue((*use.operands[0]).Name, packed)
 			for _, operand := range use.operands {
 				*operand = v
@@ -61,7 +60,7 @@ func (uses weightUses) of(v *ir.Value) *weightUse {
 	return uses[v.Const]
 }
 
-func (uses weightUses) add(n *ir.Node, onHTP bool) {
+func (uses weightUses) add(n *ir.Node, inHalf bool) {
 	for i, v := range n.In {
 		if v == nil || !v.IsConst() {
 			continue
@@ -74,11 +73,11 @@ func (uses weightUses) add(n *ir.Node, onHTP bool) {
 		case v.Quant != nil && multiplies && (i != 1 || !readsCodePanels(n)):
 			use.pinned = true
 		case i == 1 && readsFilterPanels(n):
-			use.multiplied, use.onHTP = true, use.onHTP || onHTP
+			use.multiplied, use.inHalf = true, use.inHalf || inHalf
 		case !ok || !reader.ReadsRows(i):
 			use.pinned = true
 		case multiplies:
-			use.multiplied, use.onHTP = true, use.onHTP || onHTP
+			use.multiplied, use.inHalf = true, use.inHalf || inHalf
 		}
 	}
 }

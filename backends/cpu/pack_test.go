@@ -15,7 +15,7 @@ import (
 
 // packed returns a copy of g, packed as if all its nodes ran on one device.
 func packed(t *testing.T, g *ir.Graph, device plan.Device) *ir.Graph {
-	e := &model.Entry{Graph: g.Clone(), Plan: &plan.Plan{Verdicts: slices.Repeat([]plan.Verdict{{Device: device}}, len(g.Nodes))}}
+	e := &model.Entry{Graph: g.Clone(), Plan: &plan.Plan{Regions: []plan.Region{{Device: device, End: len(g.Nodes)}}}}
 	require.NoError(t, Pack(&model.Model{Entries: []*model.Entry{e}}))
 	return e.Graph
 }

@@ -7,6 +7,7 @@ import (
 	"fmt"
 
 	"github.com/seam/seam/backends/htp/capability"
+	"github.com/seam/seam/backends/htp/cost"
 	"github.com/seam/seam/backends/htp/legalize"
 	"github.com/seam/seam/backends/htp/tile"
 	"github.com/seam/seam/backends/htp/tiling"
@@ -14,7 +15,6 @@ import (
 	"github.com/seam/seam/ir"
 	"github.com/seam/seam/ir/device"
 	"github.com/seam/seam/ir/model"
-	"github.com/seam/seam/ir/op"
 	"github.com/seam/seam/ir/plan"
 	"github.com/seam/seam/ir/target"
 )
@@ -95,15 +95,11 @@ func (c *compiler) Review(g *ir.Graph, verdicts []plan.Verdict) {
 	markViews(g, verdicts)
 }
 
-func (c *compiler) Cost(n *ir.Node) float64 { return c.target.Rates.HTPMicros(n) }
+func (c *compiler) Cost(n *ir.Node) float64 { return cost.Node(&c.target.Rates, n) }
 
 func (c *compiler) Transfer(v *ir.Value, reader *ir.Node) float64 {
-	micros := c.target.Rates.CrossingMicros(v)
-	if reader != nil && reader.Op == (op.Convert{}) {
-		_, convert := c.target.Rates.HandOffMicros(v)
-		micros -= convert
-	}
-	return micros
+	bind, convert := cost.HandOff(&c.target.Rates, v, reader)
+	return bind + convert + c.target.Rates.Micros(target.DRAM, float64(c.Bytes(v)))
 }
 
 func (*compiler) Bytes(v *ir.Value) int { return target.WholeBytes(v) }

@@ -144,9 +144,9 @@ func (f *checkFlags) report(ctx context.Context, imported *model.Model, o seam.O
 	if err != nil {
 		return nil, err
 	}
-	report := check.New(m, f.asIs)
-	if !confirms {
-		return report, nil
+	report, err := check.New(m, f.asIs)
+	if err != nil || !confirms {
+		return report, err
 	}
 	dims := map[string]int{}
 	for name, sizes := range o.Dims {
@@ -168,11 +168,13 @@ func (f *checkFlags) confirmed(ctx context.Context, imported *model.Model, o sea
 	if err := compiler.Ready(o.Target); err != nil {
 		return nil, err
 	}
-	o.Prepare = func(ctx context.Context, m *model.Model) error {
-		found, err := compiler.Confirm(ctx, m)
-		report = check.New(m, false)
+	o.Prepare = func(ctx context.Context, m *model.Model) (err error) {
+		found, failure := compiler.Confirm(ctx, m)
+		if report, err = check.New(m, false); err != nil {
+			return err
+		}
 		report.Confirm(disagreements(found))
-		return cmp.Or(err, errConfirmed)
+		return cmp.Or(failure, errConfirmed)
 	}
 	build := seam.Build
 	if q.Calibration == "" {
@@ -218,10 +220,13 @@ func (f *checkFlags) checkArtifact(cmd *cobra.Command, path string) error {
 		return err
 	}
 	defer func() { _ = m.Close() }()
-	report := check.New(m, false)
+	report, err := check.New(m, false)
+	if err != nil {
+		return err
+	}
 	if len(devices) == 0 {
 		return orGate(printReport(cmd, report, func(w io.Writer) error { return report.WriteText(w, f.all) }), f.gates.Unmet(report))
 	}
-	fit := check.FitOf(m, devices)
+	fit := report.Fit(m, devices)
 	return orGate(printReport(cmd, fit, fit.WriteText), errors.Join(fit.Unmet(), f.gates.Unmet(report)))
 }

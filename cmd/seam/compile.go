@@ -58,10 +58,13 @@ func saveArtifact(cmd *cobra.Command, m *model.Model, path string) error {
 	summary.DescribeFile(path, artifacts.FormatVersion)
 	return printReport(cmd, summary, func(w io.Writer) error {
 		_, _ = fmt.Fprintf(w, "Wrote %s\n\n", usertext.Line(path))
-		if err := summary.WriteText(w); err != nil || !m.Target.HasHTP() {
+		if err := summary.WriteText(w); err != nil || !m.Target.Offloads() {
 			return err
 		}
-		_, err := fmt.Fprintf(w, "\n%s `seam check` gives the reasons.\n", usertext.Line(check.New(m, false).Headline()))
+		report, err := check.New(m, false)
+		if err == nil {
+			_, err = fmt.Fprintf(w, "\n%s `seam check` gives the reasons.\n", usertext.Line(report.Headline()))
+		}
 		return err
 	})
 }

@@ -81,7 +81,11 @@ func (f *graphFlags) draw(cmd *cobra.Command, m *model.Model, format render.Form
 	if err != nil {
 		return err
 	}
-	view := check.View(m, entry, f.asIs)
+	report, err := check.New(m, f.asIs)
+	if err != nil {
+		return err
+	}
+	view := report.View(entry)
 	view.Unfold = f.unfold
 	if f.errors != "" {
 		if err := check.ColourByError(view, entry.Graph, f.errors); err != nil {

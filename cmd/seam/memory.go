@@ -27,7 +27,7 @@ func buildToRun(cmd *cobra.Command, imported *model.Model, o seam.Options) (m *m
 	least := imported.Entries[0].WeightBytes()
 	if o.Quantization.Precision != "" {
 		least /= 8
-	} else if o.Target != nil && o.Target.HasHTP() {
+	} else if o.Target != nil && o.Target.Offloads() {
 		least /= 2
 	}
 	if cmd.Flags().Lookup("engine") != nil {

@@ -37,6 +37,15 @@ type Compiler interface {
 	Passes() []Pass
 }
 
+// Portable is a Compiler whose regions may run on another target than their own. Any other's need an equal device.
+type Portable interface {
+	// Differences lists where a target falls short of what a compiled model's regions need.
+	Differences(m *model.Model, other *target.Target) []Difference
+}
+
+// Difference is a field of a target, with its value in an artifact and on a device.
+type Difference struct{ Field, Artifact, Device string }
+
 // Overheads are the costs of a device that no node accounts for.
 type Overheads struct {
 	CallMicros  float64 // of starting a region and waiting for it

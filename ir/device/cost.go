@@ -8,8 +8,8 @@ import (
 	"github.com/seam/seam/ir/target"
 )
 
-// HandOffMicros is the time of a region's call, and of the tensors that enter and leave it.
-func HandOffMicros(c Compiler, g *ir.Graph, r plan.Region, users map[*ir.Value][]*ir.Node) float64 {
+// handOffMicros is the time of a region's call, and of the tensors that enter and leave it.
+func handOffMicros(c Compiler, g *ir.Graph, r plan.Region, users map[*ir.Value][]*ir.Node) float64 {
 	_, in, out := g.Extract(r.Start, r.End, users)
 	micros := c.Overheads().CallMicros
 	for _, v := range slices.Concat(in, out) {
@@ -24,7 +24,7 @@ func (cs Compilers) Micros(g *ir.Graph, p *plan.Plan, rates *target.Rates) (tota
 	for _, r := range p.Regions {
 		cost := rates.CPUMicros
 		if c := cs.Of(r.Device); c != nil {
-			cost, total = c.Cost, total+HandOffMicros(c, g, r, users)
+			cost, total = c.Cost, total+handOffMicros(c, g, r, users)
 		}
 		for _, n := range g.Nodes[r.Start:r.End] {
 			total += cost(n)

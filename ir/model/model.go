@@ -110,6 +110,13 @@ func (m *Model) Entry(name string) *Entry {
 	return nil
 }
 
+// Uses reports whether any entry has a region on a device.
+func (m *Model) Uses(d plan.Device) bool {
+	return slices.ContainsFunc(m.Entries, func(e *Entry) bool {
+		return slices.ContainsFunc(e.Plan.Regions, func(r plan.Region) bool { return r.Device == d })
+	})
+}
+
 // Attached returns the data of an attachment, or nil if there is none of that version.
 func (m *Model) Attached(name string, version int) []byte {
 	for _, a := range m.Attachments {

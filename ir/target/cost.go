@@ -9,35 +9,26 @@ import (
 	"github.com/seam/seam/ir/op"
 )
 
-// No published measurement isolates these two times, so they are assumed.
-const (
-	cpuOpMicros = 0.5
-	bindMicros  = 1.0
-)
+// cpuOpMicros is assumed, since no published measurement isolates it.
+const cpuOpMicros = 0.5
 
-// ComputeMicros is the time that the HMX and the HVX spend on w.
-func (r *Rates) ComputeMicros(w Work) (matrix, vector float64) {
-	return r.Micros(w.Matrix, w.MACs), r.Micros(w.Vector, w.Elements)
+// ElementsTouched counts a node's results, or its operand if it reduces that.
+func ElementsTouched(n *ir.Node) (count int) {
+	if op.WorkOf(n.Op) == op.WorkReduction {
+		return n.In[0].Elements()
+	}
+	if _, writes := n.Op.(op.CacheWrite); writes {
+		return 2 * n.In[0].Elements()
+	}
+	for _, v := range n.Out {
+		count += v.Elements()
+	}
+	return count
 }
 
-// HTPMicros is the time that n adds to an HTP region whose activations stay on
-// chip, and whose weights arrive while it computes.
-func (r *Rates) HTPMicros(n *ir.Node) float64 {
-	if op.KeepsBytes(n.Op) || len(n.Out) == 0 {
-		return 0
-	}
-	shape, _ := n.Out[0].Shape.Bounds()
-	matrix, vector := r.ComputeMicros(WorkOf(n, shape))
-	bytes := 0
-	for _, v := range Weights(n) {
-		bytes += readBytes(n, v, WholeBytes(v))
-	}
-	return r.StepMicros + max(matrix+vector, r.Micros(DRAM, float64(bytes)))
-}
-
-// readBytes is the part of an operand's bytes that n reads: a look-up takes only
+// ReadBytes is the part of an operand's bytes that n reads: a look-up takes only
 // its rows.
-func readBytes(n *ir.Node, v *ir.Value, bytes int) int {
+func ReadBytes(n *ir.Node, v *ir.Value, bytes int) int {
 	if _, ok := n.Op.(op.Gather); ok && v == n.In[0] && v.Elements() > n.Out[0].Elements() {
 		return int(float64(bytes) * float64(n.Out[0].Elements()) / float64(v.Elements()))
 	}
@@ -62,24 +53,6 @@ func (t Time) Add(other Time, times float64) {
 	}
 }
 
-// HandOffMicros is the time of making v an input or an output of a call, apart
-// from the DMA. The CPU and the HTP share memory, so only floats that change
-// width are copied; the KV cache already has the HTP's format.
-func (r *Rates) HandOffMicros(v *ir.Value) (bind, convert float64) {
-	_, converted := ir.DefinedBy[op.Convert](v)
-	if _, past := ir.DefinedBy[op.CacheRead](v); v.DType != ir.F32 || past || converted {
-		return bindMicros, 0
-	}
-	return bindMicros, r.Micros(HandOff, float64(v.Elements()))
-}
-
-// CrossingMicros is the time that an HTP region spends on taking v from the CPU,
-// or on handing it over.
-func (r *Rates) CrossingMicros(v *ir.Value) float64 {
-	bind, convert := r.HandOffMicros(v)
-	return bind + convert + r.Micros(DRAM, float64(WholeBytes(v)))
-}
-
 // cpuWork is what a node asks of the SoC's CPU.
 type cpuWork struct {
 	arithmetic     Term
@@ -89,8 +62,9 @@ type cpuWork struct {
 
 // cpuWorkOf counts n's work. The bodies of branches and loops count once.
 func cpuWorkOf(n *ir.Node) cpuWork {
-	w := cpuWork{arithmetic: CPUFloat, macs: float64(n.MACs()), elements: float64(elementsTouched(n))}
-	if term := vectorTerm(n); w.macs == 0 && (term == Function || term == Softmax || term == LongSoftmax || term == Norm) {
+	w := cpuWork{arithmetic: CPUFloat, macs: float64(n.MACs()), elements: float64(ElementsTouched(n))}
+	_, softmax := n.Op.(op.Softmax)
+	if work := op.WorkOf(n.Op); w.macs == 0 && (softmax || work == op.WorkFunction || work == op.WorkProduct || work == op.WorkNorm) {
 		w.elements *= 3
 	}
 	switch o := n.Op.(type) {
@@ -116,7 +90,7 @@ func cpuWorkOf(n *ir.Node) cpuWork {
 		if _, past := ir.DefinedBy[op.CacheRead](v); past {
 			w.elements, w.bytes = 0, w.bytes+float64(WholeBytes(v))
 		} else if v.IsConst() {
-			w.bytes += float64(readBytes(n, v, StoredBytes(v)))
+			w.bytes += float64(ReadBytes(n, v, StoredBytes(v)))
 		}
 	}
 	return w

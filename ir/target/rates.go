@@ -10,30 +10,6 @@ import (
 // Term is a kind of work that a device does at one rate.
 type Term string
 
-// The HMX's terms count multiply-adds, padded to its tiles. They go by the width
-// of the activations, unless the weights have 4 bits.
-const (
-	MatrixFP16  Term = "matrix_fp16"
-	MatrixInt16 Term = "matrix_int16"
-	MatrixInt8  Term = "matrix_int8"
-	MatrixInt4  Term = "matrix_int4"
-)
-
-// The HVX's terms count elements of any format, since published times show no
-// steady difference between formats.
-const (
-	Depthwise   Term = "depthwise" // multiply-adds
-	Elementwise Term = "elementwise"
-	Function    Term = "function" // exponentials and their like
-	Softmax     Term = "softmax"
-	LongSoftmax Term = "long_softmax" // of scores that are too many to stay on chip
-	Norm        Term = "norm"
-	Pool        Term = "pool"    // and reductions
-	Rescale     Term = "rescale" // from one quantized encoding to another
-	Transpose   Term = "transpose"
-	Move        Term = "move" // any other change of place
-)
-
 // The terms of transfers.
 const (
 	DRAM    Term = "dram"     // bytes
@@ -54,13 +30,15 @@ const (
 	Step  Term = "step"
 	Bind  Term = "bind"   // of one input or output of a call
 	CPUOp Term = "cpu_op" // the dispatch of one kernel
+	// Compute is the whole cost of nodes, on a device that does not divide it further.
+	Compute Term = "compute"
 )
 
 // Rates are the constants of the cost model for one SoC.
 type Rates struct {
 	// PerNanosecond holds the speed of each term: GB/s, or billions a second.
 	PerNanosecond map[Term]float64 `yaml:"per_ns" json:"per_ns"`
-	// CallMicros is the fixed time of one call to the HTP.
+	// CallMicros is the fixed time of one call to the HTP, whose own terms are in backends/htp/cost.
 	CallMicros float64 `yaml:"call_us" json:"call_us"`
 	// StepMicros is the fixed time of one op on one tile.
 	StepMicros float64 `yaml:"step_us" json:"step_us"`

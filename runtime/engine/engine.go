@@ -1,16 +1,20 @@
 // Package engine runs graphs on Seam's tuned kernels: weights are read in place,
 // activations live in one planned arena, and workers persist.
 //
-// HTP regions are computed on the host in the HTP's number formats, unless an offloader
+// Offloaded regions are computed on the host in their device's number formats, unless an executor
 // takes them. That models the device's arithmetic, and is not bit-exact with silicon.
 //
 // Data that leaves an entry's envelope, or overflows fp16, is computed again in float on the CPU.
 package engine
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
+	"maps"
+	"slices"
+	"strings"
 	"sync"
 	"time"
 
@@ -20,13 +24,16 @@ import (
 	"github.com/seam/seam/ir/device"
 	"github.com/seam/seam/ir/envelope"
 	"github.com/seam/seam/ir/model"
+	"github.com/seam/seam/ir/plan"
 )
 
 // Options configure an engine. The zero value is the usual one.
 type Options struct {
 	// Threads is the number of workers; 0 means as many as the process may use.
 	Threads int
-	// Offloader, if set, runs the HTP regions. The engine closes it.
+	// Executors run the regions of their devices. The engine closes them.
+	Executors map[plan.Device]device.Executor
+	// Offloader, if set, is the executor of the HTP.
 	Offloader device.Executor
 	// Observe, if set, sees each result of an entry's nodes, valid only during the call.
 	// Nodes are then not fused any further at load.
@@ -36,7 +43,7 @@ type Options struct {
 	Profile func(n *ir.Node, out, in []*ir.Tensor, took time.Duration)
 	// OnBreach, if set, is told of each run whose data left the entry's envelope.
 	OnBreach func(*envelope.Breach)
-	// NoRecompute keeps the results of such runs, which may be wrong. It is for studying the HTP.
+	// NoRecompute keeps the results of such runs, which may be wrong. It is for studying a device.
 	NoRecompute bool
 }
 
@@ -47,7 +54,7 @@ type Engine struct {
 	closed    bool
 	backend   *cpu.Backend
 	summarize envelope.Summarizer
-	htp       *Engine // stands for the HTP in pipelines; nil until one needs it
+	lanes     map[plan.Device]*Engine // stand for the devices in pipelines
 }
 
 // New starts an engine.
@@ -56,15 +63,22 @@ func New(o Options) (*Engine, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &Engine{options: o, backend: backend, summarize: backend.Summarize}, nil
+	executors := map[plan.Device]device.Executor{}
+	if maps.Copy(executors, o.Executors); o.Offloader != nil {
+		executors[plan.HTP] = o.Offloader
+	}
+	o.Executors = executors
+	return &Engine{options: o, backend: backend, summarize: backend.Summarize, lanes: map[plan.Device]*Engine{}}, nil
 }
 
 // Name implements model.Engine.
 func (e *Engine) Name() string {
-	if e.options.Offloader != nil {
-		return e.options.Offloader.Name()
+	var names []string
+	for _, executor := range e.options.Executors {
+		names = append(names, executor.Name())
 	}
-	return "native"
+	slices.Sort(names)
+	return cmp.Or(strings.Join(names, "+"), "native")
 }
 
 // Kernels names the instruction set that the kernels use.
@@ -73,7 +87,7 @@ func (e *Engine) Kernels() string { return e.backend.Level() }
 // Threads returns the number of workers.
 func (e *Engine) Threads() int { return e.backend.Threads() }
 
-// Load implements model.Engine. A prefill entry that alternates between the HTP and the CPU
+// Load implements model.Engine. A prefill entry that alternates between the CPU and other devices
 // gives a model.Pipeline.
 func (e *Engine) Load(entry *model.Entry) (_ model.Runner, err error) {
 	if err := e.take(entry); err != nil {
@@ -88,7 +102,7 @@ func (e *Engine) Load(entry *model.Entry) (_ model.Runner, err error) {
 	if stages := e.pipelineStages(entry); stages != nil {
 		return e.loadPipeline(guard, stages)
 	}
-	g, origins, err := lowerEntry(guard, e.options.Offloader)
+	g, origins, err := lowerEntry(guard, e.options.Executors)
 	if err != nil {
 		return nil, err
 	}
@@ -119,7 +133,7 @@ func (e *Engine) giveBack(entry *model.Entry) {
 }
 
 // Close implements model.Engine.
-func (e *Engine) Close() error {
+func (e *Engine) Close() (err error) {
 	e.mu.Lock()
 	defer e.mu.Unlock()
 	if e.closed {
@@ -127,13 +141,13 @@ func (e *Engine) Close() error {
 	}
 	e.closed = true
 	e.backend.Close()
-	if e.htp != nil {
-		e.htp.backend.Close()
+	for _, lane := range e.lanes {
+		lane.backend.Close()
 	}
-	if e.options.Offloader != nil {
-		return e.options.Offloader.Close()
+	for _, executor := range e.options.Executors {
+		err = errors.Join(err, executor.Close())
 	}
-	return nil
+	return err
 }
 
 type runner struct {

@@ -8,13 +8,14 @@ import (
 	"time"
 
 	"github.com/seam/seam/ir"
+	"github.com/seam/seam/ir/device"
 	"github.com/seam/seam/ir/model"
 	"github.com/seam/seam/ir/plan"
 	"github.com/seam/seam/runtime/schedule"
 )
 
-// pipeline runs a prefill entry region by region, so that the HTP can work on one chunk while
-// the CPU works on another. All chunks share the regions' programs.
+// pipeline runs a prefill entry region by region, so that one device can work on one chunk while
+// another works on the next. All chunks share the regions' programs.
 type pipeline struct {
 	guard  *guard
 	graph  *ir.Graph
@@ -26,7 +27,7 @@ type pipeline struct {
 
 // link is one region: how to run it, and the entry's values that it takes and gives.
 type link struct {
-	run       func(ctx context.Context, out, in []*ir.Tensor) error
+	run       device.RunFunc
 	in, out   []*ir.Value
 	offloaded bool // so run does not test out
 }
@@ -92,17 +93,19 @@ func (p *pipeline) overlap(ctx context.Context, chunks [][]*ir.Tensor, each func
 	r := &chunkRun{pipeline: p, chunks: chunks, each: each, ended: make([]bool, len(chunks))}
 	r.scheduler = schedule.New(p.stages, len(chunks), schedule.MaxInFlight)
 	r.changed.L = &r.mu
-	var htp sync.WaitGroup
-	htp.Go(func() {
-		debug.SetPanicOnFault(true) // the model's file may be truncated under it
-		r.work(ctx, plan.HTP)
-	})
+	var others sync.WaitGroup
+	for _, d := range schedule.Offloaded(p.stages) {
+		others.Go(func() {
+			debug.SetPanicOnFault(true) // the model's file may be truncated under it
+			r.work(ctx, d)
+		})
+	}
 	r.work(ctx, plan.CPU)
-	htp.Wait()
+	others.Wait()
 	return r.delivered, r.err
 }
 
-// chunkRun is one call of RunChunks, shared by the two devices' goroutines.
+// chunkRun is one call of RunChunks, shared by the devices' goroutines.
 type chunkRun struct {
 	*pipeline
 	chunks [][]*ir.Tensor
@@ -116,11 +119,11 @@ type chunkRun struct {
 	err       error
 }
 
-func (r *chunkRun) work(ctx context.Context, device plan.Device) {
+func (r *chunkRun) work(ctx context.Context, d plan.Device) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	for r.err == nil && !r.scheduler.Finished() {
-		task, ok := r.scheduler.Start(device)
+		task, ok := r.scheduler.Start(d)
 		if !ok {
 			r.changed.Wait()
 			continue

@@ -33,8 +33,8 @@ func (e *Engine) loadPipeline(guard *guard, stages []schedule.Stage) (model.Runn
 		l := link{in: in, out: out}
 		var buffers []*buffer
 		var err error
-		if r.Device == plan.HTP && e.options.Offloader != nil {
-			l.run, err = e.options.Offloader.Prepare(entry, i, part)
+		if executor := e.options.Executors[r.Device]; executor != nil {
+			l.run, err = executor.Prepare(entry, i, part)
 			l.offloaded = true
 		} else {
 			l.run, buffers, err = e.loadRegion(guard, r, l)
@@ -77,14 +77,18 @@ func (e *Engine) loadRegion(guard *guard, r plan.Region, ends link) (func(contex
 	}, buffers, err
 }
 
-// lane returns the engine that stands for a device. The HTP's has workers and scratch memory of
-// its own, so that it can run beside the CPU's.
-func (e *Engine) lane(device plan.Device) (_ *Engine, err error) {
+// lane returns the engine that stands for a device. Any but the CPU's has workers and scratch memory of
+// its own, so that it can run beside the others.
+func (e *Engine) lane(device plan.Device) (*Engine, error) {
 	if device == plan.CPU {
 		return e, nil
 	}
-	if e.htp == nil {
-		e.htp, err = New(Options{Threads: e.options.Threads})
+	if e.lanes[device] == nil {
+		lane, err := New(Options{Threads: e.options.Threads})
+		if err != nil {
+			return nil, err
+		}
+		e.lanes[device] = lane
 	}
-	return e.htp, err
+	return e.lanes[device], nil
 }

@@ -1,7 +1,6 @@
 package engine
 
 import (
-	"context"
 	"errors"
 	"fmt"
 
@@ -17,18 +16,19 @@ import (
 type Region struct {
 	Index int // in the entry's plan
 
+	device  plan.Device
 	results []ir.Type
-	run     func(ctx context.Context, out, in []*ir.Tensor) error
+	run     device.RunFunc
 }
 
 // Name implements ir.Op.
-func (Region) Name() string { return "htp_region" }
+func (r Region) Name() string { return string(r.device) + "_region" }
 
 // Infer implements ir.Op.
 func (r Region) Infer([]*ir.Value) ([]ir.Type, error) { return r.results, nil }
 
 // Eval implements ir.Op.
-func (Region) Eval(_, _ []*ir.Tensor) error { return errors.New("a region is run by its offloader") }
+func (Region) Eval(_, _ []*ir.Tensor) error { return errors.New("a region is run by its executor") }
 
 // Opaque implements ir.Opaque.
 func (Region) Opaque() {}
@@ -47,9 +47,9 @@ func newLowering(g *guard, inputs []*ir.Value) *lowering {
 	return &lowering{guard: g, graph: ir.Graph{Inputs: inputs}, copies: map[*ir.Value]*ir.Value{}, rounded: map[*ir.Value]*ir.Value{}}
 }
 
-// lowerEntry returns a graph in which each HTP region is one node, or else rounds to
-// fp16 wherever the HTP would. origins maps its values back to the entry's.
-func lowerEntry(guard *guard, offloader device.Executor) (_ *ir.Graph, origins map[*ir.Value]*ir.Value, _ error) {
+// lowerEntry returns a graph in which each offloaded region is one node, or else rounds to
+// fp16 wherever its device would. origins maps its values back to the entry's.
+func lowerEntry(guard *guard, executors map[plan.Device]device.Executor) (_ *ir.Graph, origins map[*ir.Value]*ir.Value, _ error) {
 	entry := guard.entry
 	g, regions := entry.Graph, []plan.Region{{Device: plan.CPU, End: len(entry.Graph.Nodes)}}
 	if entry.Plan != nil {
@@ -58,24 +58,25 @@ func lowerEntry(guard *guard, offloader device.Executor) (_ *ir.Graph, origins m
 	l := newLowering(guard, g.Inputs)
 	l.test(g.Inputs)
 	var users map[*ir.Value][]*ir.Node
-	if offloader != nil {
+	if len(executors) > 0 {
 		users = g.Users()
 	}
 	for i, r := range regions {
-		if r.Device == plan.CPU || offloader == nil {
+		if executors[r.Device] == nil {
 			l.addRegion(r)
 			continue
 		}
 		part, in, out := g.Extract(r.Start, r.End, users)
-		run, err := offloader.Prepare(entry, i, part)
+		name := fmt.Sprintf("%s region %d", r.Device.Label(), i)
+		run, err := executors[r.Device].Prepare(entry, i, part)
 		if err != nil {
-			return nil, nil, fmt.Errorf("HTP region %d: %w", i, err)
+			return nil, nil, fmt.Errorf("%s: %w", name, err)
 		}
-		region := Region{Index: i, run: run}
+		region := Region{Index: i, device: r.Device, run: run}
 		for _, v := range out {
 			region.results = append(region.results, v.Plain())
 		}
-		l.add(&ir.Node{Op: region, In: in, Out: out, Sources: []string{fmt.Sprintf("HTP region %d", i)}}, false)
+		l.add(&ir.Node{Op: region, In: in, Out: out, Sources: []string{name}}, false)
 		l.test(out)
 	}
 	origins = make(map[*ir.Value]*ir.Value, len(l.copies))
@@ -88,7 +89,7 @@ func lowerEntry(guard *guard, offloader device.Executor) (_ *ir.Graph, origins m
 // addRegion adds a region that the host computes.
 func (l *lowering) addRegion(r plan.Region) {
 	for _, n := range l.guard.entry.Graph.Nodes[r.Start:r.End] {
-		l.add(n, r.Device == plan.HTP)
+		l.add(n, r.InHalf())
 		l.test(n.Out)
 	}
 }
@@ -171,7 +172,7 @@ func (l *lowering) watch(v *ir.Value) *cpu.Watch {
 	return &cpu.Watch{Value: v, MaySink: l.maySink[v], Tripped: &l.guard.overflow}
 }
 
-// roundConstant returns v as the HTP holds it, if user computes with its numbers in fp16. A packed
+// roundConstant returns v as a device of fp16 holds it, if user computes with its numbers in fp16. A packed
 // weight is stored in that way.
 func (l *lowering) roundConstant(v *ir.Value, user *ir.Node) *ir.Value {
 	if work := op.WorkOf(user.Op); !ir.Is[op.Binary](user) && work != op.WorkProduct && work != op.WorkNorm {

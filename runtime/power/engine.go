@@ -2,11 +2,9 @@ package power
 
 import (
 	"context"
-	"slices"
 
 	"github.com/seam/seam/ir"
 	"github.com/seam/seam/ir/model"
-	"github.com/seam/seam/ir/plan"
 )
 
 // Govern returns an engine on which every run of e is one step of the governor's.
@@ -22,8 +20,7 @@ func (e governedEngine) Load(entry *model.Entry) (model.Runner, error) {
 	if err != nil {
 		return nil, err
 	}
-	onNPU := entry.Plan != nil && slices.ContainsFunc(entry.Plan.Regions, func(r plan.Region) bool { return r.Device == plan.HTP })
-	governed := governedRunner{runner, e.governor, onNPU}
+	governed := governedRunner{runner, e.governor, entry.Plan.Offloads()}
 	if pipeline, ok := runner.(model.Pipeline); ok {
 		return governedPipeline{governed, pipeline}, nil
 	}

@@ -1,9 +1,11 @@
-// Package schedule orders the regions of a prompt's chunks on the HTP and the CPU, so that both
+// Package schedule orders the regions of a prompt's chunks on their devices, so that all
 // work at once. The method is llm.npu's (Xu et al., ASPLOS 2025, section 3.4). The engine follows
 // a Scheduler, and estimates simulate the same one.
 package schedule
 
 import (
+	"slices"
+
 	"github.com/seam/seam/ir"
 	"github.com/seam/seam/ir/model"
 	"github.com/seam/seam/ir/op"
@@ -23,13 +25,13 @@ type Stage struct {
 }
 
 // Stages returns an entry's regions without their times, or nil unless its chunks can overlap:
-// it must have fixed shapes, use both devices, and touch the cache by CachedAttention alone.
+// it must have fixed shapes, offload some region, and touch the cache by CachedAttention alone.
 func Stages(e *model.Entry) []Stage {
-	if e.Plan == nil {
+	if !e.Plan.Offloads() {
 		return nil
 	}
 	var stages []Stage
-	attends, offloads := false, false
+	attends := false
 	for _, r := range e.Plan.Regions {
 		stage := Stage{Device: r.Device}
 		for _, n := range e.Graph.Nodes[r.Start:r.End] {
@@ -39,12 +41,22 @@ func Stages(e *model.Entry) []Stage {
 			}
 			stage.Attends = stage.Attends || attention
 		}
-		stages, attends, offloads = append(stages, stage), attends || stage.Attends, offloads || r.Device == plan.HTP
+		stages, attends = append(stages, stage), attends || stage.Attends
 	}
-	if !attends || !offloads {
+	if !attends {
 		return nil
 	}
 	return stages
+}
+
+// Offloaded lists the stages' devices, but for the CPU.
+func Offloaded(stages []Stage) (devices []plan.Device) {
+	for _, s := range stages {
+		if s.Device != plan.CPU && !slices.Contains(devices, s.Device) {
+			devices = append(devices, s.Device)
+		}
+	}
+	return devices
 }
 
 func allStatic(values []*ir.Value) bool {
@@ -81,8 +93,8 @@ func (s *Scheduler) Finished() bool { return s.oldest == len(s.next) || len(s.st
 
 // Start picks the next task of a device, if it is free and one is ready.
 //
-// The HTP is the bottleneck, so the CPU takes the task that readies the most work, and the HTP
-// the one that readies the least: the CPU gets through that soonest, and hands the HTP more.
+// Offloaded work is the bottleneck, so the CPU takes the task that readies the most work, and any other
+// device the one that readies the least: the CPU gets through that soonest, and hands it more.
 // Ties go to the earliest chunk.
 func (s *Scheduler) Start(device plan.Device) (best Task, found bool) {
 	if s.busy[device] {
@@ -95,7 +107,7 @@ func (s *Scheduler) Start(device plan.Device) (best Task, found bool) {
 			continue
 		}
 		score := s.readied(t)
-		if device == plan.HTP {
+		if device != plan.CPU {
 			score = -score
 		}
 		if !found || score > bestScore {

@@ -30,7 +30,7 @@ func TestOverlapKeepsTheHTPBusy(t *testing.T) {
 
 func TestEveryScheduleIsValid(t *testing.T) {
 	stage := rapid.Custom(func(t *rapid.T) Stage {
-		return Stage{rapid.SampledFrom([]plan.Device{plan.CPU, plan.HTP}).Draw(t, "device"), float64(rapid.IntRange(0, 9).Draw(t, "time")), rapid.Bool().Draw(t, "attends")}
+		return Stage{rapid.SampledFrom([]plan.Device{plan.CPU, plan.HTP, "third"}).Draw(t, "device"), float64(rapid.IntRange(0, 9).Draw(t, "time")), rapid.Bool().Draw(t, "attends")}
 	})
 	rapid.Check(t, func(t *rapid.T) {
 		stages := rapid.SliceOfN(stage, 1, 12).Draw(t, "stages")

@@ -24,8 +24,9 @@ func Simulate(stages []Stage, chunks, inFlight int, time func(Task) float64) (en
 		time = func(t Task) float64 { return stages[t.Stage].Time }
 	}
 	var running []Run
+	devices := append(Offloaded(stages), plan.CPU)
 	for s, now := New(stages, chunks, inFlight), 0.0; !s.Finished(); {
-		for _, device := range []plan.Device{plan.HTP, plan.CPU} {
+		for _, device := range devices {
 			if t, ok := s.Start(device); ok {
 				running = append(running, Run{t, device, now, now + time(t)})
 			}

@@ -1229,13 +1229,15 @@ func (x *Output) GetValue() int32 {
 }
 
 type Verdict struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Device        string                 `protobuf:"bytes,1,opt,name=device,proto3" json:"device,omitempty"`
-	Supported     bool                   `protobuf:"varint,2,opt,name=supported,proto3" json:"supported,omitempty"`
-	Rule          string                 `protobuf:"bytes,3,opt,name=rule,proto3" json:"rule,omitempty"`
-	Reason        string                 `protobuf:"bytes,4,opt,name=reason,proto3" json:"reason,omitempty"`
-	Remedy        string                 `protobuf:"bytes,5,opt,name=remedy,proto3" json:"remedy,omitempty"`
-	Hazard        string                 `protobuf:"bytes,6,opt,name=hazard,proto3" json:"hazard,omitempty"`
+	state     protoimpl.MessageState `protogen:"open.v1"`
+	Device    string                 `protobuf:"bytes,1,opt,name=device,proto3" json:"device,omitempty"`
+	Supported bool                   `protobuf:"varint,2,opt,name=supported,proto3" json:"supported,omitempty"`
+	Rule      string                 `protobuf:"bytes,3,opt,name=rule,proto3" json:"rule,omitempty"`
+	Reason    string                 `protobuf:"bytes,4,opt,name=reason,proto3" json:"reason,omitempty"`
+	Remedy    string                 `protobuf:"bytes,5,opt,name=remedy,proto3" json:"remedy,omitempty"`
+	Hazard    string                 `protobuf:"bytes,6,opt,name=hazard,proto3" json:"hazard,omitempty"`
+	// With several devices beside the CPU: why each that does not run the node does not.
+	Others        []*Verdict `protobuf:"bytes,7,rep,name=others,proto3" json:"others,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1312,6 +1314,13 @@ func (x *Verdict) GetHazard() string {
 	return ""
 }
 
+func (x *Verdict) GetOthers() []*Verdict {
+	if x != nil {
+		return x.Others
+	}
+	return nil
+}
+
 type Region struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Device        string                 `protobuf:"bytes,1,opt,name=device,proto3" json:"device,omitempty"`
@@ -1383,7 +1392,9 @@ type Target struct {
 	MemoryCap uint64                 `protobuf:"varint,7,opt,name=memory_cap,json=memoryCap,proto3" json:"memory_cap,omitempty"`
 	Assumed   []string               `protobuf:"bytes,8,rep,name=assumed,proto3" json:"assumed,omitempty"`
 	// The cost model's constants, as a JSON object. They serve estimates alone.
-	Rates         string `protobuf:"bytes,9,opt,name=rates,proto3" json:"rates,omitempty"`
+	Rates string `protobuf:"bytes,9,opt,name=rates,proto3" json:"rates,omitempty"`
+	// The devices beside the CPU and the HTP.
+	Others        []*Device `protobuf:"bytes,10,rep,name=others,proto3" json:"others,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1481,6 +1492,74 @@ func (x *Target) GetRates() string {
 	return ""
 }
 
+func (x *Target) GetOthers() []*Device {
+	if x != nil {
+		return x.Others
+	}
+	return nil
+}
+
+type Device struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	Name  string                 `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
+	// The type that it computes floats in, "f16" or "f32"; empty if it has none.
+	Floats        string `protobuf:"bytes,2,opt,name=floats,proto3" json:"floats,omitempty"`
+	MemoryCap     uint64 `protobuf:"varint,3,opt,name=memory_cap,json=memoryCap,proto3" json:"memory_cap,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Device) Reset() {
+	*x = Device{}
+	mi := &file_manifest_proto_msgTypes[19]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Device) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Device) ProtoMessage() {}
+
+func (x *Device) ProtoReflect() protoreflect.Message {
+	mi := &file_manifest_proto_msgTypes[19]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Device.ProtoReflect.Descriptor instead.
+func (*Device) Descriptor() ([]byte, []int) {
+	return file_manifest_proto_rawDescGZIP(), []int{19}
+}
+
+func (x *Device) GetName() string {
+	if x != nil {
+		return x.Name
+	}
+	return ""
+}
+
+func (x *Device) GetFloats() string {
+	if x != nil {
+		return x.Floats
+	}
+	return ""
+}
+
+func (x *Device) GetMemoryCap() uint64 {
+	if x != nil {
+		return x.MemoryCap
+	}
+	return 0
+}
+
 type Provenance struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	SourceHash    string                 `protobuf:"bytes,1,opt,name=source_hash,json=sourceHash,proto3" json:"source_hash,omitempty"`
@@ -1493,7 +1572,7 @@ type Provenance struct {
 
 func (x *Provenance) Reset() {
 	*x = Provenance{}
-	mi := &file_manifest_proto_msgTypes[19]
+	mi := &file_manifest_proto_msgTypes[20]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1505,7 +1584,7 @@ func (x *Provenance) String() string {
 func (*Provenance) ProtoMessage() {}
 
 func (x *Provenance) ProtoReflect() protoreflect.Message {
-	mi := &file_manifest_proto_msgTypes[19]
+	mi := &file_manifest_proto_msgTypes[20]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1518,7 +1597,7 @@ func (x *Provenance) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Provenance.ProtoReflect.Descriptor instead.
 func (*Provenance) Descriptor() ([]byte, []int) {
-	return file_manifest_proto_rawDescGZIP(), []int{19}
+	return file_manifest_proto_rawDescGZIP(), []int{20}
 }
 
 func (x *Provenance) GetSourceHash() string {
@@ -1559,7 +1638,7 @@ type Setting struct {
 
 func (x *Setting) Reset() {
 	*x = Setting{}
-	mi := &file_manifest_proto_msgTypes[20]
+	mi := &file_manifest_proto_msgTypes[21]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1571,7 +1650,7 @@ func (x *Setting) String() string {
 func (*Setting) ProtoMessage() {}
 
 func (x *Setting) ProtoReflect() protoreflect.Message {
-	mi := &file_manifest_proto_msgTypes[20]
+	mi := &file_manifest_proto_msgTypes[21]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1584,7 +1663,7 @@ func (x *Setting) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Setting.ProtoReflect.Descriptor instead.
 func (*Setting) Descriptor() ([]byte, []int) {
-	return file_manifest_proto_rawDescGZIP(), []int{20}
+	return file_manifest_proto_rawDescGZIP(), []int{21}
 }
 
 func (x *Setting) GetName() string {
@@ -1614,7 +1693,7 @@ type Language struct {
 
 func (x *Language) Reset() {
 	*x = Language{}
-	mi := &file_manifest_proto_msgTypes[21]
+	mi := &file_manifest_proto_msgTypes[22]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1626,7 +1705,7 @@ func (x *Language) String() string {
 func (*Language) ProtoMessage() {}
 
 func (x *Language) ProtoReflect() protoreflect.Message {
-	mi := &file_manifest_proto_msgTypes[21]
+	mi := &file_manifest_proto_msgTypes[22]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1639,7 +1718,7 @@ func (x *Language) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Language.ProtoReflect.Descriptor instead.
 func (*Language) Descriptor() ([]byte, []int) {
-	return file_manifest_proto_rawDescGZIP(), []int{21}
+	return file_manifest_proto_rawDescGZIP(), []int{22}
 }
 
 func (x *Language) GetArchitecture() string {
@@ -1687,7 +1766,7 @@ type CacheLayer struct {
 
 func (x *CacheLayer) Reset() {
 	*x = CacheLayer{}
-	mi := &file_manifest_proto_msgTypes[22]
+	mi := &file_manifest_proto_msgTypes[23]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1699,7 +1778,7 @@ func (x *CacheLayer) String() string {
 func (*CacheLayer) ProtoMessage() {}
 
 func (x *CacheLayer) ProtoReflect() protoreflect.Message {
-	mi := &file_manifest_proto_msgTypes[22]
+	mi := &file_manifest_proto_msgTypes[23]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1712,7 +1791,7 @@ func (x *CacheLayer) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CacheLayer.ProtoReflect.Descriptor instead.
 func (*CacheLayer) Descriptor() ([]byte, []int) {
-	return file_manifest_proto_rawDescGZIP(), []int{22}
+	return file_manifest_proto_rawDescGZIP(), []int{23}
 }
 
 func (x *CacheLayer) GetHeads() uint32 {
@@ -1742,7 +1821,7 @@ type Note struct {
 
 func (x *Note) Reset() {
 	*x = Note{}
-	mi := &file_manifest_proto_msgTypes[23]
+	mi := &file_manifest_proto_msgTypes[24]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1754,7 +1833,7 @@ func (x *Note) String() string {
 func (*Note) ProtoMessage() {}
 
 func (x *Note) ProtoReflect() protoreflect.Message {
-	mi := &file_manifest_proto_msgTypes[23]
+	mi := &file_manifest_proto_msgTypes[24]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1767,7 +1846,7 @@ func (x *Note) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Note.ProtoReflect.Descriptor instead.
 func (*Note) Descriptor() ([]byte, []int) {
-	return file_manifest_proto_rawDescGZIP(), []int{23}
+	return file_manifest_proto_rawDescGZIP(), []int{24}
 }
 
 func (x *Note) GetRule() string {
@@ -1817,7 +1896,7 @@ type Attachment struct {
 
 func (x *Attachment) Reset() {
 	*x = Attachment{}
-	mi := &file_manifest_proto_msgTypes[24]
+	mi := &file_manifest_proto_msgTypes[25]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1829,7 +1908,7 @@ func (x *Attachment) String() string {
 func (*Attachment) ProtoMessage() {}
 
 func (x *Attachment) ProtoReflect() protoreflect.Message {
-	mi := &file_manifest_proto_msgTypes[24]
+	mi := &file_manifest_proto_msgTypes[25]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1842,7 +1921,7 @@ func (x *Attachment) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Attachment.ProtoReflect.Descriptor instead.
 func (*Attachment) Descriptor() ([]byte, []int) {
-	return file_manifest_proto_rawDescGZIP(), []int{24}
+	return file_manifest_proto_rawDescGZIP(), []int{25}
 }
 
 func (x *Attachment) GetName() string {
@@ -1967,18 +2046,19 @@ const file_manifest_proto_rawDesc = "" +
 	"\x05value\x18\x02 \x01(\tR\x05value\"2\n" +
 	"\x06Output\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x14\n" +
-	"\x05value\x18\x02 \x01(\x11R\x05value\"\x9b\x01\n" +
+	"\x05value\x18\x02 \x01(\x11R\x05value\"\xcb\x01\n" +
 	"\aVerdict\x12\x16\n" +
 	"\x06device\x18\x01 \x01(\tR\x06device\x12\x1c\n" +
 	"\tsupported\x18\x02 \x01(\bR\tsupported\x12\x12\n" +
 	"\x04rule\x18\x03 \x01(\tR\x04rule\x12\x16\n" +
 	"\x06reason\x18\x04 \x01(\tR\x06reason\x12\x16\n" +
 	"\x06remedy\x18\x05 \x01(\tR\x06remedy\x12\x16\n" +
-	"\x06hazard\x18\x06 \x01(\tR\x06hazard\"H\n" +
+	"\x06hazard\x18\x06 \x01(\tR\x06hazard\x12.\n" +
+	"\x06others\x18\a \x03(\v2\x16.seam.artifact.VerdictR\x06others\"H\n" +
 	"\x06Region\x12\x16\n" +
 	"\x06device\x18\x01 \x01(\tR\x06device\x12\x14\n" +
 	"\x05start\x18\x02 \x01(\rR\x05start\x12\x10\n" +
-	"\x03end\x18\x03 \x01(\rR\x03end\"\xdf\x01\n" +
+	"\x03end\x18\x03 \x01(\rR\x03end\"\x8e\x02\n" +
 	"\x06Target\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x12\n" +
 	"\x04name\x18\x02 \x01(\tR\x04name\x12\x1b\n" +
@@ -1990,7 +2070,14 @@ const file_manifest_proto_rawDesc = "" +
 	"\n" +
 	"memory_cap\x18\a \x01(\x04R\tmemoryCap\x12\x18\n" +
 	"\aassumed\x18\b \x03(\tR\aassumed\x12\x14\n" +
-	"\x05rates\x18\t \x01(\tR\x05rates\"\x8f\x01\n" +
+	"\x05rates\x18\t \x01(\tR\x05rates\x12-\n" +
+	"\x06others\x18\n" +
+	" \x03(\v2\x15.seam.artifact.DeviceR\x06others\"S\n" +
+	"\x06Device\x12\x12\n" +
+	"\x04name\x18\x01 \x01(\tR\x04name\x12\x16\n" +
+	"\x06floats\x18\x02 \x01(\tR\x06floats\x12\x1d\n" +
+	"\n" +
+	"memory_cap\x18\x03 \x01(\x04R\tmemoryCap\"\x8f\x01\n" +
 	"\n" +
 	"Provenance\x12\x1f\n" +
 	"\vsource_hash\x18\x01 \x01(\tR\n" +
@@ -2036,7 +2123,7 @@ func file_manifest_proto_rawDescGZIP() []byte {
 	return file_manifest_proto_rawDescData
 }
 
-var file_manifest_proto_msgTypes = make([]protoimpl.MessageInfo, 25)
+var file_manifest_proto_msgTypes = make([]protoimpl.MessageInfo, 26)
 var file_manifest_proto_goTypes = []any{
 	(*Manifest)(nil),   // 0: seam.artifact.Manifest
 	(*Section)(nil),    // 1: seam.artifact.Section
@@ -2057,22 +2144,23 @@ var file_manifest_proto_goTypes = []any{
 	(*Verdict)(nil),    // 16: seam.artifact.Verdict
 	(*Region)(nil),     // 17: seam.artifact.Region
 	(*Target)(nil),     // 18: seam.artifact.Target
-	(*Provenance)(nil), // 19: seam.artifact.Provenance
-	(*Setting)(nil),    // 20: seam.artifact.Setting
-	(*Language)(nil),   // 21: seam.artifact.Language
-	(*CacheLayer)(nil), // 22: seam.artifact.CacheLayer
-	(*Note)(nil),       // 23: seam.artifact.Note
-	(*Attachment)(nil), // 24: seam.artifact.Attachment
+	(*Device)(nil),     // 19: seam.artifact.Device
+	(*Provenance)(nil), // 20: seam.artifact.Provenance
+	(*Setting)(nil),    // 21: seam.artifact.Setting
+	(*Language)(nil),   // 22: seam.artifact.Language
+	(*CacheLayer)(nil), // 23: seam.artifact.CacheLayer
+	(*Note)(nil),       // 24: seam.artifact.Note
+	(*Attachment)(nil), // 25: seam.artifact.Attachment
 }
 var file_manifest_proto_depIdxs = []int32{
 	1,  // 0: seam.artifact.Manifest.sections:type_name -> seam.artifact.Section
 	2,  // 1: seam.artifact.Manifest.constants:type_name -> seam.artifact.Constant
 	6,  // 2: seam.artifact.Manifest.entries:type_name -> seam.artifact.Entry
 	18, // 3: seam.artifact.Manifest.target:type_name -> seam.artifact.Target
-	19, // 4: seam.artifact.Manifest.provenance:type_name -> seam.artifact.Provenance
-	21, // 5: seam.artifact.Manifest.language:type_name -> seam.artifact.Language
-	23, // 6: seam.artifact.Manifest.notes:type_name -> seam.artifact.Note
-	24, // 7: seam.artifact.Manifest.attachments:type_name -> seam.artifact.Attachment
+	20, // 4: seam.artifact.Manifest.provenance:type_name -> seam.artifact.Provenance
+	22, // 5: seam.artifact.Manifest.language:type_name -> seam.artifact.Language
+	24, // 6: seam.artifact.Manifest.notes:type_name -> seam.artifact.Note
+	25, // 7: seam.artifact.Manifest.attachments:type_name -> seam.artifact.Attachment
 	7,  // 8: seam.artifact.Manifest.functions:type_name -> seam.artifact.Function
 	6,  // 9: seam.artifact.Manifest.variants:type_name -> seam.artifact.Entry
 	3,  // 10: seam.artifact.Constant.type:type_name -> seam.artifact.Type
@@ -2092,13 +2180,15 @@ var file_manifest_proto_depIdxs = []int32{
 	14, // 24: seam.artifact.Node.attributes:type_name -> seam.artifact.Attribute
 	12, // 25: seam.artifact.Node.results:type_name -> seam.artifact.Value
 	11, // 26: seam.artifact.Node.subgraphs:type_name -> seam.artifact.Graph
-	20, // 27: seam.artifact.Provenance.settings:type_name -> seam.artifact.Setting
-	22, // 28: seam.artifact.Language.cache_layers:type_name -> seam.artifact.CacheLayer
-	29, // [29:29] is the sub-list for method output_type
-	29, // [29:29] is the sub-list for method input_type
-	29, // [29:29] is the sub-list for extension type_name
-	29, // [29:29] is the sub-list for extension extendee
-	0,  // [0:29] is the sub-list for field type_name
+	16, // 27: seam.artifact.Verdict.others:type_name -> seam.artifact.Verdict
+	19, // 28: seam.artifact.Target.others:type_name -> seam.artifact.Device
+	21, // 29: seam.artifact.Provenance.settings:type_name -> seam.artifact.Setting
+	23, // 30: seam.artifact.Language.cache_layers:type_name -> seam.artifact.CacheLayer
+	31, // [31:31] is the sub-list for method output_type
+	31, // [31:31] is the sub-list for method input_type
+	31, // [31:31] is the sub-list for extension type_name
+	31, // [31:31] is the sub-list for extension extendee
+	0,  // [0:31] is the sub-list for field type_name
 }
 
 func init() { file_manifest_proto_init() }
@@ -2117,7 +2207,7 @@ func file_manifest_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_manifest_proto_rawDesc), len(file_manifest_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   25,
+			NumMessages:   26,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

@@ -4,8 +4,8 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/seam/seam/backends/htp/cost"
 	"github.com/seam/seam/ir"
-	"github.com/seam/seam/ir/target"
 )
 
 // Expand calls emit with each step of the groups, which follow one another in
@@ -91,7 +91,7 @@ func (e *emitter) add(s Step, reads, writes []*buffer) {
 }
 
 func unitOf(n *ir.Node, box Box) Unit {
-	if target.WorkOf(n, box.Shape()).MACs > 0 {
+	if cost.WorkOf(n, box.Shape()).MACs > 0 {
 		return HMX
 	}
 	return HVX

@@ -3,6 +3,7 @@ package tile
 import (
 	"slices"
 
+	"github.com/seam/seam/backends/htp/cost"
 	"github.com/seam/seam/ir"
 	"github.com/seam/seam/ir/op"
 	"github.com/seam/seam/ir/target"
@@ -77,7 +78,7 @@ func (c *Chain) addStage(u *Usage, m *memory, s *stage, box Box) {
 }
 
 func (u *Usage) compute(s *stage, box Box, times int) {
-	w := target.WorkOf(s.node, box.Shape())
+	w := cost.WorkOf(s.node, box.Shape())
 	u.Steps += times
 	u.MACs += float64(times) * w.MACs
 	u.Elements += float64(times) * w.Elements

@@ -92,7 +92,7 @@ func (t *regionTimer) finish(offloader device.Executor) (regions []RegionTime, e
 		for i := 0; r.calls > 0 && i < len(r.regions); i++ {
 			region := r.regions[i]
 			region.MS /= float64(r.calls)
-			if h, ok := offloader.(handOffer); ok && region.Device == plan.HTP {
+			if h, ok := offloader.(handOffer); ok && region.Bytes > 0 {
 				if region.HandOffMS, err = timeHandOff(h, region.Bytes); err != nil {
 					return nil, err
 				}

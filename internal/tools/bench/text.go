@@ -62,7 +62,7 @@ func (r *Report) writeRegions(line func(string, ...any)) {
 			line("\nRegions of %s\tdevice\ttime\tin and out\thand-off", usertext.Line(region.Entry))
 		}
 		device, moved, handOff := string(region.Device), "", ""
-		if region.Device == plan.HTP {
+		if region.Device != plan.CPU {
 			if moved = units.Bytes(region.Bytes); r.Emulated {
 				device += " (emulated)"
 			}

@@ -5,14 +5,10 @@ import (
 	"fmt"
 	"io"
 	"slices"
-	"strconv"
 	"strings"
 
-	"github.com/seam/seam/internal/formats/units"
-	"github.com/seam/seam/ir"
+	"github.com/seam/seam/ir/device"
 	"github.com/seam/seam/ir/model"
-	"github.com/seam/seam/ir/op"
-	"github.com/seam/seam/ir/plan"
 	"github.com/seam/seam/ir/target"
 )
 
@@ -28,18 +24,18 @@ type Fit struct {
 	built, device *target.Target
 }
 
-// Difference is a field in which a device falls short of what an artifact needs.
+// Difference is a field of a target in which a device falls short of what an artifact needs.
 type Difference struct {
 	Field    string `json:"field"`
 	Artifact string `json:"artifact"`
 	Device   string `json:"device"`
 }
 
-// FitOf compares a compiled model with devices. One without HTP regions runs anywhere.
-func FitOf(m *model.Model, devices []*target.Target) Fit {
+// Fit compares the compiled model that is reported on with devices. One that offloads nothing runs anywhere.
+func (r *Report) Fit(m *model.Model, devices []*target.Target) Fit {
 	var all []Fit
 	for _, d := range devices {
-		f := Fit{BuiltFor: m.Target.ID, Target: d.ID, Differences: differences(m, d), built: m.Target, device: d}
+		f := Fit{BuiltFor: m.Target.ID, Target: d.ID, Differences: differences(m, r.devices, d), built: m.Target, device: d}
 		f.Runs = len(f.Differences) == 0
 		all = append(all, f)
 	}
@@ -50,60 +46,21 @@ func FitOf(m *model.Model, devices []*target.Target) Fit {
 	return first
 }
 
-// needs is what a model's HTP regions ask of a device.
-type needs struct {
-	htp, floats bool
-	weights     int64 // of the largest region
-}
-
-func needsOf(m *model.Model) (n needs) {
-	for _, e := range m.Entries {
-		for _, r := range e.Plan.Regions {
-			if nodes := e.Graph.Nodes[r.Start:r.End]; r.Device == plan.HTP {
-				n.htp = true
-				n.weights = max(n.weights, describeRegion(r.Device, nodes).WeightBytes)
-				n.floats = n.floats || slices.ContainsFunc(nodes, computesFloats)
+func differences(m *model.Model, compilers device.Compilers, other *target.Target) []Difference {
+	list := []Difference{}
+	for _, c := range compilers {
+		switch portable, knows := c.(device.Portable); {
+		case !m.Uses(c.Device().Name):
+		case knows:
+			for _, d := range portable.Differences(m, other) {
+				list = append(list, Difference(d))
 			}
+		case !slices.Contains(other.Devices(), c.Device()):
+			list = append(list, Difference{Field: string(c.Device().Name), Artifact: "the one that it was built for", Device: "missing or another"})
 		}
-	}
-	return n
-}
-
-// computesFloats leaves out the conversions at the ends of a quantized graph.
-func computesFloats(n *ir.Node) bool {
-	isFloat := func(v *ir.Value) bool { return v != nil && v.DType.IsFloat() }
-	return slices.ContainsFunc(n.In, isFloat) && slices.ContainsFunc(n.Out, isFloat) && !op.KeepsBytes(n.Op)
-}
-
-func differences(m *model.Model, device *target.Target) []Difference {
-	list, built, n := []Difference{}, m.Target, needsOf(m)
-	if !n.htp {
-		return list
-	}
-	if device.Arch < built.Arch {
-		list = append(list, Difference{"arch", built.Arch.String(), device.Arch.String()})
-	}
-	if !device.HasHTP() {
-		return list
-	}
-	if device.VTCMBytes < built.VTCMBytes {
-		list = append(list, Difference{"vtcm_bytes", sizeInFull(built.VTCMBytes), sizeInFull(device.VTCMBytes)})
-	}
-	if n.floats && built.FP16 && !device.FP16 {
-		list = append(list, Difference{"fp16", "true", "false"})
-	}
-	if n.weights > device.MemoryCap {
-		list = append(list, Difference{"memory_cap", sizeInFull(n.weights), sizeInFull(device.MemoryCap)})
-	}
-	// What Qualcomm's compiler has prepared is for one SoC, and its runtime does not notice another.
-	prepared := slices.ContainsFunc(m.Attachments, func(a model.Attachment) bool { return strings.HasPrefix(a.Name, "qnn") })
-	if prepared && device.SoCModel != built.SoCModel {
-		list = append(list, Difference{"soc_model", strconv.Itoa(built.SoCModel), strconv.Itoa(device.SoCModel)})
 	}
 	return list
 }
-
-func sizeInFull(n int64) string { return fmt.Sprintf("%d (%s)", n, units.Bytes(n)) }
 
 func (f Fit) each() []Fit {
 	if f.Targets == nil {

@@ -2,7 +2,6 @@ package check
 
 import (
 	"fmt"
-	"strings"
 
 	"github.com/seam/seam/internal/formats/units"
 	"github.com/seam/seam/ir/plan"
@@ -44,7 +43,7 @@ func (p *page) confirmation(c *Confirmation) {
 	}
 	p.heading("Qualcomm's validator or emulator disagrees")
 	for _, d := range c.Disagreements {
-		p.line("  %s (%s), which this report has on the %s: %s", p.names(d.Sources), d.Op, strings.ToUpper(string(d.Seam)), d.Detail)
+		p.line("  %s (%s), which this report has on the %s: %s", p.names(d.Sources), d.Op, d.Seam.Label(), d.Detail)
 	}
 }
 
@@ -52,7 +51,7 @@ func (r *Report) falsePromises() error {
 	count := 0
 	if r.Confirmation != nil {
 		for _, d := range r.Confirmation.Disagreements {
-			if d.Seam == plan.HTP {
+			if d.Seam != plan.CPU {
 				count++
 			}
 		}

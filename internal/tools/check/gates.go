@@ -7,7 +7,6 @@ import (
 
 	"github.com/seam/seam/internal/formats/units"
 	"github.com/seam/seam/ir/model"
-	"github.com/seam/seam/ir/plan"
 )
 
 // Gates are demands on every entry of a model. The zero value demands nothing.
@@ -16,7 +15,7 @@ type Gates struct {
 	NoFallback bool
 	// MinCoverage applies to both nodes and work.
 	MinCoverage float64
-	// MaxRegions, if not nil, limits the HTP regions.
+	// MaxRegions, if not nil, limits the offloaded regions.
 	MaxRegions *int
 }
 
@@ -30,8 +29,8 @@ func (g Gates) Unmet(r *Report) error {
 			errs = append(errs, fmt.Errorf("--min-coverage %v is not met. %s has %s of its nodes and %s of its work covered",
 				g.MinCoverage, subject, units.Percent(c.Nodes), units.Percent(c.MACs)))
 		}
-		if count := e.regionsOn(plan.HTP); g.MaxRegions != nil && count > *g.MaxRegions {
-			errs = append(errs, fmt.Errorf("--max-regions %d is not met. %s has %s", *g.MaxRegions, subject, units.Count(count, "HTP region")))
+		if count, regions := e.offloaded(r.soc); g.MaxRegions != nil && count > *g.MaxRegions {
+			errs = append(errs, fmt.Errorf("--max-regions %d is not met. %s has %s", *g.MaxRegions, subject, regions))
 		}
 		fallsBack := func(n Node) bool { return n.blocks() || isKept(n) }
 		if names := e.sources(fallsBack); g.NoFallback && len(names) > 0 {
@@ -55,7 +54,11 @@ func NoFallback(m *model.Model, asked bool) error {
 	if !asked {
 		return nil
 	}
-	if err := (Gates{NoFallback: true}).Unmet(New(m, false)); err != nil {
+	r, err := New(m, false)
+	if err != nil {
+		return err
+	}
+	if err := (Gates{NoFallback: true}).Unmet(r); err != nil {
 		return fallbackError{err}
 	}
 	return nil

@@ -5,9 +5,9 @@ import (
 	"io"
 	"slices"
 	"strconv"
+	"strings"
 
 	"github.com/seam/seam/internal/formats/units"
-	"github.com/seam/seam/ir/plan"
 )
 
 // Matrix is the answer for one or more targets. Its embedded Report is the first's.
@@ -33,15 +33,22 @@ func (m Matrix) WriteText(w io.Writer, all bool) error {
 	}
 	p := &page{}
 	p.line("%s on %d targets:", m.Model, len(m.Targets))
-	rows := [][]string{{"Target", "Nodes", "Work", "HTP regions", "Seams", "Blockers and hazards"}}
+	var devices nameSet
+	for _, r := range m.Targets {
+		for _, d := range r.soc.Devices() {
+			devices.add(d.Name.Label())
+		}
+	}
+	rows := [][]string{{"Target", "Nodes", "Work", strings.Join(devices.names, " and ") + " regions", "Seams", "Blockers and hazards"}}
 	for _, r := range m.Targets {
 		var rules []string
 		for _, f := range findings(r.Nodes, Node.blocks) {
 			rules = append(rules, f.rule)
 		}
+		regions, _ := r.offloaded(r.soc)
 		rows = append(rows, []string{
 			r.soc.String(), units.Percent(r.Coverage.Nodes), units.Percent(r.Coverage.MACs),
-			strconv.Itoa(r.regionsOn(plan.HTP)), strconv.Itoa(len(r.Seams)), cmp.Or(p.names(rules), "none"),
+			strconv.Itoa(regions), strconv.Itoa(len(r.Seams)), cmp.Or(p.names(rules), "none"),
 		})
 	}
 	p.table(rows)

@@ -1,12 +1,16 @@
-// Package check says what of a placed model runs on the HTP, where its seams
+// Package check says what of a placed model runs on each device, where its seams
 // are, and why.
 package check
 
 import (
 	"cmp"
 	"slices"
+	"strings"
 
+	"github.com/seam/seam/backends"
+	"github.com/seam/seam/internal/formats/units"
 	"github.com/seam/seam/ir"
+	"github.com/seam/seam/ir/device"
 	"github.com/seam/seam/ir/model"
 	"github.com/seam/seam/ir/plan"
 	"github.com/seam/seam/ir/target"
@@ -27,7 +31,8 @@ type Report struct {
 	// Entries is set if the model has several.
 	Entries []Entry `json:"entries,omitempty"`
 
-	soc *target.Target
+	soc     *target.Target
+	devices device.Compilers
 }
 
 // Entry describes one placed graph.
@@ -40,7 +45,7 @@ type Entry struct {
 	Nodes    []Node   `json:"nodes"`
 }
 
-// Coverage is what the HTP can take, whether or not placement sends it there.
+// Coverage is what can be offloaded, whether or not placement offloads it.
 // Source nodes that fold away are not counted.
 type Coverage struct {
 	Nodes float64 `json:"nodes"`
@@ -56,12 +61,12 @@ type Region struct {
 	Device plan.Device `json:"device"`
 	Nodes  []string    `json:"nodes"`
 	MACs   int64       `json:"macs"`
-	// WeightBytes is what an HTP region holds.
+	// WeightBytes is what an offloaded region holds.
 	WeightBytes int64 `json:"weight_bytes,omitempty"`
 }
 
-// Seam is a tensor that passes from one region to others, with the HTP at one
-// end at least.
+// Seam is a tensor that passes from one region to others, with an offloaded
+// one at one end at least.
 type Seam struct {
 	Tensor string `json:"tensor"`
 	Type   string `json:"type"`
@@ -90,23 +95,38 @@ type Node struct {
 	// Host marks a node that keeps the KV cache, prepares a step's masks and tables, or views an
 	// input or output at a lower rank. That is the CPU's job on any device, and is no blocker.
 	Host bool `json:"host,omitempty"`
+	// Others is set if the target has several devices beside its CPU.
+	Others []Other `json:"other_devices,omitempty"`
 }
 
-// blocks says that the node keeps the model from running rightly on the HTP alone.
+// Other says why a device does not run a node.
+type Other struct {
+	Device    plan.Device `json:"device"`
+	Supported bool        `json:"supported"`
+	Rule      string      `json:"rule"`
+	Reason    string      `json:"reason"`
+	Remedy    string      `json:"remedy"`
+}
+
+// blocks says that the node keeps the model from running rightly without the CPU.
 func (n Node) blocks() bool { return !n.Host && (!n.Supported || n.Hazard != "") }
 
 // New reports on a placed model. asIs says that its entries are the user's
 // own graphs, as the provider would place them.
-func New(m *model.Model, asIs bool) *Report {
-	r := &Report{Model: m.Name, Target: m.Target.ID, AsIs: asIs, Notes: append([]model.Note{}, m.Notes...), soc: m.Target}
+func New(m *model.Model, asIs bool) (*Report, error) {
+	devices, err := backends.For(m.Target)
+	if err != nil {
+		return nil, err
+	}
+	r := &Report{Model: m.Name, Target: m.Target.ID, AsIs: asIs, Notes: append([]model.Note{}, m.Notes...), soc: m.Target, devices: devices}
 	r.Quantization, _, _ = quantize.ReportOf(m) // the placement stands without it
 	for _, e := range m.Entries {
-		r.Entries = append(r.Entries, describe(e, m.Target, asIs))
+		r.Entries = append(r.Entries, r.describe(e))
 	}
 	if r.Entry = r.Entries[0]; len(r.Entries) == 1 {
 		r.Entries = nil
 	}
-	return r
+	return r, nil
 }
 
 func (r *Report) entries() []Entry {
@@ -116,21 +136,24 @@ func (r *Report) entries() []Entry {
 	return r.Entries
 }
 
-func describe(e *model.Entry, t *target.Target, asIs bool) Entry {
+func (r *Report) describe(e *model.Entry) Entry {
 	d := Entry{Name: e.Name, Regions: []Region{}, Nodes: make([]Node, 0, len(e.Graph.Nodes))}
-	for index, r := range e.Plan.Regions {
-		d.Regions = append(d.Regions, describeRegion(r.Device, e.Graph.Nodes[r.Start:r.End]))
-		for i := r.Start; i < r.End; i++ {
+	for index, placed := range e.Plan.Regions {
+		d.Regions = append(d.Regions, r.describeRegion(placed.Device, e.Graph.Nodes[placed.Start:placed.End]))
+		for i := placed.Start; i < placed.End; i++ {
 			n, v := e.Graph.Nodes[i], e.Plan.Verdicts[i]
 			d.Nodes = append(d.Nodes, Node{
 				Sources: sourcesOf(n), Op: n.Op.Name(), Device: v.Device, Region: index, Supported: v.Supported,
 				Rule: v.Rule, Reason: v.Reason, Remedy: v.Remedy, Hazard: v.Hazard,
 				Host: v.Rule == plan.RuleHost || v.Rule == plan.RuleView,
 			})
+			for _, o := range v.Others {
+				d.Nodes[i].Others = append(d.Nodes[i].Others, Other{o.Device, o.Supported, o.Rule, o.Reason, o.Remedy})
+			}
 		}
 	}
-	d.Coverage, d.Seams = coverage(e.Graph, d.Nodes, asIs), seams(e, t)
-	d.Verdict = d.verdict(t, asIs)
+	d.Coverage, d.Seams = coverage(e.Graph, d.Nodes, r.AsIs), seams(e, r.devices)
+	d.Verdict = d.verdict(r.soc, r.AsIs)
 	return d
 }
 
@@ -158,22 +181,18 @@ func (s *nameSet) add(names ...string) {
 	}
 }
 
-func describeRegion(device plan.Device, nodes []*ir.Node) Region {
-	r := Region{Device: device}
+func (r *Report) describeRegion(d plan.Device, nodes []*ir.Node) Region {
+	region := Region{Device: d}
 	var sources nameSet
-	held := map[*ir.Constant]bool{}
 	for _, n := range nodes {
 		sources.add(sourcesOf(n)...)
-		r.MACs += n.MACs()
-		for _, w := range target.Weights(n) {
-			if device == plan.HTP && !held[w.Const] {
-				held[w.Const] = true
-				r.WeightBytes += int64(target.WholeBytes(w))
-			}
-		}
+		region.MACs += n.MACs()
 	}
-	r.Nodes = sources.names
-	return r
+	if c := r.devices.Of(d); c != nil {
+		_, region.WeightBytes = device.Weights(c, nodes)
+	}
+	region.Nodes = sources.names
+	return region
 }
 
 // coverage counts a source node as taken if all that came from it is. The
@@ -200,7 +219,7 @@ func coverage(g *ir.Graph, nodes []Node, asIs bool) Coverage {
 	return c
 }
 
-func seams(e *model.Entry, t *target.Target) []Seam {
+func seams(e *model.Entry, devices device.Compilers) []Seam {
 	list, regions := []Seam{}, e.Plan.Regions
 	home := make(map[*ir.Value]int, len(e.Graph.Nodes))
 	listed := map[*ir.Value]int{}
@@ -226,23 +245,23 @@ func seams(e *model.Entry, t *target.Target) []Seam {
 			}
 		}
 	}
+	users := e.Graph.Users()
 	for i := range list {
-		list[i].price(regions, entering, &t.Rates)
+		list[i].price(regions, entering, devices, users[list[i].value][0])
 	}
 	slices.SortStableFunc(list, func(a, b Seam) int { return cmp.Compare(a.From, b.From) })
 	return list
 }
 
-func (s *Seam) price(regions []plan.Region, entering []int, rates *target.Rates) {
-	if regions[s.From].Device == plan.HTP {
-		s.Micros += rates.CrossingMicros(s.value)
+func (s *Seam) price(regions []plan.Region, entering []int, devices device.Compilers, reader *ir.Node) {
+	if c := devices.Of(regions[s.From].Device); c != nil {
+		s.Micros += c.Transfer(s.value, reader)
 	}
-	first := slices.IndexFunc(regions, func(r plan.Region) bool { return r.Device == plan.HTP })
+	first := slices.IndexFunc(regions, plan.Region.Offloaded)
 	for _, to := range s.To {
-		if regions[to].Device == plan.HTP {
-			s.Micros += rates.CrossingMicros(s.value)
-			if to != first {
-				s.Micros += rates.CallMicros / float64(entering[to])
+		if c := devices.Of(regions[to].Device); c != nil {
+			if s.Micros += c.Transfer(s.value, reader); to != first {
+				s.Micros += c.Overheads().CallMicros / float64(entering[to])
 			}
 		}
 	}
@@ -255,13 +274,19 @@ func shortType(v *ir.Value) string {
 	return t.String()
 }
 
-func (e *Entry) regionsOn(device plan.Device) (count int) {
+// offloaded counts the regions that are not the CPU's, and says them as "2 HTP regions and 1 GPU region".
+func (e *Entry) offloaded(t *target.Target) (count int, text string) {
+	counts := map[plan.Device]int{}
 	for _, r := range e.Regions {
-		if r.Device == device {
-			count++
+		counts[r.Device]++
+	}
+	var each []string
+	for _, d := range t.Devices() {
+		if counts[d.Name] > 0 {
+			each = append(each, units.Count(counts[d.Name], d.Name.Label()+" region"))
 		}
 	}
-	return count
+	return len(e.Regions) - counts[plan.CPU], strings.Join(each, " and ")
 }
 
 // sources lists the source nodes of the nodes that satisfy a condition.

@@ -27,29 +27,39 @@ func isHazard(n Node) bool  { return n.Hazard != "" }
 func isView(n Node) bool    { return n.Rule == plan.RuleView }
 func isKept(n Node) bool    { return n.Device == plan.CPU && !n.blocks() && !n.Host }
 
+// why gives the reason of each device, if there are several.
+func (n Node) why() string {
+	var each []string
+	for _, o := range n.Others {
+		each = append(each, o.Device.Label()+": "+o.Reason)
+	}
+	return cmp.Or(strings.Join(each, "; "), n.Hazard, n.Reason)
+}
+
 func (e *Entry) verdict(t *target.Target, asIs bool) string {
-	if !t.HasHTP() {
+	if !t.Offloads() {
 		return "runs on the CPU, since the target has no HTP"
 	}
-	c, regions := e.Coverage, units.Count(e.regionsOn(plan.HTP), "HTP region")
+	c, devices := e.Coverage, t.DeviceLabels()
+	count, regions := e.offloaded(t)
 	var text string
 	switch left, kept := c.TotalNodes-c.TakenNodes, len(e.sources(isKept)); {
 	case c.TotalNodes == 0:
 		return "has nothing to compute"
-	case c.TakenNodes == 0 && e.regionsOn(plan.HTP) == 0:
-		text = "cannot run on the HTP"
-	case left > 0 && e.regionsOn(plan.HTP) == 0:
+	case c.TakenNodes == 0 && count == 0:
+		text = "cannot run on the " + devices
+	case left > 0 && count == 0:
 		text = fmt.Sprintf("needs the CPU for %d of %s, and stays wholly there", left, units.Count(c.TotalNodes, "node"))
 	case left > 0:
 		text = fmt.Sprintf("needs the CPU for %d of %s, and has %s", left, units.Count(c.TotalNodes, "node"), regions)
-	case e.regionsOn(plan.HTP) == 0:
-		text = "can run wholly on the HTP, but stays on the CPU"
+	case count == 0:
+		text = "can run wholly on the " + devices + ", but stays on the CPU"
 	case kept > 0:
-		text = fmt.Sprintf("can run wholly on the HTP; it has %s, and %s kept on the CPU", regions, units.Count(kept, "node"))
+		text = fmt.Sprintf("can run wholly on the %s; it has %s, and %s kept on the CPU", devices, regions, units.Count(kept, "node"))
 	case asIs:
 		text = "is accepted whole, in " + regions
 	default:
-		text = "runs wholly on the HTP, in " + regions
+		text = "runs wholly on the " + devices + ", in " + regions
 	}
 	if hazards := len(e.sources(isHazard)); asIs && hazards > 0 {
 		text += fmt.Sprintf(", but will fail or miscompute at %s", units.Count(hazards, "node"))
@@ -106,8 +116,8 @@ func (r *Report) WriteText(w io.Writer, all bool) error {
 			p.WriteString("\n")
 		}
 		p.line("%s %s.", r.subject(e), e.Verdict)
-		if r.soc.HasHTP() {
-			p.entry(&e, r.AsIs)
+		if r.soc.Offloads() {
+			p.entry(&e, r.soc.DeviceLabels(), r.AsIs)
 		}
 	}
 	p.notes(r.Notes)
@@ -130,20 +140,20 @@ func (r *Report) subject(e Entry) string {
 	return fmt.Sprintf("On %s, %s", r.soc, name)
 }
 
-func (p *page) entry(e *Entry, asIs bool) {
+func (p *page) entry(e *Entry, devices string, asIs bool) {
 	c := e.Coverage
 	work := ""
 	if c.TotalMACs > 0 {
 		work = fmt.Sprintf(" and %s of the work (%s multiply-adds)", units.Percent(c.MACs), units.Large(float64(c.TotalMACs)))
 	}
-	p.line("The HTP can take %s of the nodes (%d of %d)%s.", units.Percent(c.Nodes), c.TakenNodes, c.TotalNodes, work)
+	p.line("The %s can take %s of the nodes (%d of %d)%s.", devices, units.Percent(c.Nodes), c.TakenNodes, c.TotalNodes, work)
 	p.findings("Blockers", e, isRefused)
 	if asIs {
 		p.findings("Hazards: accepted, then known to fail or miscompute", e, isHazard)
 	} else {
-		p.findings("Hazards: kept on the CPU, since the HTP would fail or miscompute", e, isHazard)
+		p.findings("Hazards: kept on the CPU, since the "+devices+" would fail or miscompute", e, isHazard)
 	}
-	p.findings("Could run on the HTP, but stays on the CPU", e, isKept)
+	p.findings("Could run on the "+devices+", but stays on the CPU", e, isKept)
 	p.findings("Views: the same bytes under another shape, which the host gives without a copy", e, isView)
 	if len(e.Regions) > 1 {
 		p.regions(e)
@@ -172,7 +182,7 @@ func findings(nodes []Node, where func(Node) bool) (list []*finding) {
 			f = &finding{rule: n.Rule, byReason: map[string]*nameSet{}}
 			byRule[n.Rule], list = f, append(list, f)
 		}
-		reason := cmp.Or(n.Hazard, n.Reason)
+		reason := n.why()
 		if f.byReason[reason] == nil {
 			f.byReason[reason] = &nameSet{}
 		}
@@ -231,12 +241,12 @@ func (p *page) regions(e *Entry) {
 		if r.WeightBytes > 0 {
 			weights = units.Bytes(r.WeightBytes) + " of weights"
 		}
-		rows = append(rows, []string{strconv.Itoa(i), strings.ToUpper(string(r.Device)), units.Count(len(r.Nodes), "node"), weights, span})
+		rows = append(rows, []string{strconv.Itoa(i), r.Device.Label(), units.Count(len(r.Nodes), "node"), weights, span})
 	}
 	p.shortTable(rows)
 	for i := 1; i < len(e.Regions); i++ {
-		if e.Regions[i-1].Device == plan.HTP && e.Regions[i].Device == plan.HTP {
-			p.line("  HTP regions that follow one another are split to fit the target's memory cap.")
+		if d := e.Regions[i].Device; d != plan.CPU && d == e.Regions[i-1].Device {
+			p.line("  %s regions that follow one another are split to fit the target's memory cap.", d.Label())
 			break
 		}
 	}

@@ -12,21 +12,24 @@ import (
 	"github.com/seam/seam/ir/plan"
 )
 
-// View returns the drawing of an entry of a placed model. Its first nodes are
+// View returns the drawing of an entry of the model that is reported on. Its first nodes are
 // those of the entry's graph, in order; the ports follow.
-func View(m *model.Model, e *model.Entry, asIs bool) *render.View {
-	d := describe(e, m.Target, asIs)
-	v := &render.View{Title: fmt.Sprintf("%s on %s", m.Name, m.Target), Summary: "It " + d.Verdict + "."}
-	if len(m.Entries) > 1 {
-		v.Title = fmt.Sprintf("%s (%s) on %s", m.Name, e.Name, m.Target)
+func (r *Report) View(e *model.Entry) *render.View {
+	d := r.describe(e)
+	v := &render.View{Title: fmt.Sprintf("%s on %s", r.Model, r.soc), Summary: "It " + d.Verdict + ".", Devices: []string{plan.CPU.Label()}}
+	if r.Entries != nil {
+		v.Title = fmt.Sprintf("%s (%s) on %s", r.Model, e.Name, r.soc)
 	}
-	for i, r := range d.Regions {
-		label := fmt.Sprintf("%d: %s, %s", i, strings.ToUpper(string(r.Device)), units.Count(len(r.Nodes), "node"))
-		v.Regions = append(v.Regions, render.Region{HTP: r.Device == plan.HTP, Label: label})
+	for _, device := range r.soc.Devices() {
+		v.Devices = append(v.Devices, device.Name.Label())
+	}
+	for i, region := range d.Regions {
+		label := fmt.Sprintf("%d: %s, %s", i, region.Device.Label(), units.Count(len(region.Nodes), "node"))
+		v.Regions = append(v.Regions, render.Region{Device: slices.Index(v.Devices, region.Device.Label()), Label: label})
 	}
 	makers := map[*ir.Value]int{}
 	for i, n := range e.Graph.Nodes {
-		v.Nodes = append(v.Nodes, box(n, d.Nodes[i], m.Target.HasHTP()))
+		v.Nodes = append(v.Nodes, box(n, d.Nodes[i], r.soc.Offloads()))
 		for _, out := range n.Out {
 			makers[out] = i
 		}
@@ -45,8 +48,8 @@ func View(m *model.Model, e *model.Entry, asIs bool) *render.View {
 	return v
 }
 
-func box(n *ir.Node, d Node, hasHTP bool) render.Node {
-	b := render.Node{Name: d.Sources[0], Op: d.Op, Region: d.Region, Flagged: hasHTP && d.blocks()}
+func box(n *ir.Node, d Node, offloads bool) render.Node {
+	b := render.Node{Name: d.Sources[0], Op: d.Op, Region: d.Region, Flagged: offloads && d.blocks()}
 	if len(n.Out) > 0 {
 		b.Type = shortType(n.Out[0])
 	}
@@ -66,6 +69,9 @@ func box(n *ir.Node, d Node, hasHTP bool) render.Node {
 		add("Reason", d.Reason)
 	}
 	add("Remedy", d.Remedy)
+	for _, o := range d.Others {
+		add("Not on the "+o.Device.Label(), o.Reason)
+	}
 	add("Source nodes", strings.Join(d.Sources, "\n"))
 	add("Operands", strings.Join(operands, "\n"))
 	if macs := n.MACs(); macs > 0 {

@@ -8,6 +8,7 @@ import (
 	"strings"
 	"sync"
 
+	"github.com/seam/seam/backends/htp/cost"
 	"github.com/seam/seam/ir"
 	"github.com/seam/seam/ir/plan"
 	"github.com/seam/seam/ir/target"
@@ -71,10 +72,10 @@ func onHTPMostly(e Entry) bool {
 
 // mainFormat is the matrix term of most of a graph's multiply-adds with weights.
 func mainFormat(g *ir.Graph) target.Term {
-	macs, most := map[target.Term]int64{}, target.MatrixFP16
+	macs, most := map[target.Term]int64{}, cost.MatrixFP16
 	for _, n := range g.Nodes {
 		if n.MACs() > 0 && n.Operand(1).IsConst() {
-			term := target.WorkOf(n, nil).Matrix
+			term := cost.WorkOf(n, nil).Matrix
 			if macs[term] += n.MACs(); macs[term] > macs[most] {
 				most = term
 			}
@@ -87,5 +88,5 @@ func networkClass(e Entry) string {
 	if !onHTPMostly(e) {
 		return ""
 	}
-	return map[target.Term]string{target.MatrixFP16: "float", target.MatrixInt16: "w8a16", target.MatrixInt8: "w8a8"}[e.format]
+	return map[target.Term]string{cost.MatrixFP16: "float", cost.MatrixInt16: "w8a16", cost.MatrixInt8: "w8a8"}[e.format]
 }

@@ -1,5 +1,5 @@
 // Package estimate predicts a placed model's speed, energy and memory on its
-// target, by scheduling its tile programs at the target's rates. Nothing here is
+// target, by following its devices' schedules at the target's rates. Nothing here is
 // measured, and no weight is read.
 package estimate
 
@@ -7,8 +7,7 @@ import (
 	"errors"
 	"fmt"
 
-	"github.com/seam/seam/backends/htp/tile"
-	"github.com/seam/seam/backends/htp/tiling"
+	"github.com/seam/seam/backends"
 	"github.com/seam/seam/internal/formats/units"
 	"github.com/seam/seam/ir"
 	"github.com/seam/seam/ir/model"
@@ -16,16 +15,8 @@ import (
 	"github.com/seam/seam/ir/target"
 )
 
-// Figures that no fit stands behind.
-const (
-	// The whole phone's power while a language model runs on a Snapdragon 8 Gen 3
-	// (arXiv 2511.11248, table 3).
-	htpWatts, cpuWatts = 4.8, 8.2
-	// sessionMillis is the time to open Qualcomm's runtime, as reported for one
-	// Snapdragon X laptop. The speed of flash storage is assumed.
-	sessionMillis       = 488
-	flashBytesPerMillis = 1.5e6
-)
+// flashBytesPerMillis is the speed of flash storage, which is assumed.
+const flashBytesPerMillis = 1.5e6
 
 // Options say what to estimate.
 type Options struct {
@@ -90,30 +81,33 @@ type Region struct {
 }
 
 // New estimates a placed model.
-func New(m *model.Model, o Options) (*Report, error) {
+func New(placed *model.Model, o Options) (_ *Report, err error) {
+	m := &estimator{Model: placed}
 	if m.Language == nil && (o.PromptTokens != 0 || o.DecodeTokens != 0) {
 		return nil, errors.New("--prompt-tokens and --decode-tokens are for language models: leave them out")
 	}
-	if err := requireShapes(m); err != nil {
+	if err := requireShapes(placed); err != nil {
 		return nil, err
 	}
-	programs, err := tiling.Model(m)
-	if err != nil {
+	if m.devices, err = backends.For(m.Target); err != nil {
+		return nil, err
+	}
+	if m.schedules, err = m.devices.Schedule(placed); err != nil {
 		return nil, err
 	}
 	r := &Report{Model: m.Name, Target: m.Target.ID, Estimated: true, soc: m.Target, Errors: map[string]Error{}}
-	if r.Memory, err = memoryOf(m, programs, o.MemoryBudget); err != nil {
+	if r.Memory, err = m.memory(o.MemoryBudget); err != nil {
 		return nil, err
 	}
 	switch {
-	case !m.Target.HasHTP():
+	case !m.Target.Offloads():
 		r.Notes = append(r.Notes, "The target cpu is no particular device, so it has no speed: "+
 			"give an SoC as --target, or measure this machine with seam bench.")
 		return r, nil
 	case m.Language != nil:
-		err = r.estimateLanguage(m, programs, o)
+		err = r.estimateLanguage(m, o)
 	default:
-		err = r.estimateEntries(m, programs)
+		r.estimateEntries(m)
 	}
 	if err != nil {
 		return nil, err
@@ -122,8 +116,10 @@ func New(m *model.Model, o Options) (*Report, error) {
 		r.sustain(o.Endurance)
 	}
 	r.ColdStartMillis += float64(r.Memory.WeightsBytes) / flashBytesPerMillis
-	if len(programs) > 0 {
-		r.ColdStartMillis += sessionMillis
+	for _, c := range m.devices {
+		if m.Uses(c.Device().Name) {
+			r.ColdStartMillis += c.Overheads().StartMillis
+		}
 	}
 	r.Errors["energy_mj"] = Error{Basis: "no published measurement backs it: it is the time at one phone's power"}
 	r.Errors["cold_start_ms"] = Error{Basis: "no published measurement backs it: it assumes a prepared artifact, and flash at 1.5 GB/s"}
@@ -150,12 +146,9 @@ func requireShapes(m *model.Model) error {
 	return nil
 }
 
-func (r *Report) estimateEntries(m *model.Model, programs tile.Programs) error {
+func (r *Report) estimateEntries(m *estimator) {
 	for i, e := range m.Entries {
-		p, err := newPass(e, m.Target, programs)
-		if err != nil {
-			return err
-		}
+		p := m.newPass(e)
 		r.Entries = append(r.Entries, p.estimate(asCompiled))
 		if i == 0 {
 			r.trace = func(t *trace) { t.pass(p, asCompiled, 0) }
@@ -168,7 +161,6 @@ func (r *Report) estimateEntries(m *model.Model, programs tile.Programs) error {
 	r.ColdStartMillis = r.LatencyMillis
 	r.Errors["latency_ms"] = errorOf(m.Target, networkClass(r.Entry))
 	r.Errors["cpu_latency_ms"] = errorOf(m.Target, "")
-	return nil
 }
 
 func (r *Report) noteUnknownWork(g *ir.Graph) {
@@ -189,21 +181,14 @@ func (p *pass) estimate(s setting) Entry {
 	for i := range p.regions {
 		time := p.time(&p.regions[i], s, nil)
 		r := divide(time)
-		r.Device, r.DRAMBytes = p.regions[i].Device, p.regions[i].dramBytes
+		r.Device, r.DRAMBytes = p.regions[i].Device, p.regions[i].DRAMBytes
 		e.Regions = append(e.Regions, r)
 		e.CriticalPath.Add(time, 1)
 		e.LatencyMillis += r.LatencyMillis
-		e.EnergyMillijoules += r.LatencyMillis * watts(r.Device)
+		e.EnergyMillijoules += r.LatencyMillis * p.regions[i].watts
 	}
 	e.CPULatencyMillis = p.onCPU(p.entry.Graph.Nodes, s, nil).Total() / 1000
 	return e
-}
-
-func watts(d plan.Device) float64 {
-	if d == plan.HTP {
-		return htpWatts
-	}
-	return cpuWatts
 }
 
 func divide(time target.Time) Region {

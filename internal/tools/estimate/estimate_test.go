@@ -13,6 +13,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/seam/seam/backends"
+	"github.com/seam/seam/backends/htp/cost"
 	"github.com/seam/seam/internal/testkit/irtest"
 	"github.com/seam/seam/ir"
 	"github.com/seam/seam/ir/kv"
@@ -51,7 +52,7 @@ func roundSoC(t *testing.T) *target.Target {
 	for term := range lookup(t, "sm8650").Rates.PerNanosecond {
 		r.PerNanosecond[term] = 1e9
 	}
-	r.PerNanosecond[target.DRAM], r.PerNanosecond[target.MatrixFP16] = 50, 2000
+	r.PerNanosecond[target.DRAM], r.PerNanosecond[cost.MatrixFP16] = 50, 2000
 	return device
 }
 
@@ -86,15 +87,17 @@ func TestTheTraceIsTheSchedule(t *testing.T) {
 	require.NoError(t, r.WriteTrace(&file))
 	var read trace
 	require.NoError(t, json.Unmarshal(file.Bytes(), &read))
-	ends := make([]float64, len(tracks)+1)
+	tracks, ends := map[int]string{}, map[string]float64{}
 	for _, e := range read.Events {
-		if e.Phase == "X" {
-			require.GreaterOrEqual(t, e.Start, ends[e.Thread], "a unit does one thing at a time")
-			ends[e.Thread] = e.Start + e.Length
+		if e.Phase == "M" {
+			tracks[e.Thread] = e.Args["name"]
+			continue
 		}
+		require.GreaterOrEqual(t, e.Start, ends[tracks[e.Thread]], "a unit does one thing at a time")
+		ends[tracks[e.Thread]] = e.Start + e.Length
 	}
-	assert.InDelta(t, r.LatencyMillis*1000, ends[slices.Index(tracks, "DMA")+1], 0.01, "the last store ends the region")
-	assert.Positive(t, ends[slices.Index(tracks, "HMX")+1])
+	assert.InDelta(t, r.LatencyMillis*1000, ends["DMA"], 0.01, "the last store ends the region")
+	assert.Positive(t, ends["HMX"])
 }
 
 func TestTheKVCacheAndTheLargestContext(t *testing.T) {

@@ -5,7 +5,7 @@ import (
 	"fmt"
 	"slices"
 
-	"github.com/seam/seam/backends/htp/tile"
+	"github.com/seam/seam/backends/htp/cost"
 	"github.com/seam/seam/ir/model"
 	"github.com/seam/seam/ir/plan"
 	"github.com/seam/seam/ir/target"
@@ -58,7 +58,7 @@ type request struct {
 	prefill, decode *pass
 }
 
-func (r *Report) estimateLanguage(m *model.Model, programs tile.Programs, o Options) (err error) {
+func (r *Report) estimateLanguage(m *estimator, o Options) error {
 	q := request{Language: m.Language}
 	prompt := cmp.Or(o.PromptTokens, min(defaultTokens, max(q.Context/2, 1)))
 	answer := cmp.Or(o.DecodeTokens, min(defaultTokens, q.Context-prompt))
@@ -66,13 +66,9 @@ func (r *Report) estimateLanguage(m *model.Model, programs tile.Programs, o Opti
 		return fmt.Errorf("%d prompt and %d decoded tokens do not fit the context of %d: raise --context, or ask for fewer",
 			prompt, max(answer, 0), q.Context)
 	}
-	if q.prefill, err = newPass(withRows(m.Entries[0], min(prompt, q.Chunk)), m.Target, programs); err != nil {
-		return err
-	}
+	q.prefill = m.newPass(withRows(m.Entries[0], min(prompt, q.Chunk)))
 	decode := slices.IndexFunc(m.Entries, func(e *model.Entry) bool { return e.Decode && e.Positions == 0 })
-	if q.decode, err = newPass(withRows(m.Entries[max(decode, 0)], 1), m.Target, programs); err != nil {
-		return err
-	}
+	q.decode = m.newPass(withRows(m.Entries[max(decode, 0)], 1))
 	midway := setting{1, prompt + (answer+1)/2}
 	r.Entries = []Entry{q.prefill.estimate(q.during(0, prompt, 1)), q.decode.estimate(midway)}
 	r.Entries[1].Name = "decode"
@@ -84,16 +80,14 @@ func (r *Report) estimateLanguage(m *model.Model, programs tile.Programs, o Opti
 		CPU:   q.onCPU(prompt, midway.position), Overlap: q.overlap(prompt, timeline),
 	}
 	for _, run := range timeline {
-		r.PrefillEnergyMillijoules += (run.End - run.Start) / 1000 * watts(run.Device)
+		r.PrefillEnergyMillijoules += (run.End - run.Start) / 1000 * q.prefill.regions[run.Stage].watts
 	}
 	r.ColdStartMillis = r.FirstTokenMillis
 	r.trace = func(t *trace) { t.request(&q, timeline, q.during(0, prompt, 1), midway) }
 	r.languageErrors(m.Target)
 	// A short prompt binds open shapes to fewer rows than the long ones below have.
 	if prompt < q.Chunk && !m.Entries[0].Graph.Inputs[0].Static() {
-		if q.prefill, err = newPass(withRows(m.Entries[0], q.Chunk), m.Target, programs); err != nil {
-			return err
-		}
+		q.prefill = m.newPass(withRows(m.Entries[0], q.Chunk))
 	}
 	r.ByContext = q.byContext()
 	return nil
@@ -125,7 +119,7 @@ func (q *request) timeline(prompt int, context float64, inFlight int) schedule.T
 		stages[i].Time = p.time(&p.regions[i], q.during(0, prompt, context), nil).Total()
 	}
 	return schedule.Simulate(stages, q.chunks(prompt), inFlight, func(t schedule.Task) float64 {
-		if stages[t.Stage].Device == plan.HTP {
+		if stages[t.Stage].Device != plan.CPU {
 			return stages[t.Stage].Time
 		}
 		return p.time(&p.regions[t.Stage], q.during(t.Chunk, prompt, context), nil).Total()
@@ -169,7 +163,7 @@ func (r *Report) languageErrors(t *target.Target) {
 	prefill, decode := r.Entries[0], r.Entries[1]
 	class := func(e Entry, onHTP, onCPU string) string {
 		switch {
-		case onHTPMostly(e) && e.format == target.MatrixInt4:
+		case onHTPMostly(e) && e.format == cost.MatrixInt4:
 			return onHTP
 		case !onHTPMostly(e) && prefill.CriticalPath[target.CPUInteger] > prefill.CriticalPath[target.CPUFloat]:
 			return onCPU

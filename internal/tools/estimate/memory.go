@@ -4,13 +4,11 @@ import (
 	"fmt"
 	"sort"
 
-	"github.com/seam/seam/backends/htp/tile"
 	"github.com/seam/seam/internal/formats/units"
 	"github.com/seam/seam/ir"
 	"github.com/seam/seam/ir/kv"
 	"github.com/seam/seam/ir/model"
 	"github.com/seam/seam/ir/op"
-	"github.com/seam/seam/ir/plan"
 	"github.com/seam/seam/ir/target"
 )
 
@@ -33,12 +31,12 @@ type Memory struct {
 // longestContext bounds the search for the largest context that fits.
 const longestContext = 1 << 24
 
-func memoryOf(m *model.Model, programs tile.Programs, budget int64) (Memory, error) {
-	mem := Memory{WeightsBytes: weightsBytes(m), BudgetBytes: budget}
+func (m *estimator) memory(budget int64) (Memory, error) {
+	mem := Memory{WeightsBytes: m.weightsBytes(), BudgetBytes: budget}
 	var withoutPast int64
 	for _, e := range m.Entries {
-		mem.ActivationBytes = max(mem.ActivationBytes, peakBytes(e, programs[e.Name], nil))
-		withoutPast = max(withoutPast, peakBytes(e, programs[e.Name], overPast(e.Graph)))
+		mem.ActivationBytes = max(mem.ActivationBytes, m.peakBytes(e, nil))
+		withoutPast = max(withoutPast, m.peakBytes(e, overPast(e.Graph)))
 	}
 	l := m.Language
 	if l != nil {
@@ -75,14 +73,14 @@ func kvBytes(l *model.Language, context int) int64 {
 }
 
 // weightsBytes counts each constant once, in the format of the device that
-// reads it, or the larger if both do.
-func weightsBytes(m *model.Model) (total int64) {
+// reads it, or the largest if several do.
+func (m *estimator) weightsBytes() (total int64) {
 	sizes := map[*ir.Constant]int{}
 	for _, e := range m.Entries {
 		for i, outer := range e.Graph.Nodes {
 			size := target.StoredBytes
-			if e.Plan.Verdicts[i].Device == plan.HTP {
-				size = target.WholeBytes
+			if c := m.devices.Of(e.Plan.Verdicts[i].Device); c != nil {
+				size = c.Bytes
 			}
 			(&ir.Graph{Nodes: []*ir.Node{outer}}).Walk(func(g *ir.Graph) {
 				for _, n := range g.Nodes {
@@ -99,18 +97,20 @@ func weightsBytes(m *model.Model) (total int64) {
 	return total
 }
 
-// peakBytes sweeps the lives of the values that reach DRAM. A tile group is one
+// peakBytes sweeps the lives of the values that reach DRAM. A fused run is one
 // moment, and what stays inside it takes no room; nor does the past, which is
 // counted as the KV cache, nor the results of the skipped nodes.
-func peakBytes(e *model.Entry, groups []tile.Group, skipped map[*ir.Node]bool) (peak int64) {
+func (m *estimator) peakBytes(e *model.Entry, skipped map[*ir.Node]bool) (peak int64) {
 	g := e.Graph
 	moment := make([]int, len(g.Nodes)+1)
 	for i := range moment {
 		moment[i] = i
 	}
-	for _, group := range groups {
-		for i := max(group.Start, 0); i < min(group.End, len(g.Nodes)); i++ {
-			moment[i] = max(group.Start, 0)
+	for _, s := range m.schedules[e.Name] {
+		for _, run := range s.Fused {
+			for i := run[0]; i < run[1]; i++ {
+				moment[i] = run[0]
+			}
 		}
 	}
 	last := map[*ir.Value]int{}
@@ -135,10 +135,10 @@ func peakBytes(e *model.Entry, groups []tile.Group, skipped map[*ir.Node]bool) (
 			continue
 		}
 		for _, v := range n.Out {
-			if e.Plan.Verdicts[i].Device == plan.CPU || last[v] == len(g.Nodes) {
+			if c := m.devices.Of(e.Plan.Verdicts[i].Device); c == nil || last[v] == len(g.Nodes) {
 				live(v, moment[i], v.Bytes())
 			} else if last[v] > moment[i] {
-				live(v, moment[i], target.WholeBytes(v))
+				live(v, moment[i], c.Bytes(v))
 			}
 		}
 	}

@@ -3,15 +3,15 @@ package estimate
 import (
 	"slices"
 
-	"github.com/seam/seam/backends/htp/tile"
 	"github.com/seam/seam/ir"
+	"github.com/seam/seam/ir/device"
 	"github.com/seam/seam/ir/model"
 	"github.com/seam/seam/ir/op"
 	"github.com/seam/seam/ir/plan"
 	"github.com/seam/seam/ir/target"
 )
 
-// pass is one run of an entry, with the steps of its HTP regions priced.
+// pass is one run of an entry, with the schedules of its offloaded regions.
 type pass struct {
 	entry   *model.Entry
 	rates   *target.Rates
@@ -23,18 +23,8 @@ type pass struct {
 
 type region struct {
 	plan.Region
-	steps     []task
-	handOff   target.Time
-	dramBytes int64
-}
-
-// task is a tile.Step with its time in place of its parts.
-type task struct {
-	unit                        tile.Unit
-	after                       tile.Clock
-	node                        *ir.Node
-	work                        target.Work
-	fixed, matrix, vector, dram float64
+	device.Schedule
+	watts float64
 }
 
 // setting is the state of a language model's cache in a pass.
@@ -47,47 +37,26 @@ type setting struct {
 
 var asCompiled = setting{context: 1}
 
-func newPass(e *model.Entry, t *target.Target, programs tile.Programs) (*pass, error) {
-	p := &pass{entry: e, rates: &t.Rates, overPast: overPast(e.Graph)}
-	tiler, users := tile.NewTiler(e.Graph, t.VTCMBytes), e.Graph.Users()
-	for _, placed := range e.Plan.Regions {
-		r := region{Region: placed}
-		if r.Device == plan.HTP {
-			groups, err := programs.Region(e, placed)
-			if err != nil {
-				return nil, err
-			}
-			if err := tiler.Expand(groups, func(s tile.Step) { r.add(s, p.rates) }); err != nil {
-				return nil, err
-			}
-			_, in, out := e.Graph.Extract(r.Start, r.End, users)
-			r.handOff = handOff(slices.Concat(in, out), users, p.rates)
+// cpuWatts is a Snapdragon 8 Gen 3 phone's, while its CPU runs a language model (arXiv 2511.11248, table 3).
+const cpuWatts = 8.2
+
+// estimator is a placed model with what its devices say of it.
+type estimator struct {
+	*model.Model
+	devices   device.Compilers
+	schedules device.Schedules
+}
+
+func (m *estimator) newPass(e *model.Entry) *pass {
+	p := &pass{entry: e, rates: &m.Target.Rates, overPast: overPast(e.Graph)}
+	for i, placed := range e.Plan.Regions {
+		r := region{placed, m.schedules[e.Name][i], cpuWatts}
+		if placed.Offloaded() {
+			r.watts = m.devices.Of(r.Device).Overheads().Watts
 		}
 		p.regions = append(p.regions, r)
 	}
-	return p, nil
-}
-
-func (r *region) add(s tile.Step, rates *target.Rates) {
-	priced := task{unit: s.Unit, after: s.After, node: s.Node, dram: rates.Micros(target.DRAM, float64(s.Bytes))}
-	if s.Unit != tile.DMA && !op.KeepsBytes(s.Node.Op) {
-		priced.work, priced.fixed = target.WorkOf(s.Node, s.Out[0].Box.Shape()), rates.StepMicros
-		priced.matrix, priced.vector = rates.ComputeMicros(priced.work)
-	}
-	r.steps, r.dramBytes = append(r.steps, priced), r.dramBytes+int64(s.Bytes)
-}
-
-// handOff prices a call. A float that is only quantized has that step in the program.
-func handOff(tensors []*ir.Value, users map[*ir.Value][]*ir.Node, rates *target.Rates) target.Time {
-	time := target.Time{target.Call: rates.CallMicros}
-	for _, v := range tensors {
-		bind, convert := rates.HandOffMicros(v)
-		if first := users[v][0]; first == nil || first.Op.Name() != (op.Convert{}).Name() {
-			time[target.HandOff] += convert
-		}
-		time[target.Bind] += bind
-	}
-	return time
+	return p
 }
 
 // overPast follows the past keys and values through attention, for as long as
@@ -122,64 +91,16 @@ func (p *pass) scale(n *ir.Node, s setting) float64 {
 	return 1
 }
 
-// A tracer is told when a unit works on a node, in microseconds from the start
-// of the region.
-type tracer func(unit string, n *ir.Node, start, length float64)
-
 // time returns a region's time, divided among the terms on its critical path.
 // trace may be nil.
-func (p *pass) time(r *region, s setting, trace tracer) target.Time {
+func (p *pass) time(r *region, s setting, trace device.Tracer) target.Time {
 	if r.Device == plan.CPU {
 		return p.onCPU(p.entry.Graph.Nodes[r.Start:r.End], s, trace)
 	}
-	time := target.Time{}
-	time.Add(r.handOff, 1)
-	begin := time.Total()
-	if trace != nil {
-		trace("Hand-off", nil, 0, begin)
-	}
-	ends, waited := make([]float64, len(r.steps)), make([]int, len(r.steps))
-	var byUnit [tile.Units][]int
-	last := -1
-	for i := range r.steps {
-		step := &r.steps[i]
-		start := begin
-		waited[i] = -1
-		for unit, count := range step.after {
-			if tile.Unit(unit) == step.unit {
-				count = int32(len(byUnit[unit]))
-			}
-			if count > 0 && ends[byUnit[unit][count-1]] >= start {
-				waited[i] = byUnit[unit][count-1]
-				start = ends[waited[i]]
-			}
-		}
-		ends[i] = start + p.scale(step.node, s)*(step.fixed+step.matrix+step.vector+step.dram)
-		if byUnit[step.unit] = append(byUnit[step.unit], i); last < 0 || ends[i] >= ends[last] {
-			last = i
-		}
-		if trace != nil && ends[i] > start {
-			trace(step.unit.String(), step.node, start, ends[i]-start)
-		}
-	}
-	for ; last >= 0; last = waited[last] {
-		r.steps[last].addTo(time, p.scale(r.steps[last].node, s))
-	}
-	return time
+	return r.Time(func(n *ir.Node) float64 { return p.scale(n, s) }, trace)
 }
 
-func (s *task) addTo(time target.Time, scale float64) {
-	time[target.Step] += scale * s.fixed
-	time[target.DRAM] += scale * s.dram
-	if s.matrix > 0 {
-		time[s.work.Matrix] += scale * s.matrix
-	}
-	if s.vector > 0 {
-		time[s.work.Vector] += scale * s.vector
-	}
-}
-
-func (p *pass) onCPU(nodes []*ir.Node, s setting, trace tracer) target.Time {
+func (p *pass) onCPU(nodes []*ir.Node, s setting, trace device.Tracer) target.Time {
 	time, now := target.Time{}, 0.0
 	for _, n := range nodes {
 		if _, joins := n.Op.(op.Concat); joins && p.overPast[n] && isCast(n.In[0]) {

@@ -3,7 +3,6 @@ package estimate
 import (
 	"fmt"
 	"io"
-	"strings"
 	"text/tabwriter"
 
 	"github.com/seam/seam/internal/formats/units"
@@ -27,14 +26,14 @@ func (r *Report) WriteText(w io.Writer) error {
 	switch {
 	case r.Language != nil:
 		r.writeLanguage(p)
-	case r.soc.HasHTP():
+	case r.soc.Offloads():
 		p.line("Latency\t%s", millis(r.LatencyMillis))
 		r.writeError(p, "latency_ms")
 		p.line("CPU alone\t%s", millis(r.CPULatencyMillis))
 		r.writeError(p, "cpu_latency_ms")
 		p.line("Energy\t%s mJ an inference", units.Number(r.EnergyMillijoules))
 	}
-	if r.soc.HasHTP() {
+	if r.soc.Offloads() {
 		r.writeError(p, "energy_mj")
 		p.line("Cold start\t%s", millis(r.ColdStartMillis))
 		r.writeError(p, "cold_start_ms")
@@ -123,7 +122,7 @@ func (e *Entry) write(p page, heading string) {
 		if r.DRAMBytes > 0 {
 			traffic = units.Bytes(r.DRAMBytes)
 		}
-		p.line("  %d %s\t%s\t%s\t%s\t%s\t%s\t%s", i, strings.ToUpper(string(r.Device)), millis(r.LatencyMillis), r.Bound,
+		p.line("  %d %s\t%s\t%s\t%s\t%s\t%s\t%s", i, r.Device.Label(), millis(r.LatencyMillis), r.Bound,
 			millis(r.ComputeMillis), millis(r.MemoryMillis), millis(r.HandOffMillis), traffic)
 	}
 	if more := len(e.Regions) - mostRegions; more > 0 {

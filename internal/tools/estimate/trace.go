@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"io"
 	"slices"
-	"strings"
 
 	"github.com/seam/seam/ir"
 	"github.com/seam/seam/ir/plan"
@@ -16,6 +15,7 @@ import (
 // trace is a file in Chrome's trace event format, which Perfetto opens.
 type trace struct {
 	Events []event `json:"traceEvents"`
+	tracks []string
 }
 
 type event struct {
@@ -28,8 +28,6 @@ type event struct {
 	Args    map[string]string `json:"args,omitempty"`
 }
 
-var tracks = []string{"CPU regions", "HTP regions", "CPU", "Hand-off", "DMA", "HMX", "HVX"}
-
 // WriteTrace writes the estimated schedule for Perfetto. For a language model
 // it has every chunk's regions, and the steps of the first chunk and of one token.
 func (r *Report) WriteTrace(w io.Writer) error {
@@ -37,21 +35,32 @@ func (r *Report) WriteTrace(w io.Writer) error {
 		return errors.New("a trace needs an SoC as --target")
 	}
 	title := fmt.Sprintf("%s on %s (estimated)", r.Model, r.soc)
-	t := &trace{[]event{{Name: "process_name", Phase: "M", Process: 1, Args: map[string]string{"name": title}}}}
-	for i, name := range tracks {
-		t.Events = append(t.Events, event{Name: "thread_name", Phase: "M", Process: 1, Thread: i + 1, Args: map[string]string{"name": name}})
+	t := &trace{Events: []event{{Name: "process_name", Phase: "M", Process: 1, Args: map[string]string{"name": title}}}}
+	t.track(regionTrack(plan.CPU))
+	for _, d := range r.soc.Devices() {
+		t.track(regionTrack(d.Name))
 	}
 	r.trace(t)
 	return json.NewEncoder(w).Encode(t)
 }
 
+// track returns the number of a track, which it names at its first use.
+func (t *trace) track(name string) int {
+	if !slices.Contains(t.tracks, name) {
+		t.tracks = append(t.tracks, name)
+		t.Events = append(t.Events, event{Name: "thread_name", Phase: "M", Process: 1, Thread: len(t.tracks), Args: map[string]string{"name": name}})
+	}
+	return slices.Index(t.tracks, name) + 1
+}
+
 // span adds a slice. Perfetto rounds to nanoseconds and drops slices that then
 // overlap, so each ends a little early.
 func (t *trace) span(track, name string, start, length float64, args map[string]string) {
-	t.Events = append(t.Events, event{name, "X", start, max(length-0.002, 0.001), 1, slices.Index(tracks, track) + 1, args})
+	thread := t.track(track)
+	t.Events = append(t.Events, event{name, "X", start, max(length-0.002, 0.001), 1, thread, args})
 }
 
-func regionTrack(d plan.Device) string { return strings.ToUpper(string(d)) + " regions" }
+func regionTrack(d plan.Device) string { return d.Label() + " regions" }
 
 func (t *trace) steps(p *pass, r *region, s setting, from float64) (length float64) {
 	return p.time(r, s, func(unit string, n *ir.Node, start, length float64) {

@@ -72,7 +72,7 @@ func (e *Entry) write(out *strings.Builder) {
 }
 
 func (r Region) line() string {
-	line := fmt.Sprintf("%s  %s", strings.ToUpper(string(r.Device)), units.Count(r.Ops, "op"))
+	line := fmt.Sprintf("%s  %s", r.Device.Label(), units.Count(r.Ops, "op"))
 	switch len(r.Nodes) {
 	case 0:
 		return line

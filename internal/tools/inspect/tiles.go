@@ -11,7 +11,6 @@ import (
 	"github.com/seam/seam/internal/formats/usertext"
 	"github.com/seam/seam/ir"
 	"github.com/seam/seam/ir/model"
-	"github.com/seam/seam/ir/plan"
 )
 
 // Tiles is the plan of an HTP region's memory.
@@ -39,34 +38,20 @@ type Group struct {
 // AddTiles adds the tile program of each HTP region. With all, the text lists
 // every group.
 func (s *Summary) AddTiles(m *model.Model, all bool) error {
-	programs, err := tiling.Model(m)
-	if err != nil {
-		return err
-	}
-	for i, e := range m.Entries {
-		tiler := tile.NewTiler(e.Graph, m.Target.VTCMBytes)
-		for j, r := range e.Plan.Regions {
-			if r.Device != plan.HTP {
-				continue
-			}
-			groups, err := programs.Region(e, r)
-			if err == nil {
-				s.Entries[i].Regions[j].Tiles, err = measure(e.Graph, tiler, groups)
-			}
-			if err != nil {
-				return err
-			}
-		}
+	for i := range s.Entries {
 		s.Entries[i].allGroups = all
 	}
-	s.Entry = s.Entries[0]
-	return nil
+	s.Entry = s.Entries[0] // which shares its regions
+	return tiling.EachRegion(m, func(r tiling.Region) (err error) {
+		s.Entries[slices.Index(m.Entries, r.Entry)].Regions[r.Index].Tiles, err = measure(r)
+		return err
+	})
 }
 
-func measure(g *ir.Graph, tiler *tile.Tiler, groups []tile.Group) (*Tiles, error) {
-	t := &Tiles{}
-	for _, group := range groups {
-		chain, err := tiler.Chain(group.Start, group.End)
+func measure(r tiling.Region) (*Tiles, error) {
+	t, g := &Tiles{}, r.Entry.Graph
+	for _, group := range r.Groups {
+		chain, err := r.Tiler.Chain(group.Start, group.End)
 		if err != nil {
 			return nil, err
 		}

@@ -52,13 +52,10 @@ func (v *View) cluster(g *dot.Graph, region int) *dot.Graph {
 	if region == Port {
 		return g
 	}
-	tint, line := "#fff8ed", "#d9a04b"
-	if v.Regions[region].HTP {
-		tint, line = "#f0faf4", "#4da673"
-	}
+	colours := v.Regions[region].colours()
 	c := g.Subgraph(fmt.Sprintf("r%07d", region), dot.ClusterOption{})
 	c.Attrs("label", plain(v.Regions[region].Label, 80), "labeljust", "l", "fontname", font, "fontsize", "12",
-		"style", "rounded,filled", "fillcolor", tint, "color", line)
+		"style", "rounded,filled", "fillcolor", colours.tint, "color", colours.line)
 	return c
 }
 

@@ -29,8 +29,9 @@ type fold struct {
 // flag do, so a fold never hides a kind of blocker that is not also shown.
 func (v *View) folds() []fold {
 	type kind struct {
-		op, typ      string
-		htp, flagged bool
+		op, typ string
+		device  int
+		flagged bool
 	}
 	var nodes, kinds []int
 	numbers := map[kind]int{}
@@ -38,7 +39,7 @@ func (v *View) folds() []fold {
 		if n.Region == Port {
 			continue
 		}
-		k := kind{n.Op, n.Type, v.Regions[n.Region].HTP, n.Flagged}
+		k := kind{n.Op, n.Type, v.Regions[n.Region].Device, n.Flagged}
 		if _, known := numbers[k]; !known {
 			numbers[k] = len(numbers)
 		}

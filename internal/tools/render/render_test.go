@@ -24,7 +24,7 @@ import (
 // layered is a chain of layers that each have a cache as an input. With
 // islands, each layer ends in a blocker on the CPU.
 func layered(layers int, islands bool) *View {
-	v := &View{Title: "model", Regions: []Region{{HTP: true, Label: "HTP"}}, Nodes: []Node{{Name: "x", Op: "input", Region: Port}}}
+	v := &View{Title: "model", Regions: []Region{{Device: 1, Label: "HTP"}}, Nodes: []Node{{Name: "x", Op: "input", Region: Port}}}
 	last := 0
 	add := func(n Node, seam string) {
 		v.Nodes = append(v.Nodes, n)
@@ -39,7 +39,7 @@ func layered(layers int, islands bool) *View {
 		v.Edges = append(v.Edges, Edge{From: len(v.Nodes) - 1, To: last})
 		if islands {
 			add(Node{Name: fmt.Sprint("erf", l), Op: "Erf", Region: len(v.Regions), Flagged: true, Details: []Detail{{"Reason", "no builder"}}}, "4 KiB")
-			v.Regions = append(v.Regions, Region{Label: "CPU"}, Region{HTP: true, Label: "HTP"})
+			v.Regions = append(v.Regions, Region{Label: "CPU"}, Region{Device: 1, Label: "HTP"})
 		}
 	}
 	return v

@@ -16,8 +16,10 @@ const Port = -1
 
 // View is what a drawing shows.
 type View struct {
-	Title   string   `json:"title"`
-	Summary string   `json:"summary"`
+	Title   string `json:"title"`
+	Summary string `json:"summary"`
+	// Devices labels the target's devices, the CPU first.
+	Devices []string `json:"-"`
 	Regions []Region `json:"regions"`
 	// Nodes are in the order of execution, apart from ports.
 	Nodes []Node `json:"nodes"`
@@ -28,8 +30,8 @@ type View struct {
 
 // Region is a cluster of nodes.
 type Region struct {
-	HTP   bool   `json:"htp"`
-	Label string `json:"label"`
+	Device int    `json:"device"` // in the view's Devices
+	Label  string `json:"label"`
 }
 
 // Node is a box in the drawing.
@@ -57,7 +59,7 @@ type Edge struct {
 	From   int    `json:"from"`
 	To     int    `json:"to"`
 	Tensor string `json:"tensor"`
-	// Seam labels an edge that enters or leaves an HTP region; else it is empty.
+	// Seam labels an edge that enters or leaves an offloaded region; else it is empty.
 	Seam string `json:"seam,omitempty"`
 }
 
@@ -96,11 +98,17 @@ func (v *View) Draw(ctx context.Context, format Format) ([]byte, error) {
 }
 
 const (
-	htpFill  = "#bfe8cf"
-	cpuFill  = "#ffe2b8"
 	flagFill = "#ffb9b0"
 	portFill = "#e4e7ec"
 )
+
+// colours are those of a device's nodes, and of the ground and the border of its regions.
+type colours struct{ fill, tint, line string }
+
+// palette has the colours of each device. page.css repeats them.
+var palette = []colours{{"#ffe2b8", "#fff8ed", "#d9a04b"}, {"#bfe8cf", "#f0faf4", "#4da673"}, {"#c7dcfb", "#f1f6fe", "#5b8fd9"}, {"#e3d4f7", "#f8f4fd", "#9673c9"}}
+
+func (r Region) colours() colours { return palette[min(r.Device, len(palette)-1)] }
 
 func (v *View) fill(n Node) string {
 	switch {
@@ -110,10 +118,8 @@ func (v *View) fill(n Node) string {
 		return portFill
 	case n.Flagged:
 		return flagFill
-	case v.Regions[n.Region].HTP:
-		return htpFill
 	}
-	return cpuFill
+	return v.Regions[n.Region].colours().fill
 }
 
 // errorFill runs from red at 10 dB or less (and for NaN) to white at 50 dB.

@@ -37,7 +37,7 @@ func (t *tracer) spans() (spans []span) {
 }
 
 func (t *tracer) spanOf(e *model.Entry, index int, p *probe) span {
-	s := span{probe: p, around: []*probe{p}, onHTP: isOnHTP(e, index)}
+	s := span{probe: p, around: []*probe{p}, onHTP: isOffloaded(e, index)}
 	seen := map[*ir.Node]bool{}
 	var visit func(n *ir.Node)
 	visit = func(n *ir.Node) {
@@ -55,9 +55,9 @@ func (t *tracer) spanOf(e *model.Entry, index int, p *probe) span {
 	return s
 }
 
-func isOnHTP(e *model.Entry, node int) bool {
+func isOffloaded(e *model.Entry, node int) bool {
 	return e.Plan != nil && slices.ContainsFunc(e.Plan.Regions, func(r plan.Region) bool {
-		return r.Device == plan.HTP && r.Start <= node && node < r.End
+		return r.Offloaded() && r.Start <= node && node < r.End
 	})
 }
 

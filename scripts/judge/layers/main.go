@@ -103,7 +103,7 @@ func (c *comparison) walk(ctx context.Context, e *model.Entry, inputs []*ir.Tens
 		for k, v := range out {
 			values[v] = results[k].Clone()
 		}
-		if verdict.Device == plan.HTP && !op.Has(n.Op, op.Moves) && len(out) > 0 {
+		if verdict.Offloaded() && !op.Has(n.Op, op.Moves) && len(out) > 0 {
 			c.compare(ctx, n, alone, operands, results)
 		}
 	}

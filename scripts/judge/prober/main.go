@@ -102,7 +102,9 @@ func (p *prober) answer(ctx context.Context, r request, a *reply) error {
 	if err != nil {
 		return err
 	}
-	a.Placed = check.New(m, false)
+	if a.Placed, err = check.New(m, false); err != nil {
+		return err
+	}
 	return p.run(ctx, m, r.Inputs, a)
 }
 
@@ -115,7 +117,12 @@ func checkAndExport(ctx context.Context, imported *model.Model, o seam.Options, 
 	if err != nil {
 		return err
 	}
-	a.AsIs, a.Placed = check.New(asIs, true), check.New(placed, false)
+	if a.AsIs, err = check.New(asIs, true); err != nil {
+		return err
+	}
+	if a.Placed, err = check.New(placed, false); err != nil {
+		return err
+	}
 	m, err := seam.Build(ctx, imported, o)
 	if err != nil {
 		return err

@@ -76,7 +76,7 @@ function extent(boxes) {
 
 function drawRegion(band) {
   const region = view.regions[band.key], { top, bottom } = extent(band.boxes);
-  const group = add($("scene"), "g", { class: region.htp ? "region htp" : "region" });
+  const group = add($("scene"), "g", { class: "region device" + region.device });
   const x = bounds.left - 40;
   add(group, "rect", { x, y: top - 28, width: bounds.right + 40 - x, height: bottom - top + 40, rx: 10 });
   add(group, "text", { x: x + 10, y: top - 11 }, region.label);

@@ -1,9 +1,9 @@
-package target
+package cost
 
 import (
 	"github.com/seam/seam/ir"
-	"github.com/seam/seam/ir/layout"
 	"github.com/seam/seam/ir/op"
+	"github.com/seam/seam/ir/target"
 )
 
 // MatrixTile is the side of the tiles that the HMX multiplies.
@@ -15,7 +15,7 @@ type Work struct {
 	Elements float64 // on the HVX
 
 	// Matrix and Vector are the terms of those two.
-	Matrix, Vector Term
+	Matrix, Vector target.Term
 }
 
 // WorkOf counts the work of making a part of n's first result that has the
@@ -57,7 +57,7 @@ func WorkOf(n *ir.Node, shape []int) Work {
 		}
 	default:
 		if w.MACs = macs; macs == 0 {
-			w.Elements = share * float64(elementsTouched(n))
+			w.Elements = share * float64(target.ElementsTouched(n))
 		}
 	}
 	return w
@@ -85,22 +85,8 @@ func activation(f op.Unary) float64 {
 	return 1
 }
 
-// elementsTouched counts a node's results, or its operand if it reduces that.
-func elementsTouched(n *ir.Node) (count int) {
-	if op.WorkOf(n.Op) == op.WorkReduction {
-		return n.In[0].Elements()
-	}
-	if _, writes := n.Op.(op.CacheWrite); writes {
-		return 2 * n.In[0].Elements()
-	}
-	for _, v := range n.Out {
-		count += v.Elements()
-	}
-	return count
-}
-
 // vectorTerms prices the kinds of work that the HVX does not do at the speed of a copy.
-var vectorTerms = map[op.Work]Term{
+var vectorTerms = map[op.Work]target.Term{
 	op.WorkArithmetic: Elementwise, op.WorkFunction: Function, op.WorkProduct: Function, op.WorkReduction: Pool, op.WorkNorm: Norm,
 }
 
@@ -108,14 +94,14 @@ var vectorTerms = map[op.Work]Term{
 // softmax no longer fit 8 MiB of VTCM together.
 const longScores = 2 << 20
 
-func softmaxOver(queries, keys ir.Dim) Term {
+func softmaxOver(queries, keys ir.Dim) target.Term {
 	if ir.Count([]int{queries.Size, keys.Size}) >= longScores {
 		return LongSoftmax
 	}
 	return Softmax
 }
 
-func vectorTerm(n *ir.Node) Term {
+func vectorTerm(n *ir.Node) target.Term {
 	switch n.Op.(type) {
 	case op.Convert:
 		if n.In[0].Quant != nil && n.Out[0].Quant != nil {
@@ -134,7 +120,7 @@ func vectorTerm(n *ir.Node) Term {
 	return Move
 }
 
-func matrixTerm(n *ir.Node) Term {
+func matrixTerm(n *ir.Node) target.Term {
 	switch result, weight := n.Out[0], n.Operand(1); {
 	case result.DType.IsFloat():
 		return MatrixFP16
@@ -144,47 +130,4 @@ func matrixTerm(n *ir.Node) Term {
 		return MatrixInt8
 	}
 	return MatrixInt16
-}
-
-// ElementBits is the width at which the HTP holds elements of a type: floats
-// as fp16, and integers in 32 bits at most.
-func ElementBits(d ir.DType) int {
-	if d.IsFloat() {
-		return 16
-	}
-	return min(max(d.Bits(), 4), 32)
-}
-
-// Bytes is what the HTP needs to hold a part, of the given shape, of a tensor
-// of type t. The scales of blocks are included.
-func Bytes(t *ir.Type, shape []int) int {
-	if _, blocks := layout.FormatOf(t.Layout); blocks && len(shape) > 0 {
-		if size, err := layout.Size(t.Layout, shape[0], ir.Count(shape[1:])); err == nil {
-			return size
-		}
-	}
-	count := ir.Count(shape)
-	bits := count * ElementBits(t.DType)
-	if q := t.Quant; q != nil && q.Steps != nil {
-		bits += count / q.Block * 4
-	} else if q != nil && q.Block > 0 {
-		bits += count / q.Block * 16
-	}
-	return (bits + 7) / 8
-}
-
-// WholeBytes is Bytes for all of v, at the bounds of its shape.
-func WholeBytes(v *ir.Value) int {
-	shape, _ := v.Shape.Bounds()
-	return Bytes(&v.Type, shape)
-}
-
-// Weights lists the constants that n reads, shapes and axes aside.
-func Weights(n *ir.Node) (weights []*ir.Value) {
-	for _, v := range n.In {
-		if v.IsConst() && (v.DType != ir.I64 || v.Elements() > ir.MaxRank) {
-			weights = append(weights, v)
-		}
-	}
-	return weights
 }
