@@ -1,40 +1,78 @@
 package seam_test
 
 import (
+	"cmp"
 	"go/ast"
 	"go/parser"
 	"go/token"
 	"go/types"
+	"path"
 	"path/filepath"
+	"regexp"
 	"slices"
 	"strings"
 	"testing"
 
+	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
 	"github.com/seam/seam/internal/testkit/promise"
 )
 
+const apiRecord = "testdata/api.txt"
+
+// forUsers are the packages of which every exported name is promised.
+var forUsers = []string{
+	".", "artifacts", "partition/soc", "backends/qnn/provider",
+	"runtime/engine", "runtime/session", "runtime/llm", "runtime/power", "runtime/server",
+}
+
+// The names of other packages are promised only by adding their lines to the record by hand.
 func TestTheGoAPIOnlyGrows(t *testing.T) {
+	recorded := promise.Lines(t, apiRecord)
 	var offered []string
+	unpromised := map[string]string{} // lines, by the name of their type
 	for folder := range importGraph(t) {
-		files, err := filepath.Glob(filepath.Join(folder, "*.go"))
-		require.NoError(t, err)
-		for _, file := range files {
-			if strings.HasSuffix(file, "_test.go") || slices.Contains(strings.Split(folder, "/"), "internal") {
-				continue
-			}
-			parsed, err := parser.ParseFile(token.NewFileSet(), file, nil, parser.SkipObjectResolution)
-			require.NoError(t, err)
-			if parsed.Name.Name == "main" || !ast.FileExports(parsed) {
-				continue
-			}
-			for _, line := range declared(parsed) {
-				offered = append(offered, folder+": "+line)
+		lines, doc := exports(t, folder)
+		if lines != nil && !slices.Contains(forUsers, folder) {
+			assert.Contains(t, doc, "may change in any release", "the doc comment of %s", folder)
+		}
+		for _, line := range lines {
+			if words := strings.Fields(line); slices.Contains(forUsers, folder) || slices.Contains(recorded, line) {
+				offered = append(offered, line)
+				assert.True(t, slices.Contains(forUsers, folder) || strings.Contains(doc, apiRecord), "the doc comment of %s must name the record", folder)
+			} else if words[1] == "type" {
+				unpromised[path.Base(folder)+"."+words[2]] = line
 			}
 		}
 	}
-	promise.Keep(t, "testdata/api.txt", offered)
+	promise.Keep(t, apiRecord, offered)
+	for _, line := range offered {
+		folder, declaration, _ := strings.Cut(line, ":")
+		for _, name := range regexp.MustCompile(`\w+(\.\w+)?`).FindAllString(declaration, -1) {
+			assert.Empty(t, cmp.Or(unpromised[name], unpromised[path.Base(folder)+"."+name]), "a user of %q needs this", line)
+		}
+	}
+}
+
+// exports describes each name that a package offers to other modules, and returns its doc comment.
+func exports(t *testing.T, folder string) (lines []string, doc string) {
+	files, err := filepath.Glob(filepath.Join(folder, "*.go"))
+	require.NoError(t, err)
+	for _, file := range files {
+		if strings.HasSuffix(file, "_test.go") || slices.Contains(strings.Split(folder, "/"), "internal") {
+			continue
+		}
+		parsed, err := parser.ParseFile(token.NewFileSet(), file, nil, parser.SkipObjectResolution|parser.ParseComments)
+		require.NoError(t, err)
+		doc += strings.Join(strings.Fields(parsed.Doc.Text()), " ")
+		if parsed.Name.Name != "main" && ast.FileExports(parsed) {
+			for _, line := range declared(parsed) {
+				lines = append(lines, folder+": "+line)
+			}
+		}
+	}
+	return lines, doc
 }
 
 // declared describes each name of a file that has been cut down to its exports.

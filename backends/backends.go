@@ -1,5 +1,5 @@
 // Package backends lists the devices that Seam compiles for. It links their compiling halves, so
-// nothing that only runs a model imports it.
+// nothing that only runs a model imports it. It may change in any release.
 package backends
 
 import (

@@ -1,5 +1,5 @@
 // Package frontend imports a model from any of the formats that Seam reads, which it tells apart by
-// content. The source format ends here.
+// content. The source format ends here. It may change in any release.
 package frontend
 
 import (
@@ -10,9 +10,9 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/seam/seam/frontend/hf"
-	"github.com/seam/seam/frontend/hub"
-	"github.com/seam/seam/frontend/onnx"
+	"github.com/seam/seam/frontend/internal/hf"
+	"github.com/seam/seam/frontend/internal/hub"
+	"github.com/seam/seam/frontend/internal/onnx"
 	"github.com/seam/seam/frontend/transformer"
 	"github.com/seam/seam/ir"
 	"github.com/seam/seam/ir/model"

@@ -1,6 +1,7 @@
 // Package ir is the vocabulary that every stage of Seam shares: graphs of ops over typed
 // SSA values, tensors, lazy constants, a builder, a verifier and a plain evaluation.
-// The ops themselves are in package op.
+// The ops themselves are in package op. Its names may change in any release, except those in
+// testdata/api.txt.
 package ir
 
 import (

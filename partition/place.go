@@ -1,5 +1,5 @@
 // Package partition decides on which of a target's devices each node of a graph runs, and cuts the
-// graph into regions that can run one after another.
+// graph into regions that can run one after another. It may change in any release.
 package partition
 
 import (

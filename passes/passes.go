@@ -1,5 +1,5 @@
 // Package passes rewrites graphs without regard to a target: it simplifies them, and fuses
-// what exporters spell out. It also runs any pass of the pipeline.
+// what exporters spell out. It also runs any pass of the pipeline. It may change in any release.
 package passes
 
 import (

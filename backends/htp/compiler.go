@@ -1,5 +1,5 @@
 // Package htp is the compiling half of the Hexagon NPU's back end. Its executors are the simulator
-// in backends/htp/sim and Qualcomm's runtime in backends/qnn/provider.
+// in backends/htp/sim and Qualcomm's runtime in backends/qnn/provider. It may change in any release.
 package htp
 
 import (

@@ -1,4 +1,5 @@
-// Package qnn hands graphs to Qualcomm's runtime, as ONNX files that ONNX Runtime's QNN provider takes.
+// Package qnn hands graphs to Qualcomm's runtime, as ONNX files that ONNX Runtime's QNN provider takes. Its
+// names may change in any release, except those in testdata/api.txt.
 package qnn
 
 import (

@@ -12,7 +12,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/seam/seam/frontend/onnx"
+	"github.com/seam/seam/frontend"
 	"github.com/seam/seam/internal/testkit/irtest"
 	"github.com/seam/seam/ir"
 	"github.com/seam/seam/ir/layout"
@@ -29,7 +29,7 @@ func reread(t *testing.T, g *ir.Graph, path string) *model.Model {
 	require.NoError(t, err)
 	require.NoError(t, os.RemoveAll(path))
 	require.NoError(t, os.WriteFile(path, data, 0o600))
-	m, err := onnx.Import(path)
+	m, err := frontend.Import(t.Context(), path, frontend.Options{})
 	require.NoError(t, err)
 	return m
 }
@@ -65,7 +65,7 @@ func TestProbesKeepTheirMeaning(t *testing.T) {
 		}
 		t.Run(p.Name, func(t *testing.T) {
 			p.Save(t, source)
-			m, err := onnx.Import(source)
+			m, err := frontend.Import(t.Context(), source, frontend.Options{})
 			require.NoError(t, err)
 			defer func() { require.NoError(t, m.Close()) }()
 			require.NoError(t, passes.Optimize(m.Entries[0].Graph))

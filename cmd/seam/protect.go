@@ -13,7 +13,7 @@ import (
 	"github.com/spf13/pflag"
 
 	"github.com/seam/seam/artifacts"
-	"github.com/seam/seam/frontend/hub"
+	"github.com/seam/seam/frontend"
 	"github.com/seam/seam/internal/formats/modelfiles"
 	"github.com/seam/seam/internal/system/atomicfile"
 )
@@ -143,15 +143,15 @@ func (in input) reads(path string, older fs.FileInfo) bool {
 		stdin, err := os.Stdin.Stat()
 		return err == nil && os.SameFile(stdin, older)
 	case strings.HasPrefix(in.word, "hf:"):
-		client, err := hub.FromEnvironment()
-		return err == nil && strings.HasPrefix(absoluteDestination(path), absoluteDestination(client.CacheDir)+string(filepath.Separator))
+		cache, err := frontend.CacheDir()
+		return err == nil && strings.HasPrefix(absoluteDestination(path), absoluteDestination(cache)+string(filepath.Separator))
 	case err != nil:
 		return false
 	case in.samples && info.IsDir():
 		isResult := artifacts.Is(path) || slices.Contains(resultExtensions, strings.ToLower(filepath.Ext(path)))
 		return !isResult && anyFileUnder(in.word, isOutput, map[string]bool{})
 	}
-	return slices.ContainsFunc(modelfiles.Of(in.word), isOutput)
+	return slices.ContainsFunc(frontend.Files(in.word), isOutput)
 }
 
 // anyFileUnder follows links, and enters each folder once.

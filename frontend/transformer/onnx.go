@@ -5,8 +5,8 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/seam/seam/frontend/hf"
 	"github.com/seam/seam/frontend/internal/checkpoint"
+	"github.com/seam/seam/frontend/internal/hf"
 	"github.com/seam/seam/ir"
 	"github.com/seam/seam/ir/model"
 	"github.com/seam/seam/ir/sentence"

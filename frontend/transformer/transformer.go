@@ -1,5 +1,6 @@
 // Package transformer imports language models and text encoders from GGUF files and Hugging
-// Face folders. Neither format holds a graph, so one is built for the model's architecture.
+// Face folders. Neither format holds a graph, so one is built for the model's architecture. It may change in
+// any release.
 package transformer
 
 import (
@@ -9,10 +10,10 @@ import (
 	"os"
 	"path/filepath"
 
-	"github.com/seam/seam/frontend/gguf"
-	"github.com/seam/seam/frontend/hf"
 	"github.com/seam/seam/frontend/internal/arch"
 	"github.com/seam/seam/frontend/internal/checkpoint"
+	"github.com/seam/seam/frontend/internal/gguf"
+	"github.com/seam/seam/frontend/internal/hf"
 	"github.com/seam/seam/ir/model"
 	"github.com/seam/seam/ir/option"
 )

@@ -1,5 +1,6 @@
 // Package decompose says one core node as several simpler ones, without touching its graph.
-// Spelling a node in ONNX, legalizing it and splitting it for quantization all build on it.
+// Spelling a node in ONNX, legalizing it and splitting it for quantization all build on it. It may change in
+// any release.
 package decompose
 
 import (

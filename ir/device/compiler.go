@@ -1,5 +1,6 @@
 // Package device holds the two interfaces behind which every device but the CPU stands: a Compiler,
-// which placement and the reports ask, and an Executor, to which an engine hands regions.
+// which placement and the reports ask, and an Executor, to which an engine hands regions. Its names may
+// change in any release, except those in testdata/api.txt.
 package device
 
 import (

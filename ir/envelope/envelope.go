@@ -1,5 +1,6 @@
 // Package envelope says for which data an entry's reduced precision holds, and what to run for
-// other data. It is plain data, and the checks on it.
+// other data. It is plain data, and the checks on it. Its names may change in any release, except those in
+// testdata/api.txt.
 package envelope
 
 import (

@@ -1,5 +1,5 @@
 // Package hidden declares the function that gives a language model's last hidden states, and
-// records how quantization changed them.
+// records how quantization changed them. It may change in any release.
 package hidden
 
 import (

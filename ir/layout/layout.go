@@ -1,4 +1,5 @@
-// Package layout defines how a weight matrix of rows (outputs) and columns (inputs) is stored.
+// Package layout defines how a weight matrix of rows (outputs) and columns (inputs) is stored. It may change
+// in any release.
 //
 // A layout is the same on every instruction set, so kernels read it in place from a mapped
 // artifact. All but the row-major ones interleave PanelRows rows into a panel: one vector lane

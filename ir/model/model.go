@@ -1,5 +1,6 @@
 // Package model is what travels from a frontend through the passes into an artifact: functions
-// over shared weights, their variants and state, and what a runtime needs beside them. It is plain data.
+// over shared weights, their variants and state, and what a runtime needs beside them. It is plain data. Its
+// names may change in any release, except those in testdata/api.txt.
 package model
 
 import (

@@ -1,5 +1,5 @@
 // Package op defines the core ops. Each has its attributes, its traits, its type rule, its work count
-// and a plain evaluation in one place.
+// and a plain evaluation in one place. It may change in any release.
 //
 // An axis attribute counts from the end if negative. Operands in brackets are optional.
 package op

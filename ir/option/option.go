@@ -1,6 +1,7 @@
 // Package option lets errors, notes and remedies name an option without knowing who set it. A text
 // names one as ‹kv-cache›, and whoever shows the text spells that as its user would write it: the
-// command as a flag, an SDK as an argument.
+// command as a flag, an SDK as an argument. Its names may change in any release, except those in
+// testdata/api.txt.
 package option
 
 import (

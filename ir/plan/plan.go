@@ -1,4 +1,5 @@
-// Package plan records where each node of a graph runs, and why. It is plain data.
+// Package plan records where each node of a graph runs, and why. It is plain data. Its names may change in
+// any release, except those in testdata/api.txt.
 package plan
 
 import (

@@ -1,6 +1,7 @@
 // Package rewrite is the driver of every change to a graph's nodes, and keeps a log of the rules that
 // made them. A Rule says what replaces a node's results: the driver checks types, redirects uses,
-// keeps source names, and drops what falls dead. It ends in a Patch, which may also be made by hand.
+// keeps source names, and drops what falls dead. It ends in a Patch, which may also be made by hand. It may
+// change in any release.
 package rewrite
 
 import (

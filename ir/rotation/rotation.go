@@ -1,5 +1,5 @@
 // Package rotation provides orthogonal transforms that spread each coordinate of a vector
-// evenly over all of them, for any width.
+// evenly over all of them, for any width. It may change in any release.
 package rotation
 
 import (

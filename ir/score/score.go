@@ -1,4 +1,5 @@
-// Package score measures how far one model's results are from another's, a piece at a time.
+// Package score measures how far one model's results are from another's, a piece at a time. It may change in
+// any release.
 package score
 
 import "math"

@@ -1,5 +1,6 @@
 // Package sentence describes how a model makes one vector of a text, as sentence-transformers'
-// files or GGUF's keys say, and builds the graph that does so from its hidden states.
+// files or GGUF's keys say, and builds the graph that does so from its hidden states. It may change in any
+// release.
 package sentence
 
 import (

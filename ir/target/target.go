@@ -1,5 +1,6 @@
 // Package target describes what a model is compiled for: a Snapdragon SoC, or a plain CPU.
-// It is plain data. Package partition/soc holds the known SoCs and reads a user's own.
+// It is plain data. Package partition/soc holds the known SoCs and reads a user's own. Its names may change
+// in any release, except those in testdata/api.txt.
 package target
 
 import (

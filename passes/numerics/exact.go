@@ -7,7 +7,7 @@ import (
 
 	"github.com/seam/seam/ir"
 	"github.com/seam/seam/ir/op"
-	"github.com/seam/seam/passes/ranges"
+	"github.com/seam/seam/passes/internal/ranges"
 )
 
 // mostAngle is the largest angle that fp16 holds to within a sixtieth of a radian.

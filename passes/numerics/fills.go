@@ -7,7 +7,7 @@ import (
 	"github.com/seam/seam/ir"
 	"github.com/seam/seam/ir/op"
 	"github.com/seam/seam/ir/rewrite"
-	"github.com/seam/seam/passes/ranges"
+	"github.com/seam/seam/passes/internal/ranges"
 )
 
 // A mask hides a score by adding a fill. In a row that is hidden throughout, fp32 keeps the scores under a

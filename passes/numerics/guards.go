@@ -8,7 +8,7 @@ import (
 	"github.com/seam/seam/ir"
 	"github.com/seam/seam/ir/op"
 	"github.com/seam/seam/ir/rewrite"
-	"github.com/seam/seam/passes/ranges"
+	"github.com/seam/seam/passes/internal/ranges"
 )
 
 // The least guards that work on the HTP. Below the first, fp16 has fewer than 7 bits; below the second, the

@@ -9,7 +9,7 @@ import (
 	"github.com/seam/seam/ir/decompose"
 	"github.com/seam/seam/ir/op"
 	"github.com/seam/seam/ir/rewrite"
-	"github.com/seam/seam/passes/ranges"
+	"github.com/seam/seam/passes/internal/ranges"
 )
 
 const ruleMask = "precision.mask"

@@ -1,4 +1,5 @@
-// Package numerics makes a graph's float nodes fit for fp16, from the graph alone.
+// Package numerics makes a graph's float nodes fit for fp16, from the graph alone. It may change in any
+// release.
 //
 // Stabilize makes the rewrites that are right at any precision. Narrow makes those that hold only within
 // fp16's range. Hazards names the nodes that no rewrite can save, which must stay in fp32. What depends
@@ -14,7 +15,7 @@ import (
 	"github.com/seam/seam/ir/plan"
 	"github.com/seam/seam/ir/rewrite"
 	"github.com/seam/seam/passes"
-	"github.com/seam/seam/passes/ranges"
+	"github.com/seam/seam/passes/internal/ranges"
 )
 
 // mostWhole is the last of the whole numbers that all have a form in fp16.

@@ -7,7 +7,7 @@ import (
 	"github.com/seam/seam/ir"
 	"github.com/seam/seam/ir/op"
 	"github.com/seam/seam/ir/rewrite"
-	"github.com/seam/seam/passes/ranges"
+	"github.com/seam/seam/passes/internal/ranges"
 )
 
 var stableForms = []func(*rewrite.Builder, *ir.Node) *ir.Value{

@@ -7,7 +7,7 @@ import (
 
 	"github.com/seam/seam/ir"
 	"github.com/seam/seam/ir/envelope"
-	"github.com/seam/seam/passes/ranges"
+	"github.com/seam/seam/passes/internal/ranges"
 )
 
 // smallInteger bounds the made-up integers of unknown meaning, which may be lengths or positions.

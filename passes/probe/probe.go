@@ -1,4 +1,5 @@
-// Package probe runs a placed entry beside its float graph, to find for which data its reduced precision holds.
+// Package probe runs a placed entry beside its float graph, to find for which data its reduced precision
+// holds. It may change in any release.
 //
 // It first looks for nodes that go wrong on ordinary data, which must be kept off the HTP (faults.go). It then
 // scales the inputs until the results part (levels.go), and drives each region until it overflows (regions.go).
@@ -13,8 +14,8 @@ import (
 	"github.com/seam/seam/ir/envelope"
 	"github.com/seam/seam/ir/model"
 	"github.com/seam/seam/ir/op"
+	"github.com/seam/seam/passes/internal/ranges"
 	"github.com/seam/seam/passes/numerics"
-	"github.com/seam/seam/passes/ranges"
 )
 
 // The work of one run, in multiply-adds, up to which each scale gets many draws, up to which every scale is tried,

@@ -10,7 +10,7 @@ import (
 	"github.com/seam/seam/ir/model"
 	"github.com/seam/seam/ir/op"
 	"github.com/seam/seam/ir/plan"
-	"github.com/seam/seam/passes/ranges"
+	"github.com/seam/seam/passes/internal/ranges"
 )
 
 // deepestMask is how far below zero the greatest entry in a row of a mask may be. Further down, the sum with a score is

@@ -1,5 +1,6 @@
 // Package quantize turns a float model into the number formats that the HTP computes in, or
-// shrinks its weights alone for the CPU.
+// shrinks its weights alone for the CPU. Its names may change in any release, except those in
+// testdata/api.txt.
 //
 // It first reshapes the float graphs without changing their results, so that they round
 // well (rotate.go, equalize.go, scale.go, heads.go). It then plans each node's bits (plan.go), runs

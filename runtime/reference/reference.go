@@ -1,5 +1,5 @@
 // Package reference is the yardstick for the other engines: it runs each op's plain
-// evaluation, one node after another, and ignores placement.
+// evaluation, one node after another, and ignores placement. It may change in any release.
 package reference
 
 import (

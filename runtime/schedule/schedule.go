@@ -1,6 +1,6 @@
 // Package schedule orders the regions of a prompt's chunks on their devices, so that all
 // work at once. The method is llm.npu's (Xu et al., ASPLOS 2025, section 3.4). The engine follows
-// a Scheduler, and estimates simulate the same one.
+// a Scheduler, and estimates simulate the same one. It may change in any release.
 package schedule
 
 import (

@@ -10,7 +10,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/seam/seam/backends/htp/export"
-	"github.com/seam/seam/frontend/onnx"
+	"github.com/seam/seam/frontend"
 	"github.com/seam/seam/internal/testkit/irtest"
 	"github.com/seam/seam/partition/soc"
 )
@@ -50,7 +50,7 @@ func replay(t *testing.T) (map[string]*tally, evidence) {
 	path := filepath.Join(t.TempDir(), "probe.onnx")
 	for _, p := range irtest.Probes(t, "testdata/probes.gz") {
 		p.Save(t, path)
-		m, err := onnx.Import(path)
+		m, err := frontend.Import(t.Context(), path, frontend.Options{})
 		require.NoError(t, err, p.Name)
 		source := m.Entries[0].Source
 		for name, outcome := range p.Outcomes {

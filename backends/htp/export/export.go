@@ -1,5 +1,5 @@
 // Package export says a core node in ONNX's terms. Placement judges that spelling and the export
-// writes it, so that the two cannot disagree.
+// writes it, so that the two cannot disagree. It may change in any release.
 //
 // Quantized values keep their types in a spelling: a node over them stands for a QDQ unit, with a
 // DequantizeLinear before each quantized operand and a QuantizeLinear after each quantized result.

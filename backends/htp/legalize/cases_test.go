@@ -11,7 +11,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/seam/seam/frontend/onnx"
+	"github.com/seam/seam/frontend"
 	"github.com/seam/seam/internal/formats/onnxwire"
 	"github.com/seam/seam/internal/testkit/irtest"
 	"github.com/seam/seam/ir"
@@ -153,7 +153,7 @@ func batchNormWithScale(t *testing.T, asInput bool) *ir.Graph {
 	require.NoError(t, err)
 	path := filepath.Join(t.TempDir(), "norm.onnx")
 	require.NoError(t, os.WriteFile(path, data, 0o600))
-	m, err := onnx.Import(path)
+	m, err := frontend.Import(t.Context(), path, frontend.Options{})
 	require.NoError(t, err)
 	t.Cleanup(func() { require.NoError(t, m.Close()) })
 	return m.Entries[0].Graph

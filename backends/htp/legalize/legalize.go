@@ -1,4 +1,5 @@
-// Package legalize rewrites what the HTP refuses or gets wrong into what it runs rightly.
+// Package legalize rewrites what the HTP refuses or gets wrong into what it runs rightly. It may change in
+// any release.
 //
 // It knows no rule of the HTP: it tries recipes, and asks a Takes whether the result will do. Most
 // rewrites replace one node and are made by Finish, after placement, so that a node that stays on

@@ -13,7 +13,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/seam/seam/backends/htp/capability"
-	"github.com/seam/seam/frontend/onnx"
+	"github.com/seam/seam/frontend"
 	"github.com/seam/seam/internal/testkit/irtest"
 	"github.com/seam/seam/ir"
 	"github.com/seam/seam/ir/layout"
@@ -92,7 +92,7 @@ func TestTroubledProbesAreRescuedAndKeepTheirMeaning(t *testing.T) {
 		}
 		t.Run(p.Name, func(t *testing.T) {
 			p.Save(t, path)
-			imported, err := onnx.Import(path)
+			imported, err := frontend.Import(t.Context(), path, frontend.Options{})
 			require.NoError(t, err)
 			defer func() { require.NoError(t, imported.Close()) }()
 			g := imported.Entries[0].Graph

@@ -1,6 +1,6 @@
 // Package sim simulates the HTP's memory. It follows each region's tile program
 // through a buffer of exactly the VTCM's size, so that a wrong program gives a
-// wrong result or an error. The arithmetic is that of the native engine.
+// wrong result or an error. The arithmetic is that of the native engine. It may change in any release.
 package sim
 
 import (

@@ -1,5 +1,5 @@
 // Package tiling chooses which nodes of an HTP region to fuse, and the tiles in
-// which they run, so that little passes through DRAM.
+// which they run, so that little passes through DRAM. It may change in any release.
 package tiling
 
 import (

@@ -1,3 +1,4 @@
+// Package modelfiles knows which files an artifact was compiled from, and which hold an ONNX file's weights.
 package modelfiles
 
 import (

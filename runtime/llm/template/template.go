@@ -1,5 +1,5 @@
 // Package template turns a conversation into a model's prompt, by the model's own Jinja chat
-// template and as transformers does.
+// template and as transformers does. Its names may change in any release, except those in testdata/api.txt.
 package template
 
 import (

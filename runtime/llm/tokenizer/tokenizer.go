@@ -1,4 +1,5 @@
-// Package tokenizer turns text into a model's token ids, and ids back into text.
+// Package tokenizer turns text into a model's token ids, and ids back into text. Its names may change in any
+// release, except those in testdata/api.txt.
 package tokenizer
 
 import (

@@ -1,4 +1,5 @@
-// Package picture reads picture files, and prepares their pixels as a model's own settings say.
+// Package picture reads picture files, and prepares their pixels as a model's own settings say. It may change
+// in any release.
 package picture
 
 import (

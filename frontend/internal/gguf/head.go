@@ -4,8 +4,8 @@ import (
 	"errors"
 	"fmt"
 
-	"github.com/seam/seam/frontend/gguf/internal/blocks"
 	"github.com/seam/seam/frontend/internal/checkpoint"
+	"github.com/seam/seam/frontend/internal/gguf/internal/blocks"
 )
 
 // CheckHead returns the error that Open would give for the architecture or the weight types of a

@@ -17,7 +17,7 @@ import onnx  # noqa: E402
 from onnxruntime.capi.onnxruntime_pybind11_state import get_all_operator_schema  # noqa: E402
 
 HERE = Path(__file__).parent
-PAGE = HERE.parents[2] / "docs" / "reference" / "onnx-ops.md"
+PAGE = HERE.parents[3] / "docs" / "reference" / "onnx-ops.md"
 
 
 def supported() -> set[str]:

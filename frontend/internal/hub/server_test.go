@@ -15,7 +15,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/seam/seam/frontend/hub"
+	"github.com/seam/seam/frontend/internal/hub"
 )
 
 const token = "test-token"

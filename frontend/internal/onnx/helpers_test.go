@@ -8,7 +8,7 @@ import (
 
 	"github.com/stretchr/testify/require"
 
-	"github.com/seam/seam/frontend/onnx"
+	"github.com/seam/seam/frontend/internal/onnx"
 	"github.com/seam/seam/internal/formats/onnxwire"
 	"github.com/seam/seam/ir/model"
 )

@@ -15,8 +15,8 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/seam/seam/frontend/gguf"
-	"github.com/seam/seam/frontend/hf"
+	"github.com/seam/seam/frontend/internal/gguf"
+	"github.com/seam/seam/frontend/internal/hf"
 	"github.com/seam/seam/internal/formats/modelfiles"
 	"github.com/seam/seam/internal/formats/usertext"
 	"github.com/seam/seam/internal/system/mapfile"

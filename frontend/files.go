@@ -1,13 +1,13 @@
-// Package modelfiles knows which files make up a model, without importing it, and which ones an
-// artifact was compiled from.
-package modelfiles
+package frontend
 
 import (
 	"io/fs"
 	"os"
 	"path/filepath"
 
-	"github.com/seam/seam/frontend/gguf"
+	"github.com/seam/seam/frontend/internal/gguf"
+	"github.com/seam/seam/frontend/internal/hub"
+	"github.com/seam/seam/internal/formats/modelfiles"
 )
 
 // folderPatterns match what transformers, sentence-transformers and PEFT keep in a model's folder.
@@ -18,14 +18,14 @@ var folderPatterns = []string{
 	"chat_template.*", "additional_chat_templates/*",
 }
 
-// Of lists the files that may be read for the model at path, which is a file or a folder. For a
+// Files lists the files that may be read for the model at path, which is a file or a folder. For a
 // file, those are its other parts, its external data, and the settings beside it or one folder up.
-func Of(path string) []string {
+func Files(path string) []string {
 	if info, err := os.Stat(path); err == nil && info.IsDir() {
 		return inFolder(path)
 	}
 	dir, files := filepath.Dir(path), append(gguf.Parts(path), path)
-	for _, name := range ExternalData(path) {
+	for _, name := range modelfiles.ExternalData(path) {
 		files = append(files, filepath.Join(dir, name))
 	}
 	return append(append(files, inFolder(dir)...), inFolder(filepath.Join(dir, ".."))...)
@@ -39,4 +39,13 @@ func inFolder(dir string) (files []string) {
 		}
 	}
 	return files
+}
+
+// CacheDir is the folder that downloads go to.
+func CacheDir() (string, error) {
+	client, err := hub.FromEnvironment()
+	if err != nil {
+		return "", err
+	}
+	return client.CacheDir, nil
 }

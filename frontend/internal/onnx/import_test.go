@@ -12,7 +12,7 @@ import (
 	"github.com/stretchr/testify/require"
 	"gonum.org/v1/gonum/stat"
 
-	"github.com/seam/seam/frontend/onnx"
+	"github.com/seam/seam/frontend/internal/onnx"
 	"github.com/seam/seam/internal/formats/onnxwire"
 	"github.com/seam/seam/internal/testkit/irtest"
 	"github.com/seam/seam/ir"

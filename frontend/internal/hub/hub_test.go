@@ -17,7 +17,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/seam/seam/frontend/hub"
+	"github.com/seam/seam/frontend/internal/hub"
 	"github.com/seam/seam/internal/formats/onnxwire"
 )
 

@@ -14,7 +14,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/seam/seam/frontend/gguf"
+	"github.com/seam/seam/frontend/internal/gguf"
 )
 
 // reportedBytes is the size from which a download reports its progress.

@@ -9,8 +9,8 @@ import (
 	"math/bits"
 	"slices"
 
-	"github.com/seam/seam/frontend/gguf/internal/blocks"
 	"github.com/seam/seam/frontend/internal/checkpoint"
+	"github.com/seam/seam/frontend/internal/gguf/internal/blocks"
 )
 
 // Magic starts every GGUF file.

@@ -9,7 +9,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/seam/seam/frontend/onnx"
+	"github.com/seam/seam/frontend/internal/onnx"
 	"github.com/seam/seam/internal/formats/onnxwire"
 	"github.com/seam/seam/internal/testkit/irtest"
 	"github.com/seam/seam/ir"
