@@ -20,3 +20,15 @@ type Executor interface {
 // must fill out. The tensors' memory seldom moves between calls, but may. Calls to one device come
 // one at a time, perhaps while other devices work.
 type RunFunc = func(ctx context.Context, out, in []*ir.Tensor) error
+
+// Allocator is an Executor whose device can use some of the host's memory in place. It is safe for
+// concurrent use.
+type Allocator interface {
+	// Allocate returns zeros that are aligned to 64 bytes. They are ordinary memory before the first
+	// Prepare, or if there is no other. Tensors may lie anywhere in them, but one that is larger than
+	// the first that a run saw at its address is copied.
+	Allocate(bytes int) []byte
+	// Free takes back what Allocate returned, as Close does with the rest. To touch it afterwards may
+	// end the process.
+	Free(memory []byte)
+}
