@@ -13,16 +13,16 @@ import (
 	"testing"
 	"time"
 
+	"github.com/seam/seam"
 	"github.com/stretchr/testify/require"
 
-	"github.com/seam/seam"
 	"github.com/seam/seam/artifacts"
 	"github.com/seam/seam/internal/demo/tinyllm"
 	"github.com/seam/seam/internal/demo/tinynet"
 	"github.com/seam/seam/internal/system/memory"
 	"github.com/seam/seam/internal/testkit/irtest"
+	"github.com/seam/seam/internal/testkit/modeltest"
 	"github.com/seam/seam/ir/model"
-	"github.com/seam/seam/partition/soc"
 	"github.com/seam/seam/runtime/engine"
 	"github.com/seam/seam/runtime/llm"
 )
@@ -60,8 +60,7 @@ func damage(random *rand.Rand, whole []byte, spans []span) []byte {
 // panic, hang, or take much memory. A damaged artifact must never open.
 func TestDamagedFiles(t *testing.T) {
 	t.Setenv(memory.Variable, "400MB")
-	device, err := soc.Lookup("sm8650")
-	require.NoError(t, err)
+	device := modeltest.SoC(t, "sm8650")
 	path, random := filepath.Join(t.TempDir(), "model"), rand.New(rand.NewPCG(*damageSeed, 0))
 	size, template := len(tinynet.ONNX), bytes.Index(tinyllm.GGUF, []byte("tokenizer.chat_template"))
 	for _, file := range []struct {

@@ -9,14 +9,15 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/seam/seam"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/seam/seam"
 	"github.com/seam/seam/artifacts"
 	"github.com/seam/seam/backends"
 	"github.com/seam/seam/backends/htp/sim"
 	"github.com/seam/seam/internal/testkit/irtest"
+	"github.com/seam/seam/internal/testkit/modeltest"
 	"github.com/seam/seam/internal/tools/estimate"
 	"github.com/seam/seam/internal/tools/inspect"
 	"github.com/seam/seam/internal/tools/render"
@@ -95,7 +96,7 @@ const threeWays = `%x = input f32[16,2,64]
 
 // onAbacus compiles threeWays, and returns it as read from its artifact.
 func onAbacus(t *testing.T, floats ir.DType) (subject, *model.Model) {
-	s, soc := subject{t: t, source: threeWays}, socNamed(t, "sm8650")
+	s, soc := subject{t: t, source: threeWays}, modeltest.SoC(t, "sm8650")
 	soc.Rates.PerNanosecond[target.CPUFloat], soc.Rates.PerNanosecond[target.CPUElements] = 1e-4, 1e-4 // so that offloading pays
 	soc.Others = []target.Device{{Name: abacusName, Floats: floats}}
 	built, err := seam.Build(t.Context(), s.model(), seam.Options{Target: soc})
@@ -119,7 +120,7 @@ func TestAThirdDeviceIsPlacedAndReported(t *testing.T) {
 	tanh, err := json.Marshal(r.Nodes[2])
 	require.NoError(t, err)
 	assert.Contains(t, string(tanh), `"other_devices":[{"device":"htp","supported":true,"rule":"placement.not-worth-it"`)
-	assert.False(t, r.Fit(m, []*target.Target{socNamed(t, "sm8650")}).Runs)
+	assert.False(t, r.Fit(m, []*target.Target{modeltest.SoC(t, "sm8650")}).Runs)
 	assert.True(t, r.Fit(m, []*target.Target{m.Target}).Runs)
 
 	page, err := r.View(m.Entries[0]).Draw(t.Context(), render.HTML)

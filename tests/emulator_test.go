@@ -4,12 +4,13 @@ import (
 	"slices"
 	"testing"
 
+	"github.com/seam/seam"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/seam/seam"
 	"github.com/seam/seam/backends/qnn/provider"
 	"github.com/seam/seam/internal/testkit/irtest"
+	"github.com/seam/seam/internal/testkit/modeltest"
 	"github.com/seam/seam/ir/device"
 	"github.com/seam/seam/ir/model"
 	"github.com/seam/seam/ir/plan"
@@ -27,7 +28,7 @@ type troubled struct {
 // emulator where that is installed.
 func (c troubled) holds(t *testing.T) {
 	s := subject{t: t, source: c.source}
-	m, err := seam.Build(t.Context(), s.model(), seam.Options{Target: socNamed(t, c.soc), Placement: seam.Placement{Max: true}})
+	m, err := seam.Build(t.Context(), s.model(), seam.Options{Target: modeltest.SoC(t, c.soc), Placement: seam.Placement{Max: true}})
 	require.NoError(t, err)
 	regions := m.Entries[0].Plan.Regions
 	require.Len(t, regions, 1)
@@ -42,9 +43,7 @@ func (c troubled) holds(t *testing.T) {
 	inputs := s.sample(1)
 	want := irtest.Run(t, s.model().Entries[0].Graph, inputs)
 	for _, offloader := range offloaders {
-		e, err := engine.New(engine.Options{Offloader: offloader, NoRecompute: true})
-		require.NoError(t, err)
-		t.Cleanup(func() { assert.NoError(t, e.Close()) })
+		e := modeltest.Engine(t, engine.Options{Offloader: offloader, NoRecompute: true})
 		runner, err := e.Load(m.Entries[0])
 		require.NoError(t, err, e.Name())
 		got, err := runner.Run(t.Context(), inputs, nil)

@@ -12,19 +12,19 @@ import (
 	"slices"
 	"testing"
 
+	"github.com/seam/seam"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/seam/seam"
 	"github.com/seam/seam/backends/qnn/provider"
 	"github.com/seam/seam/internal/formats/tensorfile"
 	"github.com/seam/seam/internal/testkit/irtest"
+	"github.com/seam/seam/internal/testkit/modeltest"
 	"github.com/seam/seam/internal/testkit/randomgraph"
 	"github.com/seam/seam/ir"
 	"github.com/seam/seam/ir/model"
 	"github.com/seam/seam/ir/plan"
 	"github.com/seam/seam/ir/text"
-	"github.com/seam/seam/partition/soc"
 	"github.com/seam/seam/runtime/engine"
 )
 
@@ -56,9 +56,7 @@ func (b blindHTP) Prepare(_ *model.Entry, _ int, g *ir.Graph) (func(context.Cont
 func nativeAndBlind(t *testing.T) map[string]*engine.Engine {
 	start := func(o engine.Options) *engine.Engine {
 		o.Threads = 1
-		e, err := engine.New(o)
-		require.NoError(t, err)
-		t.Cleanup(func() { assert.NoError(t, e.Close()) })
+		e := modeltest.Engine(t, o)
 		return e
 	}
 	return map[string]*engine.Engine{"native": start(engine.Options{}), "blind": start(engine.Options{Offloader: blindHTP{start(engine.Options{})}})}
@@ -129,8 +127,7 @@ func TestNoResultIsBothWrongAndSilent(t *testing.T) {
 func tryExtreme(t *testing.T, seed uint64, precision string, count map[string]int) {
 	e, rng, kind := randomgraph.NewExtreme(seed), rand.New(rand.NewPCG(seed, 2)), "fp16"
 	source := &model.Model{Entries: []*model.Entry{{Name: "main", Graph: e.Graph}}}
-	device, err := soc.Lookup(map[bool]string{false: "sm8650", true: "qcm6490"}[precision != "keep" && seed%3 == 0])
-	require.NoError(t, err)
+	device := modeltest.SoC(t, map[bool]string{false: "sm8650", true: "qcm6490"}[precision != "keep" && seed%3 == 0])
 	o := seam.Options{Target: device, Quantization: seam.Quantization{Precision: precision}, Placement: seam.Placement{Max: true}}
 	if precision != "keep" || seed%4 == 0 {
 		o.Quantization.Calibration = writeSamples(t, 16, func() []*ir.Tensor { return e.Inputs(rng, e.Scale) })

@@ -1,7 +1,6 @@
 package tests
 
 import (
-	"os"
 	"path/filepath"
 	"strings"
 	"testing"
@@ -11,6 +10,7 @@ import (
 
 	"github.com/seam/seam/artifacts"
 	"github.com/seam/seam/internal/formats/tensorfile"
+	"github.com/seam/seam/internal/testkit"
 	"github.com/seam/seam/internal/testkit/irtest"
 	"github.com/seam/seam/ir"
 	"github.com/seam/seam/ir/model"
@@ -56,8 +56,7 @@ func TestFrozenNetworksStillRun(t *testing.T) {
 }
 
 func TestFrozenLanguageModelsStillAnswer(t *testing.T) {
-	exchange, err := os.ReadFile(filepath.Join(frozen, "answer.txt"))
-	require.NoError(t, err)
+	exchange := testkit.ReadFile(t, filepath.Join(frozen, "answer.txt"))
 	question, want, _ := strings.Cut(strings.TrimSpace(string(exchange)), "\n")
 	for _, name := range []string{"language.seam", "language-w4a16.seam"} {
 		onEachEngine(t, name, func(t *testing.T, m *model.Model, e model.Engine) {

@@ -6,11 +6,12 @@ import (
 	"slices"
 	"testing"
 
+	"github.com/seam/seam"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/seam/seam"
 	"github.com/seam/seam/internal/demo/tinyllm"
+	"github.com/seam/seam/internal/testkit/modeltest"
 	"github.com/seam/seam/ir"
 	"github.com/seam/seam/ir/layout"
 	"github.com/seam/seam/ir/model"
@@ -59,7 +60,7 @@ func TestTheBuiltInTextFindsALanguageModelsOverflow(t *testing.T) {
 	assert.True(t, hasNote(m, "fp16-overflow"))
 	assert.Greater(t, len(m.Entries[0].Plan.Regions), 2, "the other layers stay on the HTP")
 	for name, e := range nativeAndBlind(t) {
-		assert.Greater(t, decibels(logitsOn(t, e, exact), logitsOn(t, e, reopened(t, m))), 35.0, name)
+		assert.Greater(t, decibels(logitsOn(t, e, exact), logitsOn(t, e, modeltest.Reopened(t, m))), 35.0, name)
 	}
 }
 
@@ -73,7 +74,7 @@ func TestAFloatGraphSharesTheWeightsThatWereEncodedAgain(t *testing.T) {
 	})
 	m, err := seam.Build(t.Context(), source, subject{t: t}.options("sm8650", seam.Quantization{}))
 	require.NoError(t, err)
-	m = reopened(t, m)
+	m = modeltest.Reopened(t, m)
 	float := &model.Model{Language: m.Language, Entries: []*model.Entry{{Name: "prefill", Graph: m.Entries[0].Envelope.Float}}}
 	for _, v := range float.Constants() {
 		assert.True(t, v.Elements() < 4096 || slices.Contains(m.Constants(), v), "%s is stored twice", v.Name)

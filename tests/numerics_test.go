@@ -1,16 +1,15 @@
 package tests
 
 import (
-	"bytes"
 	"math"
 	"slices"
 	"testing"
 
+	"github.com/seam/seam"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/seam/seam"
-	"github.com/seam/seam/artifacts"
+	"github.com/seam/seam/internal/testkit/modeltest"
 	"github.com/seam/seam/ir"
 	"github.com/seam/seam/ir/model"
 	"github.com/seam/seam/ir/plan"
@@ -149,21 +148,13 @@ var halfCases = map[string]halfCase{
 		output %y`, inputs: rules{"x": times(1e-9)}, recomputed: true},
 }
 
-func reopened(t *testing.T, m *model.Model) *model.Model {
-	var file bytes.Buffer
-	require.NoError(t, artifacts.Write(&file, m, nil))
-	read, err := artifacts.Read(file.Bytes())
-	require.NoError(t, err)
-	return read
-}
-
 func TestWhatFP16WouldGetWrongIsRight(t *testing.T) {
 	for name, c := range halfCases {
 		t.Run(name, func(t *testing.T) {
 			s := subject{t: t, source: c.source, weights: c.weights, inputs: c.inputs}
 			planned, err := seam.Plan(t.Context(), s.model(), s.options("sm8650", seam.Quantization{}))
 			require.NoError(t, err)
-			m := reopened(t, s.build("sm8650", seam.Quantization{}))
+			m := modeltest.Reopened(t, s.build("sm8650", seam.Quantization{}))
 			for _, e := range []*model.Entry{planned.Entries[0], m.Entries[0]} {
 				var kept []*ir.Node
 				for i, v := range e.Plan.Verdicts {
@@ -199,7 +190,7 @@ func TestAQuantizedModelRecomputesFarOutsideItsRangesOnTheSameWeights(t *testing
 		%y = linear %h, %w2
 		output %y`}
 	eachStatic(t, func(t *testing.T, target, precision string) {
-		m := reopened(t, s.calibrated(target, precision))
+		m := modeltest.Reopened(t, s.calibrated(target, precision))
 		e := m.Entries[0]
 		for _, v := range (&model.Model{Entries: []*model.Entry{{Graph: e.Envelope.Float}}}).Constants() {
 			assert.True(t, v.Elements() <= 256 || slices.Contains(m.Constants(), v), "%s is stored twice", v.Name)

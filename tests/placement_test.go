@@ -5,24 +5,18 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/seam/seam"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/seam/seam"
 	"github.com/seam/seam/backends/htp"
+	"github.com/seam/seam/internal/testkit/modeltest"
 	"github.com/seam/seam/internal/tools/check"
 	"github.com/seam/seam/ir"
 	"github.com/seam/seam/ir/model"
 	"github.com/seam/seam/ir/plan"
 	"github.com/seam/seam/ir/target"
-	"github.com/seam/seam/partition/soc"
 )
-
-func socNamed(t *testing.T, name string) *target.Target {
-	device, err := soc.Lookup(name)
-	require.NoError(t, err)
-	return device
-}
 
 // checked places a model, and holds the result to the verifier, which also
 // finds a node that runs before its operands.
@@ -42,7 +36,7 @@ func reportOn(t *testing.T, m *model.Model) *check.Report {
 }
 
 func checkedMax(t *testing.T, source string) *check.Report {
-	return checked(t, source, socNamed(t, "sm8650"), seam.Placement{Max: true})
+	return checked(t, source, modeltest.SoC(t, "sm8650"), seam.Placement{Max: true})
 }
 
 // regionsOf spells a report's regions as in "htp:a,b cpu:c".
@@ -67,7 +61,7 @@ func TestAPathThroughTheCPUSplitsARegion(t *testing.T) {
 		%a = relu %x
 		%b = tanh %a
 		%y = add %a, %b
-		output %y`, socNamed(t, "sm8650"), pinned)
+		output %y`, modeltest.SoC(t, "sm8650"), pinned)
 	assert.Equal(t, "htp:a cpu:b htp:y", regionsOf(r))
 	require.Len(t, r.Seams, 2)
 	assert.Equal(t, []any{"a", 128, []int{1, 2}}, []any{r.Seams[0].Tensor, r.Seams[0].Bytes, r.Seams[0].To})
@@ -82,7 +76,7 @@ func TestAPathThroughTheCPUSplitsARegion(t *testing.T) {
 		%b2 = tanh %a2
 		%y1 = add %a1, %b2
 		output %y1
-		output %y2`, socNamed(t, "sm8650"), pinned)
+		output %y2`, modeltest.SoC(t, "sm8650"), pinned)
 	assert.Equal(t, "htp:a1,a2 cpu:b1,b2 htp:y2,y1", regionsOf(crossing))
 }
 
@@ -99,7 +93,7 @@ func TestNoOptimizationLowersCoverage(t *testing.T) {
 func TestEndsOfRankSixAreViews(t *testing.T) {
 	const source = "%x = input f32[2,2,2,2,2,3]\n%t = tanh %x\n%y = relu %t\noutput %y"
 	built := func(p seam.Placement) *model.Model {
-		m, err := seam.Build(t.Context(), subject{t: t, source: source}.model(), seam.Options{Target: socNamed(t, "sm8650"), Placement: p})
+		m, err := seam.Build(t.Context(), subject{t: t, source: source}.model(), seam.Options{Target: modeltest.SoC(t, "sm8650"), Placement: p})
 		require.NoError(t, err)
 		return m
 	}
@@ -146,8 +140,8 @@ func TestFP16BelongsToTheSoCAndNotToItsArchitecture(t *testing.T) {
 		%l = linear %x, %w
 		%y = layer_norm %l, %g {axis=-1 eps=1e-05}
 		output %y`
-	assert.Equal(t, "htp:l,y", regionsOf(checked(t, source, socNamed(t, "sm8550"), seam.Placement{})))
-	without := checked(t, source, socNamed(t, "sm8635"), seam.Placement{})
+	assert.Equal(t, "htp:l,y", regionsOf(checked(t, source, modeltest.SoC(t, "sm8550"), seam.Placement{})))
+	without := checked(t, source, modeltest.SoC(t, "sm8635"), seam.Placement{})
 	assert.Equal(t, "cpu:l,y", regionsOf(without))
 	assert.Contains(t, textOf(t, without), "quantize")
 }
@@ -159,7 +153,7 @@ func TestStatisticsAreTiledOrRefusedWithTheirBytes(t *testing.T) {
 		%y = group_norm %x, %g, %g {eps=1e-05}
 		output %y`
 	assert.Equal(t, "htp:y", regionsOf(checkedMax(t, source)), "a channel at a time fits 8 MiB")
-	small := socNamed(t, "sm8650")
+	small := modeltest.SoC(t, "sm8650")
 	small.VTCMBytes = 256 << 10
 	n := checked(t, source, small, seam.Placement{Max: true}).Nodes[0]
 	assert.Equal(t, []any{plan.CPU, "memory.vtcm"}, []any{n.Device, n.Rule})
@@ -197,7 +191,7 @@ func TestRegionsAreSplitToFitTheMemoryCap(t *testing.T) {
 		source += fmt.Sprintf("%%w%d = const f32[%s]\n%%y%d = linear %%y%d, %%w%d\n", i, shape, i+1, i, i)
 	}
 	source += "output %y4"
-	capped := socNamed(t, "sm8650")
+	capped := modeltest.SoC(t, "sm8650")
 	capped.MemoryCap = 5 << 19
 	r := checked(t, source, capped, seam.Placement{Max: true})
 	assert.Equal(t, "htp:y1,y2 htp:y3,y4", regionsOf(r))
@@ -208,7 +202,7 @@ func TestRegionsAreSplitToFitTheMemoryCap(t *testing.T) {
 }
 
 func TestCannotRunAndIsNotWorthRunningAreApart(t *testing.T) {
-	r := checked(t, "%x = input f32[2,4]\n%y = relu %x\noutput %y", socNamed(t, "sm8650"), seam.Placement{})
+	r := checked(t, "%x = input f32[2,4]\n%y = relu %x\noutput %y", modeltest.SoC(t, "sm8650"), seam.Placement{})
 	n := r.Nodes[0]
 	assert.Equal(t, []any{plan.CPU, true, "placement.not-worth-it", 1.0}, []any{n.Device, n.Supported, n.Rule, r.Coverage.Nodes})
 	assert.NotContains(t, textOf(t, r), "Blockers")
@@ -217,7 +211,7 @@ func TestCannotRunAndIsNotWorthRunningAreApart(t *testing.T) {
 func TestNamesCannotActOnTheTerminal(t *testing.T) {
 	m := subject{t: t, source: "%x = input f32[2,4]\n%n = non_zero %x\noutput %n"}.model()
 	m.Name, m.Entries[0].Graph.Nodes[0].Sources = "a\x1b[2J", []string{"b\x1b]0;c\a\n"}
-	placed, err := seam.Plan(t.Context(), m, seam.Options{Target: socNamed(t, "sm8650")})
+	placed, err := seam.Plan(t.Context(), m, seam.Options{Target: modeltest.SoC(t, "sm8650")})
 	require.NoError(t, err)
 	assert.NotContains(t, textOf(t, reportOn(t, placed)), "\x1b")
 }

@@ -4,10 +4,11 @@ import (
 	"slices"
 	"testing"
 
+	"github.com/seam/seam"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/seam/seam"
+	"github.com/seam/seam/internal/testkit/modeltest"
 	"github.com/seam/seam/ir"
 	"github.com/seam/seam/ir/model"
 	"github.com/seam/seam/ir/score"
@@ -17,9 +18,7 @@ import (
 )
 
 func embedWith(t *testing.T, m *model.Model) ([]float32, error) {
-	e, err := engine.New(engine.Options{Threads: 1})
-	require.NoError(t, err)
-	defer func() { require.NoError(t, e.Close()) }()
+	e := modeltest.Engine(t, engine.Options{Threads: 1})
 	opened, err := llm.New(m, e, llm.Options{})
 	require.NoError(t, err)
 	defer func() { require.NoError(t, opened.Close()) }()

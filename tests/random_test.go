@@ -7,11 +7,12 @@ import (
 	"slices"
 	"testing"
 
+	"github.com/seam/seam"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/seam/seam"
 	"github.com/seam/seam/internal/testkit/irtest"
+	"github.com/seam/seam/internal/testkit/modeltest"
 	"github.com/seam/seam/internal/testkit/randomgraph"
 	"github.com/seam/seam/ir"
 	"github.com/seam/seam/ir/model"
@@ -27,9 +28,7 @@ var (
 // TestNativeAfterAllPassesEqualsReferenceBeforeAny compiles seeded random graphs for the CPU.
 // Every other one has open dimensions.
 func TestNativeAfterAllPassesEqualsReferenceBeforeAny(t *testing.T) {
-	native, err := engine.New(engine.Options{Threads: 2})
-	require.NoError(t, err)
-	defer func() { require.NoError(t, native.Close()) }()
+	native := modeltest.Engine(t, engine.Options{Threads: 2})
 
 	made := map[string]bool{}
 	for seed := *firstSeed; seed < *firstSeed+*randomGraphs; seed++ {

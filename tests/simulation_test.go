@@ -4,20 +4,19 @@ import (
 	"fmt"
 	"testing"
 
+	"github.com/seam/seam"
 	"github.com/stretchr/testify/require"
 
-	"github.com/seam/seam"
 	"github.com/seam/seam/backends/htp/sim"
 	"github.com/seam/seam/internal/testkit/irtest"
+	"github.com/seam/seam/internal/testkit/modeltest"
 	"github.com/seam/seam/ir"
 	"github.com/seam/seam/ir/model"
 	"github.com/seam/seam/runtime/engine"
 )
 
 func runWith(t *testing.T, o engine.Options, m *model.Model, in []*ir.Tensor) []*ir.Tensor {
-	e, err := engine.New(o)
-	require.NoError(t, err)
-	t.Cleanup(func() { require.NoError(t, e.Close()) })
+	e := modeltest.Engine(t, o)
 	runner, err := e.Load(m.Entries[0])
 	require.NoError(t, err)
 	out, err := runner.Run(t.Context(), in, nil)

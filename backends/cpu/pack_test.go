@@ -8,6 +8,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/seam/seam/backends/cpu/internal/isa"
+	"github.com/seam/seam/internal/testkit"
 	"github.com/seam/seam/ir"
 	"github.com/seam/seam/ir/model"
 	"github.com/seam/seam/ir/plan"
@@ -34,13 +35,6 @@ func TestPackedWeightsKeepTheirNumbersAndTheirKernels(t *testing.T) {
 	}
 }
 
-func liveHeap() int {
-	var stats runtime.MemStats
-	runtime.GC()
-	runtime.ReadMemStats(&stats)
-	return int(stats.HeapAlloc)
-}
-
 // keptByKernel returns the memory that a backend holds once it has run g's one node, and the size of the weight.
 func keptByKernel(t *testing.T, b *Backend, g *ir.Graph) (kept, weightBytes int) {
 	n := g.Nodes[0]
@@ -48,11 +42,11 @@ func keptByKernel(t *testing.T, b *Backend, g *ir.Graph) (kept, weightBytes int)
 	require.NoError(t, err)
 	sizes, _ := n.Out[0].Sizes()
 	out, in := []*ir.Tensor{ir.NewTensor(n.Out[0].DType, sizes...)}, append(randomInputs(g, 0), weight)
-	before := liveHeap()
+	before := testkit.LiveHeap()
 	kernel, err := b.Kernel(n)
 	require.NoError(t, err)
 	require.NoError(t, kernel(out, in))
-	kept = liveHeap() - before
+	kept = testkit.LiveHeap() - before
 	runtime.KeepAlive([]any{kernel, out, in})
 	return kept, len(weight.Data)
 }

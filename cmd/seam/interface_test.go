@@ -1,7 +1,6 @@
 package main
 
 import (
-	"os"
 	"path/filepath"
 	"regexp"
 	"testing"
@@ -9,6 +8,7 @@ import (
 	"github.com/spf13/pflag"
 	"github.com/stretchr/testify/require"
 
+	"github.com/seam/seam/internal/testkit"
 	"github.com/seam/seam/internal/testkit/promise"
 )
 
@@ -37,8 +37,7 @@ func TestTheCommandLineOnlyGrows(t *testing.T) {
 			if isTest, _ := filepath.Match("*_test.go", filepath.Base(file)); isTest {
 				continue
 			}
-			source, err := os.ReadFile(file)
-			require.NoError(t, err)
+			source := testkit.ReadFile(t, file)
 			for _, match := range tag.FindAllSubmatch(source, -1) {
 				offered = append(offered, "json "+filepath.Base(folder)+" "+string(match[1]))
 			}

@@ -14,6 +14,7 @@ import (
 
 	"github.com/seam/seam/frontend/transformer"
 	"github.com/seam/seam/internal/demo/tinyllm"
+	"github.com/seam/seam/internal/testkit"
 	"github.com/seam/seam/ir"
 	"github.com/seam/seam/ir/layout"
 	"github.com/seam/seam/ir/model"
@@ -67,8 +68,8 @@ func TestQwenSlidesItsLaterLayersIfAsked(t *testing.T) {
 func TestOfGemma3WithPicturesTheTextHalfServes(t *testing.T) {
 	dir := copyOf(t, "gemma3")
 	config, weights := filepath.Join(dir, "config.json"), filepath.Join(dir, "model.safetensors")
-	write(t, config, fmt.Appendf(nil, `{"model_type": "gemma3", "vision_config": {}, "text_config": %s}`, read(t, config)))
-	file := read(t, weights)
+	write(t, config, fmt.Appendf(nil, `{"model_type": "gemma3", "vision_config": {}, "text_config": %s}`, testkit.ReadFile(t, config)))
+	file := testkit.ReadFile(t, weights)
 	end := 8 + binary.LittleEndian.Uint64(file)
 	header := strings.ReplaceAll(string(file[9:end]), `"model.`, `"language_model.model.`)
 	write(t, weights, safetensors(`{"vision_tower.unused": {},`+header, file[end:]))

@@ -7,6 +7,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/seam/seam/frontend/transformer"
+	"github.com/seam/seam/internal/testkit"
 	"github.com/seam/seam/ir"
 	"github.com/seam/seam/runtime/llm/tokenizer"
 )
@@ -41,7 +42,7 @@ func exercise(t *testing.T, path string, o transformer.Options) {
 
 func FuzzGGUF(f *testing.F) {
 	for _, name := range []string{"llama3", "qwen2", "gemma2", "phi3", "mixtral", "bert", "lora", "tokenizers/bpe", "tokenizers/sentencepiece", "tokenizers/wordpiece"} {
-		f.Add(read(f, fixture(name+".gguf")))
+		f.Add(testkit.ReadFile(f, fixture(name+".gguf")))
 	}
 	dir := f.TempDir()
 	f.Fuzz(func(t *testing.T, data []byte) {
@@ -53,7 +54,7 @@ func FuzzGGUF(f *testing.F) {
 
 func FuzzSafetensors(f *testing.F) {
 	for _, name := range []string{"llama3", "qwen2", "gemma2", "phi3", "qwen3-moe", "bert"} {
-		f.Add(read(f, fixture(name+"/config.json")), read(f, fixture(name+"/model.safetensors")))
+		f.Add(testkit.ReadFile(f, fixture(name+"/config.json")), testkit.ReadFile(f, fixture(name+"/model.safetensors")))
 	}
 	dir := f.TempDir()
 	f.Fuzz(func(t *testing.T, config, weights []byte) {
@@ -65,7 +66,7 @@ func FuzzSafetensors(f *testing.F) {
 
 func FuzzPEFTAdapter(f *testing.F) {
 	for _, name := range []string{"lora", "dora"} {
-		f.Add(read(f, fixture(name+"/adapter_config.json")), read(f, fixture(name+"/adapter_model.safetensors")))
+		f.Add(testkit.ReadFile(f, fixture(name+"/adapter_config.json")), testkit.ReadFile(f, fixture(name+"/adapter_model.safetensors")))
 	}
 	dir := f.TempDir()
 	f.Fuzz(func(t *testing.T, config, weights []byte) {
@@ -77,7 +78,7 @@ func FuzzPEFTAdapter(f *testing.F) {
 
 func FuzzTokenizerJSON(f *testing.F) {
 	for _, name := range []string{"byte-level", "metaspace-bpe", "unigram", "wordpiece"} {
-		f.Add(read(f, fixture("tokenizers/"+name+"/tokenizer.json")), []byte(`{"bos_token": "<s>", "added_tokens_decoder": {"1": {"content": "x"}}}`))
+		f.Add(testkit.ReadFile(f, fixture("tokenizers/"+name+"/tokenizer.json")), []byte(`{"bos_token": "<s>", "added_tokens_decoder": {"1": {"content": "x"}}}`))
 	}
 	dir := f.TempDir()
 	f.Fuzz(func(t *testing.T, source, settings []byte) {

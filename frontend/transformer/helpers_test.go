@@ -14,18 +14,13 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/seam/seam/frontend/transformer"
+	"github.com/seam/seam/internal/testkit"
 	"github.com/seam/seam/ir"
 	"github.com/seam/seam/ir/kv"
 	"github.com/seam/seam/ir/model"
 )
 
 func fixture(name string) string { return filepath.Join("testdata", name) }
-
-func read(t testing.TB, path string) []byte {
-	data, err := os.ReadFile(path)
-	require.NoError(t, err)
-	return data
-}
 
 func write(t testing.TB, path string, data []byte) string {
 	require.NoError(t, os.MkdirAll(filepath.Dir(path), 0o777))
@@ -36,7 +31,7 @@ func write(t testing.TB, path string, data []byte) string {
 // expected returns what transformers or PEFT gave for a model in testdata.
 func expected(t testing.TB, name string) []float64 {
 	var all map[string][]float64
-	require.NoError(t, json.Unmarshal(read(t, fixture("expected.json")), &all))
+	require.NoError(t, json.Unmarshal(testkit.ReadFile(t, fixture("expected.json")), &all))
 	require.NotEmpty(t, all[name])
 	return all[name]
 }
@@ -87,7 +82,7 @@ type keys map[string]any
 // editedGGUF returns the path of a copy of a GGUF file with other metadata.
 func editedGGUF(t testing.TB, name string, changes keys) string {
 	const headerBytes, alignment = 24, 32
-	le, data := binary.LittleEndian, read(t, fixture(name))
+	le, data := binary.LittleEndian, testkit.ReadFile(t, fixture(name))
 	text := func(s string) []byte { return append(le.AppendUint64(nil, uint64(len(s))), s...) }
 	var added []byte
 	add := func(key string, value any) {

@@ -13,6 +13,7 @@ import (
 	"golang.org/x/text/encoding/unicode"
 
 	"github.com/seam/seam/frontend/transformer"
+	"github.com/seam/seam/internal/testkit"
 )
 
 const lfsPointer = "version https://git-lfs.github.com/spec/v1\noid sha256:00\nsize 9\n"
@@ -28,12 +29,12 @@ func TestABadPartIsNamedWithItsFault(t *testing.T) {
 	require.Greater(t, len(shards), 1)
 
 	split, sharded := t.TempDir(), copyOf(t, "llama2")
-	write(t, filepath.Join(split, second), read(t, fixture(second)))
+	write(t, filepath.Join(split, second), testkit.ReadFile(t, fixture(second)))
 	for source, part := range map[string]string{
-		write(t, filepath.Join(split, first), read(t, fixture(first))): filepath.Join(split, second),
+		write(t, filepath.Join(split, first), testkit.ReadFile(t, fixture(first))): filepath.Join(split, second),
 		sharded: filepath.Join(sharded, filepath.Base(shards[1])),
 	} {
-		whole := read(t, part)
+		whole := testkit.ReadFile(t, part)
 		for fault, data := range map[string][]byte{"cut short": whole[:len(whole)-40], "Git LFS pointer": []byte(lfsPointer), "is missing": nil} {
 			if write(t, part, data); data == nil {
 				require.NoError(t, os.Remove(part))
@@ -66,7 +67,7 @@ func TestWhatWouldChangeAGGUFResultIsRefusedByName(t *testing.T) {
 }
 
 func TestADamagedGGUFFileSaysHow(t *testing.T) {
-	whole := read(t, fixture("llama3.gguf"))
+	whole := testkit.ReadFile(t, fixture("llama3.gguf"))
 	// A tensor's name is followed by its rank, its lengths, its type and its offset.
 	entry := bytes.Index(whole, []byte("blk.0.attn_q.weight")) + len("blk.0.attn_q.weight")
 	for want, change := range map[string]struct {
@@ -157,7 +158,7 @@ func TestAMistakenFileGetsARemedy(t *testing.T) {
 
 func TestAConfigMayBeSavedAsUTF16(t *testing.T) {
 	config := filepath.Join(copyOf(t, "qwen2"), "config.json")
-	text, err := unicode.UTF16(unicode.LittleEndian, unicode.UseBOM).NewEncoder().Bytes(bytes.ReplaceAll(read(t, config), []byte("\n"), []byte("\r\n")))
+	text, err := unicode.UTF16(unicode.LittleEndian, unicode.UseBOM).NewEncoder().Bytes(bytes.ReplaceAll(testkit.ReadFile(t, config), []byte("\n"), []byte("\r\n")))
 	require.NoError(t, err)
 	assert.InDeltaSlice(t, expected(t, "qwen2"), lastLogits(t, load(t, write(t, config, text), defaults)), tolerance)
 }

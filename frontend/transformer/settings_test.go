@@ -11,6 +11,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/seam/seam/frontend/transformer"
+	"github.com/seam/seam/internal/testkit"
 	"github.com/seam/seam/ir/model"
 	"github.com/seam/seam/ir/op"
 )
@@ -25,7 +26,7 @@ type changedSetting struct {
 
 func changedSettings(t *testing.T) (all []changedSetting) {
 	var rows []json.RawMessage
-	require.NoError(t, json.Unmarshal(read(t, fixture("settings.json")), &rows))
+	require.NoError(t, json.Unmarshal(testkit.ReadFile(t, fixture("settings.json")), &rows))
 	for _, row := range rows {
 		var c changedSetting
 		var result json.RawMessage

@@ -11,6 +11,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/seam/seam/frontend/transformer"
+	"github.com/seam/seam/internal/testkit"
 	"github.com/seam/seam/ir/model"
 	"github.com/seam/seam/runtime/llm/tokenizer"
 )
@@ -22,7 +23,7 @@ type references struct {
 }
 
 func readReferences(t testing.TB) (r references) {
-	require.NoError(t, json.Unmarshal(read(t, fixture("tokenizers/expected.json")), &r))
+	require.NoError(t, json.Unmarshal(testkit.ReadFile(t, fixture("tokenizers/expected.json")), &r))
 	return r
 }
 
@@ -105,7 +106,7 @@ func TestAddBOSTokenIsObeyed(t *testing.T) {
 
 func TestEveryEndOfTurnIsFoundAndUnprinted(t *testing.T) {
 	// The file names </s> as EOS. Its user-defined <think> becomes a marker that ends turns.
-	original := read(t, fixture("tokenizers/bpe.gguf"))
+	original := testkit.ReadFile(t, fixture("tokenizers/bpe.gguf"))
 	gguf := write(t, filepath.Join(t.TempDir(), "v.gguf"),
 		[]byte(strings.Replace(string(original), "\x07\x00\x00\x00\x00\x00\x00\x00<think>", "\x0a\x00\x00\x00\x00\x00\x00\x00<|eot_id|>", 1)))
 	tok, _ := openTokenizer(t, gguf, "gpt-2")
@@ -119,7 +120,7 @@ func TestEveryEndOfTurnIsFoundAndUnprinted(t *testing.T) {
 
 func TestGenerationEndsWhereLlamaCppEndsIt(t *testing.T) {
 	var ends map[string][]int32
-	require.NoError(t, json.Unmarshal(read(t, fixture("tokenizers/ends.json")), &ends))
+	require.NoError(t, json.Unmarshal(testkit.ReadFile(t, fixture("tokenizers/ends.json")), &ends))
 	require.Len(t, ends, 3)
 	for name, want := range ends {
 		tok, _ := openTokenizer(t, fixture("tokenizers/"+name), "")

@@ -11,6 +11,7 @@ import (
 	"gonum.org/v1/gonum/blas/blas32"
 
 	"github.com/seam/seam/frontend/transformer"
+	"github.com/seam/seam/internal/testkit/modeltest"
 	"github.com/seam/seam/ir"
 	"github.com/seam/seam/ir/model"
 	"github.com/seam/seam/ir/op"
@@ -49,9 +50,7 @@ func tinyLLM(t *testing.T) *model.Model {
 
 // logits returns those of a window that calibration does not see, starting with the given token.
 func logits(t *testing.T, m *model.Model, first int32) (all []float32) {
-	e, err := engine.New(engine.Options{Threads: 1})
-	require.NoError(t, err)
-	defer func() { require.NoError(t, e.Close()) }()
+	e := modeltest.Engine(t, engine.Options{Threads: 1})
 	stepper, err := session.New(m, e).Stepper(model.Logits)
 	require.NoError(t, err)
 	s, _ := windows(0).Sample(t.Context(), 99)

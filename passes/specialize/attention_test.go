@@ -11,19 +11,18 @@ import (
 
 	"github.com/seam/seam/backends/htp/capability"
 	"github.com/seam/seam/backends/htp/legalize"
+	"github.com/seam/seam/internal/testkit/modeltest"
 	"github.com/seam/seam/ir"
 	"github.com/seam/seam/ir/decompose"
 	"github.com/seam/seam/ir/kv"
 	"github.com/seam/seam/ir/model"
 	"github.com/seam/seam/ir/op"
-	"github.com/seam/seam/partition/soc"
 )
 
 const testContext = 80
 
 func supportsOn(t *testing.T, name string) Supports {
-	target, err := soc.Lookup(name)
-	require.NoError(t, err)
+	target := modeltest.SoC(t, name)
 	checker, err := capability.For(target)
 	require.NoError(t, err)
 	return legalize.OrParts(func(n *ir.Node) bool { return checker.Node(n).Safe() })

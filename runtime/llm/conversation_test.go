@@ -2,23 +2,15 @@ package llm_test
 
 import (
 	"fmt"
-	"runtime"
 	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/seam/seam/internal/testkit"
 	"github.com/seam/seam/runtime/llm"
 )
-
-func liveHeap() int64 {
-	var stats runtime.MemStats
-	runtime.GC()
-	runtime.GC() // the second empties the sync.Pools
-	runtime.ReadMemStats(&stats)
-	return int64(stats.HeapAlloc)
-}
 
 func TestALongConversationRunsInConstantMemory(t *testing.T) {
 	m := open(t, artifact(), llm.Options{Parallel: 1})
@@ -35,9 +27,9 @@ func TestALongConversationRunsInConstantMemory(t *testing.T) {
 		}
 	}
 	talkUntil(2)
-	before := liveHeap()
+	before := testkit.LiveHeap()
 	talkUntil(12)
-	growth := liveHeap() - before
+	growth := testkit.LiveHeap() - before
 	t.Logf("the live heap grew by %d bytes over ten contexts", growth)
 	assert.Less(t, growth, int64(24<<10), "less than one page")
 	assert.LessOrEqual(t, m.Stats().CachedPages, m.Context()/32)

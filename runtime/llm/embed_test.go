@@ -2,14 +2,14 @@ package llm_test
 
 import (
 	"math"
-	"os"
 	"strings"
 	"testing"
 
+	"github.com/seam/seam"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/seam/seam"
+	"github.com/seam/seam/internal/testkit"
 	"github.com/seam/seam/ir"
 	"github.com/seam/seam/ir/model"
 	"github.com/seam/seam/ir/op"
@@ -59,8 +59,7 @@ func TestALanguageModelsEmbeddingDoesNotDependOnTheChunk(t *testing.T) {
 	assert.Equal(t, want, got)
 
 	// This file lists no functions. Its prefill has fewer rows than the text, and writes the cache after its head.
-	frozen, err := os.ReadFile("../../testdata/format1/language.seam")
-	require.NoError(t, err)
+	frozen := testkit.ReadFile(t, "../../testdata/format1/language.seam")
 	text += text
 	want, err = open(t, artifact(), llm.Options{}).Embed(t.Context(), text)
 	require.NoError(t, err)

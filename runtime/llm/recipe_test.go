@@ -7,11 +7,12 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/seam/seam"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/seam/seam"
 	"github.com/seam/seam/artifacts"
+	"github.com/seam/seam/internal/testkit"
 	"github.com/seam/seam/runtime/llm"
 )
 
@@ -40,8 +41,7 @@ func openCompiled(t *testing.T, source string, o seam.Options) *llm.Model {
 }
 
 func TestEmbeddingsAreThoseOfSentenceTransformers(t *testing.T) {
-	text, err := os.ReadFile(filepath.Join(tinyModels, "sentences/expected.json"))
-	require.NoError(t, err)
+	text := testkit.ReadFile(t, filepath.Join(tinyModels, "sentences/expected.json"))
 	var expected map[string][][]float64
 	require.NoError(t, json.Unmarshal(text, &expected))
 	check := func(variant, source string, o seam.Options) {

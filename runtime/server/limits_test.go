@@ -17,16 +17,9 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/seam/seam/artifacts"
+	"github.com/seam/seam/internal/testkit"
 	"github.com/seam/seam/runtime/llm"
 )
-
-func allocated(work func()) uint64 {
-	var before, after runtime.MemStats
-	runtime.ReadMemStats(&before)
-	work()
-	runtime.ReadMemStats(&after)
-	return after.TotalAlloc - before.TotalAlloc
-}
 
 func TestAHugeRequestIsRefusedCheaply(t *testing.T) {
 	s, _ := start(t, llm.Options{}, Options{})
@@ -40,7 +33,7 @@ func TestAHugeRequestIsRefusedCheaply(t *testing.T) {
 		{"/v1/embeddings", `{"input": [` + strings.Repeat(`"",`, size/3) + `""]}`, "more than 2048"},
 		{"/v1/completions", `{"stop": [` + strings.Repeat("1,", size/2) + "1]}", "more than 2048"},
 	} {
-		bytes := allocated(func() { assert.Contains(t, call(s, c.path, c.body).Body.String(), c.message) })
+		bytes := testkit.Allocated(func() { assert.Contains(t, call(s, c.path, c.body).Body.String(), c.message) })
 		assert.Less(t, bytes, uint64(25*size), "all that is allocated for %s, freed or not", c.body[:30])
 	}
 }
@@ -80,8 +73,7 @@ func serveArtifact(t *testing.T) (*Server, string, []byte) {
 	require.NoError(t, err)
 	path := filepath.Join(t.TempDir(), "demo.seam")
 	require.NoError(t, artifacts.Save(path, source, nil))
-	data, err := os.ReadFile(path)
-	require.NoError(t, err)
+	data := testkit.ReadFile(t, path)
 	m, err := llm.Open(path, llm.Options{Threads: 2})
 	require.NoError(t, err)
 	t.Cleanup(func() { require.NoError(t, m.Close()) })

@@ -4,15 +4,15 @@ import (
 	"bytes"
 	"testing"
 
+	"github.com/seam/seam"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/seam/seam"
 	"github.com/seam/seam/artifacts"
 	"github.com/seam/seam/internal/testkit/irtest"
+	"github.com/seam/seam/internal/testkit/modeltest"
 	"github.com/seam/seam/ir"
 	"github.com/seam/seam/ir/model"
-	"github.com/seam/seam/partition/soc"
 	"github.com/seam/seam/runtime/engine"
 	"github.com/seam/seam/runtime/session"
 )
@@ -40,17 +40,14 @@ func tally(t *testing.T) *model.Model {
 }
 
 func saved(t *testing.T, target string) *session.Session {
-	device, err := soc.Lookup(target)
-	require.NoError(t, err)
+	device := modeltest.SoC(t, target)
 	built, err := seam.Build(t.Context(), tally(t), seam.Options{Target: device, Placement: seam.Placement{Max: true}})
 	require.NoError(t, err)
 	var file bytes.Buffer
 	require.NoError(t, artifacts.Write(&file, built, nil))
 	m, err := artifacts.Read(file.Bytes())
 	require.NoError(t, err)
-	e, err := engine.New(engine.Options{Threads: 1})
-	require.NoError(t, err)
-	t.Cleanup(func() { assert.NoError(t, e.Close()) })
+	e := modeltest.Engine(t, engine.Options{Threads: 1})
 	return session.New(m, e)
 }
 

@@ -15,6 +15,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/seam/seam/backends/htp/export"
+	"github.com/seam/seam/internal/testkit"
 )
 
 var update = flag.Bool("update", false, "rewrite docs/reference/htp-ops.md")
@@ -24,8 +25,7 @@ func checkPage(t *testing.T, page string) {
 	if *update {
 		require.NoError(t, os.WriteFile(path, []byte(page), 0o600))
 	}
-	kept, err := os.ReadFile(path)
-	require.NoError(t, err)
+	kept := testkit.ReadFile(t, path)
 	assert.True(t, page == strings.ReplaceAll(string(kept), "\r\n", "\n"), "run go test ./backends/htp/capability -update")
 }
 

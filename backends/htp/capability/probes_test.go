@@ -12,12 +12,11 @@ import (
 	"github.com/seam/seam/backends/htp/export"
 	"github.com/seam/seam/frontend"
 	"github.com/seam/seam/internal/testkit/irtest"
-	"github.com/seam/seam/partition/soc"
+	"github.com/seam/seam/internal/testkit/modeltest"
 )
 
 func judgeFor(t *testing.T, name string) *Judge {
-	target, err := soc.Lookup(name)
-	require.NoError(t, err)
+	target := modeltest.SoC(t, name)
 	j, err := For(target)
 	require.NoError(t, err)
 	return j

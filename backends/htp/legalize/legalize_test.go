@@ -15,18 +15,17 @@ import (
 	"github.com/seam/seam/backends/htp/capability"
 	"github.com/seam/seam/frontend"
 	"github.com/seam/seam/internal/testkit/irtest"
+	"github.com/seam/seam/internal/testkit/modeltest"
 	"github.com/seam/seam/ir"
 	"github.com/seam/seam/ir/layout"
 	"github.com/seam/seam/ir/model"
 	"github.com/seam/seam/ir/op"
 	"github.com/seam/seam/ir/plan"
-	"github.com/seam/seam/partition/soc"
 	"github.com/seam/seam/passes"
 )
 
 func takesOn(t *testing.T, name string) Takes {
-	target, err := soc.Lookup(name)
-	require.NoError(t, err)
+	target := modeltest.SoC(t, name)
 	judge, err := capability.For(target)
 	require.NoError(t, err)
 	return func(n *ir.Node) bool { return judge.Node(n).Safe() }

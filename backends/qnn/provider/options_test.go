@@ -8,6 +8,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/seam/seam/backends/qnn/internal/contexts"
+	"github.com/seam/seam/internal/testkit/modeltest"
 )
 
 func TestPreparedOnlyNeverCompiles(t *testing.T) {
@@ -18,7 +19,7 @@ func TestPreparedOnlyNeverCompiles(t *testing.T) {
 	soc, e := m.Target, m.Entries[0]
 	broken := &contexts.Context{SoC: soc.ID, SoCModel: soc.SoCModel, Arch: soc.Arch, Model: []byte("x"), BinaryName: "b", Binary: []byte("x")}
 	require.NoError(t, contexts.Store(m, e, 0, broken))
-	_, err = New(m, Options{PreparedOnly: true, Device: lookup(t, "sm8550")})
+	_, err = New(m, Options{PreparedOnly: true, Device: modeltest.SoC(t, "sm8550")})
 	require.ErrorContains(t, err, "SM8650, but here SM8550")
 
 	compiler(t)

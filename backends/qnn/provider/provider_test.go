@@ -1,7 +1,6 @@
 package provider
 
 import (
-	"bytes"
 	"os"
 	"testing"
 	"time"
@@ -9,15 +8,14 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/seam/seam/artifacts"
 	"github.com/seam/seam/backends/qnn/internal/contexts"
 	"github.com/seam/seam/backends/qnn/internal/vendorlib"
 	"github.com/seam/seam/internal/testkit/irtest"
+	"github.com/seam/seam/internal/testkit/modeltest"
 	"github.com/seam/seam/ir"
 	"github.com/seam/seam/ir/model"
 	"github.com/seam/seam/ir/plan"
 	"github.com/seam/seam/ir/target"
-	"github.com/seam/seam/partition/soc"
 	"github.com/seam/seam/runtime/engine"
 )
 
@@ -42,15 +40,9 @@ func compiler(t *testing.T) *Compiler {
 	return &Compiler{Command: []string{os.Args[0], "serve"}}
 }
 
-func lookup(t *testing.T, name string) *target.Target {
-	found, err := soc.Lookup(name)
-	require.NoError(t, err)
-	return found
-}
-
 // allOnHTP places every node on the HTP, whatever the capability table says.
 func allOnHTP(t *testing.T, sources ...string) *model.Model {
-	m := &model.Model{Target: lookup(t, "sm8650")}
+	m := &model.Model{Target: modeltest.SoC(t, "sm8650")}
 	for i, source := range sources {
 		g := irtest.Parse(t, source)
 		p := &plan.Plan{Regions: []plan.Region{{Device: plan.HTP, End: len(g.Nodes)}}}
@@ -62,20 +54,10 @@ func allOnHTP(t *testing.T, sources ...string) *model.Model {
 	return m
 }
 
-func reopened(t *testing.T, m *model.Model) *model.Model {
-	var file bytes.Buffer
-	require.NoError(t, artifacts.Write(&file, m, nil))
-	m, err := artifacts.Read(file.Bytes())
-	require.NoError(t, err)
-	return m
-}
-
 func load(t *testing.T, m *model.Model, o Options) (model.Runner, error) {
 	offloader, err := New(m, o)
 	require.NoError(t, err)
-	e, err := engine.New(engine.Options{Offloader: offloader, NoRecompute: true})
-	require.NoError(t, err)
-	t.Cleanup(func() { assert.NoError(t, e.Close()) })
+	e := modeltest.Engine(t, engine.Options{Offloader: offloader, NoRecompute: true})
 	return e.Load(m.Entries[0])
 }
 
@@ -117,13 +99,13 @@ func TestARegionRunsFromItsGraph(t *testing.T) {
 func TestAPreparedRegionNeedsNoCompiler(t *testing.T) {
 	m := allOnHTP(t, layer)
 	require.NoError(t, compiler(t).Prepare(t.Context(), m))
-	assert.Empty(t, runsRight(t, reopened(t, m), Options{Compiler: &Compiler{Command: []string{os.Args[0], "crash"}}}))
+	assert.Empty(t, runsRight(t, modeltest.Reopened(t, m), Options{Compiler: &Compiler{Command: []string{os.Args[0], "crash"}}}))
 
-	notices := runsRight(t, reopened(t, m), Options{Device: lookup(t, "sm8750")})
+	notices := runsRight(t, modeltest.Reopened(t, m), Options{Device: modeltest.SoC(t, "sm8750")})
 	require.Len(t, notices, 1)
 	assert.Contains(t, notices[0], "SoC (SM8650, but here SM8750), architecture (v75, but here v79); preparing it again")
 
-	_, err := load(t, m, Options{Device: lookup(t, "sm8635")})
+	_, err := load(t, m, Options{Device: modeltest.SoC(t, "sm8635")})
 	assert.ErrorContains(t, err, "it computes in fp16")
 }
 
@@ -138,7 +120,7 @@ func TestPrepareMovesARefusedNodeToTheCPU(t *testing.T) {
 	assert.Equal(t, []plan.Region{{Device: plan.HTP, End: 1}, {Device: plan.CPU, Start: 1, End: 2}, {Device: plan.HTP, Start: 2, End: 3}}, m.Entries[0].Plan.Regions)
 	require.Len(t, m.Notes, 2)
 	assert.Contains(t, m.Notes[0].Text, "Moved refused (erf) of entry a to the CPU")
-	assert.Empty(t, runsRight(t, reopened(t, m), Options{}))
+	assert.Empty(t, runsRight(t, modeltest.Reopened(t, m), Options{}))
 }
 
 // Each node of cropped is right alone, and the Softplus of farOff is not.
@@ -175,7 +157,7 @@ func TestPrepareBisectsWrongValues(t *testing.T) {
 		require.Len(t, m.Notes, 2)
 		assert.Contains(t, m.Notes[0].Text, note)
 		assert.Contains(t, m.Notes[1].Text, "Ran 1 of 1 HTP region")
-		assert.Empty(t, runsRight(t, reopened(t, m), Options{}))
+		assert.Empty(t, runsRight(t, modeltest.Reopened(t, m), Options{}))
 	}
 }
 
@@ -248,12 +230,12 @@ func TestPerformanceModesAndHandOffs(t *testing.T) {
 
 func TestMissingLibrariesNameTheRemedy(t *testing.T) {
 	t.Setenv(vendorlib.Variable, t.TempDir())
-	err := (&Compiler{}).Ready(lookup(t, "sm8650"))
+	err := (&Compiler{}).Ready(modeltest.SoC(t, "sm8650"))
 	require.ErrorIs(t, err, ErrMissing)
 	assert.Regexp(t, "pip install onnxruntime|build it without|needs cgo", err.Error())
 }
 
 func TestACompilerWithoutACommandIsAnError(t *testing.T) {
-	_, err := (&Compiler{}).compile(t.Context(), lookup(t, "sm8650"), passThrough(8))
+	_, err := (&Compiler{}).compile(t.Context(), modeltest.SoC(t, "sm8650"), passThrough(8))
 	assert.ErrorContains(t, err, "has no Command")
 }

@@ -6,15 +6,17 @@ import (
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+
+	"github.com/seam/seam/internal/testkit/modeltest"
 )
 
 func TestTheNearestSoCIsSimulated(t *testing.T) {
 	for asked, want := range map[string]string{
 		"qcm6490": "sa8775p", "sm8650": "sa8775p", "qcs9075": "qcs9075", "sm8750": "sa8797", "sw6100": "sa8797", "sar2230p": "sar2230p",
 	} {
-		got := Simulated(lookup(t, asked))
+		got := Simulated(modeltest.SoC(t, asked))
 		assert.Equal(t, want, got.ID, asked)
-		assert.Equal(t, lookup(t, asked).VTCMBytes, got.VTCMBytes, asked)
+		assert.Equal(t, modeltest.SoC(t, asked).VTCMBytes, got.VTCMBytes, asked)
 	}
 }
 

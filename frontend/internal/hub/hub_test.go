@@ -19,6 +19,7 @@ import (
 
 	"github.com/seam/seam/frontend/internal/hub"
 	"github.com/seam/seam/internal/formats/onnxwire"
+	"github.com/seam/seam/internal/testkit"
 )
 
 var weights = strings.Repeat("0123456789", 200_000)
@@ -44,9 +45,7 @@ func (h *fakeHub) partial() string {
 }
 
 func contents(t *testing.T, path string) string {
-	data, err := os.ReadFile(path)
-	require.NoError(t, err)
-	return string(data)
+	return string(testkit.ReadFile(t, path))
 }
 
 func oneFile(t *testing.T) *fakeHub { return newFakeHub(t, map[string]string{"m.gguf": weights}) }

@@ -11,6 +11,8 @@ import (
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+
+	"github.com/seam/seam/internal/testkit"
 )
 
 var update = flag.Bool("update", false, "rewrite the page of supported ops")
@@ -91,7 +93,6 @@ func TestOpsPage(t *testing.T) {
 	if *update {
 		require.NoError(t, os.WriteFile(pagePath, []byte(page()), 0o666))
 	}
-	written, err := os.ReadFile(pagePath)
-	require.NoError(t, err)
+	written := testkit.ReadFile(t, pagePath)
 	assert.Equal(t, page(), strings.ReplaceAll(string(written), "\r\n", "\n"))
 }

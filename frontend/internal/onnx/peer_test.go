@@ -8,20 +8,20 @@ import (
 	"fmt"
 	"io"
 	"io/fs"
-	"os"
 	"path"
 	"slices"
 	"strconv"
 	"strings"
 	"testing"
 
+	"github.com/seam/seam"
 	"github.com/stretchr/testify/require"
 
-	"github.com/seam/seam"
-	"github.com/seam/seam/artifacts"
 	"github.com/seam/seam/internal/formats/onnxwire"
 	"github.com/seam/seam/internal/formats/tensorfile"
+	"github.com/seam/seam/internal/testkit"
 	"github.com/seam/seam/internal/testkit/irtest"
+	"github.com/seam/seam/internal/testkit/modeltest"
 	"github.com/seam/seam/ir"
 	"github.com/seam/seam/ir/model"
 	"github.com/seam/seam/ir/op"
@@ -38,8 +38,7 @@ type peerCase struct {
 var casesPaths = flag.String("cases", "testdata/cases.zip,testdata/empty.zip.gz", "archives that testdata/make.py wrote")
 
 func openArchive(t testing.TB, name string) *zip.Reader {
-	data, err := os.ReadFile(name)
-	require.NoError(t, err)
+	data := testkit.ReadFile(t, name)
 	if path.Ext(name) == ".gz" {
 		unpacker, err := gzip.NewReader(bytes.NewReader(data))
 		require.NoError(t, err)
@@ -82,9 +81,7 @@ func casesIn(t testing.TB, archive *zip.Reader) (cases []peerCase) {
 // TestAgainstONNXRuntime runs each case as imported on the plain evaluation, and from an artifact
 // on the native engine. It does both again with dimensions that only the run gives.
 func TestAgainstONNXRuntime(t *testing.T) {
-	native, err := engine.New(engine.Options{Threads: 2})
-	require.NoError(t, err)
-	defer func() { require.NoError(t, native.Close()) }()
+	native := modeltest.Engine(t, engine.Options{Threads: 2})
 	for _, c := range peerCases(t) {
 		for _, open := range []bool{false, true} {
 			t.Run(fmt.Sprintf("%s/open=%v", c.name, open), func(t *testing.T) {
@@ -140,11 +137,7 @@ func requireSame(t *testing.T, want, got []*ir.Tensor, tolerance float64) {
 func throughAnArtifact(t *testing.T, imported *model.Model) *model.Model {
 	built, err := seam.Build(t.Context(), imported, seam.Options{})
 	require.NoError(t, err)
-	var file bytes.Buffer
-	require.NoError(t, artifacts.Write(&file, built, func(string, int64, int64) {}))
-	read, err := artifacts.Read(file.Bytes())
-	require.NoError(t, err)
-	return read
+	return modeltest.Reopened(t, built)
 }
 
 // openLeadingDims forgets the batch and the length of each input: all of its first two

@@ -15,6 +15,7 @@ import (
 
 	"github.com/seam/seam/frontend/transformer"
 	"github.com/seam/seam/internal/formats/tensorfile"
+	"github.com/seam/seam/internal/testkit"
 	"github.com/seam/seam/ir"
 	"github.com/seam/seam/ir/model"
 	"github.com/seam/seam/passes/quantize"
@@ -60,9 +61,7 @@ func samples(t *testing.T, path string, m *model.Model, o Options) (all []quanti
 }
 
 func fixture(t testing.TB, name string) string {
-	data, err := os.ReadFile(filepath.Join("testdata", name))
-	require.NoError(t, err)
-	return string(data)
+	return string(testkit.ReadFile(t, filepath.Join("testdata", name)))
 }
 
 func TestBadDataIsRefusedByFileAndInput(t *testing.T) {

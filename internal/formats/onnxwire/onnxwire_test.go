@@ -5,17 +5,16 @@ import (
 	"errors"
 	"io"
 	"math"
-	"os"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+
+	"github.com/seam/seam/internal/testkit"
 )
 
 func everything(t testing.TB) []byte {
-	data, err := os.ReadFile("testdata/everything.onnx")
-	require.NoError(t, err)
-	return data
+	return testkit.ReadFile(t, "testdata/everything.onnx")
 }
 
 func TestReadsWhatTheONNXPackageWritesAndKeepsItThroughAWrite(t *testing.T) {

@@ -3,7 +3,6 @@ package tensorfile_test
 import (
 	"bytes"
 	"math"
-	"os"
 	"path/filepath"
 	"testing"
 
@@ -11,13 +10,12 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/seam/seam/internal/formats/tensorfile"
+	"github.com/seam/seam/internal/testkit"
 	"github.com/seam/seam/ir"
 )
 
 func fixture(t testing.TB, name string) []byte {
-	data, err := os.ReadFile(filepath.Join("testdata", name))
-	require.NoError(t, err)
-	return data
+	return testkit.ReadFile(t, filepath.Join("testdata", name))
 }
 
 func TestEveryFormOfOneArrayReadsAlike(t *testing.T) {

@@ -9,6 +9,8 @@ import (
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+
+	"github.com/seam/seam/internal/testkit"
 )
 
 func TestAnInterruptLeavesOnlyTheOlderFile(t *testing.T) {
@@ -23,8 +25,7 @@ func TestAnInterruptLeavesOnlyTheOlderFile(t *testing.T) {
 		assert.Len(t, files, 1)
 		return context.Canceled
 	}))
-	kept, err := os.ReadFile(path)
-	require.NoError(t, err)
+	kept := testkit.ReadFile(t, path)
 	assert.Equal(t, "older", string(kept))
 }
 
@@ -35,8 +36,7 @@ func TestALinkIsFollowed(t *testing.T) {
 		t.Skip("this system has no symbolic links")
 	}
 	require.NoError(t, WriteBytes(link, []byte("newer")))
-	written, err := os.ReadFile(file)
-	require.NoError(t, err)
+	written := testkit.ReadFile(t, file)
 	assert.Equal(t, "newer", string(written))
 }
 

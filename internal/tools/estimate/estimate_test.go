@@ -15,12 +15,12 @@ import (
 	"github.com/seam/seam/backends"
 	"github.com/seam/seam/backends/htp/cost"
 	"github.com/seam/seam/internal/testkit/irtest"
+	"github.com/seam/seam/internal/testkit/modeltest"
 	"github.com/seam/seam/ir"
 	"github.com/seam/seam/ir/kv"
 	"github.com/seam/seam/ir/model"
 	"github.com/seam/seam/ir/target"
 	"github.com/seam/seam/partition"
-	"github.com/seam/seam/partition/soc"
 )
 
 // placed offloads a graph whose weights cannot be read.
@@ -38,18 +38,12 @@ func placed(t *testing.T, source string, device *target.Target) *model.Model {
 	return m
 }
 
-func lookup(t *testing.T, name string) *target.Target {
-	device, err := soc.Lookup(name)
-	require.NoError(t, err)
-	return device
-}
-
 // roundSoC does 2 TMAC/s, moves 50 GB/s and takes 100 µs a call. All else is free.
 func roundSoC(t *testing.T) *target.Target {
-	device := lookup(t, "sm8650")
+	device := modeltest.SoC(t, "sm8650")
 	r := &device.Rates
 	*r = target.Rates{PerNanosecond: map[target.Term]float64{}, CallMicros: 100}
-	for term := range lookup(t, "sm8650").Rates.PerNanosecond {
+	for term := range modeltest.SoC(t, "sm8650").Rates.PerNanosecond {
 		r.PerNanosecond[term] = 1e9
 	}
 	r.PerNanosecond[target.DRAM], r.PerNanosecond[cost.MatrixFP16] = 50, 2000
@@ -81,7 +75,7 @@ func TestEachBoundGivesItsRoofline(t *testing.T) {
 }
 
 func TestTheTraceIsTheSchedule(t *testing.T) {
-	r, err := New(placed(t, linear(512, 4096), lookup(t, "sm8650")), Options{})
+	r, err := New(placed(t, linear(512, 4096), modeltest.SoC(t, "sm8650")), Options{})
 	require.NoError(t, err)
 	var file bytes.Buffer
 	require.NoError(t, r.WriteTrace(&file))
@@ -101,7 +95,7 @@ func TestTheTraceIsTheSchedule(t *testing.T) {
 }
 
 func TestTheKVCacheAndTheLargestContext(t *testing.T) {
-	m := placed(t, linear(1, 1024), lookup(t, "sm8650"))
+	m := placed(t, linear(1, 1024), modeltest.SoC(t, "sm8650"))
 	m.Language = &model.Language{Context: 2048, Chunk: 1, Cache: kv.Spec{Layers: slices.Repeat([]kv.Geometry{{Heads: 4, Dim: 128}}, 24)}}
 	r, err := New(m, Options{MemoryBudget: 51 << 20})
 	require.NoError(t, err)
@@ -115,9 +109,9 @@ func TestTheKVCacheAndTheLargestContext(t *testing.T) {
 
 func TestAFigureSaysWhatBacksIt(t *testing.T) {
 	for device, want := range map[*target.Target]string{
-		lookup(t, "sm8750"): "published float figures of",
-		lookup(t, "sm8845"): "no published measurement backs it: SM8845 has none",
-		roundSoC(t):         "the rates are the target file's own",
+		modeltest.SoC(t, "sm8750"): "published float figures of",
+		modeltest.SoC(t, "sm8845"): "no published measurement backs it: SM8845 has none",
+		roundSoC(t):                "the rates are the target file's own",
 	} {
 		r, err := New(placed(t, linear(512, 1024), device), Options{})
 		require.NoError(t, err)
@@ -130,6 +124,6 @@ func TestAFigureSaysWhatBacksIt(t *testing.T) {
 }
 
 func TestOpenShapesAreNamed(t *testing.T) {
-	_, err := New(placed(t, "%x = input f32[batch,4]\n%y = relu %x\noutput %y", lookup(t, "sm8650")), Options{})
+	_, err := New(placed(t, "%x = input f32[batch,4]\n%y = relu %x\noutput %y", modeltest.SoC(t, "sm8650")), Options{})
 	require.ErrorContains(t, err, "--dim batch=N")
 }

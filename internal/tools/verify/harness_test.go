@@ -13,11 +13,11 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/seam/seam/internal/testkit/irtest"
+	"github.com/seam/seam/internal/testkit/modeltest"
 	"github.com/seam/seam/ir"
 	"github.com/seam/seam/ir/device"
 	"github.com/seam/seam/ir/model"
 	"github.com/seam/seam/ir/plan"
-	"github.com/seam/seam/partition/soc"
 	"github.com/seam/seam/passes/quantize"
 	"github.com/seam/seam/runtime/engine"
 )
@@ -43,8 +43,7 @@ func (s subject) model(t *testing.T, device plan.Device) *model.Model {
 	for _, n := range g.Nodes {
 		n.Sources, p.Verdicts = []string{n.Out[0].Name}, append(p.Verdicts, plan.Verdict{Device: device, Supported: true})
 	}
-	target, err := soc.Lookup("sm8650")
-	require.NoError(t, err)
+	target := modeltest.SoC(t, "sm8650")
 	return &model.Model{Target: target, Entries: []*model.Entry{{Name: "main", Graph: g, Plan: p}}}
 }
 

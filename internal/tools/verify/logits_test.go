@@ -4,19 +4,18 @@ import (
 	"errors"
 	"testing"
 
+	"github.com/seam/seam"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/seam/seam"
+	"github.com/seam/seam/internal/testkit/modeltest"
 	"github.com/seam/seam/ir"
 	"github.com/seam/seam/ir/model"
-	"github.com/seam/seam/partition/soc"
 )
 
 func TestAFaultInEitherEntryOfALanguageModelIsFound(t *testing.T) {
 	const source, layer = "../../demo/tinyllm/tiny.gguf", "blk.1.ffn_down"
-	target, err := soc.Lookup("sm8650")
-	require.NoError(t, err)
+	target := modeltest.SoC(t, "sm8650")
 	language := seam.Language{Context: 64, Chunk: 16}
 	tested, err := seam.Compile(t.Context(), source, seam.Options{Target: target, Language: language, Placement: seam.Placement{Max: true}})
 	require.NoError(t, err)

@@ -2,20 +2,19 @@ package template_test
 
 import (
 	"encoding/json"
-	"os"
 	"slices"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/seam/seam/internal/testkit"
 	"github.com/seam/seam/ir/model"
 	"github.com/seam/seam/runtime/llm/template"
 )
 
 func TestANamedTemplateRendersAsInLlamaCpp(t *testing.T) {
-	text, err := os.ReadFile("testdata/named.json")
-	require.NoError(t, err)
+	text := testkit.ReadFile(t, "testdata/named.json")
 	var expected map[string][]string
 	require.NoError(t, json.Unmarshal(text, &expected))
 	require.Greater(t, len(expected), 50)

@@ -11,6 +11,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/seam/seam/internal/testkit"
 	"github.com/seam/seam/ir/model"
 	"github.com/seam/seam/runtime/llm/template"
 	"github.com/seam/seam/runtime/llm/tokenizer"
@@ -69,8 +70,7 @@ type jinjaCase struct {
 }
 
 func readCases(t testing.TB, path string) (cases []jinjaCase) {
-	text, err := os.ReadFile(path)
-	require.NoError(t, err)
+	text := testkit.ReadFile(t, path)
 	require.NoError(t, json.Unmarshal(text, &cases))
 	require.NotEmpty(t, cases)
 	return cases

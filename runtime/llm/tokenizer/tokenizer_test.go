@@ -4,7 +4,6 @@ package tokenizer_test
 
 import (
 	"fmt"
-	"runtime"
 	"slices"
 	"strings"
 	"testing"
@@ -14,6 +13,7 @@ import (
 	"github.com/stretchr/testify/require"
 	"pgregory.net/rapid"
 
+	"github.com/seam/seam/internal/testkit"
 	"github.com/seam/seam/ir/model"
 	"github.com/seam/seam/runtime/llm/tokenizer"
 )
@@ -182,21 +182,13 @@ func FuzzEncodedTokenizer(f *testing.F) {
 	})
 }
 
-func allocatedBy(work func()) uint64 {
-	var before, after runtime.MemStats
-	runtime.ReadMemStats(&before)
-	work()
-	runtime.ReadMemStats(&after)
-	return after.TotalAlloc - before.TotalAlloc
-}
-
 func TestALongWordTakesLittleMoreMemoryThanItsTokens(t *testing.T) {
 	const length = 1 << 19
 	for _, algorithm := range []model.Algorithm{model.RankedMerges, model.ScoredMerges, model.Unigram} {
 		data := byteLevel(words)
 		data.Algorithm, data.Scores = algorithm, slices.Repeat([]float32{-1}, data.Vocabulary.Len())
 		tok, word := prepare(t, data), strings.Repeat("a", length)
-		assert.Less(t, allocatedBy(func() { assert.Len(t, encode(t, tok, word, tokenizer.Options{}), length/4) }), uint64(16*length), algorithm)
+		assert.Less(t, testkit.Allocated(func() { assert.Len(t, encode(t, tok, word, tokenizer.Options{}), length/4) }), uint64(16*length), algorithm)
 	}
 }
 
@@ -204,7 +196,7 @@ func TestEncodingStopsAtALimit(t *testing.T) {
 	tok := prepare(t, byteLevel())
 	assert.Len(t, encode(t, tok, strings.Repeat("a", 8000), tokenizer.Options{Limit: 2000}), 2000)
 	for _, text := range []string{strings.Repeat("a", 8001), strings.Repeat("xy", 1<<21), strings.Repeat("<think>", 1<<19)} {
-		assert.Less(t, allocatedBy(func() {
+		assert.Less(t, testkit.Allocated(func() {
 			_, err := tok.Encode(text, tokenizer.Options{Limit: 2000})
 			assert.Equal(t, &tokenizer.LimitError{Limit: 2000}, err)
 		}), uint64(1<<20))

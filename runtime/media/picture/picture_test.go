@@ -13,6 +13,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/seam/seam/internal/formats/tensorfile"
+	"github.com/seam/seam/internal/testkit"
 	"github.com/seam/seam/ir"
 	"github.com/seam/seam/ir/score"
 )
@@ -170,8 +171,7 @@ func addFiles(f *testing.F, dir string, patterns ...string) {
 		names, err := fs.Glob(os.DirFS(dir), pattern)
 		require.NoError(f, err)
 		for _, name := range names {
-			data, err := os.ReadFile(filepath.Join(dir, name))
-			require.NoError(f, err)
+			data := testkit.ReadFile(f, filepath.Join(dir, name))
 			f.Add(data)
 		}
 	}

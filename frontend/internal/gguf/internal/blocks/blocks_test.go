@@ -5,18 +5,17 @@ import (
 	"encoding/binary"
 	"encoding/hex"
 	"encoding/json"
-	"os"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/seam/seam/internal/testkit"
 	"github.com/seam/seam/ir/layout"
 )
 
 func TestEveryTypeDecodesAsTheGGUFPackageDoes(t *testing.T) {
-	text, err := os.ReadFile("testdata/decoded.json")
-	require.NoError(t, err)
+	text := testkit.ReadFile(t, "testdata/decoded.json")
 	var cases []struct {
 		Name, SHA256 string
 		ID           uint32
@@ -29,8 +28,7 @@ func TestEveryTypeDecodesAsTheGGUFPackageDoes(t *testing.T) {
 			typ, err := Lookup(c.ID)
 			require.NoError(t, err)
 			assert.Equal(t, c.Name, typ.Name)
-			src, err := os.ReadFile("testdata/" + c.Name + ".bin")
-			require.NoError(t, err)
+			src := testkit.ReadFile(t, "testdata/"+c.Name+".bin")
 			values, err := typ.Decode(src, c.Rows, c.Cols)
 			require.NoError(t, err)
 			hash := sha256.New()
