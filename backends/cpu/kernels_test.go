@@ -259,6 +259,18 @@ func opCounts(g *ir.Graph) map[string]int {
 	return counts
 }
 
+func TestAFunctionWithAFormulaRunsAsOneChain(t *testing.T) {
+	require.Equal(t, map[string]int{"elementwise": 1}, opCounts(Optimize(kernelGraph(t, "functions with a formula"))))
+}
+
+func TestEveryFusableFunctionHasAVectorKernel(t *testing.T) {
+	for _, name := range op.Names() {
+		if o, _ := op.ByName(name); op.Has(o, op.Fusable) {
+			require.Nil(t, functionOf(o.(op.Unary)).scalar, name)
+		}
+	}
+}
+
 func TestOptimizeRemovesTranspositionsAndEpilogues(t *testing.T) {
 	network := opCounts(Optimize(kernelGraph(t, "a network that stays channels-last")))
 	require.Equal(t, 1, network["transpose"], "only the input's")
