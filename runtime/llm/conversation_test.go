@@ -31,7 +31,7 @@ func TestALongConversationRunsInConstantMemory(t *testing.T) {
 	talkUntil(12)
 	growth := testkit.LiveHeap() - before
 	t.Logf("the live heap grew by %d bytes over ten contexts", growth)
-	assert.Less(t, growth, int64(24<<10), "less than one page")
+	assert.Less(t, growth, 24<<10, "less than one page")
 	assert.LessOrEqual(t, m.Stats().CachedPages, m.Context()/32)
 }
 
