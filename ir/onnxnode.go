@@ -1,6 +1,6 @@
 package ir
 
-// ONNXNode is a node in ONNX's terms, which are those that Qualcomm's provider judges.
+// ONNXNode is a node in ONNX's terms, which are those that Qualcomm's provider checks.
 // It describes either a node of the user's file or how a core node is exported. Its values
 // carry types and constants, and link it to its neighbours by identity.
 type ONNXNode struct {

@@ -79,8 +79,8 @@ func (a *denseAttention) run(t *task, first, end int) {
 		image, head, row := i/a.blocksAHead/a.heads, i/a.blocksAHead%a.heads, i%a.blocksAHead*a.queryBlock
 		if shared := i / a.blocksAHead / a.sharing; shared != packed {
 			packed = shared
-			keys.Reserve(&t.rooms[keyRoom], a.keys, a.depth)
-			values.Reserve(&t.rooms[valueRoom], a.width, a.keys)
+			keys.Reserve(&t.buffers[keyRoom], a.keys, a.depth)
+			values.Reserve(&t.buffers[valueRoom], a.width, a.keys)
 			t.gemm.PackRows(&keys, floatsOf(t.in[1])[image*a.k[0]+head/a.sharing*a.k[1]:], a.k[2])
 			t.gemm.PackColumns(&values, floatsOf(t.in[2])[image*a.v[0]+head/a.sharing*a.v[1]:], a.v[2])
 			t.vec.Scale(vec.As[float32](keys.Data), vec.As[float32](keys.Data), a.Scale)
@@ -95,7 +95,7 @@ func (a *denseAttention) attendBlock(t *task, keys, values gemm.Weights, start f
 	if a.Causal {
 		visible = min(row+rows, a.keys)
 	}
-	scores := t.room(scoreRoom, rows*stride)
+	scores := t.scratch(scoreRoom, rows*stride)
 	t.gemm.Multiply(&gemm.Product{A: floatsOf(t.in[0])[start(a.q):], AStride: a.q[2], B: keys, C: scores, CStride: stride},
 		gemm.Part{Rows: rows, Columns: visible})
 	block := vec.Block{N: visible, Rows: rows, DstStride: stride, XStride: stride}
@@ -126,7 +126,7 @@ func (a *denseAttention) maskRows(t *task, start func(strides []int) int, block 
 		block.XStride = a.mask[2]
 		return mask
 	}
-	wide := t.room(maskRoom, block.Rows*block.N)
+	wide := t.scratch(maskRoom, block.Rows*block.N)
 	for i := range wide {
 		wide[i] = mask[i/block.N*a.mask[2]]
 	}

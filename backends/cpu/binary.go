@@ -100,7 +100,7 @@ func (f function) applyInPlace(k *vec.Kernels, x []float32) {
 	}
 }
 
-// power multiplies for the exponents that norms and GELU are spelt with.
+// power multiplies for the exponents that norms and GELU are written with.
 func (b *Backend) power(n *ir.Node) Kernel {
 	if exponent, ok := n.In[1].Float(); ok && (exponent == 2 || exponent == 3) {
 		run := func(t *task, first, end int) {

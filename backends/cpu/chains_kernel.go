@@ -120,7 +120,7 @@ func (p *chainPlan) emit(i instruction) place {
 }
 
 func (p *chainPlan) run(t *task, first, end int) {
-	buffers := t.room(0, len(p.busy)*chainPiece)
+	buffers := t.scratch(0, len(p.busy)*chainPiece)
 	for ; first < end; first += chainPiece {
 		n := min(chainPiece, end-first)
 		piece := func(x place) []float32 {

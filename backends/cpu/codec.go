@@ -59,7 +59,7 @@ func (c codec) readRows(t *task, slot int, x *ir.Tensor, first, n, rows, stride 
 	if stride == 0 {
 		return c.read(t, slot, x, first, n), 0
 	}
-	dst := t.room(slot, rows*n)
+	dst := t.scratch(slot, rows*n)
 	t.vec.Widen(c.Encoding, dst, x.Data[first*c.Kind.Bytes():], vec.Block{N: n, Rows: rows, DstStride: n, XStride: stride})
 	return dst, n
 }
@@ -67,7 +67,7 @@ func (c codec) readRows(t *task, slot int, x *ir.Tensor, first, n, rows, stride 
 // target returns where to compute n elements from first on, before write.
 func (c codec) target(t *task, slot int, y *ir.Tensor, first, n int) []float32 {
 	if c.encoded {
-		return t.room(slot, n)
+		return t.scratch(slot, n)
 	}
 	return floatsOf(y)[first:][:n]
 }

@@ -66,16 +66,16 @@ func (b *Backend) convolveDepthwise(n *ir.Node, o op.Conv) Kernel {
 		if act.Function == vec.Clip {
 			f.Low, f.High, act = act.Alpha, act.Beta, function{}
 		}
-		return []job{stageTaps(f, &weights[0], sharedState[tapRoom](b)), filterJob(f, out[0], codecs, act)}, nil
+		return []job{stageTaps(f, &weights[0], sharedState[tapScratch](b)), filterJob(f, out[0], codecs, act)}, nil
 	}, n.In[1:]...)
 }
 
-// tapRoom holds the weights of the depthwise convolution that is running.
-type tapRoom []float32
+// tapScratch holds the weights of the depthwise convolution that is running.
+type tapScratch []float32
 
 // stageTaps lays a depthwise filter's panels side by side, which costs as much as one pixel of its result.
-func stageTaps(f *conv.Filter, weights *gemm.Weights, room *tapRoom) job {
-	vec.Room((*[]float32)(room), f.Taps()*f.Channels)
+func stageTaps(f *conv.Filter, weights *gemm.Weights, room *tapScratch) job {
+	vec.Scratch((*[]float32)(room), f.Taps()*f.Channels)
 	return job{1, 1, func(t *task, _, _ int) {
 		f.Weights = (*room)[:f.Taps()*f.Channels]
 		for c := 0; c < f.Channels; c += gemm.PanelRows {

@@ -8,8 +8,8 @@ import (
 	"github.com/seam/seam/ir/op"
 )
 
-// termRoom holds each input pixel of a transposed convolution times each tap.
-type termRoom []float32
+// termScratch holds each input pixel of a transposed convolution times each tap.
+type termScratch []float32
 
 // scaledByFilter reports whether a transposed convolution's weight is symmetric integers with a scale for
 // each filter, which is a column of its panels.
@@ -38,12 +38,12 @@ func (b *Backend) convolveTransposed(n *ir.Node, o op.ConvTranspose) Kernel {
 		if err != nil {
 			return nil, err
 		}
-		c := &deconvolution{Geometry: conv.Of(geometry), filters: in[1].Shape[1], terms: (*[]float32)(sharedState[termRoom](b))}
+		c := &deconvolution{Geometry: conv.Of(geometry), filters: in[1].Shape[1], terms: (*[]float32)(sharedState[termScratch](b))}
 		if err := c.loadWeight(b, weight, *in[1], groups); err != nil {
 			return nil, err
 		}
 		pixels, width := in[0].Shape[0]*ir.Count(geometry.In), c.Taps()*c.filters
-		vec.Room(c.terms, pixels*groups*width)
+		vec.Scratch(c.terms, pixels*groups*width)
 		grid := gemm.Divide(pixels, width, in[1].Shape[0]/groups, b.Threads(), false)
 		multiply := func(t *task, i, _ int) { c.multiply(t, i%groups, grid.Part(i/groups)) }
 		return []job{{groups * grid.Parts(), ownTask, multiply}, {out[0].Len() / c.filters, 2*c.filters + 4*scalarCost, c.collect}}, nil
@@ -69,7 +69,7 @@ func (c *deconvolution) multiply(t *task, group int, part gemm.Part) {
 	for column, end := part.Column, part.Column+part.Columns; column < end; column += strip {
 		p := gemm.Product{A: floatsOf(t.in[0])[group*weight.Rows:], AStride: groups * weight.Rows,
 			C: (*c.terms)[group*weight.Depth+column:], CStride: groups * weight.Depth}
-		p.B.Reserve(&t.rooms[0], min(strip, end-column), weight.Rows)
+		p.B.Reserve(&t.buffers[0], min(strip, end-column), weight.Rows)
 		t.gemm.PackTransposed(&p.B, weight, column)
 		t.gemm.Multiply(&p, gemm.Part{Row: part.Row, Rows: part.Rows, Columns: p.B.Rows})
 	}

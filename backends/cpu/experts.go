@@ -26,7 +26,7 @@ type routing struct {
 
 // sorted returns 0 to n-1 in the order that compare gives, and in their own among equals.
 func (r *routing) sorted(n int, compare func(a, b int32) int) []int32 {
-	order := vec.Room(&r.order, n)
+	order := vec.Scratch(&r.order, n)
 	for i := range order {
 		order[i] = int32(i)
 	}
@@ -46,7 +46,7 @@ func bindRoute(b *Backend, n *ir.Node, o op.Route) (Kernel, error) {
 			experts, shares := ir.View[int32](out[0])[row*o.Top:][:o.Top], floatsOf(out[1])[row*o.Top:][:o.Top]
 			copy(experts, r.sorted(count, func(a, b int32) int { return cmp.Compare(scores[b], scores[a]) }))
 			if !o.Normalize {
-				k.Softmax(vec.Room(&r.y, count), scores)
+				k.Softmax(vec.Scratch(&r.y, count), scores)
 				scores = r.y
 			}
 			for i, expert := range experts {
@@ -89,7 +89,7 @@ func bindRoutedLinear(b *Backend, n *ir.Node, o op.RoutedLinear) (Kernel, error)
 			for count < len(order) && experts[order[count]] == expert {
 				count++
 			}
-			x := vec.Room(&r.x, count*depth)
+			x := vec.Scratch(&r.x, count*depth)
 			for i, choice := range order[:count] {
 				copy(x[i*depth:], floatsOf(in[0])[int(choice)/choicesPerRow*depth:][:depth])
 			}
@@ -111,7 +111,7 @@ func (b *Backend) blockExperts(stack *ir.Value, width int) expertProduct {
 	r, multiplier, depth := sharedState[routing](b), b.blockMultiplier(), stack.Dim(1).Size
 	return func(data []byte, expert int, x []float32) ([]float32, int) {
 		p := qgemm.Product{X: x, Data: data, Tokens: len(x) / depth, FirstRow: expert * width, Rows: width}
-		p.Out = vec.Room(&r.y, p.Tokens*width)
+		p.Out = vec.Scratch(&r.y, p.Tokens*width)
 		multiplier.Multiply(weights, p)
 		return p.Out, width
 	}
@@ -122,7 +122,7 @@ func (b *Backend) floatExperts(stack *ir.Value, width int) expertProduct {
 	if !ok || stack.Quant != nil {
 		return nil
 	}
-	r, tasks, depth := sharedState[routing](b), b.crew().tasks, stack.Dim(1).Size
+	r, tasks, depth := sharedState[routing](b), b.jobRunner().tasks, stack.Dim(1).Size
 	panelBytes, _ := layout.Size(stack.Layout, layout.PanelRows, depth)
 	var product gemm.Product
 	var grid gemm.Grid
@@ -132,7 +132,7 @@ func (b *Backend) floatExperts(stack *ir.Value, width int) expertProduct {
 		panel, skipped := expert*width/layout.PanelRows, expert*width%layout.PanelRows
 		rows, stride := len(x)/depth, skipped+width
 		weights := gemm.Weights{Data: data[panel*panelBytes:], Format: format, Rows: stride, Depth: depth}
-		product = gemm.Product{A: x, AStride: depth, B: weights, C: vec.Room(&r.y, rows*stride), CStride: stride}
+		product = gemm.Product{A: x, AStride: depth, B: weights, C: vec.Scratch(&r.y, rows*stride), CStride: stride}
 		grid = gemm.Divide(rows, stride, depth, b.Threads(), false)
 		b.pool.Run(grid.Parts(), part)
 		return product.C[skipped:], stride

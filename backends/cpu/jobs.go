@@ -16,19 +16,19 @@ type task struct {
 
 	vec     *vec.Kernels
 	gemm    *gemm.Worker
-	rooms   [4][]float32
+	buffers [4][]float32
 	codes   gemm.Codes
 	patches conv.Patches
 	window  vec.Window
-	tiles   conv.TileRoom
+	tiles   conv.TileScratch
 
 	claimed atomic.Int64 // how many tasks of this thread's home range are taken
 
 	_ [64]byte // keeps threads off each other's cache lines
 }
 
-// room returns one of the thread's buffers, with n arbitrary elements.
-func (t *task) room(slot, n int) []float32 { return vec.Room(&t.rooms[slot], n) }
+// scratch returns one of the thread's buffers, with n arbitrary elements.
+func (t *task) scratch(slot, n int) []float32 { return vec.Scratch(&t.buffers[slot], n) }
 
 // job is work on items that are independent of each other.
 type job struct {
@@ -44,16 +44,16 @@ const (
 	ownTask = -1
 )
 
-// crew runs jobs on a backend's pool.
-type crew struct {
+// jobRunner runs jobs on a backend's pool.
+type jobRunner struct {
 	tasks []task // by worker
 	job   job
 	count int
 	share func(worker, i int)
 }
 
-func (b *Backend) crew() *crew {
-	c := sharedState[crew](b)
+func (b *Backend) jobRunner() *jobRunner {
+	c := sharedState[jobRunner](b)
 	if c.tasks == nil {
 		c.tasks = make([]task, b.Threads())
 		for i := range c.tasks {
@@ -66,7 +66,7 @@ func (b *Backend) crew() *crew {
 
 // work runs the tasks of a worker's home range, and then what is left of the others'. Successive jobs
 // thus give a worker the same part of an image or a sequence, which is then in its own cache.
-func (c *crew) work(worker, _ int) {
+func (c *jobRunner) work(worker, _ int) {
 	threads := len(c.tasks)
 	for offset := range threads {
 		home := (worker + offset) % threads
@@ -80,7 +80,7 @@ func (c *crew) work(worker, _ int) {
 }
 
 // boundary returns the first item of task i. Many items are cut where whole vectors end.
-func (c *crew) boundary(i int) int {
+func (c *jobRunner) boundary(i int) int {
 	const unit = 64
 	first := c.job.items * i / c.count
 	if i < c.count && c.job.items > 16*unit*c.count {
@@ -89,7 +89,7 @@ func (c *crew) boundary(i int) int {
 	return first
 }
 
-func (b *Backend) runJobs(c *crew, jobs []job, out, in []*ir.Tensor) {
+func (b *Backend) runJobs(c *jobRunner, jobs []job, out, in []*ir.Tensor) {
 	for i := range c.tasks {
 		c.tasks[i].out, c.tasks[i].in = out, in
 	}
@@ -117,7 +117,7 @@ type planner func(out, in []*ir.Tensor) ([]job, error)
 // otherwise. The plan may depend on the contents of the listed operands too: unless those are
 // constants, it is made for each call.
 func (b *Backend) planned(plan planner, parameters ...*ir.Value) Kernel {
-	c, varies := b.crew(), slices.ContainsFunc(parameters, func(v *ir.Value) bool { return v != nil && !v.IsConst() })
+	c, varies := b.jobRunner(), slices.ContainsFunc(parameters, func(v *ir.Value) bool { return v != nil && !v.IsConst() })
 	var jobs []job
 	var shapes [][]int
 	return func(out, in []*ir.Tensor) (err error) {

@@ -80,7 +80,7 @@ func bindMatMul(b *Backend, n *ir.Node, _ op.MatMul) (Kernel, error) {
 
 func (m batched) multiplyFloats(t *task, b block) {
 	p := gemm.Product{A: floatsOf(t.in[0])[b.left:], AStride: m.depth, C: floatsOf(t.out[0])[b.result:], CStride: m.columns}
-	p.B.Reserve(&t.rooms[0], b.Columns, m.depth)
+	p.B.Reserve(&t.buffers[0], b.Columns, m.depth)
 	t.gemm.PackColumns(&p.B, floatsOf(t.in[1])[b.right:], m.columns)
 	t.gemm.Multiply(&p, b.Part)
 }

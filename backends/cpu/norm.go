@@ -126,7 +126,7 @@ func bindSoftmax(b *Backend, n *ir.Node, o op.Softmax) (Kernel, error) {
 		for row := range slices.Chunk(x, length) {
 			if o.Log {
 				peak := t.vec.Max(row)
-				logarithm := math.Log(t.vec.ExpSum(t.room(1, length), row, peak))
+				logarithm := math.Log(t.vec.ExpSum(t.scratch(1, length), row, peak))
 				t.vec.Normalize(y, row, nil, nil, peak, 1)
 				t.vec.Normalize(y, y[:length], nil, nil, float32(logarithm), 1)
 			} else {
@@ -143,7 +143,7 @@ func bindSoftmax(b *Backend, n *ir.Node, o op.Softmax) (Kernel, error) {
 			}}
 		}
 		return columnJob(outer, inner, 6*length, func(t *task, block, column, count int) {
-			at, lines := block*length*inner+column, t.room(0, count*length)
+			at, lines := block*length*inner+column, t.scratch(0, count*length)
 			t.vec.Transpose(lines, floatsOf(t.in[0])[at:], vec.Block{N: count, Rows: length, DstStride: length, XStride: inner})
 			rows(t, lines, lines, length)
 			t.vec.Transpose(floatsOf(t.out[0])[at:], lines, vec.Block{N: length, Rows: count, DstStride: inner, XStride: length})

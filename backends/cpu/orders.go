@@ -49,8 +49,8 @@ func (o order) normal() order {
 	return o
 }
 
-// spelt returns the order with an entry for each axis.
-func (o order) spelt(rank int) order {
+// explicit returns the order with an entry for each axis.
+func (o order) explicit(rank int) order {
 	for axis := len(o); axis < rank; axis++ {
 		o = append(o, axis)
 	}
@@ -71,8 +71,8 @@ func (o *orderer) in(wanted order, v *ir.Value) *ir.Value {
 		return h.Value
 	}
 	rank := max(len(wanted), v.Rank())
-	stored, added := h.order.spelt(v.Rank()), rank-v.Rank()
-	permutation := wanted.spelt(rank).inverse()
+	stored, added := h.order.explicit(v.Rank()), rank-v.Rank()
+	permutation := wanted.explicit(rank).inverse()
 	for i, axis := range permutation {
 		if axis >= added {
 			permutation[i] = added + stored[axis-added]
@@ -99,7 +99,7 @@ func (o *orderer) transpose(v *ir.Value, permutation order) *ir.Value {
 		return o.add(op.Reshape{AllowZero: true}, []*ir.Value{v, op.Ints(sizes...)}, result)[0]
 	}
 	if added > 0 {
-		v = o.add(op.Unsqueeze{}, []*ir.Value{v, op.Ints(order(nil).spelt(added)...)}, wide)[0]
+		v = o.add(op.Unsqueeze{}, []*ir.Value{v, op.Ints(order(nil).explicit(added)...)}, wide)[0]
 	}
 	return o.add(op.Transpose{Perm: permutation}, []*ir.Value{v}, result)[0]
 }
@@ -160,7 +160,7 @@ func (o *orderer) keepOrder(n *ir.Node) bool {
 	case op.Transpose:
 		x, alike := o.find(n.In[0]), storedAlike(n.Out[0], n.In[0])
 		if rank := x.Rank(); alike {
-			o.held[n.Out[0]] = held{x.Value, order(permuted(x.order.spelt(rank), do.Order(rank))).normal()}
+			o.held[n.Out[0]] = held{x.Value, order(permuted(x.order.explicit(rank), do.Order(rank))).normal()}
 		}
 		return alike
 	case op.Attention:

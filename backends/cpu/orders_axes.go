@@ -49,7 +49,7 @@ func alongAxes(n *ir.Node, stored order) (_ ir.Op, parameters []*ir.Value, resul
 		}
 	case op.Resize:
 		if len(o.Axes) == 0 {
-			o.Axes = order(nil).spelt(len(stored))
+			o.Axes = order(nil).explicit(len(stored))
 		}
 		o.Axes = stored.axes(o.Axes)
 		return o, n.In[1:], stored
@@ -71,7 +71,7 @@ func alongAxes(n *ir.Node, stored order) (_ ir.Op, parameters []*ir.Value, resul
 func withStoredAxes(n *ir.Node, stored order, operand, count int) (ir.Op, []*ir.Value, order) {
 	axes, known := n.Operand(operand).Ints()
 	if n.Operand(operand) == nil {
-		axes, known = order(nil).spelt(count), true
+		axes, known = order(nil).explicit(count), true
 	}
 	if !known || slices.ContainsFunc(axes, func(axis int) bool { return axis < -len(stored) || axis >= len(stored) }) {
 		return nil, nil, nil
@@ -126,7 +126,7 @@ func reshaping(n *ir.Node, stored order) (ir.Op, []*ir.Value, order) {
 			strides[axis], long = loop.Length*loop.Strides[0], append(long, axis)
 		}
 	}
-	results := order(nil).spelt(len(to))
+	results := order(nil).explicit(len(to))
 	for i, axis := range slices.SortedFunc(slices.Values(long), func(a, b int) int { return strides[b] - strides[a] }) {
 		results[axis] = long[i]
 	}

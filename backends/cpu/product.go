@@ -105,8 +105,8 @@ func (b *Backend) linear(n *ir.Node, p product) Kernel {
 	}, p.parameters(n)...)
 }
 
-// dynamicRoom holds the codes of a dynamically quantized operand.
-type dynamicRoom []byte
+// dynamicScratch holds the codes of a dynamically quantized operand.
+type dynamicScratch []byte
 
 func (p *product) plan(b *Backend, n *ir.Node, in []*ir.Tensor) (jobs []job, err error) {
 	p.columns, p.depth = in[1].Shape[0]/p.groups, ir.Count(in[1].Shape[1:])
@@ -116,8 +116,8 @@ func (p *product) plan(b *Backend, n *ir.Node, in []*ir.Tensor) (jobs []job, err
 		err = p.prepareCodes(b, n, in)
 	}
 	if p.numbers == dynamicCodes {
-		p.dynamic = (*[]byte)(sharedState[dynamicRoom](b))
-		vec.Room(p.dynamic, in[0].Len())
+		p.dynamic = (*[]byte)(sharedState[dynamicScratch](b))
+		vec.Scratch(p.dynamic, in[0].Len())
 		jobs = quantizeDynamically(in[0].Len(), &p.input, func(*task) []byte { return *p.dynamic })
 	}
 	if p.windows != nil {
@@ -155,7 +155,7 @@ func (p *product) prepareCodes(b *Backend, n *ir.Node, in []*ir.Tensor) (err err
 }
 
 func (p *product) encodePadding(t *task, _, _ int) {
-	zeros := t.room(0, len(p.padding)/4)
+	zeros := t.scratch(0, len(p.padding)/4)
 	clear(zeros)
 	t.vec.Narrow(vec.Encoding{Kind: p.input.Kind, Scale: 1, Zero: p.input.Zero}, p.padding, zeros, vec.Run(len(zeros)))
 }

@@ -73,7 +73,7 @@ func reduceColumns(t *task, fn op.Reduction, y, x []float32, rows, stride int) {
 	}
 	// Sums of short runs keep the rounding error of a long column small.
 	const run = 256
-	t.window = vec.Window{Mode: vec.Summed, Out: t.room(0, len(y)), Pixels: 1, Channels: len(y), Height: 1, InColumn: stride, Scale: 1}
+	t.window = vec.Window{Mode: vec.Summed, Out: t.scratch(0, len(y)), Pixels: 1, Channels: len(y), Height: 1, InColumn: stride, Scale: 1}
 	clear(y)
 	for row := 0; row < rows; row += run {
 		t.window.In, t.window.Width = x[row*stride:], min(run, rows-row)

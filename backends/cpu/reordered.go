@@ -176,8 +176,8 @@ func onChannelsLast(n *ir.Node) (r reordered, ok bool) {
 // movable reports whether a value's elements keep their meaning when they move.
 func movable(v *ir.Value) bool { return !v.Unranked && storedAlike(v) }
 
-// imageRooms hold a channels-last operand and result.
-type imageRooms [2][]byte
+// imageScratch holds a channels-last operand and result.
+type imageScratch [2][]byte
 
 // bindChannelsFirst runs a channels-last kernel between two transpositions, in a graph that Optimize
 // has not seen.
@@ -195,7 +195,7 @@ func bindChannelsFirst(b *Backend, n *ir.Node) (Kernel, error) {
 	transpose := func(o order) Kernel {
 		return b.single(func(out, in []*ir.Tensor) job { return copyJob(out[0].DType, 0, whole(out[0].Shape), 0, o.view(in[0])) })
 	}
-	before, after, rooms := transpose(r.result.inverse()), transpose(r.result), sharedState[imageRooms](b)
+	before, after, rooms := transpose(r.result.inverse()), transpose(r.result), sharedState[imageScratch](b)
 	operands, results := make([]*ir.Tensor, len(n.In)), []*ir.Tensor{{}}
 	operands[0] = &ir.Tensor{}
 	return func(out, in []*ir.Tensor) error {
@@ -208,6 +208,6 @@ func bindChannelsFirst(b *Backend, n *ir.Node) (Kernel, error) {
 
 // shapeChannelsLast makes t room for an image.
 func shapeChannelsLast(t, image *ir.Tensor, room *[]byte) {
-	t.DType, t.Quant, t.Data = image.DType, image.Quant, vec.Room(room, len(image.Data))
+	t.DType, t.Quant, t.Data = image.DType, image.Quant, vec.Scratch(room, len(image.Data))
 	t.Shape = append(append(append(t.Shape[:0], image.Shape[0]), image.Shape[2:]...), image.Shape[1])
 }

@@ -10,8 +10,8 @@ import (
 
 func init() { bind(bindResize) }
 
-// resizeRooms hold the tensors between the passes of an interpolation.
-type resizeRooms [2][]float32
+// resizeScratch holds the tensors between the passes of an interpolation.
+type resizeScratch [2][]float32
 
 func bindResize(b *Backend, n *ir.Node, o op.Resize) (Kernel, error) {
 	picks := o.Mode == op.InterpolateNearest && storedAlike(n.Out[0], n.In[0])
@@ -32,7 +32,7 @@ func bindResize(b *Backend, n *ir.Node, o op.Resize) (Kernel, error) {
 		case picks || !slices.ContainsFunc(axes, resizes):
 			return []job{pickJob(out[0], nearestSources(o, axes, ir.Strides(in[0].Shape)))}, nil
 		}
-		return interpolate(o, axes, in[0].Shape, sharedState[resizeRooms](b)), nil
+		return interpolate(o, axes, in[0].Shape, sharedState[resizeScratch](b)), nil
 	}, n.In[1:]...), nil
 }
 
@@ -56,7 +56,7 @@ func nearestSources(o op.Resize, axes []op.ResizedAxis, strides []int) [][]int {
 
 // interpolate makes a pass for each axis that changes. Those that shrink go first, and else the inner
 // ones, whose passes are the slowest for each element.
-func interpolate(o op.Resize, axes []op.ResizedAxis, shape []int, rooms *resizeRooms) (jobs []job) {
+func interpolate(o op.Resize, axes []op.ResizedAxis, shape []int, rooms *resizeScratch) (jobs []job) {
 	var order []int
 	for _, grows := range []bool{false, true} {
 		for axis, a := range slices.Backward(axes) {
@@ -71,7 +71,7 @@ func interpolate(o op.Resize, axes []op.ResizedAxis, shape []int, rooms *resizeR
 		shape[axis] = axes[axis].Out
 		target := func(t *task) []float32 { return floatsOf(t.out[0]) }
 		if room := &rooms[pass%2]; pass < len(order)-1 {
-			vec.Room(room, ir.Count(shape))
+			vec.Scratch(room, ir.Count(shape))
 			target = func(*task) []float32 { return *room }
 		}
 		outer, _, inner := ir.Around(shape, axis)
@@ -86,7 +86,7 @@ func interpolateAxis(o op.Resize, a op.ResizedAxis, outer, inner int, target, so
 		taps[i] = o.Taps(a, i)
 	}
 	return job{outer * a.Out, 4*inner + 8, func(t *task, first, end int) {
-		y, x, term := target(t), source(t), t.room(0, inner)
+		y, x, term := target(t), source(t), t.scratch(0, inner)
 		for i := first; i < end; i++ {
 			sums, line := y[i*inner:][:inner], x[i/a.Out*a.In*inner:]
 			clear(sums)

@@ -26,8 +26,8 @@ type RoundHalf struct {
 // Watch looks out for the overflow of one value, and for NaN.
 type Watch struct {
 	Value *ir.Value
-	// MaySink lets numbers pass that are too low.
-	MaySink bool
+	// MaySaturate lets numbers pass that are too low.
+	MaySaturate bool
 	// Tripped gets the first watch to see something. Many share it.
 	Tripped *atomic.Pointer[Watch]
 }
@@ -39,7 +39,7 @@ func (w *Watch) look(k *vec.Kernels, x []float32) {
 	if energy < limit*limit {
 		return
 	}
-	if math.IsNaN(energy) || k.Max(x) > limit || (!w.MaySink && k.Min(x) < -limit) {
+	if math.IsNaN(energy) || k.Max(x) > limit || (!w.MaySaturate && k.Min(x) < -limit) {
 		w.Tripped.CompareAndSwap(nil, w)
 	}
 }

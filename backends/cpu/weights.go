@@ -88,7 +88,7 @@ func (b *Backend) floatPanels(weight *ir.Tensor) (gemm.Weights, error) {
 			read(first+r, filter)
 			layout.OrderByTap(panel[r*depth:], filter, taps)
 		}
-		b.crew().tasks[0].gemm.PackRows(&part, panel, depth)
+		b.jobRunner().tasks[0].gemm.PackRows(&part, panel, depth)
 	}
 	return packed, nil
 }
@@ -152,7 +152,7 @@ func (b *Backend) codeGroups(weight, zeros *ir.Tensor, groups int) (c codeGroups
 	c.panels = make([]gemm.Codes, groups)
 	for g := range c.panels {
 		c.panels[g] = all.From(g * rows)
-		b.crew().tasks[0].gemm.Complete(&c.panels[g], func(r int) int32 { return zeroPoint(points, g*rows+r) - offset })
+		b.jobRunner().tasks[0].gemm.Complete(&c.panels[g], func(r int) int32 { return zeroPoint(points, g*rows+r) - offset })
 	}
 	return c, nil
 }

@@ -82,7 +82,7 @@ type widened struct {
 }
 
 func (w widened) wrap(inner Kernel, values, twins []*ir.Value) (_ Kernel, err error) {
-	c, stored, wide := w.backend.crew(), make([]*ir.Tensor, len(values)), make([]*ir.Tensor, len(values))
+	c, stored, wide := w.backend.jobRunner(), make([]*ir.Tensor, len(values)), make([]*ir.Tensor, len(values))
 	steps := make([]func(t *task, first, end int), len(values))
 	for i, codec := range w.codecs {
 		if codec.encoded {
@@ -105,7 +105,7 @@ func (w widened) wrap(inner Kernel, values, twins []*ir.Value) (_ Kernel, err er
 		copy(stored[copy(stored, out):], in)
 		for i, t := range stored {
 			if steps[i] != nil {
-				wide[i].Shape, wide[i].Data = t.Shape, vec.As[byte](vec.Room(&w.shared.rooms[i], t.Len()))
+				wide[i].Shape, wide[i].Data = t.Shape, vec.As[byte](vec.Scratch(&w.shared.rooms[i], t.Len()))
 			} else if twins[i] == values[i] {
 				wide[i] = t
 			}

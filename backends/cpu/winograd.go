@@ -17,9 +17,9 @@ type winograd struct {
 	shared  *[]float32 // every piece, if they are made before the tiles
 }
 
-// winogradRooms hold the points and the products of tiles that threads work on together, or in the
+// winogradScratch holds the points and the products of tiles that threads work on together, or in the
 // first the filters that they share.
-type winogradRooms [2][]float32
+type winogradScratch [2][]float32
 
 // A piece is the transformed filters of one row of points, for a strip of filters and some channels.
 const (
@@ -42,11 +42,11 @@ func (b *Backend) planWinograd(n *ir.Node, g conv.Geometry, act function, in []*
 		return nil, err
 	}
 	w := &winograd{Winograd: conv.Winograd{Geometry: g, Channels: in[1].Shape[1], Filters: in[1].Shape[0]}, weights: weights[0], act: act}
-	tiles, rooms := in[0].Shape[0]*g.Tiles(), sharedState[winogradRooms](b)
+	tiles, rooms := in[0].Shape[0]*g.Tiles(), sharedState[winogradScratch](b)
 	const cachedFloats, fewestTiles = 1 << 18, 24
 	if size := w.rows() * w.rowFloats(); size <= cachedFloats && tiles >= fewestTiles*b.Threads() {
 		w.shared = &rooms[0]
-		vec.Room(w.shared, size)
+		vec.Scratch(w.shared, size)
 		return []job{{w.rows(), w.rowFloats(), w.transformShared}, w.alone(tiles, b.Threads())}, nil
 	}
 	return w.together(tiles, rooms), nil
@@ -105,7 +105,7 @@ type tileBlock struct {
 
 func (w *winograd) block(points, products *[]float32, first, count int) tileBlock {
 	b := tileBlock{first: first, count: count, pointStride: count*w.Channels + skew, productStride: count*w.Filters + skew}
-	b.points, b.products = vec.Room(points, conv.Points*b.pointStride), vec.Room(products, conv.Points*b.productStride)
+	b.points, b.products = vec.Scratch(points, conv.Points*b.pointStride), vec.Scratch(products, conv.Points*b.productStride)
 	return b
 }
 
@@ -115,7 +115,7 @@ func (w *winograd) alone(tiles, threads int) job {
 	blocks := ((tiles+mostTiles-1)/mostTiles + threads - 1) / threads * threads
 	return job{blocks, ownTask, func(t *task, i, _ int) {
 		first := tiles * i / blocks
-		b := w.block(&t.rooms[0], &t.rooms[1], first, tiles*(i+1)/blocks-first)
+		b := w.block(&t.buffers[0], &t.buffers[1], first, tiles*(i+1)/blocks-first)
 		w.spread(t, &b, 0, b.count)
 		w.multiply(t, &b, 0, w.rows())
 		w.join(t, &b, 0, b.count)
@@ -123,7 +123,7 @@ func (w *winograd) alone(tiles, threads int) job {
 }
 
 // together shares out each step of a block, so that every filter is read once for it.
-func (w *winograd) together(tiles int, rooms *winogradRooms) (jobs []job) {
+func (w *winograd) together(tiles int, rooms *winogradScratch) (jobs []job) {
 	const mostTiles = 96
 	blocks := (tiles + mostTiles - 1) / mostTiles
 	for i := range blocks {
@@ -149,7 +149,7 @@ func (w *winograd) multiply(t *task, b *tileBlock, first, end int) {
 				w.multiplyPiece(t, b, w.sharedPiece(row, channel), row, channel)
 				continue
 			}
-			piece := t.room(2, conv.PointsARow*w.pointFloats())
+			piece := t.scratch(2, conv.PointsARow*w.pointFloats())
 			w.transform(t, piece, row, channel)
 			w.multiplyPiece(t, b, piece, row, channel)
 		}

@@ -133,7 +133,7 @@ func (w *writer) subgraphs(n *ir.Node) (attributes []*onnxwire.Attribute, err er
 	return attributes, nil
 }
 
-// unit writes one spelt node, between the DequantizeLinear and QuantizeLinear nodes that its types ask for.
+// unit writes one exported node, between the DequantizeLinear and QuantizeLinear nodes that its types ask for.
 func (w *writer) unit(x *ir.ONNXNode, subgraphs []*onnxwire.Attribute) {
 	node := &onnxwire.Node{Op: x.Op, Domain: x.Domain, Attributes: subgraphs}
 	for _, v := range x.In {

@@ -1,5 +1,5 @@
-// Package decompose says one core node as several simpler ones, without touching its graph.
-// Spelling a node in ONNX, legalizing it and splitting it for quantization all build on it. It may change in
+// Package decompose decomposes one core node into several simpler ones, without touching its graph.
+// Exporting a node to ONNX, legalizing it and splitting it for quantization all build on it. It may change in
 // any release.
 package decompose
 
@@ -82,7 +82,7 @@ func Splice(parts []*ir.Node) []*ir.Node {
 	return parts
 }
 
-// Builder emits nodes tersely. What only moves a quantized value keeps its encoding; any other
+// Builder emits the parts of a node. What only moves a quantized value keeps its encoding; any other
 // result is float until Encode says otherwise. What follows from constants is a lazy constant.
 type Builder struct {
 	raw   ir.Builder

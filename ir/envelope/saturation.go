@@ -7,17 +7,19 @@ import (
 	"github.com/seam/seam/ir/op"
 )
 
-// MaySink returns the values of g that may saturate at fp16's lowest number without harm: masks,
+// MaySaturate returns the values of g that may saturate at fp16's lowest number without harm: masks,
 // masked scores and padding, whose readers all treat one very low number like another. What a product
 // makes is never among them, since its low numbers differ for a reason.
-func MaySink(g *ir.Graph) map[*ir.Value]bool {
-	users, sinks := g.Users(), map[*ir.Value]bool{}
+func MaySaturate(g *ir.Graph) map[*ir.Value]bool {
+	users, saturable := g.Users(), map[*ir.Value]bool{}
 	decide := func(v *ir.Value) {
 		// Attention's mask is also asked which keys it hides.
 		masks := slices.ContainsFunc(users[v], func(n *ir.Node) bool { return n != nil && ir.Is[op.Attention](n) && n.Operand(3) == v })
-		harmed := func(n *ir.Node) bool { return n == nil || (!tolerates(n, v, sinks) && (!masks || n.Op != op.Greater)) }
+		harmed := func(n *ir.Node) bool {
+			return n == nil || (!tolerates(n, v, saturable) && (!masks || n.Op != op.Greater))
+		}
 		if len(users[v]) > 0 && !slices.ContainsFunc(users[v], harmed) {
-			sinks[v] = true
+			saturable[v] = true
 		}
 	}
 	for _, n := range slices.Backward(g.Nodes) {
@@ -30,11 +32,11 @@ func MaySink(g *ir.Graph) map[*ir.Value]bool {
 	for _, v := range g.Inputs {
 		decide(v)
 	}
-	return sinks
+	return saturable
 }
 
-func tolerates(n *ir.Node, v *ir.Value, sinks map[*ir.Value]bool) bool {
-	passes := !slices.ContainsFunc(n.Out, func(out *ir.Value) bool { return !sinks[out] })
+func tolerates(n *ir.Node, v *ir.Value, saturable map[*ir.Value]bool) bool {
+	passes := !slices.ContainsFunc(n.Out, func(out *ir.Value) bool { return !saturable[out] })
 	switch o := n.Op.(type) {
 	case op.Softmax:
 		return !o.Log

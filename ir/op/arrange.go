@@ -15,7 +15,7 @@ type Transpose struct{ Perm []int }
 // Name implements ir.Op.
 func (Transpose) Name() string { return "transpose" }
 
-// Order returns Perm, spelt out for an operand of the given rank.
+// Order returns Perm, made explicit for an operand of the given rank.
 func (o Transpose) Order(rank int) []int {
 	if len(o.Perm) > 0 {
 		return o.Perm

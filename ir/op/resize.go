@@ -24,7 +24,7 @@ const (
 var interpolations = []Interpolation{InterpolateNearest, InterpolateLinear, InterpolateCubic}
 
 // Resize (x, [roi], [scales], [sizes]) is ONNX's op of that name, with exactly one of scales
-// and sizes. Its strings are spelt as there, and none is left empty.
+// and sizes. Its strings are written as there, and none is left empty.
 type Resize struct {
 	Mode        Interpolation
 	Coordinates string // coordinate_transformation_mode

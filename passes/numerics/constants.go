@@ -23,12 +23,12 @@ const (
 // keepConstants keeps in fp32 the nodes whose constants fp16 cannot hold, and the scaling of inputs that it cannot.
 // The constant arithmetic next to them goes with them, since the numbers between are as extreme.
 func keepConstants(g *ir.Graph, a *ranges.Analysis, kept Kept) {
-	sinks, spread := envelope.MaySink(g), map[*ir.Node]bool{}
+	saturable, spread := envelope.MaySaturate(g), map[*ir.Node]bool{}
 	for _, n := range g.Nodes {
 		if !inFloat(n) || spread[n] {
 			continue
 		}
-		if c := unheld(n, a, sinks); c != 0 {
+		if c := unrepresentable(n, a, saturable); c != 0 {
 			kept.Add(ruleConstant, fmt.Sprintf("fp16 cannot hold the constant %.3g of %q", c, n.Label()),
 				"fold that constant into a layer's weights, or apply it outside the model", affineRun(n, a, spread)...)
 		}
@@ -47,8 +47,8 @@ func keepConstants(g *ir.Graph, a *ranges.Analysis, kept Kept) {
 	}
 }
 
-// unheld returns a constant of n that matters and that fp16 cannot hold, or 0.
-func unheld(n *ir.Node, a *ranges.Analysis, sinks map[*ir.Value]bool) float64 {
+// unrepresentable returns a constant of n that matters and that fp16 cannot hold, or 0.
+func unrepresentable(n *ir.Node, a *ranges.Analysis, saturable map[*ir.Value]bool) float64 {
 	if act := op.ActivationOf(n.Op); act.Fn == op.FnClip && (act.Alpha > ir.MaxHalf || act.Beta < -ir.MaxHalf) {
 		return float64(min(act.Alpha, act.Beta))
 	}
@@ -63,7 +63,7 @@ func unheld(n *ir.Node, a *ranges.Analysis, sinks map[*ir.Value]bool) float64 {
 		r := a.Of(c)
 		switch {
 		case !ok:
-		case most > ir.MaxHalf && !mayExceed(n, i, r, a, sinks):
+		case most > ir.MaxHalf && !mayExceed(n, i, r, a, saturable):
 			return math.Copysign(most, r.Low+r.High)
 		case n.Op == op.Div && i == 1 && least < leastDivisor:
 			return least
@@ -96,7 +96,7 @@ func scalesOrCompares(n *ir.Node, i int) bool {
 
 // mayExceed reports whether operand i does its job though it saturates: as a bound that is never met, or as a fill
 // that only has to be low.
-func mayExceed(n *ir.Node, i int, r ranges.Range, a *ranges.Analysis, sinks map[*ir.Value]bool) bool {
+func mayExceed(n *ir.Node, i int, r ranges.Range, a *ranges.Analysis, saturable map[*ir.Value]bool) bool {
 	low, high := r.Low < -ir.MaxHalf, r.High > ir.MaxHalf
 	_, attention := n.Op.(op.Attention)
 	switch {
@@ -105,15 +105,15 @@ func mayExceed(n *ir.Node, i int, r ranges.Range, a *ranges.Analysis, sinks map[
 	case n.Op == op.Min && !low:
 		return true
 	case n.Op == op.Sub && i == 1:
-		return !low && sinks[n.Out[0]]
+		return !low && saturable[n.Out[0]]
 	case high:
 		return false
 	case n.Op == op.Max || (attention && i == 3):
 		return true
 	case n.Op == op.Mul:
-		return a.Of(n.In[1-i]).Within(0, 1) && sinks[n.Out[0]]
+		return a.Of(n.In[1-i]).Within(0, 1) && saturable[n.Out[0]]
 	}
-	return !ir.Is[ir.Product](n) && n.Op != op.Div && sinks[n.Out[0]]
+	return !ir.Is[ir.Product](n) && n.Op != op.Div && saturable[n.Out[0]]
 }
 
 // affineRun returns n, and if it is constant arithmetic or a move, all such nodes that are joined to it.

@@ -18,8 +18,8 @@ const (
 	leastDivisor = 0x1p-15
 )
 
-// mostFaintNodes bounds the search for what makes a guarded value.
-const mostFaintNodes = 32
+// mostUnderflowNodes bounds the search for what makes a guarded value.
+const mostUnderflowNodes = 32
 
 // guard is a floor or an epsilon that keeps a value from zero on its way to a logarithm or a division.
 type guard struct {
@@ -141,7 +141,7 @@ func keepGuards(graph *ir.Graph, a *ranges.Analysis, kept Kept) {
 			continue
 		}
 		holder := g.nodes[len(g.nodes)-1]
-		s := faintSearch{seen: map[*ir.Node]bool{}}
+		s := underflowSearch{seen: map[*ir.Node]bool{}}
 		makers, squares := s.makers(g.guarded, !ir.Is[ir.Product](holder))
 		if ir.Is[ir.Product](holder) && !squares {
 			makers = nil
@@ -151,13 +151,13 @@ func keepGuards(graph *ir.Graph, a *ranges.Analysis, kept Kept) {
 	}
 }
 
-type faintSearch struct{ seen map[*ir.Node]bool }
+type underflowSearch struct{ seen map[*ir.Node]bool }
 
 // makers lists the nodes through which v's small numbers come, and reports whether they start at a square or an
 // exponential, which is where ordinary numbers become too small for fp16. Only then is a layer on the way listed.
-func (s faintSearch) makers(v *ir.Value, throughLayer bool) (nodes []*ir.Node, starts bool) {
+func (s underflowSearch) makers(v *ir.Value, throughLayer bool) (nodes []*ir.Node, starts bool) {
 	n := v.Def
-	if n == nil || !inFloat(n) || s.seen[n] || len(s.seen) == mostFaintNodes {
+	if n == nil || !inFloat(n) || s.seen[n] || len(s.seen) == mostUnderflowNodes {
 		return nil, false
 	}
 	s.seen[n] = true

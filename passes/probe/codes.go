@@ -18,7 +18,7 @@ func (x *examination) limitCodes() error {
 		}
 		v, codes := n.In[0], n.Out[0]
 		scale, zero, ok := codes.Quant.Scalar()
-		if !ok || !isFloat(v) || limits[v] != nil || x.sinks[v] || (x.reduced[n] && x.reduced[v.Def]) {
+		if !ok || !isFloat(v) || limits[v] != nil || x.saturable[v] || (x.reduced[n] && x.reduced[v.Def]) {
 			continue
 		}
 		low, high := codes.DType.Range()

@@ -45,11 +45,11 @@ func joined(a, b envelope.Summary) envelope.Summary {
 }
 
 // tooLarge lists the nodes that make or read a value past a bound, and returns the largest such value.
-func tooLarge(nodes []*ir.Node, seen map[*ir.Value]envelope.Summary, sinks map[*ir.Value]bool, bound float64) (found []*ir.Node, worst *ir.Value) {
+func tooLarge(nodes []*ir.Node, seen map[*ir.Value]envelope.Summary, saturable map[*ir.Value]bool, bound float64) (found []*ir.Node, worst *ir.Value) {
 	for _, n := range nodes {
 		listed := false
 		for _, v := range slices.Concat(n.In, n.Out) {
-			if s := seen[v]; inHalf(n) && (s.Max > bound || (s.Min < -bound && !sinks[v])) {
+			if s := seen[v]; inHalf(n) && (s.Max > bound || (s.Min < -bound && !saturable[v])) {
 				if listed = true; worst == nil || s.Peak() > seen[worst].Peak() {
 					worst = v
 				}
@@ -79,7 +79,7 @@ func (x *examination) evidence() (rule, where string) {
 // keepOverflowing keeps the nodes that overflowed in the survey.
 func (x *examination) keepOverflowing() error {
 	g := x.Entry.Graph
-	nodes, worst := tooLarge(g.Nodes, x.seen, x.sinks, ir.MaxHalf)
+	nodes, worst := tooLarge(g.Nodes, x.seen, x.saturable, ir.MaxHalf)
 	if !slices.ContainsFunc(nodes, func(n *ir.Node) bool { return x.reduced[n] }) {
 		return nil
 	}
@@ -143,7 +143,7 @@ func (x *examination) inaccurate(inputs []*ir.Tensor, tolerance float64) (values
 	for _, n := range x.Entry.Graph.Nodes {
 		for _, v := range n.Out {
 			want, got := kept[0][v], kept[1][v]
-			if x.sinks[v] {
+			if x.saturable[v] {
 				for _, numbers := range [][]float64{want, got} {
 					for i := range numbers {
 						numbers[i] = max(numbers[i], -ir.MaxHalf)

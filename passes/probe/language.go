@@ -96,7 +96,7 @@ func surveyLanguage(ctx context.Context, m *model.Model, o Options, kept numeric
 	if o.BuiltInText != nil { // other text may reach further
 		rule, where, bound = "precision.probed", "the built-in text", bound/2
 	}
-	if nodes, worst := tooLarge(g.Nodes, seen, envelope.MaySink(g), bound); nodes != nil {
+	if nodes, worst := tooLarge(g.Nodes, seen, envelope.MaySaturate(g), bound); nodes != nil {
 		note, _ := keepOverflows(kept, rule, where, nodes, worst, seen[worst].Peak())
 		m.Notes = append(m.Notes, note)
 	}
@@ -172,14 +172,14 @@ func languageEnvelope(e *model.Entry, float *ir.Graph, builtIn bool) *envelope.E
 	if builtIn {
 		found.Basis = "the built-in text"
 	}
-	users, sinks, listed := e.Graph.Users(), envelope.MaySink(e.Graph), map[*ir.Value]bool{e.Graph.Outputs[0].Value: true}
+	users, saturable, listed := e.Graph.Users(), envelope.MaySaturate(e.Graph), map[*ir.Value]bool{e.Graph.Outputs[0].Value: true}
 	for _, r := range e.Plan.Regions {
 		if !r.InHalf() {
 			continue
 		}
 		_, in, out := e.Graph.Extract(r.Start, r.End, users)
 		for _, v := range append(in, out...) {
-			if v.DType == ir.F32 && !listed[v] && !sinks[v] && v.Def != nil && !isHostState(v.Def) {
+			if v.DType == ir.F32 && !listed[v] && !saturable[v] && v.Def != nil && !isHostState(v.Def) {
 				listed[v] = true
 				found.Limits = append(found.Limits, envelope.Limit{Value: v, Measure: envelope.Range, Low: -ir.MaxHalf, High: ir.MaxHalf})
 			}

@@ -55,11 +55,11 @@ type subject struct {
 
 type examination struct {
 	subject
-	notes   []model.Note
-	ctx     context.Context
-	ranges  *ranges.Analysis
-	sinks   map[*ir.Value]bool
-	reduced map[*ir.Node]bool
+	notes     []model.Note
+	ctx       context.Context
+	ranges    *ranges.Analysis
+	saturable map[*ir.Value]bool
+	reduced   map[*ir.Node]bool
 	// thorough says that runs cost next to nothing.
 	thorough bool
 	// seen holds the extremes of each float, on the samples or else on noise.
@@ -83,7 +83,7 @@ func needed(e *model.Entry) bool {
 func examine(ctx context.Context, s subject) (*envelope.Envelope, []model.Note, error) {
 	g := s.Entry.Graph
 	x := &examination{
-		subject: s, ctx: ctx, ranges: ranges.Analyze(g), sinks: envelope.MaySink(g), reduced: map[*ir.Node]bool{},
+		subject: s, ctx: ctx, ranges: ranges.Analyze(g), saturable: envelope.MaySaturate(g), reduced: map[*ir.Node]bool{},
 		thorough: work(g.Nodes) <= thoroughWork, seen: map[*ir.Value]envelope.Summary{},
 	}
 	for i, n := range g.Nodes {

@@ -130,13 +130,13 @@ func (r *region) limitInput(v *ir.Value, bound float64) {
 
 // isMask reports whether v is added to a softmax's operand, or is that, so that its lowest numbers may be fills.
 func (x *examination) isMask(v *ir.Value) bool {
-	for reached := []*ir.Value{v}; len(reached) > 0 && x.sinks[reached[0]]; reached = reached[1:] {
+	for reached := []*ir.Value{v}; len(reached) > 0 && x.saturable[reached[0]]; reached = reached[1:] {
 		for _, n := range x.ranges.Users(reached[0]) {
 			switch n.Op.(type) {
 			case op.Softmax, op.Attention:
 				return true
 			}
-			if len(n.Out) > 0 && x.sinks[n.Out[0]] {
+			if len(n.Out) > 0 && x.saturable[n.Out[0]] {
 				reached = append(reached, n.Out[0])
 			}
 		}
@@ -146,7 +146,7 @@ func (x *examination) isMask(v *ir.Value) bool {
 
 func (r *region) limit(v *ir.Value, bound float64) {
 	l := envelope.Limit{Value: v, Measure: envelope.Range, Low: -bound, High: bound}
-	if known := r.ranges.Of(v); r.isMask(v) || (r.sinks[v] && v.Def != nil) {
+	if known := r.ranges.Of(v); r.isMask(v) || (r.saturable[v] && v.Def != nil) {
 		l.Low = math.Inf(-1)
 	} else if v.DType.IsInteger() {
 		l.Low, l.High = max(l.Low, known.Low), min(l.High, known.High)

@@ -36,11 +36,11 @@ func (Region) Opaque() {}
 // lowering copies some of an entry's graph, and spells out what its plan and its envelope mean for
 // execution.
 type lowering struct {
-	guard   *guard
-	maySink map[*ir.Value]bool // of the entry's values; nil until one is rounded
-	graph   ir.Graph
-	copies  map[*ir.Value]*ir.Value
-	rounded map[*ir.Value]*ir.Value // a copy or a constant, to the same at fp16
+	guard       *guard
+	maySaturate map[*ir.Value]bool // of the entry's values; nil until one is rounded
+	graph       ir.Graph
+	copies      map[*ir.Value]*ir.Value
+	rounded     map[*ir.Value]*ir.Value // a copy or a constant, to the same at fp16
 }
 
 func newLowering(g *guard, inputs []*ir.Value) *lowering {
@@ -166,10 +166,10 @@ func (l *lowering) watch(v *ir.Value) *cpu.Watch {
 	if v.Def != nil && op.Has(v.Def.Op, op.NeverGrows) && l.rounded[l.copyOf(v.Def.In[0])] != nil {
 		return nil
 	}
-	if l.maySink == nil {
-		l.maySink = envelope.MaySink(l.guard.entry.Graph)
+	if l.maySaturate == nil {
+		l.maySaturate = envelope.MaySaturate(l.guard.entry.Graph)
 	}
-	return &cpu.Watch{Value: v, MaySink: l.maySink[v], Tripped: &l.guard.overflow}
+	return &cpu.Watch{Value: v, MaySaturate: l.maySaturate[v], Tripped: &l.guard.overflow}
 }
 
 // roundConstant returns v as a device of fp16 holds it, if user computes with its numbers in fp16. A packed

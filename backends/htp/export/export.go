@@ -1,7 +1,7 @@
-// Package export says a core node in ONNX's terms. Placement judges that spelling and the export
-// writes it, so that the two cannot disagree. It may change in any release.
+// Package export lowers a core node to ONNX nodes. Placement checks those and the export
+// writes them, so that the two cannot disagree. It may change in any release.
 //
-// Quantized values keep their types in a spelling: a node over them stands for a QDQ unit, with a
+// Quantized values keep their types there: a node over them stands for a QDQ unit, with a
 // DequantizeLinear before each quantized operand and a QuantizeLinear after each quantized result.
 package export
 
@@ -18,7 +18,7 @@ import (
 )
 
 const (
-	// Opset is the version in which nodes are spelt, unless a node's Opset is a later one.
+	// Opset is the version in which nodes are exported, unless a node's Opset is a later one.
 	Opset = 21
 	// Microsoft is the domain of ONNX Runtime's own ops.
 	Microsoft = "com.microsoft"
@@ -27,7 +27,7 @@ const (
 )
 
 // Node returns the ONNX nodes that compute n's results from its operands, in order. A node with
-// subgraphs is spelt without them. It reads no weight.
+// subgraphs is exported without them. It reads no weight.
 func Node(n *ir.Node) ([]*ir.ONNXNode, error) {
 	for _, recipe := range []decompose.Recipe{decompose.Unfuse, shapeProduct, roundInput, rescale} {
 		parts := decompose.Try(n, recipe)
@@ -36,16 +36,16 @@ func Node(n *ir.Node) ([]*ir.ONNXNode, error) {
 		}
 		var all []*ir.ONNXNode
 		for _, part := range parts {
-			spelt, err := Node(part)
+			exported, err := Node(part)
 			if err != nil {
 				return nil, err
 			}
-			all = append(all, spelt...)
+			all = append(all, exported...)
 		}
 		return all, nil
 	}
 	x := &ir.ONNXNode{Name: n.Label(), Opset: Opset, In: slices.Clone(n.In), Out: n.Out}
-	for _, family := range []func(*ir.ONNXNode, *ir.Node){elementwise, movement, layer, tail} {
+	for _, family := range []func(*ir.ONNXNode, *ir.Node){elementwise, movement, layer, other} {
 		if family(x, n); x.Op != "" {
 			return []*ir.ONNXNode{x}, nil
 		}
@@ -53,7 +53,7 @@ func Node(n *ir.Node) ([]*ir.ONNXNode, error) {
 	return nil, fmt.Errorf("%s has no form in ONNX", n.Op.Name())
 }
 
-// rescale spells a change of encoding within one integer type as a product with 1. As a bare pair of
+// rescale exports a change of encoding within one integer type as a product with 1. As a bare pair of
 // conversions, the runtime would merge it into the unit before it, and so break that unit up.
 var rescale = decompose.One(func(b *decompose.Builder, n *ir.Node) *ir.Value {
 	if _, converts := n.Op.(op.Convert); !converts || n.In[0].Quant == nil || n.In[0].IsConst() || n.In[0].DType != n.Out[0].DType {

@@ -10,9 +10,9 @@ import (
 	"github.com/seam/seam/ir/op"
 )
 
-// TakesBlocks reports whether the HTP has a form for a weight's layout: symmetric codes of 4 or 8
+// SupportsBlocks reports whether the HTP has a form for a weight's layout: symmetric codes of 4 or 8
 // bits with one float scale for each block, and no part-filled block.
-func TakesBlocks(weight *ir.Value) bool {
+func SupportsBlocks(weight *ir.Value) bool {
 	f, blocked := layout.FormatOf(weight.Layout)
 	return blocked && weight.Rank() == 2 && (f.Bits == 4 || f.Bits == 8) && f.Zero == 1<<(f.Bits-1) &&
 		f.Table == nil && !f.Offsets && f.SubScales == layout.NoSubScales && weight.Dim(1).Size%f.Group == 0
@@ -27,11 +27,11 @@ var shapeProduct = decompose.One(func(b *decompose.Builder, n *ir.Node) *ir.Valu
 		return nil
 	}
 	x, weight, bias, out := n.In[0], n.In[1], n.Operand(2), n.Out[0]
-	if bias != nil && (TakesBlocks(weight) || isLPBQ(weight)) {
+	if bias != nil && (SupportsBlocks(weight) || isLPBQ(weight)) {
 		return addBias(b, b.Emit(op.Linear{}, x, weight), bias, out)
 	}
 	rows := []int{x.Elements() / max(x.Dim(-1).Size, 1), x.Dim(-1).Size}
-	if TakesBlocks(weight) {
+	if SupportsBlocks(weight) {
 		rows = append([]int{1}, rows...)
 	}
 	switch {
@@ -40,7 +40,7 @@ var shapeProduct = decompose.One(func(b *decompose.Builder, n *ir.Node) *ir.Valu
 	case x.Static() && x.Elements() > 0:
 		y := b.Encode(b.Emit(op.Linear{}, b.Reshape(x, rows...), weight, bias), out)
 		return b.Reshape(y, decompose.Sizes(out)...)
-	case TakesBlocks(weight):
+	case SupportsBlocks(weight):
 		return nil
 	}
 	return b.Add(b.Emit(op.MatMul{}, x, b.Transpose(weight, 1, 0)), bias)
@@ -78,7 +78,7 @@ func addBias(b *decompose.Builder, product, bias, out *ir.Value) *ir.Value {
 
 func linear(x *ir.ONNXNode) {
 	switch weight := x.In[1]; {
-	case TakesBlocks(weight):
+	case SupportsBlocks(weight):
 		blockProduct(x, weight)
 	case isLPBQ(weight):
 		x.Op, x.In[1] = "MatMul", columnBlocks(weight)

@@ -28,7 +28,7 @@ func (w weights) reencode(b *decompose.Builder, n *ir.Node) []*ir.Value {
 		return nil
 	}
 	weight := n.In[1]
-	if _, blocked := layout.FormatOf(weight.Layout); !blocked || weight.Quant != nil || export.TakesBlocks(weight) {
+	if _, blocked := layout.FormatOf(weight.Layout); !blocked || weight.Quant != nil || export.SupportsBlocks(weight) {
 		return nil
 	}
 	t, rows, columns := weight.Type, weight.Dim(0).Size, weight.Dim(1).Size

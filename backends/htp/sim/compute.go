@@ -30,12 +30,12 @@ func (s *Simulator) compute(ctx context.Context, step *tile.Step, memory dram) e
 }
 
 func (s *Simulator) localNode(step *tile.Step, memory dram) (n *ir.Node, in []*ir.Tensor, err error) {
-	o, steering := tile.Local(step.Node, step.Out[0].Box)
+	o, attributes := tile.Local(step.Node, step.Out[0].Box)
 	n = &ir.Node{Op: o, Sources: step.Node.Sources}
 	parts := step.In
-	if steering != nil {
+	if attributes != nil {
 		parts = parts[:1]
-		for _, v := range steering {
+		for _, v := range attributes {
 			parts = append(parts[:len(parts):len(parts)], tile.InPlace(v))
 		}
 	}

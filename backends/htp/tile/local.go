@@ -9,9 +9,9 @@ import (
 )
 
 // Local returns the op that makes box of n's first result from the parts of
-// the operands that a Step names. If steering is not nil, it replaces all
+// the operands that a Step names. If attributes is not nil, it replaces all
 // operands after the first.
-func Local(n *ir.Node, box Box) (_ ir.Op, steering []*ir.Value) {
+func Local(n *ir.Node, box Box) (_ ir.Op, attributes []*ir.Value) {
 	a, shape := accessOf(n), box.Shape()
 	if slices.Max(append([]int{0}, a.grain...)) == 0 {
 		return n.Op, nil

@@ -70,7 +70,7 @@ func (a *access) reduce(o op.Reduce) bool {
 	if !known {
 		return false
 	}
-	a.steeredBy(1)
+	a.attributesFrom(1)
 	to := 0
 	for axis, gone := range reduced {
 		if !gone {
@@ -83,8 +83,8 @@ func (a *access) reduce(o op.Reduce) bool {
 	return true
 }
 
-// steeredBy marks the operands from first on, which are constants, as attributes.
-func (a *access) steeredBy(first int) {
+// attributesFrom marks the operands from first on, which are constants, as attributes.
+func (a *access) attributesFrom(first int) {
 	for i := first; i < len(a.inPlace); i++ {
 		a.inPlace[i] = a.node.In[i] == nil || a.node.In[i].IsConst()
 	}
@@ -137,10 +137,10 @@ func (a *access) movement() bool {
 	n := a.node
 	switch o := n.Op.(type) {
 	case op.Reshape, op.Squeeze, op.Unsqueeze:
-		a.steeredBy(1)
+		a.attributesFrom(1)
 		a.runs = runsOf(Whole(n.In[0]).Shape(), Whole(n.Out[0]).Shape())
 	case op.Expand:
-		a.steeredBy(1)
+		a.attributesFrom(1)
 		a.broadcast(0)
 	case op.Transpose:
 		for to, axis := range o.Order(len(a.grain)) {
@@ -171,7 +171,7 @@ func (a *access) slice() bool {
 	if !known || slices.ContainsFunc(spans, func(s op.Span) bool { return s.Step < 0 }) {
 		return false
 	}
-	a.steeredBy(1)
+	a.attributesFrom(1)
 	for axis, s := range spans {
 		a.links[0][axis] = link{axis: axis, per: 1, stride: s.Step, offset: s.Start, extent: 1}
 	}
@@ -185,7 +185,7 @@ func (a *access) pad(o op.Pad) bool {
 	if !known || err != nil || !axesKnown && a.node.Operand(3) != nil {
 		return false
 	}
-	a.steeredBy(1)
+	a.attributesFrom(1)
 	a.broadcast(0)
 	for axis := range a.grain {
 		if begin[axis] != 0 || end[axis] != 0 {

@@ -138,7 +138,7 @@ func TestAGuardIsLostInQuantizedSteps(t *testing.T) {
 	requireBlamed(t, verifyWith(t, Options{Tested: tested, Reference: s.model(t, plan.CPU), Data: s.samples(t)}, nil), "logs", LostGuard)
 }
 
-func TestIntegersAreJudgedByHowManyDiffer(t *testing.T) {
+func TestIntegersAreScoredByHowManyDiffer(t *testing.T) {
 	r := subject{source: `%i = input i32[8]
 		%y = add %i, i32[](1000000)
 		output %y`, change: func(g *ir.Graph) { g.Nodes[0].In[1] = ir.Const(ir.Scalar(int32(1000001))) }}.verify(t)

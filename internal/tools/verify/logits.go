@@ -11,7 +11,7 @@ import (
 )
 
 const (
-	// stretchTokens is how many positions are judged together, in the search for the worst.
+	// stretchTokens is how many positions are scored together, in the search for the worst.
 	stretchTokens = 32
 	// The models take turns of at most turnTokens positions, and of fewer if their logits would pass turnBytes.
 	turnTokens, turnBytes = 128, 32 << 20
@@ -168,7 +168,7 @@ func (c *reading) score(ctx context.Context, sample int, tokens []int32) error {
 		}
 	}
 	for from := 0; from < len(tokens); from += stretchTokens {
-		// The last stretch reaches back, so that no odd token is judged alone.
+		// The last stretch reaches back, so that no odd token is scored alone.
 		s := stretch{sample: sample, to: min(from+stretchTokens, len(tokens))}
 		s.from = max(s.to-stretchTokens, 0)
 		for _, kl := range divergences[s.from:s.to] {

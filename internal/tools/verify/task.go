@@ -94,18 +94,18 @@ func (p pair) runTask(ctx context.Context, o Options) (*TaskResult, error) {
 	if err != nil {
 		return nil, err
 	}
-	judge := func(s *side, e example) (bool, error) { return classify(ctx, s, o.Tested, filepath.Dir(o.Task), e) }
+	isRight := func(s *side, e example) (bool, error) { return classify(ctx, s, o.Tested, filepath.Dir(o.Task), e) }
 	if o.Tested.Task() == model.Logits {
 		t, err := tokenizer.New(o.Tested.Tokenizer)
 		if err != nil {
 			return nil, err
 		}
-		judge = func(s *side, e example) (bool, error) { return complete(ctx, s, t, e) }
+		isRight = func(s *side, e example) (bool, error) { return complete(ctx, s, t, e) }
 	}
 	var right [2]int
 	for done, e := range examples {
 		for i, s := range []*side{p.tested, p.reference} {
-			ok, err := judge(s, e)
+			ok, err := isRight(s, e)
 			if err != nil {
 				return nil, fmt.Errorf("%s: %w", e.place, err)
 			}

@@ -61,14 +61,14 @@ func (t *tally) standing(name string, f floor, usualEnergy float64) standing {
 	return standing{sqnr - f.sqnr, sqnr, fmt.Sprintf("output %q is %s", name, quality(sqnr))}
 }
 
-// yardstick says how each output is judged.
-type yardstick struct {
+// metric says how each output is scored.
+type metric struct {
 	floor       floor
 	outputs     []ir.Output
 	usualEnergy []float64
 }
 
-func (y yardstick) worst(tallies []tally) standing {
+func (y metric) worst(tallies []tally) standing {
 	worst := standing{margin: math.Inf(1)}
 	for i := range tallies {
 		if s := tallies[i].standing(y.outputs[i].Name, y.floor, y.usualEnergy[i]); s.margin < worst.margin {
@@ -88,7 +88,7 @@ func (s *side) tally(ctx context.Context, sample quantize.Sample, want []*ir.Ten
 }
 
 func (p pair) compareTensors(ctx context.Context, o Options, f floor, r *Result) (*witness, error) {
-	y := yardstick{floor: f, outputs: o.Tested.Entries[0].Graph.Outputs}
+	y := metric{floor: f, outputs: o.Tested.Entries[0].Graph.Outputs}
 	var samples [][]tally
 	err := eachSample(ctx, o, r, func(_ int, s quantize.Sample) error {
 		want, err := p.reference.run(ctx, s.Inputs)
@@ -124,7 +124,7 @@ func (p pair) compareTensors(ctx context.Context, o Options, f floor, r *Result)
 }
 
 // pool adds the outputs' figures to r, and sets their usual energy to the median sample's.
-func (y *yardstick) pool(samples [][]tally, r *Result) standing {
+func (y *metric) pool(samples [][]tally, r *Result) standing {
 	pooled := make([]tally, len(y.outputs))
 	for i, output := range y.outputs {
 		var energies []float64
@@ -142,7 +142,7 @@ func (y *yardstick) pool(samples [][]tally, r *Result) standing {
 	return y.worst(pooled)
 }
 
-func (p pair) tensorRetry(ctx context.Context, sample quantize.Sample, y yardstick) (func(context.Context, *side) (standing, error), error) {
+func (p pair) tensorRetry(ctx context.Context, sample quantize.Sample, y metric) (func(context.Context, *side) (standing, error), error) {
 	want, err := p.reference.run(ctx, sample.Inputs)
 	return func(ctx context.Context, s *side) (standing, error) {
 		tallies, err := s.tally(ctx, sample, want)

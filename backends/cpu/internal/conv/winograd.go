@@ -19,8 +19,8 @@ type Winograd struct {
 	Channels, Filters int
 }
 
-// TileRoom is the scratch memory of one thread.
-type TileRoom struct {
+// TileScratch is the scratch memory of one thread.
+type TileScratch struct {
 	transform    vec.Transform
 	rows, staged []float32
 }
@@ -48,12 +48,12 @@ func (w *Winograd) tileLine(tile, limit int) line {
 }
 
 // Spread writes a row for each of some tiles into each matrix of points, which start stride elements apart.
-func (w *Winograd) Spread(k *vec.Kernels, r *TileRoom, points []float32, stride int, images []float32, tile, tiles int) {
+func (w *Winograd) Spread(k *vec.Kernels, r *TileScratch, points []float32, stride int, images []float32, tile, tiles int) {
 	c := w.Channels
 	for done := 0; done < tiles; {
 		l := w.tileLine(tile+done, tiles-done)
 		width := l.count*tileSide + 2
-		rows := vec.Room(&r.rows, patchSide*width*c)
+		rows := vec.Scratch(&r.rows, patchSide*width*c)
 		w.spreadColumns(k, r, rows, images, l, width)
 		r.transform = vec.Transform{N: c, Count: l.count, DstStride: stride, XStride: c, DstStep: c, XStep: tileSide * c}
 		for i := range patchSide {
@@ -64,7 +64,7 @@ func (w *Winograd) Spread(k *vec.Kernels, r *TileRoom, points []float32, stride 
 }
 
 // spreadColumns transforms down the columns of a line's input, which is width pixels wide with its padding.
-func (w *Winograd) spreadColumns(k *vec.Kernels, r *TileRoom, rows, images []float32, l line, width int) {
+func (w *Winograd) spreadColumns(k *vec.Kernels, r *TileScratch, rows, images []float32, l line, width int) {
 	c, top, left := w.Channels, l.y-w.Y.Begin, l.x-w.X.Begin
 	first, end := within(left, 1, width, 0, w.X.In)
 	for i := range patchSide {
@@ -81,7 +81,7 @@ func (w *Winograd) spreadColumns(k *vec.Kernels, r *TileRoom, rows, images []flo
 		k.Winograd(&r.transform, rows[first*c:], row(top))
 		return
 	}
-	padded := vec.Room(&r.staged, patchSide*n)
+	padded := vec.Scratch(&r.staged, patchSide*n)
 	for i := range patchSide {
 		if w.Y.holds(top + i) {
 			copy(padded[i*n:][:n], row(top+i))
@@ -97,12 +97,12 @@ func (w *Winograd) spreadColumns(k *vec.Kernels, r *TileRoom, rows, images []flo
 const BiasPoint = patchSide + 1
 
 // Join is the inverse of Spread. It passes each run of results to store, with the index of its first element.
-func (w *Winograd) Join(k *vec.Kernels, r *TileRoom, products []float32, stride, tile, tiles int, store func(at int, sums []float32)) {
+func (w *Winograd) Join(k *vec.Kernels, r *TileScratch, products []float32, stride, tile, tiles int, store func(at int, sums []float32)) {
 	f := w.Filters
 	for done := 0; done < tiles; {
 		l := w.tileLine(tile+done, tiles-done)
 		width := l.count * tileSide * f
-		rows, sums := vec.Room(&r.rows, patchSide*width), vec.Room(&r.staged, tileSide*width)
+		rows, sums := vec.Scratch(&r.rows, patchSide*width), vec.Scratch(&r.staged, tileSide*width)
 		r.transform = vec.Transform{After: true, N: f, Count: l.count, DstStride: f, XStride: stride, DstStep: tileSide * f, XStep: f}
 		for i := range patchSide {
 			k.Winograd(&r.transform, rows[i*width:], products[i*patchSide*stride+done*f:])

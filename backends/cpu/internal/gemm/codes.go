@@ -66,10 +66,10 @@ func (b *Codes) findSymmetry() {
 func (w *Worker) PackCodes(b *Codes, rows, depth int, fill func(row int, dst []int8) (zero int32)) {
 	b.Rows, b.Depth, b.small = rows, depth, false
 	padded, steps := roundUp(rows, PanelRows), b.steps()
-	b.Data = vec.Room(&b.Data, 4*padded*steps)
-	b.zeros, b.sums = vec.Room(&b.zeros, padded), vec.Room(&b.sums, padded)
+	b.Data = vec.Scratch(&b.Data, 4*padded*steps)
+	b.zeros, b.sums = vec.Scratch(&b.zeros, padded), vec.Scratch(&b.sums, padded)
 	clear(b.zeros)
-	panel := vec.As[int8](vec.Room(&w.gathered, 4*PanelRows*steps))
+	panel := vec.As[int8](vec.Scratch(&w.gathered, 4*PanelRows*steps))
 	for first := 0; first < rows; first += PanelRows {
 		count := min(PanelRows, rows-first)
 		for r := range count {
@@ -87,7 +87,7 @@ func (w *Worker) PackCodes(b *Codes, rows, depth int, fill func(row int, dst []i
 }
 
 func (w *Worker) sum(codes []int8) int32 {
-	wide := vec.Room(&w.staged, len(codes))
+	wide := vec.Scratch(&w.staged, len(codes))
 	w.vec.Widen(vec.Encoding{Kind: vec.I8, Scale: 1}, wide, vec.As[byte](codes), vec.Run(len(codes)))
 	return int32(w.vec.Sum(wide))
 }
@@ -102,7 +102,7 @@ func (w *Worker) quads(b *Codes, row, rows, step, steps int) matrix {
 	if b.First == 0 || steps == 0 {
 		return stored
 	}
-	shifted := matrix{vec.Room(&w.shifted, ceilDiv(rows, PanelRows)*steps*stepBytes), steps * stepBytes}
+	shifted := matrix{vec.Scratch(&w.shifted, ceilDiv(rows, PanelRows)*steps*stepBytes), steps * stepBytes}
 	w.shift(shifted, stored, F32, b.First, rows, steps)
 	return shifted
 }
@@ -114,7 +114,7 @@ func (w *Worker) unpackNibbles(b *Codes, row, panels, step, steps int) matrix {
 	unit := max(b.Block/4, 2)
 	first, end := step/unit*unit, roundUp(step+steps, unit)
 	wide, stored := matrix{stride: (end - first) * stepBytes}, b.block(row, first)
-	wide.data = vec.Room(&w.unpacked, panels*wide.stride)
+	wide.data = vec.Scratch(&w.unpacked, panels*wide.stride)
 	for i := range panels {
 		factors, blocks := unitFactors, 1
 		if b.Factors != nil {

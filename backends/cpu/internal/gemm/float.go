@@ -50,7 +50,7 @@ func (b *Weights) From(row, rows int) Weights {
 
 // Reserve makes b an F32 matrix of unset elements, in room.
 func (b *Weights) Reserve(room *[]float32, rows, depth int) {
-	*b = Weights{Data: vec.As[byte](vec.Room(room, roundUp(rows, PanelRows)*depth)), Rows: rows, Depth: depth}
+	*b = Weights{Data: vec.As[byte](vec.Scratch(room, roundUp(rows, PanelRows)*depth)), Rows: rows, Depth: depth}
 }
 
 // PackRows fills an F32 matrix from x, whose rows are its rows, stride elements apart.
@@ -131,7 +131,7 @@ func (w *Worker) operand(p *Product, part Part, k, depth int) matrix {
 	if p.Source == nil {
 		return matrixOf(p.A, p.AStride).from(part.Row, k)
 	}
-	a := matrix{vec.Room(&w.gathered, 4*part.Rows*depth), 4 * depth}
+	a := matrix{vec.Scratch(&w.gathered, 4*part.Rows*depth), 4 * depth}
 	p.Source.Gather(a.data, a.stride, part.Row, part.Rows, k, depth)
 	return a
 }

@@ -67,7 +67,7 @@ type Worker struct {
 	staged                     []float32
 	columns                    columnTerms
 	risks                      []place
-	mended                     []int32
+	corrected                  []int32
 
 	_ [cacheLine]byte
 }

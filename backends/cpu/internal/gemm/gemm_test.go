@@ -258,7 +258,7 @@ func BenchmarkMultiply(b *testing.B) {
 		for _, shape := range [][3]int{{197, 3072, 768}, {197, 768, 3072}, {192, 256, 64}, {49, 512, 2048}} {
 			m, n, k := shape[0], shape[1], shape[2]
 			w, part := NewWorker(level), Part{0, m, 0, n}
-			floats := Product{A: random(m * k), AStride: k, CStride: n, C: vec.Room(new([]float32), m*n)}
+			floats := Product{A: random(m * k), AStride: k, CStride: n, C: vec.Scratch(new([]float32), m*n)}
 			floats.B.Reserve(new([]float32), n, k)
 			w.PackRows(&floats.B, random(n*k), k)
 			ints := IntProduct{A: make([]byte, m*k), AStride: k, Input: vec.Encoding{Kind: vec.U8, Scale: 1}, B: &Codes{},

@@ -86,13 +86,13 @@ func (w *Worker) MultiplyInts(p *IntProduct, part Part) {
 		if p.Output == nil {
 			s.c = matrix{p.C, 4 * p.CStride}.from(part.Row, column)
 		} else {
-			s.c = matrixOf(vec.Room(&w.staged, s.rows*stripColumns), stripColumns)
+			s.c = matrixOf(vec.Scratch(&w.staged, s.rows*stripColumns), stripColumns)
 		}
 		w.beginSums(&s, p, how, column)
 		for step := 0; ; step += how.block {
 			s.a = a.from(0, step*how.kind.Bytes())
 			w.chooseCodes(&s, p.B, column, step, min(how.block, steps-step))
-			w.mend(&s, step)
+			w.correctSaturation(&s, step)
 			if step+how.block >= steps {
 				s.next = p.B.block(column+stripColumns, 0)
 				break
@@ -139,7 +139,7 @@ func (w *Worker) intRows(p *IntProduct, part Part) matrix {
 	if p.Source == nil {
 		return matrix{p.A, p.AStride * size}.from(part.Row, 0)
 	}
-	a := matrix{vec.Room(&w.gathered, part.Rows*padded*size), padded * size}
+	a := matrix{vec.Scratch(&w.gathered, part.Rows*padded*size), padded * size}
 	p.Source.Gather(a.data, a.stride, part.Row, part.Rows, 0, p.B.Depth)
 	return a
 }
@@ -149,7 +149,7 @@ func (w *Worker) intRows(p *IntProduct, part Part) matrix {
 func (w *Worker) recode(p *IntProduct, a matrix, rows int, how arithmetic) matrix {
 	size, depth, padded := p.Input.Kind.Bytes(), p.B.Depth, 4*p.B.steps()
 	if how.kind != p.Input.Kind || (depth != padded && p.Source == nil) {
-		recoded := matrix{vec.Room(&w.recoded, rows*padded*how.kind.Bytes()), padded * how.kind.Bytes()}
+		recoded := matrix{vec.Scratch(&w.recoded, rows*padded*how.kind.Bytes()), padded * how.kind.Bytes()}
 		w.vec.Recode(how.kind, p.Input.Kind, recoded.data, a.data,
 			vec.Block{N: depth, Rows: rows, DstStride: padded, XStride: a.stride / size}, how.offset)
 		a = recoded
@@ -196,7 +196,7 @@ func (w *Worker) chooseCodes(s *strip, b *Codes, column, step, steps int) {
 		return
 	}
 	panels, panelBytes := ceilDiv(s.columns, PanelRows), 8*PanelRows*steps
-	wide := matrix{vec.Room(&w.widened, panels*panelBytes), panelBytes}
+	wide := matrix{vec.Scratch(&w.widened, panels*panelBytes), panelBytes}
 	for i := range panels {
 		w.spread(vec.As[int16](wide.from(i, 0).data), vec.As[int8](s.b.from(i, 0).data[:panelBytes/2]),
 			(*[PanelRows]int32)(b.zeros[column+i*PanelRows:]), steps)

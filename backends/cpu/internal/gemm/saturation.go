@@ -86,8 +86,8 @@ func saturates(line *[stepBytes]byte, pair int, x0, x1 uint64) bool {
 	return strays&^(0xffff*both) != 0
 }
 
-// mend adds to the start of a strip, whose first step is the given one, what saturation will take.
-func (w *Worker) mend(s *strip, step int) {
+// correctSaturation adds to the start of a strip, whose first step is the given one, what saturation will take.
+func (w *Worker) correctSaturation(s *strip, step int) {
 	var start []int32
 	for _, at := range w.risks {
 		k := at.k - 4*step
@@ -107,7 +107,7 @@ func (w *Worker) mend(s *strip, step int) {
 					continue
 				}
 				if start == nil {
-					start = vec.Room(&w.mended, s.rows*stripColumns)
+					start = vec.Scratch(&w.corrected, s.rows*stripColumns)
 					copyRows(matrixOf(start, stripColumns), s.start, s.rows, 4*s.columns)
 					s.start = matrixOf(start, stripColumns)
 				}

@@ -19,7 +19,7 @@ func (w *Worker) floats(b *Weights, row, rows, k, depth int) matrix {
 	if b.Codes != nil {
 		return w.dequantized(b, row, rows, k, depth)
 	}
-	wide := matrix{vec.Room(&w.widened, ceilDiv(rows, PanelRows)*depth*stepBytes), depth * stepBytes}
+	wide := matrix{vec.Scratch(&w.widened, ceilDiv(rows, PanelRows)*depth*stepBytes), depth * stepBytes}
 	w.shift(wide, b.block(row, k), b.Format, b.First, rows, depth)
 	return wide
 }
@@ -27,7 +27,7 @@ func (w *Worker) floats(b *Weights, row, rows, k, depth int) matrix {
 func (w *Worker) dequantized(b *Weights, row, rows, k, depth int) matrix {
 	steps := ceilDiv(k+depth, 4) - k/4
 	quads := w.quads(b.Codes, row, rows, k/4, steps)
-	wide := matrix{vec.Room(&w.widened, ceilDiv(rows, PanelRows)*4*steps*stepBytes), 4 * steps * stepBytes}
+	wide := matrix{vec.Scratch(&w.widened, ceilDiv(rows, PanelRows)*4*steps*stepBytes), 4 * steps * stepBytes}
 	scales := (*[PanelRows]float32)(w.columns.scales[:])
 	for i := range ceilDiv(rows, PanelRows) {
 		first := row + i*PanelRows

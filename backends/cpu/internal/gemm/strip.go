@@ -140,14 +140,14 @@ func (w *Worker) runEdge(s *strip, first int) {
 		if m.data == nil {
 			return m
 		}
-		wide := matrix{vec.Room(room, s.rows*stride), stride}
+		wide := matrix{vec.Scratch(room, s.rows*stride), stride}
 		copyRows(wide, m.from(0, first), s.rows, bytes)
 		return wide
 	}
 	e.strip = *s
 	e.strip.b = s.weightsFrom(first)
 	e.strip.start, e.strip.addend = widen(&e.start, s.start), widen(&e.addend, s.addend)
-	e.strip.c = matrix{vec.Room(&e.c, s.rows*stride), stride}
+	e.strip.c = matrix{vec.Scratch(&e.c, s.rows*stride), stride}
 	if s.scale != nil {
 		copy(e.scale[:], s.scale[first:s.columns])
 		e.strip.scale = e.scale[:]

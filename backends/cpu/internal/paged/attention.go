@@ -185,7 +185,7 @@ func (a *Attention) planTasks() {
 		}
 	}
 	if a.split {
-		vec.Room(&a.partials, len(a.tasks)*tileQueries*a.HeadDim)
+		vec.Scratch(&a.partials, len(a.tasks)*tileQueries*a.HeadDim)
 		a.shares = slices.Grow(a.shares[:0], len(a.tasks)*tileQueries)[:len(a.tasks)*tileQueries]
 	}
 }

@@ -20,7 +20,7 @@ type scratch struct {
 func newScratch() *scratch {
 	s := &scratch{}
 	for _, rows := range []*[]float32{&s.queries, &s.rotatedQueries, &s.sums, &s.rotatedSums, &s.scores, &s.spare} {
-		vec.Room(rows, tileQueries*rowFloats)
+		vec.Scratch(rows, tileQueries*rowFloats)
 	}
 	return s
 }

@@ -96,9 +96,9 @@ func Aligned[T Number](n int) []T {
 	return x[-uintptr(unsafe.Pointer(&x[0]))%line/unsafe.Sizeof(x[0]):][:n]
 }
 
-// Room returns the first n elements of a reusable buffer, which it replaces by a larger one when it
+// Scratch returns the first n elements of a reusable buffer, which it replaces by a larger one when it
 // must. Their values are arbitrary.
-func Room[T Number](buffer *[]T, n int) []T {
+func Scratch[T Number](buffer *[]T, n int) []T {
 	if n > len(*buffer) {
 		*buffer = Aligned[T](max(n, len(*buffer)*5/4))
 	}

@@ -17,8 +17,8 @@ const (
 	agreed = 0.01
 	steps  = 2
 	// Past that it is still right if the graph magnifies rounding so: if it is within roundingMargin
-	// of what one of shakes evaluations gives, in which each node rounds at random.
-	shakes         = 3
+	// of what one of the perturbed evaluations gives, in which each node rounds at random.
+	perturbations  = 3
 	roundingMargin = 3
 	// One element in strays may be further off.
 	strays = 2000
@@ -83,19 +83,19 @@ func describe(v *ir.Value, off float64) string {
 	return fmt.Sprintf("%s is off by %s of its largest value", v.Label(), units.Percent(off))
 }
 
-// shaker evaluates nodes as a device may that rounds in a way of its own: each float that it reads
+// perturber evaluates nodes as a device may that rounds in a way of its own: each float that it reads
 // is off by up to a unit in fp16's last place, and each code that it writes by up to one step.
-type shaker struct{ *rand.Rand }
+type perturber struct{ *rand.Rand }
 
-func newShaker(seed int) *shaker { return &shaker{rand.New(rand.NewPCG(uint64(seed), 1))} }
+func newPerturber(seed int) *perturber { return &perturber{rand.New(rand.NewPCG(uint64(seed), 1))} }
 
-func (s *shaker) evaluate(ctx context.Context, n *ir.Node, in []*ir.Tensor) ([]*ir.Tensor, error) {
+func (s *perturber) evaluate(ctx context.Context, n *ir.Node, in []*ir.Tensor) ([]*ir.Tensor, error) {
 	if op.Has(n.Op, op.Moves) {
 		return ir.Evaluate(ctx, n, in, nil)
 	}
 	for i, t := range in {
 		if t != nil && !n.In[i].IsConst() && t.DType.IsFloat() && t.Items == nil {
-			in[i] = s.shaken(t, func(x float64) float64 { return max(math.Abs(x)/1024, 0x1p-24) })
+			in[i] = s.perturbed(t, func(x float64) float64 { return max(math.Abs(x)/1024, 0x1p-24) })
 		}
 	}
 	unrounded := *n
@@ -109,14 +109,14 @@ func (s *shaker) evaluate(ctx context.Context, n *ir.Node, in []*ir.Tensor) ([]*
 			step, _, _ := v.Quant.Scalar()
 			// Sixteen-bit results pass through fp16, or through tables that are no finer.
 			reach := func(x float64) float64 { return max(float64(step)/2, math.Abs(x)/1024) }
-			out[i], err = ir.Quantize(s.shaken(out[i], reach), v.DType, v.Quant)
+			out[i], err = ir.Quantize(s.perturbed(out[i], reach), v.DType, v.Quant)
 		}
 	}
 	return out, err
 }
 
-// shaken returns t with each element x moved at random, by at most reach(x).
-func (s *shaker) shaken(t *ir.Tensor, reach func(x float64) float64) *ir.Tensor {
+// perturbed returns t with each element x moved at random, by at most reach(x).
+func (s *perturber) perturbed(t *ir.Tensor, reach func(x float64) float64) *ir.Tensor {
 	values := t.Floats()
 	for i, x := range values {
 		if x != 0 && !math.IsInf(x, 0) {

@@ -1,4 +1,4 @@
-// Package trial judges the values that a device gives for runs of a graph's nodes, against the
+// Package trial checks the values that a device gives for runs of a graph's nodes, against the
 // ops' plain evaluation on the same inputs.
 package trial
 
@@ -97,19 +97,19 @@ func (t *Trial) try(ctx context.Context, s *sample, start, end int, device Devic
 	if err != nil {
 		return "", err
 	}
-	var shaken []*sample
+	var perturbed []*sample
 	for i, v := range out {
 		got[i].Quant = v.Quant
 		off, allowed := distance(exact.live[v], got[i]), agreed
-		for k := 0; off > allowed && k < shakes; k++ {
-			if k == len(shaken) {
-				other, err := t.advanced(ctx, s, end, newShaker(k))
+		for k := 0; off > allowed && k < perturbations; k++ {
+			if k == len(perturbed) {
+				other, err := t.advanced(ctx, s, end, newPerturber(k))
 				if err != nil {
 					return "", err
 				}
-				shaken = append(shaken, other)
+				perturbed = append(perturbed, other)
 			}
-			allowed = max(allowed, roundingMargin*distance(exact.live[v], shaken[k].live[v]))
+			allowed = max(allowed, roundingMargin*distance(exact.live[v], perturbed[k].live[v]))
 		}
 		if off > allowed {
 			return describe(v, off), nil
@@ -136,12 +136,12 @@ func (t *Trial) seek(ctx context.Context, s *sample, start int) error {
 	return err
 }
 
-// advanced returns a sample as it stands before the node at end. shake, if set, changes each result.
-func (t *Trial) advanced(ctx context.Context, s *sample, end int, shake *shaker) (*sample, error) {
+// advanced returns a sample as it stands before the node at end. perturb, if set, changes each result.
+func (t *Trial) advanced(ctx context.Context, s *sample, end int, perturb *perturber) (*sample, error) {
 	moved := &sample{inputs: s.inputs, next: end, live: maps.Clone(s.live)}
 	for i := s.next; i < end; i++ {
 		n := t.graph.Nodes[i]
-		out, err := evaluate(ctx, n, moved.fetch(n.In), shake)
+		out, err := evaluate(ctx, n, moved.fetch(n.In), perturb)
 		if err != nil {
 			return nil, fmt.Errorf("%w: %w", ErrNoSample, err)
 		}
@@ -166,7 +166,7 @@ func (s *sample) fetch(values []*ir.Value) []*ir.Tensor {
 	return tensors
 }
 
-func evaluate(ctx context.Context, n *ir.Node, in []*ir.Tensor, shake *shaker) (out []*ir.Tensor, err error) {
+func evaluate(ctx context.Context, n *ir.Node, in []*ir.Tensor, perturb *perturber) (out []*ir.Tensor, err error) {
 	if _, stateful := n.Op.(ir.Stateful); stateful {
 		return fromCache(n, in)
 	}
@@ -177,8 +177,8 @@ func evaluate(ctx context.Context, n *ir.Node, in []*ir.Tensor, shake *shaker) (
 			}
 		}
 	}
-	if shake != nil {
-		return shake.evaluate(ctx, n, in)
+	if perturb != nil {
+		return perturb.evaluate(ctx, n, in)
 	}
 	return ir.Evaluate(ctx, n, in, nil)
 }

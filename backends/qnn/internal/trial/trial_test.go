@@ -11,7 +11,7 @@ import (
 	"github.com/seam/seam/ir/model"
 )
 
-// tried judges, for the nodes from start on, a device whose results are the right ones times factor.
+// tried checks, for the nodes from start on, a device whose results are the right ones times factor.
 func tried(t *testing.T, source string, start int, factor float64) (string, error) {
 	g := irtest.Parse(t, source)
 	part, _, _ := g.Extract(start, len(g.Nodes), g.Users())
@@ -44,7 +44,7 @@ func TestAGraphThatMagnifiesRoundingIsAllowedMore(t *testing.T) {
 	assert.Empty(t, fault)
 }
 
-func TestNodesThatNoSampleReachesAreNotJudged(t *testing.T) {
+func TestNodesThatNoSampleReachesAreNotChecked(t *testing.T) {
 	_, err := tried(t, "%x = input f32[64]\n%a = sub %x, f32[](2)\n%y = sqrt %a\noutput %y", 0, 1)
 	assert.ErrorIs(t, err, ErrNoSample)
 }

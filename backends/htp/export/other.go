@@ -8,8 +8,8 @@ import (
 	"github.com/seam/seam/ir/op"
 )
 
-// tail spells the ops that index, order and resample, and the rare ones.
-func tail(x *ir.ONNXNode, n *ir.Node) {
+// other exports the ops that index, order and resample, and the rare ones.
+func other(x *ir.ONNXNode, n *ir.Node) {
 	switch o := n.Op.(type) {
 	case op.GatherElements:
 		x.Op, x.Attrs = "GatherElements", attrs{"axis": axisOf(o.Axis, n.In[0])}
@@ -111,7 +111,7 @@ func rare(x *ir.ONNXNode, n *ir.Node) {
 	}
 }
 
-// roundInput spells a dynamically quantized product as the rounding of its input, then the product.
+// roundInput exports a dynamically quantized product as the rounding of its input, then the product.
 var roundInput = decompose.One(func(b *decompose.Builder, n *ir.Node) *ir.Value {
 	var product ir.Op
 	switch o := n.Op.(type) {
