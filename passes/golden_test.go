@@ -1,4 +1,4 @@
-package passes
+package passes_test
 
 import (
 	"flag"
@@ -11,15 +11,31 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/seam/seam/backends/htp/legalize"
 	"github.com/seam/seam/internal/testkit/irtest"
 	"github.com/seam/seam/ir"
 	"github.com/seam/seam/ir/model"
 	"github.com/seam/seam/ir/text"
+	"github.com/seam/seam/passes"
+	"github.com/seam/seam/passes/numerics"
 )
 
 var update = flag.Bool("update", false, "rewrite the expected graphs in testdata")
 
 const optimized = " => optimized"
+
+// others has the pass for each file that is not for passes.Optimize.
+var others = map[string]func(*ir.Graph) error{
+	"stabilize.txtar": func(g *ir.Graph) error { _, err := numerics.Stabilize(g, true); return err },
+	"narrow.txtar": func(g *ir.Graph) error {
+		narrowed, _, err := numerics.Narrow(g, numerics.Kept{})
+		*g = *narrowed
+		return err
+	},
+	"legalize.txtar": func(g *ir.Graph) error {
+		return legalize.Prepare(&model.Model{Entries: []*model.Entry{{Graph: g}}}, func(*ir.Node) bool { return true })
+	},
+}
 
 // TestRewrites optimizes each graph in testdata/*.txtar. A graph is followed by what it must
 // become, and both are evaluated, so that updating a file cannot bless a wrong rewrite.
@@ -34,7 +50,7 @@ func TestRewrites(t *testing.T) {
 		for _, graph := range archive.Files {
 			if !strings.HasSuffix(graph.Name, optimized) {
 				t.Run(graph.Name, func(t *testing.T) {
-					actual.Files = append(actual.Files, graph, txtar.File{Name: graph.Name + optimized, Data: optimize(t, string(graph.Data))})
+					actual.Files = append(actual.Files, graph, txtar.File{Name: graph.Name + optimized, Data: optimize(t, others[filepath.Base(file)], string(graph.Data))})
 				})
 			}
 		}
@@ -46,18 +62,21 @@ func TestRewrites(t *testing.T) {
 	}
 }
 
-func optimize(t *testing.T, source string) []byte {
+func optimize(t *testing.T, pass func(*ir.Graph) error, source string) []byte {
+	if pass == nil {
+		pass = passes.Optimize
+	}
 	g := irtest.Parse(t, source)
 	inputs := irtest.Inputs(g, 1)
 	want := irtest.Run(t, g, inputs)
-	require.NoError(t, Optimize(g))
+	require.NoError(t, pass(g))
 	irtest.RequireClose(t, want, irtest.Run(t, g, inputs), 1e-5)
 	return []byte(text.Print(g))
 }
 
 func TestAPassThatBreaksAGraphIsNamed(t *testing.T) {
 	m := &model.Model{Entries: []*model.Entry{{Graph: irtest.Parse(t, "%x = input f32[2]\n%y = neg %x\noutput %y")}}}
-	err := Run(m, "careless", EachGraph(func(g *ir.Graph) error { g.Nodes = nil; return nil }), nil)
+	err := passes.Run(m, "careless", passes.EachGraph(func(g *ir.Graph) error { g.Nodes = nil; return nil }), nil)
 	assert.ErrorContains(t, err, `after pass "careless": output "y"`)
 }
 
@@ -84,6 +103,6 @@ func TestNoWeightIsRead(t *testing.T) {
 			}
 		}
 	}
-	require.NoError(t, Optimize(g))
+	require.NoError(t, passes.Optimize(g))
 	assert.Len(t, g.Nodes, 2, "one Linear and its Split")
 }

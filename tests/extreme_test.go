@@ -1,13 +1,11 @@
 package tests
 
 import (
-	"archive/zip"
 	"context"
 	"flag"
 	"fmt"
 	"math"
 	"math/rand/v2"
-	"os"
 	"path/filepath"
 	"slices"
 	"testing"
@@ -17,7 +15,6 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/seam/seam/backends/qnn/provider"
-	"github.com/seam/seam/internal/formats/tensorfile"
 	"github.com/seam/seam/internal/testkit/irtest"
 	"github.com/seam/seam/internal/testkit/modeltest"
 	"github.com/seam/seam/internal/testkit/randomgraph"
@@ -56,8 +53,7 @@ func (b blindHTP) Prepare(_ *model.Entry, _ int, g *ir.Graph) (func(context.Cont
 func nativeAndBlind(t *testing.T) map[string]*engine.Engine {
 	start := func(o engine.Options) *engine.Engine {
 		o.Threads = 1
-		e := modeltest.Engine(t, o)
-		return e
+		return modeltest.Engine(t, o)
 	}
 	return map[string]*engine.Engine{"native": start(engine.Options{}), "blind": start(engine.Options{Offloader: blindHTP{start(engine.Options{})}})}
 }
@@ -91,16 +87,7 @@ func writeSamples(t *testing.T, count int, sample func() []*ir.Tensor) string {
 		x := sample()[0]
 		stacked, shape = append(stacked, x.Floats()...), append([]int{count}, x.Shape...)
 	}
-	path := filepath.Join(t.TempDir(), "samples.npz")
-	f, err := os.Create(path)
-	require.NoError(t, err)
-	archive := zip.NewWriter(f)
-	w, err := archive.CreateHeader(&zip.FileHeader{Name: "x.npy"})
-	require.NoError(t, err)
-	require.NoError(t, tensorfile.WriteNPY(w, ir.FromFloats(ir.F32, stacked, shape...)))
-	require.NoError(t, archive.Close())
-	require.NoError(t, f.Close())
-	return path
+	return writeNPZ(t, filepath.Join(t.TempDir(), "samples.npz"), map[string]*ir.Tensor{"x": ir.FromFloats(ir.F32, stacked, shape...)})
 }
 
 // TestNoResultIsBothWrongAndSilent compiles each graph in fp16 and in one quantized precision, and runs it on inputs of

@@ -10,6 +10,7 @@ import (
 	"github.com/seam/seam/ir"
 	"github.com/seam/seam/ir/model"
 	"github.com/seam/seam/ir/plan"
+	"github.com/seam/seam/ir/rewrite"
 	"github.com/seam/seam/passes/specialize"
 )
 
@@ -72,7 +73,7 @@ func withoutViews(e *model.Entry) *ir.Graph {
 	if views == nil {
 		return e.Graph
 	}
-	g := e.Graph.Clone()
+	g, patch := e.Graph.Clone(), rewrite.Patch{}
 	for _, i := range slices.Backward(views) {
 		x, y := g.Nodes[i].In[0], g.Nodes[i].Out[0]
 		if at := slices.Index(g.Inputs, x); at >= 0 {
@@ -80,8 +81,9 @@ func withoutViews(e *model.Entry) *ir.Graph {
 		} else {
 			g.Outputs[slices.IndexFunc(g.Outputs, func(o ir.Output) bool { return o.Value == y })].Value = x
 		}
-		g.Nodes = slices.Delete(g.Nodes, i, i+1)
+		patch[g.Nodes[i]] = nil
 	}
+	patch.Apply(g, "htp.withoutViews")
 	return g
 }
 

@@ -62,7 +62,7 @@ type chat struct {
 }
 
 func (c *chat) run() error {
-	if err := c.model.Check(c.sample()); err != nil {
+	if err := c.model.Check(c.cmd.Context(), c.sample()); err != nil {
 		return err
 	}
 	c.reset()

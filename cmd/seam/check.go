@@ -93,11 +93,8 @@ func (f *compileFlags) refuseBeside(what string, allowed ...string) error {
 	return nil
 }
 
-// planImported places a model for one target, with or without Seam's rewrites.
-func (f *compileFlags) planImported(ctx context.Context, imported *model.Model, o seam.Options, asIs bool) (*model.Model, error) {
-	if !asIs {
-		return seam.Plan(ctx, imported, o)
-	}
+// planAsIs places a model for one target, without Seam's rewrites.
+func (f *compileFlags) planAsIs(_ context.Context, imported *model.Model, o seam.Options) (*model.Model, error) {
 	if err := f.refuseBeside("a file that is judged --as-is", "--target", "--dim", "--no-fallback", "--placement"); err != nil {
 		return nil, err
 	}
@@ -140,7 +137,11 @@ func (f *checkFlags) report(ctx context.Context, imported *model.Model, o seam.O
 	if confirms && !f.asIs {
 		return f.confirmed(ctx, imported, o)
 	}
-	m, err := f.planImported(ctx, imported, o, f.asIs)
+	plan := seam.Plan
+	if f.asIs {
+		plan = f.planAsIs
+	}
+	m, err := plan(ctx, imported, o)
 	if err != nil {
 		return nil, err
 	}

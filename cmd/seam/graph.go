@@ -7,7 +7,6 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/seam/seam"
 	"github.com/seam/seam/internal/formats/usertext"
 	"github.com/seam/seam/internal/system/atomicfile"
 	"github.com/seam/seam/internal/tools/check"
@@ -65,15 +64,7 @@ func (f *graphFlags) place(cmd *cobra.Command, file string) (*model.Model, error
 	if err != nil {
 		return nil, err
 	}
-	imported, err := seam.Import(cmd.Context(), file, o)
-	if err != nil {
-		return nil, err
-	}
-	m, err := f.planImported(cmd.Context(), imported, o, true)
-	if err != nil {
-		_ = imported.Close()
-	}
-	return m, err
+	return importThen(cmd, file, o, f.planAsIs)
 }
 
 func (f *graphFlags) draw(cmd *cobra.Command, m *model.Model, format render.Format) error {

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"context"
 	"fmt"
 	"slices"
 	"strings"
@@ -15,22 +16,26 @@ import (
 // load returns a FILE ready to run: an artifact as it is, or a MODEL compiled on the fly. The
 // caller closes it.
 func (f *compileFlags) load(cmd *cobra.Command, file string) (*model.Model, error) {
-	return f.open(cmd, file, func(o seam.Options) (*model.Model, error) { return compileToRun(cmd, file, o) })
+	return f.open(cmd, file, func(o seam.Options) (*model.Model, error) { return importThen(cmd, file, o, buildToRun(cmd)) })
 }
 
 // plan is load for a command that only looks: a MODEL is placed, but no weight is read.
 func (f *compileFlags) plan(cmd *cobra.Command, file string) (*model.Model, error) {
-	return f.open(cmd, file, func(o seam.Options) (*model.Model, error) {
-		imported, err := seam.Import(cmd.Context(), file, o)
-		if err != nil {
-			return nil, err
-		}
-		m, err := seam.Plan(cmd.Context(), imported, o)
-		if err != nil {
-			_ = imported.Close()
-		}
-		return m, err
-	})
+	return f.open(cmd, file, func(o seam.Options) (*model.Model, error) { return importThen(cmd, file, o, seam.Plan) })
+}
+
+// importThen imports a MODEL, and hands it over to the model that next makes of it.
+func importThen(cmd *cobra.Command, source string, o seam.Options, next func(context.Context, *model.Model, seam.Options) (*model.Model, error),
+) (*model.Model, error) {
+	imported, err := seam.Import(cmd.Context(), source, o)
+	if err != nil {
+		return nil, err
+	}
+	m, err := next(cmd.Context(), imported, o)
+	if err != nil {
+		_ = imported.Close()
+	}
+	return m, err
 }
 
 func (f *compileFlags) open(cmd *cobra.Command, file string, fromSource func(seam.Options) (*model.Model, error)) (m *model.Model, err error) {

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"syscall"
@@ -13,33 +14,21 @@ import (
 	"github.com/seam/seam/ir/model"
 )
 
-func compileToRun(cmd *cobra.Command, source string, o seam.Options) (*model.Model, error) {
-	imported, err := seam.Import(cmd.Context(), source, o)
-	if err != nil {
-		return nil, err
+// buildToRun is seam.Build. If the command is to run the model, one that cannot fit however well it shrinks is
+// refused before the long work.
+func buildToRun(cmd *cobra.Command) func(context.Context, *model.Model, seam.Options) (*model.Model, error) {
+	return func(ctx context.Context, imported *model.Model, o seam.Options) (*model.Model, error) {
+		least := imported.Entries[0].WeightBytes()
+		if o.Quantization.Precision != "" {
+			least /= 8
+		} else if o.Target != nil && o.Target.Offloads() {
+			least /= 2
+		}
+		if err := memory.Need("the model", least); err != nil && cmd.Flags().Lookup("engine") != nil {
+			return nil, err
+		}
+		return seam.Build(ctx, imported, o)
 	}
-	return buildToRun(cmd, imported, o)
-}
-
-// buildToRun takes over an imported model. If the command is to run it, one that cannot fit however well it
-// shrinks is refused before the long work.
-func buildToRun(cmd *cobra.Command, imported *model.Model, o seam.Options) (m *model.Model, err error) {
-	least := imported.Entries[0].WeightBytes()
-	if o.Quantization.Precision != "" {
-		least /= 8
-	} else if o.Target != nil && o.Target.Offloads() {
-		least /= 2
-	}
-	if cmd.Flags().Lookup("engine") != nil {
-		err = memory.Need("the model", least)
-	}
-	if err == nil {
-		m, err = seam.Build(cmd.Context(), imported, o)
-	}
-	if err != nil {
-		_ = imported.Close()
-	}
-	return m, err
 }
 
 // makeRoomFor refuses a model whose weights the process may not allocate. An artifact's are mapped already.

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"context"
 	"maps"
 
 	"github.com/spf13/cobra"
@@ -15,21 +16,17 @@ import (
 // compileFor compiles a MODEL for the sizes of the given tensors and pictures, where --dim leaves
 // them open.
 func compileFor(cmd *cobra.Command, source string, o seam.Options, given []feed.Given) (*model.Model, error) {
-	imported, err := seam.Import(cmd.Context(), source, o)
-	if err != nil {
-		return nil, err
-	}
-	dims, err := dimsGiven(imported, o, given)
-	if err == nil && len(dims) > 0 {
+	return importThen(cmd, source, o, func(ctx context.Context, imported *model.Model, o seam.Options) (*model.Model, error) {
+		dims, err := dimsGiven(imported, o, given)
+		if err != nil {
+			return nil, err
+		} else if len(dims) == 0 {
+			return buildToRun(cmd)(ctx, imported, o)
+		}
 		_ = imported.Close()
 		maps.Copy(o.Dims, dims)
-		return compileToRun(cmd, source, o)
-	}
-	if err != nil {
-		_ = imported.Close()
-		return nil, err
-	}
-	return buildToRun(cmd, imported, o)
+		return importThen(cmd, source, o, buildToRun(cmd))
+	})
 }
 
 // dimsGiven gives none for inputs that do not match the model's, which fitInputs reports.

@@ -110,7 +110,7 @@ func (f *serveFlags) defaults(m *llm.Model) (*llm.Request, error) {
 	r, err := f.sampling.recommended(m, f.sampling.request)
 	if trial := r; err == nil && m.Context() > 0 {
 		trial.Tokens = []int32{0}
-		err = m.Check(trial)
+		err = m.Check(cmd.Context(), trial)
 	}
 	return &r, err
 }

@@ -35,10 +35,7 @@ func (m *Model) Generate(ctx context.Context, r Request) iter.Seq2[Chunk, error]
 }
 
 // Check returns the RequestError with which Generate would refuse r, if there is one.
-func (m *Model) Check(r Request) error { return m.CheckContext(context.Background(), r) }
-
-// CheckContext is Check, but gives up when ctx is done.
-func (m *Model) CheckContext(ctx context.Context, r Request) error {
+func (m *Model) Check(ctx context.Context, r Request) error {
 	return m.prepare(ctx, func() error {
 		_, err := m.newSequence(ctx, r)
 		return err

@@ -65,7 +65,7 @@ func (m *Model) render(p Prompt) (string, error) {
 	}
 	chat := template.Chat{Messages: p.Messages, Tools: p.Tools, Variables: p.Variables, AddGenerationPrompt: !p.Continue}
 	if !p.Continue {
-		return t.RenderQuoted(chat)
+		return t.Render(chat)
 	}
 	// The mark shows where the last message ends, and whether the template trims it.
 	const mark = "END_OF_THE_MESSAGE_TO_CONTINUE"
@@ -74,7 +74,7 @@ func (m *Model) render(p Prompt) (string, error) {
 	if last.Content += mark + " "; len(last.ToolCalls) > 0 {
 		return "", errors.New("a message with tool calls cannot be continued")
 	}
-	text, err := t.RenderQuoted(chat)
+	text, err := t.Render(chat)
 	switch at := strings.LastIndex(text, mark); {
 	case err != nil:
 		return "", err

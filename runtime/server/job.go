@@ -108,7 +108,7 @@ func (s *Server) check(ctx context.Context, j job) error {
 	request := j.request
 	for i, prompt := range j.prompts {
 		request.Prompt = prompt
-		if err := s.model.CheckContext(ctx, request); err != nil {
+		if err := s.model.Check(ctx, request); err != nil {
 			return fmt.Errorf("prompt %d: %w", i, err)
 		}
 		request.Schema = nil // it is the same for all

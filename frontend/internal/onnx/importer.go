@@ -4,12 +4,12 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
-	"slices"
 
 	"github.com/seam/seam/internal/formats/onnxwire"
 	"github.com/seam/seam/ir"
 	"github.com/seam/seam/ir/model"
 	"github.com/seam/seam/ir/op"
+	"github.com/seam/seam/ir/rewrite"
 )
 
 // Limits on what functions, loops and unrolling may expand to.
@@ -66,7 +66,7 @@ func (im *importer) entry() (*model.Entry, error) {
 	if err != nil {
 		return nil, err
 	}
-	dropUnused(graph)
+	rewrite.DropDead(graph)
 	return &model.Entry{Graph: graph, Source: &im.source}, nil
 }
 
@@ -227,24 +227,4 @@ func (n *node) inline(fn *onnxwire.Function) ([]binding, error) {
 		return nil, err
 	}
 	return results, n.checkExpansion(fn, 1+n.steps-before)
-}
-
-// dropUnused removes the nodes that no output depends on, such as the shape arithmetic that
-// importing has resolved.
-func dropUnused(g *ir.Graph) {
-	used := make(map[*ir.Node]bool, len(g.Nodes))
-	use := func(v *ir.Value) {
-		if v != nil {
-			used[v.Def] = true
-		}
-	}
-	for _, o := range g.Outputs {
-		use(o.Value)
-	}
-	for _, n := range slices.Backward(g.Nodes) {
-		for i := 0; used[n] && i < len(n.In); i++ {
-			use(n.In[i])
-		}
-	}
-	g.Nodes = slices.DeleteFunc(g.Nodes, func(n *ir.Node) bool { return !used[n] })
 }

@@ -5,6 +5,7 @@ import (
 
 	"github.com/seam/seam/ir"
 	"github.com/seam/seam/ir/op"
+	"github.com/seam/seam/ir/rewrite"
 )
 
 // nested returns the graph that build makes from inputs of the given types. It may read
@@ -23,7 +24,7 @@ func (e *emitter) nested(types []ir.Type, build func(in []*ir.Value) []*ir.Value
 	g := must(e.builder.Graph())
 	e.builder = outer
 	e.nesting--
-	dropUnused(g)
+	rewrite.DropDead(g)
 	return g
 }
 

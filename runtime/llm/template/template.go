@@ -59,13 +59,10 @@ func explain(err error) error {
 // UsesTools reports whether the template describes a conversation's tools to the model.
 func (t *Template) UsesTools() bool { return t.tools.Reads("tools") }
 
-// Render returns the prompt as text.
-func (t *Template) Render(c Chat) (string, error) { return t.render(c, nil) }
-
 // Encode returns the prompt as tokens. Control markers inside messages and tools stay text. It
 // starts with one BOS if the tokenizer or the template asks for it.
 func (t *Template) Encode(c Chat) ([]int32, error) {
-	text, err := t.render(c, t.tokenizer.Quote)
+	text, err := t.Render(c)
 	if err != nil {
 		return nil, err
 	}
@@ -73,14 +70,15 @@ func (t *Template) Encode(c Chat) ([]int32, error) {
 	return t.tokenizer.AddPrefix(ids), err
 }
 
-func (t *Template) render(c Chat, quote func(string) string) (string, error) {
+// Render returns the text that Encode tokenizes, with ParseSpecial and Quoted set.
+func (t *Template) Render(c Chat) (string, error) {
 	given, err := c.variables()
 	if err != nil {
 		return "", err
 	}
 	variables := t.specialTokens()
 	for _, name := range slices.Sorted(maps.Keys(given)) {
-		variables = append(variables, jinja.Variable{Name: name, JSON: string(given[name]), Rewrite: quote})
+		variables = append(variables, jinja.Variable{Name: name, JSON: string(given[name]), Rewrite: t.tokenizer.Quote})
 	}
 	chosen := t.chat
 	if len(c.Tools) > 0 {

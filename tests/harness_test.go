@@ -2,6 +2,7 @@ package tests
 
 import (
 	"archive/zip"
+	"bytes"
 	"fmt"
 	"math/rand/v2"
 	"os"
@@ -22,6 +23,20 @@ import (
 	"github.com/seam/seam/partition/soc"
 	"github.com/seam/seam/runtime/engine"
 )
+
+// writeNPZ writes an archive of the named arrays.
+func writeNPZ(t *testing.T, path string, arrays map[string]*ir.Tensor) string {
+	var file bytes.Buffer
+	archive := zip.NewWriter(&file)
+	for name, tensor := range arrays {
+		w, err := archive.CreateHeader(&zip.FileHeader{Name: name + ".npy"})
+		require.NoError(t, err)
+		require.NoError(t, tensorfile.WriteNPY(w, tensor))
+	}
+	require.NoError(t, archive.Close())
+	require.NoError(t, os.WriteFile(path, file.Bytes(), 0o600))
+	return path
+}
 
 // subject is a small model, with a rule for its inputs.
 type subject struct {
@@ -76,16 +91,11 @@ func (s subject) sample(seed uint64) (tensors []*ir.Tensor) {
 func (s subject) data(seed uint64) string {
 	dir := s.t.TempDir()
 	for i := range uint64(16) {
-		f, err := os.Create(filepath.Join(dir, fmt.Sprintf("%02d.npz", i)))
-		require.NoError(s.t, err)
-		archive := zip.NewWriter(f)
+		arrays := map[string]*ir.Tensor{}
 		for j, tensor := range s.sample(seed*100 + i) {
-			w, err := archive.CreateHeader(&zip.FileHeader{Name: s.model().Entries[0].Graph.Inputs[j].Name + ".npy"})
-			require.NoError(s.t, err)
-			require.NoError(s.t, tensorfile.WriteNPY(w, tensor))
+			arrays[s.model().Entries[0].Graph.Inputs[j].Name] = tensor
 		}
-		require.NoError(s.t, archive.Close())
-		require.NoError(s.t, f.Close())
+		writeNPZ(s.t, filepath.Join(dir, fmt.Sprintf("%02d.npz", i)), arrays)
 	}
 	return dir
 }
