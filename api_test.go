@@ -6,6 +6,7 @@ import (
 	"go/parser"
 	"go/token"
 	"go/types"
+	"os"
 	"path"
 	"path/filepath"
 	"regexp"
@@ -51,6 +52,22 @@ func TestTheGoAPIOnlyGrows(t *testing.T) {
 		folder, declaration, _ := strings.Cut(line, ":")
 		for _, name := range regexp.MustCompile(`\w+(\.\w+)?`).FindAllString(declaration, -1) {
 			assert.Empty(t, cmp.Or(unpromised[name], unpromised[path.Base(folder)+"."+name]), "a user of %q needs this", line)
+		}
+	}
+}
+
+// A library names an option as package ir/option says. It may quote a whole command.
+func TestOnlyTheCommandNamesFlags(t *testing.T) {
+	flag := regexp.MustCompile(`(?m)^[^/\n]*"(([^"\x60\n]|\\")*[ (])?--[a-z].*`)
+	for folder := range importGraph(t) {
+		files, err := filepath.Glob(filepath.Join(folder, "*.go"))
+		require.NoError(t, err)
+		for _, file := range files {
+			if !strings.HasSuffix(file, "_test.go") && !slices.Contains([]string{"cmd", "scripts", "examples"}, top(folder)) {
+				source, err := os.ReadFile(file)
+				require.NoError(t, err)
+				assert.Empty(t, flag.FindAllString(string(source), -1), file)
+			}
 		}
 	}
 }

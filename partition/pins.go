@@ -1,13 +1,13 @@
 package partition
 
 import (
-	"fmt"
 	"path"
 	"slices"
 	"strings"
 
 	"github.com/seam/seam/ir"
 	"github.com/seam/seam/ir/model"
+	"github.com/seam/seam/ir/option"
 )
 
 // pin is an --on-cpu glob. Source names are not paths, so * also matches a
@@ -21,7 +21,7 @@ func compilePins(globs []string) ([]pin, error) {
 	for _, glob := range globs {
 		p := pin{glob, withoutSlashes(glob)}
 		if _, err := path.Match(p.pattern, ""); err != nil {
-			return nil, fmt.Errorf("--on-cpu %q is not a glob: use * and ?, close each [, and put \\ before one that is meant as it is", glob)
+			return nil, option.Errorf("‹on-cpu› %q is not a glob: use * and ?, close each [, and put \\ before one that is meant as it is", glob)
 		}
 		pins = append(pins, p)
 	}
@@ -53,7 +53,7 @@ func (p *placer) pinned(names []string) (glob string, ok bool) {
 func checkPins(pins []pin, m *model.Model) error {
 	for _, pin := range pins {
 		if !slices.ContainsFunc(m.Entries, pin.matchesIn) {
-			return fmt.Errorf("--on-cpu %q matches no node: a glob must match a whole name, and `seam check --json` lists the names", pin.glob)
+			return option.Errorf("‹on-cpu› %q matches no node: a glob must match a whole name, and `seam check --json` lists the names", pin.glob)
 		}
 	}
 	return nil

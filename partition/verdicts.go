@@ -49,7 +49,7 @@ func (p *placer) admit(d target.Device, n *ir.Node, weights int64) plan.Verdict 
 		return plan.Verdict{
 			Device: plan.CPU, Rule: ruleRegionCap,
 			Reason: fmt.Sprintf("its weights take %s, and a region can hold %s", units.Bytes(weights), units.Bytes(d.MemoryCap)),
-			Remedy: "quantize the weights with --precision",
+			Remedy: "quantize the weights with ‹precision›",
 		}
 	}
 	for _, name := range n.Sources {
@@ -61,13 +61,13 @@ func (p *placer) admit(d target.Device, n *ir.Node, weights int64) plan.Verdict 
 		return plan.Verdict{
 			Device: plan.CPU, Supported: true, Rule: ruleShadow,
 			Reason: "what is clipped from a layer's input is multiplied in fp32, beside the " + d.Name.Label() + "'s work",
-			Remedy: "--placement max offloads it in fp16",
+			Remedy: "‹placement› max offloads it in fp16",
 		}
 	}
 	if glob, ok := p.pinned(n.Sources); ok {
 		return plan.Verdict{
 			Device: plan.CPU, Supported: true, Rule: rulePinned,
-			Reason: fmt.Sprintf("pinned by --on-cpu %q", glob),
+			Reason: fmt.Sprintf("pinned by ‹on-cpu› %q", glob),
 			Remedy: "drop that flag",
 		}
 	}
@@ -105,7 +105,7 @@ func (p *placer) passedOver(d, chosen plan.Device) plan.Verdict {
 		Reason: fmt.Sprintf("the %s can run it, but by estimate the %s is sooner done, hand-offs included", d.Label(), chosen.Label()),
 	}
 	if chosen == plan.CPU {
-		v.Remedy = "--placement max offloads it anyway"
+		v.Remedy = "‹placement› max offloads it anyway"
 	} else if p.options.Max {
 		v.Reason = fmt.Sprintf("the %s can run it, but the %s comes first among the target's devices", d.Label(), chosen.Label())
 	}

@@ -123,7 +123,7 @@ func TestShapesThatAreNotFixedStayOnTheCPU(t *testing.T) {
 	unbound := checkedMax(t, "%x = input f32[N,3,H,W]"+conv+"output %c").Nodes[0]
 	assert.Equal(t, []any{plan.CPU, false, "shape.unbound"}, []any{unbound.Device, unbound.Supported, unbound.Rule})
 	for _, name := range []string{"N", "H", "W"} {
-		assert.Contains(t, unbound.Remedy, "--dim "+name+"=")
+		assert.Contains(t, unbound.Remedy, "‹dim› "+name+"=")
 	}
 	assert.Equal(t, "cpu:y", regionsOf(checkedMax(t, "%x = input f32[*]\n%y = relu %x\noutput %y")), "an unknown rank is no scalar")
 

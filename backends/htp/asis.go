@@ -7,6 +7,7 @@ import (
 	"github.com/seam/seam/backends/htp/capability"
 	"github.com/seam/seam/ir"
 	"github.com/seam/seam/ir/model"
+	"github.com/seam/seam/ir/option"
 	"github.com/seam/seam/ir/plan"
 	"github.com/seam/seam/ir/target"
 )
@@ -30,7 +31,7 @@ func (sourceOp) Eval(_, _ []*ir.Tensor) error         { return errNotRunnable }
 // the provider folds away, and can be reported and drawn but not run. Its plan has no regions yet.
 func AsIs(imported *model.Entry, t *target.Target) (*model.Entry, error) {
 	if imported.Source == nil {
-		return nil, errors.New("--as-is judges an ONNX file as ONNX Runtime would meet it, and this model is in another format: leave the flag out")
+		return nil, option.Errorf("‹as-is› judges an ONNX file as ONNX Runtime would meet it, and this model is in another format: leave the flag out")
 	}
 	checker, err := capability.For(t)
 	if err != nil {

@@ -9,6 +9,7 @@ import (
 	"github.com/seam/seam/backends/qnn"
 	"github.com/seam/seam/ir"
 	"github.com/seam/seam/ir/model"
+	"github.com/seam/seam/ir/option"
 	"github.com/seam/seam/ir/plan"
 	"github.com/seam/seam/ir/rewrite"
 	"github.com/seam/seam/passes/specialize"
@@ -95,7 +96,7 @@ func exportedEntry(m *model.Model, name string) (*model.Entry, error) {
 	for _, e := range m.Entries {
 		names = append(names, e.Name)
 	}
-	return nil, fmt.Errorf("there is no entry %q: give --entry one of %s", name, strings.Join(names, ", "))
+	return nil, option.Errorf("there is no entry %q: give ‹entry› one of %s", name, strings.Join(names, ", "))
 }
 
 // ExportNotes says what a user of an entry's export must know.
@@ -105,10 +106,10 @@ func ExportNotes(m *model.Model, entry string, region int) (notes []string) {
 		return nil
 	}
 	if slices.ContainsFunc(m.Entries, func(other *model.Entry) bool { return other != e && other.Positions == model.FirstPositions }) {
-		notes = append(notes, "positions 0 and 1 have ranges of their own: run them through the export of --entry first")
+		notes = append(notes, "positions 0 and 1 have ranges of their own: run them through the export of ‹entry› first")
 	}
 	if !m.Target.HasHTP() {
-		return append(notes, "this model is compiled for the CPU, so nothing is rewritten for the HTP; give --target an SoC")
+		return append(notes, "this model is compiled for the CPU, so nothing is rewritten for the HTP; give ‹target› an SoC")
 	}
 	if region == 0 && !m.Steps(e) {
 		for _, i := range soleViews(e) {
@@ -124,7 +125,7 @@ func ExportNotes(m *model.Model, entry string, region int) (notes []string) {
 	}
 	if kept = slices.Compact(kept); region == 0 && kept != nil {
 		notes = append(notes, fmt.Sprintf("the provider may offload nodes that Seam keeps on the CPU (%d, such as %q); "+
-			"--region exports only what Seam offloads, and --placement max offloads all that is safe", len(kept), kept[0]))
+			"‹region› exports only what Seam offloads, and ‹placement› max offloads all that is safe", len(kept), kept[0]))
 	}
 	return notes
 }

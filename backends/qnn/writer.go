@@ -11,6 +11,7 @@ import (
 	"github.com/seam/seam/internal/formats/onnxwire"
 	"github.com/seam/seam/ir"
 	"github.com/seam/seam/ir/op"
+	"github.com/seam/seam/ir/option"
 )
 
 // writer turns graphs into ONNX's messages. A value's name is that of its stored form: for a
@@ -97,7 +98,7 @@ func (w *writer) node(n *ir.Node) error {
 	}
 	units, err := export.Node(w.withRowMajorIntegers(n))
 	if err != nil {
-		return fmt.Errorf("cannot export node %q: %w; --region exports one HTP region without it", n.Label(), err)
+		return option.Errorf("cannot export node %q: %w; ‹region› exports one HTP region without it", n.Label(), err)
 	}
 	for _, unit := range units {
 		subgraphs, err := w.subgraphs(n)

@@ -12,6 +12,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/seam/seam/ir/option"
 	"github.com/seam/seam/runtime/llm"
 	"github.com/seam/seam/runtime/server"
 )
@@ -102,6 +103,7 @@ func (f *serveFlags) serve(cmd *cobra.Command, m *llm.Model, listener net.Listen
 	if err := announce(cmd, m, listener); err != nil {
 		return err
 	}
+	f.options.SpellOption = option.Flag
 	return server.New(m, f.options).Serve(drain, abort, listener)
 }
 
@@ -110,7 +112,7 @@ func (f *serveFlags) defaults(m *llm.Model) (*llm.Request, error) {
 	r, err := f.sampling.recommended(m, f.sampling.request)
 	if trial := r; err == nil && m.Context() > 0 {
 		trial.Tokens = []int32{0}
-		err = m.Check(cmd.Context(), trial)
+		err = m.Check(context.Background(), trial)
 	}
 	return &r, err
 }

@@ -4,6 +4,8 @@ import (
 	"encoding/json"
 	"fmt"
 	"strings"
+
+	"github.com/seam/seam/ir/option"
 )
 
 const (
@@ -34,7 +36,7 @@ func (s Sampling) Check() error {
 	if len(s.Unsupported) == 0 {
 		return nil
 	}
-	return fmt.Errorf("the model's files ask for %s, which Seam cannot apply: --no-sampling-defaults generates without their settings",
+	return option.Errorf("the model's files ask for %s, which Seam cannot apply: ‹no-sampling-defaults› generates without their settings",
 		strings.Join(s.Unsupported, " and "))
 }
 

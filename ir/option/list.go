@@ -44,7 +44,7 @@ func (l List) Flags() (flags []string) {
 				text = name + "=" + strings.Trim(string(list), "[]")
 			}
 		}
-		flags = append(flags, "--"+s.Name+"="+text)
+		flags = append(flags, Flag(s.Name)+"="+text)
 	}
 	return flags
 }

@@ -20,8 +20,11 @@ func Spell(text string, spell func(name string) string) string {
 	return mention.ReplaceAllStringFunc(text, func(m string) string { return spell(nameIn(m)) })
 }
 
+// Flag spells an option for the command line.
+func Flag(name string) string { return "--" + name }
+
 // Flags is Spell for the command line.
-func Flags(text string) string { return Spell(text, func(name string) string { return "--" + name }) }
+func Flags(text string) string { return Spell(text, Flag) }
 
 // Error is a failure that other options would mend.
 type Error struct {

@@ -63,7 +63,7 @@ func tooLarge(nodes []*ir.Node, seen map[*ir.Value]envelope.Summary, saturable m
 }
 
 func keepOverflows(kept numerics.Kept, rule, where string, nodes []*ir.Node, worst *ir.Value, peak float64) (note model.Note, added bool) {
-	count := kept.Add(rule, where+" showed a tensor too large for fp16", "--precision w8a16 has the range that fp16 lacks", nodes...)
+	count := kept.Add(rule, where+" showed a tensor too large for fp16", "‹precision› w8a16 has the range that fp16 lacks", nodes...)
 	return model.Note{Rule: "fp16-overflow", Sources: ir.SourcesOf(nodes), Text: fmt.Sprintf(
 		"%q reaches %.6g in %s, where fp16 ends at %d: the nodes that make and read such tensors run on the CPU in fp32",
 		worst.Label(), peak, where, ir.MaxHalf)}, count > 0
@@ -108,7 +108,7 @@ func macs(nodes []*ir.Node) (total float64) {
 func (x *examination) keepInaccurate(inputs []*ir.Tensor, tolerance float64) error {
 	rule, where := x.evidence()
 	keep := func(reason string, nodes []*ir.Node) bool {
-		return x.Kept.Add(rule, where+" showed that "+reason, "give --calibration inputs like the real ones, or rescale the model's layers", nodes...) > 0
+		return x.Kept.Add(rule, where+" showed that "+reason, "give ‹calibration› inputs like the real ones, or rescale the model's layers", nodes...) > 0
 	}
 	if !x.Last {
 		suspects, err := x.inaccurate(inputs, tolerance)

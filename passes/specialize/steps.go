@@ -80,7 +80,7 @@ func usePaged(e *model.Entry, paged *ir.Graph, devices string) {
 		}
 	}
 	e.Graph, e.Plan = paged.Clone(), plan.AllOnCPU(len(paged.Nodes), plan.Verdict{
-		Supported: true, Rule: plan.RuleNotWorthIt, Remedy: "--placement max offloads it anyway",
+		Supported: true, Rule: plan.RuleNotWorthIt, Remedy: "‹placement› max offloads it anyway",
 		Reason: "the " + devices + " can run it, but by estimate the whole step is sooner done on the CPU's paged cache",
 	})
 	for i, n := range e.Graph.Nodes {

@@ -1,8 +1,9 @@
 package llm
 
 import (
-	"fmt"
 	"slices"
+
+	"github.com/seam/seam/ir/option"
 )
 
 // Recommended returns r with the settings that the model's own files recommend in place of its
@@ -31,7 +32,7 @@ func (m *Model) Recommended(r Request) (Request, error) {
 		r.Suppress = slices.DeleteFunc(slices.Clone(s.Suppressed), func(id int32) bool { return id < 0 || int(id) >= len(m.vocabulary.pieces) })
 	}
 	if err := r.validate(len(m.vocabulary.pieces)); err != nil {
-		return r, fmt.Errorf("the sampling settings in the model's files: %w; --no-sampling-defaults generates without them", err)
+		return r, option.Errorf("the sampling settings in the model's files: %w; ‹no-sampling-defaults› generates without them", err)
 	}
 	return r, nil
 }

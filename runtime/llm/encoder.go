@@ -7,6 +7,7 @@ import (
 	"slices"
 
 	"github.com/seam/seam/ir"
+	"github.com/seam/seam/ir/option"
 	"github.com/seam/seam/ir/sentence"
 	"github.com/seam/seam/runtime/session"
 )
@@ -108,7 +109,7 @@ func (e *encoder) embed(ctx context.Context, tokens []int32) ([]float32, error) 
 func (e *encoder) states(ctx context.Context, tokens []int32) (*ir.Tensor, error) {
 	at := slices.IndexFunc(e.sizes, func(s encoderSize) bool { return s.length >= len(tokens) })
 	if at < 0 {
-		return nil, &RequestError{fmt.Errorf("the text has %d tokens but the encoder takes %d; shorten it, or compile with a longer --dim",
+		return nil, &RequestError{option.Errorf("the text has %d tokens but the encoder takes %d; shorten it, or compile with a longer ‹dim›",
 			len(tokens), e.capacity())}
 	}
 	size := e.sizes[at]

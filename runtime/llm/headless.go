@@ -7,6 +7,7 @@ import (
 	"github.com/seam/seam/ir"
 	"github.com/seam/seam/ir/hidden"
 	"github.com/seam/seam/ir/model"
+	"github.com/seam/seam/ir/option"
 	"github.com/seam/seam/runtime/session"
 )
 
@@ -20,7 +21,7 @@ type headless struct {
 func newHeadless(source *model.Model, s *session.Session) (embedder, error) {
 	stepper, err := s.Stepper(model.Hidden)
 	if errors.Is(err, session.ErrNoSuchTask) {
-		err = &RequestError{errors.New("this build of the model does not expose its hidden states; compile it for --target cpu")}
+		err = &RequestError{option.Errorf("this build of the model does not expose its hidden states; compile it for ‹target› cpu")}
 	}
 	if err != nil {
 		return nil, err

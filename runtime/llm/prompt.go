@@ -104,6 +104,6 @@ type farTooLong struct{ counted *ContextError }
 func (e farTooLong) Unwrap() error { return e.counted }
 
 func (e farTooLong) Error() string {
-	return fmt.Sprintf("the prompt has more than %d tokens but the context holds %d; shorten it, or compile with a larger --context",
+	return fmt.Sprintf("the prompt has more than %d tokens but the context holds %d; shorten it, or compile with a larger ‹context›",
 		e.counted.Tokens, e.counted.Context)
 }

@@ -153,10 +153,10 @@ type ContextError struct{ Tokens, Context int }
 func (e *ContextError) Error() string {
 	if e.Tokens == e.Context {
 		return fmt.Sprintf("the prompt has %d tokens, which leaves no room for an answer in the context of %d; "+
-			"shorten it, or compile with a larger --context", e.Tokens, e.Context)
+			"shorten it, or compile with a larger ‹context›", e.Tokens, e.Context)
 	}
 	return fmt.Sprintf("the prompt has %d tokens but the context holds %d; "+
-		"shorten it, or compile with a larger --context", e.Tokens, e.Context)
+		"shorten it, or compile with a larger ‹context›", e.Tokens, e.Context)
 }
 
 const (

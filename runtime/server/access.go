@@ -18,7 +18,7 @@ func (s *Server) checkHost(r *http.Request) error {
 		return nil
 	}
 	return failure(http.StatusForbidden, "host_not_allowed",
-		"a server without an API key answers only to localhost, 127.0.0.1 and [::1], not to %q; set --api-key to serve other names", r.Host)
+		"a server without an API key answers only to localhost, 127.0.0.1 and [::1], not to %q; set ‹api-key› to serve other names", r.Host)
 }
 
 func isLoopback(host string) bool {

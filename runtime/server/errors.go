@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"net/http"
 
+	"github.com/seam/seam/ir/option"
 	"github.com/seam/seam/runtime/llm"
 )
 
@@ -51,6 +52,15 @@ func is[E error](err error) bool {
 	return ok
 }
 
+// explain is classify, with the options that the message names spelt for whoever runs the server.
+func (s *Server) explain(err error) *apiError {
+	e := *classify(err)
+	if s.options.SpellOption != nil {
+		e.Message = option.Spell(e.Message, s.options.SpellOption)
+	}
+	return &e
+}
+
 func classify(err error) *apiError {
 	if e, ok := errors.AsType[*apiError](err); ok {
 		return e
@@ -73,8 +83,8 @@ func classify(err error) *apiError {
 	return failure(status, code, "%v", err)
 }
 
-func writeError(w http.ResponseWriter, err error) {
-	e := classify(err)
+func (s *Server) writeError(w http.ResponseWriter, err error) {
+	e := s.explain(err)
 	if e.status == http.StatusTooManyRequests {
 		w.Header().Set("Retry-After", "1")
 	}

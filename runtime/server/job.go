@@ -96,7 +96,7 @@ func stream[Choice any](ctx context.Context, s *Server, events *eventStream, j j
 	case !events.started:
 		return err
 	case err != nil:
-		_ = sendEvent(events, errorBody{classify(err)})
+		_ = sendEvent(events, errorBody{s.explain(err)})
 	default:
 		_ = events.send([]byte("[DONE]"))
 	}

@@ -42,6 +42,8 @@ type Options struct {
 	// Defaults has the Sampling, MaxTokens, Stop and Suppress of a request that leaves them open.
 	// If it is nil, they are those that the model recommends, and else OpenAI's.
 	Defaults *llm.Request
+	// SpellOption, if set, spells each option that an error names, as for option.Spell.
+	SpellOption func(name string) string
 }
 
 // Server is an http.Handler for one model.
@@ -84,7 +86,7 @@ func New(m *llm.Model, o Options) *Server {
 	s.route(http.MethodGet, "/metrics", s.guarded(s.metrics.serve))
 	s.route(http.MethodGet, "/health", s.health)
 	s.mux.HandleFunc("/", func(w http.ResponseWriter, r *http.Request) {
-		writeError(w, cmp.Or[error](s.checkHost(r), failure(http.StatusNotFound, "unknown_url",
+		s.writeError(w, cmp.Or[error](s.checkHost(r), failure(http.StatusNotFound, "unknown_url",
 			"there is no %s here; try /v1/chat/completions, /v1/completions, /v1/embeddings or /v1/models", r.URL.Path)))
 	})
 	return s
@@ -96,12 +98,12 @@ type handler func(http.ResponseWriter, *http.Request) error
 func (s *Server) route(method, path string, handle handler) {
 	s.mux.Handle(path, s.metrics.counted(path, func(w http.ResponseWriter, r *http.Request) {
 		if err := s.checkHost(r); err != nil {
-			writeError(w, err)
+			s.writeError(w, err)
 		} else if r.Method != method && (r.Method != http.MethodHead || method != http.MethodGet) {
 			w.Header().Set("Allow", method)
-			writeError(w, failure(http.StatusMethodNotAllowed, "method_not_allowed", "%s takes %s, not %s", r.URL.Path, method, r.Method))
+			s.writeError(w, failure(http.StatusMethodNotAllowed, "method_not_allowed", "%s takes %s, not %s", r.URL.Path, method, r.Method))
 		} else if err := handle(w, r); err != nil {
-			writeError(w, err)
+			s.writeError(w, err)
 		}
 	}))
 }
@@ -134,7 +136,7 @@ func (s *Server) health(w http.ResponseWriter, r *http.Request) error {
 		Error  *apiError `json:"error,omitempty"`
 	}{Status: "ok", Engine: s.model.Engine()}
 	if err := cmp.Or(s.model.Err(), s.options.Embedder.Err(), s.defaultsErr); err != nil {
-		status, body.Status, body.Error = http.StatusServiceUnavailable, "error", classify(err)
+		status, body.Status, body.Error = http.StatusServiceUnavailable, "error", s.explain(err)
 		if s.options.APIKey != "" && !s.authorized(r) {
 			body.Error.Message = "the model cannot answer; ask with the API key for the cause" // which names a path
 		}

@@ -87,7 +87,7 @@ var notForAnswers = unsupported{
 	"truncate_prompt_tokens":     {"[]", shortenIt},
 	"repetition_detection":       {"[]", leaveOut},
 	"return_tokens_as_token_ids": {"[false]", leaveOut},
-	"chat_template":              {"[]", "start the server with --chat-template"},
+	"chat_template":              {"[]", "start the server with ‹chat-template›"},
 	"documents":                  {"[]", "give them in chat_template_kwargs"},
 	"include_reasoning":          {"[true]", leaveOut},
 	"thinking_token_budget":      {"[-1]", "use reasoning_effort or max_tokens"},

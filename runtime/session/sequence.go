@@ -3,9 +3,9 @@ package session
 import (
 	"context"
 	"errors"
-	"fmt"
 
 	"github.com/seam/seam/ir/kv"
+	"github.com/seam/seam/ir/option"
 )
 
 // A Sequence is tokens with pages of its own, for callers that choose the tokens themselves.
@@ -56,7 +56,7 @@ func (s *Sequence) prepare(tokens []int32, row Row) error {
 		return errors.New("there is no token to feed")
 	}
 	if end > language.Context {
-		return fmt.Errorf("%d tokens do not fit the context of %d; compile with a larger --context", end, language.Context)
+		return option.Errorf("%d tokens do not fit the context of %d; compile with a larger ‹context›", end, language.Context)
 	}
 	s.rows = s.rows[:0]
 	for i, token := range tokens {

@@ -13,6 +13,7 @@ import (
 
 	"github.com/seam/seam/ir"
 	"github.com/seam/seam/ir/model"
+	"github.com/seam/seam/ir/option"
 )
 
 // A Session is a model on an engine, with its state. It is safe for concurrent use; calls take turns.
@@ -134,11 +135,11 @@ func (f *function) choose(inputs []*ir.Tensor) (*variant, error) {
 	for _, v := range f.variants {
 		err := (&ir.Graph{Inputs: v.Inputs}).CheckInputs(inputs)
 		if len(f.variants) == 1 {
-			return nil, fmt.Errorf("%w: give a tensor of that shape, or compile for this one with --dim", err)
+			return nil, option.Errorf("%w: give a tensor of that shape, or compile for this one with ‹dim›", err)
 		}
 		fmt.Fprintf(&misfits, "\n  %s: %v", v.Entry.Name, err)
 	}
-	return nil, fmt.Errorf("the inputs fit no entry; add their sizes to --dim, and compile again:%s", &misfits)
+	return nil, option.Errorf("the inputs fit no entry; add their sizes to ‹dim›, and compile again:%s", &misfits)
 }
 
 // Load readies the variants of a function now, so that no run waits for that. Given entries, it

@@ -139,7 +139,7 @@ func noBuilder(name string) Verdict {
 
 func (j *Judge) noFP16() Verdict {
 	return Verdict{Rule: ruleNoFP16, Reason: fmt.Sprintf("the HTP of %v has no floating point", j.target),
-		Remedy: "quantize the model: --precision w8a8 or w8a16"}
+		Remedy: "quantize the model: ‹precision› w8a8 or w8a16"}
 }
 
 // staticShapes refuses a node if the shape of one of its values is not known.
@@ -164,13 +164,13 @@ func staticShapes(values []*ir.Value) Verdict {
 		return taken
 	case names != nil:
 		return Verdict{Rule: ruleUnbound, Reason: "the HTP needs fixed shapes, and no size is given for " + strings.Join(names, ", "),
-			Remedy: "give each a size: --dim " + strings.Join(names, "=<size> --dim ") + "=<size>"}
+			Remedy: "give each a size: ‹dim› " + strings.Join(names, "=<size> ‹dim› ") + "=<size>"}
 	case open.Def == nil && open.Name != "":
 		return Verdict{Rule: ruleUnbound, Reason: fmt.Sprintf("the HTP needs fixed shapes, and the file leaves that of %q open", open.Name),
 			Remedy: "export the model with fixed or named dimensions"}
 	}
 	return Verdict{Rule: ruleDynamic, Reason: "the HTP needs fixed shapes, and this one is known only at run time",
-		Remedy: "bind any named dimensions with --dim; pad what depends on the data to a fixed size, or move it to the end of the model"}
+		Remedy: "bind any named dimensions with ‹dim›; pad what depends on the data to a fixed size, or move it to the end of the model"}
 }
 
 // unit judges one ONNX node with static shapes, which over quantized values is a QDQ unit.

@@ -89,7 +89,7 @@ func codedThreshold(x, c *ir.Value) bool {
 
 var shapeArithmetic = Verdict{
 	Rule: ruleDynamic, Reason: "it computes with a shape that is known only at run time, for nodes that the CPU runs",
-	Remedy: "bind any named dimensions with --dim; pad what depends on the data to a fixed size",
+	Remedy: "bind any named dimensions with ‹dim›; pad what depends on the data to a fixed size",
 }
 
 // markShapeArithmetic finds the integer nodes that read nothing but run-time shapes and constants.

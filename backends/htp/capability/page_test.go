@@ -16,11 +16,13 @@ import (
 
 	"github.com/seam/seam/backends/htp/export"
 	"github.com/seam/seam/internal/testkit"
+	"github.com/seam/seam/ir/option"
 )
 
 var update = flag.Bool("update", false, "rewrite docs/reference/htp-ops.md")
 
 func checkPage(t *testing.T, page string) {
+	page = option.Flags(page)
 	const path = "../../../docs/reference/htp-ops.md"
 	if *update {
 		require.NoError(t, os.WriteFile(path, []byte(page), 0o600))

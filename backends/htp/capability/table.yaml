@@ -170,7 +170,7 @@ rules:
     op: Transpose
     when: [not as_written, type = float, not fp16]
     hazard: without fp16, a float Transpose next to a Reshape may fail to compile
-    remedy: "quantize the model: --precision w8a8 or w8a16"
+    remedy: "quantize the model: ‹precision› w8a8 or w8a16"
     source: emulator
   - id: type.requantizing-move
     op: Reshape Flatten Squeeze Unsqueeze
@@ -193,7 +193,7 @@ rules:
   - id: weights.block-type
     when: [ins.blocks]
     refusal: the HTP does not read {ins.blocks} blocks in a {op}
-    remedy: an embedding look-up is cheap on the CPU; for anything else use --precision w8a16
+    remedy: an embedding look-up is cheap on the CPU; for anything else use ‹precision› w8a16
     source: provider
   - id: quantize.per-channel
     op: Convert
@@ -568,12 +568,12 @@ rules:
     op: Conv Gemm MatMul
     when: [quantized, in1.encoding = block, not fp16]
     refusal: blocks with float scales are computed in fp16, which this SoC lacks
-    remedy: use LPBQ blocks, as --precision w4a16 does
+    remedy: use LPBQ blocks, as ‹precision› w4a16 does
   - id: weights.float-blocks-data
     op: Conv Gemm MatMul
     when: [type = qu8 qi8, in1.encoding = block]
     refusal: blocks with float scales need 16-bit activations
-    remedy: use LPBQ blocks, as --precision w4a16 does
+    remedy: use LPBQ blocks, as ‹precision› w4a16 does
   - id: weights.int4-one-scale
     op: Conv ConvTranspose
     when: [quantized, in1.type = qi4, in1.encoding = tensor, attr.group > 1]
@@ -828,7 +828,7 @@ rules:
     when: [type = float, not fp16, not attr.clip, in0.dtype = f32]
     before_types: true
     hazard: without fp16, {op} passes validation and then fails to compile
-    remedy: "quantize the model: --precision w8a8 or w8a16"
+    remedy: "quantize the model: ‹precision› w8a8 or w8a16"
 
   # Norms, pools and reductions
   - id: logsoftmax.one-element
@@ -1114,7 +1114,7 @@ rules:
     op: Transpose
     when: [attr.windows, type = float, not fp16]
     hazard: without fp16, this rank-6 pattern passes validation and then fails to compile
-    remedy: "quantize the model: --precision w8a8 or w8a16"
+    remedy: "quantize the model: ‹precision› w8a8 or w8a16"
   - id: blocks.encoding
     op: DepthToSpace SpaceToDepth
     when: [quantized, changes_encoding]

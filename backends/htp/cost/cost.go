@@ -1,4 +1,4 @@
-// Package cost prices the HTP's work at a target's rates, in microseconds.
+// Package cost prices the HTP's work at a target's rates, in microseconds. It may change in any release.
 package cost
 
 import (

@@ -100,10 +100,10 @@ func (run *emulation) report(c *Compiler, m *model.Model) {
 	case !Emulated || c.Emulation < 0:
 		text = "Compiled the HTP regions and ran none, so their values are not confirmed."
 	case len(run.samples) < run.total:
-		text += fmt.Sprintf(" All would take about %v, which --emulate-for %v allows.", run.needed.Round(time.Second), run.needed.Truncate(time.Minute)+time.Minute)
+		text += fmt.Sprintf(" All would take about %v, which ‹emulate-for› %v allows.", run.needed.Round(time.Second), run.needed.Truncate(time.Minute)+time.Minute)
 	}
 	if len(run.unfed) > 0 {
-		text += fmt.Sprintf(" No sample reached %d of them with finite values: give some with --calibration.", len(run.unfed))
+		text += fmt.Sprintf(" No sample reached %d of them with finite values: give some with ‹calibration›.", len(run.unfed))
 	}
 	m.Notes = append(m.Notes, model.Note{Rule: ruleEmulated, Text: text})
 }

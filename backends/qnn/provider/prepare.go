@@ -2,7 +2,6 @@ package provider
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"slices"
 
@@ -11,6 +10,7 @@ import (
 	"github.com/seam/seam/backends/qnn/internal/vendorlib"
 	"github.com/seam/seam/ir"
 	"github.com/seam/seam/ir/model"
+	"github.com/seam/seam/ir/option"
 	"github.com/seam/seam/ir/plan"
 	"github.com/seam/seam/ir/target"
 )
@@ -62,7 +62,7 @@ func (c *Compiler) Prepare(ctx context.Context, m *model.Model) error {
 // Ready says, before any long work, why nothing can be compiled for soc.
 func (*Compiler) Ready(soc *target.Target) error {
 	if !soc.HasHTP() {
-		return errors.New("the target has no HTP for Qualcomm's compiler to compile for: give --target an SoC")
+		return option.Errorf("the target has no HTP for Qualcomm's compiler to compile for: give ‹target› an SoC")
 	}
 	return vendorlib.Find().Check()
 }
@@ -136,7 +136,7 @@ func replan(m *model.Model, e *model.Entry, pieces map[int][]piece) error {
 			}
 			if p.context == nil {
 				e.Plan.Verdicts[p.start] = plan.Verdict{Device: plan.CPU, Rule: p.rule(), Reason: p.failure.Evidence(),
-					Remedy: "Seam's table took this node, so please report it; --on-cpu on it saves the search next time"}
+					Remedy: "Seam's table took this node, so please report it; ‹on-cpu› on it saves the search next time"}
 				onCPU(p.start, p.end)
 				continue
 			}

@@ -22,6 +22,7 @@ import (
 	"github.com/seam/seam/ir"
 	"github.com/seam/seam/ir/model"
 	"github.com/seam/seam/ir/op"
+	"github.com/seam/seam/ir/option"
 	"github.com/seam/seam/ir/target"
 )
 
@@ -68,7 +69,7 @@ type Offloader struct {
 // New loads Qualcomm's runtime for m.
 func New(m *model.Model, o Options) (*Offloader, error) {
 	if !m.Target.HasHTP() {
-		return nil, errors.New("the model is compiled for the CPU alone, so the qnn engine has nothing to run: compile it with --target and an SoC")
+		return nil, option.Errorf("the model is compiled for the CPU alone, so the qnn engine has nothing to run: compile it with ‹target› and an SoC")
 	}
 	if o.Device = cmp.Or(o.Device, m.Target); o.Notice == nil {
 		o.Notice = func(string) {}
@@ -211,7 +212,7 @@ func writeContext(c *contexts.Context, dir string) (ort.Config, error) {
 
 func (o *Offloader) openGraph(export *qnn.Export, g *ir.Graph) (*ort.Session, error) {
 	if device := o.options.Device; o.model.Target.FP16 && !device.FP16 && computesInFloat(g) {
-		return nil, fmt.Errorf("it computes in fp16, which %v has and %v lacks: compile for that SoC, with --precision w8a16", o.model.Target, device)
+		return nil, option.Errorf("it computes in fp16, which %v has and %v lacks: compile for that SoC, with ‹precision› w8a16", o.model.Target, device)
 	}
 	if o.options.Compiler != nil {
 		compiled, err := o.options.Compiler.compile(context.Background(), o.options.Device, g)
@@ -222,7 +223,7 @@ func (o *Offloader) openGraph(export *qnn.Export, g *ir.Graph) (*ort.Session, er
 	}
 	data, err := export.Bytes()
 	if err != nil {
-		return nil, fmt.Errorf("%w: compile with --prepare", err)
+		return nil, option.Errorf("%w: compile with ‹prepare›", err)
 	}
 	return o.libraries.Open(ort.Config{Bytes: data}, o.options.Device)
 }

@@ -111,7 +111,7 @@ func TestAPreparedRegionNeedsNoCompiler(t *testing.T) {
 
 func TestARefusalIsNeverSilent(t *testing.T) {
 	_, err := load(t, allOnHTP(t, withErf), Options{Compiler: compiler(t)})
-	assert.ErrorContains(t, err, "compile with --prepare")
+	assert.ErrorContains(t, err, "compile with ‹prepare›")
 }
 
 func TestPrepareMovesARefusedNodeToTheCPU(t *testing.T) {
@@ -172,7 +172,7 @@ func TestConfirmFindsWrongValuesIfItHasTheTime(t *testing.T) {
 	found, err = c.Confirm(t.Context(), m)
 	require.NoError(t, err)
 	assert.Empty(t, found)
-	assert.Regexp(t, "Ran 0 of 1 .* --emulate-for 1m0s", m.Notes[0].Text)
+	assert.Regexp(t, "Ran 0 of 1 .* ‹emulate-for› 1m0s", m.Notes[0].Text)
 }
 
 func TestPrepareSurvivesACrash(t *testing.T) {

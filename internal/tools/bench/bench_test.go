@@ -84,7 +84,7 @@ func TestTheProfileNamesTheNearestLimit(t *testing.T) {
 
 func TestInputsOfNoFixedSizeAreNotMadeUp(t *testing.T) {
 	_, err := madeUp([]*ir.Value{{Name: "ids", Type: ir.Type{DType: ir.I64, Shape: ir.Shape{ir.Named("length", 0)}}}})
-	require.ErrorContains(t, err, "bind its dimensions with --dim")
+	require.ErrorContains(t, err, "bind its dimensions with ‹dim›")
 }
 
 func TestMadeUpInputsTakeLittleMoreThanTheirOwnMemory(t *testing.T) {

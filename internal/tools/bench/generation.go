@@ -3,11 +3,11 @@ package bench
 import (
 	"cmp"
 	"context"
-	"fmt"
 	"math/rand/v2"
 	"time"
 
 	"github.com/seam/seam/ir/model"
+	"github.com/seam/seam/ir/option"
 	"github.com/seam/seam/runtime/session"
 )
 
@@ -59,8 +59,8 @@ func fit(o Options, context int) (Text, error) {
 	t.DecodeTokens = cmp.Or(o.DecodeTokens, max(1, min(DefaultDecodeTokens, room-cmp.Or(o.PromptTokens, room/2))))
 	t.PromptTokens = cmp.Or(o.PromptTokens, max(1, min(DefaultPromptTokens, room-t.DecodeTokens)))
 	if t.PromptTokens > room || t.DecodeTokens > room-t.PromptTokens {
-		return t, fmt.Errorf("a depth of %d, a prompt of %d and %d more tokens do not fit the context of %d: "+
-			"ask for fewer, or compile with a larger --context", t.Depth, t.PromptTokens, t.DecodeTokens, context)
+		return t, option.Errorf("a depth of %d, a prompt of %d and %d more tokens do not fit the context of %d: "+
+			"ask for fewer, or compile with a larger ‹context›", t.Depth, t.PromptTokens, t.DecodeTokens, context)
 	}
 	return t, nil
 }

@@ -2,8 +2,6 @@ package bench
 
 import (
 	"context"
-	"errors"
-	"fmt"
 	"math/rand/v2"
 	"slices"
 	"strings"
@@ -11,6 +9,7 @@ import (
 
 	"github.com/seam/seam/ir"
 	"github.com/seam/seam/ir/model"
+	"github.com/seam/seam/ir/option"
 	"github.com/seam/seam/runtime/session"
 )
 
@@ -33,7 +32,7 @@ type inference struct {
 
 func newInference(s *Subject, o Options) (*inference, error) {
 	if o.PromptTokens > 0 || o.DecodeTokens > 0 || o.Depth > 0 {
-		return nil, errors.New("this is no language model: leave out --prompt-tokens, --decode-tokens and --depth")
+		return nil, option.Errorf("this is no language model: leave out ‹prompt-tokens›, ‹decode-tokens› and ‹depth›")
 	}
 	w := &inference{session: session.New(s.Model, s.Engine), inputs: s.Inputs}
 	if w.MadeUpInputs = w.inputs == nil; w.MadeUpInputs {
@@ -61,10 +60,10 @@ func madeUp(inputs []*ir.Value) (tensors []*ir.Tensor, err error) {
 	for _, v := range inputs {
 		sizes, static := v.Sizes()
 		if !static {
-			return nil, fmt.Errorf("input %q is %v, of no fixed size: bind its dimensions with --dim, or give it with --input", v.Name, v.Type)
+			return nil, option.Errorf("input %q is %v, of no fixed size: bind its dimensions with ‹dim›, or give it with ‹input›", v.Name, v.Type)
 		}
 		if v.Bytes() > maxBytes {
-			return nil, fmt.Errorf("input %q is %v, too large to make up: give it with --input", v.Name, v.Type)
+			return nil, option.Errorf("input %q is %v, too large to make up: give it with ‹input›", v.Name, v.Type)
 		}
 		t, name := ir.NewTensor(v.DType, sizes...), strings.ToLower(v.Name)
 		if strings.Contains(name, "mask") || strings.Contains(name, "len") {
@@ -102,7 +101,7 @@ func (w *inference) call(ctx context.Context) error {
 func (w *inference) first(ctx context.Context) error {
 	err := w.call(ctx)
 	if err != nil && w.MadeUpInputs && ctx.Err() == nil {
-		return fmt.Errorf("%w; the inputs were made up, so give real ones with --input", err)
+		return option.Errorf("%w; the inputs were made up, so give real ones with ‹input›", err)
 	}
 	return err
 }

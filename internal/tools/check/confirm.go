@@ -1,9 +1,8 @@
 package check
 
 import (
-	"fmt"
-
 	"github.com/seam/seam/internal/formats/units"
+	"github.com/seam/seam/ir/option"
 	"github.com/seam/seam/ir/plan"
 )
 
@@ -59,5 +58,5 @@ func (r *Report) falsePromises() error {
 	if count == 0 {
 		return nil
 	}
-	return fmt.Errorf("on %s, Qualcomm's runtime refuses or miscomputes %s that the report has on the HTP: compile --prepare keeps such nodes off it", r.Target, units.Count(count, "node"))
+	return option.Errorf("on %s, Qualcomm's runtime refuses or miscomputes %s that the report has on the HTP: compile ‹prepare› keeps such nodes off it", r.Target, units.Count(count, "node"))
 }

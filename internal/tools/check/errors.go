@@ -19,7 +19,7 @@ type layerError struct {
 // ColourByError gives each node of g's view the worst error that the JSON report
 // of verify, at path, has for its source nodes.
 func ColourByError(v *render.View, g *ir.Graph, path string) error {
-	const remedy = "give --errors what `seam verify --json` prints for this model"
+	const remedy = "give ‹errors› what `seam verify --json` prints for this model"
 	text, err := usertext.ReadFile(path)
 	if err != nil {
 		return err

@@ -7,6 +7,7 @@ import (
 
 	"github.com/seam/seam/internal/formats/units"
 	"github.com/seam/seam/ir/model"
+	"github.com/seam/seam/ir/option"
 )
 
 // Gates are demands on every entry of a model. The zero value demands nothing.
@@ -26,16 +27,16 @@ func (g Gates) Unmet(r *Report) error {
 	for _, e := range r.entries() {
 		subject := r.subject(e)
 		if c := e.Coverage; min(c.Nodes, c.MACs) < g.MinCoverage-1e-9 {
-			errs = append(errs, fmt.Errorf("--min-coverage %v is not met. %s has %s of its nodes and %s of its work covered",
+			errs = append(errs, option.Errorf("‹min-coverage› %v is not met. %s has %s of its nodes and %s of its work covered",
 				g.MinCoverage, subject, units.Percent(c.Nodes), units.Percent(c.MACs)))
 		}
 		if count, regions := e.offloaded(r.soc); g.MaxRegions != nil && count > *g.MaxRegions {
-			errs = append(errs, fmt.Errorf("--max-regions %d is not met. %s has %s", *g.MaxRegions, subject, regions))
+			errs = append(errs, option.Errorf("‹max-regions› %d is not met. %s has %s", *g.MaxRegions, subject, regions))
 		}
 		fallsBack := func(n Node) bool { return n.blocks() || isKept(n) }
 		if names := e.sources(fallsBack); g.NoFallback && len(names) > 0 {
 			p.Reset()
-			p.findings(fmt.Sprintf("--no-fallback is not met. %s needs the CPU for %s:", subject, units.Count(len(names), "node")), &e, fallsBack)
+			p.findings(fmt.Sprintf("‹no-fallback› is not met. %s needs the CPU for %s:", subject, units.Count(len(names), "node")), &e, fallsBack)
 			errs = append(errs, errors.New(strings.TrimSpace(p.String())))
 		}
 	}

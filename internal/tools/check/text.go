@@ -98,7 +98,7 @@ func (p *page) shortTable(rows [][]string) {
 		return
 	}
 	p.table(rows[:mostRows])
-	p.line("  and %d more (--all lists them)", len(rows)-mostRows)
+	p.line("  and %d more (‹all› lists them)", len(rows)-mostRows)
 }
 
 func (p *page) names(names []string) string {
@@ -123,7 +123,7 @@ func (r *Report) WriteText(w io.Writer, all bool) error {
 	p.notes(r.Notes)
 	p.confirmation(r.Confirmation)
 	if r.AsIs && slices.ContainsFunc(r.Nodes, Node.blocks) {
-		p.heading("Leave out --as-is to see what remains after Seam's rewrites.")
+		p.heading("Leave out ‹as-is› to see what remains after Seam's rewrites.")
 	}
 	_, err := io.WriteString(w, p.String())
 	return err
@@ -214,7 +214,7 @@ func (p *page) findings(heading string, e *Entry, where func(Node) bool) {
 			p.line("    Where:  %s", p.names(f.byReason[reason].names))
 		}
 		if more := len(f.reasons.names) - len(p.first(f.reasons.names)); more > 0 {
-			p.line("    and %d more like these (--all lists them)", more)
+			p.line("    and %d more like these (‹all› lists them)", more)
 		}
 		for _, remedy := range p.first(f.remedies.names) {
 			p.line("    Remedy: %s", remedy)
@@ -296,7 +296,7 @@ func (p *page) notes(notes []model.Note) {
 		}
 		if shown[k.rule]++; !p.all && k.rule != "" && shown[k.rule] > mostNames {
 			if shown[k.rule] == mostNames+1 {
-				p.line("  %s: and more like these (--all lists them)", k.rule)
+				p.line("  %s: and more like these (‹all› lists them)", k.rule)
 			}
 			continue
 		}

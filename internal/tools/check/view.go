@@ -9,6 +9,7 @@ import (
 	"github.com/seam/seam/internal/tools/render"
 	"github.com/seam/seam/ir"
 	"github.com/seam/seam/ir/model"
+	"github.com/seam/seam/ir/option"
 	"github.com/seam/seam/ir/plan"
 )
 
@@ -61,7 +62,7 @@ func box(n *ir.Node, d Node, offloads bool) render.Node {
 	}
 	add := func(label, text string) {
 		if text != "" {
-			b.Details = append(b.Details, render.Detail{Label: label, Text: text})
+			b.Details = append(b.Details, render.Detail{Label: label, Text: option.Flags(text)})
 		}
 	}
 	add("Rule", d.Rule)

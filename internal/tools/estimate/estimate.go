@@ -4,13 +4,13 @@
 package estimate
 
 import (
-	"errors"
 	"fmt"
 
 	"github.com/seam/seam/backends"
 	"github.com/seam/seam/internal/formats/units"
 	"github.com/seam/seam/ir"
 	"github.com/seam/seam/ir/model"
+	"github.com/seam/seam/ir/option"
 	"github.com/seam/seam/ir/plan"
 	"github.com/seam/seam/ir/target"
 )
@@ -84,7 +84,7 @@ type Region struct {
 func New(placed *model.Model, o Options) (_ *Report, err error) {
 	m := &estimator{Model: placed}
 	if m.Language == nil && (o.PromptTokens != 0 || o.DecodeTokens != 0) {
-		return nil, errors.New("--prompt-tokens and --decode-tokens are for language models: leave them out")
+		return nil, option.Errorf("‹prompt-tokens› and ‹decode-tokens› are for language models: leave them out")
 	}
 	if err := requireShapes(placed); err != nil {
 		return nil, err
@@ -102,7 +102,7 @@ func New(placed *model.Model, o Options) (_ *Report, err error) {
 	switch {
 	case !m.Target.Offloads():
 		r.Notes = append(r.Notes, "The target cpu is no particular device, so it has no speed: "+
-			"give an SoC as --target, or measure this machine with seam bench.")
+			"give an SoC as ‹target›, or measure this machine with seam bench.")
 		return r, nil
 	case m.Language != nil:
 		err = r.estimateLanguage(m, o)
@@ -136,7 +136,7 @@ func requireShapes(m *model.Model) error {
 				flags := ""
 				for _, d := range v.Shape {
 					if !d.Known() {
-						flags += fmt.Sprintf(" --dim %s=N", d.Name)
+						flags += fmt.Sprintf(" ‹dim› %s=N", d.Name)
 					}
 				}
 				return fmt.Errorf("input %q has shape %v, so its work is unknown: bind it with%s", v.Name, v.Shape, flags)

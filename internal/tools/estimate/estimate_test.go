@@ -101,7 +101,7 @@ func TestTheKVCacheAndTheLargestContext(t *testing.T) {
 	require.NoError(t, err)
 	assert.Equal(t, []int64{48 << 10, 96 << 20, 2 << 20}, []int64{r.Memory.KVBytesPerPosition, r.Memory.KVBytes, r.Memory.WeightsBytes})
 	assert.Equal(t, 1024, *r.Memory.LargestContext, "2 MiB of weights, 48 of cache, and less than a page to spare")
-	require.ErrorContains(t, r.Memory.Unmet(), "--context 1024 fits")
+	require.ErrorContains(t, r.Memory.Unmet(), "‹context› 1024 fits")
 
 	_, err = New(m, Options{PromptTokens: 2000, DecodeTokens: 49})
 	require.ErrorContains(t, err, "do not fit the context of 2048")
@@ -125,5 +125,5 @@ func TestAFigureSaysWhatBacksIt(t *testing.T) {
 
 func TestOpenShapesAreNamed(t *testing.T) {
 	_, err := New(placed(t, "%x = input f32[batch,4]\n%y = relu %x\noutput %y", modeltest.SoC(t, "sm8650")), Options{})
-	require.ErrorContains(t, err, "--dim batch=N")
+	require.ErrorContains(t, err, "‹dim› batch=N")
 }

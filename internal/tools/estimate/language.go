@@ -2,11 +2,11 @@ package estimate
 
 import (
 	"cmp"
-	"fmt"
 	"slices"
 
 	"github.com/seam/seam/backends/htp/cost"
 	"github.com/seam/seam/ir/model"
+	"github.com/seam/seam/ir/option"
 	"github.com/seam/seam/ir/plan"
 	"github.com/seam/seam/ir/target"
 	"github.com/seam/seam/runtime/schedule"
@@ -63,7 +63,7 @@ func (r *Report) estimateLanguage(m *estimator, o Options) error {
 	prompt := cmp.Or(o.PromptTokens, min(defaultTokens, max(q.Context/2, 1)))
 	answer := cmp.Or(o.DecodeTokens, min(defaultTokens, q.Context-prompt))
 	if prompt > q.Context || answer > q.Context-prompt {
-		return fmt.Errorf("%d prompt and %d decoded tokens do not fit the context of %d: raise --context, or ask for fewer",
+		return option.Errorf("%d prompt and %d decoded tokens do not fit the context of %d: raise ‹context›, or ask for fewer",
 			prompt, max(answer, 0), q.Context)
 	}
 	q.prefill = m.newPass(withRows(m.Entries[0], min(prompt, q.Chunk)))

@@ -155,9 +155,9 @@ func (m Memory) Unmet() error {
 	if m.Fits == nil || *m.Fits {
 		return nil
 	}
-	remedy := "use fewer bits with --precision"
+	remedy := "use fewer bits with ‹precision›"
 	if m.LargestContext != nil && *m.LargestContext > 0 {
-		remedy = fmt.Sprintf("--context %d fits", *m.LargestContext)
+		remedy = fmt.Sprintf("‹context› %d fits", *m.LargestContext)
 	}
 	return fmt.Errorf("the model needs %s, over the budget of %s: %s", units.Bytes(m.TotalBytes), units.Bytes(m.BudgetBytes), remedy)
 }

@@ -126,6 +126,6 @@ func (e *Entry) write(p page, heading string) {
 			millis(r.ComputeMillis), millis(r.MemoryMillis), millis(r.HandOffMillis), traffic)
 	}
 	if more := len(e.Regions) - mostRegions; more > 0 {
-		p.line("  and %d more (--json lists all)", more)
+		p.line("  and %d more (‹json› lists all)", more)
 	}
 }

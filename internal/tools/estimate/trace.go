@@ -2,12 +2,12 @@ package estimate
 
 import (
 	"encoding/json"
-	"errors"
 	"fmt"
 	"io"
 	"slices"
 
 	"github.com/seam/seam/ir"
+	"github.com/seam/seam/ir/option"
 	"github.com/seam/seam/ir/plan"
 	"github.com/seam/seam/runtime/schedule"
 )
@@ -32,7 +32,7 @@ type event struct {
 // it has every chunk's regions, and the steps of the first chunk and of one token.
 func (r *Report) WriteTrace(w io.Writer) error {
 	if r.trace == nil {
-		return errors.New("a trace needs an SoC as --target")
+		return option.Errorf("a trace needs an SoC as ‹target›")
 	}
 	title := fmt.Sprintf("%s on %s (estimated)", r.Model, r.soc)
 	t := &trace{Events: []event{{Name: "process_name", Phase: "M", Process: 1, Args: map[string]string{"name": title}}}}

@@ -12,6 +12,7 @@ import (
 	"github.com/seam/seam/internal/formats/dataset"
 	"github.com/seam/seam/internal/formats/tensorfile"
 	"github.com/seam/seam/ir"
+	"github.com/seam/seam/ir/option"
 	"github.com/seam/seam/runtime/media/picture"
 )
 
@@ -130,7 +131,7 @@ func Assign(inputs []*ir.Value, given []Given) ([]Given, error) {
 	}
 	switch {
 	case len(missing) > 0:
-		return nil, fmt.Errorf("no tensor was given for %s: add --input NAME=FILE.npy for each", describe(missing))
+		return nil, option.Errorf("no tensor was given for %s: add ‹input› NAME=FILE.npy for each", describe(missing))
 	case len(unnamed) > 0:
 		return nil, fmt.Errorf("%s is one input too many; the model takes %s", unnamed[0].Path, describe(inputs))
 	}

@@ -88,6 +88,6 @@ func writeList[T Port | Region | Limit](out *strings.Builder, label string, item
 		write(item)
 	}
 	if rest := len(items) - listed; rest > 0 {
-		fmt.Fprintf(out, "  and %s (--json lists all)\n", units.Count(rest, "more "+label))
+		fmt.Fprintf(out, "  and %s (‹json› lists all)\n", units.Count(rest, "more "+label))
 	}
 }

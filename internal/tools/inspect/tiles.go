@@ -93,6 +93,6 @@ func (t *Tiles) write(out *strings.Builder, all bool) {
 		line("%s to %s: %s, VTCM %s, DRAM %s", units.Count(g.Ops, "op"), g.Last, how, units.Bytes(g.VTCMBytes), units.Bytes(g.DRAMBytes))
 	}
 	if rest := len(t.Groups) - len(groups); rest > 0 {
-		line("and %s (--tiles lists all)", units.Count(rest, "more group"))
+		line("and %s (‹tiles› lists all)", units.Count(rest, "more group"))
 	}
 }

@@ -110,7 +110,7 @@ func diagnose(spans []span) []Layer {
 // raise is the remedy of giving the span another precision.
 func (s span) raise(precision string) string {
 	name, _ := s.names()
-	return fmt.Sprintf("compile with --node-precision '%s=%s', or let --min-sqnr choose the layers", name, precision)
+	return fmt.Sprintf("compile with ‹node-precision› '%s=%s', or let ‹min-sqnr› choose the layers", name, precision)
 }
 
 // widen is the remedy of giving the span's activations more bits.
@@ -123,7 +123,7 @@ func (s span) widen() string {
 	case quantized || weights <= 8 || !s.onHTP:
 		return s.raise("float")
 	default:
-		return fmt.Sprintf("compile with --on-cpu '%s'", name)
+		return fmt.Sprintf("compile with ‹on-cpu› '%s'", name)
 	}
 }
 
@@ -152,7 +152,7 @@ func (s span) explain() finding {
 		return finding{Weights, fmt.Sprintf("its weights do not suit %d bits", weights), s.raise(map[bool]string{true: "w8a16", false: "w8"}[s.value.Quant != nil])}
 	}
 	return finding{Mismatch, "neither ranges nor rounding explain this error",
-		"check that --against is the model that the artifact was compiled from; if it is, " + s.widen()}
+		"check that ‹against› is the model that the artifact was compiled from; if it is, " + s.widen()}
 }
 
 const recalibrate = "calibrate on data that is more like this"

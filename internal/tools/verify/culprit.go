@@ -169,7 +169,7 @@ func (q inquiry) blame(ctx context.Context, b bracket, limit float64) (*Layer, e
 	case lost && (s.value.Quant == nil || !engineAlone):
 	case engineAlone:
 		f = finding{EngineFault, fmt.Sprintf("the %s engine computes it, or its fusion with the layers before, otherwise than native does", q.engine),
-			fmt.Sprintf("compile with --on-cpu '%s', and report the model", l.Name)}
+			fmt.Sprintf("compile with ‹on-cpu› '%s', and report the model", l.Name)}
 	case s.flushed > 0 && s.inHalf(s.probe) && b.after.margin < b.before.margin-standsOut:
 		f = s.faintValues(s.probe)
 	case b.after.margin < b.before.margin-noticeable:
@@ -200,10 +200,10 @@ func (q inquiry) unrepeated(b bracket) *Layer {
 	}
 	if q.countOnHTP(b.good, len(q.spans)) > 0 {
 		return q.layers[b.good+slices.IndexFunc(q.spans[b.good:], func(s span) bool { return s.onHTP })].blame(finding{EngineFault,
-			fmt.Sprintf("the fault is here or in a later layer: the %s engine could not run them apart", q.engine), "move some of them with --on-cpu"})
+			fmt.Sprintf("the fault is here or in a later layer: the %s engine could not run them apart", q.engine), "move some of them with ‹on-cpu›"})
 	}
 	return q.layers[slices.IndexFunc(q.spans, func(s span) bool { return s.onHTP })].blame(finding{EngineFault,
-		fmt.Sprintf("the outputs are sound when the %s engine compiles the HTP's layers afresh", q.engine), "compile the model again, and --prepare it with this machine's runtime"})
+		fmt.Sprintf("the outputs are sound when the %s engine compiles the HTP's layers afresh", q.engine), "compile the model again, and ‹prepare› it with this machine's runtime"})
 }
 
 // likeliest blames the first layer at which the accumulated error leaps through the floor, or else the
@@ -215,7 +215,7 @@ func (q inquiry) likeliest() *Layer {
 			f, lost := s.likelyLoss(1)
 			if !lost {
 				f = finding{Sensitive, fmt.Sprintf("its operands have %s, and it leaves %s", decibels(before), decibels(s.accumulated.SQNR())),
-					"give the layers before it more bits with --node-precision, or let --min-sqnr choose them"}
+					"give the layers before it more bits with ‹node-precision›, or let ‹min-sqnr› choose them"}
 			}
 			return q.layers[i].blame(f)
 		}
@@ -226,10 +226,10 @@ func (q inquiry) likeliest() *Layer {
 	l := &q.layers[worst]
 	if l.OwnSQNR > q.floor.sqnr+unexplained {
 		return q.layers[len(q.layers)-1].blame(finding{Mismatch, "no layer that could be compared accounts for the outputs' error",
-			"check that --against is the model that the artifact was compiled from, with the same options"})
+			"check that ‹against› is the model that the artifact was compiled from, with the same options"})
 	}
 	return l.blame(finding{Accumulated, "the errors of many layers add up, and this one's is the largest",
-		"compile with a wider --precision, or let --min-sqnr or --max-kl choose the layers"})
+		"compile with a wider ‹precision›, or let ‹min-sqnr› or ‹max-kl› choose the layers"})
 }
 
 // unexplained is how many dB above the floor the worst layer must be for rounding not to be the cause.

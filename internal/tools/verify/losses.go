@@ -50,7 +50,7 @@ func (s span) overflow(p *probe) (finding, bool) {
 		return finding{}, false
 	}
 	return finding{Overflow, fmt.Sprintf("tensor %q reaches %.6g, and fp16 ends at %d", p.label(), p.peak(), ir.MaxHalf),
-		"compile with --calibration, which moves such nodes to the CPU, or with a quantized --precision"}, true
+		"compile with ‹calibration›, which moves such nodes to the CPU, or with a quantized ‹precision›"}, true
 }
 
 func (s span) cutIntegers(p *probe) (finding, bool) {

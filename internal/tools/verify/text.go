@@ -134,7 +134,7 @@ func (r *Result) writeLayers(row func(...string), all bool) {
 	layers, title := slices.Clone(r.Layers), "Layer"
 	if !all && len(layers) > worstLayers {
 		slices.SortStableFunc(layers, func(a, b Layer) int { return cmp.Compare(a.OwnSQNR, b.OwnSQNR) })
-		layers, title = layers[:worstLayers], fmt.Sprintf("Worst of %d layers (--layers lists all)", len(layers))
+		layers, title = layers[:worstLayers], fmt.Sprintf("Worst of %d layers (‹layers› lists all)", len(layers))
 	}
 	row(title, "Op", "Own error", "Accumulated")
 	for _, l := range layers {
@@ -149,7 +149,7 @@ func (r *Result) writeLayers(row func(...string), all bool) {
 		row(fmt.Sprintf("  Cause:  %s: %s.", l.Cause, l.Detail))
 		row(fmt.Sprintf("  Remedy: %s.", l.Remedy))
 	} else if r.Breach != nil {
-		row("The layers are shown as they would be without recomputing. Compile with --calibration data like this to keep them on the HTP.")
+		row("The layers are shown as they would be without recomputing. Compile with ‹calibration› data like this to keep them on the HTP.")
 	} else {
 		row("No layer drifts more than its number formats explain.")
 	}

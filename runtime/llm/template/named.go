@@ -2,13 +2,13 @@ package template
 
 import (
 	"cmp"
-	"errors"
 	"fmt"
 	"maps"
 	"slices"
 	"strings"
 
 	"github.com/seam/seam/ir/model"
+	"github.com/seam/seam/ir/option"
 	"github.com/seam/seam/runtime/llm/template/internal/jinja"
 )
 
@@ -23,7 +23,7 @@ func Supply(data *model.Tokenizer, source string) (*model.Tokenizer, error) {
 		return data, nil
 	}
 	if data == nil {
-		return nil, errors.New("--chat-template cannot apply: the model has no tokenizer")
+		return nil, option.Errorf("‹chat-template› cannot apply: the model has no tokenizer")
 	}
 	if _, err := parse(source); err != nil {
 		return nil, fmt.Errorf("the supplied chat template: %w", err)
@@ -40,7 +40,7 @@ func parse(source string) (*jinja.Template, error) {
 	}
 	parsed, err := jinja.Parse(source)
 	if err == nil && !strings.Contains(source, "{{") && !strings.Contains(source, "{%") {
-		return nil, fmt.Errorf("%.40q is neither Jinja nor a name that Seam knows: --chat-template takes a file, or one of %s",
+		return nil, option.Errorf("%.40q is neither Jinja nor a name that Seam knows: ‹chat-template› takes a file, or one of %s",
 			source, strings.Join(Names(), ", "))
 	}
 	return parsed, err

@@ -41,7 +41,7 @@ func TestANamedTemplateRendersAsInLlamaCpp(t *testing.T) {
 
 func TestTextThatIsNoTemplateIsRefused(t *testing.T) {
 	_, err := parse(t, "mistral-v99")
-	assert.ErrorContains(t, err, `"mistral-v99" is neither Jinja nor a name that Seam knows: --chat-template`)
+	assert.ErrorContains(t, err, `"mistral-v99" is neither Jinja nor a name that Seam knows: ‹chat-template›`)
 }
 
 func TestASuppliedTemplateReplacesBothOfTheModels(t *testing.T) {

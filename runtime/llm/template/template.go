@@ -11,12 +11,13 @@ import (
 	"slices"
 	"time"
 
+	"github.com/seam/seam/ir/option"
 	"github.com/seam/seam/runtime/llm/template/internal/jinja"
 	"github.com/seam/seam/runtime/llm/tokenizer"
 )
 
 // ErrNoTemplate is New's error for a model that has no chat template.
-var ErrNoTemplate = errors.New("the model has no chat template (--chat-template supplies one)")
+var ErrNoTemplate = option.Errorf("the model has no chat template (‹chat-template› supplies one)")
 
 // RejectedError is a template's own refusal of a conversation, such as one whose roles do not
 // alternate.

@@ -31,7 +31,7 @@ func (f *Failure) Evidence() string {
 // Crashed is the failure of a process that ended without an answer.
 func Crashed() *Failure { return &Failure{Cause: "Qualcomm's compiler crashes", Remedy: isolate} }
 
-const isolate = "compile with --prepare, which finds the node and moves it to the CPU"
+const isolate = "compile with ‹prepare›, which finds the node and moves it to the CPU"
 
 // knownFailures are tried in order against the log and then the message: many causes end in one
 // message, the last here.
@@ -44,7 +44,7 @@ var knownFailures = []struct {
 	{regexp.MustCompile(`(?i)failed to create device|SetupBackend failed|QNN_DEVICE_ERROR`),
 		Failure{Cause: "the runtime cannot set up this SoC", Remedy: "check the target's soc_model, or " + install(), Setup: true}},
 	{regexp.MustCompile(`(?i)context from binary|failed to load.*context`),
-		Failure{Cause: "the prepared context does not load", Remedy: "compile again with --prepare and this version of the runtime"}},
+		Failure{Cause: "the prepared context does not load", Remedy: "compile again with ‹prepare› and this version of the runtime"}},
 	{regexp.MustCompile(`\b1002\b|MEM_ALLOC`),
 		Failure{Cause: "the compiler cannot finish the graph, for want of memory or of a kernel for one of its shapes", Remedy: isolate}},
 	{regexp.MustCompile(`\b(1003|1007|1011)\b|SSR`),
