@@ -66,11 +66,7 @@ type Basis struct {
 
 // Attach stores b in m.
 func (b Basis) Attach(m *model.Model) error {
-	data, err := json.Marshal(b)
-	if err == nil {
-		m.Attach(attachmentName, attachmentVersion, data)
-	}
-	return err
+	return m.AttachJSON(attachmentName, attachmentVersion, b)
 }
 
 // Of returns the basis of m's hidden states, which have the given width.

@@ -4,6 +4,7 @@
 package model
 
 import (
+	"encoding/json"
 	"io"
 	"slices"
 
@@ -132,6 +133,15 @@ func (m *Model) Attached(name string, version int) []byte {
 func (m *Model) Attach(name string, version int, data []byte) {
 	others := slices.DeleteFunc(slices.Clone(m.Attachments), func(a Attachment) bool { return a.Name == name })
 	m.Attachments = append(others, Attachment{name, version, data})
+}
+
+// AttachJSON attaches v as JSON.
+func (m *Model) AttachJSON(name string, version int, v any) error {
+	data, err := json.Marshal(v)
+	if err == nil {
+		m.Attach(name, version, data)
+	}
+	return err
 }
 
 // Clone returns a copy whose graphs and notes can be changed without touching m's. The

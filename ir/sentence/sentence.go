@@ -67,11 +67,7 @@ const (
 
 // Attach records r in the model, and so in its artifact.
 func (r *Recipe) Attach(m *model.Model) error {
-	data, err := json.Marshal(r)
-	if err == nil {
-		m.Attach(attachmentName, attachmentVersion, data)
-	}
-	return err
+	return m.AttachJSON(attachmentName, attachmentVersion, r)
 }
 
 // Of returns the model's recipe, or nil if its files gave none.

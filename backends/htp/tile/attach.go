@@ -20,11 +20,7 @@ type Programs map[string][]Group
 
 // Attach keeps the programs with their model, and so in its artifact.
 func (p Programs) Attach(m *model.Model) error {
-	data, err := json.Marshal(p)
-	if err == nil {
-		m.Attach(attachment, version, data)
-	}
-	return err
+	return m.AttachJSON(attachment, version, p)
 }
 
 // ProgramsOf returns the programs attached to a model; nil if it has none of
