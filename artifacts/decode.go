@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"math"
+	"regexp"
 	"slices"
 
 	"github.com/seam/seam/artifacts/internal/manifest"
@@ -81,6 +82,8 @@ func (d *decoder) bytes(section uint32) []byte {
 	return data
 }
 
+var deviceName = regexp.MustCompile(`^[a-z][a-z0-9]{0,15}$`)
+
 func (d *decoder) target(in *manifest.Target) *target.Target {
 	t := &target.Target{
 		ID: in.GetId(), Name: in.GetName(), SoCModel: int(in.GetSocModel()), Arch: target.Arch(in.GetArch()),
@@ -91,6 +94,9 @@ func (d *decoder) target(in *manifest.Target) *target.Target {
 	}
 	for _, other := range in.GetOthers() {
 		device := target.Device{Name: plan.Device(other.Name), MemoryCap: int64(other.MemoryCap)}
+		if !deviceName.MatchString(other.Name) {
+			d.fail(fmt.Errorf("%q is no name of a device", other.Name))
+		}
 		if other.Floats != "" {
 			d.fail(device.Floats.UnmarshalText([]byte(other.Floats)))
 		}

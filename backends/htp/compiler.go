@@ -31,7 +31,7 @@ const (
 
 type compiler struct {
 	target  *target.Target
-	checker *capability.Judge
+	checker *capability.Checker
 }
 
 // NewCompiler returns the compiler for a target's HTP. It fails only if the target names a faulty

@@ -1,10 +1,9 @@
 package numerics
 
 import (
-	"slices"
-
 	"github.com/seam/seam/ir"
 	"github.com/seam/seam/ir/model"
+	"github.com/seam/seam/ir/rewrite"
 )
 
 // inHalf reports whether the target would run a model's float nodes in fp16, and they are not Seam's own
@@ -18,7 +17,7 @@ func StabilizeModel(m *model.Model, weights bool) error {
 		if err != nil {
 			return err
 		}
-		addNotes(m, notes)
+		note(m, m.Entries[i], notes)
 	}
 	return nil
 }
@@ -32,7 +31,7 @@ func NarrowModel(m *model.Model, kept Kept) (narrowed []Narrowed, err error) {
 			if e.Graph, narrowed[i], err = Narrow(e.Graph, kept); err != nil {
 				return nil, err
 			}
-			addNotes(m, narrowed[i].Notes)
+			note(m, e, narrowed[i].Notes)
 		} else if m.Target.Offloads() && m.Task() == model.Tensors {
 			Hazards(e.Graph, kept)
 		}
@@ -40,14 +39,10 @@ func NarrowModel(m *model.Model, kept Kept) (narrowed []Narrowed, err error) {
 	return narrowed, nil
 }
 
-// addNotes keeps one note for each rule, though several entries give it.
-func addNotes(m *model.Model, notes []model.Note) {
-	for _, note := range notes {
-		at := slices.IndexFunc(m.Notes, func(n model.Note) bool { return n.Rule == note.Rule })
-		if at < 0 {
-			m.Notes = append(m.Notes, note)
-			continue
-		}
-		m.Notes[at].Sources = ir.SourcesOf([]*ir.Node{{Sources: m.Notes[at].Sources}, {Sources: note.Sources}})
+// note logs what was done to an entry, and joins it to the model's notes.
+func note(m *model.Model, e *model.Entry, notes []model.Note) {
+	for _, n := range notes {
+		e.Graph.Log = append(e.Graph.Log, ir.Rewrite{Rule: n.Rule, Text: n.Text, Bound: n.Bound, Sources: n.Sources})
 	}
+	rewrite.Note(m)
 }

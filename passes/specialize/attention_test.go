@@ -25,7 +25,8 @@ func supportsOn(t *testing.T, name string) Supports {
 	target := modeltest.SoC(t, name)
 	checker, err := capability.For(target)
 	require.NoError(t, err)
-	return legalize.OrParts(func(n *ir.Node) bool { return checker.Node(n).Safe() })
+	safe := func(n *ir.Node) bool { return checker.Node(n).Safe() }
+	return func(n *ir.Node) bool { return safe(n) || legalize.Parts(n, safe) != nil }
 }
 
 // oneLayer is a step whose queries, keys and values are looked up by token.

@@ -26,7 +26,7 @@ const (
 	chunkRows = 8
 )
 
-// alternating is a decoder whose Linears are on the HTP, and all else on the CPU.
+// alternating is a decoder whose Linears are on the HTP, its sums on a third device, and all else on the CPU.
 func alternating(t *testing.T) *model.Entry {
 	source := "%h0 = input f32[8,32]\n%positions = input i32[8]\n%sequences = input i32[8]\n"
 	for i := range layers {
@@ -43,6 +43,8 @@ func alternating(t *testing.T) *model.Entry {
 		device := plan.CPU
 		if n.Op == (op.Linear{}) {
 			device = plan.HTP
+		} else if n.Op == op.Add {
+			device = "third"
 		}
 		if last := len(p.Regions) - 1; last >= 0 && p.Regions[last].Device == device {
 			p.Regions[last].End++

@@ -45,7 +45,7 @@ type Verdict struct {
 // Safe reports whether the node runs rightly on the HTP.
 func (v Verdict) Safe() bool { return v.Supported && v.Hazard == "" }
 
-var taken = Verdict{Supported: true}
+var accepted = Verdict{Supported: true}
 
 // worse returns the verdict that matters more: a refusal, else a hazard.
 func worse(a, b Verdict) Verdict {
@@ -55,24 +55,24 @@ func worse(a, b Verdict) Verdict {
 	return b
 }
 
-// Judge judges nodes for one target. It is safe for concurrent use.
-type Judge struct {
+// Checker checks nodes for one target. It is safe for concurrent use.
+type Checker struct {
 	target *target.Target
 	table  *table
 }
 
-// For returns the judge for a target. It fails only if the target names a faulty table of its own.
-func For(t *target.Target) (*Judge, error) {
+// For returns the checker for a target. It fails only if the target names a faulty table of its own.
+func For(t *target.Target) (*Checker, error) {
 	if t.OpTable == "" {
-		return &Judge{t, builtin()}, nil
+		return &Checker{t, builtin()}, nil
 	}
 	own, err := loadTable(t.OpTable)
-	return &Judge{t, own}, err
+	return &Checker{t, own}, err
 }
 
-// Node judges a core node, as the export would spell it. It reads no weight.
-func (j *Judge) Node(n *ir.Node) Verdict {
-	if v, settled := j.coreOnly(n); settled {
+// Node checks a core node, as the export would write it. It reads no weight.
+func (ch *Checker) Node(n *ir.Node) Verdict {
+	if v, settled := ch.coreOnly(n); settled {
 		return v
 	}
 	if v := staticShapes(slices.Concat(n.In, n.Out)); !v.Supported {
@@ -82,9 +82,9 @@ func (j *Judge) Node(n *ir.Node) Verdict {
 	if err != nil {
 		return noBuilder(n.Op.Name())
 	}
-	v := taken
+	v := accepted
 	for _, x := range units {
-		v = worse(v, j.unit(&subject{ONNXNode: x, core: n}))
+		v = worse(v, ch.unit(&subject{ONNXNode: x, core: n}))
 	}
 	return v
 }
@@ -112,16 +112,16 @@ func withConversions(n *ir.Node) *ir.Node {
 }
 
 // coreOnly settles the nodes that no row of the table speaks of.
-func (j *Judge) coreOnly(n *ir.Node) (v Verdict, settled bool) {
-	if !j.target.HasHTP() {
+func (ch *Checker) coreOnly(n *ir.Node) (v Verdict, settled bool) {
+	if !ch.target.HasHTP() {
 		return noHTP, true
 	}
 	switch o := n.Op.(type) {
 	case op.CacheRead, op.CacheMask, op.CacheWrite, op.RoPETable:
 		return Verdict{Rule: plan.RuleHost, Reason: "the host keeps the KV cache, and prepares each step's masks and RoPE tables"}, true
 	case op.CachedAttention:
-		if !j.target.FP16 && n.In[0].Quant == nil {
-			return j.noFP16(), true
+		if !ch.target.FP16 && n.In[0].Quant == nil {
+			return ch.noFP16(), true
 		}
 		return Verdict{Rule: rulePaged, Reason: "attention over the paged KV cache is the CPU's form of it"}, true
 	case op.Unsupported:
@@ -137,8 +137,8 @@ func noBuilder(name string) Verdict {
 		Remedy: "say it with other ops, or move it to an end of the model, where it costs no extra seam"}
 }
 
-func (j *Judge) noFP16() Verdict {
-	return Verdict{Rule: ruleNoFP16, Reason: fmt.Sprintf("the HTP of %v has no floating point", j.target),
+func (ch *Checker) noFP16() Verdict {
+	return Verdict{Rule: ruleNoFP16, Reason: fmt.Sprintf("the HTP of %v has no floating point", ch.target),
 		Remedy: "quantize the model: ‹precision› w8a8 or w8a16"}
 }
 
@@ -161,7 +161,7 @@ func staticShapes(values []*ir.Value) Verdict {
 	}
 	switch {
 	case open == nil:
-		return taken
+		return accepted
 	case names != nil:
 		return Verdict{Rule: ruleUnbound, Reason: "the HTP needs fixed shapes, and no size is given for " + strings.Join(names, ", "),
 			Remedy: "give each a size: ‹dim› " + strings.Join(names, "=<size> ‹dim› ") + "=<size>"}
@@ -173,31 +173,31 @@ func staticShapes(values []*ir.Value) Verdict {
 		Remedy: "bind any named dimensions with ‹dim›; pad what depends on the data to a fixed size, or move it to the end of the model"}
 }
 
-// unit judges one ONNX node with static shapes, which over quantized values is a QDQ unit.
-func (j *Judge) unit(s *subject) Verdict {
-	s.target, s.row = j.target, j.table.rows[s.Op]
+// unit checks one ONNX node with static shapes, which over quantized values is a QDQ unit.
+func (ch *Checker) unit(s *subject) Verdict {
+	s.target, s.row = ch.target, ch.table.rows[s.Op]
 	if s.row == nil {
 		return noBuilder(s.Op)
 	}
 	s.classify()
-	rules := j.table.rules[s.Op]
+	rules := ch.table.rules[s.Op]
 	if v := s.firstRule(rules, beforeTypes); !v.Safe() {
 		return v
 	}
-	v := j.typesAndRanks(s)
+	v := ch.typesAndRanks(s)
 	if v.Supported {
 		v = s.firstRule(rules, refusal)
 	}
 	if v.Supported {
 		v = s.firstRule(rules, hazard)
 	}
-	return worse(v, j.conversions(s))
+	return worse(v, ch.conversions(s))
 }
 
-// conversions judges the DequantizeLinear and QuantizeLinear nodes that the provider leaves
+// conversions checks the DequantizeLinear and QuantizeLinear nodes that the provider leaves
 // standing around a node that it runs in floating point.
-func (j *Judge) conversions(s *subject) Verdict {
-	v := taken
+func (ch *Checker) conversions(s *subject) Verdict {
+	v := accepted
 	if s.class != float || s.Op == export.Convert || s.source != nil {
 		return v
 	}
@@ -209,12 +209,12 @@ func (j *Judge) conversions(s *subject) Verdict {
 		if i >= len(s.In) {
 			x.In, x.Out = x.Out, x.In
 		}
-		v = worse(v, j.unit(&subject{ONNXNode: x}))
+		v = worse(v, ch.unit(&subject{ONNXNode: x}))
 	}
 	return v
 }
 
-func (j *Judge) typesAndRanks(s *subject) Verdict {
+func (ch *Checker) typesAndRanks(s *subject) Verdict {
 	for _, i := range s.row.Constant {
 		if v := s.operand(i); v != nil && !v.IsConst() {
 			return Verdict{Rule: ruleConstant, Reason: fmt.Sprintf("%s needs input %d to be a constant, and %q is not", s.Op, i, v.Label()),
@@ -226,13 +226,13 @@ func (j *Judge) typesAndRanks(s *subject) Verdict {
 	case !known:
 		return Verdict{Rule: ruleType, Reason: fmt.Sprintf("the HTP has no %s on %s data", s.Op, s.class.describe()),
 			Remedy: "compute it in a type that the HTP takes for it: " + s.row.classes()}
-	case s.class == float && !j.target.FP16 && !s.row.WithoutFP16:
-		return j.noFP16()
+	case s.class == float && !ch.target.FP16 && !s.row.WithoutFP16:
+		return ch.noFP16()
 	case s.rank() > limit:
 		return Verdict{Rule: ruleRank, Reason: fmt.Sprintf("%s has rank %d, and on %s data the HTP takes at most %d", s.Op, s.rank(), s.class.describe(), limit),
 			Remedy: "merge axes that move together"}
 	}
-	return taken
+	return accepted
 }
 
 func isTranspose(v *ir.Value) bool {

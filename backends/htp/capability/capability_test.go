@@ -35,7 +35,7 @@ func TestCoreNodesAreJudgedByTheirSpelling(t *testing.T) {
 		{"sm8650", "%x = input f32[1,2,3,3]\n%s = input f32[2]\n%c = const f32[2]\n%y = batch_norm %x, %s, %c, %c, %c", ruleConstant, `"s"`},
 		{"cpu", "%x = input f32[4]\n%y = relu %x", RuleNoHTP, "no HTP"},
 	} {
-		v := judgeFor(t, c.soc).Node(lastNode(t, c.source+"\noutput %y"))
+		v := checkerFor(t, c.soc).Node(lastNode(t, c.source+"\noutput %y"))
 		assert.Equal(t, c.rule, v.Rule, c.source)
 		assert.Equal(t, c.rule == "", v.Safe(), c.source)
 		assert.Contains(t, v.Reason+v.Hazard+v.Remedy, c.says, c.source)
@@ -52,7 +52,7 @@ func TestAnglesFromPositionsStayOutOfFP16(t *testing.T) {
 %s = sin %x
 %y = mul %c, %s
 output %y`)
-	found := judgeFor(t, "sm8650").Graph(g)
+	found := checkerFor(t, "sm8650").Graph(g)
 	for i, n := range g.Nodes {
 		assert.Equal(t, i < 3, found[n].Rule == ruleAngle, n.Op.Name())
 	}
@@ -73,11 +73,11 @@ func TestATargetCanBringItsOwnTable(t *testing.T) {
 	require.NoError(t, os.WriteFile(path, []byte(`ops: [{op: Erf, rank4: float}]
 rules:
   - {id: erf.wide, op: Erf, when: [in0.last_dim > 8], hazard: "{in0.name} is too wide"}`), 0o600))
-	j, err := For(&target.Target{Arch: 75, FP16: true, OpTable: path})
+	ch, err := For(&target.Target{Arch: 75, FP16: true, OpTable: path})
 	require.NoError(t, err)
-	assert.True(t, j.Node(lastNode(t, "%x = input f32[8]\n%y = erf %x\noutput %y")).Safe())
-	assert.Equal(t, "x is too wide", j.Node(lastNode(t, "%x = input f32[9]\n%y = erf %x\noutput %y")).Hazard)
-	assert.False(t, j.Node(lastNode(t, "%x = input f32[8]\n%y = relu %x\noutput %y")).Supported)
+	assert.True(t, ch.Node(lastNode(t, "%x = input f32[8]\n%y = erf %x\noutput %y")).Safe())
+	assert.Equal(t, "x is too wide", ch.Node(lastNode(t, "%x = input f32[9]\n%y = erf %x\noutput %y")).Hazard)
+	assert.False(t, ch.Node(lastNode(t, "%x = input f32[8]\n%y = relu %x\noutput %y")).Supported)
 }
 
 const oneOp = "ops:\n  - {op: Erf, rank4: float}\n"
@@ -117,8 +117,8 @@ func FuzzTable(f *testing.F) {
 	}
 	f.Fuzz(func(t *testing.T, source string) {
 		if parsed, err := parseTable("fuzz.yaml", []byte(source)); err == nil {
-			j := &Judge{&target.Target{Arch: 75, FP16: true}, parsed}
-			v := j.Node(lastNode(t, "%x = input f32[]\n%y = erf %x\noutput %y"))
+			ch := &Checker{&target.Target{Arch: 75, FP16: true}, parsed}
+			v := ch.Node(lastNode(t, "%x = input f32[]\n%y = erf %x\noutput %y"))
 			assert.Equal(t, v.Safe(), v.Rule == "")
 		}
 	})
@@ -127,7 +127,7 @@ func FuzzTable(f *testing.F) {
 func TestAnInputIsRoundedOnTheCPUIfAStepIsMagnified(t *testing.T) {
 	for reader, onCPU := range map[string]bool{"log": true, "relu": false} {
 		g := irtest.Parse(t, "%x = input f32[4]\n%q = convert %x : u8[4]{scale=0.02 zero=0}\n%y = "+reader+" %q : u8[4]{scale=0.02 zero=128}\noutput %y")
-		found := judgeFor(t, "sm8650").Graph(g)
+		found := checkerFor(t, "sm8650").Graph(g)
 		assert.Equal(t, onCPU, found[g.Nodes[0]] == roundingHazard, reader)
 		assert.NotContains(t, found, g.Nodes[1])
 	}

@@ -82,8 +82,8 @@ var valueFacts = map[string]func(s *subject, v *ir.Value) []string{
 			return yes(s.source.madeBy(v, "DequantizeLinear") != nil)
 		}
 		_, converted := ir.DefinedBy[op.Convert](v)
-		_, spelt := ir.DefinedBy[op.DequantizeLinear](v)
-		return yes(spelt || (converted && v.Quant == nil && v.Def.In[0].Quant != nil))
+		_, explicit := ir.DefinedBy[op.DequantizeLinear](v)
+		return yes(explicit || (converted && v.Quant == nil && v.Def.In[0].Quant != nil))
 	},
 	"axis":      whenQuantized(func(v *ir.Value) []string { return words(v.Quant.Axis) }),
 	"low":       whenQuantized(func(v *ir.Value) []string { return encodedBound(v, 0) }),

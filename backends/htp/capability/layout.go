@@ -48,37 +48,37 @@ func reshapesTransposedSquare(s *subject) bool {
 
 // layoutTrace walks up from a node to the Transpose that reaches it.
 type layoutTrace struct {
-	source *sourceGraph
-	spelt  map[*ir.Value]*ir.ONNXNode // the makers of values, where there is no source graph
-	seen   map[*ir.Value]bool
+	source   *sourceGraph
+	exported map[*ir.Value]*ir.ONNXNode // the makers of values, where there is no source graph
+	seen     map[*ir.Value]bool
 }
 
 // traceFrom returns a trace, and the subject's node with its true operands: the subject's own may be
 // stand-ins for quantized values, which have no makers.
 func traceFrom(s *subject) (layoutTrace, *ir.ONNXNode) {
-	t := layoutTrace{source: s.source, spelt: map[*ir.Value]*ir.ONNXNode{}, seen: map[*ir.Value]bool{}}
-	t.spell(s.core)
-	return t, cmp.Or(s.written, t.spelt[s.result()], s.ONNXNode)
+	t := layoutTrace{source: s.source, exported: map[*ir.Value]*ir.ONNXNode{}, seen: map[*ir.Value]bool{}}
+	t.export(s.core)
+	return t, cmp.Or(s.written, t.exported[s.result()], s.ONNXNode)
 }
 
 func (t layoutTrace) maker(v *ir.Value) *ir.ONNXNode {
 	if t.source != nil {
 		return t.source.maker[v]
 	}
-	if t.spelt[v] == nil {
-		t.spell(v.Def)
+	if t.exported[v] == nil {
+		t.export(v.Def)
 	}
-	return t.spelt[v]
+	return t.exported[v]
 }
 
-func (t layoutTrace) spell(n *ir.Node) {
+func (t layoutTrace) export(n *ir.Node) {
 	if n == nil {
 		return
 	}
-	units, _ := export.Node(n) // an op without a spelling is on the CPU, where the trace ends
+	units, _ := export.Node(n) // an op without an export is on the CPU, where the trace ends
 	for _, x := range units {
 		for _, out := range x.Out {
-			t.spelt[out] = x
+			t.exported[out] = x
 		}
 	}
 }

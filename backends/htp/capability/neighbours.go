@@ -20,7 +20,7 @@ var angleHazard = Verdict{
 const angleDepth = 12
 
 // Graph returns the verdicts that depend on a node's neighbours, and so override Node's.
-func (j *Judge) Graph(g *ir.Graph) map[*ir.Node]Verdict {
+func (ch *Checker) Graph(g *ir.Graph) map[*ir.Node]Verdict {
 	found := map[*ir.Node]Verdict{}
 	visited := map[*ir.Node]bool{}
 	var fromPosition func(n *ir.Node, depth int) bool
@@ -43,13 +43,13 @@ func (j *Judge) Graph(g *ir.Graph) map[*ir.Node]Verdict {
 		return found[n] == angleHazard
 	}
 	for _, n := range g.Nodes {
-		if u, is := n.Op.(op.Unary); is && (u == op.Sin || u == op.Cos) && j.target.FP16 {
+		if u, is := n.Op.(op.Unary); is && (u == op.Sin || u == op.Cos) && ch.target.FP16 {
 			fromPosition(n, angleDepth)
 		}
 	}
 	markShapeArithmetic(g, found)
 	markInputRounding(g, found)
-	if j.target.FP16 {
+	if ch.target.FP16 {
 		markThresholds(g, found)
 	}
 	return found

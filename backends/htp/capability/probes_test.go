@@ -15,11 +15,11 @@ import (
 	"github.com/seam/seam/internal/testkit/modeltest"
 )
 
-func judgeFor(t *testing.T, name string) *Judge {
+func checkerFor(t *testing.T, name string) *Checker {
 	target := modeltest.SoC(t, name)
-	j, err := For(target)
+	checker, err := For(target)
 	require.NoError(t, err)
-	return j
+	return checker
 }
 
 // tally counts how the table does on the recorded probes of one SoC.
@@ -45,7 +45,7 @@ func (c *tally) add(outcome string, v Verdict, found evidence) {
 }
 
 func replay(t *testing.T) (map[string]*tally, evidence) {
-	tallies, judges, found := map[string]*tally{}, map[string]*Judge{}, evidence{}
+	tallies, checkers, found := map[string]*tally{}, map[string]*Checker{}, evidence{}
 	path := filepath.Join(t.TempDir(), "probe.onnx")
 	for _, p := range irtest.Probes(t, "testdata/probes.gz") {
 		p.Save(t, path)
@@ -53,11 +53,11 @@ func replay(t *testing.T) (map[string]*tally, evidence) {
 		require.NoError(t, err, p.Name)
 		source := m.Entries[0].Source
 		for name, outcome := range p.Outcomes {
-			if judges[name] == nil {
-				judges[name], tallies[name] = judgeFor(t, name), &tally{}
+			if checkers[name] == nil {
+				checkers[name], tallies[name] = checkerFor(t, name), &tally{}
 			}
-			v := taken
-			for i, each := range judges[name].AsIs(source.Nodes, source.Outputs) {
+			v := accepted
+			for i, each := range checkers[name].AsIs(source.Nodes, source.Outputs) {
 				if v = worse(v, each); outcome != "refused" && each.Supported {
 					found[source.Nodes[i].Op]++
 				}

@@ -25,7 +25,7 @@ func TestTheRuntimeMergesEqualNodesAndDropsIdleOnes(t *testing.T) {
 	x := &ir.Value{Type: row, Name: "x"}
 	whole := f.add("Slice", row, x, op.Ints(0), op.Ints(math.MaxInt64))
 	y := f.add("Sub", row, f.add("Erf", row, x), f.add("Erf", row, whole))
-	verdicts := judgeFor(t, "sm8650").AsIs(f, []*ir.Value{y})
+	verdicts := checkerFor(t, "sm8650").AsIs(f, []*ir.Value{y})
 	assert.True(t, verdicts[0].Folded)
 	assert.Same(t, f[2], verdicts[1].MergedInto, "it keeps the one that it meets first, coming from the output")
 	assert.Nil(t, verdicts[2].MergedInto)
@@ -38,7 +38,7 @@ func TestALostRankSpreadsUntilAResultIsAScalar(t *testing.T) {
 	x := &ir.Value{Type: ir.TypeOf(ir.Bool, 2, 3).WithoutShape(), Name: "x"}
 	shape := f.add("Shape", ir.TypeOf(ir.I64, 2), f.add("Not", ir.TypeOf(ir.Bool, 2, 3), x))
 	y := f.add("Abs", scalar, f.add("Gather", scalar, shape, ir.Const(ir.Scalar(int64(1)))))
-	for i, v := range judgeFor(t, "sm8650").AsIs(f, []*ir.Value{y}) {
+	for i, v := range checkerFor(t, "sm8650").AsIs(f, []*ir.Value{y}) {
 		assert.Equal(t, f[i].Op == "Abs", v.Supported, f[i].Op)
 		assert.False(t, v.Folded, f[i].Op)
 	}

@@ -38,8 +38,8 @@ func (c class) describe() string {
 // subject is a node under judgement.
 type subject struct {
 	*ir.ONNXNode
-	source  *sourceGraph // nil for the spelling of a core node
-	core    *ir.Node     // the node that it spells, if any
+	source  *sourceGraph // nil for the export of a core node
+	core    *ir.Node     // the node that it exports, if any
 	written *ir.ONNXNode // the file's node, if this is the QDQ unit around it
 	target  *target.Target
 	row     *row
@@ -122,5 +122,5 @@ func (s *subject) firstRule(rules []*rule, e effect) Verdict {
 		}
 		return Verdict{Rule: r.ID, Reason: s.fill(r.Refusal), Remedy: r.Remedy}
 	}
-	return taken
+	return accepted
 }

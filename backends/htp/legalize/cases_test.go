@@ -18,14 +18,14 @@ import (
 	"github.com/seam/seam/ir/op"
 )
 
-// rescue legalizes g, and checks that all of it is then taken and that its results are the same.
-func rescue(t *testing.T, g *ir.Graph) {
-	takes := takesOn(t, "sm8650")
+// requireDecomposed legalizes g, and checks that all of it is then supported and that its results are the same.
+func requireDecomposed(t *testing.T, g *ir.Graph) {
+	supports := supportsOn(t, "sm8650")
 	inputs, want := inputsFor(g)
 	require.NotNil(t, want)
-	offload(t, g, takes)
+	offload(t, g, supports)
 	for _, n := range g.Nodes {
-		assert.True(t, takes(n), n.Op.Name())
+		assert.True(t, supports(n), n.Op.Name())
 	}
 	irtest.RequireClose(t, want, irtest.Run(t, g, inputs), 1e-6)
 }
@@ -43,16 +43,16 @@ func TestWindowsOfRankSixAreMerged(t *testing.T) {
 %%t = transpose %%s {perm=[%s]}
 %%y = reshape %%t, i64[3](4,16,4)
 output %%y`, c.split, c.perm))
-		rescue(t, g)
+		requireDecomposed(t, g)
 		assert.LessOrEqual(t, len(g.Nodes), c.nodes)
 	}
 }
 
 func TestAnInputOfRankSixLeavesOnlyItsReshapeOnTheCPU(t *testing.T) {
-	g, takes := irtest.Parse(t, "%x = input f32[2,2,2,2,2,2]\n%y = tanh %x\noutput %y"), takesOn(t, "sm8650")
-	offload(t, g, takes)
+	g, supports := irtest.Parse(t, "%x = input f32[2,2,2,2,2,2]\n%y = tanh %x\noutput %y"), supportsOn(t, "sm8650")
+	offload(t, g, supports)
 	require.Len(t, g.Nodes, 3)
-	assert.Equal(t, []bool{false, true, false}, []bool{takes(g.Nodes[0]), takes(g.Nodes[1]), takes(g.Nodes[2])})
+	assert.Equal(t, []bool{false, true, false}, []bool{supports(g.Nodes[0]), supports(g.Nodes[1]), supports(g.Nodes[2])})
 }
 
 func TestOnlyOneReshapeReadsAnInputOfRankSix(t *testing.T) {
@@ -62,7 +62,7 @@ func TestOnlyOneReshapeReadsAnInputOfRankSix(t *testing.T) {
 %y = add %a, %b
 output %y`)
 	inputs, want := inputsFor(g)
-	offload(t, g, takesOn(t, "sm8650"))
+	offload(t, g, supportsOn(t, "sm8650"))
 	assert.Len(t, g.Users()[g.Inputs[0]], 1)
 	irtest.RequireClose(t, want, irtest.Run(t, g, inputs), 1e-6)
 }
@@ -71,7 +71,7 @@ func TestRemainderIsExactAtEveryRatio(t *testing.T) {
 	dividends := []float64{65472, -60000, 7.5, -7.5, 0.25, 0, 2047, 3}
 	divisors := []float64{0x1p-13 * 3, 7, 2.5, -2, 3, 1, 2048, 3}
 	g := irtest.Parse(t, "%x = input f32[8]\n%d = input f32[8]\n%y = fmod %x, %d\noutput %y")
-	_, whole := offload(t, g, takesOn(t, "sm8650"))
+	_, whole := offload(t, g, supportsOn(t, "sm8650"))
 	require.True(t, whole)
 	got := irtest.Run(t, g, []*ir.Tensor{ir.FromFloats(ir.F32, dividends, 8), ir.FromFloats(ir.F32, divisors, 8)})[0].Floats()
 	for i, x := range dividends {
@@ -88,7 +88,7 @@ func TestCubicSamplesAreSumsOfNearestOnes(t *testing.T) {
 output %%y`, padding, aligned))
 			inputs := irtest.Inputs(g, 1) // some points lie outside the image
 			want := irtest.Run(t, g, inputs)
-			_, whole := offload(t, g, takesOn(t, "sm8650"))
+			_, whole := offload(t, g, supportsOn(t, "sm8650"))
 			require.True(t, whole)
 			irtest.RequireClose(t, want, irtest.Run(t, g, inputs), 1e-5)
 		}
@@ -106,7 +106,7 @@ func TestIntegersAndBoolsKeepTheirOutwardTypes(t *testing.T) {
 		"%x = input i64[4,3]\n%y = cast %x {to=bool}",
 		"%x = input f32[4,3]\n%s = mul %x, f32[](9)\n%y = cast %s {to=i64}",
 	} {
-		t.Run(source, func(t *testing.T) { rescue(t, irtest.Parse(t, source+"\noutput %y")) })
+		t.Run(source, func(t *testing.T) { requireDecomposed(t, irtest.Parse(t, source+"\noutput %y")) })
 	}
 }
 
@@ -117,7 +117,7 @@ func TestResizeWithAnInexactTieIsNotRewritten(t *testing.T) {
 		resize := op.Resize{Mode: op.InterpolateNearest, Coordinates: "half_pixel_symmetric", Rounding: "ceil", Aspect: "stretch"}
 		scales := ir.Const(ir.FromFloats(ir.F32, []float64{1, 1, 1.5}, 3))
 		y := b.Emit(resize, b.Input("x", ir.TypeOf(ir.F32, 1, 1, length)), nil, scales)
-		assert.Equal(t, rewritten, Parts(y.Def, takesOn(t, "sm8650")) != nil, length)
+		assert.Equal(t, rewritten, Parts(y.Def, supportsOn(t, "sm8650")) != nil, length)
 	}
 }
 
@@ -130,7 +130,7 @@ func TestShapesThatFaultTheHTPAreRewritten(t *testing.T) {
 		"%x = input f32[1,4,3,3]\n%g = const f32[4]\n%y = group_norm %x, %g, %g {groups=2 eps=1e-05}":         "layer_norm",
 	} {
 		g := irtest.Parse(t, source+"\noutput %y")
-		rescue(t, g)
+		requireDecomposed(t, g)
 		assert.True(t, slices.ContainsFunc(g.Nodes, func(n *ir.Node) bool { return n.Op.Name() == want }), source)
 	}
 }
@@ -160,19 +160,19 @@ func batchNormWithScale(t *testing.T, asInput bool) *ir.Graph {
 }
 
 func TestBatchNormScaleMayBeAnInputOrAnIdentity(t *testing.T) {
-	takes := takesOn(t, "sm8650")
+	supports := supportsOn(t, "sm8650")
 	folded := batchNormWithScale(t, false)
 	require.Len(t, folded.Nodes, 1)
-	assert.True(t, takes(folded.Nodes[0]))
+	assert.True(t, supports(folded.Nodes[0]))
 
 	open := batchNormWithScale(t, true)
-	assert.False(t, takes(open.Nodes[len(open.Nodes)-1]))
-	rescue(t, open)
+	assert.False(t, supports(open.Nodes[len(open.Nodes)-1]))
+	requireDecomposed(t, open)
 }
 
 func TestManyShortRowsOfIntegersAreLookedUpByElement(t *testing.T) {
 	g := irtest.Parse(t, "%x = input i32[9,2,2]\n%i = input i64[5,8]\n%y = gather %x, %i\noutput %y")
-	rescue(t, g)
+	requireDecomposed(t, g)
 	at := slices.IndexFunc(g.Nodes, func(n *ir.Node) bool { return n.Op == op.Gather{} })
 	assert.Equal(t, []int{36}, sizes(g.Nodes[at].In[0]))
 }
@@ -182,7 +182,7 @@ func TestAKernelOutgrowsItsPadding(t *testing.T) {
 %w = const f32[4,3,1,5]
 %y = conv %x, %w {pads=[2,1,1,1]}
 output %y`)
-	rescue(t, g)
+	requireDecomposed(t, g)
 	assert.Equal(t, "f32[4,3,5,5]", g.Nodes[0].In[1].String())
 }
 
@@ -191,7 +191,7 @@ func TestAPaddedKernelOfItsInputsSizeIsWidened(t *testing.T) {
 %w = const f32[4,3,3,3]
 %y = conv %x, %w {pads=[1,1,0,0] strides=[2,2]}
 output %y`)
-	rescue(t, g)
+	requireDecomposed(t, g)
 	assert.Equal(t, "f32[4,3,3,5]", g.Nodes[0].In[1].String())
 }
 
@@ -202,14 +202,14 @@ func TestAQuantizedDepthwiseKernelOfOneElementIsWidened(t *testing.T) {
 %c = conv %q, %w {groups=3 strides=[2,2]} : u8[1,3,2,3]{scale=0.02 zero=128}
 %y = convert %c
 output %y`)
-	rescue(t, g)
+	requireDecomposed(t, g)
 	assert.Equal(t, "u8[3,1,1,3]{scale=0.01 zero=120}", g.Nodes[1].In[1].String())
 }
 
 func TestAnEdgePadOfRankSixIsDoneAxisByAxis(t *testing.T) {
 	g := irtest.Parse(t, "%x = input f32[1,2,2,2,3,3]\n%y = pad %x, i64[12](0,1,0,2,0,1,0,1,2,0,0,2) {mode=edge}\noutput %y")
 	inputs, want := inputsFor(g)
-	_, whole := offload(t, g, takesOn(t, "sm8650"))
+	_, whole := offload(t, g, supportsOn(t, "sm8650"))
 	assert.True(t, whole)
 	irtest.RequireClose(t, want, irtest.Run(t, g, inputs), 0)
 }
@@ -220,7 +220,7 @@ func TestA16BitTanhOf16RowsIsComputedOnAVector(t *testing.T) {
 %h = tanh %q : u16[1,16,3]{scale=0.000030517578125 zero=32768}
 %y = convert %h
 output %y`)
-	rescue(t, g)
+	requireDecomposed(t, g)
 	at := slices.IndexFunc(g.Nodes, func(n *ir.Node) bool { return n.Op == op.Tanh })
 	assert.Equal(t, []int{48}, sizes(g.Nodes[at].In[0]))
 }
@@ -233,14 +233,14 @@ func TestAQuantizedProductIsFencedFromItsReshapeToRankFive(t *testing.T) {
 %r = reshape %p, i64[5](2,1,2,2,6) : u8[2,1,2,2,6]{scale=0.02 zero=128}
 %y = convert %r
 output %y`)
-	rescue(t, g)
+	requireDecomposed(t, g)
 	assert.True(t, slices.ContainsFunc(g.Nodes, func(n *ir.Node) bool { return n.Op == op.Mul && n.Out[0].DType == ir.U8 }))
 }
 
 func TestAPadIsMergedOnlyIntoAPoolThatItMakesHazardous(t *testing.T) {
 	for pool, stays := range map[string]bool{"kernel=[3,3]": true, "kernel=[2,2] strides=[2,2]": false} {
 		g := irtest.Parse(t, "%x = input f32[1,3,8,8]\n%p = pad %x, i64[8](0,0,1,1,0,0,1,1) {mode=constant}\n%y = average_pool %p {"+pool+"}\noutput %y")
-		rescue(t, g)
+		requireDecomposed(t, g)
 		assert.Equal(t, stays, slices.ContainsFunc(g.Nodes, func(n *ir.Node) bool { return n.Op.Name() == "average_pool" }), pool)
 	}
 }
@@ -252,7 +252,7 @@ func TestAProductOfDequantizedBytesGetsFloatWeights(t *testing.T) {
 %b = const f32[8]
 %y = linear %real, %w, %b
 output %y`)
-	rescue(t, g)
+	requireDecomposed(t, g)
 	assert.Equal(t, "f32[8,8]", g.Nodes[len(g.Nodes)-1].In[1].String())
 }
 
@@ -270,21 +270,21 @@ func TestTheRuntimesTransposesAreKeptOffByteAndInt64Results(t *testing.T) {
 		"%t = transpose %x {perm=[3,2,1,0]}\n%y = cast %t {to=u8}":        false,
 	} {
 		g := irtest.Parse(t, "%x = input f32[1,4,6,8]\n"+body+"\noutput %y")
-		rescue(t, g)
+		requireDecomposed(t, g)
 		assert.Equal(t, fenced, op.KeepsBytes(g.Outputs[0].Value.Def.Op), body)
 	}
 }
 
 func TestATransposedSquareIsNotFlattenedDirectly(t *testing.T) {
 	g := irtest.Parse(t, "%x = input f32[1,4,1,4]\n%t = transpose %x {perm=[0,2,3,1]}\n%a = abs %t\n%y = reshape %a, i64[1](16)\noutput %y")
-	rescue(t, g)
+	requireDecomposed(t, g)
 	assert.Equal(t, []int{4, 4}, sizes(g.Outputs[0].Value.Def.In[0]))
 }
 
 func TestAScaledSumIsFencedOnlyIfItsRowsAreShort(t *testing.T) {
 	for shape, fenced := range map[string]bool{"[8,16]": true, "[8,64]": false} {
 		g := irtest.Parse(t, "%x = input f32"+shape+"\n%a = const f32"+shape+"\n%s = add %x, %a\n%y = mul %s, f32[](0.5)\noutput %y")
-		rescue(t, g)
+		requireDecomposed(t, g)
 		assert.Equal(t, fenced, op.Is(g.Outputs[0].Value.Def.In[0], op.Max), shape)
 	}
 }
@@ -296,7 +296,7 @@ func TestNarrowLogitsGetAWiderEncoding(t *testing.T) {
 %y = convert %s
 output %y`)
 	inputs, want := inputsFor(g)
-	offload(t, g, takesOn(t, "sm8650"))
+	offload(t, g, supportsOn(t, "sm8650"))
 	scale, _, _ := g.Outputs[0].Value.Def.In[0].Def.In[0].Quant.Scalar()
 	assert.InDelta(t, 0.5, 65535*scale, 1e-6)
 	irtest.RequireClose(t, want, irtest.Run(t, g, inputs), 1e-4)
@@ -304,7 +304,7 @@ output %y`)
 
 func TestChannelsArePaddedByAConcat(t *testing.T) {
 	g := irtest.Parse(t, "%x = input f32[1,8,4,4]\n%y = pad %x, i64[8](0,0,0,0,0,2,0,0) {mode=constant}\noutput %y")
-	rescue(t, g)
+	requireDecomposed(t, g)
 	assert.False(t, slices.ContainsFunc(g.Nodes, func(n *ir.Node) bool { return n.Op.Name() == "pad" }))
 }
 
@@ -315,7 +315,7 @@ func TestAScalarFactorIsFencedFromWhatWouldFoldIt(t *testing.T) {
 		"%m = mul %x, f32[](0.5)\n%y = reshape %m, i64[5](1,1,4,2,3)": true,
 	} {
 		g := irtest.Parse(t, "%x = input f32[1,4,6]\n"+body+"\noutput %y")
-		rescue(t, g)
+		requireDecomposed(t, g)
 		assert.Equal(t, fenced, op.Is(g.Outputs[0].Value.Def.In[0], op.Max), body)
 	}
 }

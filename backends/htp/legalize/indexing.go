@@ -19,7 +19,7 @@ func nonNegative(b *decompose.Builder, indices *ir.Value, lengths ...int) *ir.Va
 		length = decompose.Number(indices, float64(lengths[0]))
 	}
 	wrapped := b.Emit(op.Where{}, b.With(op.Less, indices, 0), b.Add(indices, length), indices)
-	return b.Emit(op.Clip(0, float32(math.Inf(1))), wrapped) // changes nothing, and proves the sign to the judge
+	return b.Emit(op.Clip(0, float32(math.Inf(1))), wrapped) // changes nothing, and proves the sign to the checker
 }
 
 func wrapIndices(b *decompose.Builder, n *ir.Node) []*ir.Value {

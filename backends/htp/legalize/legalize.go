@@ -1,7 +1,7 @@
 // Package legalize rewrites what the HTP refuses or gets wrong into what it runs rightly. It may change in
 // any release.
 //
-// It knows no rule of the HTP: it tries recipes, and asks a Takes whether the result will do. Most
+// It knows no rule of the HTP: it tries recipes, and asks Supports whether the result will do. Most
 // rewrites replace one node and are made by Finish, after placement, so that a node that stays on
 // the CPU keeps its exact and fast form. Prepare comes before placement, since
 // it changes the tensors between nodes.
@@ -18,8 +18,8 @@ import (
 	"github.com/seam/seam/ir/rewrite"
 )
 
-// Takes reports whether the target runs a node rightly, as it is.
-type Takes = func(*ir.Node) bool
+// Supports reports whether the target runs a node rightly, as it is.
+type Supports = func(*ir.Node) bool
 
 // A rule is a recipe with what the report says of it.
 type rule struct {
@@ -40,14 +40,14 @@ const (
 	maxTrials = 256
 )
 
-// search looks for the nodes that can stand for one that is not taken.
+// search looks for the nodes that can stand for one that is not supported.
 type search struct {
-	takes  Takes
-	rules  []rule
-	trials int
+	supports Supports
+	rules    []rule
+	trials   int
 }
 
-// expand returns nodes that are all taken and the rules that led to them, or nil.
+// expand returns nodes that are all supported and the rules that led to them, or nil.
 func (s *search) expand(n *ir.Node, depth int) (parts []*ir.Node, used []*rule) {
 	for i := range s.rules {
 		if depth == maxDepth || s.trials == maxTrials {
@@ -67,7 +67,7 @@ func (s *search) expand(n *ir.Node, depth int) (parts []*ir.Node, used []*rule) 
 
 func (s *search) settle(made []*ir.Node, depth int) (parts []*ir.Node, used []*rule) {
 	for _, n := range made {
-		if s.takes(n) {
+		if s.supports(n) {
 			parts = append(parts, n)
 			continue
 		}
@@ -90,27 +90,22 @@ func fixed(n *ir.Node) bool {
 	return len(n.In) > 0 && len(n.Out) > 0 && n.Out[0].Elements() > 0
 }
 
-// Parts returns nodes that the target takes and that compute n's results, or nil if there are none.
+// Parts returns nodes that the target supports and that compute n's results, or nil if there are none.
 // It changes nothing, and reads no weight.
-func Parts(n *ir.Node, takes Takes) []*ir.Node {
+func Parts(n *ir.Node, supports Supports) []*ir.Node {
 	if !fixed(n) {
 		return nil
 	}
-	parts, _ := (&search{takes: takes, rules: nodeRules(weights{})}).expand(n, 0)
+	parts, _ := (&search{supports: supports, rules: nodeRules(weights{})}).expand(n, 0)
 	return parts
 }
 
-// OrParts also accepts the nodes that Finish can replace by their Parts.
-func OrParts(takes Takes) Takes {
-	return func(n *ir.Node) bool { return takes(n) || Parts(n, takes) != nil }
-}
-
-// Finish replaces each node that is placed on the HTP but not taken as it is by its Parts, and
+// Finish replaces each node that is placed on the HTP but not supported as it is by its Parts, and
 // notes the rewrites in m. Regions stay as they are.
-func Finish(m *model.Model, takes Takes) error {
+func Finish(m *model.Model, supports Supports) error {
 	rules := nodeRules(weights{})
 	for _, e := range m.Entries {
-		if err := finishEntry(e, takes, rules); err != nil {
+		if err := finishEntry(e, supports, rules); err != nil {
 			return err
 		}
 	}
@@ -118,15 +113,15 @@ func Finish(m *model.Model, takes Takes) error {
 	return nil
 }
 
-func finishEntry(e *model.Entry, takes Takes, rules []rule) error {
+func finishEntry(e *model.Entry, supports Supports, rules []rule) error {
 	patch, placed := rewrite.Patch{}, &plan.Plan{}
 	for _, region := range e.Plan.Regions {
 		start := len(placed.Verdicts)
 		for i := region.Start; i < region.End; i++ {
 			n := e.Graph.Nodes[i]
 			parts, used := []*ir.Node{n}, []*rule(nil)
-			if region.Device == plan.HTP && !takes(n) {
-				if parts, used = (&search{takes: takes, rules: rules}).expand(n, 0); parts == nil {
+			if region.Device == plan.HTP && !supports(n) {
+				if parts, used = (&search{supports: supports, rules: rules}).expand(n, 0); parts == nil {
 					return n.Blame(errors.New("internal error: it is placed on the HTP, which cannot run it"))
 				}
 			}
@@ -184,7 +179,7 @@ func nodeRules(w weights) []rule {
 		{"cubic-sample", one(cubicSample), "computed a cubic GridSample from 16 nearest ones",
 			"in fp16 a position moves by up to 1/1024 of the image's side"},
 		{"int32", throughInt32, "computed on integers or bools as int32", ""},
-		{"norm", one(spellNorm), "spelt norms out where the HTP's own op does not apply", ""},
+		{"norm", one(decomposeNorm), "spelt norms out where the HTP's own op does not apply", ""},
 		{"conv-transpose", one(transposedAsConv), "computed transposed convolutions as convolutions of a spread input", ""},
 		{"resample", one(resample), "computed pools and resizes one axis at a time, by look-ups or products", ""},
 		{"pool-indices", poolWithIndices, "found a MaxPool's indices by an ArgMax over each window", "of elements that are equal in fp16, it names the first"},

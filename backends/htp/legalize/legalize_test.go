@@ -24,29 +24,28 @@ import (
 	"github.com/seam/seam/passes"
 )
 
-func takesOn(t *testing.T, name string) Takes {
-	target := modeltest.SoC(t, name)
-	judge, err := capability.For(target)
+func supportsOn(t *testing.T, name string) Supports {
+	checker, err := capability.For(modeltest.SoC(t, name))
 	require.NoError(t, err)
-	return func(n *ir.Node) bool { return judge.Node(n).Safe() }
+	return func(n *ir.Node) bool { return checker.Node(n).Safe() }
 }
 
 // offload legalizes all of g that can go to the HTP, and reports whether that is all but reshapes.
-func offload(t *testing.T, g *ir.Graph, takes Takes) (m *model.Model, whole bool) {
+func offload(t *testing.T, g *ir.Graph, supports Supports) (m *model.Model, whole bool) {
 	e := &model.Entry{Graph: g, Plan: &plan.Plan{}}
 	m, whole = &model.Model{Entries: []*model.Entry{e}}, true
-	require.NoError(t, Prepare(m, takes))
+	require.NoError(t, Prepare(m, supports))
 	for i, n := range g.Nodes {
 		device := plan.HTP
-		if !takes(n) && Parts(n, takes) == nil {
+		if !supports(n) && Parts(n, supports) == nil {
 			device, whole = plan.CPU, whole && op.KeepsBytes(n.Op)
 		}
 		e.Plan.Verdicts, e.Plan.Regions = append(e.Plan.Verdicts, plan.Verdict{Device: device}), append(e.Plan.Regions, plan.Region{Device: device, Start: i, End: i + 1})
 	}
-	require.NoError(t, Finish(m, takes))
+	require.NoError(t, Finish(m, supports))
 	require.NoError(t, errors.Join(ir.Verify(g), e.Plan.Check(len(g.Nodes))))
 	for i, n := range g.Nodes {
-		require.True(t, e.Plan.Verdicts[i].Device == plan.CPU || takes(n), n.Op.Name())
+		require.True(t, e.Plan.Verdicts[i].Device == plan.CPU || supports(n), n.Op.Name())
 	}
 	return m, whole
 }
@@ -83,8 +82,8 @@ func finite(tensors []*ir.Tensor) bool {
 }
 
 func TestTroubledProbesAreRescuedAndKeepTheirMeaning(t *testing.T) {
-	takes, path := takesOn(t, "sm8650"), filepath.Join(t.TempDir(), "probe.onnx")
-	floats, rescued, fired := 0, 0, map[string]bool{}
+	supports, path := supportsOn(t, "sm8650"), filepath.Join(t.TempDir(), "probe.onnx")
+	floats, decomposed, fired := 0, 0, map[string]bool{}
 	for _, p := range irtest.Probes(t, "../capability/testdata/probes.gz") {
 		if p.Outcomes["sm8650"] == "right" || p.Kind == "f64" {
 			continue
@@ -97,10 +96,10 @@ func TestTroubledProbesAreRescuedAndKeepTheirMeaning(t *testing.T) {
 			g := imported.Entries[0].Graph
 			require.NoError(t, passes.Optimize(g))
 			before := g.Clone()
-			m, whole := offload(t, g, takes)
+			m, whole := offload(t, g, supports)
 			if p.Kind[0] == 'f' {
 				if floats++; whole {
-					rescued++
+					decomposed++
 				}
 			}
 			if m.Notes == nil {
@@ -115,7 +114,7 @@ func TestTroubledProbesAreRescuedAndKeepTheirMeaning(t *testing.T) {
 			}
 		})
 	}
-	assert.Greater(t, float64(rescued), 0.85*float64(floats))
+	assert.Greater(t, float64(decomposed), 0.85*float64(floats))
 	for _, r := range nodeRules(nil) {
 		assert.True(t, fired[r.id] || slices.Contains([]string{"block-weights", "dynamic-quantization", "unfuse", "fence", "activation", "vector", "channel", "elements", "scale", "logits", "addend", "input", "column"}, r.id), r.id)
 	}
@@ -136,7 +135,7 @@ func TestFunctionsHoldOverTheirDomains(t *testing.T) {
 			ir.View[float32](x)[i] = float32(c.low + (c.high-c.low)*float64(i)/4000)
 		}
 		want := irtest.Run(t, g, []*ir.Tensor{x})
-		m, whole := offload(t, g, takesOn(t, "sm8650"))
+		m, whole := offload(t, g, supportsOn(t, "sm8650"))
 		require.True(t, whole, c.name)
 		assert.Equal(t, c.name == "erf" || c.name == "softplus", m.Notes[0].Bound != "", c.name)
 		assert.InDeltaSlice(t, want[0].Floats(), runWithinHalf(t, g, x)[0].Floats(), c.most, c.name)
@@ -160,7 +159,7 @@ func TestSpelledNormDoesNotOverflow(t *testing.T) {
 %y = sqrt %e
 output %y`)
 	x := ir.FromFloats(ir.F32, []float64{8000, 1, -3, 0, 0, 0}, 2, 3)
-	offload(t, g, takesOn(t, "sm8650"))
+	offload(t, g, supportsOn(t, "sm8650"))
 	assert.InEpsilonSlice(t, []float64{8000, math.Sqrt(1e-5)}, runWithinHalf(t, g, x)[0].Floats(), 1e-5)
 }
 
@@ -168,7 +167,7 @@ func TestFusedNodeIsTakenApartToRescueAPart(t *testing.T) {
 	g := irtest.Parse(t, "%x = input f32[2,8]\n%y = glu %x {act.fn=softplus}\noutput %y")
 	inputs := irtest.Inputs(g, 1)
 	want := irtest.Run(t, g, inputs)
-	_, whole := offload(t, g, takesOn(t, "sm8650"))
+	_, whole := offload(t, g, supportsOn(t, "sm8650"))
 	assert.True(t, whole)
 	irtest.RequireClose(t, want, irtest.Run(t, g, inputs), 1.3e-4)
 }
@@ -176,14 +175,14 @@ func TestFusedNodeIsTakenApartToRescueAPart(t *testing.T) {
 func TestNodeOnTheCPUIsNotRewritten(t *testing.T) {
 	g := irtest.Parse(t, "%x = input f32[4]\n%y = erf %x\noutput %y")
 	m := &model.Model{Entries: []*model.Entry{{Graph: g, Plan: plan.OnCPU(1, "pinned")}}}
-	require.NoError(t, errors.Join(Prepare(m, takesOn(t, "sm8650")), Finish(m, takesOn(t, "sm8650"))))
+	require.NoError(t, errors.Join(Prepare(m, supportsOn(t, "sm8650")), Finish(m, supportsOn(t, "sm8650"))))
 	assert.Equal(t, op.Erf, g.Nodes[0].Op)
 	assert.Empty(t, m.Notes)
 }
 
 func TestWideConstantIsNeverNarrowed(t *testing.T) {
 	g := irtest.Parse(t, "%x = input i64[4]\n%y = max %x, i64[](1099511627776)\noutput %y")
-	assert.Nil(t, Parts(g.Nodes[0], takesOn(t, "sm8650")))
+	assert.Nil(t, Parts(g.Nodes[0], supportsOn(t, "sm8650")))
 }
 
 func TestBlockWeightsAreReencodedOnceForAllEntries(t *testing.T) {
@@ -204,7 +203,7 @@ func TestBlockWeightsAreReencodedOnceForAllEntries(t *testing.T) {
 		m.Entries = append(m.Entries, &model.Entry{Graph: g, Plan: &plan.Plan{
 			Verdicts: []plan.Verdict{{Device: plan.HTP}}, Regions: []plan.Region{{Device: plan.HTP, End: 1}}}})
 	}
-	require.NoError(t, Finish(m, takesOn(t, "sm8650")))
+	require.NoError(t, Finish(m, supportsOn(t, "sm8650")))
 	reencoded := m.Entries[0].Graph.Nodes[0].In[1]
 	assert.Same(t, reencoded, m.Entries[1].Graph.Nodes[0].In[1])
 	assert.Equal(t, layout.Q8, reencoded.Layout)

@@ -48,8 +48,8 @@ func fewerAxesOfNorm(b *decompose.Builder, n *ir.Node) []*ir.Value {
 	return b.EmitN(1, last, operands...)
 }
 
-// spellNorm applies a norm's gain and bias in nodes of their own, which may take them at run time.
-func spellNorm(b *decompose.Builder, n *ir.Node) *ir.Value {
+// decomposeNorm applies a norm's gain and bias in nodes of their own, which may take them at run time.
+func decomposeNorm(b *decompose.Builder, n *ir.Node) *ir.Value {
 	x := n.In[0]
 	perChannel := func(v *ir.Value) *ir.Value {
 		if v == nil {

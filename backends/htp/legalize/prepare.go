@@ -19,13 +19,13 @@ const highestRank = 5
 // Prepare makes the exact rewrites that reach past one node, in each entry of m: it removes tensors
 // whose rank the HTP cannot hold, rescales sums of squares that would overflow fp16, and merges the
 // Pads that ONNX Runtime would merge into a hazard.
-func Prepare(m *model.Model, takes Takes) error {
+func Prepare(m *model.Model, supports Supports) error {
 	rules := []rewrite.Rule{
 		onDriver(rule{id: "empty-parts", recipe: decompose.One(dropEmptyParts)}, nil),
 		onDriver(rule{id: "rank", recipe: shedAxes, text: "merged axes to reach a rank that the HTP takes"}, nil),
-		onDriver(rule{id: "pads", recipe: mergeHarmfulPad(takes)}, takes),
+		onDriver(rule{id: "pads", recipe: mergeHarmfulPad(supports)}, supports),
 		onDriver(rule{id: "squares", recipe: decompose.One(rescaleSquares),
-			text: "divided by the largest element before summing squares, which would overflow fp16"}, takes),
+			text: "divided by the largest element before summing squares, which would overflow fp16"}, supports),
 	}
 	for _, e := range m.Entries {
 		fired, err := rewrite.Sweep(e.Graph, rules...)
@@ -68,7 +68,7 @@ func tooHigh(v *ir.Value) bool {
 func Unfuse(g *ir.Graph) error {
 	recipe := func(b *decompose.Builder, n *ir.Node) []*ir.Value {
 		if _, is := n.Op.(op.BatchNorm); is {
-			return decompose.One(spellNorm)(b, n)
+			return decompose.One(decomposeNorm)(b, n)
 		}
 		if op.Has(op.ActivationOf(n.Op), op.Clamps) {
 			return nil
@@ -81,8 +81,8 @@ func Unfuse(g *ir.Graph) error {
 	return rewrite.Apply(g, onDriver(rule{id: "unfuse", recipe: recipe}, nil))
 }
 
-// onDriver makes a rule for the rewrite driver. If only is set, it fires on the nodes that only takes.
-func onDriver(r rule, only Takes) rewrite.Rule {
+// onDriver makes a rule for the rewrite driver. If only is set, it fires on the nodes that only supports.
+func onDriver(r rule, only Supports) rewrite.Rule {
 	return rewrite.Named(r.logged(), func(b *rewrite.Builder, n *ir.Node) []*ir.Value {
 		parts := decompose.Try(n, r.recipe)
 		if parts == nil || (only != nil && !only(n)) {

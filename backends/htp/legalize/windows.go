@@ -44,7 +44,7 @@ func explicitPads(b *decompose.Builder, n *ir.Node) *ir.Value {
 // mergeHarmfulPad moves a float Pad of zeros into the padding of the Conv or AveragePool that reads it,
 // if the target would not take the result. ONNX Runtime merges the two in any case, and this way the
 // merged node is judged and rewritten.
-func mergeHarmfulPad(takes Takes) decompose.Recipe {
+func mergeHarmfulPad(supports Supports) decompose.Recipe {
 	return decompose.One(func(b *decompose.Builder, n *ir.Node) *ir.Value {
 		x, pads := beforeZeroPad(n.Operand(0))
 		if x == nil || !fixed(n) {
@@ -61,7 +61,7 @@ func mergeHarmfulPad(takes Takes) decompose.Recipe {
 				y = b.Emit(op.AveragePool{Window: explicitWindow(g, pads), Kernel: o.Kernel, CountPads: true}, x)
 			}
 		}
-		if y == nil || y.Def == nil || takes(y.Def) {
+		if y == nil || y.Def == nil || supports(y.Def) {
 			return nil
 		}
 		return y
