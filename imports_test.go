@@ -7,6 +7,7 @@ import (
 	"os"
 	"path"
 	"path/filepath"
+	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -33,7 +34,7 @@ var mayReach = map[string][]string{
 
 // compilingHalves are the packages of the back ends that may link passes. No other package of the
 // folders above links one, so an app that runs artifacts carries no compiler.
-var compilingHalves = []string{"backends", "backends/htp", "backends/htp/capability", "backends/htp/legalize", "backends/htp/speed", "backends/htp/tiling"}
+var compilingHalves = regexp.MustCompile(`^backends(/htp((/internal)?/(capability|legalize|speed|tiling))?)?$`)
 
 // importGraph maps each package's folder to what its files import on any platform, tests
 // aside. Our own packages are named by folder too, the root as ".".
@@ -87,12 +88,12 @@ func TestImportsPointOneWay(t *testing.T) {
 		if !restricted {
 			continue
 		}
-		compiles := slices.Contains(compilingHalves, folder)
+		compiles := compilingHalves.MatchString(folder)
 		if compiles {
 			allowed = append([]string{"passes"}, allowed...)
 		}
 		for _, other := range linked(graph, folder) {
-			assert.True(t, compiles || !slices.Contains(compilingHalves, other), "%s links the compiler's %s", folder, other)
+			assert.True(t, compiles || !compilingHalves.MatchString(other), "%s links the compiler's %s", folder, other)
 			if _, ours := graph[other]; ours && top(other) != top(folder) {
 				assert.Contains(t, allowed, top(other), "%s links %s", folder, other)
 			}
