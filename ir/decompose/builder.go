@@ -156,8 +156,8 @@ func (b *Builder) Sub(x, y *ir.Value) *ir.Value { return b.Emit(op.Sub, x, y) }
 // Div is x / y.
 func (b *Builder) Div(x, y *ir.Value) *ir.Value { return b.Emit(op.Div, x, y) }
 
-// Activate applies an op's fused activation, if it has one.
-func (b *Builder) Activate(act op.Unary, x *ir.Value) *ir.Value {
+// activate applies an op's fused activation, if it has one.
+func (b *Builder) activate(act op.Unary, x *ir.Value) *ir.Value {
 	if act == (op.Unary{}) {
 		return x
 	}

@@ -7,8 +7,8 @@ import (
 	"github.com/seam/seam/ir/op"
 )
 
-// Hidden is what a mask adds to a score that must get no weight: the lowest fp16 number.
-const Hidden = -65504
+// hiddenScore is what a mask adds to a score that must get no weight: the lowest fp16 number.
+const hiddenScore = -65504
 
 // Unfuse takes apart, by one level, a node that stands for several of the HTP's ops: attention,
 // RoPE, SiLU, a gated unit, or a product with an activation.
@@ -21,7 +21,7 @@ var Unfuse = One(func(b *Builder, n *ir.Node) *ir.Value {
 	case op.GLU:
 		if half := n.Out[0].Dim(-1); half.Known() {
 			halves := b.EmitN(2, op.Split{Axis: -1, Sizes: []int{half.Size, half.Size}}, n.In[0])
-			return b.Mul(b.Activate(o.Act, halves[0]), halves[1])
+			return b.Mul(b.activate(o.Act, halves[0]), halves[1])
 		}
 	case op.Linear:
 		return b.thenActivate(n, op.Linear{}, o.Act)
@@ -91,7 +91,7 @@ func (b *Builder) attention(o op.Attention, n *ir.Node) *ir.Value {
 		keys := k.Dim(2).Size
 		future := Computed(q, func(i int) float64 {
 			if i%keys > i/keys {
-				return Hidden
+				return hiddenScore
 			}
 			return 0
 		}, q.Dim(2).Size, keys)

@@ -40,8 +40,8 @@ var floatLayouts = map[Name]floatLayout{
 	BF16x32: {BFloat16, PanelRows},
 }
 
-// Known reports whether n names a layout.
-func Known(n Name) bool {
+// known reports whether n names a layout.
+func known(n Name) bool {
 	n, _ = n.Taps()
 	_, isFloat := floatLayouts[n]
 	_, isBlock := FormatOf(n)
@@ -50,7 +50,7 @@ func Known(n Name) bool {
 
 // Size returns the bytes that a matrix takes in layout n.
 func Size(n Name, rows, cols int) (int, error) {
-	if !Known(n) {
+	if !known(n) {
 		return 0, fmt.Errorf("unknown weight layout %q", n)
 	}
 	const maxElements = math.MaxInt / 8

@@ -22,7 +22,7 @@ func StabilizeModel(m *model.Model, weights bool) error {
 	return nil
 }
 
-// NarrowModel applies Narrow to each entry that may run in fp16, and Hazards to any other that may be
+// NarrowModel applies Narrow to each entry that may run in fp16, and keepHazards to any other that may be
 // offloaded. It adds to kept.
 func NarrowModel(m *model.Model, kept Kept) (narrowed []Narrowed, err error) {
 	narrowed = make([]Narrowed, len(m.Entries))
@@ -33,7 +33,7 @@ func NarrowModel(m *model.Model, kept Kept) (narrowed []Narrowed, err error) {
 			}
 			note(m, e, narrowed[i].Notes)
 		} else if m.Target.Offloads() && m.Task() == model.Tensors {
-			Hazards(e.Graph, kept)
+			keepHazards(e.Graph, kept)
 		}
 	}
 	return narrowed, nil

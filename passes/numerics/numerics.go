@@ -61,7 +61,7 @@ type Narrowed struct {
 }
 
 // Narrow returns a copy of g whose attention masks, and the floors under its norms, are rewritten where fp16 would
-// lose them. It adds the copy's Hazards to kept, and rewrites no node that is kept.
+// lose them. It adds the copy's hazards to kept, and rewrites no node that is kept.
 func Narrow(g *ir.Graph, kept Kept) (*ir.Graph, Narrowed, error) {
 	for {
 		copied, before := g.Clone(), maps.Clone(kept)
@@ -69,7 +69,7 @@ func Narrow(g *ir.Graph, kept Kept) (*ir.Graph, Narrowed, error) {
 		if err != nil {
 			return nil, n, err
 		}
-		Hazards(copied, kept)
+		keepHazards(copied, kept)
 		inVain := func(note model.Note) bool {
 			rewritten := &ir.Node{Sources: slices.DeleteFunc(slices.Clone(note.Sources), func(name string) bool { _, old := before[name]; return old })}
 			return kept.has(rewritten)
@@ -98,8 +98,8 @@ func narrow(g *ir.Graph, kept Kept) (n Narrowed, err error) {
 	return Narrowed{withSources([]model.Note{masks, floors}), m.switches, m.hostInputs}, err
 }
 
-// Hazards adds to kept the nodes of g that would be wrong in fp16 or in 32-bit integers, whatever the data.
-func Hazards(g *ir.Graph, kept Kept) {
+// keepHazards adds to kept the nodes of g that would be wrong in fp16 or in 32-bit integers, whatever the data.
+func keepHazards(g *ir.Graph, kept Kept) {
 	a := ranges.Analyze(g)
 	keepExact(g, a, kept)
 	keepGuards(g, a, kept)

@@ -101,18 +101,18 @@ const (
 	Shadows        Method = "shadow"
 )
 
-// Methods lists every method.
-var Methods = []Method{MSERanges, Equalization, Smoothing, AWQ, BiasCorrection, GPTQ, Rotation, FirstToken, Shadows}
+// allMethods lists every method.
+var allMethods = []Method{MSERanges, Equalization, Smoothing, AWQ, BiasCorrection, GPTQ, Rotation, FirstToken, Shadows}
 
 // parseMethods reads a method's name, or "all".
 func parseMethods(name string) ([]Method, error) {
 	switch {
 	case name == "all":
-		return slices.Clone(Methods), nil
-	case slices.Contains(Methods, Method(name)):
+		return slices.Clone(allMethods), nil
+	case slices.Contains(allMethods, Method(name)):
 		return []Method{Method(name)}, nil
 	}
-	return nil, fmt.Errorf("unknown method %q: use all, or some of %v", name, Methods)
+	return nil, fmt.Errorf("unknown method %q: use all, or some of %v", name, allMethods)
 }
 
 // Options say how to quantize.
@@ -170,20 +170,20 @@ func (o *Options) Parse(precision string, exceptions, without []string) (err err
 	switch sum := o.MinSQNR + o.MaxKL; {
 	case o.MinSQNR < 0 || o.MaxKL < 0 || o.Samples < 0 || math.IsNaN(sum) || math.IsInf(sum, 0):
 		return option.Errorf("‹min-sqnr›, ‹max-kl› and ‹samples› take positive numbers")
-	case sum != 0 && !o.Active():
+	case sum != 0 && !o.active():
 		return option.Errorf("‹min-sqnr› and ‹max-kl› promote layers above a quantized precision: name one with ‹precision›")
 	}
 	return nil
 }
 
-// Limiter is a device's compiler that does not take all that the quantizer can make.
-type Limiter interface{ LimitQuantizer(*Options) }
+// limiter is a device's compiler that does not take all that the quantizer can make.
+type limiter interface{ LimitQuantizer(*Options) }
 
 // Suit lets each of a target's devices set its limits.
 func (o *Options) Suit(devices device.Compilers) {
 	o.WideGains = true
 	for _, d := range devices {
-		if l, ok := d.(Limiter); ok {
+		if l, ok := d.(limiter); ok {
 			l.LimitQuantizer(o)
 		}
 	}

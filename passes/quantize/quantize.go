@@ -61,8 +61,8 @@ func (o *Options) Static() bool {
 	return o.Precision.Static() || slices.ContainsFunc(o.Overrides, func(o Override) bool { return o.Precision.Static() })
 }
 
-// Active reports whether the options ask for any quantization.
-func (o *Options) Active() bool { return formats[o.Precision] != format{} || len(o.Overrides) > 0 }
+// active reports whether the options ask for any quantization.
+func (o *Options) active() bool { return formats[o.Precision] != format{} || len(o.Overrides) > 0 }
 
 func (o *Options) uses(m Method) bool { return !slices.Contains(o.Without, m) }
 
@@ -94,7 +94,7 @@ func newQuantizer(ctx context.Context, m *model.Model, o Options) *quantizer {
 // Run quantizes m's entries in place as far as the options ask, adds notes for the user, and attaches a Report.
 func Run(ctx context.Context, m *model.Model, o Options) (Calibration, error) {
 	found := Calibration{Data: o.Data}
-	if !o.Active() {
+	if !o.active() {
 		if o.Data != nil && !m.Target.FP16 {
 			m.Notes = append(m.Notes, model.Note{Rule: "calibration-unused", Warning: true,
 				Text: "the calibration data has no effect without a quantized ‹precision›"})

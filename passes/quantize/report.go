@@ -80,7 +80,7 @@ func (q *quantizer) report(main *emitter, result outcome) error {
 		a.Report.HeldOut = q.Data.Len() - len(q.training)
 		q.applied[MSERanges] = q.Static() && q.uses(MSERanges) && q.Precision != Shadow
 	}
-	for _, m := range Methods {
+	for _, m := range allMethods {
 		if q.applied[m] {
 			a.Report.Methods = append(a.Report.Methods, m)
 		}

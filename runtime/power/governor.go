@@ -40,7 +40,7 @@ type Clock interface{ SetPerformanceMode(mode string) }
 
 // Options configure a Governor. The zero value is the usual one.
 type Options struct {
-	// Thermal defaults to DefaultThermal, and Sensors to SystemSensors.
+	// Thermal defaults to DefaultThermal, and Sensors to the system's.
 	Thermal Thermal
 	Sensors Sensors
 	// Clock, if set, slows the work that runs on the NPU. Other work is slowed by pauses.
@@ -92,7 +92,7 @@ func NewGovernor(o Options) (*Governor, error) {
 		return nil, err
 	}
 	if o.Sensors == nil {
-		o.Sensors = SystemSensors()
+		o.Sensors = systemSensors()
 	}
 	if o.Notice == nil {
 		o.Notice = func(string) {}
@@ -181,7 +181,7 @@ func (g *Governor) account(mode Mode, onNPU bool, took time.Duration) {
 	t := g.options.Thermal
 	speed := t.LowSpeed
 	if mode == Sustained {
-		speed = max(speed, t.SustainedWatts()/t.FullWatts)
+		speed = max(speed, t.sustainedWatts()/t.FullWatts)
 	}
 	g.resume = time.Now().Add(time.Duration(float64(took) * (1/speed - 1)))
 }

@@ -97,7 +97,7 @@ func TestRandomWorkloadsStayUnderTheLimitAndNearTheBestSpeed(t *testing.T) {
 				time.Sleep(time.Duration(random.IntN(300)) * time.Second)
 			}
 			saturate(t, g, p, 15*time.Minute, step) // spends the heat that a cool device has in hand
-			share := saturate(t, g, p, 30*time.Minute, step) / physics.SustainedSpeed()
+			share := saturate(t, g, p, 30*time.Minute, step) / physics.sustainedSpeed()
 			hottest, worstShare = max(hottest, p.peakC), min(worstShare, share)
 		})
 	}

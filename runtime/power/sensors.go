@@ -36,9 +36,9 @@ type sysfs struct {
 	battery, skin string // folders, or empty
 }
 
-// SystemSensors returns the battery and the skin thermometer of Linux or Android, as far as the
+// systemSensors returns the battery and the skin thermometer of Linux or Android, as far as the
 // machine has them and the process may read them.
-func SystemSensors() Sensors { return newSysfs(os.DirFS("/sys/class")) }
+func systemSensors() Sensors { return newSysfs(os.DirFS("/sys/class")) }
 
 func newSysfs(root fs.FS) *sysfs {
 	s := &sysfs{root: root}

@@ -50,15 +50,15 @@ func (t Thermal) After(skinC, watts float64, d time.Duration) float64 {
 	return steady + (skinC-steady)*math.Exp(-d.Seconds()/t.TimeConstant.Seconds())
 }
 
-// SustainedWatts is the power that the device can draw for ever.
-func (t Thermal) SustainedWatts() float64 {
+// sustainedWatts is the power that the device can draw for ever.
+func (t Thermal) sustainedWatts() float64 {
 	return min(t.FullWatts, (t.LimitC-t.AmbientC)/t.KelvinPerWatt)
 }
 
-// SustainedSpeed is the fraction of full speed that the best mix of the two clocks and of rest can
+// sustainedSpeed is the fraction of full speed that the best mix of the two clocks and of rest can
 // keep up for ever.
-func (t Thermal) SustainedSpeed() float64 {
-	watts := t.SustainedWatts()
+func (t Thermal) sustainedSpeed() float64 {
+	watts := t.sustainedWatts()
 	withLow := t.LowSpeed * watts / t.LowWatts
 	if watts > t.LowWatts {
 		withLow = t.LowSpeed + (1-t.LowSpeed)*(watts-t.LowWatts)/(t.FullWatts-t.LowWatts)
@@ -77,16 +77,16 @@ type Forecast struct {
 	Joules                float64
 }
 
-// Forecast estimates d of work at the full clock until the limit, and at SustainedSpeed from there.
+// Forecast estimates d of work at the full clock until the limit, and at sustainedSpeed from there.
 func (t Thermal) Forecast(d time.Duration) Forecast {
 	if peak := t.After(t.AmbientC, t.FullWatts, d); peak <= t.LimitC {
 		return Forecast{FinalSpeed: 1, MeanSpeed: 1, PeakSkinC: peak, Joules: t.FullWatts * d.Seconds()}
 	}
-	burst := -t.TimeConstant.Seconds() * math.Log(1-t.SustainedWatts()/t.FullWatts)
+	burst := -t.TimeConstant.Seconds() * math.Log(1-t.sustainedWatts()/t.FullWatts)
 	rest := d.Seconds() - burst
 	return Forecast{
 		Throttles: true, ThrottleAt: time.Duration(burst * float64(time.Second)),
-		FinalSpeed: t.SustainedSpeed(), MeanSpeed: (burst + rest*t.SustainedSpeed()) / d.Seconds(),
-		PeakSkinC: t.LimitC, Joules: burst*t.FullWatts + rest*t.SustainedWatts(),
+		FinalSpeed: t.sustainedSpeed(), MeanSpeed: (burst + rest*t.sustainedSpeed()) / d.Seconds(),
+		PeakSkinC: t.LimitC, Joules: burst*t.FullWatts + rest*t.sustainedWatts(),
 	}
 }
