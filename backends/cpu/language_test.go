@@ -69,6 +69,27 @@ func TestRoPEKernels(t *testing.T) {
 	requireKernels(t, &g.Graph)
 }
 
+func TestStepAttentionKernel(t *testing.T) {
+	g := &graphMaker{t: t}
+	for _, c := range []struct{ rows, seen int }{{1, 0}, {1, 37}, {15, 64}, {3, 20}} {
+		const slots, dim = 64, 10
+		truths, terms := make([]float64, c.rows*(slots+c.rows)), make([]float64, c.rows*(slots+c.rows))
+		for i := range truths {
+			if row, key := i/(slots+c.rows), i%(slots+c.rows); (key < c.seen && key >= row) || (key >= slots && key <= slots+row) {
+				truths[i] = 1
+			}
+			terms[i] = (truths[i] - 1) * ir.MaxHalf
+		}
+		attend := func(o op.StepAttention, past ir.DType, mask *ir.Tensor) {
+			g.node(o, g.input(ir.F32, c.rows, 6*dim), g.input(ir.F32, c.rows, 2*dim), g.input(ir.F32, c.rows, 2*dim),
+				g.input(past, 1, 2, dim, slots), g.input(past, 1, 2, slots, dim), ir.Const(mask))
+		}
+		attend(op.StepAttention{HeadDim: dim, Scale: 0.3, Softcap: 2}, ir.F16, ir.FromFloats(ir.F32, terms, c.rows, slots+c.rows))
+		attend(op.StepAttention{HeadDim: dim, Scale: 0.3, ScoreBound: 0.5}, ir.F32, ir.FromFloats(ir.Bool, truths, c.rows, slots+c.rows))
+	}
+	requireKernels(t, &g.Graph)
+}
+
 func TestBlockLinearKernels(t *testing.T) {
 	g := &graphMaker{t: t}
 	g.node(op.Linear{}, exactRows(2, 7, 70), g.weight(layout.Q4, 45, 70))

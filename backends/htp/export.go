@@ -44,14 +44,15 @@ func exportable(m *model.Model, e *model.Entry) (*ir.Graph, error) {
 	if !m.Steps(e) {
 		return withoutViews(e), nil
 	}
-	rows, context := min(e.Graph.Inputs[0].Elements(), specialize.DefaultChunk), cmp.Or(e.Positions, m.Language.Context)
+	sizes := specialize.Sizes{Rows: min(e.Graph.Inputs[0].Elements(), specialize.DefaultChunk), Wanted: 1,
+		Context: cmp.Or(e.Positions, m.Language.Context), OnChip: int(m.Target.VTCMBytes)}
 	switch {
-	case e.Decode || e.Positions == model.FirstPositions:
-		rows = 1
 	case e.Graph.Inputs[0].Static():
-		rows = e.Graph.Inputs[0].Elements()
+		sizes.Rows, sizes.Wanted = e.Graph.Inputs[0].Elements(), e.Graph.Inputs[3].Elements()
+	case e.Decode || e.Positions == model.FirstPositions:
+		sizes.Rows = 1
 	}
-	lowered, err := specialize.LowerStep(e.Graph, rows, context, func(*ir.Node) bool { return true })
+	lowered, err := specialize.LowerStep(e.Graph, sizes, func(*ir.Node) bool { return true })
 	return cmp.Or(lowered, e.Graph), err
 }
 

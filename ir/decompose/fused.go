@@ -79,9 +79,6 @@ func (b *Builder) thenActivate(n *ir.Node, bare ir.Op, act op.Unary) *ir.Value {
 	return b.Emit(act, y)
 }
 
-// Inside gives the storage of attention's intermediate results. Its zero value means float.
-type Inside struct{ Scores, Masked, Weights *ir.Value }
-
 func (b *Builder) attention(o op.Attention, n *ir.Node) *ir.Value {
 	q, k, mask := n.In[0], n.In[1], n.Operand(3)
 	if (!q.Static() || !k.Static()) && (o.Causal || q.Dim(1) != k.Dim(1) || (q.Dim(1) == ir.Unknown && !o.Broadcasts)) {
@@ -97,20 +94,6 @@ func (b *Builder) attention(o op.Attention, n *ir.Node) *ir.Value {
 		}, q.Dim(2).Size, keys)
 		mask = b.Add(future, mask)
 	}
-	// Scaling the queries, not the scores, keeps the product inside fp16's range.
-	return b.Attend(b.Times(q, float64(o.Scale)), b.Transpose(k, 0, 1, 3, 2), n.In[2], mask, o.Softcap, Inside{}, n.Out[0])
-}
-
-// Attend is softmax(q keys + mask) v, for scaled queries [B, H, S, D], keys [B, G, D, T] and
-// v [B, G, T, E]. The heads that share a key head are rows of one product, so that no key is copied.
-// The result is stored as out is.
-func (b *Builder) Attend(q, keys, v, mask *ir.Value, softcap float32, inside Inside, out *ir.Value) *ir.Value {
-	encode := func(v, like *ir.Value) *ir.Value {
-		if like == nil {
-			return v
-		}
-		return b.Encode(v, like)
-	}
 	withHeads := func(x *ir.Value, heads ir.Dim) *ir.Value {
 		if x.Dim(1) == heads {
 			return x
@@ -118,21 +101,20 @@ func (b *Builder) Attend(q, keys, v, mask *ir.Value, softcap float32, inside Ins
 		s := Sizes(x)
 		return b.Reshape(x, s[0], heads.Size, s[1]*s[2]/heads.Size, s[3])
 	}
-	heads, shared := q.Dim(1), keys.Dim(1)
-	scores := withHeads(encode(b.Emit(op.MatMul{}, withHeads(q, shared), keys), inside.Scores), heads)
-	if softcap != 0 {
-		scores = b.capped(scores, float64(softcap))
+	// Scaling the queries, not the scores, keeps the product inside fp16's range. The heads that share
+	// a key head are rows of one product, so that no key is copied.
+	heads, shared := q.Dim(1), k.Dim(1)
+	q, k = b.Times(q, float64(o.Scale)), b.Transpose(k, 0, 1, 3, 2)
+	scores := withHeads(b.Emit(op.MatMul{}, withHeads(q, shared), k), heads)
+	if o.Softcap != 0 {
+		scores = b.Capped(scores, float64(o.Softcap))
 	}
-	weights := encode(b.Emit(op.Softmax{Axis: -1}, encode(b.Add(scores, mask), inside.Masked)), inside.Weights)
-	y := b.Emit(op.MatMul{}, withHeads(weights, shared), v)
-	if inside.Weights != nil {
-		b.Encode(y, out)
-	}
-	return withHeads(y, heads)
+	weights := b.Emit(op.Softmax{Axis: -1}, b.Add(scores, mask))
+	return withHeads(b.Emit(op.MatMul{}, withHeads(weights, shared), n.In[2]), heads)
 }
 
-// capped is limit * tanh(x / limit), in x's storage.
-func (b *Builder) capped(x *ir.Value, limit float64) *ir.Value {
+// Capped is limit * tanh(x / limit), in x's storage.
+func (b *Builder) Capped(x *ir.Value, limit float64) *ir.Value {
 	y := b.Emit(op.Tanh, b.Scaled(x, 1/limit))
 	if x.Quant != nil {
 		y.DType, y.Quant = x.DType, FixedEncoding(x.DType, true)

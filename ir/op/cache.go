@@ -17,17 +17,21 @@ func init() {
 
 // CacheRead (positions, sequences) copies out of the KV cache what the rows of one sequence see
 // before their own positions, for a device that needs fixed shapes. It gives keys
-// [1, Heads, Dim, Slots] and values [1, Heads, Slots, Dim]: the latest Slots positions before
-// the first row, oldest first, and zeros in the slots that are left. They are F16 if Half is set,
+// [1, Heads, Dim, Slots] and values [1, Heads, Slots, Dim]: a ring in which position p has slot
+// p % Slots, and which ends before the first row. The slots that are left hold zeros. They are F16 if Half is set,
 // else F32.
 type CacheRead struct {
 	Layer, Heads, Dim, Slots, Window int
 	Half                             bool
 }
 
-// CacheMask (positions) gives the F32 mask [rows, Slots+rows] that goes with CacheRead: 0 where a
-// row sees a slot or another row, else the lowest fp16 number. A padding row sees only itself.
-type CacheMask struct{ Slots, Window int }
+// CacheMask (positions) gives the mask [rows, Slots+rows] that goes with CacheRead. Where a row
+// sees a slot or another row it is 0, and else the lowest fp16 number; or with Truths, true and
+// false. A padding row sees only itself.
+type CacheMask struct {
+	Slots, Window int
+	Truths        bool
+}
 
 // CacheWrite (k, v, positions, sequences) stores each row's key and value, [rows, Heads*Dim], in
 // one layer of the KV cache. A row at a negative position stores nothing. It has no result.
@@ -81,8 +85,11 @@ func (o CacheMask) Infer(in []*ir.Value) ([]ir.Type, error) {
 	if !in[0].Static() {
 		return nil, errors.New("the number of rows must be fixed")
 	}
-	rows := in[0].Elements()
-	return one(ir.TypeOf(ir.F32, rows, o.Slots+rows)), errors.Join(rowLists(in[0]), cacheSizes(o.Slots, o.Window))
+	rows, d := in[0].Elements(), ir.F32
+	if o.Truths {
+		d = ir.Bool
+	}
+	return one(ir.TypeOf(d, rows, o.Slots+rows)), errors.Join(rowLists(in[0]), cacheSizes(o.Slots, o.Window))
 }
 
 // Infer implements ir.Op.
@@ -95,16 +102,15 @@ func (o CacheWrite) Infer(in []*ir.Value) ([]ir.Type, error) {
 		hasShape("the key", in[0], rows, width), hasShape("the value", in[1], rows, width))
 }
 
-// slotSpan returns the position in slot 0 and the first position of the rows, which is -1 if all
-// are padding.
-func slotSpan(positions []int32, slots int) (base, start int) {
-	start = -1
+// firstPosition returns the lowest position of the rows, or -1 if all are padding.
+func firstPosition(positions []int32) int {
+	start := -1
 	for _, p := range positions {
 		if p >= 0 && (start < 0 || int(p) < start) {
 			start = int(p)
 		}
 	}
-	return max(start-slots, 0), start
+	return start
 }
 
 // Eval implements ir.Op.
@@ -127,8 +133,8 @@ func (o CacheRead) EvalWithCache(cache *kv.Cache, out, in []*ir.Tensor) error {
 		}
 		sequence = int(sequences[row])
 	}
-	base, start := slotSpan(positions, o.Slots)
-	if attention.FirstVisible(start) < base {
+	start := firstPosition(positions)
+	if attention.FirstVisible(start) < start-o.Slots {
 		return fmt.Errorf("position %d is past the context that this entry was compiled for", start)
 	}
 	put := func(t *ir.Tensor, i int, x float32) { ir.View[float32](t)[i] = x }
@@ -140,7 +146,7 @@ func (o CacheRead) EvalWithCache(cache *kv.Cache, out, in []*ir.Tensor) error {
 	k, v := make([]float32, o.Heads*o.Dim), make([]float32, o.Heads*o.Dim)
 	for position := attention.FirstVisible(start); position < start; position++ {
 		cache.Load(o.Layer, sequence, position, k, v)
-		slot := position - base
+		slot := position % o.Slots
 		for i := range k {
 			put(out[0], i*o.Slots+slot, k[i])
 			put(out[1], (i/o.Dim*o.Slots+slot)*o.Dim+i%o.Dim, v[i])
@@ -152,20 +158,23 @@ func (o CacheRead) EvalWithCache(cache *kv.Cache, out, in []*ir.Tensor) error {
 // Eval implements ir.Op.
 func (o CacheMask) Eval(out, in []*ir.Tensor) error {
 	positions := ir.View[int32](in[0])
-	base, start := slotSpan(positions, o.Slots)
-	width := o.Slots + len(positions)
+	start, width := firstPosition(positions), o.Slots+len(positions)
+	see := func(i int) { out[0].Data[i] = 1 }
+	if !o.Truths {
+		mask := ir.View[float32](out[0])
+		for i := range mask {
+			mask[i] = -ir.MaxHalf
+		}
+		see = func(i int) { mask[i] = 0 }
+	}
 	for row, own := range positions {
 		first := CachedAttention{Window: o.Window}.FirstVisible(int(own))
-		mask := ir.View[float32](out[0])[row*width:][:width]
-		for column := range mask {
-			position := base + column
-			if column >= o.Slots {
-				position = int(positions[column-o.Slots])
-			} else if position >= start {
-				position = -1
-			}
-			if (position < first || position > int(own)) && column != o.Slots+row {
-				mask[column] = -ir.MaxHalf
+		for position := max(first, start-o.Slots); position < start && own >= 0; position++ {
+			see(row*width + position%o.Slots)
+		}
+		for other, position := range positions {
+			if other == row || (int(position) >= first && position <= own) {
+				see(row*width + o.Slots + other)
 			}
 		}
 	}

@@ -1,4 +1,4 @@
-package specialize
+package specialize_test
 
 import (
 	"context"
@@ -9,24 +9,27 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/seam/seam/backends/htp/capability"
-	"github.com/seam/seam/backends/htp/legalize"
+	"github.com/seam/seam/backends"
 	"github.com/seam/seam/internal/testkit/modeltest"
 	"github.com/seam/seam/ir"
 	"github.com/seam/seam/ir/decompose"
 	"github.com/seam/seam/ir/kv"
 	"github.com/seam/seam/ir/model"
 	"github.com/seam/seam/ir/op"
+	"github.com/seam/seam/passes/specialize"
 )
 
 const testContext = 80
 
-func supportsOn(t *testing.T, name string) Supports {
+// lowerFor gives m the steps that a SoC gets.
+func lowerFor(t *testing.T, m *model.Model, name string) (lowered bool) {
 	target := modeltest.SoC(t, name)
-	checker, err := capability.For(target)
+	devices, err := backends.For(target)
 	require.NoError(t, err)
-	safe := func(n *ir.Node) bool { return checker.Node(n).Safe() }
-	return func(n *ir.Node) bool { return safe(n) || legalize.Parts(n, safe) != nil }
+	m.Target = target
+	require.NoError(t, specialize.FixRows(m, 8, false, devices))
+	m.Entries = slices.DeleteFunc(m.Entries, func(e *model.Entry) bool { return e.Standby })
+	return m.Entry("verify") != nil
 }
 
 // oneLayer is a step whose queries, keys and values are looked up by token.
@@ -36,6 +39,7 @@ func oneLayer(t *testing.T, attention op.CachedAttention, quantized bool) *model
 		return b.Input(name, ir.Type{DType: ir.I32, Shape: ir.Shape{ir.Named("rows", 16)}})
 	}
 	tokens, positions, sequences := list(model.InputTokens), list(model.InputPositions), list(model.InputSequences)
+	list(model.InputLogitRows)
 	stored := func(v *ir.Value, d ir.DType) *ir.Value {
 		if _, most := d.Range(); quantized {
 			v.DType, v.Quant = d, ir.PerTensor(float32(4/most), int32(most+1)/2)
@@ -46,7 +50,7 @@ func oneLayer(t *testing.T, attention op.CachedAttention, quantized bool) *model
 		table := decompose.Computed(&ir.Value{Type: ir.TypeOf(ir.F32)}, func(i int) float64 { return 1.9 * math.Sin(seed*float64(i*i)) }, testContext, width)
 		return stored(b.Emit(op.Convert{}, b.Emit(op.Gather{}, table, tokens)), d)
 	}
-	y := stored(b.Emit(attention, lookUp(32, 1, ir.U16), lookUp(16, 2, ir.U8), lookUp(16, 3, ir.U8), positions, sequences), ir.U16)
+	y := stored(b.Emit(attention, lookUp(8*attention.Heads, 1, ir.U16), lookUp(16, 2, ir.U8), lookUp(16, 3, ir.U8), positions, sequences), ir.U16)
 	b.Output("y", b.Emit(op.Convert{}, y))
 	g, err := b.Graph()
 	require.NoError(t, err)
@@ -71,7 +75,7 @@ func feed(t *testing.T, m *model.Model, steps []int) (rows []float64) {
 			tokens[i], positions[i] = int32(at+i), int32(at+i)
 		}
 		out, err := ir.Interpreter{Cache: cache}.Run(context.Background(), g,
-			[]*ir.Tensor{ir.FromSlice(tokens, size), ir.FromSlice(positions, size), ir.NewTensor(ir.I32, size)})
+			[]*ir.Tensor{ir.FromSlice(tokens, size), ir.FromSlice(positions, size), ir.NewTensor(ir.I32, size), ir.NewTensor(ir.I32, 1)})
 		require.NoError(t, err)
 		rows, at = append(rows, out[0].Floats()[:count*32]...), at+count
 	}
@@ -87,23 +91,39 @@ func TestLoweredAttentionEqualsThePagedOne(t *testing.T) {
 		attention := op.CachedAttention{Heads: 4, KVHeads: 2, HeadDim: 8, Scale: 0.35, Context: testContext, Window: c.window, Softcap: c.softcap, ScoreBound: 11}
 		m, steps := oneLayer(t, attention, c.soc == "qcm6490"), []int{8, 3, 1, 1, 8, 7}
 		want := feed(t, m, steps)
-		lowered, err := LowerAttention(m, 8, supportsOn(t, c.soc))
-		require.NoError(t, err)
-		require.True(t, lowered, c)
+		require.True(t, lowerFor(t, m, c.soc), c)
 		assert.InDeltaSlice(t, want, feed(t, m, steps), 5e-3, c)
 		for _, e := range m.Entries {
 			nodes := e.Graph.Nodes
 			assert.IsType(t, op.CacheRead{}, nodes[0].Op)
 			assert.IsType(t, op.CacheWrite{}, nodes[len(nodes)-1].Op)
-			assert.Zero(t, (nodes[0].Op.(op.CacheRead).Slots+e.Graph.Inputs[0].Elements())%slotMultiple)
+			assert.Equal(t, map[int]int{0: 96, 5: 32, 40: 64}[c.window], nodes[0].Op.(op.CacheRead).Slots)
 		}
 	}
 }
 
 func TestFloatAttentionIsLeftAloneWithoutFP16(t *testing.T) {
 	m := oneLayer(t, op.CachedAttention{Heads: 4, KVHeads: 2, HeadDim: 8, Scale: 1, Context: testContext}, false)
-	lowered, err := LowerAttention(m, 8, supportsOn(t, "sm8635"))
-	require.NoError(t, err)
-	assert.False(t, lowered)
-	assert.Len(t, m.Entries, 1)
+	assert.False(t, lowerFor(t, m, "sm8635"))
+}
+
+func TestTheHTPSupportsEverySplit(t *testing.T) {
+	for _, name := range []string{"sm8650", "qcm6490"} {
+		target := modeltest.SoC(t, name)
+		devices, err := backends.For(target)
+		require.NoError(t, err)
+		for i := range 2 * 2 * 3 {
+			quantized, heads := i%2 == 0 || !target.FP16, []int{2, 4, 32}[i/4]
+			attention := op.CachedAttention{Heads: heads, KVHeads: 2, HeadDim: 8, Scale: 0.35, Softcap: float32(i & 2)}
+			step := oneLayer(t, attention, quantized).Entries[0].Graph
+			for _, sizes := range [][2]int{{1, 1}, {1, 4096}, {4, 512}, {8, 512}, {16, 64}, {100, 16384}, {128, 4096}} {
+				g, err := specialize.LowerStep(step, specialize.Sizes{Rows: sizes[0], Wanted: 1, Context: sizes[1], OnChip: int(target.VTCMBytes)}, func(n *ir.Node) bool {
+					verdict := devices[0].Supports(n)
+					return assert.True(t, verdict.Offloaded(), "%s, %+v, %v: %s", name, attention, sizes, verdict.Reason)
+				})
+				require.NoError(t, err)
+				assert.NotNil(t, g)
+			}
+		}
+	}
 }

@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"math"
 	"slices"
 	"sync"
 
@@ -94,11 +95,11 @@ func (s *Stepper) Run(ctx context.Context, rows []Row, state model.State, each f
 		if err := ctx.Err(); err != nil {
 			return err
 		}
-		e, first := s.stepFor(rows[done]), done
+		e, first := s.stepForAll(rows[done:]), done
 		if e == nil {
 			return fmt.Errorf("position %d is past the context of %d", rows[done].Position, s.language.Context)
 		}
-		for done < len(rows) && len(e.pending) < len(e.inputs) && s.stepFor(rows[done]) == e {
+		for done < len(rows) && len(e.pending) < len(e.inputs) && s.stepForAll(rows[done:]) == e {
 			n := s.callSize(e, rows[done:])
 			e.add(rows[done : done+n])
 			done += n
@@ -118,19 +119,47 @@ func (s *Stepper) callSize(e *step, rows []Row) int {
 			wanted++
 		}
 		otherSequence := e.fixedRows && row.Sequence != rows[0].Sequence
-		if n == e.rows || wanted > e.wanted || otherSequence || s.stepFor(row) != e {
+		if n == e.rows || wanted > e.wanted || otherSequence || !s.takes(e, row) {
 			return n
 		}
 	}
 	return len(rows)
 }
 
-// stepFor returns a step of the lowest limit that the row is under: the first of the row's kind, if there is one.
+// takes reports whether no step suits a row better than e.
+func (s *Stepper) takes(e *step, row Row) bool {
+	return int(row.Position) < e.limit && e.suits(row) == s.stepFor(row).suits(row)
+}
+
+// stepFor returns the step for a row, or nil if the row is past them all.
 func (s *Stepper) stepFor(row Row) (best *step) {
 	for _, e := range s.steps {
-		if int(row.Position) < e.limit && (best == nil || e.limit == best.limit && best.decode != row.Decode && e.decode == row.Decode) {
+		if int(row.Position) < e.limit && (best == nil || e.suits(row) < best.suits(row)) {
 			best = e
 		}
 	}
 	return best
+}
+
+// stepForAll returns the step that takes most of the leading rows at once, of the first row's and those
+// that suit it as well.
+func (s *Stepper) stepForAll(rows []Row) *step {
+	best := s.stepFor(rows[0])
+	for _, e := range s.steps {
+		if best != nil && e.suits(rows[0]) == best.suits(rows[0]) && s.callSize(e, rows) > s.callSize(best, rows) {
+			best = e
+		}
+	}
+	return best
+}
+
+// suits ranks the steps whose limits a row is under; less is better. One of fixed rows is the last resort
+// for rows of the other kind. Then the lowest limit wins, and then the row's own kind.
+func (e *step) suits(row Row) (rank int64) {
+	if rank = 2 * int64(min(e.limit, math.MaxInt32)); e.decode != row.Decode {
+		if rank++; e.fixedRows {
+			rank += 1 << 33
+		}
+	}
+	return rank
 }

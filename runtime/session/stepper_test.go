@@ -42,6 +42,7 @@ func TestEveryFormOfEntryGivesTheSameLogits(t *testing.T) {
 		"cpu":             {[]*model.Entry{variable("prefill")}, false, 'p', 'p', 'p'},
 		"htp":             {[]*model.Entry{fixed("prefill", 8, 3), fixed("decode", 1, 1)}, false, 'p', 'p', 'd'},
 		"one logit a run": {[]*model.Entry{fixed("prefill", 8, 1), fixed("decode", 1, 1)}, false, 'd', 'd', 'd'},
+		"verifying":       {[]*model.Entry{fixed("prefill", 16, 1), fixed("decode", 1, 1), fixed("verify", 9, 9)}, false, 'v', 'v', 'd'},
 		"first token":     {[]*model.Entry{fixed("prefill", 8, 8), variable("decode"), variable("first")}, false, 'f', 'p', 'd'},
 		"two contexts":    {[]*model.Entry{variable("prefill"), variable("decode"), variable("short"), variable("first")}, false, 'f', 's', 'd'},
 		"overlapped":      {[]*model.Entry{fixed("prefill", 4, 4), variable("first")}, true, 'f', 'p', 'p'},

@@ -1,9 +1,12 @@
 """Each dense family's tiny model on SM8650's HTP: Seam's placement, Qualcomm's validator on the
-export of each entry, and the logits of that fixed-shape form against the CPU's.
+export of each entry, and the logits of that fixed-shape form against the CPU's, both on `native`
+and on Qualcomm's emulator.
 """
 
 from pathlib import Path
+from typing import Any
 
+import numpy as np
 import tiny_models as tiny
 from common import Scoreboard, cosine, scratch, seam, seam_json
 from families import PROMPT, generate
@@ -11,6 +14,9 @@ from validator import Validator
 
 SOC = "sm8650"
 OPTIONS = ["--target", SOC, "--placement", "max", "--context", "128", "--chunk", "32"]
+QUANTIZED = ["--precision", "w8a16", "--samples", "4", "--accept-loss"]
+EMULATED = ["--engine", "qnn"]
+Generated = tuple[Any, np.ndarray]
 
 
 def judge(board: Scoreboard, validator: Validator, name: str) -> None:
@@ -23,18 +29,26 @@ def judge(board: Scoreboard, validator: Validator, name: str) -> None:
 
     artifact = folder / f"{name}.seam"
     seam("compile", model, *OPTIONS, "-o", artifact)
-    for entry in ("prefill", "decode"):
+    for entry in ("prefill", "decode", "verify"):
         seam("export", artifact, "--entry", entry, "-o", folder / "entry.onnx")
         answer = validator.ask((folder / "entry.onnx").read_bytes(), SOC, [], fallback=False)
         whole = answer.outcome == "ran" and answer.regions == 1
         board.holds(f"{name}: the validator takes {entry} whole", whole, answer.detail)
 
-    (on_cpu_result, want), (result, got) = generate(model, PROMPT), generate(artifact, PROMPT)
-    # Rows are comparable up to the first token on which the two differ.
-    pairs = zip(on_cpu_result["tokens"][:-1], result["tokens"], strict=False)
-    rows = next((i + 1 for i, (a, b) in enumerate(pairs) if a != b), min(len(want), len(got)))
-    least = min(map(cosine, want[:rows], got[:rows]))
-    board.at_least(f"{name}: cosine of {rows} rows of logits, in simulated fp16", least, 0.999)
+    want = generate(model, PROMPT)
+    agree(board, f"{name}, in simulated fp16", want, generate(artifact, PROMPT))
+    agree(board, f"{name}, in fp16 on the emulator", want, generate(artifact, PROMPT, *EMULATED))
+    seam("compile", model, *OPTIONS, *QUANTIZED, "-o", artifact)
+    native, emulated = generate(artifact, PROMPT), generate(artifact, PROMPT, *EMULATED)
+    agree(board, f"{name}, at w8a16 on the emulator and on native", native, emulated)
+
+
+def agree(board: Scoreboard, what: str, want: Generated, got: Generated) -> None:
+    """Rows of logits are comparable up to the first token on which the two differ."""
+    pairs = zip(want[0]["tokens"][:-1], got[0]["tokens"], strict=False)
+    rows = next((i + 1 for i, (a, b) in enumerate(pairs) if a != b), min(len(want[1]), len(got[1])))
+    least = min(map(cosine, want[1][:rows], got[1][:rows]))
+    board.at_least(f"{what}: cosine of {rows} rows of logits", least, 0.999)
 
 
 if __name__ == "__main__":

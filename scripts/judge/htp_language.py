@@ -1,8 +1,8 @@
 """Runs all 30 layers of SmolLM2, exported from its F16 GGUF, on Qualcomm's emulator for SM8650.
 
 This script plays the host's part, as an app would: it keeps the KV cache, and prepares each step's
-mask and RoPE tables. Two prefill steps cover 256 positions, and one decode step follows. It takes
-about four minutes of one core.
+mask and RoPE tables. Two prefill steps cover 256 positions, and a verify and a decode step follow.
+It takes about five minutes of one core.
 """
 
 from pathlib import Path
@@ -18,6 +18,7 @@ from validator import Feeds, Validator
 SOC = "sm8650"
 POSITIONS = 256
 CHUNK = 128
+GUESSES = 8
 
 
 class Host:
@@ -41,7 +42,7 @@ class Host:
         angles = np.outer(np.arange(start, start + rows), self.frequencies)
         feeds = {
             "tokens": tokens.astype(np.int32),
-            "logit_rows": np.arange(rows, dtype=np.int32),
+            "logit_rows": np.arange(rows, dtype=np.int32)[-shapes["logit_rows"][0] :],
             "attention_mask": np.where(seen, 0, -65504).astype(np.float32),
             "rope_cos": np.cos(angles).astype(np.float32),
             "rope_sin": np.sin(angles).astype(np.float32),
@@ -77,29 +78,27 @@ def main() -> None:
     board, artifact = Scoreboard(), Path(scratch().name) / "smollm2.seam"
     tokens = np.array(
         AutoTokenizer.from_pretrained(SMOLLM2)(" ".join(topics["objects"].split()))["input_ids"][
-            : POSITIONS + 1
+            : POSITIONS + GUESSES + 1
         ]
     )
     reference = AutoModelForCausalLM.from_pretrained(SMOLLM2, dtype=torch.float32)
     with torch.no_grad():
-        want = reference(torch.tensor(tokens[None])).logits[0].numpy()
-    limits = ["--context", str(POSITIONS + 1), "--chunk", str(CHUNK)]
+        result = reference(torch.tensor(tokens[None]))
+    want = result.logits[0].numpy()
+    limits = ["--context", str(len(tokens)), "--chunk", str(CHUNK)]
     seam("compile", smollm2("f16"), "--target", SOC, "--placement", "max", *limits, "-o", artifact)
     host = Host(artifact, reference.model.rotary_emb.inv_freq.numpy(), board)
     got = np.vstack(
         [host.step("prefill", tokens[at : at + CHUNK], at) for at in range(0, POSITIONS, CHUNK)]
     )
-    board.at_least(
-        "top-1 agreement with transformers",
-        float(np.mean(got.argmax(1) == want[:POSITIONS].argmax(1))),
-        0.98,
-    )
-    board.at_least("prefill dB", sqnr_db(want[:POSITIONS], got), 30)
-    board.at_least(
-        "decode dB",
-        sqnr_db(want[POSITIONS], host.step("decode", tokens[POSITIONS:], POSITIONS)),
-        30,
-    )
+    board.at_least("prefill dB", sqnr_db(want[CHUNK - 1 : POSITIONS : CHUNK], got), 30)
+    # Prefill gives the logits of one row. The last layer's values show all of them.
+    layers = result.past_key_values.layers
+    values = layers[-1].values[0, :, :POSITIONS].permute(1, 0, 2).numpy()
+    board.at_least("its values, dB", sqnr_db(values, host.cache[f"value_{len(layers) - 1}"]), 30)
+    for entry, start, end in [("verify", POSITIONS, -1), ("decode", POSITIONS + GUESSES, None)]:
+        got = host.step(entry, tokens[start:end], start)
+        board.at_least(f"{entry} dB", sqnr_db(want[start:end], got), 30)
     board.finish()
 
 

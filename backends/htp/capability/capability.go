@@ -9,6 +9,7 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"sync"
 
 	"github.com/seam/seam/backends/htp/export"
 	"github.com/seam/seam/ir"
@@ -57,17 +58,18 @@ func worse(a, b Verdict) Verdict {
 
 // Checker checks nodes for one target. It is safe for concurrent use.
 type Checker struct {
-	target *target.Target
-	table  *table
+	target    *target.Target
+	table     *table
+	attention sync.Map // of verdicts
 }
 
 // For returns the checker for a target. It fails only if the target names a faulty table of its own.
 func For(t *target.Target) (*Checker, error) {
 	if t.OpTable == "" {
-		return &Checker{t, builtin()}, nil
+		return &Checker{target: t, table: builtin()}, nil
 	}
 	own, err := loadTable(t.OpTable)
-	return &Checker{t, own}, err
+	return &Checker{target: t, table: own}, err
 }
 
 // Node checks a core node, as the export would write it. It reads no weight.
@@ -78,13 +80,36 @@ func (ch *Checker) Node(n *ir.Node) Verdict {
 	if v := staticShapes(slices.Concat(n.In, n.Out)); !v.Supported {
 		return v
 	}
-	units, err := export.Node(withConversions(n))
+	if _, is := n.Op.(op.StepAttention); is {
+		return ch.stepAttention(n)
+	}
+	return ch.units(withConversions(n), n)
+}
+
+// stepAttention checks a few of the node's branches, and only once for all the layers that are alike.
+func (ch *Checker) stepAttention(n *ir.Node) Verdict {
+	key := fmt.Sprint(n.Op, n.Out[0].Type)
+	for _, v := range n.In {
+		if key += v.Type.String(); v.Def != nil {
+			key += v.Def.Op.Name()
+		}
+	}
+	v, known := ch.attention.Load(key)
+	if !known {
+		v = ch.units(export.Sample(n), nil)
+		ch.attention.Store(key, v)
+	}
+	return v.(Verdict)
+}
+
+func (ch *Checker) units(n, core *ir.Node) Verdict {
+	units, err := export.Node(n)
 	if err != nil {
 		return noBuilder(n.Op.Name())
 	}
 	v := accepted
 	for _, x := range units {
-		v = worse(v, ch.unit(&subject{ONNXNode: x, core: n}))
+		v = worse(v, ch.unit(&subject{ONNXNode: x, core: core}))
 	}
 	return v
 }

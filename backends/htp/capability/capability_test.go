@@ -117,7 +117,7 @@ func FuzzTable(f *testing.F) {
 	}
 	f.Fuzz(func(t *testing.T, source string) {
 		if parsed, err := parseTable("fuzz.yaml", []byte(source)); err == nil {
-			ch := &Checker{&target.Target{Arch: 75, FP16: true}, parsed}
+			ch := &Checker{target: &target.Target{Arch: 75, FP16: true}, table: parsed}
 			v := ch.Node(lastNode(t, "%x = input f32[]\n%y = erf %x\noutput %y"))
 			assert.Equal(t, v.Safe(), v.Rule == "")
 		}

@@ -75,11 +75,15 @@ func (t layoutTrace) export(n *ir.Node) {
 	if n == nil {
 		return
 	}
-	units, _ := export.Node(n) // an op without an export is on the CPU, where the trace ends
+	sample := export.Sample(n)
+	units, _ := export.Node(sample) // an op without an export is on the CPU, where the trace ends
 	for _, x := range units {
 		for _, out := range x.Out {
 			t.exported[out] = x
 		}
+	}
+	if sample != n {
+		t.exported[n.Out[0]] = t.exported[sample.Out[0]]
 	}
 }
 

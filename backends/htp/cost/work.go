@@ -50,6 +50,13 @@ func WorkOf(n *ir.Node, shape []int) Work {
 		keys := n.In[1].Dim(2).Size
 		w.MACs = macs * waste(length(shape, -2)) * waste(length(shape, -1)) * waste(keys)
 		w.Elements = results / float64(length(shape, -1)) * float64(max(keys, 1))
+	case op.StepAttention:
+		rows, keys := length(shape, 0), n.In[5].Dim(1).Size
+		if n.Out[0].Dim(0).Size == 1 { // the heads that share keys are the rows of one product
+			rows = n.In[0].Dim(1).Size / n.In[1].Dim(1).Size
+		}
+		w.MACs = macs * waste(rows) * waste(o.HeadDim) * waste(keys)
+		w.Elements = results / float64(o.HeadDim) * float64(keys)
 	case op.Concat:
 		// Its operands go straight into their places, unless they must be rescaled.
 		if _, past := ir.DefinedBy[op.CacheRead](n.In[0]); !past && n.Out[0].Quant != nil {
@@ -113,6 +120,8 @@ func vectorTerm(n *ir.Node) target.Term {
 		return softmaxOver(n.In[0].Dim(-2), n.In[0].Dim(-1))
 	case op.Attention:
 		return softmaxOver(n.In[0].Dim(2), n.In[1].Dim(2))
+	case op.StepAttention:
+		return Softmax // its branches are cut to fit
 	}
 	if term, priced := vectorTerms[op.WorkOf(n.Op)]; priced {
 		return term

@@ -34,6 +34,8 @@ func (a *access) arithmetic() bool {
 		return a.matMul()
 	case op.Attention:
 		a.attention(o)
+	case op.StepAttention:
+		a.stepAttention(o)
 	case op.Reduce:
 		return a.reduce(o)
 	default:
@@ -62,6 +64,15 @@ func (a *access) attention(o op.Attention) {
 	}
 	for _, i := range []int{1, 2} {
 		a.links[i][0], a.links[i][1] = same(0), blocks(1, sharing, 1)
+	}
+}
+
+func (a *access) stepAttention(o op.StepAttention) {
+	group := a.node.In[0].Dim(1).Size / a.node.In[3].Dim(1).Size // the columns that share keys
+	a.broadcast(0)
+	a.grain[1], a.links[5][0] = group, same(0)
+	for i, size := range []int{o.HeadDim, o.HeadDim, 1, 1} {
+		a.links[1+i][1] = blocks(1, group, size)
 	}
 }
 

@@ -36,7 +36,7 @@ func Entry(name string, rows, wanted ir.Dim, width int) *model.Entry {
 		return &ir.Value{Name: name, Type: ir.Type{DType: ir.I32, Shape: ir.Shape{d}}}
 	}
 	logits := &ir.Value{Type: ir.Type{DType: ir.F32, Shape: ir.Shape{wanted, ir.Fixed(width)}}}
-	roles := map[string]model.Role{"decode": {Decode: true}, "first": {Positions: model.FirstPositions}, "short": {Positions: 64}}
+	roles := map[string]model.Role{"decode": {Decode: true}, "verify": {Decode: true}, "first": {Positions: model.FirstPositions}, "short": {Positions: 64}}
 	return &model.Entry{Name: name, Role: roles[name], Graph: &ir.Graph{
 		Inputs: []*ir.Value{
 			input(model.InputTokens, rows), input(model.InputPositions, rows),
