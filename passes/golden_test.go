@@ -1,6 +1,7 @@
 package passes_test
 
 import (
+	"cmp"
 	"flag"
 	"os"
 	"path/filepath"
@@ -11,11 +12,13 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/seam/seam/backends/htp/legalize"
+	"github.com/seam/seam/backends"
 	"github.com/seam/seam/internal/testkit/irtest"
 	"github.com/seam/seam/ir"
+	"github.com/seam/seam/ir/device"
 	"github.com/seam/seam/ir/model"
 	"github.com/seam/seam/ir/text"
+	"github.com/seam/seam/partition/soc"
 	"github.com/seam/seam/passes"
 	"github.com/seam/seam/passes/numerics"
 )
@@ -33,7 +36,9 @@ var others = map[string]func(*ir.Graph) error{
 		return err
 	},
 	"legalize.txtar": func(g *ir.Graph) error {
-		return legalize.Prepare(&model.Model{Entries: []*model.Entry{{Graph: g}}}, func(*ir.Node) bool { return true })
+		target, _ := soc.Lookup("sm8650")
+		devices, err := backends.For(target)
+		return cmp.Or(err, devices.Run(device.Unplaced, &model.Model{Target: target, Entries: []*model.Entry{{Graph: g}}}))
 	},
 }
 

@@ -4,7 +4,7 @@ import (
 	"cmp"
 	"errors"
 
-	"github.com/seam/seam/backends/htp/capability"
+	"github.com/seam/seam/backends/htp/internal/capability"
 	"github.com/seam/seam/ir"
 	"github.com/seam/seam/ir/model"
 	"github.com/seam/seam/ir/option"

@@ -6,9 +6,9 @@ import (
 	"cmp"
 	"fmt"
 
-	"github.com/seam/seam/backends/htp/capability"
 	"github.com/seam/seam/backends/htp/cost"
-	"github.com/seam/seam/backends/htp/legalize"
+	"github.com/seam/seam/backends/htp/internal/capability"
+	"github.com/seam/seam/backends/htp/internal/legalize"
 	"github.com/seam/seam/backends/htp/tile"
 	"github.com/seam/seam/backends/htp/tiling"
 	"github.com/seam/seam/internal/formats/units"

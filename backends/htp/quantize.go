@@ -1,7 +1,7 @@
 package htp
 
 import (
-	"github.com/seam/seam/backends/htp/legalize"
+	"github.com/seam/seam/backends/htp/internal/legalize"
 	"github.com/seam/seam/passes/quantize"
 )
 

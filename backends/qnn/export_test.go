@@ -58,7 +58,7 @@ func roundTrip(t *testing.T, g *ir.Graph, path string, tolerance float64) (ops [
 func TestProbesKeepTheirMeaning(t *testing.T) {
 	folder := t.TempDir()
 	source, exported := filepath.Join(folder, "probe.onnx"), filepath.Join(folder, "export.onnx")
-	for i, p := range irtest.Probes(t, "../htp/capability/testdata/probes.gz") {
+	for i, p := range irtest.Probes(t, "../htp/internal/capability/testdata/probes.gz") {
 		// Random inputs make NaN in these two, and quantizing hides it from roundTrip.
 		if i%4 != 0 || strings.HasPrefix(p.Name, "Acosh/") || strings.HasPrefix(p.Name, "Mod/") {
 			continue

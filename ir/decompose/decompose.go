@@ -72,16 +72,6 @@ func needed(nodes []*ir.Node, results []*ir.Value) []*ir.Node {
 	return kept
 }
 
-// Splice readies nodes from Try to take the place of the node that they stand for.
-func Splice(parts []*ir.Node) []*ir.Node {
-	for _, n := range parts {
-		for _, v := range n.Out {
-			v.Def = n
-		}
-	}
-	return parts
-}
-
 // Builder emits the parts of a node. What only moves a quantized value keeps its encoding; any other
 // result is float until Encode says otherwise. What follows from constants is a lazy constant.
 type Builder struct {

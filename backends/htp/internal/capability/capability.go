@@ -1,5 +1,5 @@
 // Package capability says what the HTP does with a node: refuses it, takes it and then fails or
-// miscomputes, or runs it rightly. It may change in any release.
+// miscomputes, or runs it rightly.
 //
 // The knowledge is data, in table.yaml, keyed by ONNX op because that is what Qualcomm's provider
 // judges. A test holds it to the recorded answers of Qualcomm's validator and emulator.

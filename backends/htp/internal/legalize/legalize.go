@@ -1,5 +1,4 @@
-// Package legalize rewrites what the HTP refuses or gets wrong into what it runs rightly. It may change in
-// any release.
+// Package legalize rewrites what the HTP refuses or gets wrong into what it runs rightly.
 //
 // It knows no rule of the HTP: it tries recipes, and asks Supports whether the result will do. Most
 // rewrites replace one node and are made by Finish, after placement, so that a node that stays on

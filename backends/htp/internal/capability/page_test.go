@@ -23,17 +23,17 @@ var update = flag.Bool("update", false, "rewrite docs/reference/htp-ops.md")
 
 func checkPage(t *testing.T, page string) {
 	page = option.Flags(page)
-	const path = "../../../docs/reference/htp-ops.md"
+	const path = "../../../../docs/reference/htp-ops.md"
 	if *update {
 		require.NoError(t, os.WriteFile(path, []byte(page), 0o600))
 	}
 	kept := testkit.ReadFile(t, path)
-	assert.True(t, page == strings.ReplaceAll(string(kept), "\r\n", "\n"), "run go test ./backends/htp/capability -update")
+	assert.True(t, page == strings.ReplaceAll(string(kept), "\r\n", "\n"), "run go test ./backends/htp/internal/capability -update")
 }
 
 const pageHead = `# What the HTP takes
 
-This page is generated from ` + "`backends/htp/capability/table.yaml` by `go test ./backends/htp/capability -update`" + `.
+This page is generated from ` + "`backends/htp/internal/capability/table.yaml` by `go test ./backends/htp/internal/capability -update`" + `.
 It describes a node as ONNX Runtime's QNN provider meets it (QAIRT 2.51). Seam rewrites many of the
 nodes that are refused here; [Rules](rules.md) lists the rewrites.
 

@@ -12,7 +12,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/seam/seam/backends/htp/capability"
+	"github.com/seam/seam/backends/htp/internal/capability"
 	"github.com/seam/seam/frontend"
 	"github.com/seam/seam/internal/testkit/irtest"
 	"github.com/seam/seam/internal/testkit/modeltest"
