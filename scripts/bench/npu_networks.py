@@ -6,13 +6,16 @@ about 20 minutes; the peers' files and all simulations are then cached.
 """
 
 import argparse
+import logging
 import statistics
 import sys
 from pathlib import Path
 
 import numpy as np
+import onnx
 from npu_network_set import CASES, FOLDER, HELD_OUT, TUNED, exported
 from npu_simulation import runtime, simulate
+from onnx import numpy_helper
 
 sys.path.insert(0, str(Path(__file__).resolve().parents[1] / "judge"))
 from common import seam
@@ -22,11 +25,28 @@ MEAN_GOALS = {"fp16": 1.15, "quantized": 1.3}
 LEAST_GOAL, LEAST_TUNED_GOAL = 0.98, 1.0
 
 
+def repair(model: onnx.ModelProto) -> None:
+    """What a person must do for the provider to take a quantized transformer: mask with -100, and
+    drop the guard against rows that are masked whole."""
+    graph = model.graph
+    for tensor in graph.initializer:
+        values = numpy_helper.to_array(tensor)
+        if values.dtype == np.float32 and values.size and values.min() < -1e30:
+            tensor.CopyFrom(numpy_helper.from_array(np.maximum(values, -100), tensor.name))
+    tests = {n.output[0]: n for n in graph.node if n.op_type == "IsNaN"}
+    for guard in [n for n in graph.node if n.op_type == "Where" and n.input[0] in tests]:
+        for n in graph.node:
+            n.input[:] = [guard.input[2] if i == guard.output[0] else i for i in n.input]
+        graph.node.remove(tests[guard.input[0]])
+        graph.node.remove(guard)
+
+
 def peer_quantized(name: str) -> Path:
     """The recipe of ONNX Runtime's QNN guide, with norms fused and a scale for each channel."""
     path = FOLDER / f"{name}.peer.onnx"
     if path.exists():
         return path
+    logging.disable(logging.WARNING)
     runtime()
     from onnxruntime import quantization as q
     from onnxruntime.quantization.execution_providers import qnn
@@ -44,6 +64,11 @@ def peer_quantized(name: str) -> Path:
     options.optimized_model_filepath = str(folded)
     runtime().InferenceSession(exported(name), options, providers=["CPUExecutionProvider"])
     qnn.qnn_preprocess_model(folded, folded, fuse_layernorm=True)
+    model = onnx.load(folded, format="protobuf")
+    repair(model)
+    onnx.save(model, folded, format="protobuf")
+    norms = [n for n in model.graph.node if n.op_type.endswith("Normalization")]
+    unsigned = [{"quant_type": q.QuantType.QUInt8, "symmetric": False}]  # the HTP refuses int8 gains
     wide = CASES[name].precision == "w8a16"
     config = qnn.get_qnn_qdq_config(
         folded,
@@ -51,6 +76,7 @@ def peer_quantized(name: str) -> Path:
         activation_type=q.QuantType.QUInt16 if wide else q.QuantType.QUInt8,
         weight_type=q.QuantType.QInt8,
         per_channel=True,
+        init_overrides={n.input[1]: unsigned for n in norms},
     )
     q.quantize(folded, draft, config)
     folded.unlink()
