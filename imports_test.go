@@ -34,7 +34,7 @@ var mayReach = map[string][]string{
 
 // compilingHalves are the packages of the back ends that may link passes. No other package of the
 // folders above links one, so an app that runs artifacts carries no compiler.
-var compilingHalves = regexp.MustCompile(`^backends(/htp((/internal)?/(capability|legalize|speed|tiling))?)?$`)
+var compilingHalves = regexp.MustCompile(`^backends(/htp((/internal)?/(capability|legalize|tiling))?)?$`)
 
 // importGraph maps each package's folder to what its files import on any platform, tests
 // aside. Our own packages are named by folder too, the root as ".".

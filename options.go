@@ -12,6 +12,7 @@ import (
 	"github.com/seam/seam/frontend"
 	"github.com/seam/seam/internal/formats/dataset"
 	"github.com/seam/seam/internal/formats/modelfiles"
+	"github.com/seam/seam/ir"
 	"github.com/seam/seam/ir/model"
 	"github.com/seam/seam/ir/option"
 	"github.com/seam/seam/ir/target"
@@ -31,6 +32,10 @@ type Options struct {
 	// Prepare, if set, sees the placed model before it is tiled and packed, and may change its
 	// plans. The Prepare of package backends/qnn/provider compiles its HTP regions ahead of time.
 	Prepare func(context.Context, *model.Model) error
+
+	// Tune, if set, simulates the forms of each offloaded region, and the fastest is kept. Give it
+	// the SimulateGraph of a Compiler of package backends/qnn/provider.
+	Tune func(context.Context, *target.Target, *ir.Graph) (target.Simulation, error)
 
 	// Progress, if set, is told how far long work has come; total is 0 if unknown.
 	Progress func(task string, done, total int64)
@@ -158,6 +163,7 @@ func (o *Options) settings() (s option.List) {
 	}
 	option.Add(&s, "on-cpu", p.OnCPU...)
 	option.Add(&s, "no-fallback", p.NoFallback)
+	option.Add(&s, "tune", o.Tune != nil)
 	option.Add(&s, "prepare", o.Prepare != nil)
 	return s
 }

@@ -58,6 +58,7 @@ func (c *compilation) passes() []pass {
 		{"probe", building, c.probe},
 		{"rescale", building, c.onDevices(device.Scaled)},
 		{"share", building, func(m *model.Model) error { return probe.ShareWeights(m.Entries) }},
+		{"tune", planning | building, func(m *model.Model) error { return c.devices.Tune(c.ctx, m, c.Tune, c.Progress) }},
 		{"prepare", building, c.prepare},
 		{"lower", building, c.onDevices(device.Final)},
 		{"pack", building, cpu.Pack},

@@ -133,7 +133,7 @@ func decodeVerdict(v *manifest.Verdict) plan.Verdict {
 }
 
 func (d *decoder) region(in *manifest.Region) plan.Region {
-	r := plan.Region{Device: plan.Device(in.Device), Start: int(in.Start), End: int(in.End)}
+	r := plan.Region{Device: plan.Device(in.Device), Start: int(in.Start), End: int(in.End), Rewrites: in.Rewrites}
 	if at := slices.IndexFunc(d.devices, func(known target.Device) bool { return known.Name == r.Device }); at >= 0 {
 		r.FP32 = d.devices[at].Floats == ir.F32
 	} else if r.Offloaded() {

@@ -162,7 +162,7 @@ func (e *encoder) entry(entry *model.Entry) *manifest.Entry {
 	}
 	out.Verdicts = each(entry.Plan.Verdicts, encodeVerdict)
 	for _, r := range entry.Plan.Regions {
-		out.Regions = append(out.Regions, &manifest.Region{Device: string(r.Device), Start: uint32(r.Start), End: uint32(r.End)})
+		out.Regions = append(out.Regions, &manifest.Region{Device: string(r.Device), Start: uint32(r.Start), End: uint32(r.End), Rewrites: r.Rewrites})
 	}
 	return out
 }

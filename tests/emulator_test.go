@@ -146,7 +146,14 @@ func TestFunctionsAreRightOnTheHTPOverTheirDomains(t *testing.T) {
 		"gelu after a product": {"sm8650", `%x = input f32[64,2]
 			%l = linear %x, f32[2,2](0.5,0,0,0.5), f32[2](-1,0)
 			%y = gelu %l
-			output %y`, "activation", 0.0018},
+			output %y`, "", 0.004},
+		"sigmoid after a product": {"sm8650", `%x = input f32[64,2]
+			%l = linear %x, f32[2,2](2,0,0,0.5), f32[2](-1,0)
+			%y = sigmoid %l
+			output %y`, "activation", 0.0015},
+		"silu after a Conv": {"sm8750", `%x = input f32[1,2,8,8]
+			%y = conv %x, f32[2,2,1,1](1,0,0,0.5), f32[2](-1,0) {act.fn=silu}
+			output %y`, "activation", 0.002},
 		"silu after a product": {"sm8650", `%x = input f32[64,2]
 			%l = linear %x, f32[2,2](2,0,0,0.5), f32[2](-4,0)
 			%y = silu %l

@@ -47,6 +47,7 @@ func (c *compiler) Passes() []device.Pass {
 	return []device.Pass{
 		{Phase: device.Unplaced, Run: func(m *model.Model) error { return legalize.Prepare(m, c.safe) }},
 		{Phase: device.Placed, Run: func(m *model.Model) error { return legalize.Finish(m, c.supports) }},
+		{Phase: device.Placed, Run: c.chooseRewrites},
 		{Phase: device.Scaled, Run: legalize.BoundGains},
 		{Phase: device.Final, Run: attachTiles},
 	}

@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"github.com/seam/seam/backends/qnn"
+	"github.com/seam/seam/backends/qnn/speed"
 	"github.com/seam/seam/ir"
 	"github.com/seam/seam/ir/model"
 	"github.com/seam/seam/ir/option"
@@ -22,7 +23,7 @@ func Export(m *model.Model, entry string, region int) (*qnn.Export, error) {
 	if err != nil {
 		return nil, err
 	}
-	if region == 0 {
+	if e = speed.Entry(e); region == 0 {
 		g, err := exportable(m, e)
 		if err != nil {
 			return nil, err

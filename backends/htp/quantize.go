@@ -10,6 +10,7 @@ const wideGainsArch = 73
 
 func (c *compiler) LimitQuantizer(o *quantize.Options) {
 	o.WideGains = c.target.Arch >= wideGainsArch
+	o.SignedProducts = o.WideGains
 	o.CoarseOffsets = !o.WideGains // the same Hexagons, on the emulator
 	o.Decompose, o.IntegersOnly = legalize.Unfuse, !c.target.FP16
 }

@@ -25,6 +25,7 @@ type compileFlags struct {
 	cache        string
 	window       int
 	chatTemplate string
+	tune         bool
 	parsed       seam.Options
 	// needsTarget makes --target a must for a MODEL; else it defaults to the CPU.
 	needsTarget bool
@@ -48,6 +49,7 @@ func addCompileFlags(cmd *cobra.Command, needsTarget bool) *compileFlags {
 	addChatTemplateFlag(f.set, &f.chatTemplate)
 	addQuantizationFlags(f.set, &f.parsed.Quantization)
 	addPlacementFlags(f.set, &f.parsed.Placement)
+	f.set.BoolVar(&f.tune, "tune", false, "choose among equivalent graphs by Qualcomm's cost simulation, which takes several compilations (see seam doctor)")
 	f.set.StringVar(&f.parsed.DumpAfter, "dump-after", "", "print the graph after this `PASS`, such as import, fuse, quantize or place; to standard error with --json")
 	cmd.Flags().AddFlagSet(f.set)
 	completeChatTemplates(cmd)
@@ -121,6 +123,14 @@ func (f *compileFlags) optionsByTarget() ([]seam.Options, error) {
 	for name, n := range map[string]int{"context": o.Language.Context, "chunk": o.Language.Chunk} {
 		if f.set.Changed(name) && n < 1 {
 			return nil, errors.New("--context and --chunk must be at least 1")
+		}
+	}
+	if f.tune {
+		compiler := vendorCompiler()
+		if o.Tune = compiler.SimulateGraph; targets[0].HasHTP() {
+			if err := compiler.Ready(targets[0]); err != nil {
+				return nil, err
+			}
 		}
 	}
 	each := make([]seam.Options, len(targets))

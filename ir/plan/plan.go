@@ -60,6 +60,9 @@ type Region struct {
 	Start, End int
 	// FP32 says that an offloaded region computes as the CPU does. Otherwise its floats are fp16.
 	FP32 bool
+	// Rewrites names, with spaces between them, the rules by which the device's back end gives the region
+	// a faster form as it lowers it. None changes what the region computes, so an executor may ignore them.
+	Rewrites string
 }
 
 // Offloaded reports whether the region runs on another device than the CPU.

@@ -3,9 +3,9 @@ package quantize
 // # Forms that the HTP needs
 //
 // The second operand of a product of two activations is u8 with zero point 128, since the HTP miscomputes any
-// other form. At w8a16 it is split into two such tensors, the rounded value and the rounding's error, which doubles
-// the product's work. A language model's keys and values come from its 8-bit cache, and are not split. Sigmoid,
-// Tanh and Softmax have the HTP's fixed output ranges, and biases are int32.
+// other unsigned form. At w8a16 it is int16. Before Hexagon v73, which lacks that, it is split into two bytes, the
+// rounded value and the rounding's error, which doubles the product's work. A language model's keys and values come
+// from its 8-bit cache. Sigmoid, Tanh and Softmax have the HTP's fixed output ranges, and biases are int32.
 //
 // A grouped transposed convolution can have only one scale on the HTP. Channels whose weights differ more than
 // fourfold are therefore evened out, and restored by a multiplication. Before Hexagon v73 the same is done to any

@@ -136,7 +136,7 @@ func (e *emitter) endsSymmetric(v *ir.Value) bool {
 func (e *emitter) node(n *ir.Node) (err error) {
 	bits, bothWide := e.bits(n), e.keepsBothWide(n, e.plan[n])
 	if bothWide && ir.Is[op.MatMul](n) {
-		return product{e, n}.byBytes()
+		return product{e, n}.emit()
 	}
 	m := &ir.Node{Op: e.op(n), In: make([]*ir.Value, len(n.In)), Sources: slices.Clone(n.Sources)}
 	data := dataOperands(n)

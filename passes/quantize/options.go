@@ -139,6 +139,8 @@ type Options struct {
 
 	// WideGains says that the target takes the gain of a norm at 16 bits.
 	WideGains bool
+	// SignedProducts says that the target multiplies a 16-bit tensor by a run-time int16 one.
+	SignedProducts bool
 	// CoarseOffsets says that the target shifts each channel of a 16-bit convolution by up to 16 steps.
 	CoarseOffsets bool
 	// IntegersOnly says that the target has no float arithmetic.

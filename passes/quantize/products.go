@@ -1,6 +1,7 @@
 package quantize
 
 import (
+	"math"
 	"slices"
 
 	"github.com/seam/seam/ir"
@@ -9,10 +10,10 @@ import (
 	"github.com/seam/seam/passes/quantize/internal/stats"
 )
 
-// The HTP multiplies two run-time tensors with the second at 8 bits. For attention's keys and
-// values that costs as much as all the weights' rounding, since a few tokens draw most of the
-// attention and their errors do not average out. So at w8a16 that operand goes in as two bytes:
-// itself rounded to 8 bits, and what the rounding left.
+// The HTP rounds the second of two unsigned run-time tensors to 8 bits before it multiplies them. For
+// attention's keys and values that costs as much as all the weights' rounding, since a few tokens draw most
+// of the attention and their errors do not average out. So at w8a16 that operand goes in as int16, or where
+// the target lacks that as two bytes: itself rounded to 8 bits, and what the rounding left.
 
 // keepsBothWide reports whether n, in format f, multiplies run-time tensors at their full 16 bits.
 // A language model's keys and values come from an 8-bit cache.
@@ -33,6 +34,21 @@ func (p product) add(o ir.Op, shape ir.Type, enc encoding, w want, in ...*ir.Val
 	m := rewrite.Node(p.node, o, enc.on(shape, w.dtype()), in...)
 	p.out.Nodes = append(p.out.Nodes, m)
 	return m.Out[0]
+}
+
+func (p product) emit() error {
+	if !p.SignedProducts {
+		return p.byBytes()
+	}
+	n := p.node
+	a, b := p.activation(n.In[0], wide, n), p.activation(n.In[1], wide, n)
+	stored := encodingOf(b)
+	largest := stored.scale * float32(max(stored.zero, math.MaxUint16-stored.zero))
+	signed := rewrite.Node(n, op.Convert{}, encoding{scale: largest / math.MaxInt16}.on(b.Type, ir.I16), b)
+	p.out.Nodes = append(p.out.Nodes, signed)
+	result := p.add(n.Op, n.Out[0].Type, p.encoding(n.Out[0], wide), wide, a, signed.Out[0])
+	p.twins[n.Out[0]], result.Name = result, n.Out[0].Name
+	return nil
 }
 
 func (p product) byBytes() (err error) {

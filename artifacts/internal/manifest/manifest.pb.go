@@ -1322,10 +1322,12 @@ func (x *Verdict) GetOthers() []*Verdict {
 }
 
 type Region struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Device        string                 `protobuf:"bytes,1,opt,name=device,proto3" json:"device,omitempty"`
-	Start         uint32                 `protobuf:"varint,2,opt,name=start,proto3" json:"start,omitempty"`
-	End           uint32                 `protobuf:"varint,3,opt,name=end,proto3" json:"end,omitempty"`
+	state  protoimpl.MessageState `protogen:"open.v1"`
+	Device string                 `protobuf:"bytes,1,opt,name=device,proto3" json:"device,omitempty"`
+	Start  uint32                 `protobuf:"varint,2,opt,name=start,proto3" json:"start,omitempty"`
+	End    uint32                 `protobuf:"varint,3,opt,name=end,proto3" json:"end,omitempty"`
+	// The rules that give the region a faster form on its device. A reader may ignore any.
+	Rewrites      string `protobuf:"bytes,4,opt,name=rewrites,proto3" json:"rewrites,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1379,6 +1381,13 @@ func (x *Region) GetEnd() uint32 {
 		return x.End
 	}
 	return 0
+}
+
+func (x *Region) GetRewrites() string {
+	if x != nil {
+		return x.Rewrites
+	}
+	return ""
 }
 
 type Target struct {
@@ -2054,11 +2063,12 @@ const file_manifest_proto_rawDesc = "" +
 	"\x06reason\x18\x04 \x01(\tR\x06reason\x12\x16\n" +
 	"\x06remedy\x18\x05 \x01(\tR\x06remedy\x12\x16\n" +
 	"\x06hazard\x18\x06 \x01(\tR\x06hazard\x12.\n" +
-	"\x06others\x18\a \x03(\v2\x16.seam.artifact.VerdictR\x06others\"H\n" +
+	"\x06others\x18\a \x03(\v2\x16.seam.artifact.VerdictR\x06others\"d\n" +
 	"\x06Region\x12\x16\n" +
 	"\x06device\x18\x01 \x01(\tR\x06device\x12\x14\n" +
 	"\x05start\x18\x02 \x01(\rR\x05start\x12\x10\n" +
-	"\x03end\x18\x03 \x01(\rR\x03end\"\x8e\x02\n" +
+	"\x03end\x18\x03 \x01(\rR\x03end\x12\x1a\n" +
+	"\brewrites\x18\x04 \x01(\tR\brewrites\"\x8e\x02\n" +
 	"\x06Target\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x12\n" +
 	"\x04name\x18\x02 \x01(\tR\x04name\x12\x1b\n" +

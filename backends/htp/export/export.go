@@ -45,7 +45,7 @@ func Node(n *ir.Node) ([]*ir.ONNXNode, error) {
 		return all, nil
 	}
 	x := &ir.ONNXNode{Name: n.Label(), Opset: Opset, In: slices.Clone(n.In), Out: n.Out}
-	for _, family := range []func(*ir.ONNXNode, *ir.Node){elementwise, movement, layer, other} {
+	for _, family := range []func(*ir.ONNXNode, *ir.Node){elementwise, movement, blocks, layer, other} {
 		if family(x, n); x.Op != "" {
 			return []*ir.ONNXNode{x}, nil
 		}

@@ -8,6 +8,7 @@ import (
 	"github.com/seam/seam/backends/qnn/internal/contexts"
 	"github.com/seam/seam/backends/qnn/internal/trial"
 	"github.com/seam/seam/backends/qnn/internal/vendorlib"
+	"github.com/seam/seam/backends/qnn/speed"
 	"github.com/seam/seam/ir"
 	"github.com/seam/seam/ir/model"
 	"github.com/seam/seam/ir/option"
@@ -20,6 +21,7 @@ const (
 	ruleRefused  = "vendor.refused"
 	ruleWrong    = "vendor.wrong-values"
 	ruleSplit    = "vendor.split"
+	rulePlain    = "vendor.plain-form"
 	ruleEmulated = "vendor.emulated"
 )
 
@@ -76,11 +78,14 @@ func htpRegions(e *model.Entry) (indices []int) {
 	return indices
 }
 
-// attempts returns the attempt on runs of an entry's nodes.
+// attempts returns the attempt on runs of an entry's nodes. Only a whole region is rewritten for speed.
 func (c *Compiler) attempts(ctx context.Context, m *model.Model, e *model.Entry) attempt {
 	users := e.Graph.Users()
 	return func(start, end int) (*contexts.Context, *vendorlib.Failure, error) {
 		part, _, _ := e.Graph.Extract(start, end, users)
+		if at := slices.IndexFunc(e.Plan.Regions, func(r plan.Region) bool { return r.Start == start && r.End == end }); at >= 0 {
+			speed.Region(part, e.Plan.Regions[at])
+		}
 		compiled, err := c.compile(ctx, m.Target, part)
 		if err != nil {
 			failure, err := blame(err)
@@ -106,12 +111,26 @@ func (c *Compiler) settleEntry(ctx context.Context, m *model.Model, e *model.Ent
 			}
 			try = c.withValues(ctx, m.Target, run, key, values, compile)
 		}
-		if pieces[i], err = settle(key.region.Start, key.region.End, try); err != nil {
+		if pieces[i], err = settleRegion(m, e, &e.Plan.Regions[i], try); err != nil {
 			return nil, err
 		}
 	}
 	c.report(task, 1, 1)
 	return pieces, nil
+}
+
+// settleRegion gives up a region's faster form before it gives up any node.
+func settleRegion(m *model.Model, e *model.Entry, r *plan.Region, try attempt) ([]piece, error) {
+	if r.Rewrites != "" {
+		compiled, failure, err := try(r.Start, r.End)
+		if compiled != nil || err != nil {
+			return []piece{{start: r.Start, end: r.End, context: compiled}}, err
+		}
+		m.Notes = append(m.Notes, model.Note{Rule: rulePlain, Warning: true, Sources: e.Graph.Nodes[r.Start].Sources,
+			Text: fmt.Sprintf("An HTP region of entry %s goes without its rewrites for speed (%s), since with them %s.", e.Name, r.Rewrites, failure.Evidence())})
+		r.Rewrites = ""
+	}
+	return settle(r.Start, r.End, try)
 }
 
 // replan makes the pieces the entry's regions, and stores their contexts.
@@ -143,7 +162,7 @@ func replan(m *model.Model, e *model.Entry, pieces map[int][]piece) error {
 			if err := contexts.Store(m, e, len(regions), p.context); err != nil {
 				return err
 			}
-			regions = append(regions, plan.Region{Device: plan.HTP, Start: p.start, End: p.end})
+			regions = append(regions, plan.Region{Device: plan.HTP, Start: p.start, End: p.end, Rewrites: r.Rewrites})
 		}
 	}
 	e.Plan.Regions = regions
@@ -185,6 +204,7 @@ func (c *Compiler) prepareShared(ctx context.Context, m *model.Model) error {
 		for i, e := range entries {
 			r := e.Plan.Regions[htpRegions(e)[k]]
 			graphs[i], _, _ = e.Graph.Extract(r.Start, r.End, e.Graph.Users())
+			speed.Region(graphs[i], r)
 		}
 		compiled, err := c.compile(ctx, m.Target, graphs...)
 		for i := 0; err == nil && i < len(entries); i++ {

@@ -18,6 +18,7 @@ import (
 	"github.com/seam/seam/backends/qnn/internal/contexts"
 	"github.com/seam/seam/backends/qnn/internal/ort"
 	"github.com/seam/seam/backends/qnn/internal/vendorlib"
+	"github.com/seam/seam/backends/qnn/speed"
 	"github.com/seam/seam/internal/system/atomicfile"
 	"github.com/seam/seam/ir"
 	"github.com/seam/seam/ir/model"
@@ -130,6 +131,9 @@ func (o *Offloader) Prepare(e *model.Entry, region int, g *ir.Graph) (func(conte
 	session, err := o.openPrepared(e, region)
 	if err != nil {
 		return nil, err
+	}
+	if session == nil {
+		g = speed.Region(g.Clone(), e.Plan.Regions[region])
 	}
 	return o.bind(session, g)
 }

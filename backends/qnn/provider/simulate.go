@@ -14,20 +14,11 @@ import (
 	"github.com/seam/seam/backends/qnn"
 	"github.com/seam/seam/backends/qnn/internal/child"
 	"github.com/seam/seam/backends/qnn/internal/ort"
+	"github.com/seam/seam/backends/qnn/speed"
 	"github.com/seam/seam/ir"
 	"github.com/seam/seam/ir/model"
 	"github.com/seam/seam/ir/target"
 )
-
-// Cost is what Qualcomm's compiler simulates for one run of a graph on the HTP. It is the same on
-// every compilation, and leaves out the host's work and the call.
-type Cost struct {
-	Micros, Cycles int64
-	// SpilledBytes are written to DRAM and read back, because they do not fit the VTCM.
-	SpilledBytes int64
-	// UnpricedOps counts the ops for which the compiler has no cost, so that the time reads low.
-	UnpricedOps int64
-}
 
 // simulatedSoCs are those for which the compiler reports a cost, the oldest Hexagon first. It does
 // so for no phone and no laptop.
@@ -54,14 +45,14 @@ func Simulated(soc *target.Target) *target.Target {
 
 // Simulate returns the cost of each HTP region of an entry that is placed for soc, by the region's
 // index in the plan. The costs are for Simulated(soc). Placeholder scales serve as well as real ones.
-func (c *Compiler) Simulate(ctx context.Context, soc *target.Target, e *model.Entry) (map[int]Cost, error) {
+func (c *Compiler) Simulate(ctx context.Context, soc *target.Target, e *model.Entry) (map[int]target.Simulation, error) {
 	defer c.Keep()()
-	costs, regions, users := map[int]Cost{}, htpRegions(e), e.Graph.Users()
+	costs, regions, users := map[int]target.Simulation{}, htpRegions(e), e.Graph.Users()
 	task := fmt.Sprintf("Simulating %s with Qualcomm's compiler", e.Name)
 	for done, i := range regions {
 		c.report(task, done, len(regions))
 		part, _, _ := e.Graph.Extract(e.Plan.Regions[i].Start, e.Plan.Regions[i].End, users)
-		cost, err := c.SimulateGraph(ctx, soc, part)
+		cost, err := c.SimulateGraph(ctx, soc, speed.Region(part, e.Plan.Regions[i]))
 		if err != nil {
 			return nil, fmt.Errorf("cannot simulate region %d of entry %q: %w", i, e.Name, err)
 		}
@@ -72,7 +63,7 @@ func (c *Compiler) Simulate(ctx context.Context, soc *target.Target, e *model.En
 }
 
 // SimulateGraph returns the cost on Simulated(soc) of a graph that the HTP runs whole.
-func (c *Compiler) SimulateGraph(ctx context.Context, soc *target.Target, g *ir.Graph) (cost Cost, _ error) {
+func (c *Compiler) SimulateGraph(ctx context.Context, soc *target.Target, g *ir.Graph) (cost target.Simulation, _ error) {
 	if err := c.Ready(soc); err != nil {
 		return cost, err
 	}
@@ -108,7 +99,7 @@ func (c *Compiler) SimulateGraph(ctx context.Context, soc *target.Target, g *ir.
 var errNoCost = errors.New("this version of Qualcomm's compiler reports no simulated time: `seam doctor` names the version that Seam expects")
 
 // readCost sums the performance estimates in the provider's profile.
-func readCost(profile io.Reader) (cost Cost, _ error) {
+func readCost(profile io.Reader) (cost target.Simulation, _ error) {
 	reader := csv.NewReader(profile)
 	reader.FieldsPerRecord, reader.LazyQuotes = -1, true
 	rows, err := reader.ReadAll()

@@ -9,6 +9,7 @@ import (
 	"github.com/seam/seam/internal/formats/units"
 	"github.com/seam/seam/internal/formats/usertext"
 	"github.com/seam/seam/ir/model"
+	"github.com/seam/seam/ir/target"
 )
 
 // Simulated is what Qualcomm's compiler simulates for an HTP region, or for all of an entry's.
@@ -19,7 +20,7 @@ type Simulated struct {
 	UnpricedOps     int64   `json:"unpriced_ops"`
 }
 
-func (s *Simulated) add(c provider.Cost) *Simulated {
+func (s *Simulated) add(c target.Simulation) *Simulated {
 	s.SimulatedMillis = float64(int64(1000*s.SimulatedMillis+0.5)+c.Micros) / 1000
 	s.SimulatedCycles += c.Cycles
 	s.SpilledBytes += c.SpilledBytes

@@ -7,6 +7,7 @@ import (
 	"maps"
 	"os"
 	"slices"
+	"strings"
 
 	"github.com/seam/seam/ir"
 	"github.com/seam/seam/ir/model"
@@ -75,6 +76,8 @@ type Region struct {
 	Nodes  []string    `json:"nodes"` // source names
 	Ops    int         `json:"ops"`   // how many nodes they were compiled to
 	Tiles  *Tiles      `json:"tiles,omitempty"`
+	// Rewrites names the rules that give it a faster form on its device.
+	Rewrites []string `json:"rewrites,omitempty"`
 }
 
 // Stored is the bytes of one kind of weight, or of one attachment.
@@ -140,7 +143,8 @@ func summarizeEntry(e *model.Entry) Entry {
 		out.Outputs = append(out.Outputs, port(o.Name, o.Value.Type))
 	}
 	for _, r := range e.Plan.Regions {
-		out.Regions = append(out.Regions, Region{Device: r.Device, Nodes: ir.SourcesOf(e.Graph.Nodes[r.Start:r.End]), Ops: r.End - r.Start})
+		out.Regions = append(out.Regions, Region{Device: r.Device, Nodes: ir.SourcesOf(e.Graph.Nodes[r.Start:r.End]), Ops: r.End - r.Start,
+			Rewrites: strings.Fields(r.Rewrites)})
 	}
 	return out
 }

@@ -73,6 +73,9 @@ func (e *Entry) write(out *strings.Builder) {
 
 func (r Region) line() string {
 	line := fmt.Sprintf("%s  %s", r.Device.Label(), units.Count(r.Ops, "op"))
+	if len(r.Rewrites) > 0 {
+		line += fmt.Sprintf(" (rewrites: %s)", strings.Join(r.Rewrites, ", "))
+	}
 	switch len(r.Nodes) {
 	case 0:
 		return line

@@ -388,10 +388,10 @@ rules:
     remedy: make the constant the first operand
     source: emulator
   - id: precision.fused-activation
-    op: Sigmoid Tanh Gelu
+    op: Sigmoid Tanh
     when: [type = float, after_layer]
-    hazard: a {op} after a Conv or a product is fused into it and is then three to ten times less exact, which adds up over many layers
-    remedy: put a Max with -65504 between them
+    hazard: a {op} after a Conv or a product is fused into it and is then at least eight times less exact, which adds up over many layers
+    remedy: put a Clip to ±65504 between them
     source: emulator
   - id: precision.squares
     op: Pow Mul

@@ -126,7 +126,7 @@ func TestShapesThatFaultTheHTPAreRewritten(t *testing.T) {
 		"%x = input f32[8,4]\n%w = const f32[6,4]\n%p = linear %x, %w\n%y = reshape %p, i64[5](2,1,2,2,6)":    "max",
 		"%x = input f32[1,2,4,4]\n%y = max_pool %x {kernel=[2,2] strides=[2,2] pads=[1,1,1,1]}":               "gather",
 		"%x = input f32[1,1,9]\n%w = const f32[1,1,3]\n%c = const f32[1]\n%y = conv %x, %w, %c {strides=[3]}": "slice",
-		"%x = input f32[1,2,3,3]\n%w = const f32[2,2,1,1]\n%y = conv %x, %w {act.fn=silu}":                    "max",
+		"%x = input f32[1,2,3,3]\n%w = const f32[2,2,1,1]\n%y = conv %x, %w {act.fn=silu}":                    "clip",
 		"%x = input f32[1,4,3,3]\n%g = const f32[4]\n%y = group_norm %x, %g, %g {groups=2 eps=1e-05}":         "layer_norm",
 	} {
 		g := irtest.Parse(t, source+"\noutput %y")

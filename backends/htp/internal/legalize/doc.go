@@ -7,8 +7,8 @@ package legalize
 //   - legalize.gains: a zero, tiny or negative channel scale gives rubbish on every Hexagon (seen in Silero VAD).
 //     On v68 and v69, each channel of a 16-bit product is shifted by up to 32 steps (Whisper, RapidOCR).
 //   - legalize.addend: a constant added after a quantized ConvTranspose is misread (RapidOCR's detector).
-//   - legalize.activation: in fp16, a Gelu or a Sigmoid that is fused into a product is three to ten times less
-//     exact (Whisper, RapidOCR's recognizer).
+//   - legalize.activation: in fp16, a Sigmoid, a Tanh or a SiLU that is fused into a layer is at least seven times
+//     less exact (RapidOCR's recognizer, EfficientNet). A Gelu is left fused: docs/results.md has both prices.
 //   - legalize.input: a padded Conv after a crop, and an fp16 product after heads are joined, give wrong values
 //     on v75. Other versions are untried.
 //   - legalize.softplus, legalize.function: in fp16, Softplus is up to 0.014 off, and it and Exp give rubbish
@@ -16,7 +16,8 @@ package legalize
 //   - legalize.scale: a sum with a constant that is then scaled gives rubbish on short rows.
 //   - legalize.fence: the patterns that it separates can crash the compiler.
 //
-// The op that keeps two nodes apart is a Max, or for quantized data a Mul by 1.
+// The op that keeps two nodes apart is a Max, or for quantized data a Mul by 1. Before an activation it is a
+// Clip, which the layer computes at no cost.
 //
 // # Gains
 //

@@ -84,14 +84,17 @@ func constantFirst(b *decompose.Builder, n *ir.Node) *ir.Value {
 	return b.Add(n.In[1], n.In[0])
 }
 
-// fenceActivation keeps Qualcomm's compiler from fusing a float activation into the layer before it.
+// fenceActivation keeps Qualcomm's compiler from fusing a float activation into the layer before it. The
+// layer takes the Clip in its place, at no cost. A SiLU reads it twice, so that the layer has one result.
 func fenceActivation(b *decompose.Builder, n *ir.Node) *ir.Value {
 	x := n.In[0]
-	if !slices.Contains([]ir.Op{op.Sigmoid, op.Tanh, op.Gelu, op.GeluTanh}, n.Op) || x.Quant != nil || !mayFence(x) {
+	if !slices.Contains([]ir.Op{op.Sigmoid, op.Tanh, op.SiLU}, n.Op) || x.Quant != nil || x.Def == nil || op.Is(x, wholeRange) {
 		return nil
 	}
-	return b.Emit(n.Op, idle(b, x))
+	return b.Emit(n.Op, b.Emit(wholeRange, x))
 }
+
+var wholeRange = op.Unary{Fn: op.FnClip, Alpha: -ir.MaxHalf, Beta: ir.MaxHalf}
 
 // fenceScale keeps Qualcomm's compiler from joining a float Mul by a constant with the sum before it.
 func fenceScale(b *decompose.Builder, n *ir.Node) *ir.Value {
