@@ -53,6 +53,9 @@ type Language struct {
 	// Context is the most positions that a sequence can hold, and Chunk the most rows in a
 	// step. 0 chooses a default, which the model's notes state.
 	Context, Chunk int
+	// Ladder lists shorter contexts, for which a device gets faster steps over the same weights.
+	// Nil chooses some from 512 up; a list of Context alone gives none.
+	Ladder []int
 	// Cache is the KV cache's number format; empty means fp16, unless the precision is quantized.
 	Cache model.CacheType
 	// Adapters are the paths of LoRA adapters to merge.
@@ -144,6 +147,7 @@ func (o *Options) settings() (s option.List) {
 		option.Add(&s, "dim", map[string][]int{name: o.Dims[name]})
 	}
 	option.Add(&s, "context", l.Context)
+	option.Add(&s, "context", l.Ladder...)
 	option.Add(&s, "chunk", l.Chunk)
 	option.Add(&s, "kv-cache", l.Cache)
 	option.Add(&s, "pre-tokenizer", l.PreTokenizer)

@@ -55,6 +55,7 @@ func (c *compilation) passes() []pass {
 		{"legalize", planning | probing, c.onDevices(device.Unplaced)},
 		{"place", planning | probing, c.place},
 		{"decompose", planning | probing, c.onDevices(device.Placed)},
+		{"ladder", planning | probing, func(m *model.Model) error { return specialize.Ladder(m, c.Language.Ladder) }},
 		{"probe", building, c.probe},
 		{"rescale", building, c.onDevices(device.Scaled)},
 		{"share", building, func(m *model.Model) error { return probe.ShareWeights(m.Entries) }},
@@ -140,8 +141,8 @@ func (c *compilation) onDevices(phase device.Phase) passes.Func {
 }
 
 func (c *compilation) admit(m *model.Model) error {
-	if c.goal == planning {
-		return nil
+	if err := specialize.CheckLadder(m, c.Language.Ladder); err != nil || c.goal == planning {
+		return err
 	}
 	return cmp.Or(passes.RequireExecutable(m), c.Quantization.Inputs.Apply(m))
 }

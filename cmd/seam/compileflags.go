@@ -22,6 +22,7 @@ type compileFlags struct {
 	set          *pflag.FlagSet
 	targets      []string
 	dims         []string
+	contexts     []int
 	cache        string
 	window       int
 	chatTemplate string
@@ -40,7 +41,7 @@ func addCompileFlags(cmd *cobra.Command, needsTarget bool) *compileFlags {
 	language := &f.parsed.Language
 	f.set.StringArrayVar(&f.targets, "target", nil, "the device `T`: cpu, an SoC (see seam targets), or a target file")
 	f.set.StringArrayVar(&f.dims, "dim", nil, "bind a named dimension, as `NAME=N[,N...]`; several values give several entries")
-	f.set.IntVar(&language.Context, "context", 0, "the most tokens that a conversation can hold")
+	f.set.IntSliceVar(&f.contexts, "context", nil, "the most tokens that a conversation can hold, as `N[,N...]`; the smaller values replace the default shorter contexts")
 	f.set.IntVar(&language.Chunk, "chunk", 0, "how many prompt tokens one step takes")
 	f.set.StringVar(&f.cache, "kv-cache", "", "the KV cache's `format`: "+strings.Join(cacheTypes, ", "))
 	f.set.StringArrayVar(&language.Adapters, "lora", nil, "merge the LoRA adapter at `PATH` (a PEFT folder or a GGUF file)")
@@ -120,10 +121,13 @@ func (f *compileFlags) optionsByTarget() ([]seam.Options, error) {
 	if f.cache != "" && !slices.Contains(cacheTypes, f.cache) {
 		return nil, fmt.Errorf("--kv-cache %s is unknown: choose among %s", f.cache, strings.Join(cacheTypes, ", "))
 	}
-	for name, n := range map[string]int{"context": o.Language.Context, "chunk": o.Language.Chunk} {
-		if f.set.Changed(name) && n < 1 {
-			return nil, errors.New("--context and --chunk must be at least 1")
-		}
+	if slices.ContainsFunc(f.contexts, func(n int) bool { return n < 1 }) || (f.set.Changed("chunk") && o.Language.Chunk < 1) {
+		return nil, errors.New("--context and --chunk must be at least 1")
+	}
+	if lengths := slices.Sorted(slices.Values(f.contexts)); len(lengths) > 1 {
+		o.Language.Context, o.Language.Ladder = lengths[len(lengths)-1], lengths[:len(lengths)-1]
+	} else if len(lengths) == 1 {
+		o.Language.Context = lengths[0]
 	}
 	if f.tune {
 		compiler := vendorCompiler()

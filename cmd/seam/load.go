@@ -70,7 +70,7 @@ func (f *compileFlags) openArtifact(path string) (*model.Model, error) {
 		case "--kv-cache":
 			return m.Language != nil && slices.Contains(cacheTypes, f.cache)
 		case "--context":
-			return m.Language != nil && f.parsed.Language.Context == m.Language.Context
+			return m.Language != nil && hasContexts(m, f.contexts)
 		}
 		return flag == "--"+chatTemplateFlag || slices.Contains(inputFlags, flag)
 	})
@@ -90,4 +90,11 @@ func (f *compileFlags) openArtifact(path string) (*model.Model, error) {
 		m.Identity += "+" + f.cache
 	}
 	return m, nil
+}
+
+// hasContexts reports whether the longest of some lengths is a model's context, and it has steps for the others.
+func hasContexts(m *model.Model, lengths []int) bool {
+	return slices.Contains(lengths, m.Language.Context) && !slices.ContainsFunc(lengths, func(length int) bool {
+		return length != m.Language.Context && !slices.ContainsFunc(m.Entries, func(e *model.Entry) bool { return e.Positions == length })
+	})
 }

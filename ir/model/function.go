@@ -39,6 +39,9 @@ type Role struct {
 	Positions int
 }
 
+// Rung reports whether the entry is a copy of another step for a shorter context.
+func (r Role) Rung() bool { return r.Positions > FirstPositions }
+
 // State is what runs leave for later ones, for any number of sequences: paged keys and values,
 // or tensors that are fed back.
 type State interface {

@@ -16,6 +16,7 @@ import (
 	"github.com/seam/seam/ir/kv"
 	"github.com/seam/seam/ir/model"
 	"github.com/seam/seam/ir/op"
+	"github.com/seam/seam/ir/plan"
 	"github.com/seam/seam/passes/specialize"
 )
 
@@ -126,4 +127,49 @@ func TestTheHTPSupportsEverySplit(t *testing.T) {
 			}
 		}
 	}
+}
+
+func TestLadder(t *testing.T) {
+	for _, c := range []struct {
+		context, window int
+		asked, want     []int
+	}{
+		{4096, 0, nil, []int{512, 1024, 2048}},
+		{600, 0, nil, nil},
+		{32768, 0, nil, []int{512, 1024, 2048, 4096, 16384}},
+		{4096, 1000, nil, []int{512}},
+		{4096, 0, []int{4096, 100, 40, 100}, []int{40, 100}},
+		{4096, 0, []int{4096}, nil},
+	} {
+		m := laddered(t, op.CachedAttention{Heads: 4, KVHeads: 2, HeadDim: 8, Scale: 0.35, Window: c.window}, c.context, c.asked)
+		var rungs []int
+		for _, e := range m.Entries[3:] {
+			require.NoError(t, ir.Verify(e.Graph))
+			rungs = append(rungs, e.Positions)
+		}
+		assert.Len(t, rungs, 3*len(c.want))
+		assert.Equal(t, c.want, slices.Compact(rungs))
+	}
+}
+
+func laddered(t *testing.T, attention op.CachedAttention, context int, lengths []int) *model.Model {
+	m := oneLayer(t, attention, true)
+	m.Language.Context = context
+	require.True(t, lowerFor(t, m, "sm8650"))
+	for _, e := range m.Entries {
+		e.Plan = plan.OnCPU(len(e.Graph.Nodes), "")
+	}
+	require.NoError(t, specialize.Ladder(m, lengths))
+	return m
+}
+
+func TestAShorterContextGivesTheSameRows(t *testing.T) {
+	m := laddered(t, op.CachedAttention{Heads: 4, KVHeads: 2, HeadDim: 8, Scale: 0.35, ScoreBound: 11}, 300, []int{testContext})
+	want := feed(t, m, []int{8, 1, 3})
+	m.Entries = []*model.Entry{m.Entry("prefill-80"), {Name: "decode", Graph: m.Entry("decode-80").Graph}}
+	assert.Equal(t, want, feed(t, m, []int{8, 1, 3}))
+	assert.Equal(t, 96, m.Entries[0].Graph.Nodes[0].Op.(op.CacheRead).Slots)
+
+	assert.ErrorContains(t, specialize.CheckLadder(m, []int{2, 300}), "at least 32")
+	assert.ErrorContains(t, specialize.CheckLadder(m, []int{301}), "over the context")
 }

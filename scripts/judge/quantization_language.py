@@ -101,11 +101,11 @@ class Exported:
         earlier = np.broadcast_to(np.arange(width - rows) < start, (rows, width - rows))
         feeds = {
             "tokens": np.resize(tokens, rows).astype(np.int32),
-            "logit_rows": np.arange(rows, dtype=np.int32),
+            "logit_rows": np.array([len(tokens) - 1], np.int32),
             "rope_cos": np.cos(angles).astype(np.float32),
             "rope_sin": np.sin(angles).astype(np.float32),
         }
-        mask = (65535 * np.hstack([earlier, np.tri(rows)])).astype(np.uint16)
+        mask = np.hstack([earlier, np.tri(rows, dtype=bool)])
         feeds |= {name: mask for name in shapes if name.startswith("attention_mask")}
         for name in (n for n in shapes if n.startswith("past_")):
             feeds[name] = np.full(shapes[name], 128, np.uint8)
@@ -133,7 +133,7 @@ def judge_arithmetic(board: Scoreboard, artifact: Path) -> None:
         for token in tokens[:FIRST_POSITIONS]:
             past.append(first.run([token], past))
         rest = tokens[FIRST_POSITIONS:]
-        peer.append(prefill.run(rest, past)["logits"][len(rest) - 1])
+        peer.append(prefill.run(rest, past)["logits"][0])
     # Adding one number to a row of logits changes nothing.
     want, ours, theirs = (
         np.array(rows) - np.mean(rows, axis=1, keepdims=True) for rows in (exact, native, peer)

@@ -43,6 +43,8 @@ type Entry struct {
 	Regions  []Region `json:"regions"`
 	Seams    []Seam   `json:"seams"`
 	Nodes    []Node   `json:"nodes"`
+
+	rung bool
 }
 
 // Coverage is what can be offloaded, whether or not placement offloads it.
@@ -137,7 +139,7 @@ func (r *Report) entries() []Entry {
 }
 
 func (r *Report) describe(e *model.Entry) Entry {
-	d := Entry{Name: e.Name, Regions: []Region{}, Nodes: make([]Node, 0, len(e.Graph.Nodes))}
+	d := Entry{Name: e.Name, rung: e.Rung(), Regions: []Region{}, Nodes: make([]Node, 0, len(e.Graph.Nodes))}
 	for index, placed := range e.Plan.Regions {
 		d.Regions = append(d.Regions, r.describeRegion(placed.Device, e.Graph.Nodes[placed.Start:placed.End]))
 		for i := placed.Start; i < placed.End; i++ {

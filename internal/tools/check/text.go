@@ -112,6 +112,9 @@ func (p *page) names(names []string) string {
 func (r *Report) WriteText(w io.Writer, all bool) error {
 	p := &page{all: all, said: map[string]bool{}}
 	for i, e := range r.entries() {
+		if e.rung && !all {
+			continue // a note lists the rungs, which are placed as the entries that they copy
+		}
 		if i > 0 {
 			p.WriteString("\n")
 		}

@@ -44,7 +44,7 @@ type Entry struct {
 	Envelope *Envelope `json:"envelope,omitempty"`
 	IR       string    `json:"ir,omitempty"`
 
-	allGroups bool
+	allGroups, rung bool
 }
 
 // Port is an input or an output. Its Shape is nil if the rank is unknown.
@@ -136,6 +136,7 @@ func (s *Summary) AddIR(m *model.Model) {
 
 func summarizeEntry(e *model.Entry) Entry {
 	out := Entry{Name: e.Name, Inputs: []Port{}, Outputs: []Port{}, Regions: []Region{}, Envelope: summarizeEnvelope(e.Envelope)}
+	out.rung = e.Rung()
 	for _, v := range e.Graph.Inputs {
 		out.Inputs = append(out.Inputs, port(v.Name, v.Type))
 	}

@@ -38,7 +38,9 @@ func (s *Summary) WriteText(w io.Writer) error {
 		row("Note", "%s", note.Text)
 	}
 	for _, e := range s.Entries {
-		e.write(&out)
+		if !e.rung || e.IR != "" { // a note lists the rungs, which repeat other entries
+			e.write(&out)
+		}
 	}
 	_, err := io.WriteString(w, out.String())
 	return err

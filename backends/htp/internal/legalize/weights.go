@@ -66,7 +66,7 @@ func (w weights) dequantize(b *decompose.Builder, n *ir.Node) []*ir.Value {
 
 // lookUpCodes is a Gather from a table of bytes with a scale for each channel: it looks the bytes up
 // as whole numbers, and applies the zero points and scales to the result.
-func lookUpCodes(b *decompose.Builder, n *ir.Node) *ir.Value {
+func (w weights) lookUpCodes(b *decompose.Builder, n *ir.Node) *ir.Value {
 	o, is := n.Op.(op.Gather)
 	table := n.In[0]
 	q := table.Quant
@@ -75,7 +75,10 @@ func lookUpCodes(b *decompose.Builder, n *ir.Node) *ir.Value {
 	}
 	whole := table.Type
 	whole.Quant = ir.PerTensor(1, 0)
-	codes := table.Retyped(whole)
+	if w[table.Const] == nil {
+		w[table.Const] = table.Retyped(whole)
+	}
+	codes := w[table.Const]
 	perChannel := func(c *ir.Constant) *ir.Value {
 		shape := padded(nil, table.Rank())
 		shape[q.Axis] = table.Dim(q.Axis).Size
