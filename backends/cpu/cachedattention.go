@@ -2,21 +2,29 @@ package cpu
 
 import (
 	"github.com/seam/seam/backends/cpu/internal/paged"
+	"github.com/seam/seam/backends/cpu/internal/vec"
 	"github.com/seam/seam/ir"
 	"github.com/seam/seam/ir/op"
 )
 
-func init() { bind(bindCachedAttention) }
+func init() {
+	bind(bindCachedAttention)
+	bind(bindCacheWrite)
+}
+
+func (b *Backend) pagedAttention() *paged.Attention {
+	shared := sharedState[*paged.Attention](b)
+	if *shared == nil {
+		*shared = paged.New(b.level, b.pool)
+	}
+	return *shared
+}
 
 func bindCachedAttention(b *Backend, n *ir.Node, o op.CachedAttention) (Kernel, error) {
 	if !plainFloats(n.In[:3], n.Out) || o.HeadDim < paged.MinDim || o.HeadDim > paged.MaxDim {
 		return nil, nil
 	}
-	shared := sharedState[*paged.Attention](b)
-	if *shared == nil {
-		*shared = paged.New(b.level, b.pool)
-	}
-	attention := *shared
+	attention := b.pagedAttention()
 	return func(out, in []*ir.Tensor) error {
 		positions, sequences := ir.View[int32](in[3]), ir.View[int32](in[4])
 		if err := o.CheckCache(b.Cache, positions, sequences); err != nil {
@@ -25,6 +33,36 @@ func bindCachedAttention(b *Backend, n *ir.Node, o op.CachedAttention) (Kernel, 
 		attention.Run(paged.Step{
 			CachedAttention: o, Cache: b.Cache, Positions: positions, Sequences: sequences,
 			Out: floatsOf(out[0]), Q: floatsOf(in[0]), K: floatsOf(in[1]), V: floatsOf(in[2]),
+		})
+		return nil
+	}, nil
+}
+
+// newRows is the keys and the values of a step, as floats.
+type newRows [2][]float32
+
+func bindCacheWrite(b *Backend, n *ir.Node, o op.CacheWrite) (Kernel, error) {
+	codecs, ok := codecsOf(n.In[:2]...)
+	if !ok || o.Heads < 1 || o.Dim > paged.MaxDim {
+		return nil, nil
+	}
+	attention, rooms, kernels := b.pagedAttention(), sharedState[newRows](b), vec.For(b.level)
+	floats := func(i int, t *ir.Tensor) []float32 {
+		if !codecs[i].encoded {
+			return floatsOf(t)
+		}
+		x := vec.Scratch(&rooms[i], t.Len())
+		kernels.Widen(codecs[i].Encoding, x, t.Data, vec.Run(len(x)))
+		return x
+	}
+	layer := op.CachedAttention{Layer: o.Layer, KVHeads: o.Heads, HeadDim: o.Dim, Window: 1}
+	return func(_, in []*ir.Tensor) error {
+		positions, sequences := ir.View[int32](in[2]), ir.View[int32](in[3])
+		if err := layer.CheckCache(b.Cache, positions, sequences); err != nil {
+			return err
+		}
+		attention.Store(paged.Step{
+			CachedAttention: layer, Cache: b.Cache, Positions: positions, Sequences: sequences, K: floats(0, in[0]), V: floats(1, in[1]),
 		})
 		return nil
 	}, nil

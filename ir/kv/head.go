@@ -117,6 +117,14 @@ func (h Head) Value(slot int, v []float32) {
 	}
 }
 
+// Load reads a slot's key and value as they were given.
+func (h Head) Load(slot int, k, v []float32) {
+	h.Key(slot, k)
+	h.Value(slot, v)
+	h.restore(k)
+	h.restore(v)
+}
+
 // restore undoes the rotation of what Key or Value read.
 func (h Head) restore(x []float32) {
 	if h.Format.Quantized() {

@@ -40,36 +40,76 @@ func (f Format) String() string {
 type Geometry struct{ Heads, Dim int }
 
 // Spec is the shape of a model's cache.
-type Spec struct{ Layers []Geometry }
+type Spec struct {
+	Layers []Geometry
+	// Windowed, unless it is nil, marks the layers that look back less than Window positions. They
+	// lie in a page's Ring, which only a sequence's latest pages need.
+	Windowed []bool
+	Window   int
+}
 
-// PageBytes returns the size of a page.
-func (s Spec) PageBytes(f Format) int { return s.LayerAt(f, len(s.Layers)) }
+// InRing reports whether a layer lies in a page's Ring, and not in its Data.
+func (s Spec) InRing(layer int) bool { return s.Windowed != nil && s.Windowed[layer] }
 
-// LayerAt returns the offset of a layer in a page. Its heads follow one another from there.
-func (s Spec) LayerAt(f Format, layer int) int {
+// PageBytes returns the size of a page, with its Ring.
+func (s Spec) PageBytes(f Format) int { return s.PartBytes(f, false) + s.PartBytes(f, true) }
+
+// PartBytes returns the size of a page's Ring, or of its Data.
+func (s Spec) PartBytes(f Format, ring bool) int { return s.bytesBefore(f, len(s.Layers), ring) }
+
+// LayerAt returns the offset of a layer in its part of a page. Its heads follow one another from there.
+func (s Spec) LayerAt(f Format, layer int) int { return s.bytesBefore(f, layer, s.InRing(layer)) }
+
+func (s Spec) bytesBefore(f Format, end int, ring bool) int {
 	var at, dim, headBytes int
-	for _, g := range s.Layers[:layer] {
+	for layer, g := range s.Layers[:end] {
 		if g.Dim != dim {
 			dim, headBytes = g.Dim, f.HeadBytes(g.Dim)
 		}
-		at += g.Heads * headBytes
+		if s.InRing(layer) == ring {
+			at += g.Heads * headBytes
+		}
 	}
 	return at
 }
 
-// NewPage allocates a page.
-func (s Spec) NewPage(f Format) *Page { return &Page{Format: f, Data: make([]byte, s.PageBytes(f))} }
+// NewPage allocates a page without a Ring.
+func (s Spec) NewPage(f Format) *Page {
+	return &Page{Format: f, Data: make([]byte, s.PartBytes(f, false))}
+}
 
 // Page holds the keys and values of PageSize consecutive positions.
 type Page struct {
-	Format Format
-	Data   []byte
+	Format     Format
+	Data, Ring []byte
+	stamps     [PageSize]uint64
+}
+
+// Part returns the page's Ring, or its Data.
+func (p *Page) Part(ring bool) []byte {
+	if ring {
+		return p.Ring
+	}
+	return p.Data
+}
+
+// Layer returns a layer's heads in a page.
+func (s Spec) Layer(p *Page, layer int) []byte {
+	g := s.Layers[layer]
+	return p.Part(s.InRing(layer))[s.LayerAt(p.Format, layer):][:g.Heads*p.Format.HeadBytes(g.Dim)]
 }
 
 // Cache maps the positions of each sequence to pages. It is a model.State.
 type Cache struct {
 	Spec   Spec
 	Tables [][]*Page // by sequence, then by position/PageSize
+
+	// Resident is an engine's copies of the latest sequences, in a device's layout. They follow the pages.
+	Resident any
+	// ResidentRoom, unless it is 0, is the most positions that those copies may hold together.
+	ResidentRoom int
+
+	spare SpareRings
 }
 
 // table returns a sequence's row of Tables, which it adds if need be.
@@ -81,7 +121,7 @@ func (c *Cache) table(seq int) *[]*Page {
 }
 
 // Reserve gives a sequence the pages for that many positions. format gives the format of the page
-// at an index; nil means F16.
+// at an index; nil means F16. Slide gives them their rings.
 func (c *Cache) Reserve(seq, positions int, format func(index int) Format) {
 	for table := c.table(seq); len(*table) < Pages(positions); {
 		f := F16
@@ -96,13 +136,17 @@ func (c *Cache) Reserve(seq, positions int, format func(index int) Format) {
 func (c *Cache) Fork(from, to int) {
 	var pages []*Page
 	for _, page := range *c.table(from) {
-		pages = append(pages, &Page{page.Format, slices.Clone(page.Data)})
+		pages = append(pages, &Page{page.Format, slices.Clone(page.Data), slices.Clone(page.Ring), page.stamps})
 	}
 	*c.table(to) = pages
 }
 
-// Rewind reports whether a sequence's pages reach a position. Storing it then discards those after it.
-func (c *Cache) Rewind(seq, pos int) bool { return pos >= 0 && Pages(pos) <= len(*c.table(seq)) }
+// Rewind reports whether a sequence's pages reach a position, and still hold the window before it.
+// Storing it then discards those after it.
+func (c *Cache) Rewind(seq, pos int) bool {
+	table := *c.table(seq)
+	return pos >= 0 && Pages(pos) <= len(table) && (c.Spec.Windowed == nil || HaveRings(table[c.Spec.FirstRing(pos):Pages(pos)]))
+}
 
 // Drop frees a sequence's pages.
 func (c *Cache) Drop(seq int) { *c.table(seq) = nil }
@@ -111,19 +155,20 @@ func (c *Cache) Drop(seq int) { *c.table(seq) = nil }
 func (c *Cache) Head(layer, head, seq, pos int) Head {
 	page, dim := c.Tables[seq][pos/PageSize], c.Spec.Layers[layer].Dim
 	size := page.Format.HeadBytes(dim)
-	return Head{page.Format, dim, page.Data[c.Spec.LayerAt(page.Format, layer)+head*size:][:size]}
+	return Head{page.Format, dim, c.Spec.Layer(page, layer)[head*size:][:size]}
 }
 
 // Store writes the keys and values, each [Heads][Dim], of one position. The positions of a sequence
 // must be stored in rising order; going back to an earlier one discards those after it.
 func (c *Cache) Store(layer, seq, pos int, k, v []float32) {
 	g := c.Spec.Layers[layer]
+	c.Touch(seq, pos)
 	for h := range g.Heads {
 		c.StoreHead(layer, h, seq, pos, k[h*g.Dim:][:g.Dim], v[h*g.Dim:][:g.Dim])
 	}
 }
 
-// StoreHead is Store for one head.
+// StoreHead is Store for one head, without the Touch.
 func (c *Cache) StoreHead(layer, head, seq, pos int, k, v []float32) {
 	h := c.Head(layer, head, seq, pos)
 	if h.Format == I4 && pos%PageSize == 0 {
@@ -140,10 +185,6 @@ func (c *Cache) StoreHead(layer, head, seq, pos int, k, v []float32) {
 func (c *Cache) Load(layer, seq, pos int, k, v []float32) {
 	g := c.Spec.Layers[layer]
 	for i := range g.Heads {
-		h, key, value := c.Head(layer, i, seq, pos), k[i*g.Dim:][:g.Dim], v[i*g.Dim:][:g.Dim]
-		h.Key(pos%PageSize, key)
-		h.Value(pos%PageSize, value)
-		h.restore(key)
-		h.restore(value)
+		c.Head(layer, i, seq, pos).Load(pos%PageSize, k[i*g.Dim:][:g.Dim], v[i*g.Dim:][:g.Dim])
 	}
 }

@@ -203,6 +203,9 @@ func (o CachedAttention) CheckCache(cache *kv.Cache, positions, sequences []int3
 			slices.Contains(cache.Tables[sequence][o.FirstVisible(int(position))/kv.PageSize:last+1], nil) {
 			return fmt.Errorf("the KV cache has no page for position %d of sequence %d", position, sequence)
 		}
+		if cache.Spec.InRing(o.Layer) && !kv.HaveRings(cache.Tables[sequence][o.FirstVisible(int(position))/kv.PageSize:last+1]) {
+			return fmt.Errorf("the KV cache has let go of the window of position %d of sequence %d", position, sequence)
+		}
 	}
 	return nil
 }

@@ -102,8 +102,8 @@ func (o CacheWrite) Infer(in []*ir.Value) ([]ir.Type, error) {
 		hasShape("the key", in[0], rows, width), hasShape("the value", in[1], rows, width))
 }
 
-// firstPosition returns the lowest position of the rows, or -1 if all are padding.
-func firstPosition(positions []int32) int {
+// FirstPosition returns the lowest position of the rows, or -1 if all are padding.
+func FirstPosition(positions []int32) int {
 	start := -1
 	for _, p := range positions {
 		if p >= 0 && (start < 0 || int(p) < start) {
@@ -116,26 +116,31 @@ func firstPosition(positions []int32) int {
 // Eval implements ir.Op.
 func (CacheRead) Eval(_, _ []*ir.Tensor) error { return ir.ErrNoCache }
 
-// EvalWithCache implements ir.Stateful.
-func (o CacheRead) EvalWithCache(cache *kv.Cache, out, in []*ir.Tensor) error {
-	positions, sequences := ir.View[int32](in[0]), ir.View[int32](in[1])
+// Locate returns the rows' sequence and first position, or why the cache cannot give their past.
+func (o CacheRead) Locate(cache *kv.Cache, positions, sequences []int32) (sequence, start int, _ error) {
 	attention := CachedAttention{Layer: o.Layer, KVHeads: o.Heads, HeadDim: o.Dim, Window: o.Window}
-	if err := attention.CheckCache(cache, positions, sequences); err != nil {
-		return err
-	}
-	sequence := -1
+	sequence, start = -1, FirstPosition(positions)
 	for row, position := range positions {
 		if position < 0 {
 			continue
 		}
 		if sequence >= 0 && sequence != int(sequences[row]) {
-			return errors.New("an entry compiled for the HTP takes the rows of one sequence at a time")
+			return 0, 0, errors.New("an entry compiled for the HTP takes the rows of one sequence at a time")
 		}
 		sequence = int(sequences[row])
 	}
-	start := firstPosition(positions)
 	if attention.FirstVisible(start) < start-o.Slots {
-		return fmt.Errorf("position %d is past the context that this entry was compiled for", start)
+		return 0, 0, fmt.Errorf("position %d is past the context that this entry was compiled for", start)
+	}
+	first := [...]int32{int32(start), int32(sequence)}
+	return sequence, start, attention.CheckCache(cache, first[:1], first[1:])
+}
+
+// EvalWithCache implements ir.Stateful.
+func (o CacheRead) EvalWithCache(cache *kv.Cache, out, in []*ir.Tensor) error {
+	sequence, start, err := o.Locate(cache, ir.View[int32](in[0]), ir.View[int32](in[1]))
+	if err != nil {
+		return err
 	}
 	put := func(t *ir.Tensor, i int, x float32) { ir.View[float32](t)[i] = x }
 	if o.Half {
@@ -144,7 +149,7 @@ func (o CacheRead) EvalWithCache(cache *kv.Cache, out, in []*ir.Tensor) error {
 		}
 	}
 	k, v := make([]float32, o.Heads*o.Dim), make([]float32, o.Heads*o.Dim)
-	for position := attention.FirstVisible(start); position < start; position++ {
+	for position := (CachedAttention{Window: o.Window}).FirstVisible(start); position < start; position++ {
 		cache.Load(o.Layer, sequence, position, k, v)
 		slot := position % o.Slots
 		for i := range k {
@@ -158,7 +163,7 @@ func (o CacheRead) EvalWithCache(cache *kv.Cache, out, in []*ir.Tensor) error {
 // Eval implements ir.Op.
 func (o CacheMask) Eval(out, in []*ir.Tensor) error {
 	positions := ir.View[int32](in[0])
-	start, width := firstPosition(positions), o.Slots+len(positions)
+	start, width := FirstPosition(positions), o.Slots+len(positions)
 	see := func(i int) { out[0].Data[i] = 1 }
 	if !o.Truths {
 		mask := ir.View[float32](out[0])

@@ -68,6 +68,9 @@ func New(o Options) (*Engine, error) {
 		executors[plan.HTP] = o.Offloader
 	}
 	o.Executors = executors
+	if shared, ok := executors[plan.HTP].(device.Allocator); ok {
+		backend.Share(shared)
+	}
 	return &Engine{options: o, backend: backend, summarize: backend.Summarize, lanes: map[plan.Device]*Engine{}}, nil
 }
 

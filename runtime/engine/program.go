@@ -72,8 +72,9 @@ func (e *Engine) assemble(g *ir.Graph) (*program, []*buffer, error) {
 		return &s.tensor, nil
 	}
 	var buffers []*buffer
+	past := e.backend.PastKernels(g)
 	for at, n := range g.Nodes {
-		s, err := e.newStep(n)
+		s, err := e.newStep(n, past[n])
 		for i := 0; err == nil && i < len(n.In); i++ {
 			s.in[i], err = use(n.In[i], at)
 		}
@@ -82,7 +83,7 @@ func (e *Engine) assemble(g *ir.Graph) (*program, []*buffer, error) {
 		}
 		for i, v := range n.Out {
 			result := &slot{tensor: ir.Tensor{DType: v.DType, Quant: v.Quant}}
-			if _, bounded := v.Shape.Bounds(); !s.aliases && bounded && !v.Unranked {
+			if _, bounded := v.Shape.Bounds(); !s.aliases && !s.lends && bounded && !v.Unranked {
 				result.buffer = &buffer{bytes: v.Bytes(), first: at, last: at, room: &result.room}
 				buffers = append(buffers, result.buffer)
 			} else if operand := slots[n.Operand(0)]; s.aliases && operand != nil {
@@ -110,8 +111,12 @@ func (e *Engine) assemble(g *ir.Graph) (*program, []*buffer, error) {
 	return p, buffers, nil
 }
 
-func (e *Engine) newStep(n *ir.Node) (*step, error) {
+// newStep binds a node. lender, unless it is nil, is a kernel for it that provides its results' memory.
+func (e *Engine) newStep(n *ir.Node, lender cpu.Kernel) (*step, error) {
 	s := &step{node: n, in: make([]*ir.Tensor, len(n.In)), out: make([]*ir.Tensor, len(n.Out)), results: make([]*slot, len(n.Out))}
+	if s.kernel, s.lends = lender, lender != nil; s.lends {
+		return s, nil
+	}
 	var err error
 	switch o := n.Op.(type) {
 	case Region:

@@ -16,6 +16,7 @@ import (
 type step struct {
 	kernel    cpu.Kernel
 	aliases   bool // the result is the first operand's memory
+	lends     bool // the kernel provides the results' memory
 	offloaded func(ctx context.Context, out, in []*ir.Tensor) error
 	bodies    []*program
 
@@ -40,6 +41,8 @@ func (s *step) run(ctx context.Context, cache *kv.Cache, spare *spares) error {
 		return s.evaluate(ctx, cache)
 	case s.aliases:
 		s.out[0].Data = s.in[0].Data
+	case s.lends:
+		err = s.kernel(s.out, s.in)
 	case s.kernel != nil:
 		s.findRoom(spare)
 		err = s.kernel(s.out, s.in)

@@ -39,6 +39,7 @@ type Attention struct {
 	group     int // query heads for each key head
 	fields    [formats]kv.Fields
 	layerAt   [formats]int
+	inRing    bool
 	tiles     []tile
 	tasks     []task
 	softmax   []softmax // of each row's each head, so far
@@ -78,10 +79,7 @@ func New(level isa.Level, p *pool.Pool) *Attention {
 
 // Run stores the step's keys and values, and computes its result.
 func (a *Attention) Run(s Step) {
-	a.Step, a.group = s, s.Heads/s.KVHeads
-	for f := range kv.Format(formats) {
-		a.fields[f], a.layerAt[f] = f.Fields(s.HeadDim), s.Cache.Spec.LayerAt(f, s.Layer)
-	}
+	a.begin(s)
 	a.planTiles()
 	a.planTasks()
 	// With one row and one tile, the only task that reads a head's new slot can write it first.
@@ -95,10 +93,35 @@ func (a *Attention) Run(s Step) {
 	a.Step = Step{}
 }
 
+// Store only stores the step's keys and values.
+func (a *Attention) Store(s Step) {
+	a.begin(s)
+	if len(s.Positions) >= kv.PageSize {
+		a.pool.Run(s.KVHeads, a.storeFn)
+	} else { // too little to wake the workers for
+		for head := range s.KVHeads {
+			a.store(0, head)
+		}
+	}
+	a.Step = Step{}
+}
+
+func (a *Attention) begin(s Step) {
+	a.Step, a.group, a.inRing = s, s.Heads/s.KVHeads, s.Cache.Spec.InRing(s.Layer)
+	for f := range kv.Format(formats) {
+		a.fields[f], a.layerAt[f] = f.Fields(s.HeadDim), s.Cache.Spec.LayerAt(f, s.Layer)
+	}
+	for row, position := range s.Positions {
+		if position >= 0 {
+			s.Cache.Touch(int(s.Sequences[row]), int(position))
+		}
+	}
+}
+
 // head returns a key head's part of a page.
 func (a *Attention) head(page *kv.Page, head int) []byte {
 	size := a.fields[page.Format].End
-	return page.Data[a.layerAt[page.Format]+head*size:][:size]
+	return page.Part(a.inRing)[a.layerAt[page.Format]+head*size:][:size]
 }
 
 func (a *Attention) store(worker, head int) {
