@@ -45,6 +45,8 @@ type promptResult struct {
 	Engine       string         `json:"engine"`
 	Seed         uint64         `json:"seed,omitempty"` // absent where nothing was random
 	CachedTokens int            `json:"cached_tokens"`
+	Drafted      int64          `json:"drafted_tokens,omitempty"`
+	Accepted     int64          `json:"accepted_tokens,omitempty"`
 	FirstTokenMS float64        `json:"ttft_ms"`
 	DecodeSpeed  float64        `json:"decode_tok_s"`
 
@@ -132,6 +134,7 @@ func streamAnswer(cmd *cobra.Command, m *llm.Model, request llm.Request) (prompt
 		result.StopReason, result.CachedTokens = chunk.Stop, chunk.Usage.Cached
 	}
 	result.Text, result.FirstTokenMS = text.String(), first.Seconds()*1000
+	result.Drafted, result.Accepted = m.Stats().DraftedTokens, m.Stats().AcceptedTokens
 	result.DecodeSpeed = float64(len(result.Tokens)-1) / max(last-first, time.Microsecond).Seconds()
 	return result, nil
 }

@@ -97,8 +97,8 @@ func (l *textLoader) start(source *model.Model, engine *engineFlags, o llm.Optio
 	return m, err
 }
 
-// second starts a model beside FILE. The compile flags are not for it, so it runs on the native
-// engine, and a MODEL is compiled for the CPU.
+// second starts a model beside FILE. The compile flags are not for it, so a MODEL is compiled
+// for the CPU. It runs on the native engine, unless it is an artifact with regions for FILE's.
 func (l *textLoader) second(file string) (_ *llm.Model, err error) {
 	var source *model.Model
 	if artifacts.Is(file) {
@@ -109,7 +109,11 @@ func (l *textLoader) second(file string) (_ *llm.Model, err error) {
 	if err != nil {
 		return nil, err
 	}
-	return l.start(source, &engineFlags{name: "native", options: l.engine.options}, llm.Options{})
+	engine := &engineFlags{name: "native", options: l.engine.options}
+	if offloaders[l.engine.name] != nil && slices.ContainsFunc(source.Entries, func(e *model.Entry) bool { return e.Plan.Offloads() }) {
+		engine.name = l.engine.name
+	}
+	return l.start(source, engine, llm.Options{})
 }
 
 // govern finds the clock by a type assertion, which would otherwise fail in silence.

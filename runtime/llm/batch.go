@@ -85,7 +85,9 @@ func (b *batch) step(ctx context.Context) (err error) {
 func (b *batch) addDecode(index int, q *sequence) {
 	row := session.Row{Token: q.tokens[q.computed], Position: int32(q.computed), Sequence: int32(index), Decode: true, Wanted: true}
 	b.rows = append(b.rows, row)
-	for _, token := range b.guess(q) {
+	guesses := b.guess(q)
+	q.table.Slide(q.computed, q.computed+1+len(guesses))
+	for _, token := range guesses {
 		row.Token, row.Position = token, row.Position+1
 		b.rows = append(b.rows, row)
 		b.totals.DraftedTokens++
@@ -94,11 +96,19 @@ func (b *batch) addDecode(index int, q *sequence) {
 
 // guess returns the drafted tokens that there is room to check.
 func (b *batch) guess(q *sequence) []int32 {
+	if b.drafter == nil {
+		return nil
+	}
+	share := draftRows
+	if b.stepper.Batches() {
+		share /= len(b.running)
+	}
 	room := min(
-		draftRows/len(b.running),
+		share,
+		b.stepper.Verifies(q.computed),
 		b.stepper.Language().Context-len(q.tokens),
 		q.answer.request.MaxTokens-q.answer.usage.Generated) - 1
-	if b.drafter == nil || room < 1 || !b.stepper.Batches() {
+	if room < 1 {
 		return nil
 	}
 	n, err := b.drafter.Draft(q.ctx, q.tokens, b.draft[:room])
@@ -117,6 +127,7 @@ func (b *batch) guess(q *sequence) []int32 {
 func (b *batch) addPrefill(index int, q *sequence, budget int) int {
 	q.adopt() // another request may have computed the same prefix meanwhile
 	n := min(budget, len(q.tokens)-q.computed)
+	q.table.Slide(q.computed, q.computed+n)
 	for range n {
 		b.rows = append(b.rows, session.Row{
 			Token: q.tokens[q.computed], Position: int32(q.computed), Sequence: int32(index),

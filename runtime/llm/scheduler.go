@@ -2,6 +2,7 @@ package llm
 
 import (
 	"context"
+	"math"
 	"runtime"
 	"runtime/debug"
 	"slices"
@@ -58,8 +59,10 @@ func newScheduler(stepper *session.Stepper, o Options, health func() error) *sch
 	language := stepper.Language()
 	s := &scheduler{parallel: o.Parallel, queue: o.Queue, context: language.Context}
 	s.open, s.shut = context.WithCancel(context.Background())
-	s.pool = pages.NewPool(language.Cache, language.PageFormat, kv.Pages(o.CacheTokens))
+	s.pool = pages.NewPool(language.Cache, language.PageFormat, kv.Pages(o.CacheTokens), o.Parallel)
 	s.batch = newBatch(stepper, o.Drafter, &s.totals, health)
+	// Contexts come in doubling lengths, so this holds what the pool can.
+	s.batch.cache.ResidentRoom = min(o.CacheTokens, math.MaxInt/2) * 2
 	s.publish()
 	return s
 }

@@ -19,8 +19,9 @@ const (
 	padding       = -1
 )
 
-// A step is a loaded variant, with the input tensors that its calls reuse.
+// A step is a variant, with the input tensors that its calls reuse once it is loaded.
 type step struct {
+	variant                *variant
 	decode                 bool
 	limit                  int // of the positions that it takes
 	runner                 model.Runner
@@ -32,23 +33,34 @@ type step struct {
 	pending                [][]Row        // the rows of each call that has been set up
 }
 
-func newStep(v *variant, engine model.Engine) (*step, error) {
+func newStep(v *variant) (*step, error) {
 	g := v.Entry.Graph
 	if !isStep(g) {
 		return nil, fmt.Errorf("entry %q does not take rows of tokens and give logits", v.Entry.Name)
 	}
-	if err := v.load(engine); err != nil {
-		return nil, err
-	}
 	rows, wanted := g.Inputs[0].Dim(0), g.Inputs[3].Dim(0)
-	e := &step{
-		decode: v.Entry.Decode, limit: cmp.Or(v.Entry.Positions, math.MaxInt),
-		runner: v.runner, width: g.Outputs[0].Value.Dim(1).Size,
-		rows: capacity(rows), fixedRows: rows.Known(),
+	return &step{
+		variant: v, decode: v.Entry.Decode, limit: cmp.Or(v.Entry.Positions, math.MaxInt),
+		width: g.Outputs[0].Value.Dim(1).Size,
+		rows:  capacity(rows), fixedRows: rows.Known(),
 		wanted: capacity(wanted), fixedWanted: wanted.Known(),
+	}, nil
+}
+
+// isFirst reports whether e is the variant that the first positions need, in a prompt or not.
+func (e *step) isFirst() bool { return e.limit == model.FirstPositions }
+
+// load must be called in the session's turn.
+func (e *step) load(engine model.Engine) error {
+	if e.runner != nil {
+		return nil
 	}
+	if err := e.variant.load(engine); err != nil {
+		return err
+	}
+	e.runner = e.variant.runner
 	calls := 1
-	if e.pipeline, _ = v.runner.(model.Pipeline); e.pipeline != nil {
+	if e.pipeline, _ = e.runner.(model.Pipeline); e.pipeline != nil {
 		calls = schedule.MaxInFlight
 	}
 	for range calls {
@@ -56,7 +68,7 @@ func newStep(v *variant, engine model.Engine) (*step, error) {
 			ir.NewTensor(ir.I32, e.rows), ir.NewTensor(ir.I32, e.rows), ir.NewTensor(ir.I32, e.rows), ir.NewTensor(ir.I32, e.wanted),
 		})
 	}
-	return e, nil
+	return nil
 }
 
 func isStep(g *ir.Graph) bool {

@@ -14,29 +14,40 @@ type Sequence struct {
 	stepper *Stepper
 	cache   kv.Cache
 	tokens  []int32
+	held    int // leading tokens that the cache can go on from
 	rows    []Row
 	logits  []float32
+	keep    func(row int, logits []float32) // bound once
 }
 
 // NewSequence returns an empty sequence. Its pages are allocated as it grows.
 func (s *Stepper) NewSequence() *Sequence {
-	return &Sequence{stepper: s, cache: kv.Cache{Spec: s.language.Cache}}
+	q := &Sequence{stepper: s, cache: kv.Cache{Spec: s.language.Cache}}
+	q.keep = func(_ int, logits []float32) { q.logits = append(q.logits[:0], logits...) }
+	return q
 }
 
 // Tokens returns the sequence so far. The caller must not change it.
 func (s *Sequence) Tokens() []int32 { return s.tokens }
 
-// Truncate keeps the first n tokens.
-func (s *Sequence) Truncate(n int) { s.tokens = s.tokens[:n] }
+// Truncate keeps the first n tokens. Layers with a window can go back by kv.PageSize tokens; after
+// a longer cut, the next call computes the kept tokens again.
+func (s *Sequence) Truncate(n int) {
+	if s.tokens, s.held = s.tokens[:n], min(s.held, n); !s.cache.Rewind(0, s.held) {
+		s.held = 0
+	}
+}
 
 // Feed appends tokens and returns the logits of the last, which are valid until the next call.
-// A single token goes through the decode entry, and several through prefill.
+// A single token goes through the decode entry, a few more through the verifying one if there is
+// one, and others through prefill.
 func (s *Sequence) Feed(ctx context.Context, tokens []int32) ([]float32, error) {
-	if err := s.prepare(tokens, Row{Decode: len(tokens) == 1}); err != nil {
+	few := len(s.tokens) > 0 && !s.stepper.Batches() && len(tokens) <= s.stepper.Verifies(len(s.tokens))
+	if err := s.prepare(tokens, Row{Decode: len(tokens) == 1 || few}); err != nil {
 		return nil, err
 	}
-	s.rows[len(tokens)-1].Wanted = true
-	err := s.run(ctx, tokens, func(_ int, logits []float32) { s.logits = append(s.logits[:0], logits...) })
+	s.rows[len(s.rows)-1].Wanted = true
+	err := s.run(ctx, tokens, s.keep)
 	return s.logits, err
 }
 
@@ -46,8 +57,7 @@ func (s *Sequence) Score(ctx context.Context, tokens []int32, each func(position
 	if err := s.prepare(tokens, Row{Decode: s.stepper.prefill.wanted == 1, Wanted: true}); err != nil {
 		return err
 	}
-	start := len(s.tokens)
-	return s.run(ctx, tokens, func(row int, logits []float32) { each(start+row, logits) })
+	return s.run(ctx, tokens, func(row int, logits []float32) { each(s.held+row, logits) })
 }
 
 func (s *Sequence) prepare(tokens []int32, row Row) error {
@@ -59,6 +69,9 @@ func (s *Sequence) prepare(tokens []int32, row Row) error {
 		return option.Errorf("%d tokens do not fit the context of %d; compile with a larger ‹context›", end, language.Context)
 	}
 	s.rows = s.rows[:0]
+	for position := s.held; position < len(s.tokens); position++ {
+		s.rows = append(s.rows, Row{Token: s.tokens[position], Position: int32(position)})
+	}
 	for i, token := range tokens {
 		row.Token, row.Position = token, int32(len(s.tokens)+i)
 		s.rows = append(s.rows, row)
@@ -67,9 +80,20 @@ func (s *Sequence) prepare(tokens []int32, row Row) error {
 	return nil
 }
 
+// run computes the rows. each gets their indices from the position held.
 func (s *Sequence) run(ctx context.Context, tokens []int32, each func(row int, logits []float32)) error {
-	if err := s.stepper.Run(ctx, s.rows, &s.cache, each); err != nil {
-		return err
+	piece := len(s.rows)
+	if s.cache.Spec.Windowed != nil { // the ring holds a window and one piece
+		piece = s.stepper.Chunk()
+	}
+	for rows := s.rows; len(rows) > 0; {
+		n := min(piece, len(rows))
+		s.cache.Slide(0, s.held, s.held+n)
+		if err := s.stepper.Run(ctx, rows[:n], &s.cache, each); err != nil {
+			s.Truncate(len(s.tokens))
+			return err
+		}
+		rows, s.held = rows[n:], s.held+n
 	}
 	s.tokens = append(s.tokens, tokens...)
 	return nil

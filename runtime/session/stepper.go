@@ -5,7 +5,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"math"
 	"slices"
 	"sync"
 
@@ -21,18 +20,21 @@ type Row struct {
 
 // A Stepper runs rows of tokens on the variants of a function. It hides how the model was compiled:
 // one variant for any number of rows and sequences, as on the CPU, or padded ones of a fixed size
-// for one sequence, as on the HTP. It is safe for concurrent use; calls take turns.
+// for one sequence, as on the HTP, where each call goes to the shortest context that holds it. It is
+// safe for concurrent use; calls take turns.
 type Stepper struct {
+	session         *Session
 	language        *model.Language
 	mutex           sync.Mutex
-	steps           []*step // by rising limit
-	prefill, decode *step   // at the end of the context
+	steps           []*step // by rising limit, then rows
+	prefill, decode *step   // just after the first positions
 }
 
 // ErrNoSuchTask is the error of a Stepper for a task that none of the functions has.
 var ErrNoSuchTask = errors.New("this is not a language model; use a GGUF file or a Hugging Face decoder")
 
-// Stepper loads the first function that has the task, which is model.Logits or model.Hidden.
+// Stepper readies the first function that has the task, which is model.Logits or model.Hidden. It loads
+// the variants that a short text needs. The others wait until they are used, or for Load.
 func (s *Session) Stepper(task model.Task) (stepper *Stepper, err error) {
 	functions := s.model.Functions()
 	at := slices.IndexFunc(functions, func(f model.Function) bool { return f.Task == task })
@@ -41,7 +43,7 @@ func (s *Session) Stepper(task model.Task) (stepper *Stepper, err error) {
 	}
 	err = s.with(functions[at].Name, func(f *function) (err error) {
 		if f.stepper == nil {
-			f.stepper, err = newStepper(s.model.Language, f.variants, s.engine)
+			f.stepper, err = s.newStepper(f.variants)
 		}
 		stepper = f.stepper
 		return err
@@ -49,27 +51,35 @@ func (s *Session) Stepper(task model.Task) (stepper *Stepper, err error) {
 	return stepper, err
 }
 
-func newStepper(language *model.Language, variants []*variant, engine model.Engine) (*Stepper, error) {
+func (s *Session) newStepper(variants []*variant) (*Stepper, error) {
+	language := *s.model.Language
 	if err := language.Check(); err != nil {
 		return nil, err
 	}
-	s := &Stepper{language: language}
+	var steps []*step
 	for _, v := range variants {
-		e, err := newStep(v, engine)
+		e, err := newStep(v)
 		if err != nil {
 			return nil, err
 		}
-		if s.steps = append(s.steps, e); e.width != s.steps[0].width {
+		if steps = append(steps, e); e.width != steps[0].width {
 			return nil, errors.New("the language model's entries differ in their vocabulary; compile it again")
 		}
 	}
-	slices.SortStableFunc(s.steps, func(a, b *step) int { return cmp.Compare(a.limit, b.limit) })
-	last := int32(language.Context - 1)
-	s.prefill, s.decode = s.stepFor(Row{Position: last}), s.stepFor(Row{Position: last, Decode: true})
-	if s.prefill == nil || s.prefill.decode {
+	slices.SortStableFunc(steps, func(a, b *step) int { return cmp.Or(cmp.Compare(a.limit, b.limit), cmp.Compare(a.rows, b.rows)) })
+	language.Cache = s.model.RingedCache()
+	stepper, last := &Stepper{session: s, language: &language, steps: steps}, int32(language.Context-1)
+	if e := stepper.stepFor(Row{Position: last}); e == nil || e.decode {
 		return nil, errors.New("the language model has no prefill entry; compile it again")
 	}
-	return s, nil
+	early := min(model.FirstPositions, last)
+	stepper.prefill, stepper.decode = stepper.stepFor(Row{Position: early}), stepper.stepFor(Row{Position: early, Decode: true})
+	for _, e := range []*step{stepper.prefill, stepper.decode, stepper.stepFor(Row{})} {
+		if err := e.load(s.engine); err != nil {
+			return nil, err
+		}
+	}
+	return stepper, nil
 }
 
 // Language describes the context, and the pages that Run needs.
@@ -85,9 +95,24 @@ func (s *Stepper) Width() int { return s.prefill.width }
 // Batches reports whether several generated rows cost less together than one by one.
 func (s *Stepper) Batches() bool { return !s.decode.fixedRows }
 
+// Verifies returns how many generated rows of one sequence, from a position on, cost about as much
+// together as one does. All but the first can be guesses.
+func (s *Stepper) Verifies(position int) int {
+	e, rows := s.stepFor(Row{Position: int32(position), Decode: true}), 1
+	if e == nil {
+		return 0
+	}
+	for _, other := range s.steps {
+		if other == e && !e.fixedRows || e.decode && e.yieldsTo(other) {
+			rows = max(rows, min(other.rows, other.wanted))
+		}
+	}
+	return rows
+}
+
 // Run stores rows in the state, and calls each with the index and the logits of every wanted row,
 // in order. The logits are valid until each returns. A sequence's rows must be in rising order,
-// and its pages must exist.
+// and the pages and the rings that Language describes must exist.
 func (s *Stepper) Run(ctx context.Context, rows []Row, state model.State, each func(row int, logits []float32)) error {
 	s.mutex.Lock()
 	defer s.mutex.Unlock()
@@ -95,20 +120,57 @@ func (s *Stepper) Run(ctx context.Context, rows []Row, state model.State, each f
 		if err := ctx.Err(); err != nil {
 			return err
 		}
-		e, first := s.stepForAll(rows[done:]), done
+		first := done
+		e, n := s.nextCall(rows[done:])
 		if e == nil {
 			return fmt.Errorf("position %d is past the context of %d", rows[done].Position, s.language.Context)
 		}
-		for done < len(rows) && len(e.pending) < len(e.inputs) && s.stepForAll(rows[done:]) == e {
-			n := s.callSize(e, rows[done:])
+		if err := s.load(e); err != nil {
+			return err
+		}
+		for next := e; next == e; next, n = s.nextCall(rows[done:]) {
 			e.add(rows[done : done+n])
-			done += n
+			if done += n; done == len(rows) || len(e.pending) == len(e.inputs) {
+				break
+			}
 		}
 		if err := e.run(ctx, state, first, each); err != nil {
 			return err
 		}
 	}
 	return nil
+}
+
+func (s *Stepper) load(e *step) error {
+	if e.runner != nil {
+		return nil
+	}
+	s.session.mutex.Lock()
+	defer s.session.mutex.Unlock()
+	return e.load(s.session.engine)
+}
+
+// nextCall returns the step for the leading rows, and how many it takes. A padded call costs the same
+// however full it is, so a step with more rows or a longer context is chosen if that saves a call.
+func (s *Stepper) nextCall(rows []Row) (best *step, most int) {
+	e := s.stepFor(rows[0])
+	if e == nil {
+		return nil, 0
+	}
+	best, most = e, s.callSize(e, rows)
+	for _, other := range s.steps {
+		if most < len(rows) && e.yieldsTo(other) {
+			if n := s.callSize(other, rows); n > most {
+				best, most = other, n
+			}
+		}
+	}
+	return best, most
+}
+
+// yieldsTo reports whether another padded step can take the rows that are e's.
+func (e *step) yieldsTo(other *step) bool {
+	return e.fixedRows && other.fixedRows && e.decode == other.decode && e.isFirst() == other.isFirst() && e.limit <= other.limit
 }
 
 // callSize returns how many of the leading rows e can take in one call.
@@ -118,48 +180,27 @@ func (s *Stepper) callSize(e *step, rows []Row) int {
 		if row.Wanted {
 			wanted++
 		}
-		otherSequence := e.fixedRows && row.Sequence != rows[0].Sequence
-		if n == e.rows || wanted > e.wanted || otherSequence || !s.takes(e, row) {
+		otherSequence, own := e.fixedRows && row.Sequence != rows[0].Sequence, s.stepFor(row)
+		if n == e.rows || wanted > e.wanted || otherSequence || own == nil || own != e && !own.yieldsTo(e) {
 			return n
 		}
 	}
 	return len(rows)
 }
 
-// takes reports whether no step suits a row better than e.
-func (s *Stepper) takes(e *step, row Row) bool {
-	return int(row.Position) < e.limit && e.suits(row) == s.stepFor(row).suits(row)
-}
-
-// stepFor returns the step for a row, or nil if the row is past them all.
+// stepFor returns the smallest step that the row is under the limit of: one of the row's kind, if there
+// is one, unless the row is among the first positions and they have a step of their own.
 func (s *Stepper) stepFor(row Row) (best *step) {
 	for _, e := range s.steps {
-		if int(row.Position) < e.limit && (best == nil || e.suits(row) < best.suits(row)) {
+		switch {
+		case int(row.Position) >= e.limit:
+		case best != nil && best.isFirst() && !e.isFirst():
+			return best
+		case e.decode == row.Decode:
+			return e
+		case best == nil:
 			best = e
 		}
 	}
 	return best
-}
-
-// stepForAll returns the step that takes most of the leading rows at once, of the first row's and those
-// that suit it as well.
-func (s *Stepper) stepForAll(rows []Row) *step {
-	best := s.stepFor(rows[0])
-	for _, e := range s.steps {
-		if best != nil && e.suits(rows[0]) == best.suits(rows[0]) && s.callSize(e, rows) > s.callSize(best, rows) {
-			best = e
-		}
-	}
-	return best
-}
-
-// suits ranks the steps whose limits a row is under; less is better. One of fixed rows is the last resort
-// for rows of the other kind. Then the lowest limit wins, and then the row's own kind.
-func (e *step) suits(row Row) (rank int64) {
-	if rank = 2 * int64(min(e.limit, math.MaxInt32)); e.decode != row.Decode {
-		if rank++; e.fixedRows {
-			rank += 1 << 33
-		}
-	}
-	return rank
 }

@@ -9,6 +9,7 @@ import (
 	"fmt"
 	"hash/crc32"
 	"io"
+	"iter"
 	"maps"
 	"math"
 	"slices"
@@ -26,11 +27,17 @@ type header struct {
 }
 
 type record struct {
-	Depth  uint32
+	Depth  uint32 // with ringless, if the page's bytes leave out the layers of its ring
 	Tokens [kv.PageSize]int32
 }
 
-const fileVersion = 1
+const ringless = 1 << 31
+
+// A file has the lowest version that can hold it.
+const (
+	wholePagesVersion = 1
+	ringlessVersion   = 2
+)
 
 var (
 	magic = [8]byte([]byte("SEAMKV\r\n"))
@@ -42,7 +49,7 @@ var (
 
 // fingerprint covers the model and the form of its pages.
 func (p *Pool) fingerprint(model string) [sha256.Size]byte {
-	text := fmt.Appendf(nil, "%q %v", model, p.spec)
+	text := fmt.Appendf(nil, "%q {%v}", model, p.spec.Layers)
 	for _, format := range []kv.Format{p.format(0), p.format(1), p.format(math.MaxInt16)} {
 		text = fmt.Append(text, format, p.spec.PageBytes(format))
 	}
@@ -51,26 +58,48 @@ func (p *Pool) fingerprint(model string) [sha256.Size]byte {
 
 // Save writes every shared page. Model identifies the weights that computed them.
 func (p *Pool) Save(w io.Writer, model string) error {
-	children := map[*block][]*block{}
+	children, version := map[*block][]*block{}, uint32(wholePagesVersion)
 	for _, b := range slices.SortedFunc(maps.Values(p.byPrefix), byTokens) {
 		children[b.address.parent] = append(children[b.address.parent], b)
+		if p.lacksRing(b.page) {
+			version = ringlessVersion
+		}
 	}
 	// A bufio.Writer keeps its first error for Flush.
 	out := bufio.NewWriter(w)
-	_ = binary.Write(out, binary.LittleEndian, header{magic, fileVersion, p.fingerprint(model), uint32(len(p.byPrefix))})
+	_ = binary.Write(out, binary.LittleEndian, header{magic, version, p.fingerprint(model), uint32(len(p.byPrefix))})
 	var write func(parent *block, depth uint32)
 	write = func(parent *block, depth uint32) {
 		for _, b := range children[parent] {
 			sum := crc32.NewIEEE()
 			both := io.MultiWriter(out, sum)
-			_ = binary.Write(both, binary.LittleEndian, record{depth, b.address.tokens})
-			_, _ = both.Write(b.page.Data)
+			r := record{depth, b.address.tokens}
+			if p.lacksRing(b.page) {
+				r.Depth |= ringless
+			}
+			_ = binary.Write(both, binary.LittleEndian, r)
+			for layer := range p.layers(b.page) {
+				_, _ = both.Write(layer)
+			}
 			_ = binary.Write(out, binary.LittleEndian, sum.Sum32())
 			write(b, depth+1)
 		}
 	}
 	write(nil, 0)
 	return out.Flush()
+}
+
+func (p *Pool) lacksRing(page *kv.Page) bool { return p.spec.Windowed != nil && page.Ring == nil }
+
+// layers yields those that a page has, in the model's order.
+func (p *Pool) layers(page *kv.Page) iter.Seq[[]byte] {
+	return func(yield func([]byte) bool) {
+		for layer := range p.spec.Layers {
+			if (page.Ring != nil || !p.spec.InRing(layer)) && !yield(p.spec.Layer(page, layer)) {
+				return
+			}
+		}
+	}
 }
 
 func byTokens(a, b *block) int {
@@ -85,12 +114,13 @@ func (p *Pool) Load(r io.Reader, model string) error {
 	switch err := binary.Read(in, binary.LittleEndian, &h); {
 	case h.Magic != magic:
 		return errors.Join(errors.New("it is not a saved Seam cache"), unlessEnd(err))
-	case h.Version != fileVersion:
-		return fmt.Errorf("the saved cache has format version %d; this Seam reads %d", h.Version, fileVersion)
+	case h.Version != wholePagesVersion && h.Version != ringlessVersion:
+		return fmt.Errorf("the saved cache has format version %d; this Seam reads up to %d", h.Version, ringlessVersion)
 	case h.Model != p.fingerprint(model):
 		return ErrOtherModel
 	}
 	l := loader{in: in, path: p.NewTable()}
+	l.path.keepAll = h.Version == ringlessVersion // its rings are those that a pool chose to keep
 	defer l.path.Release()
 	for range h.Pages {
 		if err := l.next(); err != nil {
@@ -122,11 +152,14 @@ func (l *loader) next() error {
 	if err := binary.Read(in, binary.LittleEndian, &r); err != nil {
 		return err
 	}
-	if int64(r.Depth) > int64(len(l.tokens)/kv.PageSize) {
+	depth, whole := int(r.Depth&^ringless), r.Depth&ringless == 0
+	if depth > len(l.tokens)/kv.PageSize {
 		return errDamaged
 	}
-	depth := int(r.Depth)
-	size := pool.spec.PageBytes(pool.format(depth))
+	size := pool.spec.PartBytes(pool.format(depth), false)
+	if whole {
+		size = pool.spec.PageBytes(pool.format(depth))
+	}
 	l.data = slices.Grow(l.data[:0], size)[:size]
 	if _, err := io.ReadFull(in, l.data); err != nil {
 		return err
@@ -139,17 +172,25 @@ func (l *loader) next() error {
 		return errDamaged
 	}
 	l.tokens = append(l.tokens[:depth*kv.PageSize], r.Tokens[:]...)
-	l.store(depth)
+	l.store(depth, whole)
 	return nil
 }
 
-func (l *loader) store(depth int) {
+func (l *loader) store(depth int, whole bool) {
 	if l.path.sealed > depth {
 		l.path.Release()
 	}
-	l.path.Adopt(l.tokens)
-	if l.path.sealed == depth && l.path.Reserve(len(l.tokens)) {
-		copy(l.path.Pages[depth].Data, l.data)
-		l.path.Seal(l.tokens)
+	l.path.adoptAll(l.tokens)
+	if l.path.sealed != depth || !l.path.Reserve(len(l.tokens)) {
+		return
 	}
+	if whole {
+		l.path.Slide(l.path.Sealed(), len(l.tokens))
+	}
+	page, data := l.path.Pages[depth], l.data
+	for layer := range l.path.pool.layers(page) {
+		data = data[copy(layer, data):]
+	}
+	page.Touch()
+	l.path.Seal(l.tokens)
 }

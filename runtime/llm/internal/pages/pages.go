@@ -2,7 +2,8 @@
 // begin with the same tokens.
 //
 // Only full pages are shared, and a full page is never written, so there is no copying. A page that
-// no sequence uses stays cached until its memory is needed. Nothing here locks.
+// no sequence uses stays cached until its memory is needed. Layers with a window keep less: see
+// rings.go. Nothing here locks.
 package pages
 
 import (
@@ -24,6 +25,7 @@ type block struct {
 	shared  bool // findable by address
 	address address
 	idle    *list.Element // its place among the cached blocks, while it has no user
+	ring    ringUse
 }
 
 // Pool owns at most a fixed number of pages, which it allocates when first needed.
@@ -37,11 +39,16 @@ type Pool struct {
 	// parent, so eviction never leaves an address that nothing can reach.
 	idle list.List
 	free []*kv.Page
+
+	rings rings
 }
 
-// NewPool returns a pool of capacity pages. Format gives the format of a sequence's nth page.
-func NewPool(spec kv.Spec, format func(index int) kv.Format, capacity int) *Pool {
-	return &Pool{spec: spec, format: format, capacity: capacity, byPrefix: map[address]*block{}}
+// NewPool returns a pool of capacity pages. Format gives the format of a sequence's nth page. The pool
+// remembers the windows at which about that many conversations may go on.
+func NewPool(spec kv.Spec, format func(index int) kv.Format, capacity, conversations int) *Pool {
+	p := &Pool{spec: spec, format: format, capacity: capacity, byPrefix: map[address]*block{}}
+	p.rings.mostPassed, p.rings.mostKept = passedPages, max(min(conversations, capacity)*(kv.Pages(spec.Window)+2), passedPages)
+	return p
 }
 
 // Capacity is the most pages that the pool holds.
@@ -61,6 +68,7 @@ func (p *Pool) allocate(format kv.Format) *block {
 	if len(p.free) == 0 && p.used+p.idle.Len() == p.capacity {
 		oldest := p.idle.Remove(p.idle.Front()).(*block)
 		delete(p.byPrefix, oldest.address)
+		p.rings.forget(oldest)
 		p.free = append(p.free, oldest.page)
 	}
 	var page *kv.Page
@@ -101,6 +109,10 @@ type Table struct {
 	pool   *Pool
 	blocks []*block
 	sealed int // leading blocks that are full and shared
+
+	holds        []bool // for each block, whether the table needs its ring
+	prompt, fork int    // the pages of the last text to be adopted, and those that the pool knew
+	keepAll      bool
 }
 
 // NewTable returns an empty table.
@@ -121,30 +133,56 @@ func (t *Table) nextAddress(tokens []int32) (address, bool) {
 	return at, true
 }
 
-// Adopt takes over the pool's pages for as much of tokens as it has.
+// Adopt takes over the pool's pages for as much of tokens as it has, and can go on from.
 func (t *Table) Adopt(tokens []int32) {
+	var parent *block
+	if t.sealed > 0 {
+		parent = t.blocks[t.sealed-1]
+	}
+	usable, ringless := t.sealed, -1
+	t.prompt = len(tokens) / kv.PageSize
+	for i := t.sealed; i < t.prompt; i++ {
+		if parent = t.pool.byPrefix[address{parent, [kv.PageSize]int32(tokens[i*kv.PageSize:])}]; parent == nil {
+			break
+		}
+		if t.fork = i + 1; t.pool.spec.Windowed != nil && parent.page.Ring == nil {
+			ringless = i
+		}
+		if ringless < t.pool.spec.FirstRing(t.fork*kv.PageSize) {
+			usable = t.fork
+		}
+	}
+	t.adoptAll(tokens[:min(usable*kv.PageSize, len(tokens))])
+}
+
+// adoptAll is Adopt without regard to rings.
+func (t *Table) adoptAll(tokens []int32) {
 	for {
 		at, full := t.nextAddress(tokens)
-		if !full || !t.adopt(t.pool.byPrefix[at]) {
+		if !full || t.pool.byPrefix[at] == nil {
 			return
 		}
+		t.adopt(t.pool.byPrefix[at])
 	}
 }
 
-// adopt makes b, if there is one, the next sealed page.
-func (t *Table) adopt(b *block) bool {
-	if b == nil {
-		return false
-	}
+// adopt makes b the next sealed page.
+func (t *Table) adopt(b *block) {
 	if t.sealed == len(t.blocks) {
-		t.blocks, t.Pages = append(t.blocks, nil), append(t.Pages, nil)
+		t.add(b)
 	} else {
+		t.letGo(t.sealed)
 		t.pool.release(t.blocks[t.sealed])
+		t.blocks[t.sealed], t.Pages[t.sealed] = b, b.page
 	}
-	t.pool.retain(b)
-	t.blocks[t.sealed], t.Pages[t.sealed] = b, b.page
+	if t.pool.retain(b); b.page.Ring != nil {
+		t.hold(t.sealed)
+	}
 	t.sealed++
-	return true
+}
+
+func (t *Table) add(b *block) {
+	t.blocks, t.Pages, t.holds = append(t.blocks, b), append(t.Pages, b.page), append(t.holds, false)
 }
 
 // Seal shares the pages that tokens fill. Their keys and values must have been computed.
@@ -154,11 +192,17 @@ func (t *Table) Seal(tokens []int32) {
 		if !full {
 			return
 		}
-		if !t.adopt(t.pool.byPrefix[at]) {
-			b := t.blocks[t.sealed]
-			b.shared, b.address, t.pool.byPrefix[at] = true, at, b
+		own, known := t.blocks[t.sealed], t.pool.byPrefix[at]
+		if known == nil {
+			own.shared, own.address, t.pool.byPrefix[at] = true, at, own
 			t.sealed++
+			continue
 		}
+		if known.page.Ring == nil && own.page.Ring != nil {
+			known.page.Ring, own.page.Ring = own.page.Ring, nil
+			known.page.Touch()
+		}
+		t.adopt(known)
 	}
 }
 
@@ -168,16 +212,16 @@ func (t *Table) Reserve(positions int) bool {
 		return false
 	}
 	for len(t.blocks)*kv.PageSize < positions {
-		b := t.pool.allocate(t.pool.format(len(t.blocks)))
-		t.blocks, t.Pages = append(t.blocks, b), append(t.Pages, b.page)
+		t.add(t.pool.allocate(t.pool.format(len(t.blocks))))
 	}
 	return true
 }
 
 // Release gives every page back and leaves the table empty.
 func (t *Table) Release() {
+	t.letGoOfAll()
 	for i := len(t.blocks) - 1; i >= 0; i-- {
 		t.pool.release(t.blocks[i])
 	}
-	*t = Table{pool: t.pool}
+	*t = Table{pool: t.pool, keepAll: t.keepAll}
 }

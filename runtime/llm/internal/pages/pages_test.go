@@ -16,7 +16,7 @@ import (
 
 func newPool(capacity int) *Pool {
 	mixed := func(index int) kv.Format { return []kv.Format{kv.I8, kv.F16}[min(index, 1)] }
-	return NewPool(kv.Spec{Layers: []kv.Geometry{{Heads: 1, Dim: 2}}}, mixed, capacity)
+	return NewPool(kv.Spec{Layers: []kv.Geometry{{Heads: 1, Dim: 2}}}, mixed, capacity, 1)
 }
 
 // text has a page of each of the given tokens.
@@ -133,7 +133,7 @@ func TestBadFilesAreToldApart(t *testing.T) {
 	}
 	assert.ErrorIs(t, newPool(8).Load(bytes.NewReader(good), "other"), ErrOtherModel)
 	for want, data := range map[string][]byte{
-		"not a saved": nil, "format version 2": bumped(8), "cut short": good[:len(good)-1], "damaged": bumped(len(good) - 20),
+		"not a saved": nil, "format version 257": bumped(9), "cut short": good[:len(good)-1], "damaged": bumped(len(good) - 20),
 	} {
 		assert.ErrorContains(t, newPool(8).Load(bytes.NewReader(data), "model"), want)
 	}

@@ -1,0 +1,62 @@
+package session_test
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/seam/seam/ir/model"
+	"github.com/seam/seam/runtime/internal/fake"
+	"github.com/seam/seam/runtime/session"
+)
+
+// recorder notes the entries that are loaded.
+type recorder struct {
+	*fake.Engine
+	loaded []string
+}
+
+func (r *recorder) Load(e *model.Entry) (model.Runner, error) {
+	r.loaded = append(r.loaded, e.Name)
+	return r.Engine.Load(e)
+}
+
+func TestEachCallGoesToTheShortestContextThatHoldsIt(t *testing.T) {
+	entries := []*model.Entry{variable("first")}
+	for _, positions := range []int{0, 32, 16} {
+		for name, sizes := range map[string][2]int{"prefill": {8, 1}, "decode": {1, 1}, "verify": {4, 4}} {
+			e := fixed(fmt.Sprint(name, positions), sizes[0], sizes[1])
+			e.Role = model.Role{Decode: name != "prefill", Positions: positions}
+			entries = append(entries, e)
+		}
+	}
+	var ran []string
+	engine := &recorder{Engine: &fake.Engine{Logits: func(entry string, tokens []int32, logits []float32) {
+		telltale(entry, tokens, logits)
+		ran = append(ran, entry)
+	}}}
+	stepper, err := session.New(fake.Model(64, entries...), engine).Stepper(model.Logits)
+	require.NoError(t, err)
+	assert.Equal(t, []string{"prefill16", "decode16", "first"}, engine.loaded)
+	assert.Equal(t, []int{8, 4, 4}, []int{stepper.Verifies(0), stepper.Verifies(2), stepper.Verifies(40)})
+
+	q, tokens := stepper.NewSequence(), count(64)
+	for _, feed := range []struct {
+		end int
+		on  string
+	}{
+		{10, "prefill16"}, {11, "decode16"}, {14, "verify16"}, {18, "verify32"}, {19, "decode32"},
+		{40, "prefill32 prefill0"}, {41, "decode0"},
+	} {
+		ran = nil
+		logits, err := q.Feed(t.Context(), tokens[len(q.Tokens()):feed.end])
+		require.NoError(t, err)
+		assert.InDelta(t, fake.Hash(tokens[:feed.end]), logits[0], 0)
+		assert.Equal(t, feed.on, strings.Join(slices.Compact(ran), " "), "up to %d", feed.end)
+	}
+	assert.NotContains(t, engine.loaded, "verify0")
+}
