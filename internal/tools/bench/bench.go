@@ -13,6 +13,7 @@ import (
 	"github.com/seam/seam/ir"
 	"github.com/seam/seam/ir/device"
 	"github.com/seam/seam/ir/model"
+	"github.com/seam/seam/runtime/engine"
 )
 
 // Options say what to measure.
@@ -59,6 +60,7 @@ type Report struct {
 
 	*Latency
 	*Text
+	*Split // for a language model that generates on the HTP
 
 	PeakRSSBytes int64   `json:"peak_rss_bytes"`
 	EnergyMJ     float64 `json:"energy_mj,omitempty"` // of all CPU packages, for one run
@@ -84,9 +86,9 @@ type workload interface {
 	report(r *Report)
 }
 
-// Run measures the subject, which it opens two or three times.
+// Run measures the subject, which it opens two to four times.
 func Run(ctx context.Context, open Opener, o Options) (*Report, error) {
-	r, offloads := &Report{}, false
+	r, offloads, splits := &Report{}, false, false
 	err := with(open, nil, o, func(s *Subject, w workload, opened time.Time) error {
 		r.LoadMS = milliseconds(time.Since(opened))
 		if err := w.first(ctx); err != nil {
@@ -94,6 +96,8 @@ func Run(ctx context.Context, open Opener, o Options) (*Report, error) {
 		}
 		r.ColdStartMS, r.Provenance = milliseconds(time.Since(opened)), provenanceOf(s)
 		r.Emulated, offloads = s.Emulated, s.Offloader != nil
+		_, native := s.Engine.(*engine.Engine)
+		splits = (offloads || native) && decodesOffloaded(s.Model)
 		return r.repeat(ctx, w, o)
 	})
 	if err == nil {
@@ -105,6 +109,9 @@ func Run(ctx context.Context, open Opener, o Options) (*Report, error) {
 	}
 	if err == nil && (o.Profile || offloads) {
 		err = r.profile(ctx, open, o)
+	}
+	if err == nil && splits {
+		err = r.split(ctx, open, o)
 	}
 	return r, err
 }

@@ -33,8 +33,13 @@ type Text struct {
 type generation struct {
 	Text
 	sequence                *session.Sequence
+	windowed                bool
 	tokens                  []int32
 	prefills, decodes, gaps []time.Duration
+
+	// offloaded, if set, grows by the time of each region. The gaps are then divided.
+	offloaded      *time.Duration
+	hosts, regions []time.Duration
 }
 
 func newGeneration(s *Subject, o Options) (*generation, error) {
@@ -42,7 +47,7 @@ func newGeneration(s *Subject, o Options) (*generation, error) {
 	if err != nil {
 		return nil, err
 	}
-	g := &generation{sequence: stepper.NewSequence()}
+	g := &generation{sequence: stepper.NewSequence(), windowed: stepper.Language().Cache.Windowed != nil}
 	if g.Text, err = fit(o, s.Model.Language.Context); err != nil {
 		return nil, err
 	}
@@ -78,7 +83,14 @@ func (g *generation) prepare(ctx context.Context) (err error) {
 }
 
 func (g *generation) run(ctx context.Context, enter func(string)) error {
-	g.sequence.Truncate(g.Depth)
+	// Layers with a window may have to compute the depth again, which is no part of the prompt's time.
+	if g.sequence.Truncate(g.Depth); g.Depth > 0 && g.windowed {
+		g.sequence.Truncate(g.Depth - 1)
+		enter("")
+		if err := g.prepare(ctx); err != nil {
+			return err
+		}
+	}
 	feed := func(count int, times *[]time.Duration) error {
 		start := time.Now()
 		_, err := g.sequence.Feed(ctx, g.tokens[len(g.sequence.Tokens()):][:count])
@@ -90,7 +102,12 @@ func (g *generation) run(ctx context.Context, enter func(string)) error {
 	enter("decode")
 	start := time.Now()
 	for i := 0; i < g.DecodeTokens && err == nil; i++ {
-		err = feed(1, &g.gaps)
+		if g.offloaded != nil {
+			*g.offloaded = 0
+		}
+		if err = feed(1, &g.gaps); g.offloaded != nil {
+			g.hosts, g.regions = append(g.hosts, g.gaps[len(g.gaps)-1]-*g.offloaded), append(g.regions, *g.offloaded)
+		}
 	}
 	g.decodes = append(g.decodes, time.Since(start))
 	return err

@@ -32,6 +32,7 @@ func (r *Report) Write(out io.Writer) error {
 		line("  Decode\t%s tokens/s\t%s", units.Number(t.DecodeTokS), units.Count(t.DecodeTokens, "token"))
 		line("  First token\t%s\tonce loaded", duration(t.TTFTMS))
 		line("  Between tokens\t%s\t99th percentile %s", duration(t.GapMedianMS), duration(t.GapP99MS))
+		r.writeSplit(line)
 	} else {
 		inputs := map[bool]string{true: "made-up", false: "the given"}[r.MadeUpInputs]
 		line("  Latency\t%s\t99th percentile %s, on %s inputs", duration(r.LatencyMS), duration(r.LatencyP99MS), inputs)
@@ -54,6 +55,20 @@ func (r *Report) Write(out io.Writer) error {
 		r.writeProfile(line)
 	}
 	return w.Flush()
+}
+
+func (r *Report) writeSplit(line func(string, ...any)) {
+	if r.Split == nil {
+		return
+	}
+	where := "measured"
+	if r.StandIn {
+		where = "computed by this CPU in its place"
+	} else if r.Emulated {
+		where = "emulated"
+	}
+	line("    on the host\t%s\t99th percentile %s", duration(r.HostMS), duration(r.HostP99MS))
+	line("    on the HTP\t%s\t%s", duration(r.HTPMS), where)
 }
 
 func (r *Report) writeRegions(line func(string, ...any)) {
