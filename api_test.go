@@ -98,9 +98,9 @@ func declared(file *ast.File) (lines []string) {
 		switch d := declaration.(type) {
 		case *ast.FuncDecl:
 			if d.Recv == nil {
-				lines = append(lines, "func "+d.Name.Name+strings.TrimPrefix(spelt(d.Type), "func"))
-			} else if receiver := spelt(d.Recv.List[0].Type); ast.IsExported(strings.TrimPrefix(receiver, "*")) {
-				lines = append(lines, "method "+receiver+"."+d.Name.Name+strings.TrimPrefix(spelt(d.Type), "func"))
+				lines = append(lines, "func "+d.Name.Name+strings.TrimPrefix(typeText(d.Type), "func"))
+			} else if receiver := typeText(d.Recv.List[0].Type); ast.IsExported(strings.TrimPrefix(receiver, "*")) {
+				lines = append(lines, "method "+receiver+"."+d.Name.Name+strings.TrimPrefix(typeText(d.Type), "func"))
 			}
 		case *ast.GenDecl:
 			for _, spec := range d.Specs {
@@ -121,23 +121,23 @@ func specified(kind token.Token, spec ast.Spec) (lines []string) {
 		structure, isStruct := s.Type.(*ast.StructType)
 		if !isStruct {
 			// An interface is one line, since a new method would break those who implement it.
-			return []string{"type " + s.Name.Name + " " + spelt(s.Type)}
+			return []string{"type " + s.Name.Name + " " + typeText(s.Type)}
 		}
 		lines = []string{"type " + s.Name.Name + " struct"}
 		for _, field := range structure.Fields.List {
 			if field.Names == nil {
-				lines = append(lines, "field "+s.Name.Name+" embeds "+spelt(field.Type))
+				lines = append(lines, "field "+s.Name.Name+" embeds "+typeText(field.Type))
 			}
 			for _, name := range field.Names {
-				lines = append(lines, "field "+s.Name.Name+"."+name.Name+" "+spelt(field.Type))
+				lines = append(lines, "field "+s.Name.Name+"."+name.Name+" "+typeText(field.Type))
 			}
 		}
 	}
 	return lines
 }
 
-// spelt writes a type without the names of parameters, which may change.
-func spelt(typ ast.Expr) string {
+// typeText writes a type without the names of parameters, which may change.
+func typeText(typ ast.Expr) string {
 	ast.Inspect(typ, func(n ast.Node) bool {
 		if f, ok := n.(*ast.FuncType); ok {
 			dropNames(f.Params)

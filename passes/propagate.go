@@ -9,7 +9,7 @@ import (
 )
 
 // carriesCodes holds for the nodes past which ONNX Runtime moves a conversion. Doing the same here
-// lets placement judge the QDQ units that the provider will meet.
+// lets placement check the QDQ units that the provider will meet.
 func carriesCodes(n *ir.Node) bool {
 	switch n.Op.(type) {
 	case op.Transpose, op.Slice, op.MaxPool, op.Reshape, op.Squeeze, op.Unsqueeze:

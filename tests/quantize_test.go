@@ -111,7 +111,7 @@ func TestTheMethodsBeatPlainRounding(t *testing.T) {
 	}
 }
 
-func TestEqualizationRescuesUnevenChannels(t *testing.T) {
+func TestEqualizationRepairsUnevenChannels(t *testing.T) {
 	s := convNet(t)
 	uneven := s.build("qcm6490", seam.Quantization{Precision: "w8a8", Calibration: s.data(1), Without: []string{"equalize"}})
 	assert.Greater(t, s.sqnr(s.calibrated("qcm6490", "w8a8")), s.sqnr(uneven)+3)

@@ -18,7 +18,7 @@ type sourceOp struct {
 	macs int64
 }
 
-var errNotRunnable = errors.New("a graph that is judged as it is cannot be run")
+var errNotRunnable = errors.New("a graph that is checked as it is cannot be run")
 
 func (o sourceOp) Name() string                       { return o.name }
 func (o sourceOp) MACs(*ir.Node) int64                { return o.macs }
@@ -31,7 +31,7 @@ func (sourceOp) Eval(_, _ []*ir.Tensor) error         { return errNotRunnable }
 // the provider folds away, and can be reported and drawn but not run. Its plan has no regions yet.
 func AsIs(imported *model.Entry, t *target.Target) (*model.Entry, error) {
 	if imported.Source == nil {
-		return nil, option.Errorf("‹as-is› judges an ONNX file as ONNX Runtime would meet it, and this model is in another format: leave the flag out")
+		return nil, option.Errorf("‹as-is› checks an ONNX file as ONNX Runtime would meet it, and this model is in another format: leave the flag out")
 	}
 	checker, err := capability.For(t)
 	if err != nil {

@@ -120,7 +120,7 @@ func listTokens(out *bufio.Writer, t *tokenizer.Tokenizer, ids []int32) {
 	lines := make([]string, t.Size())
 	for _, id := range ids {
 		if lines[id] == "" {
-			lines[id] = fmt.Sprintf("%7d  %q\n", id, t.Spelling(id))
+			lines[id] = fmt.Sprintf("%7d  %q\n", id, t.Piece(id))
 		}
 		_, _ = out.WriteString(lines[id])
 	}

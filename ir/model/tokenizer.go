@@ -172,8 +172,8 @@ func (v *Vocabulary) Span(id int32) (start, end uint32) {
 	return start, v.Ends[id]
 }
 
-// Spelling returns a token's spelling, which the caller must not change.
-func (v *Vocabulary) Spelling(id int32) []byte {
+// Piece returns a token's spelling, which the caller must not change.
+func (v *Vocabulary) Piece(id int32) []byte {
 	start, end := v.Span(id)
 	return v.Text[start:end]
 }

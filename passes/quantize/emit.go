@@ -141,8 +141,8 @@ func (e *emitter) node(n *ir.Node) (err error) {
 	m := &ir.Node{Op: e.op(n), In: make([]*ir.Value, len(n.In)), Sources: slices.Clone(n.Sources)}
 	data := dataOperands(n)
 	for i, v := range n.In {
-		if v.IsConst() && e.untamed[v.Const] != nil && bits == 0 && e.planned[n].activation != 0 {
-			v = e.untamed[v.Const]
+		if v.IsConst() && e.unclamped[v.Const] != nil && bits == 0 && e.planned[n].activation != 0 {
+			v = e.unclamped[v.Const]
 		}
 		w := want{}
 		if bits != 0 && slices.Contains(data, i) {

@@ -22,7 +22,7 @@ const (
 )
 
 // A positive factor for each channel passes through these.
-var scalable = kinship{
+var scalable = familyRules{
 	linked: func(n *ir.Node) []*ir.Value {
 		switch {
 		case isOp(n, "add") && varyingOperands(n) == 2 && n.In[0].Rank() == n.In[1].Rank():
@@ -144,7 +144,7 @@ func (q *quantizer) survey(sites []site, windows int) (survey, error) {
 	if q.language {
 		limit = windows
 	}
-	return s, q.watch("surveying channels", spread(q.training, limit), false, func(seen sight) error {
+	return s, q.watch("surveying channels", spread(q.training, limit), false, func(seen observation) error {
 		for _, axis := range []int{1, -1} {
 			channels := s[surveyKey{seen.name, axis}]
 			if channels == nil || (seen.first && q.uses(FirstToken)) {

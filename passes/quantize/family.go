@@ -20,8 +20,8 @@ type source struct {
 	offset int
 }
 
-// kinship says which nodes a kind of change passes through, starts at and ends at.
-type kinship struct {
+// familyRules says which nodes a kind of change passes through, starts at and ends at.
+type familyRules struct {
 	// linked returns those of n's operands and results that change together, if any do.
 	linked func(n *ir.Node) []*ir.Value
 	// source returns what makes v, if that can make the change.
@@ -31,7 +31,7 @@ type kinship struct {
 
 // gather returns seed's family. It is closed unless some member is made or read by a node
 // that the change would disturb.
-func (k kinship) gather(seed *ir.Value, users usage) (f family, closed bool) {
+func (k familyRules) gather(seed *ir.Value, users usage) (f family, closed bool) {
 	f.members, closed = []*ir.Value{seed}, true
 	seen := map[*ir.Value]bool{seed: true}
 	link := func(n *ir.Node, v *ir.Value) bool {

@@ -298,7 +298,7 @@ func (f fills) bringIn() {
 // tame replaces n's constant operand i by one whose fills of a sign are at their level.
 func (f fills) tame(n *ir.Node, i int, sign float32, held fill) {
 	before := n.In[i]
-	n.In[i] = f.tamed(before, func(x float32) float32 {
+	n.In[i] = f.clamped(before, func(x float32) float32 {
 		if x*sign >= held.size {
 			return sign * held.level
 		}
@@ -310,27 +310,27 @@ func (f fills) tame(n *ir.Node, i int, sign float32, held fill) {
 	f.broughtIn = append(f.broughtIn, n.Label())
 }
 
-// tamed returns the constant v with each number changed. A node that is promoted to float gets
+// clamped returns the constant v with each number changed. A node that is promoted to float gets
 // the source's numbers back.
-func (q *quantizer) tamed(v *ir.Value, change func(float32) float32) *ir.Value {
+func (q *quantizer) clamped(v *ir.Value, change func(float32) float32) *ir.Value {
 	changed := mapped(v, func(_ int, row []float32) {
 		for i, x := range row {
 			row[i] = change(x)
 		}
 	})
-	if q.untamed[changed.Const] = v; q.untamed[v.Const] != nil {
-		q.untamed[changed.Const] = q.untamed[v.Const]
+	if q.unclamped[changed.Const] = v; q.unclamped[v.Const] != nil {
+		q.unclamped[changed.Const] = q.unclamped[v.Const]
 	}
 	return changed
 }
 
-// withSourceFills returns a copy of g in which no constant is tamed.
+// withSourceFills returns a copy of g in which no constant is clamped.
 func (q *quantizer) withSourceFills(g *ir.Graph) *ir.Graph {
 	g = g.Clone()
 	for _, n := range g.Nodes {
 		for i, v := range n.In {
-			if v.IsConst() && q.untamed[v.Const] != nil {
-				n.In[i] = q.untamed[v.Const]
+			if v.IsConst() && q.unclamped[v.Const] != nil {
+				n.In[i] = q.unclamped[v.Const]
 			}
 		}
 	}

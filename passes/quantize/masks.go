@@ -102,7 +102,7 @@ func (q *quantizer) setMasks(m *masks, level float32) {
 	replaced := map[*ir.Value]*ir.Value{}
 	for _, o := range m.constants {
 		if replaced[o.value()] == nil {
-			replaced[o.value()] = q.tamed(o.value(), func(x float32) float32 {
+			replaced[o.value()] = q.clamped(o.value(), func(x float32) float32 {
 				if x < maskThreshold {
 					return level
 				}

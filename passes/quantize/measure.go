@@ -73,7 +73,7 @@ func (o *observed) isPoor() bool {
 	return o.values.ShareBelow((r.Hi-r.Lo)/math.MaxUint8/2) > 0.75
 }
 
-func (o *observed) add(s sight, apart bool) error {
+func (o *observed) add(s observation, apart bool) error {
 	o.runs, o.elements = o.runs+1, o.elements+float64(len(s.values))
 	s.padding.Spans(s.shape, func(from, to int) {
 		values := s.values[from:to]
@@ -186,7 +186,7 @@ func (q *quantizer) usesMoments(n *ir.Node) bool {
 	return q.refines(n) && conv.Groups <= 1 && (q.uses(GPTQ) || (q.uses(BiasCorrection) && n.Operand(2) != nil))
 }
 
-func (f *feed) add(s sight, weighFirst bool) {
+func (f *feed) add(s observation, weighFirst bool) {
 	if conv, ok := f.nodes[0].Op.(op.Conv); ok {
 		weight, _ := f.nodes[0].In[1].Sizes()
 		if geometry, err := conv.Geometry(s.shape, weight); err == nil {
@@ -210,7 +210,7 @@ func (f *feed) add(s sight, weighFirst bool) {
 	})
 }
 
-func (f *feed) emphasis(s sight, row int, length float32) float32 {
+func (f *feed) emphasis(s observation, row int, length float32) float32 {
 	switch {
 	case !s.first || length == 0:
 		return 1
@@ -223,7 +223,7 @@ func (f *feed) emphasis(s sight, row int, length float32) float32 {
 func median(values []float32) float32 { return slices.Sorted(slices.Values(values))[len(values)/2] }
 
 // eachPatch shows visit what a convolution's weights multiply, for some of its windows.
-func eachPatch(s sight, g op.Geometry, visit func([]float32)) {
+func eachPatch(s observation, g op.Geometry, visit func([]float32)) {
 	channels, area, windows := s.shape[1], ir.Count(g.In), ir.Count(g.Out)
 	taps := make([]int, ir.Count(g.Kernel))
 	patch := make([]float32, channels*len(taps))
@@ -295,7 +295,7 @@ func (q *quantizer) gather(task string, group []*feed, ranges bool) error {
 		f.moments = rounding.NewMoments(f.columns(), q.Multiply)
 		fed[f.input] = append(fed[f.input], f)
 	}
-	return q.watch(task, q.training, q.uses(FirstToken), func(s sight) error {
+	return q.watch(task, q.training, q.uses(FirstToken), func(s observation) error {
 		for _, f := range fed[s.name] {
 			f.add(s, q.language && q.uses(FirstToken))
 		}

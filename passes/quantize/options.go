@@ -127,7 +127,7 @@ type Options struct {
 	AcceptLoss bool
 
 	// Data, if nil, leaves weights rounded to the nearest and lazy, and gives activations
-	// placeholder ranges: enough to judge the graph, not to run it.
+	// placeholder ranges: enough to check the graph, not to run it.
 	Data Data
 	// Samples is the most that Data is to have; 0 chooses a default.
 	Samples int

@@ -71,8 +71,8 @@ func unmerge(g *ir.Graph) error {
 	return err
 }
 
-// spellOutBatchNorms turns each one that no convolution could absorb into a product and a sum.
-func spellOutBatchNorms(g *ir.Graph) error {
+// decomposeBatchNorms turns each one that no convolution could absorb into a product and a sum.
+func decomposeBatchNorms(g *ir.Graph) error {
 	_, err := rewrite.Sweep(g, rewrite.One(func(b *rewrite.Builder, n *ir.Node) *ir.Value {
 		norm, ok := n.Op.(op.BatchNorm)
 		if !ok || n.In[0].Unranked || varyingOperands(n) > 1 {

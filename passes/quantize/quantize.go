@@ -42,8 +42,8 @@ type quantizer struct {
 	applied  map[Method]bool
 	states   states
 
-	// untamed gives the source's constant for each one whose fills were replaced.
-	untamed map[*ir.Constant]*ir.Value
+	// unclamped gives the source's constant for each one whose fills were replaced.
+	unclamped map[*ir.Constant]*ir.Value
 	// outputFills is the magnitude from which an output's numbers are fills.
 	outputFills map[string]float32
 	// The nodes whose fills were brought in, and those that stay in float for theirs.
@@ -80,7 +80,7 @@ func (q *quantizer) firstApart() bool {
 func newQuantizer(ctx context.Context, m *model.Model, o Options) *quantizer {
 	q := &quantizer{Options: o, ctx: ctx, model: m, language: m.Task() == model.Logits, bases: map[string]Basis{}, changed: map[*ir.Value]Basis{}, applied: map[Method]bool{},
 		rounded: map[weightKey]*weight{}, constants: map[constantKey]*ir.Value{},
-		untamed: map[*ir.Constant]*ir.Value{}, outputFills: map[string]float32{}}
+		unclamped: map[*ir.Constant]*ir.Value{}, outputFills: map[string]float32{}}
 	for _, e := range m.Entries {
 		q.graphs = append(q.graphs, e.Graph.Clone())
 	}
@@ -185,7 +185,7 @@ func (q *quantizer) prepare() error {
 	if !q.Static() {
 		return q.each(widen)
 	}
-	return errors.Join(q.each(spellOutBatchNorms), q.each(widen), q.each(unmerge), q.each(q.splitFilledBiases))
+	return errors.Join(q.each(decomposeBatchNorms), q.each(widen), q.each(unmerge), q.each(q.splitFilledBiases))
 }
 
 // replan finds the masks, tames them for calibration, and plans each node's format.

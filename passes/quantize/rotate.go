@@ -11,7 +11,7 @@ import (
 )
 
 // An orthogonal transform passes through sums and through RMSNorm, apart from its gain.
-var rotatable = kinship{
+var rotatable = familyRules{
 	linked: func(n *ir.Node) []*ir.Value {
 		switch o := n.Op.(type) {
 		case op.RMSNorm:

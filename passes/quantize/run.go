@@ -117,8 +117,8 @@ func spread(indices []int, limit int) []int {
 	return chosen
 }
 
-// sight is a tensor that calibration has computed.
-type sight struct {
+// observation is a tensor that calibration has computed.
+type observation struct {
 	name    string
 	shape   []int
 	values  []float32
@@ -129,8 +129,8 @@ type sight struct {
 
 // watch runs the float graphs on some samples, and shows see every real tensor. A language
 // model's openers follow if asked for. An error from see ends the pass.
-func (q *quantizer) watch(task string, samples []int, openers bool, see func(sight) error) error {
-	var current sight
+func (q *quantizer) watch(task string, samples []int, openers bool, see func(observation) error) error {
+	var current observation
 	var failure error
 	observe := func(v *ir.Value, t *ir.Tensor) {
 		if t.DType == ir.F32 && t.Items == nil && t.Len() > 0 && failure == nil {

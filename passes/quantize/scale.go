@@ -63,7 +63,7 @@ func (s *scaleSite) apply(seen survey) error {
 	return nil
 }
 
-// isWorthTheRisk judges factors between convolutions, where the estimate is rough: which channels
+// isWorthTheRisk weighs factors between convolutions, where the estimate is rough: which channels
 // are loud changes from picture to picture. They must gain a whole bit, or remove more noise
 // than the floor allows the average layer.
 func (s *scaleSite) isWorthTheRisk(noise, gain float64) bool {

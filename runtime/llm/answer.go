@@ -78,7 +78,7 @@ func (a *answer) next(logits []float32, full bool) (Chunk, error) {
 
 // write adds a token to the text. A control token prints nothing, but can be part of a stop string.
 func (a *answer) write(token int32) (text string, stopped bool) {
-	if spelling := a.vocabulary.Spelling(token); a.pieces[token] == "" && spelling != "" &&
+	if spelling := a.vocabulary.Piece(token); a.pieces[token] == "" && spelling != "" &&
 		slices.ContainsFunc(a.request.Stop, func(stop string) bool { return strings.Contains(stop, spelling) }) {
 		return a.text.WriteHidden(spelling)
 	}

@@ -98,7 +98,7 @@ func (v *vocabulary) tail(prompt []int32) string {
 	const tokens = 16
 	var text strings.Builder
 	for _, id := range prompt[max(0, len(prompt)-tokens):] {
-		text.WriteString(cmp.Or(v.pieces[id], v.Spelling(id)))
+		text.WriteString(cmp.Or(v.pieces[id], v.Piece(id)))
 	}
 	return strings.TrimRightFunc(text.String(), unicode.IsSpace)
 }

@@ -171,7 +171,7 @@ func (s *Server) chosenToken(c llm.Chunk) chosenToken {
 }
 
 func (s *Server) likelyToken(a llm.Alternative) (t likelyToken) {
-	t.Token, t.Logprob = s.spell(a)
+	t.Token, t.Logprob = s.tokenText(a)
 	for _, b := range []byte(t.Token) {
 		t.Bytes = append(t.Bytes, int(b))
 	}

@@ -81,10 +81,10 @@ func (s *Server) textChoice(d delta, j job) textChoice {
 	}
 	l := &textLogprobs{[]string{}, []float64{}, []map[string]float64{}, []int{}}
 	for _, token := range d.tokens {
-		text, logprob := s.spell(llm.Alternative{Token: token.Token, Logprob: token.Logprob})
+		text, logprob := s.tokenText(llm.Alternative{Token: token.Token, Logprob: token.Logprob})
 		top := map[string]float64{text: logprob}
 		for _, other := range token.Alternatives {
-			text, logprob := s.spell(other)
+			text, logprob := s.tokenText(other)
 			top[text] = logprob
 		}
 		l.Tokens, l.Logprobs = append(l.Tokens, text), append(l.Logprobs, logprob)

@@ -178,12 +178,12 @@ func finishReason(c llm.Chunk) string {
 	}
 }
 
-// spell returns a token's text, and its log-probability within what JSON can hold.
-func (s *Server) spell(token llm.Alternative) (string, float64) {
+// tokenText returns a token's text, and its log-probability within what JSON can hold.
+func (s *Server) tokenText(token llm.Alternative) (string, float64) {
 	const floor = -9999 // OpenAI's value for a token that is all but impossible
 	t := s.model.Tokenizer()
 	if text := t.Bytes(token.Token); text != "" {
 		return text, max(token.Logprob, floor)
 	}
-	return t.Spelling(token.Token), max(token.Logprob, floor)
+	return t.Piece(token.Token), max(token.Logprob, floor)
 }

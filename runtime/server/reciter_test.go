@@ -95,7 +95,7 @@ func (r *reciter) tokens(text string) []int32 {
 // prompt returns the last prompt. What the cache had of it must come from the one before.
 func (r *reciter) prompt() (text string) {
 	for _, id := range r.seen[:r.first+1] {
-		text += r.model.Tokenizer().Spelling(id)
+		text += r.model.Tokenizer().Piece(id)
 	}
 	return text
 }

@@ -123,7 +123,7 @@ func (s *Server) offerTools(j *job, r *chatRequest) error {
 		}
 	}
 	if !s.model.TemplateUsesTools() {
-		prompt.Messages, prompt.Tools = spellOutTools(prompt.Messages, prompt.Tools), nil
+		prompt.Messages, prompt.Tools = toolsAsText(prompt.Messages, prompt.Tools), nil
 	}
 	return nil
 }
@@ -152,8 +152,8 @@ func isObject(data json.RawMessage) bool {
 	return json.Valid(data) && bytes.TrimSpace(data)[0] == '{'
 }
 
-// spellOutTools writes tools, calls and results as plain turns, for a template that knows none of them.
-func spellOutTools(messages []llm.Message, tools []json.RawMessage) (plain []llm.Message) {
+// toolsAsText writes tools, calls and results as plain turns, for a template that knows none of them.
+func toolsAsText(messages []llm.Message, tools []json.RawMessage) (plain []llm.Message) {
 	for i := 0; i < len(messages); i++ {
 		m := messages[i]
 		var text strings.Builder

@@ -122,7 +122,7 @@ func TestCallsAndResultsAreSpeltOutForAPlainTemplate(t *testing.T) {
 	assert.Equal(t, []llm.Message{
 		{Role: "assistant", Content: `<tool_call>{"name": "f", "arguments": {}}</tool_call>`},
 		{Role: "user", Content: "<tool_response>1</tool_response>\n<tool_response>2</tool_response>"},
-	}, spellOutTools([]llm.Message{
+	}, toolsAsText([]llm.Message{
 		{Role: "assistant", ToolCalls: []llm.ToolCall{{Name: "f", Arguments: []byte("{}")}}},
 		{Role: "tool", Content: "1"}, {Role: "tool", Content: "2"},
 	}, nil))

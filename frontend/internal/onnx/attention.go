@@ -75,7 +75,7 @@ func attention(n *node) []*ir.Value {
 	o, mask := op.Attention{Scale: scale, Softcap: n.float("softcap", 0)}, n.attentionMask(q, k)
 	var y, scores *ir.Value
 	if n.wants(3) {
-		y, scores = n.spelledOutAttention(o, q, k, n.cast(v, q.DType), mask)
+		y, scores = n.decomposedAttention(o, q, k, n.cast(v, q.DType), mask)
 	} else {
 		o.Causal = mask.causal
 		y = n.zeroHiddenRows(n.emit(o, q, k, n.cast(v, q.DType), mask.bias), mask)
@@ -86,8 +86,8 @@ func attention(n *node) []*ir.Value {
 	return []*ir.Value{y, k, v, scores}
 }
 
-// spelledOutAttention also gives the scores at the stage that the node asks for.
-func (n *node) spelledOutAttention(o op.Attention, q, k, v *ir.Value, mask attentionMask) (y, scores *ir.Value) {
+// decomposedAttention also gives the scores at the stage that the node asks for.
+func (n *node) decomposedAttention(o op.Attention, q, k, v *ir.Value, mask attentionMask) (y, scores *ir.Value) {
 	heads := n.div(n.upTo(n.length(q, 1)), n.div(n.length(q, 1), n.length(k, 1)))
 	raw := n.scaled(n.emit(op.MatMul{}, q, n.transpose(n.gather(k, 1, heads), 0, 1, 3, 2)), o.Scale)
 	capped := raw

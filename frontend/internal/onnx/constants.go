@@ -28,7 +28,7 @@ func (f *file) constant(t *onnxwire.Tensor) (c *ir.Constant, err error) {
 	return c, err
 }
 
-// externalData returns t's part of its mapped data file. The location is judged as it is
+// externalData returns t's part of its mapped data file. The location is checked as it is
 // written: in the Hugging Face cache both files are links that lead elsewhere.
 func (f *file) externalData(t *onnxwire.Tensor) ([]byte, error) {
 	size, err := t.Size()

@@ -195,7 +195,7 @@ func (n *node) from(i int) (values []*ir.Value) {
 // wants reports whether the node names output i.
 func (n *node) wants(i int) bool { return i < len(n.wire.Outputs) && n.wire.Outputs[i] != "" }
 
-// asWritten returns the node as the file has it, for judging it without any rewrite.
+// asWritten returns the node as the file has it, for checking it without any rewrite.
 func (n *node) asWritten(results []binding) *ir.ONNXNode {
 	source := &ir.ONNXNode{Name: n.name, Op: n.wire.Op, Domain: canonicalDomain(n.wire.Domain), Opset: n.opset}
 	for _, b := range n.operands {

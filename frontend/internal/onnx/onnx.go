@@ -90,19 +90,19 @@ func (f *file) entries(data []byte, sets []map[string]int) (entries []*model.Ent
 		}
 		entry, err := newImporter(f, dims).entry()
 		if err != nil && len(dims) > 0 {
-			return nil, fmt.Errorf("with %s: %w", spell(dims), err)
+			return nil, fmt.Errorf("with %s: %w", dimsText(dims), err)
 		} else if err != nil {
 			return nil, err
 		}
 		if entry.Name = "main"; len(sets) > 1 {
-			entry.Name = spell(dims)
+			entry.Name = dimsText(dims)
 		}
 		entries = append(entries, entry)
 	}
 	return entries, nil
 }
 
-func spell(dims map[string]int) string {
+func dimsText(dims map[string]int) string {
 	var words []string
 	for _, name := range slices.Sorted(maps.Keys(dims)) {
 		words = append(words, fmt.Sprintf("%s=%d", name, dims[name]))

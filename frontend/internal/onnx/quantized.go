@@ -5,7 +5,7 @@ import (
 	"github.com/seam/seam/ir/op"
 )
 
-// Every quantized op is spelt as its float op between DequantizeLinear and QuantizeLinear,
+// Every quantized op is lowered to its float op between DequantizeLinear and QuantizeLinear,
 // or as an integer product and a scale. One pass then turns both forms into quantized types.
 
 func init() {

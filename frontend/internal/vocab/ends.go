@@ -38,7 +38,7 @@ func FindEnds(t *model.Tokenizer, named ...int32) {
 		if kind.Class() != model.ControlToken && (id != 2 || !kind.IsMarker()) {
 			continue
 		}
-		if s := string(t.Vocabulary.Spelling(int32(id))); EndsTurn(s) || mayEndTurn(s) {
+		if s := string(t.Vocabulary.Piece(int32(id))); EndsTurn(s) || mayEndTurn(s) {
 			spelt[s] = append(spelt[s], int32(id))
 		}
 	}

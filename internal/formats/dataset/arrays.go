@@ -177,7 +177,7 @@ func (st *stack) cut(m *model.Model) error {
 	for _, stacked := range []bool{false, true} {
 		for entry, e := range m.Entries {
 			st.entry, st.count, st.shapes = entry, 1, whole
-			if shapes, count := unstack(whole, e.Graph.Inputs); stacked || (count > 1 && takesAnyBatch(e.Graph.Inputs)) {
+			if shapes, count := unstack(whole, e.Graph.Inputs); stacked || (count > 1 && acceptsAnyBatch(e.Graph.Inputs)) {
 				st.count, st.shapes = count, shapes
 			}
 			if st.count > 0 && checkShapes(e.Graph.Inputs, st.shapes) == nil {
@@ -198,9 +198,9 @@ func checkShapes(inputs []*ir.Value, shapes [][]int) error {
 	return nil
 }
 
-// takesAnyBatch reports whether each input starts with a batch of open size, and not with time,
+// acceptsAnyBatch reports whether each input starts with a batch of open size, and not with time,
 // say. A whole stack would then pass for one sample.
-func takesAnyBatch(inputs []*ir.Value) bool {
+func acceptsAnyBatch(inputs []*ir.Value) bool {
 	return !slices.ContainsFunc(inputs, func(v *ir.Value) bool { return !hasOpenBatch(v) })
 }
 

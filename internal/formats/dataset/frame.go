@@ -40,7 +40,7 @@ func frameOf(input *ir.Value) (f frame, ok bool) {
 	return f, !slices.Contains(f.Size[:], 0) && slices.Max(f.Size[:]) <= picture.MaxSide
 }
 
-func takesPictures(input *ir.Value) bool {
+func acceptsPictures(input *ir.Value) bool {
 	_, ok := frameOf(input)
 	return ok
 }

@@ -30,7 +30,7 @@ func PicturesFor(m *model.Model, input int, path string) (p Pictures, err error)
 	inputs := m.Entries[0].Graph.Inputs
 	p = Pictures{model: m, input: input, mask: slices.IndexFunc(inputs, IsPixelMask)}
 	for _, e := range m.Entries {
-		if v := e.Graph.Inputs[input]; !takesPictures(v) {
+		if v := e.Graph.Inputs[input]; !acceptsPictures(v) {
 			return p, fmt.Errorf("%s is a picture, but input %q is %v, which is no batch of pictures: give it an array", path, v.Name, v.Type)
 		}
 	}

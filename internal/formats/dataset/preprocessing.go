@@ -93,7 +93,7 @@ func (p Preprocessing) over(r picture.Recipe) picture.Recipe {
 // AttachPreprocessing records in m how its pictures are prepared: as m already says, or else as
 // the files near its source do, with whatever is given taking precedence.
 func AttachPreprocessing(m *model.Model, given Preprocessing) error {
-	if m.Task() == model.Logits || !slices.ContainsFunc(m.Entries[0].Graph.Inputs, takesPictures) {
+	if m.Task() == model.Logits || !slices.ContainsFunc(m.Entries[0].Graph.Inputs, acceptsPictures) {
 		return nil
 	}
 	r, attached, err := recipeOf(m)

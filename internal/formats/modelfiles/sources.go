@@ -50,8 +50,8 @@ func Stamp(m *model.Model, options option.List, tool string, progress func(task 
 		}
 		m.Attach(sourcesName, sourcesVersion, data)
 	}
-	m.Provenance = model.Provenance{SourceHash: spell(whole), Options: options, Tool: tool}
-	m.Identity = fmt.Sprintf("%x", sha256.Sum256(fmt.Appendf(nil, "{%q %q %q}", spell(whole), options.Flags(), tool)))
+	m.Provenance = model.Provenance{SourceHash: hashText(whole), Options: options, Tool: tool}
+	m.Identity = fmt.Sprintf("%x", sha256.Sum256(fmt.Appendf(nil, "{%q %q %q}", hashText(whole), options.Flags(), tool)))
 	return nil
 }
 
@@ -83,7 +83,7 @@ func IsSource(m *model.Model, path string) bool {
 	}
 	whole := sha256.New()
 	found, err := identify(path, whole)
-	return err == nil && (slices.Contains(sources, found) || spell(whole) == m.Provenance.SourceHash)
+	return err == nil && (slices.Contains(sources, found) || hashText(whole) == m.Provenance.SourceHash)
 }
 
 // identify also adds the file's contents to whole.
@@ -98,4 +98,4 @@ func identify(path string, whole hash.Hash) (source, error) {
 	return source{size, fmt.Sprintf("%x", own.Sum(nil))}, err
 }
 
-func spell(whole hash.Hash) string { return fmt.Sprintf("sha256:%x", whole.Sum(nil)) }
+func hashText(whole hash.Hash) string { return fmt.Sprintf("sha256:%x", whole.Sum(nil)) }

@@ -78,7 +78,7 @@ func fitPictures(m *model.Model, assigned []Given) ([]dataset.Fitting, error) {
 			return nil, err
 		}
 		best := slices.IndexFunc(all, func(f dataset.Fitting) bool {
-			return f.Entry == entry || (entry < 0 && takesArrays(m.Entries[f.Entry], assigned))
+			return f.Entry == entry || (entry < 0 && acceptsArrays(m.Entries[f.Entry], assigned))
 		})
 		fittings[i] = all[max(best, 0)]
 		entry = fittings[i].Entry
@@ -86,7 +86,7 @@ func fitPictures(m *model.Model, assigned []Given) ([]dataset.Fitting, error) {
 	return fittings, nil
 }
 
-func takesArrays(e *model.Entry, assigned []Given) bool {
+func acceptsArrays(e *model.Entry, assigned []Given) bool {
 	for i, v := range e.Graph.Inputs {
 		if a := assigned[i].Array; a != nil && !v.Holds(&ir.Tensor{DType: v.DType, Shape: a.Shape}) {
 			return false

@@ -97,7 +97,7 @@ func (t *Template) Render(c Chat) (string, error) {
 func (t *Template) specialTokens() (variables []jinja.Variable) {
 	data := t.tokenizer.Data()
 	for i, id := range []int32{data.BOS, data.EOS, data.Unknown, data.Pad} {
-		spelling, _ := json.Marshal(t.tokenizer.Spelling(id)) // a string always encodes
+		spelling, _ := json.Marshal(t.tokenizer.Piece(id)) // a string always encodes
 		variables = append(variables, jinja.Variable{Name: []string{"bos", "eos", "unk", "pad"}[i] + "_token", JSON: string(spelling)})
 	}
 	return variables

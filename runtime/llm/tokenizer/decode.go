@@ -10,7 +10,7 @@ import (
 // Bytes returns what a token prints, which may be part of a character. Control tokens,
 // tokens that end a turn and ids outside the vocabulary print nothing.
 func (t *Tokenizer) Bytes(id int32) string {
-	spelling := t.Spelling(id)
+	spelling := t.Piece(id)
 	if spelling == "" || t.IsEnd(id) {
 		return ""
 	}

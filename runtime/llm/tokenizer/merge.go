@@ -16,8 +16,8 @@ type symbol struct {
 	joined     int32 // the token that it would make with the next
 }
 
-// spellByMerging is BPE.
-func (e *encoder) spellByMerging(word string) {
+// encodeByMerging is BPE.
+func (e *encoder) encodeByMerging(word string) {
 	if e.data.WholeWords {
 		if id := e.vocabulary.find(word); id != model.NoToken {
 			e.ids = append(e.ids, id)

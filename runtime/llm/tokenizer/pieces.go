@@ -11,9 +11,9 @@ import (
 // continuation starts a WordPiece token that does not start a word.
 const continuation = "##"
 
-// spellLongestFirst is WordPiece: the longest token that fits, again and again. A word with
+// encodeLongestFirst is WordPiece: the longest token that fits, again and again. A word with
 // any part that no token fits is unknown as a whole.
-func (e *encoder) spellLongestFirst(word string) {
+func (e *encoder) encodeLongestFirst(word string) {
 	start := len(e.ids)
 	known := e.data.MaxWordRunes == 0 || utf8.RuneCountInString(word) <= e.data.MaxWordRunes
 	for rest, prefix := word, ""; known && rest != ""; prefix = continuation {
@@ -38,8 +38,8 @@ func (e *encoder) longestPiece(prefix, text string) (id int32, length int) {
 // unknownPenalty is how far SentencePiece scores an unknown character below the worst token.
 const unknownPenalty = 10
 
-// spellLikeliest is Unigram: the spelling whose tokens have the highest total score.
-func (e *encoder) spellLikeliest(word string) {
+// encodeLikeliest is Unigram: the spelling whose tokens have the highest total score.
+func (e *encoder) encodeLikeliest(word string) {
 	lengths := e.bestPaths(word)
 	// Each length moves from the end of its token to the start.
 	for end, length := len(word), lengths[len(word)]; end > 0; {

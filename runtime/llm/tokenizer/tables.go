@@ -121,7 +121,7 @@ func newPrefixFilter(v *vocabulary) prefixFilter {
 	f := prefixFilter{bits: make([]uint64, 1<<bits.Len(uint(len(v.text)/16))), seed: rand.Uint64(), longest: v.longest}
 	for id := range int32(v.Len()) {
 		hash := f.seed
-		for _, b := range v.Spelling(id) {
+		for _, b := range v.Piece(id) {
 			hash = extendHash(hash, b)
 			*f.word(hash) |= 1 << (hash >> 58)
 		}

@@ -42,11 +42,11 @@ func New(data *model.Tokenizer) (*Tokenizer, error) {
 	t.vocabulary = newVocabulary(&data.Vocabulary)
 	switch data.Algorithm {
 	case model.RankedMerges, model.ScoredMerges:
-		t.spell = (*encoder).spellByMerging
+		t.spell = (*encoder).encodeByMerging
 	case model.WordPiece:
-		t.spell, t.prefixes = (*encoder).spellLongestFirst, newPrefixFilter(t.vocabulary)
+		t.spell, t.prefixes = (*encoder).encodeLongestFirst, newPrefixFilter(t.vocabulary)
 	case model.Unigram:
-		t.spell, t.prefixes = (*encoder).spellLikeliest, newPrefixFilter(t.vocabulary)
+		t.spell, t.prefixes = (*encoder).encodeLikeliest, newPrefixFilter(t.vocabulary)
 		t.unknownCost = float64(slices.Min(data.Scores)) - unknownPenalty
 	default:
 		return nil, fmt.Errorf("unknown tokenizer algorithm %q: a newer Seam may know it", data.Algorithm)
@@ -76,7 +76,7 @@ func (t *Tokenizer) findByteTokens() {
 		if kind.Class() != model.ByteToken {
 			continue
 		}
-		if b, ok := speltByte(t.Spelling(int32(id))); ok {
+		if b, ok := speltByte(t.Piece(int32(id))); ok {
 			t.byteTokens[b] = int32(id)
 		}
 	}
@@ -93,7 +93,7 @@ func (t *Tokenizer) findMarkers() error {
 		if !kind.IsMarker() {
 			continue
 		}
-		spelling, set := t.Spelling(int32(id)), &t.markers
+		spelling, set := t.Piece(int32(id)), &t.markers
 		if kind&model.AfterNormalize != 0 {
 			t.beforeNormalizing.add(spelling, marker{int32(id), kind})
 			var err error
@@ -128,8 +128,8 @@ func (t *Tokenizer) EndIDs() []int32 { return t.data.EndIDs }
 // IsEnd reports whether the token ends the model's turn.
 func (t *Tokenizer) IsEnd(id int32) bool { return slices.Contains(t.data.EndIDs, id) }
 
-// Spelling returns a token as the vocabulary writes it, or "" for an id outside it.
-func (t *Tokenizer) Spelling(id int32) string {
+// Piece returns a token as the vocabulary writes it, or "" for an id outside it.
+func (t *Tokenizer) Piece(id int32) string {
 	if id < 0 || int(id) >= t.Size() {
 		return ""
 	}

@@ -2,7 +2,7 @@
 // miscomputes, or runs it rightly.
 //
 // The knowledge is data, in table.yaml, keyed by ONNX op because that is what Qualcomm's provider
-// judges. A test holds it to the recorded answers of Qualcomm's validator and emulator.
+// checks. A test holds it to the recorded answers of Qualcomm's validator and emulator.
 package capability
 
 import (

@@ -21,7 +21,7 @@ func lastNode(t *testing.T, source string) *ir.Node {
 	return g.Nodes[len(g.Nodes)-1]
 }
 
-func TestCoreNodesAreJudgedByTheirSpelling(t *testing.T) {
+func TestCoreNodesAreCheckedAsExported(t *testing.T) {
 	for _, c := range []struct{ soc, source, rule, says string }{
 		{"sm8650", "%x = input f32[2,3,8]\n%w = const f32[4,8]\n%y = linear %x, %w {act.fn=silu}", "", ""},
 		{"sm8635", "%x = input f32[2,8]\n%w = const f32[4,8]\n%y = linear %x, %w", ruleNoFP16, "‹precision›"},

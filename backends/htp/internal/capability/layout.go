@@ -21,7 +21,7 @@ var (
 		"MatMul", "RMSNormalization", "ScatterElements", "ScatterND", "TopK"}
 )
 
-// maxTraced bounds the values that one question visits, so that judging a graph takes linear time.
+// maxTraced bounds the values that one question visits, so that checking a graph takes linear time.
 const maxTraced = 256
 
 // resultTransposed holds if the runtime pushes a Transpose past the node, onto its result.

@@ -35,7 +35,7 @@ func (c class) describe() string {
 	return string(c)
 }
 
-// subject is a node under judgement.
+// subject is a node that is being checked.
 type subject struct {
 	*ir.ONNXNode
 	source  *sourceGraph // nil for the export of a core node

@@ -257,7 +257,7 @@ rules:
     op: Mean
     when: [in0.dtype = f16]
     hazard: a Mean of float16 data passes validation and then fails to compile
-    remedy: spell it with Add and Mul
+    remedy: write it with Add and Mul
     source: emulator
   - id: variadic.quantized
     op: Max Min
@@ -446,7 +446,7 @@ rules:
     op: Swish
     when: [quantized]
     hazard: a quantized Swish fails to compile or miscomputes
-    remedy: spell it as x * Sigmoid(x)
+    remedy: write it as x * Sigmoid(x)
   - id: cast.target
     op: Cast CastLike
     when: [out0.type != float i32 i64 u32 u8 bool]
@@ -806,7 +806,7 @@ rules:
     op: Einsum
     when: [not matmul_equation]
     refusal: Einsum is taken only where it is one MatMul
-    remedy: spell it with Transpose and MatMul
+    remedy: write it with Transpose and MatMul
   - id: einsum.16-bit
     op: Einsum
     when: [type = qu16 qi16, arch < 73]
@@ -914,7 +914,7 @@ rules:
     op: LpPool
     when: [attr.p > 2]
     refusal: LpPool takes p = 1 or 2 only
-    remedy: spell it with Pow and AveragePool
+    remedy: write it with Pow and AveragePool
   - id: lppool.ceil
     op: LpPool
     when: [attr.ceil_mode = 1]

@@ -178,7 +178,7 @@ func nodeRules(w weights) []rule {
 		{"cubic-sample", one(cubicSample), "computed a cubic GridSample from 16 nearest ones",
 			"in fp16 a position moves by up to 1/1024 of the image's side"},
 		{"int32", throughInt32, "computed on integers or bools as int32", ""},
-		{"norm", one(decomposeNorm), "spelt norms out where the HTP's own op does not apply", ""},
+		{"norm", one(decomposeNorm), "decomposed norms where the HTP's own op does not apply", ""},
 		{"conv-transpose", one(transposedAsConv), "computed transposed convolutions as convolutions of a spread input", ""},
 		{"resample", one(resample), "computed pools and resizes one axis at a time, by look-ups or products", ""},
 		{"pool-indices", poolWithIndices, "found a MaxPool's indices by an ArgMax over each window", "of elements that are equal in fp16, it names the first"},

@@ -81,7 +81,7 @@ func finite(tensors []*ir.Tensor) bool {
 	})
 }
 
-func TestTroubledProbesAreRescuedAndKeepTheirMeaning(t *testing.T) {
+func TestTroubledProbesAreDecomposedAndKeepTheirMeaning(t *testing.T) {
 	supports, path := supportsOn(t, "sm8650"), filepath.Join(t.TempDir(), "probe.onnx")
 	floats, decomposed, fired := 0, 0, map[string]bool{}
 	for _, p := range irtest.Probes(t, "../capability/testdata/probes.gz") {
@@ -151,7 +151,7 @@ func runWithinHalf(t *testing.T, g *ir.Graph, inputs ...*ir.Tensor) []*ir.Tensor
 	return out
 }
 
-func TestSpelledNormDoesNotOverflow(t *testing.T) {
+func TestDecomposedNormDoesNotOverflow(t *testing.T) {
 	g := irtest.Parse(t, `%x = input f32[2,3]
 %s = mul %x, %x
 %m = reduce %s, i64[1](1) {fn=sum}
@@ -163,7 +163,7 @@ output %y`)
 	assert.InEpsilonSlice(t, []float64{8000, math.Sqrt(1e-5)}, runWithinHalf(t, g, x)[0].Floats(), 1e-5)
 }
 
-func TestFusedNodeIsTakenApartToRescueAPart(t *testing.T) {
+func TestFusedNodeIsTakenApartToLegalizeAPart(t *testing.T) {
 	g := irtest.Parse(t, "%x = input f32[2,8]\n%y = glu %x {act.fn=softplus}\noutput %y")
 	inputs := irtest.Inputs(g, 1)
 	want := irtest.Run(t, g, inputs)

@@ -10,7 +10,7 @@ import (
 	"github.com/seam/seam/ir/op"
 )
 
-// explicitWindow returns g's window with its pads spelt out, and each greater by the one in more.
+// explicitWindow returns g's window with its pads made explicit, and each greater by the one in more.
 func explicitWindow(g op.Geometry, more []int) op.Window {
 	pads := slices.Concat(g.Begin, g.End)
 	for i, pad := range more {
@@ -43,7 +43,7 @@ func explicitPads(b *decompose.Builder, n *ir.Node) *ir.Value {
 
 // mergeHarmfulPad moves a float Pad of zeros into the padding of the Conv or AveragePool that reads it,
 // if the target would not take the result. ONNX Runtime merges the two in any case, and this way the
-// merged node is judged and rewritten.
+// merged node is checked and rewritten.
 func mergeHarmfulPad(supports Supports) decompose.Recipe {
 	return decompose.One(func(b *decompose.Builder, n *ir.Node) *ir.Value {
 		x, pads := beforeZeroPad(n.Operand(0))
