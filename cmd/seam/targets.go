@@ -15,6 +15,9 @@ import (
 
 func init() { register(targetsCommand) }
 
+// shownAliases keeps the table narrow. JSON has them all.
+const shownAliases = 2
+
 type targetRow struct {
 	ID        string   `json:"id"`
 	Name      string   `json:"name"`
@@ -52,7 +55,9 @@ func writeTargets(w io.Writer, rows []targetRow) error {
 	_, _ = fmt.Fprintln(table, "Target\tName\tHTP\tVTCM\tfp16\tEstimates")
 	for _, r := range rows {
 		name, fp16, rates := r.Name, "no", "fitted"
-		if len(r.Aliases) > 0 {
+		if len(r.Aliases) > shownAliases {
+			name += " (" + strings.Join(r.Aliases[:shownAliases], ", ") + ", ...)"
+		} else if len(r.Aliases) > 0 {
 			name += " (" + strings.Join(r.Aliases, ", ") + ")"
 		}
 		if r.FP16 {

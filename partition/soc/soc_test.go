@@ -15,6 +15,7 @@ func TestLookupTakesEverySpelling(t *testing.T) {
 	for name, id := range map[string]string{
 		"sm8650": "sm8650", "SM8650": "sm8650", "Snapdragon 8 Gen 3": "sm8650", "8gen3": "sm8650",
 		"snapdragon 8s gen 3": "sm8635", "8 plus gen 1": "sm8475", "QCS6490": "qcm6490", "CPU": "cpu",
+		"SM8750P": "sm8750", "X Plus": "sc8380xp", "X1E-80-100": "sc8380xp", "X2 Plus": "sc8480xp", "8s Gen 4": "sm8735",
 	} {
 		got, err := Lookup(name)
 		require.NoError(t, err, name)

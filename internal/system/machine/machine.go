@@ -2,6 +2,7 @@
 package machine
 
 import (
+	"regexp"
 	"runtime"
 	"slices"
 	"strings"
@@ -59,9 +60,13 @@ func (m Machine) SoC(known []*target.Target) (found *target.Target) {
 	return found
 }
 
+// laptopPart matches part numbers such as X1E-80-100, which systems write with dashes or without.
+var laptopPart = regexp.MustCompile(`\b(x\d[a-z]?)-(\d\d)-(\d{3})\b`)
+
 // words returns the lower-case words of s, each between spaces, without trademark signs.
 func words(s string) string {
 	s = strings.NewReplacer("(r)", "", "(tm)", "").Replace(strings.ToLower(s))
+	s = laptopPart.ReplaceAllString(s, "$1$2$3")
 	list := strings.FieldsFunc(s, func(r rune) bool { return r != '+' && !unicode.IsLetter(r) && !unicode.IsDigit(r) })
 	return strings.Join(slices.Concat([]string{""}, list, []string{""}), " ")
 }

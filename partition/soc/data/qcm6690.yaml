@@ -1,5 +1,6 @@
 id: qcm6690
 name: Dragonwing Q-6690
+aliases: [QCS6690]
 soc_model: 78
 arch: v73
 vtcm_mib: 2

@@ -1,5 +1,6 @@
 id: sc8480xp
 name: Snapdragon X2 Elite
+aliases: [X2 Plus]
 soc_model: 88
 arch: v81
 vtcm_mib: 8

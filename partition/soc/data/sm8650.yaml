@@ -1,5 +1,6 @@
 id: sm8650
 name: Snapdragon 8 Gen 3
+aliases: [SM8650P]
 soc_model: 57
 arch: v75
 vtcm_mib: 8

@@ -1,5 +1,6 @@
 id: sm8750
 name: Snapdragon 8 Elite
+aliases: [SM8750P]
 soc_model: 69
 arch: v79
 vtcm_mib: 8

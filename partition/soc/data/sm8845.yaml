@@ -1,5 +1,6 @@
 id: sm8845
 name: SM8845
+aliases: [SM8845P]
 soc_model: 97
 arch: v81
 vtcm_mib: 8

@@ -1,0 +1,9 @@
+id: sm8735
+name: Snapdragon 8s Gen 4
+soc_model: 85
+arch: v73
+vtcm_mib: 4
+fp16: false
+memory_cap_mib: 3072
+assumed: [vtcm_mib]
+rates: {like: sm8450}
