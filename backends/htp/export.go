@@ -25,6 +25,9 @@ func Export(m *model.Model, entry string, region int) (*qnn.Export, error) {
 	}
 	if e = speed.Entry(e); region == 0 {
 		g, err := exportable(m, e)
+		if err == nil {
+			g, err = offloadTiedLookup(g, m.Target)
+		}
 		if err != nil {
 			return nil, err
 		}

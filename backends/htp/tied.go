@@ -1,0 +1,50 @@
+package htp
+
+import (
+	"slices"
+
+	"github.com/seam/seam/ir"
+	"github.com/seam/seam/ir/model"
+	"github.com/seam/seam/ir/op"
+	"github.com/seam/seam/ir/plan"
+	"github.com/seam/seam/ir/rewrite"
+	"github.com/seam/seam/ir/target"
+)
+
+// tiedLookup returns the index of the node that looks a step's tokens up in a quantized table that is
+// also the head's weight, or -1. The HTP could do that only in a second copy of the table.
+func tiedLookup(g *ir.Graph) int {
+	return slices.IndexFunc(g.Nodes, func(n *ir.Node) bool {
+		if !ir.Is[op.Gather](n) || !n.In[0].IsConst() || n.In[0].Quant == nil || n.In[1].Def != nil || n.In[1].Name != model.InputTokens {
+			return false
+		}
+		return slices.ContainsFunc(g.Nodes, func(head *ir.Node) bool { return ir.Is[op.Linear](head) && head.In[1].Const == n.In[0].Const })
+	})
+}
+
+func markTiedLookup(g *ir.Graph, verdicts []plan.Verdict) {
+	if at := tiedLookup(g); at >= 0 {
+		verdicts[at] = plan.Verdict{Device: plan.CPU, Rule: plan.RuleHost,
+			Reason: "the host looks the tokens up, so that the head and the embedding stay one table"}
+	}
+}
+
+// offloadTiedLookup returns g with that node in the HTP's form. As it is, ONNX Runtime would dequantize
+// the whole table at every step.
+func offloadTiedLookup(g *ir.Graph, t *target.Target) (*ir.Graph, error) {
+	at := tiedLookup(g)
+	if at < 0 || !t.HasHTP() {
+		return g, nil
+	}
+	c, err := NewCompiler(t)
+	if err != nil {
+		return nil, err
+	}
+	g = g.Clone()
+	n := g.Nodes[at]
+	n.In[0] = ir.ConstValue(n.In[0].Name, n.In[0].Const.RowMajorIntegers())
+	if parts := c.Decompose(n); parts != nil {
+		rewrite.Patch{n: parts}.Apply(g, "")
+	}
+	return g, nil
+}
