@@ -18,8 +18,8 @@ type Call struct {
 	// large enough. The native engine then computes an output of a fixed size there, with no copy.
 	Outputs []*ir.Tensor
 	// Borrow lets the runner lend its own memory as Outputs,. They must not be
-	// changed or used as inputs, and are valid until the runner's next run, so the caller must be its
-	// only user.
+	// changed or used as inputs, and are valid until the runner's next run or the engine's Close, so the
+	// caller must be its only user.
 	Borrow bool
 	// NoRecompute keeps the results of the reduced precision even if there is a Breach.
 	NoRecompute bool

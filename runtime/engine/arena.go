@@ -8,6 +8,7 @@ import (
 	"unsafe"
 
 	"github.com/seam/seam/internal/system/memory"
+	"github.com/seam/seam/ir/device"
 )
 
 const cacheLine = 64
@@ -17,15 +18,35 @@ type buffer struct {
 	bytes       int
 	first, last int
 	room        *[]byte // where allocate leaves the memory
+	// sharer is set if a region reads or writes the buffer, and its device can do so in place.
+	sharer device.Allocator
 
 	offset int
 }
 
 func (b *buffer) end() int { return b.offset + (b.bytes+cacheLine-1)/cacheLine*cacheLine }
 
-// allocate gives buffers parts of one arena. A group's are in the order of their first steps.
-// Different groups are never in use at once, and so overlap.
+// allocate gives buffers parts of one arena, or of one for each sharer. A group's are in the order of
+// their first steps. Different groups are never in use at once, and so overlap.
 func allocate(groups ...[]*buffer) error {
+	bySharer := map[device.Allocator][][]*buffer{}
+	for i, buffers := range groups {
+		for _, b := range buffers {
+			if bySharer[b.sharer] == nil {
+				bySharer[b.sharer] = make([][]*buffer, len(groups))
+			}
+			bySharer[b.sharer][i] = append(bySharer[b.sharer][i], b)
+		}
+	}
+	for sharer, groups := range bySharer {
+		if err := allocateFrom(sharer, groups); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func allocateFrom(sharer device.Allocator, groups [][]*buffer) error {
 	size := 0
 	for _, buffers := range groups {
 		size = max(size, place(buffers))
@@ -36,8 +57,13 @@ func allocate(groups ...[]*buffer) error {
 	if err := memory.Need("holding the model's activations", size); err != nil {
 		return err
 	}
-	arena := make([]byte, size+cacheLine)
-	arena = arena[-uintptr(unsafe.Pointer(&arena[0]))%cacheLine:]
+	var arena []byte
+	if sharer != nil {
+		arena = sharer.Allocate(size)
+	} else {
+		arena = make([]byte, size+cacheLine)
+		arena = arena[-uintptr(unsafe.Pointer(&arena[0]))%cacheLine:]
+	}
 	for _, b := range slices.Concat(groups...) {
 		*b.room = arena[b.offset:][:b.bytes:b.bytes]
 	}

@@ -1,6 +1,7 @@
 package engine
 
 import (
+	"cmp"
 	"context"
 	"runtime/debug"
 	"slices"
@@ -30,6 +31,7 @@ type link struct {
 	run       device.RunFunc
 	in, out   []*ir.Value
 	offloaded bool // so run does not test out
+	sharer    device.Allocator
 }
 
 // frame is the tensors of one chunk.
@@ -193,6 +195,9 @@ func (p *pipeline) newFrame() (*frame, error) {
 	f := &frame{inputs: use(p.graph.Inputs, 0)}
 	for region, l := range p.links {
 		f.in, f.out = append(f.in, use(l.in, region)), append(f.out, use(l.out, region))
+		for _, v := range slices.Concat(l.in, l.out) {
+			lives[v].sharer = cmp.Or(lives[v].sharer, l.sharer)
+		}
 	}
 	for _, o := range p.graph.Outputs {
 		f.outputs = slices.Concat(f.outputs, use([]*ir.Value{o.Value}, len(p.links)))

@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	"github.com/seam/seam/ir"
+	"github.com/seam/seam/ir/device"
 	"github.com/seam/seam/ir/model"
 	"github.com/seam/seam/ir/plan"
 	"github.com/seam/seam/runtime/schedule"
@@ -36,6 +37,7 @@ func (e *Engine) loadPipeline(guard *guard, stages []schedule.Stage) (model.Runn
 		if executor := e.options.Executors[r.Device]; executor != nil {
 			l.run, err = executor.Prepare(entry, i, part)
 			l.offloaded = true
+			l.sharer, _ = executor.(device.Allocator)
 		} else {
 			l.run, buffers, err = e.loadRegion(guard, r, l)
 		}

@@ -91,6 +91,13 @@ func (e *Engine) assemble(g *ir.Graph) (*program, []*buffer, error) {
 			}
 			slots[v], s.results[i], s.out[i], lastUse[result] = result, result, &result.tensor, at
 		}
+		if region, offloaded := n.Op.(Region); offloaded {
+			for _, v := range slices.Concat(n.In, n.Out) {
+				if port := slots[v]; port != nil && port.buffer != nil {
+					port.buffer.sharer = cmp.Or(port.buffer.sharer, region.sharer)
+				}
+			}
+		}
 		p.steps = append(p.steps, s)
 	}
 	for _, o := range g.Outputs {

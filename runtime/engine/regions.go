@@ -18,6 +18,7 @@ type Region struct {
 
 	device  plan.Device
 	results []ir.Type
+	sharer  device.Allocator // nil if its executor is none
 	run     device.RunFunc
 }
 
@@ -72,7 +73,8 @@ func lowerEntry(guard *guard, executors map[plan.Device]device.Executor) (_ *ir.
 		if err != nil {
 			return nil, nil, fmt.Errorf("%s: %w", name, err)
 		}
-		region := Region{Index: i, device: r.Device, run: run}
+		sharer, _ := executors[r.Device].(device.Allocator)
+		region := Region{sharer: sharer, Index: i, device: r.Device, run: run}
 		for _, v := range out {
 			region.results = append(region.results, v.Plain())
 		}
