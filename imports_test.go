@@ -36,6 +36,9 @@ var mayReach = map[string][]string{
 // folders above links one, so an app that runs artifacts carries no compiler.
 var compilingHalves = regexp.MustCompile(`^backends(/htp((/internal)?/(capability|legalize|tiling))?)?$`)
 
+// knownSoCs is a table, which an app reads to tell what device it is on.
+const knownSoCs = "partition/soc"
+
 // importGraph maps each package's folder to what its files import on any platform, tests
 // aside. Our own packages are named by folder too, the root as ".".
 func importGraph(t *testing.T) map[string][]string {
@@ -94,7 +97,7 @@ func TestImportsPointOneWay(t *testing.T) {
 		}
 		for _, other := range linked(graph, folder) {
 			assert.True(t, compiles || !compilingHalves.MatchString(other), "%s links the compiler's %s", folder, other)
-			if _, ours := graph[other]; ours && top(other) != top(folder) {
+			if _, ours := graph[other]; ours && top(other) != top(folder) && other != knownSoCs {
 				assert.Contains(t, allowed, top(other), "%s links %s", folder, other)
 			}
 		}

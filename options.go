@@ -32,6 +32,9 @@ type Options struct {
 	// Prepare, if set, sees the placed model before it is tiled and packed, and may change its
 	// plans. The Prepare of package backends/qnn/provider compiles its HTP regions ahead of time.
 	Prepare func(context.Context, *model.Model) error
+	// DeviceOnly, with Prepare, leaves out the weights that only HTP regions read. Whatever then needs
+	// one on the CPU fails with model.ErrDeviceOnly. A language model is offloaded as by Placement.Max.
+	DeviceOnly bool
 
 	// Tune, if set, simulates the forms of each offloaded region, and the fastest is kept. Give it
 	// the SimulateGraph of a Compiler of package backends/qnn/provider.
@@ -169,5 +172,6 @@ func (o *Options) settings() (s option.List) {
 	option.Add(&s, "no-fallback", p.NoFallback)
 	option.Add(&s, "tune", o.Tune != nil)
 	option.Add(&s, "prepare", o.Prepare != nil)
+	option.Add(&s, "device-only", o.DeviceOnly)
 	return s
 }

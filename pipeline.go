@@ -9,6 +9,7 @@ import (
 
 	"github.com/seam/seam/backends"
 	"github.com/seam/seam/backends/cpu"
+	"github.com/seam/seam/backends/qnn"
 	"github.com/seam/seam/internal/formats/dataset"
 	"github.com/seam/seam/internal/formats/modelfiles"
 	"github.com/seam/seam/internal/tools/check"
@@ -63,6 +64,7 @@ func (c *compilation) passes() []pass {
 		{"prepare", building, c.prepare},
 		{"lower", building, c.onDevices(device.Final)},
 		{"pack", building, cpu.Pack},
+		{"omit", building, c.omit},
 		{"finish", building, c.finish},
 	}
 }
@@ -144,6 +146,9 @@ func (c *compilation) admit(m *model.Model) error {
 	if err := specialize.CheckLadder(m, c.Language.Ladder); err != nil || c.goal == planning {
 		return err
 	}
+	if c.DeviceOnly && c.Prepare == nil {
+		return option.Errorf("‹device-only› applies only with ‹prepare›")
+	}
 	return cmp.Or(passes.RequireExecutable(m), c.Quantization.Inputs.Apply(m))
 }
 
@@ -180,11 +185,15 @@ func (c *compilation) narrow(m *model.Model) (err error) {
 }
 
 func (c *compilation) specialize(m *model.Model) error {
-	return specialize.FixRows(m, c.Language.Chunk, c.quantizer.Precision == quantize.Shadow, c.devices)
+	err := specialize.FixRows(m, c.Language.Chunk, c.quantizer.Precision == quantize.Shadow, c.devices)
+	if err != nil || !c.DeviceOnly {
+		return err
+	}
+	return specialize.FixFirstRows(m, c.devices)
 }
 
 func (c *compilation) place(m *model.Model) error {
-	o := partition.Options{Max: c.Placement.Max || c.Placement.NoFallback, OnCPU: c.Placement.OnCPU, Unsafe: c.kept}
+	o := partition.Options{Max: c.Placement.Max || c.Placement.NoFallback || c.DeviceOnly && m.Language != nil, OnCPU: c.Placement.OnCPU, Unsafe: c.kept}
 	if c.quantizer.Precision == quantize.Shadow {
 		o.IsShadow = quantize.IsShadow
 	}
@@ -217,6 +226,13 @@ func (c *compilation) prepare(m *model.Model) error {
 		}
 	}
 	return check.NoFallback(m, c.Placement.NoFallback)
+}
+
+func (c *compilation) omit(m *model.Model) error {
+	if !c.DeviceOnly {
+		return nil
+	}
+	return qnn.OmitWeights(m)
 }
 
 func (c *compilation) finish(m *model.Model) error {

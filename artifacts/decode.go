@@ -54,6 +54,7 @@ func decodeModel(c *container) (*model.Model, error) {
 		Declared:   each(in.Functions, decodeFunction),
 		Provenance: model.Provenance{SourceHash: p.GetSourceHash(), Options: settings, Tool: p.GetTool()},
 		Language:   decodeLanguage(in.Language),
+		DeviceOnly: slices.ContainsFunc(in.Constants, (*manifest.Constant).GetOmitted),
 		Identity:   fmt.Sprintf("%016x", c.checksum),
 		Notes: each(in.Notes, func(n *manifest.Note) model.Note {
 			return model.Note{Rule: n.Rule, Text: n.Text, Sources: n.Sources, Bound: n.Bound, Warning: n.Warning}
@@ -219,6 +220,9 @@ func (d *decoder) constant(in *manifest.Constant) *ir.Value {
 	t, data := d.typeOf(in.Type), in.GetInline()
 	if section, ok := in.Contents.(*manifest.Constant_Section); ok {
 		data = d.bytes(section.Section)
+	}
+	if in.Omitted && t.Static() {
+		return ir.ConstValue(in.Name, model.Omitted(t))
 	}
 	want, read := t.Bytes(), func() ([]byte, error) { return data, nil }
 	if in.Nibbles {

@@ -242,7 +242,11 @@ func (e *encoder) constant(name string, c *ir.Constant) int {
 	}
 	e.lastBytes = c.Type.Bytes()
 	t, err := c.Load()
-	if err != nil {
+	if errors.Is(err, model.ErrDeviceOnly) {
+		stored.Name, stored.Omitted, e.indexOf[c] = validText(name), true, len(e.constants)
+		e.constants, e.done, e.lastBytes = append(e.constants, stored), e.done+int64(c.Type.Bytes()), 0
+		return e.indexOf[c]
+	} else if err != nil {
 		e.fail(err)
 		return 0
 	}

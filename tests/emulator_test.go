@@ -37,7 +37,7 @@ func (c troubled) holds(t *testing.T) {
 		assert.True(t, slices.ContainsFunc(m.Notes, func(n model.Note) bool { return n.Rule == "legalize."+c.rule }), "%v", m.Notes)
 	}
 	offloaders := []device.Executor{nil}
-	if emulator, err := provider.New(m, provider.Options{}); err == nil {
+	if emulator, err := provider.New(m, provider.Options{CacheDir: t.TempDir()}); err == nil {
 		offloaders = append(offloaders, emulator)
 	}
 	inputs := s.sample(1)

@@ -133,7 +133,7 @@ func tryExtreme(t *testing.T, seed uint64, precision string, count map[string]in
 	require.NoError(t, err)
 	engines := nativeAndBlind(t)
 	if *onEmulator {
-		offloader, err := provider.New(m, provider.Options{})
+		offloader, err := provider.New(m, provider.Options{CacheDir: t.TempDir()})
 		require.NoError(t, err)
 		engines["qnn"], err = engine.New(engine.Options{Offloader: offloader})
 		require.NoError(t, err)

@@ -45,7 +45,7 @@ func addEngineFlags(cmd *cobra.Command) *engineFlags {
 	cmd.Flags().IntVar(&f.options.Threads, "threads", 0, "the number of workers (default: every CPU that the process may use)")
 	cmd.Flags().BoolVar(&f.options.NoRecompute, "no-recompute", false,
 		"keep the fp16 or quantized results of data that is outside the model's envelope, though they may be wrong")
-	addDeviceFlag(cmd)
+	addQNNFlags(cmd)
 	completeWith(cmd, "engine", engineNames()...)
 	return f
 }
@@ -73,6 +73,9 @@ func (f *engineFlags) start(cmd *cobra.Command, m *model.Model) (_ model.Engine,
 		} else if b.Recomputed || o.NoRecompute {
 			f.firstBreach.Do(func() { say(cmd, "note: %s", b) })
 		}
+	}
+	if m.DeviceOnly && f.name != "qnn" {
+		return nil, model.ErrDeviceOnly
 	}
 	if f.name == "reference" {
 		return &reference.Engine{OnBreach: o.OnBreach, NoRecompute: o.NoRecompute}, nil

@@ -2,9 +2,8 @@ package main
 
 import (
 	"context"
-	"errors"
 	"fmt"
-	"os"
+	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -13,33 +12,15 @@ import (
 	"github.com/seam/seam/backends/qnn/provider"
 	"github.com/seam/seam/internal/formats/dataset"
 	"github.com/seam/seam/internal/system/chatter"
-	"github.com/seam/seam/internal/system/machine"
 	"github.com/seam/seam/ir"
 	"github.com/seam/seam/ir/device"
 	"github.com/seam/seam/ir/model"
 	"github.com/seam/seam/partition/soc"
 )
 
-const compilerCommandName = "qnn-compiler"
+func init() { offloaders["qnn"] = startQNN }
 
-func init() {
-	offloaders["qnn"] = startQNN
-	register(func() *cobra.Command {
-		return &cobra.Command{
-			Use: compilerCommandName, Short: "The child process in which Seam runs Qualcomm's compiler", Hidden: true, Args: cobra.ExactArgs(1),
-			RunE: func(_ *cobra.Command, args []string) error { return provider.ServeCompiler(args[0]) },
-		}
-	})
-}
-
-// vendorCompiler runs Qualcomm's compiler in copies of this program.
-func vendorCompiler() *provider.Compiler {
-	self, err := os.Executable()
-	if err != nil {
-		self = os.Args[0]
-	}
-	return &provider.Compiler{Command: []string{self, compilerCommandName}, Progress: display.Report}
-}
+func vendorCompiler() *provider.Compiler { return &provider.Compiler{Progress: display.Report} }
 
 // keepOutChatter protects the standard output of a command that loads Qualcomm's libraries.
 func keepOutChatter(cmd *cobra.Command, _ []string) error {
@@ -53,15 +34,37 @@ func keepOutChatter(cmd *cobra.Command, _ []string) error {
 	return err
 }
 
-func addDeviceFlag(cmd *cobra.Command) {
-	cmd.Flags().String("soc", "", "with --engine qnn, the `SoC` to run on or emulate (default: this machine's, else the model's target)")
+func addQNNFlags(cmd *cobra.Command) {
+	cmd.Flags().String("soc", "", "with --engine qnn, the `SoC` to run on or emulate (default: this machine's, or on x86 the model's target)")
 	_ = cmd.RegisterFlagCompletionFunc("soc", completeTargets)
+	cmd.Flags().String("cache-dir", "", "with --engine qnn, the `folder` that keeps compiled regions (default: seam in the user's cache folder)")
+	addProviderOptionFlag(cmd, "--engine qnn")
+}
+
+const optionFlag = "qnn-option"
+
+func addProviderOptionFlag(cmd *cobra.Command, beside string) {
+	cmd.Flags().StringArray(optionFlag, nil, "with "+beside+", an option for ONNX Runtime's QNN provider, as `NAME=VALUE`; repeatable")
+}
+
+func providerOptions(cmd *cobra.Command) (map[string]string, error) {
+	given, _ := cmd.Flags().GetStringArray(optionFlag)
+	options := map[string]string{}
+	for _, setting := range given {
+		name, value, ok := strings.Cut(setting, "=")
+		if !ok || name == "" {
+			return nil, fmt.Errorf("--%s %q must be NAME=VALUE, such as qnn_context_priority=high", optionFlag, setting)
+		}
+		options[name] = value
+	}
+	return options, nil
 }
 
 func startQNN(cmd *cobra.Command, m *model.Model) (_ device.Executor, err error) {
-	options := provider.Options{
-		Device: machine.This().SoC(soc.All()), Compiler: vendorCompiler(),
-		Notice: func(message string) { say(cmd, "note: %s", message) },
+	options := provider.Options{Notice: func(message string) { say(cmd, "note: %s", message) }}
+	options.CacheDir, _ = cmd.Flags().GetString("cache-dir")
+	if options.ProviderOptions, err = providerOptions(cmd); err != nil {
+		return nil, err
 	}
 	if name, _ := cmd.Flags().GetString("soc"); name != "" {
 		if options.Device, err = soc.Lookup(name); err != nil {
@@ -82,16 +85,25 @@ func startQNN(cmd *cobra.Command, m *model.Model) (_ device.Executor, err error)
 func addPrepareFlags(cmd *cobra.Command) func(*seam.Options) error {
 	compiler := vendorCompiler()
 	prepare := cmd.Flags().Bool("prepare", false, "compile each HTP region ahead of time with Qualcomm's compiler, and check its values on their emulator (see seam doctor)")
-	cmd.Flags().BoolVar(&compiler.ShareWeights, "share-weights", false,
-		"with --prepare, store the entries' weights once; the x86 emulator cannot load such contexts")
+	share := cmd.Flags().Bool("share-weights", true,
+		"with --prepare, store the variants' weights once; =false gives each a copy, in contexts that the x86 emulator can load")
+	deviceOnly := cmd.Flags().Bool("device-only", false,
+		"with --prepare, leave out the CPU's copy of weights that only the HTP reads; the artifact then runs only on its SoC's NPU")
+	addProviderOptionFlag(cmd, "--prepare")
 	emulation := addEmulationFlag(cmd, "--prepare")
-	return func(o *seam.Options) error {
+	return func(o *seam.Options) (err error) {
 		if !*prepare {
-			if compiler.ShareWeights {
-				return errors.New("--share-weights applies only with --prepare")
+			for _, name := range []string{"share-weights", "device-only", optionFlag} {
+				if flag := cmd.Flags().Lookup(name); flag.Changed && flag.Value.String() != "false" {
+					return fmt.Errorf("--%s applies only with --prepare", name)
+				}
 			}
 			return emulation.refuse()
 		}
+		if compiler.ProviderOptions, err = providerOptions(cmd); err != nil {
+			return err
+		}
+		compiler.SeparateWeights, o.DeviceOnly = !*share, *deviceOnly
 		o.Prepare = emulation.configure(compiler, o.Quantization.Calibration).Prepare
 		return compiler.Ready(o.Target)
 	}

@@ -28,6 +28,8 @@ type Model struct {
 	Target      *target.Target
 	Provenance  Provenance
 	Attachments []Attachment
+	// DeviceOnly says that some constants are Omitted, so that only prepared regions can use them.
+	DeviceOnly bool
 
 	// Identity differs between models that compute different things. A saved KV cache is
 	// checked against it.

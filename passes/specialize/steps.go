@@ -81,7 +81,7 @@ func PreferPaged(m *model.Model, devices device.Compilers, offloadAll bool) erro
 	m.Entries = slices.Delete(m.Entries, at, at+1)
 	micros := func(g *ir.Graph, p *plan.Plan) float64 { return devices.Micros(g, p, &m.Target.Rates) }
 	for _, e := range m.Entries {
-		if !m.Steps(e) || !e.Graph.Inputs[0].Static() {
+		if !m.Steps(e) || !e.Graph.Inputs[0].Static() || e.Positions == model.FirstPositions {
 			continue
 		}
 		sameRows, err := WithRows(paged.Graph, e.Graph.Inputs[0].Elements(), e.Graph.Inputs[3].Elements())

@@ -45,14 +45,19 @@ func (g *guard) begin(state model.State, noRecompute bool) error {
 	return nil
 }
 
-// end gives the engine back, and returns the run's breach after telling the engine's owner of it.
-func (g *guard) end() *envelope.Breach {
+// found returns the breach of the run so far, or nil.
+func (g *guard) found() *envelope.Breach {
 	breach := g.breach.Load()
 	if watch := g.overflow.Load(); breach == nil && watch != nil {
 		breach = &envelope.Breach{Value: watch.Value.Label(), Measure: envelope.Overflow,
 			Reason: fmt.Sprintf("overflows fp16, whose largest number is %d, or is not a number", ir.MaxHalf)}
 	}
-	recomputed := g.recomputes
+	return breach
+}
+
+// end gives the engine back, and returns the run's breach after telling the engine's owner of it.
+func (g *guard) end() *envelope.Breach {
+	breach, recomputed := g.found(), g.recomputes
 	g.engine.giveBack(g.entry)
 	if breach != nil {
 		if breach.Recomputed = recomputed; g.engine.options.OnBreach != nil {
@@ -85,12 +90,25 @@ func (g *guard) mustRecompute() bool {
 func (g *guard) recompute(ctx context.Context, inputs []*ir.Tensor) (_ []*ir.Tensor, err error) {
 	if g.float == nil {
 		if g.float, err = g.engine.compile(g.entry.Float()); err != nil {
-			g.float = nil
+			g.float, g.recomputes = nil, false
+			if errors.Is(err, model.ErrDeviceOnly) {
+				return nil, unrecomputed{g.found()}
+			}
 			return nil, fmt.Errorf("loading the float graph, for data outside the envelope: %w", err)
 		}
 	}
 	return g.float.run(ctx, inputs)
 }
+
+// unrecomputed is the error of a breach in a device-only model.
+type unrecomputed struct{ breach *envelope.Breach }
+
+func (u unrecomputed) Error() string {
+	return fmt.Sprintf("the data is outside the model's envelope (%s %s), and ‹device-only› left out the weights to compute it again on the CPU: "+
+		"compile without that option, or accept results that may be wrong with ‹no-recompute›", u.breach.Value, u.breach.Reason)
+}
+
+func (unrecomputed) Unwrap() error { return model.ErrDeviceOnly }
 
 // limitTest is the op of a node that holds its operand to the limits on one of the entry's values.
 type limitTest struct {

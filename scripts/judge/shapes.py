@@ -92,6 +92,7 @@ class Decoder:
 
 
 DECODERS = {
+    "Gemma-3-1B": Decoder("gemma3", 26, 1152, 6912, 4, 1, 256, 262144, tied=True),
     "Llama-3.1-8B": Decoder("llama", 32, 4096, 14336, 32, 8, 128, 128256, tied=False),
     "Llama-3.1-70B": Decoder("llama", 80, 8192, 28672, 64, 8, 128, 128256, tied=False),
     "Llama-3.2-1B": Decoder("llama", 16, 2048, 8192, 32, 8, 64, 128256, tied=True),
@@ -139,8 +140,10 @@ def tensor_shapes(d: Decoder) -> dict[str, tuple[int, ...]]:
         "ffn_up": (d.hidden, d.width),
         "ffn_down": (d.width, d.hidden),
     }
-    if d.architecture == "qwen3":
+    if d.architecture in ("qwen3", "gemma3"):
         layer |= {"attn_q_norm": (d.head_size,), "attn_k_norm": (d.head_size,)}
+    if d.architecture == "gemma3":
+        layer |= {"post_attention_norm": (d.width,), "post_ffw_norm": (d.width,)}
     shapes = {f"blk.{i}.{name}": shape for i in range(d.layers) for name, shape in layer.items()}
     shapes |= {"token_embd": (d.vocabulary, d.width), "output_norm": (d.width,)}
     return shapes if d.tied else shapes | {"output": (d.vocabulary, d.width)}
@@ -161,6 +164,8 @@ def write_decoder(d: Decoder, path: Path) -> None:
     w.add_value_length(d.head_size)
     w.add_layer_norm_rms_eps(1e-5)
     w.add_rope_freq_base(500000.0)
+    if d.architecture == "gemma3":
+        w.add_sliding_window(512)
     w.add_tokenizer_model("gpt2")
     w.add_tokenizer_pre("llama-bpe")
     w.add_token_list(["t", "0", *(f"t{i}" for i in range(d.vocabulary - 2))])

@@ -225,7 +225,9 @@ type Constant struct {
 	//	*Constant_Section
 	Contents isConstant_Contents `protobuf_oneof:"contents"`
 	// Elements of 4 bits are stored two to a byte, the first in the low half.
-	Nibbles       bool `protobuf:"varint,5,opt,name=nibbles,proto3" json:"nibbles,omitempty"`
+	Nibbles bool `protobuf:"varint,5,opt,name=nibbles,proto3" json:"nibbles,omitempty"`
+	// It has no contents: only the contexts of a device-only artifact hold them.
+	Omitted       bool `protobuf:"varint,6,opt,name=omitted,proto3" json:"omitted,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -302,6 +304,13 @@ func (x *Constant) GetSection() uint32 {
 func (x *Constant) GetNibbles() bool {
 	if x != nil {
 		return x.Nibbles
+	}
+	return false
+}
+
+func (x *Constant) GetOmitted() bool {
+	if x != nil {
+		return x.Omitted
 	}
 	return false
 }
@@ -1978,13 +1987,14 @@ const file_manifest_proto_rawDesc = "" +
 	"\x12_tokenizer_section\"9\n" +
 	"\aSection\x12\x12\n" +
 	"\x04size\x18\x01 \x01(\x04R\x04size\x12\x1a\n" +
-	"\bchecksum\x18\x02 \x01(\x06R\bchecksum\"\xa3\x01\n" +
+	"\bchecksum\x18\x02 \x01(\x06R\bchecksum\"\xbd\x01\n" +
 	"\bConstant\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12'\n" +
 	"\x04type\x18\x02 \x01(\v2\x13.seam.artifact.TypeR\x04type\x12\x18\n" +
 	"\x06inline\x18\x03 \x01(\fH\x00R\x06inline\x12\x1a\n" +
 	"\asection\x18\x04 \x01(\rH\x00R\asection\x12\x18\n" +
-	"\anibbles\x18\x05 \x01(\bR\anibblesB\n" +
+	"\anibbles\x18\x05 \x01(\bR\anibbles\x12\x18\n" +
+	"\aomitted\x18\x06 \x01(\bR\aomittedB\n" +
 	"\n" +
 	"\bcontents\"\xc2\x01\n" +
 	"\x04Type\x12\x14\n" +

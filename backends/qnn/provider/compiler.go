@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"os"
 	"path/filepath"
 	"slices"
@@ -13,26 +14,31 @@ import (
 	"github.com/seam/seam/backends/qnn/internal/child"
 	"github.com/seam/seam/backends/qnn/internal/contexts"
 	"github.com/seam/seam/backends/qnn/internal/ort"
+	"github.com/seam/seam/backends/qnn/internal/vendorlib"
 	"github.com/seam/seam/internal/formats/onnxwire"
+	"github.com/seam/seam/internal/system/atomicfile"
 	"github.com/seam/seam/ir"
 	"github.com/seam/seam/ir/model"
 	"github.com/seam/seam/ir/target"
 )
 
-const (
-	shareContexts = "ep.share_ep_contexts"
-	// embeddedBytes is how large a region's ONNX file may be for its context to be embedded in
-	// another, which protobuf limits to 2 GB. Weights can grow as they are compiled.
-	embeddedBytes = 768 << 20
-)
+const shareContexts = "ep.share_ep_contexts"
 
-// Compiler runs Qualcomm's compiler and emulator in child processes. It must not be copied.
+// embeddedBytes is how large a region's ONNX file may be for its context to be embedded in
+// another, which protobuf limits to 2 GB. Weights can grow as they are compiled.
+var embeddedBytes int64 = 768 << 20
+
+// Compiler runs Qualcomm's compiler and emulator in child processes, which are copies of this program
+// that never reach its main function. Its zero value is ready, and it must not be copied.
 type Compiler struct {
-	// Command starts a program that passes its last argument, which is added, to ServeCompiler.
+	// Command, if set, starts another program that links this version of the package, such as seam.
+	// Without one, a C library has to run the compiler inside its host's process.
 	Command []string
-	// ShareWeights makes Prepare compile the entries' regions over one copy of their weights.
-	// The emulator cannot load the result.
-	ShareWeights bool
+	// SeparateWeights makes Prepare give each variant a copy of the weights, so that the emulator can
+	// load the result. By default they share one.
+	SeparateWeights bool
+	// ProviderOptions are passed to ONNX Runtime's QNN provider, over those that Seam sets.
+	ProviderOptions map[string]string
 	// Progress, if set, is told how many regions are done.
 	Progress func(task string, done, total int64)
 	// Emulation is the time, by estimate, that Prepare and Confirm may spend on one run of each
@@ -48,67 +54,107 @@ type Compiler struct {
 // Keep makes c use one child process for many models, until release is called.
 func (c *Compiler) Keep() (release func()) { return c.worker.Keep() }
 
-// ServeCompiler is the whole work of a Compiler's child process.
-func ServeCompiler(argument string) error { return child.Serve(argument) }
-
 func (c *Compiler) report(task string, done, total int) {
 	if c.Progress != nil {
 		c.Progress(task, int64(done), int64(total))
 	}
 }
 
+// job is where, with what and for which SoC the compiler runs.
+type job struct {
+	worker    *child.Worker
+	command   []string
+	libraries *vendorlib.Libraries
+	options   map[string]string
+	soc       *target.Target
+	scratch   string // empty for the system's temporary folder
+}
+
+func (c *Compiler) job(soc *target.Target) job {
+	return job{worker: &c.worker, command: c.Command, libraries: vendorlib.Find(), options: c.ProviderOptions, soc: soc}
+}
+
+func (j job) ask(ctx context.Context, dir string, r child.Request) (child.Reply, error) {
+	options := map[string]string{}
+	maps.Copy(options, j.options)
+	maps.Copy(options, r.Session.Provider)
+	r.Libraries, r.SoC, r.Session.Provider = j.libraries, j.soc, options
+	return j.worker.Ask(ctx, j.command, dir, r)
+}
+
 // compile compiles one graph, or several over shared weights.
-func (c *Compiler) compile(ctx context.Context, soc *target.Target, graphs ...*ir.Graph) (compiled []*contexts.Context, err error) {
-	err = inScratch(func(dir string) error {
-		request := child.Request{SoC: soc}
+func (j job) compile(ctx context.Context, graphs ...*ir.Graph) (compiled []*contexts.Context, err error) {
+	if len(graphs) > 1 {
+		j.worker = &child.Worker{} // the sessions find each other through their process
+		defer j.worker.Keep()()
+	}
+	err = atomicfile.InScratchUnder(j.scratch, func(dir string) error {
 		for i, g := range graphs {
-			config, err := writeRegion(g, filepath.Join(dir, fmt.Sprint("region", i)), i, len(graphs))
+			one, err := j.compileIn(ctx, dir, g, i, len(graphs))
 			if err != nil {
 				return err
 			}
-			request.Sessions = append(request.Sessions, config)
-		}
-		if _, err := c.worker.Ask(ctx, c.Command, dir, request); err != nil {
-			return err
-		}
-		for _, config := range request.Sessions {
-			one, err := readContext(config.Session["ep.context_file_path"])
-			if err != nil {
-				return err
-			}
-			one.SoC, one.SoCModel, one.Arch, one.VTCMBytes, one.Shared = soc.ID, soc.SoCModel, soc.Arch, soc.VTCMBytes, len(graphs) > 1
 			compiled = append(compiled, one)
 		}
-		return nil
+		// Only the last session writes the binary.
+		var binary []byte
+		if name := compiled[0].BinaryName; name != "" {
+			binary, err = os.ReadFile(filepath.Join(dir, name))
+		}
+		for _, one := range compiled {
+			one.Binary = binary
+		}
+		return err
 	})
 	return compiled, err
 }
 
-// writeRegion exports one of count graphs that are compiled together.
-func writeRegion(g *ir.Graph, stem string, index, count int) (ort.Config, error) {
-	config := ort.Config{Path: stem + ".onnx", Session: map[string]string{"ep.context_enable": "1", "ep.context_file_path": stem + "_context.onnx"}}
+// compileIn compiles one of count graphs that go together. Its export is gone before the next is written.
+func (j job) compileIn(ctx context.Context, dir string, g *ir.Graph, index, count int) (c *contexts.Context, _ error) {
 	export, err := qnn.NewExport(g, "region")
 	if err != nil {
-		return config, err
+		return nil, err
 	}
-	files, err := export.Save(config.Path)
+	name := fmt.Sprint("region", index)
+	result := filepath.Join(dir, name+"_context.onnx")
+	err = atomicfile.InScratchUnder(dir, func(own string) error {
+		files, err := export.Save(filepath.Join(own, name+".onnx"))
+		if err != nil {
+			return err
+		}
+		session := map[string]string{"ep.context_enable": "1", "ep.context_file_path": result}
+		switch info, err := os.Stat(files[len(files)-1]); {
+		case count > 1 && index == count-1:
+			session["ep.stop_share_ep_contexts"] = "1"
+			fallthrough
+		case count > 1:
+			session[shareContexts], session["ep.context_node_name_prefix"] = "1", name
+		case err == nil && info.Size() <= embeddedBytes:
+			session["ep.context_embed_mode"] = "1"
+		}
+		_, err = j.ask(ctx, own, child.Request{Session: ort.Config{Path: files[0], Session: session}})
+		return err
+	})
+	if err == nil {
+		c, err = readContext(result)
+	}
 	if err != nil {
-		return config, err
+		return nil, err
 	}
-	info, err := os.Stat(files[len(files)-1])
-	switch {
-	case count > 1 && index == count-1:
-		config.Session["ep.stop_share_ep_contexts"] = "1"
-		fallthrough
-	case count > 1:
-		config.Session[shareContexts] = "1"
-	case err == nil && info.Size() <= embeddedBytes:
-		config.Session["ep.context_embed_mode"] = "1"
-	}
-	return config, err
+	c.SoC, c.SoCModel, c.Arch, c.VTCMBytes = j.soc.ID, j.soc.SoCModel, j.soc.Arch, j.soc.VTCMBytes
+	c.Shared, c.Inputs, c.Outputs = count > 1, names(export.Inputs), names(export.Outputs)
+	return c, nil
 }
 
-// readContext reads the documented attributes of an EPContext node, and the file that it names.
+func names(ports []ir.Output) []string {
+	list := make([]string, len(ports))
+	for i, p := range ports {
+		list[i] = p.Name
+	}
+	return list
+}
+
+// readContext reads the documented attributes of an EPContext node.
 func readContext(path string) (_ *contexts.Context, err error) {
 	c := &contexts.Context{}
 	if c.Model, err = os.ReadFile(path); err != nil {
@@ -128,7 +174,6 @@ func readContext(path string) (_ *contexts.Context, err error) {
 	}
 	if embedded := node.Attribute("embed_mode"); embedded != nil && embedded.Int == 0 {
 		c.BinaryName = filepath.Base(node.Attribute("ep_cache_context").String)
-		c.Binary, err = os.ReadFile(filepath.Join(filepath.Dir(path), c.BinaryName))
 	}
-	return c, err
+	return c, nil
 }

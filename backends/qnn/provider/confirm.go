@@ -34,7 +34,7 @@ func (c *Compiler) Confirm(ctx context.Context, m *model.Model) (found []Disagre
 	run, tried := c.planEmulation(m), map[string]bool{}
 	defer run.report(c, m)
 	for _, e := range m.Entries {
-		pieces, err := c.settleEntry(ctx, m, e, run, "Confirming")
+		pieces, err := c.settleEntry(ctx, m, e, run, "Confirming", false)
 		if err != nil {
 			return nil, err
 		}
@@ -106,10 +106,10 @@ func (c *Compiler) ConfirmFile(ctx context.Context, path string, dims map[string
 	}
 	var reply child.Reply
 	failure, err := blame(inScratch(func(dir string) (err error) {
-		reply, err = c.worker.Ask(ctx, c.Command, dir, child.Request{SoC: soc, ListCPUNodes: true, Sessions: []ort.Config{{
+		reply, err = c.job(soc).ask(ctx, dir, child.Request{ListCPUNodes: true, Session: ort.Config{
 			Path: path, Dims: dims,
 			Session: map[string]string{"session.disable_cpu_ep_fallback": "0", "session.record_ep_graph_assignment_info": "1"},
-		}}})
+		}})
 		return err
 	}))
 	left := reply.CPUNodes

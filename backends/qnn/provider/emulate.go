@@ -8,7 +8,6 @@ import (
 	"slices"
 	"time"
 
-	"github.com/seam/seam/backends/qnn"
 	"github.com/seam/seam/backends/qnn/internal/child"
 	"github.com/seam/seam/backends/qnn/internal/contexts"
 	"github.com/seam/seam/backends/qnn/internal/ort"
@@ -147,26 +146,22 @@ func (c *Compiler) withValues(ctx context.Context, soc *target.Target, run *emul
 
 // emulate runs the context that was compiled from g, in the child process.
 func (c *Compiler) emulate(ctx context.Context, soc *target.Target, compiled *contexts.Context, g *ir.Graph, inputs []*ir.Tensor) (outputs []*ir.Tensor, _ error) {
-	export, err := qnn.NewExport(g, "region")
-	if err != nil {
-		return nil, err
-	}
-	run := &child.Run{InputNames: names(export.Inputs), OutputNames: names(export.Outputs)}
+	run := &child.Run{InputNames: compiled.Inputs, OutputNames: compiled.Outputs}
 	for _, t := range inputs {
 		run.Inputs = append(run.Inputs, child.Tensor{DType: t.DType, Shape: t.Shape, Data: t.Data})
 	}
-	for _, o := range export.Outputs {
+	for _, o := range g.Outputs {
 		sizes, _ := o.Value.Sizes()
 		run.Outputs = append(run.Outputs, child.Tensor{DType: o.Value.DType, Shape: sizes})
 	}
 	limited, cancel := context.WithTimeout(ctx, longestWait+patience*emulationTime(g.Nodes))
 	defer cancel()
-	err = inScratch(func(dir string) error {
-		config, err := writeContext(compiled, dir)
+	err := inScratch(func(dir string) error {
+		path, err := compiled.WriteIn(dir)
 		if err != nil {
 			return err
 		}
-		reply, err := c.worker.Ask(limited, c.Command, dir, child.Request{SoC: soc, Sessions: []ort.Config{config}, Run: run})
+		reply, err := c.job(soc).ask(limited, dir, child.Request{Session: ort.Config{Path: path}, Run: run})
 		for _, t := range reply.Outputs {
 			outputs = append(outputs, t.Stored())
 		}

@@ -5,6 +5,7 @@ import (
 
 	"github.com/seam/seam/ir"
 	"github.com/seam/seam/ir/op"
+	"github.com/seam/seam/ir/plan"
 )
 
 // passThrough returns a graph that does no more than give back count integers, which every SoC
@@ -20,10 +21,13 @@ func passThrough(count int) *ir.Graph {
 // and computes nothing. Timing it shows what a region's hand-off costs.
 func (o *Offloader) PrepareHandOff(bytes int) (func() error, error) {
 	count := bytes/2/ir.I32.Size() + 1
-	run, err := o.bind(nil, passThrough(count))
+	opened, err := o.compile(passThrough(count), plan.Region{}, "")
 	if err != nil {
 		return nil, err
 	}
-	there, back := []*ir.Tensor{ir.NewTensor(ir.I32, count)}, []*ir.Tensor{ir.NewTensor(ir.I32, 1, count)}
+	tensor := func(shape ...int) []*ir.Tensor {
+		return []*ir.Tensor{{DType: ir.I32, Shape: shape, Data: o.Allocate(count * ir.I32.Size())}}
+	}
+	run, there, back := o.bind(opened), tensor(count), tensor(1, count)
 	return func() error { return run(context.Background(), back, there) }, nil
 }

@@ -41,7 +41,7 @@ func (c *Compiler) prove(ctx context.Context, soc *target.Target, l *vendorlib.L
 	if err := l.Check(); err != nil {
 		return err
 	}
-	compiled, err := c.compile(ctx, soc, passThrough(8))
+	compiled, err := c.job(soc).compile(ctx, passThrough(8))
 	if err != nil {
 		return err
 	}

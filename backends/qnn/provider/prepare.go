@@ -1,8 +1,10 @@
 package provider
 
 import (
+	"cmp"
 	"context"
 	"fmt"
+	"maps"
 	"slices"
 
 	"github.com/seam/seam/backends/qnn/internal/contexts"
@@ -22,6 +24,8 @@ const (
 	ruleWrong    = "vendor.wrong-values"
 	ruleSplit    = "vendor.split"
 	rulePlain    = "vendor.plain-form"
+	ruleShared   = "vendor.shared-weights"
+	ruleOption   = "vendor.option"
 	ruleEmulated = "vendor.emulated"
 )
 
@@ -29,44 +33,41 @@ const (
 // and attaches the result to the model. Where the compiler refuses a region or crashes, or the
 // values are wrong, Prepare moves the node at fault to the CPU or splits the region, and says so in
 // the model's notes.
-func (c *Compiler) Prepare(ctx context.Context, m *model.Model) error {
+func (c *Compiler) Prepare(ctx context.Context, m *model.Model) (err error) {
 	if err := c.Ready(m.Target); err != nil {
 		return err
 	}
 	defer c.Keep()()
 	run := c.planEmulation(m)
 	defer run.report(c, m)
-	if c.ShareWeights && len(m.Entries) > 1 && len(run.samples) == 0 {
-		// If that fails, the regions are settled one by one, and then shared if they still pair up.
-		if failure, err := blame(c.prepareShared(ctx, m)); failure == nil {
+	shares, pieces := c.shares(m), map[*model.Entry]map[int][]piece{}
+	for _, e := range m.Entries {
+		if pieces[e], err = c.settleEntry(ctx, m, e, run, "Preparing", shares); err != nil {
+			return err
+		}
+	}
+	if shares {
+		if err := c.share(ctx, m, pieces); err != nil {
 			return err
 		}
 	}
 	for _, e := range m.Entries {
-		pieces, err := c.settleEntry(ctx, m, e, run, "Preparing")
-		if err != nil {
-			return err
-		}
-		if err := replan(m, e, pieces); err != nil {
+		if err := replan(m, e, pieces[e]); err != nil {
 			return err
 		}
 	}
-	if !c.ShareWeights || len(m.Entries) == 1 {
-		return nil
+	for _, name := range slices.Sorted(maps.Keys(c.ProviderOptions)) {
+		m.Notes = append(m.Notes, model.Note{Rule: ruleOption, Text: fmt.Sprintf("Compiled with the provider's option %s=%s.", name, c.ProviderOptions[name])})
 	}
-	failure, err := blame(c.prepareShared(ctx, m))
-	if failure != nil {
-		m.Notes = append(m.Notes, model.Note{Rule: ruleSplit, Text: "The entries' contexts do not share their weights: " + failure.Evidence() + "."})
-	}
-	return err
+	return nil
 }
 
 // Ready says, before any long work, why nothing can be compiled for soc.
-func (*Compiler) Ready(soc *target.Target) error {
+func (c *Compiler) Ready(soc *target.Target) error {
 	if !soc.HasHTP() {
 		return option.Errorf("the target has no HTP for Qualcomm's compiler to compile for: give ‹target› an SoC")
 	}
-	return vendorlib.Find().Check()
+	return cmp.Or(vendorlib.CheckOptions(c.ProviderOptions), vendorlib.Find().Check(), here.compilesFor(soc))
 }
 
 func htpRegions(e *model.Entry) (indices []int) {
@@ -78,15 +79,20 @@ func htpRegions(e *model.Entry) (indices []int) {
 	return indices
 }
 
-// attempts returns the attempt on runs of an entry's nodes. Only a whole region is rewritten for speed.
+// partOf cuts a run of nodes out of an entry. Only a whole region is rewritten for speed.
+func partOf(e *model.Entry, start, end int, users map[*ir.Value][]*ir.Node) *ir.Graph {
+	part, _, _ := e.Graph.Extract(start, end, users)
+	if at := slices.IndexFunc(e.Plan.Regions, func(r plan.Region) bool { return r.Start == start && r.End == end }); at >= 0 {
+		speed.Region(part, e.Plan.Regions[at])
+	}
+	return part
+}
+
+// attempts returns the attempt on runs of an entry's nodes.
 func (c *Compiler) attempts(ctx context.Context, m *model.Model, e *model.Entry) attempt {
-	users := e.Graph.Users()
+	users, job := e.Graph.Users(), c.job(m.Target)
 	return func(start, end int) (*contexts.Context, *vendorlib.Failure, error) {
-		part, _, _ := e.Graph.Extract(start, end, users)
-		if at := slices.IndexFunc(e.Plan.Regions, func(r plan.Region) bool { return r.Start == start && r.End == end }); at >= 0 {
-			speed.Region(part, e.Plan.Regions[at])
-		}
-		compiled, err := c.compile(ctx, m.Target, part)
+		compiled, err := job.compile(ctx, partOf(e, start, end, users))
 		if err != nil {
 			failure, err := blame(err)
 			return nil, failure, err
@@ -95,14 +101,19 @@ func (c *Compiler) attempts(ctx context.Context, m *model.Model, e *model.Entry)
 	}
 }
 
-// settleEntry returns the pieces of each HTP region, by the region's index.
-func (c *Compiler) settleEntry(ctx context.Context, m *model.Model, e *model.Entry, run *emulation, verb string) (_ map[int][]piece, err error) {
+// settleEntry returns the pieces of each HTP region, by the region's index. If postpone is set, a region
+// that is not to be run is left as one piece with neither a context nor a failure.
+func (c *Compiler) settleEntry(ctx context.Context, m *model.Model, e *model.Entry, run *emulation, verb string, postpone bool) (_ map[int][]piece, err error) {
 	pieces, regions, compile := map[int][]piece{}, htpRegions(e), c.attempts(ctx, m, e)
 	task := fmt.Sprintf("%s %s with Qualcomm's compiler", verb, e.Name)
 	var values *trial.Trial
 	for done, i := range regions {
 		c.report(task, done, len(regions))
 		key, try := regionKey{e, e.Plan.Regions[i]}, compile
+		if run.samples[key] == 0 && postpone {
+			pieces[i] = []piece{{start: key.region.Start, end: key.region.End}}
+			continue
+		}
 		if run.samples[key] > 0 {
 			if values == nil {
 				if values, err = c.newTrial(ctx, m, e); err != nil {
@@ -162,7 +173,8 @@ func replan(m *model.Model, e *model.Entry, pieces map[int][]piece) error {
 			if err := contexts.Store(m, e, len(regions), p.context); err != nil {
 				return err
 			}
-			regions = append(regions, plan.Region{Device: plan.HTP, Start: p.start, End: p.end, Rewrites: r.Rewrites})
+			r.Start, r.End = p.start, p.end
+			regions = append(regions, r)
 		}
 	}
 	e.Plan.Regions = regions
@@ -185,35 +197,4 @@ func (p piece) note(e *model.Entry) model.Note {
 	}
 	return model.Note{Rule: ruleSplit, Sources: n.Sources,
 		Text: fmt.Sprintf("Split an HTP region of entry %s before %s (%s), since with the nodes before it %s.", e.Name, n.Label(), n.Op.Name(), p.failure.Evidence())}
-}
-
-// prepareShared compiles the first HTP regions of all entries together, then the second, and so on.
-func (c *Compiler) prepareShared(ctx context.Context, m *model.Model) error {
-	entries := slices.DeleteFunc(slices.Clone(m.Entries), func(e *model.Entry) bool { return htpRegions(e) == nil })
-	if len(entries) == 0 {
-		return nil
-	}
-	count := len(htpRegions(entries[0]))
-	if slices.ContainsFunc(entries, func(e *model.Entry) bool { return len(htpRegions(e)) != count }) {
-		return &vendorlib.Failure{Cause: "they have different numbers of HTP regions"}
-	}
-	shared := *m // m gets all of the contexts or none
-	for k := range count {
-		c.report("Preparing shared contexts with Qualcomm's compiler", k, count)
-		graphs := make([]*ir.Graph, len(entries))
-		for i, e := range entries {
-			r := e.Plan.Regions[htpRegions(e)[k]]
-			graphs[i], _, _ = e.Graph.Extract(r.Start, r.End, e.Graph.Users())
-			speed.Region(graphs[i], r)
-		}
-		compiled, err := c.compile(ctx, m.Target, graphs...)
-		for i := 0; err == nil && i < len(entries); i++ {
-			err = contexts.Store(&shared, entries[i], htpRegions(entries[i])[k], compiled[i])
-		}
-		if err != nil {
-			return err
-		}
-	}
-	m.Attachments = shared.Attachments
-	return nil
 }

@@ -1,7 +1,9 @@
 package provider
 
 import (
+	"cmp"
 	"os"
+	"path/filepath"
 	"testing"
 	"time"
 
@@ -9,6 +11,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/seam/seam/backends/qnn/internal/contexts"
+	"github.com/seam/seam/backends/qnn/internal/ort"
 	"github.com/seam/seam/backends/qnn/internal/vendorlib"
 	"github.com/seam/seam/internal/testkit/irtest"
 	"github.com/seam/seam/internal/testkit/modeltest"
@@ -19,25 +22,20 @@ import (
 	"github.com/seam/seam/runtime/engine"
 )
 
-// The test binary is its own child process.
 func TestMain(m *testing.M) {
-	switch {
-	case len(os.Args) == 3 && os.Args[1] == "crash":
+	if len(os.Args) > 1 && os.Args[1] == "crash" {
 		os.Exit(134)
-	case len(os.Args) == 3 && os.Args[1] == "serve":
-		if ServeCompiler(os.Args[2]) != nil {
-			os.Exit(1)
-		}
-	default:
-		os.Exit(m.Run())
 	}
+	os.Exit(m.Run())
 }
+
+func crashing() *Compiler { return &Compiler{Command: []string{os.Args[0], "crash"}} }
 
 func compiler(t *testing.T) *Compiler {
 	if err := vendorlib.Find().Check(); err != nil {
 		t.Skip(err)
 	}
-	return &Compiler{Command: []string{os.Args[0], "serve"}}
+	return &Compiler{}
 }
 
 // allOnHTP places every node on the HTP, whatever the capability table says.
@@ -55,6 +53,7 @@ func allOnHTP(t *testing.T, sources ...string) *model.Model {
 }
 
 func load(t *testing.T, m *model.Model, o Options) (model.Runner, error) {
+	o.CacheDir = cmp.Or(o.CacheDir, t.TempDir())
 	offloader, err := New(m, o)
 	require.NoError(t, err)
 	e := modeltest.Engine(t, engine.Options{Offloader: offloader, NoRecompute: true})
@@ -90,16 +89,40 @@ const (
 		output %y`
 )
 
-func TestARegionRunsFromItsGraph(t *testing.T) {
-	for _, c := range []*Compiler{nil, compiler(t)} {
-		assert.Empty(t, runsRight(t, allOnHTP(t, layer), Options{Compiler: c}))
+func TestARegionIsCompiledOnceAndKept(t *testing.T) {
+	compiler(t)
+	m, cache := allOnHTP(t, layer), t.TempDir()
+	assert.Empty(t, runsRight(t, m, Options{CacheDir: cache}))
+	assert.Empty(t, runsRight(t, modeltest.Reopened(t, m), Options{CacheDir: cache, Compiler: crashing()}))
+
+	compiles := func(m *model.Model, o Options) {
+		o.CacheDir, o.Compiler = cache, crashing()
+		_, err := load(t, m, o)
+		assert.ErrorContains(t, err, "compiler crashes")
 	}
+	compiles(m, Options{Device: modeltest.SoC(t, "sm8750")})
+	compiles(m, Options{ProviderOptions: map[string]string{"htp_graph_finalization_optimization_mode": "1"}})
+	files, err := filepath.Glob(filepath.Join(cache, "*", "*", "region.onnx"))
+	require.NoError(t, err)
+	require.Len(t, files, 1)
+	require.NoError(t, os.Truncate(files[0], 100))
+	compiles(m, Options{})
+}
+
+func TestALargeContextLoadsFromTheCache(t *testing.T) {
+	defer func(usual int64) { embeddedBytes = usual }(embeddedBytes)
+	embeddedBytes = 0
+	m := allOnHTP(t, layer)
+	require.NoError(t, compiler(t).Prepare(t.Context(), m))
+	require.NotEmpty(t, contexts.Find(m, m.Entries[0], 0).Binary)
+	assert.Empty(t, runsRight(t, modeltest.Reopened(t, m), Options{PreparedOnly: true}))
+	assert.Empty(t, runsRight(t, allOnHTP(t, layer), Options{}), "compiled at the start")
 }
 
 func TestAPreparedRegionNeedsNoCompiler(t *testing.T) {
 	m := allOnHTP(t, layer)
 	require.NoError(t, compiler(t).Prepare(t.Context(), m))
-	assert.Empty(t, runsRight(t, modeltest.Reopened(t, m), Options{Compiler: &Compiler{Command: []string{os.Args[0], "crash"}}}))
+	assert.Empty(t, runsRight(t, modeltest.Reopened(t, m), Options{Compiler: crashing()}))
 
 	notices := runsRight(t, modeltest.Reopened(t, m), Options{Device: modeltest.SoC(t, "sm8750")})
 	require.Len(t, notices, 1)
@@ -177,7 +200,7 @@ func TestConfirmFindsWrongValuesIfItHasTheTime(t *testing.T) {
 
 func TestPrepareSurvivesACrash(t *testing.T) {
 	c, m := compiler(t), allOnHTP(t, layer)
-	c.Command[1] = "crash"
+	c.Command = crashing().Command
 	require.NoError(t, c.Prepare(t.Context(), m))
 	assert.Equal(t, "Qualcomm's compiler crashes", m.Entries[0].Plan.Verdicts[0].Reason)
 	assert.NoError(t, m.Check())
@@ -189,16 +212,18 @@ func TestAnUnknownSoCIsNoNodesFault(t *testing.T) {
 	assert.ErrorContains(t, compiler(t).Prepare(t.Context(), m), "check the target's soc_model")
 }
 
-func TestSharedWeightsAreStoredOnce(t *testing.T) {
-	c, m := compiler(t), allOnHTP(t, layer, layer)
-	c.ShareWeights = true
+func TestVariantsShareTheirWeightsThoughTheyAreCutDifferently(t *testing.T) {
+	const wide = "%x = input f32[4,256]\n%w = const f32[256,256]\n"
+	const plain, cut = wide + "%y = linear %x, %w\noutput %y", wide + "%a = tanh %x\n%b = erf %a\n%y = linear %b, %w\noutput %y"
+	c, m := emulator(t), allOnHTP(t, plain, cut)
+	c.Emulation = -1
 	require.NoError(t, c.Prepare(t.Context(), m))
-	first, second := contexts.Find(m, m.Entries[0], 0), contexts.Find(m, m.Entries[1], 0)
-	require.NotEmpty(t, first.Binary)
-	assert.Equal(t, first.Binary, second.Binary)
-	if Emulated {
-		assert.Contains(t, runsRight(t, m, Options{})[0], "the emulator cannot load")
-	}
+	m = modeltest.Reopened(t, m)
+	first := contexts.Find(m, m.Entries[0], 0)
+	assert.True(t, first.SharesWith(contexts.Find(m, m.Entries[1], 2)))
+	assert.False(t, contexts.Find(m, m.Entries[1], 0).Shared, "it has no weights")
+	assert.Less(t, len(first.Binary), 2*256*256*ir.F16.Size())
+	assert.Contains(t, runsRight(t, m, Options{})[0], "the emulator cannot load")
 }
 
 func TestConfirmFindsBothKindsOfDisagreement(t *testing.T) {
@@ -217,12 +242,13 @@ func TestConfirmFindsBothKindsOfDisagreement(t *testing.T) {
 
 func TestPerformanceModesAndHandOffs(t *testing.T) {
 	compiler(t)
-	offloader, err := New(allOnHTP(t, layer), Options{})
+	offloader, err := New(allOnHTP(t, layer), Options{CacheDir: t.TempDir(), Notice: func(message string) { t.Error(message) }})
 	require.NoError(t, err)
 	defer func() { assert.NoError(t, offloader.Close()) }()
 	call, err := offloader.PrepareHandOff(1000 * ir.F32.Size())
 	require.NoError(t, err)
-	for _, mode := range []string{"burst", "power_saver", ""} {
+	assert.Zero(t, testing.AllocsPerRun(10, func() { _ = call() }))
+	for _, mode := range []string{"burst", "power_saver", idleMode, ""} {
 		offloader.SetPerformanceMode(mode)
 		assert.NoError(t, call(), mode)
 	}
@@ -235,7 +261,11 @@ func TestMissingLibrariesNameTheRemedy(t *testing.T) {
 	assert.Regexp(t, "pip install onnxruntime|build it without|needs cgo", err.Error())
 }
 
-func TestACompilerWithoutACommandIsAnError(t *testing.T) {
-	_, err := (&Compiler{}).compile(t.Context(), modeltest.SoC(t, "sm8650"), passThrough(8))
-	assert.ErrorContains(t, err, "has no Command")
+func TestTheBackendStatesItsVersionWithoutPip(t *testing.T) {
+	compiler(t)
+	found := vendorlib.Find()
+	version, err := ort.BuildID(found.Backend)
+	require.NoError(t, err)
+	assert.Regexp(t, `^v2\.\d+\.\d+`, version)
+	assert.Contains(t, version, found.SDKVersion)
 }

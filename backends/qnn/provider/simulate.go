@@ -77,12 +77,12 @@ func (c *Compiler) SimulateGraph(ctx context.Context, soc *target.Target, g *ir.
 	err = inScratch(func(dir string) error {
 		profile := filepath.Join(dir, "profile.csv")
 		config := ort.Config{Path: filepath.Join(dir, "region.onnx"), Provider: map[string]string{
-			"profiling_level": "basic", "profiling_file_path": profile, "htp_graph_finalization_optimization_mode": "3",
+			"profiling_level": "basic", "profiling_file_path": profile,
 		}}
 		if _, err := export.Save(config.Path); err != nil {
 			return err
 		}
-		if _, err := c.worker.Ask(ctx, c.Command, dir, child.Request{SoC: Simulated(soc), Sessions: []ort.Config{config}}); err != nil {
+		if _, err := c.job(Simulated(soc)).ask(ctx, dir, child.Request{Session: config}); err != nil {
 			return err
 		}
 		file, err := os.Open(profile)

@@ -66,3 +66,15 @@ func TestALinkToNothingStaysALink(t *testing.T) {
 	require.NoError(t, WriteBytes(filepath.Join(dir, "link"), nil))
 	assert.FileExists(t, filepath.Join(dir, "file"))
 }
+
+func TestAPrivateFolderIsNoOneElses(t *testing.T) {
+	parent := filepath.Join(t.TempDir(), "new")
+	dir, err := PrivateFolder(parent, "kept")
+	require.NoError(t, err)
+	if os.Getuid() < 0 {
+		t.Skip("folders have no modes here")
+	}
+	require.NoError(t, os.Chmod(dir, 0o777))
+	_, err = PrivateFolder(parent, "kept")
+	assert.ErrorContains(t, err, "this user's alone")
+}

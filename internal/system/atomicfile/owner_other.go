@@ -8,3 +8,6 @@ import (
 )
 
 func keepOwner(*os.File, fs.FileInfo) {}
+
+// isPrivate trusts the rights that a folder inherits.
+func isPrivate(fs.FileInfo) bool { return true }

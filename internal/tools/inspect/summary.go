@@ -23,9 +23,11 @@ type Summary struct {
 	FileBytes     int64  `json:"file_bytes,omitempty"`
 	Target        string `json:"target"`
 	Entry
-	Entries      []Entry           `json:"entries"`
-	WeightsBytes int64             `json:"weights_bytes"`
-	Weights      []Stored          `json:"weights"`
+	Entries      []Entry  `json:"entries"`
+	WeightsBytes int64    `json:"weights_bytes"`
+	Weights      []Stored `json:"weights"`
+	// DeviceOnly says that the HTP's part of the weights is only in the contexts, among the attachments.
+	DeviceOnly   bool              `json:"device_only,omitempty"`
 	Attachments  []Stored          `json:"attachments,omitempty"`
 	Language     *Language         `json:"language,omitempty"`
 	Provenance   *model.Provenance `json:"provenance,omitempty"`
@@ -106,8 +108,14 @@ func Summarize(m *model.Model) *Summary {
 	for _, w := range s.Weights {
 		s.WeightsBytes += w.Bytes
 	}
-	for _, a := range m.Attachments {
-		s.Attachments = append(s.Attachments, Stored{a.Name, int64(len(a.Data))})
+	s.DeviceOnly = m.DeviceOnly
+	for i, a := range m.Attachments {
+		shared := func(other model.Attachment) bool {
+			return len(a.Data) > 0 && len(other.Data) > 0 && &other.Data[0] == &a.Data[0]
+		}
+		if !slices.ContainsFunc(m.Attachments[:i], shared) {
+			s.Attachments = append(s.Attachments, Stored{a.Name, int64(len(a.Data))})
+		}
 	}
 	if l := m.Language; l != nil {
 		s.Language = &Language{l.Architecture, len(l.Cache.Layers), l.Context, l.Chunk, cmp.Or(l.CacheType, model.CacheF16)}

@@ -27,6 +27,9 @@ func (s *Summary) WriteText(w io.Writer) error {
 		row("Artifact", "format %d, %s", s.FormatVersion, units.Bytes(s.FileBytes))
 	}
 	row("Weights", "%s", storedList(s.Weights))
+	if s.DeviceOnly {
+		row("", "the HTP's are stored only in its contexts")
+	}
 	if len(s.Attachments) > 0 {
 		row("Extras", "%s", storedList(s.Attachments))
 	}

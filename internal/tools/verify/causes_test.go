@@ -167,7 +167,9 @@ func TestAFaultThatTakesTwoNeighboursIsFound(t *testing.T) {
 
 func TestOnQualcommsRuntime(t *testing.T) {
 	s := wideProduct
-	s.offloader = func(m *model.Model) (device.Executor, error) { return provider.New(m, provider.Options{}) }
+	s.offloader = func(m *model.Model) (device.Executor, error) {
+		return provider.New(m, provider.Options{CacheDir: t.TempDir()})
+	}
 	if _, err := s.offloader(s.model(t, plan.HTP)); err != nil {
 		t.Skip(err)
 	}

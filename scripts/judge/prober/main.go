@@ -44,11 +44,7 @@ type reply struct {
 }
 
 func main() {
-	run := serve
-	if len(os.Args) > 1 {
-		run = func() error { return provider.ServeCompiler(os.Args[1]) }
-	}
-	if err := run(); err != nil {
+	if err := serve(); err != nil {
 		log.Fatal(err)
 	}
 }
@@ -58,7 +54,7 @@ func serve() error {
 	if err != nil {
 		return err
 	}
-	p := prober{compiler: &provider.Compiler{Command: os.Args}}
+	p := prober{compiler: &provider.Compiler{}}
 	defer p.compiler.Keep()()
 	for in, out := json.NewDecoder(os.Stdin), json.NewEncoder(stdout); ; {
 		var r request
@@ -140,7 +136,7 @@ func checkAndExport(ctx context.Context, imported *model.Model, o seam.Options, 
 }
 
 func (p *prober) run(ctx context.Context, m *model.Model, feeds map[string][]byte, a *reply) error {
-	offloader, err := provider.New(m, provider.Options{})
+	offloader, err := provider.New(m, provider.Options{Compiler: p.compiler})
 	if err != nil {
 		return err
 	}

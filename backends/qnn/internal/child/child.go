@@ -12,6 +12,8 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"regexp"
+	"runtime/debug"
 	"slices"
 	"strings"
 	"sync"
@@ -27,15 +29,19 @@ const (
 	replyFile   = "reply.json"
 	// replied is the line by which the child says that the reply is written.
 	replied = "seam: replied"
+	// A child knows itself by both of these, so that neither a user's words nor an inherited
+	// environment make one.
+	argument, variable = "seam-qnn-compiler", "SEAM_QNN_CHILD"
 )
 
-// Request asks for sessions to be opened, in order, for one SoC.
+// Request asks for a session to be opened.
 type Request struct {
-	SoC      *target.Target
-	Sessions []ort.Config
-	// ListCPUNodes asks which nodes of the last session the provider left to the CPU.
+	Libraries *vendorlib.Libraries
+	SoC       *target.Target
+	Session   ort.Config
+	// ListCPUNodes asks which nodes of the session the provider left to the CPU.
 	ListCPUNodes bool
-	// Run, if set, is done on the last session.
+	// Run, if set, is done on the session.
 	Run *Run
 }
 
@@ -101,40 +107,48 @@ func (w *Worker) Keep() (release func()) {
 	return func() { add(-1) }
 }
 
-// Ask has a request answered by command, which gets dir as its last argument and must pass that to
-// Serve. A crash is returned as a *vendorlib.Failure, like a refusal.
+// Ask has a request answered in dir by a copy of command, which is a program that links this package,
+// or if that is empty of this program. Where no copy can be started, this process answers. A crash
+// is returned as a *vendorlib.Failure, like a refusal.
 func (w *Worker) Ask(ctx context.Context, command []string, dir string, r Request) (Reply, error) {
-	if len(command) == 0 {
-		return Reply{}, errors.New("the Compiler has no Command: set it to a program that calls ServeCompiler")
-	}
 	if err := writeJSON(filepath.Join(dir, requestFile), r); err != nil {
 		return Reply{}, err
 	}
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	// The libraries set themselves up for one SoC, and sessions that share weights leave state behind.
-	shares := len(r.Sessions) > 1
-	if w.process != nil && (shares || w.process.soc != r.SoC.SoCModel) {
+	// The libraries set themselves up for one SoC.
+	if w.process != nil && w.process.soc != r.SoC.SoCModel {
 		w.stop()
 	}
-	reply, err := w.exchange(ctx, command, dir, r.SoC)
+	var err error
+	if w.process != nil {
+		_, _ = fmt.Fprintln(w.process.requests, dir) // a process that has ended shows by its silence
+	} else if w.process, err = start(command, dir, r.SoC); err != nil && len(command) > 0 {
+		return Reply{}, fmt.Errorf("cannot start the process for Qualcomm's compiler: %w", err)
+	} else if err != nil {
+		var here server
+		defer here.close()
+		return here.answer(r)
+	}
+	reply, err := w.process.await(ctx, dir)
 	// After a failure the libraries' state is in doubt.
-	if err != nil || shares || w.keepers == 0 {
+	if err != nil || w.keepers == 0 {
 		w.stop()
 	}
 	return reply, err
 }
 
-func (w *Worker) exchange(ctx context.Context, command []string, dir string, soc *target.Target) (_ Reply, err error) {
-	if w.process != nil {
-		_, _ = fmt.Fprintln(w.process.requests, dir) // a process that has ended shows by its silence
-	} else if w.process, err = start(command, dir, soc); err != nil {
-		return Reply{}, fmt.Errorf("cannot start the process for Qualcomm's compiler: %w", err)
-	}
-	p := w.process
+// logLine matches what ONNX Runtime's own logger writes, which may be in colour.
+var logLine = regexp.MustCompile(`\[[WEF]:onnxruntime.*?\] ([^\x1b]*)`)
+
+func (p *process) await(ctx context.Context, dir string) (_ Reply, err error) {
 	defer context.AfterFunc(ctx, func() { _ = p.Process.Kill() })()
+	var log []string
 	for line := ""; err == nil && strings.TrimSpace(line) != replied; {
 		line, err = p.output.ReadString('\n')
+		if match := logLine.FindStringSubmatch(line); match != nil && len(log) < ort.KeptLogLines {
+			log = append(log, match[1])
+		}
 	}
 	var a answer
 	switch {
@@ -143,15 +157,32 @@ func (w *Worker) exchange(ctx context.Context, command []string, dir string, soc
 	case readJSON(filepath.Join(dir, replyFile), &a) != nil:
 		return Reply{}, vendorlib.Crashed()
 	case a.Failure != nil:
-		return Reply{}, a.Failure
+		return Reply{}, a.Failure.WithLog(log)
 	case a.Error != "":
 		return Reply{}, errors.New(a.Error)
 	}
 	return a.Reply, nil
 }
 
+// thisProgram fails in a library, whose process is another's program.
+func thisProgram() (string, error) {
+	isLibrary := func(s debug.BuildSetting) bool { return s.Key == "-buildmode" && s.Value != "exe" && s.Value != "pie" }
+	if info, ok := debug.ReadBuildInfo(); !ok || slices.ContainsFunc(info.Settings, isLibrary) {
+		return "", errors.New("a library has no program of its own")
+	}
+	return os.Executable()
+}
+
 func start(command []string, dir string, soc *target.Target) (*process, error) {
-	p := &process{Cmd: exec.Command(command[0], append(slices.Clone(command[1:]), dir)...), soc: soc.SoCModel}
+	if len(command) == 0 {
+		program, err := thisProgram()
+		if err != nil {
+			return nil, err
+		}
+		command = []string{program}
+	}
+	p := &process{Cmd: exec.Command(command[0], slices.Concat(command[1:], []string{argument, dir})...), soc: soc.SoCModel}
+	p.Env = append(os.Environ(), variable+"=1")
 	output, err := p.StdoutPipe()
 	if err != nil {
 		return nil, err
@@ -159,10 +190,10 @@ func start(command []string, dir string, soc *target.Target) (*process, error) {
 	if p.requests, err = p.StdinPipe(); err != nil {
 		return nil, err
 	}
+	p.Stderr, p.output = p.Stdout, bufio.NewReader(output)
 	if err := p.Start(); err != nil {
 		return nil, err
 	}
-	p.output = bufio.NewReader(output)
 	return p, nil
 }
 

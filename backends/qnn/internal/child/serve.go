@@ -12,10 +12,21 @@ import (
 	"github.com/seam/seam/ir"
 )
 
-// Serve answers the request in dir, and then those in the folders that standard input names, one
+// A child does its work here and never reaches main, so a program needs no code to be one. A thread of
+// the libraries that called back into Go would wait for main, which is why a child's log is text.
+func init() {
+	if len(os.Args) == 3 && os.Args[1] == argument && os.Getenv(variable) != "" {
+		if err := serve(os.Args[2]); err != nil {
+			os.Exit(1)
+		}
+		os.Exit(0)
+	}
+}
+
+// serve answers the request in dir, and then those in the folders that standard input names, one
 // on a line, until it ends.
-func Serve(dir string) error {
-	var s server
+func serve(dir string) error {
+	s := server{isChild: true}
 	for more := bufio.NewScanner(os.Stdin); ; dir = more.Text() {
 		var r Request
 		if err := readJSON(filepath.Join(dir, requestFile), &r); err != nil {
@@ -36,29 +47,34 @@ func Serve(dir string) error {
 }
 
 // server closes a session only once the next is open: with none open, the provider unloads its backend.
-type server struct{ closeLast func() }
+type server struct {
+	isChild bool
+	last    *ort.Session
+}
+
+func (s *server) close() {
+	if s.last != nil {
+		s.last.Close()
+	}
+}
 
 func (s *server) answer(r Request) (reply Reply, _ error) {
-	libraries, err := vendorlib.Load()
+	libraries, err := r.Libraries.Load(s.isChild)
 	if err != nil {
 		return reply, err
 	}
-	var last *ort.Session
-	for _, config := range r.Sessions { // several share their weights, and stay open for each other
-		if last, err = libraries.Open(config, r.SoC); err != nil {
-			return reply, err
-		}
+	session, err := libraries.Open(r.Session, r.SoC)
+	if err != nil {
+		return reply, err
 	}
-	if s.closeLast != nil {
-		s.closeLast()
-	}
-	s.closeLast = last.Close
+	s.close()
+	s.last = session
 	switch {
 	case r.ListCPUNodes:
-		reply.CPUNodes, err = last.NodesOnCPU()
+		reply.CPUNodes, err = session.NodesOnCPU()
 	case r.Run != nil:
-		binding := last.Bind(r.Run.InputNames, r.Run.OutputNames)
-		s.closeLast = binding.Close
+		binding := session.Bind(r.Run.InputNames, r.Run.OutputNames)
+		defer binding.Close()
 		reply.Outputs, err = r.Run.on(binding)
 	}
 	return reply, err
@@ -72,7 +88,7 @@ func (r *Run) on(binding *ort.Binding) (outputs []Tensor, _ error) {
 		return tensors
 	}
 	out := stored(r.Outputs)
-	if err := binding.Run(out, stored(r.Inputs), ""); err != nil {
+	if err := binding.Run(out, stored(r.Inputs), nil); err != nil {
 		return nil, vendorlib.Explain(err)
 	}
 	for _, t := range out {

@@ -6,6 +6,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"path/filepath"
+	"slices"
 	"strings"
 
 	"github.com/seam/seam/internal/formats/units"
@@ -26,9 +27,14 @@ type Context struct {
 	Shared bool `json:"shared,omitempty"`
 	// BinaryName is the file that Model expects beside it, if it does not embed its binary.
 	BinaryName string `json:"binary_name,omitempty"`
+	// Inputs and Outputs name the model's ports in the region's order. The first release left them out.
+	Inputs  []string `json:"inputs,omitempty"`
+	Outputs []string `json:"outputs,omitempty"`
 
 	Model  []byte `json:"-"` // an ONNX model of one EPContext node
 	Binary []byte `json:"-"`
+	// Path, if set, is a file that stands for Model, with any Binary beside it.
+	Path string `json:"-"`
 }
 
 func name(e *model.Entry, region int) string { return fmt.Sprintf("qnn/%s/%d", e.Name, region) }
@@ -51,23 +57,41 @@ func Find(m *model.Model, e *model.Entry, region int) *Context {
 		(c.BinaryName != "" && c.BinaryName != filepath.Base(c.BinaryName)) {
 		return nil
 	}
+	if c.Outputs == nil && slices.Contains(m.Target.Assumed, "vtcm_mib") {
+		c.VTCMBytes = 4 << 20 // the first release left an assumed size to the compiler
+	}
 	return c
 }
 
-// Misfit names each field in which the device or its runtime differs from what c was compiled
-// for, with both values. It is empty if c can be loaded. A runtime loads older contexts.
-func (c *Context) Misfit(device *target.Target, sdkVersion string) string {
-	var fields []string
+// Difference is a field in which a device or its runtime differs from what a context was compiled for.
+type Difference struct {
+	// Field is "SoC", "architecture", "VTCM size" or "SDK version".
+	Field          string
+	Prepared, Here string
+}
+
+// Misfit is empty if c can be loaded. A runtime loads older contexts. Of a device without a model
+// number, only the name is known.
+func (c *Context) Misfit(device *target.Target, sdkVersion string) (found []Difference) {
 	differs := func(is bool, field, prepared, here string) {
 		if is {
-			fields = append(fields, fmt.Sprintf("%s (%s, but here %s)", field, prepared, here))
+			found = append(found, Difference{field, prepared, here})
 		}
 	}
-	differs(c.SoCModel != device.SoCModel, "SoC", strings.ToUpper(c.SoC), strings.ToUpper(device.ID))
-	differs(c.Arch != device.Arch, "architecture", c.Arch.String(), device.Arch.String())
-	differs(c.VTCMBytes > device.VTCMBytes, "VTCM size", units.Bytes(c.VTCMBytes), units.Bytes(device.VTCMBytes))
+	if device.SoCModel == 0 {
+		differs(true, "SoC", strings.ToUpper(c.SoC), device.Name)
+	} else {
+		differs(c.SoCModel != device.SoCModel, "SoC", strings.ToUpper(c.SoC), strings.ToUpper(device.ID))
+		differs(c.Arch != device.Arch, "architecture", c.Arch.String(), device.Arch.String())
+		differs(c.VTCMBytes > device.VTCMBytes, "VTCM size", units.Bytes(c.VTCMBytes), units.Bytes(device.VTCMBytes))
+	}
 	differs(sdkVersion != "" && release(c.SDKVersion) > release(sdkVersion), "SDK version", c.SDKVersion, sdkVersion)
-	return strings.Join(fields, ", ")
+	return found
+}
+
+// SharesWith reports whether two contexts of a model are in one binary.
+func (c *Context) SharesWith(other *Context) bool {
+	return c.Shared && other != nil && len(c.Binary) > 0 && len(other.Binary) > 0 && &c.Binary[0] == &other.Binary[0]
 }
 
 // release orders versions such as "v2.51.0.260101" by their first two numbers.

@@ -14,6 +14,6 @@ func TestMisfitNamesEachFieldWithBothValues(t *testing.T) {
 	assert.Empty(t, c.Misfit(same, "2.51.0"))
 	assert.Empty(t, c.Misfit(same, "2.100.0"), "a newer runtime loads it")
 	assert.Equal(t,
-		"SoC (SM8750, but here SM7675), architecture (v79, but here v73), VTCM size (8 MiB, but here 4 MiB), SDK version (v2.51.0.1, but here 2.9.0)",
+		[]Difference{{"SoC", "SM8750", "SM7675"}, {"architecture", "v79", "v73"}, {"VTCM size", "8 MiB", "4 MiB"}, {"SDK version", "v2.51.0.1", "2.9.0"}},
 		c.Misfit(&target.Target{ID: "sm7675", SoCModel: 70, Arch: 73, VTCMBytes: 4 << 20}, "2.9.0"))
 }

@@ -17,6 +17,7 @@ type function int
 
 const (
 	getErrorMessage           function = 2
+	createEnv                 function = 3
 	createEnvWithCustomLogger function = 4
 	disableTelemetryEvents    function = 6
 	createSession             function = 7
@@ -24,21 +25,24 @@ const (
 	run                       function = 9
 	createSessionOptions      function = 10
 	setIntraOpNumThreads      function = 24
-	createRunOptions          function = 39
 	createTensorWithData      function = 49
 	createCPUMemoryInfo       function = 69
+	allocatorAlloc            function = 75
+	allocatorFree             function = 76
 	releaseStatus             function = 93
 	releaseSession            function = 95
 	releaseValue              function = 96
-	releaseRunOptions         function = 97
 	releaseSessionOptions     function = 100
 	overrideFreeDimension     function = 124
 	addSessionConfigEntry     function = 130
-	addRunConfigEntry         function = 165
+	createAllocator           function = 131
+	releaseAllocator          function = 132
+	setDynamicOptions         function = 284
 	registerProviderLibrary   function = 301
 	getDevices                function = 303
 	appendProvider            function = 304
 	deviceProviderName        function = 312
+	createMemoryInfo          function = 320
 	getAssignment             function = 407
 	assignedProviderName      function = 408
 	assignedNodes             function = 409
@@ -61,16 +65,21 @@ type Runtime struct {
 
 	functions *[functionCount]uintptr
 	env       handle
-	memory    handle
-	devices   []handle
+	// The kinds of memory that a tensor can lie in.
+	ordinary, shared handle
+	devices          []handle
 }
 
-// Load loads the two libraries.
-func Load(runtimePath, providerPath string) (*Runtime, error) {
+// Load loads the two libraries. Their log goes to TakeLog, or if toStderr is set to standard error.
+func Load(runtimePath, providerPath string, toStderr bool) (*Runtime, error) {
 	if err := SetEnv("ORT_DISABLE_TELEMETRY", "1"); err != nil {
 		return nil, err
 	}
-	getBase, err := symbol(runtimePath, "OrtGetApiBase")
+	library, err := openLibrary(runtimePath, true)
+	if err != nil {
+		return nil, err
+	}
+	getBase, err := symbol(library, "OrtGetApiBase")
 	if err != nil {
 		return nil, err
 	}
@@ -83,7 +92,7 @@ func Load(runtimePath, providerPath string) (*Runtime, error) {
 	if r.functions == nil {
 		return nil, fmt.Errorf("%s is ONNX Runtime %s, but 1.%d or later is needed", runtimePath, r.Version, apiVersion)
 	}
-	return r, r.start(providerPath)
+	return r, r.start(providerPath, toStderr)
 }
 
 // SetEnv sets a variable for the libraries, and for child processes.
@@ -94,16 +103,23 @@ func SetEnv(name, value string) error {
 	return setLibraryEnv(name, value)
 }
 
-func (r *Runtime) start(providerPath string) error {
+func (r *Runtime) start(providerPath string, toStderr bool) (err error) {
 	const deviceAllocator, defaultMemory = 0, 0
+	const onCPU, qualcomm, hostAccessible = 0, 0x5143, 5
 	var list *handle
 	var count uintptr
-	if err := r.call(createEnvWithCustomLogger, logCallback(), 0, severityWarning, uintptr(cString("seam")), uintptr(unsafe.Pointer(&r.env))); err != nil {
+	if toStderr {
+		err = r.call(createEnv, severityWarning, uintptr(cString("seam")), uintptr(unsafe.Pointer(&r.env)))
+	} else {
+		err = r.call(createEnvWithCustomLogger, logCallback(), 0, severityWarning, uintptr(cString("seam")), uintptr(unsafe.Pointer(&r.env)))
+	}
+	if err != nil {
 		return err
 	}
 	if err := errors.Join(
 		r.call(disableTelemetryEvents, r.env),
-		r.call(createCPUMemoryInfo, deviceAllocator, defaultMemory, uintptr(unsafe.Pointer(&r.memory))),
+		r.call(createCPUMemoryInfo, deviceAllocator, defaultMemory, uintptr(unsafe.Pointer(&r.ordinary))),
+		r.call(createMemoryInfo, uintptr(cString("QnnHtpShared")), onCPU, qualcomm, 0, hostAccessible, 0, deviceAllocator, uintptr(unsafe.Pointer(&r.shared))),
 		r.call(registerProviderLibrary, r.env, uintptr(cString(ProviderName)), uintptr(cPath(providerPath))),
 		r.call(getDevices, r.env, uintptr(unsafe.Pointer(&list)), uintptr(unsafe.Pointer(&count))),
 	); err != nil {
@@ -124,7 +140,10 @@ func (r *Runtime) start(providerPath string) error {
 //
 //go:uintptrescapes
 func (r *Runtime) call(f function, args ...uintptr) error {
-	status := invoke(r.functions[f], args...)
+	return r.check(invoke(r.functions[f], args...))
+}
+
+func (r *Runtime) check(status handle) error {
 	if status == 0 {
 		return nil
 	}

@@ -8,13 +8,16 @@ import (
 	"github.com/ebitengine/purego"
 )
 
-func symbol(library, name string) (uintptr, error) {
-	h, err := purego.Dlopen(library, purego.RTLD_NOW|purego.RTLD_GLOBAL)
-	if err != nil {
-		return 0, err
+func openLibrary(path string, global bool) (handle, error) {
+	if global {
+		return purego.Dlopen(path, purego.RTLD_NOW|purego.RTLD_GLOBAL)
 	}
-	return purego.Dlsym(h, name)
+	return purego.Dlopen(path, purego.RTLD_NOW|purego.RTLD_LOCAL)
 }
+
+func symbol(library handle, name string) (uintptr, error) { return purego.Dlsym(library, name) }
+
+func closeLibrary(library handle) { _ = purego.Dlclose(library) }
 
 // setLibraryEnv sets a variable in the C library's environment, which is not Go's.
 func setLibraryEnv(name, value string) error {

@@ -11,13 +11,19 @@ import (
 	"golang.org/x/sys/windows"
 )
 
-func symbol(library, name string) (uintptr, error) {
-	h, err := windows.LoadLibraryEx(library, 0, windows.LOAD_WITH_ALTERED_SEARCH_PATH)
+func openLibrary(path string, _ bool) (handle, error) {
+	h, err := windows.LoadLibraryEx(path, 0, windows.LOAD_WITH_ALTERED_SEARCH_PATH)
 	if err != nil {
-		return 0, fmt.Errorf("%s: %w", library, err)
+		return 0, fmt.Errorf("%s: %w", path, err)
 	}
-	return windows.GetProcAddress(h, name)
+	return handle(h), nil
 }
+
+func symbol(library handle, name string) (uintptr, error) {
+	return windows.GetProcAddress(windows.Handle(library), name)
+}
+
+func closeLibrary(library handle) { _ = windows.FreeLibrary(windows.Handle(library)) }
 
 // setLibraryEnv has nothing to do: on Windows, Go and the libraries share one environment.
 func setLibraryEnv(_, _ string) error { return nil }

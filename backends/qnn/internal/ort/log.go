@@ -4,7 +4,8 @@ import "sync"
 
 const (
 	severityWarning = 2
-	keptLogLines    = 64
+	// KeptLogLines is how many lines of the log are enough to explain a fault.
+	KeptLogLines = 64
 )
 
 var log struct {
@@ -17,7 +18,7 @@ var log struct {
 func record(_, _, _, _, _, message uintptr) uintptr {
 	log.Lock()
 	defer log.Unlock()
-	if len(log.lines) < keptLogLines {
+	if len(log.lines) < KeptLogLines {
 		log.lines = append(log.lines, goString(message))
 	}
 	return 0

@@ -19,8 +19,9 @@ type Config struct {
 
 // Session is an open model.
 type Session struct {
-	runtime *Runtime
-	handle  handle
+	runtime   *Runtime
+	handle    handle
+	allocator handle // 0 until Allocate needs it
 }
 
 // Open opens a model on the QNN provider, which compiles it unless it is compiled already.
@@ -61,10 +62,20 @@ func (r *Runtime) configure(options handle, c Config) error {
 		uintptr(cStrings(&pins, keys)), uintptr(cStrings(&pins, values)), uintptr(len(keys))))
 }
 
-// Close frees the session.
+// SetPerformanceMode votes for one of the provider's clocks, until the next vote or Close. The
+// highest vote wins. A session that took its graph from another's context has no vote.
+func (s *Session) SetPerformanceMode(mode string) error {
+	var pins runtime.Pinner
+	defer pins.Unpin()
+	return s.runtime.call(setDynamicOptions, s.handle,
+		uintptr(cStrings(&pins, []string{"ep.dynamic.qnn_htp_performance_mode"})), uintptr(cStrings(&pins, []string{mode})), 1)
+}
+
+// Close frees the session, after its bindings and its shared memory.
 func (s *Session) Close() {
+	s.runtime.release(releaseAllocator, s.allocator)
 	s.runtime.release(releaseSession, s.handle)
-	s.handle = 0
+	s.handle, s.allocator = 0, 0
 }
 
 // Node is a node of a model, after the runtime's own rewrites.

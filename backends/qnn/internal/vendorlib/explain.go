@@ -10,8 +10,8 @@ import (
 // Failure is a failure of Qualcomm's runtime, in words.
 type Failure struct {
 	Cause, Remedy string
-	// Said is the runtime's own message.
-	Said string
+	// Said is what tells the cause in the runtime's log or Message, which is its own error.
+	Said, Message string
 	// Setup says that no graph would have fared better.
 	Setup bool
 	// Wrong says that the graph compiles and runs, and gives wrong values.
@@ -56,7 +56,14 @@ var knownFailures = []struct {
 }
 
 // Explain restates the error of the call that has just failed.
-func Explain(err error) *Failure { return explain(append(ort.TakeLog(), err.Error())) }
+func Explain(err error) *Failure {
+	f := explain(append(ort.TakeLog(), err.Error()))
+	f.Message = err.Error()
+	return f
+}
+
+// WithLog restates a failure in another process, given that process's log.
+func (f *Failure) WithLog(log []string) *Failure { return explain(append(log, f.Message)) }
 
 func explain(lines []string) *Failure {
 	for _, known := range knownFailures {

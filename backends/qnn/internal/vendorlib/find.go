@@ -35,7 +35,8 @@ type Libraries struct {
 	Searched []string
 	// The paths of ONNX Runtime, its QNN provider and the HTP backend; empty if not found.
 	Runtime, Provider, Backend string
-	// The versions that the provider's package states; empty outside a pip installation.
+	// The versions that the provider's package states; empty outside a pip installation, until
+	// Load asks the backend for its own.
 	ProviderVersion, SDKVersion string
 
 	named bool // the caller named the folders
@@ -51,13 +52,16 @@ func Find(dirs ...string) *Libraries {
 	for _, dir := range l.Searched {
 		l.Runtime = cmp.Or(l.Runtime, findLibrary("onnxruntime", dir, filepath.Join(dir, "onnxruntime", "capi")))
 		pip := filepath.Join(dir, "onnxruntime_qnn")
-		l.Provider = cmp.Or(l.Provider, findLibrary("onnxruntime_providers_qnn", dir, pip))
+		byArch := filepath.Join(pip, "libs", runtime.GOARCH) // as the wheel for x64 Windows has it
+		l.Provider = cmp.Or(l.Provider, findLibrary("onnxruntime_providers_qnn", dir, pip, byArch))
 	}
 	if l.Provider != "" {
 		dir := filepath.Dir(l.Provider)
 		l.Backend = findLibrary("QnnHtp", append([]string{dir}, l.Searched...)...)
 		info, _ := os.ReadFile(filepath.Join(dir, "build_and_package_info.py"))
-		l.ProviderVersion, l.SDKVersion = stated(info, "__version__"), stated(info, "qnn_version")
+		if l.ProviderVersion = stated(info, "__version__"); filepath.Dir(l.Backend) == dir {
+			l.SDKVersion = stated(info, "qnn_version")
+		}
 	}
 	return l
 }

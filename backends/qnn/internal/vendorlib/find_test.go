@@ -3,6 +3,7 @@ package vendorlib
 import (
 	"os"
 	"path/filepath"
+	"runtime"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -23,6 +24,16 @@ func TestNamedFoldersAreAllThatIsSearched(t *testing.T) {
 	found := Find(empty, installed)
 	assert.Equal(t, filepath.Join(installed, "libonnxruntime.so"), found.Runtime)
 	assert.Equal(t, filepath.Join(installed, "libQnnHtp.so"), found.Backend)
+}
+
+func TestAWheelMayKeepItsLibrariesByArchitecture(t *testing.T) {
+	packages := t.TempDir()
+	dir := filepath.Join(packages, "onnxruntime_qnn", "libs", runtime.GOARCH)
+	require.NoError(t, os.MkdirAll(dir, 0o700))
+	for _, name := range []string{"onnxruntime_providers_qnn.dll", "QnnHtp.dll"} {
+		require.NoError(t, os.WriteFile(filepath.Join(dir, name), nil, 0o600))
+	}
+	assert.Equal(t, filepath.Join(dir, "QnnHtp.dll"), Find(packages).Backend)
 }
 
 func TestTheDSPLooksInTheBackendsFolderFirst(t *testing.T) {

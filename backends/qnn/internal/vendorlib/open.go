@@ -7,9 +7,9 @@ import (
 	"path/filepath"
 	"runtime"
 	"slices"
-	"strconv"
 	"strings"
 	"sync"
+	"sync/atomic"
 
 	"github.com/seam/seam/backends/qnn/internal/ort"
 	"github.com/seam/seam/ir/target"
@@ -22,6 +22,9 @@ const Emulated = runtime.GOARCH != "arm64"
 type Loaded struct {
 	*Libraries
 	Runtime *ort.Runtime
+
+	// noFastRPC says that sessions do not open with memory that is shared with the DSP.
+	noFastRPC atomic.Bool
 }
 
 // process holds the outcome of the one load that a process can make.
@@ -34,29 +37,45 @@ var process struct {
 // Load loads the libraries that Find finds in dirs. Once it has tried to, later calls have the same
 // outcome, whatever their dirs.
 func Load(dirs ...string) (*Loaded, error) {
+	return loadOnce(func() *Libraries { return Find(dirs...) }, false)
+}
+
+// Load is the function Load for libraries that have been found. toStderr sends their log to standard
+// error, so that they never call back into Go.
+func (l *Libraries) Load(toStderr bool) (*Loaded, error) {
+	return loadOnce(func() *Libraries { return l }, toStderr)
+}
+
+func loadOnce(find func() *Libraries, toStderr bool) (*Loaded, error) {
 	process.Lock()
 	defer process.Unlock()
 	if process.loaded == nil && process.err == nil {
-		l := Find(dirs...)
+		l := find()
 		if err := l.Check(); err != nil {
 			return nil, err
 		}
-		process.loaded, process.err = l.load()
+		process.loaded, process.err = l.load(toStderr)
 	}
 	return process.loaded, process.err
 }
 
-func (l *Libraries) load() (*Loaded, error) {
+func (l *Libraries) load(toStderr bool) (*Loaded, error) {
 	if !Emulated && runtime.GOOS != "windows" {
 		if err := ort.SetEnv(dspVariable, dspPath(filepath.Dir(l.Backend), ort.Env(dspVariable))); err != nil {
 			return nil, err
 		}
 	}
-	r, err := ort.Load(l.Runtime, l.Provider)
+	r, err := ort.Load(l.Runtime, l.Provider, toStderr)
+	if err == nil && l.SDKVersion == "" {
+		l.SDKVersion, err = ort.BuildID(l.Backend)
+	}
 	if err != nil {
 		return nil, fmt.Errorf("%w: %w; %s", ErrMissing, err, install())
 	}
-	return &Loaded{l, r}, nil
+	loaded := &Loaded{Libraries: l, Runtime: r}
+	// On Windows, only the provider knows where the library is.
+	loaded.noFastRPC.Store((Emulated || runtime.GOOS != "windows") && !ort.HasLibrary("libcdsprpc.so"))
+	return loaded, nil
 }
 
 const (
@@ -72,24 +91,28 @@ func dspPath(dir, present string) string {
 	return strings.Join(append([]string{dir}, others...), ";")
 }
 
-// Open opens a model for an SoC. Unless c says otherwise, a node that the HTP does not take is
-// an error, never a silent move to the CPU.
+// Open opens a model for an SoC, with memory that is shared with the DSP if there is any. Unless c
+// says otherwise, a node that the HTP does not take is an error, never a silent move to the CPU.
 func (l *Loaded) Open(c ort.Config, soc *target.Target) (*ort.Session, error) {
 	session := map[string]string{"session.disable_cpu_ep_fallback": "1"}
-	provider := map[string]string{
-		"backend_path":                  l.Backend,
-		"soc_model":                     strconv.Itoa(soc.SoCModel),
-		"enable_htp_fp16_precision":     "1",
-		"offload_graph_io_quantization": "0",
-	}
-	if mib := soc.VTCMBytes >> 20; mib > 0 && !slices.Contains(soc.Assumed, "vtcm_mib") {
-		provider["vtcm_mb"] = strconv.FormatInt(mib, 10)
-	}
+	provider := l.providerOptions(soc)
 	maps.Copy(session, c.Session)
 	maps.Copy(provider, c.Provider)
+	_, chosen := c.Provider[ort.SharedMemoryOption]
 	c.Session, c.Provider = session, provider
+	tries := !chosen && !l.noFastRPC.Load()
+	if tries {
+		provider[ort.SharedMemoryOption] = "1"
+	}
 	ort.TakeLog()
 	s, err := l.Runtime.Open(c)
+	if err != nil && tries {
+		delete(provider, ort.SharedMemoryOption)
+		ort.TakeLog()
+		if s, err = l.Runtime.Open(c); err == nil {
+			l.noFastRPC.Store(true)
+		}
+	}
 	if err != nil {
 		return nil, Explain(err)
 	}
