@@ -80,11 +80,11 @@ func Load(path string, o Options) (*model.Model, error) {
 func load(files *checkpoint.Files, path string, o Options) (m *model.Model, err error) {
 	var c *checkpoint.Checkpoint
 	if dir, ok := folderOf(path); !ok {
-		c, err = gguf.Open(files, path, gguf.Overrides{PreTokenizer: o.PreTokenizer, SlidingWindow: o.SlidingWindow})
+		c, err = arch.GGUF.Open(files, path, gguf.Overrides{PreTokenizer: o.PreTokenizer, SlidingWindow: o.SlidingWindow})
 	} else if o.SlidingWindow != nil {
 		err = option.Errorf("‹sliding-window› is for GGUF files; a folder's config.json states its own")
 	} else if err = refuseOverride(o.PreTokenizer); err == nil {
-		c, err = hf.Open(files, dir)
+		c, err = arch.HF.Open(files, dir)
 	}
 	for i := 0; err == nil && i < len(o.Adapters); i++ {
 		err = merge(files, c, o.Adapters[i])
@@ -106,9 +106,9 @@ func refuseOverride(preTokenizer string) error {
 }
 
 func merge(files *checkpoint.Files, c *checkpoint.Checkpoint, path string) error {
-	open, source := gguf.OpenAdapter, path
+	open, source := arch.GGUF.OpenAdapter, path
 	if dir, ok := folderOf(path); ok {
-		open, source = hf.OpenAdapter, dir
+		open, source = arch.HF.OpenAdapter, dir
 	}
 	adapter, err := open(files, source, &c.Config)
 	if err != nil {

@@ -5,7 +5,6 @@ import (
 	"fmt"
 
 	"github.com/seam/seam/frontend/internal/checkpoint"
-	"github.com/seam/seam/ir"
 	"github.com/seam/seam/ir/model"
 	"github.com/seam/seam/ir/option"
 )
@@ -15,13 +14,6 @@ type Options struct {
 	Context, Chunk int
 	// Dims gives an encoder an entry for each binding of its named dimensions.
 	Dims []map[string]int
-}
-
-var decoders = map[checkpoint.Family]func(*decoder) *ir.Value{
-	checkpoint.Llama: llama,
-	checkpoint.Qwen3: qwen3,
-	checkpoint.Gemma: gemma,
-	checkpoint.Phi3:  phi3,
 }
 
 // Build returns the checkpoint as a model. It reads no weight, and fails if the checkpoint

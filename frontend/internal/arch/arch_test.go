@@ -21,7 +21,7 @@ import (
 func TestBuildingA70BModelReadsNoWeight(t *testing.T) {
 	const layers, width, keys, hidden, vocabulary = 80, 8192, 1024, 28672, 128256
 	c := &checkpoint.Checkpoint{Tensors: map[string]*checkpoint.Tensor{}, Config: checkpoint.Config{
-		Family: checkpoint.Llama, Width: width, Heads: 64, KVHeads: 8, HeadDim: 128, TrainedContext: 131072, Activation: op.SiLU,
+		Family: "llama", Width: width, Heads: 64, KVHeads: 8, HeadDim: 128, TrainedContext: 131072, Activation: op.SiLU,
 		Layers: slices.Repeat([]checkpoint.Layer{{RoPE: &checkpoint.RoPE{Dims: 128, Base: 5e5, Gain: 1}}}, layers),
 	}}
 	add := func(prefix string, shapes map[string][]int) {

@@ -106,7 +106,20 @@ func (d *decoder) emitRoPETables() {
 }
 
 func (d *decoder) embed() *ir.Value {
-	return d.emit("token_embd", op.Gather{}, d.matrix("token_embd"), d.tokens)
+	return d.scaled("token_embd_scale", d.emit("token_embd", op.Gather{}, d.matrix("token_embd"), d.tokens), d.config.EmbeddingScale)
+}
+
+// scaled multiplies x by a factor, unless that is 0 or 1.
+func (s scope) scaled(name string, x *ir.Value, factor float64) *ir.Value {
+	if factor == 0 || factor == 1 {
+		return x
+	}
+	return s.emit(name, op.Mul, x, scalar(factor))
+}
+
+// residual adds a branch to the residual stream.
+func (s scope) residual(name string, h, branch *ir.Value) *ir.Value {
+	return s.emit(name, op.Add, h, s.scaled(name+"_scale", branch, s.config.ResidualScale))
 }
 
 // logits applies the last norm and the head to the rows that are wanted. A model without a
@@ -118,6 +131,7 @@ func (d *decoder) logits(h *ir.Value) *ir.Value {
 	} else {
 		x = d.emit("output", op.Linear{}, x, d.matrix("token_embd"))
 	}
+	x = d.scaled("output_scale", x, d.config.LogitScale)
 	if c := d.config.LogitSoftcap; c > 0 {
 		x = d.emit("softcap_in", op.Mul, x, scalar(1/c))
 		x = d.emit("softcap_out", op.Mul, d.emit("softcap", op.Tanh, x), scalar(c))

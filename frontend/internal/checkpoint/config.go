@@ -17,14 +17,8 @@ const (
 // Family names a way to build a graph. Several published architectures may share one.
 type Family string
 
-// The families.
-const (
-	Llama Family = "llama" // also Mistral, Mixtral, SmolLM and Qwen2
-	Qwen3 Family = "qwen3"
-	Gemma Family = "gemma"
-	Phi3  Family = "phi3"
-	BERT  Family = "bert"
-)
+// BERT is the family of encoders. All others are language models.
+const BERT Family = "bert"
 
 // Config holds the settings that the shapes of the tensors do not give.
 type Config struct {
@@ -41,9 +35,13 @@ type Config struct {
 	AttentionScale float64 // 0 means 1/sqrt(HeadDim)
 	// A softcap c, unless 0, turns x into c*tanh(x/c).
 	AttentionSoftcap, LogitSoftcap float64
+	// These multiply the embeddings, what each branch adds to the residual stream, and the logits. 0 means 1.
+	EmbeddingScale, ResidualScale, LogitScale float64
 
 	Experts, ExpertsUsed int
 	NormalizeExperts     bool // the chosen experts' shares sum to 1
+
+	Own any // settings that only the family's own file knows of
 }
 
 // Limit is the longest context, unless 0, at which the result is known to be right.
@@ -79,6 +77,9 @@ func (c *Config) Check() error {
 		InRange("the attention scale", c.AttentionScale, 0, large),
 		InRange("the attention softcap", c.AttentionSoftcap, 0, large),
 		InRange("the logit softcap", c.LogitSoftcap, 0, large),
+		InRange("the embedding's multiplier", c.EmbeddingScale, 0, large),
+		InRange("the residual multiplier", c.ResidualScale, 0, large),
+		InRange("the logits' multiplier", c.LogitScale, 0, large),
 		InRange("the number of experts", c.Experts, 0, MaxExperts),
 	} {
 		if err != nil {

@@ -11,7 +11,7 @@ import (
 )
 
 // OpenAdapter reads a LoRA adapter, as llama.cpp's converter writes them, for the given model.
-func OpenAdapter(files *checkpoint.Files, path string, base *checkpoint.Config) (*checkpoint.Adapter, error) {
+func (architectures Architectures) OpenAdapter(files *checkpoint.Files, path string, base *checkpoint.Config) (*checkpoint.Adapter, error) {
 	m, tensors, err := openParts(files, path)
 	if err != nil {
 		return nil, err
@@ -20,7 +20,7 @@ func OpenAdapter(files *checkpoint.Files, path string, base *checkpoint.Config) 
 		return nil, fmt.Errorf("%s is not a LoRA adapter: its key adapter.type is not \"lora\"", path)
 	}
 	name, alpha := m.text("general.architecture", ""), m.number("adapter.lora.alpha", 0)
-	if architectures[name].family != base.Family {
+	if architectures[name].Family != base.Family {
 		return nil, fmt.Errorf("%s adapts a %q model, not %q: give the model that it was trained on", path, name, base.Architecture)
 	}
 	m.has("adapter.lora.task_name")
@@ -36,7 +36,7 @@ func OpenAdapter(files *checkpoint.Files, path string, base *checkpoint.Config) 
 			a.Update(target).Down = t
 			continue
 		}
-		if architectures[name].pairsAdjacent {
+		if architectures[name].PairsAdjacent {
 			t = separatePairs(key, t, base, rotatedDims(base))
 		}
 		if target, ok := strings.CutSuffix(key, ".lora_b"); ok {

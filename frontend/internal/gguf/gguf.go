@@ -25,7 +25,7 @@ type Overrides struct {
 
 // Open reads the settings and the vocabulary of a model, and finds its tensors. path may be
 // any part of a split model.
-func Open(files *checkpoint.Files, path string, o Overrides) (*checkpoint.Checkpoint, error) {
+func (architectures Architectures) Open(files *checkpoint.Files, path string, o Overrides) (*checkpoint.Checkpoint, error) {
 	m, tensors, err := openParts(files, path)
 	if err != nil {
 		return nil, err
@@ -41,7 +41,7 @@ func Open(files *checkpoint.Files, path string, o Overrides) (*checkpoint.Checkp
 	case len(tensors) == 0:
 		return nil, fmt.Errorf("%s holds no weights: of a vocabulary alone, only `seam tokenize` makes use", path)
 	}
-	readConfig(m, c, o.SlidingWindow)
+	architectures.readConfig(m, c, o.SlidingWindow)
 	if m.err == nil {
 		c.Tokenizer = readTokenizer(m, o.PreTokenizer, &c.Notes)
 		c.Sampling = readSampling(m, c.Tokenizer)

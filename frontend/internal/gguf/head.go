@@ -11,14 +11,14 @@ import (
 // CheckHead returns the error that Open would give for the architecture or the weight types of a
 // file that starts with head, so that a download can stop early. whole says that no longer start
 // would tell more. Damage is left for Open to describe.
-func CheckHead(head []byte) (whole bool, err error) {
+func (architectures Architectures) CheckHead(head []byte) (whole bool, err error) {
 	f, err := parse(head)
 	if errors.Is(err, errCutShort) {
-		return false, checkArchitecture(leadingKeys(head))
+		return false, architectures.checkArchitecture(leadingKeys(head))
 	} else if err != nil {
 		return true, nil
 	}
-	if err := checkArchitecture(f.metadata); err != nil {
+	if err := architectures.checkArchitecture(f.metadata); err != nil {
 		return true, err
 	}
 	for _, e := range f.entries {
@@ -46,7 +46,7 @@ func leadingKeys(head []byte) *metadata {
 }
 
 // checkArchitecture passes a file that names none, as the later parts of a split model do.
-func checkArchitecture(m *metadata) error {
+func (architectures Architectures) checkArchitecture(m *metadata) error {
 	name := m.text("general.architecture", "")
 	if _, known := architectures[name]; known || name == "" {
 		return nil

@@ -35,14 +35,14 @@ func idleValues(c *checkpoint.Config) map[string][]float64 {
 
 // passOver marks the keys that cannot change the result as read, and drops the half for pictures
 // that Ollama keeps in the same file.
-func passOver(s settings, c *checkpoint.Checkpoint) {
+func passOver(s Settings, c *checkpoint.Checkpoint) {
 	idle := idleValues(&c.Config)
 	for key := range s.values {
 		name, _ := strings.CutPrefix(key, s.prefix)
 		if name == key || s.asked[key] {
 			continue
 		}
-		isIdle := idle[name] != nil && slices.Contains(idle[name], s.optional(name))
+		isIdle := idle[name] != nil && slices.Contains(idle[name], s.Optional(name))
 		s.asked[key] = isIdle || slices.Contains(remarks, name) || strings.HasPrefix(name, "vision.") || strings.HasPrefix(name, "mm.")
 	}
 	maps.DeleteFunc(c.Tensors, func(name string, _ *checkpoint.Tensor) bool {

@@ -7,15 +7,16 @@ import (
 	"github.com/seam/seam/frontend/internal/checkpoint"
 )
 
-const defaultRoPEBase = 10000
+// DefaultRoPEBase is the base of a file that states none.
+const DefaultRoPEBase = 10000
 
 // readRoPE reads the rope keys, and takes the tensors of factors out of the checkpoint.
-func readRoPE(s settings, c *checkpoint.Checkpoint) *checkpoint.RoPE {
+func readRoPE(s Settings, c *checkpoint.Checkpoint) *checkpoint.RoPE {
 	r := &checkpoint.RoPE{
 		Dims:            s.integer(s.key("rope.dimension_count"), c.Config.HeadDim),
-		Base:            s.number(s.key("rope.freq_base"), defaultRoPEBase),
+		Base:            s.number(s.key("rope.freq_base"), DefaultRoPEBase),
 		Gain:            s.number(s.key("rope.scaling.attn_factor"), 1),
-		Factor:          cmp.Or(s.optional("rope.scaling.factor"), s.optional("rope.scale_linear"), 1),
+		Factor:          cmp.Or(s.Optional("rope.scaling.factor"), s.Optional("rope.scale_linear"), 1),
 		OriginalContext: cmp.Or(s.integer(s.key("rope.scaling.original_context_length"), 0), c.Config.TrainedContext),
 		Divisors:        takeFactors(s, c, "rope_freqs.weight"),
 	}
@@ -39,10 +40,10 @@ func readRoPE(s settings, c *checkpoint.Checkpoint) *checkpoint.RoPE {
 	return r
 }
 
-func readYaRN(s settings, r *checkpoint.RoPE, notes *checkpoint.Notes) {
+func readYaRN(s Settings, r *checkpoint.RoPE, notes *checkpoint.Notes) {
 	r.YaRN = &checkpoint.YaRN{
-		BetaFast: cmp.Or(s.optional("rope.scaling.yarn_beta_fast"), 32),
-		BetaSlow: cmp.Or(s.optional("rope.scaling.yarn_beta_slow"), 1),
+		BetaFast: cmp.Or(s.Optional("rope.scaling.yarn_beta_fast"), 32),
+		BetaSlow: cmp.Or(s.Optional("rope.scaling.yarn_beta_slow"), 1),
 		Truncate: s.flag(s.key("rope.scaling.yarn_truncate"), true),
 	}
 	r.Gain *= yarnGain(s, r.Factor, notes)
@@ -51,7 +52,7 @@ func readYaRN(s settings, r *checkpoint.RoPE, notes *checkpoint.Notes) {
 // yarnGain tells apart the two settings that the converter writes as yarn_attn_factor.
 // attention_factor is the gain itself, and like any of YaRN's gains it is over 1. attn_factor is
 // a multiplier for other runtimes, 1 or less in published models, which transformers ignores.
-func yarnGain(s settings, factor float64, notes *checkpoint.Notes) float64 {
+func yarnGain(s Settings, factor float64, notes *checkpoint.Notes) float64 {
 	gain, key := checkpoint.YaRNGain(factor, 1), s.key("rope.scaling.yarn_attn_factor")
 	// Mistral's own format says in this way that there is no gain.
 	if cancels := s.key("rope.scaling.yarn_log_multiplier"); s.number(cancels, 0) == 1 {
@@ -69,7 +70,7 @@ func yarnGain(s settings, factor float64, notes *checkpoint.Notes) float64 {
 }
 
 // takeFactors reads and removes a tensor that has a factor for each rotated pair, if it is there.
-func takeFactors(s settings, c *checkpoint.Checkpoint, name string) []float64 {
+func takeFactors(s Settings, c *checkpoint.Checkpoint, name string) []float64 {
 	t := c.Tensors[name]
 	if t == nil {
 		return nil

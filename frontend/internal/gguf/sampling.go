@@ -11,7 +11,7 @@ import (
 
 // readSampling reads the settings that the file recommends for generating text.
 func readSampling(m *metadata, t *model.Tokenizer) model.Sampling {
-	s := settings{m, "general.sampling."}
+	s := Settings{m, "general.sampling."}
 	sampling := model.Sampling{
 		Temperature: s.decimal("temp"), TopP: s.decimal("top_p"), MinP: s.decimal("min_p"), RepetitionPenalty: s.decimal("penalty_repeat"),
 	}
@@ -33,8 +33,8 @@ func readSampling(m *metadata, t *model.Tokenizer) model.Sampling {
 	}
 	for name, differs := range map[string]bool{
 		"penalty_last_n":  window > 0 && penalty != nil && *penalty != 1,
-		"mirostat":        s.optional("mirostat") != 0,
-		"xtc_probability": s.optional("xtc_probability") > 0,
+		"mirostat":        s.Optional("mirostat") != 0,
+		"xtc_probability": s.Optional("xtc_probability") > 0,
 		"sequence":        !isUsualOrder(s.text(s.key("sequence"), "")),
 	} {
 		if differs {
@@ -46,11 +46,11 @@ func readSampling(m *metadata, t *model.Tokenizer) model.Sampling {
 }
 
 // decimal returns the number that was written before it was rounded to float32, or nil.
-func (s settings) decimal(name string) *float64 {
+func (s Settings) decimal(name string) *float64 {
 	if !s.has(s.key(name)) {
 		return nil
 	}
-	x, _ := strconv.ParseFloat(strconv.FormatFloat(s.optional(name), 'g', -1, 32), 64)
+	x, _ := strconv.ParseFloat(strconv.FormatFloat(s.Optional(name), 'g', -1, 32), 64)
 	return &x
 }
 

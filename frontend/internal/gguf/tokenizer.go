@@ -14,7 +14,7 @@ import (
 
 // vocabularyReader fills in a tokenizer from the keys under tokenizer.ggml.
 type vocabularyReader struct {
-	settings
+	Settings
 	t         *model.Tokenizer
 	notes     *checkpoint.Notes
 	override  string // of the pre-tokenizer
@@ -55,7 +55,7 @@ func readTokenizer(m *metadata, override string, notes *checkpoint.Notes) *model
 		ChatTemplate: m.text("tokenizer.chat_template", ""),
 		ToolTemplate: m.text("tokenizer.chat_template.tool_use", ""),
 	}
-	r := &vocabularyReader{settings: settings{m, "tokenizer.ggml."}, t: t, notes: notes, override: override}
+	r := &vocabularyReader{Settings: Settings{m, "tokenizer.ggml."}, t: t, notes: notes, override: override}
 	if r.readTokens(); m.err != nil {
 		return nil
 	}

@@ -39,7 +39,7 @@ var changesBase = regexp.MustCompile(`^"(pissa|olora|corda|loftq|lora_ga)`)
 var adapterTensor = regexp.MustCompile(`^(.*)\.(lora_A|lora_B|lora_embedding_A|lora_embedding_B|lora_magnitude_vector)(\.weight)?$`)
 
 // OpenAdapter reads a PEFT LoRA adapter for the given model.
-func OpenAdapter(files *checkpoint.Files, dir string, base *checkpoint.Config) (*checkpoint.Adapter, error) {
+func (types ModelTypes) OpenAdapter(files *checkpoint.Files, dir string, base *checkpoint.Config) (*checkpoint.Adapter, error) {
 	f := folder{dir, files}
 	config, err := f.readAdapterConfig()
 	if err != nil {
@@ -56,13 +56,23 @@ func OpenAdapter(files *checkpoint.Files, dir string, base *checkpoint.Config) (
 		}
 		t, err := found[name].weight(name)
 		if err == nil {
-			err = config.add(a, t, base.Family)
+			err = config.add(a, t, types.of(base))
 		}
 		if err != nil {
 			return nil, fmt.Errorf("%s: %w", dir, err)
 		}
 	}
 	return a, nil
+}
+
+// of returns the type of a model, which may have come from a GGUF file. The types of one family name their modules alike.
+func (types ModelTypes) of(base *checkpoint.Config) ModelType {
+	for _, name := range slices.Sorted(maps.Keys(types)) {
+		if types[name].Family == base.Family {
+			return types[name]
+		}
+	}
+	return ModelType{}
 }
 
 func (f folder) readAdapterConfig() (*adapterConfig, error) {
@@ -92,16 +102,16 @@ func (f folder) readAdapterConfig() (*adapterConfig, error) {
 }
 
 // add files one of the adapter's tensors under the weight that it changes.
-func (c *adapterConfig) add(a *checkpoint.Adapter, t *checkpoint.Tensor, family checkpoint.Family) error {
+func (c *adapterConfig) add(a *checkpoint.Adapter, t *checkpoint.Tensor, kind ModelType) error {
 	name := strings.TrimPrefix(t.Name, "base_model.model.")
 	parts := adapterTensor.FindStringSubmatch(name)
 	if parts == nil {
-		key := canonicalName(strings.Replace(name, ".base_layer.", ".", 1), family)
-		a.Replacements[key] = canonicalTensor(key, t, family)
+		key := kind.canonicalName(strings.Replace(name, ".base_layer.", ".", 1))
+		a.Replacements[key] = kind.canonicalTensor(key, t)
 		return nil
 	}
 	module, role := parts[1], parts[2]
-	u := a.Update(canonicalName(module+".weight", family))
+	u := a.Update(kind.canonicalName(module + ".weight"))
 	switch role {
 	case "lora_A":
 		u.Down = t

@@ -6,7 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"maps"
-	"math"
 	"slices"
 	"strings"
 
@@ -17,10 +16,13 @@ import (
 
 const configFile = "config.json"
 
-// config holds the keys of config.json that bear on the result, as far as the model's type
+// Config holds the keys of config.json that bear on the result, as far as the model's type
 // applies them. A pointer's nil is JSON's null.
-type config struct {
-	ModelType string `json:"model_type"`
+type Config struct {
+	ModelType string `json:"-"`
+	Whole     string `json:"-"` // the model_type of the whole, which differs for a multimodal model
+	kind      ModelType
+	applied   []byte // the keys that the type applies, as a JSON object
 
 	Layers    int  `json:"num_hidden_layers"`
 	Width     int  `json:"hidden_size"`
@@ -33,8 +35,6 @@ type config struct {
 	RMSEps           float64  `json:"rms_norm_eps"`
 	LayerNormEps     float64  `json:"layer_norm_eps"`
 	Activation       string   `json:"hidden_act"`
-	GemmaActivation  string   `json:"hidden_activation"`
-	QueryScalar      float64  `json:"query_pre_attn_scalar"`
 	AttentionSoftcap *float64 `json:"attn_logit_softcapping"`
 	LogitSoftcap     *float64 `json:"final_logit_softcapping"`
 	Bidirectional    bool     `json:"use_bidirectional_attention"`
@@ -62,7 +62,13 @@ type config struct {
 	Pad          int    `json:"pad_token_id"`
 }
 
-func (c *config) rotates(layer int) bool {
+// Decode reads a type's own keys, and their defaults, into the struct that own points to.
+func (c *Config) Decode(own any) error {
+	return explainJSON(cmp.Or(json.Unmarshal([]byte("{"+c.kind.Defaults+"}"), own), json.Unmarshal(c.applied, own)))
+}
+
+// Rotates reports whether a layer has RoPE.
+func (c *Config) Rotates(layer int) bool {
 	if layer < len(c.HasRoPE) {
 		return c.HasRoPE[layer] != 0
 	}
@@ -70,19 +76,19 @@ func (c *config) rotates(layer int) bool {
 }
 
 // hasBias reports whether the model has a place for a bias, given its name in a checkpoint.
-func (c *config) hasBias(name string) bool {
+func (c *Config) hasBias(name string) bool {
 	switch {
-	case modelTypes[c.ModelType].family == checkpoint.BERT:
+	case c.kind.Family == checkpoint.BERT:
 		return true
-	case c.ModelType == "qwen2":
-		return strings.Contains(name, ".attn_") && !strings.Contains(name, ".attn_output.")
+	case c.kind.HasBias != nil:
+		return c.kind.HasBias(c, name)
 	}
 	return c.AttentionBias && strings.Contains(name, ".attn_") || c.MLPBias && strings.Contains(name, ".ffn_")
 }
 
 // reservedPositions counts the rows of the position table that RoBERTa skips.
-func (c *config) reservedPositions() int {
-	if c.ModelType == "bert" || modelTypes[c.ModelType].family != checkpoint.BERT {
+func (c *Config) reservedPositions() int {
+	if c.ModelType == "bert" || c.kind.Family != checkpoint.BERT {
 		return 0
 	}
 	return max(c.Pad+1, 0)
@@ -93,7 +99,7 @@ var activations = map[string]op.Unary{
 	"gelu_new": op.GeluTanh, "gelu_fast": op.GeluTanh, "gelu_pytorch_tanh": op.GeluTanh,
 }
 
-func (f folder) readConfig() (*config, error) {
+func (f folder) readConfig(types ModelTypes) (*Config, error) {
 	var text json.RawMessage
 	switch found, err := readJSON(f, configFile, &text); {
 	case err != nil:
@@ -103,17 +109,16 @@ func (f folder) readConfig() (*config, error) {
 	case !found:
 		return nil, fmt.Errorf("%s has no %s: name a Hugging Face model's folder, or a GGUF or ONNX file itself", f.dir, configFile)
 	}
-	c, err := parseConfig(text)
+	c, err := types.parseConfig(text)
 	if err != nil {
 		return nil, fmt.Errorf("%s: %w", f.path(configFile), explainJSON(err))
 	}
 	return c, nil
 }
 
-func parseConfig(text []byte) (*config, error) {
+func (types ModelTypes) parseConfig(text []byte) (*Config, error) {
 	var head struct {
-		ModelType    string                     `json:"model_type"`
-		Text         map[string]json.RawMessage `json:"text_config"`
+		ModelType    string `json:"model_type"`
 		Quantization *struct {
 			Method string `json:"quant_method"`
 		} `json:"quantization_config"`
@@ -122,26 +127,29 @@ func parseConfig(text []byte) (*config, error) {
 	if err := cmp.Or(json.Unmarshal(text, &head), json.Unmarshal(text, &given)); err != nil {
 		return nil, err
 	}
-	if head.ModelType == "gemma3" && head.Text != nil { // the text half of the model that also takes pictures
-		head.ModelType, given = "gemma3_text", head.Text
-		delete(given, "final_logit_softcapping") // the head belongs to the whole, which has no cap
+	name, given, err := types.textHalf(head.ModelType, given)
+	if err != nil {
+		return nil, err
 	}
-	t, ok := modelTypes[head.ModelType]
+	t, ok := types[name]
 	if !ok {
 		return nil, fmt.Errorf("the architecture (model_type) %q is not supported; Seam knows %s. Export other models to ONNX",
-			head.ModelType, checkpoint.Known(modelTypes))
+			name, checkpoint.Known(types))
 	}
 	if head.Quantization != nil {
 		return nil, option.Errorf("quantization_config (%q) is not supported: use the unquantized model with ‹precision›, or a GGUF file",
 			head.Quantization.Method)
 	}
-	keys := strings.Fields(commonKeys + t.keys)
+	for own, usual := range t.Aliases {
+		if delete(given, usual); given[own] != nil {
+			given[usual] = given[own]
+		}
+	}
+	keys := strings.Fields(commonKeys + t.Keys)
 	maps.DeleteFunc(given, func(key string, _ json.RawMessage) bool { return !slices.Contains(keys, key) })
-	text, err := json.Marshal(given)
-	c := &config{}
-	err = errors.Join(err, json.Unmarshal([]byte(llamaDefaults), c), json.Unmarshal([]byte("{"+t.defaults+"}"), c), json.Unmarshal(text, c))
-	c.ModelType = head.ModelType
-	return c, err
+	c := &Config{ModelType: name, Whole: head.ModelType, kind: t}
+	c.applied, err = json.Marshal(given)
+	return c, errors.Join(err, json.Unmarshal([]byte(llamaDefaults), c), c.Decode(c))
 }
 
 // or returns what p points to, or otherwise for JSON's null.
@@ -152,19 +160,16 @@ func or[T any](p *T, otherwise T) T {
 	return *p
 }
 
-func (c *config) resolve() (checkpoint.Config, error) {
-	t := modelTypes[c.ModelType]
+func (c *Config) resolve() (checkpoint.Config, error) {
+	t := c.kind
 	r := checkpoint.Config{
-		Family: t.family, Architecture: c.ModelType,
+		Family: t.Family, Architecture: c.ModelType,
 		Width: c.Width, Heads: c.Heads, KVHeads: or(c.KVHeads, c.Heads), HeadDim: or(c.HeadDim, c.Width/max(c.Heads, 1)),
 		TrainedContext: c.Positions - c.reservedPositions(), Eps: c.RMSEps,
 		AttentionSoftcap: or(c.AttentionSoftcap, 0), LogitSoftcap: or(c.LogitSoftcap, 0),
 		Experts: cmp.Or(c.LocalExperts, c.Experts), ExpertsUsed: c.ExpertsUsed, NormalizeExperts: c.NormalizeExperts,
 	}
 	activation := c.Activation
-	if t.family == checkpoint.Gemma {
-		activation, r.AttentionScale = c.GemmaActivation, 1/math.Sqrt(c.QueryScalar)
-	}
 	var ok bool
 	if r.Activation, ok = activations[activation]; !ok {
 		return r, fmt.Errorf("the activation (hidden_act) %q is not supported; Seam knows %s", activation, checkpoint.Known(activations))
@@ -173,16 +178,19 @@ func (c *config) resolve() (checkpoint.Config, error) {
 		return r, err
 	}
 	r.Layers = make([]checkpoint.Layer, c.Layers)
-	if t.family == checkpoint.BERT {
+	if t.Family == checkpoint.BERT {
 		r.Eps = c.LayerNormEps
 		return r, nil
 	}
 	err := c.resolveLayers(t, &r)
+	if err == nil && t.Finish != nil {
+		err = t.Finish(c, &r)
+	}
 	return r, err
 }
 
-func (c *config) checkVariant() error {
-	switch isEncoder := modelTypes[c.ModelType].family == checkpoint.BERT; {
+func (c *Config) checkVariant() error {
+	switch isEncoder := c.kind.Family == checkpoint.BERT; {
 	case c.Bidirectional:
 		return errors.New("use_bidirectional_attention is not supported: export the model to ONNX")
 	case or(c.Causal, !isEncoder) == isEncoder:
@@ -202,23 +210,25 @@ func (c *config) checkVariant() error {
 // The values of layer_types.
 const fullAttention, slidingAttention = "full_attention", "sliding_attention"
 
-func (c *config) resolveLayers(t modelType, r *checkpoint.Config) error {
+func (c *Config) resolveLayers(t ModelType, r *checkpoint.Config) error {
 	global, local, err := c.resolveRoPE(r)
 	if err != nil {
 		return err
 	}
 	for i := range r.Layers {
-		slides := t.slides != nil && t.slides(c, i)
+		slides := t.Slides != nil && t.Slides(c, i)
 		if c.LayerTypes != nil {
-			if slides = c.LayerTypes[i] == slidingAttention; !slides && c.LayerTypes[i] != fullAttention {
-				return fmt.Errorf("layer_types has %q; Seam knows %s and %s", c.LayerTypes[i], fullAttention, slidingAttention)
+			known := append([]string{fullAttention, slidingAttention}, t.LayerTypes...)
+			if !slices.Contains(known, c.LayerTypes[i]) {
+				return fmt.Errorf("layer_types has %q; Seam knows %s", c.LayerTypes[i], strings.Join(known, ", "))
 			}
+			slides = c.LayerTypes[i] == slidingAttention
 		}
 		r.Layers[i] = checkpoint.Layer{RoPE: global}
 		if slides {
 			r.Layers[i] = checkpoint.Layer{RoPE: local, Window: or(c.Window, 0)}
 		}
-		if !c.rotates(i) {
+		if !c.Rotates(i) {
 			r.Layers[i].RoPE = nil
 		}
 	}

@@ -80,18 +80,18 @@ func explainJSON(err error) error {
 
 // CheckConfig returns the error that Open would give for dir's config.json and modules.json, so that
 // a download can stop before the weights.
-func CheckConfig(dir string) error {
+func (types ModelTypes) CheckConfig(dir string) error {
 	f := folder{dir, &checkpoint.Files{}}
 	defer f.files.Close()
-	_, _, err := f.readSettings()
+	_, _, err := f.readSettings(types)
 	if err == nil {
 		_, err = ReadRecipe(f.files, dir, false)
 	}
 	return err
 }
 
-func (f folder) readSettings() (*config, checkpoint.Config, error) {
-	config, err := f.readConfig()
+func (f folder) readSettings(types ModelTypes) (*Config, checkpoint.Config, error) {
+	config, err := f.readConfig(types)
 	if err != nil {
 		return nil, checkpoint.Config{}, err
 	}
@@ -103,9 +103,9 @@ func (f folder) readSettings() (*config, checkpoint.Config, error) {
 }
 
 // Open reads the settings and the tokenizer of the model in dir, and finds its tensors.
-func Open(files *checkpoint.Files, dir string) (*checkpoint.Checkpoint, error) {
+func (types ModelTypes) Open(files *checkpoint.Files, dir string) (*checkpoint.Checkpoint, error) {
 	f := folder{dir, files}
-	config, resolved, err := f.readSettings()
+	config, resolved, err := f.readSettings(types)
 	if err != nil {
 		return nil, err
 	}

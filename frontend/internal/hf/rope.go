@@ -62,8 +62,8 @@ var ropeTypes = map[string]func(p *ropeParameters, r *checkpoint.RoPE, c *checkp
 }
 
 // resolveRoPE returns the RoPE of the layers that see everything, and of those with a window.
-func (c *config) resolveRoPE(r *checkpoint.Config) (global, local *checkpoint.RoPE, err error) {
-	if c.ModelType == "gemma3_text" {
+func (c *Config) resolveRoPE(r *checkpoint.Config) (global, local *checkpoint.RoPE, err error) {
+	if c.kind.RoPEByLayer {
 		return c.resolveRoPEByLayer(r)
 	}
 	keys := c.Parameters
@@ -75,12 +75,12 @@ func (c *config) resolveRoPE(r *checkpoint.Config) (global, local *checkpoint.Ro
 }
 
 // resolveRoPEByLayer is for Gemma 3, where rope_scaling amends the global layers' parameters.
-func (c *config) resolveRoPEByLayer(r *checkpoint.Config) (global, local *checkpoint.RoPE, err error) {
+func (c *Config) resolveRoPEByLayer(r *checkpoint.Config) (global, local *checkpoint.RoPE, err error) {
 	byType := map[string]map[string]json.RawMessage{fullAttention: {}, slidingAttention: {}}
 	for name, text := range c.Parameters {
 		keys := byType[name]
 		if keys == nil {
-			return nil, nil, fmt.Errorf("rope_parameters has the key %q, and Gemma 3 has only %s and %s", name, fullAttention, slidingAttention)
+			return nil, nil, fmt.Errorf("rope_parameters has the key %q, and %s has only %s and %s", name, c.ModelType, fullAttention, slidingAttention)
 		}
 		if err := json.Unmarshal(text, &keys); err != nil {
 			return nil, nil, fmt.Errorf("rope_parameters: %w", explainJSON(err))
@@ -99,15 +99,13 @@ func (c *config) resolveRoPEByLayer(r *checkpoint.Config) (global, local *checkp
 	return global, local, err
 }
 
-func (c *config) makeRoPE(keys map[string]json.RawMessage, theta float64, config *checkpoint.Config) (*checkpoint.RoPE, error) {
+func (c *Config) makeRoPE(keys map[string]json.RawMessage, theta float64, config *checkpoint.Config) (*checkpoint.RoPE, error) {
 	p := &ropeParameters{Theta: theta, RotatedShare: cmp.Or(c.RotatedShare, 1)}
 	if err := decodeStrictly(keys, p); err != nil {
 		return nil, fmt.Errorf("rope_parameters or rope_scaling: %w", err)
 	}
 	name := cmp.Or(p.Type, p.OldType, "default")
-	if config.Family == checkpoint.Phi3 && (name == "su" || name == "yarn") { // its older names
-		name = "longrope"
-	}
+	name = cmp.Or(c.kind.RoPEAliases[name], name)
 	scale, ok := ropeTypes[name]
 	if !ok {
 		return nil, fmt.Errorf("rope_type %q in rope_parameters or rope_scaling is not supported; Seam knows %s", name, checkpoint.Known(ropeTypes))
@@ -115,7 +113,7 @@ func (c *config) makeRoPE(keys map[string]json.RawMessage, theta float64, config
 	if err := checkpoint.InRange("partial_rotary_factor", p.RotatedShare, 0, 1); err != nil {
 		return nil, err
 	}
-	if config.Family != checkpoint.Phi3 && p.RotatedShare != 1 {
+	if !c.kind.PartialRoPE && p.RotatedShare != 1 {
 		if p.RotatedShare = 1; name != "default" { // transformers ignores it, unless it fails
 			return nil, fmt.Errorf("partial_rotary_factor cannot go with the rope_type %q in %s: remove one", name, c.ModelType)
 		}

@@ -2,6 +2,7 @@ package hf
 
 import (
 	"bytes"
+	"cmp"
 	"fmt"
 	"maps"
 	"regexp"
@@ -32,10 +33,6 @@ var (
 		"attention.output.dense": "attn_output", "attention.output.LayerNorm": "attn_output_norm",
 		"intermediate.dense": "ffn_up", "output.dense": "ffn_down", "output.LayerNorm": "layer_output_norm",
 	}
-	gemmaModules = map[string]string{
-		"post_attention_layernorm": "post_attention_norm", "pre_feedforward_layernorm": "ffn_norm",
-		"post_feedforward_layernorm": "post_ffw_norm",
-	}
 	expertModules = map[string]string{
 		"gate_proj": "ffn_gate", "up_proj": "ffn_up", "down_proj": "ffn_down", "w1": "ffn_gate", "w3": "ffn_up", "w2": "ffn_down",
 	}
@@ -44,49 +41,45 @@ var (
 )
 
 var (
-	wrappers   = regexp.MustCompile(`^((model|language_model|bert|roberta)\.)*`)
+	wrappers   = regexp.MustCompile(`^((model|language_model|text_model|backbone|bert|roberta)\.)*`)
 	layerPath  = regexp.MustCompile(`^(?:layers|encoder\.layer)\.(\d+)\.(.*)$`)
-	expertPath = regexp.MustCompile(`^(?:mlp|block_sparse_moe)\.experts\.(\d+)\.(.*)$`)
-	// Buffers, heads for pre-training and the vision half of Gemma 3 have no part in the result.
-	unneeded = regexp.MustCompile(`(^|\.)(vision_tower|multi_modal_projector|pooler|cls|rotary_emb)\.|\.(position_ids|token_type_ids)$`)
+	expertPath = regexp.MustCompile(`^(?:mlp|block_sparse_moe|feed_forward|mixer)\.experts\.(\d+)\.(.*)$`)
+	// Buffers, heads for pre-training and the halves for pictures and sound have no part in the result.
+	unneeded = regexp.MustCompile(`(^|\.)(vision_tower|vision_model|visual|audio_tower|multi_modal_projector|connector|embed_vision|embed_audio|` +
+		`mtp|pooler|cls|rotary_emb)\.|(^|\.)(position_ids|token_type_ids|image_newline)$`)
 )
 
 // canonicalName returns the checkpoint's name for a tensor. An unknown one keeps its own, and
 // is refused when no architecture takes it.
-func canonicalName(name string, family checkpoint.Family) string {
+func (kind ModelType) canonicalName(name string) string {
 	module, parameter := wrappers.ReplaceAllString(name, ""), "weight" // stacked experts name no parameter
 	if dot := strings.LastIndex(module, "."); dot >= 0 && parameters[module[dot+1:]] != "" {
 		module, parameter = module[:dot], parameters[module[dot+1:]]
 	}
-	if outer, ok := outerModules[module]; ok {
-		return outer + "." + parameter
+	prefix, inner := "", cmp.Or(kind.Modules[module], outerModules[module])
+	if layer := layerPath.FindStringSubmatch(module); layer != nil {
+		prefix, inner = "blk."+layer[1]+".", cmp.Or(kind.Modules[layer[2]], layerModules[layer[2]])
+		if expert := expertPath.FindStringSubmatch(layer[2]); expert != nil && expertModules[expert[2]] != "" {
+			return prefix + expertModules[expert[2]] + "." + expert[1] + "." + parameter
+		}
 	}
-	layer := layerPath.FindStringSubmatch(module)
-	if layer == nil {
+	switch {
+	case inner == "":
 		return name
+	case strings.Contains(inner, "."):
+		return prefix + strings.TrimSuffix(inner, ".")
 	}
-	inner := layerModules[layer[2]]
-	if gemma, ok := gemmaModules[layer[2]]; ok && family == checkpoint.Gemma {
-		inner = gemma
-	} else if expert := expertPath.FindStringSubmatch(layer[2]); expert != nil && expertModules[expert[2]] != "" {
-		inner = expertModules[expert[2]] + "." + expert[1]
-	}
-	if inner == "" {
-		return name
-	}
-	return "blk." + layer[1] + "." + inner + "." + parameter
+	return prefix + inner + "." + parameter
 }
 
-// canonicalTensor returns a tensor with the meaning that it has in GGUF: Gemma stores the gains
-// of its norms less one.
-func canonicalTensor(name string, t *checkpoint.Tensor, family checkpoint.Family) *checkpoint.Tensor {
-	if family == checkpoint.Gemma && strings.HasSuffix(name, "norm.weight") {
-		return t.Plus(1)
+func (kind ModelType) canonicalTensor(name string, t *checkpoint.Tensor) *checkpoint.Tensor {
+	if kind.Tensor == nil {
+		return t
 	}
-	return t
+	return kind.Tensor(name, t)
 }
 
-func (f folder) readWeights(config *config, c *checkpoint.Checkpoint) error {
+func (f folder) readWeights(config *Config, c *checkpoint.Checkpoint) error {
 	found, err := f.openWeights()
 	if err != nil {
 		return err
@@ -101,7 +94,7 @@ func (f folder) readWeights(config *config, c *checkpoint.Checkpoint) error {
 		if err != nil {
 			return fmt.Errorf("%s: %w", f.dir, err)
 		}
-		key := canonicalName(name, family)
+		key := config.kind.canonicalName(name)
 		if strings.HasSuffix(key, ".bias") && !config.hasBias(key) {
 			return fmt.Errorf("%s has the tensor %s, for which its %s leaves no place (attention_bias, mlp_bias): transformers would drop it",
 				f.dir, name, configFile)
@@ -109,7 +102,7 @@ func (f folder) readWeights(config *config, c *checkpoint.Checkpoint) error {
 		if twin := c.Tensors[key]; twin != nil {
 			return fmt.Errorf("%s: the tensors %s and %s have the same role", f.dir, twin.Name, name)
 		}
-		c.Tensors[key], sources[key] = canonicalTensor(key, t, family), found[name]
+		c.Tensors[key], sources[key] = config.kind.canonicalTensor(key, t), found[name]
 	}
 	switch head := sources[checkpoint.Head]; {
 	case family == checkpoint.BERT:

@@ -14,7 +14,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/seam/seam/frontend/internal/gguf"
+	"github.com/seam/seam/frontend/internal/arch"
 )
 
 // reportedBytes is the size from which a download reports its progress.
@@ -82,7 +82,7 @@ func (t *transfer) vet() error {
 		if _, err := t.out.ReadAt(head, 0); err != nil {
 			return err
 		}
-		whole, err := gguf.CheckHead(head)
+		whole, err := arch.GGUF.CheckHead(head)
 		if t.unusable = err != nil; t.unusable {
 			return err
 		}

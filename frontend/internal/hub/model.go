@@ -15,8 +15,8 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/seam/seam/frontend/internal/arch"
 	"github.com/seam/seam/frontend/internal/gguf"
-	"github.com/seam/seam/frontend/internal/hf"
 	"github.com/seam/seam/internal/formats/modelfiles"
 	"github.com/seam/seam/internal/formats/usertext"
 	"github.com/seam/seam/internal/system/mapfile"
@@ -99,7 +99,7 @@ func (r *repository) fetchGGUF(ctx context.Context, file string) (string, error)
 	if err != nil {
 		return "", err
 	}
-	_, err = gguf.CheckHead(first.Data)
+	_, err = arch.GGUF.CheckHead(first.Data)
 	if err = errors.Join(err, first.Close()); err != nil {
 		return "", err
 	}
@@ -154,7 +154,7 @@ func (r *repository) fetchFolder(ctx context.Context, dir string) (bool, error) 
 		if err := r.fetchModules(ctx, dir); err != nil {
 			return false, err
 		}
-		r.unusable = hf.CheckConfig(r.snapshotPath(dir))
+		r.unusable = arch.HF.CheckConfig(r.snapshotPath(dir))
 	}
 	if found && r.unusable == nil {
 		// The weights come last, so that a snapshot that has them has everything.

@@ -1,33 +1,51 @@
-package gguf
+package arch_test
 
 import (
+	"encoding/binary"
+	"os"
+	"path/filepath"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/seam/seam/frontend/internal/arch"
 	"github.com/seam/seam/frontend/internal/checkpoint"
+	"github.com/seam/seam/frontend/internal/gguf"
 )
 
 // configOf reads the keys of a model that is too large for testdata. The expected values are
 // those of each model's config.json.
 func configOf(t *testing.T, architecture string, layers, width, heads, context float64, more map[string]float64) checkpoint.Config {
-	m := &metadata{values: map[string]value{}, asked: map[string]bool{}}
-	m.values["general.architecture"] = value{items: typeString, count: 1, data: append([]byte{byte(len(architecture)), 7: 0}, architecture...)}
+	const version, textType, floatType = uint32(3), uint32(8), uint32(12)
 	more["block_count"], more["embedding_length"], more["attention.head_count"], more["context_length"] = layers, width, heads, context
-	for name, x := range more {
-		settings{m, architecture + "."}.assume(name, x)
+	file := []byte(gguf.Magic)
+	put := func(items ...any) {
+		for _, item := range items {
+			if text, is := item.(string); is {
+				file = append(binary.LittleEndian.AppendUint64(file, uint64(len(text))), text...)
+			} else {
+				file, _ = binary.Append(file, binary.LittleEndian, item)
+			}
+		}
 	}
-	clear(m.asked)
-	c := &checkpoint.Checkpoint{}
-	readConfig(m, c, nil)
-	require.NoError(t, m.err)
+	put(version, uint64(1), uint64(len(more)+1), "general.architecture", textType, architecture)
+	for name, x := range more {
+		put(architecture+"."+name, floatType, x)
+	}
+	put("one.weight", uint32(1), uint64(1), uint32(0), uint64(0), [64]byte{})
+	path := filepath.Join(t.TempDir(), "model.gguf")
+	require.NoError(t, os.WriteFile(path, file, 0o600))
+	var files checkpoint.Files
+	defer files.Close()
+	c, err := arch.GGUF.Open(&files, path, gguf.Overrides{})
+	require.NoError(t, err)
 	return c.Config
 }
 
 func TestAPublishedShapeTellsItsWindow(t *testing.T) {
 	window := func(context, base float64) int {
-		keys := map[string]float64{"attention.head_count_kv": 8, "feed_forward_length": 14336, rmsEpsilon: 1e-5, "rope.freq_base": base}
+		keys := map[string]float64{"attention.head_count_kv": 8, "feed_forward_length": 14336, gguf.RMSEpsilon: 1e-5, "rope.freq_base": base}
 		c := configOf(t, "llama", 32, 4096, 32, context, keys)
 		assert.Zero(t, c.Limit)
 		return c.Layers[31].Window
