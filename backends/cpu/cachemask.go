@@ -1,7 +1,6 @@
 package cpu
 
 import (
-	"github.com/seam/seam/backends/cpu/internal/resident"
 	"github.com/seam/seam/backends/cpu/internal/vec"
 	"github.com/seam/seam/ir"
 	"github.com/seam/seam/ir/op"
@@ -34,14 +33,14 @@ func maskKernel[T byte | uint16 | uint32](o op.CacheMask, marks []T) Kernel {
 	hidden, seen := marks[0], marks[1]
 	return func(out, in []*ir.Tensor) error {
 		positions, all := ir.View[int32](in[0]), vec.As[T](out[0].Data)
-		resident.Fill(all, hidden)
+		vec.Fill(all, hidden)
 		start := op.FirstPosition(positions)
 		for row, own := range positions {
 			mask, first := all[row*(o.Slots+len(positions)):], op.CachedAttention{Window: o.Window}.FirstVisible(int(own))
 			for position := max(first, start-o.Slots); position < start && own >= 0; {
 				slot := position % o.Slots
 				count := min(start-position, o.Slots-slot)
-				resident.Fill(mask[slot:][:count], seen)
+				vec.Fill(mask[slot:][:count], seen)
 				position += count
 			}
 			for other, position := range positions {

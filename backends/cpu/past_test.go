@@ -121,7 +121,7 @@ var codes8 = ir.Type{DType: ir.U8, Quant: ir.PerTensor(0.03, 120)}
 
 func TestTheResidentPastIsWhatThePlainOpsGive(t *testing.T) {
 	for _, stored := range []ir.Type{codes8, {DType: ir.U16, Quant: ir.PerTensor(1e-4, 30000)}, {DType: ir.F16}, {DType: ir.F32}} {
-		for _, format := range []kv.Format{kv.F16, kv.I8, kv.I4} {
+		for _, format := range []kv.Format{kv.F16, kv.I8, kv.I4, kv.Codes} {
 			h, lengths := newHostSteps(t, format, 3), make([]int, 3)
 			h.tuned.ResidentRoom = 200
 			short, long := h.graph(40, stored), h.graph(100, stored)

@@ -10,7 +10,7 @@ import (
 // Head is one head's part of a page. It starts with the values, [PageSize][Dim], and has the keys
 // as [Dim][PageSize], so that both of attention's products run along vector lanes.
 //
-// The integer formats hold vectors that went through Rotate, as signed codes times fp16 scales. In
+// The integer formats hold signed codes times fp16 scales; I8 and I4, of vectors that went through Rotate. In
 // I4 the two matrices share their bytes, values in the low halves, and keys are stored less a centre.
 type Head struct {
 	Format Format
@@ -48,10 +48,13 @@ func (f Format) Fields(dim int) Fields {
 func (f Format) HeadBytes(dim int) int { return f.Fields(dim).End }
 
 // Quantized reports whether f holds integers.
-func (f Format) Quantized() bool { return f == I8 || f == I4 }
+func (f Format) Quantized() bool { return f.Rotated() || f == Codes }
+
+// Rotated reports whether f holds vectors that went through Rotate.
+func (f Format) Rotated() bool { return f == I8 || f == I4 }
 
 // ElementBytes returns the distance between neighbouring elements of the keys, or of the values.
-func (f Format) ElementBytes() int { return [...]int{F16: 2, I8: 1, I4: 1, F32: 4}[f] }
+func (f Format) ElementBytes() int { return [...]int{F16: 2, I8: 1, I4: 1, F32: 4, Codes: 1}[f] }
 
 // KeyGroup returns the number of a key's elements that share a scale.
 func (f Format) KeyGroup(dim int) int {
@@ -95,7 +98,7 @@ func (h Head) half(at int) float32 {
 	return float16.Frombits(binary.LittleEndian.Uint16(h.Data[at:])).Float32()
 }
 
-// Key reads a slot's key as the head holds it: rotated, if the format is quantized.
+// Key reads a slot's key as the head holds it: rotated, if the format is.
 func (h Head) Key(slot int, k []float32) {
 	if h.Format.Quantized() {
 		h.dequantizeKey(slot, k)
@@ -121,13 +124,22 @@ func (h Head) Value(slot int, v []float32) {
 func (h Head) Load(slot int, k, v []float32) {
 	h.Key(slot, k)
 	h.Value(slot, v)
-	h.restore(k)
-	h.restore(v)
+	h.turn(k)
+	h.turn(v)
 }
 
-// restore undoes the rotation of what Key or Value read.
-func (h Head) restore(x []float32) {
-	if h.Format.Quantized() {
+// turn applies the format's rotation, if it has one, or undoes it.
+func (h Head) turn(x []float32) {
+	if h.Format.Rotated() {
 		Rotate(x)
 	}
+}
+
+// Scale returns the scale at an offset that Fields gives.
+func (h Head) Scale(at int) float32 { return h.half(at) }
+
+// FitCodes stores at an offset the scale of Codes for a vector with those extremes, and returns it.
+func (h Head) FitCodes(at int, lowest, highest float32) float32 {
+	h.putHalf(at, max(highest/math.MaxInt8, lowest/math.MinInt8, 0))
+	return h.half(at)
 }

@@ -25,9 +25,12 @@ const (
 	I8
 	I4  // needs the page before it to be accurate, so a sequence should start with an I8 page
 	F32 // for yardsticks
+	// Codes is I8 without the rotation. Vectors that a device has rounded to 8 bits around zero come
+	// back from it as the same codes, where I8 would round them a second time.
+	Codes
 )
 
-var formatNames = [...]string{F16: "fp16", I8: "int8", I4: "int4", F32: "fp32"}
+var formatNames = [...]string{F16: "fp16", I8: "int8", I4: "int4", F32: "fp32", Codes: "codes"}
 
 func (f Format) String() string {
 	if int(f) >= len(formatNames) {

@@ -102,3 +102,18 @@ func TestAForkedSequenceGoesItsOwnWay(t *testing.T) {
 	assert.True(t, c.Rewind(2, 1))
 	assert.False(t, c.Rewind(0, 1))
 }
+
+func TestCodesGiveADevicesCodesBack(t *testing.T) {
+	const step = 0.0371
+	c, k, v := newCache(Spec{Layers: []Geometry{{1, 256}}}, Codes), make([]float32, 256), make([]float32, 256)
+	for peak := 1; peak <= 128; peak++ {
+		var given []float32
+		for code := -128; code < 128; code++ {
+			given = append(given, step*float32(min(max(code, -peak), peak)))
+		}
+		c.Store(0, 0, 0, given, given)
+		c.Load(0, 0, 0, k, v)
+		require.InDeltaSlice(t, given, k, 0.499*step, "up to %d", peak)
+		require.Equal(t, k, v)
+	}
+}

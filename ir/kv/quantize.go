@@ -43,14 +43,14 @@ func (h Head) quantize(slot int, k, v []float32) {
 	var room [usualDim]float32
 	at, group := h.Format.Fields(h.Dim), h.Format.KeyGroup(h.Dim)
 	x := append(room[:0], v...)
-	Rotate(x)
+	h.turn(x)
 	h.round(x, at.ValueScales+2*slot)
 	for d, code := range x {
 		h.putCode(slot*h.Dim+d, code, 0)
 	}
 
 	copy(x, k)
-	Rotate(x)
+	h.turn(x)
 	if h.Format == I4 {
 		for d := range x {
 			x[d] -= h.half(at.Centre + 2*d)
@@ -86,7 +86,11 @@ func (h Head) round(x []float32, scaleAt int) {
 		}
 		top, scale = 7, bestScale(x, highest)
 	}
-	h.putHalf(scaleAt, scale)
+	if h.Format == Codes {
+		h.FitCodes(scaleAt, lowest, highest)
+	} else {
+		h.putHalf(scaleAt, scale)
+	}
 	if scale = h.half(scaleAt); scale == 0 {
 		clear(x)
 		return
@@ -165,8 +169,8 @@ func (h Head) predictCentre(before Head) {
 			}
 		}
 	}
-	before.restore(early)
-	before.restore(late)
+	before.turn(early)
+	before.turn(late)
 	square := func(v float32) float32 { return v * v }
 	for a := range h.Dim {
 		b := (a + h.Dim/2) % h.Dim

@@ -14,6 +14,8 @@ type Language struct {
 	CacheType    CacheType
 	Context      int // the most positions that a sequence can hold
 	Chunk        int // the most rows in a step
+
+	keepsCodes bool // an int8 cache is in kv.Codes
 }
 
 // The inputs of a language model's step, all I32 vectors, in order. The first three have an
@@ -50,6 +52,9 @@ func (t CacheType) Format() kv.Format { return pageFormats[t] }
 // holds the attention sink, and an int4 page centres its keys on the page before it.
 func (l *Language) PageFormat(index int) kv.Format {
 	format := l.CacheType.Format()
+	if format == kv.I8 && l.keepsCodes {
+		return kv.Codes
+	}
 	if format == kv.I4 && (index == 0 || l.CacheType == CacheMixed && index*kv.PageSize*10 < l.Context) {
 		return kv.I8
 	}

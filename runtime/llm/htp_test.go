@@ -13,6 +13,7 @@ import (
 	"github.com/seam/seam/internal/testkit/modeltest"
 	"github.com/seam/seam/ir"
 	"github.com/seam/seam/ir/device"
+	"github.com/seam/seam/ir/kv"
 	"github.com/seam/seam/ir/model"
 	"github.com/seam/seam/ir/op"
 	"github.com/seam/seam/runtime/engine"
@@ -80,12 +81,15 @@ func TestAnswersDoNotDependOnHowTheirPastWasKept(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			source := windowed(t, o)
 			require.Equal(t, []bool{true, true, false}, source.RingedCache().Windowed)
+			require.Equal(t, name == "htp", source.RuntimeLanguage().PageFormat(0) == kv.Codes)
 			var want []result
 			var texts prophet
 			for _, request := range requests {
 				want = append(want, generate(t, start(t, source, engine.Options{}, llm.Options{}), request))
 				texts = append(texts, slices.Concat(request.Tokens, want[len(want)-1].tokens))
 			}
+			o.Language.Ladder = []int{64, 128} // each answer outgrows one
+			source = windowed(t, o)
 			same := func(how string, m *llm.Model, rounding float64) llm.Stats {
 				for i, r := range together(t, m, requests) {
 					require.Equal(t, want[i].tokens, r.tokens, "request %d %s", i, how)
@@ -100,7 +104,7 @@ func TestAnswersDoNotDependOnHowTheirPastWasKept(t *testing.T) {
 			assert.EqualValues(t, 32+96+96, same("with its prefix reused", m, 0).CachedTokens-before)
 
 			// Guesses are summed in another order than the past, which a 16-bit result can show.
-			rounding := map[string]float64{"htp": 0.1}[name]
+			rounding := map[string]float64{"htp": 0.05}[name]
 			var file bytes.Buffer
 			require.NoError(t, m.SaveCache(&file))
 			m = start(t, source, engine.Options{}, llm.Options{Drafter: texts})

@@ -52,8 +52,7 @@ func (s *Session) Stepper(task model.Task) (stepper *Stepper, err error) {
 }
 
 func (s *Session) newStepper(variants []*variant) (*Stepper, error) {
-	language := *s.model.Language
-	if err := language.Check(); err != nil {
+	if err := s.model.Language.Check(); err != nil {
 		return nil, err
 	}
 	var steps []*step
@@ -67,8 +66,8 @@ func (s *Session) newStepper(variants []*variant) (*Stepper, error) {
 		}
 	}
 	slices.SortStableFunc(steps, func(a, b *step) int { return cmp.Or(cmp.Compare(a.limit, b.limit), cmp.Compare(a.rows, b.rows)) })
-	language.Cache = s.model.RingedCache()
-	stepper, last := &Stepper{session: s, language: &language, steps: steps}, int32(language.Context-1)
+	language := s.model.RuntimeLanguage()
+	stepper, last := &Stepper{session: s, language: language, steps: steps}, int32(language.Context-1)
 	if e := stepper.stepFor(Row{Position: last}); e == nil || e.decode {
 		return nil, errors.New("the language model has no prefill entry; compile it again")
 	}

@@ -6,7 +6,6 @@
 package paged
 
 import (
-	"encoding/binary"
 	"math"
 	"slices"
 
@@ -99,15 +98,13 @@ func (a *Attention) Store(s Step) {
 	if len(s.Positions) >= kv.PageSize {
 		a.pool.Run(s.KVHeads, a.storeFn)
 	} else { // too little to wake the workers for
-		for head := range s.KVHeads {
-			a.store(0, head)
-		}
+		a.storeHeads(a.workers[0], 0, s.KVHeads)
 	}
 	a.Step = Step{}
 }
 
 func (a *Attention) begin(s Step) {
-	a.Step, a.group, a.inRing = s, s.Heads/s.KVHeads, s.Cache.Spec.InRing(s.Layer)
+	a.Step, a.group, a.inRing, a.storeLate = s, s.Heads/s.KVHeads, s.Cache.Spec.InRing(s.Layer), false
 	for f := range kv.Format(formats) {
 		a.fields[f], a.layerAt[f] = f.Fields(s.HeadDim), s.Cache.Spec.LayerAt(f, s.Layer)
 	}
@@ -122,38 +119,6 @@ func (a *Attention) begin(s Step) {
 func (a *Attention) head(page *kv.Page, head int) []byte {
 	size := a.fields[page.Format].End
 	return page.Part(a.inRing)[a.layerAt[page.Format]+head*size:][:size]
-}
-
-func (a *Attention) store(worker, head int) {
-	dim, s := a.HeadDim, a.workers[worker]
-	for row, position := range a.Positions {
-		if position < 0 {
-			continue
-		}
-		sequence, at := int(a.Sequences[row]), (row*a.KVHeads+head)*dim
-		k, v := a.K[at:at+dim], a.V[at:at+dim]
-		page, slot := a.Cache.Tables[sequence][position/kv.PageSize], int(position%kv.PageSize)
-		if page.Format != kv.F16 {
-			a.Cache.StoreHead(a.Layer, head, sequence, int(position), k, v)
-			continue
-		}
-		data, key := a.head(page, head), vec.As[uint16](s.sums)[:dim]
-		if len(a.Positions) == 1 {
-			a.fetch(data) // the key touches every line, and attention reads the rest next
-		}
-		a.narrow(data[2*slot*dim:], v, s)
-		a.narrow(vec.As[byte](key), k, s)
-		keys := data[a.fields[kv.F16].Keys+2*slot:]
-		for d, half := range key {
-			binary.LittleEndian.PutUint16(keys[2*kv.PageSize*d:], half)
-		}
-	}
-}
-
-func (a *Attention) narrow(dst []byte, x []float32, s *scratch) {
-	clipped := s.spare[:len(x)]
-	a.vec.Apply(vec.Activation{Function: vec.Clip, Alpha: -kv.MaxHalf, Beta: kv.MaxHalf}, clipped, x)
-	a.vec.Narrow(vec.Encoding{Kind: vec.F16}, dst, clipped, vec.Run(len(x)))
 }
 
 // planTiles cuts each run of consecutive positions into tiles, and zeroes the rows of padding.

@@ -72,7 +72,7 @@ var (
 		{Layer: 1, Heads: 5, KVHeads: 1, HeadDim: 80, Scale: 0.1, Window: 20},
 		{Layer: 1, Heads: 4, KVHeads: 1, HeadDim: 256, Scale: 0.1, Window: 34},
 	}
-	mixtures = [][]kv.Format{{kv.F16}, {kv.I8}, {kv.I4}, {kv.F32}, {kv.I8, kv.I4, kv.I4, kv.F16, kv.F32}}
+	mixtures = [][]kv.Format{{kv.F16}, {kv.I8}, {kv.I4}, {kv.F32}, {kv.Codes}, {kv.I8, kv.I4, kv.I4, kv.F16, kv.F32}}
 )
 
 func TestStepsMatchThePlainEvaluationInAnyBatch(t *testing.T) {

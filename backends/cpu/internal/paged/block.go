@@ -5,13 +5,14 @@ import (
 	"github.com/seam/seam/ir/kv"
 )
 
-// scratch is one worker's memory. Quantized pages are rotated, so the queries that meet them and the
+// scratch is one worker's memory. Some pages are rotated, so the queries that meet them and the
 // sums that come from them are kept apart.
 type scratch struct {
 	queries, rotatedQueries []float32
 	sums, rotatedSums       []float32
 	scores                  []float32
-	spare                   []float32
+	spare, clipped          []float32
+	halves                  [2][]uint16
 	softmax                 [tileQueries]softmax
 	visits                  [blockPositions / kv.PageSize]visit
 	call                    call
@@ -34,7 +35,7 @@ func (a *Attention) attendBlock(s *scratch, t tile, head, block int) bool {
 	if from >= to {
 		return false
 	}
-	visits, quantized := a.listVisits(s, a.Cache.Tables[t.sequence], head, from, to)
+	visits, anyRotated := a.listVisits(s, a.Cache.Tables[t.sequence], head, from, to)
 	dim, origin := a.HeadDim, from/kv.PageSize*kv.PageSize // the position of the first score
 	scale := a.Scale
 	if a.Softcap > 0 {
@@ -44,7 +45,7 @@ func (a *Attention) attendBlock(s *scratch, t tile, head, block int) bool {
 		index, _, _ := a.locate(t.first+q, head)
 		a.vec.Scale(row(s.queries, q), a.Q[index*dim:][:dim], scale)
 		clear(row(s.sums, q)[:dim])
-		if quantized {
+		if anyRotated {
 			copy(row(s.rotatedQueries, q), row(s.queries, q)[:dim])
 			kv.Rotate(row(s.rotatedQueries, q)[:dim])
 			clear(row(s.rotatedSums, q)[:dim])
@@ -62,7 +63,7 @@ func (a *Attention) attendBlock(s *scratch, t tile, head, block int) bool {
 	}
 	a.callKernels(&a.weigh, s, visits, t.count, from-origin)
 
-	for q := 0; quantized && q < t.count; q++ {
+	for q := 0; anyRotated && q < t.count; q++ {
 		sums, rotated := row(s.sums, q)[:dim], row(s.rotatedSums, q)[:dim]
 		kv.Rotate(rotated)
 		a.vec.Combine(vec.Add, sums, sums, rotated)
@@ -70,8 +71,8 @@ func (a *Attention) attendBlock(s *scratch, t tile, head, block int) bool {
 	return true
 }
 
-// listVisits describes the pages that hold some positions, and reports whether any is quantized.
-func (a *Attention) listVisits(s *scratch, table []*kv.Page, head, from, to int) (visits []visit, quantized bool) {
+// listVisits describes the pages that hold some positions, and reports whether any is rotated.
+func (a *Attention) listVisits(s *scratch, table []*kv.Page, head, from, to int) (visits []visit, rotated bool) {
 	visits = s.visits[:0]
 	for position := from; position < to; {
 		page, slot := table[position/kv.PageSize], position%kv.PageSize
@@ -79,7 +80,7 @@ func (a *Attention) listVisits(s *scratch, table []*kv.Page, head, from, to int)
 		v := visit{head: &data[0], next: &data[0], slots: min(kv.PageSize-slot, to-position), format: format}
 		v.values = &data[slot*a.HeadDim*format.ElementBytes()]
 		if format.Quantized() {
-			v.valueScales, quantized = &data[a.fields[format].ValueScales+2*slot], true
+			v.valueScales, rotated = &data[a.fields[format].ValueScales+2*slot], rotated || format.Rotated()
 		}
 		if len(visits) > 0 {
 			visits[len(visits)-1].next = v.head
@@ -88,7 +89,7 @@ func (a *Attention) listVisits(s *scratch, table []*kv.Page, head, from, to int)
 		}
 		visits, position = append(visits, v), position+v.slots
 	}
-	return visits, quantized
+	return visits, rotated
 }
 
 // callKernels calls one of the kernels for each run of pages that have the same format.
@@ -106,8 +107,10 @@ func (a *Attention) callKernels(table *[formats][tileQueries]func(*call), s *scr
 			dim: a.HeadDim, rowBytes: a.HeadDim * format.ElementBytes(),
 			keysAt: at.Keys, keyScalesAt: at.KeyScales, centreAt: at.Centre,
 		}
-		if format.Quantized() {
+		if format.Rotated() {
 			s.call.queries, s.call.sums = &s.rotatedQueries[0], &s.rotatedSums[0]
+		} else if format == kv.Codes {
+			format = kv.I8 // the kernels know nothing of rotation
 		}
 		table[format][queries-1](&s.call)
 		first = end

@@ -19,7 +19,7 @@ const (
 	// the vectors that are read from its last value on.
 	MinDim, MaxDim = 2, blockPositions
 
-	formats = int(kv.F32) + 1
+	formats = int(kv.Codes) + 1
 )
 
 // kernels are the functions of one level, by format and number of queries less one.

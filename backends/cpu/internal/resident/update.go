@@ -112,19 +112,11 @@ func (k *Keeper) update(b *Block, spec kv.Spec, table []*kv.Page, start int) {
 func (k *Keeper) copyLayer(worker, index int) {
 	l, c := &k.block.form.layers[index], &k.copiers[worker]
 	keys, values := k.block.Tensors(index)
-	keyBytes, valueBytes := len(keys)/l.Heads, len(values)/l.Heads
 	for _, r := range k.runs[l.ring] {
-		var heads []byte
-		if r.page != nil {
-			heads = k.spec.Layer(r.page, l.Layer)
-		}
-		for head, size := 0, len(heads)/l.Heads; head < l.Heads; head++ {
-			to := slots{l, keys[head*keyBytes+r.slot*l.keys.size():], values[head*valueBytes+r.slot*l.Dim*l.values.size():], r.count}
-			if r.page == nil {
-				to.clear()
-			} else {
-				c.copy(to, kv.Head{Format: r.page.Format, Dim: l.Dim, Data: heads[head*size:][:size]}, r.first)
-			}
+		if r.page == nil {
+			l.clear(keys, values, r)
+		} else {
+			c.copy(l, keys, values, k.spec.Layer(r.page, l.Layer), r)
 		}
 	}
 }

@@ -3,11 +3,25 @@ package model
 import (
 	"cmp"
 	"math"
+	"slices"
 
 	"github.com/seam/seam/ir"
 	"github.com/seam/seam/ir/kv"
 	"github.com/seam/seam/ir/op"
 )
+
+// RuntimeLanguage returns Language as a runtime keeps its cache: with rings, and with the device's own
+// codes as its int8, if generated tokens read a past of 8 bits.
+func (m *Model) RuntimeLanguage() *Language {
+	l := *m.Language
+	l.Cache = m.RingedCache()
+	l.keepsCodes = slices.ContainsFunc(m.Entries, func(e *Entry) bool {
+		return e.Decode && slices.ContainsFunc(e.Graph.Nodes, func(n *ir.Node) bool {
+			return ir.Is[op.StepAttention](n) && n.In[3].DType.Size() == 1
+		})
+	})
+	return &l
+}
 
 // RingedCache returns Language.Cache as a runtime keeps it: the layers that every graph reads through a
 // window, well short of the context, share a ring of the largest such size.

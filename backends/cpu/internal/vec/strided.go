@@ -1,0 +1,29 @@
+package vec
+
+// Scatter writes x's elements a stride apart.
+func Scatter[T Number](dst, x []T, stride int) {
+	at := 0
+	for _, element := range x {
+		dst[at] = element
+		at += stride
+	}
+}
+
+// Gather fills dst with elements of x that lie a stride apart.
+func Gather[T Number](dst, x []T, stride int) {
+	at := 0
+	for i := range dst {
+		dst[i] = x[at]
+		at += stride
+	}
+}
+
+// Fill sets every element, at the speed of a copy.
+func Fill[T Number](dst []T, x T) {
+	if len(dst) > 0 {
+		dst[0] = x
+	}
+	for done := 1; done < len(dst); done *= 2 {
+		copy(dst[done:], dst[:done])
+	}
+}
