@@ -102,17 +102,24 @@ func NewGovernor(o Options) (*Governor, error) {
 	return g, nil
 }
 
+// Refresh makes the next step read the sensors, however lately they were read.
+func (g *Governor) Refresh() {
+	g.mutex.Lock()
+	defer g.mutex.Unlock()
+	g.readAt = time.Time{}
+}
+
 // read returns a recent reading. The caller holds the mutex.
 func (g *Governor) read() Reading {
 	if time.Since(g.readAt) >= sensorInterval {
 		g.reading, g.readAt = g.options.Sensors.Read(), time.Now()
 	}
 	switch r := g.reading; {
-	case !r.HasBattery && !r.HasSkin:
+	case r.empty():
 		g.missing.Do(func() {
 			g.options.Notice("the power governor is off: there is no battery and no skin thermometer to read")
 		})
-	case !r.HasSkin:
+	case !r.HasSkin && !r.HasStatus:
 		g.missing.Do(func() {
 			g.options.Notice("the power governor follows the battery only: there is no skin thermometer to read")
 		})
@@ -145,11 +152,15 @@ func (g *Governor) decide() (Mode, time.Duration) {
 	room := t.LimitC - max(r.SkinC, t.After(r.SkinC, t.FullWatts, sensorInterval+g.longest))
 	g.cooling = r.HasSkin && (room < coolMargin || (g.cooling && room < burstMargin))
 	switch {
-	case !r.HasSkin || room >= restMargin:
+	case (!r.HasSkin || room >= restMargin) && r.Status < StatusCritical:
 		g.rest = rest{}
 	case !g.rest.helps(r.SkinC):
 		g.futile.Do(func() {
-			g.options.Notice(fmt.Sprintf("the device stays at %.0f °C while the model rests, so work goes on at the low clock", r.SkinC))
+			heat := "critically hot"
+			if r.HasSkin {
+				heat = fmt.Sprintf("at %.0f °C", r.SkinC)
+			}
+			g.options.Notice("the device stays " + heat + " while the model rests, so work goes on at the low clock")
 		})
 	default:
 		g.longest -= g.longest / 64 // or one very long step could bar all others
@@ -158,12 +169,12 @@ func (g *Governor) decide() (Mode, time.Duration) {
 	}
 	mode := Full
 	switch onBattery := r.HasBattery && !r.Plugged; {
-	case g.cooling || (onBattery && r.Battery < lowBelow):
+	case g.cooling || r.Status >= StatusSevere || (onBattery && r.Battery < lowBelow):
 		mode = Low
-	case onBattery && r.Battery <= fullAbove:
+	case r.Status == StatusModerate || (onBattery && r.Battery <= fullAbove):
 		mode = Sustained
 	}
-	if g.options.Clock != nil && mode != g.clockAt && (r.HasBattery || r.HasSkin || g.clockAt != "") {
+	if g.options.Clock != nil && mode != g.clockAt && (!r.empty() || g.clockAt != "") {
 		g.options.Clock.SetPerformanceMode(string(mode))
 		g.clockAt = mode
 	}
@@ -201,7 +212,7 @@ func (g *Governor) hasSpare() bool {
 	g.mutex.Lock()
 	defer g.mutex.Unlock()
 	r := g.read()
-	return (!r.HasBattery || r.Plugged || r.Battery > fullAbove) && (!r.HasSkin || r.SkinC < g.options.Thermal.LimitC-spareMargin)
+	return r.Status == StatusNone && (!r.HasBattery || r.Plugged || r.Battery > fullAbove) && (!r.HasSkin || r.SkinC < g.options.Thermal.LimitC-spareMargin)
 }
 
 func sleep(ctx context.Context, d time.Duration) error {

@@ -124,6 +124,27 @@ func TestTheBatterySetsTheSpeed(t *testing.T) {
 	}
 }
 
+type fixedReading Reading
+
+func (r *fixedReading) Read() Reading { return Reading(*r) }
+
+func TestTheThermalStatusSetsTheSpeed(t *testing.T) {
+	for status, want := range map[Status]time.Duration{
+		StatusLight: 10 * time.Second, StatusModerate: 15600 * time.Millisecond, StatusSevere: 20 * time.Second, StatusCritical: 20*time.Second + restPatience,
+	} {
+		synctest.Test(t, func(t *testing.T) {
+			g, err := NewGovernor(Options{Sensors: &fixedReading{HasStatus: true, Status: status}})
+			require.NoError(t, err)
+			start := time.Now()
+			for range 100 {
+				require.NoError(t, g.do(t.Context(), false, func() error { return sleep(t.Context(), 100*time.Millisecond) }))
+			}
+			assert.InEpsilon(t, want, time.Since(start), 0.02, "status %d", status)
+			assert.False(t, g.hasSpare())
+		})
+	}
+}
+
 func TestBackgroundWorkWaitsForCoolAndCharge(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		p := newPhone(DefaultThermal(), 0.4)

@@ -17,7 +17,26 @@ type Reading struct {
 	Plugged    bool
 	HasSkin    bool
 	SkinC      float64
+	HasStatus  bool
+	Status     Status
 }
+
+func (r Reading) empty() bool { return !r.HasBattery && !r.HasSkin && !r.HasStatus }
+
+// Status is the system's own verdict on its heat. The values are those of Android's
+// PowerManager.getCurrentThermalStatus, since an app there cannot read a thermometer.
+type Status int
+
+// The statuses, and what the governor makes of each.
+const (
+	StatusNone     Status = iota
+	StatusLight           // background work waits
+	StatusModerate        // a sustainable speed
+	StatusSevere          // the low clock
+	StatusCritical        // work rests, as it does at the two that follow
+	StatusEmergency
+	StatusShutdown
+)
 
 // Sensors read a device. An app that has the platform's own API can supply them.
 type Sensors interface{ Read() Reading }
