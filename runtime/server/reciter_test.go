@@ -35,7 +35,7 @@ func newReciter(t *testing.T, markers model.TokenKind, template string, recommen
 	}
 	data.Vocabulary.Add("<|im_end|>", model.ControlToken)
 	data.Vocabulary.Add("<|im_start|>", model.ControlToken)
-	for _, marker := range []string{"<think>", "</think>", callOpening, callClosing, "[TOOL_CALLS]", "[ARGS]"} {
+	for _, marker := range []string{"<think>", "</think>", "<tool_call>", "</tool_call>", "[TOOL_CALLS]", "[ARGS]"} {
 		if markers != model.NormalToken {
 			data.Vocabulary.Add(marker, markers)
 		}

@@ -5,14 +5,11 @@ import (
 	"encoding/json"
 	"fmt"
 	"slices"
-	"strings"
 
 	"github.com/seam/seam/runtime/llm"
 )
 
 const maxTools = 128
-
-const callOpening, callClosing = "<tool_call>", "</tool_call>"
 
 type tool struct {
 	Type     string `json:"type"`
@@ -122,9 +119,7 @@ func (s *Server) offerTools(j *job, r *chatRequest) error {
 			j.request.Stop = nil // a call has its own end
 		}
 	}
-	if !s.model.TemplateUsesTools() {
-		prompt.Messages, prompt.Tools = toolsAsText(prompt.Messages, prompt.Tools), nil
-	}
+	*prompt = s.model.ShowTools(*prompt)
 	return nil
 }
 
@@ -150,40 +145,4 @@ func quote(text string) []byte {
 
 func isObject(data json.RawMessage) bool {
 	return json.Valid(data) && bytes.TrimSpace(data)[0] == '{'
-}
-
-// toolsAsText writes tools, calls and results as plain turns, for a template that knows none of them.
-func toolsAsText(messages []llm.Message, tools []json.RawMessage) (plain []llm.Message) {
-	for i := 0; i < len(messages); i++ {
-		m := messages[i]
-		var text strings.Builder
-		if m.Role == "tool" {
-			// Results that follow each other share a turn, since many templates demand that roles alternate.
-			for ; i+1 < len(messages) && messages[i+1].Role == "tool"; i++ {
-				fmt.Fprintf(&text, "<tool_response>%s</tool_response>\n", messages[i].Content)
-			}
-			fmt.Fprintf(&text, "<tool_response>%s</tool_response>", messages[i].Content)
-			m.Role, m.Content = "user", ""
-		}
-		for _, call := range m.ToolCalls {
-			fmt.Fprintf(&text, `%s{"name": %s, "arguments": %s}%s`, callOpening, quote(call.Name), call.Arguments, callClosing)
-		}
-		m.Content, m.ToolCalls = m.Content+text.String(), nil
-		plain = append(plain, m)
-	}
-	if len(tools) > 0 {
-		// Some templates take no system turn, so this goes in whichever turn is first.
-		plain[0].Content = describeTools(tools) + plain[0].Content
-	}
-	return plain
-}
-
-func describeTools(tools []json.RawMessage) string {
-	text := bytes.NewBufferString("You can call these functions:\n")
-	for _, t := range tools {
-		_ = json.Compact(text, t) // parsed already
-		text.WriteByte('\n')
-	}
-	fmt.Fprintf(text, `To call one, answer %s{"name": NAME, "arguments": {...}}%s`+"\n\n", callOpening, callClosing)
-	return text.String()
 }

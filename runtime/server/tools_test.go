@@ -9,7 +9,6 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/seam/seam/ir/model"
-	"github.com/seam/seam/runtime/llm"
 )
 
 const (
@@ -49,7 +48,7 @@ func TestATemplateMayOpenTheReasoning(t *testing.T) {
 
 func TestACallThatIsCutLeavesNoDebris(t *testing.T) {
 	r := newReciter(t, model.ControlToken, chatML)
-	for _, call := range []string{strings.TrimSuffix(read, callClosing), `[TOOL_CALLS]read[ARGS]{"n": 1}`} {
+	for _, call := range []string{strings.TrimSuffix(read, "</tool_call>"), `[TOOL_CALLS]read[ARGS]{"n": 1}`} {
 		for limit := 1; limit < len(r.tokens("A"+call)); limit++ {
 			assert.Equal(t, heard{"", "A", "", "length"}, r.hear("A"+call, withTools(false, fmt.Sprint(`, "max_tokens": `, limit))))
 		}
@@ -116,14 +115,4 @@ func TestAnyHistoryThatTheAPITakesIsShownToTheModel(t *testing.T) {
 		require.Equal(t, "Yes.", r.hear("Yes.", history).content)
 		assert.Regexp(t, `(?s)I will not\..*Nor that\..*\{half.*Bad JSON`, r.prompt())
 	}
-}
-
-func TestCallsAndResultsAreSpeltOutForAPlainTemplate(t *testing.T) {
-	assert.Equal(t, []llm.Message{
-		{Role: "assistant", Content: `<tool_call>{"name": "f", "arguments": {}}</tool_call>`},
-		{Role: "user", Content: "<tool_response>1</tool_response>\n<tool_response>2</tool_response>"},
-	}, toolsAsText([]llm.Message{
-		{Role: "assistant", ToolCalls: []llm.ToolCall{{Name: "f", Arguments: []byte("{}")}}},
-		{Role: "tool", Content: "1"}, {Role: "tool", Content: "2"},
-	}, nil))
 }
