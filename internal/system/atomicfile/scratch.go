@@ -4,7 +4,10 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"runtime"
 	"sync"
+
+	"github.com/seam/seam/internal/system/environment"
 )
 
 // unfinished holds the temporary files and folders in use, for Abandon.
@@ -15,6 +18,9 @@ func InScratch(work func(dir string) error) error { return InScratchUnder("", wo
 
 // InScratchUnder is InScratch in parent, or if that is empty in the system's temporary folder.
 func InScratchUnder(parent string, work func(dir string) error) error {
+	if parent == "" && environment.Ignored() && runtime.GOOS != "windows" && runtime.GOOS != "android" {
+		parent = "/tmp"
+	}
 	dir, err := os.MkdirTemp(parent, "seam-")
 	if err != nil && parent != "" {
 		return fmt.Errorf("%w: name a cache folder that can be written", err)

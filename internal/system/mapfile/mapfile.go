@@ -31,7 +31,8 @@ type File struct {
 
 // Open maps a model's file. Its errors name the path, the cause and the remedy: an empty
 // file and a Git LFS pointer are refused here, since no format allows them.
-func Open(path string) (*File, error) {
+func Open(path string) (_ *File, err error) {
+	defer asOpenError(&err)
 	info, err := os.Stat(path)
 	switch {
 	case errors.Is(err, fs.ErrNotExist):
@@ -52,7 +53,8 @@ func Open(path string) (*File, error) {
 
 // OpenDescriptor maps length bytes at an offset of an open file, or with a length of 0 all that
 // follow. The descriptor, which on Windows is a handle, stays the caller's.
-func OpenDescriptor(fd uintptr, offset, length int64) (*File, error) {
+func OpenDescriptor(fd uintptr, offset, length int64) (_ *File, err error) {
+	defer asOpenError(&err)
 	name := fmt.Sprint("descriptor ", int(fd))
 	own, err := duplicate(fd)
 	if err != nil {
@@ -109,6 +111,17 @@ func (f *File) Close() error {
 		return nil
 	}
 	return errors.Join(unmap(pages), f.file.Close())
+}
+
+// OpenError is the type of every error of Open and OpenDescriptor.
+type OpenError struct{ error }
+
+func (e OpenError) Unwrap() error { return e.error }
+
+func asOpenError(err *error) {
+	if *err != nil {
+		*err = OpenError{*err}
+	}
 }
 
 // missingError is a path that does not exist.

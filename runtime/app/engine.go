@@ -1,0 +1,220 @@
+package app
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"slices"
+	"sync"
+
+	"github.com/seam/seam/backends/qnn/provider"
+	"github.com/seam/seam/internal/system/machine"
+	"github.com/seam/seam/ir/device"
+	"github.com/seam/seam/ir/model"
+	"github.com/seam/seam/ir/option"
+	"github.com/seam/seam/ir/plan"
+	"github.com/seam/seam/ir/target"
+	"github.com/seam/seam/partition/soc"
+	"github.com/seam/seam/runtime/engine"
+	"github.com/seam/seam/runtime/power"
+	"github.com/seam/seam/runtime/session"
+)
+
+// Engine is what runs a model's HTP regions. Its other regions always run on the CPU.
+type Engine uint
+
+// The engines. NPU and Emulator fail rather than fall back. They compile a region that has no context
+// for the SoC, which is slow; Auto never does.
+const (
+	// Auto is NPU on a Snapdragon where Qualcomm's runtime loads the prepared contexts, and else CPU.
+	Auto Engine = iota
+	// CPU is the command's native engine.
+	CPU
+	// NPU is the command's qnn engine on a Snapdragon.
+	NPU
+	// Emulator is the command's qnn engine on x86. It is for checking results, and is slow.
+	Emulator
+)
+
+func (e Engine) String() string { return [...]string{"auto", "cpu", "npu", "emulator"}[e] }
+
+// A host is the machine, as far as the choice of an engine goes.
+type host struct {
+	// emulated says that Qualcomm's runtime has an emulator here, and no NPU.
+	emulated bool
+	chip     func() string
+	offload  func(*model.Model, provider.Options) (offloader, error)
+}
+
+type offloader interface {
+	device.Executor
+	power.Clock
+}
+
+func thisHost(o Options) host {
+	return host{
+		emulated: provider.Emulated,
+		chip: func() string {
+			if o.SoC != "" || provider.Emulated {
+				return o.SoC
+			}
+			return machine.This().Chip
+		},
+		offload: func(m *model.Model, o provider.Options) (offloader, error) { return provider.New(m, o) },
+	}
+}
+
+// startBest starts the engine that was asked for, and says why.
+func (m *Model) startBest(h host) error {
+	asked := m.options.Engine
+	if asked == CPU {
+		m.chosen, m.reason = CPU, "the CPU was asked for"
+		return m.start(nil)
+	}
+	err := m.startOffloaded(h)
+	switch {
+	case err == nil:
+		return nil
+	case asked != Auto:
+		return Errorf(NoEngine, "the %s cannot run this model: %w", map[Engine]string{NPU: "NPU", Emulator: "emulator"}[asked], err)
+	}
+	m.chosen, m.reason = CPU, option.Flags(err.Error())
+	if err = m.start(nil); err != nil && m.offloads() {
+		return fmt.Errorf("%w (the NPU is not used: %s)", err, m.reason)
+	}
+	return err
+}
+
+func (m *Model) offloads() bool {
+	return slices.ContainsFunc(m.source.Entries, func(e *model.Entry) bool {
+		return slices.ContainsFunc(e.Plan.Regions, func(r plan.Region) bool { return r.Device == plan.HTP })
+	})
+}
+
+func (m *Model) startOffloaded(h host) error {
+	o := m.options
+	chip, err := m.findSoC(h)
+	if err != nil {
+		return err
+	}
+	if len(o.LibraryDirs) == 0 {
+		program, err := os.Executable()
+		if err != nil {
+			return fmt.Errorf("no folder of Qualcomm's libraries is named, and the program's own is unknown: %w", err)
+		}
+		o.LibraryDirs = []string{filepath.Dir(program)}
+	}
+	options := provider.Options{Device: chip, PreparedOnly: o.Engine == Auto, LibraryDirs: o.LibraryDirs, CacheDir: o.CacheDir, Notice: m.note}
+	if o.Compiler != "" {
+		options.Compiler = &provider.Compiler{Command: []string{o.Compiler}}
+	}
+	offloader, err := h.offload(m.source, options)
+	if err == nil {
+		err = m.start(offloader)
+	}
+	switch {
+	case errors.Is(err, provider.ErrUnprepared) && !m.source.DeviceOnly:
+		return option.Errorf("%w; compile it with ‹target› %s and ‹prepare›", err, chip.ID)
+	case err != nil:
+		return err
+	case o.Engine == Emulator:
+		m.chosen, m.reason = Emulator, fmt.Sprintf("the emulator of %v was asked for; its speed says nothing of a device's", chip)
+	default:
+		m.chosen, m.reason = NPU, fmt.Sprintf("Qualcomm's runtime loaded the model on this %v", chip)
+	}
+	return nil
+}
+
+// findSoC returns the SoC to run on or to emulate, or why there is none.
+func (m *Model) findSoC(h host) (*target.Target, error) {
+	emulate := m.options.Engine == Emulator
+	switch {
+	case !m.source.Target.HasHTP():
+		return nil, option.Errorf("the model is compiled for the CPU; for an NPU, compile it with its SoC as ‹target›, and ‹prepare›")
+	case !m.offloads():
+		return nil, errors.New("the compiler placed none of the model on the NPU; `seam check` says why")
+	case h.emulated && !emulate:
+		return nil, errors.New("this machine is no Snapdragon, and Qualcomm's emulator runs only on request")
+	case !h.emulated && emulate:
+		return nil, errors.New("only x86 machines have Qualcomm's emulator")
+	}
+	chip := h.chip()
+	if chip == "" && emulate {
+		return m.source.Target, nil
+	}
+	if chip == "" {
+		return nil, errors.New("the system does not name its SoC; if it is a Snapdragon, name it in the options")
+	}
+	// The model's own target may come from a user's file.
+	if found := (machine.Machine{Chip: chip}).SoC(append([]*target.Target{m.source.Target}, soc.All()...)); found != nil {
+		return found, nil
+	}
+	return nil, fmt.Errorf("%q is no Snapdragon that Seam knows; `seam targets` lists those", chip)
+}
+
+// start loads the model now, so that whatever fails does so while another engine can still be tried. Only
+// a language model's longer contexts wait until they are needed. It takes over offloader, which may be nil.
+func (m *Model) start(offloader offloader) error {
+	options, pacing := engine.Options{Threads: m.options.Threads, OnBreach: m.onBreach}, power.Options{Sensors: reported{m}, Notice: reported{m}.notice}
+	if offloader != nil {
+		options.Offloader, pacing.Clock = offloader, offloader
+	}
+	governor, err := power.NewGovernor(pacing)
+	var native *engine.Engine
+	if err == nil {
+		native, err = engine.New(options)
+	}
+	if err != nil && offloader != nil {
+		return errors.Join(err, offloader.Close())
+	} else if err != nil {
+		return err
+	}
+	early := &preloaded{Engine: governor.Govern(native)}
+	m.engine, m.governor, m.session = early, governor, session.New(m.source, early)
+	if err := m.load(early); err != nil {
+		return errors.Join(err, m.stop())
+	}
+	return nil
+}
+
+func (m *Model) load(early *preloaded) (err error) {
+	for _, e := range m.source.Entries {
+		if err == nil && !m.source.Steps(e) {
+			err = early.preload(e)
+		}
+	}
+	if err == nil && m.source.Language != nil {
+		_, err = m.Text()
+	}
+	return err
+}
+
+func (m *Model) stop() (err error) {
+	if m.text != nil {
+		err, m.text = m.text.Close(), nil
+	}
+	return errors.Join(err, m.engine.Close())
+}
+
+// preloaded is an engine that has some entries ready before it is known who will run them: an encoder
+// serves tensors or text. Each goes to the first who asks.
+type preloaded struct {
+	model.Engine
+	ready sync.Map
+}
+
+func (p *preloaded) preload(e *model.Entry) error {
+	runner, err := p.Engine.Load(e)
+	if err == nil {
+		p.ready.Store(e, runner)
+	}
+	return err
+}
+
+func (p *preloaded) Load(e *model.Entry) (model.Runner, error) {
+	if runner, ok := p.ready.LoadAndDelete(e); ok {
+		return runner.(model.Runner), nil
+	}
+	return p.Engine.Load(e)
+}
