@@ -30,6 +30,7 @@ var mayReach = map[string][]string{
 	"artifacts": {"ir", "internal"},
 	"runtime":   {"ir", "internal", "artifacts", "backends"},
 	"examples":  {"ir", "internal", "artifacts", "backends", "runtime"},
+	"sdk":       {"ir", "internal", "artifacts", "backends", "runtime"},
 }
 
 // compilingHalves are the packages of the back ends that may link passes. No other package of the
@@ -104,9 +105,21 @@ func TestImportsPointOneWay(t *testing.T) {
 	}
 }
 
-func TestNothingUsesCgo(t *testing.T) {
+func TestOnlyTheCLibraryUsesCgo(t *testing.T) {
 	for folder, imports := range importGraph(t) {
-		assert.NotContains(t, imports, "C", folder)
+		assert.Equal(t, folder == "sdk/c", slices.Contains(imports, "C"), folder)
+	}
+}
+
+func TestTheCLibraryLinksNoCompiler(t *testing.T) {
+	graph := importGraph(t)
+	all := linked(graph, "sdk/c")
+	require.Contains(t, all, "runtime/llm")
+	for _, folder := range all {
+		assert.NotRegexp(t, compilingHalves, folder)
+		if folder != knownSoCs {
+			assert.NotRegexp(t, `^(\.$|frontend|passes|partition|cmd|internal/tools|net/http)`, folder)
+		}
 	}
 }
 

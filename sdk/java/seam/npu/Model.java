@@ -1,0 +1,198 @@
+package seam.npu;
+
+import java.io.File;
+import java.nio.ByteBuffer;
+import java.util.Arrays;
+import java.util.Collections;
+import java.util.List;
+import java.util.Map;
+import java.util.Objects;
+
+/**
+ * An open artifact, on the best engine that works. Close it when you are done.
+ *
+ * <pre>{@code
+ * Model.open(File("smol.seam")).use { model ->
+ *     model.generate("What is the capital of France?").use { it.forEach(::print) }
+ * }
+ * }</pre>
+ *
+ * <p>Several threads may share a model. Its methods block, so keep them off an app's main thread,
+ * but for setPower. They throw {@link SeamException}.
+ */
+public final class Model implements AutoCloseable {
+  final long handle;
+
+  /** Held while memory that the library lends is read. */
+  final Object borrowing = new Object();
+
+  private ByteBuffer memory; // which the library reads until it is closed
+  private volatile Session first;
+
+  private Model(String path, ByteBuffer memory, int fd, long offset, long length, Options options) {
+    this.memory = memory;
+    handle =
+        Native.open(
+            Native.encode(path),
+            memory,
+            fd,
+            offset,
+            length,
+            options.engine.ordinal(),
+            options.threads,
+            Native.encode(options.libraryDir == null ? Native.LIBRARY_DIR : options.libraryDir),
+            Native.encode(options.cacheDir),
+            Native.encode(options.soc),
+            Native.encode(options.chatTemplate));
+  }
+
+  /** Opens a file with the default options. */
+  public static Model open(File file) {
+    return open(file, new Options());
+  }
+
+  /** Maps a file, checks it, and loads it on an engine. */
+  public static Model open(File file, Options options) {
+    return new Model(file.getPath(), null, -1, 0, 0, options);
+  }
+
+  /**
+   * Opens a part of an open file without copying it, such as an uncompressed Android asset. The
+   * descriptor may be closed at once.
+   */
+  public static Model open(int fd, long offset, long length, Options options) {
+    return new Model(null, null, fd, offset, length, options);
+  }
+
+  /** Opens what remains of a direct buffer, which must not change until the model is closed. */
+  public static Model open(ByteBuffer artifact, Options options) {
+    if (!artifact.isDirect()) {
+      throw SeamException.badArgument("an artifact in memory must be in a direct buffer");
+    }
+    return new Model(null, artifact.slice(), -1, 0, artifact.remaining(), options);
+  }
+
+  private String text(int index) {
+    synchronized (borrowing) {
+      return Native.decode(Native.info(handle, new long[3])[index]);
+    }
+  }
+
+  private List<String> lines(int index) {
+    String text = text(index);
+    return text.isEmpty() ? Collections.emptyList() : Arrays.asList(text.split("\n"));
+  }
+
+  private long number(int index) {
+    long[] numbers = new long[3];
+    synchronized (borrowing) {
+      Native.info(handle, numbers);
+    }
+    return numbers[index];
+  }
+
+  public String getName() {
+    return text(0);
+  }
+
+  /** Says what runs the model, which is never AUTO. */
+  public Engine getEngine() {
+    return Engine.values()[(int) number(0)];
+  }
+
+  /** Says why that engine runs the model, and for the CPU how to get the NPU. */
+  public String getReason() {
+    return text(1);
+  }
+
+  /** Names the functions that take tensors. A language model may have none. */
+  public List<String> getFunctions() {
+    return lines(2);
+  }
+
+  /** Returns what is worth logging so far, such as the compiler's warnings and pauses for heat. */
+  public List<String> getNotes() {
+    return lines(3);
+  }
+
+  /** Returns the most tokens of a prompt and its answer, or 0 if the model writes no text. */
+  public int getContext() {
+    return (int) number(1);
+  }
+
+  /** Counts the runs whose data the NPU could not hold, and that the CPU computed again. */
+  public long getRecomputed() {
+    return number(2);
+  }
+
+  /**
+   * Paces the model's work from now on. A model that is never told runs at full speed.
+   *
+   * @param thermalStatus as PowerManager gives it, from 0 for none to 6
+   * @param batteryPercent from 1 to 100, or 0 if unknown
+   */
+  public void setPower(int thermalStatus, int batteryPercent, boolean plugged) {
+    Native.setPower(handle, thermalStatus, batteryPercent, plugged);
+  }
+
+  /** Returns a function, or for "" the first, on the stream of state that sequence names. */
+  public Session session(String function, int sequence) {
+    return new Session(this, function, sequence);
+  }
+
+  private Session first() {
+    if (first == null) {
+      first = session("", 0);
+    }
+    return first;
+  }
+
+  /** Describes the inputs of the first function, which is all that most models have. */
+  public List<Port> getInputs() {
+    return first().getInputs();
+  }
+
+  /** Describes the outputs of the first function. */
+  public List<Port> getOutputs() {
+    return first().getOutputs();
+  }
+
+  /** Runs the first function, and returns its outputs by name. */
+  public Map<String, Tensor> run(Map<String, Tensor> inputs) {
+    return first().run(inputs);
+  }
+
+  /** Runs the first function in the caller's tensors, as {@link Session#run(Map, Map)} does. */
+  public Map<String, Tensor> run(Map<String, Tensor> inputs, Map<String, Tensor> into) {
+    return first().run(inputs, into);
+  }
+
+  /** Returns the state that run advances to zeros. */
+  public void reset() {
+    first().reset();
+  }
+
+  /** Starts the greedy answer to one message. */
+  public Answer generate(String prompt) {
+    return generate(new Request(prompt));
+  }
+
+  /** Starts an answer, which is computed in the background while you read it. */
+  public Answer generate(Request request) {
+    return new Answer(this, Native.generate(handle, Native.encode(request.toJson())));
+  }
+
+  /** Returns a vector of length 1 for a text. */
+  public float[] embed(String text) {
+    return Native.embed(handle, Native.encode(Objects.requireNonNull(text)));
+  }
+
+  /** Waits for a run under way, ends the answers, and frees the model. */
+  @Override
+  public void close() {
+    synchronized (borrowing) {
+      Native.close(handle);
+      memory = null;
+    }
+  }
+}

@@ -1,0 +1,47 @@
+import java.io.File;
+import java.io.IOException;
+import java.nio.file.Files;
+import java.nio.file.Path;
+import java.util.Map;
+import seam.npu.Engine;
+import seam.npu.Model;
+import seam.npu.Options;
+import seam.npu.Port;
+import seam.npu.Request;
+import seam.npu.Tensor;
+
+/** Writes what the demo's models give into a folder: Results ENGINE LIBRARY_DIR FOLDER. */
+public final class Results {
+  private Results() {}
+
+  private static void save(Path path, Tensor tensor) throws IOException {
+    byte[] bytes = new byte[tensor.getData().remaining()];
+    tensor.getData().get(bytes);
+    Files.write(path, bytes);
+  }
+
+  /** Runs the program. */
+  public static void main(String[] args) throws IOException {
+    boolean emulate = args[0].equals("emulator");
+    Options options = new Options().libraryDir(args[1]);
+    options.engine(emulate ? Engine.EMULATOR : Engine.AUTO);
+    Path folder = Path.of(args[2]);
+    try (Model model = Model.open(new File("finder.seam"), options)) {
+      assert model.getEngine() == (emulate ? Engine.EMULATOR : Engine.CPU);
+      Port input = model.getInputs().get(0);
+      Tensor picture = Tensor.allocate(input.getType(), input.getShape());
+      picture.getData().put(Files.readAllBytes(Path.of("picture.bin")));
+      for (var output : model.run(Map.of(input.getName(), picture)).entrySet()) {
+        save(folder.resolve(output.getKey()), output.getValue());
+      }
+    }
+    try (Model model = Model.open(new File("tiny.seam"), options)) {
+      Request request = new Request("What is a seam?").maxTokens(12);
+      Files.writeString(folder.resolve("greedy"), String.join("", model.generate(request)));
+      request.temperature(3).topK(20).seed(7);
+      Files.writeString(folder.resolve("sampled"), model.generate(request).await().getText());
+      float[] vector = model.embed("A seam");
+      save(folder.resolve("embedding"), Tensor.of(vector, vector.length));
+    }
+  }
+}

@@ -1,0 +1,18 @@
+"""Writes what the demo's models give into a folder: results.py ENGINE LIBRARY_DIR FOLDER"""
+
+import sys
+from pathlib import Path
+
+import numpy as np
+import seam_npu
+
+engine, library_dir, folder = sys.argv[1], sys.argv[2], Path(sys.argv[3])
+with seam_npu.load("finder.seam", engine=engine, library_dir=library_dir) as model:
+    assert model.engine == engine.replace("auto", "cpu")
+    for name, array in model.run({"picture": np.load("picture.npy")}).items():
+        array.tofile(folder / name)
+with seam_npu.load("tiny.seam", engine=engine, library_dir=library_dir) as model:
+    (folder / "greedy").write_text("".join(model.generate("What is a seam?", max_tokens=12)))
+    sampled = model.generate("What is a seam?", max_tokens=12, temperature=3, top_k=20, seed=7)
+    (folder / "sampled").write_text(sampled.wait().text)
+    model.embed("A seam").tofile(folder / "embedding")
