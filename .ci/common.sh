@@ -1,8 +1,11 @@
+# shellcheck shell=bash
 # What .ci/run and .ci/judges share. Everything that they fetch goes into $SEAM_CACHE.
 
 export ORT_DISABLE_TELEMETRY=1
 export SEAM_CACHE=${SEAM_CACHE:-$HOME/.cache/seam}
-root=$PWD
+# As the SDKs are built, so that they share Go's cache with the tests.
+GOFLAGS="-trimpath $(go env GOFLAGS)"
+export GOFLAGS
 mkdir -p "$SEAM_CACHE/bin"
 export PATH="$SEAM_CACHE/bin:$PATH"
 
@@ -26,6 +29,16 @@ install_debian() {
   [ "$(id -u)" = 0 ] || sudo=(sudo)
   "${sudo[@]}" apt-get update -qq
   DEBIAN_FRONTEND=noninteractive "${sudo[@]}" apt-get install -y -qq --no-install-recommends "${missing[@]}" >/dev/null
+}
+
+# A JDK, and Kotlin's compiler and linter, which are not in Debian in any recent version.
+install_sdk_tools() {
+  install_debian javac:default-jdk-headless
+  if [ ! -x "$SEAM_CACHE/kotlin/libexec/kotlin/bin/kotlinc" ]; then
+    command -v micromamba >/dev/null || { echo "Install micromamba, which fetches Kotlin from conda-forge."; exit 1; }
+    micromamba create --quiet --yes --no-deps --prefix "$SEAM_CACHE/kotlin" --channel conda-forge kotlin=2.3.20 ktlint=1.8.0
+  fi
+  export PATH="$SEAM_CACHE/kotlin/libexec/kotlin/bin:$PATH"
 }
 
 install_linter() {
