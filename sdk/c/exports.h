@@ -15,6 +15,9 @@ typedef const seam_tensor const_tensor;
 typedef const seam_run_options const_run_options;
 typedef const seam_request const_request;
 
+/* It is C that holds this, since a leak checker cannot see what Go holds. */
+extern char *version_text;
+
 /* Each writes a string to a buffer of HOST_STRING_BYTES, or leaves it as it is. */
 #define HOST_STRING_BYTES 4096
 void host_library_path(char *path);

@@ -4,6 +4,8 @@
 #define _GNU_SOURCE /* NOLINT: for dladdr */
 #include "exports.h"
 
+char *version_text;
+
 #ifdef _WIN32
 #include <windows.h>
 

@@ -10,7 +10,6 @@ import "C"
 import (
 	"runtime/debug"
 	"slices"
-	"sync"
 	"unsafe"
 
 	"github.com/seam/seam/internal/system/environment"
@@ -21,14 +20,15 @@ import (
 // version is set by the linker.
 var version = "devel"
 
-func init() { environment.Ignore() }
+func init() {
+	environment.Ignore()
+	C.version_text = C.CString(version)
+}
 
 func main() {}
 
-var cVersion = sync.OnceValue(func() *C.char { return C.CString(version) })
-
 //export seam_version
-func seam_version() *C.const_char { return cVersion() }
+func seam_version() *C.const_char { return C.version_text }
 
 //export seam_free
 func seam_free(memory unsafe.Pointer) { C.free(memory) }
