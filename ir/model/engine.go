@@ -10,6 +10,9 @@ import (
 // ErrEngineClosed is the error of a load or a run after the engine's Close.
 var ErrEngineClosed = errors.New("the engine has been closed: close it only after its last run")
 
+// ErrDeclined is the error of loading a rung that would cost more than it saves. A longer context serves instead.
+var ErrDeclined = errors.New("the engine does without this shorter context")
+
 // Engine executes entries.
 type Engine interface {
 	// Name is what output calls the engine: "native", "reference", "sim" or "qnn".

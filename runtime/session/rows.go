@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"math"
 	"slices"
+	"sync/atomic"
 
 	"github.com/seam/seam/ir"
 	"github.com/seam/seam/ir/model"
@@ -23,7 +24,8 @@ const (
 type step struct {
 	variant                *variant
 	decode                 bool
-	limit                  int // of the positions that it takes
+	limit                  int         // of the positions that it takes
+	declined               atomic.Bool // by the engine
 	runner                 model.Runner
 	call                   model.Call
 	pipeline               model.Pipeline // the runner, if it can overlap calls
@@ -56,6 +58,7 @@ func (e *step) load(engine model.Engine) error {
 		return nil
 	}
 	if err := e.variant.load(engine); err != nil {
+		e.declined.Store(e.variant.declines(err))
 		return err
 	}
 	e.runner = e.variant.runner

@@ -6,6 +6,7 @@ package session
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 	"strings"
@@ -148,11 +149,18 @@ func (s *Session) Load(name string, only ...*model.Entry) error {
 	return s.with(name, func(f *function) (err error) {
 		for _, v := range f.variants {
 			if err == nil && (only == nil || slices.Contains(only, v.Entry)) {
-				err = v.load(s.engine)
+				if err = v.load(s.engine); v.declines(err) {
+					err = nil
+				}
 			}
 		}
 		return err
 	})
+}
+
+// declines reports whether a load's error only means that a longer context is to serve.
+func (v *variant) declines(err error) bool {
+	return v.Entry.Rung() && errors.Is(err, model.ErrDeclined)
 }
 
 func (v *variant) load(e model.Engine) error {

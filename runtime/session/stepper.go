@@ -72,12 +72,14 @@ func (s *Session) newStepper(variants []*variant) (*Stepper, error) {
 		return nil, errors.New("the language model has no prefill entry; compile it again")
 	}
 	early := min(model.FirstPositions, last)
-	stepper.prefill, stepper.decode = stepper.stepFor(Row{Position: early}), stepper.stepFor(Row{Position: early, Decode: true})
-	for _, e := range []*step{stepper.prefill, stepper.decode, stepper.stepFor(Row{})} {
-		if err := e.load(s.engine); err != nil {
-			return nil, err
+	for _, row := range []Row{{Position: early}, {Position: early, Decode: true}, {}} {
+		for e := stepper.stepFor(row); e.runner == nil; e = stepper.stepFor(row) {
+			if err := e.load(s.engine); err != nil && (!e.declined.Load() || stepper.stepFor(row) == nil) {
+				return nil, err
+			}
 		}
 	}
+	stepper.prefill, stepper.decode = stepper.stepFor(Row{Position: early}), stepper.stepFor(Row{Position: early, Decode: true})
 	return stepper, nil
 }
 
@@ -124,7 +126,9 @@ func (s *Stepper) Run(ctx context.Context, rows []Row, state model.State, each f
 		if e == nil {
 			return fmt.Errorf("position %d is past the context of %d", rows[done].Position, s.language.Context)
 		}
-		if err := s.load(e); err != nil {
+		if err := s.load(e); e.declined.Load() {
+			continue
+		} else if err != nil {
 			return err
 		}
 		for next := e; next == e; next, n = s.nextCall(rows[done:]) {
@@ -169,7 +173,8 @@ func (s *Stepper) nextCall(rows []Row) (best *step, most int) {
 
 // yieldsTo reports whether another padded step can take the rows that are e's.
 func (e *step) yieldsTo(other *step) bool {
-	return e.fixedRows && other.fixedRows && e.decode == other.decode && e.isFirst() == other.isFirst() && e.limit <= other.limit
+	return e.fixedRows && other.fixedRows && e.decode == other.decode && e.isFirst() == other.isFirst() && e.limit <= other.limit &&
+		!other.declined.Load()
 }
 
 // callSize returns how many of the leading rows e can take in one call.
@@ -192,7 +197,7 @@ func (s *Stepper) callSize(e *step, rows []Row) int {
 func (s *Stepper) stepFor(row Row) (best *step) {
 	for _, e := range s.steps {
 		switch {
-		case int(row.Position) >= e.limit:
+		case int(row.Position) >= e.limit || e.declined.Load():
 		case best != nil && best.isFirst() && !e.isFirst():
 			return best
 		case e.decode == row.Decode:

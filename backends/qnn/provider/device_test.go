@@ -133,3 +133,14 @@ func TestTheClockBurstsWhileThereIsWorkUnlessTheGovernorSaysOtherwise(t *testing
 		assert.Equal(t, []string{"burst", idleMode, "burst", "power_saver"}, fake.voted())
 	})
 }
+
+func TestShorterContextsOfALargeModelNeedSharedWeights(t *testing.T) {
+	m := sharedModel(t)
+	m.Entries[1].Positions, m.Entries[2].Positions = 512, 1024
+	o := newFake(t).offloader(m, Options{CacheDir: t.TempDir()})
+	o.mostCopied = -1
+	prepared(t, o, 1)
+	o.libraries.SDKVersion = "v2.40.0.250101" // so that each would be compiled again
+	_, err := o.Prepare(m.Entries[2], 1, nil)
+	assert.ErrorIs(t, err, model.ErrDeclined)
+}

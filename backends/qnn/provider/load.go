@@ -38,6 +38,11 @@ type regionName struct {
 func (o *Offloader) load(e *model.Entry, region int, g *ir.Graph) (*loaded, error) {
 	name, c := regionName{e.Name, region}, contexts.Find(o.model, e, region)
 	why := o.unfit(e, region, c, o.libraries.SDKVersion)
+	if shared := why == nil && c.Shared; e.Rung() && !shared && o.copiedWeights() > o.mostCopied {
+		o.notice("the shorter contexts are not used, since each would hold a copy of the weights: " +
+			"compile for this SoC with ‹prepare›, which shares them")
+		return nil, model.ErrDeclined
+	}
 	if why == nil && o.prepared[name] == nil {
 		if err := o.openPrepared(name, c); err != nil {
 			why = fmt.Errorf("region %d of entry %q does not load: %w", region, e.Name, err)
@@ -66,6 +71,19 @@ func (o *Offloader) load(e *model.Entry, region int, g *ir.Graph) (*loaded, erro
 		return nil, fmt.Errorf("%w, and cannot be prepared again: %w", why, err)
 	}
 	return l, nil
+}
+
+// mostCopiedWeights bounds what all variants may hold together, for the shorter contexts to be loaded
+// without shared weights. Nothing unloads a variant, and a long conversation passes through them all.
+const mostCopiedWeights = 1 << 30
+
+func (o *Offloader) copiedWeights() (bytes int) {
+	for _, e := range o.model.Entries {
+		if e.Plan.Offloads() {
+			bytes += e.WeightBytes()
+		}
+	}
+	return bytes
 }
 
 // pool stands for the provider's pool of graphs, of which a process has one. The first session on a shared

@@ -67,6 +67,7 @@ type Offloader struct {
 	libraries       *vendorlib.Libraries
 	open            func(ort.Config) (session, error)
 	cache           *contexts.Cache
+	mostCopied      int
 
 	prepared map[regionName]*loaded
 	sessions []session // in the order of their opening
@@ -129,7 +130,7 @@ func (h host) newOffloader(m *model.Model, options Options) (_ *Offloader, err e
 	options.Compiler = cmp.Or(options.Compiler, &Compiler{})
 	o := &Offloader{
 		model: m, options: options, providerOptions: maps.Clone(options.ProviderOptions), emulated: h.emulated,
-		cache: contexts.NewCache(options.CacheDir), prepared: map[regionName]*loaded{},
+		cache: contexts.NewCache(options.CacheDir), prepared: map[regionName]*loaded{}, mostCopied: mostCopiedWeights,
 	}
 	// As an option of each session, the mode would hold while the model is idle, and against the governor.
 	const modeOption = "htp_performance_mode"
