@@ -110,8 +110,9 @@ func Summarize(m *model.Model) *Summary {
 	}
 	s.DeviceOnly = m.DeviceOnly
 	for i, a := range m.Attachments {
+		// A binary that variants share is listed once, as it is stored.
 		shared := func(other model.Attachment) bool {
-			return len(a.Data) > 0 && len(other.Data) > 0 && &other.Data[0] == &a.Data[0]
+			return strings.HasSuffix(a.Name, "/binary") && len(a.Data) > 0 && len(other.Data) > 0 && &other.Data[0] == &a.Data[0]
 		}
 		if !slices.ContainsFunc(m.Attachments[:i], shared) {
 			s.Attachments = append(s.Attachments, Stored{a.Name, int64(len(a.Data))})

@@ -165,7 +165,7 @@ func (p *process) await(ctx context.Context, dir string) (_ Reply, err error) {
 }
 
 // thisProgram fails in a library, whose process is another's program.
-func thisProgram() (string, error) {
+var thisProgram = func() (string, error) {
 	isLibrary := func(s debug.BuildSetting) bool { return s.Key == "-buildmode" && s.Value != "exe" && s.Value != "pie" }
 	if info, ok := debug.ReadBuildInfo(); !ok || slices.ContainsFunc(info.Settings, isLibrary) {
 		return "", errors.New("a library has no program of its own")
