@@ -30,6 +30,9 @@ func (c *compiler) Differences(m *model.Model, other *target.Target) (list []dev
 	differs(other.VTCMBytes < built.VTCMBytes, "vtcm_bytes", sizeInFull(built.VTCMBytes), sizeInFull(other.VTCMBytes))
 	differs(floats && built.FP16 && !other.FP16, "fp16", "true", "false")
 	differs(weights > other.MemoryCap, "memory_cap", sizeInFull(weights), sizeInFull(other.MemoryCap))
+	for _, f := range c.meets(m, other.Faults) {
+		differs(true, "faults", "none", f.Op+" on "+f.Type)
+	}
 	// What Qualcomm's compiler has prepared is for one SoC, and its runtime does not notice another.
 	prepared := slices.ContainsFunc(m.Attachments, func(a model.Attachment) bool { return strings.HasPrefix(a.Name, "qnn") })
 	differs(prepared && other.SoCModel != built.SoCModel, "soc_model", strconv.Itoa(built.SoCModel), strconv.Itoa(other.SoCModel))

@@ -12,6 +12,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/seam/seam/backends/htp/probes"
 	"github.com/seam/seam/frontend"
 	"github.com/seam/seam/internal/testkit/irtest"
 	"github.com/seam/seam/ir"
@@ -58,13 +59,13 @@ func roundTrip(t *testing.T, g *ir.Graph, path string, tolerance float64) (ops [
 func TestProbesKeepTheirMeaning(t *testing.T) {
 	folder := t.TempDir()
 	source, exported := filepath.Join(folder, "probe.onnx"), filepath.Join(folder, "export.onnx")
-	for i, p := range irtest.Probes(t, "../htp/internal/capability/testdata/probes.gz") {
+	for i, p := range probes.All() {
 		// Random inputs make NaN in these two, and quantizing hides it from roundTrip.
 		if i%4 != 0 || strings.HasPrefix(p.Name, "Acosh/") || strings.HasPrefix(p.Name, "Mod/") {
 			continue
 		}
 		t.Run(p.Name, func(t *testing.T) {
-			p.Save(t, source)
+			require.NoError(t, p.Save(source))
 			m, err := frontend.Import(t.Context(), source, frontend.Options{})
 			require.NoError(t, err)
 			defer func() { require.NoError(t, m.Close()) }()

@@ -85,6 +85,9 @@ func (f *compileFlags) openArtifact(path string) (*model.Model, error) {
 		_ = m.Close()
 		return nil, err
 	}
+	if len(targets) == 1 { // a target file may have rates of its own
+		m.Target.Rates = targets[0].Rates
+	}
 	if f.cache != "" {
 		m.Language.CacheType = model.CacheType(f.cache)
 		m.Identity += "+" + f.cache

@@ -28,12 +28,26 @@ type Target struct {
 	Assumed []string
 	// OpTable is the path of a user's capability table, or empty for the built-in one.
 	OpTable string
+	// Faults are what one device's HTP was seen to get wrong. An artifact does not record them.
+	Faults []Fault
 
 	Rates Rates
 
 	// Others are the devices beside the CPU and the HTP.
 	Others []Device
 }
+
+// Fault keeps the nodes of one ONNX op, on one type of data, off the HTP.
+type Fault struct {
+	Op string `yaml:"op" json:"op"`
+	// Type is written as in the capability table, such as float, qu8 or i32.
+	Type string `yaml:"type" json:"type"`
+	// Seen says what went wrong.
+	Seen string `yaml:"seen,omitempty" json:"seen,omitempty"`
+}
+
+// Same reports whether two faults are about the same nodes.
+func (f Fault) Same(other Fault) bool { return f.Op == other.Op && f.Type == other.Type }
 
 // Device is a processor that regions can be offloaded to.
 type Device struct {

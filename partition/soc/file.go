@@ -16,18 +16,19 @@ const mib = 1 << 20
 
 // fields is a target file. "like" names a known SoC that supplies whatever the file leaves out.
 type fields struct {
-	Like      string       `yaml:"like"`
-	ID        string       `yaml:"id"`
-	Name      string       `yaml:"name"`
-	Aliases   []string     `yaml:"aliases"`
-	SoCModel  int          `yaml:"soc_model"`
-	Arch      string       `yaml:"arch"`
-	VTCM      float64      `yaml:"vtcm_mib"`
-	FP16      *bool        `yaml:"fp16"`
-	MemoryCap float64      `yaml:"memory_cap_mib"`
-	Assumed   []string     `yaml:"assumed"`
-	OpTable   string       `yaml:"op_table"`
-	Rates     target.Rates `yaml:"rates"`
+	Like      string         `yaml:"like"`
+	ID        string         `yaml:"id"`
+	Name      string         `yaml:"name"`
+	Aliases   []string       `yaml:"aliases"`
+	SoCModel  int            `yaml:"soc_model"`
+	Arch      string         `yaml:"arch"`
+	VTCM      float64        `yaml:"vtcm_mib"`
+	FP16      *bool          `yaml:"fp16"`
+	MemoryCap float64        `yaml:"memory_cap_mib"`
+	Assumed   []string       `yaml:"assumed"`
+	OpTable   string         `yaml:"op_table"`
+	Rates     target.Rates   `yaml:"rates"`
+	Faults    []target.Fault `yaml:"faults"`
 }
 
 // load reads a user's target file, which is YAML or JSON.
@@ -106,6 +107,6 @@ func (f *fields) target(file *datafile.File) (*target.Target, error) {
 	return &target.Target{
 		ID: id, Name: f.Name, Aliases: f.Aliases, SoCModel: f.SoCModel, Arch: target.Arch(arch),
 		VTCMBytes: int64(f.VTCM * mib), FP16: *f.FP16, MemoryCap: int64(f.MemoryCap * mib),
-		Assumed: f.Assumed, OpTable: f.OpTable, Rates: rates,
+		Assumed: f.Assumed, OpTable: f.OpTable, Faults: f.Faults, Rates: rates,
 	}, nil
 }

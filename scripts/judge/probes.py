@@ -38,7 +38,7 @@ RARE_RULES = [
     "Resize",
 ]
 VIEW = "host.view"
-RECORD = ROOT / "backends" / "htp" / "internal" / "capability" / "testdata" / "probes.gz"
+RECORD = ROOT / "backends" / "htp" / "probes" / "probes.gz"
 
 
 def as_written(validator: Validator, probe: Probe, soc: str) -> str:

@@ -63,12 +63,15 @@ type Checker struct {
 	attention sync.Map // of verdicts
 }
 
-// For returns the checker for a target. It fails only if the target names a faulty table of its own.
+// For returns the checker for a target. It fails only if the target's own table or faults are malformed.
 func For(t *target.Target) (*Checker, error) {
 	if t.OpTable == "" {
-		return &Checker{target: t, table: builtin()}, nil
+		return &Checker{target: t, table: builtin()}, builtin().checkFaults(t.Faults)
 	}
 	own, err := loadTable(t.OpTable)
+	if err == nil {
+		err = own.checkFaults(t.Faults)
+	}
 	return &Checker{target: t, table: own}, err
 }
 
@@ -214,7 +217,7 @@ func (ch *Checker) unit(s *subject) Verdict {
 		v = s.firstRule(rules, refusal)
 	}
 	if v.Supported {
-		v = s.firstRule(rules, hazard)
+		v = worse(s.firstRule(rules, hazard), s.fault())
 	}
 	return worse(v, ch.conversions(s))
 }

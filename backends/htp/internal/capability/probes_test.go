@@ -10,8 +10,8 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/seam/seam/backends/htp/export"
+	"github.com/seam/seam/backends/htp/probes"
 	"github.com/seam/seam/frontend"
-	"github.com/seam/seam/internal/testkit/irtest"
 	"github.com/seam/seam/internal/testkit/modeltest"
 )
 
@@ -47,8 +47,8 @@ func (c *tally) add(outcome string, v Verdict, found evidence) {
 func replay(t *testing.T) (map[string]*tally, evidence) {
 	tallies, checkers, found := map[string]*tally{}, map[string]*Checker{}, evidence{}
 	path := filepath.Join(t.TempDir(), "probe.onnx")
-	for _, p := range irtest.Probes(t, "testdata/probes.gz") {
-		p.Save(t, path)
+	for _, p := range probes.All() {
+		require.NoError(t, p.Save(path))
 		m, err := frontend.Import(t.Context(), path, frontend.Options{})
 		require.NoError(t, err, p.Name)
 		source := m.Entries[0].Source

@@ -144,9 +144,8 @@ func (t *table) addRow(r *row) error {
 	r.limits = map[class]int{}
 	for i, list := range []string{r.Rank4, r.Rank5} {
 		for name := range strings.FieldsSeq(list) {
-			var d ir.DType
-			if class(name) != float && d.UnmarshalText([]byte(strings.TrimPrefix(name, "q"))) != nil {
-				return fmt.Errorf("unknown type %q; types are written as float, qu8, qi16, i32, bool", name)
+			if err := checkClass(name); err != nil {
+				return err
 			}
 			r.limits[class(name)] = 4 + i
 		}
@@ -156,6 +155,14 @@ func (t *table) addRow(r *row) error {
 			return fmt.Errorf("%s already has a row, at line %d", name, t.rows[name].Line)
 		}
 		t.rows[name] = r
+	}
+	return nil
+}
+
+func checkClass(name string) error {
+	var d ir.DType
+	if class(name) != float && d.UnmarshalText([]byte(strings.TrimPrefix(name, "q"))) != nil {
+		return fmt.Errorf("unknown type %q; types are written as float, qu8, qi16, i32, bool", name)
 	}
 	return nil
 }

@@ -13,6 +13,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/seam/seam/backends/htp/internal/capability"
+	"github.com/seam/seam/backends/htp/probes"
 	"github.com/seam/seam/frontend"
 	"github.com/seam/seam/internal/testkit/irtest"
 	"github.com/seam/seam/internal/testkit/modeltest"
@@ -84,12 +85,12 @@ func finite(tensors []*ir.Tensor) bool {
 func TestTroubledProbesAreDecomposedAndKeepTheirMeaning(t *testing.T) {
 	supports, path := supportsOn(t, "sm8650"), filepath.Join(t.TempDir(), "probe.onnx")
 	floats, decomposed, fired := 0, 0, map[string]bool{}
-	for _, p := range irtest.Probes(t, "../capability/testdata/probes.gz") {
+	for _, p := range probes.All() {
 		if p.Outcomes["sm8650"] == "right" || p.Kind == "f64" {
 			continue
 		}
 		t.Run(p.Name, func(t *testing.T) {
-			p.Save(t, path)
+			require.NoError(t, p.Save(path))
 			imported, err := frontend.Import(t.Context(), path, frontend.Options{})
 			require.NoError(t, err)
 			defer func() { require.NoError(t, imported.Close()) }()
