@@ -45,6 +45,7 @@ func benchCommand() *cobra.Command {
 	flags.BoolVar(&f.cold, "cold", false, "drop FILE from the page cache first (Linux)")
 	flags.StringArrayVar(&f.inputs, "input", nil, "an input, as `NAME=FILE` or FILE (default: made-up inputs)")
 	cmd.RunE = func(cmd *cobra.Command, args []string) error { return f.run(cmd, args[0]) }
+	allowRemote(cmd, f.compile)
 	return cmd
 }
 

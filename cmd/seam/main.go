@@ -56,6 +56,9 @@ func execute(ctx context.Context, args []string, stdin io.Reader, stdout, stderr
 	if errors.Is(err, context.Canceled) {
 		return exitInterrupted
 	}
+	if status, said := errors.AsType[statusError](err); said {
+		return int(status)
+	}
 	_, _ = fmt.Fprintln(stderr, "seam:", usertext.Lines(option.Flags(withMemoryAdvice(err).Error())))
 	_, unmetGate := errors.AsType[gateError](err)
 	if _, unmetGoal := errors.AsType[*seam.GoalError](err); unmetGate || unmetGoal || errors.Is(err, seam.ErrFallback) {

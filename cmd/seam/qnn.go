@@ -24,7 +24,7 @@ func vendorCompiler() *provider.Compiler { return &provider.Compiler{Progress: d
 
 // keepOutChatter protects the standard output of a command that loads Qualcomm's libraries.
 func keepOutChatter(cmd *cobra.Command, _ []string) error {
-	if engine, _ := cmd.Flags().GetString("engine"); engine != "qnn" && cmd.Name() != "doctor" {
+	if engine, _ := cmd.Flags().GetString("engine"); engine != "qnn" && cmd.Name() != "doctor" && cmd.Name() != "selftest" {
 		return nil
 	}
 	stdout, err := chatter.Divert()

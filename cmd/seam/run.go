@@ -60,6 +60,7 @@ func runCommand() *cobra.Command {
 		}
 		return prompt.run(cmd, args[0], f.compile, f.engine)
 	}
+	allowRemote(cmd, f.compile)
 	return cmd
 }
 

@@ -3,9 +3,11 @@ package main
 import (
 	"fmt"
 	"io"
+	"maps"
 	"os"
 	"path/filepath"
 	"regexp"
+	"slices"
 
 	"github.com/seam/seam/internal/formats/tensorfile"
 	"github.com/seam/seam/internal/system/atomicfile"
@@ -41,7 +43,11 @@ func saveOutputs(dir string, outputs []*ir.Tensor, described []runOutput) error 
 		}
 		delete(stale, described[i].File)
 	}
-	for path := range stale {
+	return removeStaleOutputs(slices.Collect(maps.Keys(stale)))
+}
+
+func removeStaleOutputs(paths []string) error {
+	for _, path := range paths {
 		if err := os.Remove(path); err != nil {
 			return fmt.Errorf("%w: it is left from an earlier run; remove it, or give --output-dir another folder", err)
 		}

@@ -83,6 +83,7 @@ func verifyCommand() *cobra.Command {
 	}
 	addInputFlags(set, &f.inputs)
 	cmd.RunE = func(cmd *cobra.Command, args []string) error { return f.run(cmd, args[0]) }
+	allowRemote(cmd, nil)
 	return cmd
 }
 

@@ -31,7 +31,7 @@ type Given struct {
 // Read reads the headers of arguments of the form NAME=FILE or FILE.
 func Read(arguments []string) (given []Given, err error) {
 	for _, argument := range arguments {
-		name, path := splitArgument(argument)
+		name, path := SplitArgument(argument)
 		if dataset.IsPicture(path) {
 			given = append(given, Given{Name: name, Path: path})
 			continue
@@ -75,8 +75,8 @@ func givenBy(name, path string, arrays []*tensorfile.Array) (given []Given, _ er
 	return given, nil
 }
 
-// splitArgument allows = in both names and paths, by looking for the file.
-func splitArgument(argument string) (name, path string) {
+// SplitArgument allows = in both names and paths, by looking for the file.
+func SplitArgument(argument string) (name, path string) {
 	for at := -1; ; {
 		if _, err := os.Stat(argument[at+1:]); err == nil {
 			return argument[:max(at, 0)], argument[at+1:]

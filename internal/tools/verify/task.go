@@ -60,6 +60,17 @@ func (e *example) read(line []byte) error {
 	return nil
 }
 
+// TaskInputs lists the files that a task's examples name, as they are written. It passes over faulty lines.
+func TaskInputs(path string) (inputs []string, _ error) {
+	data, err := usertext.ReadFile(path)
+	for line := range bytes.Lines(data) {
+		if e := new(example); e.read(line) == nil && e.Input != "" {
+			inputs = append(inputs, e.Input)
+		}
+	}
+	return inputs, err
+}
+
 func parseTask(name string, data []byte, language bool) (examples []example, err error) {
 	for i, line := range bytes.Split(data, []byte("\n")) {
 		if len(bytes.TrimSpace(line)) == 0 {

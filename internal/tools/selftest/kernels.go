@@ -1,0 +1,101 @@
+package selftest
+
+import (
+	"fmt"
+	"math/rand/v2"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/seam/seam/ir"
+	"github.com/seam/seam/ir/model"
+	"github.com/seam/seam/ir/target"
+	"github.com/seam/seam/ir/text"
+)
+
+// kernel is a stack of like layers, whose time is mostly that of one term of the cost model.
+type kernel struct {
+	term  target.Term
+	label string
+	// precision is empty for floats.
+	precision string
+	// shape is the input's. layer makes %y of %x, and its other values are its own. In both, N stands for width.
+	shape, layer  string
+	width, layers int
+}
+
+// The size of a kernel on a machine that is no Snapdragon, where its time sets no rate.
+const smallWidth, smallLayers = 32, 2
+
+// The layers that have weights scale their results back, so that a deep stack stays within fp16.
+const (
+	convolution = "%w = const f32[N,N,3,3]\n%c = conv %x, %w {pads=[1,1,1,1]}\n%r = relu %c\n%y = mul %r, f32[](0.04)"
+	linear      = "%w = const f32[N,N]\n%l = linear %x, %w\n%r = relu %l\n%y = mul %r, f32[](0.05)"
+	arithmetic  = "%a = mul %x, %x\n%y = sub %x0, %a"
+)
+
+var kernels = []kernel{
+	{target.Call, "A call that computes nothing", "", "i32[N]", "%y = add %x, %x", 32, 1},
+	{target.HandOff, "A call with large floats", "", "f32[1,N,4096]", "%y = relu %x", 256, 1},
+	{target.DRAM, "Reading weights", "w8a8", "f32[1,N]", linear, 2048, 8},
+	{"matrix_fp16", "Convolution, fp16", "", "f32[1,N,32,32]", convolution, 384, 12},
+	{"matrix_int16", "Convolution, w8a16", "w8a16", "f32[1,N,32,32]", convolution, 384, 12},
+	{"matrix_int8", "Convolution, w8a8", "w8a8", "f32[1,N,32,32]", convolution, 384, 16},
+	{"matrix_int4", "Linear layer, w4a16", "w4a16", "f32[1024,N]", linear, 1024, 12},
+	{"depthwise", "Depthwise convolution", "w8a8", "f32[1,N,32,32]",
+		"%w = const f32[N,1,5,5]\n%c = conv %x, %w {pads=[2,2,2,2] groups=N}\n%y = mul %c, f32[](0.3)", 256, 48},
+	{"elementwise", "Arithmetic", "w8a16", "f32[1,N,32,32]", arithmetic, 256, 96},
+	{"function", "Tanh", "w8a16", "f32[1,N,32,32]", "%y = tanh %x", 256, 96},
+	{"softmax", "Softmax", "w8a16", "f32[1,N,1024]", "%y = softmax %x {axis=-1}", 256, 64},
+	{"norm", "Layer norm", "w8a16", "f32[1,N,1024]", "%g = const f32[1024]\n%b = const f32[1024]\n%y = layer_norm %x, %g, %b {axis=-1 eps=0.001}", 256, 48},
+	{"pool", "Max pool", "w8a8", "f32[1,N,32,32]", "%y = max_pool %x {kernel=[3,3] pads=[1,1,1,1]}", 256, 96},
+	{target.CPUDRAM, "Reading weights", "", "f32[1,N]", linear, 2048, 8},
+	{target.CPUFloat, "Linear layer, fp32", "", "f32[256,N]", linear, 1024, 4},
+	{target.CPUInteger, "Linear layer, w8", "w8", "f32[256,N]", linear, 1024, 4},
+	{target.CPUElements, "Arithmetic", "", "f32[1,N,32,32]", arithmetic, 256, 16},
+}
+
+func kernelNamed(name string) *kernel {
+	if at := slices.IndexFunc(kernels, func(k kernel) bool { return string(k.term) == name }); at >= 0 {
+		return &kernels[at]
+	}
+	return nil
+}
+
+func (k *kernel) onCPU() bool { return strings.HasPrefix(string(k.term), "cpu_") }
+
+func (k *kernel) testCase(full bool) testCase { return testCase{string(k.term), k.precision, full} }
+
+// target is what the kernel is compiled for, on a device that is t.
+func (k *kernel) target(t *target.Target) *target.Target {
+	if k.onCPU() {
+		return target.CPU()
+	}
+	return t
+}
+
+func (k *kernel) model(full bool) (*model.Model, error) {
+	width, layers := k.width, k.layers
+	if !full {
+		width, layers = smallWidth, min(layers, smallLayers)
+	}
+	lines := []string{"%x0 = input " + k.shape}
+	for i := range layers {
+		own := fmt.Sprintf("%%layer%d_", i)
+		lines = append(lines, strings.NewReplacer("%x0", "%x0", "%x", fmt.Sprint("%x", i), "%y", fmt.Sprint("%x", i+1), "%", own).Replace(k.layer))
+	}
+	lines = append(lines, fmt.Sprint("output %x", layers))
+	g, err := text.Parse(strings.ReplaceAll(strings.Join(lines, "\n"), "N", strconv.Itoa(width)))
+	return &model.Model{Name: string(k.term), Entries: []*model.Entry{{Name: "main", Graph: g}}}, err
+}
+
+// inputFor returns numbers from 0 to 1 for a kernel.
+func inputFor(m *model.Model) *ir.Tensor {
+	v, random := m.Entries[0].Graph.Inputs[0], rand.New(rand.NewPCG(1, 0))
+	values := make([]float64, v.Elements())
+	for i := range values {
+		values[i] = random.Float64()
+	}
+	sizes, _ := v.Sizes()
+	return ir.FromFloats(v.DType, values, sizes...)
+}
