@@ -95,6 +95,7 @@ func (c *compiler) Review(g *ir.Graph, verdicts []plan.Verdict) {
 	}
 	markViews(g, verdicts)
 	markTiedLookup(g, verdicts)
+	markLogits(g, verdicts)
 }
 
 func (c *compiler) Cost(n *ir.Node) float64 { return cost.Node(&c.target.Rates, n) }

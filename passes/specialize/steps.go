@@ -8,6 +8,7 @@ import (
 	"github.com/seam/seam/ir"
 	"github.com/seam/seam/ir/device"
 	"github.com/seam/seam/ir/model"
+	"github.com/seam/seam/ir/op"
 	"github.com/seam/seam/ir/plan"
 )
 
@@ -105,7 +106,7 @@ func usePaged(e *model.Entry, paged *ir.Graph, devices string) {
 	onCPU := map[string]plan.Verdict{}
 	for i, v := range e.Plan.Verdicts {
 		for _, source := range e.Graph.Nodes[i].Sources {
-			if old, seen := onCPU[source]; !v.Offloaded() && (!seen || old.Supported) {
+			if old, seen := onCPU[source]; !v.Offloaded() && !ir.Is[op.Convert](e.Graph.Nodes[i]) && (!seen || old.Supported) {
 				onCPU[source] = v
 			}
 		}

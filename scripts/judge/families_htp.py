@@ -13,7 +13,7 @@ from families import PROMPT, generate
 from validator import Validator
 
 SOC = "sm8650"
-OPTIONS = ["--target", SOC, "--placement", "max", "--context", "128", "--chunk", "32"]
+OPTIONS = ["--target", SOC, "--placement", "max", "--context", "128", "--chunk", "64"]
 QUANTIZED = ["--precision", "w8a16", "--samples", "4", "--accept-loss"]
 EMULATED = ["--engine", "qnn"]
 Generated = tuple[Any, np.ndarray]

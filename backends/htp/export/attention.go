@@ -3,7 +3,6 @@ package export
 import (
 	"cmp"
 	"math"
-	"slices"
 
 	"github.com/seam/seam/ir"
 	"github.com/seam/seam/ir/decompose"
@@ -47,31 +46,6 @@ func branchesOf(o op.StepAttention, n *ir.Node) branches {
 		}
 	}
 	return b
-}
-
-// Sample returns a node whose export has the same kinds of units as n's, and fewer of them.
-func Sample(n *ir.Node) *ir.Node {
-	o, is := n.Op.(op.StepAttention)
-	if !is {
-		return n
-	}
-	shared := min(n.In[3].Dim(1).Size, 2)
-	sharing := n.In[0].Dim(1).Size / n.In[1].Dim(1).Size
-	heads := shared * branchesOf(o, n).heads
-	if heads == 1 {
-		heads = min(sharing, 2)
-	}
-	sample := &ir.Node{Op: o, In: slices.Clone(n.In), Out: slices.Clone(n.Out), Sources: n.Sources}
-	narrow := func(v **ir.Value, size int) {
-		narrower := **v
-		narrower.Shape = slices.Clone(narrower.Shape)
-		narrower.Shape[1], *v = ir.Fixed(size), &narrower
-	}
-	for i, size := range []int{heads * o.HeadDim, shared * o.HeadDim, shared * o.HeadDim, shared, shared} {
-		narrow(&sample.In[i], size)
-	}
-	narrow(&sample.Out[0], heads*o.HeadDim)
-	return sample
 }
 
 var splitHeads = decompose.One(func(b *decompose.Builder, n *ir.Node) *ir.Value {

@@ -55,13 +55,8 @@ func TestSplitHeadsKeepTheResult(t *testing.T) {
 		{4, 2, 4, 8, 32, false, 2, 0}:      2,
 		{2, 1, 4, 40, 32, false, 0, 0}:     2,
 	} {
-		g, random := c.graph(t), rand.New(rand.NewPCG(1, 2))
-		inputs := irtest.Inputs(g, 1)
-		for _, x := range inputs[:5] {
-			for i := 0; c.quantized && i < len(x.Data); i++ {
-				x.Data[i] = byte(random.Uint32())
-			}
-		}
+		g := c.graph(t)
+		inputs := randomCodes(irtest.Inputs(g, 1))
 		want := irtest.Run(t, g, inputs)
 		g.Nodes = decompose.Try(g.Nodes[0], splitHeads)
 		irtest.RequireClose(t, want, irtest.Run(t, g, inputs), 1e-3)
@@ -85,4 +80,48 @@ func TestNoLargeMaskIsAdded(t *testing.T) {
 		}
 		assert.Equal(t, c.heads*c.rows*(c.slots+c.rows), added, c)
 	}
+}
+
+func TestQuantizedRoPEKeepsTheResult(t *testing.T) {
+	for _, rows := range []int{1, 5, manyRows} {
+		var b ir.Builder
+		coded := func(v *ir.Value, bound float32) *ir.Value {
+			v.DType, v.Quant = ir.U16, ir.PerTensor(bound/30000, 30000)
+			return v
+		}
+		input := func(name string, width int, bound float32) *ir.Value {
+			return coded(b.Input(name, ir.TypeOf(ir.F32, rows, width)), bound)
+		}
+		b.Output("y", coded(b.Emit(op.RoPE{HeadDim: 64}, input("x", 192, 3), input("cos", 32, 1), input("sin", 32, 1)), 9))
+		g, err := b.Graph()
+		require.NoError(t, err)
+		inputs := randomCodes(irtest.Inputs(g, 1))
+		want := irtest.Run(t, g, inputs)
+		g.Nodes = decompose.Try(g.Nodes[0], rotateCodes)
+		irtest.RequireClose(t, want, irtest.Run(t, g, inputs), 1e-4)
+	}
+}
+
+func TestANormByHeadKeepsTheResult(t *testing.T) {
+	g := irtest.Parse(t, `
+%x = input u16[64,96]{scale=0.001 zero=30000}
+%heads = reshape %x, i64[3](64,3,32) : u16[64,3,32]{scale=0.001 zero=30000}
+%y = rms_norm %heads {axis=-1 eps=0.01} : u16[64,3,32]{scale=0.0001 zero=32768}
+output %y`)
+	inputs := randomCodes(irtest.Inputs(g, 1))
+	want, parts := irtest.Run(t, g, inputs), decompose.Try(g.Nodes[1], normalizeByHead)
+	require.NotNil(t, parts)
+	g.Nodes = append(g.Nodes[:1], parts...)
+	irtest.RequireClose(t, want, irtest.Run(t, g, inputs), 0)
+}
+
+// randomCodes spreads the quantized tensors over their whole ranges.
+func randomCodes(tensors []*ir.Tensor) []*ir.Tensor {
+	random := rand.New(rand.NewPCG(1, 2))
+	for _, x := range tensors {
+		for i := 0; x.Quant != nil && i < len(x.Data); i++ {
+			x.Data[i] = byte(random.Uint32())
+		}
+	}
+	return tensors
 }

@@ -29,7 +29,7 @@ const (
 // Node returns the ONNX nodes that compute n's results from its operands, in order. A node with
 // subgraphs is exported without them. It reads no weight.
 func Node(n *ir.Node) ([]*ir.ONNXNode, error) {
-	for _, recipe := range []decompose.Recipe{decompose.Unfuse, splitHeads, shapeProduct, roundInput, rescale} {
+	for _, recipe := range []decompose.Recipe{rotateCodes, normalizeByHead, decompose.Unfuse, splitHeads, shapeProduct, roundInput, rescale} {
 		parts := decompose.Try(n, recipe)
 		if parts == nil {
 			continue

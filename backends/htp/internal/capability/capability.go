@@ -58,9 +58,9 @@ func worse(a, b Verdict) Verdict {
 
 // Checker checks nodes for one target. It is safe for concurrent use.
 type Checker struct {
-	target    *target.Target
-	table     *table
-	attention sync.Map // of verdicts
+	target  *target.Target
+	table   *table
+	sampled sync.Map // of verdicts
 }
 
 // For returns the checker for a target. It fails only if the target's own table or faults are malformed.
@@ -83,24 +83,27 @@ func (ch *Checker) Node(n *ir.Node) Verdict {
 	if v := staticShapes(slices.Concat(n.In, n.Out)); !v.Supported {
 		return v
 	}
-	if _, is := n.Op.(op.StepAttention); is {
-		return ch.stepAttention(n)
+	if sample := export.Sample(n); sample != n {
+		return ch.byHeads(sample)
 	}
 	return ch.units(withConversions(n), n)
 }
 
-// stepAttention checks a few of the node's branches, and only once for all the layers that are alike.
-func (ch *Checker) stepAttention(n *ir.Node) Verdict {
+// byHeads checks a sample of a node's heads, and only once for all the layers that are alike.
+func (ch *Checker) byHeads(n *ir.Node) Verdict {
 	key := fmt.Sprint(n.Op, n.Out[0].Type)
 	for _, v := range n.In {
+		if v == nil {
+			continue
+		}
 		if key += v.Type.String(); v.Def != nil {
 			key += v.Def.Op.Name()
 		}
 	}
-	v, known := ch.attention.Load(key)
+	v, known := ch.sampled.Load(key)
 	if !known {
-		v = ch.units(export.Sample(n), nil)
-		ch.attention.Store(key, v)
+		v = ch.units(n, nil)
+		ch.sampled.Store(key, v)
 	}
 	return v.(Verdict)
 }

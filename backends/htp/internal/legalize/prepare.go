@@ -5,6 +5,7 @@ import (
 	"math"
 	"slices"
 
+	"github.com/seam/seam/backends/htp/export"
 	"github.com/seam/seam/ir"
 	"github.com/seam/seam/ir/decompose"
 	"github.com/seam/seam/ir/model"
@@ -64,13 +65,13 @@ func tooHigh(v *ir.Value) bool {
 }
 
 // Unfuse takes apart every node of a float graph that stands for several of the HTP's ops, so that
-// calibration sees each intermediate result. Cached attention and fused clamps stay.
+// calibration sees each intermediate result. Cached attention, its RoPE and fused clamps stay.
 func Unfuse(g *ir.Graph) error {
 	recipe := func(b *decompose.Builder, n *ir.Node) []*ir.Value {
 		if _, is := n.Op.(op.BatchNorm); is {
 			return decompose.One(decomposeNorm)(b, n)
 		}
-		if op.Has(op.ActivationOf(n.Op), op.Clamps) {
+		if op.Has(op.ActivationOf(n.Op), op.Clamps) || export.KeepsRoPE(n) {
 			return nil
 		}
 		if op.Has(n.Op, op.Elementwise) && !op.Has(n.Op, op.Quantizable) {
