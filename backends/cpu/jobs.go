@@ -6,6 +6,7 @@ import (
 
 	"github.com/seam/seam/backends/cpu/internal/conv"
 	"github.com/seam/seam/backends/cpu/internal/gemm"
+	"github.com/seam/seam/backends/cpu/internal/scan"
 	"github.com/seam/seam/backends/cpu/internal/vec"
 	"github.com/seam/seam/ir"
 )
@@ -21,6 +22,7 @@ type task struct {
 	patches conv.Patches
 	window  vec.Window
 	tiles   conv.TileScratch
+	scan    scan.Worker
 
 	claimed atomic.Int64 // how many tasks of this thread's home range are taken
 

@@ -76,8 +76,14 @@ func withoutHost(g *ir.Graph) *ir.Graph {
 	var prepared []*ir.Value
 	for _, n := range g.Nodes {
 		switch o := n.Op.(type) {
-		case op.CacheRead, op.CacheMask, op.RoPETable:
+		case op.CacheRead, op.CacheMask, op.RoPETable, op.ConvRead, op.ScanRead:
 			prepared = append(prepared, n.Out...)
+		case op.ConvWrite:
+			cut.Outputs = append(cut.Outputs, ir.Output{Name: fmt.Sprintf("state_rows_%d", o.Layer), Value: n.In[0]})
+		case op.ScanWrite:
+			for i, part := range []string{"key", "update", "decay"} {
+				cut.Outputs = append(cut.Outputs, ir.Output{Name: fmt.Sprintf("state_%s_%d", part, o.Layer), Value: n.In[i]})
+			}
 		case op.CacheWrite:
 			cut.Outputs = append(cut.Outputs,
 				ir.Output{Name: fmt.Sprintf("new_key_%d", o.Layer), Value: n.In[0]},

@@ -49,6 +49,8 @@ type Spec struct {
 	// lie in a page's Ring, which only a sequence's latest pages need.
 	Windowed []bool
 	Window   int
+	// States, unless it is nil, counts the numbers that each recurrent layer remembers. See State.
+	States []int
 }
 
 // InRing reports whether a layer lies in a page's Ring, and not in its Data.
@@ -106,6 +108,9 @@ func (s Spec) Layer(p *Page, layer int) []byte {
 type Cache struct {
 	Spec   Spec
 	Tables [][]*Page // by sequence, then by position/PageSize
+	States []*State  // by sequence
+	// Repeatable lets the last step be run again, however long it was. It costs a copy of each State.
+	Repeatable bool
 
 	// Resident is an engine's copies of the latest sequences, in a device's layout. They follow the pages.
 	Resident any
@@ -135,24 +140,29 @@ func (c *Cache) Reserve(seq, positions int, format func(index int) Format) {
 	}
 }
 
-// Fork gives a sequence copies of another's pages.
+// Fork gives a sequence copies of another's pages and state.
 func (c *Cache) Fork(from, to int) {
 	var pages []*Page
 	for _, page := range *c.table(from) {
 		pages = append(pages, &Page{page.Format, slices.Clone(page.Data), slices.Clone(page.Ring), page.stamps})
 	}
-	*c.table(to) = pages
+	if *c.table(to) = pages; from != to {
+		c.State(to).Copy(c.State(from))
+	}
 }
 
-// Rewind reports whether a sequence's pages reach a position, and still hold the window before it.
+// Rewind reports whether a sequence's pages reach a position, and still hold the window and the state before it.
 // Storing it then discards those after it.
 func (c *Cache) Rewind(seq, pos int) bool {
 	table := *c.table(seq)
+	if state := c.State(seq); len(state.layers) > 0 && !state.Reaches(pos) {
+		return false
+	}
 	return pos >= 0 && Pages(pos) <= len(table) && (c.Spec.Windowed == nil || HaveRings(table[c.Spec.FirstRing(pos):Pages(pos)]))
 }
 
-// Drop frees a sequence's pages.
-func (c *Cache) Drop(seq int) { *c.table(seq) = nil }
+// Drop frees a sequence's pages and state.
+func (c *Cache) Drop(seq int) { *c.table(seq), *c.State(seq) = nil, State{} }
 
 // Head returns one head's part of the page that holds a position.
 func (c *Cache) Head(layer, head, seq, pos int) Head {

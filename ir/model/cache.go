@@ -24,9 +24,10 @@ func (m *Model) RuntimeLanguage() *Language {
 }
 
 // RingedCache returns Language.Cache as a runtime keeps it: the layers that every graph reads through a
-// window, well short of the context, share a ring of the largest such size.
+// window, well short of the context, share a ring of the largest such size, and the recurrent layers are listed.
 func (m *Model) RingedCache() kv.Spec {
 	spec, reach := m.Language.Cache, map[int]int{}
+	spec.States = nil
 	note := func(layer, window int) { reach[layer] = max(reach[layer], cmp.Or(window, math.MaxInt)) }
 	visit := func(g *ir.Graph) {
 		for _, n := range g.Nodes {
@@ -35,6 +36,10 @@ func (m *Model) RingedCache() kv.Spec {
 				note(o.Layer, o.Window)
 			case op.CacheRead:
 				note(o.Layer, o.Window)
+			case op.Recurrent:
+				r := o.Recurrence()
+				spec.States = append(spec.States, make([]int, max(r.Layer+1-len(spec.States), 0))...)
+				spec.States[r.Layer] = r.Data
 			}
 		}
 	}

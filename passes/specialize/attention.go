@@ -34,6 +34,7 @@ func slots(context, window int) int {
 
 // LowerStep returns a copy of a step in fixed shapes for one sequence. Its attention reads the past
 // through op.CacheRead and hands new keys and values to op.CacheWrite, both of which the host runs.
+// Its recurrent layers do the like with their state.
 // It returns nil if the step has no attention, or one whose new form supports refuses.
 func LowerStep(step *ir.Graph, s Sizes, supports func(*ir.Node) bool) (*ir.Graph, error) {
 	g, err := WithRows(step, s.Rows, s.Wanted)
@@ -48,6 +49,8 @@ func LowerStep(step *ir.Graph, s Sizes, supports func(*ir.Node) bool) (*ir.Graph
 				return nil, nil
 			}
 			patch[n] = []*ir.Node{lowered}
+		} else if parts := l.recurrent(n, supports); parts != nil {
+			patch[n] = parts
 		}
 	}
 	if len(patch) == 0 {
@@ -58,7 +61,7 @@ func LowerStep(step *ir.Graph, s Sizes, supports func(*ir.Node) bool) (*ir.Graph
 		if patch[n] == nil {
 			patch[n] = []*ir.Node{n}
 		}
-		patch[n] = [][]*ir.Node{slices.Concat(l.before, patch[n]), slices.Concat(patch[n], l.after)}[i]
+		patch[n] = [][]*ir.Node{slices.Concat(l.before, l.states, patch[n]), slices.Concat(patch[n], l.after)}[i]
 	}
 	patch.Apply(g, "")
 	return g, passes.Simplify(g)
@@ -66,8 +69,8 @@ func LowerStep(step *ir.Graph, s Sizes, supports func(*ir.Node) bool) (*ir.Graph
 
 type lowering struct {
 	Sizes
-	before, after []*ir.Node
-	masks         map[op.CacheMask]*ir.Value
+	before, states, after []*ir.Node
+	masks                 map[op.CacheMask]*ir.Value
 }
 
 // host makes a node that the host runs, with a name for each result.

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"sync/atomic"
 
 	"github.com/seam/seam/backends/cpu"
@@ -11,6 +12,7 @@ import (
 	"github.com/seam/seam/ir/envelope"
 	"github.com/seam/seam/ir/kv"
 	"github.com/seam/seam/ir/model"
+	"github.com/seam/seam/ir/plan"
 )
 
 // errBreached ends a run whose results are going to be computed again.
@@ -40,6 +42,9 @@ func (g *guard) begin(state model.State, noRecompute bool) error {
 	}
 	g.engine.backend.Cache, _ = state.(*kv.Cache)
 	g.recomputes = !noRecompute && !g.engine.options.NoRecompute
+	if cache := g.engine.backend.Cache; cache != nil {
+		cache.Repeatable = g.recomputes && g.entry.Plan != nil && slices.ContainsFunc(g.entry.Plan.Regions, plan.Region.InHalf)
+	}
 	g.breach.Store(nil)
 	g.overflow.Store(nil)
 	return nil

@@ -11,7 +11,7 @@ import (
 
 // draftRows is how many rows a step may fill up to with drafts. A few rows cost about as much as
 // one, since the weights are read once; past that, a wrong guess costs time.
-const draftRows = 16
+const draftRows = kv.Recent
 
 // A batch chooses the rows of one step, and runs them. It reuses its memory.
 type batch struct {
@@ -63,7 +63,7 @@ func (b *batch) step(ctx context.Context) (err error) {
 			err = fmt.Errorf("internal error in a step of the model: %v", fault)
 		}
 	}()
-	b.rows, b.cache.Tables = b.rows[:0], b.cache.Tables[:0]
+	b.rows, b.cache.Tables, b.cache.States = b.rows[:0], b.cache.Tables[:0], b.cache.States[:0]
 	for i, q := range b.running {
 		if q.decoding() {
 			b.addDecode(i, q)
@@ -78,6 +78,9 @@ func (b *batch) step(ctx context.Context) (err error) {
 			budget -= b.addPrefill(i, q, budget)
 		}
 		b.cache.Tables = append(b.cache.Tables, q.table.Pages)
+		if state := q.table.State(); state != nil {
+			b.cache.States = append(b.cache.States, state)
+		}
 	}
 	return b.stepper.Run(ctx, b.rows, &b.cache, b.each)
 }
@@ -101,6 +104,9 @@ func (b *batch) guess(q *sequence) []int32 {
 	}
 	share := draftRows
 	if b.stepper.Batches() {
+		if b.cache.Spec.States != nil { // they can take back the rows of one call only
+			share = min(share, b.stepper.Chunk())
+		}
 		share /= len(b.running)
 	}
 	room := min(

@@ -82,6 +82,9 @@ func (d *DraftModel) Draft(ctx context.Context, history, draft []int32) (int, er
 		if err != nil {
 			return 0, err
 		}
+		if n == 0 { // what follows may be taken back
+			q.Mark()
+		}
 		token, top := sample.Argmax(logits)
 		draft[n], unseen = token, draft[n:n+1]
 		if confidence *= math.Exp(float64(top) - sample.LogSumExp(logits)); confidence < leastConfidence {

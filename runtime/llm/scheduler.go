@@ -213,6 +213,8 @@ func (s *scheduler) settle() {
 		if len(q.tokens) == s.context && !q.ended() {
 			q.slide()
 			s.suspend(i)
+		} else if !q.ended() && !q.table.Reaches(q.computed) { // wrong guesses were spread over several calls
+			s.suspend(i)
 		}
 	}
 }

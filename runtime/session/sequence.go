@@ -16,6 +16,8 @@ type Sequence struct {
 	tokens  []int32
 	held    int // leading tokens that the cache can go on from
 	rows    []Row
+	mark    kv.State
+	marked  int // the tokens that mark has seen
 	logits  []float32
 	keep    func(row int, logits []float32) // bound once
 }
@@ -30,11 +32,26 @@ func (s *Stepper) NewSequence() *Sequence {
 // Tokens returns the sequence so far. The caller must not change it.
 func (s *Sequence) Tokens() []int32 { return s.tokens }
 
-// Truncate keeps the first n tokens. Layers with a window can go back by kv.PageSize tokens; after
-// a longer cut, the next call computes the kept tokens again.
+// Truncate keeps the first n tokens. Layers with a window can go back by kv.PageSize tokens, and recurrent
+// ones into the last step or to the Mark. After a longer cut, the next call computes the kept tokens again.
 func (s *Sequence) Truncate(n int) {
-	if s.tokens, s.held = s.tokens[:n], min(s.held, n); !s.cache.Rewind(0, s.held) {
+	if s.tokens, s.held = s.tokens[:n], min(s.held, n); s.marked > n {
+		s.marked = 0
+	}
+	if !s.cache.Rewind(0, s.held) && s.marked > 0 {
+		s.cache.State(0).Copy(&s.mark)
+		s.held = s.marked
+	}
+	if !s.cache.Rewind(0, s.held) {
 		s.held = 0
+	}
+}
+
+// Mark saves the state of the recurrent layers, if there are any, for Truncate to return to.
+func (s *Sequence) Mark() {
+	if s.cache.Spec.States != nil {
+		s.mark.Copy(s.cache.State(0))
+		s.marked = s.held
 	}
 }
 

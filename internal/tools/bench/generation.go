@@ -78,6 +78,7 @@ func (g *generation) first(ctx context.Context) error {
 func (g *generation) prepare(ctx context.Context) (err error) {
 	if have := len(g.sequence.Tokens()); have < g.Depth {
 		_, err = g.sequence.Feed(ctx, g.tokens[have:g.Depth])
+		g.sequence.Mark()
 	}
 	return err
 }

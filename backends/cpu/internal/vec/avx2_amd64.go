@@ -108,6 +108,13 @@ func init() {
 	k.overlapping[5][2] = slide5By2AVX2
 	k.overlapping[7][1] = slide7By1AVX2
 	k.overlapping[7][2] = slide7By2AVX2
+	k.multiply[0][0] = multiply1AVX2
+	k.multiply[0][1] = multiplyAdd1AVX2
+	k.multiply[1][0] = multiply2AVX2
+	k.multiply[1][1] = multiplyAdd2AVX2
+	k.multiply[2][0] = multiply4AVX2
+	k.multiply[2][1] = multiplyAdd4AVX2
+	k.filter = filterAVX2
 }
 
 func applyIdentityAVX2(dst, x []float32, n, rows, dstStride, xStride int, alpha, beta float32)
@@ -212,3 +219,10 @@ func slide5By1AVX2(w *sliding)
 func slide5By2AVX2(w *sliding)
 func slide7By1AVX2(w *sliding)
 func slide7By2AVX2(w *sliding)
+func multiply1AVX2(m *multiplying)
+func multiplyAdd1AVX2(m *multiplying)
+func multiply2AVX2(m *multiplying)
+func multiplyAdd2AVX2(m *multiplying)
+func multiply4AVX2(m *multiplying)
+func multiplyAdd4AVX2(m *multiplying)
+func filterAVX2(dst, x, weights, bias []float32, n, rows, taps, stride int)

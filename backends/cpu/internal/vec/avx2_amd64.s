@@ -12829,3 +12829,864 @@ l3:
 l1:
 	VZEROUPPER
 	RET
+
+// func multiply1AVX2(m *multiplying)
+TEXT ·multiply1AVX2(SB), NOSPLIT, $0-8
+	MOVQ m+0(FP), AX
+	MOVQ multiplying_dst(AX), BX
+	MOVQ multiplying_a(AX), CX
+l1:
+	MOVQ multiplying_n(AX), DX
+	MOVQ $0, SI
+	CMPQ DX, $32
+	JLT l2
+l3:
+	MOVQ BX, DI
+	ADDQ SI, DI
+	MOVQ CX, R8
+	MOVQ multiplying_b(AX), R9
+	ADDQ SI, R9
+	VBROADCASTSS constants<>+64(SB), Y0
+	VBROADCASTSS constants<>+64(SB), Y1
+	VBROADCASTSS constants<>+64(SB), Y2
+	VBROADCASTSS constants<>+64(SB), Y3
+	MOVQ multiplying_aRow(AX), R10
+	MOVQ multiplying_depth(AX), R10
+	CMPQ R10, $1
+	JLT l4
+l5:
+	MOVQ R8, R11
+	VMOVUPS 0(R9), Y4
+	VMOVUPS 32(R9), Y5
+	VMOVUPS 64(R9), Y6
+	VMOVUPS 96(R9), Y7
+	VBROADCASTSS 0(R11), Y8
+	VFMADD231PS Y4, Y8, Y0
+	VFMADD231PS Y5, Y8, Y1
+	VFMADD231PS Y6, Y8, Y2
+	VFMADD231PS Y7, Y8, Y3
+	MOVQ multiplying_aColumn(AX), R11
+	ADDQ R11, R8
+	MOVQ multiplying_bRow(AX), R11
+	ADDQ R11, R9
+	ADDQ $-1, R10
+	CMPQ R10, $1
+	JGE l5
+l4:
+	VMOVUPS Y0, 0(DI)
+	VMOVUPS Y1, 32(DI)
+	VMOVUPS Y2, 64(DI)
+	VMOVUPS Y3, 96(DI)
+	ADDQ $128, SI
+	ADDQ $-32, DX
+	CMPQ DX, $32
+	JGE l3
+l2:
+	CMPQ DX, $8
+	JLT l6
+l7:
+	MOVQ BX, DI
+	ADDQ SI, DI
+	MOVQ CX, R8
+	MOVQ multiplying_b(AX), R9
+	ADDQ SI, R9
+	VBROADCASTSS constants<>+64(SB), Y0
+	MOVQ multiplying_aRow(AX), R10
+	MOVQ multiplying_depth(AX), R10
+	CMPQ R10, $1
+	JLT l8
+l9:
+	MOVQ R8, R11
+	VMOVUPS 0(R9), Y1
+	VBROADCASTSS 0(R11), Y2
+	VFMADD231PS Y1, Y2, Y0
+	MOVQ multiplying_aColumn(AX), R11
+	ADDQ R11, R8
+	MOVQ multiplying_bRow(AX), R11
+	ADDQ R11, R9
+	ADDQ $-1, R10
+	CMPQ R10, $1
+	JGE l9
+l8:
+	VMOVUPS Y0, 0(DI)
+	ADDQ $32, SI
+	ADDQ $-8, DX
+	CMPQ DX, $8
+	JGE l7
+l6:
+	MOVQ multiplying_dstTile(AX), DX
+	ADDQ DX, BX
+	MOVQ multiplying_aTile(AX), DX
+	ADDQ DX, CX
+	MOVQ multiplying_tiles(AX), DX
+	ADDQ $-1, DX
+	MOVQ DX, multiplying_tiles(AX)
+	CMPQ DX, $1
+	JGE l1
+	VZEROUPPER
+	RET
+
+// func multiplyAdd1AVX2(m *multiplying)
+TEXT ·multiplyAdd1AVX2(SB), NOSPLIT, $0-8
+	MOVQ m+0(FP), AX
+	MOVQ multiplying_dst(AX), BX
+	MOVQ multiplying_a(AX), CX
+l1:
+	MOVQ multiplying_n(AX), DX
+	MOVQ $0, SI
+	CMPQ DX, $32
+	JLT l2
+l3:
+	MOVQ BX, DI
+	ADDQ SI, DI
+	MOVQ CX, R8
+	MOVQ multiplying_b(AX), R9
+	ADDQ SI, R9
+	VBROADCASTSS multiplying_keep(AX), Y0
+	MOVQ DI, R10
+	VMOVUPS 0(R10), Y1
+	VMULPS Y0, Y1, Y1
+	VMOVUPS 32(R10), Y2
+	VMULPS Y0, Y2, Y2
+	VMOVUPS 64(R10), Y3
+	VMULPS Y0, Y3, Y3
+	VMOVUPS 96(R10), Y4
+	VMULPS Y0, Y4, Y0
+	MOVQ multiplying_aRow(AX), R10
+	MOVQ multiplying_depth(AX), R10
+	CMPQ R10, $1
+	JLT l4
+l5:
+	MOVQ R8, R11
+	VMOVUPS 0(R9), Y4
+	VMOVUPS 32(R9), Y5
+	VMOVUPS 64(R9), Y6
+	VMOVUPS 96(R9), Y7
+	VBROADCASTSS 0(R11), Y8
+	VFMADD231PS Y4, Y8, Y1
+	VFMADD231PS Y5, Y8, Y2
+	VFMADD231PS Y6, Y8, Y3
+	VFMADD231PS Y7, Y8, Y0
+	MOVQ multiplying_aColumn(AX), R11
+	ADDQ R11, R8
+	MOVQ multiplying_bRow(AX), R11
+	ADDQ R11, R9
+	ADDQ $-1, R10
+	CMPQ R10, $1
+	JGE l5
+l4:
+	VMOVUPS Y1, 0(DI)
+	VMOVUPS Y2, 32(DI)
+	VMOVUPS Y3, 64(DI)
+	VMOVUPS Y0, 96(DI)
+	ADDQ $128, SI
+	ADDQ $-32, DX
+	CMPQ DX, $32
+	JGE l3
+l2:
+	CMPQ DX, $8
+	JLT l6
+l7:
+	MOVQ BX, DI
+	ADDQ SI, DI
+	MOVQ CX, R8
+	MOVQ multiplying_b(AX), R9
+	ADDQ SI, R9
+	VBROADCASTSS multiplying_keep(AX), Y0
+	MOVQ DI, R10
+	VMOVUPS 0(R10), Y1
+	VMULPS Y0, Y1, Y0
+	MOVQ multiplying_aRow(AX), R10
+	MOVQ multiplying_depth(AX), R10
+	CMPQ R10, $1
+	JLT l8
+l9:
+	MOVQ R8, R11
+	VMOVUPS 0(R9), Y1
+	VBROADCASTSS 0(R11), Y2
+	VFMADD231PS Y1, Y2, Y0
+	MOVQ multiplying_aColumn(AX), R11
+	ADDQ R11, R8
+	MOVQ multiplying_bRow(AX), R11
+	ADDQ R11, R9
+	ADDQ $-1, R10
+	CMPQ R10, $1
+	JGE l9
+l8:
+	VMOVUPS Y0, 0(DI)
+	ADDQ $32, SI
+	ADDQ $-8, DX
+	CMPQ DX, $8
+	JGE l7
+l6:
+	MOVQ multiplying_dstTile(AX), DX
+	ADDQ DX, BX
+	MOVQ multiplying_aTile(AX), DX
+	ADDQ DX, CX
+	MOVQ multiplying_tiles(AX), DX
+	ADDQ $-1, DX
+	MOVQ DX, multiplying_tiles(AX)
+	CMPQ DX, $1
+	JGE l1
+	VZEROUPPER
+	RET
+
+// func multiply2AVX2(m *multiplying)
+TEXT ·multiply2AVX2(SB), NOSPLIT, $0-8
+	MOVQ m+0(FP), AX
+	MOVQ multiplying_dst(AX), BX
+	MOVQ multiplying_a(AX), CX
+l1:
+	MOVQ multiplying_n(AX), DX
+	MOVQ $0, SI
+	CMPQ DX, $32
+	JLT l2
+l3:
+	MOVQ BX, DI
+	ADDQ SI, DI
+	MOVQ CX, R8
+	MOVQ multiplying_b(AX), R9
+	ADDQ SI, R9
+	VBROADCASTSS constants<>+64(SB), Y0
+	VBROADCASTSS constants<>+64(SB), Y1
+	VBROADCASTSS constants<>+64(SB), Y2
+	VBROADCASTSS constants<>+64(SB), Y3
+	VBROADCASTSS constants<>+64(SB), Y4
+	VBROADCASTSS constants<>+64(SB), Y5
+	VBROADCASTSS constants<>+64(SB), Y6
+	VBROADCASTSS constants<>+64(SB), Y7
+	MOVQ multiplying_aRow(AX), R10
+	MOVQ multiplying_depth(AX), R11
+	CMPQ R11, $1
+	JLT l4
+l5:
+	MOVQ R8, R12
+	VMOVUPS 0(R9), Y8
+	VMOVUPS 32(R9), Y9
+	VMOVUPS 64(R9), Y10
+	VMOVUPS 96(R9), Y11
+	VBROADCASTSS 0(R12), Y12
+	VFMADD231PS Y8, Y12, Y0
+	VFMADD231PS Y9, Y12, Y1
+	VFMADD231PS Y10, Y12, Y2
+	VFMADD231PS Y11, Y12, Y3
+	ADDQ R10, R12
+	VBROADCASTSS 0(R12), Y12
+	VFMADD231PS Y8, Y12, Y4
+	VFMADD231PS Y9, Y12, Y5
+	VFMADD231PS Y10, Y12, Y6
+	VFMADD231PS Y11, Y12, Y7
+	MOVQ multiplying_aColumn(AX), R12
+	ADDQ R12, R8
+	MOVQ multiplying_bRow(AX), R12
+	ADDQ R12, R9
+	ADDQ $-1, R11
+	CMPQ R11, $1
+	JGE l5
+l4:
+	VMOVUPS Y0, 0(DI)
+	VMOVUPS Y1, 32(DI)
+	VMOVUPS Y2, 64(DI)
+	VMOVUPS Y3, 96(DI)
+	MOVQ multiplying_dstRow(AX), R8
+	ADDQ R8, DI
+	VMOVUPS Y4, 0(DI)
+	VMOVUPS Y5, 32(DI)
+	VMOVUPS Y6, 64(DI)
+	VMOVUPS Y7, 96(DI)
+	ADDQ $128, SI
+	ADDQ $-32, DX
+	CMPQ DX, $32
+	JGE l3
+l2:
+	CMPQ DX, $8
+	JLT l6
+l7:
+	MOVQ BX, DI
+	ADDQ SI, DI
+	MOVQ CX, R8
+	MOVQ multiplying_b(AX), R9
+	ADDQ SI, R9
+	VBROADCASTSS constants<>+64(SB), Y0
+	VBROADCASTSS constants<>+64(SB), Y1
+	MOVQ multiplying_aRow(AX), R10
+	MOVQ multiplying_depth(AX), R11
+	CMPQ R11, $1
+	JLT l8
+l9:
+	MOVQ R8, R12
+	VMOVUPS 0(R9), Y2
+	VBROADCASTSS 0(R12), Y3
+	VFMADD231PS Y2, Y3, Y0
+	ADDQ R10, R12
+	VBROADCASTSS 0(R12), Y3
+	VFMADD231PS Y2, Y3, Y1
+	MOVQ multiplying_aColumn(AX), R12
+	ADDQ R12, R8
+	MOVQ multiplying_bRow(AX), R12
+	ADDQ R12, R9
+	ADDQ $-1, R11
+	CMPQ R11, $1
+	JGE l9
+l8:
+	VMOVUPS Y0, 0(DI)
+	MOVQ multiplying_dstRow(AX), R8
+	ADDQ R8, DI
+	VMOVUPS Y1, 0(DI)
+	ADDQ $32, SI
+	ADDQ $-8, DX
+	CMPQ DX, $8
+	JGE l7
+l6:
+	MOVQ multiplying_dstTile(AX), DX
+	ADDQ DX, BX
+	MOVQ multiplying_aTile(AX), DX
+	ADDQ DX, CX
+	MOVQ multiplying_tiles(AX), DX
+	ADDQ $-1, DX
+	MOVQ DX, multiplying_tiles(AX)
+	CMPQ DX, $1
+	JGE l1
+	VZEROUPPER
+	RET
+
+// func multiplyAdd2AVX2(m *multiplying)
+TEXT ·multiplyAdd2AVX2(SB), NOSPLIT, $0-8
+	MOVQ m+0(FP), AX
+	MOVQ multiplying_dst(AX), BX
+	MOVQ multiplying_a(AX), CX
+l1:
+	MOVQ multiplying_n(AX), DX
+	MOVQ $0, SI
+	CMPQ DX, $32
+	JLT l2
+l3:
+	MOVQ BX, DI
+	ADDQ SI, DI
+	MOVQ CX, R8
+	MOVQ multiplying_b(AX), R9
+	ADDQ SI, R9
+	VBROADCASTSS multiplying_keep(AX), Y0
+	MOVQ DI, R10
+	VMOVUPS 0(R10), Y1
+	VMULPS Y0, Y1, Y1
+	VMOVUPS 32(R10), Y2
+	VMULPS Y0, Y2, Y2
+	VMOVUPS 64(R10), Y3
+	VMULPS Y0, Y3, Y3
+	VMOVUPS 96(R10), Y4
+	VMULPS Y0, Y4, Y4
+	MOVQ multiplying_dstRow(AX), R11
+	ADDQ R11, R10
+	VMOVUPS 0(R10), Y5
+	VMULPS Y0, Y5, Y5
+	VMOVUPS 32(R10), Y6
+	VMULPS Y0, Y6, Y6
+	VMOVUPS 64(R10), Y7
+	VMULPS Y0, Y7, Y7
+	VMOVUPS 96(R10), Y8
+	VMULPS Y0, Y8, Y0
+	MOVQ multiplying_aRow(AX), R10
+	MOVQ multiplying_depth(AX), R11
+	CMPQ R11, $1
+	JLT l4
+l5:
+	MOVQ R8, R12
+	VMOVUPS 0(R9), Y8
+	VMOVUPS 32(R9), Y9
+	VMOVUPS 64(R9), Y10
+	VMOVUPS 96(R9), Y11
+	VBROADCASTSS 0(R12), Y12
+	VFMADD231PS Y8, Y12, Y1
+	VFMADD231PS Y9, Y12, Y2
+	VFMADD231PS Y10, Y12, Y3
+	VFMADD231PS Y11, Y12, Y4
+	ADDQ R10, R12
+	VBROADCASTSS 0(R12), Y12
+	VFMADD231PS Y8, Y12, Y5
+	VFMADD231PS Y9, Y12, Y6
+	VFMADD231PS Y10, Y12, Y7
+	VFMADD231PS Y11, Y12, Y0
+	MOVQ multiplying_aColumn(AX), R12
+	ADDQ R12, R8
+	MOVQ multiplying_bRow(AX), R12
+	ADDQ R12, R9
+	ADDQ $-1, R11
+	CMPQ R11, $1
+	JGE l5
+l4:
+	VMOVUPS Y1, 0(DI)
+	VMOVUPS Y2, 32(DI)
+	VMOVUPS Y3, 64(DI)
+	VMOVUPS Y4, 96(DI)
+	MOVQ multiplying_dstRow(AX), R8
+	ADDQ R8, DI
+	VMOVUPS Y5, 0(DI)
+	VMOVUPS Y6, 32(DI)
+	VMOVUPS Y7, 64(DI)
+	VMOVUPS Y0, 96(DI)
+	ADDQ $128, SI
+	ADDQ $-32, DX
+	CMPQ DX, $32
+	JGE l3
+l2:
+	CMPQ DX, $8
+	JLT l6
+l7:
+	MOVQ BX, DI
+	ADDQ SI, DI
+	MOVQ CX, R8
+	MOVQ multiplying_b(AX), R9
+	ADDQ SI, R9
+	VBROADCASTSS multiplying_keep(AX), Y0
+	MOVQ DI, R10
+	VMOVUPS 0(R10), Y1
+	VMULPS Y0, Y1, Y1
+	MOVQ multiplying_dstRow(AX), R11
+	ADDQ R11, R10
+	VMOVUPS 0(R10), Y2
+	VMULPS Y0, Y2, Y0
+	MOVQ multiplying_aRow(AX), R10
+	MOVQ multiplying_depth(AX), R11
+	CMPQ R11, $1
+	JLT l8
+l9:
+	MOVQ R8, R12
+	VMOVUPS 0(R9), Y2
+	VBROADCASTSS 0(R12), Y3
+	VFMADD231PS Y2, Y3, Y1
+	ADDQ R10, R12
+	VBROADCASTSS 0(R12), Y3
+	VFMADD231PS Y2, Y3, Y0
+	MOVQ multiplying_aColumn(AX), R12
+	ADDQ R12, R8
+	MOVQ multiplying_bRow(AX), R12
+	ADDQ R12, R9
+	ADDQ $-1, R11
+	CMPQ R11, $1
+	JGE l9
+l8:
+	VMOVUPS Y1, 0(DI)
+	MOVQ multiplying_dstRow(AX), R8
+	ADDQ R8, DI
+	VMOVUPS Y0, 0(DI)
+	ADDQ $32, SI
+	ADDQ $-8, DX
+	CMPQ DX, $8
+	JGE l7
+l6:
+	MOVQ multiplying_dstTile(AX), DX
+	ADDQ DX, BX
+	MOVQ multiplying_aTile(AX), DX
+	ADDQ DX, CX
+	MOVQ multiplying_tiles(AX), DX
+	ADDQ $-1, DX
+	MOVQ DX, multiplying_tiles(AX)
+	CMPQ DX, $1
+	JGE l1
+	VZEROUPPER
+	RET
+
+// func multiply4AVX2(m *multiplying)
+TEXT ·multiply4AVX2(SB), NOSPLIT, $0-8
+	MOVQ m+0(FP), AX
+	MOVQ multiplying_dst(AX), BX
+	MOVQ multiplying_a(AX), CX
+l1:
+	MOVQ multiplying_n(AX), DX
+	MOVQ $0, SI
+	CMPQ DX, $16
+	JLT l2
+l3:
+	MOVQ BX, DI
+	ADDQ SI, DI
+	MOVQ CX, R8
+	MOVQ multiplying_b(AX), R9
+	ADDQ SI, R9
+	VBROADCASTSS constants<>+64(SB), Y0
+	VBROADCASTSS constants<>+64(SB), Y1
+	VBROADCASTSS constants<>+64(SB), Y2
+	VBROADCASTSS constants<>+64(SB), Y3
+	VBROADCASTSS constants<>+64(SB), Y4
+	VBROADCASTSS constants<>+64(SB), Y5
+	VBROADCASTSS constants<>+64(SB), Y6
+	VBROADCASTSS constants<>+64(SB), Y7
+	MOVQ multiplying_aRow(AX), R10
+	MOVQ multiplying_depth(AX), R11
+	CMPQ R11, $1
+	JLT l4
+l5:
+	MOVQ R8, R12
+	VMOVUPS 0(R9), Y8
+	VMOVUPS 32(R9), Y9
+	VBROADCASTSS 0(R12), Y10
+	VFMADD231PS Y8, Y10, Y0
+	VFMADD231PS Y9, Y10, Y1
+	ADDQ R10, R12
+	VBROADCASTSS 0(R12), Y10
+	VFMADD231PS Y8, Y10, Y2
+	VFMADD231PS Y9, Y10, Y3
+	ADDQ R10, R12
+	VBROADCASTSS 0(R12), Y10
+	VFMADD231PS Y8, Y10, Y4
+	VFMADD231PS Y9, Y10, Y5
+	ADDQ R10, R12
+	VBROADCASTSS 0(R12), Y10
+	VFMADD231PS Y8, Y10, Y6
+	VFMADD231PS Y9, Y10, Y7
+	MOVQ multiplying_aColumn(AX), R12
+	ADDQ R12, R8
+	MOVQ multiplying_bRow(AX), R12
+	ADDQ R12, R9
+	ADDQ $-1, R11
+	CMPQ R11, $1
+	JGE l5
+l4:
+	VMOVUPS Y0, 0(DI)
+	VMOVUPS Y1, 32(DI)
+	MOVQ multiplying_dstRow(AX), R8
+	ADDQ R8, DI
+	VMOVUPS Y2, 0(DI)
+	VMOVUPS Y3, 32(DI)
+	MOVQ multiplying_dstRow(AX), R8
+	ADDQ R8, DI
+	VMOVUPS Y4, 0(DI)
+	VMOVUPS Y5, 32(DI)
+	MOVQ multiplying_dstRow(AX), R8
+	ADDQ R8, DI
+	VMOVUPS Y6, 0(DI)
+	VMOVUPS Y7, 32(DI)
+	ADDQ $64, SI
+	ADDQ $-16, DX
+	CMPQ DX, $16
+	JGE l3
+l2:
+	CMPQ DX, $8
+	JLT l6
+l7:
+	MOVQ BX, DI
+	ADDQ SI, DI
+	MOVQ CX, R8
+	MOVQ multiplying_b(AX), R9
+	ADDQ SI, R9
+	VBROADCASTSS constants<>+64(SB), Y0
+	VBROADCASTSS constants<>+64(SB), Y1
+	VBROADCASTSS constants<>+64(SB), Y2
+	VBROADCASTSS constants<>+64(SB), Y3
+	MOVQ multiplying_aRow(AX), R10
+	MOVQ multiplying_depth(AX), R11
+	CMPQ R11, $1
+	JLT l8
+l9:
+	MOVQ R8, R12
+	VMOVUPS 0(R9), Y4
+	VBROADCASTSS 0(R12), Y5
+	VFMADD231PS Y4, Y5, Y0
+	ADDQ R10, R12
+	VBROADCASTSS 0(R12), Y5
+	VFMADD231PS Y4, Y5, Y1
+	ADDQ R10, R12
+	VBROADCASTSS 0(R12), Y5
+	VFMADD231PS Y4, Y5, Y2
+	ADDQ R10, R12
+	VBROADCASTSS 0(R12), Y5
+	VFMADD231PS Y4, Y5, Y3
+	MOVQ multiplying_aColumn(AX), R12
+	ADDQ R12, R8
+	MOVQ multiplying_bRow(AX), R12
+	ADDQ R12, R9
+	ADDQ $-1, R11
+	CMPQ R11, $1
+	JGE l9
+l8:
+	VMOVUPS Y0, 0(DI)
+	MOVQ multiplying_dstRow(AX), R8
+	ADDQ R8, DI
+	VMOVUPS Y1, 0(DI)
+	MOVQ multiplying_dstRow(AX), R8
+	ADDQ R8, DI
+	VMOVUPS Y2, 0(DI)
+	MOVQ multiplying_dstRow(AX), R8
+	ADDQ R8, DI
+	VMOVUPS Y3, 0(DI)
+	ADDQ $32, SI
+	ADDQ $-8, DX
+	CMPQ DX, $8
+	JGE l7
+l6:
+	MOVQ multiplying_dstTile(AX), DX
+	ADDQ DX, BX
+	MOVQ multiplying_aTile(AX), DX
+	ADDQ DX, CX
+	MOVQ multiplying_tiles(AX), DX
+	ADDQ $-1, DX
+	MOVQ DX, multiplying_tiles(AX)
+	CMPQ DX, $1
+	JGE l1
+	VZEROUPPER
+	RET
+
+// func multiplyAdd4AVX2(m *multiplying)
+TEXT ·multiplyAdd4AVX2(SB), NOSPLIT, $0-8
+	MOVQ m+0(FP), AX
+	MOVQ multiplying_dst(AX), BX
+	MOVQ multiplying_a(AX), CX
+l1:
+	MOVQ multiplying_n(AX), DX
+	MOVQ $0, SI
+	CMPQ DX, $16
+	JLT l2
+l3:
+	MOVQ BX, DI
+	ADDQ SI, DI
+	MOVQ CX, R8
+	MOVQ multiplying_b(AX), R9
+	ADDQ SI, R9
+	VBROADCASTSS multiplying_keep(AX), Y0
+	MOVQ DI, R10
+	VMOVUPS 0(R10), Y1
+	VMULPS Y0, Y1, Y1
+	VMOVUPS 32(R10), Y2
+	VMULPS Y0, Y2, Y2
+	MOVQ multiplying_dstRow(AX), R11
+	ADDQ R11, R10
+	VMOVUPS 0(R10), Y3
+	VMULPS Y0, Y3, Y3
+	VMOVUPS 32(R10), Y4
+	VMULPS Y0, Y4, Y4
+	MOVQ multiplying_dstRow(AX), R11
+	ADDQ R11, R10
+	VMOVUPS 0(R10), Y5
+	VMULPS Y0, Y5, Y5
+	VMOVUPS 32(R10), Y6
+	VMULPS Y0, Y6, Y6
+	MOVQ multiplying_dstRow(AX), R11
+	ADDQ R11, R10
+	VMOVUPS 0(R10), Y7
+	VMULPS Y0, Y7, Y7
+	VMOVUPS 32(R10), Y8
+	VMULPS Y0, Y8, Y0
+	MOVQ multiplying_aRow(AX), R10
+	MOVQ multiplying_depth(AX), R11
+	CMPQ R11, $1
+	JLT l4
+l5:
+	MOVQ R8, R12
+	VMOVUPS 0(R9), Y8
+	VMOVUPS 32(R9), Y9
+	VBROADCASTSS 0(R12), Y10
+	VFMADD231PS Y8, Y10, Y1
+	VFMADD231PS Y9, Y10, Y2
+	ADDQ R10, R12
+	VBROADCASTSS 0(R12), Y10
+	VFMADD231PS Y8, Y10, Y3
+	VFMADD231PS Y9, Y10, Y4
+	ADDQ R10, R12
+	VBROADCASTSS 0(R12), Y10
+	VFMADD231PS Y8, Y10, Y5
+	VFMADD231PS Y9, Y10, Y6
+	ADDQ R10, R12
+	VBROADCASTSS 0(R12), Y10
+	VFMADD231PS Y8, Y10, Y7
+	VFMADD231PS Y9, Y10, Y0
+	MOVQ multiplying_aColumn(AX), R12
+	ADDQ R12, R8
+	MOVQ multiplying_bRow(AX), R12
+	ADDQ R12, R9
+	ADDQ $-1, R11
+	CMPQ R11, $1
+	JGE l5
+l4:
+	VMOVUPS Y1, 0(DI)
+	VMOVUPS Y2, 32(DI)
+	MOVQ multiplying_dstRow(AX), R8
+	ADDQ R8, DI
+	VMOVUPS Y3, 0(DI)
+	VMOVUPS Y4, 32(DI)
+	MOVQ multiplying_dstRow(AX), R8
+	ADDQ R8, DI
+	VMOVUPS Y5, 0(DI)
+	VMOVUPS Y6, 32(DI)
+	MOVQ multiplying_dstRow(AX), R8
+	ADDQ R8, DI
+	VMOVUPS Y7, 0(DI)
+	VMOVUPS Y0, 32(DI)
+	ADDQ $64, SI
+	ADDQ $-16, DX
+	CMPQ DX, $16
+	JGE l3
+l2:
+	CMPQ DX, $8
+	JLT l6
+l7:
+	MOVQ BX, DI
+	ADDQ SI, DI
+	MOVQ CX, R8
+	MOVQ multiplying_b(AX), R9
+	ADDQ SI, R9
+	VBROADCASTSS multiplying_keep(AX), Y0
+	MOVQ DI, R10
+	VMOVUPS 0(R10), Y1
+	VMULPS Y0, Y1, Y1
+	MOVQ multiplying_dstRow(AX), R11
+	ADDQ R11, R10
+	VMOVUPS 0(R10), Y2
+	VMULPS Y0, Y2, Y2
+	MOVQ multiplying_dstRow(AX), R11
+	ADDQ R11, R10
+	VMOVUPS 0(R10), Y3
+	VMULPS Y0, Y3, Y3
+	MOVQ multiplying_dstRow(AX), R11
+	ADDQ R11, R10
+	VMOVUPS 0(R10), Y4
+	VMULPS Y0, Y4, Y0
+	MOVQ multiplying_aRow(AX), R10
+	MOVQ multiplying_depth(AX), R11
+	CMPQ R11, $1
+	JLT l8
+l9:
+	MOVQ R8, R12
+	VMOVUPS 0(R9), Y4
+	VBROADCASTSS 0(R12), Y5
+	VFMADD231PS Y4, Y5, Y1
+	ADDQ R10, R12
+	VBROADCASTSS 0(R12), Y5
+	VFMADD231PS Y4, Y5, Y2
+	ADDQ R10, R12
+	VBROADCASTSS 0(R12), Y5
+	VFMADD231PS Y4, Y5, Y3
+	ADDQ R10, R12
+	VBROADCASTSS 0(R12), Y5
+	VFMADD231PS Y4, Y5, Y0
+	MOVQ multiplying_aColumn(AX), R12
+	ADDQ R12, R8
+	MOVQ multiplying_bRow(AX), R12
+	ADDQ R12, R9
+	ADDQ $-1, R11
+	CMPQ R11, $1
+	JGE l9
+l8:
+	VMOVUPS Y1, 0(DI)
+	MOVQ multiplying_dstRow(AX), R8
+	ADDQ R8, DI
+	VMOVUPS Y2, 0(DI)
+	MOVQ multiplying_dstRow(AX), R8
+	ADDQ R8, DI
+	VMOVUPS Y3, 0(DI)
+	MOVQ multiplying_dstRow(AX), R8
+	ADDQ R8, DI
+	VMOVUPS Y0, 0(DI)
+	ADDQ $32, SI
+	ADDQ $-8, DX
+	CMPQ DX, $8
+	JGE l7
+l6:
+	MOVQ multiplying_dstTile(AX), DX
+	ADDQ DX, BX
+	MOVQ multiplying_aTile(AX), DX
+	ADDQ DX, CX
+	MOVQ multiplying_tiles(AX), DX
+	ADDQ $-1, DX
+	MOVQ DX, multiplying_tiles(AX)
+	CMPQ DX, $1
+	JGE l1
+	VZEROUPPER
+	RET
+
+// func filterAVX2(dst, x, weights, bias []float32, n, rows, taps, stride int)
+TEXT ·filterAVX2(SB), NOSPLIT, $0-128
+	MOVQ dst_base+0(FP), AX
+	MOVQ x_base+24(FP), BX
+	MOVQ stride+120(FP), CX
+	SHLQ $2, CX
+	MOVQ rows+104(FP), DX
+	CMPQ DX, $1
+	JLT l1
+l2:
+	MOVQ n+96(FP), SI
+	MOVQ $0, DI
+	CMPQ SI, $32
+	JLT l3
+l4:
+	MOVQ bias_base+72(FP), R8
+	ADDQ DI, R8
+	VMOVUPS 0(R8), Y0
+	VMOVUPS 32(R8), Y1
+	VMOVUPS 64(R8), Y2
+	VMOVUPS 96(R8), Y3
+	MOVQ BX, R8
+	ADDQ DI, R8
+	MOVQ weights_base+48(FP), R9
+	ADDQ DI, R9
+	MOVQ taps+112(FP), R10
+	CMPQ R10, $1
+	JLT l5
+l6:
+	VMOVUPS 0(R8), Y4
+	VMOVUPS 0(R9), Y5
+	VFMADD231PS Y4, Y5, Y0
+	VMOVUPS 32(R8), Y4
+	VMOVUPS 32(R9), Y5
+	VFMADD231PS Y4, Y5, Y1
+	VMOVUPS 64(R8), Y4
+	VMOVUPS 64(R9), Y5
+	VFMADD231PS Y4, Y5, Y2
+	VMOVUPS 96(R8), Y4
+	VMOVUPS 96(R9), Y5
+	VFMADD231PS Y4, Y5, Y3
+	ADDQ CX, R8
+	ADDQ CX, R9
+	ADDQ $-1, R10
+	CMPQ R10, $1
+	JGE l6
+l5:
+	MOVQ AX, R8
+	ADDQ DI, R8
+	VMOVUPS Y0, 0(R8)
+	VMOVUPS Y1, 32(R8)
+	VMOVUPS Y2, 64(R8)
+	VMOVUPS Y3, 96(R8)
+	ADDQ $128, DI
+	ADDQ $-32, SI
+	CMPQ SI, $32
+	JGE l4
+l3:
+	CMPQ SI, $8
+	JLT l7
+l8:
+	MOVQ bias_base+72(FP), R8
+	ADDQ DI, R8
+	VMOVUPS 0(R8), Y0
+	MOVQ BX, R8
+	ADDQ DI, R8
+	MOVQ weights_base+48(FP), R9
+	ADDQ DI, R9
+	MOVQ taps+112(FP), R10
+	CMPQ R10, $1
+	JLT l9
+l10:
+	VMOVUPS 0(R8), Y1
+	VMOVUPS 0(R9), Y2
+	VFMADD231PS Y1, Y2, Y0
+	ADDQ CX, R8
+	ADDQ CX, R9
+	ADDQ $-1, R10
+	CMPQ R10, $1
+	JGE l10
+l9:
+	MOVQ AX, R8
+	ADDQ DI, R8
+	VMOVUPS Y0, 0(R8)
+	ADDQ $32, DI
+	ADDQ $-8, SI
+	CMPQ SI, $8
+	JGE l8
+l7:
+	ADDQ CX, AX
+	ADDQ CX, BX
+	ADDQ $-1, DX
+	CMPQ DX, $1
+	JGE l2
+l1:
+	VZEROUPPER
+	RET

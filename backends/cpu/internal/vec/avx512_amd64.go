@@ -108,6 +108,13 @@ func init() {
 	k.overlapping[5][2] = slide5By2AVX512
 	k.overlapping[7][1] = slide7By1AVX512
 	k.overlapping[7][2] = slide7By2AVX512
+	k.multiply[0][0] = multiply1AVX512
+	k.multiply[0][1] = multiplyAdd1AVX512
+	k.multiply[1][0] = multiply2AVX512
+	k.multiply[1][1] = multiplyAdd2AVX512
+	k.multiply[2][0] = multiply4AVX512
+	k.multiply[2][1] = multiplyAdd4AVX512
+	k.filter = filterAVX512
 }
 
 func applyIdentityAVX512(dst, x []float32, n, rows, dstStride, xStride int, alpha, beta float32)
@@ -212,3 +219,10 @@ func slide5By1AVX512(w *sliding)
 func slide5By2AVX512(w *sliding)
 func slide7By1AVX512(w *sliding)
 func slide7By2AVX512(w *sliding)
+func multiply1AVX512(m *multiplying)
+func multiplyAdd1AVX512(m *multiplying)
+func multiply2AVX512(m *multiplying)
+func multiplyAdd2AVX512(m *multiplying)
+func multiply4AVX512(m *multiplying)
+func multiplyAdd4AVX512(m *multiplying)
+func filterAVX512(dst, x, weights, bias []float32, n, rows, taps, stride int)

@@ -108,6 +108,13 @@ func init() {
 	k.overlapping[5][2] = slide5By2NEON
 	k.overlapping[7][1] = slide7By1NEON
 	k.overlapping[7][2] = slide7By2NEON
+	k.multiply[0][0] = multiply1NEON
+	k.multiply[0][1] = multiplyAdd1NEON
+	k.multiply[1][0] = multiply2NEON
+	k.multiply[1][1] = multiplyAdd2NEON
+	k.multiply[2][0] = multiply4NEON
+	k.multiply[2][1] = multiplyAdd4NEON
+	k.filter = filterNEON
 }
 
 func applyIdentityNEON(dst, x []float32, n, rows, dstStride, xStride int, alpha, beta float32)
@@ -212,3 +219,10 @@ func slide5By1NEON(w *sliding)
 func slide5By2NEON(w *sliding)
 func slide7By1NEON(w *sliding)
 func slide7By2NEON(w *sliding)
+func multiply1NEON(m *multiplying)
+func multiplyAdd1NEON(m *multiplying)
+func multiply2NEON(m *multiplying)
+func multiplyAdd2NEON(m *multiplying)
+func multiply4NEON(m *multiplying)
+func multiplyAdd4NEON(m *multiplying)
+func filterNEON(dst, x, weights, bias []float32, n, rows, taps, stride int)

@@ -13609,3 +13609,929 @@ l3:
 	BGE l2
 l1:
 	RET
+
+// func multiply1NEON(m *multiplying)
+TEXT ·multiply1NEON(SB), NOSPLIT, $0-8
+	MOVD $constants<>+64(SB), R0
+	VLD1R (R0), [V0.S4]
+	MOVD m+0(FP), R0
+	MOVD multiplying_dst(R0), R1
+	MOVD multiplying_a(R0), R2
+l1:
+	MOVD multiplying_n(R0), R3
+	MOVD $0, R4
+	CMP $16, R3
+	BLT l2
+l3:
+	MOVD R1, R5
+	ADD R4, R5
+	MOVD R2, R6
+	MOVD multiplying_b(R0), R7
+	ADD R4, R7
+	VMOV V0.B16, V1.B16
+	VMOV V0.B16, V2.B16
+	VMOV V0.B16, V3.B16
+	VMOV V0.B16, V4.B16
+	MOVD multiplying_aRow(R0), R8
+	MOVD multiplying_depth(R0), R8
+	CMP $1, R8
+	BLT l4
+l5:
+	MOVD R6, R9
+	FMOVQ 0(R7), F5
+	FMOVQ 16(R7), F6
+	FMOVQ 32(R7), F7
+	FMOVQ 48(R7), F8
+	FMOVS 0(R9), F9
+	WORD $0x4f8910a1 // fmla by element v1, v5, v9
+	WORD $0x4f8910c2 // fmla by element v2, v6, v9
+	WORD $0x4f8910e3 // fmla by element v3, v7, v9
+	WORD $0x4f891104 // fmla by element v4, v8, v9
+	MOVD multiplying_aColumn(R0), R9
+	ADD R9, R6
+	MOVD multiplying_bRow(R0), R9
+	ADD R9, R7
+	ADD $-1, R8
+	CMP $1, R8
+	BGE l5
+l4:
+	FMOVQ F1, 0(R5)
+	FMOVQ F2, 16(R5)
+	FMOVQ F3, 32(R5)
+	FMOVQ F4, 48(R5)
+	ADD $64, R4
+	ADD $-16, R3
+	CMP $16, R3
+	BGE l3
+l2:
+	CMP $4, R3
+	BLT l6
+l7:
+	MOVD R1, R5
+	ADD R4, R5
+	MOVD R2, R6
+	MOVD multiplying_b(R0), R7
+	ADD R4, R7
+	VMOV V0.B16, V1.B16
+	MOVD multiplying_aRow(R0), R8
+	MOVD multiplying_depth(R0), R8
+	CMP $1, R8
+	BLT l8
+l9:
+	MOVD R6, R9
+	FMOVQ 0(R7), F2
+	FMOVS 0(R9), F3
+	WORD $0x4f831041 // fmla by element v1, v2, v3
+	MOVD multiplying_aColumn(R0), R9
+	ADD R9, R6
+	MOVD multiplying_bRow(R0), R9
+	ADD R9, R7
+	ADD $-1, R8
+	CMP $1, R8
+	BGE l9
+l8:
+	FMOVQ F1, 0(R5)
+	ADD $16, R4
+	ADD $-4, R3
+	CMP $4, R3
+	BGE l7
+l6:
+	MOVD multiplying_dstTile(R0), R3
+	ADD R3, R1
+	MOVD multiplying_aTile(R0), R3
+	ADD R3, R2
+	MOVD multiplying_tiles(R0), R3
+	ADD $-1, R3
+	MOVD R3, multiplying_tiles(R0)
+	CMP $1, R3
+	BGE l1
+	RET
+
+// func multiplyAdd1NEON(m *multiplying)
+TEXT ·multiplyAdd1NEON(SB), NOSPLIT, $0-8
+	MOVD m+0(FP), R0
+	MOVD multiplying_dst(R0), R1
+	MOVD multiplying_a(R0), R2
+l1:
+	MOVD multiplying_n(R0), R3
+	MOVD $0, R4
+	CMP $16, R3
+	BLT l2
+l3:
+	MOVD R1, R5
+	ADD R4, R5
+	MOVD R2, R6
+	MOVD multiplying_b(R0), R7
+	ADD R4, R7
+	FMOVS multiplying_keep(R0), F0
+	WORD $0x4e040400 // dup v0, v0
+	MOVD R5, R8
+	FMOVQ 0(R8), F1
+	WORD $0x6e20dc21 // fmul v1, v1, v0
+	FMOVQ 16(R8), F2
+	WORD $0x6e20dc42 // fmul v2, v2, v0
+	FMOVQ 32(R8), F3
+	WORD $0x6e20dc63 // fmul v3, v3, v0
+	FMOVQ 48(R8), F4
+	WORD $0x6e20dc80 // fmul v0, v4, v0
+	MOVD multiplying_aRow(R0), R8
+	MOVD multiplying_depth(R0), R8
+	CMP $1, R8
+	BLT l4
+l5:
+	MOVD R6, R9
+	FMOVQ 0(R7), F4
+	FMOVQ 16(R7), F5
+	FMOVQ 32(R7), F6
+	FMOVQ 48(R7), F7
+	FMOVS 0(R9), F8
+	WORD $0x4f881081 // fmla by element v1, v4, v8
+	WORD $0x4f8810a2 // fmla by element v2, v5, v8
+	WORD $0x4f8810c3 // fmla by element v3, v6, v8
+	WORD $0x4f8810e0 // fmla by element v0, v7, v8
+	MOVD multiplying_aColumn(R0), R9
+	ADD R9, R6
+	MOVD multiplying_bRow(R0), R9
+	ADD R9, R7
+	ADD $-1, R8
+	CMP $1, R8
+	BGE l5
+l4:
+	FMOVQ F1, 0(R5)
+	FMOVQ F2, 16(R5)
+	FMOVQ F3, 32(R5)
+	FMOVQ F0, 48(R5)
+	ADD $64, R4
+	ADD $-16, R3
+	CMP $16, R3
+	BGE l3
+l2:
+	CMP $4, R3
+	BLT l6
+l7:
+	MOVD R1, R5
+	ADD R4, R5
+	MOVD R2, R6
+	MOVD multiplying_b(R0), R7
+	ADD R4, R7
+	FMOVS multiplying_keep(R0), F0
+	WORD $0x4e040400 // dup v0, v0
+	MOVD R5, R8
+	FMOVQ 0(R8), F1
+	WORD $0x6e20dc20 // fmul v0, v1, v0
+	MOVD multiplying_aRow(R0), R8
+	MOVD multiplying_depth(R0), R8
+	CMP $1, R8
+	BLT l8
+l9:
+	MOVD R6, R9
+	FMOVQ 0(R7), F1
+	FMOVS 0(R9), F2
+	WORD $0x4f821020 // fmla by element v0, v1, v2
+	MOVD multiplying_aColumn(R0), R9
+	ADD R9, R6
+	MOVD multiplying_bRow(R0), R9
+	ADD R9, R7
+	ADD $-1, R8
+	CMP $1, R8
+	BGE l9
+l8:
+	FMOVQ F0, 0(R5)
+	ADD $16, R4
+	ADD $-4, R3
+	CMP $4, R3
+	BGE l7
+l6:
+	MOVD multiplying_dstTile(R0), R3
+	ADD R3, R1
+	MOVD multiplying_aTile(R0), R3
+	ADD R3, R2
+	MOVD multiplying_tiles(R0), R3
+	ADD $-1, R3
+	MOVD R3, multiplying_tiles(R0)
+	CMP $1, R3
+	BGE l1
+	RET
+
+// func multiply2NEON(m *multiplying)
+TEXT ·multiply2NEON(SB), NOSPLIT, $0-8
+	MOVD $constants<>+64(SB), R0
+	VLD1R (R0), [V0.S4]
+	MOVD m+0(FP), R0
+	MOVD multiplying_dst(R0), R1
+	MOVD multiplying_a(R0), R2
+l1:
+	MOVD multiplying_n(R0), R3
+	MOVD $0, R4
+	CMP $16, R3
+	BLT l2
+l3:
+	MOVD R1, R5
+	ADD R4, R5
+	MOVD R2, R6
+	MOVD multiplying_b(R0), R7
+	ADD R4, R7
+	VMOV V0.B16, V1.B16
+	VMOV V0.B16, V2.B16
+	VMOV V0.B16, V3.B16
+	VMOV V0.B16, V4.B16
+	VMOV V0.B16, V5.B16
+	VMOV V0.B16, V6.B16
+	VMOV V0.B16, V7.B16
+	VMOV V0.B16, V8.B16
+	MOVD multiplying_aRow(R0), R8
+	MOVD multiplying_depth(R0), R9
+	CMP $1, R9
+	BLT l4
+l5:
+	MOVD R6, R10
+	FMOVQ 0(R7), F9
+	FMOVQ 16(R7), F10
+	FMOVQ 32(R7), F11
+	FMOVQ 48(R7), F12
+	FMOVS 0(R10), F13
+	WORD $0x4f8d1121 // fmla by element v1, v9, v13
+	WORD $0x4f8d1142 // fmla by element v2, v10, v13
+	WORD $0x4f8d1163 // fmla by element v3, v11, v13
+	WORD $0x4f8d1184 // fmla by element v4, v12, v13
+	ADD R8, R10
+	FMOVS 0(R10), F13
+	WORD $0x4f8d1125 // fmla by element v5, v9, v13
+	WORD $0x4f8d1146 // fmla by element v6, v10, v13
+	WORD $0x4f8d1167 // fmla by element v7, v11, v13
+	WORD $0x4f8d1188 // fmla by element v8, v12, v13
+	MOVD multiplying_aColumn(R0), R10
+	ADD R10, R6
+	MOVD multiplying_bRow(R0), R10
+	ADD R10, R7
+	ADD $-1, R9
+	CMP $1, R9
+	BGE l5
+l4:
+	FMOVQ F1, 0(R5)
+	FMOVQ F2, 16(R5)
+	FMOVQ F3, 32(R5)
+	FMOVQ F4, 48(R5)
+	MOVD multiplying_dstRow(R0), R6
+	ADD R6, R5
+	FMOVQ F5, 0(R5)
+	FMOVQ F6, 16(R5)
+	FMOVQ F7, 32(R5)
+	FMOVQ F8, 48(R5)
+	ADD $64, R4
+	ADD $-16, R3
+	CMP $16, R3
+	BGE l3
+l2:
+	CMP $4, R3
+	BLT l6
+l7:
+	MOVD R1, R5
+	ADD R4, R5
+	MOVD R2, R6
+	MOVD multiplying_b(R0), R7
+	ADD R4, R7
+	VMOV V0.B16, V1.B16
+	VMOV V0.B16, V2.B16
+	MOVD multiplying_aRow(R0), R8
+	MOVD multiplying_depth(R0), R9
+	CMP $1, R9
+	BLT l8
+l9:
+	MOVD R6, R10
+	FMOVQ 0(R7), F3
+	FMOVS 0(R10), F4
+	WORD $0x4f841061 // fmla by element v1, v3, v4
+	ADD R8, R10
+	FMOVS 0(R10), F4
+	WORD $0x4f841062 // fmla by element v2, v3, v4
+	MOVD multiplying_aColumn(R0), R10
+	ADD R10, R6
+	MOVD multiplying_bRow(R0), R10
+	ADD R10, R7
+	ADD $-1, R9
+	CMP $1, R9
+	BGE l9
+l8:
+	FMOVQ F1, 0(R5)
+	MOVD multiplying_dstRow(R0), R6
+	ADD R6, R5
+	FMOVQ F2, 0(R5)
+	ADD $16, R4
+	ADD $-4, R3
+	CMP $4, R3
+	BGE l7
+l6:
+	MOVD multiplying_dstTile(R0), R3
+	ADD R3, R1
+	MOVD multiplying_aTile(R0), R3
+	ADD R3, R2
+	MOVD multiplying_tiles(R0), R3
+	ADD $-1, R3
+	MOVD R3, multiplying_tiles(R0)
+	CMP $1, R3
+	BGE l1
+	RET
+
+// func multiplyAdd2NEON(m *multiplying)
+TEXT ·multiplyAdd2NEON(SB), NOSPLIT, $0-8
+	MOVD m+0(FP), R0
+	MOVD multiplying_dst(R0), R1
+	MOVD multiplying_a(R0), R2
+l1:
+	MOVD multiplying_n(R0), R3
+	MOVD $0, R4
+	CMP $16, R3
+	BLT l2
+l3:
+	MOVD R1, R5
+	ADD R4, R5
+	MOVD R2, R6
+	MOVD multiplying_b(R0), R7
+	ADD R4, R7
+	FMOVS multiplying_keep(R0), F0
+	WORD $0x4e040400 // dup v0, v0
+	MOVD R5, R8
+	FMOVQ 0(R8), F1
+	WORD $0x6e20dc21 // fmul v1, v1, v0
+	FMOVQ 16(R8), F2
+	WORD $0x6e20dc42 // fmul v2, v2, v0
+	FMOVQ 32(R8), F3
+	WORD $0x6e20dc63 // fmul v3, v3, v0
+	FMOVQ 48(R8), F4
+	WORD $0x6e20dc84 // fmul v4, v4, v0
+	MOVD multiplying_dstRow(R0), R9
+	ADD R9, R8
+	FMOVQ 0(R8), F5
+	WORD $0x6e20dca5 // fmul v5, v5, v0
+	FMOVQ 16(R8), F6
+	WORD $0x6e20dcc6 // fmul v6, v6, v0
+	FMOVQ 32(R8), F7
+	WORD $0x6e20dce7 // fmul v7, v7, v0
+	FMOVQ 48(R8), F8
+	WORD $0x6e20dd00 // fmul v0, v8, v0
+	MOVD multiplying_aRow(R0), R8
+	MOVD multiplying_depth(R0), R9
+	CMP $1, R9
+	BLT l4
+l5:
+	MOVD R6, R10
+	FMOVQ 0(R7), F8
+	FMOVQ 16(R7), F9
+	FMOVQ 32(R7), F10
+	FMOVQ 48(R7), F11
+	FMOVS 0(R10), F12
+	WORD $0x4f8c1101 // fmla by element v1, v8, v12
+	WORD $0x4f8c1122 // fmla by element v2, v9, v12
+	WORD $0x4f8c1143 // fmla by element v3, v10, v12
+	WORD $0x4f8c1164 // fmla by element v4, v11, v12
+	ADD R8, R10
+	FMOVS 0(R10), F12
+	WORD $0x4f8c1105 // fmla by element v5, v8, v12
+	WORD $0x4f8c1126 // fmla by element v6, v9, v12
+	WORD $0x4f8c1147 // fmla by element v7, v10, v12
+	WORD $0x4f8c1160 // fmla by element v0, v11, v12
+	MOVD multiplying_aColumn(R0), R10
+	ADD R10, R6
+	MOVD multiplying_bRow(R0), R10
+	ADD R10, R7
+	ADD $-1, R9
+	CMP $1, R9
+	BGE l5
+l4:
+	FMOVQ F1, 0(R5)
+	FMOVQ F2, 16(R5)
+	FMOVQ F3, 32(R5)
+	FMOVQ F4, 48(R5)
+	MOVD multiplying_dstRow(R0), R6
+	ADD R6, R5
+	FMOVQ F5, 0(R5)
+	FMOVQ F6, 16(R5)
+	FMOVQ F7, 32(R5)
+	FMOVQ F0, 48(R5)
+	ADD $64, R4
+	ADD $-16, R3
+	CMP $16, R3
+	BGE l3
+l2:
+	CMP $4, R3
+	BLT l6
+l7:
+	MOVD R1, R5
+	ADD R4, R5
+	MOVD R2, R6
+	MOVD multiplying_b(R0), R7
+	ADD R4, R7
+	FMOVS multiplying_keep(R0), F0
+	WORD $0x4e040400 // dup v0, v0
+	MOVD R5, R8
+	FMOVQ 0(R8), F1
+	WORD $0x6e20dc21 // fmul v1, v1, v0
+	MOVD multiplying_dstRow(R0), R9
+	ADD R9, R8
+	FMOVQ 0(R8), F2
+	WORD $0x6e20dc40 // fmul v0, v2, v0
+	MOVD multiplying_aRow(R0), R8
+	MOVD multiplying_depth(R0), R9
+	CMP $1, R9
+	BLT l8
+l9:
+	MOVD R6, R10
+	FMOVQ 0(R7), F2
+	FMOVS 0(R10), F3
+	WORD $0x4f831041 // fmla by element v1, v2, v3
+	ADD R8, R10
+	FMOVS 0(R10), F3
+	WORD $0x4f831040 // fmla by element v0, v2, v3
+	MOVD multiplying_aColumn(R0), R10
+	ADD R10, R6
+	MOVD multiplying_bRow(R0), R10
+	ADD R10, R7
+	ADD $-1, R9
+	CMP $1, R9
+	BGE l9
+l8:
+	FMOVQ F1, 0(R5)
+	MOVD multiplying_dstRow(R0), R6
+	ADD R6, R5
+	FMOVQ F0, 0(R5)
+	ADD $16, R4
+	ADD $-4, R3
+	CMP $4, R3
+	BGE l7
+l6:
+	MOVD multiplying_dstTile(R0), R3
+	ADD R3, R1
+	MOVD multiplying_aTile(R0), R3
+	ADD R3, R2
+	MOVD multiplying_tiles(R0), R3
+	ADD $-1, R3
+	MOVD R3, multiplying_tiles(R0)
+	CMP $1, R3
+	BGE l1
+	RET
+
+// func multiply4NEON(m *multiplying)
+TEXT ·multiply4NEON(SB), NOSPLIT, $0-8
+	MOVD $constants<>+64(SB), R0
+	VLD1R (R0), [V0.S4]
+	MOVD m+0(FP), R0
+	MOVD multiplying_dst(R0), R1
+	MOVD multiplying_a(R0), R2
+l1:
+	MOVD multiplying_n(R0), R3
+	MOVD $0, R4
+	CMP $16, R3
+	BLT l2
+l3:
+	MOVD R1, R5
+	ADD R4, R5
+	MOVD R2, R6
+	MOVD multiplying_b(R0), R7
+	ADD R4, R7
+	VMOV V0.B16, V1.B16
+	VMOV V0.B16, V2.B16
+	VMOV V0.B16, V3.B16
+	VMOV V0.B16, V4.B16
+	VMOV V0.B16, V5.B16
+	VMOV V0.B16, V6.B16
+	VMOV V0.B16, V7.B16
+	VMOV V0.B16, V8.B16
+	VMOV V0.B16, V9.B16
+	VMOV V0.B16, V10.B16
+	VMOV V0.B16, V11.B16
+	VMOV V0.B16, V12.B16
+	VMOV V0.B16, V13.B16
+	VMOV V0.B16, V14.B16
+	VMOV V0.B16, V15.B16
+	VMOV V0.B16, V16.B16
+	MOVD multiplying_aRow(R0), R8
+	MOVD multiplying_depth(R0), R9
+	CMP $1, R9
+	BLT l4
+l5:
+	MOVD R6, R10
+	FMOVQ 0(R7), F17
+	FMOVQ 16(R7), F18
+	FMOVQ 32(R7), F19
+	FMOVQ 48(R7), F20
+	FMOVS 0(R10), F21
+	WORD $0x4f951221 // fmla by element v1, v17, v21
+	WORD $0x4f951242 // fmla by element v2, v18, v21
+	WORD $0x4f951263 // fmla by element v3, v19, v21
+	WORD $0x4f951284 // fmla by element v4, v20, v21
+	ADD R8, R10
+	FMOVS 0(R10), F21
+	WORD $0x4f951225 // fmla by element v5, v17, v21
+	WORD $0x4f951246 // fmla by element v6, v18, v21
+	WORD $0x4f951267 // fmla by element v7, v19, v21
+	WORD $0x4f951288 // fmla by element v8, v20, v21
+	ADD R8, R10
+	FMOVS 0(R10), F21
+	WORD $0x4f951229 // fmla by element v9, v17, v21
+	WORD $0x4f95124a // fmla by element v10, v18, v21
+	WORD $0x4f95126b // fmla by element v11, v19, v21
+	WORD $0x4f95128c // fmla by element v12, v20, v21
+	ADD R8, R10
+	FMOVS 0(R10), F21
+	WORD $0x4f95122d // fmla by element v13, v17, v21
+	WORD $0x4f95124e // fmla by element v14, v18, v21
+	WORD $0x4f95126f // fmla by element v15, v19, v21
+	WORD $0x4f951290 // fmla by element v16, v20, v21
+	MOVD multiplying_aColumn(R0), R10
+	ADD R10, R6
+	MOVD multiplying_bRow(R0), R10
+	ADD R10, R7
+	ADD $-1, R9
+	CMP $1, R9
+	BGE l5
+l4:
+	FMOVQ F1, 0(R5)
+	FMOVQ F2, 16(R5)
+	FMOVQ F3, 32(R5)
+	FMOVQ F4, 48(R5)
+	MOVD multiplying_dstRow(R0), R6
+	ADD R6, R5
+	FMOVQ F5, 0(R5)
+	FMOVQ F6, 16(R5)
+	FMOVQ F7, 32(R5)
+	FMOVQ F8, 48(R5)
+	MOVD multiplying_dstRow(R0), R6
+	ADD R6, R5
+	FMOVQ F9, 0(R5)
+	FMOVQ F10, 16(R5)
+	FMOVQ F11, 32(R5)
+	FMOVQ F12, 48(R5)
+	MOVD multiplying_dstRow(R0), R6
+	ADD R6, R5
+	FMOVQ F13, 0(R5)
+	FMOVQ F14, 16(R5)
+	FMOVQ F15, 32(R5)
+	FMOVQ F16, 48(R5)
+	ADD $64, R4
+	ADD $-16, R3
+	CMP $16, R3
+	BGE l3
+l2:
+	CMP $4, R3
+	BLT l6
+l7:
+	MOVD R1, R5
+	ADD R4, R5
+	MOVD R2, R6
+	MOVD multiplying_b(R0), R7
+	ADD R4, R7
+	VMOV V0.B16, V1.B16
+	VMOV V0.B16, V2.B16
+	VMOV V0.B16, V3.B16
+	VMOV V0.B16, V4.B16
+	MOVD multiplying_aRow(R0), R8
+	MOVD multiplying_depth(R0), R9
+	CMP $1, R9
+	BLT l8
+l9:
+	MOVD R6, R10
+	FMOVQ 0(R7), F5
+	FMOVS 0(R10), F6
+	WORD $0x4f8610a1 // fmla by element v1, v5, v6
+	ADD R8, R10
+	FMOVS 0(R10), F6
+	WORD $0x4f8610a2 // fmla by element v2, v5, v6
+	ADD R8, R10
+	FMOVS 0(R10), F6
+	WORD $0x4f8610a3 // fmla by element v3, v5, v6
+	ADD R8, R10
+	FMOVS 0(R10), F6
+	WORD $0x4f8610a4 // fmla by element v4, v5, v6
+	MOVD multiplying_aColumn(R0), R10
+	ADD R10, R6
+	MOVD multiplying_bRow(R0), R10
+	ADD R10, R7
+	ADD $-1, R9
+	CMP $1, R9
+	BGE l9
+l8:
+	FMOVQ F1, 0(R5)
+	MOVD multiplying_dstRow(R0), R6
+	ADD R6, R5
+	FMOVQ F2, 0(R5)
+	MOVD multiplying_dstRow(R0), R6
+	ADD R6, R5
+	FMOVQ F3, 0(R5)
+	MOVD multiplying_dstRow(R0), R6
+	ADD R6, R5
+	FMOVQ F4, 0(R5)
+	ADD $16, R4
+	ADD $-4, R3
+	CMP $4, R3
+	BGE l7
+l6:
+	MOVD multiplying_dstTile(R0), R3
+	ADD R3, R1
+	MOVD multiplying_aTile(R0), R3
+	ADD R3, R2
+	MOVD multiplying_tiles(R0), R3
+	ADD $-1, R3
+	MOVD R3, multiplying_tiles(R0)
+	CMP $1, R3
+	BGE l1
+	RET
+
+// func multiplyAdd4NEON(m *multiplying)
+TEXT ·multiplyAdd4NEON(SB), NOSPLIT, $0-8
+	MOVD m+0(FP), R0
+	MOVD multiplying_dst(R0), R1
+	MOVD multiplying_a(R0), R2
+l1:
+	MOVD multiplying_n(R0), R3
+	MOVD $0, R4
+	CMP $16, R3
+	BLT l2
+l3:
+	MOVD R1, R5
+	ADD R4, R5
+	MOVD R2, R6
+	MOVD multiplying_b(R0), R7
+	ADD R4, R7
+	FMOVS multiplying_keep(R0), F0
+	WORD $0x4e040400 // dup v0, v0
+	MOVD R5, R8
+	FMOVQ 0(R8), F1
+	WORD $0x6e20dc21 // fmul v1, v1, v0
+	FMOVQ 16(R8), F2
+	WORD $0x6e20dc42 // fmul v2, v2, v0
+	FMOVQ 32(R8), F3
+	WORD $0x6e20dc63 // fmul v3, v3, v0
+	FMOVQ 48(R8), F4
+	WORD $0x6e20dc84 // fmul v4, v4, v0
+	MOVD multiplying_dstRow(R0), R9
+	ADD R9, R8
+	FMOVQ 0(R8), F5
+	WORD $0x6e20dca5 // fmul v5, v5, v0
+	FMOVQ 16(R8), F6
+	WORD $0x6e20dcc6 // fmul v6, v6, v0
+	FMOVQ 32(R8), F7
+	WORD $0x6e20dce7 // fmul v7, v7, v0
+	FMOVQ 48(R8), F8
+	WORD $0x6e20dd08 // fmul v8, v8, v0
+	MOVD multiplying_dstRow(R0), R9
+	ADD R9, R8
+	FMOVQ 0(R8), F9
+	WORD $0x6e20dd29 // fmul v9, v9, v0
+	FMOVQ 16(R8), F10
+	WORD $0x6e20dd4a // fmul v10, v10, v0
+	FMOVQ 32(R8), F11
+	WORD $0x6e20dd6b // fmul v11, v11, v0
+	FMOVQ 48(R8), F12
+	WORD $0x6e20dd8c // fmul v12, v12, v0
+	MOVD multiplying_dstRow(R0), R9
+	ADD R9, R8
+	FMOVQ 0(R8), F13
+	WORD $0x6e20ddad // fmul v13, v13, v0
+	FMOVQ 16(R8), F14
+	WORD $0x6e20ddce // fmul v14, v14, v0
+	FMOVQ 32(R8), F15
+	WORD $0x6e20ddef // fmul v15, v15, v0
+	FMOVQ 48(R8), F16
+	WORD $0x6e20de00 // fmul v0, v16, v0
+	MOVD multiplying_aRow(R0), R8
+	MOVD multiplying_depth(R0), R9
+	CMP $1, R9
+	BLT l4
+l5:
+	MOVD R6, R10
+	FMOVQ 0(R7), F16
+	FMOVQ 16(R7), F17
+	FMOVQ 32(R7), F18
+	FMOVQ 48(R7), F19
+	FMOVS 0(R10), F20
+	WORD $0x4f941201 // fmla by element v1, v16, v20
+	WORD $0x4f941222 // fmla by element v2, v17, v20
+	WORD $0x4f941243 // fmla by element v3, v18, v20
+	WORD $0x4f941264 // fmla by element v4, v19, v20
+	ADD R8, R10
+	FMOVS 0(R10), F20
+	WORD $0x4f941205 // fmla by element v5, v16, v20
+	WORD $0x4f941226 // fmla by element v6, v17, v20
+	WORD $0x4f941247 // fmla by element v7, v18, v20
+	WORD $0x4f941268 // fmla by element v8, v19, v20
+	ADD R8, R10
+	FMOVS 0(R10), F20
+	WORD $0x4f941209 // fmla by element v9, v16, v20
+	WORD $0x4f94122a // fmla by element v10, v17, v20
+	WORD $0x4f94124b // fmla by element v11, v18, v20
+	WORD $0x4f94126c // fmla by element v12, v19, v20
+	ADD R8, R10
+	FMOVS 0(R10), F20
+	WORD $0x4f94120d // fmla by element v13, v16, v20
+	WORD $0x4f94122e // fmla by element v14, v17, v20
+	WORD $0x4f94124f // fmla by element v15, v18, v20
+	WORD $0x4f941260 // fmla by element v0, v19, v20
+	MOVD multiplying_aColumn(R0), R10
+	ADD R10, R6
+	MOVD multiplying_bRow(R0), R10
+	ADD R10, R7
+	ADD $-1, R9
+	CMP $1, R9
+	BGE l5
+l4:
+	FMOVQ F1, 0(R5)
+	FMOVQ F2, 16(R5)
+	FMOVQ F3, 32(R5)
+	FMOVQ F4, 48(R5)
+	MOVD multiplying_dstRow(R0), R6
+	ADD R6, R5
+	FMOVQ F5, 0(R5)
+	FMOVQ F6, 16(R5)
+	FMOVQ F7, 32(R5)
+	FMOVQ F8, 48(R5)
+	MOVD multiplying_dstRow(R0), R6
+	ADD R6, R5
+	FMOVQ F9, 0(R5)
+	FMOVQ F10, 16(R5)
+	FMOVQ F11, 32(R5)
+	FMOVQ F12, 48(R5)
+	MOVD multiplying_dstRow(R0), R6
+	ADD R6, R5
+	FMOVQ F13, 0(R5)
+	FMOVQ F14, 16(R5)
+	FMOVQ F15, 32(R5)
+	FMOVQ F0, 48(R5)
+	ADD $64, R4
+	ADD $-16, R3
+	CMP $16, R3
+	BGE l3
+l2:
+	CMP $4, R3
+	BLT l6
+l7:
+	MOVD R1, R5
+	ADD R4, R5
+	MOVD R2, R6
+	MOVD multiplying_b(R0), R7
+	ADD R4, R7
+	FMOVS multiplying_keep(R0), F0
+	WORD $0x4e040400 // dup v0, v0
+	MOVD R5, R8
+	FMOVQ 0(R8), F1
+	WORD $0x6e20dc21 // fmul v1, v1, v0
+	MOVD multiplying_dstRow(R0), R9
+	ADD R9, R8
+	FMOVQ 0(R8), F2
+	WORD $0x6e20dc42 // fmul v2, v2, v0
+	MOVD multiplying_dstRow(R0), R9
+	ADD R9, R8
+	FMOVQ 0(R8), F3
+	WORD $0x6e20dc63 // fmul v3, v3, v0
+	MOVD multiplying_dstRow(R0), R9
+	ADD R9, R8
+	FMOVQ 0(R8), F4
+	WORD $0x6e20dc80 // fmul v0, v4, v0
+	MOVD multiplying_aRow(R0), R8
+	MOVD multiplying_depth(R0), R9
+	CMP $1, R9
+	BLT l8
+l9:
+	MOVD R6, R10
+	FMOVQ 0(R7), F4
+	FMOVS 0(R10), F5
+	WORD $0x4f851081 // fmla by element v1, v4, v5
+	ADD R8, R10
+	FMOVS 0(R10), F5
+	WORD $0x4f851082 // fmla by element v2, v4, v5
+	ADD R8, R10
+	FMOVS 0(R10), F5
+	WORD $0x4f851083 // fmla by element v3, v4, v5
+	ADD R8, R10
+	FMOVS 0(R10), F5
+	WORD $0x4f851080 // fmla by element v0, v4, v5
+	MOVD multiplying_aColumn(R0), R10
+	ADD R10, R6
+	MOVD multiplying_bRow(R0), R10
+	ADD R10, R7
+	ADD $-1, R9
+	CMP $1, R9
+	BGE l9
+l8:
+	FMOVQ F1, 0(R5)
+	MOVD multiplying_dstRow(R0), R6
+	ADD R6, R5
+	FMOVQ F2, 0(R5)
+	MOVD multiplying_dstRow(R0), R6
+	ADD R6, R5
+	FMOVQ F3, 0(R5)
+	MOVD multiplying_dstRow(R0), R6
+	ADD R6, R5
+	FMOVQ F0, 0(R5)
+	ADD $16, R4
+	ADD $-4, R3
+	CMP $4, R3
+	BGE l7
+l6:
+	MOVD multiplying_dstTile(R0), R3
+	ADD R3, R1
+	MOVD multiplying_aTile(R0), R3
+	ADD R3, R2
+	MOVD multiplying_tiles(R0), R3
+	ADD $-1, R3
+	MOVD R3, multiplying_tiles(R0)
+	CMP $1, R3
+	BGE l1
+	RET
+
+// func filterNEON(dst, x, weights, bias []float32, n, rows, taps, stride int)
+TEXT ·filterNEON(SB), NOSPLIT, $0-128
+	MOVD dst_base+0(FP), R0
+	MOVD x_base+24(FP), R1
+	MOVD stride+120(FP), R2
+	LSL $2, R2, R2
+	MOVD rows+104(FP), R3
+	CMP $1, R3
+	BLT l1
+l2:
+	MOVD n+96(FP), R4
+	MOVD $0, R5
+	CMP $16, R4
+	BLT l3
+l4:
+	MOVD bias_base+72(FP), R6
+	ADD R5, R6
+	FMOVQ 0(R6), F0
+	FMOVQ 16(R6), F1
+	FMOVQ 32(R6), F2
+	FMOVQ 48(R6), F3
+	MOVD R1, R6
+	ADD R5, R6
+	MOVD weights_base+48(FP), R7
+	ADD R5, R7
+	MOVD taps+112(FP), R8
+	CMP $1, R8
+	BLT l5
+l6:
+	FMOVQ 0(R6), F4
+	FMOVQ 0(R7), F5
+	WORD $0x4e25cc80 // fmla v0, v4, v5
+	FMOVQ 16(R6), F4
+	FMOVQ 16(R7), F5
+	WORD $0x4e25cc81 // fmla v1, v4, v5
+	FMOVQ 32(R6), F4
+	FMOVQ 32(R7), F5
+	WORD $0x4e25cc82 // fmla v2, v4, v5
+	FMOVQ 48(R6), F4
+	FMOVQ 48(R7), F5
+	WORD $0x4e25cc83 // fmla v3, v4, v5
+	ADD R2, R6
+	ADD R2, R7
+	ADD $-1, R8
+	CMP $1, R8
+	BGE l6
+l5:
+	MOVD R0, R6
+	ADD R5, R6
+	FMOVQ F0, 0(R6)
+	FMOVQ F1, 16(R6)
+	FMOVQ F2, 32(R6)
+	FMOVQ F3, 48(R6)
+	ADD $64, R5
+	ADD $-16, R4
+	CMP $16, R4
+	BGE l4
+l3:
+	CMP $4, R4
+	BLT l7
+l8:
+	MOVD bias_base+72(FP), R6
+	ADD R5, R6
+	FMOVQ 0(R6), F0
+	MOVD R1, R6
+	ADD R5, R6
+	MOVD weights_base+48(FP), R7
+	ADD R5, R7
+	MOVD taps+112(FP), R8
+	CMP $1, R8
+	BLT l9
+l10:
+	FMOVQ 0(R6), F1
+	FMOVQ 0(R7), F2
+	WORD $0x4e22cc20 // fmla v0, v1, v2
+	ADD R2, R6
+	ADD R2, R7
+	ADD $-1, R8
+	CMP $1, R8
+	BGE l10
+l9:
+	MOVD R0, R6
+	ADD R5, R6
+	FMOVQ F0, 0(R6)
+	ADD $16, R5
+	ADD $-4, R4
+	CMP $4, R4
+	BGE l8
+l7:
+	ADD R2, R0
+	ADD R2, R1
+	ADD $-1, R3
+	CMP $1, R3
+	BGE l2
+l1:
+	RET

@@ -31,6 +31,9 @@ type Kernels struct {
 	winograd        [2]func(t *transforming)
 	winogradFilters [2]func(dst []float32, x []byte, n, dstStride, xStride int, top, middle, bottom float32) // F32, F16
 
+	multiply [3][2]func(m *multiplying) // by the logarithm of a tile's rows, and by whether dst is read
+	filter   func(dst, x, weights, bias []float32, n, rows, taps, stride int)
+
 	transpose   func(dst, x []float32, rows, columns, dstStride, xStride int)
 	slide       [3][widestGroup + 1]func(w *sliding) // by mode and pixels
 	overlapping [8][3]func(w *sliding)               // by width and step

@@ -150,9 +150,14 @@ func (ch *Checker) coreOnly(n *ir.Node) (v Verdict, settled bool) {
 	switch o := n.Op.(type) {
 	case op.CacheRead, op.CacheMask, op.CacheWrite, op.RoPETable:
 		return Verdict{Rule: plan.RuleHost, Reason: "the host keeps the KV cache, and prepares each step's masks and RoPE tables"}, true
-	case op.CachedAttention:
+	case op.ConvRead, op.ConvWrite, op.ScanRead, op.ScanWrite:
+		return Verdict{Rule: plan.RuleHost, Reason: "the host keeps the state of the recurrent layers"}, true
+	case op.CachedAttention, op.ShortConv, op.Scan:
 		if !ch.target.FP16 && n.In[0].Quant == nil {
 			return ch.noFP16(), true
+		}
+		if ir.Is[op.Recurrent](n) {
+			return Verdict{Rule: rulePaged, Reason: "a recurrent layer that keeps its own state is the CPU's form of it"}, true
 		}
 		return Verdict{Rule: rulePaged, Reason: "attention over the paged KV cache is the CPU's form of it"}, true
 	case op.Unsupported:

@@ -17,7 +17,7 @@ import (
 	"github.com/seam/seam/ir/kv"
 )
 
-// A saved cache is a header, then for each page a record, its bytes, and a CRC-32 of both. Pages
+// A saved cache is a header, then for each page a record, its bytes, any checkpoint, and a CRC-32 of all. Pages
 // come in depth-first order, so a page's parent is the last one written at the depth above.
 type header struct {
 	Magic   [8]byte
@@ -27,16 +27,17 @@ type header struct {
 }
 
 type record struct {
-	Depth  uint32 // with ringless, if the page's bytes leave out the layers of its ring
+	Depth  uint32 // with ringless, if the page's bytes leave out the layers of its ring, and with checkpointed
 	Tokens [kv.PageSize]int32
 }
 
-const ringless = 1 << 31
+const ringless, checkpointed = 1 << 31, 1 << 30
 
 // A file has the lowest version that can hold it.
 const (
 	wholePagesVersion = 1
 	ringlessVersion   = 2
+	checkpointVersion = 3
 )
 
 var (
@@ -53,6 +54,9 @@ func (p *Pool) fingerprint(model string) [sha256.Size]byte {
 	for _, format := range []kv.Format{p.format(0), p.format(1), p.format(math.MaxInt16)} {
 		text = fmt.Append(text, format, p.spec.PageBytes(format))
 	}
+	if p.recurrent() {
+		text = fmt.Append(text, p.spec.States)
+	}
 	return sha256.Sum256(text)
 }
 
@@ -64,6 +68,9 @@ func (p *Pool) Save(w io.Writer, model string) error {
 		if p.lacksRing(b.page) {
 			version = ringlessVersion
 		}
+	}
+	if p.recurrent() {
+		version = checkpointVersion
 	}
 	// A bufio.Writer keeps its first error for Flush.
 	out := bufio.NewWriter(w)
@@ -77,9 +84,15 @@ func (p *Pool) Save(w io.Writer, model string) error {
 			if p.lacksRing(b.page) {
 				r.Depth |= ringless
 			}
+			if b.checkpoint != nil {
+				r.Depth |= checkpointed
+			}
 			_ = binary.Write(both, binary.LittleEndian, r)
 			for layer := range p.layers(b.page) {
 				_, _ = both.Write(layer)
+			}
+			for i := 0; b.checkpoint != nil && i < len(b.checkpoint.Layers); i++ {
+				_ = binary.Write(both, binary.LittleEndian, b.checkpoint.Layers[i])
 			}
 			_ = binary.Write(out, binary.LittleEndian, sum.Sum32())
 			write(b, depth+1)
@@ -114,13 +127,13 @@ func (p *Pool) Load(r io.Reader, model string) error {
 	switch err := binary.Read(in, binary.LittleEndian, &h); {
 	case h.Magic != magic:
 		return errors.Join(errors.New("it is not a saved Seam cache"), unlessEnd(err))
-	case h.Version != wholePagesVersion && h.Version != ringlessVersion:
-		return fmt.Errorf("the saved cache has format version %d; this Seam reads up to %d", h.Version, ringlessVersion)
+	case h.Version < wholePagesVersion || h.Version > checkpointVersion:
+		return fmt.Errorf("the saved cache has format version %d; this Seam reads up to %d", h.Version, checkpointVersion)
 	case h.Model != p.fingerprint(model):
 		return ErrOtherModel
 	}
 	l := loader{in: in, path: p.NewTable()}
-	l.path.keepAll = h.Version == ringlessVersion // its rings are those that a pool chose to keep
+	l.path.keepAll = h.Version >= ringlessVersion // its rings are those that a pool chose to keep
 	defer l.path.Release()
 	for range h.Pages {
 		if err := l.next(); err != nil {
@@ -152,7 +165,7 @@ func (l *loader) next() error {
 	if err := binary.Read(in, binary.LittleEndian, &r); err != nil {
 		return err
 	}
-	depth, whole := int(r.Depth&^ringless), r.Depth&ringless == 0
+	depth, whole := int(r.Depth&^(ringless|checkpointed)), r.Depth&ringless == 0
 	if depth > len(l.tokens)/kv.PageSize {
 		return errDamaged
 	}
@@ -164,6 +177,15 @@ func (l *loader) next() error {
 	if _, err := io.ReadFull(in, l.data); err != nil {
 		return err
 	}
+	var checkpoint *kv.Checkpoint
+	if r.Depth&checkpointed != 0 && pool.recurrent() {
+		checkpoint = pool.newCheckpoint((depth + 1) * kv.PageSize)
+		for _, layer := range checkpoint.Layers {
+			if err := binary.Read(in, binary.LittleEndian, layer); err != nil {
+				return err
+			}
+		}
+	}
 	var stored uint32
 	if err := binary.Read(l.in, binary.LittleEndian, &stored); err != nil {
 		return err
@@ -172,7 +194,9 @@ func (l *loader) next() error {
 		return errDamaged
 	}
 	l.tokens = append(l.tokens[:depth*kv.PageSize], r.Tokens[:]...)
-	l.store(depth, whole)
+	if l.store(depth, whole); checkpoint != nil && l.path.sealed == depth+1 {
+		pool.checkpoints.keep(l.path.blocks[depth], checkpoint)
+	}
 	return nil
 }
 
@@ -185,7 +209,7 @@ func (l *loader) store(depth int, whole bool) {
 		return
 	}
 	if whole {
-		l.path.Slide(l.path.Sealed(), len(l.tokens))
+		l.path.slideRings(l.path.Sealed(), len(l.tokens))
 	}
 	page, data := l.path.Pages[depth], l.data
 	for layer := range l.path.pool.layers(page) {

@@ -3,7 +3,7 @@
 //
 // Only full pages are shared, and a full page is never written, so there is no copying. A page that
 // no sequence uses stays cached until its memory is needed. Layers with a window keep less: see
-// rings.go. Nothing here locks.
+// rings.go. For recurrent layers, see checkpoints.go. Nothing here locks.
 package pages
 
 import (
@@ -26,6 +26,9 @@ type block struct {
 	address address
 	idle    *list.Element // its place among the cached blocks, while it has no user
 	ring    ringUse
+
+	checkpoint      *kv.Checkpoint // of the state at its end, or nil
+	checkpointPlace *list.Element
 }
 
 // Pool owns at most a fixed number of pages, which it allocates when first needed.
@@ -40,7 +43,8 @@ type Pool struct {
 	idle list.List
 	free []*kv.Page
 
-	rings rings
+	rings       rings
+	checkpoints checkpoints
 }
 
 // NewPool returns a pool of capacity pages. Format gives the format of a sequence's nth page. The pool
@@ -48,6 +52,7 @@ type Pool struct {
 func NewPool(spec kv.Spec, format func(index int) kv.Format, capacity, conversations int) *Pool {
 	p := &Pool{spec: spec, format: format, capacity: capacity, byPrefix: map[address]*block{}}
 	p.rings.mostPassed, p.rings.mostKept = passedPages, max(min(conversations, capacity)*(kv.Pages(spec.Window)+2), passedPages)
+	p.limitCheckpoints(conversations)
 	return p
 }
 
@@ -69,6 +74,7 @@ func (p *Pool) allocate(format kv.Format) *block {
 		oldest := p.idle.Remove(p.idle.Front()).(*block)
 		delete(p.byPrefix, oldest.address)
 		p.rings.forget(oldest)
+		p.checkpoints.forget(oldest)
 		p.free = append(p.free, oldest.page)
 	}
 	var page *kv.Page
@@ -113,6 +119,10 @@ type Table struct {
 	holds        []bool // for each block, whether the table needs its ring
 	prompt, fork int    // the pages of the last text to be adopted, and those that the pool knew
 	keepAll      bool
+
+	state    *kv.State
+	adopted  int    // the tokens of the last text to be adopted
+	answered *block // that has the latest checkpoint of the answer
 }
 
 // NewTable returns an empty table.
@@ -140,7 +150,7 @@ func (t *Table) Adopt(tokens []int32) {
 		parent = t.blocks[t.sealed-1]
 	}
 	usable, ringless := t.sealed, -1
-	t.prompt = len(tokens) / kv.PageSize
+	t.adopted, t.prompt = len(tokens), len(tokens)/kv.PageSize
 	for i := t.sealed; i < t.prompt; i++ {
 		if parent = t.pool.byPrefix[address{parent, [kv.PageSize]int32(tokens[i*kv.PageSize:])}]; parent == nil {
 			break
@@ -148,14 +158,17 @@ func (t *Table) Adopt(tokens []int32) {
 		if t.fork = i + 1; t.pool.spec.Windowed != nil && parent.page.Ring == nil {
 			ringless = i
 		}
-		if ringless < t.pool.spec.FirstRing(t.fork*kv.PageSize) {
+		if ringless < t.pool.spec.FirstRing(t.fork*kv.PageSize) && (parent.checkpoint != nil || !t.pool.recurrent()) {
 			usable = t.fork
 		}
 	}
-	t.adoptAll(tokens[:min(usable*kv.PageSize, len(tokens))])
+	resumes := usable > t.sealed && t.pool.recurrent()
+	if t.adoptAll(tokens[:min(usable*kv.PageSize, len(tokens))]); resumes {
+		t.resume()
+	}
 }
 
-// adoptAll is Adopt without regard to rings.
+// adoptAll is Adopt without regard to rings and checkpoints.
 func (t *Table) adoptAll(tokens []int32) {
 	for {
 		at, full := t.nextAddress(tokens)
@@ -190,6 +203,7 @@ func (t *Table) Seal(tokens []int32) {
 	for {
 		at, full := t.nextAddress(tokens)
 		if !full {
+			t.shareCheckpoints()
 			return
 		}
 		own, known := t.blocks[t.sealed], t.pool.byPrefix[at]
@@ -220,6 +234,7 @@ func (t *Table) Reserve(positions int) bool {
 // Release gives every page back and leaves the table empty.
 func (t *Table) Release() {
 	t.letGoOfAll()
+	t.releaseState()
 	for i := len(t.blocks) - 1; i >= 0; i-- {
 		t.pool.release(t.blocks[i])
 	}

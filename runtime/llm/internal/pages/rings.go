@@ -61,8 +61,13 @@ func (r *rings) retire(b *block) {
 }
 
 // Slide gives the table the rings for computing the positions from start to just short of end, which
-// it must have reserved, and lets go of those that lie before the window.
+// it must have reserved, and lets go of those that lie before the window. It also asks for checkpoints.
 func (t *Table) Slide(start, end int) {
+	t.mark(end)
+	t.slideRings(start, end)
+}
+
+func (t *Table) slideRings(start, end int) {
 	if t.pool.spec.Windowed == nil {
 		return
 	}

@@ -22,6 +22,8 @@ func main() {
 		defineRecodings(file)
 		defineTranspose(file)
 		defineWindows(file)
+		defineProducts(file)
+		defineFilter(file)
 	})
 	if err != nil {
 		log.Fatal(err)
