@@ -48,7 +48,7 @@ func TestABadPartIsNamedWithItsFault(t *testing.T) {
 
 func TestWhatWouldChangeAGGUFResultIsRefusedByName(t *testing.T) {
 	for want, changes := range map[string]keys{
-		`"mamba" is not supported; Seam knows bert, gemma2`:     {"general.architecture": "mamba"},
+		`"mamba" is not supported; Seam knows bert, `:           {"general.architecture": "mamba"},
 		"llama.attention.clamp_kqv is unknown":                  {"llama.attention.clamp_kqv": 8.0},
 		`llama.rope.scaling.type is "ntk"; Seam knows none`:     {"llama.rope.scaling.type": "ntk"},
 		"llama.rope.scaling.yarn_log_multiplier is 0.1":         {"llama.rope.scaling.type": "yarn", "llama.rope.scaling.yarn_log_multiplier": 0.1},
@@ -92,15 +92,15 @@ func TestADamagedGGUFFileSaysHow(t *testing.T) {
 
 func TestWhatWouldChangeAFoldersResultIsRefusedByName(t *testing.T) {
 	for want, changes := range map[string]keys{
-		`"gpt2" is not supported; Seam knows bert, gemma2`: {"model_type": "gpt2"},
-		`quantization_config ("gptq")`:                     {"quantization_config": keys{"quant_method": "gptq"}},
-		`"relu2" is not supported`:                         {"hidden_act": "relu2"},
-		`rope_type "mrope"`:                                {"rope_parameters": keys{"rope_type": "mrope"}},
-		`the key "alpha" is unknown`:                       {"rope_scaling": keys{"type": "dynamic", "alpha": 1000}},
-		"2 frequencies but 0 factors":                      {"rope_scaling": keys{"type": "longrope"}},
-		`layer_types has "linear_attention"`:               {"layer_types": []string{"linear_attention", "full_attention"}},
-		`the key "hidden_size" cannot be a JSON string`:    {"hidden_size": "16"},
-		"has no place for model.layers.1.":                 {"num_hidden_layers": 1},
+		`"gpt2" is not supported; Seam knows bert, `:    {"model_type": "gpt2"},
+		`quantization_config ("gptq")`:                  {"quantization_config": keys{"quant_method": "gptq"}},
+		`"relu2" is not supported`:                      {"hidden_act": "relu2"},
+		`rope_type "mrope"`:                             {"rope_parameters": keys{"rope_type": "mrope"}},
+		`the key "alpha" is unknown`:                    {"rope_scaling": keys{"type": "dynamic", "alpha": 1000}},
+		"2 frequencies but 0 factors":                   {"rope_scaling": keys{"type": "longrope"}},
+		`layer_types has "linear_attention"`:            {"layer_types": []string{"linear_attention", "full_attention"}},
+		`the key "hidden_size" cannot be a JSON string`: {"hidden_size": "16"},
+		"has no place for model.layers.1.":              {"num_hidden_layers": 1},
 	} {
 		assert.Contains(t, loadError(t, editedFolder(t, "mistral", "config.json", changes), defaults), want)
 	}

@@ -87,7 +87,8 @@ func load(files *checkpoint.Files, path string, o Options) (m *model.Model, err 
 		c, err = arch.HF.Open(files, dir)
 	}
 	for i := 0; err == nil && i < len(o.Adapters); i++ {
-		err = merge(files, c, o.Adapters[i])
+		_, isFolder := folderOf(path)
+		err = merge(files, c, o.Adapters[i], isFolder)
 	}
 	if err != nil {
 		return nil, err
@@ -105,10 +106,15 @@ func refuseOverride(preTokenizer string) error {
 	return option.Errorf("‹pre-tokenizer› is for GGUF files; a folder's %s states its own", hf.TokenizerFile)
 }
 
-func merge(files *checkpoint.Files, c *checkpoint.Checkpoint, path string) error {
+func merge(files *checkpoint.Files, c *checkpoint.Checkpoint, path string, baseIsFolder bool) error {
 	open, source := arch.GGUF.OpenAdapter, path
-	if dir, ok := folderOf(path); ok {
+	dir, isFolder := folderOf(path)
+	if isFolder {
 		open, source = arch.HF.OpenAdapter, dir
+	}
+	if c.Config.ConverterChanges && isFolder != baseIsFolder {
+		return option.Errorf("‹lora› %s: GGUF stores this model's weights in another order or scale, "+
+			"so give the model and the adapter both as folders or both as GGUF files", path)
 	}
 	adapter, err := open(files, source, &c.Config)
 	if err != nil {

@@ -117,7 +117,9 @@ def save_tokenizer(folder: Path) -> None:
     ).save_pretrained(folder)
 
 
-def save_decoder(family: Family, size: Size, folder: Path, **saving: Any) -> None:
+def save_decoder(
+    family: Family, size: Size, folder: Path, adjust: Any = None, **saving: Any
+) -> None:
     import torch
     from transformers import AutoConfig, AutoModelForCausalLM
 
@@ -133,6 +135,8 @@ def save_decoder(family: Family, size: Size, folder: Path, **saving: Any) -> Non
     config = AutoConfig.for_model(family.model_type, **(settings | family.config))
     model = AutoModelForCausalLM.from_config(config)
     randomize(model, size.width)
+    if adjust:
+        adjust(model)
     model.to(getattr(torch, size.dtype)).save_pretrained(folder, **saving)
     if size.vocabulary == Size.vocabulary:
         save_tokenizer(folder)
@@ -150,6 +154,7 @@ def convert(folder: Path, out: Path, kind: str = "ALL_F32", window: int = 0, **m
 
     class Converter(base):
         model_arch = base.model_arch
+        no_mtp = True  # these models have no layer for guessing further tokens
 
         def get_vocab_base_pre(self, _: Any) -> str:
             return "gpt-2"
@@ -161,7 +166,8 @@ def convert(folder: Path, out: Path, kind: str = "ALL_F32", window: int = 0, **m
                 self._set_vocab_gpt2()
 
         def modify_tensors(self, data: Any, name: str, block: int | None) -> Any:
-            if "embed_tokens" in name:  # Gemma 3's converter would look for a tokenizer here
+            # Gemma 3's converter would look for a tokenizer here.
+            if "embed_tokens" in name and self.model_arch != gguf.MODEL_ARCH.FALCON_H1:
                 return [(self.map_tensor_name(name), data)]
             return super().modify_tensors(data, name, block)
 

@@ -26,6 +26,8 @@ type decoder struct {
 	context                                 int
 	tokens, positions, sequences, logitRows *ir.Value
 	tables                                  map[*checkpoint.RoPE][]*ir.Value // cosines and sines
+	cached                                  []kv.Geometry                    // the layers of the KV cache so far
+	states                                  int                              // and the recurrent ones
 }
 
 func buildDecoder(m *model.Model, c *checkpoint.Checkpoint, w *weights, o Options) error {
@@ -47,6 +49,7 @@ func buildDecoder(m *model.Model, c *checkpoint.Checkpoint, w *weights, o Option
 	}
 	d.emitRoPETables()
 	b.Output("logits", decoders[c.Config.Family](d))
+	language.Cache.Layers = d.cached
 	graph, err := b.Graph()
 	m.Language, m.Entries = language, []*model.Entry{{Name: "prefill", Graph: graph}}
 	if err == nil && c.Recipe != nil {
@@ -68,9 +71,6 @@ func sizeStep(c *checkpoint.Checkpoint, o Options) (*model.Language, error) {
 	}
 	if limit := c.Config.Limit; limit.Context > 0 && l.Context > limit.Context {
 		return nil, option.Errorf("‹context› %d is over %d, and %s", l.Context, limit.Context, limit.Reason)
-	}
-	for range c.Config.Layers {
-		l.Cache.Layers = append(l.Cache.Layers, kv.Geometry{Heads: c.Config.KVHeads, Dim: c.Config.HeadDim})
 	}
 	switch {
 	case o.Context == 0 && l.Context < trained:
@@ -168,32 +168,37 @@ type layer struct {
 	scope
 	checkpoint.Layer
 	decoder *decoder
-	index   int
 }
 
 func (d *decoder) layers() []layer {
 	layers := make([]layer, len(d.config.Layers))
 	for i := range layers {
-		layers[i] = layer{d.block(i), d.config.Layers[i], d, i}
+		layers[i] = layer{d.block(i), d.config.Layers[i], d}
 	}
 	return layers
 }
 
-// attention rotates the queries and keys, attends through the cache and projects the result.
+// attention is attend, and the projection of its result.
 func (l layer) attention(q, k, v *ir.Value) *ir.Value {
+	return l.linear("attn_output", l.attend(q, k, v))
+}
+
+// attend rotates the queries and keys, and attends through a new layer of the cache.
+func (l layer) attend(q, k, v *ir.Value) *ir.Value {
 	c, d := l.config, l.decoder
 	if tables := d.tables[l.RoPE]; tables != nil {
 		q = l.emit("attn_q_rope", op.RoPE{HeadDim: c.HeadDim}, q, tables[0], tables[1])
 		k = l.emit("attn_k_rope", op.RoPE{HeadDim: c.HeadDim}, k, tables[0], tables[1])
 	}
 	attend := op.CachedAttention{
-		Layer: l.index, Heads: c.Heads, KVHeads: c.KVHeads, HeadDim: c.HeadDim,
+		Layer: len(d.cached), Heads: c.Heads, KVHeads: c.KVHeads, HeadDim: c.HeadDim,
 		Scale: l.attentionScale(), Softcap: float32(c.AttentionSoftcap), Context: d.context,
 	}
 	if l.Window < d.context {
 		attend.Window = l.Window
 	}
-	return l.linear("attn_output", l.emit("attn", attend, q, k, v, d.positions, d.sequences))
+	d.cached = append(d.cached, kv.Geometry{Heads: c.KVHeads, Dim: c.HeadDim})
+	return l.emit("attn", attend, q, k, v, d.positions, d.sequences)
 }
 
 // feedForward is a gated layer, or a mixture of them where the checkpoint has a router.

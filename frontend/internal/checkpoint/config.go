@@ -39,7 +39,12 @@ type Config struct {
 	EmbeddingScale, ResidualScale, LogitScale float64
 
 	Experts, ExpertsUsed int
-	NormalizeExperts     bool // the chosen experts' shares sum to 1
+	NormalizeExperts     bool    // the chosen experts' shares sum to 1
+	SigmoidExperts       bool    // each expert is scored by itself, and not by a softmax
+	ExpertScale          float64 // multiplies the shares; 0 means 1
+
+	// ConverterChanges says that a GGUF file's weights differ from the folder's in order or in scale.
+	ConverterChanges bool
 
 	Own any // settings that only the family's own file knows of
 }
@@ -80,6 +85,7 @@ func (c *Config) Check() error {
 		InRange("the embedding's multiplier", c.EmbeddingScale, 0, large),
 		InRange("the residual multiplier", c.ResidualScale, 0, large),
 		InRange("the logits' multiplier", c.LogitScale, 0, large),
+		InRange("the experts' multiplier", c.ExpertScale, 0, large),
 		InRange("the number of experts", c.Experts, 0, MaxExperts),
 	} {
 		if err != nil {

@@ -100,12 +100,15 @@ func (t *Tensor) Pick(count int, source func(i int) int) *Tensor {
 }
 
 // Plus returns the tensor as float32, with x added to every element.
-func (t *Tensor) Plus(x float32) *Tensor {
+func (t *Tensor) Plus(x float32) *Tensor { return t.Map(func(v float32) float32 { return v + x }) }
+
+// Map returns the tensor as float32, with a function applied to every element.
+func (t *Tensor) Map(f func(float32) float32) *Tensor {
 	return &Tensor{Name: t.Name, Shape: t.Shape, Read: func() ([]byte, error) {
 		values, err := t.Floats()
 		values = slices.Clone(values)
 		for i := range values {
-			values[i] += x
+			values[i] = f(values[i])
 		}
 		return ir.FromSlice(values).Data, err
 	}}

@@ -162,6 +162,11 @@ func or[T any](p *T, otherwise T) T {
 
 func (c *Config) resolve() (checkpoint.Config, error) {
 	t := c.kind
+	if t.Prepare != nil {
+		if err := t.Prepare(c); err != nil {
+			return checkpoint.Config{}, err
+		}
+	}
 	r := checkpoint.Config{
 		Family: t.Family, Architecture: c.ModelType,
 		Width: c.Width, Heads: c.Heads, KVHeads: or(c.KVHeads, c.Heads), HeadDim: or(c.HeadDim, c.Width/max(c.Heads, 1)),

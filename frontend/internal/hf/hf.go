@@ -10,6 +10,7 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"regexp"
 	"strings"
 
 	"github.com/seam/seam/frontend/internal/checkpoint"
@@ -40,8 +41,14 @@ func (f folder) readText(name string) ([]byte, error) {
 		return nil, err
 	}
 	*f.files = append(*f.files, model.File{Path: f.path(name)})
+	if name == configFile && !json.Valid(text) {
+		text = pythonInfinity.ReplaceAll(text, []byte("${1}1e308$2"))
+	}
 	return append([]byte{}, text...), nil
 }
+
+// pythonInfinity matches the end of a list as Python writes it, though JSON has no such number.
+var pythonInfinity = regexp.MustCompile(`(,\s*)Infinity(\s*\])`)
 
 // readJSON decodes a file into value, and reports whether there is such a file.
 func readJSON[T any](f folder, name string, value *T) (found bool, err error) {

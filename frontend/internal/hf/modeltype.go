@@ -32,11 +32,12 @@ type ModelType struct {
 	// a set for each type of layer. RoPEAliases gives the present name of each older rope_type.
 	PartialRoPE, RoPEByLayer bool
 	RoPEAliases              map[string]string
-	// Finish, unless nil, runs last, and reads the type's own keys with c.Decode.
-	Finish func(c *Config, r *checkpoint.Config) error
+	// Prepare, unless nil, runs first, and Finish last. They read the type's own keys with c.Decode.
+	Prepare func(c *Config) error
+	Finish  func(c *Config, r *checkpoint.Config) error
 
 	// Modules gives a checkpoint's name for each module that is not named as in Llama, whether it
-	// lies in a layer or outside. A name with a dot is that of the whole tensor, less a final dot.
+	// lies in a layer or outside. A name that ends in a dot is that of the whole tensor, less the dot.
 	Modules map[string]string
 	// Tensor, unless nil, gives a tensor the meaning that its name has in GGUF.
 	Tensor func(name string, t *checkpoint.Tensor) *checkpoint.Tensor

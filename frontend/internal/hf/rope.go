@@ -8,6 +8,7 @@ import (
 	"maps"
 	"math"
 	"reflect"
+	"slices"
 	"strings"
 
 	"github.com/seam/seam/frontend/internal/checkpoint"
@@ -46,19 +47,26 @@ type ropeParameters struct {
 	Short []float64 `json:"short_factor"`
 	Long  []float64 `json:"long_factor"`
 
+	// A picture's tokens have a position on each of three axes. For text all three are the same.
+	Sections    []int `json:"mrope_section"`
+	Interleaved bool  `json:"mrope_interleaved"`
+
 	// Published files have these, and transformers does not read them.
 	Finetuned     bool    `json:"finetuned"`
 	AttnFactor    float64 `json:"attn_factor"`
 	Extrapolation float64 `json:"extrapolation_factor"`
+
+	turning float64 // the share of the pairs that turn, in the proportional type
 }
 
 var ropeTypes = map[string]func(p *ropeParameters, r *checkpoint.RoPE, c *checkpoint.Config){
-	"default":  func(*ropeParameters, *checkpoint.RoPE, *checkpoint.Config) {},
-	"dynamic":  scaleDynamically,
-	"linear":   func(p *ropeParameters, r *checkpoint.RoPE, _ *checkpoint.Config) { r.Factor = p.Factor },
-	"llama3":   scaleAsLlama3,
-	"yarn":     scaleByYaRN,
-	"longrope": scaleByLongRoPE,
+	"default":    func(*ropeParameters, *checkpoint.RoPE, *checkpoint.Config) {},
+	"dynamic":    scaleDynamically,
+	"linear":     func(p *ropeParameters, r *checkpoint.RoPE, _ *checkpoint.Config) { r.Factor = p.Factor },
+	"llama3":     scaleAsLlama3,
+	proportional: stillSlowPairs,
+	"yarn":       scaleByYaRN,
+	"longrope":   scaleByLongRoPE,
 }
 
 // resolveRoPE returns the RoPE of the layers that see everything, and of those with a window.
@@ -113,6 +121,9 @@ func (c *Config) makeRoPE(keys map[string]json.RawMessage, theta float64, config
 	if err := checkpoint.InRange("partial_rotary_factor", p.RotatedShare, 0, 1); err != nil {
 		return nil, err
 	}
+	if name == proportional {
+		p.RotatedShare, p.turning = 1, p.RotatedShare
+	}
 	if !c.kind.PartialRoPE && p.RotatedShare != 1 {
 		if p.RotatedShare = 1; name != "default" { // transformers ignores it, unless it fails
 			return nil, fmt.Errorf("partial_rotary_factor cannot go with the rope_type %q in %s: remove one", name, c.ModelType)
@@ -143,9 +154,21 @@ func decodeStrictly(keys map[string]json.RawMessage, p *ropeParameters) error {
 	}
 	known := map[string]bool{}
 	for field := range reflect.TypeFor[ropeParameters]().Fields() {
-		known[field.Tag.Get("json")] = true
+		if field.IsExported() {
+			known[field.Tag.Get("json")] = true
+		}
 	}
 	return fmt.Errorf("the key %s is unknown, and may change the result; Seam knows %s", key, checkpoint.Known(known))
+}
+
+const proportional = "proportional"
+
+// stillSlowPairs keeps the frequencies of a whole head, and stops all but the fastest pairs. GGUF does so with the same divisor.
+func stillSlowPairs(p *ropeParameters, r *checkpoint.RoPE, _ *checkpoint.Config) {
+	r.Factor, r.Divisors = p.Factor, slices.Repeat([]float64{1}, r.Dims/2)
+	for pair := int(p.turning * float64(r.Dims) / 2); pair < len(r.Divisors); pair++ {
+		r.Divisors[pair] = 1e30
+	}
 }
 
 // scaleDynamically changes nothing within the trained context.

@@ -66,7 +66,7 @@ func (kind ModelType) canonicalName(name string) string {
 	switch {
 	case inner == "":
 		return name
-	case strings.Contains(inner, "."):
+	case strings.HasSuffix(inner, "."):
 		return prefix + strings.TrimSuffix(inner, ".")
 	}
 	return prefix + inner + "." + parameter

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 import gguf
+import hybrid_models
 import numpy as np
 import tiny_models as tiny
 import torch
@@ -53,6 +54,16 @@ def make_decoders(expected: dict[str, list[float]]) -> None:
         HERE / "qwen2", config=transformers.Qwen2Config(**settings), dtype=torch.float32
     )
     expected["qwen2 with a window"] = last_logits(windowed)
+
+
+def make_hybrids(expected: dict[str, list[float]]) -> None:
+    for name in ("qwen3.5", "lfm2-moe", "lfm3", "granite-h-moe", "nemotron-h-moe", "falcon-h1"):
+        hybrid_models.save(name, SIZE, HERE / name)
+        (HERE / name / "generation_config.json").unlink()
+        # Falcon's converter multiplies the weights, after which bfloat16 no longer holds them.
+        kind = "ALL_F32" if name == "falcon-h1" else "MOSTLY_BF16"
+        tiny.convert(HERE / name, HERE / f"{name}.gguf", kind)
+        expected[name] = last_logits(tiny.load(HERE / name))
 
 
 def make_ollama_gemma3() -> None:
@@ -104,6 +115,7 @@ def main() -> None:
             shutil.rmtree(old)
     expected: dict[str, list[float]] = {}
     make_decoders(expected)
+    make_hybrids(expected)
     make_ollama_gemma3()
     make_adapters(expected)
     make_encoder(expected, "bert")
