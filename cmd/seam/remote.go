@@ -15,6 +15,7 @@ import (
 	"github.com/spf13/pflag"
 
 	"github.com/seam/seam"
+	"github.com/seam/seam/backends/qnn/provider"
 	"github.com/seam/seam/internal/formats/usertext"
 	"github.com/seam/seam/internal/system/atomicfile"
 	"github.com/seam/seam/internal/tools/remote"
@@ -101,7 +102,11 @@ func (f *remoteFlags) run(cmd *cobra.Command, args []string, scratch string) (er
 	}
 	paths := strings.NewReplacer(line.renamed...)
 	place := strings.NewReplacer("on this machine", "on "+f.address, "measured here", "measured on "+f.address)
-	remarks := &lineWriter{use: func(text string) { say(cmd, "%s", place.Replace(paths.Replace(job.Unmirror(text)))) }}
+	var lastRemark string
+	remarks := &lineWriter{use: func(text string) {
+		lastRemark = text
+		say(cmd, "%s", place.Replace(paths.Replace(job.Unmirror(text))))
+	}}
 	// An answer is shown as it comes. Any other result waits until the files that it names are here.
 	var held bytes.Buffer
 	answer := &answerWriter{w: cmd.OutOrStdout()}
@@ -126,6 +131,9 @@ func (f *remoteFlags) run(cmd *cobra.Command, args []string, scratch string) (er
 	}
 	if _, err := io.WriteString(cmd.OutOrStdout(), text); err != nil || result.Status == exitDone {
 		return err
+	}
+	if f.libraries == nil && strings.Contains(text+lastRemark, provider.ErrMissing.Error()) {
+		say(cmd, "note: that is on the device, to which --remote-libs copies Qualcomm's libraries")
 	}
 	return statusError(min(result.Status, exitBadInput))
 }

@@ -173,6 +173,8 @@ func TestRemoteVerifyAndBench(t *testing.T) {
 
 	timed, _ := p.seam(0, nil, "bench", p.path("finder.seam"), "--duration", "0", "--runs", "1", "--remote", "adb")
 	assert.Contains(t, timed, "measured on adb: the median of 1 run")
+	_, missing := p.seam(exitBadInput, []string{"SEAM_QNN_PATH=" + p.bin}, "bench", "finder.seam", "--engine", "qnn", "--remote", "adb")
+	assert.Contains(t, missing, "--remote-libs copies")
 	_, refusal := p.seam(exitBadInput, nil, "run", p.path("finder.seam"), "--input", p.path("tiny.gguf"), "--remote", "adb")
 	assert.Contains(t, refusal, "seam: "+p.path("tiny.gguf")+" is neither a tensor nor a picture")
 }

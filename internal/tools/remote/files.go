@@ -121,7 +121,7 @@ func (f *Files) AddLibraries(dir string) error {
 		return nil
 	}
 	found := false
-	for _, below := range []string{".", "onnxruntime/capi", "onnxruntime_qnn"} {
+	for _, below := range []string{".", "onnxruntime/capi", "onnxruntime_qnn", "onnxruntime_qnn.libs"} {
 		entries, _ := os.ReadDir(filepath.Join(dir, below))
 		for _, entry := range entries {
 			if name := entry.Name(); libraryName.MatchString(name) && (below != "onnxruntime/capi" || strings.HasPrefix(name, "lib")) {
