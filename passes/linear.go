@@ -1,6 +1,8 @@
 package passes
 
 import (
+	"slices"
+
 	"github.com/seam/seam/ir"
 	"github.com/seam/seam/ir/op"
 	"github.com/seam/seam/ir/rewrite"
@@ -105,6 +107,29 @@ func fuseChannelAffine(b *rewrite.Builder, n *ir.Node) *ir.Value {
 				return in[0].Floats(), make([]float64, in[0].Len())
 			}, []*ir.Constant{c.Const})
 		}
+	}
+	return nil
+}
+
+// liftChannelFactor moves a constant factor for each channel above the Transpose that parts it from its
+// layer, as in ConvNeXt, so that fuseChannelAffine finds it.
+func liftChannelFactor(b *rewrite.Builder, n *ir.Node) *ir.Value {
+	if n.Op != op.Mul {
+		return nil
+	}
+	for _, pair := range eitherOrder(n.In) {
+		y, c := pair[0], pair[1]
+		o, transposed := ir.DefinedBy[op.Transpose](y)
+		if !transposed || !interior(b, y) || len(o.Perm) == 0 {
+			continue
+		}
+		x := y.Def.In[0]
+		layer, axis := weighted(b, x)
+		if layer == nil || layer.In[1].Quant != nil || layer.In[1].Layout != "" || !alongAxis(c, y, slices.Index(o.Perm, axis)) || c.Elements() == 1 {
+			continue
+		}
+		column := append([]int{-1}, slices.Repeat([]int{1}, x.Rank()-1-axis)...)
+		return b.Emit(o, b.Emit(op.Mul, x, b.Emit(op.Reshape{}, c, op.Ints(column...))))
 	}
 	return nil
 }

@@ -116,6 +116,28 @@ func fuseNormAffine(b *rewrite.Builder, n *ir.Node) *ir.Value {
 	return nil
 }
 
+// fuseGroupAffine does the same for a GroupNorm, which exporters give a gain of ones and a bias of zeros.
+func fuseGroupAffine(b *rewrite.Builder, n *ir.Node) *ir.Value {
+	if n.Op != op.Mul && n.Op != op.Add {
+		return nil
+	}
+	for _, pair := range eitherOrder(n.In) {
+		y, c := pair[0], pair[1]
+		if !ir.Is[op.GroupNorm](y.Def) || !interior(b, y) || !alongAxis(c, y, 1) {
+			continue
+		}
+		gain, bias := y.Def.Operand(1), y.Def.Operand(2)
+		if !gain.IsConst() || !bias.IsConst() || gain.Quant != nil || bias.Quant != nil || gain.Elements() != y.Dim(1).Size {
+			continue
+		}
+		if c = vector(b, c, y.Dim(1).Size); n.Op == op.Mul {
+			gain = b.Emit(op.Mul, gain, c)
+		}
+		return b.Emit(y.Def.Op, y.Def.In[0], gain, b.Emit(n.Op, bias, c))
+	}
+	return nil
+}
+
 func normalizesLastAxis(n *ir.Node) bool {
 	layer, _ := n.Op.(op.LayerNorm)
 	rms, _ := n.Op.(op.RMSNorm)

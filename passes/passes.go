@@ -38,7 +38,7 @@ func Fuse(g *ir.Graph) error {
 	stages := [][]func(*rewrite.Builder, *ir.Node) *ir.Value{
 		{fuseGELU, fuseGatedActivation, fuseNormalization},
 		{fuseNormAffine, fuseAttention},
-		{fuseBias, fuseChannelAffine, fuseActivation, fuseDynamicActivation},
+		{liftChannelFactor, fuseGroupAffine, fuseBias, fuseChannelAffine, fuseActivation, fuseDynamicActivation},
 	}
 	for _, stage := range stages {
 		rules := simplifications()

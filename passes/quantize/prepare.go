@@ -71,7 +71,8 @@ func unmerge(g *ir.Graph) error {
 	return err
 }
 
-// decomposeBatchNorms turns each one that no convolution could absorb into a product and a sum.
+// decomposeBatchNorms turns each one that no convolution could absorb into a product and a sum. Inside a
+// network of images it becomes a depthwise Conv, which rounds once and takes the HTP a fraction of the time.
 func decomposeBatchNorms(g *ir.Graph) error {
 	_, err := rewrite.Sweep(g, rewrite.One(func(b *rewrite.Builder, n *ir.Node) *ir.Value {
 		norm, ok := n.Op.(op.BatchNorm)
@@ -79,13 +80,16 @@ func decomposeBatchNorms(g *ir.Graph) error {
 			return nil
 		}
 		x, shape := n.In[0], slices.Concat([]int{n.In[1].Elements()}, slices.Repeat([]int{1}, n.In[0].Rank()-2))
-		part := func(i int) *ir.Value {
+		part := func(i int, shape ...int) *ir.Value {
 			return ir.ConstValue("", ir.Derive(ir.TypeOf(x.DType, shape...), func(in []*ir.Tensor) (*ir.Tensor, error) {
 				factor, offset := norm.Affine(in)
 				return ir.FromFloats(x.DType, [][]float64{factor, offset}[i], shape...), nil
 			}, n.In[1].Const, n.In[2].Const, n.In[3].Const, n.In[4].Const))
 		}
-		return b.Emit(op.Add, b.Emit(op.Mul, x, part(0)), part(1))
+		if channels := shape[0]; x.Rank() == 4 && channels >= 16 && x.Def != nil { // an input's channels may differ greatly
+			return b.Emit(op.Conv{Groups: channels}, x, part(0, channels, 1, 1, 1), part(1, channels))
+		}
+		return b.Emit(op.Add, b.Emit(op.Mul, x, part(0, shape...)), part(1, shape...))
 	}))
 	return err
 }

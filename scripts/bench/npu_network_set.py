@@ -46,6 +46,13 @@ def googlenet() -> Network:
     return torchvision("googlenet", aux_logits=False, init_weights=False)
 
 
+def densenet() -> Network:
+    """DenseNet-121's layers, with two in each block."""
+    from torchvision.models import DenseNet
+
+    return on(DenseNet(block_config=(2, 2, 2, 2)), picture(224))
+
+
 def lraspp() -> Network:
     from torchvision.models.segmentation import lraspp_mobilenet_v3_large
 
@@ -89,6 +96,69 @@ def plain_convolutions(widths: list[int], kernels: list[int], size: int, scale: 
     for a, b, k in zip([3, *widths], [*widths, 3 * scale**2], kernels, strict=True):
         layers += [nn.Conv2d(a, b, k, padding=k // 2), nn.ReLU()]
     return on(nn.Sequential(*layers[:-1], *[nn.PixelShuffle(scale)] * (scale > 1)), picture(size))
+
+
+def detector() -> Network:
+    """A small network of YOLOv8's parts: SiLU, split blocks, pooled pyramid and binned boxes."""
+    import torch
+    from torch import nn
+
+    def conv(a: int, b: int, k: int = 1, stride: int = 1) -> Any:
+        return nn.Sequential(nn.Conv2d(a, b, k, stride, k // 2), nn.BatchNorm2d(b), nn.SiLU())
+
+    class Split(nn.Module):
+        def __init__(self, a: int, b: int) -> None:
+            super().__init__()
+            self.first, self.last = conv(a, b), conv(b // 2 * 3, b)
+            self.inner = nn.Sequential(conv(b // 2, b // 2, 3), conv(b // 2, b // 2, 3))
+
+        def forward(self, x: Any) -> Any:
+            kept, worked = self.first(x).chunk(2, 1)
+            return self.last(torch.cat([kept, worked, worked + self.inner(worked)], 1))
+
+    class Detector(nn.Module):
+        def __init__(self) -> None:
+            super().__init__()
+            stages = [
+                nn.Sequential(conv(c, 2 * c, 3, 2), Split(2 * c, 2 * c)) for c in (16, 32, 64)
+            ]
+            self.fine, self.coarse = nn.Sequential(conv(3, 16, 3, 2), *stages[:2]), stages[2]
+            self.pooled, self.joined = conv(256, 128), Split(192, 64)
+            self.heads = nn.ModuleList(
+                nn.Sequential(conv(c, 64, 3), nn.Conv2d(64, 144, 1)) for c in (64, 128)
+            )
+
+        def forward(self, x: Any) -> Any:
+            coarse = self.coarse(fine := self.fine(x))
+            coarse = self.pooled(torch.cat([coarse, nn.functional.max_pool2d(coarse, 5, 1, 2)], 1))
+            grown = nn.functional.interpolate(coarse, scale_factor=2.0)
+            levels = self.joined(torch.cat([grown, fine], 1)), coarse
+            found = [head(x).flatten(2) for head, x in zip(self.heads, levels, strict=True)]
+            bins, classes = torch.cat(found, 2).split([64, 80], 1)
+            bins = bins.unflatten(1, (4, 16)).transpose(1, 2).softmax(1)
+            boxes = nn.functional.conv2d(bins, torch.arange(16.0).view(1, 16, 1, 1) / 16)
+            return torch.cat([boxes.flatten(1, 2), classes.sigmoid()], 1)
+
+    return on(Detector(), picture(320))
+
+
+def style() -> Network:
+    """Johnson's style transfer without its residual blocks: reflected pads and instance norms."""
+    from torch import nn
+
+    def conv(a: int, b: int, k: int, stride: int = 1) -> list[Any]:
+        layer = nn.Conv2d(a, b, k, stride, k // 2, padding_mode="reflect")
+        return [layer, nn.InstanceNorm2d(b, affine=True), nn.ReLU()]
+
+    grow = nn.Upsample(scale_factor=2.0)
+    layers = *conv(3, 32, 9), *conv(32, 64, 3, 2), *conv(64, 64, 3), grow, *conv(64, 32, 3)
+    return on(nn.Sequential(*layers, conv(32, 3, 9)[0]), picture(128))
+
+
+def lstm() -> Network:
+    from torch import nn
+
+    return on(nn.LSTM(40, 128, batch_first=True), noise(1, 24, 40), lambda net, x: net(x)[0])
 
 
 def quartznet() -> Network:
@@ -152,6 +222,20 @@ def wav2vec2() -> Network:
     return transformer("wav2vec2", {"input_values": noise(1, 16000)}, num_hidden_layers=2)
 
 
+def segformer() -> Network:
+    return transformer("segformer", {"pixel_values": picture(256)}, depths=[1, 1, 1, 1])
+
+
+def conformer() -> Network:
+    sizes = {"hidden_size": 256, "intermediate_size": 1024, "num_attention_heads": 4}
+    inputs = {"input_features": noise(1, 128, 160)}
+    return transformer("wav2vec2-bert", inputs, num_hidden_layers=1, **sizes)
+
+
+def t5_encoder() -> Network:
+    return text("t5", 128, part="encoder", num_layers=2, num_decoder_layers=1)
+
+
 def spectrogram_transformer() -> Network:
     sizes = {"hidden_size": 384, "intermediate_size": 1536, "num_attention_heads": 6}
     inputs = {"input_values": noise(1, 256, 128)}
@@ -167,11 +251,19 @@ TUNED = {
     "shufflenetv2": Case(lambda: torchvision("shufflenet_v2_x1_0"), "w8a8"),
     "regnetx-400mf": Case(lambda: timm("regnetx_004"), "w8a8"),
     "convnext-atto": Case(lambda: timm("convnext_atto", conv_mlp=False), "w8a16"),
+    "densenet": Case(densenet, "w8a8"),
     "unet": Case(unet, "w8a8"),
     "espcn": Case(lambda: plain_convolutions([64, 32], [5, 3, 3], 128, 3), "w8a8"),
     "vit-small": Case(lambda: timm("vit_small_patch16_224", depth=2), "w8a16"),
     "minilm": Case(lambda: bert("bert", 128, 384, 12, 2), "w8a16"),
     "whisper-encoder": Case(whisper_encoder, "w8a16"),
+    "swin": Case(lambda: timm("swin_tiny_patch4_window7_224", depths=(2, 2)), "w8a16"),
+    "segformer": Case(segformer, "w8a16"),
+    "detector": Case(detector, "w8a8"),
+    "style": Case(style, "w8a8"),
+    "t5-encoder": Case(t5_encoder, "w8a16"),
+    "conformer": Case(conformer, "w8a16"),
+    "lstm": Case(lstm, "w8a16"),
     "quartznet": Case(quartznet, "w8a8"),
     "wav2vec2": Case(wav2vec2, "w8a16"),
 }

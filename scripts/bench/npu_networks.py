@@ -68,7 +68,9 @@ def peer_quantized(name: str) -> Path:
     repair(model)
     onnx.save(model, folded, format="protobuf")
     norms = [n for n in model.graph.node if n.op_type.endswith("Normalization")]
-    unsigned = [{"quant_type": q.QuantType.QUInt8, "symmetric": False}]  # the HTP refuses int8 gains
+    unsigned = [
+        {"quant_type": q.QuantType.QUInt8, "symmetric": False}
+    ]  # the HTP refuses int8 gains
     wide = CASES[name].precision == "w8a16"
     config = qnn.get_qnn_qdq_config(
         folded,

@@ -22,7 +22,8 @@ LOSS_DB, ENOUGH_DB = 3, 45
 # One SoC for each of Hexagon v68, v69, v75 and v79.
 SOCS = ["qcm6490", "sm8450", "sm8650", "sm8750"]
 WITHOUT_FP16, BEFORE_V73 = ["qcm6490"], ["qcm6490", "sm8450"]
-NEED_V73 = {"scales", "heads"}  # before it, gains are rounded and 16-bit products are doubled
+# Before v73, gains are rounded and 16-bit products are doubled.
+NEED_V73, NEED_INTEGERS = {"scales", "averages", "heads"}, {"averages"}
 
 
 class Graph:
@@ -66,12 +67,29 @@ def channel_shuffle(g: Graph) -> str:
 
 
 def attention(g: Graph) -> str:
-    both = g.moved(g.linear("x", 64, 192), [1, 41, 3, 2, 32], [2, 0, 3, 1, 4], [3, 2, 41, 32])
+    both = g.moved(g.linear("x", 64, 192), [1, 40, 3, 2, 32], [2, 0, 3, 1, 4], [3, 2, 40, 32])
     q, k, v = (g.node("Slice", both, [i], [i + 1], [0]) for i in range(3))
     scores = g.node("MatMul", q, g.node("Transpose", k, perm=[0, 1, 3, 2]))
     weights = g.node("Softmax", g.node("Mul", scores, g.constant(np.float32(32**-0.5))), axis=-1)
-    y = g.moved(g.node("MatMul", weights, v), [1, 2, 41, 32], [0, 2, 1, 3], [1, 41, 64])
+    y = g.moved(g.node("MatMul", weights, v), [1, 2, 40, 32], [0, 2, 1, 3], [1, 40, 64])
     return g.linear(y, 64, 64)
+
+
+def average(g: Graph) -> str:
+    x = g.conv("x", [40, 8, 1, 1])
+    mean = g.node("AveragePool", x, kernel_shape=[3, 3], pads=[1] * 4, count_include_pad=1)
+    return g.conv(mean, [40, 40, 1, 1])
+
+
+def levels(g: Graph) -> str:
+    images = (g.conv("x", [84, 8, 3, 3], strides=[stride, stride]) for stride in (1, 2))
+    both = g.node("Concat", *(g.node("Reshape", image, [1, 84, -1]) for image in images), axis=2)
+    bins = g.node("Reshape", g.node("Slice", both, [0], [64], [1]), [1, 4, 16, 80])
+    weights = g.node("Softmax", g.node("Transpose", bins, perm=[0, 2, 1, 3]), axis=1)
+    sides = g.node("Reshape", g.conv(weights, [1, 16, 1, 1]), [1, 4, 80])
+    return g.node(
+        "Concat", sides, g.node("Sigmoid", g.node("Slice", both, [64], [84], [1])), axis=1
+    )
 
 
 def relu_of(shape: list[int], **attributes: Any) -> Callable[[Graph], str]:
@@ -101,7 +119,11 @@ CASES: dict[str, tuple[str, list[int], Callable[[Graph], str]]] = {
     "long-stride": ("fold-time", [1, 40, 90], relu_of([40, 1, 19], group=40, strides=[2])),
     "few-channels": ("fold-time", [1, 24, 1030], relu_of([24, 24, 3], dilations=[3])),
     "time-as-rows": ("time-as-rows", [1, 80, 51], relu_of([48, 80, 3], strides=[2])),
-    "attention": ("projections scales heads", [1, 41, 64], attention),
+    "unpadded": ("time-as-rows", [1, 64, 51], relu_of([48, 64, 3], strides=[2], pads=[0, 0])),
+    "frames": ("time-as-rows", [1, 1, 403], relu_of([48, 1, 10], strides=[5], pads=[0, 0])),
+    "averages": ("averages", [1, 8, 9, 9], average),
+    "levels": ("levels", [1, 8, 8, 8], levels),
+    "attention": ("projections scales heads", [1, 40, 64], attention),
 }
 
 
@@ -131,6 +153,7 @@ def judge(board: Scoreboard, name: str, soc: str, precision: str) -> None:
     regions = seam_json("inspect", artifact)["entries"][0]["regions"]
     made = {rule for region in regions for rule in region.get("rewrites", [])}
     wanted = set(CASES[name][0].split()) - (NEED_V73 if soc in BEFORE_V73 else set())
+    wanted -= NEED_INTEGERS if precision == "fp16" else set()
     board.holds(f"{what} is rewritten", wanted <= made, " ".join(sorted(made)))
     want = run_on_peer(folder / "model.onnx", inputs)[0]
     native, emulated = (

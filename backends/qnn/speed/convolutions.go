@@ -127,3 +127,21 @@ func wholeGroups(b builder, n *ir.Node) *ir.Value {
 	first := b.as(c.out, o, b.Slice(c.x, 1, 0, channels), withRows(c.weight, channels, same), withRows(c.bias, channels, same))
 	return b.Concat(1, first, b.dense(c, whole))
 }
+
+// averageByProduct computes a sliding mean of quantized data as a depthwise Conv, which runs on the matrix
+// unit. Its weights are equal, and so exact.
+func averageByProduct(b builder, n *ir.Node) *ir.Value {
+	o, is := n.Op.(op.AveragePool)
+	x := n.In[0]
+	if !is || x.Rank() != 4 || x.Quant == nil || n.Out[0].Quant == nil || x.DType != n.Out[0].DType || o.Ceil {
+		return nil
+	}
+	g, err := o.Slide(sizes(x)[2:], o.Kernel, false)
+	if err != nil || slices.Max(g.Strides) > 1 || slices.Min(g.Kernel) < 3 || slices.Max(g.Kernel) > 7 ||
+		!o.CountPads && slices.Max(slices.Concat(g.Begin, g.End)) > 0 {
+		return nil
+	}
+	channels := x.Dim(1).Size
+	weight := bytesOf(1/float32(ir.Count(g.Kernel)), func(int) bool { return true }, channels, 1, g.Kernel[0], g.Kernel[1])
+	return b.Emit(op.Conv{Window: o.Window, Groups: channels}, x, weight)
+}

@@ -24,7 +24,8 @@ func splitHeads(b builder, n *ir.Node) *ir.Value {
 		return nil
 	}
 	heads := s.of(y)
-	if s.softmaxes != 1 || s.projections < 3 {
+	// Products by int16 gain from it only if their rows fill whole tiles.
+	if s.softmaxes != 1 || s.projections < 3 || s.signed && y.Dim(-2).Size%8 != 0 {
 		return nil
 	}
 	return b.Reshape(b.Concat(3, heads...), sizes(n.Out[0])...)
@@ -36,6 +37,7 @@ type splitter struct {
 	count                  int
 	heads                  map[*ir.Value][]*ir.Value
 	softmaxes, projections int
+	signed                 bool
 }
 
 func (s *splitter) hasHeads(v *ir.Value) bool {
@@ -70,6 +72,7 @@ func (s *splitter) compute(v *ir.Value) []*ir.Value {
 		return s.of(n.In[0])
 	}
 	o := n.Op
+	s.signed = s.signed || v.DType == ir.I16
 	if softmax, is := o.(op.Softmax); is {
 		softmax.Axis = -1
 		o, s.softmaxes = softmax, s.softmaxes+1

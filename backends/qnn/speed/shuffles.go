@@ -5,7 +5,6 @@ import (
 
 	"github.com/seam/seam/backends/htp/export"
 	"github.com/seam/seam/ir"
-	"github.com/seam/seam/ir/decompose"
 	"github.com/seam/seam/ir/op"
 )
 
@@ -142,21 +141,10 @@ func shuffleByProduct(b builder, n *ir.Node) (results []*ir.Value) {
 
 // picking returns the weight of a 1x1 Conv that copies some channels of an image.
 func picking(image *ir.Value, channels []int) *ir.Value {
-	const unit = 64 // a power of two, so that the product's gain is exact
-	like, value, width := image, 1.0, image.Dim(1).Size
+	width := image.Dim(1).Size
+	picks := func(i int) bool { return channels[i/width] == i%width }
 	if image.Quant != nil {
-		like, value = &ir.Value{Type: ir.TypeOf(ir.I8)}, unit
+		return bytesOf(1, picks, len(channels), width, 1, 1)
 	}
-	weight := decompose.Computed(like, func(i int) float64 {
-		if channels[i/width] == i%width {
-			return value
-		}
-		return 0
-	}, len(channels), width, 1, 1)
-	if image.Quant == nil {
-		return weight
-	}
-	t := weight.Type
-	t.Quant = ir.PerTensor(1.0/unit, 0)
-	return ir.ConstValue("", ir.Derive(t, func(in []*ir.Tensor) (*ir.Tensor, error) { return in[0], nil }, weight.Const))
+	return where(image, 1, picks, len(channels), width, 1, 1)
 }

@@ -34,6 +34,13 @@ const (
 		%k = gather %t, i64[](1)
 		%v = gather %t, i64[](-1)
 		`
+	pyramid = `%a = input f32[2,7,2,3]
+		%b = input f32[2,7,1,2]
+		%c = reshape %a, i64[3](2,7,6)
+		%d = reshape %b, i64[3](2,7,2)
+		%j = concat %c, %d {axis=2}
+		%u, %v = split %j {axis=1 sizes=[6,1]}
+		`
 	joinHeads = "\n%y = transpose %a {perm=[0,2,1,3]}"
 )
 
@@ -84,17 +91,41 @@ var cases = map[string]string{
 	"stem: bytes, with a zero point in the weight": bytes + `%w = const u8[2,3,3,3]{scale=0.002 zero=100}
 		%c = conv %q, %w {strides=[2,2] pads=[1,1,1,1]} : u8[1,2,32,33]{scale=0.05 zero=128}
 		%y = convert %c`,
-	"none: a stem of odd width":         "%x = input f32[1,3,64,65]\n" + conv("x", "2,3,3,3", "strides=[2,2]"),
-	"whole-groups: some left over":      "%x = input f32[1,40,3,3]\n" + conv("x", "40,8,3,3", "groups=5 pads=[1,1,1,1] act.fn=relu"),
-	"whole-groups: too few":             "%x = input f32[1,24,3,3]\n" + conv("x", "24,8,3,3", "groups=3"),
-	"none: groups that fill the lanes":  "%x = input f32[1,32,3,3]\n" + conv("x", "32,8,3,3", "groups=4"),
-	"dense-groups: wider results":       "%x = input f32[1,8,3,3]\n" + conv("x", "12,4,3,3", "groups=2"),
-	"time-as-height: dilated":           "%x = input f32[2,3,9]\n" + conv("x", "4,3,3", "dilations=[2] pads=[2,1]"),
-	"fold-time: a long kernel":          "%x = input f32[1,6,45]\n" + conv("x", "6,1,19", "groups=6 pads=[9,9] act.fn=relu"),
-	"fold-time: with a stride":          "%x = input f32[2,6,90]\n" + conv("x", "4,3,21", "groups=2 strides=[2] pads=[3,0]"),
-	"fold-time: few channels, dilated":  "%x = input f32[1,5,1030]\n" + conv("x", "2,5,3", "dilations=[3] pads=[3,3]"),
-	"time-as-rows: with a stride":       "%x = input f32[1,64,36]\n" + conv("x", "3,64,3", "strides=[2] act.fn=gelu"),
-	"time-as-rows: dilated and padded":  "%x = input f32[2,64,50]\n" + conv("x", "3,64,3", "strides=[3] dilations=[2] pads=[1,4]"),
+	"none: a stem of odd width":          "%x = input f32[1,3,64,65]\n" + conv("x", "2,3,3,3", "strides=[2,2]"),
+	"whole-groups: some left over":       "%x = input f32[1,40,3,3]\n" + conv("x", "40,8,3,3", "groups=5 pads=[1,1,1,1] act.fn=relu"),
+	"whole-groups: too few":              "%x = input f32[1,24,3,3]\n" + conv("x", "24,8,3,3", "groups=3"),
+	"none: groups that fill the lanes":   "%x = input f32[1,32,3,3]\n" + conv("x", "32,8,3,3", "groups=4"),
+	"dense-groups: wider results":        "%x = input f32[1,8,3,3]\n" + conv("x", "12,4,3,3", "groups=2"),
+	"time-as-height: dilated":            "%x = input f32[2,3,9]\n" + conv("x", "4,3,3", "dilations=[2] pads=[2,1]"),
+	"fold-time: a long kernel":           "%x = input f32[1,6,45]\n" + conv("x", "6,1,19", "groups=6 pads=[9,9] act.fn=relu"),
+	"fold-time: with a stride":           "%x = input f32[2,6,90]\n" + conv("x", "4,3,21", "groups=2 strides=[2] pads=[3,0]"),
+	"fold-time: few channels, dilated":   "%x = input f32[1,5,1030]\n" + conv("x", "2,5,3", "dilations=[3] pads=[3,3]"),
+	"time-as-rows: with a stride":        "%x = input f32[1,64,36]\n" + conv("x", "3,64,3", "strides=[2] act.fn=gelu"),
+	"time-as-rows: dilated and padded":   "%x = input f32[2,64,50]\n" + conv("x", "3,64,3", "strides=[3] dilations=[2] pads=[1,4]"),
+	"time-as-rows: frames of a waveform": "%x = input f32[1,1,103]\n" + conv("x", "3,1,12", "strides=[5]"),
+	"averages: padded": `%x = input f32[1,2,4,4]
+		%q = convert %x : u16[1,2,4,4]{scale=0.0002 zero=32768}
+		%a = average_pool %q {kernel=[3,3] pads=[1,1,1,1] count_pads=true} : u16[1,2,4,4]{scale=0.0001 zero=30000}
+		%y = convert %a`,
+	"none: an average that leaves its padding out": `%x = input f32[1,2,4,4]
+		%q = convert %x : u16[1,2,4,4]{scale=0.0002 zero=32768}
+		%a = average_pool %q {kernel=[3,3] pads=[1,1,1,1]} : u16[1,2,4,4]{scale=0.0001 zero=30000}
+		%y = convert %a`,
+	"time-as-rows: quantized, with zeros at the end alone": `%x = input f32[1,64,35]
+		%q = convert %x : u16[1,64,35]{scale=0.0002 zero=30000}
+		%w = const i8[2,64,3]{scale=0.002 zero=0}
+		%c = conv %q, %w {strides=[2] pads=[0,2]} : u16[1,2,18]{scale=0.0004 zero=30000}
+		%y = convert %c`,
+	"levels: boxes and scores": pyramid + `%r = reshape %u, i64[4](2,2,3,8)
+		%t = transpose %r {perm=[0,2,1,3]}
+		%p = softmax %t {axis=1}
+		%m = conv %p, f32[1,3,1,1](0,1,2), f32[1](0.5)
+		%n = reshape %m, i64[3](2,2,8)
+		%s = sigmoid %v
+		%y = concat %n, %s {axis=1}`,
+	"none: bins that are not neighbours": pyramid + `%r = reshape %u, i64[4](2,3,2,8)
+		%p = softmax %r {axis=1}
+		%y = conv %p, f32[1,3,1,1](0,1,2)`,
 	"none: a kernel of one tap":         "%x = input f32[1,64,36]\n" + conv("x", "3,64,1", ""),
 	"projections: columns":              rows + "%u, %v = split %l {axis=2 sizes=[96,96]}\n%y = sub %u, %v",
 	"none: rows of a Linear":            rows + "%u, %v = split %l {axis=1 sizes=[16,16]}\n%y = sub %u, %v",
@@ -134,6 +165,9 @@ func TestRulesKeepWhatAGraphComputes(t *testing.T) {
 			after := before.Clone()
 			assert.ElementsMatch(t, want, Apply(after, names...))
 			require.NoError(t, ir.Verify(after))
+			for _, n := range after.Nodes {
+				assert.True(t, !strings.Contains(source, "convert") || n.Out[0].Quant != nil || n.Op == op.Convert{}, "%s is in float", n.Op.Name())
+			}
 			inputs := irtest.Inputs(before, 1)
 			irtest.RequireClose(t, irtest.Run(t, before, inputs), irtest.Run(t, after, inputs), 2e-4)
 			for _, name := range want {

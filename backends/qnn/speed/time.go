@@ -2,6 +2,7 @@ package speed
 
 import (
 	"github.com/seam/seam/ir"
+	"github.com/seam/seam/ir/decompose"
 	"github.com/seam/seam/ir/op"
 )
 
@@ -12,9 +13,13 @@ import (
 // padded returns c's input as [batch, length, channels], with its padding at the start and zeros at the end.
 func (b builder) padded(c convolution, length int) *ir.Value {
 	x, begin := b.Transpose(c.x, 0, 2, 1), c.window.Begin[0]
-	end := length - begin - c.window.In[0]
-	if begin > 0 || end > 0 {
+	switch end := length - begin - c.window.In[0]; {
+	case begin > 0:
 		x = b.as(c.x, op.Pad{Mode: op.PadConstant}, x, op.Ints(0, begin, 0, 0, max(end, 0), 0))
+	case end > 0: // a Pad of the end alone may write rubbish
+		_, zero, _ := x.Quant.Scalar()
+		zeros := decompose.Filled(&ir.Value{Type: ir.TypeOf(x.DType)}, float64(zero), x.Dim(0).Size, end, x.Dim(2).Size)
+		x = b.Concat(1, x, zeros.Retyped(ir.Type{DType: x.DType, Shape: zeros.Shape, Quant: x.Quant}))
 	}
 	return b.Slice(x, 1, 0, length)
 }
@@ -89,7 +94,9 @@ func timeAsRows(b builder, n *ir.Node) *ir.Value {
 	}
 	g, channels := c.window, c.x.Dim(1).Size
 	taps, stride, count := g.Kernel[0], g.Strides[0], g.Out[0]
-	if c.Groups > 1 || taps == 1 || taps > mostRowTaps || channels < leastRowChannels || count < 16 {
+	wide := taps <= mostRowTaps && channels >= leastRowChannels
+	frames := channels <= mostColours && stride >= 4 && g.Extent(0) == taps && taps <= mostRowTaps*stride // of a waveform
+	if c.Groups > 1 || taps == 1 || count < 16 || !wide && !frames {
 		return nil
 	}
 	steps := count + (g.Extent(0)-1)/stride

@@ -55,7 +55,7 @@ func onlyMoves(n *ir.Node) bool {
 		return false
 	}
 	x, known := number(n.In[1])
-	return known && ((n.Op == op.Max && x == -ir.MaxHalf && n.In[0].Quant == nil) || (n.Op == op.Mul && x > 1-1e-6 && x < 1+1e-6))
+	return known && ((n.Op == op.Max && x == -ir.MaxHalf && n.In[0].DType.IsFloat()) || (n.Op == op.Mul && x > 1-1e-6 && x < 1+1e-6))
 }
 
 // number returns the real value of a constant of one element.

@@ -2,6 +2,7 @@ package speed
 
 import (
 	"github.com/seam/seam/ir"
+	"github.com/seam/seam/ir/decompose"
 	"github.com/seam/seam/ir/layout"
 	"github.com/seam/seam/ir/op"
 )
@@ -117,7 +118,7 @@ func scaled(v *ir.Value, factor float32) *ir.Value {
 		codes, q := v.Const.RowMajorIntegers(), *v.Quant
 		t := codes.Type
 		q.Scale, t.Quant = scaled(ir.ConstValue("", q.Scale), factor).Const, &q
-		return ir.ConstValue(v.Name, ir.Derive(t, func(in []*ir.Tensor) (*ir.Tensor, error) { return in[0], nil }, codes))
+		return ir.ConstValue(v.Name, codes).Retyped(t)
 	}
 	return ir.ConstValue(v.Name, ir.Derive(v.Plain(), func(in []*ir.Tensor) (*ir.Tensor, error) {
 		plain, err := in[0].Plain()
@@ -130,4 +131,23 @@ func scaled(v *ir.Value, factor float32) *ir.Value {
 		}
 		return ir.FromFloats(plain.DType, values, plain.Shape...), nil
 	}, v.Const))
+}
+
+// where returns a constant for an operand beside like, which holds x where is says so and else 0.
+func where(like *ir.Value, x float64, is func(i int) bool, shape ...int) *ir.Value {
+	return decompose.Computed(like, func(i int) float64 {
+		if is(i) {
+			return x
+		}
+		return 0
+	}, shape...)
+}
+
+// bytesOf is where for a quantized weight. Its code is a power of two, so that a product by ones has an exact gain.
+func bytesOf(x float32, is func(i int) bool, shape ...int) *ir.Value {
+	const code = 64
+	codes := where(&ir.Value{Type: ir.TypeOf(ir.I8)}, code, is, shape...)
+	t := codes.Type
+	t.Quant = ir.PerTensor(x/code, 0)
+	return codes.Retyped(t)
 }
