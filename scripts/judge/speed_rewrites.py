@@ -111,15 +111,15 @@ CASES: dict[str, tuple[str, list[int], Callable[[Graph], str]]] = {
         ),
     ),
     "channel-shuffle": ("channel-shuffle", [1, 8, 6, 6], channel_shuffle),
-    "stem-7x7": ("stem", [1, 3, 64, 72], relu_of([24, 3, 7, 7], strides=[2, 2])),
+    "stem-7x7": ("stem", [1, 3, 64, 136], relu_of([24, 3, 7, 7], strides=[2, 2])),
     "stem-3x3": ("stem", [1, 3, 64, 64], relu_of([24, 3, 3, 3], strides=[2, 2], pads=[0] * 4)),
-    "stem-5x5": ("stem", [1, 3, 64, 64], relu_of([32, 3, 5, 5])),
+    "stem-unstrided": ("stem", [1, 3, 64, 64], relu_of([32, 3, 7, 7])),
     "whole-groups": ("whole-groups", [1, 56, 7, 7], relu_of([56, 8, 3, 3], group=7)),
     "long-kernel": ("fold-time", [1, 40, 75], relu_of([40, 1, 33], group=40)),
-    "long-stride": ("fold-time", [1, 40, 90], relu_of([40, 1, 19], group=40, strides=[2])),
+    "long-stride": ("fold-time", [1, 40, 90], relu_of([40, 1, 33], group=40, strides=[2])),
     "few-channels": ("fold-time", [1, 24, 1030], relu_of([24, 24, 3], dilations=[3])),
-    "time-as-rows": ("time-as-rows", [1, 80, 51], relu_of([48, 80, 3], strides=[2])),
-    "unpadded": ("time-as-rows", [1, 64, 51], relu_of([48, 64, 3], strides=[2], pads=[0, 0])),
+    "time-as-rows": ("time-as-rows", [1, 200, 51], relu_of([48, 200, 3], strides=[2])),
+    "unpadded": ("time-as-rows", [1, 192, 51], relu_of([48, 192, 3], strides=[2], pads=[0, 0])),
     "frames": ("time-as-rows", [1, 1, 403], relu_of([48, 1, 10], strides=[5], pads=[0, 0])),
     "averages": ("averages", [1, 8, 9, 9], average),
     "levels": ("levels", [1, 8, 8, 8], levels),
@@ -154,6 +154,8 @@ def judge(board: Scoreboard, name: str, soc: str, precision: str) -> None:
     made = {rule for region in regions for rule in region.get("rewrites", [])}
     wanted = set(CASES[name][0].split()) - (NEED_V73 if soc in BEFORE_V73 else set())
     wanted -= NEED_INTEGERS if precision == "fp16" else set()
+    if name in ("time-as-rows", "unpadded") and precision == "w8a8":
+        wanted = {"bytes-as-height"}
     board.holds(f"{what} is rewritten", wanted <= made, " ".join(sorted(made)))
     want = run_on_peer(folder / "model.onnx", inputs)[0]
     native, emulated = (

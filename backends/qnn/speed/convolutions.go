@@ -22,7 +22,8 @@ func stem(b builder, n *ir.Node) *ir.Value {
 	colours, filters, stride := c.x.Dim(1).Size, c.out.Dim(1).Size, g.Strides[0]
 	side := max(stride, 2)
 	results := side / stride // along each side of a block
-	if gains := stride == 2 || stride == 1 && slices.Min(g.Kernel) >= 5 || slowToLayOut(c.x); !gains || stride == 1 && filters < lanes {
+	wideKernel := slices.Min(g.Kernel) >= 7 || slices.Min(g.Kernel) >= 5 && c.x.DType != ir.U16
+	if gains := stride == 2 || stride == 1 && wideKernel || slowToLayOut(c.x); !gains || stride == 1 && filters < lanes {
 		return nil
 	}
 	var kernel, shift [2]int
@@ -54,11 +55,12 @@ func stem(b builder, n *ir.Node) *ir.Value {
 	return b.as(c.out, export.Blocks{Side: results, ToSpace: true}, y)
 }
 
-// slowToLayOut holds for a picture that has just been rounded to bytes, in rows that are no whole number
+// slowToLayOut holds for a picture that has just been rounded to bytes, in rows of between one and two
 // of the HTP's vectors. It would put its channels last faster if they had 16 bits.
 func slowToLayOut(x *ir.Value) bool {
 	const vectorBytes = 128
-	return x.DType == ir.U8 && op.Is(x, op.Convert{}) && x.Def.In[0].Quant == nil && x.Dim(1).Size > 1 && x.Dim(3).Size%vectorBytes != 0
+	width := x.Dim(3).Size
+	return x.DType == ir.U8 && op.Is(x, op.Convert{}) && x.Def.In[0].Quant == nil && x.Dim(1).Size > 1 && width > vectorBytes && width < 2*vectorBytes
 }
 
 // inBlocks is a SpaceToDepth, which is done at 16 bits for a picture that is slowToLayOut. The steps there

@@ -59,6 +59,7 @@ func Rules() []Rule {
 		{Name: "whole-groups", sweeps: []recipe{one(wholeGroups)}},
 		{Name: "averages", ChangesGains: true, sweeps: []recipe{one(averageByProduct)}},
 		{Name: "time-as-height", Optional: true, sweeps: []recipe{one(timeAsHeight)}},
+		{Name: "bytes-as-height", sweeps: []recipe{one(bytesAsHeight)}},
 		{Name: "fold-time", sweeps: []recipe{one(foldTime)}},
 		{Name: "time-as-rows", sweeps: []recipe{one(timeAsRows)}},
 		{Name: "levels", sweeps: []recipe{one(scoresByLevel), one(boxesByLevel)}},

@@ -21,8 +21,8 @@ const (
 		%t = transpose %r {perm=[0,2,1,3,4]}
 		%s = reshape %t, i64[4](1,12,3,2)
 		`
-	picture = "%x = input f32[1,3,64,66]\n"
-	bytes   = picture + "%q = convert %x : u8[1,3,64,66]{scale=0.03 zero=120}\n"
+	picture = "%x = input f32[1,3,64,130]\n"
+	bytes   = picture + "%q = convert %x : u8[1,3,64,130]{scale=0.03 zero=120}\n"
 	rows    = `%x = input f32[1,32,8]
 		%w = const f32[192,8]
 		%b = const f32[192]
@@ -89,7 +89,7 @@ var cases = map[string]string{
 	"stem: uneven pads": picture + conv("x", "2,3,3,2", "strides=[2,2] pads=[0,1,1,0]"),
 	"stem: 5x5":         "%x = input f32[1,1,64,64]\n" + conv("x", "32,1,5,5", "pads=[2,2,2,2]"),
 	"stem: bytes, with a zero point in the weight": bytes + `%w = const u8[2,3,3,3]{scale=0.002 zero=100}
-		%c = conv %q, %w {strides=[2,2] pads=[1,1,1,1]} : u8[1,2,32,33]{scale=0.05 zero=128}
+		%c = conv %q, %w {strides=[2,2] pads=[1,1,1,1]} : u8[1,2,32,65]{scale=0.05 zero=128}
 		%y = convert %c`,
 	"none: a stem of odd width":          "%x = input f32[1,3,64,65]\n" + conv("x", "2,3,3,3", "strides=[2,2]"),
 	"whole-groups: some left over":       "%x = input f32[1,40,3,3]\n" + conv("x", "40,8,3,3", "groups=5 pads=[1,1,1,1] act.fn=relu"),
@@ -97,8 +97,8 @@ var cases = map[string]string{
 	"none: groups that fill the lanes":   "%x = input f32[1,32,3,3]\n" + conv("x", "32,8,3,3", "groups=4"),
 	"dense-groups: wider results":        "%x = input f32[1,8,3,3]\n" + conv("x", "12,4,3,3", "groups=2"),
 	"time-as-height: dilated":            "%x = input f32[2,3,9]\n" + conv("x", "4,3,3", "dilations=[2] pads=[2,1]"),
-	"fold-time: a long kernel":           "%x = input f32[1,6,45]\n" + conv("x", "6,1,19", "groups=6 pads=[9,9] act.fn=relu"),
-	"fold-time: with a stride":           "%x = input f32[2,6,90]\n" + conv("x", "4,3,21", "groups=2 strides=[2] pads=[3,0]"),
+	"fold-time: a long kernel":           "%x = input f32[1,32,45]\n" + conv("x", "32,1,19", "groups=32 pads=[9,9] act.fn=relu"),
+	"fold-time: with a stride":           "%x = input f32[2,32,100]\n" + conv("x", "2,16,33", "groups=2 strides=[2] pads=[3,0]"),
 	"fold-time: few channels, dilated":   "%x = input f32[1,5,1030]\n" + conv("x", "2,5,3", "dilations=[3] pads=[3,3]"),
 	"time-as-rows: with a stride":        "%x = input f32[1,64,36]\n" + conv("x", "3,64,3", "strides=[2] act.fn=gelu"),
 	"time-as-rows: dilated and padded":   "%x = input f32[2,64,50]\n" + conv("x", "3,64,3", "strides=[3] dilations=[2] pads=[1,4]"),
@@ -111,10 +111,15 @@ var cases = map[string]string{
 		%q = convert %x : u16[1,2,4,4]{scale=0.0002 zero=32768}
 		%a = average_pool %q {kernel=[3,3] pads=[1,1,1,1]} : u16[1,2,4,4]{scale=0.0001 zero=30000}
 		%y = convert %a`,
-	"time-as-rows: quantized, with zeros at the end alone": `%x = input f32[1,64,35]
-		%q = convert %x : u16[1,64,35]{scale=0.0002 zero=30000}
-		%w = const i8[2,64,3]{scale=0.002 zero=0}
-		%c = conv %q, %w {strides=[2] pads=[0,2]} : u16[1,2,18]{scale=0.0004 zero=30000}
+	"time-as-rows: quantized, with zeros at the end alone": `%x = input f32[1,192,35]
+		%q = convert %x : u16[1,192,35]{scale=0.0002 zero=30000}
+		%w = const i8[2,192,3]{scale=0.002 zero=0}
+		%c = conv %q, %w {strides=[2] pads=[0,2]} : u16[1,2,18]{scale=0.0008 zero=30000}
+		%y = convert %c`,
+	"bytes-as-height: with a stride": `%x = input f32[1,128,9]
+		%q = convert %x : u8[1,128,9]{scale=0.03 zero=120}
+		%w = const i8[2,128,3]{scale=0.002 zero=0}
+		%c = conv %q, %w {strides=[2] pads=[1,1]} : u8[1,2,5]{scale=0.1 zero=128}
 		%y = convert %c`,
 	"levels: boxes and scores": pyramid + `%r = reshape %u, i64[4](2,2,3,8)
 		%t = transpose %r {perm=[0,2,1,3]}

@@ -43,6 +43,14 @@ func timeAsHeight(b builder, n *ir.Node) *ir.Value {
 	return b.fromImage(b.as(c.out, c.Conv, b.Transpose(x, 0, 3, 1, 2), weight, c.bias), c)
 }
 
+// bytesAsHeight is timeAsHeight where that wins steadily. At 16 bits it is now faster, now many times slower.
+func bytesAsHeight(b builder, n *ir.Node) *ir.Value {
+	if c, is := convolutionOf(n, 1); !is || bits(c.x) > 8 || c.Groups > 1 || c.x.Dim(1).Size < 4*lanes || c.window.Kernel[0] > mostRowTaps {
+		return nil
+	}
+	return timeAsHeight(b, n)
+}
+
 // foldTime breaks the sequence into the rows of an image, each followed by as much of the next as the
 // kernel reaches. A long kernel is broken into rows in the same way.
 func foldTime(b builder, n *ir.Node) *ir.Value {
@@ -54,7 +62,8 @@ func foldTime(b builder, n *ir.Node) *ir.Value {
 	taps, stride, dilation := g.Kernel[0], g.Strides[0], g.Dilations[0]
 	var results int // in a row
 	switch {
-	case taps >= 7 && (c.Groups > 1 || taps > mostRowTaps) && g.Out[0] >= 32 && channels > mostColours:
+	case stride > 1 && taps < 4*mostRowTaps:
+	case taps >= 7 && (c.Groups > 1 || taps > mostRowTaps) && g.Out[0] >= 32 && channels >= lanes:
 		results = 8
 	case taps > 1 && channels > mostColours && channels < leastRowChannels && g.Out[0] >= 1024:
 		results = 32
@@ -80,7 +89,8 @@ func foldTime(b builder, n *ir.Node) *ir.Value {
 	return b.fromImage(b.as(c.out, c.Conv, b.Transpose(image, 0, 3, 1, 2), weight, c.bias), c)
 }
 
-// The Convs that timeAsRows takes: copying a window costs little beside multiplying it.
+// The Convs that timeAsRows takes: copying a window costs little beside multiplying it. Integers are
+// multiplied faster, and so need more channels.
 const (
 	mostRowTaps      = 8
 	leastRowChannels = 2 * lanes
@@ -94,7 +104,7 @@ func timeAsRows(b builder, n *ir.Node) *ir.Value {
 	}
 	g, channels := c.window, c.x.Dim(1).Size
 	taps, stride, count := g.Kernel[0], g.Strides[0], g.Out[0]
-	wide := taps <= mostRowTaps && channels >= leastRowChannels
+	wide := taps <= mostRowTaps && (channels >= leastRowChannels && c.x.Quant == nil || channels >= 3*leastRowChannels)
 	frames := channels <= mostColours && stride >= 4 && g.Extent(0) == taps && taps <= mostRowTaps*stride // of a waveform
 	if c.Groups > 1 || taps == 1 || count < 16 || !wide && !frames {
 		return nil
