@@ -200,6 +200,10 @@ func (o *Offloader) compile(g *ir.Graph, r plan.Region, why string) (*loaded, er
 	}
 	j := job{&compiler.worker, compiler.Command, o.libraries, o.providerOptions, device, o.cache.Scratch()}
 	compiled, err := j.compile(context.Background(), speed.Region(g.Clone(), r))
+	if failure, _ := blame(err); failure != nil && r.Rewrites != "" {
+		o.notice("a region goes without its rewrites for speed, since with them " + failure.Evidence())
+		compiled, err = j.compile(context.Background(), g)
+	}
 	if err != nil {
 		return nil, err
 	}

@@ -97,7 +97,7 @@ var cases = map[string]string{
 	"none: groups that fill the lanes":   "%x = input f32[1,32,3,3]\n" + conv("x", "32,8,3,3", "groups=4"),
 	"dense-groups: wider results":        "%x = input f32[1,8,3,3]\n" + conv("x", "12,4,3,3", "groups=2"),
 	"time-as-height: dilated":            "%x = input f32[2,3,9]\n" + conv("x", "4,3,3", "dilations=[2] pads=[2,1]"),
-	"fold-time: a long kernel":           "%x = input f32[1,32,45]\n" + conv("x", "32,1,19", "groups=32 pads=[9,9] act.fn=relu"),
+	"fold-time: a long kernel":           "%x = input f32[1,32,45]\n" + conv("x", "32,1,35", "groups=32 pads=[17,17] act.fn=relu"),
 	"fold-time: with a stride":           "%x = input f32[2,32,100]\n" + conv("x", "2,16,33", "groups=2 strides=[2] pads=[3,0]"),
 	"fold-time: few channels, dilated":   "%x = input f32[1,5,1030]\n" + conv("x", "2,5,3", "dilations=[3] pads=[3,3]"),
 	"time-as-rows: with a stride":        "%x = input f32[1,64,36]\n" + conv("x", "3,64,3", "strides=[2] act.fn=gelu"),

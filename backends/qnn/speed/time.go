@@ -1,6 +1,8 @@
 package speed
 
 import (
+	"slices"
+
 	"github.com/seam/seam/ir"
 	"github.com/seam/seam/ir/decompose"
 	"github.com/seam/seam/ir/op"
@@ -11,17 +13,18 @@ import (
 // Transposes between two layers cancel.
 
 // padded returns c's input as [batch, length, channels], with its padding at the start and zeros at the end.
+// The zeros are joined on, since Slices of a 16-bit Pad fail to compile at some lengths.
 func (b builder) padded(c convolution, length int) *ir.Value {
 	x, begin := b.Transpose(c.x, 0, 2, 1), c.window.Begin[0]
-	switch end := length - begin - c.window.In[0]; {
-	case begin > 0:
-		x = b.as(c.x, op.Pad{Mode: op.PadConstant}, x, op.Ints(0, begin, 0, 0, max(end, 0), 0))
-	case end > 0: // a Pad of the end alone may write rubbish
+	zeros := func(count int) []*ir.Value {
+		if count <= 0 {
+			return nil
+		}
 		_, zero, _ := x.Quant.Scalar()
-		zeros := decompose.Filled(&ir.Value{Type: ir.TypeOf(x.DType)}, float64(zero), x.Dim(0).Size, end, x.Dim(2).Size)
-		x = b.Concat(1, x, zeros.Retyped(ir.Type{DType: x.DType, Shape: zeros.Shape, Quant: x.Quant}))
+		codes := decompose.Filled(&ir.Value{Type: ir.TypeOf(x.DType)}, float64(zero), x.Dim(0).Size, count, x.Dim(2).Size)
+		return []*ir.Value{codes.Retyped(ir.Type{DType: x.DType, Shape: codes.Shape, Quant: x.Quant})}
 	}
-	return b.Slice(x, 1, 0, length)
+	return b.Slice(b.Concat(1, slices.Concat(zeros(begin), []*ir.Value{x}, zeros(length-begin-c.window.In[0]))...), 1, 0, length)
 }
 
 // fromImage undoes the folding of a result, and drops what lies past its end.
@@ -63,7 +66,7 @@ func foldTime(b builder, n *ir.Node) *ir.Value {
 	var results int // in a row
 	switch {
 	case stride > 1 && taps < 4*mostRowTaps:
-	case taps >= 7 && (c.Groups > 1 || taps > mostRowTaps) && g.Out[0] >= 32 && channels >= lanes:
+	case taps >= 7 && (c.Groups > 1 || taps > mostRowTaps) && g.Out[0] >= 32 && channels >= lanes && channels*taps >= 1000:
 		results = 8
 	case taps > 1 && channels > mostColours && channels < leastRowChannels && g.Out[0] >= 1024:
 		results = 32
