@@ -45,7 +45,8 @@ func known(n Name) bool {
 	n, _ = n.Taps()
 	_, isFloat := floatLayouts[n]
 	_, isBlock := FormatOf(n)
-	return isFloat || isBlock || n.IntegerBits() > 0
+	_, isTwin := FormatOfRows(n)
+	return isFloat || isBlock || isTwin || n.IntegerBits() > 0
 }
 
 // Size returns the bytes that a matrix takes in layout n.
@@ -64,6 +65,9 @@ func Size(n Name, rows, cols int) (int, error) {
 	if f, ok := FormatOf(n); ok {
 		return ceilDiv(rows, PanelRows) * f.PanelBytes(cols), nil
 	}
+	if f, ok := FormatOfRows(n); ok {
+		return ggufBlocks[f.Name].size(rows, cols)
+	}
 	if l, ok := integerLayouts[n]; ok {
 		return ceilDiv(rows, PanelRows) * l.panelBytes(cols), nil
 	}
@@ -81,6 +85,10 @@ func UnpackRow(n Name, data []byte, rows, cols, row int, dst []float32) {
 		return
 	}
 	n, taps := n.Taps()
+	if f, ok := FormatOfRows(n); ok {
+		f.unpackBlocks(data, row, dst[:cols])
+		return
+	}
 	if l, ok := integerLayouts[n]; ok {
 		read(l, dst[:cols], data, row, taps)
 		return
@@ -106,7 +114,7 @@ func Pack(n Name, rows, cols int, row func(r int, dst []float32)) ([]byte, error
 	if f, ok := FormatOf(n); ok {
 		return f.quantize(rows, cols, row)
 	}
-	if n.IntegerBits() > 0 {
+	if _, isTwin := FormatOfRows(n); isTwin || n.IntegerBits() > 0 {
 		return nil, fmt.Errorf("layout %s holds only weights that are already quantized", n)
 	}
 	n, taps := n.Taps()

@@ -17,7 +17,8 @@ func ElementBits(d ir.DType) int {
 // Bytes is what such a device needs to hold a part, of the given shape, of a tensor
 // of type t. The scales of blocks are included.
 func Bytes(t *ir.Type, shape []int) int {
-	if _, blocks := layout.FormatOf(t.Layout); blocks && len(shape) > 0 {
+	_, inRows := layout.FormatOfRows(t.Layout)
+	if _, blocks := layout.FormatOf(t.Layout); (blocks || inRows) && len(shape) > 0 {
 		if size, err := layout.Size(t.Layout, shape[0], ir.Count(shape[1:])); err == nil {
 			return size
 		}

@@ -20,30 +20,30 @@ type Type struct {
 	Bytes    int // of a block
 	// Layout holds the type's values exactly. It is empty for F32, which is plain data.
 	Layout layout.Name
-
-	split splitter // nil for floats
 }
 
-// A splitter takes a block apart into the i-th span of row.
-type splitter func(block []byte, row *layout.Row, i int)
+func quantized(name string, l layout.Name) Type {
+	elements, bytes := l.Block()
+	return Type{name, elements, bytes, l}
+}
 
 var types = map[uint32]Type{
-	0:  {"F32", 1, 4, "", nil},
-	1:  {"F16", 1, 2, layout.F16, nil},
-	2:  {"Q4_0", 32, 18, layout.Q4, splitQ4},
-	3:  {"Q4_1", 32, 20, layout.Q4Min, splitQ4Min},
-	6:  {"Q5_0", 32, 22, layout.Q5, splitQ5},
-	7:  {"Q5_1", 32, 24, layout.Q5Min, splitQ5Min},
-	8:  {"Q8_0", 32, 34, layout.Q8, splitQ8},
-	10: {"Q2_K", 256, 84, layout.Q2K, splitQ2K},
-	11: {"Q3_K", 256, 110, layout.Q3K, splitQ3K},
-	12: {"Q4_K", 256, 144, layout.Q4K, splitQ4K},
-	13: {"Q5_K", 256, 176, layout.Q5K, splitQ5K},
-	14: {"Q6_K", 256, 210, layout.Q6K, splitQ6K},
-	20: {"IQ4_NL", 32, 18, layout.IQ4NL, splitQ4},
-	23: {"IQ4_XS", 256, 136, layout.IQ4XS, splitIQ4XS},
-	30: {"BF16", 1, 2, layout.BF16, nil},
-	39: {"MXFP4", 32, 17, layout.MXFP4, splitMXFP4},
+	0:  {"F32", 1, 4, ""},
+	1:  {"F16", 1, 2, layout.F16},
+	2:  quantized("Q4_0", layout.Q4),
+	3:  quantized("Q4_1", layout.Q4Min),
+	6:  quantized("Q5_0", layout.Q5),
+	7:  quantized("Q5_1", layout.Q5Min),
+	8:  quantized("Q8_0", layout.Q8),
+	10: quantized("Q2_K", layout.Q2K),
+	11: quantized("Q3_K", layout.Q3K),
+	12: quantized("Q4_K", layout.Q4K),
+	13: quantized("Q5_K", layout.Q5K),
+	14: quantized("Q6_K", layout.Q6K),
+	20: quantized("IQ4_NL", layout.IQ4NL),
+	23: quantized("IQ4_XS", layout.IQ4XS),
+	30: {"BF16", 1, 2, layout.BF16},
+	39: quantized("MXFP4", layout.MXFP4),
 }
 
 // refused names the other types, for messages.
@@ -89,15 +89,10 @@ func (t Type) Repack(src []byte, rows, cols int) ([]byte, error) {
 	if size != len(src) {
 		return nil, fmt.Errorf("%d rows of %d in %s take %d bytes, not %d", rows, cols, t.Name, size, len(src))
 	}
-	if t.split == nil {
+	if t.Elements == 1 {
 		return src, nil
 	}
-	return layout.PackCodes(t.Layout, rows, cols, func(_ int, row *layout.Row) {
-		for i := range cols / t.Elements {
-			t.split(src[:t.Bytes], row, i)
-			src = src[t.Bytes:]
-		}
-	})
+	return layout.FromRows(t.Layout, src, rows, cols)
 }
 
 // Decode returns the values of a matrix of the file, row by row.

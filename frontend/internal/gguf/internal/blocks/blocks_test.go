@@ -34,6 +34,11 @@ func TestEveryTypeDecodesAsTheGGUFPackageDoes(t *testing.T) {
 			hash := sha256.New()
 			require.NoError(t, binary.Write(hash, binary.LittleEndian, values))
 			assert.Equal(t, c.SHA256, hex.EncodeToString(hash.Sum(nil)))
+			if twin, ok := typ.Layout.InRows(); ok {
+				row := make([]float32, c.Cols)
+				layout.UnpackRow(twin, src, c.Rows, c.Cols, c.Rows-1, row)
+				assert.Equal(t, values[len(values)-c.Cols:], row, "read in place")
+			}
 		})
 	}
 }

@@ -1,44 +1,45 @@
-package blocks
+package layout
 
 import (
 	"encoding/binary"
 	"math"
 
 	"github.com/x448/float16"
-
-	"github.com/seam/seam/ir/layout"
 )
+
+// A splitter takes a block of a GGUF file apart into the i-th span of row.
+type splitter func(block []byte, row *Row, i int)
 
 // Each splitter's comment lists the fields of its block. Codes move eight at a time, in a uint64.
 
 const eachByte = 0x0101010101010101
 
 // f16 scale, 16 bytes of nibbles.
-func splitQ4(b []byte, row *layout.Row, i int) {
+func splitQ4(b []byte, row *Row, i int) {
 	row.Scales[i] = half(b)
 	unpack(row.Codes[32*i:], b[2:18], 4)
 }
 
 // f16 scale, f16 minimum, 16 bytes of nibbles.
-func splitQ4Min(b []byte, row *layout.Row, i int) {
+func splitQ4Min(b []byte, row *Row, i int) {
 	row.Scales[i], row.Offsets[i] = half(b), half(b[2:])
 	unpack(row.Codes[32*i:], b[4:20], 4)
 }
 
 // f16 scale, 32 fifth bits, 16 bytes of nibbles.
-func splitQ5(b []byte, row *layout.Row, i int) {
+func splitQ5(b []byte, row *Row, i int) {
 	row.Scales[i] = half(b)
 	unpack5(row.Codes[32*i:], b[2:])
 }
 
 // f16 scale, f16 minimum, 32 fifth bits, 16 bytes of nibbles.
-func splitQ5Min(b []byte, row *layout.Row, i int) {
+func splitQ5Min(b []byte, row *Row, i int) {
 	row.Scales[i], row.Offsets[i] = half(b), half(b[2:])
 	unpack5(row.Codes[32*i:], b[4:])
 }
 
 // f16 scale, 32 signed bytes.
-func splitQ8(b []byte, row *layout.Row, i int) {
+func splitQ8(b []byte, row *Row, i int) {
 	row.Scales[i] = half(b)
 	for at := 0; at < 32; at += 8 {
 		binary.LittleEndian.PutUint64(row.Codes[32*i+at:], binary.LittleEndian.Uint64(b[2+at:])^0x80*eachByte)
@@ -46,13 +47,13 @@ func splitQ8(b []byte, row *layout.Row, i int) {
 }
 
 // A biased exponent, 16 bytes of nibbles. The scale is halved because the levels are doubled.
-func splitMXFP4(b []byte, row *layout.Row, i int) {
+func splitMXFP4(b []byte, row *Row, i int) {
 	row.Scales[i] = float32(math.Ldexp(1, int(b[0])-128))
 	unpack(row.Codes[32*i:], b[1:17], 4)
 }
 
 // 16 bytes that each hold a sub-scale and a sub-minimum, 64 of codes, f16 scale, f16 minimum.
-func splitQ2K(b []byte, row *layout.Row, i int) {
+func splitQ2K(b []byte, row *Row, i int) {
 	row.Scales[i], row.Offsets[i] = half(b[80:]), -half(b[82:])
 	for g, pair := range b[:16] {
 		row.SubScales[16*i+g], row.SubOffsets[16*i+g] = int8(pair&15), int8(pair>>4)
@@ -62,7 +63,7 @@ func splitQ2K(b []byte, row *layout.Row, i int) {
 }
 
 // 32 bytes of third bits, 64 of low bits, 16 six-bit sub-scales, f16 scale.
-func splitQ3K(b []byte, row *layout.Row, i int) {
+func splitQ3K(b []byte, row *Row, i int) {
 	row.Scales[i] = half(b[108:])
 	for g := range 16 {
 		low, high := b[96+g%8]>>(g/8*4)&15, b[104+g%4]>>(g/4*2)&3
@@ -75,17 +76,17 @@ func splitQ3K(b []byte, row *layout.Row, i int) {
 }
 
 // f16 scale, f16 minimum, 8 six-bit sub-scales and sub-minima, 128 bytes of nibbles.
-func splitQ4K(b []byte, row *layout.Row, i int) {
+func splitQ4K(b []byte, row *Row, i int) {
 	splitK(b, b[16:], row, i)
 }
 
 // As Q4_K, with 32 bytes of fifth bits before the nibbles.
-func splitQ5K(b []byte, row *layout.Row, i int) {
+func splitQ5K(b []byte, row *Row, i int) {
 	splitK(b, b[48:], row, i)
 	addHigh(row.Codes[256*i:], b[16:48], 1, 4)
 }
 
-func splitK(head, nibbles []byte, row *layout.Row, i int) {
+func splitK(head, nibbles []byte, row *Row, i int) {
 	row.Scales[i], row.Offsets[i] = half(head), -half(head[2:])
 	scales, offsets := row.SubScales[8*i:], row.SubOffsets[8*i:]
 	for g := range 4 {
@@ -97,7 +98,7 @@ func splitK(head, nibbles []byte, row *layout.Row, i int) {
 }
 
 // 128 bytes of nibbles, 64 of top bits, 16 signed sub-scales, f16 scale.
-func splitQ6K(b []byte, row *layout.Row, i int) {
+func splitQ6K(b []byte, row *Row, i int) {
 	row.Scales[i] = half(b[208:])
 	for g, scale := range b[192:208] {
 		row.SubScales[16*i+g] = int8(scale)
@@ -110,7 +111,7 @@ func splitQ6K(b []byte, row *layout.Row, i int) {
 }
 
 // f16 scale, the top 2 and then the low 4 bits of 8 sub-scales, 128 bytes of nibbles.
-func splitIQ4XS(b []byte, row *layout.Row, i int) {
+func splitIQ4XS(b []byte, row *Row, i int) {
 	row.Scales[i] = half(b)
 	for g := range 8 {
 		low, high := b[4+g/2]>>(g%2*4)&15, b[2+g/4]>>(g%4*2)&3
