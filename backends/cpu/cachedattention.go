@@ -24,16 +24,24 @@ func bindCachedAttention(b *Backend, n *ir.Node, o op.CachedAttention) (Kernel, 
 	if !plainFloats(n.In[:3], n.Out) || o.HeadDim < paged.MinDim || o.HeadDim > paged.MaxDim {
 		return nil, nil
 	}
-	attention := b.pagedAttention()
-	return func(out, in []*ir.Tensor) error {
-		positions, sequences := ir.View[int32](in[3]), ir.View[int32](in[4])
-		if err := o.CheckCache(b.Cache, positions, sequences); err != nil {
+	attention, shares := b.pagedAttention(), op.SharesCache(n)
+	var positions, sequences []int32 // of the rows that attend
+	return func(out, in []*ir.Tensor) (err error) {
+		s := paged.Step{
+			CachedAttention: o, Cache: b.Cache, Positions: ir.View[int32](in[3]), Sequences: ir.View[int32](in[4]),
+			Out: floatsOf(out[0]), Q: floatsOf(in[0]), K: floatsOf(in[1]), V: floatsOf(in[2]), Stored: shares,
+		}
+		if shares {
+			if positions, err = op.PickRows(positions, s.Positions, ir.View[int32](in[5])); err != nil {
+				return err
+			}
+			sequences, _ = op.PickRows(sequences, s.Sequences, ir.View[int32](in[5])) // it is as long
+			s.Positions, s.Sequences = positions, sequences
+		}
+		if err := o.CheckCache(b.Cache, s.Positions, s.Sequences); err != nil {
 			return err
 		}
-		attention.Run(paged.Step{
-			CachedAttention: o, Cache: b.Cache, Positions: positions, Sequences: sequences,
-			Out: floatsOf(out[0]), Q: floatsOf(in[0]), K: floatsOf(in[1]), V: floatsOf(in[2]),
-		})
+		attention.Run(s)
 		return nil
 	}, nil
 }

@@ -35,7 +35,12 @@ func maskKernel[T byte | uint16 | uint32](o op.CacheMask, marks []T) Kernel {
 		positions, all := ir.View[int32](in[0]), vec.As[T](out[0].Data)
 		vec.Fill(all, hidden)
 		start := op.FirstPosition(positions)
-		for row, own := range positions {
+		for row := range out[0].Shape[0] {
+			source, err := o.Row(in, row)
+			if err != nil {
+				return err
+			}
+			own := positions[source]
 			mask, first := all[row*(o.Slots+len(positions)):], op.CachedAttention{Window: o.Window}.FirstVisible(int(own))
 			for position := max(first, start-o.Slots); position < start && own >= 0; {
 				slot := position % o.Slots
@@ -44,7 +49,7 @@ func maskKernel[T byte | uint16 | uint32](o op.CacheMask, marks []T) Kernel {
 				position += count
 			}
 			for other, position := range positions {
-				if other == row || (int(position) >= first && position <= own) {
+				if other == source || (int(position) >= first && position <= own) {
 					mask[o.Slots+other] = seen
 				}
 			}

@@ -65,7 +65,7 @@ func TestRoPEKernels(t *testing.T) {
 	g.node(op.RoPE{HeadDim: 64}, g.input(ir.F32, 200, 192), g.input(ir.F32, 200, 32), g.input(ir.F32, 200, 32))
 	g.node(op.RoPE{HeadDim: 46}, g.input(ir.F32, 2, 3, 5, 46), g.input(ir.F32, 2, 1, 5, 19), g.input(ir.F32, 2, 1, 5, 19))
 	g.node(op.RoPE{HeadDim: 10, Interleaved: true}, g.input(ir.F32, 2, 3, 20), g.input(ir.F32, 3, 4), g.input(ir.F32, 3, 4))
-	g.node(op.RoPETable{Gain: 1.2}, ir.Const(ir.FromSlice([]int32{-1, 0, 7, 100000})), g.input(ir.F32, 9))
+	g.node(op.RoPETable{Gain: 1.2, Growth: 0.1, Period: 5}, ir.Const(ir.FromSlice([]int32{-1, 0, 7, 100000})), g.input(ir.F32, 9))
 	requireKernels(t, &g.Graph)
 }
 

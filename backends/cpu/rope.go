@@ -50,9 +50,10 @@ func bindRoPETable(_ *Backend, n *ir.Node, o op.RoPETable) (Kernel, error) {
 	return func(out, in []*ir.Tensor) error {
 		cos, sin, frequencies := floatsOf(out[0]), floatsOf(out[1]), floatsOf(in[1])
 		for row, position := range ir.View[int32](in[0]) {
+			gain := o.GainAt(int(position))
 			for i, frequency := range frequencies {
 				s, c := math.Sincos(float64(float32(position) * frequency))
-				cos[row*len(frequencies)+i], sin[row*len(frequencies)+i] = o.Gain*float32(c), o.Gain*float32(s)
+				cos[row*len(frequencies)+i], sin[row*len(frequencies)+i] = gain*float32(c), gain*float32(s)
 			}
 		}
 		return nil

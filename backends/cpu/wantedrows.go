@@ -12,13 +12,15 @@ import (
 // dropUnwantedRows moves a language model's choice of the rows that need logits as early as it can go.
 // The last layer's products after attention then see one row of a prompt, not all.
 func dropUnwantedRows(g *ir.Graph) {
-	at := slices.IndexFunc(g.Nodes, func(n *ir.Node) bool {
-		return n.Op == ir.Op(op.Gather{}) && n.In[1].Name == model.InputLogitRows && n.In[1].Rank() == 1 && n.In[0].Rank() == 2
-	})
-	if at < 0 {
-		return
+	for _, n := range slices.Clone(g.Nodes) {
+		if n.Op == ir.Op(op.Gather{}) && n.In[1].Name == model.InputLogitRows && n.In[1].Rank() == 1 && n.In[0].Rank() == 2 {
+			chooseEarlier(g, n)
+		}
 	}
-	choice, users := g.Nodes[at], g.Users()
+}
+
+func chooseEarlier(g *ir.Graph, choice *ir.Node) {
+	at, users := slices.Index(g.Nodes, choice), g.Users()
 	narrowed := map[*ir.Node]bool{choice: true}
 	onlyFeedsChoice := func(v *ir.Value) bool {
 		return len(users[v]) > 0 && !slices.ContainsFunc(users[v], func(user *ir.Node) bool { return !narrowed[user] })

@@ -95,6 +95,7 @@ func (c *compiler) Review(g *ir.Graph, verdicts []plan.Verdict) {
 	}
 	markViews(g, verdicts)
 	markTiedLookup(g, verdicts)
+	markLayerTables(g, verdicts)
 	markLogits(g, verdicts)
 }
 

@@ -132,10 +132,13 @@ func attend[T float32 | float64](y, scores []float64, values []T, start, stride 
 	}
 }
 
-// CachedAttention (q, k, v, positions, sequences) stores every row's key and value in one
+// CachedAttention (q, k, v, positions, sequences, [rows]) stores every row's key and value in one
 // layer of the KV cache, and then lets each row attend to its sequence up to its own
 // position. q is [rows, Heads*HeadDim]; k and v are [rows, KVHeads*HeadDim]. A row at a
 // negative position is padding: it stores nothing, and gives zeros.
+//
+// With rows, it shares the layer of an earlier node, which has stored the same k and v. It then
+// stores nothing, and q and the result have only the rows that are listed.
 type CachedAttention struct {
 	Layer, Heads, KVHeads, HeadDim int
 	Scale, Softcap                 float32
@@ -154,7 +157,8 @@ func (CachedAttention) Name() string { return "cached_attention" }
 
 // Infer implements ir.Op.
 func (o CachedAttention) Infer(in []*ir.Value) ([]ir.Type, error) {
-	if _, err := operands(in, 5, 5); err != nil {
+	in, err := operands(in, 5, 6)
+	if err != nil {
 		return nil, err
 	}
 	if min(o.Heads, o.KVHeads, o.HeadDim) < 1 || max(o.Heads, o.HeadDim) > windowLimit ||
@@ -162,14 +166,33 @@ func (o CachedAttention) Infer(in []*ir.Value) ([]ir.Type, error) {
 		return nil, fmt.Errorf("the attributes %+v are out of range", o)
 	}
 	rows, keyWidth := in[0].Dim(0), ir.Fixed(o.KVHeads*o.HeadDim)
-	return one(in[0].Type), errors.Join(
+	var listed error
+	if chosen := in[5]; chosen != nil {
+		rows, listed = in[3].Dim(0), errors.Join(rowLists(chosen), hasShape("the list of rows", chosen, rows))
+	}
+	return one(in[0].Type), errors.Join(listed,
 		sameDType(in[:3]...),
 		sameDType(&ir.Value{Type: ir.TypeOf(ir.I32)}, in[3], in[4]),
-		hasShape("the query", in[0], rows, ir.Fixed(o.Heads*o.HeadDim)),
+		hasShape("the query", in[0], in[0].Dim(0), ir.Fixed(o.Heads*o.HeadDim)),
 		hasShape("the key", in[1], rows, keyWidth),
 		hasShape("the value", in[2], rows, keyWidth),
 		hasShape("the list of positions", in[3], rows),
 		hasShape("the list of sequences", in[4], rows))
+}
+
+// SharesCache reports whether n is a CachedAttention that reads the layer of an earlier one.
+func SharesCache(n *ir.Node) bool { return ir.Is[CachedAttention](n) && n.Operand(5) != nil }
+
+// PickRows appends to picked[:0] the entries of a list, such as the positions, for some rows.
+func PickRows(picked, list, rows []int32) ([]int32, error) {
+	picked = picked[:0]
+	for _, row := range rows {
+		if row < 0 || int(row) >= len(list) {
+			return nil, fmt.Errorf("there is no row %d among %d", row, len(list))
+		}
+		picked = append(picked, list[row])
+	}
+	return picked, nil
 }
 
 // MACs implements ir.Product, for a full context.
@@ -219,13 +242,14 @@ func (o CachedAttention) EvalWithCache(cache *kv.Cache, out, in []*ir.Tensor) er
 	if err := o.CheckCache(cache, positions, sequences); err != nil {
 		return err
 	}
-	width := o.KVHeads * o.HeadDim
-	singles := func(t *ir.Tensor) []float32 { return ir.View[float32](ir.FromFloats(ir.F32, t.Floats(), t.Len())) }
-	k, v := singles(in[1]), singles(in[2])
-	for row, position := range positions {
-		if position >= 0 {
-			cache.Store(o.Layer, int(sequences[row]), int(position), k[row*width:][:width], v[row*width:][:width])
-		}
+	var err error
+	if rows := ir.Optional(in, 5); rows == nil {
+		err = CacheWrite{Layer: o.Layer, Heads: o.KVHeads, Dim: o.HeadDim}.EvalWithCache(cache, nil, in[1:])
+	} else if positions, err = PickRows(nil, positions, ir.View[int32](rows)); err == nil {
+		sequences, err = PickRows(nil, sequences, ir.View[int32](rows))
+	}
+	if err != nil {
+		return err
 	}
 	q, y, rowWidth := in[0].Floats(), make([]float64, out[0].Len()), o.Heads*o.HeadDim
 	for row, position := range positions {

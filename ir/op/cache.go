@@ -1,6 +1,7 @@
 package op
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 
@@ -25,9 +26,9 @@ type CacheRead struct {
 	Half                             bool
 }
 
-// CacheMask (positions) gives the mask [rows, Slots+rows] that goes with CacheRead. Where a row
+// CacheMask (positions, [rows]) gives the mask [rows, Slots+rows] that goes with CacheRead. Where a row
 // sees a slot or another row it is 0, and else the lowest fp16 number; or with Truths, true and
-// false. A padding row sees only itself.
+// false. A padding row sees only itself. If rows are listed, it has only those.
 type CacheMask struct {
 	Slots, Window int
 	Truths        bool
@@ -79,17 +80,19 @@ func (o CacheRead) Infer(in []*ir.Value) ([]ir.Type, error) {
 
 // Infer implements ir.Op.
 func (o CacheMask) Infer(in []*ir.Value) ([]ir.Type, error) {
-	if _, err := operands(in, 1, 1); err != nil {
+	in, err := operands(in, 1, 2)
+	if err != nil {
 		return nil, err
 	}
-	if !in[0].Static() {
+	listed := cmp.Or(in[1], in[0])
+	if !in[0].Static() || !listed.Static() {
 		return nil, errors.New("the number of rows must be fixed")
 	}
 	rows, d := in[0].Elements(), ir.F32
 	if o.Truths {
 		d = ir.Bool
 	}
-	return one(ir.TypeOf(d, rows, o.Slots+rows)), errors.Join(rowLists(in[0]), cacheSizes(o.Slots, o.Window))
+	return one(ir.TypeOf(d, listed.Elements(), o.Slots+rows)), errors.Join(rowLists(in[0]), rowLists(listed), cacheSizes(o.Slots, o.Window))
 }
 
 // Infer implements ir.Op.
@@ -160,6 +163,16 @@ func (o CacheRead) EvalWithCache(cache *kv.Cache, out, in []*ir.Tensor) error {
 	return nil
 }
 
+// Row returns the row of the step that a row of the mask is for.
+func (CacheMask) Row(in []*ir.Tensor, row int) (int, error) {
+	if listed := ir.Optional(in, 1); listed != nil {
+		if row = int(ir.View[int32](listed)[row]); row < 0 || row >= in[0].Len() {
+			return 0, fmt.Errorf("there is no row %d among %d", row, in[0].Len())
+		}
+	}
+	return row, nil
+}
+
 // Eval implements ir.Op.
 func (o CacheMask) Eval(out, in []*ir.Tensor) error {
 	positions := ir.View[int32](in[0])
@@ -172,13 +185,18 @@ func (o CacheMask) Eval(out, in []*ir.Tensor) error {
 		}
 		see = func(i int) { mask[i] = 0 }
 	}
-	for row, own := range positions {
+	for row := range out[0].Shape[0] {
+		source, err := o.Row(in, row)
+		if err != nil {
+			return err
+		}
+		own := positions[source]
 		first := CachedAttention{Window: o.Window}.FirstVisible(int(own))
 		for position := max(first, start-o.Slots); position < start && own >= 0; position++ {
 			see(row*width + position%o.Slots)
 		}
 		for other, position := range positions {
-			if other == row || (int(position) >= first && position <= own) {
+			if other == source || (int(position) >= first && position <= own) {
 				see(row*width + o.Slots + other)
 			}
 		}

@@ -69,7 +69,20 @@ func (o RoPE) Eval(out, in []*ir.Tensor) error {
 
 // RoPETable (positions, frequencies) gives RoPE's tables: Gain times the cosine and the
 // sine of each position times each frequency, as F32 [rows, pairs].
-type RoPETable struct{ Gain float32 }
+type RoPETable struct {
+	Gain float32
+	// If Period is set, the gain at position p is multiplied by 1 + Growth*ln(1 + floor(p/Period)).
+	Growth float32
+	Period int
+}
+
+// GainAt returns the gain at a position.
+func (o RoPETable) GainAt(position int) float32 {
+	if o.Period < 1 || position < o.Period {
+		return o.Gain
+	}
+	return o.Gain * (1 + o.Growth*float32(math.Log1p(float64(position/o.Period))))
+}
 
 // Name implements ir.Op.
 func (RoPETable) Name() string { return "rope_table" }
@@ -90,10 +103,11 @@ func (RoPETable) Infer(in []*ir.Value) ([]ir.Type, error) {
 func (o RoPETable) Eval(out, in []*ir.Tensor) error {
 	cos, sin, frequencies := ir.View[float32](out[0]), ir.View[float32](out[1]), in[1].Floats()
 	for row, position := range in[0].Floats() {
+		gain := o.GainAt(int(position))
 		for i, frequency := range frequencies {
 			// Models are trained with the angle rounded to float32.
 			s, c := math.Sincos(float64(float32(position * frequency)))
-			cos[row*len(frequencies)+i], sin[row*len(frequencies)+i] = o.Gain*float32(c), o.Gain*float32(s)
+			cos[row*len(frequencies)+i], sin[row*len(frequencies)+i] = gain*float32(c), gain*float32(s)
 		}
 	}
 	return nil

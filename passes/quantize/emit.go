@@ -231,6 +231,8 @@ func (e *emitter) parameters(n, m *ir.Node, bits int) error {
 	case isLookup(n):
 		if shared := e.weights[w.Const]; bits == 0 && shared != nil {
 			m.In[0] = shared.value
+		} else if bits == 0 && e.rounds(w, e.plan[n]) && e.isLayerTable(n) {
+			m.In[0] = e.table(n, e.plan[n]).value
 		} else if bits == 0 && e.rounds(w, e.plan[n]) {
 			m.In[0] = e.weight(n, e.plan[n]).value
 		}

@@ -7,6 +7,7 @@ import (
 	"github.com/seam/seam/ir"
 	"github.com/seam/seam/ir/kv"
 	"github.com/seam/seam/ir/model"
+	"github.com/seam/seam/ir/op"
 )
 
 // runners opens each graph when a sample first needs it.
@@ -63,7 +64,7 @@ func (q *quantizer) steps(s Sample) []step {
 		for i := range positions {
 			positions[i] = int32(from + i)
 		}
-		steps = append(steps, step{languageInputs(s.Tokens[from:to], positions, sequences), cache, from == 0})
+		steps = append(steps, step{q.languageInputs(s.Tokens[from:to], positions, sequences), cache, from == 0})
 	}
 	return steps
 }
@@ -87,14 +88,18 @@ func (q *quantizer) openers(vocabulary int, usual int32) (steps []step) {
 		for i := range sequences {
 			sequences[i], positions[i] = int32(i/length), int32(i%length)
 		}
-		steps = append(steps, step{languageInputs(batch, positions, sequences), cache, true})
+		steps = append(steps, step{q.languageInputs(batch, positions, sequences), cache, true})
 	}
 	return steps
 }
 
-func languageInputs(tokens, positions, sequences []int32) []*ir.Tensor {
+func (q *quantizer) languageInputs(tokens, positions, sequences []int32) []*ir.Tensor {
+	stride := logitStride
+	if slices.ContainsFunc(q.graphs[0].Nodes, op.SharesCache) {
+		stride = 1 // those layers see only the wanted rows
+	}
 	var wanted []int32
-	for row := 0; row < len(tokens); row += logitStride {
+	for row := 0; row < len(tokens); row += stride {
 		wanted = append(wanted, int32(row))
 	}
 	return []*ir.Tensor{ir.FromSlice(tokens), ir.FromSlice(positions), ir.FromSlice(sequences), ir.FromSlice(wanted)}

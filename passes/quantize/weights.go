@@ -52,6 +52,9 @@ func blockFor(w *ir.Value) int {
 // as small, since rounding twice would only lose.
 func (q *quantizer) rounds(w *ir.Value, f format) bool {
 	stored, packed := layout.FormatOf(w.Layout)
+	if !packed {
+		stored, packed = layout.FormatOfRows(w.Layout)
+	}
 	return f.weight != 0 && (f.activation != 0 || (w.Quant == nil && (!packed || stored.Bits > f.weight)))
 }
 

@@ -41,7 +41,7 @@ func LowerStep(step *ir.Graph, s Sizes, supports func(*ir.Node) bool) (*ir.Graph
 	if err != nil {
 		return nil, err
 	}
-	l, patch := &lowering{Sizes: s, masks: map[op.CacheMask]*ir.Value{}}, rewrite.Patch{}
+	l, patch := &lowering{Sizes: s, masks: map[maskFor]*ir.Value{}, reads: map[readFor]*ir.Node{}}, rewrite.Patch{}
 	for _, n := range g.Nodes {
 		if o, cached := n.Op.(op.CachedAttention); cached {
 			lowered := l.attention(o, n)
@@ -70,7 +70,19 @@ func LowerStep(step *ir.Graph, s Sizes, supports func(*ir.Node) bool) (*ir.Graph
 type lowering struct {
 	Sizes
 	before, states, after []*ir.Node
-	masks                 map[op.CacheMask]*ir.Value
+	masks                 map[maskFor]*ir.Value
+	reads                 map[readFor]*ir.Node
+}
+
+type maskFor struct {
+	op.CacheMask
+	rows *ir.Value // nil for all
+}
+
+// readFor tells the nodes that can take the same past: they share a layer, in the same encodings.
+type readFor struct {
+	op.CacheRead
+	k, v *ir.Value
 }
 
 // host makes a node that the host runs, with a name for each result.
@@ -92,25 +104,43 @@ func (l *lowering) attention(o op.CachedAttention, n *ir.Node) *ir.Node {
 	if max(l.Rows, o.KVHeads*o.HeadDim)*(count+l.Rows)*ir.F32.Size() > ir.MaxTensorBytes {
 		return nil // no tensor could hold the mask, or the keys
 	}
-	read := host(op.CacheRead{Layer: o.Layer, Heads: o.KVHeads, Dim: o.HeadDim, Slots: count, Window: o.Window, Half: !quantized},
-		n.In[3:], fmt.Sprintf("past_key_%d", o.Layer), fmt.Sprintf("past_value_%d", o.Layer))
+	read := l.read(op.CacheRead{Layer: o.Layer, Heads: o.KVHeads, Dim: o.HeadDim, Slots: count, Window: o.Window, Half: !quantized}, n)
 	lowered := op.StepAttention{HeadDim: o.HeadDim, Scale: o.Scale, Softcap: o.Softcap, OnChip: l.OnChip}
 	if quantized {
 		lowered.ScoreBound = cmp.Or(o.ScoreBound, assumedScores)
-		for i, like := range []*ir.Value{k, v} {
-			read.Out[i].DType, read.Out[i].Quant = like.DType, like.Quant
-		}
 	}
-	l.before = append(l.before, read)
-	l.after = append(l.after, host(op.CacheWrite{Layer: o.Layer, Heads: o.KVHeads, Dim: o.HeadDim}, n.In[1:]))
-	mask := l.mask(op.CacheMask{Slots: count, Window: o.Window, Truths: quantized}, n.In[3])
+	if !op.SharesCache(n) {
+		l.after = append(l.after, host(op.CacheWrite{Layer: o.Layer, Heads: o.KVHeads, Dim: o.HeadDim}, n.In[1:5]))
+	}
+	mask := l.mask(op.CacheMask{Slots: count, Window: o.Window, Truths: quantized}, n)
 	return &ir.Node{Op: lowered, In: []*ir.Value{q, k, v, read.Out[0], read.Out[1], mask}, Out: n.Out, Sources: n.Sources}
 }
 
-func (l *lowering) mask(o op.CacheMask, positions *ir.Value) *ir.Value {
-	if l.masks[o] == nil {
-		n := host(o, []*ir.Value{positions}, numbered("attention_mask", len(l.masks)))
-		l.before, l.masks[o] = append(l.before, n), n.Out[0]
+func (l *lowering) read(o op.CacheRead, attention *ir.Node) *ir.Node {
+	key, copies := readFor{o, attention.In[1], attention.In[2]}, 0
+	if l.reads[key] != nil {
+		return l.reads[key]
 	}
-	return l.masks[o]
+	for other := range l.reads {
+		if other.Layer == o.Layer {
+			copies++
+		}
+	}
+	n := host(o, attention.In[3:5], numbered(fmt.Sprintf("past_key_%d", o.Layer), copies), numbered(fmt.Sprintf("past_value_%d", o.Layer), copies))
+	for i, like := range attention.In[1:3] {
+		if like.Quant != nil {
+			n.Out[i].DType, n.Out[i].Quant = like.DType, like.Quant
+		}
+	}
+	l.before, l.reads[key] = append(l.before, n), n
+	return n
+}
+
+func (l *lowering) mask(o op.CacheMask, attention *ir.Node) *ir.Value {
+	key := maskFor{o, attention.Operand(5)}
+	if l.masks[key] == nil {
+		n := host(o, slices.Concat(attention.In[3:4], attention.In[5:]), numbered("attention_mask", len(l.masks)))
+		l.before, l.masks[key] = append(l.before, n), n.Out[0]
+	}
+	return l.masks[key]
 }

@@ -22,6 +22,7 @@ type Step struct {
 	Cache                *kv.Cache
 	Out, Q, K, V         []float32
 	Positions, Sequences []int32
+	Stored               bool // the cache has K and V already
 }
 
 // Attention holds the scratch memory of steps, which it runs one at a time. Once it has seen the
@@ -82,7 +83,7 @@ func (a *Attention) Run(s Step) {
 	a.planTiles()
 	a.planTasks()
 	// With one row and one tile, the only task that reads a head's new slot can write it first.
-	if a.storeLate = len(s.Positions) == 1 && len(a.tiles) == 1; !a.storeLate {
+	if a.storeLate = len(s.Positions) == 1 && len(a.tiles) == 1 && !s.Stored; !a.storeLate && !s.Stored {
 		a.pool.Run(s.KVHeads, a.storeFn)
 	}
 	a.pool.Run(len(a.tasks), a.attendFn)
@@ -109,7 +110,7 @@ func (a *Attention) begin(s Step) {
 		a.fields[f], a.layerAt[f] = f.Fields(s.HeadDim), s.Cache.Spec.LayerAt(f, s.Layer)
 	}
 	for row, position := range s.Positions {
-		if position >= 0 {
+		if position >= 0 && !s.Stored {
 			s.Cache.Touch(int(s.Sequences[row]), int(position))
 		}
 	}
