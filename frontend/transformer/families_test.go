@@ -29,6 +29,7 @@ func TestEachFamilyGivesTheLogitsOfTransformers(t *testing.T) {
 	for _, name := range []string{
 		"llama2", "llama3", "mistral", "smollm3", "qwen2", "qwen3", "gemma2", "gemma3", "phi3", "phi4-mini", "mixtral", "qwen3-moe",
 		"qwen3.5", "lfm2-moe", "lfm3", "granite-h-moe", "nemotron-h-moe", "falcon-h1",
+		"gemma4", "granite", "ministral3", "olmo2", "exaone4-windows", "hunyuan",
 	} {
 		files, err := filepath.Glob(fixture(name + "-0*.gguf")) // each part of a split model serves
 		require.NoError(t, err)

@@ -48,19 +48,19 @@ func TestABadPartIsNamedWithItsFault(t *testing.T) {
 
 func TestWhatWouldChangeAGGUFResultIsRefusedByName(t *testing.T) {
 	for want, changes := range map[string]keys{
-		`"mamba" is not supported; Seam knows bert, `:           {"general.architecture": "mamba"},
-		"llama.attention.clamp_kqv is unknown":                  {"llama.attention.clamp_kqv": 8.0},
-		`llama.rope.scaling.type is "ntk"; Seam knows none`:     {"llama.rope.scaling.type": "ntk"},
-		"llama.rope.scaling.yarn_log_multiplier is 0.1":         {"llama.rope.scaling.type": "yarn", "llama.rope.scaling.yarn_log_multiplier": 0.1},
-		"llama.attention.causal is 0":                           {"llama.attention.causal": false},
-		"llama.block_count is missing":                          {"llama.block_count": nil},
-		"llama.block_count is 4000000000, but must be from 1":   {"llama.block_count": 4000000000},
-		"llama.embedding_length holds text":                     {"llama.embedding_length": "wide"},
-		"the tensor blk.2.attn_norm.weight is missing":          {"llama.block_count": 3},
-		"has no place for blk.1.attn_k.weight":                  {"llama.block_count": 1},
-		"4 heads cannot share 3":                                {"llama.attention.head_count_kv": 3},
-		"no usable rotation":                                    {"llama.rope.freq_base": 0.0},
-		`tokenizer.ggml.model is "rwkv"; Seam knows bert, gpt2`: {"tokenizer.ggml.model": "rwkv"},
+		`"mamba" is not supported; Seam knows bert, `:         {"general.architecture": "mamba"},
+		"llama.attention.clamp_kqv is unknown":                {"llama.attention.clamp_kqv": 8.0},
+		`llama.rope.scaling.type is "ntk"; Seam knows none`:   {"llama.rope.scaling.type": "ntk"},
+		"llama.rope.scaling.yarn_log_multiplier is 0.1":       {"llama.rope.scaling.type": "yarn", "llama.rope.scaling.yarn_log_multiplier": 0.1},
+		"llama.attention.causal is 0":                         {"llama.attention.causal": false},
+		"llama.block_count is missing":                        {"llama.block_count": nil},
+		"llama.block_count is 4000000000, but must be from 1": {"llama.block_count": 4000000000},
+		"llama.embedding_length holds text":                   {"llama.embedding_length": "wide"},
+		"the tensor blk.2.attn_norm.weight is missing":        {"llama.block_count": 3},
+		"has no place for blk.1.attn_k.weight":                {"llama.block_count": 1},
+		"4 heads cannot share 3":                              {"llama.attention.head_count_kv": 3},
+		"no usable rotation":                                  {"llama.rope.freq_base": 0.0},
+		`tokenizer.ggml.model is "rwkv"; Seam knows bert, ge`: {"tokenizer.ggml.model": "rwkv"},
 	} {
 		assert.Contains(t, loadError(t, editedGGUF(t, "llama3.gguf", changes), defaults), want)
 	}
@@ -96,7 +96,8 @@ func TestWhatWouldChangeAFoldersResultIsRefusedByName(t *testing.T) {
 		`quantization_config ("gptq")`:                  {"quantization_config": keys{"quant_method": "gptq"}},
 		`"relu2" is not supported`:                      {"hidden_act": "relu2"},
 		`rope_type "mrope"`:                             {"rope_parameters": keys{"rope_type": "mrope"}},
-		`the key "alpha" is unknown`:                    {"rope_scaling": keys{"type": "dynamic", "alpha": 1000}},
+		`the key "omega" is unknown`:                    {"rope_scaling": keys{"type": "dynamic", "omega": 1000}},
+		`"alpha", which mistral has no place for`:       {"rope_scaling": keys{"type": "dynamic", "alpha": 1000}},
 		"2 frequencies but 0 factors":                   {"rope_scaling": keys{"type": "longrope"}},
 		`layer_types has "linear_attention"`:            {"layer_types": []string{"linear_attention", "full_attention"}},
 		`the key "hidden_size" cannot be a JSON string`: {"hidden_size": "16"},
@@ -109,6 +110,26 @@ func TestWhatWouldChangeAFoldersResultIsRefusedByName(t *testing.T) {
 	assert.Contains(t, loadError(t, withPooling(t, `{"pooling_mode": "median"}`, "Normalize"), defaults), `"median"`)
 	outside := editedFolder(t, "llama2", "model.safetensors.index.json", keys{"weight_map": keys{"w": "../model.safetensors"}})
 	assert.Contains(t, loadError(t, outside, defaults), "outside the folder")
+}
+
+func TestWhatGemma4CannotHonourIsRefusedByName(t *testing.T) {
+	for want, changes := range map[string]keys{
+		"enable_moe_block":             {"enable_moe_block": true},
+		"use_bidirectional_attention":  {"use_bidirectional_attention": "all"},
+		"rope_scaling":                 {"rope_scaling": keys{"type": "linear", "factor": 2}},
+		"per_layer_config may only":    {"per_layer_config": keys{"1": keys{"sliding_window": 4}}},
+		"give all the full_attention":  {"per_layer_config": keys{"01": keys{"head_dim": 8}}},
+		"share keys and values is 7":   {"num_kv_shared_layers": 7},
+		"an earlier layer of its kind": {"num_kv_shared_layers": 6},
+		"has no place for":             {"hidden_size_per_layer_input": 0},
+		"per_layer_model_projection":   {"hidden_size_per_layer_input": 3},
+		"layers.1.self_attn.q_norm":    {"global_head_dim": 4},
+	} {
+		assert.Contains(t, loadError(t, editedFolder(t, "gemma4", "config.json", changes), defaults), want)
+	}
+	assert.Contains(t, loadError(t, editedGGUF(t, "gemma4.gguf", keys{"gemma4.expert_count": 8}), defaults), "expert_count is 8")
+	assert.Contains(t, loadError(t, editedGGUF(t, "olmo2.gguf", keys{"olmo2.attention.sliding_window": 8}), defaults), "sliding_window is 8")
+	assert.Contains(t, loadError(t, editedFolder(t, "granite", "config.json", keys{"residual_multiplier": 0}), defaults), "residual_multiplier is 0")
 }
 
 func TestADamagedSafetensorsFileSaysHow(t *testing.T) {

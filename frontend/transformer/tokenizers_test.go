@@ -58,7 +58,7 @@ func (r references) check(t *testing.T, name string, tok *tokenizer.Tokenizer) {
 }
 
 func TestEachKindOfTokenizerGivesTheReferenceIDs(t *testing.T) {
-	for _, name := range []string{"byte-level", "metaspace-bpe", "unigram", "wordpiece", "wordpiece.gguf", "sentencepiece.gguf"} {
+	for _, name := range []string{"byte-level", "metaspace-bpe", "unigram", "wordpiece", "wordpiece.gguf", "sentencepiece.gguf", "gemma4.gguf"} {
 		tok, _ := openTokenizer(t, fixture("tokenizers/"+name), "")
 		readReferences(t).check(t, name, tok)
 	}

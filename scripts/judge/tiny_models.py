@@ -151,6 +151,7 @@ def convert(folder: Path, out: Path, kind: str = "ALL_F32", window: int = 0, **m
     logging.disable(logging.WARNING)
     hparams = conversion.ModelBase.load_hparams(folder, False)
     base: Any = conversion.get_model_class(hparams["architectures"][0])
+    base = getattr(base, "Ministral3Model", base)  # to which Mistral 3's converter hands the work
 
     class Converter(base):
         model_arch = base.model_arch
@@ -193,10 +194,11 @@ def gguf_file(name: str) -> Path:
 def load(path: Path) -> Any:
     """The model in a folder, in float32. Only eager attention applies Gemma 2's softcap."""
     import torch
-    from transformers import AutoModelForCausalLM
+    from transformers import AutoModelForCausalLM, AutoModelForImageTextToText
 
-    options = {"dtype": torch.float32, "attn_implementation": "eager"}
-    return AutoModelForCausalLM.from_pretrained(path, **options).eval()
+    whole = "vision_config" in (path / "config.json").read_text()
+    kind = AutoModelForImageTextToText if whole else AutoModelForCausalLM
+    return kind.from_pretrained(path, dtype=torch.float32, attn_implementation="eager").eval()
 
 
 def logits(model: Any, tokens: list[int]) -> Any:

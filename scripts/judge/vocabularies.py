@@ -14,8 +14,6 @@ import llamacpp
 from common import Scoreboard, scratch, seam_json
 
 SEPARATOR = "\n__ggml_vocab_test__\n"
-# Gemma 4 is no family of Seam's, and its GGUF tokenizer model is refused by name.
-NOT_SUPPORTED = {"gemma-4"}
 PUBLISHED = [
     llamacpp.SMOLLM2,  # byte-level BPE
     "openai-community/gpt2",
@@ -46,8 +44,6 @@ def first_difference(want: list[int], got: list[int]) -> str:
 def llama_cpp_tests(board: Scoreboard) -> None:
     for texts_file in sorted((llamacpp.source() / "models").glob("ggml-vocab-*.gguf.inp")):
         model = texts_file.with_suffix("")
-        if model.stem.removeprefix("ggml-vocab-") in NOT_SUPPORTED:
-            continue
         texts = texts_file.read_bytes().decode().split(SEPARATOR)[:-1]
         answers = texts_file.with_suffix(".out").read_text().split("\n")
         wrong = [

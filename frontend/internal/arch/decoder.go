@@ -25,10 +25,14 @@ type decoder struct {
 	scope
 	context                                 int
 	tokens, positions, sequences, logitRows *ir.Value
-	tables                                  map[*checkpoint.RoPE][]*ir.Value // cosines and sines
-	cached                                  []kv.Geometry                    // the layers of the KV cache so far
-	states                                  int                              // and the recurrent ones
+	tables                                  map[*checkpoint.RoPE]rotation
+	narrowed                                bool          // only the wanted rows go on
+	cached                                  []kv.Geometry // the layers of the KV cache so far
+	states                                  int           // and the recurrent ones
 }
+
+// rotation is the cosines and sines of RoPE.
+type rotation struct{ queries, keys []*ir.Value }
 
 func buildDecoder(m *model.Model, c *checkpoint.Checkpoint, w *weights, o Options) error {
 	language, err := sizeStep(c, o)
@@ -88,21 +92,45 @@ func sizeStep(c *checkpoint.Checkpoint, o Options) (*model.Language, error) {
 
 // emitRoPETables makes each table once, ahead of the layers that share it.
 func (d *decoder) emitRoPETables() {
-	d.tables = map[*checkpoint.RoPE][]*ir.Value{}
+	d.tables = map[*checkpoint.RoPE]rotation{}
 	for _, l := range d.config.Layers {
-		if l.RoPE == nil || d.tables[l.RoPE] != nil {
+		if l.RoPE == nil || d.tables[l.RoPE].keys != nil {
 			continue
 		}
-		frequencies, err := l.RoPE.Frequencies(d.config.HeadDim, d.context)
+		frequencies, err := l.RoPE.Frequencies(d.config.Of(l).HeadDim, d.context)
 		if err != nil {
 			d.b.Fail(err)
 		}
-		name := fmt.Sprintf("rope.%d", len(d.tables))
-		d.b.Sources = []string{name}
-		tables := d.b.EmitN(2, op.RoPETable{Gain: float32(l.RoPE.Gain)}, d.positions, ir.Const(ir.FromSlice(frequencies)))
-		tables[0].Name, tables[1].Name = name+".cos", name+".sin"
-		d.tables[l.RoPE] = tables
+		name, table := fmt.Sprintf("rope.%d", len(d.tables)), op.RoPETable{Gain: float32(l.RoPE.Gain)}
+		keys := d.ropeTable(name, table, frequencies)
+		queries := keys
+		if l.RoPE.QueryGrowth != 0 && d.context > l.RoPE.OriginalContext {
+			table.Growth, table.Period = float32(l.RoPE.QueryGrowth), l.RoPE.OriginalContext
+			queries = d.ropeTable(name+".queries", table, frequencies)
+		}
+		d.tables[l.RoPE] = rotation{queries, keys}
 	}
+}
+
+func (d *decoder) ropeTable(name string, table op.RoPETable, frequencies []float32) []*ir.Value {
+	d.b.Sources = []string{name}
+	tables := d.b.EmitN(2, table, d.positions, ir.Const(ir.FromSlice(frequencies)))
+	tables[0].Name, tables[1].Name = name+".cos", name+".sin"
+	return tables
+}
+
+// wanted picks the rows whose logits are wanted.
+func (d *decoder) wanted(name string, x *ir.Value) *ir.Value {
+	return d.emit(name, op.Gather{}, x, d.logitRows)
+}
+
+// narrow leaves only the wanted rows of the residual stream. No later layer can store keys or values.
+func (d *decoder) narrow(h *ir.Value) *ir.Value {
+	if d.narrowed {
+		return h
+	}
+	d.narrowed = true
+	return d.wanted("wanted_rows", h)
 }
 
 func (d *decoder) embed() *ir.Value {
@@ -125,7 +153,7 @@ func (s scope) residual(name string, h, branch *ir.Value) *ir.Value {
 // logits applies the last norm and the head to the rows that are wanted. A model without a
 // head of its own uses its embedding.
 func (d *decoder) logits(h *ir.Value) *ir.Value {
-	x := d.norm("output_norm", d.emit("wanted_rows", op.Gather{}, h, d.logitRows))
+	x := d.norm("output_norm", d.narrow(h))
 	if d.has(checkpoint.Head) {
 		x = d.linear("output", x)
 	} else {
@@ -145,9 +173,8 @@ func (s scope) norm(name string, x *ir.Value) *ir.Value {
 
 // headNorm normalizes each head of x[rows, heads*size] by itself.
 func (s scope) headNorm(name string, x *ir.Value) *ir.Value {
-	width, size := x.Dim(-1).Size, s.config.HeadDim
-	heads := s.emit(name+".heads", op.Reshape{}, x, op.Ints(0, width/size, size))
-	return s.emit(name+".joined", op.Reshape{}, s.norm(name, heads), op.Ints(0, width))
+	size := s.config.HeadDim
+	return s.groupNorm(name, x, x.Dim(-1).Size/size, s.vector(name+".weight", ir.Fixed(size)))
 }
 
 // project makes the queries, keys and values. A file may store their three weights as one.
@@ -174,6 +201,7 @@ func (d *decoder) layers() []layer {
 	layers := make([]layer, len(d.config.Layers))
 	for i := range layers {
 		layers[i] = layer{d.block(i), d.config.Layers[i], d}
+		layers[i].config = d.config.Of(layers[i].Layer)
 	}
 	return layers
 }
@@ -185,11 +213,24 @@ func (l layer) attention(q, k, v *ir.Value) *ir.Value {
 
 // attend rotates the queries and keys, and attends through a new layer of the cache.
 func (l layer) attend(q, k, v *ir.Value) *ir.Value {
-	c, d := l.config, l.decoder
-	if tables := d.tables[l.RoPE]; tables != nil {
-		q = l.emit("attn_q_rope", op.RoPE{HeadDim: c.HeadDim}, q, tables[0], tables[1])
-		k = l.emit("attn_k_rope", op.RoPE{HeadDim: c.HeadDim}, k, tables[0], tables[1])
+	q, k = l.rotated(q, k)
+	return l.attendRotated(q, k, v)
+}
+
+func (l layer) rotated(q, k *ir.Value) (_, _ *ir.Value) {
+	tables := l.decoder.tables[l.RoPE]
+	return l.rotate("attn_q_rope", q, tables.queries), l.rotate("attn_k_rope", k, tables.keys)
+}
+
+func (l layer) rotate(name string, x *ir.Value, tables []*ir.Value) *ir.Value {
+	if tables == nil {
+		return x
 	}
+	return l.emit(name, op.RoPE{HeadDim: l.config.HeadDim}, x, tables[0], tables[1])
+}
+
+func (l layer) attendRotated(q, k, v *ir.Value) *ir.Value {
+	c, d := l.config, l.decoder
 	attend := op.CachedAttention{
 		Layer: len(d.cached), Heads: c.Heads, KVHeads: c.KVHeads, HeadDim: c.HeadDim,
 		Scale: l.attentionScale(), Softcap: float32(c.AttentionSoftcap), Context: d.context,

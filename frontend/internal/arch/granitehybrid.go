@@ -2,6 +2,7 @@ package arch
 
 import (
 	"cmp"
+	"maps"
 
 	"github.com/seam/seam/frontend/internal/checkpoint"
 	"github.com/seam/seam/frontend/internal/gguf"
@@ -20,12 +21,7 @@ func init() {
 			Defaults: `"num_local_experts": 8, "num_experts_per_tok": 2, "norm_topk_prob": true, "attention_multiplier": 1, "logits_scaling": 1,
 				"mamba_n_heads": 128, "mamba_n_groups": 1, "mamba_d_state": 256, "mamba_d_conv": 4, "mamba_expand": 2, "mamba_conv_bias": true`,
 			LayerTypes: []string{"linear_attention", "mamba", "attention"}, Finish: finishGraniteHybridFolder, Tensor: decayRates,
-			Modules: mambaModules("mamba.", map[string]string{
-				"shared_mlp.input_linear": "ffn_gate_up_shexp", "shared_mlp.output_linear": "ffn_down_shexp",
-				"block_sparse_moe.router": "ffn_gate_inp", "block_sparse_moe.router.layer": "ffn_gate_inp",
-				"block_sparse_moe.input_linear": "ffn_gate_up_exps", "block_sparse_moe.experts.gate_up_proj": "ffn_gate_up_exps",
-				"block_sparse_moe.output_linear": "ffn_down_exps", "block_sparse_moe.experts.down_proj": "ffn_down_exps",
-			}),
+			Modules: mambaModules("mamba.", maps.Clone(graniteExperts)),
 			HasBias: biasesBy(map[string]string{
 				".attn_": "attention_bias", ".ssm_dt.": "", ".ssm_conv1d.": "mamba_conv_bias", ".ssm_in.": "mamba_proj_bias", ".ssm_out.": "mamba_proj_bias",
 			}),
@@ -66,26 +62,14 @@ func (l layer) withSharedExpert(x *ir.Value) *ir.Value {
 }
 
 func finishGraniteHybrid(s gguf.Settings, c *checkpoint.Checkpoint) {
-	r := &c.Config
-	r.Own = mamba{scanSettings: readScan(s)}
-	r.EmbeddingScale, r.ResidualScale, r.LogitScale = s.Optional("embedding_scale"), s.Optional("residual_scale"), 1/cmp.Or(s.Optional("logit_scale"), 1)
-	if !s.Flag("rope.scaling.finetuned", true) { // the converter's way to say so
-		withoutRoPE(r)
-	}
+	c.Config.Own = mamba{scanSettings: readScan(s)}
+	finishGranite(s, c)
 }
 
 func finishGraniteHybridFolder(c *hf.Config, r *checkpoint.Config) (err error) {
-	var own struct {
-		Embedding float64 `json:"embedding_multiplier"`
-		Residual  float64 `json:"residual_multiplier"`
-		Attention float64 `json:"attention_multiplier"`
-		Logits    float64 `json:"logits_scaling"`
-	}
 	if c.PositionKind != "rope" {
 		withoutRoPE(r)
 	}
 	r.Own, err = readMambaFolder(c)
-	err = cmp.Or(err, c.Decode(&own))
-	r.EmbeddingScale, r.ResidualScale, r.AttentionScale, r.LogitScale = own.Embedding, own.Residual, own.Attention, 1/own.Logits
-	return err
+	return cmp.Or(err, finishGraniteFolder(c, r))
 }

@@ -138,12 +138,7 @@ func readScan(s gguf.Settings) scanSettings {
 // mixed convolves and activates x, and cuts it into three parts.
 func (l layer) mixed(x *ir.Value, taps int, sizes ...int) []*ir.Value {
 	x = l.emit("ssm_act", l.config.Activation, l.shortConv("ssm_conv1d", x, taps))
-	l.b.Sources = []string{l.prefix + "ssm_parts"}
-	parts := l.b.EmitN(len(sizes), op.Split{Axis: -1, Sizes: sizes}, x)
-	for i, v := range parts {
-		v.Name = fmt.Sprintf("%sssm_part.%d", l.prefix, i)
-	}
-	return parts
+	return l.split("ssm_part", x, sizes...)
 }
 
 func (l layer) scan(o op.Scan, q, k, v, steps, gates *ir.Value) *ir.Value {
@@ -153,11 +148,11 @@ func (l layer) scan(o op.Scan, q, k, v, steps, gates *ir.Value) *ir.Value {
 }
 
 // groupNorm normalizes each of some groups of x's columns by itself. A gain is for one group.
-func (l layer) groupNorm(name string, x *ir.Value, groups int, gain ...*ir.Value) *ir.Value {
-	width, norm := x.Dim(-1).Size, op.RMSNorm{Axis: -1, Eps: float32(l.config.Eps)}
+func (s scope) groupNorm(name string, x *ir.Value, groups int, gain ...*ir.Value) *ir.Value {
+	width, norm := x.Dim(-1).Size, op.RMSNorm{Axis: -1, Eps: float32(s.config.Eps)}
 	if groups == 1 {
-		return l.emit(name, norm, append([]*ir.Value{x}, gain...)...)
+		return s.emit(name, norm, append([]*ir.Value{x}, gain...)...)
 	}
-	x = l.emit(name+".groups", op.Reshape{}, x, op.Ints(0, groups, width/groups))
-	return l.emit(name+".joined", op.Reshape{}, l.emit(name, norm, append([]*ir.Value{x}, gain...)...), op.Ints(0, width))
+	x = s.emit(name+".groups", op.Reshape{}, x, op.Ints(0, groups, width/max(groups, 1)))
+	return s.emit(name+".joined", op.Reshape{}, s.emit(name, norm, append([]*ir.Value{x}, gain...)...), op.Ints(0, width))
 }

@@ -102,6 +102,16 @@ func (s scope) linear(name string, x *ir.Value) *ir.Value {
 	return s.emit(name, op.Linear{}, x, weight, s.vector(name+".bias", weight.Dim(0)))
 }
 
+// split cuts the columns of x into parts of some sizes.
+func (s scope) split(name string, x *ir.Value, sizes ...int) []*ir.Value {
+	s.b.Sources = []string{s.prefix + name}
+	parts := s.b.EmitN(len(sizes), op.Split{Axis: -1, Sizes: sizes}, x)
+	for i, v := range parts {
+		v.Name = fmt.Sprintf("%s%s.%d", s.prefix, name, i)
+	}
+	return parts
+}
+
 // A part is some of the rows of a fused weight.
 type part struct {
 	name string

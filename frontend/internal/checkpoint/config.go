@@ -1,6 +1,7 @@
 package checkpoint
 
 import (
+	"cmp"
 	"fmt"
 
 	"github.com/seam/seam/ir/op"
@@ -59,6 +60,15 @@ type Limit struct {
 type Layer struct {
 	Window int   // positions that a token attends to, its own included; 0 for all
 	RoPE   *RoPE // nil for a layer without positions; layers may share one
+	// These replace the model's, unless they are 0.
+	HeadDim, KVHeads int
+}
+
+// Of returns the settings as they hold in one layer.
+func (c *Config) Of(l Layer) *Config {
+	own := *c
+	own.HeadDim, own.KVHeads = cmp.Or(l.HeadDim, c.HeadDim), cmp.Or(l.KVHeads, c.KVHeads)
+	return &own
 }
 
 // InRange reports a setting that lies outside low to high. NaN does.

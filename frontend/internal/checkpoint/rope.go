@@ -19,6 +19,8 @@ type RoPE struct {
 	// replace them in a context longer than OriginalContext.
 	Divisors, LongDivisors []float64
 	OriginalContext        int
+	// QueryGrowth makes the queries longer with each further OriginalContext positions: see op.RoPETable.
+	QueryGrowth float64
 }
 
 // YaRN leaves alone the pairs that turn more than BetaFast times in the original context,

@@ -24,6 +24,8 @@ type Format struct {
 	Layout layout.Name
 	// Repack moves rows into the layout. It is nil if they are in it already.
 	Repack func(data []byte, rows, cols int) ([]byte, error)
+	// InRows says that quantized blocks are in the layout's row-major twin until then.
+	InRows bool
 }
 
 // Stored returns a Read for bytes that are at hand.
@@ -56,6 +58,15 @@ func (t *Tensor) Matrix() *ir.Constant {
 		}
 		return t.Format.Repack(data, t.Rows(), t.Cols())
 	})
+}
+
+// Table is Matrix for a tensor of which rows are only looked up. A GGUF file's blocks stay as they lie in it.
+func (t *Tensor) Table() *ir.Constant {
+	rows, ok := t.Format.Layout.InRows()
+	if !ok || !t.Format.InRows {
+		return t.Matrix()
+	}
+	return (&Tensor{t.Name, t.Shape, Format{Layout: rows}, t.Read}).Matrix()
 }
 
 // Plain returns the tensor as a lazy constant of float32, in its own shape.

@@ -155,5 +155,5 @@ func (e entry) storage() (checkpoint.Format, uint64, error) {
 		return checkpoint.Format{}, 0, fmt.Errorf("no weight has the shape %v: the file is damaged", e.shape)
 	}
 	size, err := t.Size(rows, e.shape[len(e.shape)-1])
-	return checkpoint.Format{Layout: t.Layout, Repack: t.Repack}, uint64(size), err
+	return checkpoint.Format{Layout: t.Layout, Repack: t.Repack, InRows: true}, uint64(size), err
 }

@@ -27,10 +27,11 @@ type vocabularyReader struct {
 // tokenizerModels are keyed by the values of tokenizer.ggml.model. Each sets the algorithm,
 // the steps and the default special tokens.
 var tokenizerModels = map[string]func(*vocabularyReader){
-	"gpt2":  (*vocabularyReader).byteLevelBPE,
-	"llama": (*vocabularyReader).sentencePiece,
-	"bert":  (*vocabularyReader).wordPiece,
-	"t5":    (*vocabularyReader).unigram,
+	"gpt2":   (*vocabularyReader).byteLevelBPE,
+	"gemma4": (*vocabularyReader).plainBPE,
+	"llama":  (*vocabularyReader).sentencePiece,
+	"bert":   (*vocabularyReader).wordPiece,
+	"t5":     (*vocabularyReader).unigram,
 }
 
 // tokenKinds are keyed by the values of tokenizer.ggml.token_type. 2 is the unknown token.
@@ -131,6 +132,17 @@ func (r *vocabularyReader) byteLevelBPE() {
 	for _, pattern := range pre.patterns {
 		r.t.Splitters = append(r.t.Splitters, model.TextStep{Op: model.SplitIsolating, Pattern: pattern})
 	}
+	r.readMerges()
+}
+
+// plainBPE is Gemma 4's: ranked merges of characters, with bytes for those that it lacks, and no cutting into words.
+func (r *vocabularyReader) plainBPE() {
+	r.t.Algorithm, r.t.Normalizers = model.RankedMerges, append(r.t.Normalizers, model.TextStep{Op: model.Replace, Old: " ", Text: vocab.Space})
+	r.Set("add_bos_token", 1) // the first converters wrote false, and the model needs it
+	r.readMerges()
+}
+
+func (r *vocabularyReader) readMerges() {
 	ids := make(map[string]int32, len(r.spellings))
 	for id, spelling := range r.spellings {
 		ids[spelling] = int32(id)

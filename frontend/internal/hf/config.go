@@ -51,6 +51,7 @@ type Config struct {
 	HasRoPE       []int    `json:"no_rope_layers"` // despite its name, 1 for a layer with RoPE
 	NoRoPEEvery   int      `json:"no_rope_layer_interval"`
 	ropeKeys
+	FullHeadDim int `json:"-"` // unless 0, the size of a head for the RoPE of the layers without a window
 
 	Experts          int  `json:"num_experts"`
 	LocalExperts     int  `json:"num_local_experts"`

@@ -32,6 +32,8 @@ type ModelType struct {
 	// a set for each type of layer. RoPEAliases gives the present name of each older rope_type.
 	PartialRoPE, RoPEByLayer bool
 	RoPEAliases              map[string]string
+	// RoPEKeys lists the keys of rope_parameters that only some types have: alpha and llama_4_scaling_beta.
+	RoPEKeys []string
 	// Prepare, unless nil, runs first, and Finish last. They read the type's own keys with c.Decode.
 	Prepare func(c *Config) error
 	Finish  func(c *Config, r *checkpoint.Config) error

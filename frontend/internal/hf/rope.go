@@ -47,6 +47,9 @@ type ropeParameters struct {
 	Short []float64 `json:"short_factor"`
 	Long  []float64 `json:"long_factor"`
 
+	Alpha       float64 `json:"alpha"`
+	QueryGrowth float64 `json:"llama_4_scaling_beta"`
+
 	// A picture's tokens have a position on each of three axes. For text all three are the same.
 	Sections    []int `json:"mrope_section"`
 	Interleaved bool  `json:"mrope_interleaved"`
@@ -55,6 +58,7 @@ type ropeParameters struct {
 	Finetuned     bool    `json:"finetuned"`
 	AttnFactor    float64 `json:"attn_factor"`
 	Extrapolation float64 `json:"extrapolation_factor"`
+	Positions     int     `json:"max_position_embeddings"`
 
 	turning float64 // the share of the pairs that turn, in the proportional type
 }
@@ -78,7 +82,7 @@ func (c *Config) resolveRoPE(r *checkpoint.Config) (global, local *checkpoint.Ro
 	if len(c.Scaling) > 0 { // it replaces them all, the base too
 		keys = c.Scaling
 	}
-	global, err = c.makeRoPE(keys, c.Theta, r)
+	global, err = c.makeRoPE(keys, c.Theta, r.HeadDim, r)
 	return global, global, err
 }
 
@@ -100,17 +104,22 @@ func (c *Config) resolveRoPEByLayer(r *checkpoint.Config) (global, local *checkp
 	maps.Copy(byType[fullAttention], c.Scaling)
 	c.OriginalPositions = 0
 	delete(byType[fullAttention], "truncate") // transformers looks for it one level up
-	if global, err = c.makeRoPE(byType[fullAttention], c.Theta, r); err != nil {
+	if global, err = c.makeRoPE(byType[fullAttention], c.Theta, cmp.Or(c.FullHeadDim, r.HeadDim), r); err != nil {
 		return nil, nil, err
 	}
-	local, err = c.makeRoPE(byType[slidingAttention], c.LocalTheta, r)
+	local, err = c.makeRoPE(byType[slidingAttention], c.LocalTheta, r.HeadDim, r)
 	return global, local, err
 }
 
-func (c *Config) makeRoPE(keys map[string]json.RawMessage, theta float64, config *checkpoint.Config) (*checkpoint.RoPE, error) {
+func (c *Config) makeRoPE(keys map[string]json.RawMessage, theta float64, headDim int, config *checkpoint.Config) (*checkpoint.RoPE, error) {
 	p := &ropeParameters{Theta: theta, RotatedShare: cmp.Or(c.RotatedShare, 1)}
 	if err := decodeStrictly(keys, p); err != nil {
 		return nil, fmt.Errorf("rope_parameters or rope_scaling: %w", err)
+	}
+	for _, key := range []string{"alpha", "llama_4_scaling_beta"} {
+		if keys[key] != nil && !slices.Contains(c.kind.RoPEKeys, key) {
+			return nil, fmt.Errorf("rope_parameters or rope_scaling has the key %q, which %s has no place for", key, c.ModelType)
+		}
 	}
 	name := cmp.Or(p.Type, p.OldType, "default")
 	name = cmp.Or(c.kind.RoPEAliases[name], name)
@@ -130,7 +139,7 @@ func (c *Config) makeRoPE(keys map[string]json.RawMessage, theta float64, config
 		}
 	}
 	r := &checkpoint.RoPE{
-		Dims: int(float64(config.HeadDim) * p.RotatedShare), Base: p.Theta, Gain: 1,
+		Dims: int(float64(headDim) * p.RotatedShare), Base: p.Theta, Gain: 1, QueryGrowth: p.QueryGrowth,
 		OriginalContext: cmp.Or(c.OriginalPositions, p.OriginalPositions, c.Positions),
 	}
 	scale(p, r, config)
@@ -171,8 +180,12 @@ func stillSlowPairs(p *ropeParameters, r *checkpoint.RoPE, _ *checkpoint.Config)
 	}
 }
 
-// scaleDynamically changes nothing within the trained context.
-func scaleDynamically(_ *ropeParameters, _ *checkpoint.RoPE, c *checkpoint.Config) {
+// scaleDynamically changes nothing within the trained context. With an alpha it raises the base, at every length.
+func scaleDynamically(p *ropeParameters, r *checkpoint.RoPE, c *checkpoint.Config) {
+	if p.Alpha != 0 {
+		r.Base *= math.Pow(p.Alpha, float64(r.Dims)/float64(r.Dims-2))
+		return
+	}
 	c.Limit = checkpoint.Limit{Context: c.TrainedContext, Reason: `past that the rope_type "dynamic" is not supported: give a shorter one`}
 }
 

@@ -8,6 +8,7 @@ import shutil
 from pathlib import Path
 from typing import Any
 
+import dense_models
 import gguf
 import hybrid_models
 import numpy as np
@@ -66,6 +67,14 @@ def make_hybrids(expected: dict[str, list[float]]) -> None:
         expected[name] = last_logits(tiny.load(HERE / name))
 
 
+def make_dense(expected: dict[str, list[float]]) -> None:
+    for name in ("gemma4", "granite", "ministral3", "olmo2", "exaone4-windows", "hunyuan"):
+        dense_models.save(name, SIZE, HERE / name)
+        (HERE / name / "generation_config.json").unlink()
+        tiny.convert(HERE / name, HERE / f"{name}.gguf", "MOSTLY_BF16")
+        expected[name] = last_logits(tiny.load(HERE / name))
+
+
 def make_ollama_gemma3() -> None:
     """Rewrites gemma3.gguf with the keys and the vision tensors of Ollama's converter."""
     source = gguf.GGUFReader(HERE / "gemma3.gguf")
@@ -116,6 +125,7 @@ def main() -> None:
     expected: dict[str, list[float]] = {}
     make_decoders(expected)
     make_hybrids(expected)
+    make_dense(expected)
     make_ollama_gemma3()
     make_adapters(expected)
     make_encoder(expected, "bert")

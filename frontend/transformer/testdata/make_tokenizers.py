@@ -114,6 +114,21 @@ def word_piece() -> None:
     expected["wordpiece.gguf"] = expected["wordpiece"]
 
 
+def gemma4() -> None:
+    tokenizer = Tokenizer(models.BPE(byte_fallback=True))
+    tokenizer.normalizer = normalizers.Replace(" ", "▁")
+    tokenizer.train_from_iterator(CORPUS, trainers.BpeTrainer(vocab_size=70))
+    merges = [tuple(pair) for pair in json.loads(tokenizer.to_str())["model"]["merges"]]
+    tokens = MARKERS + [f"<0x{byte:02X}>" for byte in range(256)] + spellings(tokenizer)
+    tokenizer.model = models.BPE({t: i for i, t in enumerate(tokens)}, merges, byte_fallback=True)
+    tokenizer.add_special_tokens(MARKERS)
+    tokenizer.post_processor = processors.TemplateProcessing("<s> $A", special_tokens=[("<s>", 1)])
+    types = [3 if t in MARKERS else 6 if t.startswith("<0x") else 1 for t in tokens]
+    pairs = [" ".join(pair) for pair in merges]
+    write_gguf("gemma4.gguf", "gemma4", tokens, types, token_merges=pairs, bos_token_id=1)
+    record("gemma4.gguf", tokenizer)
+
+
 def sentence_piece() -> None:
     proto = io.BytesIO()
     sentencepiece.SentencePieceTrainer.train(
@@ -135,6 +150,7 @@ OUT.mkdir()
 byte_level()
 word_piece()
 sentence_piece()
+gemma4()
 with_metaspace(
     "metaspace-bpe",
     models.BPE(unk_token="<unk>", fuse_unk=True),
