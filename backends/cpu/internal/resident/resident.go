@@ -117,6 +117,7 @@ func (k *Keeper) newBlock(f *Form) (*Block, error) {
 	}
 	if k.Allocator == nil {
 		b.memory = vec.Aligned[byte](f.bytes)
+		memory.PreferHugePages(b.memory) // a new key touches a page for each of its elements
 	} else {
 		b.memory = k.Allocator.Allocate(f.bytes)
 		b.cleanup = runtime.AddCleanup(b, k.Allocator.Free, b.memory) // nothing closes a cache
