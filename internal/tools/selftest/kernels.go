@@ -27,10 +27,10 @@ type kernel struct {
 // The size of a kernel on a machine that is no Snapdragon, where its time sets no rate.
 const smallWidth, smallLayers = 32, 2
 
-// The layers that have weights scale their results back, so that a deep stack stays within fp16.
+// Weights are scaled, as they are compiled, so that a deep stack stays within fp16.
 const (
-	convolution = "%w = const f32[N,N,3,3]\n%c = conv %x, %w {pads=[1,1,1,1]}\n%r = relu %c\n%y = mul %r, f32[](0.04)"
-	linear      = "%w = const f32[N,N]\n%l = linear %x, %w\n%r = relu %l\n%y = mul %r, f32[](0.05)"
+	convolution = "%v = const f32[N,N,3,3]\n%w = mul %v, f32[](0.04)\n%c = conv %x, %w {pads=[1,1,1,1]}\n%y = relu %c"
+	linear      = "%v = const f32[N,N]\n%w = mul %v, f32[](0.06)\n%l = linear %x, %w\n%y = relu %l"
 	arithmetic  = "%a = mul %x, %x\n%y = sub %x0, %a"
 )
 
@@ -40,14 +40,14 @@ var kernels = []kernel{
 	{target.DRAM, "Reading weights", "w8a8", "f32[1,N]", linear, 2048, 8},
 	{"matrix_fp16", "Convolution, fp16", "", "f32[1,N,32,32]", convolution, 384, 12},
 	{"matrix_int16", "Convolution, w8a16", "w8a16", "f32[1,N,32,32]", convolution, 384, 12},
-	{"matrix_int8", "Convolution, w8a8", "w8a8", "f32[1,N,32,32]", convolution, 384, 16},
+	{"matrix_int8", "Convolution, w8a8", "w8a8", "f32[1,N,56,56]", convolution, 256, 16},
 	{"matrix_int4", "Linear layer, w4a16", "w4a16", "f32[1024,N]", linear, 1024, 12},
 	{"depthwise", "Depthwise convolution", "w8a8", "f32[1,N,32,32]",
-		"%w = const f32[N,1,5,5]\n%c = conv %x, %w {pads=[2,2,2,2] groups=N}\n%y = mul %c, f32[](0.3)", 256, 48},
-	{"elementwise", "Arithmetic", "w8a16", "f32[1,N,32,32]", arithmetic, 256, 96},
-	{"function", "Tanh", "w8a16", "f32[1,N,32,32]", "%y = tanh %x", 256, 96},
+		"%v = const f32[N,1,5,5]\n%w = mul %v, f32[](0.2)\n%y = conv %x, %w {pads=[2,2,2,2] groups=N}", 512, 48},
+	{"elementwise", "Arithmetic", "w8a16", "f32[1,N,32,32]", arithmetic, 512, 96},
+	{"function", "Tanh", "w8a16", "f32[1,N,32,32]", "%y = tanh %x", 512, 96},
 	{"softmax", "Softmax", "w8a16", "f32[1,N,1024]", "%y = softmax %x {axis=-1}", 256, 64},
-	{"norm", "Layer norm", "w8a16", "f32[1,N,1024]", "%g = const f32[1024]\n%b = const f32[1024]\n%y = layer_norm %x, %g, %b {axis=-1 eps=0.001}", 256, 48},
+	{"norm", "Layer norm", "w8a16", "f32[1,N,1024]", "%g = const f32[1024]\n%b = const f32[1024]\n%y = layer_norm %x, %g, %b {axis=-1 eps=0.001}", 512, 64},
 	{"pool", "Max pool", "w8a8", "f32[1,N,32,32]", "%y = max_pool %x {kernel=[3,3] pads=[1,1,1,1]}", 256, 96},
 	{target.CPUDRAM, "Reading weights", "", "f32[1,N]", linear, 2048, 8},
 	{target.CPUFloat, "Linear layer, fp32", "", "f32[256,N]", linear, 1024, 4},
