@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"github.com/seam/seam/frontend/internal/checkpoint"
+	"github.com/seam/seam/internal/formats/gguffile"
 	"github.com/seam/seam/ir/op"
 	"github.com/seam/seam/ir/sentence"
 )
@@ -142,7 +143,7 @@ func readDecoder(s Settings, a Architecture, c *checkpoint.Checkpoint) {
 func (s Settings) LayerFlags(name string, layers, period int) []bool {
 	key, flags := s.key(name), make([]bool, layers)
 	listed := s.numbers(key)
-	if !s.values[key].isArray {
+	if !s.values[key].IsArray {
 		listed, period = nil, s.integer(key, period)
 	} else if len(listed) != layers {
 		s.fail(fmt.Errorf("the key %s has %d entries for %d layers", key, len(listed), layers))
@@ -161,16 +162,17 @@ func (s Settings) LayerFlags(name string, layers, period int) []bool {
 // separatePairs undoes the converter's reordering of the query and key rows of a tensor, so
 // that every model has one kind of RoPE. Other tensors pass unchanged.
 func separatePairs(name string, t *checkpoint.Tensor, c *checkpoint.Config, rotated int) *checkpoint.Tensor {
-	reordered := slices.ContainsFunc([]string{".attn_q.", ".attn_k.", ".attn_qkv."}, func(role string) bool { return strings.Contains(name, role) })
-	if !reordered || t.Outputs()%c.HeadDim != 0 || rotated < 2 || rotated > c.HeadDim || rotated%2 != 0 {
-		return t // a misfit is reported when the graph is built
+	if pairs := pairsOf(name, t.Outputs(), c, rotated); pairs != nil {
+		return t.Pick(t.Outputs(), pairs.Row)
 	}
-	headDim, firstValue, pairs := c.HeadDim, (c.Heads+c.KVHeads)*c.HeadDim, rotated/2
-	return t.Pick(t.Outputs(), func(row int) int {
-		i := row % headDim
-		if i >= rotated || row >= firstValue {
-			return row
-		}
-		return row - i + 2*(i%pairs) + i/pairs
-	})
+	return t
+}
+
+// pairsOf returns how the converter reorders a tensor of so many rows, or nil.
+func pairsOf(name string, rows int, c *checkpoint.Config, rotated int) *gguffile.Pairs {
+	reordered := slices.ContainsFunc([]string{".attn_q.", ".attn_k.", ".attn_qkv."}, func(role string) bool { return strings.Contains(name, role) })
+	if !reordered || rows%c.HeadDim != 0 || rotated < 2 || rotated > c.HeadDim || rotated%2 != 0 {
+		return nil // a misfit is reported when the graph is built
+	}
+	return &gguffile.Pairs{HeadDim: c.HeadDim, Rotated: rotated, End: (c.Heads + c.KVHeads) * c.HeadDim}
 }

@@ -8,81 +8,19 @@ import (
 	"strings"
 
 	"github.com/seam/seam/frontend/internal/checkpoint"
+	"github.com/seam/seam/internal/formats/gguffile"
 )
-
-// valueType is the type of a metadata value, numbered as in the file.
-type valueType uint32
-
-const (
-	typeUint8 valueType = iota
-	typeInt8
-	typeUint16
-	typeInt16
-	typeUint32
-	typeInt32
-	typeFloat32
-	typeBool
-	typeString
-	typeArray
-	typeUint64
-	typeInt64
-	typeFloat64
-)
-
-var numberBytes = map[valueType]uint64{
-	typeUint8: 1, typeInt8: 1, typeBool: 1, typeUint16: 2, typeInt16: 2, typeUint32: 4, typeInt32: 4,
-	typeFloat32: 4, typeUint64: 8, typeInt64: 8, typeFloat64: 8,
-}
-
-const maxArrayLength = 1 << 23
-
-// A value is a list of items, still encoded. A scalar has one.
-type value struct {
-	items   valueType
-	isArray bool
-	count   int
-	data    []byte
-}
 
 // metadata gives typed access to a file's keys. It keeps its first error, and remembers which
 // keys were asked for.
 type metadata struct {
-	values map[string]value
+	values map[string]gguffile.Value
 	asked  map[string]bool
 	err    error
 }
 
-func parseMetadata(c *cursor, count int) *metadata {
-	m := &metadata{values: map[string]value{}, asked: map[string]bool{}}
-	for i := 0; i < count && c.err == nil; i++ {
-		key := c.name()
-		if _, repeated := m.values[key]; repeated {
-			c.fail(fmt.Errorf("the key %s appears twice: the file is damaged", key))
-		}
-		m.values[key] = parseValue(c, key)
-	}
-	return m
-}
-
-func parseValue(c *cursor, key string) value {
-	v := value{items: valueType(c.number(4)), count: 1}
-	if v.isArray = v.items == typeArray; v.isArray {
-		v.items = valueType(c.number(4))
-		v.count = c.count("the length of "+key, 8, maxArrayLength)
-	}
-	start := c.rest
-	switch size, isNumber := numberBytes[v.items]; {
-	case isNumber:
-		c.take(size * uint64(v.count))
-	case v.items == typeString:
-		for i := 0; i < v.count && c.err == nil; i++ {
-			c.take(c.number(8))
-		}
-	default:
-		c.fail(fmt.Errorf("the key %s has type %d, which is no number, string or flat array", key, v.items))
-	}
-	v.data = start[:len(start)-len(c.rest)]
-	return v
+func newMetadata(values map[string]gguffile.Value) *metadata {
+	return &metadata{values: values, asked: map[string]bool{}}
 }
 
 func (m *metadata) fail(err error) { m.err = cmp.Or(m.err, err) }
@@ -106,24 +44,9 @@ func (m *metadata) numbers(key string) []float64 {
 	if !m.has(key) {
 		return nil
 	}
-	v := m.values[key]
-	size, ok := numberBytes[v.items]
+	numbers, ok := m.values[key].Numbers()
 	if !ok {
 		m.fail(fmt.Errorf("the key %s holds text, not numbers", key))
-		return nil
-	}
-	c, numbers := &cursor{rest: v.data}, make([]float64, v.count)
-	for i := range numbers {
-		switch bits, spare := c.number(size), 64-8*size; v.items {
-		case typeFloat32:
-			numbers[i] = float64(math.Float32frombits(uint32(bits)))
-		case typeFloat64:
-			numbers[i] = math.Float64frombits(bits)
-		case typeInt8, typeInt16, typeInt32, typeInt64:
-			numbers[i] = float64(int64(bits<<spare) >> spare)
-		default:
-			numbers[i] = float64(bits)
-		}
 	}
 	return numbers
 }
@@ -161,17 +84,9 @@ func (m *metadata) texts(key string) []string {
 	if !m.has(key) {
 		return nil
 	}
-	v := m.values[key]
-	if v.items != typeString {
+	texts, ok := m.values[key].Texts()
+	if !ok {
 		m.fail(fmt.Errorf("the key %s holds numbers, not text", key))
-		return nil
-	}
-	// One copy serves all the strings.
-	all, c, texts := string(v.data), &cursor{rest: v.data}, make([]string, v.count)
-	for i := range texts {
-		length := len(c.take(c.number(8)))
-		end := len(all) - len(c.rest)
-		texts[i] = all[end-length : end]
 	}
 	return texts
 }

@@ -1,9 +1,6 @@
 package gguf
 
-import (
-	"encoding/binary"
-	"math"
-)
+import "github.com/seam/seam/internal/formats/gguffile"
 
 // Settings are the keys under one prefix, such as an architecture's name. The exported methods
 // take a key's name without the prefix, and mark the key as read.
@@ -55,7 +52,7 @@ func (s Settings) Assume(name string, x float64) {
 
 // Set gives a key a value.
 func (s Settings) Set(name string, x float64) {
-	s.values[s.key(name)] = value{items: typeFloat64, count: 1, data: binary.LittleEndian.AppendUint64(nil, math.Float64bits(x))}
+	s.values[s.key(name)] = gguffile.Number(x)
 }
 
 // Drop removes a key.

@@ -202,7 +202,7 @@ func (r *vocabularyReader) unigram() {
 	r.t.Algorithm, r.t.FuseUnknown, r.t.Pad, r.t.EOS, r.t.Unknown, r.addsEOS = model.Unigram, true, 0, 1, 2, true
 	r.readScores()
 	if key := r.key("precompiled_charsmap"); r.has(key) {
-		r.t.Normalizers = append(r.t.Normalizers, model.TextStep{Op: model.MapCharacters, Table: slices.Clone(r.values[key].data)})
+		r.t.Normalizers = append(r.t.Normalizers, model.TextStep{Op: model.MapCharacters, Table: slices.Clone(r.values[key].Data)})
 	}
 	if r.flag(r.key("remove_extra_whitespaces"), false) {
 		r.t.Normalizers = append(r.t.Normalizers,

@@ -10,6 +10,8 @@ import (
 	"strings"
 
 	"github.com/seam/seam/frontend/internal/checkpoint"
+	"github.com/seam/seam/internal/formats/peft"
+	"github.com/seam/seam/internal/formats/usertext"
 	"github.com/seam/seam/ir/op"
 	"github.com/seam/seam/ir/option"
 )
@@ -65,7 +67,7 @@ type Config struct {
 
 // Decode reads a type's own keys, and their defaults, into the struct that own points to.
 func (c *Config) Decode(own any) error {
-	return explainJSON(cmp.Or(json.Unmarshal([]byte("{"+c.kind.Defaults+"}"), own), json.Unmarshal(c.applied, own)))
+	return usertext.ExplainJSON(cmp.Or(json.Unmarshal([]byte("{"+c.kind.Defaults+"}"), own), json.Unmarshal(c.applied, own)))
 }
 
 // Rotates reports whether a layer has RoPE.
@@ -105,14 +107,14 @@ func (f folder) readConfig(types ModelTypes) (*Config, error) {
 	switch found, err := readJSON(f, configFile, &text); {
 	case err != nil:
 		return nil, err
-	case !found && f.has(adapterConfigFile):
+	case !found && f.has(peft.ConfigFile):
 		return nil, option.Errorf("%s is a LoRA adapter: name its base model, and give this folder to ‹lora›", f.dir)
 	case !found:
 		return nil, fmt.Errorf("%s has no %s: name a Hugging Face model's folder, or a GGUF or ONNX file itself", f.dir, configFile)
 	}
 	c, err := types.parseConfig(text)
 	if err != nil {
-		return nil, fmt.Errorf("%s: %w", f.path(configFile), explainJSON(err))
+		return nil, fmt.Errorf("%s: %w", f.path(configFile), usertext.ExplainJSON(err))
 	}
 	return c, nil
 }

@@ -57,7 +57,7 @@ func readJSON[T any](f folder, name string, value *T) (found bool, err error) {
 		return false, err
 	}
 	if err := json.Unmarshal(text, value); err != nil {
-		return true, fmt.Errorf("%s: %w", f.path(name), explainJSON(err))
+		return true, fmt.Errorf("%s: %w", f.path(name), usertext.ExplainJSON(err))
 	}
 	return true, nil
 }
@@ -68,19 +68,8 @@ func (f folder) reread(name string, values ...any) error {
 	text, err := folder{f.dir, &checkpoint.Files{}}.readText(name)
 	for i := 0; text != nil && i < len(values); i++ {
 		if err := json.Unmarshal(text, values[i]); err != nil {
-			return fmt.Errorf("%s: %w", f.path(name), explainJSON(err))
+			return fmt.Errorf("%s: %w", f.path(name), usertext.ExplainJSON(err))
 		}
-	}
-	return err
-}
-
-// explainJSON words a decoding error without Go's type names.
-func explainJSON(err error) error {
-	if wrong, ok := errors.AsType[*json.UnmarshalTypeError](err); ok {
-		return fmt.Errorf("the key %q cannot be a JSON %s", wrong.Field, wrong.Value)
-	}
-	if _, ok := errors.AsType[*json.SyntaxError](err); ok {
-		return fmt.Errorf("it is damaged or cut short (%w): download it again", err)
 	}
 	return err
 }

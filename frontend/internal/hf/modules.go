@@ -10,6 +10,7 @@ import (
 	"strings"
 
 	"github.com/seam/seam/frontend/internal/checkpoint"
+	"github.com/seam/seam/internal/formats/safetensors"
 	"github.com/seam/seam/ir"
 	"github.com/seam/seam/ir/sentence"
 )
@@ -160,11 +161,11 @@ func (f folder) readLayerWeights(m module, prefix string, hasBias bool, l *sente
 }
 
 // floatsOf returns a copy of a tensor, as float32.
-func floatsOf(tensors map[string]*stored, name string) ([]byte, error) {
+func floatsOf(tensors map[string]*safetensors.Tensor, name string) ([]byte, error) {
 	if tensors[name] == nil {
 		return nil, fmt.Errorf("the tensor %s is missing", name)
 	}
-	t, err := tensors[name].weight(name)
+	t, err := weight(name, tensors[name])
 	if err != nil {
 		return nil, err
 	}

@@ -12,6 +12,7 @@ import (
 	"strings"
 
 	"github.com/seam/seam/frontend/internal/checkpoint"
+	"github.com/seam/seam/internal/formats/usertext"
 )
 
 // ropeKeys are RoPE's keys in config.json. transformers 5 gathers them all in rope_parameters,
@@ -95,7 +96,7 @@ func (c *Config) resolveRoPEByLayer(r *checkpoint.Config) (global, local *checkp
 			return nil, nil, fmt.Errorf("rope_parameters has the key %q, and %s has only %s and %s", name, c.ModelType, fullAttention, slidingAttention)
 		}
 		if err := json.Unmarshal(text, &keys); err != nil {
-			return nil, nil, fmt.Errorf("rope_parameters: %w", explainJSON(err))
+			return nil, nil, fmt.Errorf("rope_parameters: %w", usertext.ExplainJSON(err))
 		}
 	}
 	if c.Parameters == nil {
@@ -159,7 +160,7 @@ func decodeStrictly(keys map[string]json.RawMessage, p *ropeParameters) error {
 	}
 	key, unknown := strings.CutPrefix(err.Error(), "json: unknown field ")
 	if !unknown {
-		return explainJSON(err)
+		return usertext.ExplainJSON(err)
 	}
 	known := map[string]bool{}
 	for field := range reflect.TypeFor[ropeParameters]().Fields() {

@@ -11,6 +11,7 @@ import (
 
 	"github.com/seam/seam/frontend/internal/checkpoint"
 	"github.com/seam/seam/frontend/internal/vocab"
+	"github.com/seam/seam/internal/formats/usertext"
 	"github.com/seam/seam/ir/model"
 )
 
@@ -106,7 +107,7 @@ func ReadTokenizer(files *checkpoint.Files, dir string) (*model.Tokenizer, error
 	}
 	t, err := source.convert(settings)
 	if err != nil {
-		return nil, fmt.Errorf("%s: %w", f.path(TokenizerFile), explainJSON(err))
+		return nil, fmt.Errorf("%s: %w", f.path(TokenizerFile), usertext.ExplainJSON(err))
 	}
 	return t, f.applyTransformerSettings(t)
 }

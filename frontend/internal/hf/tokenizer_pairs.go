@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	"github.com/seam/seam/frontend/internal/checkpoint"
+	"github.com/seam/seam/internal/formats/usertext"
 	"github.com/seam/seam/ir/model"
 )
 
@@ -30,7 +31,7 @@ func (f folder) readPairing() (*pairing, error) {
 	text, err := folder{f.dir, &checkpoint.Files{}}.readText(TokenizerFile)
 	if err == nil {
 		if err = json.Unmarshal(text, &file); err != nil {
-			err = fmt.Errorf("%s: %w", f.path(TokenizerFile), explainJSON(err))
+			err = fmt.Errorf("%s: %w", f.path(TokenizerFile), usertext.ExplainJSON(err))
 		}
 	}
 	return file.Pairing, err

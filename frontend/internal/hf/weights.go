@@ -10,6 +10,8 @@ import (
 	"strings"
 
 	"github.com/seam/seam/frontend/internal/checkpoint"
+	"github.com/seam/seam/internal/formats/peft"
+	"github.com/seam/seam/internal/formats/safetensors"
 )
 
 // Modules outside the layers, and inside each, by their names in transformers.
@@ -41,18 +43,14 @@ var (
 )
 
 var (
-	wrappers   = regexp.MustCompile(`^((model|language_model|text_model|backbone|bert|roberta)\.)*`)
 	layerPath  = regexp.MustCompile(`^(?:layers|encoder\.layer)\.(\d+)\.(.*)$`)
 	expertPath = regexp.MustCompile(`^(?:mlp|block_sparse_moe|feed_forward|mixer)\.experts\.(\d+)\.(.*)$`)
-	// Buffers, heads for pre-training and the halves for pictures and sound have no part in the result.
-	unneeded = regexp.MustCompile(`(^|\.)(vision_tower|vision_model|visual|audio_tower|multi_modal_projector|connector|embed_vision|embed_audio|` +
-		`mtp|pooler|cls|rotary_emb)\.|(^|\.)(position_ids|token_type_ids|image_newline)$`)
 )
 
 // canonicalName returns the checkpoint's name for a tensor. An unknown one keeps its own, and
 // is refused when no architecture takes it.
 func (kind ModelType) canonicalName(name string) string {
-	module, parameter := wrappers.ReplaceAllString(name, ""), "weight" // stacked experts name no parameter
+	module, parameter := peft.Unwrap(name), "weight" // stacked experts name no parameter
 	if dot := strings.LastIndex(module, "."); dot >= 0 && parameters[module[dot+1:]] != "" {
 		module, parameter = module[:dot], parameters[module[dot+1:]]
 	}
@@ -84,13 +82,13 @@ func (f folder) readWeights(config *Config, c *checkpoint.Checkpoint) error {
 	if err != nil {
 		return err
 	}
-	family, sources := c.Config.Family, map[string]*stored{}
+	family, sources := c.Config.Family, map[string]*safetensors.Tensor{}
 	c.Tensors = map[string]*checkpoint.Tensor{}
 	for _, name := range slices.Sorted(maps.Keys(found)) {
-		if unneeded.MatchString(name) || family == checkpoint.BERT && strings.HasPrefix(name, "lm_head.") {
+		if peft.Unneeded(name) || family == checkpoint.BERT && strings.HasPrefix(name, "lm_head.") {
 			continue
 		}
-		t, err := found[name].weight(name)
+		t, err := weight(name, found[name])
 		if err != nil {
 			return fmt.Errorf("%s: %w", f.dir, err)
 		}
@@ -116,14 +114,14 @@ func (f folder) readWeights(config *Config, c *checkpoint.Checkpoint) error {
 }
 
 // looksSame tells a copy of a tensor from one that was trained apart, by a few pages of each.
-func looksSame(a, b *stored) bool {
-	if a == nil || b == nil || len(a.data) != len(b.data) {
+func looksSame(a, b *safetensors.Tensor) bool {
+	if a == nil || b == nil || len(a.Data) != len(b.Data) {
 		return false
 	}
 	const samples, sampleBytes = 16, 4096
 	for i := range samples {
-		start := len(a.data) / samples * i
-		if end := min(start+sampleBytes, len(a.data)); !bytes.Equal(a.data[start:end], b.data[start:end]) {
+		start := len(a.Data) / samples * i
+		if end := min(start+sampleBytes, len(a.Data)); !bytes.Equal(a.Data[start:end], b.Data[start:end]) {
 			return false
 		}
 	}
