@@ -13,7 +13,7 @@ import (
 // Transposes between two layers cancel.
 
 // padded returns c's input as [batch, length, channels], with its padding at the start and zeros at the end.
-// The zeros are joined on, since Slices of a 16-bit Pad fail to compile at some lengths.
+// The zeros are joined on, since a Pad is often slower, and may write rubbish at an end alone.
 func (b builder) padded(c convolution, length int) *ir.Value {
 	x, begin := b.Transpose(c.x, 0, 2, 1), c.window.Begin[0]
 	zeros := func(count int) []*ir.Value {
@@ -110,6 +110,9 @@ func timeAsRows(b builder, n *ir.Node) *ir.Value {
 	wide := taps <= mostRowTaps && (channels >= leastRowChannels && c.x.Quant == nil || channels >= 3*leastRowChannels)
 	frames := channels <= mostColours && stride >= 4 && g.Extent(0) == taps && taps <= mostRowTaps*stride // of a waveform
 	if c.Groups > 1 || taps == 1 || count < 16 || !wide && !frames {
+		return nil
+	}
+	if c.x.Quant != nil && count%8 == 4 { // Qualcomm's compiler fails on shifted Slices of 52, 100 or 124 rows
 		return nil
 	}
 	steps := count + (g.Extent(0)-1)/stride
