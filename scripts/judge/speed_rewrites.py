@@ -118,7 +118,7 @@ CASES: dict[str, tuple[str, list[int], Callable[[Graph], str]]] = {
     "long-kernel": ("fold-time", [1, 40, 75], relu_of([40, 1, 33], group=40)),
     "long-stride": ("fold-time", [1, 40, 90], relu_of([40, 1, 33], group=40, strides=[2])),
     "few-channels": ("fold-time", [1, 24, 1030], relu_of([24, 24, 3], dilations=[3])),
-    "time-as-rows": ("time-as-rows", [1, 200, 51], relu_of([48, 200, 3], strides=[2])),
+    "time-as-rows": ("time-as-rows", [1, 200, 51], relu_of([48, 200, 3], dilations=[2])),
     "unpadded": ("time-as-rows", [1, 192, 51], relu_of([48, 192, 3], strides=[2], pads=[0, 0])),
     "frames": ("time-as-rows", [1, 1, 403], relu_of([48, 1, 10], strides=[5], pads=[0, 0])),
     "averages": ("averages", [1, 8, 9, 9], average),

@@ -10,6 +10,9 @@ import (
 // mostHeads bounds the branches of one attention, each of which adds to the time of compiling.
 const mostHeads = 32
 
+// spillingScores is how many 16-bit scores, with their weights, fill the largest VTCM of a phone.
+const spillingScores = 2 << 20
+
 // splitHeads computes attention one head at a time. A head is then a slice of its projection's columns, so
 // that the Transposes which part and join the heads go, and its scores are used while they are in the VTCM.
 // It starts from the Transpose that joins them, of [1, heads, rows, width] or [heads, rows, width].
@@ -24,8 +27,8 @@ func splitHeads(b builder, n *ir.Node) *ir.Value {
 		return nil
 	}
 	heads := s.of(y)
-	// Products by int16 gain from it only if their rows fill whole tiles.
-	if s.softmaxes != 1 || s.projections < 3 || s.signed && y.Dim(-2).Size%8 != 0 {
+	// Products by int16 gain from it only if their rows fill whole tiles, or if all scores together would spill.
+	if s.softmaxes != 1 || s.projections < 3 || s.signed && y.Dim(-2).Size%8 != 0 && s.scores < spillingScores {
 		return nil
 	}
 	return b.Reshape(b.Concat(3, heads...), sizes(n.Out[0])...)
@@ -34,10 +37,10 @@ func splitHeads(b builder, n *ir.Node) *ir.Value {
 // splitter computes values head by head. Each head has rank 4.
 type splitter struct {
 	builder
-	count                  int
-	heads                  map[*ir.Value][]*ir.Value
-	softmaxes, projections int
-	signed                 bool
+	count                          int
+	heads                          map[*ir.Value][]*ir.Value
+	softmaxes, projections, scores int
+	signed                         bool
 }
 
 func (s *splitter) hasHeads(v *ir.Value) bool {
@@ -75,7 +78,7 @@ func (s *splitter) compute(v *ir.Value) []*ir.Value {
 	s.signed = s.signed || v.DType == ir.I16
 	if softmax, is := o.(op.Softmax); is {
 		softmax.Axis = -1
-		o, s.softmaxes = softmax, s.softmaxes+1
+		o, s.softmaxes, s.scores = softmax, s.softmaxes+1, v.Elements()
 	}
 	heads := make([]*ir.Value, s.count)
 	for i := range heads {

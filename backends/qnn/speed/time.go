@@ -13,7 +13,7 @@ import (
 // Transposes between two layers cancel.
 
 // padded returns c's input as [batch, length, channels], with its padding at the start and zeros at the end.
-// The zeros are joined on, since a Pad is often slower, and may write rubbish at an end alone.
+// The zeros are joined on, since a Pad of the end alone may write rubbish.
 func (b builder) padded(c convolution, length int) *ir.Value {
 	x, begin := b.Transpose(c.x, 0, 2, 1), c.window.Begin[0]
 	zeros := func(count int) []*ir.Value {
@@ -112,7 +112,8 @@ func timeAsRows(b builder, n *ir.Node) *ir.Value {
 	if c.Groups > 1 || taps == 1 || count < 16 || !wide && !frames {
 		return nil
 	}
-	if c.x.Quant != nil && count%8 == 4 { // Qualcomm's compiler fails on shifted Slices of 52, 100 or 124 rows
+	// Qualcomm's compiler fails on padded quantized rows that number 8n+4, and is slow to regroup any.
+	if c.x.Quant != nil && (count%8 == 4 || stride > 1 && g.Begin[0] > 0) {
 		return nil
 	}
 	steps := count + (g.Extent(0)-1)/stride
