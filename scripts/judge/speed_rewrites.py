@@ -120,6 +120,7 @@ CASES: dict[str, tuple[str, list[int], Callable[[Graph], str]]] = {
     "few-channels": ("fold-time", [1, 24, 1030], relu_of([24, 24, 3], dilations=[3])),
     "time-as-rows": ("time-as-rows", [1, 200, 51], relu_of([48, 200, 3], dilations=[2])),
     "unpadded": ("time-as-rows", [1, 192, 51], relu_of([48, 192, 3], strides=[2], pads=[0, 0])),
+    "strided": ("time-as-rows", [1, 192, 50], relu_of([48, 192, 3], strides=[2])),
     "frames": ("time-as-rows", [1, 1, 403], relu_of([48, 1, 10], strides=[5], pads=[0, 0])),
     "averages": ("averages", [1, 8, 9, 9], average),
     "levels": ("levels", [1, 8, 8, 8], levels),
@@ -154,7 +155,7 @@ def judge(board: Scoreboard, name: str, soc: str, precision: str) -> None:
     made = {rule for region in regions for rule in region.get("rewrites", [])}
     wanted = set(CASES[name][0].split()) - (NEED_V73 if soc in BEFORE_V73 else set())
     wanted -= NEED_INTEGERS if precision == "fp16" else set()
-    if name in ("time-as-rows", "unpadded") and precision == "w8a8":
+    if name in ("time-as-rows", "unpadded", "strided") and precision == "w8a8":
         wanted = {"bytes-as-height"}
     board.holds(f"{what} is rewritten", wanted <= made, " ".join(sorted(made)))
     want = run_on_peer(folder / "model.onnx", inputs)[0]

@@ -20,6 +20,11 @@ func (b builder) padded(c convolution, length int) *ir.Value {
 		if count <= 0 {
 			return nil
 		}
+		if x.Quant != nil && x.DType.IsUnsigned() && c.window.Strides[0] > 1 && begin > 0 && count <= c.window.In[0] {
+			// Qualcomm's compiler would make a Pad of a constant, and is slow to regroup the rows of that.
+			nothing := decompose.Filled(&ir.Value{Type: ir.TypeOf(x.DType)}, 0)
+			return []*ir.Value{b.as(x, op.Mul, b.Slice(x, 1, 0, count), nothing.Retyped(ir.Type{DType: x.DType, Quant: ir.PerTensor(1.0/256, 0)}))}
+		}
 		_, zero, _ := x.Quant.Scalar()
 		codes := decompose.Filled(&ir.Value{Type: ir.TypeOf(x.DType)}, float64(zero), x.Dim(0).Size, count, x.Dim(2).Size)
 		return []*ir.Value{codes.Retyped(ir.Type{DType: x.DType, Shape: codes.Shape, Quant: x.Quant})}
@@ -112,8 +117,8 @@ func timeAsRows(b builder, n *ir.Node) *ir.Value {
 	if c.Groups > 1 || taps == 1 || count < 16 || !wide && !frames {
 		return nil
 	}
-	// Qualcomm's compiler fails on padded quantized rows that number 8n+4, and is slow to regroup any.
-	if c.x.Quant != nil && (count%8 == 4 || stride > 1 && g.Begin[0] > 0) {
+	// Qualcomm's compiler fails on padded quantized rows that number 8n+4, unless they are many and joined on.
+	if c.x.Quant != nil && count%8 == 4 && (count < 256 || stride == 1 || g.Begin[0] == 0) {
 		return nil
 	}
 	steps := count + (g.Extent(0)-1)/stride
