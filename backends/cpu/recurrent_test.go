@@ -46,7 +46,7 @@ func recurrentOperands(o ir.Op, rows int) [][]int {
 func TestRecurrentKernels(t *testing.T) {
 	steps := [][][3]int32{
 		{{0, 0, 37}, {1, 0, 3}, {0, -2, 0}},
-		{{1, 3, 4}, {0, 37, 53}},
+		{{1, 3, 4}, {0, 37, 48}},
 		{{0, 40, 41}, {1, 4, 25}}, // the first takes guesses back
 		{{0, 41, 42}, {0, -1, 0}},
 		{{1, 0, 2}},

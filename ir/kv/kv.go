@@ -51,6 +51,8 @@ type Spec struct {
 	Window   int
 	// States, unless it is nil, counts the numbers that each recurrent layer remembers. See State.
 	States []int
+	// Aligned says that one of them cannot go back past a multiple of Recent. See Recurrence.
+	Aligned bool
 }
 
 // InRing reports whether a layer lies in a page's Ring, and not in its Data.

@@ -107,7 +107,12 @@ func (c *Cache) State(seq int) *State {
 }
 
 // Recurrence names a recurrent layer, and counts the numbers in its Data and in a row of its journal.
-type Recurrence struct{ Layer, Data, Row int }
+type Recurrence struct {
+	Layer, Data, Row int
+	// Aligned says that the op's rounding depends on where the Data stands. It is then folded only at multiples
+	// of Recent, so that results do not depend on how rows come in steps, and it cannot go back past one.
+	Aligned bool
+}
 
 // A Stage is some of a layer's work in a step. An op does what its fields say, in their order. It chooses
 // the order of the numbers, and may give each part of them to a thread that goes through all the stages.
@@ -120,8 +125,9 @@ type Stage struct {
 	FoldFrom, FoldTo int
 	// Save, unless it is nil, gets a copy of the Data.
 	Save []float32
-	// The step's Rows from Row on are computed from the Data, and become the journal.
-	Row, Rows int
+	// The step's Rows from Row on are computed from the Data and the journal's first Held rows, which they
+	// then follow. Held is 0 unless the layer is Aligned.
+	Row, Rows, Held int
 }
 
 // Plan appends the stages of a step, and takes them as done. A row at a negative position is padding,
@@ -134,22 +140,25 @@ func (c *Cache) Plan(stages []Stage, r Recurrence, positions, sequences []int32)
 		for end < len(positions) && sequences[end] == sequences[row] && positions[end] == positions[end-1]+1 {
 			end++
 		}
-		start, long := int(positions[row]), end-row > Recent
+		start, aligned := int(positions[row]), r.Aligned && !c.Repeatable
+		cut := aligned || end-row > Recent
 		p, err := c.begin(stages, r, int(sequences[row]), start)
 		if err != nil {
 			return stages, err
 		}
-		if long && c.Repeatable && start > 0 {
+		if cut && c.Repeatable && start > 0 {
+			p.foldTo(start)
 			p.undo, p.undoAt = slices.Grow(p.undo[:0], r.Data)[:r.Data], start
 			p.stages = append(p.stages, Stage{Floats: p.floats, Save: p.undo})
 		}
-		for pos := start; row < end; row, pos = row+p.held, pos+p.held {
-			if p.foldTo(pos); long {
-				p.held = min(end-row, Recent-pos%Recent)
-			} else {
-				p.held = end - row
+		for pos, rows := start, 0; row < end; row, pos = row+rows, pos+rows {
+			if rows = end - row; cut {
+				rows = min(rows, Recent-pos%Recent)
 			}
-			p.stages = append(p.stages, Stage{Floats: p.floats, Row: row, Rows: p.held})
+			if !aligned || pos/Recent > p.at/Recent {
+				p.foldTo(pos)
+			}
+			p.stages, p.held = append(p.stages, Stage{Floats: p.floats, Row: row, Rows: rows, Held: pos - p.at}), pos-p.at+rows
 		}
 		stages = p.stages
 	}
@@ -162,6 +171,7 @@ func (c *Cache) PlanRead(stages []Stage, r Recurrence, seq, pos int) ([]Stage, e
 	if err != nil {
 		return stages, err
 	}
+	p.foldTo(pos)
 	return append(p.stages, Stage{Floats: p.floats}), nil
 }
 
@@ -195,7 +205,6 @@ func (c *Cache) begin(stages []Stage, r Recurrence, seq, start int) (planner, er
 	if start == 0 {
 		p.stages = append(p.stages, Stage{Floats: l.floats, Clear: true})
 	}
-	p.foldTo(start)
 	return p, nil
 }
 

@@ -39,7 +39,7 @@ func (m *Model) RingedCache() kv.Spec {
 			case op.Recurrent:
 				r := o.Recurrence()
 				spec.States = append(spec.States, make([]int, max(r.Layer+1-len(spec.States), 0))...)
-				spec.States[r.Layer] = r.Data
+				spec.States[r.Layer], spec.Aligned = r.Data, spec.Aligned || r.Aligned
 			}
 		}
 	}
@@ -54,4 +54,18 @@ func (m *Model) RingedCache() kv.Spec {
 		}
 	}
 	return spec
+}
+
+// StateBytes returns the size of one sequence's recurrent state, with its journal.
+func (m *Model) StateBytes() (bytes int) {
+	counted := map[int]bool{}
+	for _, e := range m.Entries {
+		for _, n := range e.Graph.Nodes {
+			if o, is := n.Op.(op.Recurrent); is && !counted[o.Recurrence().Layer] {
+				r := o.Recurrence()
+				counted[r.Layer], bytes = true, bytes+(r.Data+kv.Recent*r.Row)*ir.F32.Size()
+			}
+		}
+	}
+	return bytes
 }

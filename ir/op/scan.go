@@ -39,8 +39,10 @@ type Scan struct {
 func (Scan) Name() string { return "scan" }
 
 // Recurrence implements Recurrent.
-func (o Scan) Recurrence() kv.Recurrence {
-	return kv.Recurrence{Layer: o.Layer, Data: o.Heads * o.KeyDim * o.ValueDim, Row: o.Heads * (o.KeyDim + o.ValueDim + 1)}
+func (o Scan) Recurrence() kv.Recurrence { return o.recurrence(true) }
+
+func (o Scan) recurrence(aligned bool) kv.Recurrence {
+	return kv.Recurrence{Layer: o.Layer, Data: o.Heads * o.KeyDim * o.ValueDim, Row: o.Heads * (o.KeyDim + o.ValueDim + 1), Aligned: aligned}
 }
 
 func (o Scan) check() error {
@@ -147,8 +149,11 @@ func (o Scan) EvalWithCache(cache *kv.Cache, out, in []*ir.Tensor) error {
 		for head := range o.Heads {
 			h := o.advance(&s, head)
 			h.Matrix = slices.Clone(h.Matrix)
+			for i := range s.Held {
+				o.fold(h.Matrix, h, i)
+			}
 			for i := range s.Rows {
-				o.evalRow(h, i, s.Row+i, head, ir.View[float32](out[0]), in)
+				o.evalRow(h, s.Held+i, s.Row+i, head, ir.View[float32](out[0]), in)
 			}
 		}
 	}

@@ -64,10 +64,10 @@ func (o ConvRead) Recurrence() kv.Recurrence { return ShortConv(o).Recurrence() 
 func (o ConvWrite) Recurrence() kv.Recurrence { return ShortConv(o).Recurrence() }
 
 // Recurrence implements Recurrent.
-func (o ScanRead) Recurrence() kv.Recurrence { return o.Scan().Recurrence() }
+func (o ScanRead) Recurrence() kv.Recurrence { return o.Scan().recurrence(false) }
 
 // Recurrence implements Recurrent.
-func (o ScanWrite) Recurrence() kv.Recurrence { return o.Scan().Recurrence() }
+func (o ScanWrite) Recurrence() kv.Recurrence { return o.Scan().recurrence(false) }
 
 // Infer implements ir.Op.
 func (o ConvRead) Infer(in []*ir.Value) ([]ir.Type, error) {

@@ -70,6 +70,10 @@ func cpuWorkOf(n *ir.Node) cpuWork {
 	switch o := n.Op.(type) {
 	case op.CacheRead:
 		return cpuWork{arithmetic: CPUFloat} // a device runtime leaves the past where it is
+	case op.ScanRead: // it folds the last row into the state, and narrows that
+		w.bytes = float64(10 * o.Recurrence().Data)
+	case op.Scan:
+		w.bytes = float64(4 * o.Recurrence().Data)
 	case op.CachedAttention:
 		w.bytes = float64(o.Context-o.FirstVisible(o.Context-1)) * float64(4*o.KVHeads*o.HeadDim)
 	case ir.Control:

@@ -107,7 +107,9 @@ func (b *batch) guess(q *sequence) []int32 {
 		if b.cache.Spec.States != nil { // they can take back the rows of one call only
 			share = min(share, b.stepper.Chunk())
 		}
-		share /= len(b.running)
+		if share /= len(b.running); b.cache.Spec.Aligned {
+			share = min(share, kv.Recent-q.computed%kv.Recent)
+		}
 	}
 	room := min(
 		share,

@@ -53,7 +53,7 @@ func TestRecurrentStateSurvivesWhatTheSchedulerDoes(t *testing.T) {
 		name, where string
 		options     seam.Options
 		rounding    float64
-	}{{"qwen3.5.gguf", "cpu", narrow, 0.01}, {"lfm3", "cpu", seam.Options{}, 0.01}, {"qwen3.5", "htp", htp, 0.2}, {"falcon-h1", "htp", htp, 0.2}} {
+	}{{"qwen3.5.gguf", "cpu", narrow, 0}, {"lfm3", "cpu", seam.Options{}, 0}, {"qwen3.5", "htp", htp, 0.2}, {"falcon-h1", "htp", htp, 0.2}} {
 		t.Run(c.name+" "+c.where, func(t *testing.T) {
 			source, alone := hybrid(t, c.name, c.options), stepperOf(t, hybrid(t, c.name, seam.Options{}))
 			var texts prophet
@@ -111,6 +111,6 @@ func TestASequenceWithRecurrentStateCanBeCutAnywhere(t *testing.T) {
 		q.Truncate(cut)
 		got, err := q.Feed(t.Context(), tokens[cut:])
 		require.NoError(t, err)
-		assert.InDeltaSlice(t, want, got, 0.01, "cut at %d", cut)
+		assert.Equal(t, want, got, "cut at %d", cut)
 	}
 }

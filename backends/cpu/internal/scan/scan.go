@@ -3,6 +3,7 @@
 // Within a chunk the state stands still. One product reads it for all the chunk's queries and keys, another
 // gives their products with one another, and what the rows write to each other is worked out from those. A third
 // product later folds the whole chunk into the state. So the state is read twice and written once for each chunk.
+// A step may end inside a chunk and the next go on in it, with the same results to the bit.
 package scan
 
 import (
@@ -54,10 +55,10 @@ func (w *Worker) Advance(k *vec.Kernels, o op.Scan, s *kv.Stage, head int) op.Sc
 	return h
 }
 
-// Compute writes one head's results for a stage's rows to y, and makes those rows its journal.
+// Compute writes one head's results for a stage's rows to y, and adds those rows to its journal.
 func (w *Worker) Compute(k *vec.Kernels, o op.Scan, h op.ScanHead, s *kv.Stage, head int, y []float32, in []*ir.Tensor) {
 	n, width := s.Rows, o.ValueDim
-	seen := w.read(k, o, h, w.gather(k, o, h, s, head, in), n)
+	seen := w.read(k, o, h, w.gather(k, o, h, s, head, in))
 	// mix sets a row of seen to keep times itself, plus the first rows of from under w.factors.
 	mix := func(row int, keep float32, from []float32, rows int) []float32 {
 		dst := seen[row*width:][:width]
@@ -65,28 +66,34 @@ func (w *Worker) Compute(k *vec.Kernels, o op.Scan, h op.ScanHead, s *kv.Stage, 
 		return dst
 	}
 	kept := float32(1) // of the state; w.decays has the same for each earlier row
-	for t := range n {
-		at := ((s.Row+t)*o.Heads + head) * width
-		v, written := ir.View[float32](in[2])[at:][:width], h.Written[t*width:][:width]
-		decay, strength := o.Gates(in, s.Row+t, head)
-		for i := range t {
-			w.decays[i] = times(w.decays[i], decay)
+	pass := func(entry int) {
+		for i := range entry {
+			w.decays[i] = times(w.decays[i], h.Decays[entry])
 		}
-		h.Decays[t], w.decays[t], kept = decay, 1, times(kept, decay)
-		if o.Delta {
-			for i := range t {
+		w.decays[entry], kept = 1, times(kept, h.Decays[entry])
+	}
+	for entry := range s.Held {
+		pass(entry)
+	}
+	for t := range n {
+		at, entry := ((s.Row+t)*o.Heads+head)*width, s.Held+t
+		v, written := ir.View[float32](in[2])[at:][:width], h.Written[entry*width:][:width]
+		decay, strength := o.Gates(in, s.Row+t, head)
+		h.Decays[entry] = decay
+		if pass(entry); o.Delta {
+			for i := range entry {
 				w.factors[i] = -strength * w.decays[i] * w.dots[(n+t)*chunk+i]
 			}
-			w.factors[t] = strength
+			w.factors[entry] = strength
 			copy(written, v)
-			copy(written, mix(n+t, -strength*kept, h.Written, t+1))
+			copy(written, mix(n+t, -strength*kept, h.Written, entry+1))
 		} else {
 			k.Scale(written, v, strength)
 		}
-		for i := range t + 1 {
+		for i := range entry + 1 {
 			w.factors[i] = w.decays[i] * w.dots[t*chunk+i]
 		}
-		result := mix(t, kept, h.Written, t+1)
+		result := mix(t, kept, h.Written, entry+1)
 		if !o.Delta {
 			w.factors[0] = ir.View[float32](in[6])[head]
 			mix(t, 1, v, 1)
@@ -108,25 +115,20 @@ func (w *Worker) gather(k *vec.Kernels, o op.Scan, h op.ScanHead, s *kv.Stage, h
 	}
 	for t := range s.Rows {
 		place(probes, 0, t, 1/math.Sqrt(float64(dim)))
-		place(h.Keys, 1, t, 1)
+		place(h.Keys[s.Held*dim:], 1, t, 1)
 	}
 	if !o.Delta {
 		return probes[:s.Rows*dim]
 	}
-	copy(probes[s.Rows*dim:], h.Keys)
+	copy(probes[s.Rows*dim:], h.Keys[s.Held*dim:])
 	return probes
 }
 
-// read returns what the probes see in the state, and leaves their products with the n keys in w.dots.
-func (w *Worker) read(k *vec.Kernels, o op.Scan, h op.ScanHead, probes []float32, n int) []float32 {
+// read returns what the probes see in the state, and leaves their products with the journal's keys in w.dots.
+func (w *Worker) read(k *vec.Kernels, o op.Scan, h op.ScanHead, probes []float32) []float32 {
 	dim, width, rows := o.KeyDim, o.ValueDim, len(probes)/o.KeyDim
 	seen, columns := vec.Scratch(&w.seen, rows*width), vec.Scratch(&w.columns, dim*chunk)
 	k.Multiply(&w.multiplier, seen, 0, probes, h.Matrix, vec.Product{Rows: rows, N: width, Depth: dim, DstStride: width, ARow: dim, AColumn: 1, BStride: width})
-	if n == 1 {
-		k.Combine(vec.Mul, columns[:dim], probes[:dim], h.Keys[:dim])
-		w.dots[0] = float32(k.Sum(columns[:dim]))
-		return seen
-	}
 	k.Transpose(columns, h.Keys, vec.Block{N: dim, Rows: chunk, DstStride: chunk, XStride: dim})
 	k.Multiply(&w.multiplier, w.dots[:], 0, probes, columns, vec.Product{Rows: rows, N: chunk, Depth: dim, DstStride: chunk, ARow: dim, AColumn: 1, BStride: chunk})
 	return seen
