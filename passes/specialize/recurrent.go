@@ -70,7 +70,8 @@ func convolve(b *decompose.Builder, o op.ShortConv, past *ir.Value, in []*ir.Val
 	for tap := range o.Taps {
 		y = b.Add(b.Mul(b.Slice(x, 0, tap, tap+rows), b.Slice(in[1], 0, tap, tap+1)), y)
 	}
-	return y
+	// The HTP would fuse an activation into the last sum, and be eight times less exact.
+	return b.Emit(op.Clip(-ir.MaxHalf, ir.MaxHalf), y)
 }
 
 // scanner writes a Scan as products over all heads at once. Its values have two axes of heads, along one of which
@@ -83,7 +84,7 @@ type scanner struct {
 // step returns the result, and the operands of an op.ScanWrite.
 func (s scanner) step(state *ir.Value, in []*ir.Value) []*ir.Value {
 	q, k, v, rows := in[0], in[1], in[2], in[0].Dim(0).Size
-	strength := s.bounded(s.softplus(s.Add(in[3], in[4])))
+	strength := s.bounded(s.Emit(op.Softplus, s.Add(in[3], in[4])))
 	logDecay := s.Emit(op.Clip(leastLogDecay, math.MaxInt8), s.Mul(strength, in[5]))
 	if s.Delta {
 		q, k, strength = s.toLength(q, 1/math.Sqrt(float64(s.KeyDim))), s.toLength(k, 1), s.Emit(op.Sigmoid, in[6])
@@ -195,15 +196,6 @@ func (s scanner) toLength(x *ir.Value, length float64) *ir.Value {
 	gain := decompose.Filled(x, length/math.Sqrt(dim), s.KeyDim)
 	unit := s.Emit(op.RMSNorm{Axis: -1, Eps: float32(op.UnitEpsilon / dim)}, s.Reshape(x, rows, s.KeyHeads, s.KeyDim), gain)
 	return s.Reshape(unit, rows, s.KeyHeads*s.KeyDim)
-}
-
-// softplus is accurate in fp16 where it is small, as the steps of a head that remembers long are. It takes
-// log(1+e) from the series of 2 atanh(z), for z = e/(2+e).
-func (s scanner) softplus(x *ir.Value) *ir.Value {
-	e := s.Emit(op.Exp, s.Times(s.Emit(op.Abs, x), -1))
-	z := s.Div(e, s.Plus(e, 2))
-	squared := s.Mul(z, z)
-	return s.Add(s.Emit(op.Relu, x), s.Mul(z, s.Plus(s.Mul(squared, s.Plus(s.Times(squared, 2.0/5), 2.0/3)), 2)))
 }
 
 func (s scanner) bounded(dt *ir.Value) *ir.Value {

@@ -127,6 +127,7 @@ var opFacts = map[string]func(s *subject) bool{
 	"after_transposed_conv": afterTransposedConv,
 	"regroups_gemm":         regroupsGemm,
 	"reshaped_strided_conv": reshapedStridedConv,
+	"after_squashed_sum":    afterSquashedSum,
 	"after_layer":           afterLayer,
 	"halves_column":         halvesColumn,
 	"pads_cropped_width":    padsCroppedWidth,

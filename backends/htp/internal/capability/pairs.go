@@ -81,6 +81,19 @@ func afterLayer(s *subject) bool {
 	return isOneOf(layer, "Conv") || (isOneOf(layer, "Gemm", "MatMul") && !inSiLU)
 }
 
+// afterSquashedSum holds if the data is the Sigmoid, the Tanh or the SiLU of a sum.
+func afterSquashedSum(s *subject) bool {
+	candidates := []*ir.ONNXNode{s.upstream(s.data())}
+	if product := candidates[0]; isOneOf(product, "Mul") {
+		for _, v := range product.In {
+			candidates = append(candidates, s.upstream(v))
+		}
+	}
+	return slices.ContainsFunc(candidates, func(n *ir.ONNXNode) bool {
+		return isOneOf(n, "Sigmoid", "Tanh") && isOneOf(s.upstream(n.In[0]), "Add")
+	})
+}
+
 func afterTransposedConv(s *subject) bool {
 	return isOneOf(s.upstream(s.data(), append([]string{"Transpose", "Relu", "Clip"}, reshapesAndConversions...)...), "ConvTranspose")
 }

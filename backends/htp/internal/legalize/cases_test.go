@@ -319,3 +319,12 @@ func TestAScalarFactorIsFencedFromWhatWouldFoldIt(t *testing.T) {
 		assert.Equal(t, fenced, op.Is(g.Outputs[0].Value.Def.In[0], op.Max), body)
 	}
 }
+
+func TestASplitIsKeptApartFromTheActivationOfASum(t *testing.T) {
+	for _, activation := range []string{"sigmoid", "silu"} {
+		g := irtest.Parse(t, "%x = input f32[1,64]\n%y = input f32[1,64]\n%s = add %x, %y\n%z = "+activation+
+			" %s\n%a, %b = split %z {axis=1 sizes=[48,16]}\noutput %a\noutput %b")
+		requireDecomposed(t, g)
+		assert.Equal(t, ir.Op(wholeRange), g.Nodes[len(g.Nodes)-1].In[0].Def.Op, activation)
+	}
+}

@@ -14,6 +14,7 @@ package legalize
 //   - legalize.softplus, legalize.function: in fp16, Softplus is up to 0.014 off, and it and Exp give rubbish
 //     below -88.
 //   - legalize.scale: a sum with a constant that is then scaled gives rubbish on short rows.
+//   - legalize.split: in fp16, a Split of the Sigmoid, Tanh or SiLU of a sum gives rubbish for many shapes (Qwen3.5).
 //   - legalize.fence: the patterns that it separates can crash the compiler.
 //
 // The op that keeps two nodes apart is a Max, or for quantized data a Mul by 1. Before an activation it is a

@@ -94,6 +94,14 @@ func fenceActivation(b *decompose.Builder, n *ir.Node) *ir.Value {
 	return b.Emit(n.Op, b.Emit(wholeRange, x))
 }
 
+// fenceSplit keeps Qualcomm's compiler from joining a float Split with the activation before it.
+func fenceSplit(b *decompose.Builder, n *ir.Node) []*ir.Value {
+	if !ir.Is[op.Split](n) || !n.In[0].DType.IsFloat() || n.In[0].Def == nil || op.Is(n.In[0], wholeRange) {
+		return nil
+	}
+	return b.EmitN(len(n.Out), n.Op, b.Emit(wholeRange, n.In[0]))
+}
+
 var wholeRange = op.Unary{Fn: op.FnClip, Alpha: -ir.MaxHalf, Beta: ir.MaxHalf}
 
 // fenceScale keeps Qualcomm's compiler from joining a float Mul by a constant with the sum before it.

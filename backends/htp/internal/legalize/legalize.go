@@ -185,6 +185,7 @@ func nodeRules(w weights) []rule {
 		{"look-up", one(byLookUp), "said padding, strided slices and indexing with Gather and Concat", ""},
 		{"elements", one(singleElements), "looked the elements of short rows up one by one", ""},
 		{"scatter", one(scatter), "said scatters with ScatterND or a mask", ""},
+		{"split", fenceSplit, "put a Clip between an activation and its Split, which go wrong together", ""},
 		{"scale", one(fenceScale), "put a Max between a sum and the constant that scales it, which go wrong together", ""},
 		{"logits", one(fenceSoftmax), "put an op before a Softmax whose input is negated or has too narrow an encoding",
 			"a quantized input moves by at most one step, or by 0.001 if that is more"},
