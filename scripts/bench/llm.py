@@ -1,6 +1,6 @@
 """Times Seam and llama.cpp in turn on the same GGUF files, and prints rows for docs/results.md.
 
-The first run builds llama.cpp and makes 3 GB of models in the cache. Exits 1 if a goal is missed.
+The first run builds llama.cpp and makes 4 GB of models in the cache. Exits 1 if a goal is missed.
 """
 
 import argparse
@@ -23,6 +23,8 @@ from quiet import Guard
 FILES = [
     f"{model}-{kind}" for model in ("smollm2", "llama1b") for kind in ("q4_0", "q8_0", "q4_k_m")
 ]
+# Shapes of other families, with the script that writes each. Only their speed is compared.
+FAMILIES = {"qwen35-q4_0": "hybrid_shape.py", "lfm2-q4_0": "hybrid_shape.py"}
 DEPTH = 4096
 PROMPT = (
     "The quick brown fox jumps over the lazy dog, and then it runs away"  # 16 tokens with the first
@@ -48,7 +50,8 @@ def gguf(name: str) -> Path:
     path = common.MODELS / f"{name}.gguf"
     if not path.exists():
         # In a process of its own: a child's peak memory starts from its parent's.
-        execute(sys.executable, Path(__file__).with_name("llama_shape.py"), kind, path)
+        script, which = (FAMILIES[name], model) if name in FAMILIES else ("llama_shape.py", kind)
+        execute(sys.executable, Path(__file__).with_name(script), which, path)
     return path
 
 
@@ -57,6 +60,7 @@ class Contest:
 
     def __init__(self, name: str, threads: int, avx2: bool) -> None:
         self.source, self.threads = gguf(name), threads
+        self.is_llama = name not in FAMILIES
         self.peer_env = llamacpp.held_to_avx2() if avx2 else {}
         self.env = {"SEAM_ISA": "avx2"} if avx2 else {}
         self.artifact = Path(common.scratch().name) / "model.seam"
@@ -121,12 +125,13 @@ class Contest:
             return [*rates, usage.peak_mib]
 
         vnni = not self.env and "avx512_vnni" in Path("/proc/cpuinfo").read_text()
-        prefill = Row("Prefill, 512 tokens", "tok/s", 2.5 if vnni else 1.8)
-        return (
-            [prefill, Row("Decode, 128 tokens", "tok/s", 1.3), Row("Peak memory", "MiB", 1, True)],
-            ours,
-            theirs,
-        )
+        goals = (2.5 if vnni else 1.8, 1.3) if self.is_llama else (2, 1.15)
+        rows = [
+            Row("Prefill, 512 tokens", "tok/s", goals[0]),
+            Row("Decode, 128 tokens", "tok/s", goals[1]),
+            Row("Peak memory", "MiB", 1, True),
+        ]
+        return rows, ours, theirs
 
     def depth(self) -> Comparison:
         def ours() -> list[float]:
@@ -186,8 +191,9 @@ def compare(name: str, comparison: Comparison, rounds: int, guard: Guard) -> Ite
 
 def main() -> None:
     works = ["speed", "depth", "start", "compile", "contention"]
+    every_file = [*FILES, *FAMILIES]
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--files", nargs="+", choices=FILES, default=FILES)
+    parser.add_argument("--files", nargs="+", choices=every_file, default=every_file)
     parser.add_argument(
         "--work", nargs="+", choices=works, default=works, help="all but speed are for Q4_0 alone"
     )
@@ -200,7 +206,8 @@ def main() -> None:
     print("| Work | File | Seam | llama.cpp | Ratio | Goal |\n|---|---|---|---|---|---|")
     met: list[bool] = []
     for name in args.files:
-        wanted = {work for work in args.work if work == "speed" or name.endswith("q4_0")}
+        in_full = name.endswith("q4_0") and name in FILES
+        wanted = {work for work in args.work if work == "speed" or in_full}
         if not wanted:
             continue
         contest = Contest(name, args.threads, args.avx2)

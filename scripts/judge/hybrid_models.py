@@ -143,7 +143,9 @@ def save(name: str, size: tiny.Size, path: Path) -> None:
     tiny.save_decoder(families(size)[name], size, path, adjust=spread_memories)
     if name == "granite-h":  # as the published files and the converter name its layers
         config = json.loads((path / "config.json").read_text())
-        config["layer_types"] = ["attention" if t == FULL else "mamba" for t in config["layer_types"]]
+        config["layer_types"] = [
+            "attention" if t == FULL else "mamba" for t in config["layer_types"]
+        ]
         (path / "config.json").write_text(json.dumps(config))
 
 

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 import hybrid_models as hybrid
+import numpy as np
 import tiny_models as tiny
 from common import Scoreboard, scratch, seam, seam_json
 from families import PROMPT, generate, least_cosine
@@ -19,7 +20,8 @@ SOC = "sm8750"
 LONG_PROMPT = PROMPT + " " + "7" * 70 + " times a second."
 OPTIONS = ["--target", SOC, "--placement", "max", "--context", "256,256", "--chunk", "128"]
 WHOLE_WAY = ["qwen3.5", "lfm2", "lfm3", "granite-h", "nemotron-h", "falcon-h1"]
-PRECISIONS = ["w8", "w4", "w8a16", "w8a8", "w4a16"]
+# Each precision's floor: the most KL divergence from the float model that it allows by default.
+FLOORS = {"w8": 0.05, "w4": 0.15, "w8a8": 0.05, "w8a8-shadow": 0.05, "w4a16": 0.15, "w8a16": 0.05}
 
 
 def artifact() -> Path:
@@ -52,11 +54,30 @@ def judge_emulator(board: Scoreboard, name: str, reference: Any) -> None:
     board.holds(f"{name}: the same tokens", native[0]["tokens"] == emulated[0]["tokens"])
 
 
-def judge_precision(board: Scoreboard, name: str, precision: str) -> None:
-    """The floor is the compiler's own: it fails unless the model meets it."""
-    options = [*OPTIONS, "--precision", precision, "--samples", "4"]
-    report = seam_json("compile", hybrid.folder(name), *options, "-o", artifact())
-    board.holds(f"{name} at {precision} meets its floor", bool(report))
+def divergence(reference: Any, result: Any, got: np.ndarray) -> float:
+    tokens = result["prompt_tokens"] + result["tokens"][:-1]
+    want = tiny.logits(reference, tokens)[len(result["prompt_tokens"]) - 1 :]
+    p, q = (x - np.logaddexp.reduce(x, axis=-1, keepdims=True) for x in (want, got))
+    return float(np.mean(np.sum(np.exp(p) * (p - q), axis=-1)))
+
+
+def judge_precisions(board: Scoreboard, name: str, reference: Any) -> None:
+    """The compiler fails unless the model meets its floor on the calibration text. Here it is held
+    to the same against transformers, on other text. The last precision is emulated too.
+    """
+    for precision, floor in FLOORS.items():
+        options = [*OPTIONS, "--precision", precision, "--samples", "8"]
+        seam("compile", hybrid.folder(name), *options, "-o", artifact())
+        long = generate(artifact(), PROMPT, "--max-tokens", "64")
+        board.at_most(f"{name} at {precision}: KL", divergence(reference, *long), floor)
+    native = generate(artifact(), PROMPT)
+    emulated = generate(artifact(), PROMPT, "--engine", "qnn")
+    agree(board, f"{name} at {precision}, on the emulator and on native", native, emulated)
+
+
+def judge_share(board: Scoreboard, name: str) -> None:
+    coverage = seam_json("check", hybrid.folder(name), *OPTIONS)["coverage"]
+    board.at_least(f"{name}: the HTP's share of the work", coverage["macs"], 0.95)
 
 
 def main() -> None:
@@ -67,6 +88,8 @@ def main() -> None:
         if name in WHOLE_WAY:
             judge_regions(board, validator, name)
             judge_emulator(board, name, reference)
+            judge_share(board, name)
+            judge_precisions(board, name, reference)
     board.finish()
 
 
