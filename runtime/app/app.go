@@ -28,8 +28,9 @@ type Options struct {
 	Threads int
 	// LibraryDirs are the folders that hold Qualcomm's libraries. The default is the program's own.
 	LibraryDirs []string
-	// CacheDir is as in provider.Options.
-	CacheDir string
+	// CacheDir and ProviderOptions are as in provider.Options.
+	CacheDir        string
+	ProviderOptions map[string]string
 	// Compiler is the path of a seam command of this version, in which Qualcomm's compiler then runs.
 	// Only a library in another language's process needs one: a Go program starts a copy of itself.
 	Compiler string

@@ -105,7 +105,10 @@ func (m *Model) startOffloaded(h host) error {
 		}
 		o.LibraryDirs = []string{filepath.Dir(program)}
 	}
-	options := provider.Options{Device: chip, PreparedOnly: o.Engine == Auto, LibraryDirs: o.LibraryDirs, CacheDir: o.CacheDir, Notice: m.note}
+	options := provider.Options{
+		Device: chip, PreparedOnly: o.Engine == Auto, Notice: m.note,
+		LibraryDirs: o.LibraryDirs, CacheDir: o.CacheDir, ProviderOptions: o.ProviderOptions,
+	}
 	if o.Compiler != "" {
 		options.Compiler = &provider.Compiler{Command: []string{o.Compiler}}
 	}

@@ -87,7 +87,7 @@ static bool failed(JNIEnv *env, jclass native, seam_error *error) {
 
 NATIVE(jlong, open, jbyteArray path, jobject memory, jint fd, jlong offset, jlong length, jint engine,
        jint threads, jbyteArray library_dir, jbyteArray cache_dir, jbyteArray soc,
-       jbyteArray chat_template) {
+       jbyteArray chat_template, jbyteArray qnn_options) {
   const void *data = memory ? (*env)->GetDirectBufferAddress(env, memory) : NULL;
   const char *name = borrow(env, path);
   seam_options options = {.size = sizeof options, .engine = (seam_engine)engine, .threads = threads};
@@ -95,6 +95,7 @@ NATIVE(jlong, open, jbyteArray path, jobject memory, jint fd, jlong offset, jlon
   options.cache_dir = borrow(env, cache_dir);
   options.soc = borrow(env, soc);
   options.chat_template = borrow(env, chat_template);
+  options.qnn_options = borrow(env, qnn_options);
   seam_model *model = NULL;
   if (!pending(env)) {
     failed(env, native,
@@ -107,6 +108,7 @@ NATIVE(jlong, open, jbyteArray path, jobject memory, jint fd, jlong offset, jlon
   give_back(env, cache_dir, options.cache_dir);
   give_back(env, soc, options.soc);
   give_back(env, chat_template, options.chat_template);
+  give_back(env, qnn_options, options.qnn_options);
   return (jlong)(intptr_t)model;
 }
 

@@ -8,6 +8,7 @@ import "C"
 import (
 	"cmp"
 	"context"
+	"encoding/json"
 	"math"
 	"path/filepath"
 	"runtime"
@@ -76,12 +77,16 @@ func readOptions(given *C.const_options) (app.Options, error) {
 	if err == nil && !known {
 		err = badArgument("%d is no seam_engine", o.engine)
 	}
+	var provider map[string]string
+	if text := rawJSON(o.qnn_options); text != nil && json.Unmarshal(text, &provider) != nil {
+		err = badArgument("qnn_options is not a JSON object of strings")
+	}
 	var chip [C.HOST_STRING_BYTES]C.char
 	C.host_soc(&chip[0])
 	return app.Options{
 		Engine: engine, Threads: int(o.threads), LibraryDirs: filepath.SplitList(cmp.Or(C.GoString(o.library_dir), ownFolder)),
 		CacheDir: C.GoString(o.cache_dir), SoC: cmp.Or(C.GoString(o.soc), C.GoString(&chip[0])),
-		ChatTemplate: C.GoString(o.chat_template), Compiler: C.GoString(o.compiler),
+		ChatTemplate: C.GoString(o.chat_template), Compiler: C.GoString(o.compiler), ProviderOptions: provider,
 	}, err
 }
 

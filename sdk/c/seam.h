@@ -94,6 +94,8 @@ typedef struct seam_options {
   const char *chat_template;
   /* The path of a seam command of this version, in which to run Qualcomm's compiler. */
   const char *compiler;
+  /* Options for ONNX Runtime's QNN provider, as a JSON object of strings. */
+  const char *qnn_options;
 } seam_options;
 
 /* Maps an artifact, checks it, and loads it on an engine. options may be NULL. */

@@ -69,6 +69,9 @@ class Tools(unittest.TestCase):
         with self.assertLogs("seam_npu", "WARNING"):
             endless = ((p,) for p in itertools.cycle(pictures(6)))
             np.testing.assert_array_equal(compiled(endless, samples=6), want)
+            padded = [sample for picture in pictures(6) for sample in (picture, 9 * picture)]
+            for spread in (padded, dict(enumerate(padded)).values()):
+                np.testing.assert_array_equal(compiled(spread, samples=6), want)
         with self.assertRaisesRegex(SeamError, "leave any label out"):
             compiled([(PICTURE, 3)])
         with self.assertRaisesRegex(SeamError, "no samples"):

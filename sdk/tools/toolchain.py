@@ -147,6 +147,19 @@ def zig() -> str:
     return own or need("zig", "building for another platform needs it; run `pip install ziglang`")
 
 
+def apple_stubs(folder: Path) -> list[str]:
+    """Go names two libraries of Apple's SDK, and Seam uses no symbol of theirs."""
+    framework = "/System/Library/Frameworks/CoreFoundation.framework/Versions/A/CoreFoundation"
+    (folder / "CoreFoundation.framework").mkdir()
+    for stub, name in [
+        ("libresolv.tbd", "/usr/lib/libresolv.9.dylib"),
+        ("CoreFoundation.framework/CoreFoundation.tbd", framework),
+    ]:
+        fields = f"tbd-version: 4\ntargets: [ arm64-macos ]\ninstall-name: '{name}'"
+        (folder / stub).write_text(f"--- !tapi-tbd\n{fields}\n...\n")
+    return [f"-L{folder}", f"-F{folder}"]
+
+
 @contextmanager
 def c_compiler(platform: Platform) -> Iterator[list[str]]:
     """Yields the command of the C compiler, which is empty for the one that Go would choose."""
@@ -172,13 +185,15 @@ def go_build(
 def build_library(platform: Platform, folder: Path, jni: bool = False) -> Path:
     """Builds the shared library, with or without Java's native methods."""
     output = folder / platform.library
-    link = {"darwin": [f"-Wl,-install_name,@rpath/{output.name}"], "windows": []}.get(
-        platform.os, [f"-Wl,-soname,{output.name}", f"-Wl,--version-script={EXPORTS}"]
-    )
+    link = {
+        "darwin": [f"-Wl,-install_name,@rpath/{output.name}"],
+        "windows": [f"-Wl,--out-implib,{output.with_suffix('.lib')}"],
+    }.get(platform.os, [f"-Wl,-soname,{output.name}", f"-Wl,--version-script={EXPORTS}"])
     link += ["-Wl,--no-undefined"] if platform.os == "android" else []
     env = {"CGO_ENABLED": "1", "CGO_CFLAGS": words("-O2", *(jni_flags() if jni else []))}
     with c_compiler(platform) as compiler, tempfile.TemporaryDirectory(prefix="seam-") as work:
         env |= {"CC": words(*compiler)} if compiler else {}
+        link += apple_stubs(Path(work)) if compiler and platform.os == "darwin" else []
         flags = ["-buildmode=c-shared", "-tags=sdk,jni" if jni else "-tags=sdk"]
         settings = f"-X main.version={version()} '-extldflags={words(*link)}'"
         # Go writes a header of its own beside the library.

@@ -35,12 +35,10 @@ public final class Answer implements Iterable<String>, AutoCloseable {
   private final StringBuilder text = new StringBuilder();
   private final StringBuilder reasoning = new StringBuilder();
   private final List<ToolCall> calls = new ArrayList<>();
-  private Model model; // whose memory is in use until the answer is closed
   private volatile Stop stop = Stop.NOT_YET;
   private int delivered; // of the text's characters
 
-  Answer(Model model, long handle) {
-    this.model = model;
+  Answer(long handle) {
     this.handle = handle;
   }
 
@@ -49,7 +47,7 @@ public final class Answer implements Iterable<String>, AutoCloseable {
       cancel();
     }
     synchronized (borrowing) {
-      if (model == null) {
+      if (stop != Stop.NOT_YET) {
         return;
       }
       try {
@@ -155,7 +153,6 @@ public final class Answer implements Iterable<String>, AutoCloseable {
     cancel();
     synchronized (borrowing) {
       Native.closeAnswer(handle);
-      model = null;
       if (stop == Stop.NOT_YET) {
         stop = Stop.CANCELLED;
       }

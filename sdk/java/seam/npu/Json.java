@@ -2,6 +2,7 @@ package seam.npu;
 
 import java.util.Collection;
 import java.util.Locale;
+import java.util.Map;
 import java.util.function.Function;
 import java.util.stream.Collectors;
 
@@ -19,6 +20,13 @@ final class Json {
       }
     }
     return quoted.append('"').toString();
+  }
+
+  /** Takes values that are JSON already. */
+  static String object(Map<String, String> fields) {
+    return fields.entrySet().stream()
+        .map(field -> quote(field.getKey()) + ":" + field.getValue())
+        .collect(Collectors.joining(",", "{", "}"));
   }
 
   static <T> String array(Collection<T> items, Function<T, String> write) {

@@ -7,6 +7,7 @@ import java.util.Collections;
 import java.util.List;
 import java.util.Map;
 import java.util.Objects;
+import java.util.concurrent.ConcurrentHashMap;
 
 /**
  * An open artifact, on the best engine that works. Close it when you are done.
@@ -21,16 +22,17 @@ import java.util.Objects;
  * but for setPower. They throw {@link SeamException}.
  */
 public final class Model implements AutoCloseable {
+  /** The buffers that open models are in. The library reads one even if its Model is dropped. */
+  private static final Map<Long, ByteBuffer> IN_USE = new ConcurrentHashMap<>();
+
   final long handle;
 
   /** Held while memory that the library lends is read. */
   final Object borrowing = new Object();
 
-  private ByteBuffer memory; // which the library reads until it is closed
   private volatile Session first;
 
   private Model(String path, ByteBuffer memory, int fd, long offset, long length, Options options) {
-    this.memory = memory;
     handle =
         Native.open(
             Native.encode(path),
@@ -43,7 +45,11 @@ public final class Model implements AutoCloseable {
             Native.encode(options.libraryDir == null ? Native.LIBRARY_DIR : options.libraryDir),
             Native.encode(options.cacheDir),
             Native.encode(options.soc),
-            Native.encode(options.chatTemplate));
+            Native.encode(options.chatTemplate),
+            Native.encode(Json.object(options.qnnOptions)));
+    if (memory != null) {
+      IN_USE.put(handle, memory);
+    }
   }
 
   /** Opens a file with the default options. */
@@ -179,7 +185,7 @@ public final class Model implements AutoCloseable {
 
   /** Starts an answer, which is computed in the background while you read it. */
   public Answer generate(Request request) {
-    return new Answer(this, Native.generate(handle, Native.encode(request.toJson())));
+    return new Answer(Native.generate(handle, Native.encode(request.toJson())));
   }
 
   /** Returns a vector of length 1 for a text. */
@@ -192,7 +198,7 @@ public final class Model implements AutoCloseable {
   public void close() {
     synchronized (borrowing) {
       Native.close(handle);
-      memory = null;
+      IN_USE.remove(handle);
     }
   }
 }

@@ -27,7 +27,8 @@ final class Native {
       byte[] libraryDir,
       byte[] cacheDir,
       byte[] soc,
-      byte[] chatTemplate);
+      byte[] chatTemplate,
+      byte[] qnnOptions);
 
   static native void close(long model);
 

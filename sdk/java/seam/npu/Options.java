@@ -1,5 +1,7 @@
 package seam.npu;
 
+import java.util.LinkedHashMap;
+import java.util.Map;
 import java.util.Objects;
 
 /** How to open a model. Each setter returns this object. */
@@ -10,6 +12,7 @@ public final class Options {
   String cacheDir = usualCacheDir();
   String soc;
   String chatTemplate;
+  final Map<String, String> qnnOptions = new LinkedHashMap<>();
 
   /** Starts with the defaults. */
   public Options() {}
@@ -58,6 +61,12 @@ public final class Options {
   /** Replaces the model's chat template by Jinja source, or by a name such as "chatml". */
   public Options chatTemplate(String template) {
     chatTemplate = template;
+    return this;
+  }
+
+  /** Passes an option to ONNX Runtime's QNN provider. */
+  public Options qnnOption(String name, String value) {
+    qnnOptions.put(name, Json.quote(value));
     return this;
   }
 }

@@ -4,7 +4,6 @@ import java.util.Arrays;
 import java.util.LinkedHashMap;
 import java.util.List;
 import java.util.Map;
-import java.util.stream.Collectors;
 
 /** What to answer, and how. The default is a greedy answer. Each setter returns this object. */
 public final class Request {
@@ -116,8 +115,6 @@ public final class Request {
   }
 
   String toJson() {
-    return fields.entrySet().stream()
-        .map(field -> Json.quote(field.getKey()) + ":" + field.getValue())
-        .collect(Collectors.joining(",", "{", "}"));
+    return Json.object(fields);
   }
 }

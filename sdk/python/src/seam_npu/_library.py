@@ -36,6 +36,7 @@ class Options(_Sized):
         ("soc", c_char_p),
         ("chat_template", c_char_p),
         ("compiler", c_char_p),
+        ("qnn_options", c_char_p),
     ]
 
 

@@ -32,13 +32,14 @@ def load(
     library_dir: str | os.PathLike[str] | None = None,
     cache_dir: str | os.PathLike[str] | None = None,
     chat_template: str | None = None,
+    qnn_option: Mapping[str, str | int] | None = None,
 ) -> "Model":
     """Opens an artifact, from its path or from its bytes, which are not copied.
 
     engine "auto" is the NPU on a Snapdragon where the prepared model loads, and else the CPU. "npu"
     and "emulator" fail rather than fall back. The command's names work too: "native" is the CPU,
     and "qnn" whichever of the other two this machine has. Qualcomm's libraries are those that pip
-    has installed, unless library_dir names their folder. cache_dir is the command's --cache-dir.
+    has installed, unless library_dir names their folder. Other keywords are the command's flags.
     """
     on_arm = platform.machine().lower() in ("aarch64", "arm64")
     name = {"native": "cpu", "qnn": "npu" if on_arm else "emulator"}.get(engine, engine)
@@ -52,6 +53,7 @@ def load(
         soc=encode(soc),
         chat_template=encode(chat_template),
         compiler=encode(program() if name in ("npu", "emulator") else None),
+        qnn_options=json.dumps({k: str(v) for k, v in (qnn_option or {}).items()}).encode(),
     )
     handle, memory = ctypes.c_void_p(), None
     if isinstance(path, str | os.PathLike):

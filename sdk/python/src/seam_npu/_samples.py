@@ -5,7 +5,7 @@ import itertools
 import os
 import tempfile
 import zipfile
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sized
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -14,7 +14,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from . import _command
-from ._command import Source
+from ._command import Option, Source
 from ._errors import SeamError
 
 # As the command has it.
@@ -25,15 +25,22 @@ Data = Source | Mapping[str, ArrayLike] | Iterable[Sample] | Iterable[str]
 
 
 @contextmanager
-def spooled(data: Data | None, source: Source, limit: int) -> Iterator[Source | None]:
+def spooled(
+    data: Data | None, source: Source, options: Mapping[str, Option]
+) -> Iterator[Source | None]:
     """Yields a path that has the data. A path, or None, stands for itself."""
     if data is None or isinstance(data, str | os.PathLike):
         yield data
         return
+    limit = options.get("samples") or DEFAULT_SAMPLES
+    if not isinstance(limit, int) or limit < 1:
+        raise SeamError(f"`samples` is {limit!r}, and must be a whole number above 0")
+
+    shaping = {name: options.get(name) for name in ("dim", "set", "state")}
 
     @functools.cache
     def inputs() -> list[dict[str, Any]]:
-        return list(_command.run("inspect", source, {})["inputs"])
+        return list(_command.run("inspect", source, shaping)["inputs"])
 
     with tempfile.TemporaryDirectory(prefix="seam-") as temporary:
         folder = Path(temporary) / "samples"
@@ -41,7 +48,7 @@ def spooled(data: Data | None, source: Source, limit: int) -> Iterator[Source | 
         if isinstance(data, np.ndarray | Mapping):  # a stack, which the command cuts
             _save(folder / "stack.npz", data if isinstance(data, Mapping) else {"arr_0": data})
         else:
-            _spool(data, folder, limit, inputs)
+            _spool(_choose(data, limit), folder, inputs)
         if not any(folder.iterdir()):
             raise SeamError(
                 "the data has no samples: give at least one, or a generator not yet used"
@@ -50,20 +57,32 @@ def spooled(data: Data | None, source: Source, limit: int) -> Iterator[Source | 
 
 
 def _spool(
-    data: Iterable[Any], folder: Path, limit: int, inputs: Callable[[], list[dict[str, Any]]]
+    samples: Iterable[tuple[int, Any]], folder: Path, inputs: Callable[[], list[dict[str, Any]]]
 ) -> None:
-    samples = iter(data)
-    # Samples are spread over data of a known length. Other data may have no end.
-    total = max(len(data), limit) if isinstance(data, Sized) else limit
-    chosen = {i * total // limit for i in range(limit)}
-    index = -1
-    for index, sample in enumerate(itertools.islice(samples, total)):
-        if index in chosen and isinstance(sample, str):
+    for index, sample in samples:
+        if isinstance(sample, str):
             with open(folder / "text.txt", "a", encoding="utf-8") as text:
                 print(sample, file=text)
-        elif index in chosen:
-            _save(folder / f"{index:09}.npz", _named(sample, index, inputs()))
-    if index + 1 == total and not (isinstance(data, Sized) and len(data) <= limit):
+        else:
+            _save(folder / f"{index:012}.npz", _named(sample, index, inputs()))
+
+
+def _choose(data: Any, limit: int) -> Iterator[tuple[int, Any]]:
+    """Yields up to limit samples with their places: spread over the data if it has a length."""
+    try:
+        total = len(data)
+    except TypeError:  # it may have no end
+        rest = iter(data)
+        yield from enumerate(itertools.islice(rest, limit))
+        total = limit + sum(1 for _ in itertools.islice(rest, 1))
+    else:
+        count = min(total, limit)
+        chosen = {i * total // count for i in range(count)}
+        if isinstance(data, Sequence) or not isinstance(data, Iterable):  # as PyTorch's data sets
+            yield from ((index, data[index]) for index in sorted(chosen))
+        else:
+            yield from (pair for pair in enumerate(data) if pair[0] in chosen)
+    if total > limit:
         _command.log.warning("only %d items of the data are used; `samples` sets how many", limit)
 
 

@@ -7,7 +7,6 @@ from typing import Any
 
 from . import _command, _samples
 from ._command import Option, Source
-from ._errors import SeamError
 from ._samples import Data
 
 Report = dict[str, Any]
@@ -17,10 +16,7 @@ def _run(
     command: str, source: Source, options: dict[str, Option], flag: str, data: Data | None
 ) -> Report:
     """Runs a command that has a flag for samples."""
-    limit = options.get("samples", None)
-    if limit is not None and not (isinstance(limit, int) and limit > 0):
-        raise SeamError(f"`samples` is {limit!r}, and must be a whole number above 0")
-    with _samples.spooled(data, source, limit or _samples.DEFAULT_SAMPLES) as path:
+    with _samples.spooled(data, source, options) as path:
         return _command.run(command, source, options | {flag: path})
 
 
