@@ -92,6 +92,11 @@ def families(size: tiny.Size) -> dict[str, Family]:
             "qwen3_5_text",
             qwen | delta(3, 3, 12, 20, 2) | {"attention_bias": True, "tie_word_embeddings": True},
         ),
+        "qwen3.5-moe": Family(
+            "qwen3_5_moe_text",
+            qwen | delta(1, 4, 16, 16, 3) | routed | {"shared_expert_intermediate_size": narrow},
+            dense=False,
+        ),
         "lfm2": Family("lfm2", lfm),
         "lfm2-odd": Family("lfm2", lfm | {"conv_L_cache": 5, "conv_bias": True}),
         "lfm2-moe": Family("lfm2_moe", lfm_moe, dense=False),
@@ -110,6 +115,10 @@ def families(size: tiny.Size) -> dict[str, Family]:
         "granite-h-rope": Family(
             "granitemoehybrid",
             granite | mamba(16, 4, 10) | biased | {"position_embedding_type": "rope"},
+        ),
+        "granite-h-bare": Family(
+            "granitemoehybrid",  # transformers has no cache for a model without attention
+            granite | layers(LINEAR, LINEAR) | mamba(1, 1, 16, 1) | {"use_cache": False},
         ),
         "nemotron-h": Family("nemotron_h", nemotron | {"layers_block_type": [LINEAR, FULL, "mlp"]}),
         "nemotron-h-moe": Family("nemotron_h", nemotron | nemotron_moe, dense=False),

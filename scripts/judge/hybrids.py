@@ -10,7 +10,7 @@ from typing import Any
 import hybrid_models as hybrid
 import numpy as np
 import tiny_models as tiny
-from common import Scoreboard, scratch, seam, seam_json
+from common import Scoreboard, cosine, scratch, seam, seam_json
 from families import PROMPT, generate, least_cosine
 from families_htp import agree
 from validator import Validator
@@ -18,6 +18,10 @@ from validator import Validator
 SOC = "sm8750"
 # The prompt crosses chunks and windows. Its run of one token makes the keys of a scan repeat.
 LONG_PROMPT = PROMPT + " " + "7" * 70 + " times a second."
+PROSE = (
+    "The ferry left the harbour at dawn, and the two sisters stood at the rail to watch the town "
+    "grow small. Neither of them had been to the island since the summer when the old mill burned."
+)
 OPTIONS = ["--target", SOC, "--placement", "max", "--context", "256,256", "--chunk", "128"]
 WHOLE_WAY = ["qwen3.5", "lfm2", "lfm3", "granite-h", "nemotron-h", "falcon-h1"]
 # Each precision's floor: the most KL divergence from the float model that it allows by default.
@@ -34,8 +38,14 @@ def judge_floats(board: Scoreboard, name: str, reference: Any) -> None:
             least = least_cosine(reference, *generate(model, LONG_PROMPT, "--chunk", chunk))
             board.at_least(f"{model.name} in chunks of {chunk}", least, 0.9999)
     seam("compile", hybrid.folder(name), *OPTIONS, "-o", artifact())
-    least = least_cosine(reference, *generate(artifact(), LONG_PROMPT))
-    board.at_least(f"{name} for {SOC}, in simulated fp16", least, 0.999)
+    result, got = generate(artifact(), LONG_PROMPT)
+    tokens = result["prompt_tokens"] + result["tokens"][:-1]
+    rows = sorted(map(cosine, tiny.logits(reference, tokens)[-len(got) :], got))
+    if hybrid.families(tiny.Size())[name].dense:
+        board.at_least(f"{name} for {SOC}, in simulated fp16", rows[0], 0.999)
+    else:  # fp16 may settle a router's near tie the other way
+        what = f"{name} for {SOC}, in simulated fp16, the median row (the least is {rows[0]:.5g})"
+        board.at_least(what, rows[len(rows) // 2], 0.999)
 
 
 def judge_regions(board: Scoreboard, validator: Validator, what: str) -> None:
@@ -54,11 +64,17 @@ def judge_emulator(board: Scoreboard, name: str, reference: Any) -> None:
     board.holds(f"{name}: the same tokens", native[0]["tokens"] == emulated[0]["tokens"])
 
 
-def divergence(reference: Any, result: Any, got: np.ndarray) -> float:
-    tokens = result["prompt_tokens"] + result["tokens"][:-1]
-    want = tiny.logits(reference, tokens)[len(result["prompt_tokens"]) - 1 :]
-    p, q = (x - np.logaddexp.reduce(x, axis=-1, keepdims=True) for x in (want, got))
-    return float(np.mean(np.sum(np.exp(p) * (p - q), axis=-1)))
+def divergence(reference: Any) -> float:
+    """The artifact's mean KL after pieces of prose. A random model's own text would be no test of
+    the floor: calibration has seen nothing like it.
+    """
+    total, ends = 0.0, range(12, len(PROSE), 7)
+    for end in ends:
+        result, got = generate(artifact(), PROSE[:end], "--raw", "--max-tokens", "1")
+        want = tiny.logits(reference, result["prompt_tokens"])[-1]
+        p, q = (x - np.logaddexp.reduce(x) for x in (want, got[0]))
+        total += float(np.exp(p) @ (p - q))
+    return total / len(ends)
 
 
 def judge_precisions(board: Scoreboard, name: str, reference: Any) -> None:
@@ -68,8 +84,7 @@ def judge_precisions(board: Scoreboard, name: str, reference: Any) -> None:
     for precision, floor in FLOORS.items():
         options = [*OPTIONS, "--precision", precision, "--samples", "8"]
         seam("compile", hybrid.folder(name), *options, "-o", artifact())
-        long = generate(artifact(), PROMPT, "--max-tokens", "64")
-        board.at_most(f"{name} at {precision}: KL", divergence(reference, *long), floor)
+        board.at_most(f"{name} at {precision}: KL", divergence(reference), floor)
     native = generate(artifact(), PROMPT)
     emulated = generate(artifact(), PROMPT, "--engine", "qnn")
     agree(board, f"{name} at {precision}, on the emulator and on native", native, emulated)

@@ -55,6 +55,9 @@ func (l layer) withSharedExpert(x *ir.Value) *ir.Value {
 	}
 	gate := l.emit("ffn_act_shexp", l.config.Activation, l.linear("ffn_gate_shexp", x))
 	shared := l.linear("ffn_down_shexp", l.emit("ffn_gated_shexp", op.Mul, gate, l.linear("ffn_up_shexp", x)))
+	if l.has("ffn_gate_inp_shexp.weight") {
+		shared = l.emit("ffn_weighted_shexp", op.Mul, shared, l.emit("ffn_share_shexp", op.Sigmoid, l.linear("ffn_gate_inp_shexp", x)))
+	}
 	if l.config.Experts == 0 {
 		return shared
 	}

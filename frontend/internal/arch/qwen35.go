@@ -12,30 +12,38 @@ import (
 )
 
 func init() {
-	register("qwen35", family{
-		build: qwen35,
-		gguf:  gguf.Architectures{"qwen35": {Usual: usualEpsilon(1e-6), Prepare: prepareHybrid, Finish: finishQwen35}},
-		hf: hf.ModelTypes{"qwen3_5_text": {
-			Keys: hf.LlamaKeys + "attention_bias layer_types linear_conv_kernel_dim linear_key_head_dim linear_value_head_dim " +
-				"linear_num_key_heads linear_num_value_heads",
-			Defaults: `"num_attention_heads": 16, "num_key_value_heads": 4, "head_dim": 256, "max_position_embeddings": 32768,
+	dense := hf.ModelType{
+		Keys: hf.LlamaKeys + "attention_bias layer_types linear_conv_kernel_dim linear_key_head_dim linear_value_head_dim " +
+			"linear_num_key_heads linear_num_value_heads",
+		Defaults: `"num_attention_heads": 16, "num_key_value_heads": 4, "head_dim": 256, "max_position_embeddings": 32768,
 				"partial_rotary_factor": 0.25, "linear_conv_kernel_dim": 4, "linear_key_head_dim": 128, "linear_value_head_dim": 128,
 				"linear_num_key_heads": 16, "linear_num_value_heads": 32`,
-			Inside: []string{"qwen3_5"}, LayerTypes: []string{"linear_attention"}, PartialRoPE: true, Finish: finishQwen35Folder,
-			Modules: map[string]string{
-				"post_attention_layernorm": "post_attention_norm",
-				"linear_attn.in_proj_qkv":  "attn_qkv", "linear_attn.in_proj_z": "attn_gate", "linear_attn.in_proj_b": "ssm_beta",
-				"linear_attn.in_proj_a": "ssm_alpha", "linear_attn.conv1d": "ssm_conv1d", "linear_attn.dt_bias": "ssm_dt.bias.",
-				"linear_attn.A_log": "ssm_a.", "linear_attn.norm": "ssm_norm", "linear_attn.out_proj": "ssm_out",
-			},
-			Tensor: func(name string, t *checkpoint.Tensor) *checkpoint.Tensor {
-				if strings.Contains(name, ".ssm_") {
-					return decayRates(name, t)
-				}
-				return gainsPlusOne(name, t)
-			},
-			HasBias: biasesBy(map[string]string{".attn_": "attention_bias", ".ssm_dt.": ""}),
-		}},
+		Inside: []string{"qwen3_5"}, LayerTypes: []string{"linear_attention"}, PartialRoPE: true, Finish: finishQwen35Folder,
+		Modules: map[string]string{
+			"post_attention_layernorm": "post_attention_norm",
+			"linear_attn.in_proj_qkv":  "attn_qkv", "linear_attn.in_proj_z": "attn_gate", "linear_attn.in_proj_b": "ssm_beta",
+			"linear_attn.in_proj_a": "ssm_alpha", "linear_attn.conv1d": "ssm_conv1d", "linear_attn.dt_bias": "ssm_dt.bias.",
+			"linear_attn.A_log": "ssm_a.", "linear_attn.norm": "ssm_norm", "linear_attn.out_proj": "ssm_out",
+			"mlp.shared_expert.gate_proj": "ffn_gate_shexp", "mlp.shared_expert.up_proj": "ffn_up_shexp",
+			"mlp.shared_expert.down_proj": "ffn_down_shexp", "mlp.shared_expert_gate": "ffn_gate_inp_shexp",
+		},
+		Tensor: func(name string, t *checkpoint.Tensor) *checkpoint.Tensor {
+			if strings.Contains(name, ".ssm_") {
+				return decayRates(name, t)
+			}
+			return gainsPlusOne(name, t)
+		},
+		HasBias: biasesBy(map[string]string{".attn_": "attention_bias", ".ssm_dt.": ""}),
+	}
+	experts := dense
+	experts.Keys, experts.Inside = dense.Keys+" num_experts num_experts_per_tok", []string{"qwen3_5_moe"}
+	experts.Defaults += `, "hidden_size": 2048, "num_hidden_layers": 40, "num_key_value_heads": 2,
+		"num_experts": 256, "num_experts_per_tok": 8, "norm_topk_prob": true`
+	architecture := gguf.Architecture{Usual: usualEpsilon(1e-6), Prepare: prepareHybrid, Finish: finishQwen35}
+	register("qwen35", family{
+		build: qwen35,
+		gguf:  gguf.Architectures{"qwen35": architecture, "qwen35moe": architecture},
+		hf:    hf.ModelTypes{"qwen3_5_text": dense, "qwen3_5_moe_text": experts},
 	})
 }
 
@@ -50,7 +58,7 @@ func qwen35(d *decoder) *ir.Value {
 			x = l.gatedAttention(x)
 		}
 		h = l.residual("attn_residual", h, x)
-		h = l.residual("ffn_residual", h, l.feedForward(l.norm("post_attention_norm", h)))
+		h = l.residual("ffn_residual", h, l.withSharedExpert(l.norm("post_attention_norm", h)))
 	}
 	return d.logits(h)
 }
