@@ -21,6 +21,7 @@ type answer struct {
 	sampler    *sample.Sampler
 	text       *textstream.Stream
 	reader     *reply.Reader   // nil if the answer is only text
+	calls      []ToolCall      // so far
 	matcher    *schema.Matcher // nil without a grammar
 	ends       []int32         // tokens that may come only where the grammar is satisfied
 	allowed    []bool          // nil if all tokens are
@@ -37,16 +38,16 @@ func newAnswer(ctx context.Context, r Request, prompt []int32, v *vocabulary) (*
 		a.allowed = slices.Repeat([]bool{true}, len(v.pieces))
 	}
 	form := r.form(prompt, v)
-	var arguments map[string]*schema.Grammar
+	var accepts map[string]func(string) bool
 	if r.held() {
 		whole, each, err := schema.Compile(ctx, form)
 		if err != nil {
 			return nil, err
 		}
-		a.matcher, a.ends, arguments = whole.NewMatcher(), v.ends(r.Stop), each
+		a.matcher, a.ends, accepts = whole.NewMatcher(), v.ends(r.Stop), each
 	}
 	if r.splits() {
-		a.pieces, a.reader = v.marked, r.newReader(form.Thinking, arguments)
+		a.pieces, a.reader = v.marked, r.newReader(form, accepts)
 	}
 	return a, nil
 }
@@ -68,7 +69,7 @@ func (a *answer) next(logits []float32, full bool) (Chunk, error) {
 	}
 	text, stopped := a.write(token)
 	if c.Text, c.Stop = text, a.stopReason(token, stopped, full); c.Stop != "" {
-		c.Text += a.text.Flush()
+		c.Text, c.StopText = c.Text+a.text.Flush(), a.text.Found()
 	}
 	if a.reader != nil {
 		a.split(&c)
@@ -91,13 +92,16 @@ func (a *answer) split(c *Chunk) {
 	if a.reader.Full() && c.Stop != StopString {
 		c.Stop = StopEOS
 	}
-	if c.Text, c.Reasoning = parts.Text, parts.Reasoning; c.Stop == "" {
-		return
+	var rest reply.Parts
+	if c.Stop != "" {
+		rest = a.reader.Finish(c.Stop == StopLength || c.Stop == StopContext)
 	}
-	rest, calls := a.reader.Finish(c.Stop == StopLength || c.Stop == StopContext)
-	c.Text, c.Reasoning = c.Text+rest.Text, c.Reasoning+rest.Reasoning
-	for _, call := range calls {
-		c.Calls = append(c.Calls, ToolCall{Name: call.Name, Arguments: []byte(call.Arguments)})
+	c.Text, c.Reasoning = parts.Text+rest.Text, parts.Reasoning+rest.Reasoning
+	for _, call := range slices.Concat(parts.Calls, rest.Calls) {
+		c.NewCalls = append(c.NewCalls, ToolCall{Name: call.Name, Arguments: []byte(call.Arguments)})
+	}
+	if a.calls = append(a.calls, c.NewCalls...); c.Stop != "" {
+		c.Calls = a.calls
 	}
 }
 

@@ -103,16 +103,31 @@ func (v *vocabulary) tail(prompt []int32) string {
 	return strings.TrimRightFunc(text.String(), unicode.IsSpace)
 }
 
-func (r *Request) newReader(thinking string, arguments map[string]*schema.Grammar) *reply.Reader {
+func (r *Request) newReader(form schema.Answer, accepts map[string]func(string) bool) *reply.Reader {
 	o := reply.Options{
-		Functions: map[string]func(string) bool{}, Single: r.Calls.Single, Value: r.fixed(), Thinking: thinking,
+		Functions: map[string]reply.Function{}, Habits: form.Habits, Single: r.Calls.Single, Value: r.fixed(), Thinking: form.Thinking,
 		Continued: r.Continue && r.Messages[len(r.Messages)-1].Content != "",
 	}
+	shown := r.toolSchemas()
 	for _, f := range r.Calls.Functions {
-		// A call in a spelling that the grammar did not foresee is tested afterwards.
-		if o.Functions[f.Name] = nil; arguments[f.Name] != nil {
-			o.Functions[f.Name] = arguments[f.Name].Accepts
+		parameters := shown[f.Name]
+		if len(f.Parameters) > 0 {
+			parameters = f.Parameters
 		}
+		// A call in a spelling that the grammar did not foresee is tested afterwards.
+		o.Functions[f.Name] = reply.Function{Parameters: parameters, Accepts: accepts[f.Name]}
 	}
 	return reply.NewReader(o)
+}
+
+// toolSchemas returns the schema of each tool's parameters, by its name.
+func (p *Prompt) toolSchemas() map[string]json.RawMessage {
+	schemas := map[string]json.RawMessage{}
+	for _, raw := range p.Tools {
+		var tool struct{ Function Function }
+		if json.Unmarshal(raw, &tool) == nil {
+			schemas[tool.Function.Name] = tool.Function.Parameters
+		}
+	}
+	return schemas
 }

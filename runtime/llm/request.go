@@ -72,7 +72,7 @@ type Request struct {
 	IgnoreEOS bool
 	// Schema, if set, is a JSON schema that the answer must satisfy.
 	Schema json.RawMessage
-	// SplitReasoning moves what the model writes between <think> and </think> from Chunk.Text to
+	// SplitReasoning moves what the model writes between markers such as <think> from Chunk.Text to
 	// Chunk.Reasoning. A model that reasons may then do so before the value that Schema demands.
 	SplitReasoning bool
 	// Calls, if it has functions, moves their calls from Chunk.Text to Chunk.Calls, and implies
@@ -108,6 +108,8 @@ type Chunk struct {
 	Reasoning string
 	// Calls come whole in the last chunk, without IDs. One that a limit cuts short is dropped.
 	Calls []ToolCall
+	// NewCalls are those of the calls that this token completes, for a caller that streams them.
+	NewCalls []ToolCall
 	// Logprob and Alternatives come from the model's own distribution, before Sampling changes it.
 	Logprob      float64
 	Alternatives []Alternative
@@ -117,8 +119,10 @@ type Chunk struct {
 	// Elapsed is the time from the request to this token, however late the chunk is read.
 	Elapsed time.Duration
 	// Stop is empty in all chunks but the last.
-	Stop  StopReason
-	Usage Usage
+	Stop StopReason
+	// StopText is the one of Request.Stop that came.
+	StopText string
+	Usage    Usage
 }
 
 // Alternative is a token that could have come.

@@ -2,20 +2,40 @@ package llm
 
 import (
 	"bytes"
+	"cmp"
 	"encoding/json"
 	"fmt"
+	"slices"
 	"strings"
-)
 
-const callOpening, callClosing = "<tool_call>", "</tool_call>"
+	"github.com/seam/seam/runtime/llm/internal/reply"
+)
 
 // ShowTools returns a prompt in which the model sees p's tools, calls and results, even if its chat
 // template knows none of them.
 func (m *Model) ShowTools(p Prompt) Prompt {
-	if !m.TemplateUsesTools() {
+	switch data := m.vocabulary.Data(); {
+	case !m.TemplateUsesTools():
 		p.Messages, p.Tools = toolsAsText(p.Messages, p.Tools), nil
+	case !strings.Contains(data.ChatTemplate+data.ToolTemplate, "tool_calls"):
+		p.Messages = slices.Clone(p.Messages)
+		for i, message := range p.Messages {
+			p.Messages[i] = callsAsText(message, m.vocabulary.habits)
+		}
 	}
 	return p
+}
+
+// callsAsText moves a message's calls to its content, as a model with those habits writes them.
+func callsAsText(m Message, habits []string) Message {
+	var calls []reply.Call
+	for _, call := range m.ToolCalls {
+		calls = append(calls, reply.Call{Name: call.Name, Arguments: cmp.Or(string(call.Arguments), "{}")})
+	}
+	if len(calls) > 0 {
+		m.Content, m.ToolCalls = m.Content+reply.Write(calls, habits), nil
+	}
+	return m
 }
 
 // toolsAsText writes tools, calls and results as plain turns, for a template that knows none of them.
@@ -31,12 +51,8 @@ func toolsAsText(messages []Message, tools []json.RawMessage) (plain []Message) 
 			fmt.Fprintf(&text, "<tool_response>%s</tool_response>", messages[i].Content)
 			m.Role, m.Content = "user", ""
 		}
-		for _, call := range m.ToolCalls {
-			name, _ := json.Marshal(call.Name) // a string always encodes
-			fmt.Fprintf(&text, `%s{"name": %s, "arguments": %s}%s`, callOpening, name, call.Arguments, callClosing)
-		}
-		m.Content, m.ToolCalls = m.Content+text.String(), nil
-		plain = append(plain, m)
+		m.Content += text.String()
+		plain = append(plain, callsAsText(m, nil))
 	}
 	if len(tools) > 0 && len(plain) > 0 {
 		// Some templates take no system turn, so this goes in whichever turn is first.
@@ -51,6 +67,6 @@ func describeTools(tools []json.RawMessage) string {
 		_ = json.Compact(text, t) // what is not JSON describes no tool
 		text.WriteByte('\n')
 	}
-	fmt.Fprintf(text, `To call one, answer %s{"name": NAME, "arguments": {...}}%s`+"\n\n", callOpening, callClosing)
+	fmt.Fprintf(text, `To call one, answer %s{"name": NAME, "arguments": {...}}%s`+"\n\n", reply.CallTag, reply.CallEndTag)
 	return text.String()
 }

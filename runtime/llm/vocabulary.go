@@ -2,7 +2,6 @@ package llm
 
 import (
 	"slices"
-	"strings"
 
 	"github.com/seam/seam/runtime/llm/internal/reply"
 	"github.com/seam/seam/runtime/llm/tokenizer"
@@ -32,10 +31,11 @@ func newVocabulary(t *tokenizer.Tokenizer, width int) *vocabulary {
 			}
 			v.marked[id] = marker
 		}
-		if isToken || strings.Contains(t.Data().ChatTemplate, marker) || strings.Contains(t.Data().ToolTemplate, marker) {
-			v.habits = append(v.habits, marker)
-		}
 	}
+	v.habits = reply.Habits(t.Data().ChatTemplate+t.Data().ToolTemplate, func(marker string) bool {
+		_, isToken := t.Lookup(marker)
+		return isToken
+	})
 	return v
 }
 

@@ -32,37 +32,50 @@ func (r *Reader) mayBeCall(text string) bool {
 // readCall reads the calls that follow marker at the start of what is held, and reports whether
 // it has got past them. Whatever turns out to be no call of a known function is text.
 func (r *Reader) readCall(marker string, end ending) bool {
-	body := strings.TrimLeftFunc(r.held[len(marker):], unicode.IsSpace)
-	name, named := "", marker == CallsMark && body != "" && body[0] != '[' && body[0] != '{'
-	if named {
-		name, body = cutName(body)
+	s := &scanner{rest: r.held[len(marker):], quote: Quotes[marker]}
+	calls, found := r.scanCalls(s, marker)
+	if !found {
+		calls = r.jsonCalls(s, marker)
 	}
-	if body != "" && body[0] != '{' && body[0] != '[' {
-		r.pass(len(marker))
-		return true
+	length := len(r.held) - len(s.rest)
+	switch {
+	case s.short && end != ended:
+		r.waiting = len(r.held) > 256 // a short text may soon prove to be no call
+		return false
+	case s.failed:
+		r.pass(max(len(marker), 1))
+	case !r.callable(calls):
+		r.pass(length)
+	default:
+		if r.options.Single {
+			calls = calls[:1]
+		}
+		r.out.Calls, r.calls = append(r.out.Calls, calls...), r.calls+len(calls)
+		r.held, r.gap, r.marked, r.called = r.held[length:], "", true, true
+	}
+	return true
+}
+
+// jsonCalls reads the calls after marker in JSON, or in Mistral's form.
+func (r *Reader) jsonCalls(s *scanner, marker string) []Call {
+	s.skipSpace()
+	name, named := "", marker == CallsMark && !s.sees("[") && !s.sees("{")
+	if named {
+		name, s.rest = cutName(s.rest)
+	}
+	if s.failed = !s.sees("{") && !s.sees("["); s.failed {
+		return nil
 	}
 	var written json.RawMessage
-	decoder := json.NewDecoder(strings.NewReader(body))
-	err := decoder.Decode(&written)
-	if unfinished := errors.Is(err, io.EOF) || errors.Is(err, io.ErrUnexpectedEOF); unfinished && end != ended {
-		r.waiting = marker != "" || len(r.held) > 256 // a short text may soon prove to be no call
-		return false
+	decoder := json.NewDecoder(strings.NewReader(s.rest))
+	if err := decoder.Decode(&written); err != nil {
+		s.failed, s.short = true, errors.Is(err, io.ErrUnexpectedEOF)
+		return nil
 	}
-	if err != nil {
-		r.pass(max(len(marker), 1))
-		return true
+	if s.rest = s.rest[decoder.InputOffset():]; named {
+		return []Call{{name, string(written)}}
 	}
-	length := len(r.held) - len(body) + int(decoder.InputOffset())
-	calls := []Call{{name, string(written)}}
-	if !named {
-		calls = r.parseCalls(written, marker == "")
-	}
-	if !r.callable(calls) {
-		r.pass(length)
-		return true
-	}
-	r.calls, r.held, r.gap, r.marked, r.called = append(r.calls, calls...), r.held[length:], "", true, true
-	return true
+	return r.parseCalls(written, marker == "")
 }
 
 // cutName divides Mistral's NAME[CALL_ID]ID[ARGS]{...} into the name and the arguments.
@@ -115,11 +128,11 @@ func argumentsText(written json.RawMessage) string {
 
 func (r *Reader) callable(calls []Call) bool {
 	for _, call := range calls {
-		accepts, known := r.options.Functions[call.Name]
+		function, known := r.options.Functions[call.Name]
 		if !known || !strings.HasPrefix(call.Arguments, "{") || !json.Valid([]byte(call.Arguments)) {
 			return false
 		}
-		if accepts != nil && !accepts(call.Arguments) {
+		if function.Accepts != nil && !function.Accepts(call.Arguments) {
 			return false
 		}
 	}

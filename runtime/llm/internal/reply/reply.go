@@ -2,48 +2,24 @@
 package reply
 
 import (
-	"maps"
 	"slices"
 	"strings"
 	"unicode"
 )
 
-// The markers of calls. They are recognized for every model, as control tokens or as plain text.
-const (
-	CallTag    = "<tool_call>" // Hermes, Qwen, SmolLM
-	CallEndTag = "</tool_call>"
-	CallsMark  = "[TOOL_CALLS]" // Mistral
-	CallID     = "[CALL_ID]"
-	Arguments  = "[ARGS]"
-	PythonTag  = "<|python_tag|>" // Llama 3
-)
-
-// Thoughts maps each marker that opens reasoning to the one that closes it.
-var Thoughts = map[string]string{"<think>": "</think>", "[THINK]": "[/THINK]"}
-
-var (
-	thoughtOpenings = slices.Sorted(maps.Keys(Thoughts))
-	callOpenings    = []string{CallTag, CallsMark, PythonTag}
-	allOpenings     = slices.Concat(thoughtOpenings, callOpenings)
-
-	// Markers are all that a Reader must be shown, though they may be control tokens.
-	Markers = slices.Concat(allOpenings, slices.Sorted(maps.Values(Thoughts)), []string{CallEndTag, CallID, Arguments})
-)
-
-// OpenThought returns the marker that would close the reasoning in which text ends, if it does.
-func OpenThought(text string) string {
-	for opening, closing := range Thoughts {
-		if strings.LastIndex(text, opening) > strings.LastIndex(text, closing) {
-			return closing
-		}
-	}
-	return ""
+// A Function is one that may be called.
+type Function struct {
+	// Parameters is its JSON schema, which tells the types of arguments that have no quotes.
+	Parameters []byte
+	// Accepts, if set, tests its arguments.
+	Accepts func(arguments string) bool
 }
 
 // Options say what an answer may hold.
 type Options struct {
-	// Functions has the names that may be called, each with a test of its arguments or nil.
-	Functions map[string]func(arguments string) bool
+	Functions map[string]Function
+	// Habits are the markers that the model is known to write.
+	Habits []string
 	// Single ends the answer at its first call.
 	Single bool
 	// Value says that the text is a JSON value, in which markers are only parts of strings.
@@ -55,19 +31,24 @@ type Options struct {
 }
 
 // Parts is what some more of an answer has made certain.
-type Parts struct{ Text, Reasoning string }
+type Parts struct {
+	Text, Reasoning string
+	Calls           []Call
+}
 
 // A Reader follows one answer. Its result does not depend on how the answer is cut into pieces.
 type Reader struct {
-	options Options
-	calls   []Call
-	out     Parts
+	options  Options
+	openings []string // of reasoning and calls
+	calls    int
+	out      Parts
 
 	held     string // not yet understood
-	waiting  bool   // held begins a call whose JSON is not whole yet
+	waiting  bool   // held begins a long call that is not whole yet
 	gap      string // white space that counts only if more of its kind of text follows
 	closing  string // of the reasoning under way
 	aside    string // the marker that opened it, if that came after text
+	wrapper  string // the marker that will close the text, if one has opened it
 	spoken   bool
 	reasoned bool // in the reasoning under way
 	marked   bool // reasoning or a call has ended since the last text
@@ -76,7 +57,11 @@ type Reader struct {
 
 // NewReader returns a reader at the start of an answer.
 func NewReader(o Options) *Reader {
-	return &Reader{options: o, closing: o.Thinking, spoken: o.Continued && o.Thinking == ""}
+	r := &Reader{options: o, openings: thoughtOpenings, closing: o.Thinking, spoken: o.Continued && o.Thinking == ""}
+	if len(o.Functions) > 0 {
+		r.openings = slices.Concat(thoughtOpenings, CallOpenings(o.Habits))
+	}
+	return r
 }
 
 // An ending tells the reader whether more may come.
@@ -90,18 +75,18 @@ const (
 
 // Read takes the next piece of the answer.
 func (r *Reader) Read(piece string) Parts {
-	if r.held += piece; r.waiting && !strings.ContainsAny(piece, "}]") {
+	if r.held += piece; r.waiting && !strings.ContainsAny(piece, "}])>`") {
 		return Parts{}
 	}
 	return r.advance(open)
 }
 
 // Full reports whether the answer has all the calls that it may have.
-func (r *Reader) Full() bool { return r.options.Single && len(r.calls) > 0 }
+func (r *Reader) Full() bool { return r.options.Single && r.calls > 0 }
 
-// Finish returns what was held back, and the calls. If a limit has cut the answer short, an
+// Finish returns what was held back. If a limit has cut the answer short, an
 // unfinished call or marker is dropped; if not, it is text after all.
-func (r *Reader) Finish(cutShort bool) (Parts, []Call) {
+func (r *Reader) Finish(cutShort bool) Parts {
 	end := ended
 	if cutShort {
 		end = cut
@@ -110,10 +95,7 @@ func (r *Reader) Finish(cutShort bool) (Parts, []Call) {
 	if !r.marked && r.closing == "" && (!cutShort || r.held == "") {
 		rest.Text += r.gap
 	}
-	if r.Full() {
-		return rest, r.calls[:1]
-	}
-	return rest, r.calls
+	return rest
 }
 
 func (r *Reader) advance(end ending) Parts {
@@ -189,8 +171,12 @@ func (r *Reader) say(text string) {
 	if r.marked && !r.spoken {
 		r.gap = strings.TrimLeftFunc(r.gap, unicode.IsSpace)
 	}
-	r.out.Text += r.gap
-	r.gap, r.spoken, r.marked, r.called = "", true, false, false
+	said := r.gap
+	if r.wrapper != "" {
+		said = strings.TrimRightFunc(said, unicode.IsSpace)
+	}
+	r.out.Text += said
+	r.gap, r.spoken, r.marked, r.called = r.gap[len(said):], true, false, false
 }
 
 // pass says the first n bytes of what is held.
@@ -205,10 +191,6 @@ func (r *Reader) readText(end ending) bool {
 		r.pass(len(r.held))
 		return false
 	}
-	openings := thoughtOpenings
-	if len(r.options.Functions) > 0 {
-		openings = allOpenings
-	}
 	if r.marked || !r.spoken {
 		r.pass(len(r.held) - len(strings.TrimLeftFunc(r.held, unicode.IsSpace)))
 	}
@@ -217,7 +199,7 @@ func (r *Reader) readText(end ending) bool {
 			return more
 		}
 	}
-	at, marker := find(r.held, openings...)
+	at, marker := find(r.held, r.markers()...)
 	switch {
 	case at > 0 && (!r.spoken || r.called) && r.mayBeCall(r.held):
 		return r.readCall("", end)
@@ -232,6 +214,9 @@ func (r *Reader) readText(end ending) bool {
 			r.pass(len(r.held))
 		}
 		return false
+	case marker == r.wrapper || wrappers[marker] != "":
+		r.wrapper, r.held, r.gap, r.marked = wrappers[marker], r.held[len(marker):], "", true
+		return true
 	case Thoughts[marker] == "":
 		return r.readCall(marker, end)
 	}
@@ -241,14 +226,29 @@ func (r *Reader) readText(end ending) bool {
 	return true
 }
 
+// markers returns those that mean something here. Only one that comes before any text wraps it.
+func (r *Reader) markers() []string {
+	markers := slices.Clip(r.openings)
+	if r.wrapper != "" {
+		return append(markers, r.wrapper)
+	}
+	for opening := range wrappers {
+		if !r.spoken && slices.Contains(r.options.Habits, opening) {
+			markers = append(markers, opening)
+		}
+	}
+	return markers
+}
+
 // skipSeparator drops what closes a call or parts it from the next. Settled says that there was
 // some, or that there may yet be.
 func (r *Reader) skipSeparator(end ending) (more, settled bool) {
-	for _, separator := range []string{CallEndTag, ";", ","} {
+	for _, separator := range separators {
 		if rest, found := strings.CutPrefix(r.held, separator); found {
 			r.held, r.gap = rest, ""
 			return true, true
 		}
 	}
-	return false, strings.HasPrefix(CallEndTag, r.held) && (end != ended || len(r.held) != 1)
+	begun := slices.ContainsFunc(separators, func(separator string) bool { return strings.HasPrefix(separator, r.held) })
+	return false, begun && (end != ended || len(r.held) != 1)
 }

@@ -1,6 +1,7 @@
 package reply
 
 import (
+	"regexp"
 	"strings"
 	"testing"
 
@@ -12,20 +13,21 @@ import (
 type parsed struct{ reasoning, text, calls string }
 
 func tools() Options {
-	return Options{Functions: map[string]func(string) bool{"read": nil, "erase": nil}}
+	return Options{Functions: map[string]Function{"read": {}, "erase": {}}}
 }
 
 func parse(o Options, written string, size int, cutShort bool) (p parsed) {
 	r := NewReader(o)
-	for rest := []rune(written); len(rest) > 0 && !r.Full(); rest = rest[min(size, len(rest)):] {
-		parts := r.Read(string(rest[:min(size, len(rest))]))
+	add := func(parts Parts) {
 		p.reasoning, p.text = p.reasoning+parts.Reasoning, p.text+parts.Text
+		for _, call := range parts.Calls {
+			p.calls += call.Name + call.Arguments
+		}
 	}
-	parts, calls := r.Finish(cutShort)
-	p.reasoning, p.text = p.reasoning+parts.Reasoning, p.text+parts.Text
-	for _, call := range calls {
-		p.calls += call.Name + call.Arguments
+	for rest := []rune(written); len(rest) > 0 && !r.Full(); rest = rest[min(size, len(rest)):] {
+		add(r.Read(string(rest[:min(size, len(rest))])))
 	}
+	add(r.Finish(cutShort))
 	return p
 }
 
@@ -90,6 +92,48 @@ func TestNothingInReasoningIsACall(t *testing.T) {
 	check(t, opened, false, map[string]parsed{erase + "</think>Hi.": {reasoning: erase, text: "Hi."}})
 }
 
+func TestOtherNotationsBecomeJSON(t *testing.T) {
+	o := tools()
+	o.Habits = Markers
+	schema := []byte(`{"$defs": {"id": {"enum": ["1", "2"]}}, "properties": {
+		"s": {"type": "string"}, "id": {"$ref": "#/$defs/id"}, "either": {"anyOf": [{"type": "string"}, {"type": "integer"}]}}}`)
+	o.Functions["read"] = Function{Parameters: schema}
+	xml := func(key, value string) string {
+		return "<tool_call>\n<function=read>\n<parameter=" + key + ">\n" + value + "\n</parameter>\n</function>\n</tool_call>"
+	}
+	python := func(calls string) string { return PythonCallsTag + calls + CallEnds[PythonCallsTag] }
+	check(t, o, false, map[string]parsed{
+		xml("s", "12"): {calls: `read{"s": "12"}`}, xml("id", "1"): {calls: `read{"id": "1"}`}, xml("x", "True"): {calls: `read{"x": true}`},
+		xml("either", "12"): {calls: `read{"either": 12}`}, xml("either", "1.5"): {calls: `read{"either": "1.5"}`},
+		xml("s", "  a</parameter>b\n"): {calls: `read{"s": "  a</parameter>b\n"}`}, xml("s", ""): {calls: `read{"s": ""}`},
+
+		python(`[read(a='it's', b="\u00e9\ud83d\ude00\d\n", c=(1, None),), erase()]`): {calls: `read{"a": "it's", "b": "é😀\\d\n", "c": [1, null]}erase{}`},
+		python(`read(a='')`) + "Done.":                {text: "Done.", calls: `read{"a": ""}`},
+		python(`[{"name": "read", "arguments": {}}]`): {calls: "read{}"},
+		python(`[read(a=os.name)]`):                   {text: python(`[read(a=os.name)]`)},
+		python(`[read(1)]`):                           {text: python(`[read(1)]`)},
+
+		"<think>\nSo.\n</think>\n<answer>\nA b\n</answer>": {reasoning: "So.", text: "A b"},
+		"Say <answer>1</answer>":                           {text: "Say <answer>1</answer>"},
+	})
+}
+
+func TestAnotherFamilysMarkersAreText(t *testing.T) {
+	for _, text := range []string{`<TOOLCALL>[{"name": "read"}]</TOOLCALL>`, "<|tool_call>call:read{}<tool_call|>", "<answer>1</answer>"} {
+		check(t, tools(), false, map[string]parsed{text: {text: text}})
+	}
+}
+
+func TestWhatIsWrittenIsReadBack(t *testing.T) {
+	for _, marker := range []string{CallTag, GraniteTag, PythonCallsTag} {
+		o := tools()
+		o.Habits = []string{marker}
+		written := Write([]Call{{"read", `{"b": true, "a": "\""}`}, {"erase", "{}"}}, o.Habits)
+		assert.True(t, strings.HasPrefix(written, marker), written)
+		check(t, o, false, map[string]parsed{written: {calls: `read{"b": true, "a": "\""}erase{}`}})
+	}
+}
+
 func TestALimitLeavesNoDebris(t *testing.T) {
 	for _, call := range []string{
 		"<tool_call>\n{\"name\": \"read\", \"arguments\": {\"x\": [1]}}", `[TOOL_CALLS]read[ARGS]{"x": 1}`, `[TOOL_CALLS] [{"name": "read"}]`,
@@ -120,13 +164,17 @@ func TestMarkersInsideAValueAreData(t *testing.T) {
 
 func TestTheResultDoesNotDependOnThePieces(t *testing.T) {
 	words := append([]string{read, erase, "read", `{"name":"read"}`, `{"name":`, "{}", "[", "]", "<", `"`, ",", " ", "\n", "é", "1"}, Markers...)
+	words = append(words, "call:read{", "}", "x:", "[read(", "x=", "'", ")]", "<function=read>", "<parameter=x>", Fence)
 	rapid.Check(t, func(t *rapid.T) {
-		written := strings.Join(rapid.SliceOfN(rapid.SampledFrom(words), 0, 8).Draw(t, "words"), "")
+		written := strings.Join(rapid.SliceOfN(rapid.SampledFrom(words), 0, 12).Draw(t, "words"), "")
 		o, cutShort := tools(), rapid.Bool().Draw(t, "cut")
 		o.Single = rapid.Bool().Draw(t, "single")
+		if rapid.Bool().Draw(t, "habits") {
+			o.Habits = Markers
+		}
 		whole := parse(o, written, 1000, cutShort)
 		require.Equal(t, whole, parse(o, written, rapid.IntRange(1, 5).Draw(t, "size"), cutShort))
-		if whole.calls == "" && !cutShort && !strings.Contains(strings.ToLower(written), "think") {
+		if whole.calls == "" && !cutShort && !regexp.MustCompile(`(?i)think|thought|<answer|<response`).MatchString(written) {
 			require.Equal(t, written, whole.text)
 		}
 	})

@@ -20,11 +20,11 @@ func member(key, content *rule) *rule {
 	return sequence(key, colon, content)
 }
 
-func commaSeparated(parts []*rule) *rule {
+func separated(parts []*rule, separator *rule) *rule {
 	r := sequence()
 	for i, part := range parts {
 		if i > 0 {
-			r.parts = append(r.parts, comma)
+			r.parts = append(r.parts, separator)
 		}
 		r.parts = append(r.parts, part)
 	}
@@ -98,24 +98,26 @@ func (s *schema) evaluates(name string) bool {
 }
 
 func (c *compiler) object(s shape, m *members) *rule {
+	n := c.notation
 	if m.open {
-		return enclose("{", several(member(anyString, c.rule(c.property(s.parts, ""))), 0, unbounded), "}")
+		one := n.anyMember(c.inner(c.property(s.parts, "")))
+		return n.object(optional(sequence(one, repeat(sequence(n.separator, one), 0, unbounded))))
 	}
 	// The members are joined from the last one back, in two forms: when none has been written yet,
 	// and after one.
 	first, later := sequence(), sequence()
-	for _, name := range slices.Backward(m.names) {
+	for _, name := range slices.Backward(n.ordered(m.names)) {
 		if !m.declared[name] || !c.spend(5*ruleWork+len(name)) {
 			continue
 		}
-		written := sequence(member(quoted(name), c.rule(c.property(s.parts, name))), later)
+		written := sequence(n.member(name, c.inner(c.property(s.parts, name))), later)
 		if m.required[name] {
-			first, later = written, sequence(comma, written)
+			first, later = written, sequence(n.separator, written)
 		} else {
-			first, later = choice(written, first), choice(sequence(comma, written), later)
+			first, later = choice(written, first), choice(sequence(n.separator, written), later)
 		}
 	}
-	return enclose("{", first, "}")
+	return n.object(first)
 }
 
 // item returns the schemas that the parts have for an array's item at that index.
@@ -151,14 +153,14 @@ func (c *compiler) array(s shape, count span) *rule {
 	if count.empty() || !c.spend(4*ruleWork*tuple(s.parts)) {
 		return choice()
 	}
-	leading, others := min(tuple(s.parts), count.most), c.rule(c.item(s.parts, tuple(s.parts)))
+	leading, others := min(tuple(s.parts), count.most), c.inner(c.item(s.parts, tuple(s.parts)))
 	least, most := count.after(leading)
 	if leading == 0 {
 		return enclose("[", several(others, least, most), "]")
 	}
 	rest := repeat(sequence(comma, others), least, most)
 	for i := leading - 1; i >= 0; i-- {
-		if rest = sequence(c.rule(c.item(s.parts, i)), rest); i > 0 {
+		if rest = sequence(c.inner(c.item(s.parts, i)), rest); i > 0 {
 			rest = sequence(comma, rest)
 		}
 		if i >= count.least {

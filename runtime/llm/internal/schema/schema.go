@@ -42,6 +42,7 @@ func (g *Grammar) Accepts(text string) bool {
 // A compiler keeps its first error, after which it does no more work.
 type compiler struct {
 	ctx      context.Context
+	notation *notation // of the rule that is being built
 	schemas  map[*value]*schema
 	unclosed []*schema
 	keywords []string // those of the document that have an effect, each once
@@ -55,7 +56,7 @@ type compiler struct {
 
 func newCompiler(ctx context.Context) *compiler {
 	return &compiler{
-		ctx: ctx, schemas: map[*value]*schema{}, patterns: map[string]*pattern{},
+		ctx: ctx, notation: inJSON, schemas: map[*value]*schema{}, patterns: map[string]*pattern{},
 		strings: map[string]*contents{}, rules: map[string]*rule{},
 	}
 }
@@ -107,13 +108,14 @@ func (c *compiler) cached(key string, build func() []*rule) *rule {
 }
 
 // document compiles one schema's source, for those of its values that also satisfy others.
-func (c *compiler) document(source []byte, others ...*schema) (*rule, error) {
+// It returns all these schemas, and their rule in JSON.
+func (c *compiler) document(source []byte, others ...*schema) ([]*schema, *rule, error) {
 	if c.bytes += len(source); c.bytes > maxSchemaBytes {
-		return nil, fmt.Errorf("it is over the limit of %d bytes for the schemas of one answer", maxSchemaBytes)
+		return nil, nil, fmt.Errorf("it is over the limit of %d bytes for the schemas of one answer", maxSchemaBytes)
 	}
 	parsed, err := parse(source)
 	if err != nil {
-		return nil, err
+		return nil, nil, err
 	}
 	c.keywords = nil
 	root := c.read(parsed)
@@ -121,12 +123,13 @@ func (c *compiler) document(source []byte, others ...*schema) (*rule, error) {
 		c.close(s)
 	}
 	c.unclosed = nil
-	r := c.rule(append([]*schema{root}, others...))
+	schemas := append([]*schema{root}, others...)
+	r := c.rule(schemas)
 	if c.err != nil {
-		return nil, c.err
+		return nil, nil, c.err
 	}
 	if markPossible(r); !r.possible {
-		return nil, fmt.Errorf("no value satisfies it; look for a contradiction in its keywords (%s)", strings.Join(c.keywords, ", "))
+		return nil, nil, fmt.Errorf("no value satisfies it; look for a contradiction in its keywords (%s)", strings.Join(c.keywords, ", "))
 	}
-	return r, nil
+	return schemas, r, nil
 }

@@ -185,7 +185,7 @@ func chain(keyword string, n int, last string) []byte {
 func TestDefinitionsThatDoubleAreCheap(t *testing.T) {
 	for _, keyword := range []string{`"allOf":[NEXT,NEXT]`, `"allOf":[NEXT,NEXT],"minimum":0`, `"properties":{"a":NEXT,"b":NEXT}`} {
 		c := newCompiler(t.Context())
-		_, err := c.document(chain(keyword, 40, `{"type":"integer"}`))
+		_, _, err := c.document(chain(keyword, 40, `{"type":"integer"}`))
 		require.NoError(t, err, keyword)
 		assert.Less(t, c.work, maxWork/50, keyword)
 	}
@@ -207,7 +207,7 @@ func TestCompilingStopsWithItsContext(t *testing.T) {
 	ctx, cancel := context.WithCancel(t.Context())
 	cancel()
 	c := newCompiler(ctx)
-	_, err := c.document(chain(`"anyOf":[NEXT,NEXT]`, 40, "{}"))
+	_, _, err := c.document(chain(`"anyOf":[NEXT,NEXT]`, 40, "{}"))
 	assert.ErrorIs(t, err, context.Canceled)
 	assert.Less(t, c.work, maxWork/100)
 }

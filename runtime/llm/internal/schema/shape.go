@@ -22,9 +22,9 @@ func identify(key []byte, schemas []*schema) []byte {
 func (c *compiler) rule(schemas []*schema) *rule {
 	// A recursive schema comes back to the same set, though with repeats or in another order.
 	set := slices.Compact(slices.SortedFunc(slices.Values(schemas), func(a, b *schema) int { return a.id - b.id }))
-	return c.cached(string(identify([]byte("s"), set)), func() (rules []*rule) {
+	return c.cached(string(identify([]byte("s"+c.notation.name), set)), func() (rules []*rule) {
 		c.expand(shape{parts: c.include(nil, schemas...)}, 0, nil, func(s shape) {
-			key := identify(identify([]byte("h"), s.parts), s.excluded)
+			key := identify(identify([]byte("h"+c.notation.name), s.parts), s.excluded)
 			rules = append(rules, c.cached(string(key), func() []*rule { return c.alternatives(s) }))
 		})
 		return rules
@@ -110,7 +110,7 @@ func (c *compiler) alternatives(s shape) (rules []*rule) {
 	listed, open := c.divide(s)
 	for _, v := range listed {
 		if c.spend(ruleWork + len(v.identity())) {
-			rules = append(rules, v.spelling())
+			rules = append(rules, c.notation.constant(v))
 		}
 	}
 	for _, typ := range open {
@@ -157,14 +157,14 @@ func (c *compiler) form(s shape, typ typeSet) *form {
 func (c *compiler) typed(f *form) *rule {
 	switch f.typ {
 	case objectType:
-		return c.object(f.shape, f.members)
+		return c.notation.ended(c.object(f.shape, f.members))
 	case arrayType:
-		return c.array(f.shape, f.count)
+		return c.notation.ended(c.array(f.shape, f.count))
 	case stringType:
 		return c.string(f.contents)
 	case integerType:
-		return c.number(f.bounds, 0)
+		return c.notation.ended(c.number(f.bounds, 0))
 	default:
-		return c.number(f.bounds, maxDecimals)
+		return c.notation.ended(c.number(f.bounds, maxDecimals))
 	}
 }

@@ -17,8 +17,8 @@ var (
 // contents is what the strings of a shape may hold.
 type contents struct {
 	length    span
-	automaton automaton // nil where only the length matters
-	rule      *rule     // once it is needed
+	automaton automaton        // nil where only the length matters
+	rules     map[string]*rule // by notation, once they are needed
 }
 
 func (c *compiler) contents(s shape) *contents {
@@ -34,7 +34,7 @@ func (c *compiler) contents(s shape) *contents {
 	}
 	key = fmt.Append(key, length)
 	if c.strings[string(key)] == nil {
-		c.strings[string(key)] = &contents{length: length, automaton: c.matchingAll(patterns, length)}
+		c.strings[string(key)] = &contents{rules: map[string]*rule{}, length: length, automaton: c.matchingAll(patterns, length)}
 	}
 	return c.strings[string(key)]
 }
@@ -58,17 +58,23 @@ func (c *compiler) matchingAll(patterns []*pattern, length span) (all automaton)
 }
 
 func (c *compiler) string(s *contents) *rule {
-	if s.rule == nil {
-		s.rule = c.spellString(s)
+	if s.rules[c.notation.name] == nil {
+		s.rules[c.notation.name] = c.spellString(s)
 	}
-	return s.rule
+	return s.rules[c.notation.name]
 }
 
 func (c *compiler) spellString(s *contents) *rule {
 	least, most := s.length.after(0)
-	switch {
+	n := c.notation
+	switch raw := n.stringEnd != ""; {
+	case raw && s.automaton == nil && s.length == anyCount:
+		c.spend(16 * ruleWork * len(n.stringEnd))
+		return sequence(literal(n.stringStart), until(n.stringEnd, nothing, false))
+	case raw && s.automaton == nil:
+		return n.string(repeat(c.class(allCharacters), least, most))
 	case s.automaton == nil:
-		return sequence(quote, repeat(character, least, most), quote)
+		return n.string(repeat(character, least, most))
 	case !c.reaches(s.automaton, s.length.most) || !c.spend(2*ruleWork*len(s.automaton)):
 		return choice()
 	}
@@ -83,14 +89,22 @@ func (c *compiler) spellString(s *contents) *rule {
 			}
 		}
 	}
-	return sequence(quote, states[0], quote)
+	return n.string(states[0])
 }
 
-// class matches a character of the set.
+// class matches a character of the set. Where nothing is escaped, it leaves out the one that begins
+// a marker if there are others, so that the string's end cannot be taken for more of it.
 func (c *compiler) class(set charset) *rule {
-	r := c.cached("c"+string(set), func() (ranges []*rule) {
+	kind, spell := "c", characters
+	if c.notation.stringEnd != "" {
+		kind, spell = "r", runeRange
+		if others := set.and(charset{'<', '<'}.not()); len(others) > 0 {
+			set = others
+		}
+	}
+	r := c.cached(kind+string(set), func() (ranges []*rule) {
 		for i := 0; i < len(set); i += 2 {
-			ranges = append(ranges, characters(set[i], set[i+1]))
+			ranges = append(ranges, spell(set[i], set[i+1]))
 			c.spend(ruleWork * ranges[i/2].size() / 4) // many of a range's rules are shared bytes
 		}
 		return ranges

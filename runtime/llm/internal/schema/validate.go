@@ -15,6 +15,13 @@ func (v *value) typeOf() typeSet {
 	return fractionType
 }
 
+// validates reports whether some JSON surely satisfies the schemas, in whatever order it has its members.
+func (c *compiler) validates(text string, schemas []*schema) bool {
+	v, err := parse([]byte(text))
+	c.work, c.err = 0, nil
+	return err == nil && c.satisfies(v, schemas...) && c.err == nil
+}
+
 // fits reports whether a constant is one of a shape's values.
 func (c *compiler) fits(v *value, s shape) bool {
 	return every(s.parts, func(part *schema) bool { return c.keeps(v, part) }) &&

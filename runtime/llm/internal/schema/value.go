@@ -181,24 +181,3 @@ func (v *value) target() (*value, error) {
 	}
 	return at, nil
 }
-
-// spelling matches v itself.
-func (v *value) spelling() *rule {
-	var parts []*rule
-	switch v.typ {
-	case "string":
-		return quoted(v.text)
-	case "array":
-		for _, item := range v.items {
-			parts = append(parts, item.spelling())
-		}
-		return enclose("[", commaSeparated(parts), "]")
-	case "object":
-		for _, key := range v.keys {
-			parts = append(parts, member(quoted(key), v.members[key].spelling()))
-		}
-		return enclose("{", commaSeparated(parts), "}")
-	default:
-		return literal(v.text)
-	}
-}

@@ -13,6 +13,7 @@ import (
 type Stream struct {
 	stops  [][]byte
 	held   []byte
+	found  []byte
 	hidden []bool // for each byte of held, whether it is never shown
 }
 
@@ -49,6 +50,9 @@ func (s *Stream) write(piece string, hidden bool) (text string, stopped bool) {
 	return s.release(certain), false
 }
 
+// Found returns the stop string that has ended the text, if one has.
+func (s *Stream) Found() string { return string(s.found) }
+
 // Flush returns what is still held when the text ends. A character that was cut short is dropped.
 func (s *Stream) Flush() string {
 	text := s.release(wholeCharacters(s.held))
@@ -72,7 +76,7 @@ func (s *Stream) firstStop() int {
 	first := -1
 	for _, stop := range s.stops {
 		if at := bytes.Index(s.held, stop); at >= 0 && (first < 0 || at < first) {
-			first = at
+			first, s.found = at, stop
 		}
 	}
 	return first
