@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"io/fs"
 	"os"
 	"strings"
 	"syscall"
@@ -18,6 +19,7 @@ import (
 func init() { register(chatCommand) }
 
 const chatHelp = `/reset forgets the conversation, /exit or Ctrl-D leaves. Ctrl-C stops an answer.
+/save FILE writes the conversation, and /load FILE goes on from a saved one.
 Up and Down recall earlier lines. End a line with \ to go on in the next.`
 
 func chatCommand() *cobra.Command {
@@ -27,11 +29,13 @@ func chatCommand() *cobra.Command {
 		Long: "Talk with a language model in the terminal. When the context fills, the oldest turns are\n" +
 			"evicted; the system prompt and the first turn stay.\n\n" + chatHelp,
 		Example: `  seam chat smol.seam
-  seam chat smol.gguf --system "Answer in one sentence." --temperature 0`,
+  seam chat smol.gguf --system "Answer in one sentence." --temperature 0
+  seam chat smol.seam --conversation trip.json`,
 		Args: oneArgument("FILE"),
 	}
 	const temperature = 0.7
 	compile, engine, text, answer := addCompileFlags(cmd, false), addEngineFlags(cmd), addTextFlags(cmd), addAnswerFlags(cmd, temperature, true)
+	file := cmd.Flags().String("conversation", "", "go on from the conversation in this `file`, if it exists, and save it there after each answer")
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		if wantsJSON(cmd) {
 			return errors.New("chat has no JSON form; use `seam run --prompt TEXT --json`, or `seam serve`")
@@ -45,7 +49,10 @@ func chatCommand() *cobra.Command {
 			if settings, err = answer.recommended(m, settings); err != nil {
 				return err
 			}
-			c := &chat{cmd: cmd, model: m, system: answer.system, settings: settings, lines: lineedit.New(cmd.InOrStdin(), cmd.OutOrStdout())}
+			c := &chat{
+				cmd: cmd, model: m, system: answer.system, file: *file, settings: settings,
+				lines: lineedit.New(cmd.InOrStdin(), cmd.OutOrStdout()),
+			}
 			return c.run()
 		})
 	}
@@ -56,6 +63,7 @@ type chat struct {
 	cmd          *cobra.Command
 	model        *llm.Model
 	system       string
+	file         string // where it is saved after each answer
 	settings     llm.Request
 	lines        *lineedit.Reader
 	conversation *llm.Conversation
@@ -66,12 +74,16 @@ func (c *chat) run() error {
 		return err
 	}
 	c.reset()
+	if err := c.resume(); err != nil {
+		return err
+	}
 	if c.lines.Interactive() {
 		say(c.cmd, "Chatting with %s. /help lists the commands.", describeText(c.model))
 	}
 	for {
 		line, err := c.lines.Read(c.cmd.Context(), "> ")
 		command := strings.TrimSpace(line)
+		verb, path, _ := strings.Cut(command, " ")
 		switch {
 		case errors.Is(err, io.EOF) || command == "/exit" || command == "/quit":
 			return nil
@@ -83,12 +95,16 @@ func (c *chat) run() error {
 		case command == "/reset":
 			c.reset()
 			say(c.cmd, "[a new conversation]")
+		case verb == "/save" || verb == "/load":
+			if err := c.survive(c.transfer(verb, strings.TrimSpace(path))); err != nil {
+				return err
+			}
 		case strings.HasPrefix(command, "/") && !strings.ContainsAny(command[1:], "/ \n"):
 			for help := range strings.SplitSeq(chatHelp, "\n") {
 				say(c.cmd, "%s", help)
 			}
 		default:
-			if err := c.answer(line); err != nil {
+			if err := errors.Join(c.answer(line), c.keep()); err != nil {
 				return err
 			}
 		}
@@ -105,6 +121,64 @@ func (c *chat) sample() llm.Request {
 func (c *chat) reset() {
 	c.conversation = c.model.NewConversation(c.system)
 	c.conversation.Settings = c.settings
+}
+
+// resume restores the conversation of --conversation.
+func (c *chat) resume() error {
+	if c.file == "" {
+		return nil
+	}
+	given := c.system
+	if err := c.load(c.file); err != nil && !errors.Is(err, fs.ErrNotExist) {
+		return err
+	}
+	if c.cmd.Flags().Changed("system") && c.system != given {
+		return fmt.Errorf("%s has another system prompt; leave out --system, or name a new file", c.file)
+	}
+	return nil
+}
+
+func (c *chat) load(path string) error {
+	if err := c.conversation.Load(path); err != nil {
+		return err
+	}
+	messages := c.conversation.Messages()
+	if c.system = ""; len(messages) > 0 && messages[0].Role == "system" {
+		c.system, messages = messages[0].Content, messages[1:]
+	}
+	say(c.cmd, "[restored %d messages from %s]", len(messages), path)
+	return nil
+}
+
+// transfer carries out /save or /load.
+func (c *chat) transfer(verb, path string) error {
+	if path == "" {
+		return fmt.Errorf("name a file, as in %s chat.json", verb)
+	}
+	if verb == "/load" {
+		return c.load(path)
+	}
+	err := c.conversation.Save(path)
+	if err == nil {
+		say(c.cmd, "[saved to %s]", path)
+	}
+	return err
+}
+
+func (c *chat) keep() error {
+	if c.file == "" {
+		return nil
+	}
+	return c.survive(c.conversation.Save(c.file))
+}
+
+// survive only reports an error at a terminal, where ending the chat would lose the conversation.
+func (c *chat) survive(err error) error {
+	if err == nil || !c.lines.Interactive() {
+		return err
+	}
+	say(c.cmd, "[%v]", err)
+	return nil
 }
 
 // answer streams one answer. At a terminal, neither Ctrl-C nor a message that is too long ends the chat.

@@ -2,6 +2,8 @@ package llm_test
 
 import (
 	"fmt"
+	"os"
+	"path/filepath"
 	"strings"
 	"testing"
 
@@ -69,4 +71,36 @@ func TestAnInterruptedAnswerStaysInTheConversation(t *testing.T) {
 		break
 	}
 	assert.Equal(t, []llm.Message{{Role: "user", Content: "What is the capital of Peru?"}, {Role: "assistant", Content: "The"}}, c.Messages())
+}
+
+func TestARestoredConversationGoesOnAsTheSavedOneDoes(t *testing.T) {
+	m, path := openFake(t, 160, llm.Options{}, chaotic), filepath.Join(t.TempDir(), "chat.json")
+	settings := llm.Request{MaxTokens: 8, Sampling: llm.Sampling{Temperature: 1, Seed: 3}}
+	c := m.NewConversation("Be kind.")
+	c.Settings = settings
+	for _, text := range []string{"Hello!", "More.", "More.", "More.", "More.", strings.Repeat("#", 125), "More.", "More."} {
+		require.NoError(t, c.Save(path))
+		restored := m.NewConversation("Another.")
+		restored.Settings = settings
+		require.NoError(t, restored.Load(path))
+		require.Equal(t, collect(c.Say(t.Context(), text)).tokens, collect(restored.Say(t.Context(), text)).tokens)
+		require.Equal(t, c.Messages(), restored.Messages())
+		require.Equal(t, c.KeepsFirstTurn(), restored.KeepsFirstTurn())
+	}
+	require.False(t, c.KeepsFirstTurn())
+
+	before := c.Messages()
+	for text, cause := range map[string]string{
+		`{"seam_conversation": 1, "messages": [{"role": "us`:       "unexpected end",
+		`{"seam_conversation": 2}`:                                 "is 2",
+		`{"seam_conversation": 1, "messages": [{"role": "tool"}]}`: `the role "tool"`,
+		`{"seam_conversation": 1, "messages": [{"role": "user"}]}`: "no answer",
+	} {
+		require.NoError(t, os.WriteFile(path, []byte(text), 0o600))
+		assert.ErrorContains(t, c.Load(path), cause)
+		assert.Equal(t, before, c.Messages())
+	}
+	require.NoError(t, os.WriteFile(path, []byte("notes"), 0o600))
+	assert.ErrorContains(t, c.Save(path), "is not a saved conversation")
+	assert.Equal(t, "notes", string(testkit.ReadFile(t, path)))
 }
