@@ -32,7 +32,7 @@ type serveFlags struct {
 func serveCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "serve FILE",
-		Short: "Serve a language model or an encoder with OpenAI's API",
+		Short: "Serve a language model or an encoder with OpenAI's and Anthropic's APIs",
 		Example: `  seam serve smol.seam
   SEAM_API_KEY=secret seam serve smol.seam --listen :8080 --draft lookup
   seam serve smol.seam --embedder minilm.seam`,
@@ -42,7 +42,7 @@ func serveCommand() *cobra.Command {
 	f := &serveFlags{text: addTextFlags(cmd), engine: addEngineFlags(cmd), sampling: addSamplingFlags(cmd, server.DefaultTemperature, true)}
 	set, batching := cmd.Flags(), &f.text.options
 	set.StringVar(&f.listen, "listen", "127.0.0.1:8080", "the `address` to listen on; port 0 takes a free one")
-	set.StringVar(&f.options.APIKey, "api-key", "", "demand this `key` as a bearer token (default $SEAM_API_KEY)")
+	set.StringVar(&f.options.APIKey, "api-key", "", "demand this `key` as a bearer token or in x-api-key (default $SEAM_API_KEY)")
 	set.StringVar(&f.options.Name, "name", "", "the model's `id` in answers (default: its own name)")
 	set.Int64Var(&f.options.MaxBodyBytes, "max-body", server.DefaultMaxBodyBytes, "the most `bytes` in a request")
 	set.StringVar(&f.embedder, "embedder", "", "answer /v1/embeddings with the model in this `file`")

@@ -32,7 +32,7 @@ func (s *Server) guarded(handle handler) handler {
 	return func(w http.ResponseWriter, r *http.Request) error {
 		if !s.authorized(r) {
 			w.Header().Set("WWW-Authenticate", "Bearer")
-			return failure(http.StatusUnauthorized, "invalid_api_key", "the API key is missing or wrong; send it as `Authorization: Bearer KEY`")
+			return failure(http.StatusUnauthorized, "invalid_api_key", "the API key is missing or wrong; send it as `Authorization: Bearer KEY` or `x-api-key: KEY`")
 		}
 		// Without a key, any web page that the user visits could otherwise post to loopback.
 		if s.options.APIKey == "" && s.origins.Check(r) != nil {
@@ -45,8 +45,12 @@ func (s *Server) guarded(handle handler) handler {
 
 func (s *Server) authorized(r *http.Request) bool {
 	scheme, key, _ := strings.Cut(r.Header.Get("Authorization"), " ")
+	return s.options.APIKey == "" || (strings.EqualFold(scheme, "Bearer") && s.isKey(key)) || s.isKey(r.Header.Get("X-Api-Key"))
+}
+
+func (s *Server) isKey(key string) bool {
 	got, want := sha256.Sum256([]byte(key)), sha256.Sum256([]byte(s.options.APIKey))
-	return s.options.APIKey == "" || (strings.EqualFold(scheme, "Bearer") && subtle.ConstantTimeCompare(got[:], want[:]) == 1)
+	return subtle.ConstantTimeCompare(got[:], want[:]) == 1
 }
 
 // limited refuses a request, before its body is read, when all slots are taken.

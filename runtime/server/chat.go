@@ -1,7 +1,7 @@
 package server
 
 import (
-	"crypto/rand"
+	"context"
 	"encoding/json"
 	"fmt"
 	"net/http"
@@ -32,12 +32,9 @@ func (s *Server) chat(w http.ResponseWriter, r *http.Request) error {
 	if err != nil {
 		return err
 	}
-	j, err := s.chatJob(&request)
+	j, err := s.chatJob(r.Context(), &request)
 	if err != nil {
 		return err
-	}
-	if wrapped, changed := wrapArguments(j.prompts[0].Messages); changed && s.check(r.Context(), j) != nil {
-		j.prompts[0].Messages = wrapped
 	}
 	object := "chat.completion"
 	if j.stream {
@@ -46,7 +43,7 @@ func (s *Server) chat(w http.ResponseWriter, r *http.Request) error {
 	return respond(s, w, r, j, "chatcmpl-", object, func(d delta) chatChoice { return s.chatChoice(d, j) })
 }
 
-func (s *Server) chatJob(r *chatRequest) (job, error) {
+func (s *Server) chatJob(ctx context.Context, r *chatRequest) (job, error) {
 	j, err := s.job(&r.settings, 1)
 	switch {
 	case err != nil:
@@ -72,7 +69,17 @@ func (s *Server) chatJob(r *chatRequest) (job, error) {
 		return j, err
 	}
 	j.prompts, j.request.SplitReasoning = []llm.Prompt{prompt}, true
-	return j, s.offerTools(&j, r)
+	if err := s.offerTools(&j, r); err != nil {
+		return j, err
+	}
+	if wrapped, changed := wrapArguments(j.prompts[0].Messages); changed && s.check(ctx, j) != nil {
+		j.prompts[0].Messages = wrapped
+	}
+	return j, nil
+}
+
+func (s *Server) templateHas(word string) bool {
+	return strings.Contains(s.model.Tokenizer().Data().ChatTemplate, word)
 }
 
 // withEffort adds to a template's variables those by which it obeys a reasoning effort.
@@ -87,9 +94,8 @@ func (s *Server) withEffort(variables json.RawMessage, effort string) (json.RawM
 	if variables != nil && json.Unmarshal(variables, &all) != nil {
 		return nil, invalid("chat_template_kwargs", "must be an object")
 	}
-	template := s.model.Tokenizer().Data().ChatTemplate
-	has := func(word string) bool { return strings.Contains(template, word) }
-	switch reasons := has("think>") || has("THINK]"); {
+	has := s.templateHas
+	switch reasons := has("think>") || has("THINK]") || has("<|channel>"); {
 	case has("enable_thinking") && (effort == "none" || effort == "medium"):
 		all["enable_thinking"] = strconv.AppendBool(nil, effort != "none")
 	case has("reasoning_effort"):
@@ -136,7 +142,7 @@ type likelyToken struct {
 func (s *Server) chatChoice(d delta, j job) chatChoice {
 	message := &reply{Reasoning: d.reasoning}
 	for _, made := range d.calls {
-		call := toolCall{ID: rand.Text()[:9], Type: "function"} // Mistral's templates demand nine letters or digits
+		call := toolCall{ID: newCallID(), Type: "function"}
 		call.Function.Name, call.Function.Arguments = made.Name, string(made.Arguments)
 		message.ToolCalls = append(message.ToolCalls, call)
 	}
@@ -150,7 +156,7 @@ func (s *Server) chatChoice(d delta, j job) chatChoice {
 	if j.stream {
 		choice.Message, choice.Delta = nil, message
 		for i := range message.ToolCalls {
-			message.ToolCalls[i].Index = &i
+			message.ToolCalls[i].Index = new(d.earlierCalls + i)
 		}
 	}
 	if j.request.Logprobs {

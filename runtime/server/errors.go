@@ -83,10 +83,14 @@ func classify(err error) *apiError {
 	return failure(status, code, "%v", err)
 }
 
-func (s *Server) writeError(w http.ResponseWriter, err error) {
+func (s *Server) writeError(w http.ResponseWriter, r *http.Request, err error) {
 	e := s.explain(err)
 	if e.status == http.StatusTooManyRequests {
 		w.Header().Set("Retry-After", "1")
 	}
-	_ = writeJSON(w, e.status, errorBody{e}) // strings always encode
+	var body any = errorBody{e}
+	if isAnthropic(r) {
+		body = anthropicError(e)
+	}
+	_ = writeJSON(w, e.status, body) // strings always encode
 }

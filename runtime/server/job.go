@@ -22,13 +22,18 @@ type job struct {
 
 // A delta is news of one choice, or all of it.
 type delta struct {
-	index     int
-	first     bool
-	text      string
-	reasoning string
-	calls     []llm.ToolCall
-	tokens    []scoredToken // if log-probabilities were asked for
-	finish    string
+	index        int
+	first        bool
+	text         string
+	reasoning    string
+	calls        []llm.ToolCall
+	tokens       []scoredToken // if log-probabilities were asked for
+	earlierCalls int
+	usage        llm.Usage
+
+	finish   string // as OpenAI has it
+	stop     llm.StopReason
+	stopText string
 }
 
 type scoredToken struct {
@@ -66,9 +71,9 @@ func respond[Choice any](s *Server, w http.ResponseWriter, r *http.Request, j jo
 	used, err := s.run(r.Context(), j, func(d delta) error {
 		text.WriteString(d.text)
 		reasoning.WriteString(d.reasoning)
-		whole.tokens = append(whole.tokens, d.tokens...)
+		whole.tokens, whole.calls = append(whole.tokens, d.tokens...), append(whole.calls, d.calls...)
 		if d.finish != "" {
-			d.text, d.reasoning, d.tokens = text.String(), reasoning.String(), whole.tokens
+			d.text, d.reasoning, d.tokens, d.calls = text.String(), reasoning.String(), whole.tokens, whole.calls
 			body.Choices, whole = append(body.Choices, render(d)), delta{}
 			text.Reset()
 			reasoning.Reset()
@@ -154,12 +159,13 @@ func (s *Server) runChoice(ctx context.Context, j job, index int, emit func(delt
 			d.tokens = append(d.tokens, scoredToken{chunk, offset})
 			offset += len([]rune(s.model.Tokenizer().Bytes(chunk.Token)))
 		}
-		d.text, d.reasoning, d.calls, d.finish = d.text+chunk.Text, chunk.Reasoning, chunk.Calls, finishReason(chunk)
-		if d.first || d.text != "" || d.reasoning != "" || d.finish != "" {
+		d.text, d.reasoning, d.calls, d.finish = d.text+chunk.Text, chunk.Reasoning, chunk.NewCalls, finishReason(chunk)
+		d.usage, d.stop, d.stopText = used, chunk.Stop, chunk.StopText
+		if d.first || d.text != "" || d.reasoning != "" || len(d.calls) > 0 || d.finish != "" {
 			if err := emit(d); err != nil {
 				return used, err
 			}
-			d = delta{index: index}
+			d = delta{index: index, earlierCalls: d.earlierCalls + len(d.calls)}
 		}
 	}
 	return used, nil

@@ -33,6 +33,9 @@ type content struct {
 	given bool
 }
 
+// textParts are the types of a part that is text, in any of the APIs.
+var textParts = []string{"text", "refusal", "input_text", "output_text", "reasoning_text", "summary_text"}
+
 func (c *content) UnmarshalJSON(data []byte) error {
 	if c.given = string(data) != "null"; data[0] != '[' {
 		return json.Unmarshal(data, &c.text)
@@ -43,7 +46,7 @@ func (c *content) UnmarshalJSON(data []byte) error {
 	}
 	lines := make([]string, len(parts))
 	for i, part := range parts {
-		if lines[i] = cmp.Or(part.Text, part.Refusal); part.Type != "text" && part.Type != "refusal" {
+		if lines[i] = cmp.Or(part.Text, part.Refusal); !slices.Contains(textParts, part.Type) {
 			return fmt.Errorf("a message has a part of type %q, but this model reads only text", part.Type)
 		}
 	}

@@ -1,5 +1,5 @@
-// Package server serves a model over HTTP with OpenAI's API: chat completions, completions,
-// embeddings and the list of models, with /health and Prometheus /metrics beside them.
+// Package server serves a model over HTTP with OpenAI's API (chat completions, responses, completions,
+// embeddings and models) and Anthropic's Messages API, with /tokenize, /health and Prometheus /metrics.
 package server
 
 import (
@@ -32,8 +32,8 @@ const (
 type Options struct {
 	// Name is the model's id in answers; the default is the model's own name. A request may give any.
 	Name string
-	// APIKey, if set, must come as a bearer token with every request but /health. Without one,
-	// a request must name this machine's loopback as its Host.
+	// APIKey, if set, must come with every request but /health, as a bearer token or in x-api-key.
+	// Without one, a request must name this machine's loopback as its Host.
 	APIKey string
 	// MaxBodyBytes limits a request's body.
 	MaxBodyBytes int64
@@ -78,7 +78,12 @@ func New(m *llm.Model, o Options) *Server {
 	// while its answer is sent, so there are more of them.
 	const spare = 8
 	answers, embeddings := make(chan struct{}, 2*m.Stats().Capacity+spare), make(chan struct{}, llm.DefaultQueue)
+	counts := make(chan struct{}, 2*spare)
 	s.route(http.MethodPost, "/v1/chat/completions", s.guarded(limited(answers, s.chat)))
+	s.route(http.MethodPost, "/v1/responses", s.guarded(limited(answers, s.responses)))
+	s.route(http.MethodPost, anthropicPath, s.guarded(limited(answers, s.anthropicMessage)))
+	s.route(http.MethodPost, anthropicPath+"/count_tokens", s.guarded(limited(counts, s.anthropicCount)))
+	s.route(http.MethodPost, "/tokenize", s.guarded(limited(counts, s.tokenize)))
 	s.route(http.MethodPost, "/v1/completions", s.guarded(limited(answers, s.complete)))
 	s.route(http.MethodPost, "/v1/embeddings", s.guarded(limited(embeddings, s.embed)))
 	s.route(http.MethodGet, "/v1/models", s.guarded(s.listModels))
@@ -86,8 +91,8 @@ func New(m *llm.Model, o Options) *Server {
 	s.route(http.MethodGet, "/metrics", s.guarded(s.metrics.serve))
 	s.route(http.MethodGet, "/health", s.health)
 	s.mux.HandleFunc("/", func(w http.ResponseWriter, r *http.Request) {
-		s.writeError(w, cmp.Or[error](s.checkHost(r), failure(http.StatusNotFound, "unknown_url",
-			"there is no %s here; try /v1/chat/completions, /v1/completions, /v1/embeddings or /v1/models", r.URL.Path)))
+		s.writeError(w, r, cmp.Or[error](s.checkHost(r), failure(http.StatusNotFound, "unknown_url",
+			"there is no %s here; try /v1/chat/completions, /v1/responses, /v1/messages, /v1/completions, /v1/embeddings or /v1/models", r.URL.Path)))
 	})
 	return s
 }
@@ -98,12 +103,12 @@ type handler func(http.ResponseWriter, *http.Request) error
 func (s *Server) route(method, path string, handle handler) {
 	s.mux.Handle(path, s.metrics.counted(path, func(w http.ResponseWriter, r *http.Request) {
 		if err := s.checkHost(r); err != nil {
-			s.writeError(w, err)
+			s.writeError(w, r, err)
 		} else if r.Method != method && (r.Method != http.MethodHead || method != http.MethodGet) {
 			w.Header().Set("Allow", method)
-			s.writeError(w, failure(http.StatusMethodNotAllowed, "method_not_allowed", "%s takes %s, not %s", r.URL.Path, method, r.Method))
+			s.writeError(w, r, failure(http.StatusMethodNotAllowed, "method_not_allowed", "%s takes %s, not %s", r.URL.Path, method, r.Method))
 		} else if err := handle(w, r); err != nil {
-			s.writeError(w, err)
+			s.writeError(w, r, err)
 		}
 	}))
 }

@@ -142,7 +142,7 @@ func TestARequiredToolCallFollowsItsSchema(t *testing.T) {
 	tool := `{"type":"function","function":{"name":"f","parameters":{"$defs":{"n":{"const":7}},"properties":{"x":{"$ref":"#/$defs/n"}},"required":["x"]}}}`
 	r := chatRequest{Messages: []chatMessage{{Role: "user", Content: content{"Hi", true}}}, Tools: []json.RawMessage{[]byte(tool)}}
 	r.ToolChoice.mode = "required"
-	j, err := s.chatJob(&r)
+	j, err := s.chatJob(t.Context(), &r)
 	require.NoError(t, err)
 	assert.Contains(t, j.prompts[0].Messages[0].Content, tool, "the demo's template knows no tools")
 	j.prompts[0] = llm.Prompt{Text: "Hi"} // the demo's context is too short for the description

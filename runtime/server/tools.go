@@ -81,7 +81,7 @@ func (r *chatRequest) parseTools() ([]tool, error) {
 	}
 	for _, t := range choice.only {
 		if !has(tools, t) {
-			return nil, invalid("tool_choice", "has the function.name %q, which is not among tools", t.Function.Name)
+			return nil, invalid("tool_choice", "names the function %q, which is not among tools", t.Function.Name)
 		}
 	}
 	if choice.mode == "required" && (len(tools) == 0 || (choice.only != nil && len(choice.only) == 0)) {

@@ -119,13 +119,46 @@ var notForChat = notForAnswers.and(unsupported{
 })
 
 var notForCompletions = notForAnswers.and(unsupported{
-	"messages":           {"[]", "use /v1/chat/completions"},
-	"tools":              {"[]", "use /v1/chat/completions"},
-	"tool_choice":        {`["none", "auto"]`, "use /v1/chat/completions"},
-	"reasoning_effort":   {"[]", "use /v1/chat/completions"},
+	"messages":           {"[]", useChat},
+	"tools":              {"[]", useChat},
+	"tool_choice":        {`["none", "auto"]`, useChat},
+	"reasoning_effort":   {"[]", useChat},
 	"top_logprobs":       {"[0]", "give the number in logprobs"},
 	"add_special_tokens": {"[true]", "give the prompt as token ids"},
 })
+
+const (
+	useChat     = "use /v1/chat/completions"
+	sendHistory = "this server stores nothing, so send the whole conversation"
+)
+
+var notForOneAnswer = notForChat.and(unsupported{
+	"n":                      {"[1]", useChat},
+	"logprobs":               {"[false]", useChat},
+	"top_logprobs":           {"[0]", useChat},
+	"continue_final_message": {"[false]", useChat},
+	"add_generation_prompt":  {"[true]", useChat},
+})
+
+var notForResponses = notForOneAnswer.without("max_output_tokens", "reasoning", "prompt").and(unsupported{
+	"previous_response_id": {"[]", sendHistory},
+	"conversation":         {"[]", sendHistory},
+	"prompt":               {"[]", "this server stores no prompts, so give instructions and input"},
+	"background":           {"[false]", "use stream"},
+	"truncation":           {`["disabled"]`, shortenIt},
+	"context_management":   {"[]", shortenIt},
+	"messages":             {"[]", "give them as input"},
+	"reasoning_effort":     {"[]", "use reasoning.effort"},
+})
+
+var notForAnthropic = notForOneAnswer.without("system", "thinking", "stop_sequences").and(unsupported{
+	"container":          {"[]", "run tools in the client"},
+	"mcp_servers":        {"[]", "run tools in the client"},
+	"context_management": {`[{"edits": []}, {"edits": [{"type": "clear_thinking_20251015", "keep": "all"}]}]`, shortenIt},
+	"reasoning_effort":   {"[]", "use thinking"},
+})
+
+var notForTokenize = unsupported{"chat_template": notForAnswers["chat_template"], "documents": notForAnswers["documents"]}
 
 var notForEmbeddings = unsupported{
 	"lora":                   notForAnswers["lora"],
@@ -144,17 +177,28 @@ func (u unsupported) and(more unsupported) unsupported {
 	return more
 }
 
+func (u unsupported) without(names ...string) unsupported {
+	rest := maps.Clone(u)
+	maps.DeleteFunc(rest, func(name string, _ refusal) bool { return slices.Contains(names, name) })
+	return rest
+}
+
+// refuse reports a field of the request that asks for something unsupported.
+func refuse(param, remedy string) error {
+	e := failure(http.StatusBadRequest, "unsupported_parameter", "%s: is not supported here; %s", param, remedy)
+	e.Param = nullable(param)
+	return e
+}
+
 // check refuses the first field of a JSON object that asks for something unsupported.
 func (u unsupported) check(body []byte) error {
-	var fields map[string]shortValue
-	if err := json.Unmarshal(body, &fields); err != nil {
+	var all map[string]shortValue
+	if err := json.Unmarshal(body, &all); err != nil {
 		return explain(err)
 	}
 	for _, name := range slices.Sorted(maps.Keys(u)) {
-		if value, given := fields[name]; given && !u[name].allows(value) {
-			e := failure(http.StatusBadRequest, "unsupported_parameter", "%s: is not supported here; %s", name, u[name].remedy)
-			e.Param = nullable(name)
-			return e
+		if value, given := all[name]; given && !u[name].allows(value) {
+			return refuse(name, u[name].remedy)
 		}
 	}
 	return nil

@@ -106,8 +106,11 @@ func readJSON[T any](s *Server, w http.ResponseWriter, r *http.Request, cannot u
 	}
 	defer done()
 	// Only token ids come by the million; any other item takes many times its bytes in memory.
-	if _, chat := any(request).(chatRequest); chat && countItems(body) > s.maxItems() {
-		return request, invalid("", "its JSON is over this server's limit of %d items and members", s.maxItems())
+	switch any(request).(type) {
+	case chatRequest, responsesRequest, anthropicRequest, tokenizeRequest:
+		if countItems(body) > s.maxItems() {
+			return request, invalid("", "its JSON is over this server's limit of %d items and members", s.maxItems())
+		}
 	}
 	if err := explain(json.Unmarshal(body, &request)); err != nil {
 		return request, err
@@ -147,7 +150,7 @@ func countItems(data []byte) (items int) {
 // explain turns an error of decoding into one for the client.
 func explain(err error) error {
 	if wrong, ok := errors.AsType[*json.UnmarshalTypeError](err); ok {
-		param := strings.TrimPrefix(wrong.Field, "settings.") // the path names the embedded struct too
+		param := strings.TrimPrefix(strings.TrimPrefix(wrong.Field, "chatRequest."), "settings.") // the path names embedded structs too
 		return invalid(param, "expected %s, but got a JSON %s", jsonName(wrong.Type), wrong.Value)
 	}
 	switch {
@@ -209,13 +212,16 @@ type eventStream struct {
 	started bool
 }
 
-func (s *eventStream) send(data []byte) error {
+func (s *eventStream) send(data []byte) error { return s.write("", data) }
+
+// write sends an event with lines before its data.
+func (s *eventStream) write(lines string, data []byte) error {
 	if !s.started {
 		s.started = true
 		s.w.Header().Set("Content-Type", "text/event-stream")
 		s.w.Header().Set("Cache-Control", "no-cache")
 	}
-	return send(s.w, fmt.Appendf(nil, "data: %s\n\n", data))
+	return send(s.w, fmt.Appendf(nil, "%sdata: %s\n\n", lines, data))
 }
 
 func sendEvent[T any](s *eventStream, event T) error {
