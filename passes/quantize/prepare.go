@@ -73,7 +73,8 @@ func unmerge(g *ir.Graph) error {
 
 // decomposeBatchNorms turns each one that no convolution could absorb into a product and a sum. Inside a
 // network of images it becomes a depthwise Conv, which rounds once and takes the HTP a fraction of the time.
-func decomposeBatchNorms(g *ir.Graph) error {
+// Over time, that pays only where it saves a change from 8 bits to 16.
+func (q *quantizer) decomposeBatchNorms(g *ir.Graph) error {
 	_, err := rewrite.Sweep(g, rewrite.One(func(b *rewrite.Builder, n *ir.Node) *ir.Value {
 		norm, ok := n.Op.(op.BatchNorm)
 		if !ok || n.In[0].Unranked || varyingOperands(n) > 1 {
@@ -86,8 +87,9 @@ func decomposeBatchNorms(g *ir.Graph) error {
 				return ir.FromFloats(x.DType, [][]float64{factor, offset}[i], shape...), nil
 			}, n.In[1].Const, n.In[2].Const, n.In[3].Const, n.In[4].Const))
 		}
-		if channels := shape[0]; x.Rank() == 4 && channels >= 16 && x.Def != nil { // an input's channels may differ greatly
-			return b.Emit(op.Conv{Groups: channels}, x, part(0, channels, 1, 1, 1), part(1, channels))
+		pays := x.Rank() == 4 || x.Rank() == 3 && q.Precision == W8A8
+		if channels := shape[0]; pays && channels >= 16 && x.Def != nil { // an input's channels may differ greatly
+			return b.Emit(op.Conv{Groups: channels}, x, part(0, append(shape, 1)...), part(1, channels))
 		}
 		return b.Emit(op.Add, b.Emit(op.Mul, x, part(0, shape...)), part(1, shape...))
 	}))

@@ -185,7 +185,7 @@ func (q *quantizer) prepare() error {
 	if !q.Static() {
 		return q.each(widen)
 	}
-	return errors.Join(q.each(decomposeBatchNorms), q.each(widen), q.each(unmerge), q.each(q.splitFilledBiases))
+	return errors.Join(q.each(q.decomposeBatchNorms), q.each(widen), q.each(unmerge), q.each(q.splitFilledBiases))
 }
 
 // replan finds the masks, tames them for calibration, and plans each node's format.

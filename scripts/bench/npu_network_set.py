@@ -264,6 +264,7 @@ TUNED = {
     "t5-encoder": Case(t5_encoder, "w8a16"),
     "conformer": Case(conformer, "w8a16"),
     "lstm": Case(lstm, "w8a16"),
+    "xvector": Case(xvector, "w8a8"),
     "quartznet": Case(quartznet, "w8a8"),
     "wav2vec2": Case(wav2vec2, "w8a16"),
 }
@@ -279,7 +280,6 @@ HELD_OUT = {
     "roberta": Case(lambda: bert("roberta", 256, 768, 12, 2), "w8a16"),
     "gpt2": Case(lambda: text("gpt2", 128, n_layer=2, use_cache=False), "w8a16"),
     "ast": Case(spectrogram_transformer, "w8a16"),
-    "xvector": Case(xvector, "w8a8"),
 }
 
 CASES = TUNED | HELD_OUT

@@ -2,7 +2,7 @@
 time that Qualcomm's compiler simulates for SA8775P. Both sides take the source's own inputs.
 
 Prints the table of the manual's results, and exits 1 if a goal is missed. The first run takes
-about 20 minutes; the peers' files and all simulations are then cached.
+about 10 minutes; the peers' files and all simulations are then cached.
 """
 
 import argparse
@@ -127,6 +127,10 @@ def main() -> None:
             means = {f: statistics.geometric_mean(ratios[f][n] for n in names) for f in forms}
             cells = "".join(f" | | {mean:.2f} |" for mean in means.values())
             print(f"| Geometric mean, {title} | |{cells}")
+            cells = "".join(
+                f" | | {statistics.median(ratios[f][n] for n in names):.2f} |" for f in forms
+            )
+            print(f"| Median, {title} | |{cells}")
             met = met and all(mean >= MEAN_GOALS[form] for form, mean in means.items())
     print("\n* Without the nodes that the provider leaves on the CPU.")
     least = min(min(of_form.values()) for of_form in ratios.values())

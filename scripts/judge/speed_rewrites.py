@@ -24,6 +24,7 @@ SOCS = ["qcm6490", "sm8450", "sm8650", "sm8750"]
 WITHOUT_FP16, BEFORE_V73 = ["qcm6490"], ["qcm6490", "sm8450"]
 # Before v73, gains are rounded and 16-bit products are doubled.
 NEED_V73, NEED_INTEGERS = {"scales", "averages", "heads"}, {"averages"}
+ON_BYTES = {"unpadded": {"bytes-as-height"}, "strided": {"bytes-as-height"}}
 
 
 class Graph:
@@ -92,6 +93,18 @@ def levels(g: Graph) -> str:
     )
 
 
+def batch_norm(kernel: list[int]) -> Callable[[Graph], str]:
+    """The quantizer makes a depthwise Conv of a BatchNorm that no layer absorbs."""
+
+    def build(g: Graph) -> str:
+        x = g.node("Relu", g.conv("x", [40, 8, *kernel]))
+        variance = g.constant(np.linspace(0.1, 2, 40, dtype=np.float32))
+        others = (g.weight(40, inputs=1) for _ in range(3))
+        return g.conv(g.node("BatchNormalization", x, *others, variance), [40, 40, *kernel])
+
+    return build
+
+
 def relu_of(shape: list[int], **attributes: Any) -> Callable[[Graph], str]:
     return lambda g: g.node("Relu", g.conv("x", shape, **attributes))
 
@@ -121,6 +134,8 @@ CASES: dict[str, tuple[str, list[int], Callable[[Graph], str]]] = {
     "time-as-rows": ("time-as-rows", [1, 200, 51], relu_of([48, 200, 3], dilations=[2])),
     "unpadded": ("time-as-rows", [1, 192, 51], relu_of([48, 192, 3], strides=[2], pads=[0, 0])),
     "strided": ("time-as-rows", [1, 192, 50], relu_of([48, 192, 3], strides=[2])),
+    "batch-norm": ("", [1, 8, 9, 9], batch_norm([1, 1])),
+    "batch-norm-1d": ("", [1, 8, 50], batch_norm([1])),
     "frames": ("time-as-rows", [1, 1, 403], relu_of([48, 1, 10], strides=[5], pads=[0, 0])),
     "averages": ("averages", [1, 8, 9, 9], average),
     "levels": ("levels", [1, 8, 8, 8], levels),
@@ -155,8 +170,8 @@ def judge(board: Scoreboard, name: str, soc: str, precision: str) -> None:
     made = {rule for region in regions for rule in region.get("rewrites", [])}
     wanted = set(CASES[name][0].split()) - (NEED_V73 if soc in BEFORE_V73 else set())
     wanted -= NEED_INTEGERS if precision == "fp16" else set()
-    if name in ("time-as-rows", "unpadded", "strided") and precision == "w8a8":
-        wanted = {"bytes-as-height"}
+    if precision == "w8a8":
+        wanted = ON_BYTES.get(name, wanted)
     board.holds(f"{what} is rewritten", wanted <= made, " ".join(sorted(made)))
     want = run_on_peer(folder / "model.onnx", inputs)[0]
     native, emulated = (

@@ -51,9 +51,11 @@ func timeAsHeight(b builder, n *ir.Node) *ir.Value {
 	return b.fromImage(b.as(c.out, c.Conv, b.Transpose(x, 0, 3, 1, 2), weight, c.bias), c)
 }
 
-// bytesAsHeight is timeAsHeight where that wins steadily. At 16 bits it is now faster, now many times slower.
+// bytesAsHeight is timeAsHeight where that wins steadily. At 16 bits, or with a dilation, it can be many
+// times slower.
 func bytesAsHeight(b builder, n *ir.Node) *ir.Value {
-	if c, is := convolutionOf(n, 1); !is || bits(c.x) > 8 || c.Groups > 1 || c.x.Dim(1).Size < 4*lanes || c.window.Kernel[0] > mostRowTaps {
+	c, is := convolutionOf(n, 1)
+	if !is || bits(c.x) > 8 || c.Groups > 1 || c.x.Dim(1).Size < 4*lanes || c.window.Kernel[0] > mostRowTaps || c.window.Dilations[0] > 1 {
 		return nil
 	}
 	return timeAsHeight(b, n)
