@@ -47,7 +47,7 @@ func newAnswer(ctx context.Context, r Request, prompt []int32, v *vocabulary) (*
 		a.matcher, a.ends, accepts = whole.NewMatcher(), v.ends(r.Stop), each
 	}
 	if r.splits() {
-		a.pieces, a.reader = v.marked, r.newReader(form, accepts)
+		a.pieces, a.reader = v.marked, r.newReader(form, v.tail(prompt), accepts)
 	}
 	return a, nil
 }

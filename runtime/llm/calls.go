@@ -103,10 +103,13 @@ func (v *vocabulary) tail(prompt []int32) string {
 	return strings.TrimRightFunc(text.String(), unicode.IsSpace)
 }
 
-func (r *Request) newReader(form schema.Answer, accepts map[string]func(string) bool) *reply.Reader {
+func (r *Request) newReader(form schema.Answer, tail string, accepts map[string]func(string) bool) *reply.Reader {
 	o := reply.Options{
 		Functions: map[string]reply.Function{}, Habits: form.Habits, Single: r.Calls.Single, Value: r.fixed(), Thinking: form.Thinking,
 		Continued: r.Continue && r.Messages[len(r.Messages)-1].Content != "",
+	}
+	for _, closing := range reply.Thoughts {
+		o.Thought = o.Thought || strings.HasSuffix(tail, closing)
 	}
 	shown := r.toolSchemas()
 	for _, f := range r.Calls.Functions {

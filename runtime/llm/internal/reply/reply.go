@@ -26,6 +26,8 @@ type Options struct {
 	Value bool
 	// Thinking is the marker that closes the reasoning which the prompt has opened, if it has.
 	Thinking string
+	// Thought says that the prompt ends by closing the reasoning.
+	Thought bool
 	// Continued says that the answer goes on from text in the prompt.
 	Continued bool
 }
@@ -50,6 +52,7 @@ type Reader struct {
 	aside    string // the marker that opened it, if that came after text
 	wrapper  string // the marker that will close the text, if one has opened it
 	spoken   bool
+	thought  bool // some reasoning has ended
 	reasoned bool // in the reasoning under way
 	marked   bool // reasoning or a call has ended since the last text
 	called   bool // a call has ended, and nothing but separators has followed
@@ -57,7 +60,7 @@ type Reader struct {
 
 // NewReader returns a reader at the start of an answer.
 func NewReader(o Options) *Reader {
-	r := &Reader{options: o, openings: thoughtOpenings, closing: o.Thinking, spoken: o.Continued && o.Thinking == ""}
+	r := &Reader{options: o, openings: thoughtOpenings, closing: o.Thinking, thought: o.Thought, spoken: o.Continued && o.Thinking == ""}
 	if len(o.Functions) > 0 {
 		r.openings = slices.Concat(thoughtOpenings, CallOpenings(o.Habits))
 	}
@@ -149,7 +152,7 @@ func (r *Reader) readReasoning(end ending) bool {
 	if r.held = r.held[at+len(marker):]; marker == "" {
 		return false
 	}
-	r.closing, r.aside, r.gap, r.reasoned, r.marked = "", "", "", false, true
+	r.closing, r.aside, r.gap, r.reasoned, r.marked, r.thought = "", "", "", false, true, true
 	return true
 }
 
@@ -226,14 +229,15 @@ func (r *Reader) readText(end ending) bool {
 	return true
 }
 
-// markers returns those that mean something here. Only one that comes before any text wraps it.
+// markers returns those that mean something here. A wrapper does only between reasoning and text:
+// anywhere else, the user may have asked for it.
 func (r *Reader) markers() []string {
 	markers := slices.Clip(r.openings)
 	if r.wrapper != "" {
 		return append(markers, r.wrapper)
 	}
 	for opening := range wrappers {
-		if !r.spoken && slices.Contains(r.options.Habits, opening) {
+		if r.thought && !r.spoken && slices.Contains(r.options.Habits, opening) {
 			markers = append(markers, opening)
 		}
 	}

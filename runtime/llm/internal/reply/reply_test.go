@@ -114,8 +114,13 @@ func TestOtherNotationsBecomeJSON(t *testing.T) {
 		python(`[read(1)]`):                           {text: python(`[read(1)]`)},
 
 		"<think>\nSo.\n</think>\n<answer>\nA b\n</answer>": {reasoning: "So.", text: "A b"},
-		"Say <answer>1</answer>":                           {text: "Say <answer>1</answer>"},
+		"<answer>1</answer>":     {text: "<answer>1</answer>"},
+		"Say <answer>1</answer>": {text: "Say <answer>1</answer>"},
 	})
+}
+
+func TestAPromptThatClosesTheReasoningMayBeAnsweredInAWrapper(t *testing.T) {
+	check(t, Options{Habits: Markers, Thought: true}, false, map[string]parsed{"<answer>\nHi.\n</answer>": {text: "Hi."}})
 }
 
 func TestAnotherFamilysMarkersAreText(t *testing.T) {
