@@ -75,7 +75,7 @@ func OpenDescriptor(fd uintptr, offset, length int64) (*model.Model, error) {
 
 // readMapped takes over file.
 func readMapped(file *mapfile.File) (*model.Model, error) {
-	m, c, err := read(file.Data)
+	m, c, err := read(file.Data, file.EvictPart)
 	if err != nil {
 		_ = file.Close()
 		return nil, fmt.Errorf("%s: %w", file.Name(), err)
@@ -95,12 +95,12 @@ func Read(data []byte) (*model.Model, error) {
 	if !aligned(data) {
 		data = append(ir.AlignedBytes(len(data))[:0], data...)
 	}
-	m, _, err := read(data)
+	m, _, err := read(data, nil)
 	return m, err
 }
 
-func read(data []byte) (*model.Model, *container, error) {
-	c, err := readContainer(data)
+func read(data []byte, evict func(part []byte)) (*model.Model, *container, error) {
+	c, err := readContainer(data, evict)
 	if err != nil {
 		return nil, nil, err
 	}

@@ -82,9 +82,9 @@ func TestAModelComesBackWhole(t *testing.T) {
 }
 
 func TestEntriesShareEqualWeights(t *testing.T) {
-	one, err := readContainer(encode(t, sample(t, "a")))
+	one, err := readContainer(encode(t, sample(t, "a")), nil)
 	require.NoError(t, err)
-	two, err := readContainer(encode(t, sample(t, "a", "b")))
+	two, err := readContainer(encode(t, sample(t, "a", "b")), nil)
 	require.NoError(t, err)
 	assert.Equal(t, one.sections, two.sections)
 	assert.Len(t, two.manifest.Constants, len(one.manifest.Constants))
@@ -188,7 +188,7 @@ func FuzzManifest(f *testing.F) {
 func TestAReaderThatKnowsNoRolesFindsNoEntryToRunWrongly(t *testing.T) {
 	m := sample(t, "a", "b")
 	for _, want := range []int{2, 0} {
-		c, err := readContainer(encode(t, m))
+		c, err := readContainer(encode(t, m), nil)
 		require.NoError(t, err)
 		assert.Len(t, c.manifest.Entries, want)
 		m.Declared, m.Entries[1].Function = []model.Function{{Name: "encode"}, {Name: "decode"}}, "decode"

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"io"
 	"runtime"
+	"slices"
 	"sync"
 	"sync/atomic"
 
@@ -116,9 +117,26 @@ type container struct {
 	manifest *manifest.Manifest
 	sections [][]byte
 	checksum uint64 // of the manifest, and so of everything
+	evict    func(part []byte)
 }
 
-func readContainer(data []byte) (*container, error) {
+// sum is the checksum of a section. A huge one is mostly a table of which few rows are ever read again, so
+// it is taken out of memory piece by piece.
+func (c *container) sum(section []byte) uint64 {
+	const huge, piece = 512 << 20, 16 << 20
+	if len(section) < huge || c.evict == nil {
+		return checksum(section)
+	}
+	h := xxh3.New()
+	for part := range slices.Chunk(section, piece) {
+		_, _ = h.Write(part)
+		c.evict(part)
+	}
+	return h.Sum64()
+}
+
+// readContainer takes an evict, unless data is not mapped.
+func readContainer(data []byte, evict func(part []byte)) (*container, error) {
 	if !bytes.HasPrefix(data, []byte(magic)) && !bytes.HasPrefix([]byte(magic), data) {
 		if bytes.HasSuffix(data, []byte(endMagic)) {
 			return nil, damaged("its first bytes have changed")
@@ -138,7 +156,7 @@ func readContainer(data []byte) (*container, error) {
 	if err != nil {
 		return nil, err
 	}
-	c := &container{manifest: &manifest.Manifest{}, checksum: sum}
+	c := &container{manifest: &manifest.Manifest{}, checksum: sum, evict: evict}
 	options := proto.UnmarshalOptions{RecursionLimit: maxNesting, DiscardUnknown: true}
 	if err := options.Unmarshal(data[start:len(data)-footerBytes], c.manifest); err != nil {
 		return nil, damaged("its manifest cannot be read (%v)", err)
@@ -184,7 +202,7 @@ func (c *container) readSections(body []byte) error {
 	for range runtime.GOMAXPROCS(0) {
 		workers.Go(func() {
 			for i := next.Add(1) - 1; i < int64(len(padded)); i = next.Add(1) - 1 {
-				sound[i] = checksum(padded[i]) == c.manifest.Sections[i].Checksum
+				sound[i] = c.sum(padded[i]) == c.manifest.Sections[i].Checksum
 			}
 		})
 	}
@@ -204,7 +222,7 @@ func (c *container) intact(data []byte) func() bool {
 		body := data[headerBytes:]
 		for _, s := range sections {
 			size := int(s.Size) + padding(int(s.Size))
-			if checksum(body[:size]) != s.Checksum {
+			if c.sum(body[:size]) != s.Checksum {
 				return false
 			}
 			body = body[size:]
