@@ -7,6 +7,7 @@ padded to the size.
 """
 
 import sys
+from collections.abc import Callable
 from pathlib import Path
 
 import numpy as np
@@ -118,10 +119,10 @@ def lfm2(s: Shape) -> None:
         s.numbers(f"blk.{i}.shortconv.conv.weight", -0.5, 0.5, width, 3)
 
 
-def write(architecture: str, out: Path) -> None:
+def write(architecture: str, fill: Callable[[Shape], None], out: Path) -> None:
     partial = out.with_suffix(".partial")
     shape = Shape(partial, architecture)
-    {"qwen35": qwen35, "lfm2": lfm2}[architecture](shape)
+    fill(shape)
     shape.write_header_to_file()
     shape.write_kv_data_to_file()
     shape.write_tensors_to_file()
@@ -130,4 +131,4 @@ def write(architecture: str, out: Path) -> None:
 
 
 if __name__ == "__main__":
-    write(sys.argv[1], Path(sys.argv[2]))
+    write(sys.argv[1], {"qwen35": qwen35, "lfm2": lfm2}[sys.argv[1]], Path(sys.argv[2]))

@@ -1,6 +1,6 @@
 """Times Seam and llama.cpp in turn on the same GGUF files, and prints rows for docs/results.md.
 
-The first run builds llama.cpp and makes 4 GB of models in the cache. Exits 1 if a goal is missed.
+The first run builds llama.cpp and makes 8 GB of models in the cache. Exits 1 if a goal is missed.
 """
 
 import argparse
@@ -24,7 +24,11 @@ FILES = [
     f"{model}-{kind}" for model in ("smollm2", "llama1b") for kind in ("q4_0", "q8_0", "q4_k_m")
 ]
 # Shapes of other families, with the script that writes each. Only their speed is compared.
-FAMILIES = {"qwen35-q4_0": "hybrid_shape.py", "lfm2-q4_0": "hybrid_shape.py"}
+FAMILIES = {
+    "qwen35-q4_0": "hybrid_shape.py",
+    "lfm2-q4_0": "hybrid_shape.py",
+    "gemma4-q4_0": "gemma_shape.py",
+}
 DEPTH = 4096
 PROMPT = (
     "The quick brown fox jumps over the lazy dog, and then it runs away"  # 16 tokens with the first

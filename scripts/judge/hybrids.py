@@ -5,9 +5,10 @@ Qualcomm's compiler must take each step's HTP regions. Arguments, if any, name t
 
 import sys
 from pathlib import Path
+from types import ModuleType
 from typing import Any
 
-import hybrid_models as hybrid
+import hybrid_models
 import numpy as np
 import tiny_models as tiny
 from common import Scoreboard, cosine, scratch, seam, seam_json
@@ -32,16 +33,16 @@ def artifact() -> Path:
     return Path(scratch().name) / "hybrid.seam"
 
 
-def judge_floats(board: Scoreboard, name: str, reference: Any) -> None:
-    for model in hybrid.files(name):
+def judge_floats(board: Scoreboard, models: ModuleType, name: str, reference: Any) -> None:
+    for model in models.files(name):
         for chunk in ("128", "7"):
             least = least_cosine(reference, *generate(model, LONG_PROMPT, "--chunk", chunk))
             board.at_least(f"{model.name} in chunks of {chunk}", least, 0.9999)
-    seam("compile", hybrid.folder(name), *OPTIONS, "-o", artifact())
+    seam("compile", models.folder(name), *OPTIONS, "-o", artifact())
     result, got = generate(artifact(), LONG_PROMPT)
     tokens = result["prompt_tokens"] + result["tokens"][:-1]
     rows = sorted(map(cosine, tiny.logits(reference, tokens)[-len(got) :], got))
-    if hybrid.families(tiny.Size())[name].dense:
+    if models.families(tiny.Size())[name].dense:
         board.at_least(f"{name} for {SOC}, in simulated fp16", rows[0], 0.999)
     else:  # fp16 may settle a router's near tie the other way
         what = f"{name} for {SOC}, in simulated fp16, the median row (the least is {rows[0]:.5g})"
@@ -77,36 +78,36 @@ def divergence(reference: Any) -> float:
     return total / len(ends)
 
 
-def judge_precisions(board: Scoreboard, name: str, reference: Any) -> None:
+def judge_precisions(board: Scoreboard, models: ModuleType, name: str, reference: Any) -> None:
     """The compiler fails unless the model meets its floor on the calibration text. Here it is held
     to the same against transformers, on other text. The last precision is emulated too.
     """
     for precision, floor in FLOORS.items():
         options = [*OPTIONS, "--precision", precision, "--samples", "8"]
-        seam("compile", hybrid.folder(name), *options, "-o", artifact())
+        seam("compile", models.folder(name), *options, "-o", artifact())
         board.at_most(f"{name} at {precision}: KL", divergence(reference), floor)
     native = generate(artifact(), PROMPT)
     emulated = generate(artifact(), PROMPT, "--engine", "qnn")
     agree(board, f"{name} at {precision}, on the emulator and on native", native, emulated)
 
 
-def judge_share(board: Scoreboard, name: str) -> None:
-    coverage = seam_json("check", hybrid.folder(name), *OPTIONS)["coverage"]
+def judge_share(board: Scoreboard, models: ModuleType, name: str) -> None:
+    coverage = seam_json("check", models.folder(name), *OPTIONS)["coverage"]
     board.at_least(f"{name}: the HTP's share of the work", coverage["macs"], 0.95)
 
 
-def main() -> None:
-    board, validator, families = Scoreboard(), Validator(), hybrid.families(tiny.Size())
+def main(models: ModuleType, whole_way: list[str]) -> None:
+    board, validator, families = Scoreboard(), Validator(), models.families(tiny.Size())
     for name in sys.argv[1:] or families:
-        reference = tiny.load(hybrid.folder(name))
-        judge_floats(board, name, reference)
-        if name in WHOLE_WAY:
+        reference = tiny.load(models.folder(name))
+        judge_floats(board, models, name, reference)
+        if name in whole_way:
             judge_regions(board, validator, name)
             judge_emulator(board, name, reference)
-            judge_share(board, name)
-            judge_precisions(board, name, reference)
+            judge_share(board, models, name)
+            judge_precisions(board, models, name, reference)
     board.finish()
 
 
 if __name__ == "__main__":
-    main()
+    main(hybrid_models, WHOLE_WAY)
