@@ -9,7 +9,6 @@ import (
 	"github.com/seam/seam/backends/cpu/internal/qgemm"
 	"github.com/seam/seam/backends/cpu/internal/vec"
 	"github.com/seam/seam/ir"
-	"github.com/seam/seam/ir/layout"
 	"github.com/seam/seam/ir/op"
 )
 
@@ -21,7 +20,7 @@ func init() {
 // routing is the scratch memory of the kernels for mixtures of experts.
 type routing struct {
 	order []int32
-	x, y  []float32
+	x, y  []float32 // or codes, in the same memory
 }
 
 // sorted returns 0 to n-1 in the order that compare gives, and in their own among equals.
@@ -60,21 +59,28 @@ func bindRoute(b *Backend, n *ir.Node, o op.Route) (Kernel, error) {
 	}, nil
 }
 
-// An expertProduct multiplies rows of x by one expert's part of a stacked matrix. It returns the
-// results and the distance between their rows.
-type expertProduct func(stack []byte, expert int, x []float32) (y []float32, stride int)
+// An expertProduct multiplies rows of x by one expert's part of a stacked matrix.
+type expertProduct func(stack []byte, expert int, x []byte, rows int) []byte
 
 // bindRoutedLinear gathers the rows that chose each expert, so that its weights are read once.
 func bindRoutedLinear(b *Backend, n *ir.Node, o op.RoutedLinear) (Kernel, error) {
 	width, depth := n.In[1].Dim(0).Size/o.Experts, n.In[1].Dim(1).Size
-	multiply := b.blockExperts(n.In[1], width)
-	if multiply == nil {
-		multiply = b.floatExperts(n.In[1], width)
+	var multiply expertProduct
+	var err error
+	switch p := productOf(n, op.Unary{}); {
+	case !n.In[1].IsConst():
+	case p.numbers == staticCodes && p.accepts(n):
+		multiply, err = b.codeExperts(n, o.Experts, p)
+	case !plainFloats(n.In[:1], n.Out):
+	case holdsFloats(n.In[1]) || holdsCodes(n.In[1].Type):
+		multiply, err = b.floatExperts(n, o.Experts)
+	default:
+		multiply = b.blockExperts(n.In[1], width)
 	}
-	if multiply == nil || !plainFloats(n.In[:1], n.Out) {
-		return nil, nil
+	if multiply == nil || err != nil {
+		return nil, err
 	}
-	r := sharedState[routing](b)
+	r, inBytes, size := sharedState[routing](b), depth*n.In[0].DType.Size(), n.Out[0].DType.Size()
 	return func(out, in []*ir.Tensor) error {
 		experts, choicesPerRow := ir.View[int32](in[2]), 1
 		if len(in[0].Shape) == 2 {
@@ -89,13 +95,13 @@ func bindRoutedLinear(b *Backend, n *ir.Node, o op.RoutedLinear) (Kernel, error)
 			for count < len(order) && experts[order[count]] == expert {
 				count++
 			}
-			x := vec.Scratch(&r.x, count*depth)
+			x := vec.As[byte](vec.Scratch(&r.x, count*depth))[:count*inBytes]
 			for i, choice := range order[:count] {
-				copy(x[i*depth:], floatsOf(in[0])[int(choice)/choicesPerRow*depth:][:depth])
+				copy(x[i*inBytes:], in[0].Data[int(choice)/choicesPerRow*inBytes:][:inBytes])
 			}
-			y, stride := multiply(in[1].Data, int(expert), x)
+			y := multiply(in[1].Data, int(expert), x, count)
 			for i, choice := range order[:count] {
-				copy(floatsOf(out[0])[int(choice)*width:][:width], y[i*stride:])
+				copy(out[0].Data[int(choice)*width*size:][:width*size], y[i*width*size:])
 			}
 			order = order[count:]
 		}
@@ -108,33 +114,55 @@ func (b *Backend) blockExperts(stack *ir.Value, width int) expertProduct {
 	if weights == nil {
 		return nil
 	}
-	r, multiplier, depth := sharedState[routing](b), b.blockMultiplier(), stack.Dim(1).Size
-	return func(data []byte, expert int, x []float32) ([]float32, int) {
-		p := qgemm.Product{X: x, Data: data, Tokens: len(x) / depth, FirstRow: expert * width, Rows: width}
+	r, multiplier := sharedState[routing](b), b.blockMultiplier()
+	return func(data []byte, expert int, x []byte, rows int) []byte {
+		p := qgemm.Product{X: vec.As[float32](x), Data: data, Tokens: rows, FirstRow: expert * width, Rows: width}
 		p.Out = vec.Scratch(&r.y, p.Tokens*width)
 		multiplier.Multiply(weights, p)
-		return p.Out, width
+		return vec.As[byte](p.Out)
 	}
 }
 
-func (b *Backend) floatExperts(stack *ir.Value, width int) expertProduct {
-	format, ok := panelFormats[stack.Layout]
-	if !ok || stack.Quant != nil {
-		return nil
+func (b *Backend) floatExperts(n *ir.Node, experts int) (expertProduct, error) {
+	stack := n.In[1]
+	stored, err := b.Load(stack.Const)
+	if err != nil {
+		return nil, err
 	}
-	r, tasks, depth := sharedState[routing](b), b.jobRunner().tasks, stack.Dim(1).Size
-	panelBytes, _ := layout.Size(stack.Layout, layout.PanelRows, depth)
+	weights, err := b.realGroups(stack, stored, experts)
+	r, tasks, width, depth := sharedState[routing](b), b.jobRunner().tasks, stack.Dim(0).Size/experts, stack.Dim(1).Size
 	var product gemm.Product
 	var grid gemm.Grid
 	part := func(worker, i int) { tasks[worker].gemm.Multiply(&product, grid.Part(i)) }
-	return func(data []byte, expert int, x []float32) ([]float32, int) {
-		// An expert may start within a panel, whose earlier rows are then computed and dropped.
-		panel, skipped := expert*width/layout.PanelRows, expert*width%layout.PanelRows
-		rows, stride := len(x)/depth, skipped+width
-		weights := gemm.Weights{Data: data[panel*panelBytes:], Format: format, Rows: stride, Depth: depth}
-		product = gemm.Product{A: x, AStride: depth, B: weights, C: vec.Scratch(&r.y, rows*stride), CStride: stride}
-		grid = gemm.Divide(rows, stride, depth, b.Threads(), false)
+	return func(_ []byte, expert int, x []byte, rows int) []byte {
+		product = gemm.Product{A: vec.As[float32](x), AStride: depth, B: weights[expert], C: vec.Scratch(&r.y, rows*width), CStride: width}
+		grid = gemm.Divide(rows, width, depth, b.Threads(), false)
 		b.pool.Run(grid.Parts(), part)
-		return product.C[skipped:], stride
-	}
+		return vec.As[byte](product.C)
+	}, err
+}
+
+// codeExperts multiplies quantized rows by a constant stack of integers.
+func (b *Backend) codeExperts(n *ir.Node, experts int, p product) (expertProduct, error) {
+	stack := n.In[1]
+	codes, err := prepared(b, stack, nil, experts, func() (codeGroups, error) {
+		stored, err := b.Load(stack.Const)
+		if err != nil {
+			return codeGroups{}, err
+		}
+		return b.codeGroups(stored, nil, experts)
+	})
+	r, tasks, width, depth := sharedState[routing](b), b.jobRunner().tasks, stack.Dim(0).Size/experts, stack.Dim(1).Size
+	var product gemm.IntProduct
+	var grid gemm.Grid
+	part := func(worker, i int) { tasks[worker].gemm.MultiplyInts(&product, grid.Part(i)) }
+	return func(_ []byte, expert int, x []byte, rows int) []byte {
+		product = gemm.IntProduct{
+			A: x, AStride: depth, Input: p.input, B: &codes.panels[expert], Scales: codes.scales[expert*width:],
+			C: vec.As[byte](vec.Scratch(&r.y, rows*width)), CStride: width, Output: p.output,
+		}
+		grid = gemm.Divide(rows, width, depth, b.Threads(), false)
+		b.pool.Run(grid.Parts(), part)
+		return product.C
+	}, err
 }

@@ -3,6 +3,7 @@ package cpu
 import (
 	"math"
 	"math/rand/v2"
+	"slices"
 	"testing"
 
 	"github.com/stretchr/testify/require"
@@ -103,9 +104,34 @@ func TestExpertKernels(t *testing.T) {
 	scores := g.input(ir.F32, 9, 4)
 	g.node(op.Route{Top: 3}, scores)
 	experts := g.node(op.Route{Top: 2, Normalize: true}, scores).Out[0]
-	for _, name := range []layout.Name{layout.Q4, layout.F32x32, layout.BF16x32} {
+	for _, name := range []layout.Name{layout.Q4, layout.F32x32, layout.BF16x32, layout.F16} {
 		g.node(op.RoutedLinear{Experts: 4}, exactRows(9, 64), g.weight(name, 4*64, 64), experts)
 		g.node(op.RoutedLinear{Experts: 4}, exactRows(9, 2, 40), g.weight(name, 4*21, 40), experts)
+	}
+	requireKernels(t, &g.Graph)
+}
+
+func TestExpertKernelsOnCodes(t *testing.T) {
+	const experts, width, depth = 4, 21, 64
+	g := &graphMaker{t: t}
+	chosen := g.node(op.Route{Top: 2}, g.input(ir.F32, 9, experts)).Out[0]
+	pattern := func(d ir.DType, least, most int, shape ...int) *ir.Tensor {
+		values := make([]float64, ir.Count(shape))
+		for i := range values {
+			values[i] = float64(least + i*i%97%(most-least+1))
+		}
+		return ir.FromFloats(d, values, shape...)
+	}
+	scales := ir.NewConstant(ir.FromSlice(slices.Repeat([]float32{0.001, 0.002, 0.003}, experts*width/3)))
+	bytes, nibbles := pattern(ir.I8, -48, 48, experts*width, depth), pattern(ir.I4, -8, 7, experts*width, depth)
+	bytes.Quant = &ir.Quant{Scale: scales}
+	nibbles.Quant = &ir.Quant{Scale: scales, Block: 16, Steps: ir.NewConstant(pattern(ir.U8, 1, 16, experts*width, depth/16))}
+	for _, stack := range []*ir.Tensor{bytes, nibbles} {
+		for _, x := range []*ir.Tensor{pattern(ir.U8, 80, 176, 9, depth), pattern(ir.U16, 80, 176, 9, 2, depth)} {
+			x.Quant = ir.PerTensor(0.02, 128)
+			y := g.node(op.RoutedLinear{Experts: experts}, ir.Const(x), ir.Const(stack), chosen).Out[0]
+			y.DType, y.Quant = ir.U16, ir.PerTensor(1e-3, 32768)
+		}
 	}
 	requireKernels(t, &g.Graph)
 }

@@ -86,7 +86,7 @@ func (uses weightUses) add(n *ir.Node, inHalf bool) {
 func readsCodePanels(n *ir.Node) bool {
 	weight := n.In[1].Type
 	switch n.Op.(type) {
-	case op.Linear, op.DynamicLinear, op.Conv, op.DynamicConv:
+	case op.Linear, op.RoutedLinear, op.DynamicLinear, op.Conv, op.DynamicConv:
 		return holdsCodes(weight)
 	case op.ConvTranspose:
 		return holdsCodes(weight) || scaledByFilter(weight)

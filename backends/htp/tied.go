@@ -11,16 +11,9 @@ import (
 	"github.com/seam/seam/ir/target"
 )
 
-func looksUpTokens(n *ir.Node) bool {
-	return ir.Is[op.Gather](n) && n.In[0].IsConst() && n.In[1].Def == nil && n.In[1].Name == model.InputTokens
-}
-
-// markLayerTables keeps on the host the tables that a language model has beside its embedding. They can
-// be as large as all its layers, and a step reads a few rows.
 func markLayerTables(g *ir.Graph, verdicts []plan.Verdict) {
-	first := slices.IndexFunc(g.Nodes, looksUpTokens)
 	for i, n := range g.Nodes {
-		if i > first && looksUpTokens(n) {
+		if model.IsLayerTable(g, n) {
 			verdicts[i] = plan.Verdict{Device: plan.CPU, Rule: plan.RuleHost, Reason: "the host looks each layer's input up in the mapped file"}
 		}
 	}
@@ -30,7 +23,7 @@ func markLayerTables(g *ir.Graph, verdicts []plan.Verdict) {
 // also the head's weight, or -1. The HTP could do that only in a second copy of the table.
 func tiedLookup(g *ir.Graph) int {
 	return slices.IndexFunc(g.Nodes, func(n *ir.Node) bool {
-		if !looksUpTokens(n) || n.In[0].Quant == nil {
+		if !model.LooksUpTokens(n) || n.In[0].Quant == nil {
 			return false
 		}
 		return slices.ContainsFunc(g.Nodes, func(head *ir.Node) bool { return ir.Is[op.Linear](head) && head.In[1].Const == n.In[0].Const })

@@ -12,6 +12,7 @@ import (
 	"github.com/seam/seam/internal/formats/onnxwire"
 	"github.com/seam/seam/internal/system/atomicfile"
 	"github.com/seam/seam/ir"
+	"github.com/seam/seam/ir/model"
 	"github.com/seam/seam/ir/op"
 )
 
@@ -89,7 +90,11 @@ func withoutHost(g *ir.Graph) *ir.Graph {
 				ir.Output{Name: fmt.Sprintf("new_key_%d", o.Layer), Value: n.In[0]},
 				ir.Output{Name: fmt.Sprintf("new_value_%d", o.Layer), Value: n.In[1]})
 		default:
-			cut.Nodes = append(cut.Nodes, n)
+			if model.IsLayerTable(g, n) {
+				prepared = append(prepared, n.Out...)
+			} else {
+				cut.Nodes = append(cut.Nodes, n)
+			}
 		}
 	}
 	if len(cut.Nodes) == len(g.Nodes) {

@@ -11,7 +11,7 @@ import (
 
 func init() {
 	register(WorkOther, 0, Route{})
-	register(WorkProduct, 0, RoutedLinear{})
+	register(WorkProduct, Quantizable, RoutedLinear{})
 }
 
 // Route (scores) picks for each row of scores[rows, experts] the Top experts, best first and

@@ -41,7 +41,7 @@ package quantize
 // Equalization, SmoothQuant and AWQ all divide an activation's channels by factors that the neighbouring weights
 // take up, chosen by one estimate of both rounding errors. Between convolutions the factors must gain a whole bit,
 // or remove more noise than the floor allows the average layer. Where no weight can take them and the gain is
-// large, a multiplication is added. Rotation skips models that normalize a branch's output or route to experts.
+// large, a multiplication is added. Rotation skips models that normalize a branch's output.
 //
 // At w8a8-shadow, a layer's input is clipped at 1.15 times the range of all but its largest 3% of channels, and
 // nothing is rotated or smoothed.

@@ -222,7 +222,9 @@ func (e *emitter) activation(v *ir.Value, w want, reader *ir.Node) *ir.Value {
 	return e.converted[key]
 }
 
-func hasParameters(n *ir.Node) bool { return isOp(n, "linear", "conv", "conv_transpose") || isNorm(n) }
+func hasParameters(n *ir.Node) bool {
+	return isOp(n, "linear", "conv", "conv_transpose") || isNorm(n) || isRouted(n)
+}
 
 // parameters gives m, the twin of n, its weight and its bias.
 func (e *emitter) parameters(n, m *ir.Node, bits int) error {

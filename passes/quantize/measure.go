@@ -178,12 +178,12 @@ func (q *quantizer) feeds() [][]*feed {
 // quantized activations, 8 bits are so fine that there is nothing to gain.
 func (q *quantizer) refines(n *ir.Node) bool {
 	f := q.plans[0][n]
-	return isWeighted(n) && q.rounds(n.In[1], f) && f != format{weight: 8}
+	return (isWeighted(n) || sharesInputs(n)) && q.rounds(n.In[1], f) && f != format{weight: 8}
 }
 
 func (q *quantizer) usesMoments(n *ir.Node) bool {
 	conv, _ := n.Op.(op.Conv)
-	return q.refines(n) && conv.Groups <= 1 && (q.uses(GPTQ) || (q.uses(BiasCorrection) && n.Operand(2) != nil))
+	return q.refines(n) && conv.Groups <= 1 && (q.uses(GPTQ) || (q.uses(BiasCorrection) && hasBias(n)))
 }
 
 func (f *feed) add(s observation, weighFirst bool) {

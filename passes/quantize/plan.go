@@ -30,12 +30,13 @@ type planner struct {
 	last    map[*ir.Node]bool
 	work    float64
 	scoring scoring
+	routers map[*ir.Node]bool
 	// leastWeight is smallWeight, or 1 in a model that has no larger.
 	leastWeight int
 }
 
 func (q *quantizer) plan(g *ir.Graph, m *masks) plan {
-	p := planner{q, plan{}, g.Users(), m.region, signals(g), lastNodes(g), totalWork(g), q.findScoring(g), 1}
+	p := planner{q, plan{}, g.Users(), m.region, signals(g), lastNodes(g), totalWork(g), q.findScoring(g), routers(g), 1}
 	if slices.ContainsFunc(g.Nodes, func(n *ir.Node) bool { return weightOf(n) != nil && weightOf(n).Elements() >= smallWeight }) || q.Static() {
 		p.leastWeight = smallWeight
 	}
@@ -105,9 +106,9 @@ func (p *planner) usual(n *ir.Node) format {
 	f := formats[p.Precision]
 	switch {
 	case f == format{}:
-	case p.scoring.nodes[n] && p.scoring.inFloat:
+	case p.scoring.nodes[n] && p.scoring.inFloat, p.routers[n] && (f.activation == 0 || p.Precision == Shadow):
 		return format{}
-	case p.scoring.nodes[n]:
+	case p.scoring.nodes[n], p.routers[n], p.Precision == Shadow && isRouted(n):
 		return formats[W8A16]
 	case p.Precision == Shadow && !isLookup(n) && !p.isHead(n):
 		if !isLinear(n) || IsShadow(n) {
@@ -136,7 +137,7 @@ func (p *planner) wide(n *ir.Node) bool {
 	case ir.Is[op.MatMul](n) && varyingOperands(n) == 2:
 		keys := n.In[0].Dim(-1)
 		return p.region[n.Out[0]] || (ir.Is[op.Softmax](origin(n.In[0]).Def) && (!keys.Known() || keys.Size > fewKeys))
-	case isLinear(n) && isGated(n.In[0]):
+	case isProjection(n) && isGated(n.In[0]):
 		return true
 	case n.MACs() > 0:
 		return p.last[n] && workOf(n) < cheapHead*p.work && ir.Is[op.Linear](n)
@@ -163,7 +164,7 @@ func (p plan) follows(n *ir.Node, users usage) bool {
 func isGated(v *ir.Value) bool {
 	n := v.Def
 	return ir.Is[op.GLU](n) || (isOp(n, "mul") && varyingOperands(n) == 2 && !squashes(n.In[0], n.In[1]) && !squashes(n.In[1], n.In[0]) &&
-		(isLinear(n.In[0].Def) || isLinear(n.In[1].Def)))
+		(isProjection(n.In[0].Def) || isProjection(n.In[1].Def)))
 }
 
 // squashes reports whether gate is a function of x, as in x * sigmoid(x).
@@ -180,7 +181,7 @@ func (p *planner) possible(n *ir.Node, f format) format {
 	if f.activation == 0 && (weightOf(n) == nil || weightOf(n).Elements() < p.leastWeight) {
 		return format{}
 	}
-	if f.weight == 4 && (ir.Is[op.Conv](n) || (f.activation != 0 && (!isLinear(n) || blockFor(n.In[1]) == 0))) {
+	if f.weight == 4 && (ir.Is[op.Conv](n) || (f.activation != 0 && (!isProjection(n) || blockFor(n.In[1]) == 0))) {
 		f.weight = 8
 	}
 	return f

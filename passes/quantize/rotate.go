@@ -30,12 +30,12 @@ var rotatable = familyRules{
 				return []*ir.Value{varying(n), n.Out[0]}
 			}
 		}
-		return nil
+		return mixes(n)
 	},
 	source: func(v *ir.Value) (source, bool) {
-		return source{node: v.Def}, isLookup(v.Def) || (isLinear(v.Def) && activationOf(v.Def) == op.Unary{})
+		return source{node: v.Def}, isLookup(v.Def) || (isProjection(v.Def) && activationOf(v.Def) == op.Unary{})
 	},
-	sink: func(n *ir.Node, _ *ir.Value) bool { return isLinear(n) },
+	sink: func(n *ir.Node, _ *ir.Value) bool { return isProjection(n) },
 }
 
 func isChannelVector(v *ir.Value, channels ir.Dim) bool {
@@ -79,8 +79,8 @@ func (q *quantizer) rotate(g *ir.Graph) bool {
 		case isLookup(n):
 			n.In[0] = mapped(n.In[0], func(_ int, row []float32) { r.Apply(row, 1) })
 		default:
-			for i := 1; i < len(n.In); i++ {
-				n.In[i] = turnOutputs(n.In[i], r)
+			if n.In[1] = turnOutputs(n.In[1], r); hasBias(n) {
+				n.In[2] = turnOutputs(n.In[2], r)
 			}
 		}
 	}
@@ -138,7 +138,7 @@ func gainsBefore(stream family, users usage) (gains map[*ir.Node]*ir.Value, fold
 	follow = func(n *ir.Node, gain *ir.Value) bool {
 		return users.all(n, func(user *ir.Node) bool {
 			gains[user] = gain
-			return isLinear(user) || (ir.Is[op.Gather](user) && follow(user, gain))
+			return isProjection(user) || (ir.Is[op.Gather](user) && follow(user, gain))
 		})
 	}
 	for _, v := range stream.members {

@@ -6,17 +6,15 @@ import (
 
 	"github.com/seam/seam/ir"
 	"github.com/seam/seam/ir/layout"
+	"github.com/seam/seam/ir/model"
 	"github.com/seam/seam/passes/quantize/internal/rounding"
 )
 
-// isLayerTable reports whether n looks a language model's tokens up in another table than its embedding.
-// Such a table can be as large as the rest of the model.
 func (q *quantizer) isLayerTable(n *ir.Node) bool {
-	nodes := q.graphs[0].Nodes
-	return q.language && n.In[0].Dim(1).Size%layout.BlockCols == 0 && slices.Index(nodes, n) > slices.IndexFunc(nodes, isLookup)
+	return q.language && model.IsLayerTable(q.graphs[0], n) && n.In[0].Dim(1).Size%layout.BlockCols == 0
 }
 
-// table is weight for such a table. It stays in rows, and only a few are floats at any time.
+// table is weight for a layer table. It stays in rows, and only a few are floats at any time.
 func (q *quantizer) table(n *ir.Node, f format) *weight {
 	key, source := weightKey{n.Out[0].Name, schemeOf(n, f)}, n.In[0]
 	if q.rounded[key] == nil {

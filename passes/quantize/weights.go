@@ -111,7 +111,7 @@ func (q *quantizer) roundFed(f *feed) error {
 		fit.mean = f.moments.Mean()
 	}
 	if q.uses(GPTQ) {
-		unbiased := slices.ContainsFunc(f.nodes, func(n *ir.Node) bool { return n.Operand(2) == nil })
+		unbiased := slices.ContainsFunc(f.nodes, func(n *ir.Node) bool { return !hasBias(n) })
 		fit.power, fit.rounder = f.moments.Power(), f.moments.Rounder(fit.mean != nil && !unbiased)
 	}
 	for _, n := range f.nodes {
@@ -187,7 +187,7 @@ func (q *quantizer) round(n *ir.Node, s scheme, fit *fitting) (*rounded, error) 
 	} else {
 		r.codes = r.grid.Nearest(w)
 	}
-	if fit.mean != nil && n.Operand(2) != nil {
+	if fit.mean != nil && hasBias(n) {
 		r.lost = r.grid.MeanErrors(w, r.codes, fit.mean)
 	}
 	return r, nil
@@ -196,7 +196,7 @@ func (q *quantizer) round(n *ir.Node, s scheme, fit *fitting) (*rounded, error) 
 // leastScales returns, for each output, the least weight scale at which n's bias still fits
 // 32 bits, whatever encoding the input gets. A row of tiny weights needs that.
 func (q *quantizer) leastScales(n *ir.Node) ([]float32, error) {
-	if !hasParameters(n) || !n.Operand(2).IsConst() || !q.Static() {
+	if !hasParameters(n) || !hasBias(n) || !n.Operand(2).IsConst() || !q.Static() {
 		return nil, nil
 	}
 	span := placeholder

@@ -37,10 +37,13 @@ func (b *Codes) block(row, step int) matrix {
 	return matrix{b.Data[min(((b.First+row)/PanelRows*lines+step)*stepBytes, len(b.Data)):], lines * stepBytes}
 }
 
-// From returns as many rows from another on, in a matrix without Factors or from row 0.
+// From returns as many rows from another on.
 func (b *Codes) From(row int) Codes {
 	part := *b
 	part.Data, part.First = b.block(row, 0).data, (b.First+row)%PanelRows
+	if b.Factors != nil {
+		part.Factors = b.Factors[min((b.First+row)/PanelRows*PanelRows*(b.Depth/b.Block), len(b.Factors)):]
+	}
 	return part
 }
 

@@ -15,6 +15,7 @@ import (
 	"github.com/seam/seam/internal/formats/onnxwire"
 	"github.com/seam/seam/internal/testkit/irtest"
 	"github.com/seam/seam/ir"
+	"github.com/seam/seam/ir/decompose"
 	"github.com/seam/seam/ir/op"
 )
 
@@ -326,5 +327,21 @@ func TestASplitIsKeptApartFromTheActivationOfASum(t *testing.T) {
 			" %s\n%a, %b = split %z {axis=1 sizes=[48,16]}\noutput %a\noutput %b")
 		requireDecomposed(t, g)
 		assert.Equal(t, ir.Op(wholeRange), g.Nodes[len(g.Nodes)-1].In[0].Def.Op, activation)
+	}
+}
+
+func TestExpertsAreComputedInFull(t *testing.T) {
+	for _, rows := range []int{1, 40} {
+		var b ir.Builder
+		x, scores := b.Input("x", ir.TypeOf(ir.F32, rows, 32)), b.Input("scores", ir.TypeOf(ir.F32, rows, 5))
+		stack := func(outputs, inputs int) *ir.Value {
+			return decompose.Computed(x, func(i int) float64 { return math.Sin(float64(i*i)) / 8 }, 5*outputs, inputs)
+		}
+		choice, routed := b.EmitN(2, op.Route{Top: 3, Normalize: rows == 1}, scores), op.RoutedLinear{Experts: 5}
+		b.Output("y", b.Emit(routed, b.Emit(routed, x, stack(12, 32), choice[0]), stack(7, 12), choice[0]))
+		b.Output("shares", choice[1])
+		g, err := b.Graph()
+		require.NoError(t, err)
+		requireDecomposed(t, g)
 	}
 }

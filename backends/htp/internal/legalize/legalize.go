@@ -144,6 +144,8 @@ func nodeRules(w weights) []rule {
 	return []rule{
 		{"block-weights", w.reencode, "re-encoded block weights of a type that the HTP lacks as 8-bit blocks",
 			"each weight moves by at most 1/254 of the largest in its block of 32"},
+		{"route", route, "chose experts by TopK", "of scores that are equal in fp16, it may choose another expert"},
+		{"experts", one(stacks{}.allExperts), "computed every expert for every row, and looked the chosen results up", ""},
 		{"dynamic-quantization", one(dropRounding), "ran dynamically quantized products in floating point",
 			"the input is not rounded to 8 bits first, which moved it by up to 1/510 of its range"},
 		{"symmetric-weights", one(symmetricWeights), "re-encoded 16-bit weights around a zero point of 32768",

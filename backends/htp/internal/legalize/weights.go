@@ -24,7 +24,7 @@ func (w weights) once(v *ir.Value, t ir.Type, compute func(stored *ir.Tensor) (*
 // reencode stores a Linear's block weights as 8-bit blocks, which hold every other type most nearly,
 // or as fp16 if a row is not a whole number of blocks.
 func (w weights) reencode(b *decompose.Builder, n *ir.Node) []*ir.Value {
-	if _, linear := n.Op.(op.Linear); !linear {
+	if !ir.Is[op.Linear](n) && !ir.Is[op.RoutedLinear](n) {
 		return nil
 	}
 	weight := n.In[1]

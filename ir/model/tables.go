@@ -1,0 +1,19 @@
+package model
+
+import (
+	"slices"
+
+	"github.com/seam/seam/ir"
+	"github.com/seam/seam/ir/op"
+)
+
+// LooksUpTokens reports whether n reads a constant table's row for each of a step's tokens.
+func LooksUpTokens(n *ir.Node) bool {
+	return ir.Is[op.Gather](n) && n.In[0].IsConst() && n.In[1].Def == nil && n.In[1].Name == InputTokens
+}
+
+// IsLayerTable reports whether n, a node of g, looks the tokens up in another table than the embedding.
+// Such a table can be as large as all the layers, so it stays on the host and in the mapped file.
+func IsLayerTable(g *ir.Graph, n *ir.Node) bool {
+	return LooksUpTokens(n) && g.Nodes[slices.IndexFunc(g.Nodes, LooksUpTokens)] != n
+}
