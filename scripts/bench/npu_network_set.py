@@ -227,7 +227,11 @@ def segformer() -> Network:
 
 
 def conformer() -> Network:
-    sizes = {"hidden_size": 256, "intermediate_size": 1024, "num_attention_heads": 4}
+    sizes: dict[str, Any] = {
+        "hidden_size": 256,
+        "intermediate_size": 1024,
+        "num_attention_heads": 4,
+    }
     inputs = {"input_features": noise(1, 128, 160)}
     return transformer("wav2vec2-bert", inputs, num_hidden_layers=1, **sizes)
 
@@ -237,7 +241,11 @@ def t5_encoder() -> Network:
 
 
 def spectrogram_transformer() -> Network:
-    sizes = {"hidden_size": 384, "intermediate_size": 1536, "num_attention_heads": 6}
+    sizes: dict[str, Any] = {
+        "hidden_size": 384,
+        "intermediate_size": 1536,
+        "num_attention_heads": 6,
+    }
     inputs = {"input_values": noise(1, 256, 128)}
     kind = "audio-spectrogram-transformer"
     return transformer(kind, inputs, num_hidden_layers=2, max_length=256, **sizes)
