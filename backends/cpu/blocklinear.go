@@ -32,10 +32,10 @@ func bindBlockLinear(b *Backend, n *ir.Node, o op.Linear) (Kernel, error) {
 	}, nil
 }
 
-// blockWeights returns the kernels for a matrix of quantized blocks, or nil if v is none.
+// blockWeights returns the kernels for a matrix of blocks of integers, or nil if v is none.
 func (b *Backend) blockWeights(v *ir.Value) *qgemm.Weights {
 	format, ok := layout.FormatOf(v.Layout)
-	if !ok || v.Quant != nil || v.Elements() == 0 {
+	if !ok || format.Float8 || v.Quant != nil || v.Elements() == 0 {
 		return nil
 	}
 	return qgemm.Prepare(b.level, format, v.Dim(1).Size)

@@ -9,7 +9,9 @@ import (
 	"github.com/seam/seam/ir/layout"
 )
 
-var panelFormats = map[layout.Name]gemm.Format{layout.F32x32: gemm.F32, layout.F16x32: gemm.F16, layout.BF16x32: gemm.BF16}
+var panelFormats = map[layout.Name]gemm.Format{
+	layout.F32x32: gemm.F32, layout.F16x32: gemm.F16, layout.BF16x32: gemm.BF16, layout.FP8: gemm.FP8,
+}
 
 // preparedKey identifies what was made from a constant.
 type preparedKey struct {
@@ -43,8 +45,8 @@ func prepared[T any](b *Backend, weight, zeros *ir.Value, groups int, prepare fu
 
 // holdsFloats reports whether a weight is F32, plain or in a layout of floats.
 func holdsFloats(weight *ir.Value) bool {
-	_, blocks := layout.FormatOf(weight.Layout)
-	return weight.DType == ir.F32 && !blocks
+	f, blocks := layout.FormatOf(weight.Layout)
+	return weight.DType == ir.F32 && (!blocks || f.Float8)
 }
 
 // realGroups returns the panels of each group of a weight [rows, channels, taps...] of real numbers. Those

@@ -81,7 +81,7 @@ func TestADamagedGGUFFileSaysHow(t *testing.T) {
 		"the length of a name is":           {28, "\x01"},
 		"a tensor's rank is 9":              {entry, "\x09"},
 		"no weight has the shape":           {entry + 4, "\x00"},
-		"tensor blk.0.attn_q.weight: weight type IQ2_XXS is not supported": {entry + 20, "\x10"},
+		"tensor blk.0.attn_q.weight: weight type Q8_K is not supported": {entry + 20, "\x0f"},
 		"overlaps another": {entry + 24, "\x00\x00\x00"},
 	} {
 		damaged := slices.Clone(whole)
@@ -93,7 +93,7 @@ func TestADamagedGGUFFileSaysHow(t *testing.T) {
 func TestWhatWouldChangeAFoldersResultIsRefusedByName(t *testing.T) {
 	for want, changes := range map[string]keys{
 		`"gpt2" is not supported; Seam knows bert, `:    {"model_type": "gpt2"},
-		`quantization_config ("gptq")`:                  {"quantization_config": keys{"quant_method": "gptq"}},
+		`quant_method "bitsandbytes"`:                   {"quantization_config": keys{"quant_method": "bitsandbytes"}},
 		`"relu2" is not supported`:                      {"hidden_act": "relu2"},
 		`rope_type "mrope"`:                             {"rope_parameters": keys{"rope_type": "mrope"}},
 		`the key "omega" is unknown`:                    {"rope_scaling": keys{"type": "dynamic", "omega": 1000}},

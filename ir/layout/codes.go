@@ -85,18 +85,18 @@ func (f *Format) unpackRow(data []byte, r int, dst []float32) {
 	data = data[r/PanelRows*f.PanelBytes(len(dst)):]
 	for ; len(dst) > 0; data = data[f.SpanBytes():] {
 		f.readSpan(data, r%PanelRows, &span, 0)
-		dst = f.unpackSpan(&span, dst)
+		dst = f.unpackGroups(&span, f.SpanCols(), dst)
 	}
 }
 
-// unpackSpan writes the values of a row's first span, and returns the rest of dst.
-func (f *Format) unpackSpan(span *Row, dst []float32) []float32 {
-	for g := range f.SpanCols() / f.Group {
+// unpackGroups writes the values of a row's first columns, and returns the rest of dst.
+func (f *Format) unpackGroups(span *Row, cols int, dst []float32) []float32 {
+	for g := range cols / f.Group {
 		scale, offset := f.groupFactors(span, g)
 		n := min(f.Group, len(dst))
 		for i, code := range span.Codes[g*f.Group:][:n] {
 			// The conversion forbids a fused multiply-add, which would round differently.
-			dst[i] = float32(scale * float32(f.Level(code)))
+			dst[i] = float32(scale * f.value(code))
 			if f.Offsets {
 				dst[i] += offset
 			}

@@ -26,6 +26,19 @@ const (
 	IQ4NL Name = "iq4nl"
 	IQ4XS Name = "iq4xs"
 	MXFP4 Name = "mxfp4"
+
+	IQ1S   Name = "iq1s"
+	IQ1M   Name = "iq1m"
+	IQ2XXS Name = "iq2xxs"
+	IQ2XS  Name = "iq2xs"
+	IQ2S   Name = "iq2s"
+	IQ3XXS Name = "iq3xxs"
+	IQ3S   Name = "iq3s"
+	TQ1    Name = "tq1" // TQ1_0
+	TQ2    Name = "tq2" // TQ2_0
+	Q1     Name = "q1"  // Q1_0
+	Q2     Name = "q2"  // Q2_0
+	NVFP4  Name = "nvfp4"
 )
 
 // Layouts of quantized blocks with fp32 scales, for groups of 32 or 16 columns.
@@ -38,6 +51,9 @@ const (
 	Q8F32Min    Name = "q8-f32-min"
 	Q8G16F32    Name = "q8g16-f32"
 	Q8G16F32Min Name = "q8g16-f32-min"
+	Q5F32       Name = "q5-f32"
+	NVFP4F32    Name = "nvfp4-f32" // with the tensor's scale in each group's
+	FP8         Name = "fp8"       // E4M3
 )
 
 // Format describes a layout of quantized blocks. A weight is
@@ -64,6 +80,7 @@ type Format struct {
 	Scale     Number    // of scales and offsets
 	Offsets   bool
 	SubScales SubScales
+	Float8    bool // a code stands for its E4M3 number, and has no Level
 }
 
 // SubScales is the encoding of a group's integer scale and offset.
@@ -78,6 +95,7 @@ const (
 
 var (
 	nonLinearLevels = [16]int8{-127, -104, -83, -65, -49, -35, -22, -10, 1, 13, 25, 38, 53, 69, 89, 113}
+	signLevels      = [16]int8{-1, 1}
 	// Twice the values of FP4 E2M1, which makes them integers.
 	fp4Levels = [16]int8{0, 1, 2, 3, 4, 6, 8, 12, 0, -1, -2, -3, -4, -6, -8, -12}
 )
@@ -104,6 +122,22 @@ var formats = []Format{
 	{Name: Q8F32Min, Bits: 8, Zero: 128, Group: 32, Scale: Float32, Offsets: true},
 	{Name: Q8G16F32, Bits: 8, Zero: 128, Group: 16, Scale: Float32},
 	{Name: Q8G16F32Min, Bits: 8, Zero: 128, Group: 16, Scale: Float32, Offsets: true},
+	{Name: Q5F32, Bits: 5, Zero: 16, Group: 32, Scale: Float32},
+	// fp16 would not hold the fraction of a small scale that goes with integer levels.
+	{Name: IQ1S, Bits: 3, Table: &iq1Levels, Group: 32, Scale: Float32, SubScales: SubBytes},
+	{Name: IQ1M, Bits: 3, Table: &iq1Levels, Group: 16, Scale: Float32, SubScales: SubBytes},
+	{Name: IQ2XXS, Bits: 3, Table: &iq2Levels, Group: 32, Scale: Float32, SubScales: SubBytes},
+	{Name: IQ2XS, Bits: 3, Table: &iq2Levels, Group: 16, Scale: Float32, SubScales: SubBytes},
+	{Name: IQ2S, Bits: 3, Table: &iq2Levels, Group: 16, Scale: Float32, SubScales: SubBytes},
+	{Name: IQ3XXS, Bits: 4, Table: &iq3XXSLevels, Group: 32, Scale: Float32, SubScales: SubBytes},
+	{Name: IQ3S, Bits: 4, Table: &iq3SLevels, Group: 32, SubScales: SubBytes},
+	{Name: TQ1, Bits: 2, Zero: 1, Group: 32, SubScales: SubBytes},
+	{Name: TQ2, Bits: 2, Zero: 1, Group: 32, SubScales: SubBytes},
+	{Name: Q1, Bits: 1, Table: &signLevels, Group: 32},
+	{Name: Q2, Bits: 2, Zero: 1, Group: 32},
+	{Name: NVFP4, Bits: 4, Table: &fp4Levels, Group: 16},
+	{Name: NVFP4F32, Bits: 4, Table: &fp4Levels, Group: 16, Scale: Float32},
+	{Name: FP8, Bits: 8, Float8: true, Group: 32, Scale: Float32},
 }
 
 // Formats lists the layouts of quantized blocks.
@@ -125,6 +159,22 @@ func (f *Format) Level(code uint8) int {
 		return int(f.Table[code])
 	}
 	return int(code) - f.Zero
+}
+
+func (f *Format) value(code uint8) float32 {
+	if f.Float8 {
+		return E4M3(code)
+	}
+	return float32(f.Level(code))
+}
+
+// Bytewise returns the symmetric 8-bit layout to round f to. It has an fp32 scale for each group if f has,
+// since the CPU then multiplies by activations of 15 bits.
+func (f *Format) Bytewise() Name {
+	if f.Scale == Float32 && f.SubScales == NoSubScales {
+		return Q8F32
+	}
+	return Q8
 }
 
 // Planes returns the widths of the two planes that hold a code's low and high bits. high may be 0.

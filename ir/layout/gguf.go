@@ -34,6 +34,19 @@ var ggufBlocks = map[Name]ggufBlock{
 	IQ4NL: {32, 18, splitQ4},
 	IQ4XS: {256, 136, splitIQ4XS},
 	MXFP4: {32, 17, splitMXFP4},
+
+	IQ1S:   {256, 50, splitIQ1S},
+	IQ1M:   {256, 56, splitIQ1M},
+	IQ2XXS: {256, 66, splitIQ2XXS},
+	IQ2XS:  {256, 74, splitIQ2XS},
+	IQ2S:   {256, 82, splitIQ2S},
+	IQ3XXS: {256, 98, splitIQ3XXS},
+	IQ3S:   {256, 110, splitIQ3S},
+	TQ1:    {256, 54, splitTQ1},
+	TQ2:    {256, 66, splitTQ2},
+	Q1:     {128, 18, splitQ1},
+	Q2:     {64, 18, splitQ2},
+	NVFP4:  {64, 36, splitNVFP4},
 }
 
 // Block returns the size of a block of the GGUF type that n holds, or zeros.
@@ -63,19 +76,28 @@ func (b ggufBlock) size(rows, cols int) (int, error) {
 
 // FromRows returns in layout n the matrix that src holds in the twin of n.
 func FromRows(n Name, src []byte, rows, cols int) ([]byte, error) {
-	b := ggufBlocks[n]
-	return PackCodes(n, rows, cols, func(_ int, row *Row) {
-		for i := range cols / b.cols {
-			b.split(src[:b.bytes], row, i)
-			src = src[b.bytes:]
+	return PackCodes(n, rows, cols, func(r int, row *Row) { SplitRow(n, src, cols, r, row) })
+}
+
+// SplitRow takes apart row r of a matrix in the twin of n, or for FP8, of plain E4M3 numbers.
+func SplitRow(n Name, src []byte, cols, r int, row *Row) {
+	if n == FP8 {
+		copy(row.Codes, src[r*cols:][:cols])
+		for g := range row.Scales {
+			row.Scales[g] = 1
 		}
-	})
+		return
+	}
+	b := ggufBlocks[n]
+	for i, blocks := 0, cols/b.cols; i < blocks; i++ {
+		b.split(src[(r*blocks+i)*b.bytes:][:b.bytes], row, i)
+	}
 }
 
 // spans holds room for one block of any type.
 var spans = sync.Pool{New: func() any {
 	const groups = SuperCols / 16
-	return &Row{make([]uint8, SuperCols), make([]float32, 2), make([]float32, 2), make([]int8, groups), make([]int8, groups)}
+	return &Row{make([]uint8, SuperCols), make([]float32, groups), make([]float32, 2), make([]int8, groups), make([]int8, groups)}
 }}
 
 func (f *Format) unpackBlocks(data []byte, r int, dst []float32) {
@@ -83,7 +105,7 @@ func (f *Format) unpackBlocks(data []byte, r int, dst []float32) {
 	defer spans.Put(span)
 	for data = data[r*(len(dst)/b.cols*b.bytes):]; len(dst) > 0; data = data[b.bytes:] {
 		b.split(data[:b.bytes], span, 0)
-		dst = f.unpackSpan(span, dst)
+		dst = f.unpackGroups(span, b.cols, dst)
 	}
 }
 

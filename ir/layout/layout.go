@@ -105,7 +105,7 @@ func UnpackRow(n Name, data []byte, rows, cols, row int, dst []float32) {
 
 // Pack stores the matrix whose rows the callback writes, in order, rounding each value to the
 // nearest that the layout holds. It takes every layout but those that only carry weights that were
-// quantized elsewhere: see PackCodes for those with a Table or SubScales, and Interleave for integers.
+// quantized elsewhere: see PackCodes for those with a Table, SubScales or Float8, and Interleave for integers.
 func Pack(n Name, rows, cols int, row func(r int, dst []float32)) ([]byte, error) {
 	size, err := Size(n, rows, cols)
 	if err != nil {

@@ -37,7 +37,9 @@ func randomData(t *testing.T, n Name, rows, cols int) []byte {
 	require.NoError(t, err)
 	rng, data := rand.New(rand.NewPCG(3, uint64(rows))), make([]byte, size)
 	for i := range data {
-		data[i] = byte(rng.Uint32()) &^ byte(i%2*0x40)
+		if data[i] = byte(rng.Uint32()) &^ byte(i%2*0x40); n == FP8 {
+			data[i] &^= 1
+		}
 	}
 	return data
 }

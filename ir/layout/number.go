@@ -44,6 +44,23 @@ func (n Number) Load(b []byte) float32 {
 	}
 }
 
+// e4m3NaN is the magnitude of the codes of E4M3 that are not a number.
+const e4m3NaN = 127
+
+// E4M3 returns the value of an 8-bit float with 4 bits of exponent and no infinities.
+func E4M3(code uint8) float32 {
+	if code&127 == e4m3NaN {
+		return float32(math.NaN())
+	}
+	return math.Float32frombits(math.Float32bits(e4m3Magnitude(code)) | uint32(code>>7)<<31)
+}
+
+func e4m3Magnitude(code uint8) float32 {
+	// The first binade is subnormal: it starts at 0, with the steps of the second.
+	v := math.Float32frombits(uint32(code&127)<<20 + (127-7)<<23)
+	return min(v, 2*v-0x1p-6)
+}
+
 func (n Number) store(b []byte, v float32) {
 	switch bits := math.Float32bits(v); {
 	case n == Float16:

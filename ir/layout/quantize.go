@@ -8,7 +8,7 @@ import (
 
 // quantize rounds each group to the nearest codes of a grid that spans its values.
 func (f *Format) quantize(rows, cols int, read func(r int, dst []float32)) ([]byte, error) {
-	if f.Table != nil || f.SubScales != NoSubScales {
+	if f.Table != nil || f.SubScales != NoSubScales || f.Float8 || f.Name == Q2 {
 		return nil, fmt.Errorf("layout %s only carries weights that are already quantized", f.Name)
 	}
 	values := make([]float32, ceilDiv(cols, BlockCols)*BlockCols)

@@ -7,7 +7,7 @@ import (
 	"github.com/x448/float16"
 )
 
-// A splitter takes a block of a GGUF file apart into the i-th span of row.
+// A splitter takes a block of a GGUF file apart into the i-th block of that size in row.
 type splitter func(block []byte, row *Row, i int)
 
 // Each splitter's comment lists the fields of its block. Codes move eight at a time, in a uint64.
@@ -155,4 +155,60 @@ func unpack5(codes, src []byte) {
 
 func or64(b []byte, bits uint64) {
 	binary.LittleEndian.PutUint64(b, binary.LittleEndian.Uint64(b)|bits)
+}
+
+// 48 bytes of 5 ternary digits, 4 bytes of 4, f16 scale. A byte is a fraction of 256, whose digits in base 3
+// lie a whole part of the block apart.
+func splitTQ1(b []byte, row *Row, i int) {
+	setTernaryScale(row, i, b[52:])
+	codes := row.Codes[256*i:][:0]
+	for _, part := range [...]struct{ from, to, digits int }{{0, 32, 5}, {32, 48, 5}, {48, 52, 4}} {
+		power := uint8(1)
+		for range part.digits {
+			for _, fraction := range b[part.from:part.to] {
+				codes = append(codes, uint8(uint16(fraction*power)*3>>8))
+			}
+			power *= 3
+		}
+	}
+}
+
+// 64 bytes of codes, f16 scale.
+func splitTQ2(b []byte, row *Row, i int) {
+	setTernaryScale(row, i, b[64:])
+	unpack(row.Codes[256*i:], b[:32], 2)
+	unpack(row.Codes[256*i+128:], b[32:64], 2)
+}
+
+func setTernaryScale(row *Row, i int, scale []byte) {
+	row.Scales[i] = half(scale)
+	for g := range 8 {
+		row.SubScales[8*i+g] = 1
+	}
+}
+
+// f16 scale, 128 bits in column order.
+func splitQ1(b []byte, row *Row, i int) { splitInOrder(b, row, i, 1) }
+
+// f16 scale, 64 two-bit codes in column order.
+func splitQ2(b []byte, row *Row, i int) { splitInOrder(b, row, i, 2) }
+
+func splitInOrder(b []byte, row *Row, i, bits int) {
+	cols := 128 / bits
+	for g := range cols / BlockCols {
+		row.Scales[i*cols/BlockCols+g] = half(b)
+	}
+	for c := range cols {
+		row.Codes[i*cols+c] = b[2+c*bits/8] >> (c * bits % 8) & (1<<bits - 1)
+	}
+}
+
+// 4 unsigned E4M3 scales, and 8 bytes of nibbles for each. They are halved because the levels are doubled.
+func splitNVFP4(b []byte, row *Row, i int) {
+	for g, scale := range b[:4] {
+		if row.Scales[4*i+g] = 0; scale != e4m3NaN {
+			row.Scales[4*i+g] = e4m3Magnitude(scale) / 2
+		}
+		unpack(row.Codes[64*i+16*g:], b[4+8*g:][:8], 4)
+	}
 }

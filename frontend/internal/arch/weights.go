@@ -82,6 +82,9 @@ func (s scope) constant(name string, as func(*checkpoint.Tensor) *ir.Constant) *
 
 // matrix returns a weight, in the number format that the file has it in.
 func (s scope) matrix(name string) *ir.Value {
+	if t := s.weights.tensors[s.prefix+name+".weight"]; t != nil && t.Format.Columns != nil {
+		s.b.Fail(t.ErrActOrder())
+	}
 	return s.constant(name+".weight", (*checkpoint.Tensor).Matrix)
 }
 
@@ -95,11 +98,26 @@ func (s scope) vector(name string, length ir.Dim) *ir.Value {
 
 // linear applies the named weight, and its bias if it has one.
 func (s scope) linear(name string, x *ir.Value) *ir.Value {
+	if t := s.weights.tensors[s.prefix+name+".weight"]; t != nil && t.Format.Columns != nil && name+".weight" != checkpoint.Head {
+		return s.linearInActOrder(name, x, t.Format.Columns)
+	}
 	weight := s.matrix(name)
 	if weight == nil || !s.has(name+".bias") {
 		return s.emit(name, op.Linear{}, x, weight)
 	}
 	return s.emit(name, op.Linear{}, x, weight, s.vector(name+".bias", weight.Dim(0)))
+}
+
+// linearInActOrder puts the columns of x in the order in which the weight stores them.
+func (s scope) linearInActOrder(name string, x *ir.Value, columns []int) *ir.Value {
+	if x.Dim(-1).Size == len(columns) { // or else the product is refused
+		x = s.emit(name+"_order", op.Gather{Axis: x.Rank() - 1}, x, op.Ints(columns...))
+	}
+	in := []*ir.Value{x, s.constant(name+".weight", (*checkpoint.Tensor).AsStored)}
+	if s.has(name + ".bias") {
+		in = append(in, s.vector(name+".bias", in[1].Dim(0)))
+	}
+	return s.emit(name, op.Linear{}, in...)
 }
 
 // split cuts the columns of x into parts of some sizes.

@@ -64,7 +64,7 @@ func (c *Checkpoint) Merge(a *Adapter) error {
 			return err
 		}
 		c.Tensors[name] = update.applyTo(base)
-		if c.Tensors[name].Format.Layout == layout.Q8 {
+		if _, quantized := layout.FormatOf(base.Format.Layout); quantized {
 			requantized++
 		}
 	}
@@ -95,9 +95,9 @@ func (u *Update) fits(name string, base *Tensor) error {
 // of an update away. A quantized weight goes on to 8-bit blocks.
 func (u *Update) applyTo(base *Tensor) *Tensor {
 	merged := &Tensor{Name: base.Name, Shape: base.Shape}
-	if _, quantized := layout.FormatOf(base.Format.Layout); quantized {
-		merged.Format = Format{Layout: layout.Q8, Repack: func(data []byte, rows, cols int) ([]byte, error) {
-			return layout.Pack(layout.Q8, rows, cols, func(r int, dst []float32) {
+	if f, quantized := layout.FormatOf(base.Format.Layout); quantized {
+		merged.Format = Format{Layout: f.Bytewise(), Repack: func(data []byte, rows, cols int) ([]byte, error) {
+			return layout.Pack(f.Bytewise(), rows, cols, func(r int, dst []float32) {
 				layout.UnpackRow(layout.F16, data, rows, cols, r, dst)
 			})
 		}}

@@ -26,6 +26,8 @@ type Format struct {
 	Repack func(data []byte, rows, cols int) ([]byte, error)
 	// InRows says that quantized blocks are in the layout's row-major twin until then.
 	InRows bool
+	// Columns, unless nil, gives the input that each stored column is for.
+	Columns []int
 }
 
 // Stored returns a Read for bytes that are at hand.
@@ -47,8 +49,12 @@ func (t *Tensor) Outputs() int {
 	return t.Rows()
 }
 
-// Matrix returns the tensor as a lazy constant [rows, cols] in its layout.
+// Matrix returns the tensor as a lazy constant [rows, cols] in its layout, or if it has
+// Format.Columns, as float32.
 func (t *Tensor) Matrix() *ir.Constant {
+	if t.Format.Columns != nil {
+		return t.inOrder()
+	}
 	typ := ir.TypeOf(ir.F32, t.Rows(), t.Cols())
 	typ.Layout = t.Format.Layout
 	return ir.LazyConstant(typ, func() ([]byte, error) {
@@ -131,6 +137,9 @@ func Stack(name string, parts []*Tensor) (*Tensor, error) {
 	for _, part := range parts {
 		if !slices.Equal(part.Shape, first.Shape) || part.Format.Layout != first.Format.Layout {
 			return nil, fmt.Errorf("%s and %s differ in shape or type", first.Name, part.Name)
+		}
+		if part.Format.Columns != nil {
+			return nil, part.ErrActOrder()
 		}
 	}
 	return &Tensor{name, []int{len(parts) * first.Rows(), first.Cols()}, first.Format, func() (_ []byte, err error) {

@@ -41,6 +41,9 @@ func (architectures Architectures) Open(files *checkpoint.Files, path string, o 
 	case len(tensors) == 0:
 		return nil, fmt.Errorf("%s holds no weights: of a vocabulary alone, only `seam tokenize` makes use", path)
 	}
+	if err := foldScales(c); err != nil {
+		return nil, fmt.Errorf("%s: %w", path, err)
+	}
 	architectures.readConfig(m, c, o.SlidingWindow)
 	if m.err == nil {
 		c.Tokenizer = readTokenizer(m, o.PreTokenizer, &c.Notes)

@@ -10,6 +10,7 @@ import (
 	"strings"
 
 	"github.com/seam/seam/frontend/internal/checkpoint"
+	"github.com/seam/seam/frontend/internal/hf/internal/quantized"
 	"github.com/seam/seam/internal/formats/peft"
 	"github.com/seam/seam/internal/formats/usertext"
 	"github.com/seam/seam/ir/op"
@@ -24,7 +25,8 @@ type Config struct {
 	ModelType string `json:"-"`
 	Whole     string `json:"-"` // the model_type of the whole, which differs for a multimodal model
 	kind      ModelType
-	applied   []byte // the keys that the type applies, as a JSON object
+	quantized *quantized.Config // nil for weights of floats
+	applied   []byte            // the keys that the type applies, as a JSON object
 
 	Layers    int  `json:"num_hidden_layers"`
 	Width     int  `json:"hidden_size"`
@@ -121,10 +123,8 @@ func (f folder) readConfig(types ModelTypes) (*Config, error) {
 
 func (types ModelTypes) parseConfig(text []byte) (*Config, error) {
 	var head struct {
-		ModelType    string `json:"model_type"`
-		Quantization *struct {
-			Method string `json:"quant_method"`
-		} `json:"quantization_config"`
+		ModelType    string          `json:"model_type"`
+		Quantization json.RawMessage `json:"quantization_config"`
 	}
 	var given map[string]json.RawMessage
 	if err := cmp.Or(json.Unmarshal(text, &head), json.Unmarshal(text, &given)); err != nil {
@@ -139,9 +139,12 @@ func (types ModelTypes) parseConfig(text []byte) (*Config, error) {
 		return nil, fmt.Errorf("the architecture (model_type) %q is not supported; Seam knows %s. Export other models to ONNX",
 			name, checkpoint.Known(types))
 	}
-	if head.Quantization != nil {
-		return nil, option.Errorf("quantization_config (%q) is not supported: use the unquantized model with ‹precision›, or a GGUF file",
-			head.Quantization.Method)
+	if head.Quantization == nil {
+		head.Quantization = given["quantization_config"]
+	}
+	quantization, err := quantized.Parse(head.Quantization)
+	if err != nil {
+		return nil, err
 	}
 	for own, usual := range t.Aliases {
 		if delete(given, usual); given[own] != nil {
@@ -150,7 +153,7 @@ func (types ModelTypes) parseConfig(text []byte) (*Config, error) {
 	}
 	keys := strings.Fields(commonKeys + t.Keys)
 	maps.DeleteFunc(given, func(key string, _ json.RawMessage) bool { return !slices.Contains(keys, key) })
-	c := &Config{ModelType: name, Whole: head.ModelType, kind: t}
+	c := &Config{ModelType: name, Whole: head.ModelType, kind: t, quantized: quantization}
 	c.applied, err = json.Marshal(given)
 	return c, errors.Join(err, json.Unmarshal([]byte(llamaDefaults), c), c.Decode(c))
 }

@@ -10,6 +10,7 @@ import (
 	"strings"
 
 	"github.com/seam/seam/frontend/internal/checkpoint"
+	"github.com/seam/seam/frontend/internal/hf/internal/quantized"
 	"github.com/seam/seam/internal/formats/peft"
 	"github.com/seam/seam/internal/formats/safetensors"
 )
@@ -83,17 +84,20 @@ func (f folder) readWeights(config *Config, c *checkpoint.Checkpoint) error {
 		return err
 	}
 	family, sources := c.Config.Family, map[string]*safetensors.Tensor{}
+	maps.DeleteFunc(found, func(name string, _ *safetensors.Tensor) bool {
+		return peft.Unneeded(name) || family == checkpoint.BERT && strings.HasPrefix(name, "lm_head.")
+	})
+	tensors, err := config.weights(found, &c.Notes)
+	if err != nil {
+		return fmt.Errorf("%s: %w", f.dir, err)
+	}
 	c.Tensors = map[string]*checkpoint.Tensor{}
-	for _, name := range slices.Sorted(maps.Keys(found)) {
-		if peft.Unneeded(name) || family == checkpoint.BERT && strings.HasPrefix(name, "lm_head.") {
-			continue
-		}
-		t, err := weight(name, found[name])
-		if err != nil {
-			return fmt.Errorf("%s: %w", f.dir, err)
-		}
-		key := config.kind.canonicalName(name)
+	for _, name := range slices.Sorted(maps.Keys(tensors)) {
+		t, key := tensors[name], config.kind.canonicalName(name)
 		if strings.HasSuffix(key, ".bias") && !config.hasBias(key) {
+			if config.quantized != nil && quantized.IsZero(found[name]) {
+				continue // AutoGPTQ gives every layer a bias
+			}
 			return fmt.Errorf("%s has the tensor %s, for which its %s leaves no place (attention_bias, mlp_bias): transformers would drop it",
 				f.dir, name, configFile)
 		}
@@ -105,12 +109,32 @@ func (f folder) readWeights(config *Config, c *checkpoint.Checkpoint) error {
 	switch head := sources[checkpoint.Head]; {
 	case family == checkpoint.BERT:
 		return skipReservedPositions(c, config.reservedPositions())
-	case head == nil && !config.Tied:
+	case c.Tensors[checkpoint.Head] == nil && !config.Tied:
 		return fmt.Errorf("%s has no tensor lm_head.weight, and tie_word_embeddings is not set: it cannot generate text", f.dir)
 	case config.Tied && looksSame(head, sources[checkpoint.Embedding]):
 		delete(c.Tensors, checkpoint.Head)
 	}
 	return nil
+}
+
+// weights returns a folder's tensors by their names, with the parts of each quantized weight as one. It leaves
+// only the tensors of floats in found.
+func (c *Config) weights(found map[string]*safetensors.Tensor, notes *checkpoint.Notes) (all map[string]*checkpoint.Tensor, err error) {
+	all = map[string]*checkpoint.Tensor{}
+	if q := c.quantized; q != nil {
+		if all, err = q.Take(found); err != nil {
+			return nil, err
+		}
+		if len(q.Unapplied) > 0 {
+			notes.UnroundedActivations(q.Unapplied...)
+		}
+	}
+	for _, name := range slices.Sorted(maps.Keys(found)) {
+		if all[name], err = weight(name, found[name]); err != nil {
+			return nil, err
+		}
+	}
+	return all, nil
 }
 
 // looksSame tells a copy of a tensor from one that was trained apart, by a few pages of each.

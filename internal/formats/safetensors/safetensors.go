@@ -86,7 +86,7 @@ func parseHeader(header []byte) (map[string]*Tensor, error) {
 func (t *Tensor) Floats(name string) (layout.Name, error) {
 	number, ok := floatTypes[t.DType]
 	if !ok {
-		return "", fmt.Errorf("tensor %s has the type %s; Seam reads BF16, F16, F32 from safetensors, and quantized weights from GGUF", name, t.DType)
+		return "", fmt.Errorf("tensor %s has the type %s; Seam reads BF16, F16, F32 from safetensors, and quantized weights that a quantization_config in config.json describes", name, t.DType)
 	}
 	if len(t.Shape) == 0 || len(t.Shape) > ir.MaxRank || slices.Min(t.Shape) < 1 ||
 		ir.Count(append([]int{number.bytes}, t.Shape...)) != len(t.Data) {

@@ -49,6 +49,7 @@ func init() {
 	k.spread = spreadAVX2
 	k.unpack = unpackAVX2
 	k.dequantize = dequantizeAVX2
+	k.widenFloat8 = widenFloat8AVX2
 }
 
 func single1x1AVX2(t *tile)
@@ -94,3 +95,4 @@ func brain2x4AVX2(t *tile)
 func spreadAVX2(dst []int16, x []int8, zeros *[PanelRows]int32, steps int)
 func unpackAVX2(dst []int8, x, factors []byte, blocks, lines int)
 func dequantizeAVX2(dst []float32, x []int8, zeros *[PanelRows]int32, scales *[PanelRows]float32, steps int)
+func widenFloat8AVX2(dst []float32, x []byte, blocks int)

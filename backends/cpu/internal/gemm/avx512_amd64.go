@@ -77,6 +77,7 @@ func init() {
 	k.spread = spreadAVX512
 	k.unpack = unpackAVX512
 	k.dequantize = dequantizeAVX512
+	k.widenFloat8 = widenFloat8AVX512
 }
 
 func single1x1AVX512(t *tile)
@@ -150,3 +151,4 @@ func brain2x4AVX512(t *tile)
 func spreadAVX512(dst []int16, x []int8, zeros *[PanelRows]int32, steps int)
 func unpackAVX512(dst []int8, x, factors []byte, blocks, lines int)
 func dequantizeAVX512(dst []float32, x []int8, zeros *[PanelRows]int32, scales *[PanelRows]float32, steps int)
+func widenFloat8AVX512(dst []float32, x []byte, blocks int)

@@ -5,12 +5,21 @@ import "github.com/seam/seam/backends/cpu/internal/vec"
 // Format is the type of float weights.
 type Format uint8
 
-// The formats, of the layouts F32x32, F16x32 and BF16x32.
+// The formats, of the layouts F32x32, F16x32, BF16x32 and FP8.
 const (
 	F32  = Format(single)
 	F16  = Format(half)
 	BF16 = Format(brain)
+	FP8  = Format(methodCount) // no tile reads it in place
 )
+
+// bytes is the size of a weight, without its share of a scale.
+func (f Format) bytes() int {
+	if f == FP8 {
+		return 1
+	}
+	return method(f).laneBytes()
+}
 
 // Weights is a matrix of real numbers in panels.
 type Weights struct {
@@ -31,6 +40,9 @@ func (b *Weights) plain() bool { return b.Format == F32 && b.First == 0 && b.Cod
 func (b *Weights) block(row, k int) matrix {
 	if b.Codes != nil {
 		return b.Codes.block(row, k/4)
+	}
+	if b.Format == FP8 {
+		return b.float8Block(row, k)
 	}
 	step := PanelRows * method(b.Format).laneBytes()
 	start := min((row/PanelRows*b.Depth+k)*step, len(b.Data))
@@ -109,7 +121,7 @@ func (w *Worker) Multiply(p *Product, part Part) {
 		block = depth // nothing is used twice, and long runs stream best
 	}
 	for k := 0; k == 0 || k < depth; k += max(block, 1) {
-		s := strip{rows: part.Rows, depth: min(block, depth-k), nextBytes: block * PanelRows * method(p.B.Format).laneBytes()}
+		s := strip{rows: part.Rows, depth: min(block, depth-k), nextBytes: block * PanelRows * p.B.Format.bytes()}
 		s.a = w.operand(p, part, k, s.depth)
 		for column := part.Column; column < end; column += stripColumns {
 			s.columns = min(stripColumns, end-column)
@@ -138,7 +150,7 @@ func (w *Worker) operand(p *Product, part Part, k, depth int) matrix {
 
 // chooseWeights reads 16-bit weights in place for a row or two. For more it widens them once.
 func (w *Worker) chooseWeights(s *strip, b *Weights, column, k int) {
-	if b.Format != F32 && b.First == 0 && s.rows <= 2 && s.columns == stripColumns && w.lanes > 0 {
+	if (b.Format == F16 || b.Format == BF16) && b.First == 0 && s.rows <= 2 && s.columns == stripColumns && w.lanes > 0 {
 		s.method, s.b = method(b.Format), b.block(column, k)
 		return
 	}

@@ -43,14 +43,15 @@ type kernels struct {
 	lanes int
 	tiles [methodCount][tallest + 1][widest + 1]func(t *tile)
 
-	spread     func(dst []int16, x []int8, zeros *[PanelRows]int32, steps int)
-	unpack     func(dst []int8, x, factors []byte, blocks, lines int)
-	dequantize func(dst []float32, x []int8, zeros *[PanelRows]int32, scales *[PanelRows]float32, steps int)
+	spread      func(dst []int16, x []int8, zeros *[PanelRows]int32, steps int)
+	unpack      func(dst []int8, x, factors []byte, blocks, lines int)
+	dequantize  func(dst []float32, x []int8, zeros *[PanelRows]int32, scales *[PanelRows]float32, steps int)
+	widenFloat8 func(dst []float32, x []byte, blocks int)
 }
 
 // The generated files fill in tuned.
 var tuned = [...]kernels{
-	isa.Portable: {spread: spreadPortable, unpack: unpackPortable, dequantize: dequantizePortable},
+	isa.Portable: {spread: spreadPortable, unpack: unpackPortable, dequantize: dequantizePortable, widenFloat8: widenFloat8Portable},
 	isa.AVX2:     {lanes: 8}, isa.AVX512: {lanes: 16}, isa.NEON: {lanes: 4},
 }
 

@@ -67,6 +67,32 @@ func TestMultiply(t *testing.T) {
 	})
 }
 
+func TestFP8GivesTheBitsOfItsValuesAsFloat32(t *testing.T) {
+	eachLevel(t, func(t *testing.T, w *Worker) {
+		for _, shape := range [][4]int{{1, 0, 70, 401}, {7, 5, 64, 45}, {2, 32, 33, 32}} {
+			m, first, n, k := shape[0], shape[1], shape[2], shape[3]
+			data, err := layout.PackCodes(layout.FP8, first+n, k, func(r int, row *layout.Row) {
+				for c := range row.Codes {
+					row.Codes[c] = uint8((r*31+c)%127 | c/3%2<<7) // all but the NaNs
+				}
+				copy(row.Scales, random(r+20))
+			})
+			require.NoError(t, err)
+			values := make([]float32, n*k)
+			for r := range n {
+				layout.UnpackRow(layout.FP8, data, first+n, k, first+r, values[r*k:])
+			}
+			multiply := func(b Weights) []float32 {
+				p := Product{A: random(m * k), AStride: k, B: b, C: make([]float32, m*n), CStride: n}
+				w.Multiply(&p, Part{0, m, 0, n})
+				return p.C
+			}
+			all := Weights{Data: data, Format: FP8, Rows: first + n, Depth: k}
+			require.Equal(t, multiply(packed(t, F32, values, n, k)), multiply(all.From(first, n)), "shape %v", shape)
+		}
+	})
+}
+
 func TestARowDoesNotDependOnTheOthersOrOnTheParts(t *testing.T) {
 	const m, n, k = 29, 133, 800
 	a, b := random(m*k), random(n*k)

@@ -77,6 +77,7 @@ func init() {
 	k.spread = spreadNEON
 	k.unpack = unpackNEON
 	k.dequantize = dequantizeNEON
+	k.widenFloat8 = widenFloat8NEON
 }
 
 func single1x1NEON(t *tile)
@@ -150,3 +151,4 @@ func brain2x4NEON(t *tile)
 func spreadNEON(dst []int16, x []int8, zeros *[PanelRows]int32, steps int)
 func unpackNEON(dst []int8, x, factors []byte, blocks, lines int)
 func dequantizeNEON(dst []float32, x []int8, zeros *[PanelRows]int32, scales *[PanelRows]float32, steps int)
+func widenFloat8NEON(dst []float32, x []byte, blocks int)

@@ -8,7 +8,11 @@ DATA constants<>+4(SB)/4, $0x80808080
 DATA constants<>+8(SB)/4, $0x08080808
 DATA constants<>+12(SB)/4, $0x88888888
 DATA constants<>+16(SB)/4, $0x0f0f0f0f
-GLOBL constants<>(SB), RODATA|NOPTR, $20
+DATA constants<>+20(SB)/4, $0x07f00000
+DATA constants<>+24(SB)/4, $0x3c000000
+DATA constants<>+28(SB)/4, $0x3c800000
+DATA constants<>+32(SB)/4, $0x80000000
+GLOBL constants<>(SB), RODATA|NOPTR, $36
 
 // func single1x1NEON(t *tile)
 TEXT ·single1x1NEON(SB), NOSPLIT, $0-8
@@ -14379,6 +14383,411 @@ l2:
 	ADD $512, R0
 	ADD $-1, R4
 	CMP $1, R4
+	BGE l2
+l1:
+	RET
+
+// func widenFloat8NEON(dst []float32, x []byte, blocks int)
+TEXT ·widenFloat8NEON(SB), NOSPLIT, $0-56
+	MOVD $constants<>+20(SB), R0
+	VLD1R (R0), [V0.S4]
+	MOVD $constants<>+24(SB), R0
+	VLD1R (R0), [V1.S4]
+	MOVD $constants<>+28(SB), R0
+	VLD1R (R0), [V2.S4]
+	MOVD $constants<>+32(SB), R0
+	VLD1R (R0), [V3.S4]
+	MOVD dst_base+0(FP), R0
+	MOVD x_base+24(FP), R1
+	MOVD blocks+48(FP), R2
+	CMP $1, R2
+	BLT l1
+l2:
+	MOVD R1, R3
+	MOVD $0, R4
+	ADD $128, R1
+	ADD $8, R4
+	CMP $1, R4
+	BLT l3
+l4:
+	PRFM 2048(R1), PLDL2KEEP
+	PRFM 2112(R1), PLDL2KEEP
+	FMOVQ 0(R1), F4
+	FMOVQ 0(R3), F5
+	WORD $0x4f385486 // shl v6, v4
+	WORD $0x4f3c04c7 // sshr v7, v6
+	WORD $0x4e201ce7 // and v7, v7, v0
+	WORD $0x4ea184e7 // add v7, v7, v1
+	WORD $0x4e27d4e8 // fadd v8, v7, v7
+	WORD $0x4ea2d508 // fsub v8, v8, v2
+	WORD $0x4ea8f4e7 // fmin v7, v7, v8
+	WORD $0x4e231cc6 // and v6, v6, v3
+	WORD $0x4ea61ce6 // orr v6, v7, v6
+	WORD $0x6e25dcc6 // fmul v6, v6, v5
+	FMOVQ F6, 0(R0)
+	WORD $0x4f305486 // shl v6, v4
+	WORD $0x4f3c04c7 // sshr v7, v6
+	WORD $0x4e201ce7 // and v7, v7, v0
+	WORD $0x4ea184e7 // add v7, v7, v1
+	WORD $0x4e27d4e8 // fadd v8, v7, v7
+	WORD $0x4ea2d508 // fsub v8, v8, v2
+	WORD $0x4ea8f4e7 // fmin v7, v7, v8
+	WORD $0x4e231cc6 // and v6, v6, v3
+	WORD $0x4ea61ce6 // orr v6, v7, v6
+	WORD $0x6e25dcc6 // fmul v6, v6, v5
+	FMOVQ F6, 128(R0)
+	WORD $0x4f285486 // shl v6, v4
+	WORD $0x4f3c04c7 // sshr v7, v6
+	WORD $0x4e201ce7 // and v7, v7, v0
+	WORD $0x4ea184e7 // add v7, v7, v1
+	WORD $0x4e27d4e8 // fadd v8, v7, v7
+	WORD $0x4ea2d508 // fsub v8, v8, v2
+	WORD $0x4ea8f4e7 // fmin v7, v7, v8
+	WORD $0x4e231cc6 // and v6, v6, v3
+	WORD $0x4ea61ce6 // orr v6, v7, v6
+	WORD $0x6e25dcc6 // fmul v6, v6, v5
+	FMOVQ F6, 256(R0)
+	WORD $0x4f205484 // shl v4, v4
+	WORD $0x4f3c0486 // sshr v6, v4
+	WORD $0x4e201cc6 // and v6, v6, v0
+	WORD $0x4ea184c6 // add v6, v6, v1
+	WORD $0x4e26d4c7 // fadd v7, v6, v6
+	WORD $0x4ea2d4e7 // fsub v7, v7, v2
+	WORD $0x4ea7f4c6 // fmin v6, v6, v7
+	WORD $0x4e231c84 // and v4, v4, v3
+	WORD $0x4ea41cc4 // orr v4, v6, v4
+	WORD $0x6e25dc84 // fmul v4, v4, v5
+	FMOVQ F4, 384(R0)
+	FMOVQ 16(R1), F4
+	FMOVQ 16(R3), F5
+	WORD $0x4f385486 // shl v6, v4
+	WORD $0x4f3c04c7 // sshr v7, v6
+	WORD $0x4e201ce7 // and v7, v7, v0
+	WORD $0x4ea184e7 // add v7, v7, v1
+	WORD $0x4e27d4e8 // fadd v8, v7, v7
+	WORD $0x4ea2d508 // fsub v8, v8, v2
+	WORD $0x4ea8f4e7 // fmin v7, v7, v8
+	WORD $0x4e231cc6 // and v6, v6, v3
+	WORD $0x4ea61ce6 // orr v6, v7, v6
+	WORD $0x6e25dcc6 // fmul v6, v6, v5
+	FMOVQ F6, 16(R0)
+	WORD $0x4f305486 // shl v6, v4
+	WORD $0x4f3c04c7 // sshr v7, v6
+	WORD $0x4e201ce7 // and v7, v7, v0
+	WORD $0x4ea184e7 // add v7, v7, v1
+	WORD $0x4e27d4e8 // fadd v8, v7, v7
+	WORD $0x4ea2d508 // fsub v8, v8, v2
+	WORD $0x4ea8f4e7 // fmin v7, v7, v8
+	WORD $0x4e231cc6 // and v6, v6, v3
+	WORD $0x4ea61ce6 // orr v6, v7, v6
+	WORD $0x6e25dcc6 // fmul v6, v6, v5
+	FMOVQ F6, 144(R0)
+	WORD $0x4f285486 // shl v6, v4
+	WORD $0x4f3c04c7 // sshr v7, v6
+	WORD $0x4e201ce7 // and v7, v7, v0
+	WORD $0x4ea184e7 // add v7, v7, v1
+	WORD $0x4e27d4e8 // fadd v8, v7, v7
+	WORD $0x4ea2d508 // fsub v8, v8, v2
+	WORD $0x4ea8f4e7 // fmin v7, v7, v8
+	WORD $0x4e231cc6 // and v6, v6, v3
+	WORD $0x4ea61ce6 // orr v6, v7, v6
+	WORD $0x6e25dcc6 // fmul v6, v6, v5
+	FMOVQ F6, 272(R0)
+	WORD $0x4f205484 // shl v4, v4
+	WORD $0x4f3c0486 // sshr v6, v4
+	WORD $0x4e201cc6 // and v6, v6, v0
+	WORD $0x4ea184c6 // add v6, v6, v1
+	WORD $0x4e26d4c7 // fadd v7, v6, v6
+	WORD $0x4ea2d4e7 // fsub v7, v7, v2
+	WORD $0x4ea7f4c6 // fmin v6, v6, v7
+	WORD $0x4e231c84 // and v4, v4, v3
+	WORD $0x4ea41cc4 // orr v4, v6, v4
+	WORD $0x6e25dc84 // fmul v4, v4, v5
+	FMOVQ F4, 400(R0)
+	FMOVQ 32(R1), F4
+	FMOVQ 32(R3), F5
+	WORD $0x4f385486 // shl v6, v4
+	WORD $0x4f3c04c7 // sshr v7, v6
+	WORD $0x4e201ce7 // and v7, v7, v0
+	WORD $0x4ea184e7 // add v7, v7, v1
+	WORD $0x4e27d4e8 // fadd v8, v7, v7
+	WORD $0x4ea2d508 // fsub v8, v8, v2
+	WORD $0x4ea8f4e7 // fmin v7, v7, v8
+	WORD $0x4e231cc6 // and v6, v6, v3
+	WORD $0x4ea61ce6 // orr v6, v7, v6
+	WORD $0x6e25dcc6 // fmul v6, v6, v5
+	FMOVQ F6, 32(R0)
+	WORD $0x4f305486 // shl v6, v4
+	WORD $0x4f3c04c7 // sshr v7, v6
+	WORD $0x4e201ce7 // and v7, v7, v0
+	WORD $0x4ea184e7 // add v7, v7, v1
+	WORD $0x4e27d4e8 // fadd v8, v7, v7
+	WORD $0x4ea2d508 // fsub v8, v8, v2
+	WORD $0x4ea8f4e7 // fmin v7, v7, v8
+	WORD $0x4e231cc6 // and v6, v6, v3
+	WORD $0x4ea61ce6 // orr v6, v7, v6
+	WORD $0x6e25dcc6 // fmul v6, v6, v5
+	FMOVQ F6, 160(R0)
+	WORD $0x4f285486 // shl v6, v4
+	WORD $0x4f3c04c7 // sshr v7, v6
+	WORD $0x4e201ce7 // and v7, v7, v0
+	WORD $0x4ea184e7 // add v7, v7, v1
+	WORD $0x4e27d4e8 // fadd v8, v7, v7
+	WORD $0x4ea2d508 // fsub v8, v8, v2
+	WORD $0x4ea8f4e7 // fmin v7, v7, v8
+	WORD $0x4e231cc6 // and v6, v6, v3
+	WORD $0x4ea61ce6 // orr v6, v7, v6
+	WORD $0x6e25dcc6 // fmul v6, v6, v5
+	FMOVQ F6, 288(R0)
+	WORD $0x4f205484 // shl v4, v4
+	WORD $0x4f3c0486 // sshr v6, v4
+	WORD $0x4e201cc6 // and v6, v6, v0
+	WORD $0x4ea184c6 // add v6, v6, v1
+	WORD $0x4e26d4c7 // fadd v7, v6, v6
+	WORD $0x4ea2d4e7 // fsub v7, v7, v2
+	WORD $0x4ea7f4c6 // fmin v6, v6, v7
+	WORD $0x4e231c84 // and v4, v4, v3
+	WORD $0x4ea41cc4 // orr v4, v6, v4
+	WORD $0x6e25dc84 // fmul v4, v4, v5
+	FMOVQ F4, 416(R0)
+	FMOVQ 48(R1), F4
+	FMOVQ 48(R3), F5
+	WORD $0x4f385486 // shl v6, v4
+	WORD $0x4f3c04c7 // sshr v7, v6
+	WORD $0x4e201ce7 // and v7, v7, v0
+	WORD $0x4ea184e7 // add v7, v7, v1
+	WORD $0x4e27d4e8 // fadd v8, v7, v7
+	WORD $0x4ea2d508 // fsub v8, v8, v2
+	WORD $0x4ea8f4e7 // fmin v7, v7, v8
+	WORD $0x4e231cc6 // and v6, v6, v3
+	WORD $0x4ea61ce6 // orr v6, v7, v6
+	WORD $0x6e25dcc6 // fmul v6, v6, v5
+	FMOVQ F6, 48(R0)
+	WORD $0x4f305486 // shl v6, v4
+	WORD $0x4f3c04c7 // sshr v7, v6
+	WORD $0x4e201ce7 // and v7, v7, v0
+	WORD $0x4ea184e7 // add v7, v7, v1
+	WORD $0x4e27d4e8 // fadd v8, v7, v7
+	WORD $0x4ea2d508 // fsub v8, v8, v2
+	WORD $0x4ea8f4e7 // fmin v7, v7, v8
+	WORD $0x4e231cc6 // and v6, v6, v3
+	WORD $0x4ea61ce6 // orr v6, v7, v6
+	WORD $0x6e25dcc6 // fmul v6, v6, v5
+	FMOVQ F6, 176(R0)
+	WORD $0x4f285486 // shl v6, v4
+	WORD $0x4f3c04c7 // sshr v7, v6
+	WORD $0x4e201ce7 // and v7, v7, v0
+	WORD $0x4ea184e7 // add v7, v7, v1
+	WORD $0x4e27d4e8 // fadd v8, v7, v7
+	WORD $0x4ea2d508 // fsub v8, v8, v2
+	WORD $0x4ea8f4e7 // fmin v7, v7, v8
+	WORD $0x4e231cc6 // and v6, v6, v3
+	WORD $0x4ea61ce6 // orr v6, v7, v6
+	WORD $0x6e25dcc6 // fmul v6, v6, v5
+	FMOVQ F6, 304(R0)
+	WORD $0x4f205484 // shl v4, v4
+	WORD $0x4f3c0486 // sshr v6, v4
+	WORD $0x4e201cc6 // and v6, v6, v0
+	WORD $0x4ea184c6 // add v6, v6, v1
+	WORD $0x4e26d4c7 // fadd v7, v6, v6
+	WORD $0x4ea2d4e7 // fsub v7, v7, v2
+	WORD $0x4ea7f4c6 // fmin v6, v6, v7
+	WORD $0x4e231c84 // and v4, v4, v3
+	WORD $0x4ea41cc4 // orr v4, v6, v4
+	WORD $0x6e25dc84 // fmul v4, v4, v5
+	FMOVQ F4, 432(R0)
+	FMOVQ 64(R1), F4
+	FMOVQ 64(R3), F5
+	WORD $0x4f385486 // shl v6, v4
+	WORD $0x4f3c04c7 // sshr v7, v6
+	WORD $0x4e201ce7 // and v7, v7, v0
+	WORD $0x4ea184e7 // add v7, v7, v1
+	WORD $0x4e27d4e8 // fadd v8, v7, v7
+	WORD $0x4ea2d508 // fsub v8, v8, v2
+	WORD $0x4ea8f4e7 // fmin v7, v7, v8
+	WORD $0x4e231cc6 // and v6, v6, v3
+	WORD $0x4ea61ce6 // orr v6, v7, v6
+	WORD $0x6e25dcc6 // fmul v6, v6, v5
+	FMOVQ F6, 64(R0)
+	WORD $0x4f305486 // shl v6, v4
+	WORD $0x4f3c04c7 // sshr v7, v6
+	WORD $0x4e201ce7 // and v7, v7, v0
+	WORD $0x4ea184e7 // add v7, v7, v1
+	WORD $0x4e27d4e8 // fadd v8, v7, v7
+	WORD $0x4ea2d508 // fsub v8, v8, v2
+	WORD $0x4ea8f4e7 // fmin v7, v7, v8
+	WORD $0x4e231cc6 // and v6, v6, v3
+	WORD $0x4ea61ce6 // orr v6, v7, v6
+	WORD $0x6e25dcc6 // fmul v6, v6, v5
+	FMOVQ F6, 192(R0)
+	WORD $0x4f285486 // shl v6, v4
+	WORD $0x4f3c04c7 // sshr v7, v6
+	WORD $0x4e201ce7 // and v7, v7, v0
+	WORD $0x4ea184e7 // add v7, v7, v1
+	WORD $0x4e27d4e8 // fadd v8, v7, v7
+	WORD $0x4ea2d508 // fsub v8, v8, v2
+	WORD $0x4ea8f4e7 // fmin v7, v7, v8
+	WORD $0x4e231cc6 // and v6, v6, v3
+	WORD $0x4ea61ce6 // orr v6, v7, v6
+	WORD $0x6e25dcc6 // fmul v6, v6, v5
+	FMOVQ F6, 320(R0)
+	WORD $0x4f205484 // shl v4, v4
+	WORD $0x4f3c0486 // sshr v6, v4
+	WORD $0x4e201cc6 // and v6, v6, v0
+	WORD $0x4ea184c6 // add v6, v6, v1
+	WORD $0x4e26d4c7 // fadd v7, v6, v6
+	WORD $0x4ea2d4e7 // fsub v7, v7, v2
+	WORD $0x4ea7f4c6 // fmin v6, v6, v7
+	WORD $0x4e231c84 // and v4, v4, v3
+	WORD $0x4ea41cc4 // orr v4, v6, v4
+	WORD $0x6e25dc84 // fmul v4, v4, v5
+	FMOVQ F4, 448(R0)
+	FMOVQ 80(R1), F4
+	FMOVQ 80(R3), F5
+	WORD $0x4f385486 // shl v6, v4
+	WORD $0x4f3c04c7 // sshr v7, v6
+	WORD $0x4e201ce7 // and v7, v7, v0
+	WORD $0x4ea184e7 // add v7, v7, v1
+	WORD $0x4e27d4e8 // fadd v8, v7, v7
+	WORD $0x4ea2d508 // fsub v8, v8, v2
+	WORD $0x4ea8f4e7 // fmin v7, v7, v8
+	WORD $0x4e231cc6 // and v6, v6, v3
+	WORD $0x4ea61ce6 // orr v6, v7, v6
+	WORD $0x6e25dcc6 // fmul v6, v6, v5
+	FMOVQ F6, 80(R0)
+	WORD $0x4f305486 // shl v6, v4
+	WORD $0x4f3c04c7 // sshr v7, v6
+	WORD $0x4e201ce7 // and v7, v7, v0
+	WORD $0x4ea184e7 // add v7, v7, v1
+	WORD $0x4e27d4e8 // fadd v8, v7, v7
+	WORD $0x4ea2d508 // fsub v8, v8, v2
+	WORD $0x4ea8f4e7 // fmin v7, v7, v8
+	WORD $0x4e231cc6 // and v6, v6, v3
+	WORD $0x4ea61ce6 // orr v6, v7, v6
+	WORD $0x6e25dcc6 // fmul v6, v6, v5
+	FMOVQ F6, 208(R0)
+	WORD $0x4f285486 // shl v6, v4
+	WORD $0x4f3c04c7 // sshr v7, v6
+	WORD $0x4e201ce7 // and v7, v7, v0
+	WORD $0x4ea184e7 // add v7, v7, v1
+	WORD $0x4e27d4e8 // fadd v8, v7, v7
+	WORD $0x4ea2d508 // fsub v8, v8, v2
+	WORD $0x4ea8f4e7 // fmin v7, v7, v8
+	WORD $0x4e231cc6 // and v6, v6, v3
+	WORD $0x4ea61ce6 // orr v6, v7, v6
+	WORD $0x6e25dcc6 // fmul v6, v6, v5
+	FMOVQ F6, 336(R0)
+	WORD $0x4f205484 // shl v4, v4
+	WORD $0x4f3c0486 // sshr v6, v4
+	WORD $0x4e201cc6 // and v6, v6, v0
+	WORD $0x4ea184c6 // add v6, v6, v1
+	WORD $0x4e26d4c7 // fadd v7, v6, v6
+	WORD $0x4ea2d4e7 // fsub v7, v7, v2
+	WORD $0x4ea7f4c6 // fmin v6, v6, v7
+	WORD $0x4e231c84 // and v4, v4, v3
+	WORD $0x4ea41cc4 // orr v4, v6, v4
+	WORD $0x6e25dc84 // fmul v4, v4, v5
+	FMOVQ F4, 464(R0)
+	FMOVQ 96(R1), F4
+	FMOVQ 96(R3), F5
+	WORD $0x4f385486 // shl v6, v4
+	WORD $0x4f3c04c7 // sshr v7, v6
+	WORD $0x4e201ce7 // and v7, v7, v0
+	WORD $0x4ea184e7 // add v7, v7, v1
+	WORD $0x4e27d4e8 // fadd v8, v7, v7
+	WORD $0x4ea2d508 // fsub v8, v8, v2
+	WORD $0x4ea8f4e7 // fmin v7, v7, v8
+	WORD $0x4e231cc6 // and v6, v6, v3
+	WORD $0x4ea61ce6 // orr v6, v7, v6
+	WORD $0x6e25dcc6 // fmul v6, v6, v5
+	FMOVQ F6, 96(R0)
+	WORD $0x4f305486 // shl v6, v4
+	WORD $0x4f3c04c7 // sshr v7, v6
+	WORD $0x4e201ce7 // and v7, v7, v0
+	WORD $0x4ea184e7 // add v7, v7, v1
+	WORD $0x4e27d4e8 // fadd v8, v7, v7
+	WORD $0x4ea2d508 // fsub v8, v8, v2
+	WORD $0x4ea8f4e7 // fmin v7, v7, v8
+	WORD $0x4e231cc6 // and v6, v6, v3
+	WORD $0x4ea61ce6 // orr v6, v7, v6
+	WORD $0x6e25dcc6 // fmul v6, v6, v5
+	FMOVQ F6, 224(R0)
+	WORD $0x4f285486 // shl v6, v4
+	WORD $0x4f3c04c7 // sshr v7, v6
+	WORD $0x4e201ce7 // and v7, v7, v0
+	WORD $0x4ea184e7 // add v7, v7, v1
+	WORD $0x4e27d4e8 // fadd v8, v7, v7
+	WORD $0x4ea2d508 // fsub v8, v8, v2
+	WORD $0x4ea8f4e7 // fmin v7, v7, v8
+	WORD $0x4e231cc6 // and v6, v6, v3
+	WORD $0x4ea61ce6 // orr v6, v7, v6
+	WORD $0x6e25dcc6 // fmul v6, v6, v5
+	FMOVQ F6, 352(R0)
+	WORD $0x4f205484 // shl v4, v4
+	WORD $0x4f3c0486 // sshr v6, v4
+	WORD $0x4e201cc6 // and v6, v6, v0
+	WORD $0x4ea184c6 // add v6, v6, v1
+	WORD $0x4e26d4c7 // fadd v7, v6, v6
+	WORD $0x4ea2d4e7 // fsub v7, v7, v2
+	WORD $0x4ea7f4c6 // fmin v6, v6, v7
+	WORD $0x4e231c84 // and v4, v4, v3
+	WORD $0x4ea41cc4 // orr v4, v6, v4
+	WORD $0x6e25dc84 // fmul v4, v4, v5
+	FMOVQ F4, 480(R0)
+	FMOVQ 112(R1), F4
+	FMOVQ 112(R3), F5
+	WORD $0x4f385486 // shl v6, v4
+	WORD $0x4f3c04c7 // sshr v7, v6
+	WORD $0x4e201ce7 // and v7, v7, v0
+	WORD $0x4ea184e7 // add v7, v7, v1
+	WORD $0x4e27d4e8 // fadd v8, v7, v7
+	WORD $0x4ea2d508 // fsub v8, v8, v2
+	WORD $0x4ea8f4e7 // fmin v7, v7, v8
+	WORD $0x4e231cc6 // and v6, v6, v3
+	WORD $0x4ea61ce6 // orr v6, v7, v6
+	WORD $0x6e25dcc6 // fmul v6, v6, v5
+	FMOVQ F6, 112(R0)
+	WORD $0x4f305486 // shl v6, v4
+	WORD $0x4f3c04c7 // sshr v7, v6
+	WORD $0x4e201ce7 // and v7, v7, v0
+	WORD $0x4ea184e7 // add v7, v7, v1
+	WORD $0x4e27d4e8 // fadd v8, v7, v7
+	WORD $0x4ea2d508 // fsub v8, v8, v2
+	WORD $0x4ea8f4e7 // fmin v7, v7, v8
+	WORD $0x4e231cc6 // and v6, v6, v3
+	WORD $0x4ea61ce6 // orr v6, v7, v6
+	WORD $0x6e25dcc6 // fmul v6, v6, v5
+	FMOVQ F6, 240(R0)
+	WORD $0x4f285486 // shl v6, v4
+	WORD $0x4f3c04c7 // sshr v7, v6
+	WORD $0x4e201ce7 // and v7, v7, v0
+	WORD $0x4ea184e7 // add v7, v7, v1
+	WORD $0x4e27d4e8 // fadd v8, v7, v7
+	WORD $0x4ea2d508 // fsub v8, v8, v2
+	WORD $0x4ea8f4e7 // fmin v7, v7, v8
+	WORD $0x4e231cc6 // and v6, v6, v3
+	WORD $0x4ea61ce6 // orr v6, v7, v6
+	WORD $0x6e25dcc6 // fmul v6, v6, v5
+	FMOVQ F6, 368(R0)
+	WORD $0x4f205484 // shl v4, v4
+	WORD $0x4f3c0486 // sshr v6, v4
+	WORD $0x4e201cc6 // and v6, v6, v0
+	WORD $0x4ea184c6 // add v6, v6, v1
+	WORD $0x4e26d4c7 // fadd v7, v6, v6
+	WORD $0x4ea2d4e7 // fsub v7, v7, v2
+	WORD $0x4ea7f4c6 // fmin v6, v6, v7
+	WORD $0x4e231c84 // and v4, v4, v3
+	WORD $0x4ea41cc4 // orr v4, v6, v4
+	WORD $0x6e25dc84 // fmul v4, v4, v5
+	FMOVQ F4, 496(R0)
+	ADD $128, R1
+	ADD $512, R0
+	ADD $-1, R4
+	CMP $1, R4
+	BGE l4
+l3:
+	ADD $-1, R2
+	CMP $1, R2
 	BGE l2
 l1:
 	RET

@@ -19,8 +19,14 @@ func (w *Worker) floats(b *Weights, row, rows, k, depth int) matrix {
 	if b.Codes != nil {
 		return w.dequantized(b, row, rows, k, depth)
 	}
+	stored, format := b.block(row, k), b.Format
+	if format == FP8 {
+		if stored, format = w.fromFloat8(b, row, b.First+rows, k, depth), F32; b.First == 0 {
+			return stored
+		}
+	}
 	wide := matrix{vec.Scratch(&w.widened, ceilDiv(rows, PanelRows)*depth*stepBytes), depth * stepBytes}
-	w.shift(wide, b.block(row, k), b.Format, b.First, rows, depth)
+	w.shift(wide, stored, format, b.First, rows, depth)
 	return wide
 }
 

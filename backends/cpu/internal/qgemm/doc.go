@@ -15,6 +15,9 @@ package qgemm
 //	IQ4_XS            iq4xs               4.25                   4.3125
 //	MXFP4             mxfp4               4.25                   4.5
 //
+// The types under 4 bits with a codebook or ternary digits get a code for each weight, which takes more room:
+// docs/reference/language-models.md lists them. Package gemm multiplies by FP8.
+//
 // ONNX's MatMulNBits uses layouts with fp32 scales, such as q4-f32, unless q4 or q8 holds it exactly. For those,
 // what the activations' rounding leaves is multiplied as a second term, which gives 15 bits for twice the work.
 //

@@ -340,3 +340,132 @@ func tileU8G16Minx4AVX512(w *byte, x *byte, ahead *byte, out *float32, start *fl
 
 //go:noescape
 func tileQ8G16F32Minx1AVX512VNNI(w *byte, x *byte, ahead *byte, out *float32, start *float32, spans int, tokens int, outStride int, startStride int)
+
+//go:noescape
+func expandQ5F32(dst *byte, src *byte, spans int)
+
+//go:noescape
+func tileQ5F32x1AVX2(w *byte, x *byte, ahead *byte, out *float32, start *float32, spans int, tokens int, outStride int, startStride int)
+
+//go:noescape
+func tileQ5F32x1AVX512VNNI(w *byte, x *byte, ahead *byte, out *float32, start *float32, spans int, tokens int, outStride int, startStride int)
+
+//go:noescape
+func expandIQ1S(dst *byte, src *byte, spans int)
+
+//go:noescape
+func tileIQ1Sx1AVX2(w *byte, x *byte, ahead *byte, out *float32, start *float32, spans int, tokens int, outStride int, startStride int)
+
+//go:noescape
+func tileIQ1Sx1AVX512VNNI(w *byte, x *byte, ahead *byte, out *float32, start *float32, spans int, tokens int, outStride int, startStride int)
+
+//go:noescape
+func expandIQ1M(dst *byte, src *byte, spans int)
+
+//go:noescape
+func tileIQ1Mx1AVX2(w *byte, x *byte, ahead *byte, out *float32, start *float32, spans int, tokens int, outStride int, startStride int)
+
+//go:noescape
+func tileU5G16x3AVX2(w *byte, x *byte, ahead *byte, out *float32, start *float32, spans int, tokens int, outStride int, startStride int)
+
+//go:noescape
+func tileU5G16x4AVX512(w *byte, x *byte, ahead *byte, out *float32, start *float32, spans int, tokens int, outStride int, startStride int)
+
+//go:noescape
+func tileIQ1Mx1AVX512VNNI(w *byte, x *byte, ahead *byte, out *float32, start *float32, spans int, tokens int, outStride int, startStride int)
+
+//go:noescape
+func expandIQ2XXS(dst *byte, src *byte, spans int)
+
+//go:noescape
+func tileIQ2XXSx1AVX2(w *byte, x *byte, ahead *byte, out *float32, start *float32, spans int, tokens int, outStride int, startStride int)
+
+//go:noescape
+func tileU7x3AVX2(w *byte, x *byte, ahead *byte, out *float32, start *float32, spans int, tokens int, outStride int, startStride int)
+
+//go:noescape
+func tileU7x4AVX512(w *byte, x *byte, ahead *byte, out *float32, start *float32, spans int, tokens int, outStride int, startStride int)
+
+//go:noescape
+func tileIQ2XXSx1AVX512VNNI(w *byte, x *byte, ahead *byte, out *float32, start *float32, spans int, tokens int, outStride int, startStride int)
+
+//go:noescape
+func expandIQ2XS(dst *byte, src *byte, spans int)
+
+//go:noescape
+func tileIQ2XSx1AVX2(w *byte, x *byte, ahead *byte, out *float32, start *float32, spans int, tokens int, outStride int, startStride int)
+
+//go:noescape
+func tileU7G16x3AVX2(w *byte, x *byte, ahead *byte, out *float32, start *float32, spans int, tokens int, outStride int, startStride int)
+
+//go:noescape
+func tileU7G16x4AVX512(w *byte, x *byte, ahead *byte, out *float32, start *float32, spans int, tokens int, outStride int, startStride int)
+
+//go:noescape
+func tileIQ2XSx1AVX512VNNI(w *byte, x *byte, ahead *byte, out *float32, start *float32, spans int, tokens int, outStride int, startStride int)
+
+//go:noescape
+func expandIQ3XXS(dst *byte, src *byte, spans int)
+
+//go:noescape
+func tileIQ3XXSx1AVX2(w *byte, x *byte, ahead *byte, out *float32, start *float32, spans int, tokens int, outStride int, startStride int)
+
+//go:noescape
+func tileIQ3XXSx1AVX512VNNI(w *byte, x *byte, ahead *byte, out *float32, start *float32, spans int, tokens int, outStride int, startStride int)
+
+//go:noescape
+func expandIQ3S(dst *byte, src *byte, spans int)
+
+//go:noescape
+func tileIQ3Sx1AVX2(w *byte, x *byte, ahead *byte, out *float32, start *float32, spans int, tokens int, outStride int, startStride int)
+
+//go:noescape
+func tileIQ3Sx1AVX512VNNI(w *byte, x *byte, ahead *byte, out *float32, start *float32, spans int, tokens int, outStride int, startStride int)
+
+//go:noescape
+func expandTQ1(dst *byte, src *byte, spans int)
+
+//go:noescape
+func tileTQ1x1AVX2(w *byte, x *byte, ahead *byte, out *float32, start *float32, spans int, tokens int, outStride int, startStride int)
+
+//go:noescape
+func tileU2x4AVX512(w *byte, x *byte, ahead *byte, out *float32, start *float32, spans int, tokens int, outStride int, startStride int)
+
+//go:noescape
+func tileTQ1x1AVX512VNNI(w *byte, x *byte, ahead *byte, out *float32, start *float32, spans int, tokens int, outStride int, startStride int)
+
+//go:noescape
+func expandQ1(dst *byte, src *byte, spans int)
+
+//go:noescape
+func tileQ1x1AVX2(w *byte, x *byte, ahead *byte, out *float32, start *float32, spans int, tokens int, outStride int, startStride int)
+
+//go:noescape
+func tileQ1x1AVX512VNNI(w *byte, x *byte, ahead *byte, out *float32, start *float32, spans int, tokens int, outStride int, startStride int)
+
+//go:noescape
+func expandQ2(dst *byte, src *byte, spans int)
+
+//go:noescape
+func tileQ2x1AVX2(w *byte, x *byte, ahead *byte, out *float32, start *float32, spans int, tokens int, outStride int, startStride int)
+
+//go:noescape
+func tileQ2x1AVX512VNNI(w *byte, x *byte, ahead *byte, out *float32, start *float32, spans int, tokens int, outStride int, startStride int)
+
+//go:noescape
+func expandNVFP4(dst *byte, src *byte, spans int)
+
+//go:noescape
+func tileNVFP4x1AVX2(w *byte, x *byte, ahead *byte, out *float32, start *float32, spans int, tokens int, outStride int, startStride int)
+
+//go:noescape
+func tileNVFP4x1AVX512VNNI(w *byte, x *byte, ahead *byte, out *float32, start *float32, spans int, tokens int, outStride int, startStride int)
+
+//go:noescape
+func expandNVFP4F32(dst *byte, src *byte, spans int)
+
+//go:noescape
+func tileNVFP4F32x1AVX2(w *byte, x *byte, ahead *byte, out *float32, start *float32, spans int, tokens int, outStride int, startStride int)
+
+//go:noescape
+func tileNVFP4F32x1AVX512VNNI(w *byte, x *byte, ahead *byte, out *float32, start *float32, spans int, tokens int, outStride int, startStride int)

@@ -131,6 +131,78 @@ var tuned = map[target]kernels{
 		expandQ8G16F32MinNEON(dst, src, spans)
 		pairQuadsQ8G16F32MinNEON(dst, spans*1)
 	}, []tile{{tileQ8G16F32Minx1DotNEON, 1, false}, {tileQ8G16F32Minx4I8MMExpandedNEON, 4, true}}},
+	{isa.NEON, "q5-f32"}:    {quantize32NEON, expandQ5F32NEON, []tile{{tileQ8F32x1ExpandedNEON, 1, true}, {tileQ8F32x4ExpandedNEON, 4, true}}},
+	{isa.NEONDot, "q5-f32"}: {quantize32NEON, expandQ5F32NEON, []tile{{tileQ5F32x1DotNEON, 1, false}, {tileQ8F32x4DotExpandedNEON, 4, true}}},
+	{isa.NEONI8MM, "q5-f32"}: {quantize32NEON, func(dst, src *byte, spans int) {
+		expandQ5F32NEON(dst, src, spans)
+		pairQuadsQ8F32NEON(dst, spans*1)
+	}, []tile{{tileQ5F32x1DotNEON, 1, false}, {tileQ8F32x4I8MMExpandedNEON, 4, true}}},
+	{isa.NEON, "iq1s"}:    {quantize32NEON, expandIQ1SNEON, []tile{{tileQ8F32x1ExpandedNEON, 1, true}, {tileQ8F32x4ExpandedNEON, 4, true}}},
+	{isa.NEONDot, "iq1s"}: {quantize32NEON, expandIQ1SNEON, []tile{{tileIQ1Sx1DotNEON, 1, false}, {tileQ8F32x4DotExpandedNEON, 4, true}}},
+	{isa.NEONI8MM, "iq1s"}: {quantize32NEON, func(dst, src *byte, spans int) {
+		expandIQ1SNEON(dst, src, spans)
+		pairQuadsQ8F32NEON(dst, spans*8)
+	}, []tile{{tileIQ1Sx1DotNEON, 1, false}, {tileQ8F32x4I8MMExpandedNEON, 4, true}}},
+	{isa.NEON, "iq1m"}:    {quantize16NEON, expandIQ1MNEON, []tile{{tileQ8G16F32x1ExpandedNEON, 1, true}, {tileQ8G16F32x4ExpandedNEON, 4, true}}},
+	{isa.NEONDot, "iq1m"}: {quantize16NEON, expandIQ1MNEON, []tile{{tileIQ1Mx1DotNEON, 1, false}, {tileQ8G16F32x4DotExpandedNEON, 4, true}}},
+	{isa.NEONI8MM, "iq1m"}: {quantize16NEON, func(dst, src *byte, spans int) {
+		expandIQ1MNEON(dst, src, spans)
+		pairQuadsQ8G16F32NEON(dst, spans*8)
+	}, []tile{{tileIQ1Mx1DotNEON, 1, false}, {tileQ8G16F32x4I8MMExpandedNEON, 4, true}}},
+	{isa.NEON, "iq2xxs"}:    {quantize32NEON, expandIQ2XXSNEON, []tile{{tileQ8F32x1ExpandedNEON, 1, true}, {tileQ8F32x4ExpandedNEON, 4, true}}},
+	{isa.NEONDot, "iq2xxs"}: {quantize32NEON, expandIQ2XXSNEON, []tile{{tileIQ2XXSx1DotNEON, 1, false}, {tileQ8F32x4DotExpandedNEON, 4, true}}},
+	{isa.NEONI8MM, "iq2xxs"}: {quantize32NEON, func(dst, src *byte, spans int) {
+		expandIQ2XXSNEON(dst, src, spans)
+		pairQuadsQ8F32NEON(dst, spans*8)
+	}, []tile{{tileIQ2XXSx1DotNEON, 1, false}, {tileQ8F32x4I8MMExpandedNEON, 4, true}}},
+	{isa.NEON, "iq2xs"}:    {quantize16NEON, expandIQ2XSNEON, []tile{{tileQ8G16F32x1ExpandedNEON, 1, true}, {tileQ8G16F32x4ExpandedNEON, 4, true}}},
+	{isa.NEONDot, "iq2xs"}: {quantize16NEON, expandIQ2XSNEON, []tile{{tileIQ2XSx1DotNEON, 1, false}, {tileQ8G16F32x4DotExpandedNEON, 4, true}}},
+	{isa.NEONI8MM, "iq2xs"}: {quantize16NEON, func(dst, src *byte, spans int) {
+		expandIQ2XSNEON(dst, src, spans)
+		pairQuadsQ8G16F32NEON(dst, spans*8)
+	}, []tile{{tileIQ2XSx1DotNEON, 1, false}, {tileQ8G16F32x4I8MMExpandedNEON, 4, true}}},
+	{isa.NEON, "iq3xxs"}:    {quantize32NEON, expandIQ3XXSNEON, []tile{{tileQ8F32x1ExpandedNEON, 1, true}, {tileQ8F32x4ExpandedNEON, 4, true}}},
+	{isa.NEONDot, "iq3xxs"}: {quantize32NEON, expandIQ3XXSNEON, []tile{{tileIQ3XXSx1DotNEON, 1, false}, {tileQ8F32x4DotExpandedNEON, 4, true}}},
+	{isa.NEONI8MM, "iq3xxs"}: {quantize32NEON, func(dst, src *byte, spans int) {
+		expandIQ3XXSNEON(dst, src, spans)
+		pairQuadsQ8F32NEON(dst, spans*8)
+	}, []tile{{tileIQ3XXSx1DotNEON, 1, false}, {tileQ8F32x4I8MMExpandedNEON, 4, true}}},
+	{isa.NEON, "iq3s"}:    {quantize32NEON, expandIQ3SNEON, []tile{{tileQ8F32x1ExpandedNEON, 1, true}, {tileQ8F32x4ExpandedNEON, 4, true}}},
+	{isa.NEONDot, "iq3s"}: {quantize32NEON, expandIQ3SNEON, []tile{{tileIQ3Sx1DotNEON, 1, false}, {tileQ8F32x4DotExpandedNEON, 4, true}}},
+	{isa.NEONI8MM, "iq3s"}: {quantize32NEON, func(dst, src *byte, spans int) {
+		expandIQ3SNEON(dst, src, spans)
+		pairQuadsQ8F32NEON(dst, spans*8)
+	}, []tile{{tileIQ3Sx1DotNEON, 1, false}, {tileQ8F32x4I8MMExpandedNEON, 4, true}}},
+	{isa.NEON, "tq1"}:    {quantize32NEON, expandTQ1NEON, []tile{{tileQ8F32x1ExpandedNEON, 1, true}, {tileQ8F32x4ExpandedNEON, 4, true}}},
+	{isa.NEONDot, "tq1"}: {quantize32NEON, expandTQ1NEON, []tile{{tileTQ1x1DotNEON, 1, false}, {tileQ8F32x4DotExpandedNEON, 4, true}}},
+	{isa.NEONI8MM, "tq1"}: {quantize32NEON, func(dst, src *byte, spans int) {
+		expandTQ1NEON(dst, src, spans)
+		pairQuadsQ8F32NEON(dst, spans*8)
+	}, []tile{{tileTQ1x1DotNEON, 1, false}, {tileQ8F32x4I8MMExpandedNEON, 4, true}}},
+	{isa.NEON, "q1"}:    {quantize32NEON, expandQ1NEON, []tile{{tileQ8F32x1ExpandedNEON, 1, true}, {tileQ8F32x4ExpandedNEON, 4, true}}},
+	{isa.NEONDot, "q1"}: {quantize32NEON, expandQ1NEON, []tile{{tileQ1x1DotNEON, 1, false}, {tileQ8F32x4DotExpandedNEON, 4, true}}},
+	{isa.NEONI8MM, "q1"}: {quantize32NEON, func(dst, src *byte, spans int) {
+		expandQ1NEON(dst, src, spans)
+		pairQuadsQ8F32NEON(dst, spans*1)
+	}, []tile{{tileQ1x1DotNEON, 1, false}, {tileQ8F32x4I8MMExpandedNEON, 4, true}}},
+	{isa.NEON, "q2"}:    {quantize32NEON, expandQ2NEON, []tile{{tileQ8F32x1ExpandedNEON, 1, true}, {tileQ8F32x4ExpandedNEON, 4, true}}},
+	{isa.NEONDot, "q2"}: {quantize32NEON, expandQ2NEON, []tile{{tileQ2x1DotNEON, 1, false}, {tileQ8F32x4DotExpandedNEON, 4, true}}},
+	{isa.NEONI8MM, "q2"}: {quantize32NEON, func(dst, src *byte, spans int) {
+		expandQ2NEON(dst, src, spans)
+		pairQuadsQ8F32NEON(dst, spans*1)
+	}, []tile{{tileQ2x1DotNEON, 1, false}, {tileQ8F32x4I8MMExpandedNEON, 4, true}}},
+	{isa.NEON, "nvfp4"}:    {quantize16NEON, expandNVFP4NEON, []tile{{tileQ8G16F32x1ExpandedNEON, 1, true}, {tileQ8G16F32x4ExpandedNEON, 4, true}}},
+	{isa.NEONDot, "nvfp4"}: {quantize16NEON, expandNVFP4NEON, []tile{{tileNVFP4x1DotNEON, 1, false}, {tileQ8G16F32x4DotExpandedNEON, 4, true}}},
+	{isa.NEONI8MM, "nvfp4"}: {quantize16NEON, func(dst, src *byte, spans int) {
+		expandNVFP4NEON(dst, src, spans)
+		pairQuadsQ8G16F32NEON(dst, spans*1)
+	}, []tile{{tileNVFP4x1DotNEON, 1, false}, {tileQ8G16F32x4I8MMExpandedNEON, 4, true}}},
+	{isa.NEON, "nvfp4-f32"}:    {quantize16NEON, expandNVFP4F32NEON, []tile{{tileQ8G16F32x1ExpandedNEON, 1, true}, {tileQ8G16F32x4ExpandedNEON, 4, true}}},
+	{isa.NEONDot, "nvfp4-f32"}: {quantize16NEON, expandNVFP4F32NEON, []tile{{tileNVFP4F32x1DotNEON, 1, false}, {tileQ8G16F32x4DotExpandedNEON, 4, true}}},
+	{isa.NEONI8MM, "nvfp4-f32"}: {quantize16NEON, func(dst, src *byte, spans int) {
+		expandNVFP4F32NEON(dst, src, spans)
+		pairQuadsQ8G16F32NEON(dst, spans*1)
+	}, []tile{{tileNVFP4F32x1DotNEON, 1, false}, {tileQ8G16F32x4I8MMExpandedNEON, 4, true}}},
 }
 
 func expandQ4NEON(dst, src *byte, spans int)
@@ -197,3 +269,27 @@ func expandQ8G16F32NEON(dst, src *byte, spans int)
 func tileQ8G16F32x1DotNEON(w, x, ahead *byte, out, start *float32, spans, tokens, outStride, startStride int)
 func expandQ8G16F32MinNEON(dst, src *byte, spans int)
 func tileQ8G16F32Minx1DotNEON(w, x, ahead *byte, out, start *float32, spans, tokens, outStride, startStride int)
+func expandQ5F32NEON(dst, src *byte, spans int)
+func tileQ5F32x1DotNEON(w, x, ahead *byte, out, start *float32, spans, tokens, outStride, startStride int)
+func expandIQ1SNEON(dst, src *byte, spans int)
+func tileIQ1Sx1DotNEON(w, x, ahead *byte, out, start *float32, spans, tokens, outStride, startStride int)
+func expandIQ1MNEON(dst, src *byte, spans int)
+func tileIQ1Mx1DotNEON(w, x, ahead *byte, out, start *float32, spans, tokens, outStride, startStride int)
+func expandIQ2XXSNEON(dst, src *byte, spans int)
+func tileIQ2XXSx1DotNEON(w, x, ahead *byte, out, start *float32, spans, tokens, outStride, startStride int)
+func expandIQ2XSNEON(dst, src *byte, spans int)
+func tileIQ2XSx1DotNEON(w, x, ahead *byte, out, start *float32, spans, tokens, outStride, startStride int)
+func expandIQ3XXSNEON(dst, src *byte, spans int)
+func tileIQ3XXSx1DotNEON(w, x, ahead *byte, out, start *float32, spans, tokens, outStride, startStride int)
+func expandIQ3SNEON(dst, src *byte, spans int)
+func tileIQ3Sx1DotNEON(w, x, ahead *byte, out, start *float32, spans, tokens, outStride, startStride int)
+func expandTQ1NEON(dst, src *byte, spans int)
+func tileTQ1x1DotNEON(w, x, ahead *byte, out, start *float32, spans, tokens, outStride, startStride int)
+func expandQ1NEON(dst, src *byte, spans int)
+func tileQ1x1DotNEON(w, x, ahead *byte, out, start *float32, spans, tokens, outStride, startStride int)
+func expandQ2NEON(dst, src *byte, spans int)
+func tileQ2x1DotNEON(w, x, ahead *byte, out, start *float32, spans, tokens, outStride, startStride int)
+func expandNVFP4NEON(dst, src *byte, spans int)
+func tileNVFP4x1DotNEON(w, x, ahead *byte, out, start *float32, spans, tokens, outStride, startStride int)
+func expandNVFP4F32NEON(dst, src *byte, spans int)
+func tileNVFP4F32x1DotNEON(w, x, ahead *byte, out, start *float32, spans, tokens, outStride, startStride int)

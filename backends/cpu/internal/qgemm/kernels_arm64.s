@@ -23,7 +23,27 @@ DATA constants<>+64(SB)/4, $0x03020100
 DATA constants<>+68(SB)/4, $0x0c080604
 DATA constants<>+72(SB)/4, $0xfdfeff00
 DATA constants<>+76(SB)/4, $0xf4f8fafc
-GLOBL constants<>(SB), RODATA|NOPTR, $80
+DATA constants<>+80(SB)/4, $0x000901f9
+DATA constants<>+84(SB)/4, $0x0007fff7
+DATA constants<>+88(SB)/4, $0x00000000
+DATA constants<>+92(SB)/4, $0x00000000
+DATA constants<>+96(SB)/4, $0x002b1908
+DATA constants<>+100(SB)/4, $0x00d5e7f8
+DATA constants<>+104(SB)/4, $0x00000000
+DATA constants<>+108(SB)/4, $0x00000000
+DATA constants<>+112(SB)/4, $0x1c140c04
+DATA constants<>+116(SB)/4, $0x3e342c24
+DATA constants<>+120(SB)/4, $0xe4ecf4fc
+DATA constants<>+124(SB)/4, $0xc2ccd4dc
+DATA constants<>+128(SB)/4, $0x07050301
+DATA constants<>+132(SB)/4, $0x0f0d0b09
+DATA constants<>+136(SB)/4, $0xf9fbfdff
+DATA constants<>+140(SB)/4, $0xf1f3f5f7
+DATA constants<>+144(SB)/4, $0x000001ff
+DATA constants<>+148(SB)/4, $0x00000000
+DATA constants<>+152(SB)/4, $0x00000000
+DATA constants<>+156(SB)/4, $0x00000000
+GLOBL constants<>(SB), RODATA|NOPTR, $160
 
 // func expandQ4NEON(dst, src *byte, spans int)
 TEXT ·expandQ4NEON(SB), NOSPLIT, $0-24
@@ -24133,6 +24153,12331 @@ l4:
 	FMOVQ F3, 112(R2)
 	ADD $52, R1
 	ADD $1536, R0
+	ADD $-1, R3
+	CMP $1, R3
+	BGE l4
+l3:
+	MOVD out+24(FP), R0
+	MOVD tokens+48(FP), R1
+	CMP $1, R1
+	BLT l5
+l6:
+	FMOVQ 0(R2), F0
+	FMOVQ F0, 0(R0)
+	FMOVQ 16(R2), F0
+	FMOVQ F0, 16(R0)
+	FMOVQ 32(R2), F0
+	FMOVQ F0, 32(R0)
+	FMOVQ 48(R2), F0
+	FMOVQ F0, 48(R0)
+	FMOVQ 64(R2), F0
+	FMOVQ F0, 64(R0)
+	FMOVQ 80(R2), F0
+	FMOVQ F0, 80(R0)
+	FMOVQ 96(R2), F0
+	FMOVQ F0, 96(R0)
+	FMOVQ 112(R2), F0
+	FMOVQ F0, 112(R0)
+	MOVD outStride+56(FP), R3
+	LSL $2, R3, R3
+	ADD R3, R0
+	ADD $128, R2
+	ADD $-1, R1
+	CMP $1, R1
+	BGE l6
+l5:
+	RET
+
+// func expandQ5F32NEON(dst, src *byte, spans int)
+TEXT ·expandQ5F32NEON(SB), NOSPLIT, $0-24
+	MOVD $constants<>+0(SB), R0
+	VLD1R (R0), [V0.S4]
+	MOVD $constants<>+24(SB), R0
+	VLD1R (R0), [V1.S4]
+	MOVD $constants<>+28(SB), R0
+	VLD1R (R0), [V2.S4]
+	MOVD src+8(FP), R0
+	MOVD dst+0(FP), R1
+	MOVD spans+16(FP), R2
+	CMP $1, R2
+	BLT l1
+l2:
+	FMOVQ 0(R0), F3
+	FMOVQ F3, 0(R1)
+	FMOVQ 16(R0), F3
+	FMOVQ F3, 16(R1)
+	FMOVQ 32(R0), F3
+	FMOVQ F3, 32(R1)
+	FMOVQ 48(R0), F3
+	FMOVQ F3, 48(R1)
+	FMOVQ 64(R0), F3
+	FMOVQ F3, 64(R1)
+	FMOVQ 80(R0), F3
+	FMOVQ F3, 80(R1)
+	FMOVQ 96(R0), F3
+	FMOVQ F3, 96(R1)
+	FMOVQ 112(R0), F3
+	FMOVQ F3, 112(R1)
+	FMOVQ 128(R0), F3
+	WORD $0x4e201c63 // and v3, v3, v0
+	FMOVQ 640(R0), F4
+	WORD $0x4e211c84 // and v4, v4, v1
+	WORD $0x6f0c5483 // sli.16b v3, v4
+	WORD $0x6e228463 // sub.16b v3, v3, v2
+	FMOVQ F3, 128(R1)
+	FMOVQ 144(R0), F3
+	WORD $0x4e201c63 // and v3, v3, v0
+	FMOVQ 656(R0), F4
+	WORD $0x4e211c84 // and v4, v4, v1
+	WORD $0x6f0c5483 // sli.16b v3, v4
+	WORD $0x6e228463 // sub.16b v3, v3, v2
+	FMOVQ F3, 144(R1)
+	FMOVQ 160(R0), F3
+	WORD $0x4e201c63 // and v3, v3, v0
+	FMOVQ 672(R0), F4
+	WORD $0x4e211c84 // and v4, v4, v1
+	WORD $0x6f0c5483 // sli.16b v3, v4
+	WORD $0x6e228463 // sub.16b v3, v3, v2
+	FMOVQ F3, 160(R1)
+	FMOVQ 176(R0), F3
+	WORD $0x4e201c63 // and v3, v3, v0
+	FMOVQ 688(R0), F4
+	WORD $0x4e211c84 // and v4, v4, v1
+	WORD $0x6f0c5483 // sli.16b v3, v4
+	WORD $0x6e228463 // sub.16b v3, v3, v2
+	FMOVQ F3, 176(R1)
+	FMOVQ 192(R0), F3
+	WORD $0x4e201c63 // and v3, v3, v0
+	FMOVQ 704(R0), F4
+	WORD $0x4e211c84 // and v4, v4, v1
+	WORD $0x6f0c5483 // sli.16b v3, v4
+	WORD $0x6e228463 // sub.16b v3, v3, v2
+	FMOVQ F3, 192(R1)
+	FMOVQ 208(R0), F3
+	WORD $0x4e201c63 // and v3, v3, v0
+	FMOVQ 720(R0), F4
+	WORD $0x4e211c84 // and v4, v4, v1
+	WORD $0x6f0c5483 // sli.16b v3, v4
+	WORD $0x6e228463 // sub.16b v3, v3, v2
+	FMOVQ F3, 208(R1)
+	FMOVQ 224(R0), F3
+	WORD $0x4e201c63 // and v3, v3, v0
+	FMOVQ 736(R0), F4
+	WORD $0x4e211c84 // and v4, v4, v1
+	WORD $0x6f0c5483 // sli.16b v3, v4
+	WORD $0x6e228463 // sub.16b v3, v3, v2
+	FMOVQ F3, 224(R1)
+	FMOVQ 240(R0), F3
+	WORD $0x4e201c63 // and v3, v3, v0
+	FMOVQ 752(R0), F4
+	WORD $0x4e211c84 // and v4, v4, v1
+	WORD $0x6f0c5483 // sli.16b v3, v4
+	WORD $0x6e228463 // sub.16b v3, v3, v2
+	FMOVQ F3, 240(R1)
+	FMOVQ 128(R0), F3
+	WORD $0x6f0c0463 // ushr.16b v3, v3
+	FMOVQ 640(R0), F4
+	WORD $0x6f0f0484 // ushr.16b v4, v4
+	WORD $0x4e211c84 // and v4, v4, v1
+	WORD $0x6f0c5483 // sli.16b v3, v4
+	WORD $0x6e228463 // sub.16b v3, v3, v2
+	FMOVQ F3, 256(R1)
+	FMOVQ 144(R0), F3
+	WORD $0x6f0c0463 // ushr.16b v3, v3
+	FMOVQ 656(R0), F4
+	WORD $0x6f0f0484 // ushr.16b v4, v4
+	WORD $0x4e211c84 // and v4, v4, v1
+	WORD $0x6f0c5483 // sli.16b v3, v4
+	WORD $0x6e228463 // sub.16b v3, v3, v2
+	FMOVQ F3, 272(R1)
+	FMOVQ 160(R0), F3
+	WORD $0x6f0c0463 // ushr.16b v3, v3
+	FMOVQ 672(R0), F4
+	WORD $0x6f0f0484 // ushr.16b v4, v4
+	WORD $0x4e211c84 // and v4, v4, v1
+	WORD $0x6f0c5483 // sli.16b v3, v4
+	WORD $0x6e228463 // sub.16b v3, v3, v2
+	FMOVQ F3, 288(R1)
+	FMOVQ 176(R0), F3
+	WORD $0x6f0c0463 // ushr.16b v3, v3
+	FMOVQ 688(R0), F4
+	WORD $0x6f0f0484 // ushr.16b v4, v4
+	WORD $0x4e211c84 // and v4, v4, v1
+	WORD $0x6f0c5483 // sli.16b v3, v4
+	WORD $0x6e228463 // sub.16b v3, v3, v2
+	FMOVQ F3, 304(R1)
+	FMOVQ 192(R0), F3
+	WORD $0x6f0c0463 // ushr.16b v3, v3
+	FMOVQ 704(R0), F4
+	WORD $0x6f0f0484 // ushr.16b v4, v4
+	WORD $0x4e211c84 // and v4, v4, v1
+	WORD $0x6f0c5483 // sli.16b v3, v4
+	WORD $0x6e228463 // sub.16b v3, v3, v2
+	FMOVQ F3, 320(R1)
+	FMOVQ 208(R0), F3
+	WORD $0x6f0c0463 // ushr.16b v3, v3
+	FMOVQ 720(R0), F4
+	WORD $0x6f0f0484 // ushr.16b v4, v4
+	WORD $0x4e211c84 // and v4, v4, v1
+	WORD $0x6f0c5483 // sli.16b v3, v4
+	WORD $0x6e228463 // sub.16b v3, v3, v2
+	FMOVQ F3, 336(R1)
+	FMOVQ 224(R0), F3
+	WORD $0x6f0c0463 // ushr.16b v3, v3
+	FMOVQ 736(R0), F4
+	WORD $0x6f0f0484 // ushr.16b v4, v4
+	WORD $0x4e211c84 // and v4, v4, v1
+	WORD $0x6f0c5483 // sli.16b v3, v4
+	WORD $0x6e228463 // sub.16b v3, v3, v2
+	FMOVQ F3, 352(R1)
+	FMOVQ 240(R0), F3
+	WORD $0x6f0c0463 // ushr.16b v3, v3
+	FMOVQ 752(R0), F4
+	WORD $0x6f0f0484 // ushr.16b v4, v4
+	WORD $0x4e211c84 // and v4, v4, v1
+	WORD $0x6f0c5483 // sli.16b v3, v4
+	WORD $0x6e228463 // sub.16b v3, v3, v2
+	FMOVQ F3, 368(R1)
+	FMOVQ 256(R0), F3
+	WORD $0x4e201c63 // and v3, v3, v0
+	FMOVQ 640(R0), F4
+	WORD $0x6f0e0484 // ushr.16b v4, v4
+	WORD $0x4e211c84 // and v4, v4, v1
+	WORD $0x6f0c5483 // sli.16b v3, v4
+	WORD $0x6e228463 // sub.16b v3, v3, v2
+	FMOVQ F3, 384(R1)
+	FMOVQ 272(R0), F3
+	WORD $0x4e201c63 // and v3, v3, v0
+	FMOVQ 656(R0), F4
+	WORD $0x6f0e0484 // ushr.16b v4, v4
+	WORD $0x4e211c84 // and v4, v4, v1
+	WORD $0x6f0c5483 // sli.16b v3, v4
+	WORD $0x6e228463 // sub.16b v3, v3, v2
+	FMOVQ F3, 400(R1)
+	FMOVQ 288(R0), F3
+	WORD $0x4e201c63 // and v3, v3, v0
+	FMOVQ 672(R0), F4
+	WORD $0x6f0e0484 // ushr.16b v4, v4
+	WORD $0x4e211c84 // and v4, v4, v1
+	WORD $0x6f0c5483 // sli.16b v3, v4
+	WORD $0x6e228463 // sub.16b v3, v3, v2
+	FMOVQ F3, 416(R1)
+	FMOVQ 304(R0), F3
+	WORD $0x4e201c63 // and v3, v3, v0
+	FMOVQ 688(R0), F4
+	WORD $0x6f0e0484 // ushr.16b v4, v4
+	WORD $0x4e211c84 // and v4, v4, v1
+	WORD $0x6f0c5483 // sli.16b v3, v4
+	WORD $0x6e228463 // sub.16b v3, v3, v2
+	FMOVQ F3, 432(R1)
+	FMOVQ 320(R0), F3
+	WORD $0x4e201c63 // and v3, v3, v0
+	FMOVQ 704(R0), F4
+	WORD $0x6f0e0484 // ushr.16b v4, v4
+	WORD $0x4e211c84 // and v4, v4, v1
+	WORD $0x6f0c5483 // sli.16b v3, v4
+	WORD $0x6e228463 // sub.16b v3, v3, v2
+	FMOVQ F3, 448(R1)
+	FMOVQ 336(R0), F3
+	WORD $0x4e201c63 // and v3, v3, v0
+	FMOVQ 720(R0), F4
+	WORD $0x6f0e0484 // ushr.16b v4, v4
+	WORD $0x4e211c84 // and v4, v4, v1
+	WORD $0x6f0c5483 // sli.16b v3, v4
+	WORD $0x6e228463 // sub.16b v3, v3, v2
+	FMOVQ F3, 464(R1)
+	FMOVQ 352(R0), F3
+	WORD $0x4e201c63 // and v3, v3, v0
+	FMOVQ 736(R0), F4
+	WORD $0x6f0e0484 // ushr.16b v4, v4
+	WORD $0x4e211c84 // and v4, v4, v1
+	WORD $0x6f0c5483 // sli.16b v3, v4
+	WORD $0x6e228463 // sub.16b v3, v3, v2
+	FMOVQ F3, 480(R1)
+	FMOVQ 368(R0), F3
+	WORD $0x4e201c63 // and v3, v3, v0
+	FMOVQ 752(R0), F4
+	WORD $0x6f0e0484 // ushr.16b v4, v4
+	WORD $0x4e211c84 // and v4, v4, v1
+	WORD $0x6f0c5483 // sli.16b v3, v4
+	WORD $0x6e228463 // sub.16b v3, v3, v2
+	FMOVQ F3, 496(R1)
+	FMOVQ 256(R0), F3
+	WORD $0x6f0c0463 // ushr.16b v3, v3
+	FMOVQ 640(R0), F4
+	WORD $0x6f0d0484 // ushr.16b v4, v4
+	WORD $0x4e211c84 // and v4, v4, v1
+	WORD $0x6f0c5483 // sli.16b v3, v4
+	WORD $0x6e228463 // sub.16b v3, v3, v2
+	FMOVQ F3, 512(R1)
+	FMOVQ 272(R0), F3
+	WORD $0x6f0c0463 // ushr.16b v3, v3
+	FMOVQ 656(R0), F4
+	WORD $0x6f0d0484 // ushr.16b v4, v4
+	WORD $0x4e211c84 // and v4, v4, v1
+	WORD $0x6f0c5483 // sli.16b v3, v4
+	WORD $0x6e228463 // sub.16b v3, v3, v2
+	FMOVQ F3, 528(R1)
+	FMOVQ 288(R0), F3
+	WORD $0x6f0c0463 // ushr.16b v3, v3
+	FMOVQ 672(R0), F4
+	WORD $0x6f0d0484 // ushr.16b v4, v4
+	WORD $0x4e211c84 // and v4, v4, v1
+	WORD $0x6f0c5483 // sli.16b v3, v4
+	WORD $0x6e228463 // sub.16b v3, v3, v2
+	FMOVQ F3, 544(R1)
+	FMOVQ 304(R0), F3
+	WORD $0x6f0c0463 // ushr.16b v3, v3
+	FMOVQ 688(R0), F4
+	WORD $0x6f0d0484 // ushr.16b v4, v4
+	WORD $0x4e211c84 // and v4, v4, v1
+	WORD $0x6f0c5483 // sli.16b v3, v4
+	WORD $0x6e228463 // sub.16b v3, v3, v2
+	FMOVQ F3, 560(R1)
+	FMOVQ 320(R0), F3
+	WORD $0x6f0c0463 // ushr.16b v3, v3
+	FMOVQ 704(R0), F4
+	WORD $0x6f0d0484 // ushr.16b v4, v4
+	WORD $0x4e211c84 // and v4, v4, v1
+	WORD $0x6f0c5483 // sli.16b v3, v4
+	WORD $0x6e228463 // sub.16b v3, v3, v2
+	FMOVQ F3, 576(R1)
+	FMOVQ 336(R0), F3
+	WORD $0x6f0c0463 // ushr.16b v3, v3
+	FMOVQ 720(R0), F4
+	WORD $0x6f0d0484 // ushr.16b v4, v4
+	WORD $0x4e211c84 // and v4, v4, v1
+	WORD $0x6f0c5483 // sli.16b v3, v4
+	WORD $0x6e228463 // sub.16b v3, v3, v2
+	FMOVQ F3, 592(R1)
+	FMOVQ 352(R0), F3
+	WORD $0x6f0c0463 // ushr.16b v3, v3
+	FMOVQ 736(R0), F4
+	WORD $0x6f0d0484 // ushr.16b v4, v4
+	WORD $0x4e211c84 // and v4, v4, v1
+	WORD $0x6f0c5483 // sli.16b v3, v4
+	WORD $0x6e228463 // sub.16b v3, v3, v2
+	FMOVQ F3, 608(R1)
+	FMOVQ 368(R0), F3
+	WORD $0x6f0c0463 // ushr.16b v3, v3
+	FMOVQ 752(R0), F4
+	WORD $0x6f0d0484 // ushr.16b v4, v4
+	WORD $0x4e211c84 // and v4, v4, v1
+	WORD $0x6f0c5483 // sli.16b v3, v4
+	WORD $0x6e228463 // sub.16b v3, v3, v2
+	FMOVQ F3, 624(R1)
+	FMOVQ 384(R0), F3
+	WORD $0x4e201c63 // and v3, v3, v0
+	FMOVQ 640(R0), F4
+	WORD $0x6f0c0484 // ushr.16b v4, v4
+	WORD $0x4e211c84 // and v4, v4, v1
+	WORD $0x6f0c5483 // sli.16b v3, v4
+	WORD $0x6e228463 // sub.16b v3, v3, v2
+	FMOVQ F3, 640(R1)
+	FMOVQ 400(R0), F3
+	WORD $0x4e201c63 // and v3, v3, v0
+	FMOVQ 656(R0), F4
+	WORD $0x6f0c0484 // ushr.16b v4, v4
+	WORD $0x4e211c84 // and v4, v4, v1
+	WORD $0x6f0c5483 // sli.16b v3, v4
+	WORD $0x6e228463 // sub.16b v3, v3, v2
+	FMOVQ F3, 656(R1)
+	FMOVQ 416(R0), F3
+	WORD $0x4e201c63 // and v3, v3, v0
+	FMOVQ 672(R0), F4
+	WORD $0x6f0c0484 // ushr.16b v4, v4
+	WORD $0x4e211c84 // and v4, v4, v1
+	WORD $0x6f0c5483 // sli.16b v3, v4
+	WORD $0x6e228463 // sub.16b v3, v3, v2
+	FMOVQ F3, 672(R1)
+	FMOVQ 432(R0), F3
+	WORD $0x4e201c63 // and v3, v3, v0
+	FMOVQ 688(R0), F4
+	WORD $0x6f0c0484 // ushr.16b v4, v4
+	WORD $0x4e211c84 // and v4, v4, v1
+	WORD $0x6f0c5483 // sli.16b v3, v4
+	WORD $0x6e228463 // sub.16b v3, v3, v2
+	FMOVQ F3, 688(R1)
+	FMOVQ 448(R0), F3
+	WORD $0x4e201c63 // and v3, v3, v0
+	FMOVQ 704(R0), F4
+	WORD $0x6f0c0484 // ushr.16b v4, v4
+	WORD $0x4e211c84 // and v4, v4, v1
+	WORD $0x6f0c5483 // sli.16b v3, v4
+	WORD $0x6e228463 // sub.16b v3, v3, v2
+	FMOVQ F3, 704(R1)
+	FMOVQ 464(R0), F3
+	WORD $0x4e201c63 // and v3, v3, v0
+	FMOVQ 720(R0), F4
+	WORD $0x6f0c0484 // ushr.16b v4, v4
+	WORD $0x4e211c84 // and v4, v4, v1
+	WORD $0x6f0c5483 // sli.16b v3, v4
+	WORD $0x6e228463 // sub.16b v3, v3, v2
+	FMOVQ F3, 720(R1)
+	FMOVQ 480(R0), F3
+	WORD $0x4e201c63 // and v3, v3, v0
+	FMOVQ 736(R0), F4
+	WORD $0x6f0c0484 // ushr.16b v4, v4
+	WORD $0x4e211c84 // and v4, v4, v1
+	WORD $0x6f0c5483 // sli.16b v3, v4
+	WORD $0x6e228463 // sub.16b v3, v3, v2
+	FMOVQ F3, 736(R1)
+	FMOVQ 496(R0), F3
+	WORD $0x4e201c63 // and v3, v3, v0
+	FMOVQ 752(R0), F4
+	WORD $0x6f0c0484 // ushr.16b v4, v4
+	WORD $0x4e211c84 // and v4, v4, v1
+	WORD $0x6f0c5483 // sli.16b v3, v4
+	WORD $0x6e228463 // sub.16b v3, v3, v2
+	FMOVQ F3, 752(R1)
+	FMOVQ 384(R0), F3
+	WORD $0x6f0c0463 // ushr.16b v3, v3
+	FMOVQ 640(R0), F4
+	WORD $0x6f0b0484 // ushr.16b v4, v4
+	WORD $0x4e211c84 // and v4, v4, v1
+	WORD $0x6f0c5483 // sli.16b v3, v4
+	WORD $0x6e228463 // sub.16b v3, v3, v2
+	FMOVQ F3, 768(R1)
+	FMOVQ 400(R0), F3
+	WORD $0x6f0c0463 // ushr.16b v3, v3
+	FMOVQ 656(R0), F4
+	WORD $0x6f0b0484 // ushr.16b v4, v4
+	WORD $0x4e211c84 // and v4, v4, v1
+	WORD $0x6f0c5483 // sli.16b v3, v4
+	WORD $0x6e228463 // sub.16b v3, v3, v2
+	FMOVQ F3, 784(R1)
+	FMOVQ 416(R0), F3
+	WORD $0x6f0c0463 // ushr.16b v3, v3
+	FMOVQ 672(R0), F4
+	WORD $0x6f0b0484 // ushr.16b v4, v4
+	WORD $0x4e211c84 // and v4, v4, v1
+	WORD $0x6f0c5483 // sli.16b v3, v4
+	WORD $0x6e228463 // sub.16b v3, v3, v2
+	FMOVQ F3, 800(R1)
+	FMOVQ 432(R0), F3
+	WORD $0x6f0c0463 // ushr.16b v3, v3
+	FMOVQ 688(R0), F4
+	WORD $0x6f0b0484 // ushr.16b v4, v4
+	WORD $0x4e211c84 // and v4, v4, v1
+	WORD $0x6f0c5483 // sli.16b v3, v4
+	WORD $0x6e228463 // sub.16b v3, v3, v2
+	FMOVQ F3, 816(R1)
+	FMOVQ 448(R0), F3
+	WORD $0x6f0c0463 // ushr.16b v3, v3
+	FMOVQ 704(R0), F4
+	WORD $0x6f0b0484 // ushr.16b v4, v4
+	WORD $0x4e211c84 // and v4, v4, v1
+	WORD $0x6f0c5483 // sli.16b v3, v4
+	WORD $0x6e228463 // sub.16b v3, v3, v2
+	FMOVQ F3, 832(R1)
+	FMOVQ 464(R0), F3
+	WORD $0x6f0c0463 // ushr.16b v3, v3
+	FMOVQ 720(R0), F4
+	WORD $0x6f0b0484 // ushr.16b v4, v4
+	WORD $0x4e211c84 // and v4, v4, v1
+	WORD $0x6f0c5483 // sli.16b v3, v4
+	WORD $0x6e228463 // sub.16b v3, v3, v2
+	FMOVQ F3, 848(R1)
+	FMOVQ 480(R0), F3
+	WORD $0x6f0c0463 // ushr.16b v3, v3
+	FMOVQ 736(R0), F4
+	WORD $0x6f0b0484 // ushr.16b v4, v4
+	WORD $0x4e211c84 // and v4, v4, v1
+	WORD $0x6f0c5483 // sli.16b v3, v4
+	WORD $0x6e228463 // sub.16b v3, v3, v2
+	FMOVQ F3, 864(R1)
+	FMOVQ 496(R0), F3
+	WORD $0x6f0c0463 // ushr.16b v3, v3
+	FMOVQ 752(R0), F4
+	WORD $0x6f0b0484 // ushr.16b v4, v4
+	WORD $0x4e211c84 // and v4, v4, v1
+	WORD $0x6f0c5483 // sli.16b v3, v4
+	WORD $0x6e228463 // sub.16b v3, v3, v2
+	FMOVQ F3, 880(R1)
+	FMOVQ 512(R0), F3
+	WORD $0x4e201c63 // and v3, v3, v0
+	FMOVQ 640(R0), F4
+	WORD $0x6f0a0484 // ushr.16b v4, v4
+	WORD $0x4e211c84 // and v4, v4, v1
+	WORD $0x6f0c5483 // sli.16b v3, v4
+	WORD $0x6e228463 // sub.16b v3, v3, v2
+	FMOVQ F3, 896(R1)
+	FMOVQ 528(R0), F3
+	WORD $0x4e201c63 // and v3, v3, v0
+	FMOVQ 656(R0), F4
+	WORD $0x6f0a0484 // ushr.16b v4, v4
+	WORD $0x4e211c84 // and v4, v4, v1
+	WORD $0x6f0c5483 // sli.16b v3, v4
+	WORD $0x6e228463 // sub.16b v3, v3, v2
+	FMOVQ F3, 912(R1)
+	FMOVQ 544(R0), F3
+	WORD $0x4e201c63 // and v3, v3, v0
+	FMOVQ 672(R0), F4
+	WORD $0x6f0a0484 // ushr.16b v4, v4
+	WORD $0x4e211c84 // and v4, v4, v1
+	WORD $0x6f0c5483 // sli.16b v3, v4
+	WORD $0x6e228463 // sub.16b v3, v3, v2
+	FMOVQ F3, 928(R1)
+	FMOVQ 560(R0), F3
+	WORD $0x4e201c63 // and v3, v3, v0
+	FMOVQ 688(R0), F4
+	WORD $0x6f0a0484 // ushr.16b v4, v4
+	WORD $0x4e211c84 // and v4, v4, v1
+	WORD $0x6f0c5483 // sli.16b v3, v4
+	WORD $0x6e228463 // sub.16b v3, v3, v2
+	FMOVQ F3, 944(R1)
+	FMOVQ 576(R0), F3
+	WORD $0x4e201c63 // and v3, v3, v0
+	FMOVQ 704(R0), F4
+	WORD $0x6f0a0484 // ushr.16b v4, v4
+	WORD $0x4e211c84 // and v4, v4, v1
+	WORD $0x6f0c5483 // sli.16b v3, v4
+	WORD $0x6e228463 // sub.16b v3, v3, v2
+	FMOVQ F3, 960(R1)
+	FMOVQ 592(R0), F3
+	WORD $0x4e201c63 // and v3, v3, v0
+	FMOVQ 720(R0), F4
+	WORD $0x6f0a0484 // ushr.16b v4, v4
+	WORD $0x4e211c84 // and v4, v4, v1
+	WORD $0x6f0c5483 // sli.16b v3, v4
+	WORD $0x6e228463 // sub.16b v3, v3, v2
+	FMOVQ F3, 976(R1)
+	FMOVQ 608(R0), F3
+	WORD $0x4e201c63 // and v3, v3, v0
+	FMOVQ 736(R0), F4
+	WORD $0x6f0a0484 // ushr.16b v4, v4
+	WORD $0x4e211c84 // and v4, v4, v1
+	WORD $0x6f0c5483 // sli.16b v3, v4
+	WORD $0x6e228463 // sub.16b v3, v3, v2
+	FMOVQ F3, 992(R1)
+	FMOVQ 624(R0), F3
+	WORD $0x4e201c63 // and v3, v3, v0
+	FMOVQ 752(R0), F4
+	WORD $0x6f0a0484 // ushr.16b v4, v4
+	WORD $0x4e211c84 // and v4, v4, v1
+	WORD $0x6f0c5483 // sli.16b v3, v4
+	WORD $0x6e228463 // sub.16b v3, v3, v2
+	FMOVQ F3, 1008(R1)
+	FMOVQ 512(R0), F3
+	WORD $0x6f0c0463 // ushr.16b v3, v3
+	FMOVQ 640(R0), F4
+	WORD $0x6f090484 // ushr.16b v4, v4
+	WORD $0x6f0c5483 // sli.16b v3, v4
+	WORD $0x6e228463 // sub.16b v3, v3, v2
+	FMOVQ F3, 1024(R1)
+	FMOVQ 528(R0), F3
+	WORD $0x6f0c0463 // ushr.16b v3, v3
+	FMOVQ 656(R0), F4
+	WORD $0x6f090484 // ushr.16b v4, v4
+	WORD $0x6f0c5483 // sli.16b v3, v4
+	WORD $0x6e228463 // sub.16b v3, v3, v2
+	FMOVQ F3, 1040(R1)
+	FMOVQ 544(R0), F3
+	WORD $0x6f0c0463 // ushr.16b v3, v3
+	FMOVQ 672(R0), F4
+	WORD $0x6f090484 // ushr.16b v4, v4
+	WORD $0x6f0c5483 // sli.16b v3, v4
+	WORD $0x6e228463 // sub.16b v3, v3, v2
+	FMOVQ F3, 1056(R1)
+	FMOVQ 560(R0), F3
+	WORD $0x6f0c0463 // ushr.16b v3, v3
+	FMOVQ 688(R0), F4
+	WORD $0x6f090484 // ushr.16b v4, v4
+	WORD $0x6f0c5483 // sli.16b v3, v4
+	WORD $0x6e228463 // sub.16b v3, v3, v2
+	FMOVQ F3, 1072(R1)
+	FMOVQ 576(R0), F3
+	WORD $0x6f0c0463 // ushr.16b v3, v3
+	FMOVQ 704(R0), F4
+	WORD $0x6f090484 // ushr.16b v4, v4
+	WORD $0x6f0c5483 // sli.16b v3, v4
+	WORD $0x6e228463 // sub.16b v3, v3, v2
+	FMOVQ F3, 1088(R1)
+	FMOVQ 592(R0), F3
+	WORD $0x6f0c0463 // ushr.16b v3, v3
+	FMOVQ 720(R0), F4
+	WORD $0x6f090484 // ushr.16b v4, v4
+	WORD $0x6f0c5483 // sli.16b v3, v4
+	WORD $0x6e228463 // sub.16b v3, v3, v2
+	FMOVQ F3, 1104(R1)
+	FMOVQ 608(R0), F3
+	WORD $0x6f0c0463 // ushr.16b v3, v3
+	FMOVQ 736(R0), F4
+	WORD $0x6f090484 // ushr.16b v4, v4
+	WORD $0x6f0c5483 // sli.16b v3, v4
+	WORD $0x6e228463 // sub.16b v3, v3, v2
+	FMOVQ F3, 1120(R1)
+	FMOVQ 624(R0), F3
+	WORD $0x6f0c0463 // ushr.16b v3, v3
+	FMOVQ 752(R0), F4
+	WORD $0x6f090484 // ushr.16b v4, v4
+	WORD $0x6f0c5483 // sli.16b v3, v4
+	WORD $0x6e228463 // sub.16b v3, v3, v2
+	FMOVQ F3, 1136(R1)
+	ADD $1152, R1
+	ADD $768, R0
+	ADD $-1, R2
+	CMP $1, R2
+	BGE l2
+l1:
+	RET
+
+// func tileQ5F32x1DotNEON(w, x, ahead *byte, out, start *float32, spans, tokens, outStride, startStride int)
+TEXT ·tileQ5F32x1DotNEON(SB), NOSPLIT, $128-72
+	MOVD $constants<>+0(SB), R0
+	VLD1R (R0), [V0.S4]
+	MOVD $constants<>+24(SB), R0
+	VLD1R (R0), [V1.S4]
+	MOVD w+0(FP), R0
+	MOVD x+8(FP), R1
+	MOVD $scratch-128(SP), R2
+	MOVD start+32(FP), R3
+	MOVD R2, R4
+	MOVD tokens+48(FP), R5
+	CMP $1, R5
+	BLT l1
+l2:
+	FMOVQ 0(R3), F2
+	FMOVQ F2, 0(R4)
+	FMOVQ 16(R3), F2
+	FMOVQ F2, 16(R4)
+	FMOVQ 32(R3), F2
+	FMOVQ F2, 32(R4)
+	FMOVQ 48(R3), F2
+	FMOVQ F2, 48(R4)
+	FMOVQ 64(R3), F2
+	FMOVQ F2, 64(R4)
+	FMOVQ 80(R3), F2
+	FMOVQ F2, 80(R4)
+	FMOVQ 96(R3), F2
+	FMOVQ F2, 96(R4)
+	FMOVQ 112(R3), F2
+	FMOVQ F2, 112(R4)
+	MOVD startStride+64(FP), R6
+	LSL $2, R6, R6
+	ADD R6, R3
+	ADD $128, R4
+	ADD $-1, R5
+	CMP $1, R5
+	BGE l2
+l1:
+	MOVD spans+40(FP), R3
+	CMP $1, R3
+	BLT l3
+l4:
+	PRFM 2048(R0), PLDL2KEEP
+	PRFM 2112(R0), PLDL2KEEP
+	PRFM 2176(R0), PLDL2KEEP
+	PRFM 2240(R0), PLDL2KEEP
+	PRFM 2304(R0), PLDL2KEEP
+	PRFM 2368(R0), PLDL2KEEP
+	PRFM 2432(R0), PLDL2KEEP
+	PRFM 2496(R0), PLDL2KEEP
+	PRFM 2560(R0), PLDL2KEEP
+	PRFM 2624(R0), PLDL2KEEP
+	PRFM 2688(R0), PLDL2KEEP
+	PRFM 2752(R0), PLDL2KEEP
+	FMOVS 36(R1), F2
+	WORD $0x4e040442 // dup v2, v2
+	FMOVS 36(R1), F3
+	WORD $0x4e040463 // dup v3, v3
+	FMOVS 36(R1), F4
+	WORD $0x4e040484 // dup v4, v4
+	FMOVS 36(R1), F5
+	WORD $0x4e0404a5 // dup v5, v5
+	FMOVS 36(R1), F6
+	WORD $0x4e0404c6 // dup v6, v6
+	FMOVS 36(R1), F7
+	WORD $0x4e0404e7 // dup v7, v7
+	FMOVS 36(R1), F8
+	WORD $0x4e040508 // dup v8, v8
+	FMOVS 36(R1), F9
+	WORD $0x4e040529 // dup v9, v9
+	FMOVQ 0(R1), F10
+	FMOVQ 128(R0), F11
+	WORD $0x4e201d6b // and v11, v11, v0
+	FMOVQ 640(R0), F12
+	WORD $0x4e211d8c // and v12, v12, v1
+	WORD $0x6f0c558b // sli.16b v11, v12
+	WORD $0x4f8ae162 // sdot[0] v2, v11, v10
+	FMOVQ 144(R0), F11
+	WORD $0x4e201d6b // and v11, v11, v0
+	FMOVQ 656(R0), F12
+	WORD $0x4e211d8c // and v12, v12, v1
+	WORD $0x6f0c558b // sli.16b v11, v12
+	WORD $0x4f8ae163 // sdot[0] v3, v11, v10
+	FMOVQ 160(R0), F11
+	WORD $0x4e201d6b // and v11, v11, v0
+	FMOVQ 672(R0), F12
+	WORD $0x4e211d8c // and v12, v12, v1
+	WORD $0x6f0c558b // sli.16b v11, v12
+	WORD $0x4f8ae164 // sdot[0] v4, v11, v10
+	FMOVQ 176(R0), F11
+	WORD $0x4e201d6b // and v11, v11, v0
+	FMOVQ 688(R0), F12
+	WORD $0x4e211d8c // and v12, v12, v1
+	WORD $0x6f0c558b // sli.16b v11, v12
+	WORD $0x4f8ae165 // sdot[0] v5, v11, v10
+	FMOVQ 192(R0), F11
+	WORD $0x4e201d6b // and v11, v11, v0
+	FMOVQ 704(R0), F12
+	WORD $0x4e211d8c // and v12, v12, v1
+	WORD $0x6f0c558b // sli.16b v11, v12
+	WORD $0x4f8ae166 // sdot[0] v6, v11, v10
+	FMOVQ 208(R0), F11
+	WORD $0x4e201d6b // and v11, v11, v0
+	FMOVQ 720(R0), F12
+	WORD $0x4e211d8c // and v12, v12, v1
+	WORD $0x6f0c558b // sli.16b v11, v12
+	WORD $0x4f8ae167 // sdot[0] v7, v11, v10
+	FMOVQ 224(R0), F11
+	WORD $0x4e201d6b // and v11, v11, v0
+	FMOVQ 736(R0), F12
+	WORD $0x4e211d8c // and v12, v12, v1
+	WORD $0x6f0c558b // sli.16b v11, v12
+	WORD $0x4f8ae168 // sdot[0] v8, v11, v10
+	FMOVQ 240(R0), F11
+	WORD $0x4e201d6b // and v11, v11, v0
+	FMOVQ 752(R0), F12
+	WORD $0x4e211d8c // and v12, v12, v1
+	WORD $0x6f0c558b // sli.16b v11, v12
+	WORD $0x4f8ae169 // sdot[0] v9, v11, v10
+	FMOVQ 128(R0), F11
+	WORD $0x6f0c056b // ushr.16b v11, v11
+	FMOVQ 640(R0), F12
+	WORD $0x6f0f058c // ushr.16b v12, v12
+	WORD $0x4e211d8c // and v12, v12, v1
+	WORD $0x6f0c558b // sli.16b v11, v12
+	WORD $0x4faae162 // sdot[1] v2, v11, v10
+	FMOVQ 144(R0), F11
+	WORD $0x6f0c056b // ushr.16b v11, v11
+	FMOVQ 656(R0), F12
+	WORD $0x6f0f058c // ushr.16b v12, v12
+	WORD $0x4e211d8c // and v12, v12, v1
+	WORD $0x6f0c558b // sli.16b v11, v12
+	WORD $0x4faae163 // sdot[1] v3, v11, v10
+	FMOVQ 160(R0), F11
+	WORD $0x6f0c056b // ushr.16b v11, v11
+	FMOVQ 672(R0), F12
+	WORD $0x6f0f058c // ushr.16b v12, v12
+	WORD $0x4e211d8c // and v12, v12, v1
+	WORD $0x6f0c558b // sli.16b v11, v12
+	WORD $0x4faae164 // sdot[1] v4, v11, v10
+	FMOVQ 176(R0), F11
+	WORD $0x6f0c056b // ushr.16b v11, v11
+	FMOVQ 688(R0), F12
+	WORD $0x6f0f058c // ushr.16b v12, v12
+	WORD $0x4e211d8c // and v12, v12, v1
+	WORD $0x6f0c558b // sli.16b v11, v12
+	WORD $0x4faae165 // sdot[1] v5, v11, v10
+	FMOVQ 192(R0), F11
+	WORD $0x6f0c056b // ushr.16b v11, v11
+	FMOVQ 704(R0), F12
+	WORD $0x6f0f058c // ushr.16b v12, v12
+	WORD $0x4e211d8c // and v12, v12, v1
+	WORD $0x6f0c558b // sli.16b v11, v12
+	WORD $0x4faae166 // sdot[1] v6, v11, v10
+	FMOVQ 208(R0), F11
+	WORD $0x6f0c056b // ushr.16b v11, v11
+	FMOVQ 720(R0), F12
+	WORD $0x6f0f058c // ushr.16b v12, v12
+	WORD $0x4e211d8c // and v12, v12, v1
+	WORD $0x6f0c558b // sli.16b v11, v12
+	WORD $0x4faae167 // sdot[1] v7, v11, v10
+	FMOVQ 224(R0), F11
+	WORD $0x6f0c056b // ushr.16b v11, v11
+	FMOVQ 736(R0), F12
+	WORD $0x6f0f058c // ushr.16b v12, v12
+	WORD $0x4e211d8c // and v12, v12, v1
+	WORD $0x6f0c558b // sli.16b v11, v12
+	WORD $0x4faae168 // sdot[1] v8, v11, v10
+	FMOVQ 240(R0), F11
+	WORD $0x6f0c056b // ushr.16b v11, v11
+	FMOVQ 752(R0), F12
+	WORD $0x6f0f058c // ushr.16b v12, v12
+	WORD $0x4e211d8c // and v12, v12, v1
+	WORD $0x6f0c558b // sli.16b v11, v12
+	WORD $0x4faae169 // sdot[1] v9, v11, v10
+	FMOVQ 256(R0), F11
+	WORD $0x4e201d6b // and v11, v11, v0
+	FMOVQ 640(R0), F12
+	WORD $0x6f0e058c // ushr.16b v12, v12
+	WORD $0x4e211d8c // and v12, v12, v1
+	WORD $0x6f0c558b // sli.16b v11, v12
+	WORD $0x4f8ae962 // sdot[2] v2, v11, v10
+	FMOVQ 272(R0), F11
+	WORD $0x4e201d6b // and v11, v11, v0
+	FMOVQ 656(R0), F12
+	WORD $0x6f0e058c // ushr.16b v12, v12
+	WORD $0x4e211d8c // and v12, v12, v1
+	WORD $0x6f0c558b // sli.16b v11, v12
+	WORD $0x4f8ae963 // sdot[2] v3, v11, v10
+	FMOVQ 288(R0), F11
+	WORD $0x4e201d6b // and v11, v11, v0
+	FMOVQ 672(R0), F12
+	WORD $0x6f0e058c // ushr.16b v12, v12
+	WORD $0x4e211d8c // and v12, v12, v1
+	WORD $0x6f0c558b // sli.16b v11, v12
+	WORD $0x4f8ae964 // sdot[2] v4, v11, v10
+	FMOVQ 304(R0), F11
+	WORD $0x4e201d6b // and v11, v11, v0
+	FMOVQ 688(R0), F12
+	WORD $0x6f0e058c // ushr.16b v12, v12
+	WORD $0x4e211d8c // and v12, v12, v1
+	WORD $0x6f0c558b // sli.16b v11, v12
+	WORD $0x4f8ae965 // sdot[2] v5, v11, v10
+	FMOVQ 320(R0), F11
+	WORD $0x4e201d6b // and v11, v11, v0
+	FMOVQ 704(R0), F12
+	WORD $0x6f0e058c // ushr.16b v12, v12
+	WORD $0x4e211d8c // and v12, v12, v1
+	WORD $0x6f0c558b // sli.16b v11, v12
+	WORD $0x4f8ae966 // sdot[2] v6, v11, v10
+	FMOVQ 336(R0), F11
+	WORD $0x4e201d6b // and v11, v11, v0
+	FMOVQ 720(R0), F12
+	WORD $0x6f0e058c // ushr.16b v12, v12
+	WORD $0x4e211d8c // and v12, v12, v1
+	WORD $0x6f0c558b // sli.16b v11, v12
+	WORD $0x4f8ae967 // sdot[2] v7, v11, v10
+	FMOVQ 352(R0), F11
+	WORD $0x4e201d6b // and v11, v11, v0
+	FMOVQ 736(R0), F12
+	WORD $0x6f0e058c // ushr.16b v12, v12
+	WORD $0x4e211d8c // and v12, v12, v1
+	WORD $0x6f0c558b // sli.16b v11, v12
+	WORD $0x4f8ae968 // sdot[2] v8, v11, v10
+	FMOVQ 368(R0), F11
+	WORD $0x4e201d6b // and v11, v11, v0
+	FMOVQ 752(R0), F12
+	WORD $0x6f0e058c // ushr.16b v12, v12
+	WORD $0x4e211d8c // and v12, v12, v1
+	WORD $0x6f0c558b // sli.16b v11, v12
+	WORD $0x4f8ae969 // sdot[2] v9, v11, v10
+	FMOVQ 256(R0), F11
+	WORD $0x6f0c056b // ushr.16b v11, v11
+	FMOVQ 640(R0), F12
+	WORD $0x6f0d058c // ushr.16b v12, v12
+	WORD $0x4e211d8c // and v12, v12, v1
+	WORD $0x6f0c558b // sli.16b v11, v12
+	WORD $0x4faae962 // sdot[3] v2, v11, v10
+	FMOVQ 272(R0), F11
+	WORD $0x6f0c056b // ushr.16b v11, v11
+	FMOVQ 656(R0), F12
+	WORD $0x6f0d058c // ushr.16b v12, v12
+	WORD $0x4e211d8c // and v12, v12, v1
+	WORD $0x6f0c558b // sli.16b v11, v12
+	WORD $0x4faae963 // sdot[3] v3, v11, v10
+	FMOVQ 288(R0), F11
+	WORD $0x6f0c056b // ushr.16b v11, v11
+	FMOVQ 672(R0), F12
+	WORD $0x6f0d058c // ushr.16b v12, v12
+	WORD $0x4e211d8c // and v12, v12, v1
+	WORD $0x6f0c558b // sli.16b v11, v12
+	WORD $0x4faae964 // sdot[3] v4, v11, v10
+	FMOVQ 304(R0), F11
+	WORD $0x6f0c056b // ushr.16b v11, v11
+	FMOVQ 688(R0), F12
+	WORD $0x6f0d058c // ushr.16b v12, v12
+	WORD $0x4e211d8c // and v12, v12, v1
+	WORD $0x6f0c558b // sli.16b v11, v12
+	WORD $0x4faae965 // sdot[3] v5, v11, v10
+	FMOVQ 320(R0), F11
+	WORD $0x6f0c056b // ushr.16b v11, v11
+	FMOVQ 704(R0), F12
+	WORD $0x6f0d058c // ushr.16b v12, v12
+	WORD $0x4e211d8c // and v12, v12, v1
+	WORD $0x6f0c558b // sli.16b v11, v12
+	WORD $0x4faae966 // sdot[3] v6, v11, v10
+	FMOVQ 336(R0), F11
+	WORD $0x6f0c056b // ushr.16b v11, v11
+	FMOVQ 720(R0), F12
+	WORD $0x6f0d058c // ushr.16b v12, v12
+	WORD $0x4e211d8c // and v12, v12, v1
+	WORD $0x6f0c558b // sli.16b v11, v12
+	WORD $0x4faae967 // sdot[3] v7, v11, v10
+	FMOVQ 352(R0), F11
+	WORD $0x6f0c056b // ushr.16b v11, v11
+	FMOVQ 736(R0), F12
+	WORD $0x6f0d058c // ushr.16b v12, v12
+	WORD $0x4e211d8c // and v12, v12, v1
+	WORD $0x6f0c558b // sli.16b v11, v12
+	WORD $0x4faae968 // sdot[3] v8, v11, v10
+	FMOVQ 368(R0), F11
+	WORD $0x6f0c056b // ushr.16b v11, v11
+	FMOVQ 752(R0), F12
+	WORD $0x6f0d058c // ushr.16b v12, v12
+	WORD $0x4e211d8c // and v12, v12, v1
+	WORD $0x6f0c558b // sli.16b v11, v12
+	WORD $0x4faae969 // sdot[3] v9, v11, v10
+	FMOVQ 16(R1), F10
+	FMOVQ 384(R0), F11
+	WORD $0x4e201d6b // and v11, v11, v0
+	FMOVQ 640(R0), F12
+	WORD $0x6f0c058c // ushr.16b v12, v12
+	WORD $0x4e211d8c // and v12, v12, v1
+	WORD $0x6f0c558b // sli.16b v11, v12
+	WORD $0x4f8ae162 // sdot[0] v2, v11, v10
+	FMOVQ 400(R0), F11
+	WORD $0x4e201d6b // and v11, v11, v0
+	FMOVQ 656(R0), F12
+	WORD $0x6f0c058c // ushr.16b v12, v12
+	WORD $0x4e211d8c // and v12, v12, v1
+	WORD $0x6f0c558b // sli.16b v11, v12
+	WORD $0x4f8ae163 // sdot[0] v3, v11, v10
+	FMOVQ 416(R0), F11
+	WORD $0x4e201d6b // and v11, v11, v0
+	FMOVQ 672(R0), F12
+	WORD $0x6f0c058c // ushr.16b v12, v12
+	WORD $0x4e211d8c // and v12, v12, v1
+	WORD $0x6f0c558b // sli.16b v11, v12
+	WORD $0x4f8ae164 // sdot[0] v4, v11, v10
+	FMOVQ 432(R0), F11
+	WORD $0x4e201d6b // and v11, v11, v0
+	FMOVQ 688(R0), F12
+	WORD $0x6f0c058c // ushr.16b v12, v12
+	WORD $0x4e211d8c // and v12, v12, v1
+	WORD $0x6f0c558b // sli.16b v11, v12
+	WORD $0x4f8ae165 // sdot[0] v5, v11, v10
+	FMOVQ 448(R0), F11
+	WORD $0x4e201d6b // and v11, v11, v0
+	FMOVQ 704(R0), F12
+	WORD $0x6f0c058c // ushr.16b v12, v12
+	WORD $0x4e211d8c // and v12, v12, v1
+	WORD $0x6f0c558b // sli.16b v11, v12
+	WORD $0x4f8ae166 // sdot[0] v6, v11, v10
+	FMOVQ 464(R0), F11
+	WORD $0x4e201d6b // and v11, v11, v0
+	FMOVQ 720(R0), F12
+	WORD $0x6f0c058c // ushr.16b v12, v12
+	WORD $0x4e211d8c // and v12, v12, v1
+	WORD $0x6f0c558b // sli.16b v11, v12
+	WORD $0x4f8ae167 // sdot[0] v7, v11, v10
+	FMOVQ 480(R0), F11
+	WORD $0x4e201d6b // and v11, v11, v0
+	FMOVQ 736(R0), F12
+	WORD $0x6f0c058c // ushr.16b v12, v12
+	WORD $0x4e211d8c // and v12, v12, v1
+	WORD $0x6f0c558b // sli.16b v11, v12
+	WORD $0x4f8ae168 // sdot[0] v8, v11, v10
+	FMOVQ 496(R0), F11
+	WORD $0x4e201d6b // and v11, v11, v0
+	FMOVQ 752(R0), F12
+	WORD $0x6f0c058c // ushr.16b v12, v12
+	WORD $0x4e211d8c // and v12, v12, v1
+	WORD $0x6f0c558b // sli.16b v11, v12
+	WORD $0x4f8ae169 // sdot[0] v9, v11, v10
+	FMOVQ 384(R0), F11
+	WORD $0x6f0c056b // ushr.16b v11, v11
+	FMOVQ 640(R0), F12
+	WORD $0x6f0b058c // ushr.16b v12, v12
+	WORD $0x4e211d8c // and v12, v12, v1
+	WORD $0x6f0c558b // sli.16b v11, v12
+	WORD $0x4faae162 // sdot[1] v2, v11, v10
+	FMOVQ 400(R0), F11
+	WORD $0x6f0c056b // ushr.16b v11, v11
+	FMOVQ 656(R0), F12
+	WORD $0x6f0b058c // ushr.16b v12, v12
+	WORD $0x4e211d8c // and v12, v12, v1
+	WORD $0x6f0c558b // sli.16b v11, v12
+	WORD $0x4faae163 // sdot[1] v3, v11, v10
+	FMOVQ 416(R0), F11
+	WORD $0x6f0c056b // ushr.16b v11, v11
+	FMOVQ 672(R0), F12
+	WORD $0x6f0b058c // ushr.16b v12, v12
+	WORD $0x4e211d8c // and v12, v12, v1
+	WORD $0x6f0c558b // sli.16b v11, v12
+	WORD $0x4faae164 // sdot[1] v4, v11, v10
+	FMOVQ 432(R0), F11
+	WORD $0x6f0c056b // ushr.16b v11, v11
+	FMOVQ 688(R0), F12
+	WORD $0x6f0b058c // ushr.16b v12, v12
+	WORD $0x4e211d8c // and v12, v12, v1
+	WORD $0x6f0c558b // sli.16b v11, v12
+	WORD $0x4faae165 // sdot[1] v5, v11, v10
+	FMOVQ 448(R0), F11
+	WORD $0x6f0c056b // ushr.16b v11, v11
+	FMOVQ 704(R0), F12
+	WORD $0x6f0b058c // ushr.16b v12, v12
+	WORD $0x4e211d8c // and v12, v12, v1
+	WORD $0x6f0c558b // sli.16b v11, v12
+	WORD $0x4faae166 // sdot[1] v6, v11, v10
+	FMOVQ 464(R0), F11
+	WORD $0x6f0c056b // ushr.16b v11, v11
+	FMOVQ 720(R0), F12
+	WORD $0x6f0b058c // ushr.16b v12, v12
+	WORD $0x4e211d8c // and v12, v12, v1
+	WORD $0x6f0c558b // sli.16b v11, v12
+	WORD $0x4faae167 // sdot[1] v7, v11, v10
+	FMOVQ 480(R0), F11
+	WORD $0x6f0c056b // ushr.16b v11, v11
+	FMOVQ 736(R0), F12
+	WORD $0x6f0b058c // ushr.16b v12, v12
+	WORD $0x4e211d8c // and v12, v12, v1
+	WORD $0x6f0c558b // sli.16b v11, v12
+	WORD $0x4faae168 // sdot[1] v8, v11, v10
+	FMOVQ 496(R0), F11
+	WORD $0x6f0c056b // ushr.16b v11, v11
+	FMOVQ 752(R0), F12
+	WORD $0x6f0b058c // ushr.16b v12, v12
+	WORD $0x4e211d8c // and v12, v12, v1
+	WORD $0x6f0c558b // sli.16b v11, v12
+	WORD $0x4faae169 // sdot[1] v9, v11, v10
+	FMOVQ 512(R0), F11
+	WORD $0x4e201d6b // and v11, v11, v0
+	FMOVQ 640(R0), F12
+	WORD $0x6f0a058c // ushr.16b v12, v12
+	WORD $0x4e211d8c // and v12, v12, v1
+	WORD $0x6f0c558b // sli.16b v11, v12
+	WORD $0x4f8ae962 // sdot[2] v2, v11, v10
+	FMOVQ 528(R0), F11
+	WORD $0x4e201d6b // and v11, v11, v0
+	FMOVQ 656(R0), F12
+	WORD $0x6f0a058c // ushr.16b v12, v12
+	WORD $0x4e211d8c // and v12, v12, v1
+	WORD $0x6f0c558b // sli.16b v11, v12
+	WORD $0x4f8ae963 // sdot[2] v3, v11, v10
+	FMOVQ 544(R0), F11
+	WORD $0x4e201d6b // and v11, v11, v0
+	FMOVQ 672(R0), F12
+	WORD $0x6f0a058c // ushr.16b v12, v12
+	WORD $0x4e211d8c // and v12, v12, v1
+	WORD $0x6f0c558b // sli.16b v11, v12
+	WORD $0x4f8ae964 // sdot[2] v4, v11, v10
+	FMOVQ 560(R0), F11
+	WORD $0x4e201d6b // and v11, v11, v0
+	FMOVQ 688(R0), F12
+	WORD $0x6f0a058c // ushr.16b v12, v12
+	WORD $0x4e211d8c // and v12, v12, v1
+	WORD $0x6f0c558b // sli.16b v11, v12
+	WORD $0x4f8ae965 // sdot[2] v5, v11, v10
+	FMOVQ 576(R0), F11
+	WORD $0x4e201d6b // and v11, v11, v0
+	FMOVQ 704(R0), F12
+	WORD $0x6f0a058c // ushr.16b v12, v12
+	WORD $0x4e211d8c // and v12, v12, v1
+	WORD $0x6f0c558b // sli.16b v11, v12
+	WORD $0x4f8ae966 // sdot[2] v6, v11, v10
+	FMOVQ 592(R0), F11
+	WORD $0x4e201d6b // and v11, v11, v0
+	FMOVQ 720(R0), F12
+	WORD $0x6f0a058c // ushr.16b v12, v12
+	WORD $0x4e211d8c // and v12, v12, v1
+	WORD $0x6f0c558b // sli.16b v11, v12
+	WORD $0x4f8ae967 // sdot[2] v7, v11, v10
+	FMOVQ 608(R0), F11
+	WORD $0x4e201d6b // and v11, v11, v0
+	FMOVQ 736(R0), F12
+	WORD $0x6f0a058c // ushr.16b v12, v12
+	WORD $0x4e211d8c // and v12, v12, v1
+	WORD $0x6f0c558b // sli.16b v11, v12
+	WORD $0x4f8ae968 // sdot[2] v8, v11, v10
+	FMOVQ 624(R0), F11
+	WORD $0x4e201d6b // and v11, v11, v0
+	FMOVQ 752(R0), F12
+	WORD $0x6f0a058c // ushr.16b v12, v12
+	WORD $0x4e211d8c // and v12, v12, v1
+	WORD $0x6f0c558b // sli.16b v11, v12
+	WORD $0x4f8ae969 // sdot[2] v9, v11, v10
+	FMOVQ 512(R0), F11
+	WORD $0x6f0c056b // ushr.16b v11, v11
+	FMOVQ 640(R0), F12
+	WORD $0x6f09058c // ushr.16b v12, v12
+	WORD $0x6f0c558b // sli.16b v11, v12
+	WORD $0x4faae962 // sdot[3] v2, v11, v10
+	FMOVQ 528(R0), F11
+	WORD $0x6f0c056b // ushr.16b v11, v11
+	FMOVQ 656(R0), F12
+	WORD $0x6f09058c // ushr.16b v12, v12
+	WORD $0x6f0c558b // sli.16b v11, v12
+	WORD $0x4faae963 // sdot[3] v3, v11, v10
+	FMOVQ 544(R0), F11
+	WORD $0x6f0c056b // ushr.16b v11, v11
+	FMOVQ 672(R0), F12
+	WORD $0x6f09058c // ushr.16b v12, v12
+	WORD $0x6f0c558b // sli.16b v11, v12
+	WORD $0x4faae964 // sdot[3] v4, v11, v10
+	FMOVQ 560(R0), F11
+	WORD $0x6f0c056b // ushr.16b v11, v11
+	FMOVQ 688(R0), F12
+	WORD $0x6f09058c // ushr.16b v12, v12
+	WORD $0x6f0c558b // sli.16b v11, v12
+	WORD $0x4faae965 // sdot[3] v5, v11, v10
+	FMOVQ 576(R0), F11
+	WORD $0x6f0c056b // ushr.16b v11, v11
+	FMOVQ 704(R0), F12
+	WORD $0x6f09058c // ushr.16b v12, v12
+	WORD $0x6f0c558b // sli.16b v11, v12
+	WORD $0x4faae966 // sdot[3] v6, v11, v10
+	FMOVQ 592(R0), F11
+	WORD $0x6f0c056b // ushr.16b v11, v11
+	FMOVQ 720(R0), F12
+	WORD $0x6f09058c // ushr.16b v12, v12
+	WORD $0x6f0c558b // sli.16b v11, v12
+	WORD $0x4faae967 // sdot[3] v7, v11, v10
+	FMOVQ 608(R0), F11
+	WORD $0x6f0c056b // ushr.16b v11, v11
+	FMOVQ 736(R0), F12
+	WORD $0x6f09058c // ushr.16b v12, v12
+	WORD $0x6f0c558b // sli.16b v11, v12
+	WORD $0x4faae968 // sdot[3] v8, v11, v10
+	FMOVQ 624(R0), F11
+	WORD $0x6f0c056b // ushr.16b v11, v11
+	FMOVQ 752(R0), F12
+	WORD $0x6f09058c // ushr.16b v12, v12
+	WORD $0x6f0c558b // sli.16b v11, v12
+	WORD $0x4faae969 // sdot[3] v9, v11, v10
+	FMOVS 32(R1), F10
+	FMOVQ 0(R0), F11
+	FMOVQ 0(R2), F12
+	WORD $0x4e21d842 // scvtf v2, v2
+	WORD $0x6e2bdc42 // fmul v2, v2, v11
+	WORD $0x4f8a104c // fmla by element v12, v2, v10
+	FMOVQ F12, 0(R2)
+	FMOVQ 16(R0), F2
+	FMOVQ 16(R2), F11
+	WORD $0x4e21d863 // scvtf v3, v3
+	WORD $0x6e22dc62 // fmul v2, v3, v2
+	WORD $0x4f8a104b // fmla by element v11, v2, v10
+	FMOVQ F11, 16(R2)
+	FMOVQ 32(R0), F2
+	FMOVQ 32(R2), F3
+	WORD $0x4e21d884 // scvtf v4, v4
+	WORD $0x6e22dc82 // fmul v2, v4, v2
+	WORD $0x4f8a1043 // fmla by element v3, v2, v10
+	FMOVQ F3, 32(R2)
+	FMOVQ 48(R0), F2
+	FMOVQ 48(R2), F3
+	WORD $0x4e21d8a4 // scvtf v4, v5
+	WORD $0x6e22dc82 // fmul v2, v4, v2
+	WORD $0x4f8a1043 // fmla by element v3, v2, v10
+	FMOVQ F3, 48(R2)
+	FMOVQ 64(R0), F2
+	FMOVQ 64(R2), F3
+	WORD $0x4e21d8c4 // scvtf v4, v6
+	WORD $0x6e22dc82 // fmul v2, v4, v2
+	WORD $0x4f8a1043 // fmla by element v3, v2, v10
+	FMOVQ F3, 64(R2)
+	FMOVQ 80(R0), F2
+	FMOVQ 80(R2), F3
+	WORD $0x4e21d8e4 // scvtf v4, v7
+	WORD $0x6e22dc82 // fmul v2, v4, v2
+	WORD $0x4f8a1043 // fmla by element v3, v2, v10
+	FMOVQ F3, 80(R2)
+	FMOVQ 96(R0), F2
+	FMOVQ 96(R2), F3
+	WORD $0x4e21d904 // scvtf v4, v8
+	WORD $0x6e22dc82 // fmul v2, v4, v2
+	WORD $0x4f8a1043 // fmla by element v3, v2, v10
+	FMOVQ F3, 96(R2)
+	FMOVQ 112(R0), F2
+	FMOVQ 112(R2), F3
+	WORD $0x4e21d924 // scvtf v4, v9
+	WORD $0x6e22dc82 // fmul v2, v4, v2
+	WORD $0x4f8a1043 // fmla by element v3, v2, v10
+	FMOVQ F3, 112(R2)
+	ADD $44, R1
+	ADD $768, R0
+	ADD $-1, R3
+	CMP $1, R3
+	BGE l4
+l3:
+	MOVD out+24(FP), R0
+	MOVD tokens+48(FP), R1
+	CMP $1, R1
+	BLT l5
+l6:
+	FMOVQ 0(R2), F0
+	FMOVQ F0, 0(R0)
+	FMOVQ 16(R2), F0
+	FMOVQ F0, 16(R0)
+	FMOVQ 32(R2), F0
+	FMOVQ F0, 32(R0)
+	FMOVQ 48(R2), F0
+	FMOVQ F0, 48(R0)
+	FMOVQ 64(R2), F0
+	FMOVQ F0, 64(R0)
+	FMOVQ 80(R2), F0
+	FMOVQ F0, 80(R0)
+	FMOVQ 96(R2), F0
+	FMOVQ F0, 96(R0)
+	FMOVQ 112(R2), F0
+	FMOVQ F0, 112(R0)
+	MOVD outStride+56(FP), R3
+	LSL $2, R3, R3
+	ADD R3, R0
+	ADD $128, R2
+	ADD $-1, R1
+	CMP $1, R1
+	BGE l6
+l5:
+	RET
+
+// func expandIQ1SNEON(dst, src *byte, spans int)
+TEXT ·expandIQ1SNEON(SB), NOSPLIT, $0-24
+	MOVD $constants<>+36(SB), R0
+	VLD1R (R0), [V0.S4]
+	MOVD $constants<>+24(SB), R0
+	VLD1R (R0), [V1.S4]
+	MOVD src+8(FP), R0
+	MOVD $constants<>+80(SB), R1
+	FMOVQ 0(R1), F2
+	MOVD dst+0(FP), R1
+	MOVD spans+16(FP), R2
+	CMP $1, R2
+	BLT l1
+l2:
+	MOVD R0, R3
+	ADD $128, R0
+	MOVD $0, R4
+	ADD $8, R4
+	CMP $1, R4
+	BLT l3
+l4:
+	FMOVS 0(R0), F3
+	WORD $0x0f08a463 // sxtl v3, v3
+	WORD $0x0f10a463 // sxtl v3, v3
+	WORD $0x4e21d863 // scvtf v3, v3
+	FMOVQ 0(R3), F4
+	WORD $0x6e24dc63 // fmul v3, v3, v4
+	FMOVQ F3, 0(R1)
+	FMOVS 4(R0), F3
+	WORD $0x0f08a463 // sxtl v3, v3
+	WORD $0x0f10a463 // sxtl v3, v3
+	WORD $0x4e21d863 // scvtf v3, v3
+	FMOVQ 16(R3), F4
+	WORD $0x6e24dc63 // fmul v3, v3, v4
+	FMOVQ F3, 16(R1)
+	FMOVS 8(R0), F3
+	WORD $0x0f08a463 // sxtl v3, v3
+	WORD $0x0f10a463 // sxtl v3, v3
+	WORD $0x4e21d863 // scvtf v3, v3
+	FMOVQ 32(R3), F4
+	WORD $0x6e24dc63 // fmul v3, v3, v4
+	FMOVQ F3, 32(R1)
+	FMOVS 12(R0), F3
+	WORD $0x0f08a463 // sxtl v3, v3
+	WORD $0x0f10a463 // sxtl v3, v3
+	WORD $0x4e21d863 // scvtf v3, v3
+	FMOVQ 48(R3), F4
+	WORD $0x6e24dc63 // fmul v3, v3, v4
+	FMOVQ F3, 48(R1)
+	FMOVS 16(R0), F3
+	WORD $0x0f08a463 // sxtl v3, v3
+	WORD $0x0f10a463 // sxtl v3, v3
+	WORD $0x4e21d863 // scvtf v3, v3
+	FMOVQ 64(R3), F4
+	WORD $0x6e24dc63 // fmul v3, v3, v4
+	FMOVQ F3, 64(R1)
+	FMOVS 20(R0), F3
+	WORD $0x0f08a463 // sxtl v3, v3
+	WORD $0x0f10a463 // sxtl v3, v3
+	WORD $0x4e21d863 // scvtf v3, v3
+	FMOVQ 80(R3), F4
+	WORD $0x6e24dc63 // fmul v3, v3, v4
+	FMOVQ F3, 80(R1)
+	FMOVS 24(R0), F3
+	WORD $0x0f08a463 // sxtl v3, v3
+	WORD $0x0f10a463 // sxtl v3, v3
+	WORD $0x4e21d863 // scvtf v3, v3
+	FMOVQ 96(R3), F4
+	WORD $0x6e24dc63 // fmul v3, v3, v4
+	FMOVQ F3, 96(R1)
+	FMOVS 28(R0), F3
+	WORD $0x0f08a463 // sxtl v3, v3
+	WORD $0x0f10a463 // sxtl v3, v3
+	WORD $0x4e21d863 // scvtf v3, v3
+	FMOVQ 112(R3), F4
+	WORD $0x6e24dc63 // fmul v3, v3, v4
+	FMOVQ F3, 112(R1)
+	FMOVQ 32(R0), F3
+	WORD $0x4e201c63 // and v3, v3, v0
+	FMOVQ 288(R0), F4
+	WORD $0x4e211c84 // and v4, v4, v1
+	WORD $0x6f0a5483 // sli.16b v3, v4
+	WORD $0x4e030043 // tbl v3, v2, v3
+	FMOVQ F3, 128(R1)
+	FMOVQ 48(R0), F3
+	WORD $0x4e201c63 // and v3, v3, v0
+	FMOVQ 304(R0), F4
+	WORD $0x4e211c84 // and v4, v4, v1
+	WORD $0x6f0a5483 // sli.16b v3, v4
+	WORD $0x4e030043 // tbl v3, v2, v3
+	FMOVQ F3, 144(R1)
+	FMOVQ 64(R0), F3
+	WORD $0x4e201c63 // and v3, v3, v0
+	FMOVQ 320(R0), F4
+	WORD $0x4e211c84 // and v4, v4, v1
+	WORD $0x6f0a5483 // sli.16b v3, v4
+	WORD $0x4e030043 // tbl v3, v2, v3
+	FMOVQ F3, 160(R1)
+	FMOVQ 80(R0), F3
+	WORD $0x4e201c63 // and v3, v3, v0
+	FMOVQ 336(R0), F4
+	WORD $0x4e211c84 // and v4, v4, v1
+	WORD $0x6f0a5483 // sli.16b v3, v4
+	WORD $0x4e030043 // tbl v3, v2, v3
+	FMOVQ F3, 176(R1)
+	FMOVQ 96(R0), F3
+	WORD $0x4e201c63 // and v3, v3, v0
+	FMOVQ 352(R0), F4
+	WORD $0x4e211c84 // and v4, v4, v1
+	WORD $0x6f0a5483 // sli.16b v3, v4
+	WORD $0x4e030043 // tbl v3, v2, v3
+	FMOVQ F3, 192(R1)
+	FMOVQ 112(R0), F3
+	WORD $0x4e201c63 // and v3, v3, v0
+	FMOVQ 368(R0), F4
+	WORD $0x4e211c84 // and v4, v4, v1
+	WORD $0x6f0a5483 // sli.16b v3, v4
+	WORD $0x4e030043 // tbl v3, v2, v3
+	FMOVQ F3, 208(R1)
+	FMOVQ 128(R0), F3
+	WORD $0x4e201c63 // and v3, v3, v0
+	FMOVQ 384(R0), F4
+	WORD $0x4e211c84 // and v4, v4, v1
+	WORD $0x6f0a5483 // sli.16b v3, v4
+	WORD $0x4e030043 // tbl v3, v2, v3
+	FMOVQ F3, 224(R1)
+	FMOVQ 144(R0), F3
+	WORD $0x4e201c63 // and v3, v3, v0
+	FMOVQ 400(R0), F4
+	WORD $0x4e211c84 // and v4, v4, v1
+	WORD $0x6f0a5483 // sli.16b v3, v4
+	WORD $0x4e030043 // tbl v3, v2, v3
+	FMOVQ F3, 240(R1)
+	FMOVQ 32(R0), F3
+	WORD $0x6f0e0463 // ushr.16b v3, v3
+	WORD $0x4e201c63 // and v3, v3, v0
+	FMOVQ 288(R0), F4
+	WORD $0x6f0f0484 // ushr.16b v4, v4
+	WORD $0x4e211c84 // and v4, v4, v1
+	WORD $0x6f0a5483 // sli.16b v3, v4
+	WORD $0x4e030043 // tbl v3, v2, v3
+	FMOVQ F3, 256(R1)
+	FMOVQ 48(R0), F3
+	WORD $0x6f0e0463 // ushr.16b v3, v3
+	WORD $0x4e201c63 // and v3, v3, v0
+	FMOVQ 304(R0), F4
+	WORD $0x6f0f0484 // ushr.16b v4, v4
+	WORD $0x4e211c84 // and v4, v4, v1
+	WORD $0x6f0a5483 // sli.16b v3, v4
+	WORD $0x4e030043 // tbl v3, v2, v3
+	FMOVQ F3, 272(R1)
+	FMOVQ 64(R0), F3
+	WORD $0x6f0e0463 // ushr.16b v3, v3
+	WORD $0x4e201c63 // and v3, v3, v0
+	FMOVQ 320(R0), F4
+	WORD $0x6f0f0484 // ushr.16b v4, v4
+	WORD $0x4e211c84 // and v4, v4, v1
+	WORD $0x6f0a5483 // sli.16b v3, v4
+	WORD $0x4e030043 // tbl v3, v2, v3
+	FMOVQ F3, 288(R1)
+	FMOVQ 80(R0), F3
+	WORD $0x6f0e0463 // ushr.16b v3, v3
+	WORD $0x4e201c63 // and v3, v3, v0
+	FMOVQ 336(R0), F4
+	WORD $0x6f0f0484 // ushr.16b v4, v4
+	WORD $0x4e211c84 // and v4, v4, v1
+	WORD $0x6f0a5483 // sli.16b v3, v4
+	WORD $0x4e030043 // tbl v3, v2, v3
+	FMOVQ F3, 304(R1)
+	FMOVQ 96(R0), F3
+	WORD $0x6f0e0463 // ushr.16b v3, v3
+	WORD $0x4e201c63 // and v3, v3, v0
+	FMOVQ 352(R0), F4
+	WORD $0x6f0f0484 // ushr.16b v4, v4
+	WORD $0x4e211c84 // and v4, v4, v1
+	WORD $0x6f0a5483 // sli.16b v3, v4
+	WORD $0x4e030043 // tbl v3, v2, v3
+	FMOVQ F3, 320(R1)
+	FMOVQ 112(R0), F3
+	WORD $0x6f0e0463 // ushr.16b v3, v3
+	WORD $0x4e201c63 // and v3, v3, v0
+	FMOVQ 368(R0), F4
+	WORD $0x6f0f0484 // ushr.16b v4, v4
+	WORD $0x4e211c84 // and v4, v4, v1
+	WORD $0x6f0a5483 // sli.16b v3, v4
+	WORD $0x4e030043 // tbl v3, v2, v3
+	FMOVQ F3, 336(R1)
+	FMOVQ 128(R0), F3
+	WORD $0x6f0e0463 // ushr.16b v3, v3
+	WORD $0x4e201c63 // and v3, v3, v0
+	FMOVQ 384(R0), F4
+	WORD $0x6f0f0484 // ushr.16b v4, v4
+	WORD $0x4e211c84 // and v4, v4, v1
+	WORD $0x6f0a5483 // sli.16b v3, v4
+	WORD $0x4e030043 // tbl v3, v2, v3
+	FMOVQ F3, 352(R1)
+	FMOVQ 144(R0), F3
+	WORD $0x6f0e0463 // ushr.16b v3, v3
+	WORD $0x4e201c63 // and v3, v3, v0
+	FMOVQ 400(R0), F4
+	WORD $0x6f0f0484 // ushr.16b v4, v4
+	WORD $0x4e211c84 // and v4, v4, v1
+	WORD $0x6f0a5483 // sli.16b v3, v4
+	WORD $0x4e030043 // tbl v3, v2, v3
+	FMOVQ F3, 368(R1)
+	FMOVQ 32(R0), F3
+	WORD $0x6f0c0463 // ushr.16b v3, v3
+	WORD $0x4e201c63 // and v3, v3, v0
+	FMOVQ 288(R0), F4
+	WORD $0x6f0e0484 // ushr.16b v4, v4
+	WORD $0x4e211c84 // and v4, v4, v1
+	WORD $0x6f0a5483 // sli.16b v3, v4
+	WORD $0x4e030043 // tbl v3, v2, v3
+	FMOVQ F3, 384(R1)
+	FMOVQ 48(R0), F3
+	WORD $0x6f0c0463 // ushr.16b v3, v3
+	WORD $0x4e201c63 // and v3, v3, v0
+	FMOVQ 304(R0), F4
+	WORD $0x6f0e0484 // ushr.16b v4, v4
+	WORD $0x4e211c84 // and v4, v4, v1
+	WORD $0x6f0a5483 // sli.16b v3, v4
+	WORD $0x4e030043 // tbl v3, v2, v3
+	FMOVQ F3, 400(R1)
+	FMOVQ 64(R0), F3
+	WORD $0x6f0c0463 // ushr.16b v3, v3
+	WORD $0x4e201c63 // and v3, v3, v0
+	FMOVQ 320(R0), F4
+	WORD $0x6f0e0484 // ushr.16b v4, v4
+	WORD $0x4e211c84 // and v4, v4, v1
+	WORD $0x6f0a5483 // sli.16b v3, v4
+	WORD $0x4e030043 // tbl v3, v2, v3
+	FMOVQ F3, 416(R1)
+	FMOVQ 80(R0), F3
+	WORD $0x6f0c0463 // ushr.16b v3, v3
+	WORD $0x4e201c63 // and v3, v3, v0
+	FMOVQ 336(R0), F4
+	WORD $0x6f0e0484 // ushr.16b v4, v4
+	WORD $0x4e211c84 // and v4, v4, v1
+	WORD $0x6f0a5483 // sli.16b v3, v4
+	WORD $0x4e030043 // tbl v3, v2, v3
+	FMOVQ F3, 432(R1)
+	FMOVQ 96(R0), F3
+	WORD $0x6f0c0463 // ushr.16b v3, v3
+	WORD $0x4e201c63 // and v3, v3, v0
+	FMOVQ 352(R0), F4
+	WORD $0x6f0e0484 // ushr.16b v4, v4
+	WORD $0x4e211c84 // and v4, v4, v1
+	WORD $0x6f0a5483 // sli.16b v3, v4
+	WORD $0x4e030043 // tbl v3, v2, v3
+	FMOVQ F3, 448(R1)
+	FMOVQ 112(R0), F3
+	WORD $0x6f0c0463 // ushr.16b v3, v3
+	WORD $0x4e201c63 // and v3, v3, v0
+	FMOVQ 368(R0), F4
+	WORD $0x6f0e0484 // ushr.16b v4, v4
+	WORD $0x4e211c84 // and v4, v4, v1
+	WORD $0x6f0a5483 // sli.16b v3, v4
+	WORD $0x4e030043 // tbl v3, v2, v3
+	FMOVQ F3, 464(R1)
+	FMOVQ 128(R0), F3
+	WORD $0x6f0c0463 // ushr.16b v3, v3
+	WORD $0x4e201c63 // and v3, v3, v0
+	FMOVQ 384(R0), F4
+	WORD $0x6f0e0484 // ushr.16b v4, v4
+	WORD $0x4e211c84 // and v4, v4, v1
+	WORD $0x6f0a5483 // sli.16b v3, v4
+	WORD $0x4e030043 // tbl v3, v2, v3
+	FMOVQ F3, 480(R1)
+	FMOVQ 144(R0), F3
+	WORD $0x6f0c0463 // ushr.16b v3, v3
+	WORD $0x4e201c63 // and v3, v3, v0
+	FMOVQ 400(R0), F4
+	WORD $0x6f0e0484 // ushr.16b v4, v4
+	WORD $0x4e211c84 // and v4, v4, v1
+	WORD $0x6f0a5483 // sli.16b v3, v4
+	WORD $0x4e030043 // tbl v3, v2, v3
+	FMOVQ F3, 496(R1)
+	FMOVQ 32(R0), F3
+	WORD $0x6f0a0463 // ushr.16b v3, v3
+	FMOVQ 288(R0), F4
+	WORD $0x6f0d0484 // ushr.16b v4, v4
+	WORD $0x4e211c84 // and v4, v4, v1
+	WORD $0x6f0a5483 // sli.16b v3, v4
+	WORD $0x4e030043 // tbl v3, v2, v3
+	FMOVQ F3, 512(R1)
+	FMOVQ 48(R0), F3
+	WORD $0x6f0a0463 // ushr.16b v3, v3
+	FMOVQ 304(R0), F4
+	WORD $0x6f0d0484 // ushr.16b v4, v4
+	WORD $0x4e211c84 // and v4, v4, v1
+	WORD $0x6f0a5483 // sli.16b v3, v4
+	WORD $0x4e030043 // tbl v3, v2, v3
+	FMOVQ F3, 528(R1)
+	FMOVQ 64(R0), F3
+	WORD $0x6f0a0463 // ushr.16b v3, v3
+	FMOVQ 320(R0), F4
+	WORD $0x6f0d0484 // ushr.16b v4, v4
+	WORD $0x4e211c84 // and v4, v4, v1
+	WORD $0x6f0a5483 // sli.16b v3, v4
+	WORD $0x4e030043 // tbl v3, v2, v3
+	FMOVQ F3, 544(R1)
+	FMOVQ 80(R0), F3
+	WORD $0x6f0a0463 // ushr.16b v3, v3
+	FMOVQ 336(R0), F4
+	WORD $0x6f0d0484 // ushr.16b v4, v4
+	WORD $0x4e211c84 // and v4, v4, v1
+	WORD $0x6f0a5483 // sli.16b v3, v4
+	WORD $0x4e030043 // tbl v3, v2, v3
+	FMOVQ F3, 560(R1)
+	FMOVQ 96(R0), F3
+	WORD $0x6f0a0463 // ushr.16b v3, v3
+	FMOVQ 352(R0), F4
+	WORD $0x6f0d0484 // ushr.16b v4, v4
+	WORD $0x4e211c84 // and v4, v4, v1
+	WORD $0x6f0a5483 // sli.16b v3, v4
+	WORD $0x4e030043 // tbl v3, v2, v3
+	FMOVQ F3, 576(R1)
+	FMOVQ 112(R0), F3
+	WORD $0x6f0a0463 // ushr.16b v3, v3
+	FMOVQ 368(R0), F4
+	WORD $0x6f0d0484 // ushr.16b v4, v4
+	WORD $0x4e211c84 // and v4, v4, v1
+	WORD $0x6f0a5483 // sli.16b v3, v4
+	WORD $0x4e030043 // tbl v3, v2, v3
+	FMOVQ F3, 592(R1)
+	FMOVQ 128(R0), F3
+	WORD $0x6f0a0463 // ushr.16b v3, v3
+	FMOVQ 384(R0), F4
+	WORD $0x6f0d0484 // ushr.16b v4, v4
+	WORD $0x4e211c84 // and v4, v4, v1
+	WORD $0x6f0a5483 // sli.16b v3, v4
+	WORD $0x4e030043 // tbl v3, v2, v3
+	FMOVQ F3, 608(R1)
+	FMOVQ 144(R0), F3
+	WORD $0x6f0a0463 // ushr.16b v3, v3
+	FMOVQ 400(R0), F4
+	WORD $0x6f0d0484 // ushr.16b v4, v4
+	WORD $0x4e211c84 // and v4, v4, v1
+	WORD $0x6f0a5483 // sli.16b v3, v4
+	WORD $0x4e030043 // tbl v3, v2, v3
+	FMOVQ F3, 624(R1)
+	FMOVQ 160(R0), F3
+	WORD $0x4e201c63 // and v3, v3, v0
+	FMOVQ 288(R0), F4
+	WORD $0x6f0c0484 // ushr.16b v4, v4
+	WORD $0x4e211c84 // and v4, v4, v1
+	WORD $0x6f0a5483 // sli.16b v3, v4
+	WORD $0x4e030043 // tbl v3, v2, v3
+	FMOVQ F3, 640(R1)
+	FMOVQ 176(R0), F3
+	WORD $0x4e201c63 // and v3, v3, v0
+	FMOVQ 304(R0), F4
+	WORD $0x6f0c0484 // ushr.16b v4, v4
+	WORD $0x4e211c84 // and v4, v4, v1
+	WORD $0x6f0a5483 // sli.16b v3, v4
+	WORD $0x4e030043 // tbl v3, v2, v3
+	FMOVQ F3, 656(R1)
+	FMOVQ 192(R0), F3
+	WORD $0x4e201c63 // and v3, v3, v0
+	FMOVQ 320(R0), F4
+	WORD $0x6f0c0484 // ushr.16b v4, v4
+	WORD $0x4e211c84 // and v4, v4, v1
+	WORD $0x6f0a5483 // sli.16b v3, v4
+	WORD $0x4e030043 // tbl v3, v2, v3
+	FMOVQ F3, 672(R1)
+	FMOVQ 208(R0), F3
+	WORD $0x4e201c63 // and v3, v3, v0
+	FMOVQ 336(R0), F4
+	WORD $0x6f0c0484 // ushr.16b v4, v4
+	WORD $0x4e211c84 // and v4, v4, v1
+	WORD $0x6f0a5483 // sli.16b v3, v4
+	WORD $0x4e030043 // tbl v3, v2, v3
+	FMOVQ F3, 688(R1)
+	FMOVQ 224(R0), F3
+	WORD $0x4e201c63 // and v3, v3, v0
+	FMOVQ 352(R0), F4
+	WORD $0x6f0c0484 // ushr.16b v4, v4
+	WORD $0x4e211c84 // and v4, v4, v1
+	WORD $0x6f0a5483 // sli.16b v3, v4
+	WORD $0x4e030043 // tbl v3, v2, v3
+	FMOVQ F3, 704(R1)
+	FMOVQ 240(R0), F3
+	WORD $0x4e201c63 // and v3, v3, v0
+	FMOVQ 368(R0), F4
+	WORD $0x6f0c0484 // ushr.16b v4, v4
+	WORD $0x4e211c84 // and v4, v4, v1
+	WORD $0x6f0a5483 // sli.16b v3, v4
+	WORD $0x4e030043 // tbl v3, v2, v3
+	FMOVQ F3, 720(R1)
+	FMOVQ 256(R0), F3
+	WORD $0x4e201c63 // and v3, v3, v0
+	FMOVQ 384(R0), F4
+	WORD $0x6f0c0484 // ushr.16b v4, v4
+	WORD $0x4e211c84 // and v4, v4, v1
+	WORD $0x6f0a5483 // sli.16b v3, v4
+	WORD $0x4e030043 // tbl v3, v2, v3
+	FMOVQ F3, 736(R1)
+	FMOVQ 272(R0), F3
+	WORD $0x4e201c63 // and v3, v3, v0
+	FMOVQ 400(R0), F4
+	WORD $0x6f0c0484 // ushr.16b v4, v4
+	WORD $0x4e211c84 // and v4, v4, v1
+	WORD $0x6f0a5483 // sli.16b v3, v4
+	WORD $0x4e030043 // tbl v3, v2, v3
+	FMOVQ F3, 752(R1)
+	FMOVQ 160(R0), F3
+	WORD $0x6f0e0463 // ushr.16b v3, v3
+	WORD $0x4e201c63 // and v3, v3, v0
+	FMOVQ 288(R0), F4
+	WORD $0x6f0b0484 // ushr.16b v4, v4
+	WORD $0x4e211c84 // and v4, v4, v1
+	WORD $0x6f0a5483 // sli.16b v3, v4
+	WORD $0x4e030043 // tbl v3, v2, v3
+	FMOVQ F3, 768(R1)
+	FMOVQ 176(R0), F3
+	WORD $0x6f0e0463 // ushr.16b v3, v3
+	WORD $0x4e201c63 // and v3, v3, v0
+	FMOVQ 304(R0), F4
+	WORD $0x6f0b0484 // ushr.16b v4, v4
+	WORD $0x4e211c84 // and v4, v4, v1
+	WORD $0x6f0a5483 // sli.16b v3, v4
+	WORD $0x4e030043 // tbl v3, v2, v3
+	FMOVQ F3, 784(R1)
+	FMOVQ 192(R0), F3
+	WORD $0x6f0e0463 // ushr.16b v3, v3
+	WORD $0x4e201c63 // and v3, v3, v0
+	FMOVQ 320(R0), F4
+	WORD $0x6f0b0484 // ushr.16b v4, v4
+	WORD $0x4e211c84 // and v4, v4, v1
+	WORD $0x6f0a5483 // sli.16b v3, v4
+	WORD $0x4e030043 // tbl v3, v2, v3
+	FMOVQ F3, 800(R1)
+	FMOVQ 208(R0), F3
+	WORD $0x6f0e0463 // ushr.16b v3, v3
+	WORD $0x4e201c63 // and v3, v3, v0
+	FMOVQ 336(R0), F4
+	WORD $0x6f0b0484 // ushr.16b v4, v4
+	WORD $0x4e211c84 // and v4, v4, v1
+	WORD $0x6f0a5483 // sli.16b v3, v4
+	WORD $0x4e030043 // tbl v3, v2, v3
+	FMOVQ F3, 816(R1)
+	FMOVQ 224(R0), F3
+	WORD $0x6f0e0463 // ushr.16b v3, v3
+	WORD $0x4e201c63 // and v3, v3, v0
+	FMOVQ 352(R0), F4
+	WORD $0x6f0b0484 // ushr.16b v4, v4
+	WORD $0x4e211c84 // and v4, v4, v1
+	WORD $0x6f0a5483 // sli.16b v3, v4
+	WORD $0x4e030043 // tbl v3, v2, v3
+	FMOVQ F3, 832(R1)
+	FMOVQ 240(R0), F3
+	WORD $0x6f0e0463 // ushr.16b v3, v3
+	WORD $0x4e201c63 // and v3, v3, v0
+	FMOVQ 368(R0), F4
+	WORD $0x6f0b0484 // ushr.16b v4, v4
+	WORD $0x4e211c84 // and v4, v4, v1
+	WORD $0x6f0a5483 // sli.16b v3, v4
+	WORD $0x4e030043 // tbl v3, v2, v3
+	FMOVQ F3, 848(R1)
+	FMOVQ 256(R0), F3
+	WORD $0x6f0e0463 // ushr.16b v3, v3
+	WORD $0x4e201c63 // and v3, v3, v0
+	FMOVQ 384(R0), F4
+	WORD $0x6f0b0484 // ushr.16b v4, v4
+	WORD $0x4e211c84 // and v4, v4, v1
+	WORD $0x6f0a5483 // sli.16b v3, v4
+	WORD $0x4e030043 // tbl v3, v2, v3
+	FMOVQ F3, 864(R1)
+	FMOVQ 272(R0), F3
+	WORD $0x6f0e0463 // ushr.16b v3, v3
+	WORD $0x4e201c63 // and v3, v3, v0
+	FMOVQ 400(R0), F4
+	WORD $0x6f0b0484 // ushr.16b v4, v4
+	WORD $0x4e211c84 // and v4, v4, v1
+	WORD $0x6f0a5483 // sli.16b v3, v4
+	WORD $0x4e030043 // tbl v3, v2, v3
+	FMOVQ F3, 880(R1)
+	FMOVQ 160(R0), F3
+	WORD $0x6f0c0463 // ushr.16b v3, v3
+	WORD $0x4e201c63 // and v3, v3, v0
+	FMOVQ 288(R0), F4
+	WORD $0x6f0a0484 // ushr.16b v4, v4
+	WORD $0x4e211c84 // and v4, v4, v1
+	WORD $0x6f0a5483 // sli.16b v3, v4
+	WORD $0x4e030043 // tbl v3, v2, v3
+	FMOVQ F3, 896(R1)
+	FMOVQ 176(R0), F3
+	WORD $0x6f0c0463 // ushr.16b v3, v3
+	WORD $0x4e201c63 // and v3, v3, v0
+	FMOVQ 304(R0), F4
+	WORD $0x6f0a0484 // ushr.16b v4, v4
+	WORD $0x4e211c84 // and v4, v4, v1
+	WORD $0x6f0a5483 // sli.16b v3, v4
+	WORD $0x4e030043 // tbl v3, v2, v3
+	FMOVQ F3, 912(R1)
+	FMOVQ 192(R0), F3
+	WORD $0x6f0c0463 // ushr.16b v3, v3
+	WORD $0x4e201c63 // and v3, v3, v0
+	FMOVQ 320(R0), F4
+	WORD $0x6f0a0484 // ushr.16b v4, v4
+	WORD $0x4e211c84 // and v4, v4, v1
+	WORD $0x6f0a5483 // sli.16b v3, v4
+	WORD $0x4e030043 // tbl v3, v2, v3
+	FMOVQ F3, 928(R1)
+	FMOVQ 208(R0), F3
+	WORD $0x6f0c0463 // ushr.16b v3, v3
+	WORD $0x4e201c63 // and v3, v3, v0
+	FMOVQ 336(R0), F4
+	WORD $0x6f0a0484 // ushr.16b v4, v4
+	WORD $0x4e211c84 // and v4, v4, v1
+	WORD $0x6f0a5483 // sli.16b v3, v4
+	WORD $0x4e030043 // tbl v3, v2, v3
+	FMOVQ F3, 944(R1)
+	FMOVQ 224(R0), F3
+	WORD $0x6f0c0463 // ushr.16b v3, v3
+	WORD $0x4e201c63 // and v3, v3, v0
+	FMOVQ 352(R0), F4
+	WORD $0x6f0a0484 // ushr.16b v4, v4
+	WORD $0x4e211c84 // and v4, v4, v1
+	WORD $0x6f0a5483 // sli.16b v3, v4
+	WORD $0x4e030043 // tbl v3, v2, v3
+	FMOVQ F3, 960(R1)
+	FMOVQ 240(R0), F3
+	WORD $0x6f0c0463 // ushr.16b v3, v3
+	WORD $0x4e201c63 // and v3, v3, v0
+	FMOVQ 368(R0), F4
+	WORD $0x6f0a0484 // ushr.16b v4, v4
+	WORD $0x4e211c84 // and v4, v4, v1
+	WORD $0x6f0a5483 // sli.16b v3, v4
+	WORD $0x4e030043 // tbl v3, v2, v3
+	FMOVQ F3, 976(R1)
+	FMOVQ 256(R0), F3
+	WORD $0x6f0c0463 // ushr.16b v3, v3
+	WORD $0x4e201c63 // and v3, v3, v0
+	FMOVQ 384(R0), F4
+	WORD $0x6f0a0484 // ushr.16b v4, v4
+	WORD $0x4e211c84 // and v4, v4, v1
+	WORD $0x6f0a5483 // sli.16b v3, v4
+	WORD $0x4e030043 // tbl v3, v2, v3
+	FMOVQ F3, 992(R1)
+	FMOVQ 272(R0), F3
+	WORD $0x6f0c0463 // ushr.16b v3, v3
+	WORD $0x4e201c63 // and v3, v3, v0
+	FMOVQ 400(R0), F4
+	WORD $0x6f0a0484 // ushr.16b v4, v4
+	WORD $0x4e211c84 // and v4, v4, v1
+	WORD $0x6f0a5483 // sli.16b v3, v4
+	WORD $0x4e030043 // tbl v3, v2, v3
+	FMOVQ F3, 1008(R1)
+	FMOVQ 160(R0), F3
+	WORD $0x6f0a0463 // ushr.16b v3, v3
+	FMOVQ 288(R0), F4
+	WORD $0x6f090484 // ushr.16b v4, v4
+	WORD $0x6f0a5483 // sli.16b v3, v4
+	WORD $0x4e030043 // tbl v3, v2, v3
+	FMOVQ F3, 1024(R1)
+	FMOVQ 176(R0), F3
+	WORD $0x6f0a0463 // ushr.16b v3, v3
+	FMOVQ 304(R0), F4
+	WORD $0x6f090484 // ushr.16b v4, v4
+	WORD $0x6f0a5483 // sli.16b v3, v4
+	WORD $0x4e030043 // tbl v3, v2, v3
+	FMOVQ F3, 1040(R1)
+	FMOVQ 192(R0), F3
+	WORD $0x6f0a0463 // ushr.16b v3, v3
+	FMOVQ 320(R0), F4
+	WORD $0x6f090484 // ushr.16b v4, v4
+	WORD $0x6f0a5483 // sli.16b v3, v4
+	WORD $0x4e030043 // tbl v3, v2, v3
+	FMOVQ F3, 1056(R1)
+	FMOVQ 208(R0), F3
+	WORD $0x6f0a0463 // ushr.16b v3, v3
+	FMOVQ 336(R0), F4
+	WORD $0x6f090484 // ushr.16b v4, v4
+	WORD $0x6f0a5483 // sli.16b v3, v4
+	WORD $0x4e030043 // tbl v3, v2, v3
+	FMOVQ F3, 1072(R1)
+	FMOVQ 224(R0), F3
+	WORD $0x6f0a0463 // ushr.16b v3, v3
+	FMOVQ 352(R0), F4
+	WORD $0x6f090484 // ushr.16b v4, v4
+	WORD $0x6f0a5483 // sli.16b v3, v4
+	WORD $0x4e030043 // tbl v3, v2, v3
+	FMOVQ F3, 1088(R1)
+	FMOVQ 240(R0), F3
+	WORD $0x6f0a0463 // ushr.16b v3, v3
+	FMOVQ 368(R0), F4
+	WORD $0x6f090484 // ushr.16b v4, v4
+	WORD $0x6f0a5483 // sli.16b v3, v4
+	WORD $0x4e030043 // tbl v3, v2, v3
+	FMOVQ F3, 1104(R1)
+	FMOVQ 256(R0), F3
+	WORD $0x6f0a0463 // ushr.16b v3, v3
+	FMOVQ 384(R0), F4
+	WORD $0x6f090484 // ushr.16b v4, v4
+	WORD $0x6f0a5483 // sli.16b v3, v4
+	WORD $0x4e030043 // tbl v3, v2, v3
+	FMOVQ F3, 1120(R1)
+	FMOVQ 272(R0), F3
+	WORD $0x6f0a0463 // ushr.16b v3, v3
+	FMOVQ 400(R0), F4
+	WORD $0x6f090484 // ushr.16b v4, v4
+	WORD $0x6f0a5483 // sli.16b v3, v4
+	WORD $0x4e030043 // tbl v3, v2, v3
+	FMOVQ F3, 1136(R1)
+	ADD $1152, R1
+	ADD $416, R0
+	ADD $-1, R4
+	CMP $1, R4
+	BGE l4
+l3:
+	ADD $-1, R2
+	CMP $1, R2
+	BGE l2
+l1:
+	RET
+
+// func tileIQ1Sx1DotNEON(w, x, ahead *byte, out, start *float32, spans, tokens, outStride, startStride int)
+TEXT ·tileIQ1Sx1DotNEON(SB), NOSPLIT, $128-72
+	MOVD $constants<>+36(SB), R0
+	VLD1R (R0), [V0.S4]
+	MOVD $constants<>+24(SB), R0
+	VLD1R (R0), [V1.S4]
+	MOVD w+0(FP), R0
+	MOVD $constants<>+80(SB), R1
+	FMOVQ 0(R1), F2
+	MOVD x+8(FP), R1
+	MOVD $scratch-128(SP), R2
+	MOVD start+32(FP), R3
+	MOVD R2, R4
+	MOVD tokens+48(FP), R5
+	CMP $1, R5
+	BLT l1
+l2:
+	FMOVQ 0(R3), F3
+	FMOVQ F3, 0(R4)
+	FMOVQ 16(R3), F3
+	FMOVQ F3, 16(R4)
+	FMOVQ 32(R3), F3
+	FMOVQ F3, 32(R4)
+	FMOVQ 48(R3), F3
+	FMOVQ F3, 48(R4)
+	FMOVQ 64(R3), F3
+	FMOVQ F3, 64(R4)
+	FMOVQ 80(R3), F3
+	FMOVQ F3, 80(R4)
+	FMOVQ 96(R3), F3
+	FMOVQ F3, 96(R4)
+	FMOVQ 112(R3), F3
+	FMOVQ F3, 112(R4)
+	MOVD startStride+64(FP), R6
+	LSL $2, R6, R6
+	ADD R6, R3
+	ADD $128, R4
+	ADD $-1, R5
+	CMP $1, R5
+	BGE l2
+l1:
+	MOVD spans+40(FP), R3
+	CMP $1, R3
+	BLT l3
+l4:
+	MOVD R0, R4
+	ADD $128, R0
+	MOVD $0, R5
+	ADD $8, R5
+	CMP $1, R5
+	BLT l5
+l6:
+	PRFM 2048(R0), PLDL2KEEP
+	PRFM 2112(R0), PLDL2KEEP
+	PRFM 2176(R0), PLDL2KEEP
+	PRFM 2240(R0), PLDL2KEEP
+	PRFM 2304(R0), PLDL2KEEP
+	PRFM 2368(R0), PLDL2KEEP
+	PRFM 2432(R0), PLDL2KEEP
+	WORD $0x4f000403 // movi #0 v3
+	WORD $0x4f000404 // movi #0 v4
+	WORD $0x4f000405 // movi #0 v5
+	WORD $0x4f000406 // movi #0 v6
+	WORD $0x4f000407 // movi #0 v7
+	WORD $0x4f000408 // movi #0 v8
+	WORD $0x4f000409 // movi #0 v9
+	WORD $0x4f00040a // movi #0 v10
+	FMOVQ 0(R1), F11
+	FMOVQ 32(R0), F12
+	WORD $0x4e201d8c // and v12, v12, v0
+	FMOVQ 288(R0), F13
+	WORD $0x4e211dad // and v13, v13, v1
+	WORD $0x6f0a55ac // sli.16b v12, v13
+	WORD $0x4e0c004c // tbl v12, v2, v12
+	WORD $0x4f8be183 // sdot[0] v3, v12, v11
+	FMOVQ 48(R0), F12
+	WORD $0x4e201d8c // and v12, v12, v0
+	FMOVQ 304(R0), F13
+	WORD $0x4e211dad // and v13, v13, v1
+	WORD $0x6f0a55ac // sli.16b v12, v13
+	WORD $0x4e0c004c // tbl v12, v2, v12
+	WORD $0x4f8be184 // sdot[0] v4, v12, v11
+	FMOVQ 64(R0), F12
+	WORD $0x4e201d8c // and v12, v12, v0
+	FMOVQ 320(R0), F13
+	WORD $0x4e211dad // and v13, v13, v1
+	WORD $0x6f0a55ac // sli.16b v12, v13
+	WORD $0x4e0c004c // tbl v12, v2, v12
+	WORD $0x4f8be185 // sdot[0] v5, v12, v11
+	FMOVQ 80(R0), F12
+	WORD $0x4e201d8c // and v12, v12, v0
+	FMOVQ 336(R0), F13
+	WORD $0x4e211dad // and v13, v13, v1
+	WORD $0x6f0a55ac // sli.16b v12, v13
+	WORD $0x4e0c004c // tbl v12, v2, v12
+	WORD $0x4f8be186 // sdot[0] v6, v12, v11
+	FMOVQ 96(R0), F12
+	WORD $0x4e201d8c // and v12, v12, v0
+	FMOVQ 352(R0), F13
+	WORD $0x4e211dad // and v13, v13, v1
+	WORD $0x6f0a55ac // sli.16b v12, v13
+	WORD $0x4e0c004c // tbl v12, v2, v12
+	WORD $0x4f8be187 // sdot[0] v7, v12, v11
+	FMOVQ 112(R0), F12
+	WORD $0x4e201d8c // and v12, v12, v0
+	FMOVQ 368(R0), F13
+	WORD $0x4e211dad // and v13, v13, v1
+	WORD $0x6f0a55ac // sli.16b v12, v13
+	WORD $0x4e0c004c // tbl v12, v2, v12
+	WORD $0x4f8be188 // sdot[0] v8, v12, v11
+	FMOVQ 128(R0), F12
+	WORD $0x4e201d8c // and v12, v12, v0
+	FMOVQ 384(R0), F13
+	WORD $0x4e211dad // and v13, v13, v1
+	WORD $0x6f0a55ac // sli.16b v12, v13
+	WORD $0x4e0c004c // tbl v12, v2, v12
+	WORD $0x4f8be189 // sdot[0] v9, v12, v11
+	FMOVQ 144(R0), F12
+	WORD $0x4e201d8c // and v12, v12, v0
+	FMOVQ 400(R0), F13
+	WORD $0x4e211dad // and v13, v13, v1
+	WORD $0x6f0a55ac // sli.16b v12, v13
+	WORD $0x4e0c004c // tbl v12, v2, v12
+	WORD $0x4f8be18a // sdot[0] v10, v12, v11
+	FMOVQ 32(R0), F12
+	WORD $0x6f0e058c // ushr.16b v12, v12
+	WORD $0x4e201d8c // and v12, v12, v0
+	FMOVQ 288(R0), F13
+	WORD $0x6f0f05ad // ushr.16b v13, v13
+	WORD $0x4e211dad // and v13, v13, v1
+	WORD $0x6f0a55ac // sli.16b v12, v13
+	WORD $0x4e0c004c // tbl v12, v2, v12
+	WORD $0x4fabe183 // sdot[1] v3, v12, v11
+	FMOVQ 48(R0), F12
+	WORD $0x6f0e058c // ushr.16b v12, v12
+	WORD $0x4e201d8c // and v12, v12, v0
+	FMOVQ 304(R0), F13
+	WORD $0x6f0f05ad // ushr.16b v13, v13
+	WORD $0x4e211dad // and v13, v13, v1
+	WORD $0x6f0a55ac // sli.16b v12, v13
+	WORD $0x4e0c004c // tbl v12, v2, v12
+	WORD $0x4fabe184 // sdot[1] v4, v12, v11
+	FMOVQ 64(R0), F12
+	WORD $0x6f0e058c // ushr.16b v12, v12
+	WORD $0x4e201d8c // and v12, v12, v0
+	FMOVQ 320(R0), F13
+	WORD $0x6f0f05ad // ushr.16b v13, v13
+	WORD $0x4e211dad // and v13, v13, v1
+	WORD $0x6f0a55ac // sli.16b v12, v13
+	WORD $0x4e0c004c // tbl v12, v2, v12
+	WORD $0x4fabe185 // sdot[1] v5, v12, v11
+	FMOVQ 80(R0), F12
+	WORD $0x6f0e058c // ushr.16b v12, v12
+	WORD $0x4e201d8c // and v12, v12, v0
+	FMOVQ 336(R0), F13
+	WORD $0x6f0f05ad // ushr.16b v13, v13
+	WORD $0x4e211dad // and v13, v13, v1
+	WORD $0x6f0a55ac // sli.16b v12, v13
+	WORD $0x4e0c004c // tbl v12, v2, v12
+	WORD $0x4fabe186 // sdot[1] v6, v12, v11
+	FMOVQ 96(R0), F12
+	WORD $0x6f0e058c // ushr.16b v12, v12
+	WORD $0x4e201d8c // and v12, v12, v0
+	FMOVQ 352(R0), F13
+	WORD $0x6f0f05ad // ushr.16b v13, v13
+	WORD $0x4e211dad // and v13, v13, v1
+	WORD $0x6f0a55ac // sli.16b v12, v13
+	WORD $0x4e0c004c // tbl v12, v2, v12
+	WORD $0x4fabe187 // sdot[1] v7, v12, v11
+	FMOVQ 112(R0), F12
+	WORD $0x6f0e058c // ushr.16b v12, v12
+	WORD $0x4e201d8c // and v12, v12, v0
+	FMOVQ 368(R0), F13
+	WORD $0x6f0f05ad // ushr.16b v13, v13
+	WORD $0x4e211dad // and v13, v13, v1
+	WORD $0x6f0a55ac // sli.16b v12, v13
+	WORD $0x4e0c004c // tbl v12, v2, v12
+	WORD $0x4fabe188 // sdot[1] v8, v12, v11
+	FMOVQ 128(R0), F12
+	WORD $0x6f0e058c // ushr.16b v12, v12
+	WORD $0x4e201d8c // and v12, v12, v0
+	FMOVQ 384(R0), F13
+	WORD $0x6f0f05ad // ushr.16b v13, v13
+	WORD $0x4e211dad // and v13, v13, v1
+	WORD $0x6f0a55ac // sli.16b v12, v13
+	WORD $0x4e0c004c // tbl v12, v2, v12
+	WORD $0x4fabe189 // sdot[1] v9, v12, v11
+	FMOVQ 144(R0), F12
+	WORD $0x6f0e058c // ushr.16b v12, v12
+	WORD $0x4e201d8c // and v12, v12, v0
+	FMOVQ 400(R0), F13
+	WORD $0x6f0f05ad // ushr.16b v13, v13
+	WORD $0x4e211dad // and v13, v13, v1
+	WORD $0x6f0a55ac // sli.16b v12, v13
+	WORD $0x4e0c004c // tbl v12, v2, v12
+	WORD $0x4fabe18a // sdot[1] v10, v12, v11
+	FMOVQ 32(R0), F12
+	WORD $0x6f0c058c // ushr.16b v12, v12
+	WORD $0x4e201d8c // and v12, v12, v0
+	FMOVQ 288(R0), F13
+	WORD $0x6f0e05ad // ushr.16b v13, v13
+	WORD $0x4e211dad // and v13, v13, v1
+	WORD $0x6f0a55ac // sli.16b v12, v13
+	WORD $0x4e0c004c // tbl v12, v2, v12
+	WORD $0x4f8be983 // sdot[2] v3, v12, v11
+	FMOVQ 48(R0), F12
+	WORD $0x6f0c058c // ushr.16b v12, v12
+	WORD $0x4e201d8c // and v12, v12, v0
+	FMOVQ 304(R0), F13
+	WORD $0x6f0e05ad // ushr.16b v13, v13
+	WORD $0x4e211dad // and v13, v13, v1
+	WORD $0x6f0a55ac // sli.16b v12, v13
+	WORD $0x4e0c004c // tbl v12, v2, v12
+	WORD $0x4f8be984 // sdot[2] v4, v12, v11
+	FMOVQ 64(R0), F12
+	WORD $0x6f0c058c // ushr.16b v12, v12
+	WORD $0x4e201d8c // and v12, v12, v0
+	FMOVQ 320(R0), F13
+	WORD $0x6f0e05ad // ushr.16b v13, v13
+	WORD $0x4e211dad // and v13, v13, v1
+	WORD $0x6f0a55ac // sli.16b v12, v13
+	WORD $0x4e0c004c // tbl v12, v2, v12
+	WORD $0x4f8be985 // sdot[2] v5, v12, v11
+	FMOVQ 80(R0), F12
+	WORD $0x6f0c058c // ushr.16b v12, v12
+	WORD $0x4e201d8c // and v12, v12, v0
+	FMOVQ 336(R0), F13
+	WORD $0x6f0e05ad // ushr.16b v13, v13
+	WORD $0x4e211dad // and v13, v13, v1
+	WORD $0x6f0a55ac // sli.16b v12, v13
+	WORD $0x4e0c004c // tbl v12, v2, v12
+	WORD $0x4f8be986 // sdot[2] v6, v12, v11
+	FMOVQ 96(R0), F12
+	WORD $0x6f0c058c // ushr.16b v12, v12
+	WORD $0x4e201d8c // and v12, v12, v0
+	FMOVQ 352(R0), F13
+	WORD $0x6f0e05ad // ushr.16b v13, v13
+	WORD $0x4e211dad // and v13, v13, v1
+	WORD $0x6f0a55ac // sli.16b v12, v13
+	WORD $0x4e0c004c // tbl v12, v2, v12
+	WORD $0x4f8be987 // sdot[2] v7, v12, v11
+	FMOVQ 112(R0), F12
+	WORD $0x6f0c058c // ushr.16b v12, v12
+	WORD $0x4e201d8c // and v12, v12, v0
+	FMOVQ 368(R0), F13
+	WORD $0x6f0e05ad // ushr.16b v13, v13
+	WORD $0x4e211dad // and v13, v13, v1
+	WORD $0x6f0a55ac // sli.16b v12, v13
+	WORD $0x4e0c004c // tbl v12, v2, v12
+	WORD $0x4f8be988 // sdot[2] v8, v12, v11
+	FMOVQ 128(R0), F12
+	WORD $0x6f0c058c // ushr.16b v12, v12
+	WORD $0x4e201d8c // and v12, v12, v0
+	FMOVQ 384(R0), F13
+	WORD $0x6f0e05ad // ushr.16b v13, v13
+	WORD $0x4e211dad // and v13, v13, v1
+	WORD $0x6f0a55ac // sli.16b v12, v13
+	WORD $0x4e0c004c // tbl v12, v2, v12
+	WORD $0x4f8be989 // sdot[2] v9, v12, v11
+	FMOVQ 144(R0), F12
+	WORD $0x6f0c058c // ushr.16b v12, v12
+	WORD $0x4e201d8c // and v12, v12, v0
+	FMOVQ 400(R0), F13
+	WORD $0x6f0e05ad // ushr.16b v13, v13
+	WORD $0x4e211dad // and v13, v13, v1
+	WORD $0x6f0a55ac // sli.16b v12, v13
+	WORD $0x4e0c004c // tbl v12, v2, v12
+	WORD $0x4f8be98a // sdot[2] v10, v12, v11
+	FMOVQ 32(R0), F12
+	WORD $0x6f0a058c // ushr.16b v12, v12
+	FMOVQ 288(R0), F13
+	WORD $0x6f0d05ad // ushr.16b v13, v13
+	WORD $0x4e211dad // and v13, v13, v1
+	WORD $0x6f0a55ac // sli.16b v12, v13
+	WORD $0x4e0c004c // tbl v12, v2, v12
+	WORD $0x4fabe983 // sdot[3] v3, v12, v11
+	FMOVQ 48(R0), F12
+	WORD $0x6f0a058c // ushr.16b v12, v12
+	FMOVQ 304(R0), F13
+	WORD $0x6f0d05ad // ushr.16b v13, v13
+	WORD $0x4e211dad // and v13, v13, v1
+	WORD $0x6f0a55ac // sli.16b v12, v13
+	WORD $0x4e0c004c // tbl v12, v2, v12
+	WORD $0x4fabe984 // sdot[3] v4, v12, v11
+	FMOVQ 64(R0), F12
+	WORD $0x6f0a058c // ushr.16b v12, v12
+	FMOVQ 320(R0), F13
+	WORD $0x6f0d05ad // ushr.16b v13, v13
+	WORD $0x4e211dad // and v13, v13, v1
+	WORD $0x6f0a55ac // sli.16b v12, v13
+	WORD $0x4e0c004c // tbl v12, v2, v12
+	WORD $0x4fabe985 // sdot[3] v5, v12, v11
+	FMOVQ 80(R0), F12
+	WORD $0x6f0a058c // ushr.16b v12, v12
+	FMOVQ 336(R0), F13
+	WORD $0x6f0d05ad // ushr.16b v13, v13
+	WORD $0x4e211dad // and v13, v13, v1
+	WORD $0x6f0a55ac // sli.16b v12, v13
+	WORD $0x4e0c004c // tbl v12, v2, v12
+	WORD $0x4fabe986 // sdot[3] v6, v12, v11
+	FMOVQ 96(R0), F12
+	WORD $0x6f0a058c // ushr.16b v12, v12
+	FMOVQ 352(R0), F13
+	WORD $0x6f0d05ad // ushr.16b v13, v13
+	WORD $0x4e211dad // and v13, v13, v1
+	WORD $0x6f0a55ac // sli.16b v12, v13
+	WORD $0x4e0c004c // tbl v12, v2, v12
+	WORD $0x4fabe987 // sdot[3] v7, v12, v11
+	FMOVQ 112(R0), F12
+	WORD $0x6f0a058c // ushr.16b v12, v12
+	FMOVQ 368(R0), F13
+	WORD $0x6f0d05ad // ushr.16b v13, v13
+	WORD $0x4e211dad // and v13, v13, v1
+	WORD $0x6f0a55ac // sli.16b v12, v13
+	WORD $0x4e0c004c // tbl v12, v2, v12
+	WORD $0x4fabe988 // sdot[3] v8, v12, v11
+	FMOVQ 128(R0), F12
+	WORD $0x6f0a058c // ushr.16b v12, v12
+	FMOVQ 384(R0), F13
+	WORD $0x6f0d05ad // ushr.16b v13, v13
+	WORD $0x4e211dad // and v13, v13, v1
+	WORD $0x6f0a55ac // sli.16b v12, v13
+	WORD $0x4e0c004c // tbl v12, v2, v12
+	WORD $0x4fabe989 // sdot[3] v9, v12, v11
+	FMOVQ 144(R0), F12
+	WORD $0x6f0a058c // ushr.16b v12, v12
+	FMOVQ 400(R0), F13
+	WORD $0x6f0d05ad // ushr.16b v13, v13
+	WORD $0x4e211dad // and v13, v13, v1
+	WORD $0x6f0a55ac // sli.16b v12, v13
+	WORD $0x4e0c004c // tbl v12, v2, v12
+	WORD $0x4fabe98a // sdot[3] v10, v12, v11
+	FMOVQ 16(R1), F11
+	FMOVQ 160(R0), F12
+	WORD $0x4e201d8c // and v12, v12, v0
+	FMOVQ 288(R0), F13
+	WORD $0x6f0c05ad // ushr.16b v13, v13
+	WORD $0x4e211dad // and v13, v13, v1
+	WORD $0x6f0a55ac // sli.16b v12, v13
+	WORD $0x4e0c004c // tbl v12, v2, v12
+	WORD $0x4f8be183 // sdot[0] v3, v12, v11
+	FMOVQ 176(R0), F12
+	WORD $0x4e201d8c // and v12, v12, v0
+	FMOVQ 304(R0), F13
+	WORD $0x6f0c05ad // ushr.16b v13, v13
+	WORD $0x4e211dad // and v13, v13, v1
+	WORD $0x6f0a55ac // sli.16b v12, v13
+	WORD $0x4e0c004c // tbl v12, v2, v12
+	WORD $0x4f8be184 // sdot[0] v4, v12, v11
+	FMOVQ 192(R0), F12
+	WORD $0x4e201d8c // and v12, v12, v0
+	FMOVQ 320(R0), F13
+	WORD $0x6f0c05ad // ushr.16b v13, v13
+	WORD $0x4e211dad // and v13, v13, v1
+	WORD $0x6f0a55ac // sli.16b v12, v13
+	WORD $0x4e0c004c // tbl v12, v2, v12
+	WORD $0x4f8be185 // sdot[0] v5, v12, v11
+	FMOVQ 208(R0), F12
+	WORD $0x4e201d8c // and v12, v12, v0
+	FMOVQ 336(R0), F13
+	WORD $0x6f0c05ad // ushr.16b v13, v13
+	WORD $0x4e211dad // and v13, v13, v1
+	WORD $0x6f0a55ac // sli.16b v12, v13
+	WORD $0x4e0c004c // tbl v12, v2, v12
+	WORD $0x4f8be186 // sdot[0] v6, v12, v11
+	FMOVQ 224(R0), F12
+	WORD $0x4e201d8c // and v12, v12, v0
+	FMOVQ 352(R0), F13
+	WORD $0x6f0c05ad // ushr.16b v13, v13
+	WORD $0x4e211dad // and v13, v13, v1
+	WORD $0x6f0a55ac // sli.16b v12, v13
+	WORD $0x4e0c004c // tbl v12, v2, v12
+	WORD $0x4f8be187 // sdot[0] v7, v12, v11
+	FMOVQ 240(R0), F12
+	WORD $0x4e201d8c // and v12, v12, v0
+	FMOVQ 368(R0), F13
+	WORD $0x6f0c05ad // ushr.16b v13, v13
+	WORD $0x4e211dad // and v13, v13, v1
+	WORD $0x6f0a55ac // sli.16b v12, v13
+	WORD $0x4e0c004c // tbl v12, v2, v12
+	WORD $0x4f8be188 // sdot[0] v8, v12, v11
+	FMOVQ 256(R0), F12
+	WORD $0x4e201d8c // and v12, v12, v0
+	FMOVQ 384(R0), F13
+	WORD $0x6f0c05ad // ushr.16b v13, v13
+	WORD $0x4e211dad // and v13, v13, v1
+	WORD $0x6f0a55ac // sli.16b v12, v13
+	WORD $0x4e0c004c // tbl v12, v2, v12
+	WORD $0x4f8be189 // sdot[0] v9, v12, v11
+	FMOVQ 272(R0), F12
+	WORD $0x4e201d8c // and v12, v12, v0
+	FMOVQ 400(R0), F13
+	WORD $0x6f0c05ad // ushr.16b v13, v13
+	WORD $0x4e211dad // and v13, v13, v1
+	WORD $0x6f0a55ac // sli.16b v12, v13
+	WORD $0x4e0c004c // tbl v12, v2, v12
+	WORD $0x4f8be18a // sdot[0] v10, v12, v11
+	FMOVQ 160(R0), F12
+	WORD $0x6f0e058c // ushr.16b v12, v12
+	WORD $0x4e201d8c // and v12, v12, v0
+	FMOVQ 288(R0), F13
+	WORD $0x6f0b05ad // ushr.16b v13, v13
+	WORD $0x4e211dad // and v13, v13, v1
+	WORD $0x6f0a55ac // sli.16b v12, v13
+	WORD $0x4e0c004c // tbl v12, v2, v12
+	WORD $0x4fabe183 // sdot[1] v3, v12, v11
+	FMOVQ 176(R0), F12
+	WORD $0x6f0e058c // ushr.16b v12, v12
+	WORD $0x4e201d8c // and v12, v12, v0
+	FMOVQ 304(R0), F13
+	WORD $0x6f0b05ad // ushr.16b v13, v13
+	WORD $0x4e211dad // and v13, v13, v1
+	WORD $0x6f0a55ac // sli.16b v12, v13
+	WORD $0x4e0c004c // tbl v12, v2, v12
+	WORD $0x4fabe184 // sdot[1] v4, v12, v11
+	FMOVQ 192(R0), F12
+	WORD $0x6f0e058c // ushr.16b v12, v12
+	WORD $0x4e201d8c // and v12, v12, v0
+	FMOVQ 320(R0), F13
+	WORD $0x6f0b05ad // ushr.16b v13, v13
+	WORD $0x4e211dad // and v13, v13, v1
+	WORD $0x6f0a55ac // sli.16b v12, v13
+	WORD $0x4e0c004c // tbl v12, v2, v12
+	WORD $0x4fabe185 // sdot[1] v5, v12, v11
+	FMOVQ 208(R0), F12
+	WORD $0x6f0e058c // ushr.16b v12, v12
+	WORD $0x4e201d8c // and v12, v12, v0
+	FMOVQ 336(R0), F13
+	WORD $0x6f0b05ad // ushr.16b v13, v13
+	WORD $0x4e211dad // and v13, v13, v1
+	WORD $0x6f0a55ac // sli.16b v12, v13
+	WORD $0x4e0c004c // tbl v12, v2, v12
+	WORD $0x4fabe186 // sdot[1] v6, v12, v11
+	FMOVQ 224(R0), F12
+	WORD $0x6f0e058c // ushr.16b v12, v12
+	WORD $0x4e201d8c // and v12, v12, v0
+	FMOVQ 352(R0), F13
+	WORD $0x6f0b05ad // ushr.16b v13, v13
+	WORD $0x4e211dad // and v13, v13, v1
+	WORD $0x6f0a55ac // sli.16b v12, v13
+	WORD $0x4e0c004c // tbl v12, v2, v12
+	WORD $0x4fabe187 // sdot[1] v7, v12, v11
+	FMOVQ 240(R0), F12
+	WORD $0x6f0e058c // ushr.16b v12, v12
+	WORD $0x4e201d8c // and v12, v12, v0
+	FMOVQ 368(R0), F13
+	WORD $0x6f0b05ad // ushr.16b v13, v13
+	WORD $0x4e211dad // and v13, v13, v1
+	WORD $0x6f0a55ac // sli.16b v12, v13
+	WORD $0x4e0c004c // tbl v12, v2, v12
+	WORD $0x4fabe188 // sdot[1] v8, v12, v11
+	FMOVQ 256(R0), F12
+	WORD $0x6f0e058c // ushr.16b v12, v12
+	WORD $0x4e201d8c // and v12, v12, v0
+	FMOVQ 384(R0), F13
+	WORD $0x6f0b05ad // ushr.16b v13, v13
+	WORD $0x4e211dad // and v13, v13, v1
+	WORD $0x6f0a55ac // sli.16b v12, v13
+	WORD $0x4e0c004c // tbl v12, v2, v12
+	WORD $0x4fabe189 // sdot[1] v9, v12, v11
+	FMOVQ 272(R0), F12
+	WORD $0x6f0e058c // ushr.16b v12, v12
+	WORD $0x4e201d8c // and v12, v12, v0
+	FMOVQ 400(R0), F13
+	WORD $0x6f0b05ad // ushr.16b v13, v13
+	WORD $0x4e211dad // and v13, v13, v1
+	WORD $0x6f0a55ac // sli.16b v12, v13
+	WORD $0x4e0c004c // tbl v12, v2, v12
+	WORD $0x4fabe18a // sdot[1] v10, v12, v11
+	FMOVQ 160(R0), F12
+	WORD $0x6f0c058c // ushr.16b v12, v12
+	WORD $0x4e201d8c // and v12, v12, v0
+	FMOVQ 288(R0), F13
+	WORD $0x6f0a05ad // ushr.16b v13, v13
+	WORD $0x4e211dad // and v13, v13, v1
+	WORD $0x6f0a55ac // sli.16b v12, v13
+	WORD $0x4e0c004c // tbl v12, v2, v12
+	WORD $0x4f8be983 // sdot[2] v3, v12, v11
+	FMOVQ 176(R0), F12
+	WORD $0x6f0c058c // ushr.16b v12, v12
+	WORD $0x4e201d8c // and v12, v12, v0
+	FMOVQ 304(R0), F13
+	WORD $0x6f0a05ad // ushr.16b v13, v13
+	WORD $0x4e211dad // and v13, v13, v1
+	WORD $0x6f0a55ac // sli.16b v12, v13
+	WORD $0x4e0c004c // tbl v12, v2, v12
+	WORD $0x4f8be984 // sdot[2] v4, v12, v11
+	FMOVQ 192(R0), F12
+	WORD $0x6f0c058c // ushr.16b v12, v12
+	WORD $0x4e201d8c // and v12, v12, v0
+	FMOVQ 320(R0), F13
+	WORD $0x6f0a05ad // ushr.16b v13, v13
+	WORD $0x4e211dad // and v13, v13, v1
+	WORD $0x6f0a55ac // sli.16b v12, v13
+	WORD $0x4e0c004c // tbl v12, v2, v12
+	WORD $0x4f8be985 // sdot[2] v5, v12, v11
+	FMOVQ 208(R0), F12
+	WORD $0x6f0c058c // ushr.16b v12, v12
+	WORD $0x4e201d8c // and v12, v12, v0
+	FMOVQ 336(R0), F13
+	WORD $0x6f0a05ad // ushr.16b v13, v13
+	WORD $0x4e211dad // and v13, v13, v1
+	WORD $0x6f0a55ac // sli.16b v12, v13
+	WORD $0x4e0c004c // tbl v12, v2, v12
+	WORD $0x4f8be986 // sdot[2] v6, v12, v11
+	FMOVQ 224(R0), F12
+	WORD $0x6f0c058c // ushr.16b v12, v12
+	WORD $0x4e201d8c // and v12, v12, v0
+	FMOVQ 352(R0), F13
+	WORD $0x6f0a05ad // ushr.16b v13, v13
+	WORD $0x4e211dad // and v13, v13, v1
+	WORD $0x6f0a55ac // sli.16b v12, v13
+	WORD $0x4e0c004c // tbl v12, v2, v12
+	WORD $0x4f8be987 // sdot[2] v7, v12, v11
+	FMOVQ 240(R0), F12
+	WORD $0x6f0c058c // ushr.16b v12, v12
+	WORD $0x4e201d8c // and v12, v12, v0
+	FMOVQ 368(R0), F13
+	WORD $0x6f0a05ad // ushr.16b v13, v13
+	WORD $0x4e211dad // and v13, v13, v1
+	WORD $0x6f0a55ac // sli.16b v12, v13
+	WORD $0x4e0c004c // tbl v12, v2, v12
+	WORD $0x4f8be988 // sdot[2] v8, v12, v11
+	FMOVQ 256(R0), F12
+	WORD $0x6f0c058c // ushr.16b v12, v12
+	WORD $0x4e201d8c // and v12, v12, v0
+	FMOVQ 384(R0), F13
+	WORD $0x6f0a05ad // ushr.16b v13, v13
+	WORD $0x4e211dad // and v13, v13, v1
+	WORD $0x6f0a55ac // sli.16b v12, v13
+	WORD $0x4e0c004c // tbl v12, v2, v12
+	WORD $0x4f8be989 // sdot[2] v9, v12, v11
+	FMOVQ 272(R0), F12
+	WORD $0x6f0c058c // ushr.16b v12, v12
+	WORD $0x4e201d8c // and v12, v12, v0
+	FMOVQ 400(R0), F13
+	WORD $0x6f0a05ad // ushr.16b v13, v13
+	WORD $0x4e211dad // and v13, v13, v1
+	WORD $0x6f0a55ac // sli.16b v12, v13
+	WORD $0x4e0c004c // tbl v12, v2, v12
+	WORD $0x4f8be98a // sdot[2] v10, v12, v11
+	FMOVQ 160(R0), F12
+	WORD $0x6f0a058c // ushr.16b v12, v12
+	FMOVQ 288(R0), F13
+	WORD $0x6f0905ad // ushr.16b v13, v13
+	WORD $0x6f0a55ac // sli.16b v12, v13
+	WORD $0x4e0c004c // tbl v12, v2, v12
+	WORD $0x4fabe983 // sdot[3] v3, v12, v11
+	FMOVQ 176(R0), F12
+	WORD $0x6f0a058c // ushr.16b v12, v12
+	FMOVQ 304(R0), F13
+	WORD $0x6f0905ad // ushr.16b v13, v13
+	WORD $0x6f0a55ac // sli.16b v12, v13
+	WORD $0x4e0c004c // tbl v12, v2, v12
+	WORD $0x4fabe984 // sdot[3] v4, v12, v11
+	FMOVQ 192(R0), F12
+	WORD $0x6f0a058c // ushr.16b v12, v12
+	FMOVQ 320(R0), F13
+	WORD $0x6f0905ad // ushr.16b v13, v13
+	WORD $0x6f0a55ac // sli.16b v12, v13
+	WORD $0x4e0c004c // tbl v12, v2, v12
+	WORD $0x4fabe985 // sdot[3] v5, v12, v11
+	FMOVQ 208(R0), F12
+	WORD $0x6f0a058c // ushr.16b v12, v12
+	FMOVQ 336(R0), F13
+	WORD $0x6f0905ad // ushr.16b v13, v13
+	WORD $0x6f0a55ac // sli.16b v12, v13
+	WORD $0x4e0c004c // tbl v12, v2, v12
+	WORD $0x4fabe986 // sdot[3] v6, v12, v11
+	FMOVQ 224(R0), F12
+	WORD $0x6f0a058c // ushr.16b v12, v12
+	FMOVQ 352(R0), F13
+	WORD $0x6f0905ad // ushr.16b v13, v13
+	WORD $0x6f0a55ac // sli.16b v12, v13
+	WORD $0x4e0c004c // tbl v12, v2, v12
+	WORD $0x4fabe987 // sdot[3] v7, v12, v11
+	FMOVQ 240(R0), F12
+	WORD $0x6f0a058c // ushr.16b v12, v12
+	FMOVQ 368(R0), F13
+	WORD $0x6f0905ad // ushr.16b v13, v13
+	WORD $0x6f0a55ac // sli.16b v12, v13
+	WORD $0x4e0c004c // tbl v12, v2, v12
+	WORD $0x4fabe988 // sdot[3] v8, v12, v11
+	FMOVQ 256(R0), F12
+	WORD $0x6f0a058c // ushr.16b v12, v12
+	FMOVQ 384(R0), F13
+	WORD $0x6f0905ad // ushr.16b v13, v13
+	WORD $0x6f0a55ac // sli.16b v12, v13
+	WORD $0x4e0c004c // tbl v12, v2, v12
+	WORD $0x4fabe989 // sdot[3] v9, v12, v11
+	FMOVQ 272(R0), F12
+	WORD $0x6f0a058c // ushr.16b v12, v12
+	FMOVQ 400(R0), F13
+	WORD $0x6f0905ad // ushr.16b v13, v13
+	WORD $0x6f0a55ac // sli.16b v12, v13
+	WORD $0x4e0c004c // tbl v12, v2, v12
+	WORD $0x4fabe98a // sdot[3] v10, v12, v11
+	FMOVS 32(R1), F11
+	FMOVS 0(R0), F12
+	WORD $0x0f08a58c // sxtl v12, v12
+	WORD $0x0f10a58c // sxtl v12, v12
+	WORD $0x4e21d98c // scvtf v12, v12
+	FMOVQ 0(R4), F13
+	WORD $0x6e2ddd8c // fmul v12, v12, v13
+	FMOVQ 0(R2), F13
+	WORD $0x4e21d863 // scvtf v3, v3
+	WORD $0x6e2cdc63 // fmul v3, v3, v12
+	WORD $0x4f8b106d // fmla by element v13, v3, v11
+	FMOVQ F13, 0(R2)
+	FMOVS 4(R0), F3
+	WORD $0x0f08a463 // sxtl v3, v3
+	WORD $0x0f10a463 // sxtl v3, v3
+	WORD $0x4e21d863 // scvtf v3, v3
+	FMOVQ 16(R4), F12
+	WORD $0x6e2cdc63 // fmul v3, v3, v12
+	FMOVQ 16(R2), F12
+	WORD $0x4e21d884 // scvtf v4, v4
+	WORD $0x6e23dc83 // fmul v3, v4, v3
+	WORD $0x4f8b106c // fmla by element v12, v3, v11
+	FMOVQ F12, 16(R2)
+	FMOVS 8(R0), F3
+	WORD $0x0f08a463 // sxtl v3, v3
+	WORD $0x0f10a463 // sxtl v3, v3
+	WORD $0x4e21d863 // scvtf v3, v3
+	FMOVQ 32(R4), F4
+	WORD $0x6e24dc63 // fmul v3, v3, v4
+	FMOVQ 32(R2), F4
+	WORD $0x4e21d8a5 // scvtf v5, v5
+	WORD $0x6e23dca3 // fmul v3, v5, v3
+	WORD $0x4f8b1064 // fmla by element v4, v3, v11
+	FMOVQ F4, 32(R2)
+	FMOVS 12(R0), F3
+	WORD $0x0f08a463 // sxtl v3, v3
+	WORD $0x0f10a463 // sxtl v3, v3
+	WORD $0x4e21d863 // scvtf v3, v3
+	FMOVQ 48(R4), F4
+	WORD $0x6e24dc63 // fmul v3, v3, v4
+	FMOVQ 48(R2), F4
+	WORD $0x4e21d8c5 // scvtf v5, v6
+	WORD $0x6e23dca3 // fmul v3, v5, v3
+	WORD $0x4f8b1064 // fmla by element v4, v3, v11
+	FMOVQ F4, 48(R2)
+	FMOVS 16(R0), F3
+	WORD $0x0f08a463 // sxtl v3, v3
+	WORD $0x0f10a463 // sxtl v3, v3
+	WORD $0x4e21d863 // scvtf v3, v3
+	FMOVQ 64(R4), F4
+	WORD $0x6e24dc63 // fmul v3, v3, v4
+	FMOVQ 64(R2), F4
+	WORD $0x4e21d8e5 // scvtf v5, v7
+	WORD $0x6e23dca3 // fmul v3, v5, v3
+	WORD $0x4f8b1064 // fmla by element v4, v3, v11
+	FMOVQ F4, 64(R2)
+	FMOVS 20(R0), F3
+	WORD $0x0f08a463 // sxtl v3, v3
+	WORD $0x0f10a463 // sxtl v3, v3
+	WORD $0x4e21d863 // scvtf v3, v3
+	FMOVQ 80(R4), F4
+	WORD $0x6e24dc63 // fmul v3, v3, v4
+	FMOVQ 80(R2), F4
+	WORD $0x4e21d905 // scvtf v5, v8
+	WORD $0x6e23dca3 // fmul v3, v5, v3
+	WORD $0x4f8b1064 // fmla by element v4, v3, v11
+	FMOVQ F4, 80(R2)
+	FMOVS 24(R0), F3
+	WORD $0x0f08a463 // sxtl v3, v3
+	WORD $0x0f10a463 // sxtl v3, v3
+	WORD $0x4e21d863 // scvtf v3, v3
+	FMOVQ 96(R4), F4
+	WORD $0x6e24dc63 // fmul v3, v3, v4
+	FMOVQ 96(R2), F4
+	WORD $0x4e21d925 // scvtf v5, v9
+	WORD $0x6e23dca3 // fmul v3, v5, v3
+	WORD $0x4f8b1064 // fmla by element v4, v3, v11
+	FMOVQ F4, 96(R2)
+	FMOVS 28(R0), F3
+	WORD $0x0f08a463 // sxtl v3, v3
+	WORD $0x0f10a463 // sxtl v3, v3
+	WORD $0x4e21d863 // scvtf v3, v3
+	FMOVQ 112(R4), F4
+	WORD $0x6e24dc63 // fmul v3, v3, v4
+	FMOVQ 112(R2), F4
+	WORD $0x4e21d945 // scvtf v5, v10
+	WORD $0x6e23dca3 // fmul v3, v5, v3
+	WORD $0x4f8b1064 // fmla by element v4, v3, v11
+	FMOVQ F4, 112(R2)
+	ADD $44, R1
+	ADD $416, R0
+	ADD $-1, R5
+	CMP $1, R5
+	BGE l6
+l5:
+	ADD $-1, R3
+	CMP $1, R3
+	BGE l4
+l3:
+	MOVD out+24(FP), R0
+	MOVD tokens+48(FP), R1
+	CMP $1, R1
+	BLT l7
+l8:
+	FMOVQ 0(R2), F0
+	FMOVQ F0, 0(R0)
+	FMOVQ 16(R2), F0
+	FMOVQ F0, 16(R0)
+	FMOVQ 32(R2), F0
+	FMOVQ F0, 32(R0)
+	FMOVQ 48(R2), F0
+	FMOVQ F0, 48(R0)
+	FMOVQ 64(R2), F0
+	FMOVQ F0, 64(R0)
+	FMOVQ 80(R2), F0
+	FMOVQ F0, 80(R0)
+	FMOVQ 96(R2), F0
+	FMOVQ F0, 96(R0)
+	FMOVQ 112(R2), F0
+	FMOVQ F0, 112(R0)
+	MOVD outStride+56(FP), R3
+	LSL $2, R3, R3
+	ADD R3, R0
+	ADD $128, R2
+	ADD $-1, R1
+	CMP $1, R1
+	BGE l8
+l7:
+	RET
+
+// func expandIQ1MNEON(dst, src *byte, spans int)
+TEXT ·expandIQ1MNEON(SB), NOSPLIT, $0-24
+	MOVD $constants<>+36(SB), R0
+	VLD1R (R0), [V0.S4]
+	MOVD $constants<>+24(SB), R0
+	VLD1R (R0), [V1.S4]
+	MOVD src+8(FP), R0
+	MOVD $constants<>+80(SB), R1
+	FMOVQ 0(R1), F2
+	MOVD dst+0(FP), R1
+	MOVD spans+16(FP), R2
+	CMP $1, R2
+	BLT l1
+l2:
+	MOVD R0, R3
+	ADD $128, R0
+	MOVD $0, R4
+	ADD $8, R4
+	CMP $1, R4
+	BLT l3
+l4:
+	FMOVS 0(R0), F3
+	WORD $0x0f08a463 // sxtl v3, v3
+	WORD $0x0f10a463 // sxtl v3, v3
+	WORD $0x4e21d863 // scvtf v3, v3
+	FMOVQ 0(R3), F4
+	WORD $0x6e24dc63 // fmul v3, v3, v4
+	FMOVQ F3, 0(R1)
+	FMOVS 4(R0), F3
+	WORD $0x0f08a463 // sxtl v3, v3
+	WORD $0x0f10a463 // sxtl v3, v3
+	WORD $0x4e21d863 // scvtf v3, v3
+	FMOVQ 16(R3), F4
+	WORD $0x6e24dc63 // fmul v3, v3, v4
+	FMOVQ F3, 16(R1)
+	FMOVS 8(R0), F3
+	WORD $0x0f08a463 // sxtl v3, v3
+	WORD $0x0f10a463 // sxtl v3, v3
+	WORD $0x4e21d863 // scvtf v3, v3
+	FMOVQ 32(R3), F4
+	WORD $0x6e24dc63 // fmul v3, v3, v4
+	FMOVQ F3, 32(R1)
+	FMOVS 12(R0), F3
+	WORD $0x0f08a463 // sxtl v3, v3
+	WORD $0x0f10a463 // sxtl v3, v3
+	WORD $0x4e21d863 // scvtf v3, v3
+	FMOVQ 48(R3), F4
+	WORD $0x6e24dc63 // fmul v3, v3, v4
+	FMOVQ F3, 48(R1)
+	FMOVS 16(R0), F3
+	WORD $0x0f08a463 // sxtl v3, v3
+	WORD $0x0f10a463 // sxtl v3, v3
+	WORD $0x4e21d863 // scvtf v3, v3
+	FMOVQ 64(R3), F4
+	WORD $0x6e24dc63 // fmul v3, v3, v4
+	FMOVQ F3, 64(R1)
+	FMOVS 20(R0), F3
+	WORD $0x0f08a463 // sxtl v3, v3
+	WORD $0x0f10a463 // sxtl v3, v3
+	WORD $0x4e21d863 // scvtf v3, v3
+	FMOVQ 80(R3), F4
+	WORD $0x6e24dc63 // fmul v3, v3, v4
+	FMOVQ F3, 80(R1)
+	FMOVS 24(R0), F3
+	WORD $0x0f08a463 // sxtl v3, v3
+	WORD $0x0f10a463 // sxtl v3, v3
+	WORD $0x4e21d863 // scvtf v3, v3
+	FMOVQ 96(R3), F4
+	WORD $0x6e24dc63 // fmul v3, v3, v4
+	FMOVQ F3, 96(R1)
+	FMOVS 28(R0), F3
+	WORD $0x0f08a463 // sxtl v3, v3
+	WORD $0x0f10a463 // sxtl v3, v3
+	WORD $0x4e21d863 // scvtf v3, v3
+	FMOVQ 112(R3), F4
+	WORD $0x6e24dc63 // fmul v3, v3, v4
+	FMOVQ F3, 112(R1)
+	FMOVS 32(R0), F3
+	WORD $0x0f08a463 // sxtl v3, v3
+	WORD $0x0f10a463 // sxtl v3, v3
+	WORD $0x4e21d863 // scvtf v3, v3
+	FMOVQ 0(R3), F4
+	WORD $0x6e24dc63 // fmul v3, v3, v4
+	FMOVQ F3, 128(R1)
+	FMOVS 36(R0), F3
+	WORD $0x0f08a463 // sxtl v3, v3
+	WORD $0x0f10a463 // sxtl v3, v3
+	WORD $0x4e21d863 // scvtf v3, v3
+	FMOVQ 16(R3), F4
+	WORD $0x6e24dc63 // fmul v3, v3, v4
+	FMOVQ F3, 144(R1)
+	FMOVS 40(R0), F3
+	WORD $0x0f08a463 // sxtl v3, v3
+	WORD $0x0f10a463 // sxtl v3, v3
+	WORD $0x4e21d863 // scvtf v3, v3
+	FMOVQ 32(R3), F4
+	WORD $0x6e24dc63 // fmul v3, v3, v4
+	FMOVQ F3, 160(R1)
+	FMOVS 44(R0), F3
+	WORD $0x0f08a463 // sxtl v3, v3
+	WORD $0x0f10a463 // sxtl v3, v3
+	WORD $0x4e21d863 // scvtf v3, v3
+	FMOVQ 48(R3), F4
+	WORD $0x6e24dc63 // fmul v3, v3, v4
+	FMOVQ F3, 176(R1)
+	FMOVS 48(R0), F3
+	WORD $0x0f08a463 // sxtl v3, v3
+	WORD $0x0f10a463 // sxtl v3, v3
+	WORD $0x4e21d863 // scvtf v3, v3
+	FMOVQ 64(R3), F4
+	WORD $0x6e24dc63 // fmul v3, v3, v4
+	FMOVQ F3, 192(R1)
+	FMOVS 52(R0), F3
+	WORD $0x0f08a463 // sxtl v3, v3
+	WORD $0x0f10a463 // sxtl v3, v3
+	WORD $0x4e21d863 // scvtf v3, v3
+	FMOVQ 80(R3), F4
+	WORD $0x6e24dc63 // fmul v3, v3, v4
+	FMOVQ F3, 208(R1)
+	FMOVS 56(R0), F3
+	WORD $0x0f08a463 // sxtl v3, v3
+	WORD $0x0f10a463 // sxtl v3, v3
+	WORD $0x4e21d863 // scvtf v3, v3
+	FMOVQ 96(R3), F4
+	WORD $0x6e24dc63 // fmul v3, v3, v4
+	FMOVQ F3, 224(R1)
+	FMOVS 60(R0), F3
+	WORD $0x0f08a463 // sxtl v3, v3
+	WORD $0x0f10a463 // sxtl v3, v3
+	WORD $0x4e21d863 // scvtf v3, v3
+	FMOVQ 112(R3), F4
+	WORD $0x6e24dc63 // fmul v3, v3, v4
+	FMOVQ F3, 240(R1)
+	FMOVQ 64(R0), F3
+	WORD $0x4e201c63 // and v3, v3, v0
+	FMOVQ 320(R0), F4
+	WORD $0x4e211c84 // and v4, v4, v1
+	WORD $0x6f0a5483 // sli.16b v3, v4
+	WORD $0x4e030043 // tbl v3, v2, v3
+	FMOVQ F3, 256(R1)
+	FMOVQ 80(R0), F3
+	WORD $0x4e201c63 // and v3, v3, v0
+	FMOVQ 336(R0), F4
+	WORD $0x4e211c84 // and v4, v4, v1
+	WORD $0x6f0a5483 // sli.16b v3, v4
+	WORD $0x4e030043 // tbl v3, v2, v3
+	FMOVQ F3, 272(R1)
+	FMOVQ 96(R0), F3
+	WORD $0x4e201c63 // and v3, v3, v0
+	FMOVQ 352(R0), F4
+	WORD $0x4e211c84 // and v4, v4, v1
+	WORD $0x6f0a5483 // sli.16b v3, v4
+	WORD $0x4e030043 // tbl v3, v2, v3
+	FMOVQ F3, 288(R1)
+	FMOVQ 112(R0), F3
+	WORD $0x4e201c63 // and v3, v3, v0
+	FMOVQ 368(R0), F4
+	WORD $0x4e211c84 // and v4, v4, v1
+	WORD $0x6f0a5483 // sli.16b v3, v4
+	WORD $0x4e030043 // tbl v3, v2, v3
+	FMOVQ F3, 304(R1)
+	FMOVQ 128(R0), F3
+	WORD $0x4e201c63 // and v3, v3, v0
+	FMOVQ 384(R0), F4
+	WORD $0x4e211c84 // and v4, v4, v1
+	WORD $0x6f0a5483 // sli.16b v3, v4
+	WORD $0x4e030043 // tbl v3, v2, v3
+	FMOVQ F3, 320(R1)
+	FMOVQ 144(R0), F3
+	WORD $0x4e201c63 // and v3, v3, v0
+	FMOVQ 400(R0), F4
+	WORD $0x4e211c84 // and v4, v4, v1
+	WORD $0x6f0a5483 // sli.16b v3, v4
+	WORD $0x4e030043 // tbl v3, v2, v3
+	FMOVQ F3, 336(R1)
+	FMOVQ 160(R0), F3
+	WORD $0x4e201c63 // and v3, v3, v0
+	FMOVQ 416(R0), F4
+	WORD $0x4e211c84 // and v4, v4, v1
+	WORD $0x6f0a5483 // sli.16b v3, v4
+	WORD $0x4e030043 // tbl v3, v2, v3
+	FMOVQ F3, 352(R1)
+	FMOVQ 176(R0), F3
+	WORD $0x4e201c63 // and v3, v3, v0
+	FMOVQ 432(R0), F4
+	WORD $0x4e211c84 // and v4, v4, v1
+	WORD $0x6f0a5483 // sli.16b v3, v4
+	WORD $0x4e030043 // tbl v3, v2, v3
+	FMOVQ F3, 368(R1)
+	FMOVQ 64(R0), F3
+	WORD $0x6f0e0463 // ushr.16b v3, v3
+	WORD $0x4e201c63 // and v3, v3, v0
+	FMOVQ 320(R0), F4
+	WORD $0x6f0f0484 // ushr.16b v4, v4
+	WORD $0x4e211c84 // and v4, v4, v1
+	WORD $0x6f0a5483 // sli.16b v3, v4
+	WORD $0x4e030043 // tbl v3, v2, v3
+	FMOVQ F3, 384(R1)
+	FMOVQ 80(R0), F3
+	WORD $0x6f0e0463 // ushr.16b v3, v3
+	WORD $0x4e201c63 // and v3, v3, v0
+	FMOVQ 336(R0), F4
+	WORD $0x6f0f0484 // ushr.16b v4, v4
+	WORD $0x4e211c84 // and v4, v4, v1
+	WORD $0x6f0a5483 // sli.16b v3, v4
+	WORD $0x4e030043 // tbl v3, v2, v3
+	FMOVQ F3, 400(R1)
+	FMOVQ 96(R0), F3
+	WORD $0x6f0e0463 // ushr.16b v3, v3
+	WORD $0x4e201c63 // and v3, v3, v0
+	FMOVQ 352(R0), F4
+	WORD $0x6f0f0484 // ushr.16b v4, v4
+	WORD $0x4e211c84 // and v4, v4, v1
+	WORD $0x6f0a5483 // sli.16b v3, v4
+	WORD $0x4e030043 // tbl v3, v2, v3
+	FMOVQ F3, 416(R1)
+	FMOVQ 112(R0), F3
+	WORD $0x6f0e0463 // ushr.16b v3, v3
+	WORD $0x4e201c63 // and v3, v3, v0
+	FMOVQ 368(R0), F4
+	WORD $0x6f0f0484 // ushr.16b v4, v4
+	WORD $0x4e211c84 // and v4, v4, v1
+	WORD $0x6f0a5483 // sli.16b v3, v4
+	WORD $0x4e030043 // tbl v3, v2, v3
+	FMOVQ F3, 432(R1)
+	FMOVQ 128(R0), F3
+	WORD $0x6f0e0463 // ushr.16b v3, v3
+	WORD $0x4e201c63 // and v3, v3, v0
+	FMOVQ 384(R0), F4
+	WORD $0x6f0f0484 // ushr.16b v4, v4
+	WORD $0x4e211c84 // and v4, v4, v1
+	WORD $0x6f0a5483 // sli.16b v3, v4
+	WORD $0x4e030043 // tbl v3, v2, v3
+	FMOVQ F3, 448(R1)
+	FMOVQ 144(R0), F3
+	WORD $0x6f0e0463 // ushr.16b v3, v3
+	WORD $0x4e201c63 // and v3, v3, v0
+	FMOVQ 400(R0), F4
+	WORD $0x6f0f0484 // ushr.16b v4, v4
+	WORD $0x4e211c84 // and v4, v4, v1
+	WORD $0x6f0a5483 // sli.16b v3, v4
+	WORD $0x4e030043 // tbl v3, v2, v3
+	FMOVQ F3, 464(R1)
+	FMOVQ 160(R0), F3
+	WORD $0x6f0e0463 // ushr.16b v3, v3
+	WORD $0x4e201c63 // and v3, v3, v0
+	FMOVQ 416(R0), F4
+	WORD $0x6f0f0484 // ushr.16b v4, v4
+	WORD $0x4e211c84 // and v4, v4, v1
+	WORD $0x6f0a5483 // sli.16b v3, v4
+	WORD $0x4e030043 // tbl v3, v2, v3
+	FMOVQ F3, 480(R1)
+	FMOVQ 176(R0), F3
+	WORD $0x6f0e0463 // ushr.16b v3, v3
+	WORD $0x4e201c63 // and v3, v3, v0
+	FMOVQ 432(R0), F4
+	WORD $0x6f0f0484 // ushr.16b v4, v4
+	WORD $0x4e211c84 // and v4, v4, v1
+	WORD $0x6f0a5483 // sli.16b v3, v4
+	WORD $0x4e030043 // tbl v3, v2, v3
+	FMOVQ F3, 496(R1)
+	FMOVQ 64(R0), F3
+	WORD $0x6f0c0463 // ushr.16b v3, v3
+	WORD $0x4e201c63 // and v3, v3, v0
+	FMOVQ 320(R0), F4
+	WORD $0x6f0e0484 // ushr.16b v4, v4
+	WORD $0x4e211c84 // and v4, v4, v1
+	WORD $0x6f0a5483 // sli.16b v3, v4
+	WORD $0x4e030043 // tbl v3, v2, v3
+	FMOVQ F3, 512(R1)
+	FMOVQ 80(R0), F3
+	WORD $0x6f0c0463 // ushr.16b v3, v3
+	WORD $0x4e201c63 // and v3, v3, v0
+	FMOVQ 336(R0), F4
+	WORD $0x6f0e0484 // ushr.16b v4, v4
+	WORD $0x4e211c84 // and v4, v4, v1
+	WORD $0x6f0a5483 // sli.16b v3, v4
+	WORD $0x4e030043 // tbl v3, v2, v3
+	FMOVQ F3, 528(R1)
+	FMOVQ 96(R0), F3
+	WORD $0x6f0c0463 // ushr.16b v3, v3
+	WORD $0x4e201c63 // and v3, v3, v0
+	FMOVQ 352(R0), F4
+	WORD $0x6f0e0484 // ushr.16b v4, v4
+	WORD $0x4e211c84 // and v4, v4, v1
+	WORD $0x6f0a5483 // sli.16b v3, v4
+	WORD $0x4e030043 // tbl v3, v2, v3
+	FMOVQ F3, 544(R1)
+	FMOVQ 112(R0), F3
+	WORD $0x6f0c0463 // ushr.16b v3, v3
+	WORD $0x4e201c63 // and v3, v3, v0
+	FMOVQ 368(R0), F4
+	WORD $0x6f0e0484 // ushr.16b v4, v4
+	WORD $0x4e211c84 // and v4, v4, v1
+	WORD $0x6f0a5483 // sli.16b v3, v4
+	WORD $0x4e030043 // tbl v3, v2, v3
+	FMOVQ F3, 560(R1)
+	FMOVQ 128(R0), F3
+	WORD $0x6f0c0463 // ushr.16b v3, v3
+	WORD $0x4e201c63 // and v3, v3, v0
+	FMOVQ 384(R0), F4
+	WORD $0x6f0e0484 // ushr.16b v4, v4
+	WORD $0x4e211c84 // and v4, v4, v1
+	WORD $0x6f0a5483 // sli.16b v3, v4
+	WORD $0x4e030043 // tbl v3, v2, v3
+	FMOVQ F3, 576(R1)
+	FMOVQ 144(R0), F3
+	WORD $0x6f0c0463 // ushr.16b v3, v3
+	WORD $0x4e201c63 // and v3, v3, v0
+	FMOVQ 400(R0), F4
+	WORD $0x6f0e0484 // ushr.16b v4, v4
+	WORD $0x4e211c84 // and v4, v4, v1
+	WORD $0x6f0a5483 // sli.16b v3, v4
+	WORD $0x4e030043 // tbl v3, v2, v3
+	FMOVQ F3, 592(R1)
+	FMOVQ 160(R0), F3
+	WORD $0x6f0c0463 // ushr.16b v3, v3
+	WORD $0x4e201c63 // and v3, v3, v0
+	FMOVQ 416(R0), F4
+	WORD $0x6f0e0484 // ushr.16b v4, v4
+	WORD $0x4e211c84 // and v4, v4, v1
+	WORD $0x6f0a5483 // sli.16b v3, v4
+	WORD $0x4e030043 // tbl v3, v2, v3
+	FMOVQ F3, 608(R1)
+	FMOVQ 176(R0), F3
+	WORD $0x6f0c0463 // ushr.16b v3, v3
+	WORD $0x4e201c63 // and v3, v3, v0
+	FMOVQ 432(R0), F4
+	WORD $0x6f0e0484 // ushr.16b v4, v4
+	WORD $0x4e211c84 // and v4, v4, v1
+	WORD $0x6f0a5483 // sli.16b v3, v4
+	WORD $0x4e030043 // tbl v3, v2, v3
+	FMOVQ F3, 624(R1)
+	FMOVQ 64(R0), F3
+	WORD $0x6f0a0463 // ushr.16b v3, v3
+	FMOVQ 320(R0), F4
+	WORD $0x6f0d0484 // ushr.16b v4, v4
+	WORD $0x4e211c84 // and v4, v4, v1
+	WORD $0x6f0a5483 // sli.16b v3, v4
+	WORD $0x4e030043 // tbl v3, v2, v3
+	FMOVQ F3, 640(R1)
+	FMOVQ 80(R0), F3
+	WORD $0x6f0a0463 // ushr.16b v3, v3
+	FMOVQ 336(R0), F4
+	WORD $0x6f0d0484 // ushr.16b v4, v4
+	WORD $0x4e211c84 // and v4, v4, v1
+	WORD $0x6f0a5483 // sli.16b v3, v4
+	WORD $0x4e030043 // tbl v3, v2, v3
+	FMOVQ F3, 656(R1)
+	FMOVQ 96(R0), F3
+	WORD $0x6f0a0463 // ushr.16b v3, v3
+	FMOVQ 352(R0), F4
+	WORD $0x6f0d0484 // ushr.16b v4, v4
+	WORD $0x4e211c84 // and v4, v4, v1
+	WORD $0x6f0a5483 // sli.16b v3, v4
+	WORD $0x4e030043 // tbl v3, v2, v3
+	FMOVQ F3, 672(R1)
+	FMOVQ 112(R0), F3
+	WORD $0x6f0a0463 // ushr.16b v3, v3
+	FMOVQ 368(R0), F4
+	WORD $0x6f0d0484 // ushr.16b v4, v4
+	WORD $0x4e211c84 // and v4, v4, v1
+	WORD $0x6f0a5483 // sli.16b v3, v4
+	WORD $0x4e030043 // tbl v3, v2, v3
+	FMOVQ F3, 688(R1)
+	FMOVQ 128(R0), F3
+	WORD $0x6f0a0463 // ushr.16b v3, v3
+	FMOVQ 384(R0), F4
+	WORD $0x6f0d0484 // ushr.16b v4, v4
+	WORD $0x4e211c84 // and v4, v4, v1
+	WORD $0x6f0a5483 // sli.16b v3, v4
+	WORD $0x4e030043 // tbl v3, v2, v3
+	FMOVQ F3, 704(R1)
+	FMOVQ 144(R0), F3
+	WORD $0x6f0a0463 // ushr.16b v3, v3
+	FMOVQ 400(R0), F4
+	WORD $0x6f0d0484 // ushr.16b v4, v4
+	WORD $0x4e211c84 // and v4, v4, v1
+	WORD $0x6f0a5483 // sli.16b v3, v4
+	WORD $0x4e030043 // tbl v3, v2, v3
+	FMOVQ F3, 720(R1)
+	FMOVQ 160(R0), F3
+	WORD $0x6f0a0463 // ushr.16b v3, v3
+	FMOVQ 416(R0), F4
+	WORD $0x6f0d0484 // ushr.16b v4, v4
+	WORD $0x4e211c84 // and v4, v4, v1
+	WORD $0x6f0a5483 // sli.16b v3, v4
+	WORD $0x4e030043 // tbl v3, v2, v3
+	FMOVQ F3, 736(R1)
+	FMOVQ 176(R0), F3
+	WORD $0x6f0a0463 // ushr.16b v3, v3
+	FMOVQ 432(R0), F4
+	WORD $0x6f0d0484 // ushr.16b v4, v4
+	WORD $0x4e211c84 // and v4, v4, v1
+	WORD $0x6f0a5483 // sli.16b v3, v4
+	WORD $0x4e030043 // tbl v3, v2, v3
+	FMOVQ F3, 752(R1)
+	FMOVQ 192(R0), F3
+	WORD $0x4e201c63 // and v3, v3, v0
+	FMOVQ 320(R0), F4
+	WORD $0x6f0c0484 // ushr.16b v4, v4
+	WORD $0x4e211c84 // and v4, v4, v1
+	WORD $0x6f0a5483 // sli.16b v3, v4
+	WORD $0x4e030043 // tbl v3, v2, v3
+	FMOVQ F3, 768(R1)
+	FMOVQ 208(R0), F3
+	WORD $0x4e201c63 // and v3, v3, v0
+	FMOVQ 336(R0), F4
+	WORD $0x6f0c0484 // ushr.16b v4, v4
+	WORD $0x4e211c84 // and v4, v4, v1
+	WORD $0x6f0a5483 // sli.16b v3, v4
+	WORD $0x4e030043 // tbl v3, v2, v3
+	FMOVQ F3, 784(R1)
+	FMOVQ 224(R0), F3
+	WORD $0x4e201c63 // and v3, v3, v0
+	FMOVQ 352(R0), F4
+	WORD $0x6f0c0484 // ushr.16b v4, v4
+	WORD $0x4e211c84 // and v4, v4, v1
+	WORD $0x6f0a5483 // sli.16b v3, v4
+	WORD $0x4e030043 // tbl v3, v2, v3
+	FMOVQ F3, 800(R1)
+	FMOVQ 240(R0), F3
+	WORD $0x4e201c63 // and v3, v3, v0
+	FMOVQ 368(R0), F4
+	WORD $0x6f0c0484 // ushr.16b v4, v4
+	WORD $0x4e211c84 // and v4, v4, v1
+	WORD $0x6f0a5483 // sli.16b v3, v4
+	WORD $0x4e030043 // tbl v3, v2, v3
+	FMOVQ F3, 816(R1)
+	FMOVQ 256(R0), F3
+	WORD $0x4e201c63 // and v3, v3, v0
+	FMOVQ 384(R0), F4
+	WORD $0x6f0c0484 // ushr.16b v4, v4
+	WORD $0x4e211c84 // and v4, v4, v1
+	WORD $0x6f0a5483 // sli.16b v3, v4
+	WORD $0x4e030043 // tbl v3, v2, v3
+	FMOVQ F3, 832(R1)
+	FMOVQ 272(R0), F3
+	WORD $0x4e201c63 // and v3, v3, v0
+	FMOVQ 400(R0), F4
+	WORD $0x6f0c0484 // ushr.16b v4, v4
+	WORD $0x4e211c84 // and v4, v4, v1
+	WORD $0x6f0a5483 // sli.16b v3, v4
+	WORD $0x4e030043 // tbl v3, v2, v3
+	FMOVQ F3, 848(R1)
+	FMOVQ 288(R0), F3
+	WORD $0x4e201c63 // and v3, v3, v0
+	FMOVQ 416(R0), F4
+	WORD $0x6f0c0484 // ushr.16b v4, v4
+	WORD $0x4e211c84 // and v4, v4, v1
+	WORD $0x6f0a5483 // sli.16b v3, v4
+	WORD $0x4e030043 // tbl v3, v2, v3
+	FMOVQ F3, 864(R1)
+	FMOVQ 304(R0), F3
+	WORD $0x4e201c63 // and v3, v3, v0
+	FMOVQ 432(R0), F4
+	WORD $0x6f0c0484 // ushr.16b v4, v4
+	WORD $0x4e211c84 // and v4, v4, v1
+	WORD $0x6f0a5483 // sli.16b v3, v4
+	WORD $0x4e030043 // tbl v3, v2, v3
+	FMOVQ F3, 880(R1)
+	FMOVQ 192(R0), F3
+	WORD $0x6f0e0463 // ushr.16b v3, v3
+	WORD $0x4e201c63 // and v3, v3, v0
+	FMOVQ 320(R0), F4
+	WORD $0x6f0b0484 // ushr.16b v4, v4
+	WORD $0x4e211c84 // and v4, v4, v1
+	WORD $0x6f0a5483 // sli.16b v3, v4
+	WORD $0x4e030043 // tbl v3, v2, v3
+	FMOVQ F3, 896(R1)
+	FMOVQ 208(R0), F3
+	WORD $0x6f0e0463 // ushr.16b v3, v3
+	WORD $0x4e201c63 // and v3, v3, v0
+	FMOVQ 336(R0), F4
+	WORD $0x6f0b0484 // ushr.16b v4, v4
+	WORD $0x4e211c84 // and v4, v4, v1
+	WORD $0x6f0a5483 // sli.16b v3, v4
+	WORD $0x4e030043 // tbl v3, v2, v3
+	FMOVQ F3, 912(R1)
+	FMOVQ 224(R0), F3
+	WORD $0x6f0e0463 // ushr.16b v3, v3
+	WORD $0x4e201c63 // and v3, v3, v0
+	FMOVQ 352(R0), F4
+	WORD $0x6f0b0484 // ushr.16b v4, v4
+	WORD $0x4e211c84 // and v4, v4, v1
+	WORD $0x6f0a5483 // sli.16b v3, v4
+	WORD $0x4e030043 // tbl v3, v2, v3
+	FMOVQ F3, 928(R1)
+	FMOVQ 240(R0), F3
+	WORD $0x6f0e0463 // ushr.16b v3, v3
+	WORD $0x4e201c63 // and v3, v3, v0
+	FMOVQ 368(R0), F4
+	WORD $0x6f0b0484 // ushr.16b v4, v4
+	WORD $0x4e211c84 // and v4, v4, v1
+	WORD $0x6f0a5483 // sli.16b v3, v4
+	WORD $0x4e030043 // tbl v3, v2, v3
+	FMOVQ F3, 944(R1)
+	FMOVQ 256(R0), F3
+	WORD $0x6f0e0463 // ushr.16b v3, v3
+	WORD $0x4e201c63 // and v3, v3, v0
+	FMOVQ 384(R0), F4
+	WORD $0x6f0b0484 // ushr.16b v4, v4
+	WORD $0x4e211c84 // and v4, v4, v1
+	WORD $0x6f0a5483 // sli.16b v3, v4
+	WORD $0x4e030043 // tbl v3, v2, v3
+	FMOVQ F3, 960(R1)
+	FMOVQ 272(R0), F3
+	WORD $0x6f0e0463 // ushr.16b v3, v3
+	WORD $0x4e201c63 // and v3, v3, v0
+	FMOVQ 400(R0), F4
+	WORD $0x6f0b0484 // ushr.16b v4, v4
+	WORD $0x4e211c84 // and v4, v4, v1
+	WORD $0x6f0a5483 // sli.16b v3, v4
+	WORD $0x4e030043 // tbl v3, v2, v3
+	FMOVQ F3, 976(R1)
+	FMOVQ 288(R0), F3
+	WORD $0x6f0e0463 // ushr.16b v3, v3
+	WORD $0x4e201c63 // and v3, v3, v0
+	FMOVQ 416(R0), F4
+	WORD $0x6f0b0484 // ushr.16b v4, v4
+	WORD $0x4e211c84 // and v4, v4, v1
+	WORD $0x6f0a5483 // sli.16b v3, v4
+	WORD $0x4e030043 // tbl v3, v2, v3
+	FMOVQ F3, 992(R1)
+	FMOVQ 304(R0), F3
+	WORD $0x6f0e0463 // ushr.16b v3, v3
+	WORD $0x4e201c63 // and v3, v3, v0
+	FMOVQ 432(R0), F4
+	WORD $0x6f0b0484 // ushr.16b v4, v4
+	WORD $0x4e211c84 // and v4, v4, v1
+	WORD $0x6f0a5483 // sli.16b v3, v4
+	WORD $0x4e030043 // tbl v3, v2, v3
+	FMOVQ F3, 1008(R1)
+	FMOVQ 192(R0), F3
+	WORD $0x6f0c0463 // ushr.16b v3, v3
+	WORD $0x4e201c63 // and v3, v3, v0
+	FMOVQ 320(R0), F4
+	WORD $0x6f0a0484 // ushr.16b v4, v4
+	WORD $0x4e211c84 // and v4, v4, v1
+	WORD $0x6f0a5483 // sli.16b v3, v4
+	WORD $0x4e030043 // tbl v3, v2, v3
+	FMOVQ F3, 1024(R1)
+	FMOVQ 208(R0), F3
+	WORD $0x6f0c0463 // ushr.16b v3, v3
+	WORD $0x4e201c63 // and v3, v3, v0
+	FMOVQ 336(R0), F4
+	WORD $0x6f0a0484 // ushr.16b v4, v4
+	WORD $0x4e211c84 // and v4, v4, v1
+	WORD $0x6f0a5483 // sli.16b v3, v4
+	WORD $0x4e030043 // tbl v3, v2, v3
+	FMOVQ F3, 1040(R1)
+	FMOVQ 224(R0), F3
+	WORD $0x6f0c0463 // ushr.16b v3, v3
+	WORD $0x4e201c63 // and v3, v3, v0
+	FMOVQ 352(R0), F4
+	WORD $0x6f0a0484 // ushr.16b v4, v4
+	WORD $0x4e211c84 // and v4, v4, v1
+	WORD $0x6f0a5483 // sli.16b v3, v4
+	WORD $0x4e030043 // tbl v3, v2, v3
+	FMOVQ F3, 1056(R1)
+	FMOVQ 240(R0), F3
+	WORD $0x6f0c0463 // ushr.16b v3, v3
+	WORD $0x4e201c63 // and v3, v3, v0
+	FMOVQ 368(R0), F4
+	WORD $0x6f0a0484 // ushr.16b v4, v4
+	WORD $0x4e211c84 // and v4, v4, v1
+	WORD $0x6f0a5483 // sli.16b v3, v4
+	WORD $0x4e030043 // tbl v3, v2, v3
+	FMOVQ F3, 1072(R1)
+	FMOVQ 256(R0), F3
+	WORD $0x6f0c0463 // ushr.16b v3, v3
+	WORD $0x4e201c63 // and v3, v3, v0
+	FMOVQ 384(R0), F4
+	WORD $0x6f0a0484 // ushr.16b v4, v4
+	WORD $0x4e211c84 // and v4, v4, v1
+	WORD $0x6f0a5483 // sli.16b v3, v4
+	WORD $0x4e030043 // tbl v3, v2, v3
+	FMOVQ F3, 1088(R1)
+	FMOVQ 272(R0), F3
+	WORD $0x6f0c0463 // ushr.16b v3, v3
+	WORD $0x4e201c63 // and v3, v3, v0
+	FMOVQ 400(R0), F4
+	WORD $0x6f0a0484 // ushr.16b v4, v4
+	WORD $0x4e211c84 // and v4, v4, v1
+	WORD $0x6f0a5483 // sli.16b v3, v4
+	WORD $0x4e030043 // tbl v3, v2, v3
+	FMOVQ F3, 1104(R1)
+	FMOVQ 288(R0), F3
+	WORD $0x6f0c0463 // ushr.16b v3, v3
+	WORD $0x4e201c63 // and v3, v3, v0
+	FMOVQ 416(R0), F4
+	WORD $0x6f0a0484 // ushr.16b v4, v4
+	WORD $0x4e211c84 // and v4, v4, v1
+	WORD $0x6f0a5483 // sli.16b v3, v4
+	WORD $0x4e030043 // tbl v3, v2, v3
+	FMOVQ F3, 1120(R1)
+	FMOVQ 304(R0), F3
+	WORD $0x6f0c0463 // ushr.16b v3, v3
+	WORD $0x4e201c63 // and v3, v3, v0
+	FMOVQ 432(R0), F4
+	WORD $0x6f0a0484 // ushr.16b v4, v4
+	WORD $0x4e211c84 // and v4, v4, v1
+	WORD $0x6f0a5483 // sli.16b v3, v4
+	WORD $0x4e030043 // tbl v3, v2, v3
+	FMOVQ F3, 1136(R1)
+	FMOVQ 192(R0), F3
+	WORD $0x6f0a0463 // ushr.16b v3, v3
+	FMOVQ 320(R0), F4
+	WORD $0x6f090484 // ushr.16b v4, v4
+	WORD $0x6f0a5483 // sli.16b v3, v4
+	WORD $0x4e030043 // tbl v3, v2, v3
+	FMOVQ F3, 1152(R1)
+	FMOVQ 208(R0), F3
+	WORD $0x6f0a0463 // ushr.16b v3, v3
+	FMOVQ 336(R0), F4
+	WORD $0x6f090484 // ushr.16b v4, v4
+	WORD $0x6f0a5483 // sli.16b v3, v4
+	WORD $0x4e030043 // tbl v3, v2, v3
+	FMOVQ F3, 1168(R1)
+	FMOVQ 224(R0), F3
+	WORD $0x6f0a0463 // ushr.16b v3, v3
+	FMOVQ 352(R0), F4
+	WORD $0x6f090484 // ushr.16b v4, v4
+	WORD $0x6f0a5483 // sli.16b v3, v4
+	WORD $0x4e030043 // tbl v3, v2, v3
+	FMOVQ F3, 1184(R1)
+	FMOVQ 240(R0), F3
+	WORD $0x6f0a0463 // ushr.16b v3, v3
+	FMOVQ 368(R0), F4
+	WORD $0x6f090484 // ushr.16b v4, v4
+	WORD $0x6f0a5483 // sli.16b v3, v4
+	WORD $0x4e030043 // tbl v3, v2, v3
+	FMOVQ F3, 1200(R1)
+	FMOVQ 256(R0), F3
+	WORD $0x6f0a0463 // ushr.16b v3, v3
+	FMOVQ 384(R0), F4
+	WORD $0x6f090484 // ushr.16b v4, v4
+	WORD $0x6f0a5483 // sli.16b v3, v4
+	WORD $0x4e030043 // tbl v3, v2, v3
+	FMOVQ F3, 1216(R1)
+	FMOVQ 272(R0), F3
+	WORD $0x6f0a0463 // ushr.16b v3, v3
+	FMOVQ 400(R0), F4
+	WORD $0x6f090484 // ushr.16b v4, v4
+	WORD $0x6f0a5483 // sli.16b v3, v4
+	WORD $0x4e030043 // tbl v3, v2, v3
+	FMOVQ F3, 1232(R1)
+	FMOVQ 288(R0), F3
+	WORD $0x6f0a0463 // ushr.16b v3, v3
+	FMOVQ 416(R0), F4
+	WORD $0x6f090484 // ushr.16b v4, v4
+	WORD $0x6f0a5483 // sli.16b v3, v4
+	WORD $0x4e030043 // tbl v3, v2, v3
+	FMOVQ F3, 1248(R1)
+	FMOVQ 304(R0), F3
+	WORD $0x6f0a0463 // ushr.16b v3, v3
+	FMOVQ 432(R0), F4
+	WORD $0x6f090484 // ushr.16b v4, v4
+	WORD $0x6f0a5483 // sli.16b v3, v4
+	WORD $0x4e030043 // tbl v3, v2, v3
+	FMOVQ F3, 1264(R1)
+	ADD $1280, R1
+	ADD $448, R0
+	ADD $-1, R4
+	CMP $1, R4
+	BGE l4
+l3:
+	ADD $-1, R2
+	CMP $1, R2
+	BGE l2
+l1:
+	RET
+
+// func tileIQ1Mx1DotNEON(w, x, ahead *byte, out, start *float32, spans, tokens, outStride, startStride int)
+TEXT ·tileIQ1Mx1DotNEON(SB), NOSPLIT, $128-72
+	MOVD $constants<>+36(SB), R0
+	VLD1R (R0), [V0.S4]
+	MOVD $constants<>+24(SB), R0
+	VLD1R (R0), [V1.S4]
+	MOVD w+0(FP), R0
+	MOVD $constants<>+80(SB), R1
+	FMOVQ 0(R1), F2
+	MOVD x+8(FP), R1
+	MOVD $scratch-128(SP), R2
+	MOVD start+32(FP), R3
+	MOVD R2, R4
+	MOVD tokens+48(FP), R5
+	CMP $1, R5
+	BLT l1
+l2:
+	FMOVQ 0(R3), F3
+	FMOVQ F3, 0(R4)
+	FMOVQ 16(R3), F3
+	FMOVQ F3, 16(R4)
+	FMOVQ 32(R3), F3
+	FMOVQ F3, 32(R4)
+	FMOVQ 48(R3), F3
+	FMOVQ F3, 48(R4)
+	FMOVQ 64(R3), F3
+	FMOVQ F3, 64(R4)
+	FMOVQ 80(R3), F3
+	FMOVQ F3, 80(R4)
+	FMOVQ 96(R3), F3
+	FMOVQ F3, 96(R4)
+	FMOVQ 112(R3), F3
+	FMOVQ F3, 112(R4)
+	MOVD startStride+64(FP), R6
+	LSL $2, R6, R6
+	ADD R6, R3
+	ADD $128, R4
+	ADD $-1, R5
+	CMP $1, R5
+	BGE l2
+l1:
+	MOVD spans+40(FP), R3
+	CMP $1, R3
+	BLT l3
+l4:
+	MOVD R0, R4
+	ADD $128, R0
+	MOVD $0, R5
+	ADD $8, R5
+	CMP $1, R5
+	BLT l5
+l6:
+	PRFM 2048(R0), PLDL2KEEP
+	PRFM 2112(R0), PLDL2KEEP
+	PRFM 2176(R0), PLDL2KEEP
+	PRFM 2240(R0), PLDL2KEEP
+	PRFM 2304(R0), PLDL2KEEP
+	PRFM 2368(R0), PLDL2KEEP
+	PRFM 2432(R0), PLDL2KEEP
+	WORD $0x4f000403 // movi #0 v3
+	WORD $0x4f000404 // movi #0 v4
+	WORD $0x4f000405 // movi #0 v5
+	WORD $0x4f000406 // movi #0 v6
+	WORD $0x4f000407 // movi #0 v7
+	WORD $0x4f000408 // movi #0 v8
+	WORD $0x4f000409 // movi #0 v9
+	WORD $0x4f00040a // movi #0 v10
+	FMOVQ 0(R1), F11
+	FMOVQ 64(R0), F12
+	WORD $0x4e201d8c // and v12, v12, v0
+	FMOVQ 320(R0), F13
+	WORD $0x4e211dad // and v13, v13, v1
+	WORD $0x6f0a55ac // sli.16b v12, v13
+	WORD $0x4e0c004c // tbl v12, v2, v12
+	WORD $0x4f8be183 // sdot[0] v3, v12, v11
+	FMOVQ 80(R0), F12
+	WORD $0x4e201d8c // and v12, v12, v0
+	FMOVQ 336(R0), F13
+	WORD $0x4e211dad // and v13, v13, v1
+	WORD $0x6f0a55ac // sli.16b v12, v13
+	WORD $0x4e0c004c // tbl v12, v2, v12
+	WORD $0x4f8be184 // sdot[0] v4, v12, v11
+	FMOVQ 96(R0), F12
+	WORD $0x4e201d8c // and v12, v12, v0
+	FMOVQ 352(R0), F13
+	WORD $0x4e211dad // and v13, v13, v1
+	WORD $0x6f0a55ac // sli.16b v12, v13
+	WORD $0x4e0c004c // tbl v12, v2, v12
+	WORD $0x4f8be185 // sdot[0] v5, v12, v11
+	FMOVQ 112(R0), F12
+	WORD $0x4e201d8c // and v12, v12, v0
+	FMOVQ 368(R0), F13
+	WORD $0x4e211dad // and v13, v13, v1
+	WORD $0x6f0a55ac // sli.16b v12, v13
+	WORD $0x4e0c004c // tbl v12, v2, v12
+	WORD $0x4f8be186 // sdot[0] v6, v12, v11
+	FMOVQ 128(R0), F12
+	WORD $0x4e201d8c // and v12, v12, v0
+	FMOVQ 384(R0), F13
+	WORD $0x4e211dad // and v13, v13, v1
+	WORD $0x6f0a55ac // sli.16b v12, v13
+	WORD $0x4e0c004c // tbl v12, v2, v12
+	WORD $0x4f8be187 // sdot[0] v7, v12, v11
+	FMOVQ 144(R0), F12
+	WORD $0x4e201d8c // and v12, v12, v0
+	FMOVQ 400(R0), F13
+	WORD $0x4e211dad // and v13, v13, v1
+	WORD $0x6f0a55ac // sli.16b v12, v13
+	WORD $0x4e0c004c // tbl v12, v2, v12
+	WORD $0x4f8be188 // sdot[0] v8, v12, v11
+	FMOVQ 160(R0), F12
+	WORD $0x4e201d8c // and v12, v12, v0
+	FMOVQ 416(R0), F13
+	WORD $0x4e211dad // and v13, v13, v1
+	WORD $0x6f0a55ac // sli.16b v12, v13
+	WORD $0x4e0c004c // tbl v12, v2, v12
+	WORD $0x4f8be189 // sdot[0] v9, v12, v11
+	FMOVQ 176(R0), F12
+	WORD $0x4e201d8c // and v12, v12, v0
+	FMOVQ 432(R0), F13
+	WORD $0x4e211dad // and v13, v13, v1
+	WORD $0x6f0a55ac // sli.16b v12, v13
+	WORD $0x4e0c004c // tbl v12, v2, v12
+	WORD $0x4f8be18a // sdot[0] v10, v12, v11
+	FMOVQ 64(R0), F12
+	WORD $0x6f0e058c // ushr.16b v12, v12
+	WORD $0x4e201d8c // and v12, v12, v0
+	FMOVQ 320(R0), F13
+	WORD $0x6f0f05ad // ushr.16b v13, v13
+	WORD $0x4e211dad // and v13, v13, v1
+	WORD $0x6f0a55ac // sli.16b v12, v13
+	WORD $0x4e0c004c // tbl v12, v2, v12
+	WORD $0x4fabe183 // sdot[1] v3, v12, v11
+	FMOVQ 80(R0), F12
+	WORD $0x6f0e058c // ushr.16b v12, v12
+	WORD $0x4e201d8c // and v12, v12, v0
+	FMOVQ 336(R0), F13
+	WORD $0x6f0f05ad // ushr.16b v13, v13
+	WORD $0x4e211dad // and v13, v13, v1
+	WORD $0x6f0a55ac // sli.16b v12, v13
+	WORD $0x4e0c004c // tbl v12, v2, v12
+	WORD $0x4fabe184 // sdot[1] v4, v12, v11
+	FMOVQ 96(R0), F12
+	WORD $0x6f0e058c // ushr.16b v12, v12
+	WORD $0x4e201d8c // and v12, v12, v0
+	FMOVQ 352(R0), F13
+	WORD $0x6f0f05ad // ushr.16b v13, v13
+	WORD $0x4e211dad // and v13, v13, v1
+	WORD $0x6f0a55ac // sli.16b v12, v13
+	WORD $0x4e0c004c // tbl v12, v2, v12
+	WORD $0x4fabe185 // sdot[1] v5, v12, v11
+	FMOVQ 112(R0), F12
+	WORD $0x6f0e058c // ushr.16b v12, v12
+	WORD $0x4e201d8c // and v12, v12, v0
+	FMOVQ 368(R0), F13
+	WORD $0x6f0f05ad // ushr.16b v13, v13
+	WORD $0x4e211dad // and v13, v13, v1
+	WORD $0x6f0a55ac // sli.16b v12, v13
+	WORD $0x4e0c004c // tbl v12, v2, v12
+	WORD $0x4fabe186 // sdot[1] v6, v12, v11
+	FMOVQ 128(R0), F12
+	WORD $0x6f0e058c // ushr.16b v12, v12
+	WORD $0x4e201d8c // and v12, v12, v0
+	FMOVQ 384(R0), F13
+	WORD $0x6f0f05ad // ushr.16b v13, v13
+	WORD $0x4e211dad // and v13, v13, v1
+	WORD $0x6f0a55ac // sli.16b v12, v13
+	WORD $0x4e0c004c // tbl v12, v2, v12
+	WORD $0x4fabe187 // sdot[1] v7, v12, v11
+	FMOVQ 144(R0), F12
+	WORD $0x6f0e058c // ushr.16b v12, v12
+	WORD $0x4e201d8c // and v12, v12, v0
+	FMOVQ 400(R0), F13
+	WORD $0x6f0f05ad // ushr.16b v13, v13
+	WORD $0x4e211dad // and v13, v13, v1
+	WORD $0x6f0a55ac // sli.16b v12, v13
+	WORD $0x4e0c004c // tbl v12, v2, v12
+	WORD $0x4fabe188 // sdot[1] v8, v12, v11
+	FMOVQ 160(R0), F12
+	WORD $0x6f0e058c // ushr.16b v12, v12
+	WORD $0x4e201d8c // and v12, v12, v0
+	FMOVQ 416(R0), F13
+	WORD $0x6f0f05ad // ushr.16b v13, v13
+	WORD $0x4e211dad // and v13, v13, v1
+	WORD $0x6f0a55ac // sli.16b v12, v13
+	WORD $0x4e0c004c // tbl v12, v2, v12
+	WORD $0x4fabe189 // sdot[1] v9, v12, v11
+	FMOVQ 176(R0), F12
+	WORD $0x6f0e058c // ushr.16b v12, v12
+	WORD $0x4e201d8c // and v12, v12, v0
+	FMOVQ 432(R0), F13
+	WORD $0x6f0f05ad // ushr.16b v13, v13
+	WORD $0x4e211dad // and v13, v13, v1
+	WORD $0x6f0a55ac // sli.16b v12, v13
+	WORD $0x4e0c004c // tbl v12, v2, v12
+	WORD $0x4fabe18a // sdot[1] v10, v12, v11
+	FMOVQ 64(R0), F12
+	WORD $0x6f0c058c // ushr.16b v12, v12
+	WORD $0x4e201d8c // and v12, v12, v0
+	FMOVQ 320(R0), F13
+	WORD $0x6f0e05ad // ushr.16b v13, v13
+	WORD $0x4e211dad // and v13, v13, v1
+	WORD $0x6f0a55ac // sli.16b v12, v13
+	WORD $0x4e0c004c // tbl v12, v2, v12
+	WORD $0x4f8be983 // sdot[2] v3, v12, v11
+	FMOVQ 80(R0), F12
+	WORD $0x6f0c058c // ushr.16b v12, v12
+	WORD $0x4e201d8c // and v12, v12, v0
+	FMOVQ 336(R0), F13
+	WORD $0x6f0e05ad // ushr.16b v13, v13
+	WORD $0x4e211dad // and v13, v13, v1
+	WORD $0x6f0a55ac // sli.16b v12, v13
+	WORD $0x4e0c004c // tbl v12, v2, v12
+	WORD $0x4f8be984 // sdot[2] v4, v12, v11
+	FMOVQ 96(R0), F12
+	WORD $0x6f0c058c // ushr.16b v12, v12
+	WORD $0x4e201d8c // and v12, v12, v0
+	FMOVQ 352(R0), F13
+	WORD $0x6f0e05ad // ushr.16b v13, v13
+	WORD $0x4e211dad // and v13, v13, v1
+	WORD $0x6f0a55ac // sli.16b v12, v13
+	WORD $0x4e0c004c // tbl v12, v2, v12
+	WORD $0x4f8be985 // sdot[2] v5, v12, v11
+	FMOVQ 112(R0), F12
+	WORD $0x6f0c058c // ushr.16b v12, v12
+	WORD $0x4e201d8c // and v12, v12, v0
+	FMOVQ 368(R0), F13
+	WORD $0x6f0e05ad // ushr.16b v13, v13
+	WORD $0x4e211dad // and v13, v13, v1
+	WORD $0x6f0a55ac // sli.16b v12, v13
+	WORD $0x4e0c004c // tbl v12, v2, v12
+	WORD $0x4f8be986 // sdot[2] v6, v12, v11
+	FMOVQ 128(R0), F12
+	WORD $0x6f0c058c // ushr.16b v12, v12
+	WORD $0x4e201d8c // and v12, v12, v0
+	FMOVQ 384(R0), F13
+	WORD $0x6f0e05ad // ushr.16b v13, v13
+	WORD $0x4e211dad // and v13, v13, v1
+	WORD $0x6f0a55ac // sli.16b v12, v13
+	WORD $0x4e0c004c // tbl v12, v2, v12
+	WORD $0x4f8be987 // sdot[2] v7, v12, v11
+	FMOVQ 144(R0), F12
+	WORD $0x6f0c058c // ushr.16b v12, v12
+	WORD $0x4e201d8c // and v12, v12, v0
+	FMOVQ 400(R0), F13
+	WORD $0x6f0e05ad // ushr.16b v13, v13
+	WORD $0x4e211dad // and v13, v13, v1
+	WORD $0x6f0a55ac // sli.16b v12, v13
+	WORD $0x4e0c004c // tbl v12, v2, v12
+	WORD $0x4f8be988 // sdot[2] v8, v12, v11
+	FMOVQ 160(R0), F12
+	WORD $0x6f0c058c // ushr.16b v12, v12
+	WORD $0x4e201d8c // and v12, v12, v0
+	FMOVQ 416(R0), F13
+	WORD $0x6f0e05ad // ushr.16b v13, v13
+	WORD $0x4e211dad // and v13, v13, v1
+	WORD $0x6f0a55ac // sli.16b v12, v13
+	WORD $0x4e0c004c // tbl v12, v2, v12
+	WORD $0x4f8be989 // sdot[2] v9, v12, v11
+	FMOVQ 176(R0), F12
+	WORD $0x6f0c058c // ushr.16b v12, v12
+	WORD $0x4e201d8c // and v12, v12, v0
+	FMOVQ 432(R0), F13
+	WORD $0x6f0e05ad // ushr.16b v13, v13
+	WORD $0x4e211dad // and v13, v13, v1
+	WORD $0x6f0a55ac // sli.16b v12, v13
+	WORD $0x4e0c004c // tbl v12, v2, v12
+	WORD $0x4f8be98a // sdot[2] v10, v12, v11
+	FMOVQ 64(R0), F12
+	WORD $0x6f0a058c // ushr.16b v12, v12
+	FMOVQ 320(R0), F13
+	WORD $0x6f0d05ad // ushr.16b v13, v13
+	WORD $0x4e211dad // and v13, v13, v1
+	WORD $0x6f0a55ac // sli.16b v12, v13
+	WORD $0x4e0c004c // tbl v12, v2, v12
+	WORD $0x4fabe983 // sdot[3] v3, v12, v11
+	FMOVQ 80(R0), F12
+	WORD $0x6f0a058c // ushr.16b v12, v12
+	FMOVQ 336(R0), F13
+	WORD $0x6f0d05ad // ushr.16b v13, v13
+	WORD $0x4e211dad // and v13, v13, v1
+	WORD $0x6f0a55ac // sli.16b v12, v13
+	WORD $0x4e0c004c // tbl v12, v2, v12
+	WORD $0x4fabe984 // sdot[3] v4, v12, v11
+	FMOVQ 96(R0), F12
+	WORD $0x6f0a058c // ushr.16b v12, v12
+	FMOVQ 352(R0), F13
+	WORD $0x6f0d05ad // ushr.16b v13, v13
+	WORD $0x4e211dad // and v13, v13, v1
+	WORD $0x6f0a55ac // sli.16b v12, v13
+	WORD $0x4e0c004c // tbl v12, v2, v12
+	WORD $0x4fabe985 // sdot[3] v5, v12, v11
+	FMOVQ 112(R0), F12
+	WORD $0x6f0a058c // ushr.16b v12, v12
+	FMOVQ 368(R0), F13
+	WORD $0x6f0d05ad // ushr.16b v13, v13
+	WORD $0x4e211dad // and v13, v13, v1
+	WORD $0x6f0a55ac // sli.16b v12, v13
+	WORD $0x4e0c004c // tbl v12, v2, v12
+	WORD $0x4fabe986 // sdot[3] v6, v12, v11
+	FMOVQ 128(R0), F12
+	WORD $0x6f0a058c // ushr.16b v12, v12
+	FMOVQ 384(R0), F13
+	WORD $0x6f0d05ad // ushr.16b v13, v13
+	WORD $0x4e211dad // and v13, v13, v1
+	WORD $0x6f0a55ac // sli.16b v12, v13
+	WORD $0x4e0c004c // tbl v12, v2, v12
+	WORD $0x4fabe987 // sdot[3] v7, v12, v11
+	FMOVQ 144(R0), F12
+	WORD $0x6f0a058c // ushr.16b v12, v12
+	FMOVQ 400(R0), F13
+	WORD $0x6f0d05ad // ushr.16b v13, v13
+	WORD $0x4e211dad // and v13, v13, v1
+	WORD $0x6f0a55ac // sli.16b v12, v13
+	WORD $0x4e0c004c // tbl v12, v2, v12
+	WORD $0x4fabe988 // sdot[3] v8, v12, v11
+	FMOVQ 160(R0), F12
+	WORD $0x6f0a058c // ushr.16b v12, v12
+	FMOVQ 416(R0), F13
+	WORD $0x6f0d05ad // ushr.16b v13, v13
+	WORD $0x4e211dad // and v13, v13, v1
+	WORD $0x6f0a55ac // sli.16b v12, v13
+	WORD $0x4e0c004c // tbl v12, v2, v12
+	WORD $0x4fabe989 // sdot[3] v9, v12, v11
+	FMOVQ 176(R0), F12
+	WORD $0x6f0a058c // ushr.16b v12, v12
+	FMOVQ 432(R0), F13
+	WORD $0x6f0d05ad // ushr.16b v13, v13
+	WORD $0x4e211dad // and v13, v13, v1
+	WORD $0x6f0a55ac // sli.16b v12, v13
+	WORD $0x4e0c004c // tbl v12, v2, v12
+	WORD $0x4fabe98a // sdot[3] v10, v12, v11
+	FMOVS 32(R1), F11
+	FMOVS 0(R0), F12
+	WORD $0x0f08a58c // sxtl v12, v12
+	WORD $0x0f10a58c // sxtl v12, v12
+	WORD $0x4e21d98c // scvtf v12, v12
+	FMOVQ 0(R4), F13
+	WORD $0x6e2ddd8c // fmul v12, v12, v13
+	FMOVQ 0(R2), F13
+	WORD $0x4e21d863 // scvtf v3, v3
+	WORD $0x6e2cdc63 // fmul v3, v3, v12
+	WORD $0x4f8b106d // fmla by element v13, v3, v11
+	FMOVQ F13, 0(R2)
+	FMOVS 4(R0), F3
+	WORD $0x0f08a463 // sxtl v3, v3
+	WORD $0x0f10a463 // sxtl v3, v3
+	WORD $0x4e21d863 // scvtf v3, v3
+	FMOVQ 16(R4), F12
+	WORD $0x6e2cdc63 // fmul v3, v3, v12
+	FMOVQ 16(R2), F12
+	WORD $0x4e21d884 // scvtf v4, v4
+	WORD $0x6e23dc83 // fmul v3, v4, v3
+	WORD $0x4f8b106c // fmla by element v12, v3, v11
+	FMOVQ F12, 16(R2)
+	FMOVS 8(R0), F3
+	WORD $0x0f08a463 // sxtl v3, v3
+	WORD $0x0f10a463 // sxtl v3, v3
+	WORD $0x4e21d863 // scvtf v3, v3
+	FMOVQ 32(R4), F4
+	WORD $0x6e24dc63 // fmul v3, v3, v4
+	FMOVQ 32(R2), F4
+	WORD $0x4e21d8a5 // scvtf v5, v5
+	WORD $0x6e23dca3 // fmul v3, v5, v3
+	WORD $0x4f8b1064 // fmla by element v4, v3, v11
+	FMOVQ F4, 32(R2)
+	FMOVS 12(R0), F3
+	WORD $0x0f08a463 // sxtl v3, v3
+	WORD $0x0f10a463 // sxtl v3, v3
+	WORD $0x4e21d863 // scvtf v3, v3
+	FMOVQ 48(R4), F4
+	WORD $0x6e24dc63 // fmul v3, v3, v4
+	FMOVQ 48(R2), F4
+	WORD $0x4e21d8c5 // scvtf v5, v6
+	WORD $0x6e23dca3 // fmul v3, v5, v3
+	WORD $0x4f8b1064 // fmla by element v4, v3, v11
+	FMOVQ F4, 48(R2)
+	FMOVS 16(R0), F3
+	WORD $0x0f08a463 // sxtl v3, v3
+	WORD $0x0f10a463 // sxtl v3, v3
+	WORD $0x4e21d863 // scvtf v3, v3
+	FMOVQ 64(R4), F4
+	WORD $0x6e24dc63 // fmul v3, v3, v4
+	FMOVQ 64(R2), F4
+	WORD $0x4e21d8e5 // scvtf v5, v7
+	WORD $0x6e23dca3 // fmul v3, v5, v3
+	WORD $0x4f8b1064 // fmla by element v4, v3, v11
+	FMOVQ F4, 64(R2)
+	FMOVS 20(R0), F3
+	WORD $0x0f08a463 // sxtl v3, v3
+	WORD $0x0f10a463 // sxtl v3, v3
+	WORD $0x4e21d863 // scvtf v3, v3
+	FMOVQ 80(R4), F4
+	WORD $0x6e24dc63 // fmul v3, v3, v4
+	FMOVQ 80(R2), F4
+	WORD $0x4e21d905 // scvtf v5, v8
+	WORD $0x6e23dca3 // fmul v3, v5, v3
+	WORD $0x4f8b1064 // fmla by element v4, v3, v11
+	FMOVQ F4, 80(R2)
+	FMOVS 24(R0), F3
+	WORD $0x0f08a463 // sxtl v3, v3
+	WORD $0x0f10a463 // sxtl v3, v3
+	WORD $0x4e21d863 // scvtf v3, v3
+	FMOVQ 96(R4), F4
+	WORD $0x6e24dc63 // fmul v3, v3, v4
+	FMOVQ 96(R2), F4
+	WORD $0x4e21d925 // scvtf v5, v9
+	WORD $0x6e23dca3 // fmul v3, v5, v3
+	WORD $0x4f8b1064 // fmla by element v4, v3, v11
+	FMOVQ F4, 96(R2)
+	FMOVS 28(R0), F3
+	WORD $0x0f08a463 // sxtl v3, v3
+	WORD $0x0f10a463 // sxtl v3, v3
+	WORD $0x4e21d863 // scvtf v3, v3
+	FMOVQ 112(R4), F4
+	WORD $0x6e24dc63 // fmul v3, v3, v4
+	FMOVQ 112(R2), F4
+	WORD $0x4e21d945 // scvtf v5, v10
+	WORD $0x6e23dca3 // fmul v3, v5, v3
+	WORD $0x4f8b1064 // fmla by element v4, v3, v11
+	FMOVQ F4, 112(R2)
+	WORD $0x4f000403 // movi #0 v3
+	WORD $0x4f000404 // movi #0 v4
+	WORD $0x4f000405 // movi #0 v5
+	WORD $0x4f000406 // movi #0 v6
+	WORD $0x4f000407 // movi #0 v7
+	WORD $0x4f000408 // movi #0 v8
+	WORD $0x4f000409 // movi #0 v9
+	WORD $0x4f00040a // movi #0 v10
+	FMOVQ 16(R1), F11
+	FMOVQ 192(R0), F12
+	WORD $0x4e201d8c // and v12, v12, v0
+	FMOVQ 320(R0), F13
+	WORD $0x6f0c05ad // ushr.16b v13, v13
+	WORD $0x4e211dad // and v13, v13, v1
+	WORD $0x6f0a55ac // sli.16b v12, v13
+	WORD $0x4e0c004c // tbl v12, v2, v12
+	WORD $0x4f8be183 // sdot[0] v3, v12, v11
+	FMOVQ 208(R0), F12
+	WORD $0x4e201d8c // and v12, v12, v0
+	FMOVQ 336(R0), F13
+	WORD $0x6f0c05ad // ushr.16b v13, v13
+	WORD $0x4e211dad // and v13, v13, v1
+	WORD $0x6f0a55ac // sli.16b v12, v13
+	WORD $0x4e0c004c // tbl v12, v2, v12
+	WORD $0x4f8be184 // sdot[0] v4, v12, v11
+	FMOVQ 224(R0), F12
+	WORD $0x4e201d8c // and v12, v12, v0
+	FMOVQ 352(R0), F13
+	WORD $0x6f0c05ad // ushr.16b v13, v13
+	WORD $0x4e211dad // and v13, v13, v1
+	WORD $0x6f0a55ac // sli.16b v12, v13
+	WORD $0x4e0c004c // tbl v12, v2, v12
+	WORD $0x4f8be185 // sdot[0] v5, v12, v11
+	FMOVQ 240(R0), F12
+	WORD $0x4e201d8c // and v12, v12, v0
+	FMOVQ 368(R0), F13
+	WORD $0x6f0c05ad // ushr.16b v13, v13
+	WORD $0x4e211dad // and v13, v13, v1
+	WORD $0x6f0a55ac // sli.16b v12, v13
+	WORD $0x4e0c004c // tbl v12, v2, v12
+	WORD $0x4f8be186 // sdot[0] v6, v12, v11
+	FMOVQ 256(R0), F12
+	WORD $0x4e201d8c // and v12, v12, v0
+	FMOVQ 384(R0), F13
+	WORD $0x6f0c05ad // ushr.16b v13, v13
+	WORD $0x4e211dad // and v13, v13, v1
+	WORD $0x6f0a55ac // sli.16b v12, v13
+	WORD $0x4e0c004c // tbl v12, v2, v12
+	WORD $0x4f8be187 // sdot[0] v7, v12, v11
+	FMOVQ 272(R0), F12
+	WORD $0x4e201d8c // and v12, v12, v0
+	FMOVQ 400(R0), F13
+	WORD $0x6f0c05ad // ushr.16b v13, v13
+	WORD $0x4e211dad // and v13, v13, v1
+	WORD $0x6f0a55ac // sli.16b v12, v13
+	WORD $0x4e0c004c // tbl v12, v2, v12
+	WORD $0x4f8be188 // sdot[0] v8, v12, v11
+	FMOVQ 288(R0), F12
+	WORD $0x4e201d8c // and v12, v12, v0
+	FMOVQ 416(R0), F13
+	WORD $0x6f0c05ad // ushr.16b v13, v13
+	WORD $0x4e211dad // and v13, v13, v1
+	WORD $0x6f0a55ac // sli.16b v12, v13
+	WORD $0x4e0c004c // tbl v12, v2, v12
+	WORD $0x4f8be189 // sdot[0] v9, v12, v11
+	FMOVQ 304(R0), F12
+	WORD $0x4e201d8c // and v12, v12, v0
+	FMOVQ 432(R0), F13
+	WORD $0x6f0c05ad // ushr.16b v13, v13
+	WORD $0x4e211dad // and v13, v13, v1
+	WORD $0x6f0a55ac // sli.16b v12, v13
+	WORD $0x4e0c004c // tbl v12, v2, v12
+	WORD $0x4f8be18a // sdot[0] v10, v12, v11
+	FMOVQ 192(R0), F12
+	WORD $0x6f0e058c // ushr.16b v12, v12
+	WORD $0x4e201d8c // and v12, v12, v0
+	FMOVQ 320(R0), F13
+	WORD $0x6f0b05ad // ushr.16b v13, v13
+	WORD $0x4e211dad // and v13, v13, v1
+	WORD $0x6f0a55ac // sli.16b v12, v13
+	WORD $0x4e0c004c // tbl v12, v2, v12
+	WORD $0x4fabe183 // sdot[1] v3, v12, v11
+	FMOVQ 208(R0), F12
+	WORD $0x6f0e058c // ushr.16b v12, v12
+	WORD $0x4e201d8c // and v12, v12, v0
+	FMOVQ 336(R0), F13
+	WORD $0x6f0b05ad // ushr.16b v13, v13
+	WORD $0x4e211dad // and v13, v13, v1
+	WORD $0x6f0a55ac // sli.16b v12, v13
+	WORD $0x4e0c004c // tbl v12, v2, v12
+	WORD $0x4fabe184 // sdot[1] v4, v12, v11
+	FMOVQ 224(R0), F12
+	WORD $0x6f0e058c // ushr.16b v12, v12
+	WORD $0x4e201d8c // and v12, v12, v0
+	FMOVQ 352(R0), F13
+	WORD $0x6f0b05ad // ushr.16b v13, v13
+	WORD $0x4e211dad // and v13, v13, v1
+	WORD $0x6f0a55ac // sli.16b v12, v13
+	WORD $0x4e0c004c // tbl v12, v2, v12
+	WORD $0x4fabe185 // sdot[1] v5, v12, v11
+	FMOVQ 240(R0), F12
+	WORD $0x6f0e058c // ushr.16b v12, v12
+	WORD $0x4e201d8c // and v12, v12, v0
+	FMOVQ 368(R0), F13
+	WORD $0x6f0b05ad // ushr.16b v13, v13
+	WORD $0x4e211dad // and v13, v13, v1
+	WORD $0x6f0a55ac // sli.16b v12, v13
+	WORD $0x4e0c004c // tbl v12, v2, v12
+	WORD $0x4fabe186 // sdot[1] v6, v12, v11
+	FMOVQ 256(R0), F12
+	WORD $0x6f0e058c // ushr.16b v12, v12
+	WORD $0x4e201d8c // and v12, v12, v0
+	FMOVQ 384(R0), F13
+	WORD $0x6f0b05ad // ushr.16b v13, v13
+	WORD $0x4e211dad // and v13, v13, v1
+	WORD $0x6f0a55ac // sli.16b v12, v13
+	WORD $0x4e0c004c // tbl v12, v2, v12
+	WORD $0x4fabe187 // sdot[1] v7, v12, v11
+	FMOVQ 272(R0), F12
+	WORD $0x6f0e058c // ushr.16b v12, v12
+	WORD $0x4e201d8c // and v12, v12, v0
+	FMOVQ 400(R0), F13
+	WORD $0x6f0b05ad // ushr.16b v13, v13
+	WORD $0x4e211dad // and v13, v13, v1
+	WORD $0x6f0a55ac // sli.16b v12, v13
+	WORD $0x4e0c004c // tbl v12, v2, v12
+	WORD $0x4fabe188 // sdot[1] v8, v12, v11
+	FMOVQ 288(R0), F12
+	WORD $0x6f0e058c // ushr.16b v12, v12
+	WORD $0x4e201d8c // and v12, v12, v0
+	FMOVQ 416(R0), F13
+	WORD $0x6f0b05ad // ushr.16b v13, v13
+	WORD $0x4e211dad // and v13, v13, v1
+	WORD $0x6f0a55ac // sli.16b v12, v13
+	WORD $0x4e0c004c // tbl v12, v2, v12
+	WORD $0x4fabe189 // sdot[1] v9, v12, v11
+	FMOVQ 304(R0), F12
+	WORD $0x6f0e058c // ushr.16b v12, v12
+	WORD $0x4e201d8c // and v12, v12, v0
+	FMOVQ 432(R0), F13
+	WORD $0x6f0b05ad // ushr.16b v13, v13
+	WORD $0x4e211dad // and v13, v13, v1
+	WORD $0x6f0a55ac // sli.16b v12, v13
+	WORD $0x4e0c004c // tbl v12, v2, v12
+	WORD $0x4fabe18a // sdot[1] v10, v12, v11
+	FMOVQ 192(R0), F12
+	WORD $0x6f0c058c // ushr.16b v12, v12
+	WORD $0x4e201d8c // and v12, v12, v0
+	FMOVQ 320(R0), F13
+	WORD $0x6f0a05ad // ushr.16b v13, v13
+	WORD $0x4e211dad // and v13, v13, v1
+	WORD $0x6f0a55ac // sli.16b v12, v13
+	WORD $0x4e0c004c // tbl v12, v2, v12
+	WORD $0x4f8be983 // sdot[2] v3, v12, v11
+	FMOVQ 208(R0), F12
+	WORD $0x6f0c058c // ushr.16b v12, v12
+	WORD $0x4e201d8c // and v12, v12, v0
+	FMOVQ 336(R0), F13
+	WORD $0x6f0a05ad // ushr.16b v13, v13
+	WORD $0x4e211dad // and v13, v13, v1
+	WORD $0x6f0a55ac // sli.16b v12, v13
+	WORD $0x4e0c004c // tbl v12, v2, v12
+	WORD $0x4f8be984 // sdot[2] v4, v12, v11
+	FMOVQ 224(R0), F12
+	WORD $0x6f0c058c // ushr.16b v12, v12
+	WORD $0x4e201d8c // and v12, v12, v0
+	FMOVQ 352(R0), F13
+	WORD $0x6f0a05ad // ushr.16b v13, v13
+	WORD $0x4e211dad // and v13, v13, v1
+	WORD $0x6f0a55ac // sli.16b v12, v13
+	WORD $0x4e0c004c // tbl v12, v2, v12
+	WORD $0x4f8be985 // sdot[2] v5, v12, v11
+	FMOVQ 240(R0), F12
+	WORD $0x6f0c058c // ushr.16b v12, v12
+	WORD $0x4e201d8c // and v12, v12, v0
+	FMOVQ 368(R0), F13
+	WORD $0x6f0a05ad // ushr.16b v13, v13
+	WORD $0x4e211dad // and v13, v13, v1
+	WORD $0x6f0a55ac // sli.16b v12, v13
+	WORD $0x4e0c004c // tbl v12, v2, v12
+	WORD $0x4f8be986 // sdot[2] v6, v12, v11
+	FMOVQ 256(R0), F12
+	WORD $0x6f0c058c // ushr.16b v12, v12
+	WORD $0x4e201d8c // and v12, v12, v0
+	FMOVQ 384(R0), F13
+	WORD $0x6f0a05ad // ushr.16b v13, v13
+	WORD $0x4e211dad // and v13, v13, v1
+	WORD $0x6f0a55ac // sli.16b v12, v13
+	WORD $0x4e0c004c // tbl v12, v2, v12
+	WORD $0x4f8be987 // sdot[2] v7, v12, v11
+	FMOVQ 272(R0), F12
+	WORD $0x6f0c058c // ushr.16b v12, v12
+	WORD $0x4e201d8c // and v12, v12, v0
+	FMOVQ 400(R0), F13
+	WORD $0x6f0a05ad // ushr.16b v13, v13
+	WORD $0x4e211dad // and v13, v13, v1
+	WORD $0x6f0a55ac // sli.16b v12, v13
+	WORD $0x4e0c004c // tbl v12, v2, v12
+	WORD $0x4f8be988 // sdot[2] v8, v12, v11
+	FMOVQ 288(R0), F12
+	WORD $0x6f0c058c // ushr.16b v12, v12
+	WORD $0x4e201d8c // and v12, v12, v0
+	FMOVQ 416(R0), F13
+	WORD $0x6f0a05ad // ushr.16b v13, v13
+	WORD $0x4e211dad // and v13, v13, v1
+	WORD $0x6f0a55ac // sli.16b v12, v13
+	WORD $0x4e0c004c // tbl v12, v2, v12
+	WORD $0x4f8be989 // sdot[2] v9, v12, v11
+	FMOVQ 304(R0), F12
+	WORD $0x6f0c058c // ushr.16b v12, v12
+	WORD $0x4e201d8c // and v12, v12, v0
+	FMOVQ 432(R0), F13
+	WORD $0x6f0a05ad // ushr.16b v13, v13
+	WORD $0x4e211dad // and v13, v13, v1
+	WORD $0x6f0a55ac // sli.16b v12, v13
+	WORD $0x4e0c004c // tbl v12, v2, v12
+	WORD $0x4f8be98a // sdot[2] v10, v12, v11
+	FMOVQ 192(R0), F12
+	WORD $0x6f0a058c // ushr.16b v12, v12
+	FMOVQ 320(R0), F13
+	WORD $0x6f0905ad // ushr.16b v13, v13
+	WORD $0x6f0a55ac // sli.16b v12, v13
+	WORD $0x4e0c004c // tbl v12, v2, v12
+	WORD $0x4fabe983 // sdot[3] v3, v12, v11
+	FMOVQ 208(R0), F12
+	WORD $0x6f0a058c // ushr.16b v12, v12
+	FMOVQ 336(R0), F13
+	WORD $0x6f0905ad // ushr.16b v13, v13
+	WORD $0x6f0a55ac // sli.16b v12, v13
+	WORD $0x4e0c004c // tbl v12, v2, v12
+	WORD $0x4fabe984 // sdot[3] v4, v12, v11
+	FMOVQ 224(R0), F12
+	WORD $0x6f0a058c // ushr.16b v12, v12
+	FMOVQ 352(R0), F13
+	WORD $0x6f0905ad // ushr.16b v13, v13
+	WORD $0x6f0a55ac // sli.16b v12, v13
+	WORD $0x4e0c004c // tbl v12, v2, v12
+	WORD $0x4fabe985 // sdot[3] v5, v12, v11
+	FMOVQ 240(R0), F12
+	WORD $0x6f0a058c // ushr.16b v12, v12
+	FMOVQ 368(R0), F13
+	WORD $0x6f0905ad // ushr.16b v13, v13
+	WORD $0x6f0a55ac // sli.16b v12, v13
+	WORD $0x4e0c004c // tbl v12, v2, v12
+	WORD $0x4fabe986 // sdot[3] v6, v12, v11
+	FMOVQ 256(R0), F12
+	WORD $0x6f0a058c // ushr.16b v12, v12
+	FMOVQ 384(R0), F13
+	WORD $0x6f0905ad // ushr.16b v13, v13
+	WORD $0x6f0a55ac // sli.16b v12, v13
+	WORD $0x4e0c004c // tbl v12, v2, v12
+	WORD $0x4fabe987 // sdot[3] v7, v12, v11
+	FMOVQ 272(R0), F12
+	WORD $0x6f0a058c // ushr.16b v12, v12
+	FMOVQ 400(R0), F13
+	WORD $0x6f0905ad // ushr.16b v13, v13
+	WORD $0x6f0a55ac // sli.16b v12, v13
+	WORD $0x4e0c004c // tbl v12, v2, v12
+	WORD $0x4fabe988 // sdot[3] v8, v12, v11
+	FMOVQ 288(R0), F12
+	WORD $0x6f0a058c // ushr.16b v12, v12
+	FMOVQ 416(R0), F13
+	WORD $0x6f0905ad // ushr.16b v13, v13
+	WORD $0x6f0a55ac // sli.16b v12, v13
+	WORD $0x4e0c004c // tbl v12, v2, v12
+	WORD $0x4fabe989 // sdot[3] v9, v12, v11
+	FMOVQ 304(R0), F12
+	WORD $0x6f0a058c // ushr.16b v12, v12
+	FMOVQ 432(R0), F13
+	WORD $0x6f0905ad // ushr.16b v13, v13
+	WORD $0x6f0a55ac // sli.16b v12, v13
+	WORD $0x4e0c004c // tbl v12, v2, v12
+	WORD $0x4fabe98a // sdot[3] v10, v12, v11
+	FMOVS 32(R1), F11
+	FMOVS 32(R0), F12
+	WORD $0x0f08a58c // sxtl v12, v12
+	WORD $0x0f10a58c // sxtl v12, v12
+	WORD $0x4e21d98c // scvtf v12, v12
+	FMOVQ 0(R4), F13
+	WORD $0x6e2ddd8c // fmul v12, v12, v13
+	FMOVQ 0(R2), F13
+	WORD $0x4e21d863 // scvtf v3, v3
+	WORD $0x6e2cdc63 // fmul v3, v3, v12
+	WORD $0x4f8b106d // fmla by element v13, v3, v11
+	FMOVQ F13, 0(R2)
+	FMOVS 36(R0), F3
+	WORD $0x0f08a463 // sxtl v3, v3
+	WORD $0x0f10a463 // sxtl v3, v3
+	WORD $0x4e21d863 // scvtf v3, v3
+	FMOVQ 16(R4), F12
+	WORD $0x6e2cdc63 // fmul v3, v3, v12
+	FMOVQ 16(R2), F12
+	WORD $0x4e21d884 // scvtf v4, v4
+	WORD $0x6e23dc83 // fmul v3, v4, v3
+	WORD $0x4f8b106c // fmla by element v12, v3, v11
+	FMOVQ F12, 16(R2)
+	FMOVS 40(R0), F3
+	WORD $0x0f08a463 // sxtl v3, v3
+	WORD $0x0f10a463 // sxtl v3, v3
+	WORD $0x4e21d863 // scvtf v3, v3
+	FMOVQ 32(R4), F4
+	WORD $0x6e24dc63 // fmul v3, v3, v4
+	FMOVQ 32(R2), F4
+	WORD $0x4e21d8a5 // scvtf v5, v5
+	WORD $0x6e23dca3 // fmul v3, v5, v3
+	WORD $0x4f8b1064 // fmla by element v4, v3, v11
+	FMOVQ F4, 32(R2)
+	FMOVS 44(R0), F3
+	WORD $0x0f08a463 // sxtl v3, v3
+	WORD $0x0f10a463 // sxtl v3, v3
+	WORD $0x4e21d863 // scvtf v3, v3
+	FMOVQ 48(R4), F4
+	WORD $0x6e24dc63 // fmul v3, v3, v4
+	FMOVQ 48(R2), F4
+	WORD $0x4e21d8c5 // scvtf v5, v6
+	WORD $0x6e23dca3 // fmul v3, v5, v3
+	WORD $0x4f8b1064 // fmla by element v4, v3, v11
+	FMOVQ F4, 48(R2)
+	FMOVS 48(R0), F3
+	WORD $0x0f08a463 // sxtl v3, v3
+	WORD $0x0f10a463 // sxtl v3, v3
+	WORD $0x4e21d863 // scvtf v3, v3
+	FMOVQ 64(R4), F4
+	WORD $0x6e24dc63 // fmul v3, v3, v4
+	FMOVQ 64(R2), F4
+	WORD $0x4e21d8e5 // scvtf v5, v7
+	WORD $0x6e23dca3 // fmul v3, v5, v3
+	WORD $0x4f8b1064 // fmla by element v4, v3, v11
+	FMOVQ F4, 64(R2)
+	FMOVS 52(R0), F3
+	WORD $0x0f08a463 // sxtl v3, v3
+	WORD $0x0f10a463 // sxtl v3, v3
+	WORD $0x4e21d863 // scvtf v3, v3
+	FMOVQ 80(R4), F4
+	WORD $0x6e24dc63 // fmul v3, v3, v4
+	FMOVQ 80(R2), F4
+	WORD $0x4e21d905 // scvtf v5, v8
+	WORD $0x6e23dca3 // fmul v3, v5, v3
+	WORD $0x4f8b1064 // fmla by element v4, v3, v11
+	FMOVQ F4, 80(R2)
+	FMOVS 56(R0), F3
+	WORD $0x0f08a463 // sxtl v3, v3
+	WORD $0x0f10a463 // sxtl v3, v3
+	WORD $0x4e21d863 // scvtf v3, v3
+	FMOVQ 96(R4), F4
+	WORD $0x6e24dc63 // fmul v3, v3, v4
+	FMOVQ 96(R2), F4
+	WORD $0x4e21d925 // scvtf v5, v9
+	WORD $0x6e23dca3 // fmul v3, v5, v3
+	WORD $0x4f8b1064 // fmla by element v4, v3, v11
+	FMOVQ F4, 96(R2)
+	FMOVS 60(R0), F3
+	WORD $0x0f08a463 // sxtl v3, v3
+	WORD $0x0f10a463 // sxtl v3, v3
+	WORD $0x4e21d863 // scvtf v3, v3
+	FMOVQ 112(R4), F4
+	WORD $0x6e24dc63 // fmul v3, v3, v4
+	FMOVQ 112(R2), F4
+	WORD $0x4e21d945 // scvtf v5, v10
+	WORD $0x6e23dca3 // fmul v3, v5, v3
+	WORD $0x4f8b1064 // fmla by element v4, v3, v11
+	FMOVQ F4, 112(R2)
+	ADD $52, R1
+	ADD $448, R0
+	ADD $-1, R5
+	CMP $1, R5
+	BGE l6
+l5:
+	ADD $-1, R3
+	CMP $1, R3
+	BGE l4
+l3:
+	MOVD out+24(FP), R0
+	MOVD tokens+48(FP), R1
+	CMP $1, R1
+	BLT l7
+l8:
+	FMOVQ 0(R2), F0
+	FMOVQ F0, 0(R0)
+	FMOVQ 16(R2), F0
+	FMOVQ F0, 16(R0)
+	FMOVQ 32(R2), F0
+	FMOVQ F0, 32(R0)
+	FMOVQ 48(R2), F0
+	FMOVQ F0, 48(R0)
+	FMOVQ 64(R2), F0
+	FMOVQ F0, 64(R0)
+	FMOVQ 80(R2), F0
+	FMOVQ F0, 80(R0)
+	FMOVQ 96(R2), F0
+	FMOVQ F0, 96(R0)
+	FMOVQ 112(R2), F0
+	FMOVQ F0, 112(R0)
+	MOVD outStride+56(FP), R3
+	LSL $2, R3, R3
+	ADD R3, R0
+	ADD $128, R2
+	ADD $-1, R1
+	CMP $1, R1
+	BGE l8
+l7:
+	RET
+
+// func expandIQ2XXSNEON(dst, src *byte, spans int)
+TEXT ·expandIQ2XXSNEON(SB), NOSPLIT, $0-24
+	MOVD $constants<>+36(SB), R0
+	VLD1R (R0), [V0.S4]
+	MOVD $constants<>+24(SB), R0
+	VLD1R (R0), [V1.S4]
+	MOVD src+8(FP), R0
+	MOVD $constants<>+96(SB), R1
+	FMOVQ 0(R1), F2
+	MOVD dst+0(FP), R1
+	MOVD spans+16(FP), R2
+	CMP $1, R2
+	BLT l1
+l2:
+	MOVD R0, R3
+	ADD $128, R0
+	MOVD $0, R4
+	ADD $8, R4
+	CMP $1, R4
+	BLT l3
+l4:
+	FMOVS 0(R0), F3
+	WORD $0x0f08a463 // sxtl v3, v3
+	WORD $0x0f10a463 // sxtl v3, v3
+	WORD $0x4e21d863 // scvtf v3, v3
+	FMOVQ 0(R3), F4
+	WORD $0x6e24dc63 // fmul v3, v3, v4
+	FMOVQ F3, 0(R1)
+	FMOVS 4(R0), F3
+	WORD $0x0f08a463 // sxtl v3, v3
+	WORD $0x0f10a463 // sxtl v3, v3
+	WORD $0x4e21d863 // scvtf v3, v3
+	FMOVQ 16(R3), F4
+	WORD $0x6e24dc63 // fmul v3, v3, v4
+	FMOVQ F3, 16(R1)
+	FMOVS 8(R0), F3
+	WORD $0x0f08a463 // sxtl v3, v3
+	WORD $0x0f10a463 // sxtl v3, v3
+	WORD $0x4e21d863 // scvtf v3, v3
+	FMOVQ 32(R3), F4
+	WORD $0x6e24dc63 // fmul v3, v3, v4
+	FMOVQ F3, 32(R1)
+	FMOVS 12(R0), F3
+	WORD $0x0f08a463 // sxtl v3, v3
+	WORD $0x0f10a463 // sxtl v3, v3
+	WORD $0x4e21d863 // scvtf v3, v3
+	FMOVQ 48(R3), F4
+	WORD $0x6e24dc63 // fmul v3, v3, v4
+	FMOVQ F3, 48(R1)
+	FMOVS 16(R0), F3
+	WORD $0x0f08a463 // sxtl v3, v3
+	WORD $0x0f10a463 // sxtl v3, v3
+	WORD $0x4e21d863 // scvtf v3, v3
+	FMOVQ 64(R3), F4
+	WORD $0x6e24dc63 // fmul v3, v3, v4
+	FMOVQ F3, 64(R1)
+	FMOVS 20(R0), F3
+	WORD $0x0f08a463 // sxtl v3, v3
+	WORD $0x0f10a463 // sxtl v3, v3
+	WORD $0x4e21d863 // scvtf v3, v3
+	FMOVQ 80(R3), F4
+	WORD $0x6e24dc63 // fmul v3, v3, v4
+	FMOVQ F3, 80(R1)
+	FMOVS 24(R0), F3
+	WORD $0x0f08a463 // sxtl v3, v3
+	WORD $0x0f10a463 // sxtl v3, v3
+	WORD $0x4e21d863 // scvtf v3, v3
+	FMOVQ 96(R3), F4
+	WORD $0x6e24dc63 // fmul v3, v3, v4
+	FMOVQ F3, 96(R1)
+	FMOVS 28(R0), F3
+	WORD $0x0f08a463 // sxtl v3, v3
+	WORD $0x0f10a463 // sxtl v3, v3
+	WORD $0x4e21d863 // scvtf v3, v3
+	FMOVQ 112(R3), F4
+	WORD $0x6e24dc63 // fmul v3, v3, v4
+	FMOVQ F3, 112(R1)
+	FMOVQ 32(R0), F3
+	WORD $0x4e201c63 // and v3, v3, v0
+	FMOVQ 288(R0), F4
+	WORD $0x4e211c84 // and v4, v4, v1
+	WORD $0x6f0a5483 // sli.16b v3, v4
+	WORD $0x4e030043 // tbl v3, v2, v3
+	FMOVQ F3, 128(R1)
+	FMOVQ 48(R0), F3
+	WORD $0x4e201c63 // and v3, v3, v0
+	FMOVQ 304(R0), F4
+	WORD $0x4e211c84 // and v4, v4, v1
+	WORD $0x6f0a5483 // sli.16b v3, v4
+	WORD $0x4e030043 // tbl v3, v2, v3
+	FMOVQ F3, 144(R1)
+	FMOVQ 64(R0), F3
+	WORD $0x4e201c63 // and v3, v3, v0
+	FMOVQ 320(R0), F4
+	WORD $0x4e211c84 // and v4, v4, v1
+	WORD $0x6f0a5483 // sli.16b v3, v4
+	WORD $0x4e030043 // tbl v3, v2, v3
+	FMOVQ F3, 160(R1)
+	FMOVQ 80(R0), F3
+	WORD $0x4e201c63 // and v3, v3, v0
+	FMOVQ 336(R0), F4
+	WORD $0x4e211c84 // and v4, v4, v1
+	WORD $0x6f0a5483 // sli.16b v3, v4
+	WORD $0x4e030043 // tbl v3, v2, v3
+	FMOVQ F3, 176(R1)
+	FMOVQ 96(R0), F3
+	WORD $0x4e201c63 // and v3, v3, v0
+	FMOVQ 352(R0), F4
+	WORD $0x4e211c84 // and v4, v4, v1
+	WORD $0x6f0a5483 // sli.16b v3, v4
+	WORD $0x4e030043 // tbl v3, v2, v3
+	FMOVQ F3, 192(R1)
+	FMOVQ 112(R0), F3
+	WORD $0x4e201c63 // and v3, v3, v0
+	FMOVQ 368(R0), F4
+	WORD $0x4e211c84 // and v4, v4, v1
+	WORD $0x6f0a5483 // sli.16b v3, v4
+	WORD $0x4e030043 // tbl v3, v2, v3
+	FMOVQ F3, 208(R1)
+	FMOVQ 128(R0), F3
+	WORD $0x4e201c63 // and v3, v3, v0
+	FMOVQ 384(R0), F4
+	WORD $0x4e211c84 // and v4, v4, v1
+	WORD $0x6f0a5483 // sli.16b v3, v4
+	WORD $0x4e030043 // tbl v3, v2, v3
+	FMOVQ F3, 224(R1)
+	FMOVQ 144(R0), F3
+	WORD $0x4e201c63 // and v3, v3, v0
+	FMOVQ 400(R0), F4
+	WORD $0x4e211c84 // and v4, v4, v1
+	WORD $0x6f0a5483 // sli.16b v3, v4
+	WORD $0x4e030043 // tbl v3, v2, v3
+	FMOVQ F3, 240(R1)
+	FMOVQ 32(R0), F3
+	WORD $0x6f0e0463 // ushr.16b v3, v3
+	WORD $0x4e201c63 // and v3, v3, v0
+	FMOVQ 288(R0), F4
+	WORD $0x6f0f0484 // ushr.16b v4, v4
+	WORD $0x4e211c84 // and v4, v4, v1
+	WORD $0x6f0a5483 // sli.16b v3, v4
+	WORD $0x4e030043 // tbl v3, v2, v3
+	FMOVQ F3, 256(R1)
+	FMOVQ 48(R0), F3
+	WORD $0x6f0e0463 // ushr.16b v3, v3
+	WORD $0x4e201c63 // and v3, v3, v0
+	FMOVQ 304(R0), F4
+	WORD $0x6f0f0484 // ushr.16b v4, v4
+	WORD $0x4e211c84 // and v4, v4, v1
+	WORD $0x6f0a5483 // sli.16b v3, v4
+	WORD $0x4e030043 // tbl v3, v2, v3
+	FMOVQ F3, 272(R1)
+	FMOVQ 64(R0), F3
+	WORD $0x6f0e0463 // ushr.16b v3, v3
+	WORD $0x4e201c63 // and v3, v3, v0
+	FMOVQ 320(R0), F4
+	WORD $0x6f0f0484 // ushr.16b v4, v4
+	WORD $0x4e211c84 // and v4, v4, v1
+	WORD $0x6f0a5483 // sli.16b v3, v4
+	WORD $0x4e030043 // tbl v3, v2, v3
+	FMOVQ F3, 288(R1)
+	FMOVQ 80(R0), F3
+	WORD $0x6f0e0463 // ushr.16b v3, v3
+	WORD $0x4e201c63 // and v3, v3, v0
+	FMOVQ 336(R0), F4
+	WORD $0x6f0f0484 // ushr.16b v4, v4
+	WORD $0x4e211c84 // and v4, v4, v1
+	WORD $0x6f0a5483 // sli.16b v3, v4
+	WORD $0x4e030043 // tbl v3, v2, v3
+	FMOVQ F3, 304(R1)
+	FMOVQ 96(R0), F3
+	WORD $0x6f0e0463 // ushr.16b v3, v3
+	WORD $0x4e201c63 // and v3, v3, v0
+	FMOVQ 352(R0), F4
+	WORD $0x6f0f0484 // ushr.16b v4, v4
+	WORD $0x4e211c84 // and v4, v4, v1
+	WORD $0x6f0a5483 // sli.16b v3, v4
+	WORD $0x4e030043 // tbl v3, v2, v3
+	FMOVQ F3, 320(R1)
+	FMOVQ 112(R0), F3
+	WORD $0x6f0e0463 // ushr.16b v3, v3
+	WORD $0x4e201c63 // and v3, v3, v0
+	FMOVQ 368(R0), F4
+	WORD $0x6f0f0484 // ushr.16b v4, v4
+	WORD $0x4e211c84 // and v4, v4, v1
+	WORD $0x6f0a5483 // sli.16b v3, v4
+	WORD $0x4e030043 // tbl v3, v2, v3
+	FMOVQ F3, 336(R1)
+	FMOVQ 128(R0), F3
+	WORD $0x6f0e0463 // ushr.16b v3, v3
+	WORD $0x4e201c63 // and v3, v3, v0
+	FMOVQ 384(R0), F4
+	WORD $0x6f0f0484 // ushr.16b v4, v4
+	WORD $0x4e211c84 // and v4, v4, v1
+	WORD $0x6f0a5483 // sli.16b v3, v4
+	WORD $0x4e030043 // tbl v3, v2, v3
+	FMOVQ F3, 352(R1)
+	FMOVQ 144(R0), F3
+	WORD $0x6f0e0463 // ushr.16b v3, v3
+	WORD $0x4e201c63 // and v3, v3, v0
+	FMOVQ 400(R0), F4
+	WORD $0x6f0f0484 // ushr.16b v4, v4
+	WORD $0x4e211c84 // and v4, v4, v1
+	WORD $0x6f0a5483 // sli.16b v3, v4
+	WORD $0x4e030043 // tbl v3, v2, v3
+	FMOVQ F3, 368(R1)
+	FMOVQ 32(R0), F3
+	WORD $0x6f0c0463 // ushr.16b v3, v3
+	WORD $0x4e201c63 // and v3, v3, v0
+	FMOVQ 288(R0), F4
+	WORD $0x6f0e0484 // ushr.16b v4, v4
+	WORD $0x4e211c84 // and v4, v4, v1
+	WORD $0x6f0a5483 // sli.16b v3, v4
+	WORD $0x4e030043 // tbl v3, v2, v3
+	FMOVQ F3, 384(R1)
+	FMOVQ 48(R0), F3
+	WORD $0x6f0c0463 // ushr.16b v3, v3
+	WORD $0x4e201c63 // and v3, v3, v0
+	FMOVQ 304(R0), F4
+	WORD $0x6f0e0484 // ushr.16b v4, v4
+	WORD $0x4e211c84 // and v4, v4, v1
+	WORD $0x6f0a5483 // sli.16b v3, v4
+	WORD $0x4e030043 // tbl v3, v2, v3
+	FMOVQ F3, 400(R1)
+	FMOVQ 64(R0), F3
+	WORD $0x6f0c0463 // ushr.16b v3, v3
+	WORD $0x4e201c63 // and v3, v3, v0
+	FMOVQ 320(R0), F4
+	WORD $0x6f0e0484 // ushr.16b v4, v4
+	WORD $0x4e211c84 // and v4, v4, v1
+	WORD $0x6f0a5483 // sli.16b v3, v4
+	WORD $0x4e030043 // tbl v3, v2, v3
+	FMOVQ F3, 416(R1)
+	FMOVQ 80(R0), F3
+	WORD $0x6f0c0463 // ushr.16b v3, v3
+	WORD $0x4e201c63 // and v3, v3, v0
+	FMOVQ 336(R0), F4
+	WORD $0x6f0e0484 // ushr.16b v4, v4
+	WORD $0x4e211c84 // and v4, v4, v1
+	WORD $0x6f0a5483 // sli.16b v3, v4
+	WORD $0x4e030043 // tbl v3, v2, v3
+	FMOVQ F3, 432(R1)
+	FMOVQ 96(R0), F3
+	WORD $0x6f0c0463 // ushr.16b v3, v3
+	WORD $0x4e201c63 // and v3, v3, v0
+	FMOVQ 352(R0), F4
+	WORD $0x6f0e0484 // ushr.16b v4, v4
+	WORD $0x4e211c84 // and v4, v4, v1
+	WORD $0x6f0a5483 // sli.16b v3, v4
+	WORD $0x4e030043 // tbl v3, v2, v3
+	FMOVQ F3, 448(R1)
+	FMOVQ 112(R0), F3
+	WORD $0x6f0c0463 // ushr.16b v3, v3
+	WORD $0x4e201c63 // and v3, v3, v0
+	FMOVQ 368(R0), F4
+	WORD $0x6f0e0484 // ushr.16b v4, v4
+	WORD $0x4e211c84 // and v4, v4, v1
+	WORD $0x6f0a5483 // sli.16b v3, v4
+	WORD $0x4e030043 // tbl v3, v2, v3
+	FMOVQ F3, 464(R1)
+	FMOVQ 128(R0), F3
+	WORD $0x6f0c0463 // ushr.16b v3, v3
+	WORD $0x4e201c63 // and v3, v3, v0
+	FMOVQ 384(R0), F4
+	WORD $0x6f0e0484 // ushr.16b v4, v4
+	WORD $0x4e211c84 // and v4, v4, v1
+	WORD $0x6f0a5483 // sli.16b v3, v4
+	WORD $0x4e030043 // tbl v3, v2, v3
+	FMOVQ F3, 480(R1)
+	FMOVQ 144(R0), F3
+	WORD $0x6f0c0463 // ushr.16b v3, v3
+	WORD $0x4e201c63 // and v3, v3, v0
+	FMOVQ 400(R0), F4
+	WORD $0x6f0e0484 // ushr.16b v4, v4
+	WORD $0x4e211c84 // and v4, v4, v1
+	WORD $0x6f0a5483 // sli.16b v3, v4
+	WORD $0x4e030043 // tbl v3, v2, v3
+	FMOVQ F3, 496(R1)
+	FMOVQ 32(R0), F3
+	WORD $0x6f0a0463 // ushr.16b v3, v3
+	FMOVQ 288(R0), F4
+	WORD $0x6f0d0484 // ushr.16b v4, v4
+	WORD $0x4e211c84 // and v4, v4, v1
+	WORD $0x6f0a5483 // sli.16b v3, v4
+	WORD $0x4e030043 // tbl v3, v2, v3
+	FMOVQ F3, 512(R1)
+	FMOVQ 48(R0), F3
+	WORD $0x6f0a0463 // ushr.16b v3, v3
+	FMOVQ 304(R0), F4
+	WORD $0x6f0d0484 // ushr.16b v4, v4
+	WORD $0x4e211c84 // and v4, v4, v1
+	WORD $0x6f0a5483 // sli.16b v3, v4
+	WORD $0x4e030043 // tbl v3, v2, v3
+	FMOVQ F3, 528(R1)
+	FMOVQ 64(R0), F3
+	WORD $0x6f0a0463 // ushr.16b v3, v3
+	FMOVQ 320(R0), F4
+	WORD $0x6f0d0484 // ushr.16b v4, v4
+	WORD $0x4e211c84 // and v4, v4, v1
+	WORD $0x6f0a5483 // sli.16b v3, v4
+	WORD $0x4e030043 // tbl v3, v2, v3
+	FMOVQ F3, 544(R1)
+	FMOVQ 80(R0), F3
+	WORD $0x6f0a0463 // ushr.16b v3, v3
+	FMOVQ 336(R0), F4
+	WORD $0x6f0d0484 // ushr.16b v4, v4
+	WORD $0x4e211c84 // and v4, v4, v1
+	WORD $0x6f0a5483 // sli.16b v3, v4
+	WORD $0x4e030043 // tbl v3, v2, v3
+	FMOVQ F3, 560(R1)
+	FMOVQ 96(R0), F3
+	WORD $0x6f0a0463 // ushr.16b v3, v3
+	FMOVQ 352(R0), F4
+	WORD $0x6f0d0484 // ushr.16b v4, v4
+	WORD $0x4e211c84 // and v4, v4, v1
+	WORD $0x6f0a5483 // sli.16b v3, v4
+	WORD $0x4e030043 // tbl v3, v2, v3
+	FMOVQ F3, 576(R1)
+	FMOVQ 112(R0), F3
+	WORD $0x6f0a0463 // ushr.16b v3, v3
+	FMOVQ 368(R0), F4
+	WORD $0x6f0d0484 // ushr.16b v4, v4
+	WORD $0x4e211c84 // and v4, v4, v1
+	WORD $0x6f0a5483 // sli.16b v3, v4
+	WORD $0x4e030043 // tbl v3, v2, v3
+	FMOVQ F3, 592(R1)
+	FMOVQ 128(R0), F3
+	WORD $0x6f0a0463 // ushr.16b v3, v3
+	FMOVQ 384(R0), F4
+	WORD $0x6f0d0484 // ushr.16b v4, v4
+	WORD $0x4e211c84 // and v4, v4, v1
+	WORD $0x6f0a5483 // sli.16b v3, v4
+	WORD $0x4e030043 // tbl v3, v2, v3
+	FMOVQ F3, 608(R1)
+	FMOVQ 144(R0), F3
+	WORD $0x6f0a0463 // ushr.16b v3, v3
+	FMOVQ 400(R0), F4
+	WORD $0x6f0d0484 // ushr.16b v4, v4
+	WORD $0x4e211c84 // and v4, v4, v1
+	WORD $0x6f0a5483 // sli.16b v3, v4
+	WORD $0x4e030043 // tbl v3, v2, v3
+	FMOVQ F3, 624(R1)
+	FMOVQ 160(R0), F3
+	WORD $0x4e201c63 // and v3, v3, v0
+	FMOVQ 288(R0), F4
+	WORD $0x6f0c0484 // ushr.16b v4, v4
+	WORD $0x4e211c84 // and v4, v4, v1
+	WORD $0x6f0a5483 // sli.16b v3, v4
+	WORD $0x4e030043 // tbl v3, v2, v3
+	FMOVQ F3, 640(R1)
+	FMOVQ 176(R0), F3
+	WORD $0x4e201c63 // and v3, v3, v0
+	FMOVQ 304(R0), F4
+	WORD $0x6f0c0484 // ushr.16b v4, v4
+	WORD $0x4e211c84 // and v4, v4, v1
+	WORD $0x6f0a5483 // sli.16b v3, v4
+	WORD $0x4e030043 // tbl v3, v2, v3
+	FMOVQ F3, 656(R1)
+	FMOVQ 192(R0), F3
+	WORD $0x4e201c63 // and v3, v3, v0
+	FMOVQ 320(R0), F4
+	WORD $0x6f0c0484 // ushr.16b v4, v4
+	WORD $0x4e211c84 // and v4, v4, v1
+	WORD $0x6f0a5483 // sli.16b v3, v4
+	WORD $0x4e030043 // tbl v3, v2, v3
+	FMOVQ F3, 672(R1)
+	FMOVQ 208(R0), F3
+	WORD $0x4e201c63 // and v3, v3, v0
+	FMOVQ 336(R0), F4
+	WORD $0x6f0c0484 // ushr.16b v4, v4
+	WORD $0x4e211c84 // and v4, v4, v1
+	WORD $0x6f0a5483 // sli.16b v3, v4
+	WORD $0x4e030043 // tbl v3, v2, v3
+	FMOVQ F3, 688(R1)
+	FMOVQ 224(R0), F3
+	WORD $0x4e201c63 // and v3, v3, v0
+	FMOVQ 352(R0), F4
+	WORD $0x6f0c0484 // ushr.16b v4, v4
+	WORD $0x4e211c84 // and v4, v4, v1
+	WORD $0x6f0a5483 // sli.16b v3, v4
+	WORD $0x4e030043 // tbl v3, v2, v3
+	FMOVQ F3, 704(R1)
+	FMOVQ 240(R0), F3
+	WORD $0x4e201c63 // and v3, v3, v0
+	FMOVQ 368(R0), F4
+	WORD $0x6f0c0484 // ushr.16b v4, v4
+	WORD $0x4e211c84 // and v4, v4, v1
+	WORD $0x6f0a5483 // sli.16b v3, v4
+	WORD $0x4e030043 // tbl v3, v2, v3
+	FMOVQ F3, 720(R1)
+	FMOVQ 256(R0), F3
+	WORD $0x4e201c63 // and v3, v3, v0
+	FMOVQ 384(R0), F4
+	WORD $0x6f0c0484 // ushr.16b v4, v4
+	WORD $0x4e211c84 // and v4, v4, v1
+	WORD $0x6f0a5483 // sli.16b v3, v4
+	WORD $0x4e030043 // tbl v3, v2, v3
+	FMOVQ F3, 736(R1)
+	FMOVQ 272(R0), F3
+	WORD $0x4e201c63 // and v3, v3, v0
+	FMOVQ 400(R0), F4
+	WORD $0x6f0c0484 // ushr.16b v4, v4
+	WORD $0x4e211c84 // and v4, v4, v1
+	WORD $0x6f0a5483 // sli.16b v3, v4
+	WORD $0x4e030043 // tbl v3, v2, v3
+	FMOVQ F3, 752(R1)
+	FMOVQ 160(R0), F3
+	WORD $0x6f0e0463 // ushr.16b v3, v3
+	WORD $0x4e201c63 // and v3, v3, v0
+	FMOVQ 288(R0), F4
+	WORD $0x6f0b0484 // ushr.16b v4, v4
+	WORD $0x4e211c84 // and v4, v4, v1
+	WORD $0x6f0a5483 // sli.16b v3, v4
+	WORD $0x4e030043 // tbl v3, v2, v3
+	FMOVQ F3, 768(R1)
+	FMOVQ 176(R0), F3
+	WORD $0x6f0e0463 // ushr.16b v3, v3
+	WORD $0x4e201c63 // and v3, v3, v0
+	FMOVQ 304(R0), F4
+	WORD $0x6f0b0484 // ushr.16b v4, v4
+	WORD $0x4e211c84 // and v4, v4, v1
+	WORD $0x6f0a5483 // sli.16b v3, v4
+	WORD $0x4e030043 // tbl v3, v2, v3
+	FMOVQ F3, 784(R1)
+	FMOVQ 192(R0), F3
+	WORD $0x6f0e0463 // ushr.16b v3, v3
+	WORD $0x4e201c63 // and v3, v3, v0
+	FMOVQ 320(R0), F4
+	WORD $0x6f0b0484 // ushr.16b v4, v4
+	WORD $0x4e211c84 // and v4, v4, v1
+	WORD $0x6f0a5483 // sli.16b v3, v4
+	WORD $0x4e030043 // tbl v3, v2, v3
+	FMOVQ F3, 800(R1)
+	FMOVQ 208(R0), F3
+	WORD $0x6f0e0463 // ushr.16b v3, v3
+	WORD $0x4e201c63 // and v3, v3, v0
+	FMOVQ 336(R0), F4
+	WORD $0x6f0b0484 // ushr.16b v4, v4
+	WORD $0x4e211c84 // and v4, v4, v1
+	WORD $0x6f0a5483 // sli.16b v3, v4
+	WORD $0x4e030043 // tbl v3, v2, v3
+	FMOVQ F3, 816(R1)
+	FMOVQ 224(R0), F3
+	WORD $0x6f0e0463 // ushr.16b v3, v3
+	WORD $0x4e201c63 // and v3, v3, v0
+	FMOVQ 352(R0), F4
+	WORD $0x6f0b0484 // ushr.16b v4, v4
+	WORD $0x4e211c84 // and v4, v4, v1
+	WORD $0x6f0a5483 // sli.16b v3, v4
+	WORD $0x4e030043 // tbl v3, v2, v3
+	FMOVQ F3, 832(R1)
+	FMOVQ 240(R0), F3
+	WORD $0x6f0e0463 // ushr.16b v3, v3
+	WORD $0x4e201c63 // and v3, v3, v0
+	FMOVQ 368(R0), F4
+	WORD $0x6f0b0484 // ushr.16b v4, v4
+	WORD $0x4e211c84 // and v4, v4, v1
+	WORD $0x6f0a5483 // sli.16b v3, v4
+	WORD $0x4e030043 // tbl v3, v2, v3
+	FMOVQ F3, 848(R1)
+	FMOVQ 256(R0), F3
+	WORD $0x6f0e0463 // ushr.16b v3, v3
+	WORD $0x4e201c63 // and v3, v3, v0
+	FMOVQ 384(R0), F4
+	WORD $0x6f0b0484 // ushr.16b v4, v4
+	WORD $0x4e211c84 // and v4, v4, v1
+	WORD $0x6f0a5483 // sli.16b v3, v4
+	WORD $0x4e030043 // tbl v3, v2, v3
+	FMOVQ F3, 864(R1)
+	FMOVQ 272(R0), F3
+	WORD $0x6f0e0463 // ushr.16b v3, v3
+	WORD $0x4e201c63 // and v3, v3, v0
+	FMOVQ 400(R0), F4
+	WORD $0x6f0b0484 // ushr.16b v4, v4
+	WORD $0x4e211c84 // and v4, v4, v1
+	WORD $0x6f0a5483 // sli.16b v3, v4
+	WORD $0x4e030043 // tbl v3, v2, v3
+	FMOVQ F3, 880(R1)
+	FMOVQ 160(R0), F3
+	WORD $0x6f0c0463 // ushr.16b v3, v3
+	WORD $0x4e201c63 // and v3, v3, v0
+	FMOVQ 288(R0), F4
+	WORD $0x6f0a0484 // ushr.16b v4, v4
+	WORD $0x4e211c84 // and v4, v4, v1
+	WORD $0x6f0a5483 // sli.16b v3, v4
+	WORD $0x4e030043 // tbl v3, v2, v3
+	FMOVQ F3, 896(R1)
+	FMOVQ 176(R0), F3
+	WORD $0x6f0c0463 // ushr.16b v3, v3
+	WORD $0x4e201c63 // and v3, v3, v0
+	FMOVQ 304(R0), F4
+	WORD $0x6f0a0484 // ushr.16b v4, v4
+	WORD $0x4e211c84 // and v4, v4, v1
+	WORD $0x6f0a5483 // sli.16b v3, v4
+	WORD $0x4e030043 // tbl v3, v2, v3
+	FMOVQ F3, 912(R1)
+	FMOVQ 192(R0), F3
+	WORD $0x6f0c0463 // ushr.16b v3, v3
+	WORD $0x4e201c63 // and v3, v3, v0
+	FMOVQ 320(R0), F4
+	WORD $0x6f0a0484 // ushr.16b v4, v4
+	WORD $0x4e211c84 // and v4, v4, v1
+	WORD $0x6f0a5483 // sli.16b v3, v4
+	WORD $0x4e030043 // tbl v3, v2, v3
+	FMOVQ F3, 928(R1)
+	FMOVQ 208(R0), F3
+	WORD $0x6f0c0463 // ushr.16b v3, v3
+	WORD $0x4e201c63 // and v3, v3, v0
+	FMOVQ 336(R0), F4
+	WORD $0x6f0a0484 // ushr.16b v4, v4
+	WORD $0x4e211c84 // and v4, v4, v1
+	WORD $0x6f0a5483 // sli.16b v3, v4
+	WORD $0x4e030043 // tbl v3, v2, v3
+	FMOVQ F3, 944(R1)
+	FMOVQ 224(R0), F3
+	WORD $0x6f0c0463 // ushr.16b v3, v3
+	WORD $0x4e201c63 // and v3, v3, v0
+	FMOVQ 352(R0), F4
+	WORD $0x6f0a0484 // ushr.16b v4, v4
+	WORD $0x4e211c84 // and v4, v4, v1
+	WORD $0x6f0a5483 // sli.16b v3, v4
+	WORD $0x4e030043 // tbl v3, v2, v3
+	FMOVQ F3, 960(R1)
+	FMOVQ 240(R0), F3
+	WORD $0x6f0c0463 // ushr.16b v3, v3
+	WORD $0x4e201c63 // and v3, v3, v0
+	FMOVQ 368(R0), F4
+	WORD $0x6f0a0484 // ushr.16b v4, v4
+	WORD $0x4e211c84 // and v4, v4, v1
+	WORD $0x6f0a5483 // sli.16b v3, v4
+	WORD $0x4e030043 // tbl v3, v2, v3
+	FMOVQ F3, 976(R1)
+	FMOVQ 256(R0), F3
+	WORD $0x6f0c0463 // ushr.16b v3, v3
+	WORD $0x4e201c63 // and v3, v3, v0
+	FMOVQ 384(R0), F4
+	WORD $0x6f0a0484 // ushr.16b v4, v4
+	WORD $0x4e211c84 // and v4, v4, v1
+	WORD $0x6f0a5483 // sli.16b v3, v4
+	WORD $0x4e030043 // tbl v3, v2, v3
+	FMOVQ F3, 992(R1)
+	FMOVQ 272(R0), F3
+	WORD $0x6f0c0463 // ushr.16b v3, v3
+	WORD $0x4e201c63 // and v3, v3, v0
+	FMOVQ 400(R0), F4
+	WORD $0x6f0a0484 // ushr.16b v4, v4
+	WORD $0x4e211c84 // and v4, v4, v1
+	WORD $0x6f0a5483 // sli.16b v3, v4
+	WORD $0x4e030043 // tbl v3, v2, v3
+	FMOVQ F3, 1008(R1)
+	FMOVQ 160(R0), F3
+	WORD $0x6f0a0463 // ushr.16b v3, v3
+	FMOVQ 288(R0), F4
+	WORD $0x6f090484 // ushr.16b v4, v4
+	WORD $0x6f0a5483 // sli.16b v3, v4
+	WORD $0x4e030043 // tbl v3, v2, v3
+	FMOVQ F3, 1024(R1)
+	FMOVQ 176(R0), F3
+	WORD $0x6f0a0463 // ushr.16b v3, v3
+	FMOVQ 304(R0), F4
+	WORD $0x6f090484 // ushr.16b v4, v4
+	WORD $0x6f0a5483 // sli.16b v3, v4
+	WORD $0x4e030043 // tbl v3, v2, v3
+	FMOVQ F3, 1040(R1)
+	FMOVQ 192(R0), F3
+	WORD $0x6f0a0463 // ushr.16b v3, v3
+	FMOVQ 320(R0), F4
+	WORD $0x6f090484 // ushr.16b v4, v4
+	WORD $0x6f0a5483 // sli.16b v3, v4
+	WORD $0x4e030043 // tbl v3, v2, v3
+	FMOVQ F3, 1056(R1)
+	FMOVQ 208(R0), F3
+	WORD $0x6f0a0463 // ushr.16b v3, v3
+	FMOVQ 336(R0), F4
+	WORD $0x6f090484 // ushr.16b v4, v4
+	WORD $0x6f0a5483 // sli.16b v3, v4
+	WORD $0x4e030043 // tbl v3, v2, v3
+	FMOVQ F3, 1072(R1)
+	FMOVQ 224(R0), F3
+	WORD $0x6f0a0463 // ushr.16b v3, v3
+	FMOVQ 352(R0), F4
+	WORD $0x6f090484 // ushr.16b v4, v4
+	WORD $0x6f0a5483 // sli.16b v3, v4
+	WORD $0x4e030043 // tbl v3, v2, v3
+	FMOVQ F3, 1088(R1)
+	FMOVQ 240(R0), F3
+	WORD $0x6f0a0463 // ushr.16b v3, v3
+	FMOVQ 368(R0), F4
+	WORD $0x6f090484 // ushr.16b v4, v4
+	WORD $0x6f0a5483 // sli.16b v3, v4
+	WORD $0x4e030043 // tbl v3, v2, v3
+	FMOVQ F3, 1104(R1)
+	FMOVQ 256(R0), F3
+	WORD $0x6f0a0463 // ushr.16b v3, v3
+	FMOVQ 384(R0), F4
+	WORD $0x6f090484 // ushr.16b v4, v4
+	WORD $0x6f0a5483 // sli.16b v3, v4
+	WORD $0x4e030043 // tbl v3, v2, v3
+	FMOVQ F3, 1120(R1)
+	FMOVQ 272(R0), F3
+	WORD $0x6f0a0463 // ushr.16b v3, v3
+	FMOVQ 400(R0), F4
+	WORD $0x6f090484 // ushr.16b v4, v4
+	WORD $0x6f0a5483 // sli.16b v3, v4
+	WORD $0x4e030043 // tbl v3, v2, v3
+	FMOVQ F3, 1136(R1)
+	ADD $1152, R1
+	ADD $416, R0
+	ADD $-1, R4
+	CMP $1, R4
+	BGE l4
+l3:
+	ADD $-1, R2
+	CMP $1, R2
+	BGE l2
+l1:
+	RET
+
+// func tileIQ2XXSx1DotNEON(w, x, ahead *byte, out, start *float32, spans, tokens, outStride, startStride int)
+TEXT ·tileIQ2XXSx1DotNEON(SB), NOSPLIT, $128-72
+	MOVD $constants<>+36(SB), R0
+	VLD1R (R0), [V0.S4]
+	MOVD $constants<>+24(SB), R0
+	VLD1R (R0), [V1.S4]
+	MOVD w+0(FP), R0
+	MOVD $constants<>+96(SB), R1
+	FMOVQ 0(R1), F2
+	MOVD x+8(FP), R1
+	MOVD $scratch-128(SP), R2
+	MOVD start+32(FP), R3
+	MOVD R2, R4
+	MOVD tokens+48(FP), R5
+	CMP $1, R5
+	BLT l1
+l2:
+	FMOVQ 0(R3), F3
+	FMOVQ F3, 0(R4)
+	FMOVQ 16(R3), F3
+	FMOVQ F3, 16(R4)
+	FMOVQ 32(R3), F3
+	FMOVQ F3, 32(R4)
+	FMOVQ 48(R3), F3
+	FMOVQ F3, 48(R4)
+	FMOVQ 64(R3), F3
+	FMOVQ F3, 64(R4)
+	FMOVQ 80(R3), F3
+	FMOVQ F3, 80(R4)
+	FMOVQ 96(R3), F3
+	FMOVQ F3, 96(R4)
+	FMOVQ 112(R3), F3
+	FMOVQ F3, 112(R4)
+	MOVD startStride+64(FP), R6
+	LSL $2, R6, R6
+	ADD R6, R3
+	ADD $128, R4
+	ADD $-1, R5
+	CMP $1, R5
+	BGE l2
+l1:
+	MOVD spans+40(FP), R3
+	CMP $1, R3
+	BLT l3
+l4:
+	MOVD R0, R4
+	ADD $128, R0
+	MOVD $0, R5
+	ADD $8, R5
+	CMP $1, R5
+	BLT l5
+l6:
+	PRFM 2048(R0), PLDL2KEEP
+	PRFM 2112(R0), PLDL2KEEP
+	PRFM 2176(R0), PLDL2KEEP
+	PRFM 2240(R0), PLDL2KEEP
+	PRFM 2304(R0), PLDL2KEEP
+	PRFM 2368(R0), PLDL2KEEP
+	PRFM 2432(R0), PLDL2KEEP
+	WORD $0x4f000403 // movi #0 v3
+	WORD $0x4f000404 // movi #0 v4
+	WORD $0x4f000405 // movi #0 v5
+	WORD $0x4f000406 // movi #0 v6
+	WORD $0x4f000407 // movi #0 v7
+	WORD $0x4f000408 // movi #0 v8
+	WORD $0x4f000409 // movi #0 v9
+	WORD $0x4f00040a // movi #0 v10
+	FMOVQ 0(R1), F11
+	FMOVQ 32(R0), F12
+	WORD $0x4e201d8c // and v12, v12, v0
+	FMOVQ 288(R0), F13
+	WORD $0x4e211dad // and v13, v13, v1
+	WORD $0x6f0a55ac // sli.16b v12, v13
+	WORD $0x4e0c004c // tbl v12, v2, v12
+	WORD $0x4f8be183 // sdot[0] v3, v12, v11
+	FMOVQ 48(R0), F12
+	WORD $0x4e201d8c // and v12, v12, v0
+	FMOVQ 304(R0), F13
+	WORD $0x4e211dad // and v13, v13, v1
+	WORD $0x6f0a55ac // sli.16b v12, v13
+	WORD $0x4e0c004c // tbl v12, v2, v12
+	WORD $0x4f8be184 // sdot[0] v4, v12, v11
+	FMOVQ 64(R0), F12
+	WORD $0x4e201d8c // and v12, v12, v0
+	FMOVQ 320(R0), F13
+	WORD $0x4e211dad // and v13, v13, v1
+	WORD $0x6f0a55ac // sli.16b v12, v13
+	WORD $0x4e0c004c // tbl v12, v2, v12
+	WORD $0x4f8be185 // sdot[0] v5, v12, v11
+	FMOVQ 80(R0), F12
+	WORD $0x4e201d8c // and v12, v12, v0
+	FMOVQ 336(R0), F13
+	WORD $0x4e211dad // and v13, v13, v1
+	WORD $0x6f0a55ac // sli.16b v12, v13
+	WORD $0x4e0c004c // tbl v12, v2, v12
+	WORD $0x4f8be186 // sdot[0] v6, v12, v11
+	FMOVQ 96(R0), F12
+	WORD $0x4e201d8c // and v12, v12, v0
+	FMOVQ 352(R0), F13
+	WORD $0x4e211dad // and v13, v13, v1
+	WORD $0x6f0a55ac // sli.16b v12, v13
+	WORD $0x4e0c004c // tbl v12, v2, v12
+	WORD $0x4f8be187 // sdot[0] v7, v12, v11
+	FMOVQ 112(R0), F12
+	WORD $0x4e201d8c // and v12, v12, v0
+	FMOVQ 368(R0), F13
+	WORD $0x4e211dad // and v13, v13, v1
+	WORD $0x6f0a55ac // sli.16b v12, v13
+	WORD $0x4e0c004c // tbl v12, v2, v12
+	WORD $0x4f8be188 // sdot[0] v8, v12, v11
+	FMOVQ 128(R0), F12
+	WORD $0x4e201d8c // and v12, v12, v0
+	FMOVQ 384(R0), F13
+	WORD $0x4e211dad // and v13, v13, v1
+	WORD $0x6f0a55ac // sli.16b v12, v13
+	WORD $0x4e0c004c // tbl v12, v2, v12
+	WORD $0x4f8be189 // sdot[0] v9, v12, v11
+	FMOVQ 144(R0), F12
+	WORD $0x4e201d8c // and v12, v12, v0
+	FMOVQ 400(R0), F13
+	WORD $0x4e211dad // and v13, v13, v1
+	WORD $0x6f0a55ac // sli.16b v12, v13
+	WORD $0x4e0c004c // tbl v12, v2, v12
+	WORD $0x4f8be18a // sdot[0] v10, v12, v11
+	FMOVQ 32(R0), F12
+	WORD $0x6f0e058c // ushr.16b v12, v12
+	WORD $0x4e201d8c // and v12, v12, v0
+	FMOVQ 288(R0), F13
+	WORD $0x6f0f05ad // ushr.16b v13, v13
+	WORD $0x4e211dad // and v13, v13, v1
+	WORD $0x6f0a55ac // sli.16b v12, v13
+	WORD $0x4e0c004c // tbl v12, v2, v12
+	WORD $0x4fabe183 // sdot[1] v3, v12, v11
+	FMOVQ 48(R0), F12
+	WORD $0x6f0e058c // ushr.16b v12, v12
+	WORD $0x4e201d8c // and v12, v12, v0
+	FMOVQ 304(R0), F13
+	WORD $0x6f0f05ad // ushr.16b v13, v13
+	WORD $0x4e211dad // and v13, v13, v1
+	WORD $0x6f0a55ac // sli.16b v12, v13
+	WORD $0x4e0c004c // tbl v12, v2, v12
+	WORD $0x4fabe184 // sdot[1] v4, v12, v11
+	FMOVQ 64(R0), F12
+	WORD $0x6f0e058c // ushr.16b v12, v12
+	WORD $0x4e201d8c // and v12, v12, v0
+	FMOVQ 320(R0), F13
+	WORD $0x6f0f05ad // ushr.16b v13, v13
+	WORD $0x4e211dad // and v13, v13, v1
+	WORD $0x6f0a55ac // sli.16b v12, v13
+	WORD $0x4e0c004c // tbl v12, v2, v12
+	WORD $0x4fabe185 // sdot[1] v5, v12, v11
+	FMOVQ 80(R0), F12
+	WORD $0x6f0e058c // ushr.16b v12, v12
+	WORD $0x4e201d8c // and v12, v12, v0
+	FMOVQ 336(R0), F13
+	WORD $0x6f0f05ad // ushr.16b v13, v13
+	WORD $0x4e211dad // and v13, v13, v1
+	WORD $0x6f0a55ac // sli.16b v12, v13
+	WORD $0x4e0c004c // tbl v12, v2, v12
+	WORD $0x4fabe186 // sdot[1] v6, v12, v11
+	FMOVQ 96(R0), F12
+	WORD $0x6f0e058c // ushr.16b v12, v12
+	WORD $0x4e201d8c // and v12, v12, v0
+	FMOVQ 352(R0), F13
+	WORD $0x6f0f05ad // ushr.16b v13, v13
+	WORD $0x4e211dad // and v13, v13, v1
+	WORD $0x6f0a55ac // sli.16b v12, v13
+	WORD $0x4e0c004c // tbl v12, v2, v12
+	WORD $0x4fabe187 // sdot[1] v7, v12, v11
+	FMOVQ 112(R0), F12
+	WORD $0x6f0e058c // ushr.16b v12, v12
+	WORD $0x4e201d8c // and v12, v12, v0
+	FMOVQ 368(R0), F13
+	WORD $0x6f0f05ad // ushr.16b v13, v13
+	WORD $0x4e211dad // and v13, v13, v1
+	WORD $0x6f0a55ac // sli.16b v12, v13
+	WORD $0x4e0c004c // tbl v12, v2, v12
+	WORD $0x4fabe188 // sdot[1] v8, v12, v11
+	FMOVQ 128(R0), F12
+	WORD $0x6f0e058c // ushr.16b v12, v12
+	WORD $0x4e201d8c // and v12, v12, v0
+	FMOVQ 384(R0), F13
+	WORD $0x6f0f05ad // ushr.16b v13, v13
+	WORD $0x4e211dad // and v13, v13, v1
+	WORD $0x6f0a55ac // sli.16b v12, v13
+	WORD $0x4e0c004c // tbl v12, v2, v12
+	WORD $0x4fabe189 // sdot[1] v9, v12, v11
+	FMOVQ 144(R0), F12
+	WORD $0x6f0e058c // ushr.16b v12, v12
+	WORD $0x4e201d8c // and v12, v12, v0
+	FMOVQ 400(R0), F13
+	WORD $0x6f0f05ad // ushr.16b v13, v13
+	WORD $0x4e211dad // and v13, v13, v1
+	WORD $0x6f0a55ac // sli.16b v12, v13
+	WORD $0x4e0c004c // tbl v12, v2, v12
+	WORD $0x4fabe18a // sdot[1] v10, v12, v11
+	FMOVQ 32(R0), F12
+	WORD $0x6f0c058c // ushr.16b v12, v12
+	WORD $0x4e201d8c // and v12, v12, v0
+	FMOVQ 288(R0), F13
+	WORD $0x6f0e05ad // ushr.16b v13, v13
+	WORD $0x4e211dad // and v13, v13, v1
+	WORD $0x6f0a55ac // sli.16b v12, v13
+	WORD $0x4e0c004c // tbl v12, v2, v12
+	WORD $0x4f8be983 // sdot[2] v3, v12, v11
+	FMOVQ 48(R0), F12
+	WORD $0x6f0c058c // ushr.16b v12, v12
+	WORD $0x4e201d8c // and v12, v12, v0
+	FMOVQ 304(R0), F13
+	WORD $0x6f0e05ad // ushr.16b v13, v13
+	WORD $0x4e211dad // and v13, v13, v1
+	WORD $0x6f0a55ac // sli.16b v12, v13
+	WORD $0x4e0c004c // tbl v12, v2, v12
+	WORD $0x4f8be984 // sdot[2] v4, v12, v11
+	FMOVQ 64(R0), F12
+	WORD $0x6f0c058c // ushr.16b v12, v12
+	WORD $0x4e201d8c // and v12, v12, v0
+	FMOVQ 320(R0), F13
+	WORD $0x6f0e05ad // ushr.16b v13, v13
+	WORD $0x4e211dad // and v13, v13, v1
+	WORD $0x6f0a55ac // sli.16b v12, v13
+	WORD $0x4e0c004c // tbl v12, v2, v12
+	WORD $0x4f8be985 // sdot[2] v5, v12, v11
+	FMOVQ 80(R0), F12
+	WORD $0x6f0c058c // ushr.16b v12, v12
+	WORD $0x4e201d8c // and v12, v12, v0
+	FMOVQ 336(R0), F13
+	WORD $0x6f0e05ad // ushr.16b v13, v13
+	WORD $0x4e211dad // and v13, v13, v1
+	WORD $0x6f0a55ac // sli.16b v12, v13
+	WORD $0x4e0c004c // tbl v12, v2, v12
+	WORD $0x4f8be986 // sdot[2] v6, v12, v11
+	FMOVQ 96(R0), F12
+	WORD $0x6f0c058c // ushr.16b v12, v12
+	WORD $0x4e201d8c // and v12, v12, v0
+	FMOVQ 352(R0), F13
+	WORD $0x6f0e05ad // ushr.16b v13, v13
+	WORD $0x4e211dad // and v13, v13, v1
+	WORD $0x6f0a55ac // sli.16b v12, v13
+	WORD $0x4e0c004c // tbl v12, v2, v12
+	WORD $0x4f8be987 // sdot[2] v7, v12, v11
+	FMOVQ 112(R0), F12
+	WORD $0x6f0c058c // ushr.16b v12, v12
+	WORD $0x4e201d8c // and v12, v12, v0
+	FMOVQ 368(R0), F13
+	WORD $0x6f0e05ad // ushr.16b v13, v13
+	WORD $0x4e211dad // and v13, v13, v1
+	WORD $0x6f0a55ac // sli.16b v12, v13
+	WORD $0x4e0c004c // tbl v12, v2, v12
+	WORD $0x4f8be988 // sdot[2] v8, v12, v11
+	FMOVQ 128(R0), F12
+	WORD $0x6f0c058c // ushr.16b v12, v12
+	WORD $0x4e201d8c // and v12, v12, v0
+	FMOVQ 384(R0), F13
+	WORD $0x6f0e05ad // ushr.16b v13, v13
+	WORD $0x4e211dad // and v13, v13, v1
+	WORD $0x6f0a55ac // sli.16b v12, v13
+	WORD $0x4e0c004c // tbl v12, v2, v12
+	WORD $0x4f8be989 // sdot[2] v9, v12, v11
+	FMOVQ 144(R0), F12
+	WORD $0x6f0c058c // ushr.16b v12, v12
+	WORD $0x4e201d8c // and v12, v12, v0
+	FMOVQ 400(R0), F13
+	WORD $0x6f0e05ad // ushr.16b v13, v13
+	WORD $0x4e211dad // and v13, v13, v1
+	WORD $0x6f0a55ac // sli.16b v12, v13
+	WORD $0x4e0c004c // tbl v12, v2, v12
+	WORD $0x4f8be98a // sdot[2] v10, v12, v11
+	FMOVQ 32(R0), F12
+	WORD $0x6f0a058c // ushr.16b v12, v12
+	FMOVQ 288(R0), F13
+	WORD $0x6f0d05ad // ushr.16b v13, v13
+	WORD $0x4e211dad // and v13, v13, v1
+	WORD $0x6f0a55ac // sli.16b v12, v13
+	WORD $0x4e0c004c // tbl v12, v2, v12
+	WORD $0x4fabe983 // sdot[3] v3, v12, v11
+	FMOVQ 48(R0), F12
+	WORD $0x6f0a058c // ushr.16b v12, v12
+	FMOVQ 304(R0), F13
+	WORD $0x6f0d05ad // ushr.16b v13, v13
+	WORD $0x4e211dad // and v13, v13, v1
+	WORD $0x6f0a55ac // sli.16b v12, v13
+	WORD $0x4e0c004c // tbl v12, v2, v12
+	WORD $0x4fabe984 // sdot[3] v4, v12, v11
+	FMOVQ 64(R0), F12
+	WORD $0x6f0a058c // ushr.16b v12, v12
+	FMOVQ 320(R0), F13
+	WORD $0x6f0d05ad // ushr.16b v13, v13
+	WORD $0x4e211dad // and v13, v13, v1
+	WORD $0x6f0a55ac // sli.16b v12, v13
+	WORD $0x4e0c004c // tbl v12, v2, v12
+	WORD $0x4fabe985 // sdot[3] v5, v12, v11
+	FMOVQ 80(R0), F12
+	WORD $0x6f0a058c // ushr.16b v12, v12
+	FMOVQ 336(R0), F13
+	WORD $0x6f0d05ad // ushr.16b v13, v13
+	WORD $0x4e211dad // and v13, v13, v1
+	WORD $0x6f0a55ac // sli.16b v12, v13
+	WORD $0x4e0c004c // tbl v12, v2, v12
+	WORD $0x4fabe986 // sdot[3] v6, v12, v11
+	FMOVQ 96(R0), F12
+	WORD $0x6f0a058c // ushr.16b v12, v12
+	FMOVQ 352(R0), F13
+	WORD $0x6f0d05ad // ushr.16b v13, v13
+	WORD $0x4e211dad // and v13, v13, v1
+	WORD $0x6f0a55ac // sli.16b v12, v13
+	WORD $0x4e0c004c // tbl v12, v2, v12
+	WORD $0x4fabe987 // sdot[3] v7, v12, v11
+	FMOVQ 112(R0), F12
+	WORD $0x6f0a058c // ushr.16b v12, v12
+	FMOVQ 368(R0), F13
+	WORD $0x6f0d05ad // ushr.16b v13, v13
+	WORD $0x4e211dad // and v13, v13, v1
+	WORD $0x6f0a55ac // sli.16b v12, v13
+	WORD $0x4e0c004c // tbl v12, v2, v12
+	WORD $0x4fabe988 // sdot[3] v8, v12, v11
+	FMOVQ 128(R0), F12
+	WORD $0x6f0a058c // ushr.16b v12, v12
+	FMOVQ 384(R0), F13
+	WORD $0x6f0d05ad // ushr.16b v13, v13
+	WORD $0x4e211dad // and v13, v13, v1
+	WORD $0x6f0a55ac // sli.16b v12, v13
+	WORD $0x4e0c004c // tbl v12, v2, v12
+	WORD $0x4fabe989 // sdot[3] v9, v12, v11
+	FMOVQ 144(R0), F12
+	WORD $0x6f0a058c // ushr.16b v12, v12
+	FMOVQ 400(R0), F13
+	WORD $0x6f0d05ad // ushr.16b v13, v13
+	WORD $0x4e211dad // and v13, v13, v1
+	WORD $0x6f0a55ac // sli.16b v12, v13
+	WORD $0x4e0c004c // tbl v12, v2, v12
+	WORD $0x4fabe98a // sdot[3] v10, v12, v11
+	FMOVQ 16(R1), F11
+	FMOVQ 160(R0), F12
+	WORD $0x4e201d8c // and v12, v12, v0
+	FMOVQ 288(R0), F13
+	WORD $0x6f0c05ad // ushr.16b v13, v13
+	WORD $0x4e211dad // and v13, v13, v1
+	WORD $0x6f0a55ac // sli.16b v12, v13
+	WORD $0x4e0c004c // tbl v12, v2, v12
+	WORD $0x4f8be183 // sdot[0] v3, v12, v11
+	FMOVQ 176(R0), F12
+	WORD $0x4e201d8c // and v12, v12, v0
+	FMOVQ 304(R0), F13
+	WORD $0x6f0c05ad // ushr.16b v13, v13
+	WORD $0x4e211dad // and v13, v13, v1
+	WORD $0x6f0a55ac // sli.16b v12, v13
+	WORD $0x4e0c004c // tbl v12, v2, v12
+	WORD $0x4f8be184 // sdot[0] v4, v12, v11
+	FMOVQ 192(R0), F12
+	WORD $0x4e201d8c // and v12, v12, v0
+	FMOVQ 320(R0), F13
+	WORD $0x6f0c05ad // ushr.16b v13, v13
+	WORD $0x4e211dad // and v13, v13, v1
+	WORD $0x6f0a55ac // sli.16b v12, v13
+	WORD $0x4e0c004c // tbl v12, v2, v12
+	WORD $0x4f8be185 // sdot[0] v5, v12, v11
+	FMOVQ 208(R0), F12
+	WORD $0x4e201d8c // and v12, v12, v0
+	FMOVQ 336(R0), F13
+	WORD $0x6f0c05ad // ushr.16b v13, v13
+	WORD $0x4e211dad // and v13, v13, v1
+	WORD $0x6f0a55ac // sli.16b v12, v13
+	WORD $0x4e0c004c // tbl v12, v2, v12
+	WORD $0x4f8be186 // sdot[0] v6, v12, v11
+	FMOVQ 224(R0), F12
+	WORD $0x4e201d8c // and v12, v12, v0
+	FMOVQ 352(R0), F13
+	WORD $0x6f0c05ad // ushr.16b v13, v13
+	WORD $0x4e211dad // and v13, v13, v1
+	WORD $0x6f0a55ac // sli.16b v12, v13
+	WORD $0x4e0c004c // tbl v12, v2, v12
+	WORD $0x4f8be187 // sdot[0] v7, v12, v11
+	FMOVQ 240(R0), F12
+	WORD $0x4e201d8c // and v12, v12, v0
+	FMOVQ 368(R0), F13
+	WORD $0x6f0c05ad // ushr.16b v13, v13
+	WORD $0x4e211dad // and v13, v13, v1
+	WORD $0x6f0a55ac // sli.16b v12, v13
+	WORD $0x4e0c004c // tbl v12, v2, v12
+	WORD $0x4f8be188 // sdot[0] v8, v12, v11
+	FMOVQ 256(R0), F12
+	WORD $0x4e201d8c // and v12, v12, v0
+	FMOVQ 384(R0), F13
+	WORD $0x6f0c05ad // ushr.16b v13, v13
+	WORD $0x4e211dad // and v13, v13, v1
+	WORD $0x6f0a55ac // sli.16b v12, v13
+	WORD $0x4e0c004c // tbl v12, v2, v12
+	WORD $0x4f8be189 // sdot[0] v9, v12, v11
+	FMOVQ 272(R0), F12
+	WORD $0x4e201d8c // and v12, v12, v0
+	FMOVQ 400(R0), F13
+	WORD $0x6f0c05ad // ushr.16b v13, v13
+	WORD $0x4e211dad // and v13, v13, v1
+	WORD $0x6f0a55ac // sli.16b v12, v13
+	WORD $0x4e0c004c // tbl v12, v2, v12
+	WORD $0x4f8be18a // sdot[0] v10, v12, v11
+	FMOVQ 160(R0), F12
+	WORD $0x6f0e058c // ushr.16b v12, v12
+	WORD $0x4e201d8c // and v12, v12, v0
+	FMOVQ 288(R0), F13
+	WORD $0x6f0b05ad // ushr.16b v13, v13
+	WORD $0x4e211dad // and v13, v13, v1
+	WORD $0x6f0a55ac // sli.16b v12, v13
+	WORD $0x4e0c004c // tbl v12, v2, v12
+	WORD $0x4fabe183 // sdot[1] v3, v12, v11
+	FMOVQ 176(R0), F12
+	WORD $0x6f0e058c // ushr.16b v12, v12
+	WORD $0x4e201d8c // and v12, v12, v0
+	FMOVQ 304(R0), F13
+	WORD $0x6f0b05ad // ushr.16b v13, v13
+	WORD $0x4e211dad // and v13, v13, v1
+	WORD $0x6f0a55ac // sli.16b v12, v13
+	WORD $0x4e0c004c // tbl v12, v2, v12
+	WORD $0x4fabe184 // sdot[1] v4, v12, v11
+	FMOVQ 192(R0), F12
+	WORD $0x6f0e058c // ushr.16b v12, v12
+	WORD $0x4e201d8c // and v12, v12, v0
+	FMOVQ 320(R0), F13
+	WORD $0x6f0b05ad // ushr.16b v13, v13
+	WORD $0x4e211dad // and v13, v13, v1
+	WORD $0x6f0a55ac // sli.16b v12, v13
+	WORD $0x4e0c004c // tbl v12, v2, v12
+	WORD $0x4fabe185 // sdot[1] v5, v12, v11
+	FMOVQ 208(R0), F12
+	WORD $0x6f0e058c // ushr.16b v12, v12
+	WORD $0x4e201d8c // and v12, v12, v0
+	FMOVQ 336(R0), F13
+	WORD $0x6f0b05ad // ushr.16b v13, v13
+	WORD $0x4e211dad // and v13, v13, v1
+	WORD $0x6f0a55ac // sli.16b v12, v13
+	WORD $0x4e0c004c // tbl v12, v2, v12
+	WORD $0x4fabe186 // sdot[1] v6, v12, v11
+	FMOVQ 224(R0), F12
+	WORD $0x6f0e058c // ushr.16b v12, v12
+	WORD $0x4e201d8c // and v12, v12, v0
+	FMOVQ 352(R0), F13
+	WORD $0x6f0b05ad // ushr.16b v13, v13
+	WORD $0x4e211dad // and v13, v13, v1
+	WORD $0x6f0a55ac // sli.16b v12, v13
+	WORD $0x4e0c004c // tbl v12, v2, v12
+	WORD $0x4fabe187 // sdot[1] v7, v12, v11
+	FMOVQ 240(R0), F12
+	WORD $0x6f0e058c // ushr.16b v12, v12
+	WORD $0x4e201d8c // and v12, v12, v0
+	FMOVQ 368(R0), F13
+	WORD $0x6f0b05ad // ushr.16b v13, v13
+	WORD $0x4e211dad // and v13, v13, v1
+	WORD $0x6f0a55ac // sli.16b v12, v13
+	WORD $0x4e0c004c // tbl v12, v2, v12
+	WORD $0x4fabe188 // sdot[1] v8, v12, v11
+	FMOVQ 256(R0), F12
+	WORD $0x6f0e058c // ushr.16b v12, v12
+	WORD $0x4e201d8c // and v12, v12, v0
+	FMOVQ 384(R0), F13
+	WORD $0x6f0b05ad // ushr.16b v13, v13
+	WORD $0x4e211dad // and v13, v13, v1
+	WORD $0x6f0a55ac // sli.16b v12, v13
+	WORD $0x4e0c004c // tbl v12, v2, v12
+	WORD $0x4fabe189 // sdot[1] v9, v12, v11
+	FMOVQ 272(R0), F12
+	WORD $0x6f0e058c // ushr.16b v12, v12
+	WORD $0x4e201d8c // and v12, v12, v0
+	FMOVQ 400(R0), F13
+	WORD $0x6f0b05ad // ushr.16b v13, v13
+	WORD $0x4e211dad // and v13, v13, v1
+	WORD $0x6f0a55ac // sli.16b v12, v13
+	WORD $0x4e0c004c // tbl v12, v2, v12
+	WORD $0x4fabe18a // sdot[1] v10, v12, v11
+	FMOVQ 160(R0), F12
+	WORD $0x6f0c058c // ushr.16b v12, v12
+	WORD $0x4e201d8c // and v12, v12, v0
+	FMOVQ 288(R0), F13
+	WORD $0x6f0a05ad // ushr.16b v13, v13
+	WORD $0x4e211dad // and v13, v13, v1
+	WORD $0x6f0a55ac // sli.16b v12, v13
+	WORD $0x4e0c004c // tbl v12, v2, v12
+	WORD $0x4f8be983 // sdot[2] v3, v12, v11
+	FMOVQ 176(R0), F12
+	WORD $0x6f0c058c // ushr.16b v12, v12
+	WORD $0x4e201d8c // and v12, v12, v0
+	FMOVQ 304(R0), F13
+	WORD $0x6f0a05ad // ushr.16b v13, v13
+	WORD $0x4e211dad // and v13, v13, v1
+	WORD $0x6f0a55ac // sli.16b v12, v13
+	WORD $0x4e0c004c // tbl v12, v2, v12
+	WORD $0x4f8be984 // sdot[2] v4, v12, v11
+	FMOVQ 192(R0), F12
+	WORD $0x6f0c058c // ushr.16b v12, v12
+	WORD $0x4e201d8c // and v12, v12, v0
+	FMOVQ 320(R0), F13
+	WORD $0x6f0a05ad // ushr.16b v13, v13
+	WORD $0x4e211dad // and v13, v13, v1
+	WORD $0x6f0a55ac // sli.16b v12, v13
+	WORD $0x4e0c004c // tbl v12, v2, v12
+	WORD $0x4f8be985 // sdot[2] v5, v12, v11
+	FMOVQ 208(R0), F12
+	WORD $0x6f0c058c // ushr.16b v12, v12
+	WORD $0x4e201d8c // and v12, v12, v0
+	FMOVQ 336(R0), F13
+	WORD $0x6f0a05ad // ushr.16b v13, v13
+	WORD $0x4e211dad // and v13, v13, v1
+	WORD $0x6f0a55ac // sli.16b v12, v13
+	WORD $0x4e0c004c // tbl v12, v2, v12
+	WORD $0x4f8be986 // sdot[2] v6, v12, v11
+	FMOVQ 224(R0), F12
+	WORD $0x6f0c058c // ushr.16b v12, v12
+	WORD $0x4e201d8c // and v12, v12, v0
+	FMOVQ 352(R0), F13
+	WORD $0x6f0a05ad // ushr.16b v13, v13
+	WORD $0x4e211dad // and v13, v13, v1
+	WORD $0x6f0a55ac // sli.16b v12, v13
+	WORD $0x4e0c004c // tbl v12, v2, v12
+	WORD $0x4f8be987 // sdot[2] v7, v12, v11
+	FMOVQ 240(R0), F12
+	WORD $0x6f0c058c // ushr.16b v12, v12
+	WORD $0x4e201d8c // and v12, v12, v0
+	FMOVQ 368(R0), F13
+	WORD $0x6f0a05ad // ushr.16b v13, v13
+	WORD $0x4e211dad // and v13, v13, v1
+	WORD $0x6f0a55ac // sli.16b v12, v13
+	WORD $0x4e0c004c // tbl v12, v2, v12
+	WORD $0x4f8be988 // sdot[2] v8, v12, v11
+	FMOVQ 256(R0), F12
+	WORD $0x6f0c058c // ushr.16b v12, v12
+	WORD $0x4e201d8c // and v12, v12, v0
+	FMOVQ 384(R0), F13
+	WORD $0x6f0a05ad // ushr.16b v13, v13
+	WORD $0x4e211dad // and v13, v13, v1
+	WORD $0x6f0a55ac // sli.16b v12, v13
+	WORD $0x4e0c004c // tbl v12, v2, v12
+	WORD $0x4f8be989 // sdot[2] v9, v12, v11
+	FMOVQ 272(R0), F12
+	WORD $0x6f0c058c // ushr.16b v12, v12
+	WORD $0x4e201d8c // and v12, v12, v0
+	FMOVQ 400(R0), F13
+	WORD $0x6f0a05ad // ushr.16b v13, v13
+	WORD $0x4e211dad // and v13, v13, v1
+	WORD $0x6f0a55ac // sli.16b v12, v13
+	WORD $0x4e0c004c // tbl v12, v2, v12
+	WORD $0x4f8be98a // sdot[2] v10, v12, v11
+	FMOVQ 160(R0), F12
+	WORD $0x6f0a058c // ushr.16b v12, v12
+	FMOVQ 288(R0), F13
+	WORD $0x6f0905ad // ushr.16b v13, v13
+	WORD $0x6f0a55ac // sli.16b v12, v13
+	WORD $0x4e0c004c // tbl v12, v2, v12
+	WORD $0x4fabe983 // sdot[3] v3, v12, v11
+	FMOVQ 176(R0), F12
+	WORD $0x6f0a058c // ushr.16b v12, v12
+	FMOVQ 304(R0), F13
+	WORD $0x6f0905ad // ushr.16b v13, v13
+	WORD $0x6f0a55ac // sli.16b v12, v13
+	WORD $0x4e0c004c // tbl v12, v2, v12
+	WORD $0x4fabe984 // sdot[3] v4, v12, v11
+	FMOVQ 192(R0), F12
+	WORD $0x6f0a058c // ushr.16b v12, v12
+	FMOVQ 320(R0), F13
+	WORD $0x6f0905ad // ushr.16b v13, v13
+	WORD $0x6f0a55ac // sli.16b v12, v13
+	WORD $0x4e0c004c // tbl v12, v2, v12
+	WORD $0x4fabe985 // sdot[3] v5, v12, v11
+	FMOVQ 208(R0), F12
+	WORD $0x6f0a058c // ushr.16b v12, v12
+	FMOVQ 336(R0), F13
+	WORD $0x6f0905ad // ushr.16b v13, v13
+	WORD $0x6f0a55ac // sli.16b v12, v13
+	WORD $0x4e0c004c // tbl v12, v2, v12
+	WORD $0x4fabe986 // sdot[3] v6, v12, v11
+	FMOVQ 224(R0), F12
+	WORD $0x6f0a058c // ushr.16b v12, v12
+	FMOVQ 352(R0), F13
+	WORD $0x6f0905ad // ushr.16b v13, v13
+	WORD $0x6f0a55ac // sli.16b v12, v13
+	WORD $0x4e0c004c // tbl v12, v2, v12
+	WORD $0x4fabe987 // sdot[3] v7, v12, v11
+	FMOVQ 240(R0), F12
+	WORD $0x6f0a058c // ushr.16b v12, v12
+	FMOVQ 368(R0), F13
+	WORD $0x6f0905ad // ushr.16b v13, v13
+	WORD $0x6f0a55ac // sli.16b v12, v13
+	WORD $0x4e0c004c // tbl v12, v2, v12
+	WORD $0x4fabe988 // sdot[3] v8, v12, v11
+	FMOVQ 256(R0), F12
+	WORD $0x6f0a058c // ushr.16b v12, v12
+	FMOVQ 384(R0), F13
+	WORD $0x6f0905ad // ushr.16b v13, v13
+	WORD $0x6f0a55ac // sli.16b v12, v13
+	WORD $0x4e0c004c // tbl v12, v2, v12
+	WORD $0x4fabe989 // sdot[3] v9, v12, v11
+	FMOVQ 272(R0), F12
+	WORD $0x6f0a058c // ushr.16b v12, v12
+	FMOVQ 400(R0), F13
+	WORD $0x6f0905ad // ushr.16b v13, v13
+	WORD $0x6f0a55ac // sli.16b v12, v13
+	WORD $0x4e0c004c // tbl v12, v2, v12
+	WORD $0x4fabe98a // sdot[3] v10, v12, v11
+	FMOVS 32(R1), F11
+	FMOVS 0(R0), F12
+	WORD $0x0f08a58c // sxtl v12, v12
+	WORD $0x0f10a58c // sxtl v12, v12
+	WORD $0x4e21d98c // scvtf v12, v12
+	FMOVQ 0(R4), F13
+	WORD $0x6e2ddd8c // fmul v12, v12, v13
+	FMOVQ 0(R2), F13
+	WORD $0x4e21d863 // scvtf v3, v3
+	WORD $0x6e2cdc63 // fmul v3, v3, v12
+	WORD $0x4f8b106d // fmla by element v13, v3, v11
+	FMOVQ F13, 0(R2)
+	FMOVS 4(R0), F3
+	WORD $0x0f08a463 // sxtl v3, v3
+	WORD $0x0f10a463 // sxtl v3, v3
+	WORD $0x4e21d863 // scvtf v3, v3
+	FMOVQ 16(R4), F12
+	WORD $0x6e2cdc63 // fmul v3, v3, v12
+	FMOVQ 16(R2), F12
+	WORD $0x4e21d884 // scvtf v4, v4
+	WORD $0x6e23dc83 // fmul v3, v4, v3
+	WORD $0x4f8b106c // fmla by element v12, v3, v11
+	FMOVQ F12, 16(R2)
+	FMOVS 8(R0), F3
+	WORD $0x0f08a463 // sxtl v3, v3
+	WORD $0x0f10a463 // sxtl v3, v3
+	WORD $0x4e21d863 // scvtf v3, v3
+	FMOVQ 32(R4), F4
+	WORD $0x6e24dc63 // fmul v3, v3, v4
+	FMOVQ 32(R2), F4
+	WORD $0x4e21d8a5 // scvtf v5, v5
+	WORD $0x6e23dca3 // fmul v3, v5, v3
+	WORD $0x4f8b1064 // fmla by element v4, v3, v11
+	FMOVQ F4, 32(R2)
+	FMOVS 12(R0), F3
+	WORD $0x0f08a463 // sxtl v3, v3
+	WORD $0x0f10a463 // sxtl v3, v3
+	WORD $0x4e21d863 // scvtf v3, v3
+	FMOVQ 48(R4), F4
+	WORD $0x6e24dc63 // fmul v3, v3, v4
+	FMOVQ 48(R2), F4
+	WORD $0x4e21d8c5 // scvtf v5, v6
+	WORD $0x6e23dca3 // fmul v3, v5, v3
+	WORD $0x4f8b1064 // fmla by element v4, v3, v11
+	FMOVQ F4, 48(R2)
+	FMOVS 16(R0), F3
+	WORD $0x0f08a463 // sxtl v3, v3
+	WORD $0x0f10a463 // sxtl v3, v3
+	WORD $0x4e21d863 // scvtf v3, v3
+	FMOVQ 64(R4), F4
+	WORD $0x6e24dc63 // fmul v3, v3, v4
+	FMOVQ 64(R2), F4
+	WORD $0x4e21d8e5 // scvtf v5, v7
+	WORD $0x6e23dca3 // fmul v3, v5, v3
+	WORD $0x4f8b1064 // fmla by element v4, v3, v11
+	FMOVQ F4, 64(R2)
+	FMOVS 20(R0), F3
+	WORD $0x0f08a463 // sxtl v3, v3
+	WORD $0x0f10a463 // sxtl v3, v3
+	WORD $0x4e21d863 // scvtf v3, v3
+	FMOVQ 80(R4), F4
+	WORD $0x6e24dc63 // fmul v3, v3, v4
+	FMOVQ 80(R2), F4
+	WORD $0x4e21d905 // scvtf v5, v8
+	WORD $0x6e23dca3 // fmul v3, v5, v3
+	WORD $0x4f8b1064 // fmla by element v4, v3, v11
+	FMOVQ F4, 80(R2)
+	FMOVS 24(R0), F3
+	WORD $0x0f08a463 // sxtl v3, v3
+	WORD $0x0f10a463 // sxtl v3, v3
+	WORD $0x4e21d863 // scvtf v3, v3
+	FMOVQ 96(R4), F4
+	WORD $0x6e24dc63 // fmul v3, v3, v4
+	FMOVQ 96(R2), F4
+	WORD $0x4e21d925 // scvtf v5, v9
+	WORD $0x6e23dca3 // fmul v3, v5, v3
+	WORD $0x4f8b1064 // fmla by element v4, v3, v11
+	FMOVQ F4, 96(R2)
+	FMOVS 28(R0), F3
+	WORD $0x0f08a463 // sxtl v3, v3
+	WORD $0x0f10a463 // sxtl v3, v3
+	WORD $0x4e21d863 // scvtf v3, v3
+	FMOVQ 112(R4), F4
+	WORD $0x6e24dc63 // fmul v3, v3, v4
+	FMOVQ 112(R2), F4
+	WORD $0x4e21d945 // scvtf v5, v10
+	WORD $0x6e23dca3 // fmul v3, v5, v3
+	WORD $0x4f8b1064 // fmla by element v4, v3, v11
+	FMOVQ F4, 112(R2)
+	ADD $44, R1
+	ADD $416, R0
+	ADD $-1, R5
+	CMP $1, R5
+	BGE l6
+l5:
+	ADD $-1, R3
+	CMP $1, R3
+	BGE l4
+l3:
+	MOVD out+24(FP), R0
+	MOVD tokens+48(FP), R1
+	CMP $1, R1
+	BLT l7
+l8:
+	FMOVQ 0(R2), F0
+	FMOVQ F0, 0(R0)
+	FMOVQ 16(R2), F0
+	FMOVQ F0, 16(R0)
+	FMOVQ 32(R2), F0
+	FMOVQ F0, 32(R0)
+	FMOVQ 48(R2), F0
+	FMOVQ F0, 48(R0)
+	FMOVQ 64(R2), F0
+	FMOVQ F0, 64(R0)
+	FMOVQ 80(R2), F0
+	FMOVQ F0, 80(R0)
+	FMOVQ 96(R2), F0
+	FMOVQ F0, 96(R0)
+	FMOVQ 112(R2), F0
+	FMOVQ F0, 112(R0)
+	MOVD outStride+56(FP), R3
+	LSL $2, R3, R3
+	ADD R3, R0
+	ADD $128, R2
+	ADD $-1, R1
+	CMP $1, R1
+	BGE l8
+l7:
+	RET
+
+// func expandIQ2XSNEON(dst, src *byte, spans int)
+TEXT ·expandIQ2XSNEON(SB), NOSPLIT, $0-24
+	MOVD $constants<>+36(SB), R0
+	VLD1R (R0), [V0.S4]
+	MOVD $constants<>+24(SB), R0
+	VLD1R (R0), [V1.S4]
+	MOVD src+8(FP), R0
+	MOVD $constants<>+96(SB), R1
+	FMOVQ 0(R1), F2
+	MOVD dst+0(FP), R1
+	MOVD spans+16(FP), R2
+	CMP $1, R2
+	BLT l1
+l2:
+	MOVD R0, R3
+	ADD $128, R0
+	MOVD $0, R4
+	ADD $8, R4
+	CMP $1, R4
+	BLT l3
+l4:
+	FMOVS 0(R0), F3
+	WORD $0x0f08a463 // sxtl v3, v3
+	WORD $0x0f10a463 // sxtl v3, v3
+	WORD $0x4e21d863 // scvtf v3, v3
+	FMOVQ 0(R3), F4
+	WORD $0x6e24dc63 // fmul v3, v3, v4
+	FMOVQ F3, 0(R1)
+	FMOVS 4(R0), F3
+	WORD $0x0f08a463 // sxtl v3, v3
+	WORD $0x0f10a463 // sxtl v3, v3
+	WORD $0x4e21d863 // scvtf v3, v3
+	FMOVQ 16(R3), F4
+	WORD $0x6e24dc63 // fmul v3, v3, v4
+	FMOVQ F3, 16(R1)
+	FMOVS 8(R0), F3
+	WORD $0x0f08a463 // sxtl v3, v3
+	WORD $0x0f10a463 // sxtl v3, v3
+	WORD $0x4e21d863 // scvtf v3, v3
+	FMOVQ 32(R3), F4
+	WORD $0x6e24dc63 // fmul v3, v3, v4
+	FMOVQ F3, 32(R1)
+	FMOVS 12(R0), F3
+	WORD $0x0f08a463 // sxtl v3, v3
+	WORD $0x0f10a463 // sxtl v3, v3
+	WORD $0x4e21d863 // scvtf v3, v3
+	FMOVQ 48(R3), F4
+	WORD $0x6e24dc63 // fmul v3, v3, v4
+	FMOVQ F3, 48(R1)
+	FMOVS 16(R0), F3
+	WORD $0x0f08a463 // sxtl v3, v3
+	WORD $0x0f10a463 // sxtl v3, v3
+	WORD $0x4e21d863 // scvtf v3, v3
+	FMOVQ 64(R3), F4
+	WORD $0x6e24dc63 // fmul v3, v3, v4
+	FMOVQ F3, 64(R1)
+	FMOVS 20(R0), F3
+	WORD $0x0f08a463 // sxtl v3, v3
+	WORD $0x0f10a463 // sxtl v3, v3
+	WORD $0x4e21d863 // scvtf v3, v3
+	FMOVQ 80(R3), F4
+	WORD $0x6e24dc63 // fmul v3, v3, v4
+	FMOVQ F3, 80(R1)
+	FMOVS 24(R0), F3
+	WORD $0x0f08a463 // sxtl v3, v3
+	WORD $0x0f10a463 // sxtl v3, v3
+	WORD $0x4e21d863 // scvtf v3, v3
+	FMOVQ 96(R3), F4
+	WORD $0x6e24dc63 // fmul v3, v3, v4
+	FMOVQ F3, 96(R1)
+	FMOVS 28(R0), F3
+	WORD $0x0f08a463 // sxtl v3, v3
+	WORD $0x0f10a463 // sxtl v3, v3
+	WORD $0x4e21d863 // scvtf v3, v3
+	FMOVQ 112(R3), F4
+	WORD $0x6e24dc63 // fmul v3, v3, v4
+	FMOVQ F3, 112(R1)
+	FMOVS 32(R0), F3
+	WORD $0x0f08a463 // sxtl v3, v3
+	WORD $0x0f10a463 // sxtl v3, v3
+	WORD $0x4e21d863 // scvtf v3, v3
+	FMOVQ 0(R3), F4
+	WORD $0x6e24dc63 // fmul v3, v3, v4
+	FMOVQ F3, 128(R1)
+	FMOVS 36(R0), F3
+	WORD $0x0f08a463 // sxtl v3, v3
+	WORD $0x0f10a463 // sxtl v3, v3
+	WORD $0x4e21d863 // scvtf v3, v3
+	FMOVQ 16(R3), F4
+	WORD $0x6e24dc63 // fmul v3, v3, v4
+	FMOVQ F3, 144(R1)
+	FMOVS 40(R0), F3
+	WORD $0x0f08a463 // sxtl v3, v3
+	WORD $0x0f10a463 // sxtl v3, v3
+	WORD $0x4e21d863 // scvtf v3, v3
+	FMOVQ 32(R3), F4
+	WORD $0x6e24dc63 // fmul v3, v3, v4
+	FMOVQ F3, 160(R1)
+	FMOVS 44(R0), F3
+	WORD $0x0f08a463 // sxtl v3, v3
+	WORD $0x0f10a463 // sxtl v3, v3
+	WORD $0x4e21d863 // scvtf v3, v3
+	FMOVQ 48(R3), F4
+	WORD $0x6e24dc63 // fmul v3, v3, v4
+	FMOVQ F3, 176(R1)
+	FMOVS 48(R0), F3
+	WORD $0x0f08a463 // sxtl v3, v3
+	WORD $0x0f10a463 // sxtl v3, v3
+	WORD $0x4e21d863 // scvtf v3, v3
+	FMOVQ 64(R3), F4
+	WORD $0x6e24dc63 // fmul v3, v3, v4
+	FMOVQ F3, 192(R1)
+	FMOVS 52(R0), F3
+	WORD $0x0f08a463 // sxtl v3, v3
+	WORD $0x0f10a463 // sxtl v3, v3
+	WORD $0x4e21d863 // scvtf v3, v3
+	FMOVQ 80(R3), F4
+	WORD $0x6e24dc63 // fmul v3, v3, v4
+	FMOVQ F3, 208(R1)
+	FMOVS 56(R0), F3
+	WORD $0x0f08a463 // sxtl v3, v3
+	WORD $0x0f10a463 // sxtl v3, v3
+	WORD $0x4e21d863 // scvtf v3, v3
+	FMOVQ 96(R3), F4
+	WORD $0x6e24dc63 // fmul v3, v3, v4
+	FMOVQ F3, 224(R1)
+	FMOVS 60(R0), F3
+	WORD $0x0f08a463 // sxtl v3, v3
+	WORD $0x0f10a463 // sxtl v3, v3
+	WORD $0x4e21d863 // scvtf v3, v3
+	FMOVQ 112(R3), F4
+	WORD $0x6e24dc63 // fmul v3, v3, v4
+	FMOVQ F3, 240(R1)
+	FMOVQ 64(R0), F3
+	WORD $0x4e201c63 // and v3, v3, v0
+	FMOVQ 320(R0), F4
+	WORD $0x4e211c84 // and v4, v4, v1
+	WORD $0x6f0a5483 // sli.16b v3, v4
+	WORD $0x4e030043 // tbl v3, v2, v3
+	FMOVQ F3, 256(R1)
+	FMOVQ 80(R0), F3
+	WORD $0x4e201c63 // and v3, v3, v0
+	FMOVQ 336(R0), F4
+	WORD $0x4e211c84 // and v4, v4, v1
+	WORD $0x6f0a5483 // sli.16b v3, v4
+	WORD $0x4e030043 // tbl v3, v2, v3
+	FMOVQ F3, 272(R1)
+	FMOVQ 96(R0), F3
+	WORD $0x4e201c63 // and v3, v3, v0
+	FMOVQ 352(R0), F4
+	WORD $0x4e211c84 // and v4, v4, v1
+	WORD $0x6f0a5483 // sli.16b v3, v4
+	WORD $0x4e030043 // tbl v3, v2, v3
+	FMOVQ F3, 288(R1)
+	FMOVQ 112(R0), F3
+	WORD $0x4e201c63 // and v3, v3, v0
+	FMOVQ 368(R0), F4
+	WORD $0x4e211c84 // and v4, v4, v1
+	WORD $0x6f0a5483 // sli.16b v3, v4
+	WORD $0x4e030043 // tbl v3, v2, v3
+	FMOVQ F3, 304(R1)
+	FMOVQ 128(R0), F3
+	WORD $0x4e201c63 // and v3, v3, v0
+	FMOVQ 384(R0), F4
+	WORD $0x4e211c84 // and v4, v4, v1
+	WORD $0x6f0a5483 // sli.16b v3, v4
+	WORD $0x4e030043 // tbl v3, v2, v3
+	FMOVQ F3, 320(R1)
+	FMOVQ 144(R0), F3
+	WORD $0x4e201c63 // and v3, v3, v0
+	FMOVQ 400(R0), F4
+	WORD $0x4e211c84 // and v4, v4, v1
+	WORD $0x6f0a5483 // sli.16b v3, v4
+	WORD $0x4e030043 // tbl v3, v2, v3
+	FMOVQ F3, 336(R1)
+	FMOVQ 160(R0), F3
+	WORD $0x4e201c63 // and v3, v3, v0
+	FMOVQ 416(R0), F4
+	WORD $0x4e211c84 // and v4, v4, v1
+	WORD $0x6f0a5483 // sli.16b v3, v4
+	WORD $0x4e030043 // tbl v3, v2, v3
+	FMOVQ F3, 352(R1)
+	FMOVQ 176(R0), F3
+	WORD $0x4e201c63 // and v3, v3, v0
+	FMOVQ 432(R0), F4
+	WORD $0x4e211c84 // and v4, v4, v1
+	WORD $0x6f0a5483 // sli.16b v3, v4
+	WORD $0x4e030043 // tbl v3, v2, v3
+	FMOVQ F3, 368(R1)
+	FMOVQ 64(R0), F3
+	WORD $0x6f0e0463 // ushr.16b v3, v3
+	WORD $0x4e201c63 // and v3, v3, v0
+	FMOVQ 320(R0), F4
+	WORD $0x6f0f0484 // ushr.16b v4, v4
+	WORD $0x4e211c84 // and v4, v4, v1
+	WORD $0x6f0a5483 // sli.16b v3, v4
+	WORD $0x4e030043 // tbl v3, v2, v3
+	FMOVQ F3, 384(R1)
+	FMOVQ 80(R0), F3
+	WORD $0x6f0e0463 // ushr.16b v3, v3
+	WORD $0x4e201c63 // and v3, v3, v0
+	FMOVQ 336(R0), F4
+	WORD $0x6f0f0484 // ushr.16b v4, v4
+	WORD $0x4e211c84 // and v4, v4, v1
+	WORD $0x6f0a5483 // sli.16b v3, v4
+	WORD $0x4e030043 // tbl v3, v2, v3
+	FMOVQ F3, 400(R1)
+	FMOVQ 96(R0), F3
+	WORD $0x6f0e0463 // ushr.16b v3, v3
+	WORD $0x4e201c63 // and v3, v3, v0
+	FMOVQ 352(R0), F4
+	WORD $0x6f0f0484 // ushr.16b v4, v4
+	WORD $0x4e211c84 // and v4, v4, v1
+	WORD $0x6f0a5483 // sli.16b v3, v4
+	WORD $0x4e030043 // tbl v3, v2, v3
+	FMOVQ F3, 416(R1)
+	FMOVQ 112(R0), F3
+	WORD $0x6f0e0463 // ushr.16b v3, v3
+	WORD $0x4e201c63 // and v3, v3, v0
+	FMOVQ 368(R0), F4
+	WORD $0x6f0f0484 // ushr.16b v4, v4
+	WORD $0x4e211c84 // and v4, v4, v1
+	WORD $0x6f0a5483 // sli.16b v3, v4
+	WORD $0x4e030043 // tbl v3, v2, v3
+	FMOVQ F3, 432(R1)
+	FMOVQ 128(R0), F3
+	WORD $0x6f0e0463 // ushr.16b v3, v3
+	WORD $0x4e201c63 // and v3, v3, v0
+	FMOVQ 384(R0), F4
+	WORD $0x6f0f0484 // ushr.16b v4, v4
+	WORD $0x4e211c84 // and v4, v4, v1
+	WORD $0x6f0a5483 // sli.16b v3, v4
+	WORD $0x4e030043 // tbl v3, v2, v3
+	FMOVQ F3, 448(R1)
+	FMOVQ 144(R0), F3
+	WORD $0x6f0e0463 // ushr.16b v3, v3
+	WORD $0x4e201c63 // and v3, v3, v0
+	FMOVQ 400(R0), F4
+	WORD $0x6f0f0484 // ushr.16b v4, v4
+	WORD $0x4e211c84 // and v4, v4, v1
+	WORD $0x6f0a5483 // sli.16b v3, v4
+	WORD $0x4e030043 // tbl v3, v2, v3
+	FMOVQ F3, 464(R1)
+	FMOVQ 160(R0), F3
+	WORD $0x6f0e0463 // ushr.16b v3, v3
+	WORD $0x4e201c63 // and v3, v3, v0
+	FMOVQ 416(R0), F4
+	WORD $0x6f0f0484 // ushr.16b v4, v4
+	WORD $0x4e211c84 // and v4, v4, v1
+	WORD $0x6f0a5483 // sli.16b v3, v4
+	WORD $0x4e030043 // tbl v3, v2, v3
+	FMOVQ F3, 480(R1)
+	FMOVQ 176(R0), F3
+	WORD $0x6f0e0463 // ushr.16b v3, v3
+	WORD $0x4e201c63 // and v3, v3, v0
+	FMOVQ 432(R0), F4
+	WORD $0x6f0f0484 // ushr.16b v4, v4
+	WORD $0x4e211c84 // and v4, v4, v1
+	WORD $0x6f0a5483 // sli.16b v3, v4
+	WORD $0x4e030043 // tbl v3, v2, v3
+	FMOVQ F3, 496(R1)
+	FMOVQ 64(R0), F3
+	WORD $0x6f0c0463 // ushr.16b v3, v3
+	WORD $0x4e201c63 // and v3, v3, v0
+	FMOVQ 320(R0), F4
+	WORD $0x6f0e0484 // ushr.16b v4, v4
+	WORD $0x4e211c84 // and v4, v4, v1
+	WORD $0x6f0a5483 // sli.16b v3, v4
+	WORD $0x4e030043 // tbl v3, v2, v3
+	FMOVQ F3, 512(R1)
+	FMOVQ 80(R0), F3
+	WORD $0x6f0c0463 // ushr.16b v3, v3
+	WORD $0x4e201c63 // and v3, v3, v0
+	FMOVQ 336(R0), F4
+	WORD $0x6f0e0484 // ushr.16b v4, v4
+	WORD $0x4e211c84 // and v4, v4, v1
+	WORD $0x6f0a5483 // sli.16b v3, v4
+	WORD $0x4e030043 // tbl v3, v2, v3
+	FMOVQ F3, 528(R1)
+	FMOVQ 96(R0), F3
+	WORD $0x6f0c0463 // ushr.16b v3, v3
+	WORD $0x4e201c63 // and v3, v3, v0
+	FMOVQ 352(R0), F4
+	WORD $0x6f0e0484 // ushr.16b v4, v4
+	WORD $0x4e211c84 // and v4, v4, v1
+	WORD $0x6f0a5483 // sli.16b v3, v4
+	WORD $0x4e030043 // tbl v3, v2, v3
+	FMOVQ F3, 544(R1)
+	FMOVQ 112(R0), F3
+	WORD $0x6f0c0463 // ushr.16b v3, v3
+	WORD $0x4e201c63 // and v3, v3, v0
+	FMOVQ 368(R0), F4
+	WORD $0x6f0e0484 // ushr.16b v4, v4
+	WORD $0x4e211c84 // and v4, v4, v1
+	WORD $0x6f0a5483 // sli.16b v3, v4
+	WORD $0x4e030043 // tbl v3, v2, v3
+	FMOVQ F3, 560(R1)
+	FMOVQ 128(R0), F3
+	WORD $0x6f0c0463 // ushr.16b v3, v3
+	WORD $0x4e201c63 // and v3, v3, v0
+	FMOVQ 384(R0), F4
+	WORD $0x6f0e0484 // ushr.16b v4, v4
+	WORD $0x4e211c84 // and v4, v4, v1
+	WORD $0x6f0a5483 // sli.16b v3, v4
+	WORD $0x4e030043 // tbl v3, v2, v3
+	FMOVQ F3, 576(R1)
+	FMOVQ 144(R0), F3
+	WORD $0x6f0c0463 // ushr.16b v3, v3
+	WORD $0x4e201c63 // and v3, v3, v0
+	FMOVQ 400(R0), F4
+	WORD $0x6f0e0484 // ushr.16b v4, v4
+	WORD $0x4e211c84 // and v4, v4, v1
+	WORD $0x6f0a5483 // sli.16b v3, v4
+	WORD $0x4e030043 // tbl v3, v2, v3
+	FMOVQ F3, 592(R1)
+	FMOVQ 160(R0), F3
+	WORD $0x6f0c0463 // ushr.16b v3, v3
+	WORD $0x4e201c63 // and v3, v3, v0
+	FMOVQ 416(R0), F4
+	WORD $0x6f0e0484 // ushr.16b v4, v4
+	WORD $0x4e211c84 // and v4, v4, v1
+	WORD $0x6f0a5483 // sli.16b v3, v4
+	WORD $0x4e030043 // tbl v3, v2, v3
+	FMOVQ F3, 608(R1)
+	FMOVQ 176(R0), F3
+	WORD $0x6f0c0463 // ushr.16b v3, v3
+	WORD $0x4e201c63 // and v3, v3, v0
+	FMOVQ 432(R0), F4
+	WORD $0x6f0e0484 // ushr.16b v4, v4
+	WORD $0x4e211c84 // and v4, v4, v1
+	WORD $0x6f0a5483 // sli.16b v3, v4
+	WORD $0x4e030043 // tbl v3, v2, v3
+	FMOVQ F3, 624(R1)
+	FMOVQ 64(R0), F3
+	WORD $0x6f0a0463 // ushr.16b v3, v3
+	FMOVQ 320(R0), F4
+	WORD $0x6f0d0484 // ushr.16b v4, v4
+	WORD $0x4e211c84 // and v4, v4, v1
+	WORD $0x6f0a5483 // sli.16b v3, v4
+	WORD $0x4e030043 // tbl v3, v2, v3
+	FMOVQ F3, 640(R1)
+	FMOVQ 80(R0), F3
+	WORD $0x6f0a0463 // ushr.16b v3, v3
+	FMOVQ 336(R0), F4
+	WORD $0x6f0d0484 // ushr.16b v4, v4
+	WORD $0x4e211c84 // and v4, v4, v1
+	WORD $0x6f0a5483 // sli.16b v3, v4
+	WORD $0x4e030043 // tbl v3, v2, v3
+	FMOVQ F3, 656(R1)
+	FMOVQ 96(R0), F3
+	WORD $0x6f0a0463 // ushr.16b v3, v3
+	FMOVQ 352(R0), F4
+	WORD $0x6f0d0484 // ushr.16b v4, v4
+	WORD $0x4e211c84 // and v4, v4, v1
+	WORD $0x6f0a5483 // sli.16b v3, v4
+	WORD $0x4e030043 // tbl v3, v2, v3
+	FMOVQ F3, 672(R1)
+	FMOVQ 112(R0), F3
+	WORD $0x6f0a0463 // ushr.16b v3, v3
+	FMOVQ 368(R0), F4
+	WORD $0x6f0d0484 // ushr.16b v4, v4
+	WORD $0x4e211c84 // and v4, v4, v1
+	WORD $0x6f0a5483 // sli.16b v3, v4
+	WORD $0x4e030043 // tbl v3, v2, v3
+	FMOVQ F3, 688(R1)
+	FMOVQ 128(R0), F3
+	WORD $0x6f0a0463 // ushr.16b v3, v3
+	FMOVQ 384(R0), F4
+	WORD $0x6f0d0484 // ushr.16b v4, v4
+	WORD $0x4e211c84 // and v4, v4, v1
+	WORD $0x6f0a5483 // sli.16b v3, v4
+	WORD $0x4e030043 // tbl v3, v2, v3
+	FMOVQ F3, 704(R1)
+	FMOVQ 144(R0), F3
+	WORD $0x6f0a0463 // ushr.16b v3, v3
+	FMOVQ 400(R0), F4
+	WORD $0x6f0d0484 // ushr.16b v4, v4
+	WORD $0x4e211c84 // and v4, v4, v1
+	WORD $0x6f0a5483 // sli.16b v3, v4
+	WORD $0x4e030043 // tbl v3, v2, v3
+	FMOVQ F3, 720(R1)
+	FMOVQ 160(R0), F3
+	WORD $0x6f0a0463 // ushr.16b v3, v3
+	FMOVQ 416(R0), F4
+	WORD $0x6f0d0484 // ushr.16b v4, v4
+	WORD $0x4e211c84 // and v4, v4, v1
+	WORD $0x6f0a5483 // sli.16b v3, v4
+	WORD $0x4e030043 // tbl v3, v2, v3
+	FMOVQ F3, 736(R1)
+	FMOVQ 176(R0), F3
+	WORD $0x6f0a0463 // ushr.16b v3, v3
+	FMOVQ 432(R0), F4
+	WORD $0x6f0d0484 // ushr.16b v4, v4
+	WORD $0x4e211c84 // and v4, v4, v1
+	WORD $0x6f0a5483 // sli.16b v3, v4
+	WORD $0x4e030043 // tbl v3, v2, v3
+	FMOVQ F3, 752(R1)
+	FMOVQ 192(R0), F3
+	WORD $0x4e201c63 // and v3, v3, v0
+	FMOVQ 320(R0), F4
+	WORD $0x6f0c0484 // ushr.16b v4, v4
+	WORD $0x4e211c84 // and v4, v4, v1
+	WORD $0x6f0a5483 // sli.16b v3, v4
+	WORD $0x4e030043 // tbl v3, v2, v3
+	FMOVQ F3, 768(R1)
+	FMOVQ 208(R0), F3
+	WORD $0x4e201c63 // and v3, v3, v0
+	FMOVQ 336(R0), F4
+	WORD $0x6f0c0484 // ushr.16b v4, v4
+	WORD $0x4e211c84 // and v4, v4, v1
+	WORD $0x6f0a5483 // sli.16b v3, v4
+	WORD $0x4e030043 // tbl v3, v2, v3
+	FMOVQ F3, 784(R1)
+	FMOVQ 224(R0), F3
+	WORD $0x4e201c63 // and v3, v3, v0
+	FMOVQ 352(R0), F4
+	WORD $0x6f0c0484 // ushr.16b v4, v4
+	WORD $0x4e211c84 // and v4, v4, v1
+	WORD $0x6f0a5483 // sli.16b v3, v4
+	WORD $0x4e030043 // tbl v3, v2, v3
+	FMOVQ F3, 800(R1)
+	FMOVQ 240(R0), F3
+	WORD $0x4e201c63 // and v3, v3, v0
+	FMOVQ 368(R0), F4
+	WORD $0x6f0c0484 // ushr.16b v4, v4
+	WORD $0x4e211c84 // and v4, v4, v1
+	WORD $0x6f0a5483 // sli.16b v3, v4
+	WORD $0x4e030043 // tbl v3, v2, v3
+	FMOVQ F3, 816(R1)
+	FMOVQ 256(R0), F3
+	WORD $0x4e201c63 // and v3, v3, v0
+	FMOVQ 384(R0), F4
+	WORD $0x6f0c0484 // ushr.16b v4, v4
+	WORD $0x4e211c84 // and v4, v4, v1
+	WORD $0x6f0a5483 // sli.16b v3, v4
+	WORD $0x4e030043 // tbl v3, v2, v3
+	FMOVQ F3, 832(R1)
+	FMOVQ 272(R0), F3
+	WORD $0x4e201c63 // and v3, v3, v0
+	FMOVQ 400(R0), F4
+	WORD $0x6f0c0484 // ushr.16b v4, v4
+	WORD $0x4e211c84 // and v4, v4, v1
+	WORD $0x6f0a5483 // sli.16b v3, v4
+	WORD $0x4e030043 // tbl v3, v2, v3
+	FMOVQ F3, 848(R1)
+	FMOVQ 288(R0), F3
+	WORD $0x4e201c63 // and v3, v3, v0
+	FMOVQ 416(R0), F4
+	WORD $0x6f0c0484 // ushr.16b v4, v4
+	WORD $0x4e211c84 // and v4, v4, v1
+	WORD $0x6f0a5483 // sli.16b v3, v4
+	WORD $0x4e030043 // tbl v3, v2, v3
+	FMOVQ F3, 864(R1)
+	FMOVQ 304(R0), F3
+	WORD $0x4e201c63 // and v3, v3, v0
+	FMOVQ 432(R0), F4
+	WORD $0x6f0c0484 // ushr.16b v4, v4
+	WORD $0x4e211c84 // and v4, v4, v1
+	WORD $0x6f0a5483 // sli.16b v3, v4
+	WORD $0x4e030043 // tbl v3, v2, v3
+	FMOVQ F3, 880(R1)
+	FMOVQ 192(R0), F3
+	WORD $0x6f0e0463 // ushr.16b v3, v3
+	WORD $0x4e201c63 // and v3, v3, v0
+	FMOVQ 320(R0), F4
+	WORD $0x6f0b0484 // ushr.16b v4, v4
+	WORD $0x4e211c84 // and v4, v4, v1
+	WORD $0x6f0a5483 // sli.16b v3, v4
+	WORD $0x4e030043 // tbl v3, v2, v3
+	FMOVQ F3, 896(R1)
+	FMOVQ 208(R0), F3
+	WORD $0x6f0e0463 // ushr.16b v3, v3
+	WORD $0x4e201c63 // and v3, v3, v0
+	FMOVQ 336(R0), F4
+	WORD $0x6f0b0484 // ushr.16b v4, v4
+	WORD $0x4e211c84 // and v4, v4, v1
+	WORD $0x6f0a5483 // sli.16b v3, v4
+	WORD $0x4e030043 // tbl v3, v2, v3
+	FMOVQ F3, 912(R1)
+	FMOVQ 224(R0), F3
+	WORD $0x6f0e0463 // ushr.16b v3, v3
+	WORD $0x4e201c63 // and v3, v3, v0
+	FMOVQ 352(R0), F4
+	WORD $0x6f0b0484 // ushr.16b v4, v4
+	WORD $0x4e211c84 // and v4, v4, v1
+	WORD $0x6f0a5483 // sli.16b v3, v4
+	WORD $0x4e030043 // tbl v3, v2, v3
+	FMOVQ F3, 928(R1)
+	FMOVQ 240(R0), F3
+	WORD $0x6f0e0463 // ushr.16b v3, v3
+	WORD $0x4e201c63 // and v3, v3, v0
+	FMOVQ 368(R0), F4
+	WORD $0x6f0b0484 // ushr.16b v4, v4
+	WORD $0x4e211c84 // and v4, v4, v1
+	WORD $0x6f0a5483 // sli.16b v3, v4
+	WORD $0x4e030043 // tbl v3, v2, v3
+	FMOVQ F3, 944(R1)
+	FMOVQ 256(R0), F3
+	WORD $0x6f0e0463 // ushr.16b v3, v3
+	WORD $0x4e201c63 // and v3, v3, v0
+	FMOVQ 384(R0), F4
+	WORD $0x6f0b0484 // ushr.16b v4, v4
+	WORD $0x4e211c84 // and v4, v4, v1
+	WORD $0x6f0a5483 // sli.16b v3, v4
+	WORD $0x4e030043 // tbl v3, v2, v3
+	FMOVQ F3, 960(R1)
+	FMOVQ 272(R0), F3
+	WORD $0x6f0e0463 // ushr.16b v3, v3
+	WORD $0x4e201c63 // and v3, v3, v0
+	FMOVQ 400(R0), F4
+	WORD $0x6f0b0484 // ushr.16b v4, v4
+	WORD $0x4e211c84 // and v4, v4, v1
+	WORD $0x6f0a5483 // sli.16b v3, v4
+	WORD $0x4e030043 // tbl v3, v2, v3
+	FMOVQ F3, 976(R1)
+	FMOVQ 288(R0), F3
+	WORD $0x6f0e0463 // ushr.16b v3, v3
+	WORD $0x4e201c63 // and v3, v3, v0
+	FMOVQ 416(R0), F4
+	WORD $0x6f0b0484 // ushr.16b v4, v4
+	WORD $0x4e211c84 // and v4, v4, v1
+	WORD $0x6f0a5483 // sli.16b v3, v4
+	WORD $0x4e030043 // tbl v3, v2, v3
+	FMOVQ F3, 992(R1)
+	FMOVQ 304(R0), F3
+	WORD $0x6f0e0463 // ushr.16b v3, v3
+	WORD $0x4e201c63 // and v3, v3, v0
+	FMOVQ 432(R0), F4
+	WORD $0x6f0b0484 // ushr.16b v4, v4
+	WORD $0x4e211c84 // and v4, v4, v1
+	WORD $0x6f0a5483 // sli.16b v3, v4
+	WORD $0x4e030043 // tbl v3, v2, v3
+	FMOVQ F3, 1008(R1)
+	FMOVQ 192(R0), F3
+	WORD $0x6f0c0463 // ushr.16b v3, v3
+	WORD $0x4e201c63 // and v3, v3, v0
+	FMOVQ 320(R0), F4
+	WORD $0x6f0a0484 // ushr.16b v4, v4
+	WORD $0x4e211c84 // and v4, v4, v1
+	WORD $0x6f0a5483 // sli.16b v3, v4
+	WORD $0x4e030043 // tbl v3, v2, v3
+	FMOVQ F3, 1024(R1)
+	FMOVQ 208(R0), F3
+	WORD $0x6f0c0463 // ushr.16b v3, v3
+	WORD $0x4e201c63 // and v3, v3, v0
+	FMOVQ 336(R0), F4
+	WORD $0x6f0a0484 // ushr.16b v4, v4
+	WORD $0x4e211c84 // and v4, v4, v1
+	WORD $0x6f0a5483 // sli.16b v3, v4
+	WORD $0x4e030043 // tbl v3, v2, v3
+	FMOVQ F3, 1040(R1)
+	FMOVQ 224(R0), F3
+	WORD $0x6f0c0463 // ushr.16b v3, v3
+	WORD $0x4e201c63 // and v3, v3, v0
+	FMOVQ 352(R0), F4
+	WORD $0x6f0a0484 // ushr.16b v4, v4
+	WORD $0x4e211c84 // and v4, v4, v1
+	WORD $0x6f0a5483 // sli.16b v3, v4
+	WORD $0x4e030043 // tbl v3, v2, v3
+	FMOVQ F3, 1056(R1)
+	FMOVQ 240(R0), F3
+	WORD $0x6f0c0463 // ushr.16b v3, v3
+	WORD $0x4e201c63 // and v3, v3, v0
+	FMOVQ 368(R0), F4
+	WORD $0x6f0a0484 // ushr.16b v4, v4
+	WORD $0x4e211c84 // and v4, v4, v1
+	WORD $0x6f0a5483 // sli.16b v3, v4
+	WORD $0x4e030043 // tbl v3, v2, v3
+	FMOVQ F3, 1072(R1)
+	FMOVQ 256(R0), F3
+	WORD $0x6f0c0463 // ushr.16b v3, v3
+	WORD $0x4e201c63 // and v3, v3, v0
+	FMOVQ 384(R0), F4
+	WORD $0x6f0a0484 // ushr.16b v4, v4
+	WORD $0x4e211c84 // and v4, v4, v1
+	WORD $0x6f0a5483 // sli.16b v3, v4
+	WORD $0x4e030043 // tbl v3, v2, v3
+	FMOVQ F3, 1088(R1)
+	FMOVQ 272(R0), F3
+	WORD $0x6f0c0463 // ushr.16b v3, v3
+	WORD $0x4e201c63 // and v3, v3, v0
+	FMOVQ 400(R0), F4
+	WORD $0x6f0a0484 // ushr.16b v4, v4
+	WORD $0x4e211c84 // and v4, v4, v1
+	WORD $0x6f0a5483 // sli.16b v3, v4
+	WORD $0x4e030043 // tbl v3, v2, v3
+	FMOVQ F3, 1104(R1)
+	FMOVQ 288(R0), F3
+	WORD $0x6f0c0463 // ushr.16b v3, v3
+	WORD $0x4e201c63 // and v3, v3, v0
+	FMOVQ 416(R0), F4
+	WORD $0x6f0a0484 // ushr.16b v4, v4
+	WORD $0x4e211c84 // and v4, v4, v1
+	WORD $0x6f0a5483 // sli.16b v3, v4
+	WORD $0x4e030043 // tbl v3, v2, v3
+	FMOVQ F3, 1120(R1)
+	FMOVQ 304(R0), F3
+	WORD $0x6f0c0463 // ushr.16b v3, v3
+	WORD $0x4e201c63 // and v3, v3, v0
+	FMOVQ 432(R0), F4
+	WORD $0x6f0a0484 // ushr.16b v4, v4
+	WORD $0x4e211c84 // and v4, v4, v1
+	WORD $0x6f0a5483 // sli.16b v3, v4
+	WORD $0x4e030043 // tbl v3, v2, v3
+	FMOVQ F3, 1136(R1)
+	FMOVQ 192(R0), F3
+	WORD $0x6f0a0463 // ushr.16b v3, v3
+	FMOVQ 320(R0), F4
+	WORD $0x6f090484 // ushr.16b v4, v4
+	WORD $0x6f0a5483 // sli.16b v3, v4
+	WORD $0x4e030043 // tbl v3, v2, v3
+	FMOVQ F3, 1152(R1)
+	FMOVQ 208(R0), F3
+	WORD $0x6f0a0463 // ushr.16b v3, v3
+	FMOVQ 336(R0), F4
+	WORD $0x6f090484 // ushr.16b v4, v4
+	WORD $0x6f0a5483 // sli.16b v3, v4
+	WORD $0x4e030043 // tbl v3, v2, v3
+	FMOVQ F3, 1168(R1)
+	FMOVQ 224(R0), F3
+	WORD $0x6f0a0463 // ushr.16b v3, v3
+	FMOVQ 352(R0), F4
+	WORD $0x6f090484 // ushr.16b v4, v4
+	WORD $0x6f0a5483 // sli.16b v3, v4
+	WORD $0x4e030043 // tbl v3, v2, v3
+	FMOVQ F3, 1184(R1)
+	FMOVQ 240(R0), F3
+	WORD $0x6f0a0463 // ushr.16b v3, v3
+	FMOVQ 368(R0), F4
+	WORD $0x6f090484 // ushr.16b v4, v4
+	WORD $0x6f0a5483 // sli.16b v3, v4
+	WORD $0x4e030043 // tbl v3, v2, v3
+	FMOVQ F3, 1200(R1)
+	FMOVQ 256(R0), F3
+	WORD $0x6f0a0463 // ushr.16b v3, v3
+	FMOVQ 384(R0), F4
+	WORD $0x6f090484 // ushr.16b v4, v4
+	WORD $0x6f0a5483 // sli.16b v3, v4
+	WORD $0x4e030043 // tbl v3, v2, v3
+	FMOVQ F3, 1216(R1)
+	FMOVQ 272(R0), F3
+	WORD $0x6f0a0463 // ushr.16b v3, v3
+	FMOVQ 400(R0), F4
+	WORD $0x6f090484 // ushr.16b v4, v4
+	WORD $0x6f0a5483 // sli.16b v3, v4
+	WORD $0x4e030043 // tbl v3, v2, v3
+	FMOVQ F3, 1232(R1)
+	FMOVQ 288(R0), F3
+	WORD $0x6f0a0463 // ushr.16b v3, v3
+	FMOVQ 416(R0), F4
+	WORD $0x6f090484 // ushr.16b v4, v4
+	WORD $0x6f0a5483 // sli.16b v3, v4
+	WORD $0x4e030043 // tbl v3, v2, v3
+	FMOVQ F3, 1248(R1)
+	FMOVQ 304(R0), F3
+	WORD $0x6f0a0463 // ushr.16b v3, v3
+	FMOVQ 432(R0), F4
+	WORD $0x6f090484 // ushr.16b v4, v4
+	WORD $0x6f0a5483 // sli.16b v3, v4
+	WORD $0x4e030043 // tbl v3, v2, v3
+	FMOVQ F3, 1264(R1)
+	ADD $1280, R1
+	ADD $448, R0
+	ADD $-1, R4
+	CMP $1, R4
+	BGE l4
+l3:
+	ADD $-1, R2
+	CMP $1, R2
+	BGE l2
+l1:
+	RET
+
+// func tileIQ2XSx1DotNEON(w, x, ahead *byte, out, start *float32, spans, tokens, outStride, startStride int)
+TEXT ·tileIQ2XSx1DotNEON(SB), NOSPLIT, $128-72
+	MOVD $constants<>+36(SB), R0
+	VLD1R (R0), [V0.S4]
+	MOVD $constants<>+24(SB), R0
+	VLD1R (R0), [V1.S4]
+	MOVD w+0(FP), R0
+	MOVD $constants<>+96(SB), R1
+	FMOVQ 0(R1), F2
+	MOVD x+8(FP), R1
+	MOVD $scratch-128(SP), R2
+	MOVD start+32(FP), R3
+	MOVD R2, R4
+	MOVD tokens+48(FP), R5
+	CMP $1, R5
+	BLT l1
+l2:
+	FMOVQ 0(R3), F3
+	FMOVQ F3, 0(R4)
+	FMOVQ 16(R3), F3
+	FMOVQ F3, 16(R4)
+	FMOVQ 32(R3), F3
+	FMOVQ F3, 32(R4)
+	FMOVQ 48(R3), F3
+	FMOVQ F3, 48(R4)
+	FMOVQ 64(R3), F3
+	FMOVQ F3, 64(R4)
+	FMOVQ 80(R3), F3
+	FMOVQ F3, 80(R4)
+	FMOVQ 96(R3), F3
+	FMOVQ F3, 96(R4)
+	FMOVQ 112(R3), F3
+	FMOVQ F3, 112(R4)
+	MOVD startStride+64(FP), R6
+	LSL $2, R6, R6
+	ADD R6, R3
+	ADD $128, R4
+	ADD $-1, R5
+	CMP $1, R5
+	BGE l2
+l1:
+	MOVD spans+40(FP), R3
+	CMP $1, R3
+	BLT l3
+l4:
+	MOVD R0, R4
+	ADD $128, R0
+	MOVD $0, R5
+	ADD $8, R5
+	CMP $1, R5
+	BLT l5
+l6:
+	PRFM 2048(R0), PLDL2KEEP
+	PRFM 2112(R0), PLDL2KEEP
+	PRFM 2176(R0), PLDL2KEEP
+	PRFM 2240(R0), PLDL2KEEP
+	PRFM 2304(R0), PLDL2KEEP
+	PRFM 2368(R0), PLDL2KEEP
+	PRFM 2432(R0), PLDL2KEEP
+	WORD $0x4f000403 // movi #0 v3
+	WORD $0x4f000404 // movi #0 v4
+	WORD $0x4f000405 // movi #0 v5
+	WORD $0x4f000406 // movi #0 v6
+	WORD $0x4f000407 // movi #0 v7
+	WORD $0x4f000408 // movi #0 v8
+	WORD $0x4f000409 // movi #0 v9
+	WORD $0x4f00040a // movi #0 v10
+	FMOVQ 0(R1), F11
+	FMOVQ 64(R0), F12
+	WORD $0x4e201d8c // and v12, v12, v0
+	FMOVQ 320(R0), F13
+	WORD $0x4e211dad // and v13, v13, v1
+	WORD $0x6f0a55ac // sli.16b v12, v13
+	WORD $0x4e0c004c // tbl v12, v2, v12
+	WORD $0x4f8be183 // sdot[0] v3, v12, v11
+	FMOVQ 80(R0), F12
+	WORD $0x4e201d8c // and v12, v12, v0
+	FMOVQ 336(R0), F13
+	WORD $0x4e211dad // and v13, v13, v1
+	WORD $0x6f0a55ac // sli.16b v12, v13
+	WORD $0x4e0c004c // tbl v12, v2, v12
+	WORD $0x4f8be184 // sdot[0] v4, v12, v11
+	FMOVQ 96(R0), F12
+	WORD $0x4e201d8c // and v12, v12, v0
+	FMOVQ 352(R0), F13
+	WORD $0x4e211dad // and v13, v13, v1
+	WORD $0x6f0a55ac // sli.16b v12, v13
+	WORD $0x4e0c004c // tbl v12, v2, v12
+	WORD $0x4f8be185 // sdot[0] v5, v12, v11
+	FMOVQ 112(R0), F12
+	WORD $0x4e201d8c // and v12, v12, v0
+	FMOVQ 368(R0), F13
+	WORD $0x4e211dad // and v13, v13, v1
+	WORD $0x6f0a55ac // sli.16b v12, v13
+	WORD $0x4e0c004c // tbl v12, v2, v12
+	WORD $0x4f8be186 // sdot[0] v6, v12, v11
+	FMOVQ 128(R0), F12
+	WORD $0x4e201d8c // and v12, v12, v0
+	FMOVQ 384(R0), F13
+	WORD $0x4e211dad // and v13, v13, v1
+	WORD $0x6f0a55ac // sli.16b v12, v13
+	WORD $0x4e0c004c // tbl v12, v2, v12
+	WORD $0x4f8be187 // sdot[0] v7, v12, v11
+	FMOVQ 144(R0), F12
+	WORD $0x4e201d8c // and v12, v12, v0
+	FMOVQ 400(R0), F13
+	WORD $0x4e211dad // and v13, v13, v1
+	WORD $0x6f0a55ac // sli.16b v12, v13
+	WORD $0x4e0c004c // tbl v12, v2, v12
+	WORD $0x4f8be188 // sdot[0] v8, v12, v11
+	FMOVQ 160(R0), F12
+	WORD $0x4e201d8c // and v12, v12, v0
+	FMOVQ 416(R0), F13
+	WORD $0x4e211dad // and v13, v13, v1
+	WORD $0x6f0a55ac // sli.16b v12, v13
+	WORD $0x4e0c004c // tbl v12, v2, v12
+	WORD $0x4f8be189 // sdot[0] v9, v12, v11
+	FMOVQ 176(R0), F12
+	WORD $0x4e201d8c // and v12, v12, v0
+	FMOVQ 432(R0), F13
+	WORD $0x4e211dad // and v13, v13, v1
+	WORD $0x6f0a55ac // sli.16b v12, v13
+	WORD $0x4e0c004c // tbl v12, v2, v12
+	WORD $0x4f8be18a // sdot[0] v10, v12, v11
+	FMOVQ 64(R0), F12
+	WORD $0x6f0e058c // ushr.16b v12, v12
+	WORD $0x4e201d8c // and v12, v12, v0
+	FMOVQ 320(R0), F13
+	WORD $0x6f0f05ad // ushr.16b v13, v13
+	WORD $0x4e211dad // and v13, v13, v1
+	WORD $0x6f0a55ac // sli.16b v12, v13
+	WORD $0x4e0c004c // tbl v12, v2, v12
+	WORD $0x4fabe183 // sdot[1] v3, v12, v11
+	FMOVQ 80(R0), F12
+	WORD $0x6f0e058c // ushr.16b v12, v12
+	WORD $0x4e201d8c // and v12, v12, v0
+	FMOVQ 336(R0), F13
+	WORD $0x6f0f05ad // ushr.16b v13, v13
+	WORD $0x4e211dad // and v13, v13, v1
+	WORD $0x6f0a55ac // sli.16b v12, v13
+	WORD $0x4e0c004c // tbl v12, v2, v12
+	WORD $0x4fabe184 // sdot[1] v4, v12, v11
+	FMOVQ 96(R0), F12
+	WORD $0x6f0e058c // ushr.16b v12, v12
+	WORD $0x4e201d8c // and v12, v12, v0
+	FMOVQ 352(R0), F13
+	WORD $0x6f0f05ad // ushr.16b v13, v13
+	WORD $0x4e211dad // and v13, v13, v1
+	WORD $0x6f0a55ac // sli.16b v12, v13
+	WORD $0x4e0c004c // tbl v12, v2, v12
+	WORD $0x4fabe185 // sdot[1] v5, v12, v11
+	FMOVQ 112(R0), F12
+	WORD $0x6f0e058c // ushr.16b v12, v12
+	WORD $0x4e201d8c // and v12, v12, v0
+	FMOVQ 368(R0), F13
+	WORD $0x6f0f05ad // ushr.16b v13, v13
+	WORD $0x4e211dad // and v13, v13, v1
+	WORD $0x6f0a55ac // sli.16b v12, v13
+	WORD $0x4e0c004c // tbl v12, v2, v12
+	WORD $0x4fabe186 // sdot[1] v6, v12, v11
+	FMOVQ 128(R0), F12
+	WORD $0x6f0e058c // ushr.16b v12, v12
+	WORD $0x4e201d8c // and v12, v12, v0
+	FMOVQ 384(R0), F13
+	WORD $0x6f0f05ad // ushr.16b v13, v13
+	WORD $0x4e211dad // and v13, v13, v1
+	WORD $0x6f0a55ac // sli.16b v12, v13
+	WORD $0x4e0c004c // tbl v12, v2, v12
+	WORD $0x4fabe187 // sdot[1] v7, v12, v11
+	FMOVQ 144(R0), F12
+	WORD $0x6f0e058c // ushr.16b v12, v12
+	WORD $0x4e201d8c // and v12, v12, v0
+	FMOVQ 400(R0), F13
+	WORD $0x6f0f05ad // ushr.16b v13, v13
+	WORD $0x4e211dad // and v13, v13, v1
+	WORD $0x6f0a55ac // sli.16b v12, v13
+	WORD $0x4e0c004c // tbl v12, v2, v12
+	WORD $0x4fabe188 // sdot[1] v8, v12, v11
+	FMOVQ 160(R0), F12
+	WORD $0x6f0e058c // ushr.16b v12, v12
+	WORD $0x4e201d8c // and v12, v12, v0
+	FMOVQ 416(R0), F13
+	WORD $0x6f0f05ad // ushr.16b v13, v13
+	WORD $0x4e211dad // and v13, v13, v1
+	WORD $0x6f0a55ac // sli.16b v12, v13
+	WORD $0x4e0c004c // tbl v12, v2, v12
+	WORD $0x4fabe189 // sdot[1] v9, v12, v11
+	FMOVQ 176(R0), F12
+	WORD $0x6f0e058c // ushr.16b v12, v12
+	WORD $0x4e201d8c // and v12, v12, v0
+	FMOVQ 432(R0), F13
+	WORD $0x6f0f05ad // ushr.16b v13, v13
+	WORD $0x4e211dad // and v13, v13, v1
+	WORD $0x6f0a55ac // sli.16b v12, v13
+	WORD $0x4e0c004c // tbl v12, v2, v12
+	WORD $0x4fabe18a // sdot[1] v10, v12, v11
+	FMOVQ 64(R0), F12
+	WORD $0x6f0c058c // ushr.16b v12, v12
+	WORD $0x4e201d8c // and v12, v12, v0
+	FMOVQ 320(R0), F13
+	WORD $0x6f0e05ad // ushr.16b v13, v13
+	WORD $0x4e211dad // and v13, v13, v1
+	WORD $0x6f0a55ac // sli.16b v12, v13
+	WORD $0x4e0c004c // tbl v12, v2, v12
+	WORD $0x4f8be983 // sdot[2] v3, v12, v11
+	FMOVQ 80(R0), F12
+	WORD $0x6f0c058c // ushr.16b v12, v12
+	WORD $0x4e201d8c // and v12, v12, v0
+	FMOVQ 336(R0), F13
+	WORD $0x6f0e05ad // ushr.16b v13, v13
+	WORD $0x4e211dad // and v13, v13, v1
+	WORD $0x6f0a55ac // sli.16b v12, v13
+	WORD $0x4e0c004c // tbl v12, v2, v12
+	WORD $0x4f8be984 // sdot[2] v4, v12, v11
+	FMOVQ 96(R0), F12
+	WORD $0x6f0c058c // ushr.16b v12, v12
+	WORD $0x4e201d8c // and v12, v12, v0
+	FMOVQ 352(R0), F13
+	WORD $0x6f0e05ad // ushr.16b v13, v13
+	WORD $0x4e211dad // and v13, v13, v1
+	WORD $0x6f0a55ac // sli.16b v12, v13
+	WORD $0x4e0c004c // tbl v12, v2, v12
+	WORD $0x4f8be985 // sdot[2] v5, v12, v11
+	FMOVQ 112(R0), F12
+	WORD $0x6f0c058c // ushr.16b v12, v12
+	WORD $0x4e201d8c // and v12, v12, v0
+	FMOVQ 368(R0), F13
+	WORD $0x6f0e05ad // ushr.16b v13, v13
+	WORD $0x4e211dad // and v13, v13, v1
+	WORD $0x6f0a55ac // sli.16b v12, v13
+	WORD $0x4e0c004c // tbl v12, v2, v12
+	WORD $0x4f8be986 // sdot[2] v6, v12, v11
+	FMOVQ 128(R0), F12
+	WORD $0x6f0c058c // ushr.16b v12, v12
+	WORD $0x4e201d8c // and v12, v12, v0
+	FMOVQ 384(R0), F13
+	WORD $0x6f0e05ad // ushr.16b v13, v13
+	WORD $0x4e211dad // and v13, v13, v1
+	WORD $0x6f0a55ac // sli.16b v12, v13
+	WORD $0x4e0c004c // tbl v12, v2, v12
+	WORD $0x4f8be987 // sdot[2] v7, v12, v11
+	FMOVQ 144(R0), F12
+	WORD $0x6f0c058c // ushr.16b v12, v12
+	WORD $0x4e201d8c // and v12, v12, v0
+	FMOVQ 400(R0), F13
+	WORD $0x6f0e05ad // ushr.16b v13, v13
+	WORD $0x4e211dad // and v13, v13, v1
+	WORD $0x6f0a55ac // sli.16b v12, v13
+	WORD $0x4e0c004c // tbl v12, v2, v12
+	WORD $0x4f8be988 // sdot[2] v8, v12, v11
+	FMOVQ 160(R0), F12
+	WORD $0x6f0c058c // ushr.16b v12, v12
+	WORD $0x4e201d8c // and v12, v12, v0
+	FMOVQ 416(R0), F13
+	WORD $0x6f0e05ad // ushr.16b v13, v13
+	WORD $0x4e211dad // and v13, v13, v1
+	WORD $0x6f0a55ac // sli.16b v12, v13
+	WORD $0x4e0c004c // tbl v12, v2, v12
+	WORD $0x4f8be989 // sdot[2] v9, v12, v11
+	FMOVQ 176(R0), F12
+	WORD $0x6f0c058c // ushr.16b v12, v12
+	WORD $0x4e201d8c // and v12, v12, v0
+	FMOVQ 432(R0), F13
+	WORD $0x6f0e05ad // ushr.16b v13, v13
+	WORD $0x4e211dad // and v13, v13, v1
+	WORD $0x6f0a55ac // sli.16b v12, v13
+	WORD $0x4e0c004c // tbl v12, v2, v12
+	WORD $0x4f8be98a // sdot[2] v10, v12, v11
+	FMOVQ 64(R0), F12
+	WORD $0x6f0a058c // ushr.16b v12, v12
+	FMOVQ 320(R0), F13
+	WORD $0x6f0d05ad // ushr.16b v13, v13
+	WORD $0x4e211dad // and v13, v13, v1
+	WORD $0x6f0a55ac // sli.16b v12, v13
+	WORD $0x4e0c004c // tbl v12, v2, v12
+	WORD $0x4fabe983 // sdot[3] v3, v12, v11
+	FMOVQ 80(R0), F12
+	WORD $0x6f0a058c // ushr.16b v12, v12
+	FMOVQ 336(R0), F13
+	WORD $0x6f0d05ad // ushr.16b v13, v13
+	WORD $0x4e211dad // and v13, v13, v1
+	WORD $0x6f0a55ac // sli.16b v12, v13
+	WORD $0x4e0c004c // tbl v12, v2, v12
+	WORD $0x4fabe984 // sdot[3] v4, v12, v11
+	FMOVQ 96(R0), F12
+	WORD $0x6f0a058c // ushr.16b v12, v12
+	FMOVQ 352(R0), F13
+	WORD $0x6f0d05ad // ushr.16b v13, v13
+	WORD $0x4e211dad // and v13, v13, v1
+	WORD $0x6f0a55ac // sli.16b v12, v13
+	WORD $0x4e0c004c // tbl v12, v2, v12
+	WORD $0x4fabe985 // sdot[3] v5, v12, v11
+	FMOVQ 112(R0), F12
+	WORD $0x6f0a058c // ushr.16b v12, v12
+	FMOVQ 368(R0), F13
+	WORD $0x6f0d05ad // ushr.16b v13, v13
+	WORD $0x4e211dad // and v13, v13, v1
+	WORD $0x6f0a55ac // sli.16b v12, v13
+	WORD $0x4e0c004c // tbl v12, v2, v12
+	WORD $0x4fabe986 // sdot[3] v6, v12, v11
+	FMOVQ 128(R0), F12
+	WORD $0x6f0a058c // ushr.16b v12, v12
+	FMOVQ 384(R0), F13
+	WORD $0x6f0d05ad // ushr.16b v13, v13
+	WORD $0x4e211dad // and v13, v13, v1
+	WORD $0x6f0a55ac // sli.16b v12, v13
+	WORD $0x4e0c004c // tbl v12, v2, v12
+	WORD $0x4fabe987 // sdot[3] v7, v12, v11
+	FMOVQ 144(R0), F12
+	WORD $0x6f0a058c // ushr.16b v12, v12
+	FMOVQ 400(R0), F13
+	WORD $0x6f0d05ad // ushr.16b v13, v13
+	WORD $0x4e211dad // and v13, v13, v1
+	WORD $0x6f0a55ac // sli.16b v12, v13
+	WORD $0x4e0c004c // tbl v12, v2, v12
+	WORD $0x4fabe988 // sdot[3] v8, v12, v11
+	FMOVQ 160(R0), F12
+	WORD $0x6f0a058c // ushr.16b v12, v12
+	FMOVQ 416(R0), F13
+	WORD $0x6f0d05ad // ushr.16b v13, v13
+	WORD $0x4e211dad // and v13, v13, v1
+	WORD $0x6f0a55ac // sli.16b v12, v13
+	WORD $0x4e0c004c // tbl v12, v2, v12
+	WORD $0x4fabe989 // sdot[3] v9, v12, v11
+	FMOVQ 176(R0), F12
+	WORD $0x6f0a058c // ushr.16b v12, v12
+	FMOVQ 432(R0), F13
+	WORD $0x6f0d05ad // ushr.16b v13, v13
+	WORD $0x4e211dad // and v13, v13, v1
+	WORD $0x6f0a55ac // sli.16b v12, v13
+	WORD $0x4e0c004c // tbl v12, v2, v12
+	WORD $0x4fabe98a // sdot[3] v10, v12, v11
+	FMOVS 32(R1), F11
+	FMOVS 0(R0), F12
+	WORD $0x0f08a58c // sxtl v12, v12
+	WORD $0x0f10a58c // sxtl v12, v12
+	WORD $0x4e21d98c // scvtf v12, v12
+	FMOVQ 0(R4), F13
+	WORD $0x6e2ddd8c // fmul v12, v12, v13
+	FMOVQ 0(R2), F13
+	WORD $0x4e21d863 // scvtf v3, v3
+	WORD $0x6e2cdc63 // fmul v3, v3, v12
+	WORD $0x4f8b106d // fmla by element v13, v3, v11
+	FMOVQ F13, 0(R2)
+	FMOVS 4(R0), F3
+	WORD $0x0f08a463 // sxtl v3, v3
+	WORD $0x0f10a463 // sxtl v3, v3
+	WORD $0x4e21d863 // scvtf v3, v3
+	FMOVQ 16(R4), F12
+	WORD $0x6e2cdc63 // fmul v3, v3, v12
+	FMOVQ 16(R2), F12
+	WORD $0x4e21d884 // scvtf v4, v4
+	WORD $0x6e23dc83 // fmul v3, v4, v3
+	WORD $0x4f8b106c // fmla by element v12, v3, v11
+	FMOVQ F12, 16(R2)
+	FMOVS 8(R0), F3
+	WORD $0x0f08a463 // sxtl v3, v3
+	WORD $0x0f10a463 // sxtl v3, v3
+	WORD $0x4e21d863 // scvtf v3, v3
+	FMOVQ 32(R4), F4
+	WORD $0x6e24dc63 // fmul v3, v3, v4
+	FMOVQ 32(R2), F4
+	WORD $0x4e21d8a5 // scvtf v5, v5
+	WORD $0x6e23dca3 // fmul v3, v5, v3
+	WORD $0x4f8b1064 // fmla by element v4, v3, v11
+	FMOVQ F4, 32(R2)
+	FMOVS 12(R0), F3
+	WORD $0x0f08a463 // sxtl v3, v3
+	WORD $0x0f10a463 // sxtl v3, v3
+	WORD $0x4e21d863 // scvtf v3, v3
+	FMOVQ 48(R4), F4
+	WORD $0x6e24dc63 // fmul v3, v3, v4
+	FMOVQ 48(R2), F4
+	WORD $0x4e21d8c5 // scvtf v5, v6
+	WORD $0x6e23dca3 // fmul v3, v5, v3
+	WORD $0x4f8b1064 // fmla by element v4, v3, v11
+	FMOVQ F4, 48(R2)
+	FMOVS 16(R0), F3
+	WORD $0x0f08a463 // sxtl v3, v3
+	WORD $0x0f10a463 // sxtl v3, v3
+	WORD $0x4e21d863 // scvtf v3, v3
+	FMOVQ 64(R4), F4
+	WORD $0x6e24dc63 // fmul v3, v3, v4
+	FMOVQ 64(R2), F4
+	WORD $0x4e21d8e5 // scvtf v5, v7
+	WORD $0x6e23dca3 // fmul v3, v5, v3
+	WORD $0x4f8b1064 // fmla by element v4, v3, v11
+	FMOVQ F4, 64(R2)
+	FMOVS 20(R0), F3
+	WORD $0x0f08a463 // sxtl v3, v3
+	WORD $0x0f10a463 // sxtl v3, v3
+	WORD $0x4e21d863 // scvtf v3, v3
+	FMOVQ 80(R4), F4
+	WORD $0x6e24dc63 // fmul v3, v3, v4
+	FMOVQ 80(R2), F4
+	WORD $0x4e21d905 // scvtf v5, v8
+	WORD $0x6e23dca3 // fmul v3, v5, v3
+	WORD $0x4f8b1064 // fmla by element v4, v3, v11
+	FMOVQ F4, 80(R2)
+	FMOVS 24(R0), F3
+	WORD $0x0f08a463 // sxtl v3, v3
+	WORD $0x0f10a463 // sxtl v3, v3
+	WORD $0x4e21d863 // scvtf v3, v3
+	FMOVQ 96(R4), F4
+	WORD $0x6e24dc63 // fmul v3, v3, v4
+	FMOVQ 96(R2), F4
+	WORD $0x4e21d925 // scvtf v5, v9
+	WORD $0x6e23dca3 // fmul v3, v5, v3
+	WORD $0x4f8b1064 // fmla by element v4, v3, v11
+	FMOVQ F4, 96(R2)
+	FMOVS 28(R0), F3
+	WORD $0x0f08a463 // sxtl v3, v3
+	WORD $0x0f10a463 // sxtl v3, v3
+	WORD $0x4e21d863 // scvtf v3, v3
+	FMOVQ 112(R4), F4
+	WORD $0x6e24dc63 // fmul v3, v3, v4
+	FMOVQ 112(R2), F4
+	WORD $0x4e21d945 // scvtf v5, v10
+	WORD $0x6e23dca3 // fmul v3, v5, v3
+	WORD $0x4f8b1064 // fmla by element v4, v3, v11
+	FMOVQ F4, 112(R2)
+	WORD $0x4f000403 // movi #0 v3
+	WORD $0x4f000404 // movi #0 v4
+	WORD $0x4f000405 // movi #0 v5
+	WORD $0x4f000406 // movi #0 v6
+	WORD $0x4f000407 // movi #0 v7
+	WORD $0x4f000408 // movi #0 v8
+	WORD $0x4f000409 // movi #0 v9
+	WORD $0x4f00040a // movi #0 v10
+	FMOVQ 16(R1), F11
+	FMOVQ 192(R0), F12
+	WORD $0x4e201d8c // and v12, v12, v0
+	FMOVQ 320(R0), F13
+	WORD $0x6f0c05ad // ushr.16b v13, v13
+	WORD $0x4e211dad // and v13, v13, v1
+	WORD $0x6f0a55ac // sli.16b v12, v13
+	WORD $0x4e0c004c // tbl v12, v2, v12
+	WORD $0x4f8be183 // sdot[0] v3, v12, v11
+	FMOVQ 208(R0), F12
+	WORD $0x4e201d8c // and v12, v12, v0
+	FMOVQ 336(R0), F13
+	WORD $0x6f0c05ad // ushr.16b v13, v13
+	WORD $0x4e211dad // and v13, v13, v1
+	WORD $0x6f0a55ac // sli.16b v12, v13
+	WORD $0x4e0c004c // tbl v12, v2, v12
+	WORD $0x4f8be184 // sdot[0] v4, v12, v11
+	FMOVQ 224(R0), F12
+	WORD $0x4e201d8c // and v12, v12, v0
+	FMOVQ 352(R0), F13
+	WORD $0x6f0c05ad // ushr.16b v13, v13
+	WORD $0x4e211dad // and v13, v13, v1
+	WORD $0x6f0a55ac // sli.16b v12, v13
+	WORD $0x4e0c004c // tbl v12, v2, v12
+	WORD $0x4f8be185 // sdot[0] v5, v12, v11
+	FMOVQ 240(R0), F12
+	WORD $0x4e201d8c // and v12, v12, v0
+	FMOVQ 368(R0), F13
+	WORD $0x6f0c05ad // ushr.16b v13, v13
+	WORD $0x4e211dad // and v13, v13, v1
+	WORD $0x6f0a55ac // sli.16b v12, v13
+	WORD $0x4e0c004c // tbl v12, v2, v12
+	WORD $0x4f8be186 // sdot[0] v6, v12, v11
+	FMOVQ 256(R0), F12
+	WORD $0x4e201d8c // and v12, v12, v0
+	FMOVQ 384(R0), F13
+	WORD $0x6f0c05ad // ushr.16b v13, v13
+	WORD $0x4e211dad // and v13, v13, v1
+	WORD $0x6f0a55ac // sli.16b v12, v13
+	WORD $0x4e0c004c // tbl v12, v2, v12
+	WORD $0x4f8be187 // sdot[0] v7, v12, v11
+	FMOVQ 272(R0), F12
+	WORD $0x4e201d8c // and v12, v12, v0
+	FMOVQ 400(R0), F13
+	WORD $0x6f0c05ad // ushr.16b v13, v13
+	WORD $0x4e211dad // and v13, v13, v1
+	WORD $0x6f0a55ac // sli.16b v12, v13
+	WORD $0x4e0c004c // tbl v12, v2, v12
+	WORD $0x4f8be188 // sdot[0] v8, v12, v11
+	FMOVQ 288(R0), F12
+	WORD $0x4e201d8c // and v12, v12, v0
+	FMOVQ 416(R0), F13
+	WORD $0x6f0c05ad // ushr.16b v13, v13
+	WORD $0x4e211dad // and v13, v13, v1
+	WORD $0x6f0a55ac // sli.16b v12, v13
+	WORD $0x4e0c004c // tbl v12, v2, v12
+	WORD $0x4f8be189 // sdot[0] v9, v12, v11
+	FMOVQ 304(R0), F12
+	WORD $0x4e201d8c // and v12, v12, v0
+	FMOVQ 432(R0), F13
+	WORD $0x6f0c05ad // ushr.16b v13, v13
+	WORD $0x4e211dad // and v13, v13, v1
+	WORD $0x6f0a55ac // sli.16b v12, v13
+	WORD $0x4e0c004c // tbl v12, v2, v12
+	WORD $0x4f8be18a // sdot[0] v10, v12, v11
+	FMOVQ 192(R0), F12
+	WORD $0x6f0e058c // ushr.16b v12, v12
+	WORD $0x4e201d8c // and v12, v12, v0
+	FMOVQ 320(R0), F13
+	WORD $0x6f0b05ad // ushr.16b v13, v13
+	WORD $0x4e211dad // and v13, v13, v1
+	WORD $0x6f0a55ac // sli.16b v12, v13
+	WORD $0x4e0c004c // tbl v12, v2, v12
+	WORD $0x4fabe183 // sdot[1] v3, v12, v11
+	FMOVQ 208(R0), F12
+	WORD $0x6f0e058c // ushr.16b v12, v12
+	WORD $0x4e201d8c // and v12, v12, v0
+	FMOVQ 336(R0), F13
+	WORD $0x6f0b05ad // ushr.16b v13, v13
+	WORD $0x4e211dad // and v13, v13, v1
+	WORD $0x6f0a55ac // sli.16b v12, v13
+	WORD $0x4e0c004c // tbl v12, v2, v12
+	WORD $0x4fabe184 // sdot[1] v4, v12, v11
+	FMOVQ 224(R0), F12
+	WORD $0x6f0e058c // ushr.16b v12, v12
+	WORD $0x4e201d8c // and v12, v12, v0
+	FMOVQ 352(R0), F13
+	WORD $0x6f0b05ad // ushr.16b v13, v13
+	WORD $0x4e211dad // and v13, v13, v1
+	WORD $0x6f0a55ac // sli.16b v12, v13
+	WORD $0x4e0c004c // tbl v12, v2, v12
+	WORD $0x4fabe185 // sdot[1] v5, v12, v11
+	FMOVQ 240(R0), F12
+	WORD $0x6f0e058c // ushr.16b v12, v12
+	WORD $0x4e201d8c // and v12, v12, v0
+	FMOVQ 368(R0), F13
+	WORD $0x6f0b05ad // ushr.16b v13, v13
+	WORD $0x4e211dad // and v13, v13, v1
+	WORD $0x6f0a55ac // sli.16b v12, v13
+	WORD $0x4e0c004c // tbl v12, v2, v12
+	WORD $0x4fabe186 // sdot[1] v6, v12, v11
+	FMOVQ 256(R0), F12
+	WORD $0x6f0e058c // ushr.16b v12, v12
+	WORD $0x4e201d8c // and v12, v12, v0
+	FMOVQ 384(R0), F13
+	WORD $0x6f0b05ad // ushr.16b v13, v13
+	WORD $0x4e211dad // and v13, v13, v1
+	WORD $0x6f0a55ac // sli.16b v12, v13
+	WORD $0x4e0c004c // tbl v12, v2, v12
+	WORD $0x4fabe187 // sdot[1] v7, v12, v11
+	FMOVQ 272(R0), F12
+	WORD $0x6f0e058c // ushr.16b v12, v12
+	WORD $0x4e201d8c // and v12, v12, v0
+	FMOVQ 400(R0), F13
+	WORD $0x6f0b05ad // ushr.16b v13, v13
+	WORD $0x4e211dad // and v13, v13, v1
+	WORD $0x6f0a55ac // sli.16b v12, v13
+	WORD $0x4e0c004c // tbl v12, v2, v12
+	WORD $0x4fabe188 // sdot[1] v8, v12, v11
+	FMOVQ 288(R0), F12
+	WORD $0x6f0e058c // ushr.16b v12, v12
+	WORD $0x4e201d8c // and v12, v12, v0
+	FMOVQ 416(R0), F13
+	WORD $0x6f0b05ad // ushr.16b v13, v13
+	WORD $0x4e211dad // and v13, v13, v1
+	WORD $0x6f0a55ac // sli.16b v12, v13
+	WORD $0x4e0c004c // tbl v12, v2, v12
+	WORD $0x4fabe189 // sdot[1] v9, v12, v11
+	FMOVQ 304(R0), F12
+	WORD $0x6f0e058c // ushr.16b v12, v12
+	WORD $0x4e201d8c // and v12, v12, v0
+	FMOVQ 432(R0), F13
+	WORD $0x6f0b05ad // ushr.16b v13, v13
+	WORD $0x4e211dad // and v13, v13, v1
+	WORD $0x6f0a55ac // sli.16b v12, v13
+	WORD $0x4e0c004c // tbl v12, v2, v12
+	WORD $0x4fabe18a // sdot[1] v10, v12, v11
+	FMOVQ 192(R0), F12
+	WORD $0x6f0c058c // ushr.16b v12, v12
+	WORD $0x4e201d8c // and v12, v12, v0
+	FMOVQ 320(R0), F13
+	WORD $0x6f0a05ad // ushr.16b v13, v13
+	WORD $0x4e211dad // and v13, v13, v1
+	WORD $0x6f0a55ac // sli.16b v12, v13
+	WORD $0x4e0c004c // tbl v12, v2, v12
+	WORD $0x4f8be983 // sdot[2] v3, v12, v11
+	FMOVQ 208(R0), F12
+	WORD $0x6f0c058c // ushr.16b v12, v12
+	WORD $0x4e201d8c // and v12, v12, v0
+	FMOVQ 336(R0), F13
+	WORD $0x6f0a05ad // ushr.16b v13, v13
+	WORD $0x4e211dad // and v13, v13, v1
+	WORD $0x6f0a55ac // sli.16b v12, v13
+	WORD $0x4e0c004c // tbl v12, v2, v12
+	WORD $0x4f8be984 // sdot[2] v4, v12, v11
+	FMOVQ 224(R0), F12
+	WORD $0x6f0c058c // ushr.16b v12, v12
+	WORD $0x4e201d8c // and v12, v12, v0
+	FMOVQ 352(R0), F13
+	WORD $0x6f0a05ad // ushr.16b v13, v13
+	WORD $0x4e211dad // and v13, v13, v1
+	WORD $0x6f0a55ac // sli.16b v12, v13
+	WORD $0x4e0c004c // tbl v12, v2, v12
+	WORD $0x4f8be985 // sdot[2] v5, v12, v11
+	FMOVQ 240(R0), F12
+	WORD $0x6f0c058c // ushr.16b v12, v12
+	WORD $0x4e201d8c // and v12, v12, v0
+	FMOVQ 368(R0), F13
+	WORD $0x6f0a05ad // ushr.16b v13, v13
+	WORD $0x4e211dad // and v13, v13, v1
+	WORD $0x6f0a55ac // sli.16b v12, v13
+	WORD $0x4e0c004c // tbl v12, v2, v12
+	WORD $0x4f8be986 // sdot[2] v6, v12, v11
+	FMOVQ 256(R0), F12
+	WORD $0x6f0c058c // ushr.16b v12, v12
+	WORD $0x4e201d8c // and v12, v12, v0
+	FMOVQ 384(R0), F13
+	WORD $0x6f0a05ad // ushr.16b v13, v13
+	WORD $0x4e211dad // and v13, v13, v1
+	WORD $0x6f0a55ac // sli.16b v12, v13
+	WORD $0x4e0c004c // tbl v12, v2, v12
+	WORD $0x4f8be987 // sdot[2] v7, v12, v11
+	FMOVQ 272(R0), F12
+	WORD $0x6f0c058c // ushr.16b v12, v12
+	WORD $0x4e201d8c // and v12, v12, v0
+	FMOVQ 400(R0), F13
+	WORD $0x6f0a05ad // ushr.16b v13, v13
+	WORD $0x4e211dad // and v13, v13, v1
+	WORD $0x6f0a55ac // sli.16b v12, v13
+	WORD $0x4e0c004c // tbl v12, v2, v12
+	WORD $0x4f8be988 // sdot[2] v8, v12, v11
+	FMOVQ 288(R0), F12
+	WORD $0x6f0c058c // ushr.16b v12, v12
+	WORD $0x4e201d8c // and v12, v12, v0
+	FMOVQ 416(R0), F13
+	WORD $0x6f0a05ad // ushr.16b v13, v13
+	WORD $0x4e211dad // and v13, v13, v1
+	WORD $0x6f0a55ac // sli.16b v12, v13
+	WORD $0x4e0c004c // tbl v12, v2, v12
+	WORD $0x4f8be989 // sdot[2] v9, v12, v11
+	FMOVQ 304(R0), F12
+	WORD $0x6f0c058c // ushr.16b v12, v12
+	WORD $0x4e201d8c // and v12, v12, v0
+	FMOVQ 432(R0), F13
+	WORD $0x6f0a05ad // ushr.16b v13, v13
+	WORD $0x4e211dad // and v13, v13, v1
+	WORD $0x6f0a55ac // sli.16b v12, v13
+	WORD $0x4e0c004c // tbl v12, v2, v12
+	WORD $0x4f8be98a // sdot[2] v10, v12, v11
+	FMOVQ 192(R0), F12
+	WORD $0x6f0a058c // ushr.16b v12, v12
+	FMOVQ 320(R0), F13
+	WORD $0x6f0905ad // ushr.16b v13, v13
+	WORD $0x6f0a55ac // sli.16b v12, v13
+	WORD $0x4e0c004c // tbl v12, v2, v12
+	WORD $0x4fabe983 // sdot[3] v3, v12, v11
+	FMOVQ 208(R0), F12
+	WORD $0x6f0a058c // ushr.16b v12, v12
+	FMOVQ 336(R0), F13
+	WORD $0x6f0905ad // ushr.16b v13, v13
+	WORD $0x6f0a55ac // sli.16b v12, v13
+	WORD $0x4e0c004c // tbl v12, v2, v12
+	WORD $0x4fabe984 // sdot[3] v4, v12, v11
+	FMOVQ 224(R0), F12
+	WORD $0x6f0a058c // ushr.16b v12, v12
+	FMOVQ 352(R0), F13
+	WORD $0x6f0905ad // ushr.16b v13, v13
+	WORD $0x6f0a55ac // sli.16b v12, v13
+	WORD $0x4e0c004c // tbl v12, v2, v12
+	WORD $0x4fabe985 // sdot[3] v5, v12, v11
+	FMOVQ 240(R0), F12
+	WORD $0x6f0a058c // ushr.16b v12, v12
+	FMOVQ 368(R0), F13
+	WORD $0x6f0905ad // ushr.16b v13, v13
+	WORD $0x6f0a55ac // sli.16b v12, v13
+	WORD $0x4e0c004c // tbl v12, v2, v12
+	WORD $0x4fabe986 // sdot[3] v6, v12, v11
+	FMOVQ 256(R0), F12
+	WORD $0x6f0a058c // ushr.16b v12, v12
+	FMOVQ 384(R0), F13
+	WORD $0x6f0905ad // ushr.16b v13, v13
+	WORD $0x6f0a55ac // sli.16b v12, v13
+	WORD $0x4e0c004c // tbl v12, v2, v12
+	WORD $0x4fabe987 // sdot[3] v7, v12, v11
+	FMOVQ 272(R0), F12
+	WORD $0x6f0a058c // ushr.16b v12, v12
+	FMOVQ 400(R0), F13
+	WORD $0x6f0905ad // ushr.16b v13, v13
+	WORD $0x6f0a55ac // sli.16b v12, v13
+	WORD $0x4e0c004c // tbl v12, v2, v12
+	WORD $0x4fabe988 // sdot[3] v8, v12, v11
+	FMOVQ 288(R0), F12
+	WORD $0x6f0a058c // ushr.16b v12, v12
+	FMOVQ 416(R0), F13
+	WORD $0x6f0905ad // ushr.16b v13, v13
+	WORD $0x6f0a55ac // sli.16b v12, v13
+	WORD $0x4e0c004c // tbl v12, v2, v12
+	WORD $0x4fabe989 // sdot[3] v9, v12, v11
+	FMOVQ 304(R0), F12
+	WORD $0x6f0a058c // ushr.16b v12, v12
+	FMOVQ 432(R0), F13
+	WORD $0x6f0905ad // ushr.16b v13, v13
+	WORD $0x6f0a55ac // sli.16b v12, v13
+	WORD $0x4e0c004c // tbl v12, v2, v12
+	WORD $0x4fabe98a // sdot[3] v10, v12, v11
+	FMOVS 32(R1), F11
+	FMOVS 32(R0), F12
+	WORD $0x0f08a58c // sxtl v12, v12
+	WORD $0x0f10a58c // sxtl v12, v12
+	WORD $0x4e21d98c // scvtf v12, v12
+	FMOVQ 0(R4), F13
+	WORD $0x6e2ddd8c // fmul v12, v12, v13
+	FMOVQ 0(R2), F13
+	WORD $0x4e21d863 // scvtf v3, v3
+	WORD $0x6e2cdc63 // fmul v3, v3, v12
+	WORD $0x4f8b106d // fmla by element v13, v3, v11
+	FMOVQ F13, 0(R2)
+	FMOVS 36(R0), F3
+	WORD $0x0f08a463 // sxtl v3, v3
+	WORD $0x0f10a463 // sxtl v3, v3
+	WORD $0x4e21d863 // scvtf v3, v3
+	FMOVQ 16(R4), F12
+	WORD $0x6e2cdc63 // fmul v3, v3, v12
+	FMOVQ 16(R2), F12
+	WORD $0x4e21d884 // scvtf v4, v4
+	WORD $0x6e23dc83 // fmul v3, v4, v3
+	WORD $0x4f8b106c // fmla by element v12, v3, v11
+	FMOVQ F12, 16(R2)
+	FMOVS 40(R0), F3
+	WORD $0x0f08a463 // sxtl v3, v3
+	WORD $0x0f10a463 // sxtl v3, v3
+	WORD $0x4e21d863 // scvtf v3, v3
+	FMOVQ 32(R4), F4
+	WORD $0x6e24dc63 // fmul v3, v3, v4
+	FMOVQ 32(R2), F4
+	WORD $0x4e21d8a5 // scvtf v5, v5
+	WORD $0x6e23dca3 // fmul v3, v5, v3
+	WORD $0x4f8b1064 // fmla by element v4, v3, v11
+	FMOVQ F4, 32(R2)
+	FMOVS 44(R0), F3
+	WORD $0x0f08a463 // sxtl v3, v3
+	WORD $0x0f10a463 // sxtl v3, v3
+	WORD $0x4e21d863 // scvtf v3, v3
+	FMOVQ 48(R4), F4
+	WORD $0x6e24dc63 // fmul v3, v3, v4
+	FMOVQ 48(R2), F4
+	WORD $0x4e21d8c5 // scvtf v5, v6
+	WORD $0x6e23dca3 // fmul v3, v5, v3
+	WORD $0x4f8b1064 // fmla by element v4, v3, v11
+	FMOVQ F4, 48(R2)
+	FMOVS 48(R0), F3
+	WORD $0x0f08a463 // sxtl v3, v3
+	WORD $0x0f10a463 // sxtl v3, v3
+	WORD $0x4e21d863 // scvtf v3, v3
+	FMOVQ 64(R4), F4
+	WORD $0x6e24dc63 // fmul v3, v3, v4
+	FMOVQ 64(R2), F4
+	WORD $0x4e21d8e5 // scvtf v5, v7
+	WORD $0x6e23dca3 // fmul v3, v5, v3
+	WORD $0x4f8b1064 // fmla by element v4, v3, v11
+	FMOVQ F4, 64(R2)
+	FMOVS 52(R0), F3
+	WORD $0x0f08a463 // sxtl v3, v3
+	WORD $0x0f10a463 // sxtl v3, v3
+	WORD $0x4e21d863 // scvtf v3, v3
+	FMOVQ 80(R4), F4
+	WORD $0x6e24dc63 // fmul v3, v3, v4
+	FMOVQ 80(R2), F4
+	WORD $0x4e21d905 // scvtf v5, v8
+	WORD $0x6e23dca3 // fmul v3, v5, v3
+	WORD $0x4f8b1064 // fmla by element v4, v3, v11
+	FMOVQ F4, 80(R2)
+	FMOVS 56(R0), F3
+	WORD $0x0f08a463 // sxtl v3, v3
+	WORD $0x0f10a463 // sxtl v3, v3
+	WORD $0x4e21d863 // scvtf v3, v3
+	FMOVQ 96(R4), F4
+	WORD $0x6e24dc63 // fmul v3, v3, v4
+	FMOVQ 96(R2), F4
+	WORD $0x4e21d925 // scvtf v5, v9
+	WORD $0x6e23dca3 // fmul v3, v5, v3
+	WORD $0x4f8b1064 // fmla by element v4, v3, v11
+	FMOVQ F4, 96(R2)
+	FMOVS 60(R0), F3
+	WORD $0x0f08a463 // sxtl v3, v3
+	WORD $0x0f10a463 // sxtl v3, v3
+	WORD $0x4e21d863 // scvtf v3, v3
+	FMOVQ 112(R4), F4
+	WORD $0x6e24dc63 // fmul v3, v3, v4
+	FMOVQ 112(R2), F4
+	WORD $0x4e21d945 // scvtf v5, v10
+	WORD $0x6e23dca3 // fmul v3, v5, v3
+	WORD $0x4f8b1064 // fmla by element v4, v3, v11
+	FMOVQ F4, 112(R2)
+	ADD $52, R1
+	ADD $448, R0
+	ADD $-1, R5
+	CMP $1, R5
+	BGE l6
+l5:
+	ADD $-1, R3
+	CMP $1, R3
+	BGE l4
+l3:
+	MOVD out+24(FP), R0
+	MOVD tokens+48(FP), R1
+	CMP $1, R1
+	BLT l7
+l8:
+	FMOVQ 0(R2), F0
+	FMOVQ F0, 0(R0)
+	FMOVQ 16(R2), F0
+	FMOVQ F0, 16(R0)
+	FMOVQ 32(R2), F0
+	FMOVQ F0, 32(R0)
+	FMOVQ 48(R2), F0
+	FMOVQ F0, 48(R0)
+	FMOVQ 64(R2), F0
+	FMOVQ F0, 64(R0)
+	FMOVQ 80(R2), F0
+	FMOVQ F0, 80(R0)
+	FMOVQ 96(R2), F0
+	FMOVQ F0, 96(R0)
+	FMOVQ 112(R2), F0
+	FMOVQ F0, 112(R0)
+	MOVD outStride+56(FP), R3
+	LSL $2, R3, R3
+	ADD R3, R0
+	ADD $128, R2
+	ADD $-1, R1
+	CMP $1, R1
+	BGE l8
+l7:
+	RET
+
+// func expandIQ3XXSNEON(dst, src *byte, spans int)
+TEXT ·expandIQ3XXSNEON(SB), NOSPLIT, $0-24
+	MOVD $constants<>+0(SB), R0
+	VLD1R (R0), [V0.S4]
+	MOVD src+8(FP), R0
+	MOVD $constants<>+112(SB), R1
+	FMOVQ 0(R1), F1
+	MOVD dst+0(FP), R1
+	MOVD spans+16(FP), R2
+	CMP $1, R2
+	BLT l1
+l2:
+	MOVD R0, R3
+	ADD $128, R0
+	MOVD $0, R4
+	ADD $8, R4
+	CMP $1, R4
+	BLT l3
+l4:
+	FMOVS 0(R0), F2
+	WORD $0x0f08a442 // sxtl v2, v2
+	WORD $0x0f10a442 // sxtl v2, v2
+	WORD $0x4e21d842 // scvtf v2, v2
+	FMOVQ 0(R3), F3
+	WORD $0x6e23dc42 // fmul v2, v2, v3
+	FMOVQ F2, 0(R1)
+	FMOVS 4(R0), F2
+	WORD $0x0f08a442 // sxtl v2, v2
+	WORD $0x0f10a442 // sxtl v2, v2
+	WORD $0x4e21d842 // scvtf v2, v2
+	FMOVQ 16(R3), F3
+	WORD $0x6e23dc42 // fmul v2, v2, v3
+	FMOVQ F2, 16(R1)
+	FMOVS 8(R0), F2
+	WORD $0x0f08a442 // sxtl v2, v2
+	WORD $0x0f10a442 // sxtl v2, v2
+	WORD $0x4e21d842 // scvtf v2, v2
+	FMOVQ 32(R3), F3
+	WORD $0x6e23dc42 // fmul v2, v2, v3
+	FMOVQ F2, 32(R1)
+	FMOVS 12(R0), F2
+	WORD $0x0f08a442 // sxtl v2, v2
+	WORD $0x0f10a442 // sxtl v2, v2
+	WORD $0x4e21d842 // scvtf v2, v2
+	FMOVQ 48(R3), F3
+	WORD $0x6e23dc42 // fmul v2, v2, v3
+	FMOVQ F2, 48(R1)
+	FMOVS 16(R0), F2
+	WORD $0x0f08a442 // sxtl v2, v2
+	WORD $0x0f10a442 // sxtl v2, v2
+	WORD $0x4e21d842 // scvtf v2, v2
+	FMOVQ 64(R3), F3
+	WORD $0x6e23dc42 // fmul v2, v2, v3
+	FMOVQ F2, 64(R1)
+	FMOVS 20(R0), F2
+	WORD $0x0f08a442 // sxtl v2, v2
+	WORD $0x0f10a442 // sxtl v2, v2
+	WORD $0x4e21d842 // scvtf v2, v2
+	FMOVQ 80(R3), F3
+	WORD $0x6e23dc42 // fmul v2, v2, v3
+	FMOVQ F2, 80(R1)
+	FMOVS 24(R0), F2
+	WORD $0x0f08a442 // sxtl v2, v2
+	WORD $0x0f10a442 // sxtl v2, v2
+	WORD $0x4e21d842 // scvtf v2, v2
+	FMOVQ 96(R3), F3
+	WORD $0x6e23dc42 // fmul v2, v2, v3
+	FMOVQ F2, 96(R1)
+	FMOVS 28(R0), F2
+	WORD $0x0f08a442 // sxtl v2, v2
+	WORD $0x0f10a442 // sxtl v2, v2
+	WORD $0x4e21d842 // scvtf v2, v2
+	FMOVQ 112(R3), F3
+	WORD $0x6e23dc42 // fmul v2, v2, v3
+	FMOVQ F2, 112(R1)
+	FMOVQ 32(R0), F2
+	WORD $0x4e201c42 // and v2, v2, v0
+	WORD $0x4e020022 // tbl v2, v1, v2
+	FMOVQ F2, 128(R1)
+	FMOVQ 48(R0), F2
+	WORD $0x4e201c42 // and v2, v2, v0
+	WORD $0x4e020022 // tbl v2, v1, v2
+	FMOVQ F2, 144(R1)
+	FMOVQ 64(R0), F2
+	WORD $0x4e201c42 // and v2, v2, v0
+	WORD $0x4e020022 // tbl v2, v1, v2
+	FMOVQ F2, 160(R1)
+	FMOVQ 80(R0), F2
+	WORD $0x4e201c42 // and v2, v2, v0
+	WORD $0x4e020022 // tbl v2, v1, v2
+	FMOVQ F2, 176(R1)
+	FMOVQ 96(R0), F2
+	WORD $0x4e201c42 // and v2, v2, v0
+	WORD $0x4e020022 // tbl v2, v1, v2
+	FMOVQ F2, 192(R1)
+	FMOVQ 112(R0), F2
+	WORD $0x4e201c42 // and v2, v2, v0
+	WORD $0x4e020022 // tbl v2, v1, v2
+	FMOVQ F2, 208(R1)
+	FMOVQ 128(R0), F2
+	WORD $0x4e201c42 // and v2, v2, v0
+	WORD $0x4e020022 // tbl v2, v1, v2
+	FMOVQ F2, 224(R1)
+	FMOVQ 144(R0), F2
+	WORD $0x4e201c42 // and v2, v2, v0
+	WORD $0x4e020022 // tbl v2, v1, v2
+	FMOVQ F2, 240(R1)
+	FMOVQ 32(R0), F2
+	WORD $0x6f0c0442 // ushr.16b v2, v2
+	WORD $0x4e020022 // tbl v2, v1, v2
+	FMOVQ F2, 256(R1)
+	FMOVQ 48(R0), F2
+	WORD $0x6f0c0442 // ushr.16b v2, v2
+	WORD $0x4e020022 // tbl v2, v1, v2
+	FMOVQ F2, 272(R1)
+	FMOVQ 64(R0), F2
+	WORD $0x6f0c0442 // ushr.16b v2, v2
+	WORD $0x4e020022 // tbl v2, v1, v2
+	FMOVQ F2, 288(R1)
+	FMOVQ 80(R0), F2
+	WORD $0x6f0c0442 // ushr.16b v2, v2
+	WORD $0x4e020022 // tbl v2, v1, v2
+	FMOVQ F2, 304(R1)
+	FMOVQ 96(R0), F2
+	WORD $0x6f0c0442 // ushr.16b v2, v2
+	WORD $0x4e020022 // tbl v2, v1, v2
+	FMOVQ F2, 320(R1)
+	FMOVQ 112(R0), F2
+	WORD $0x6f0c0442 // ushr.16b v2, v2
+	WORD $0x4e020022 // tbl v2, v1, v2
+	FMOVQ F2, 336(R1)
+	FMOVQ 128(R0), F2
+	WORD $0x6f0c0442 // ushr.16b v2, v2
+	WORD $0x4e020022 // tbl v2, v1, v2
+	FMOVQ F2, 352(R1)
+	FMOVQ 144(R0), F2
+	WORD $0x6f0c0442 // ushr.16b v2, v2
+	WORD $0x4e020022 // tbl v2, v1, v2
+	FMOVQ F2, 368(R1)
+	FMOVQ 160(R0), F2
+	WORD $0x4e201c42 // and v2, v2, v0
+	WORD $0x4e020022 // tbl v2, v1, v2
+	FMOVQ F2, 384(R1)
+	FMOVQ 176(R0), F2
+	WORD $0x4e201c42 // and v2, v2, v0
+	WORD $0x4e020022 // tbl v2, v1, v2
+	FMOVQ F2, 400(R1)
+	FMOVQ 192(R0), F2
+	WORD $0x4e201c42 // and v2, v2, v0
+	WORD $0x4e020022 // tbl v2, v1, v2
+	FMOVQ F2, 416(R1)
+	FMOVQ 208(R0), F2
+	WORD $0x4e201c42 // and v2, v2, v0
+	WORD $0x4e020022 // tbl v2, v1, v2
+	FMOVQ F2, 432(R1)
+	FMOVQ 224(R0), F2
+	WORD $0x4e201c42 // and v2, v2, v0
+	WORD $0x4e020022 // tbl v2, v1, v2
+	FMOVQ F2, 448(R1)
+	FMOVQ 240(R0), F2
+	WORD $0x4e201c42 // and v2, v2, v0
+	WORD $0x4e020022 // tbl v2, v1, v2
+	FMOVQ F2, 464(R1)
+	FMOVQ 256(R0), F2
+	WORD $0x4e201c42 // and v2, v2, v0
+	WORD $0x4e020022 // tbl v2, v1, v2
+	FMOVQ F2, 480(R1)
+	FMOVQ 272(R0), F2
+	WORD $0x4e201c42 // and v2, v2, v0
+	WORD $0x4e020022 // tbl v2, v1, v2
+	FMOVQ F2, 496(R1)
+	FMOVQ 160(R0), F2
+	WORD $0x6f0c0442 // ushr.16b v2, v2
+	WORD $0x4e020022 // tbl v2, v1, v2
+	FMOVQ F2, 512(R1)
+	FMOVQ 176(R0), F2
+	WORD $0x6f0c0442 // ushr.16b v2, v2
+	WORD $0x4e020022 // tbl v2, v1, v2
+	FMOVQ F2, 528(R1)
+	FMOVQ 192(R0), F2
+	WORD $0x6f0c0442 // ushr.16b v2, v2
+	WORD $0x4e020022 // tbl v2, v1, v2
+	FMOVQ F2, 544(R1)
+	FMOVQ 208(R0), F2
+	WORD $0x6f0c0442 // ushr.16b v2, v2
+	WORD $0x4e020022 // tbl v2, v1, v2
+	FMOVQ F2, 560(R1)
+	FMOVQ 224(R0), F2
+	WORD $0x6f0c0442 // ushr.16b v2, v2
+	WORD $0x4e020022 // tbl v2, v1, v2
+	FMOVQ F2, 576(R1)
+	FMOVQ 240(R0), F2
+	WORD $0x6f0c0442 // ushr.16b v2, v2
+	WORD $0x4e020022 // tbl v2, v1, v2
+	FMOVQ F2, 592(R1)
+	FMOVQ 256(R0), F2
+	WORD $0x6f0c0442 // ushr.16b v2, v2
+	WORD $0x4e020022 // tbl v2, v1, v2
+	FMOVQ F2, 608(R1)
+	FMOVQ 272(R0), F2
+	WORD $0x6f0c0442 // ushr.16b v2, v2
+	WORD $0x4e020022 // tbl v2, v1, v2
+	FMOVQ F2, 624(R1)
+	FMOVQ 288(R0), F2
+	WORD $0x4e201c42 // and v2, v2, v0
+	WORD $0x4e020022 // tbl v2, v1, v2
+	FMOVQ F2, 640(R1)
+	FMOVQ 304(R0), F2
+	WORD $0x4e201c42 // and v2, v2, v0
+	WORD $0x4e020022 // tbl v2, v1, v2
+	FMOVQ F2, 656(R1)
+	FMOVQ 320(R0), F2
+	WORD $0x4e201c42 // and v2, v2, v0
+	WORD $0x4e020022 // tbl v2, v1, v2
+	FMOVQ F2, 672(R1)
+	FMOVQ 336(R0), F2
+	WORD $0x4e201c42 // and v2, v2, v0
+	WORD $0x4e020022 // tbl v2, v1, v2
+	FMOVQ F2, 688(R1)
+	FMOVQ 352(R0), F2
+	WORD $0x4e201c42 // and v2, v2, v0
+	WORD $0x4e020022 // tbl v2, v1, v2
+	FMOVQ F2, 704(R1)
+	FMOVQ 368(R0), F2
+	WORD $0x4e201c42 // and v2, v2, v0
+	WORD $0x4e020022 // tbl v2, v1, v2
+	FMOVQ F2, 720(R1)
+	FMOVQ 384(R0), F2
+	WORD $0x4e201c42 // and v2, v2, v0
+	WORD $0x4e020022 // tbl v2, v1, v2
+	FMOVQ F2, 736(R1)
+	FMOVQ 400(R0), F2
+	WORD $0x4e201c42 // and v2, v2, v0
+	WORD $0x4e020022 // tbl v2, v1, v2
+	FMOVQ F2, 752(R1)
+	FMOVQ 288(R0), F2
+	WORD $0x6f0c0442 // ushr.16b v2, v2
+	WORD $0x4e020022 // tbl v2, v1, v2
+	FMOVQ F2, 768(R1)
+	FMOVQ 304(R0), F2
+	WORD $0x6f0c0442 // ushr.16b v2, v2
+	WORD $0x4e020022 // tbl v2, v1, v2
+	FMOVQ F2, 784(R1)
+	FMOVQ 320(R0), F2
+	WORD $0x6f0c0442 // ushr.16b v2, v2
+	WORD $0x4e020022 // tbl v2, v1, v2
+	FMOVQ F2, 800(R1)
+	FMOVQ 336(R0), F2
+	WORD $0x6f0c0442 // ushr.16b v2, v2
+	WORD $0x4e020022 // tbl v2, v1, v2
+	FMOVQ F2, 816(R1)
+	FMOVQ 352(R0), F2
+	WORD $0x6f0c0442 // ushr.16b v2, v2
+	WORD $0x4e020022 // tbl v2, v1, v2
+	FMOVQ F2, 832(R1)
+	FMOVQ 368(R0), F2
+	WORD $0x6f0c0442 // ushr.16b v2, v2
+	WORD $0x4e020022 // tbl v2, v1, v2
+	FMOVQ F2, 848(R1)
+	FMOVQ 384(R0), F2
+	WORD $0x6f0c0442 // ushr.16b v2, v2
+	WORD $0x4e020022 // tbl v2, v1, v2
+	FMOVQ F2, 864(R1)
+	FMOVQ 400(R0), F2
+	WORD $0x6f0c0442 // ushr.16b v2, v2
+	WORD $0x4e020022 // tbl v2, v1, v2
+	FMOVQ F2, 880(R1)
+	FMOVQ 416(R0), F2
+	WORD $0x4e201c42 // and v2, v2, v0
+	WORD $0x4e020022 // tbl v2, v1, v2
+	FMOVQ F2, 896(R1)
+	FMOVQ 432(R0), F2
+	WORD $0x4e201c42 // and v2, v2, v0
+	WORD $0x4e020022 // tbl v2, v1, v2
+	FMOVQ F2, 912(R1)
+	FMOVQ 448(R0), F2
+	WORD $0x4e201c42 // and v2, v2, v0
+	WORD $0x4e020022 // tbl v2, v1, v2
+	FMOVQ F2, 928(R1)
+	FMOVQ 464(R0), F2
+	WORD $0x4e201c42 // and v2, v2, v0
+	WORD $0x4e020022 // tbl v2, v1, v2
+	FMOVQ F2, 944(R1)
+	FMOVQ 480(R0), F2
+	WORD $0x4e201c42 // and v2, v2, v0
+	WORD $0x4e020022 // tbl v2, v1, v2
+	FMOVQ F2, 960(R1)
+	FMOVQ 496(R0), F2
+	WORD $0x4e201c42 // and v2, v2, v0
+	WORD $0x4e020022 // tbl v2, v1, v2
+	FMOVQ F2, 976(R1)
+	FMOVQ 512(R0), F2
+	WORD $0x4e201c42 // and v2, v2, v0
+	WORD $0x4e020022 // tbl v2, v1, v2
+	FMOVQ F2, 992(R1)
+	FMOVQ 528(R0), F2
+	WORD $0x4e201c42 // and v2, v2, v0
+	WORD $0x4e020022 // tbl v2, v1, v2
+	FMOVQ F2, 1008(R1)
+	FMOVQ 416(R0), F2
+	WORD $0x6f0c0442 // ushr.16b v2, v2
+	WORD $0x4e020022 // tbl v2, v1, v2
+	FMOVQ F2, 1024(R1)
+	FMOVQ 432(R0), F2
+	WORD $0x6f0c0442 // ushr.16b v2, v2
+	WORD $0x4e020022 // tbl v2, v1, v2
+	FMOVQ F2, 1040(R1)
+	FMOVQ 448(R0), F2
+	WORD $0x6f0c0442 // ushr.16b v2, v2
+	WORD $0x4e020022 // tbl v2, v1, v2
+	FMOVQ F2, 1056(R1)
+	FMOVQ 464(R0), F2
+	WORD $0x6f0c0442 // ushr.16b v2, v2
+	WORD $0x4e020022 // tbl v2, v1, v2
+	FMOVQ F2, 1072(R1)
+	FMOVQ 480(R0), F2
+	WORD $0x6f0c0442 // ushr.16b v2, v2
+	WORD $0x4e020022 // tbl v2, v1, v2
+	FMOVQ F2, 1088(R1)
+	FMOVQ 496(R0), F2
+	WORD $0x6f0c0442 // ushr.16b v2, v2
+	WORD $0x4e020022 // tbl v2, v1, v2
+	FMOVQ F2, 1104(R1)
+	FMOVQ 512(R0), F2
+	WORD $0x6f0c0442 // ushr.16b v2, v2
+	WORD $0x4e020022 // tbl v2, v1, v2
+	FMOVQ F2, 1120(R1)
+	FMOVQ 528(R0), F2
+	WORD $0x6f0c0442 // ushr.16b v2, v2
+	WORD $0x4e020022 // tbl v2, v1, v2
+	FMOVQ F2, 1136(R1)
+	ADD $1152, R1
+	ADD $544, R0
+	ADD $-1, R4
+	CMP $1, R4
+	BGE l4
+l3:
+	ADD $-1, R2
+	CMP $1, R2
+	BGE l2
+l1:
+	RET
+
+// func tileIQ3XXSx1DotNEON(w, x, ahead *byte, out, start *float32, spans, tokens, outStride, startStride int)
+TEXT ·tileIQ3XXSx1DotNEON(SB), NOSPLIT, $128-72
+	MOVD $constants<>+0(SB), R0
+	VLD1R (R0), [V0.S4]
+	MOVD w+0(FP), R0
+	MOVD $constants<>+112(SB), R1
+	FMOVQ 0(R1), F1
+	MOVD x+8(FP), R1
+	MOVD $scratch-128(SP), R2
+	MOVD start+32(FP), R3
+	MOVD R2, R4
+	MOVD tokens+48(FP), R5
+	CMP $1, R5
+	BLT l1
+l2:
+	FMOVQ 0(R3), F2
+	FMOVQ F2, 0(R4)
+	FMOVQ 16(R3), F2
+	FMOVQ F2, 16(R4)
+	FMOVQ 32(R3), F2
+	FMOVQ F2, 32(R4)
+	FMOVQ 48(R3), F2
+	FMOVQ F2, 48(R4)
+	FMOVQ 64(R3), F2
+	FMOVQ F2, 64(R4)
+	FMOVQ 80(R3), F2
+	FMOVQ F2, 80(R4)
+	FMOVQ 96(R3), F2
+	FMOVQ F2, 96(R4)
+	FMOVQ 112(R3), F2
+	FMOVQ F2, 112(R4)
+	MOVD startStride+64(FP), R6
+	LSL $2, R6, R6
+	ADD R6, R3
+	ADD $128, R4
+	ADD $-1, R5
+	CMP $1, R5
+	BGE l2
+l1:
+	MOVD spans+40(FP), R3
+	CMP $1, R3
+	BLT l3
+l4:
+	MOVD R0, R4
+	ADD $128, R0
+	MOVD $0, R5
+	ADD $8, R5
+	CMP $1, R5
+	BLT l5
+l6:
+	PRFM 2048(R0), PLDL2KEEP
+	PRFM 2112(R0), PLDL2KEEP
+	PRFM 2176(R0), PLDL2KEEP
+	PRFM 2240(R0), PLDL2KEEP
+	PRFM 2304(R0), PLDL2KEEP
+	PRFM 2368(R0), PLDL2KEEP
+	PRFM 2432(R0), PLDL2KEEP
+	PRFM 2496(R0), PLDL2KEEP
+	PRFM 2560(R0), PLDL2KEEP
+	WORD $0x4f000402 // movi #0 v2
+	WORD $0x4f000403 // movi #0 v3
+	WORD $0x4f000404 // movi #0 v4
+	WORD $0x4f000405 // movi #0 v5
+	WORD $0x4f000406 // movi #0 v6
+	WORD $0x4f000407 // movi #0 v7
+	WORD $0x4f000408 // movi #0 v8
+	WORD $0x4f000409 // movi #0 v9
+	FMOVQ 0(R1), F10
+	FMOVQ 32(R0), F11
+	WORD $0x4e201d6b // and v11, v11, v0
+	WORD $0x4e0b002b // tbl v11, v1, v11
+	WORD $0x4f8ae162 // sdot[0] v2, v11, v10
+	FMOVQ 48(R0), F11
+	WORD $0x4e201d6b // and v11, v11, v0
+	WORD $0x4e0b002b // tbl v11, v1, v11
+	WORD $0x4f8ae163 // sdot[0] v3, v11, v10
+	FMOVQ 64(R0), F11
+	WORD $0x4e201d6b // and v11, v11, v0
+	WORD $0x4e0b002b // tbl v11, v1, v11
+	WORD $0x4f8ae164 // sdot[0] v4, v11, v10
+	FMOVQ 80(R0), F11
+	WORD $0x4e201d6b // and v11, v11, v0
+	WORD $0x4e0b002b // tbl v11, v1, v11
+	WORD $0x4f8ae165 // sdot[0] v5, v11, v10
+	FMOVQ 96(R0), F11
+	WORD $0x4e201d6b // and v11, v11, v0
+	WORD $0x4e0b002b // tbl v11, v1, v11
+	WORD $0x4f8ae166 // sdot[0] v6, v11, v10
+	FMOVQ 112(R0), F11
+	WORD $0x4e201d6b // and v11, v11, v0
+	WORD $0x4e0b002b // tbl v11, v1, v11
+	WORD $0x4f8ae167 // sdot[0] v7, v11, v10
+	FMOVQ 128(R0), F11
+	WORD $0x4e201d6b // and v11, v11, v0
+	WORD $0x4e0b002b // tbl v11, v1, v11
+	WORD $0x4f8ae168 // sdot[0] v8, v11, v10
+	FMOVQ 144(R0), F11
+	WORD $0x4e201d6b // and v11, v11, v0
+	WORD $0x4e0b002b // tbl v11, v1, v11
+	WORD $0x4f8ae169 // sdot[0] v9, v11, v10
+	FMOVQ 32(R0), F11
+	WORD $0x6f0c056b // ushr.16b v11, v11
+	WORD $0x4e0b002b // tbl v11, v1, v11
+	WORD $0x4faae162 // sdot[1] v2, v11, v10
+	FMOVQ 48(R0), F11
+	WORD $0x6f0c056b // ushr.16b v11, v11
+	WORD $0x4e0b002b // tbl v11, v1, v11
+	WORD $0x4faae163 // sdot[1] v3, v11, v10
+	FMOVQ 64(R0), F11
+	WORD $0x6f0c056b // ushr.16b v11, v11
+	WORD $0x4e0b002b // tbl v11, v1, v11
+	WORD $0x4faae164 // sdot[1] v4, v11, v10
+	FMOVQ 80(R0), F11
+	WORD $0x6f0c056b // ushr.16b v11, v11
+	WORD $0x4e0b002b // tbl v11, v1, v11
+	WORD $0x4faae165 // sdot[1] v5, v11, v10
+	FMOVQ 96(R0), F11
+	WORD $0x6f0c056b // ushr.16b v11, v11
+	WORD $0x4e0b002b // tbl v11, v1, v11
+	WORD $0x4faae166 // sdot[1] v6, v11, v10
+	FMOVQ 112(R0), F11
+	WORD $0x6f0c056b // ushr.16b v11, v11
+	WORD $0x4e0b002b // tbl v11, v1, v11
+	WORD $0x4faae167 // sdot[1] v7, v11, v10
+	FMOVQ 128(R0), F11
+	WORD $0x6f0c056b // ushr.16b v11, v11
+	WORD $0x4e0b002b // tbl v11, v1, v11
+	WORD $0x4faae168 // sdot[1] v8, v11, v10
+	FMOVQ 144(R0), F11
+	WORD $0x6f0c056b // ushr.16b v11, v11
+	WORD $0x4e0b002b // tbl v11, v1, v11
+	WORD $0x4faae169 // sdot[1] v9, v11, v10
+	FMOVQ 160(R0), F11
+	WORD $0x4e201d6b // and v11, v11, v0
+	WORD $0x4e0b002b // tbl v11, v1, v11
+	WORD $0x4f8ae962 // sdot[2] v2, v11, v10
+	FMOVQ 176(R0), F11
+	WORD $0x4e201d6b // and v11, v11, v0
+	WORD $0x4e0b002b // tbl v11, v1, v11
+	WORD $0x4f8ae963 // sdot[2] v3, v11, v10
+	FMOVQ 192(R0), F11
+	WORD $0x4e201d6b // and v11, v11, v0
+	WORD $0x4e0b002b // tbl v11, v1, v11
+	WORD $0x4f8ae964 // sdot[2] v4, v11, v10
+	FMOVQ 208(R0), F11
+	WORD $0x4e201d6b // and v11, v11, v0
+	WORD $0x4e0b002b // tbl v11, v1, v11
+	WORD $0x4f8ae965 // sdot[2] v5, v11, v10
+	FMOVQ 224(R0), F11
+	WORD $0x4e201d6b // and v11, v11, v0
+	WORD $0x4e0b002b // tbl v11, v1, v11
+	WORD $0x4f8ae966 // sdot[2] v6, v11, v10
+	FMOVQ 240(R0), F11
+	WORD $0x4e201d6b // and v11, v11, v0
+	WORD $0x4e0b002b // tbl v11, v1, v11
+	WORD $0x4f8ae967 // sdot[2] v7, v11, v10
+	FMOVQ 256(R0), F11
+	WORD $0x4e201d6b // and v11, v11, v0
+	WORD $0x4e0b002b // tbl v11, v1, v11
+	WORD $0x4f8ae968 // sdot[2] v8, v11, v10
+	FMOVQ 272(R0), F11
+	WORD $0x4e201d6b // and v11, v11, v0
+	WORD $0x4e0b002b // tbl v11, v1, v11
+	WORD $0x4f8ae969 // sdot[2] v9, v11, v10
+	FMOVQ 160(R0), F11
+	WORD $0x6f0c056b // ushr.16b v11, v11
+	WORD $0x4e0b002b // tbl v11, v1, v11
+	WORD $0x4faae962 // sdot[3] v2, v11, v10
+	FMOVQ 176(R0), F11
+	WORD $0x6f0c056b // ushr.16b v11, v11
+	WORD $0x4e0b002b // tbl v11, v1, v11
+	WORD $0x4faae963 // sdot[3] v3, v11, v10
+	FMOVQ 192(R0), F11
+	WORD $0x6f0c056b // ushr.16b v11, v11
+	WORD $0x4e0b002b // tbl v11, v1, v11
+	WORD $0x4faae964 // sdot[3] v4, v11, v10
+	FMOVQ 208(R0), F11
+	WORD $0x6f0c056b // ushr.16b v11, v11
+	WORD $0x4e0b002b // tbl v11, v1, v11
+	WORD $0x4faae965 // sdot[3] v5, v11, v10
+	FMOVQ 224(R0), F11
+	WORD $0x6f0c056b // ushr.16b v11, v11
+	WORD $0x4e0b002b // tbl v11, v1, v11
+	WORD $0x4faae966 // sdot[3] v6, v11, v10
+	FMOVQ 240(R0), F11
+	WORD $0x6f0c056b // ushr.16b v11, v11
+	WORD $0x4e0b002b // tbl v11, v1, v11
+	WORD $0x4faae967 // sdot[3] v7, v11, v10
+	FMOVQ 256(R0), F11
+	WORD $0x6f0c056b // ushr.16b v11, v11
+	WORD $0x4e0b002b // tbl v11, v1, v11
+	WORD $0x4faae968 // sdot[3] v8, v11, v10
+	FMOVQ 272(R0), F11
+	WORD $0x6f0c056b // ushr.16b v11, v11
+	WORD $0x4e0b002b // tbl v11, v1, v11
+	WORD $0x4faae969 // sdot[3] v9, v11, v10
+	FMOVQ 16(R1), F10
+	FMOVQ 288(R0), F11
+	WORD $0x4e201d6b // and v11, v11, v0
+	WORD $0x4e0b002b // tbl v11, v1, v11
+	WORD $0x4f8ae162 // sdot[0] v2, v11, v10
+	FMOVQ 304(R0), F11
+	WORD $0x4e201d6b // and v11, v11, v0
+	WORD $0x4e0b002b // tbl v11, v1, v11
+	WORD $0x4f8ae163 // sdot[0] v3, v11, v10
+	FMOVQ 320(R0), F11
+	WORD $0x4e201d6b // and v11, v11, v0
+	WORD $0x4e0b002b // tbl v11, v1, v11
+	WORD $0x4f8ae164 // sdot[0] v4, v11, v10
+	FMOVQ 336(R0), F11
+	WORD $0x4e201d6b // and v11, v11, v0
+	WORD $0x4e0b002b // tbl v11, v1, v11
+	WORD $0x4f8ae165 // sdot[0] v5, v11, v10
+	FMOVQ 352(R0), F11
+	WORD $0x4e201d6b // and v11, v11, v0
+	WORD $0x4e0b002b // tbl v11, v1, v11
+	WORD $0x4f8ae166 // sdot[0] v6, v11, v10
+	FMOVQ 368(R0), F11
+	WORD $0x4e201d6b // and v11, v11, v0
+	WORD $0x4e0b002b // tbl v11, v1, v11
+	WORD $0x4f8ae167 // sdot[0] v7, v11, v10
+	FMOVQ 384(R0), F11
+	WORD $0x4e201d6b // and v11, v11, v0
+	WORD $0x4e0b002b // tbl v11, v1, v11
+	WORD $0x4f8ae168 // sdot[0] v8, v11, v10
+	FMOVQ 400(R0), F11
+	WORD $0x4e201d6b // and v11, v11, v0
+	WORD $0x4e0b002b // tbl v11, v1, v11
+	WORD $0x4f8ae169 // sdot[0] v9, v11, v10
+	FMOVQ 288(R0), F11
+	WORD $0x6f0c056b // ushr.16b v11, v11
+	WORD $0x4e0b002b // tbl v11, v1, v11
+	WORD $0x4faae162 // sdot[1] v2, v11, v10
+	FMOVQ 304(R0), F11
+	WORD $0x6f0c056b // ushr.16b v11, v11
+	WORD $0x4e0b002b // tbl v11, v1, v11
+	WORD $0x4faae163 // sdot[1] v3, v11, v10
+	FMOVQ 320(R0), F11
+	WORD $0x6f0c056b // ushr.16b v11, v11
+	WORD $0x4e0b002b // tbl v11, v1, v11
+	WORD $0x4faae164 // sdot[1] v4, v11, v10
+	FMOVQ 336(R0), F11
+	WORD $0x6f0c056b // ushr.16b v11, v11
+	WORD $0x4e0b002b // tbl v11, v1, v11
+	WORD $0x4faae165 // sdot[1] v5, v11, v10
+	FMOVQ 352(R0), F11
+	WORD $0x6f0c056b // ushr.16b v11, v11
+	WORD $0x4e0b002b // tbl v11, v1, v11
+	WORD $0x4faae166 // sdot[1] v6, v11, v10
+	FMOVQ 368(R0), F11
+	WORD $0x6f0c056b // ushr.16b v11, v11
+	WORD $0x4e0b002b // tbl v11, v1, v11
+	WORD $0x4faae167 // sdot[1] v7, v11, v10
+	FMOVQ 384(R0), F11
+	WORD $0x6f0c056b // ushr.16b v11, v11
+	WORD $0x4e0b002b // tbl v11, v1, v11
+	WORD $0x4faae168 // sdot[1] v8, v11, v10
+	FMOVQ 400(R0), F11
+	WORD $0x6f0c056b // ushr.16b v11, v11
+	WORD $0x4e0b002b // tbl v11, v1, v11
+	WORD $0x4faae169 // sdot[1] v9, v11, v10
+	FMOVQ 416(R0), F11
+	WORD $0x4e201d6b // and v11, v11, v0
+	WORD $0x4e0b002b // tbl v11, v1, v11
+	WORD $0x4f8ae962 // sdot[2] v2, v11, v10
+	FMOVQ 432(R0), F11
+	WORD $0x4e201d6b // and v11, v11, v0
+	WORD $0x4e0b002b // tbl v11, v1, v11
+	WORD $0x4f8ae963 // sdot[2] v3, v11, v10
+	FMOVQ 448(R0), F11
+	WORD $0x4e201d6b // and v11, v11, v0
+	WORD $0x4e0b002b // tbl v11, v1, v11
+	WORD $0x4f8ae964 // sdot[2] v4, v11, v10
+	FMOVQ 464(R0), F11
+	WORD $0x4e201d6b // and v11, v11, v0
+	WORD $0x4e0b002b // tbl v11, v1, v11
+	WORD $0x4f8ae965 // sdot[2] v5, v11, v10
+	FMOVQ 480(R0), F11
+	WORD $0x4e201d6b // and v11, v11, v0
+	WORD $0x4e0b002b // tbl v11, v1, v11
+	WORD $0x4f8ae966 // sdot[2] v6, v11, v10
+	FMOVQ 496(R0), F11
+	WORD $0x4e201d6b // and v11, v11, v0
+	WORD $0x4e0b002b // tbl v11, v1, v11
+	WORD $0x4f8ae967 // sdot[2] v7, v11, v10
+	FMOVQ 512(R0), F11
+	WORD $0x4e201d6b // and v11, v11, v0
+	WORD $0x4e0b002b // tbl v11, v1, v11
+	WORD $0x4f8ae968 // sdot[2] v8, v11, v10
+	FMOVQ 528(R0), F11
+	WORD $0x4e201d6b // and v11, v11, v0
+	WORD $0x4e0b002b // tbl v11, v1, v11
+	WORD $0x4f8ae969 // sdot[2] v9, v11, v10
+	FMOVQ 416(R0), F11
+	WORD $0x6f0c056b // ushr.16b v11, v11
+	WORD $0x4e0b002b // tbl v11, v1, v11
+	WORD $0x4faae962 // sdot[3] v2, v11, v10
+	FMOVQ 432(R0), F11
+	WORD $0x6f0c056b // ushr.16b v11, v11
+	WORD $0x4e0b002b // tbl v11, v1, v11
+	WORD $0x4faae963 // sdot[3] v3, v11, v10
+	FMOVQ 448(R0), F11
+	WORD $0x6f0c056b // ushr.16b v11, v11
+	WORD $0x4e0b002b // tbl v11, v1, v11
+	WORD $0x4faae964 // sdot[3] v4, v11, v10
+	FMOVQ 464(R0), F11
+	WORD $0x6f0c056b // ushr.16b v11, v11
+	WORD $0x4e0b002b // tbl v11, v1, v11
+	WORD $0x4faae965 // sdot[3] v5, v11, v10
+	FMOVQ 480(R0), F11
+	WORD $0x6f0c056b // ushr.16b v11, v11
+	WORD $0x4e0b002b // tbl v11, v1, v11
+	WORD $0x4faae966 // sdot[3] v6, v11, v10
+	FMOVQ 496(R0), F11
+	WORD $0x6f0c056b // ushr.16b v11, v11
+	WORD $0x4e0b002b // tbl v11, v1, v11
+	WORD $0x4faae967 // sdot[3] v7, v11, v10
+	FMOVQ 512(R0), F11
+	WORD $0x6f0c056b // ushr.16b v11, v11
+	WORD $0x4e0b002b // tbl v11, v1, v11
+	WORD $0x4faae968 // sdot[3] v8, v11, v10
+	FMOVQ 528(R0), F11
+	WORD $0x6f0c056b // ushr.16b v11, v11
+	WORD $0x4e0b002b // tbl v11, v1, v11
+	WORD $0x4faae969 // sdot[3] v9, v11, v10
+	FMOVS 32(R1), F10
+	FMOVS 0(R0), F11
+	WORD $0x0f08a56b // sxtl v11, v11
+	WORD $0x0f10a56b // sxtl v11, v11
+	WORD $0x4e21d96b // scvtf v11, v11
+	FMOVQ 0(R4), F12
+	WORD $0x6e2cdd6b // fmul v11, v11, v12
+	FMOVQ 0(R2), F12
+	WORD $0x4e21d842 // scvtf v2, v2
+	WORD $0x6e2bdc42 // fmul v2, v2, v11
+	WORD $0x4f8a104c // fmla by element v12, v2, v10
+	FMOVQ F12, 0(R2)
+	FMOVS 4(R0), F2
+	WORD $0x0f08a442 // sxtl v2, v2
+	WORD $0x0f10a442 // sxtl v2, v2
+	WORD $0x4e21d842 // scvtf v2, v2
+	FMOVQ 16(R4), F11
+	WORD $0x6e2bdc42 // fmul v2, v2, v11
+	FMOVQ 16(R2), F11
+	WORD $0x4e21d863 // scvtf v3, v3
+	WORD $0x6e22dc62 // fmul v2, v3, v2
+	WORD $0x4f8a104b // fmla by element v11, v2, v10
+	FMOVQ F11, 16(R2)
+	FMOVS 8(R0), F2
+	WORD $0x0f08a442 // sxtl v2, v2
+	WORD $0x0f10a442 // sxtl v2, v2
+	WORD $0x4e21d842 // scvtf v2, v2
+	FMOVQ 32(R4), F3
+	WORD $0x6e23dc42 // fmul v2, v2, v3
+	FMOVQ 32(R2), F3
+	WORD $0x4e21d884 // scvtf v4, v4
+	WORD $0x6e22dc82 // fmul v2, v4, v2
+	WORD $0x4f8a1043 // fmla by element v3, v2, v10
+	FMOVQ F3, 32(R2)
+	FMOVS 12(R0), F2
+	WORD $0x0f08a442 // sxtl v2, v2
+	WORD $0x0f10a442 // sxtl v2, v2
+	WORD $0x4e21d842 // scvtf v2, v2
+	FMOVQ 48(R4), F3
+	WORD $0x6e23dc42 // fmul v2, v2, v3
+	FMOVQ 48(R2), F3
+	WORD $0x4e21d8a4 // scvtf v4, v5
+	WORD $0x6e22dc82 // fmul v2, v4, v2
+	WORD $0x4f8a1043 // fmla by element v3, v2, v10
+	FMOVQ F3, 48(R2)
+	FMOVS 16(R0), F2
+	WORD $0x0f08a442 // sxtl v2, v2
+	WORD $0x0f10a442 // sxtl v2, v2
+	WORD $0x4e21d842 // scvtf v2, v2
+	FMOVQ 64(R4), F3
+	WORD $0x6e23dc42 // fmul v2, v2, v3
+	FMOVQ 64(R2), F3
+	WORD $0x4e21d8c4 // scvtf v4, v6
+	WORD $0x6e22dc82 // fmul v2, v4, v2
+	WORD $0x4f8a1043 // fmla by element v3, v2, v10
+	FMOVQ F3, 64(R2)
+	FMOVS 20(R0), F2
+	WORD $0x0f08a442 // sxtl v2, v2
+	WORD $0x0f10a442 // sxtl v2, v2
+	WORD $0x4e21d842 // scvtf v2, v2
+	FMOVQ 80(R4), F3
+	WORD $0x6e23dc42 // fmul v2, v2, v3
+	FMOVQ 80(R2), F3
+	WORD $0x4e21d8e4 // scvtf v4, v7
+	WORD $0x6e22dc82 // fmul v2, v4, v2
+	WORD $0x4f8a1043 // fmla by element v3, v2, v10
+	FMOVQ F3, 80(R2)
+	FMOVS 24(R0), F2
+	WORD $0x0f08a442 // sxtl v2, v2
+	WORD $0x0f10a442 // sxtl v2, v2
+	WORD $0x4e21d842 // scvtf v2, v2
+	FMOVQ 96(R4), F3
+	WORD $0x6e23dc42 // fmul v2, v2, v3
+	FMOVQ 96(R2), F3
+	WORD $0x4e21d904 // scvtf v4, v8
+	WORD $0x6e22dc82 // fmul v2, v4, v2
+	WORD $0x4f8a1043 // fmla by element v3, v2, v10
+	FMOVQ F3, 96(R2)
+	FMOVS 28(R0), F2
+	WORD $0x0f08a442 // sxtl v2, v2
+	WORD $0x0f10a442 // sxtl v2, v2
+	WORD $0x4e21d842 // scvtf v2, v2
+	FMOVQ 112(R4), F3
+	WORD $0x6e23dc42 // fmul v2, v2, v3
+	FMOVQ 112(R2), F3
+	WORD $0x4e21d924 // scvtf v4, v9
+	WORD $0x6e22dc82 // fmul v2, v4, v2
+	WORD $0x4f8a1043 // fmla by element v3, v2, v10
+	FMOVQ F3, 112(R2)
+	ADD $44, R1
+	ADD $544, R0
+	ADD $-1, R5
+	CMP $1, R5
+	BGE l6
+l5:
+	ADD $-1, R3
+	CMP $1, R3
+	BGE l4
+l3:
+	MOVD out+24(FP), R0
+	MOVD tokens+48(FP), R1
+	CMP $1, R1
+	BLT l7
+l8:
+	FMOVQ 0(R2), F0
+	FMOVQ F0, 0(R0)
+	FMOVQ 16(R2), F0
+	FMOVQ F0, 16(R0)
+	FMOVQ 32(R2), F0
+	FMOVQ F0, 32(R0)
+	FMOVQ 48(R2), F0
+	FMOVQ F0, 48(R0)
+	FMOVQ 64(R2), F0
+	FMOVQ F0, 64(R0)
+	FMOVQ 80(R2), F0
+	FMOVQ F0, 80(R0)
+	FMOVQ 96(R2), F0
+	FMOVQ F0, 96(R0)
+	FMOVQ 112(R2), F0
+	FMOVQ F0, 112(R0)
+	MOVD outStride+56(FP), R3
+	LSL $2, R3, R3
+	ADD R3, R0
+	ADD $128, R2
+	ADD $-1, R1
+	CMP $1, R1
+	BGE l8
+l7:
+	RET
+
+// func expandIQ3SNEON(dst, src *byte, spans int)
+TEXT ·expandIQ3SNEON(SB), NOSPLIT, $0-24
+	MOVD $constants<>+0(SB), R0
+	VLD1R (R0), [V0.S4]
+	MOVD src+8(FP), R0
+	MOVD $constants<>+128(SB), R1
+	FMOVQ 0(R1), F1
+	MOVD dst+0(FP), R1
+	MOVD spans+16(FP), R2
+	CMP $1, R2
+	BLT l1
+l2:
+	MOVD R0, R3
+	ADD $64, R0
+	MOVD $0, R4
+	ADD $8, R4
+	CMP $1, R4
+	BLT l3
+l4:
+	FMOVS 0(R0), F2
+	WORD $0x0f08a442 // sxtl v2, v2
+	WORD $0x0f10a442 // sxtl v2, v2
+	WORD $0x4e21d842 // scvtf v2, v2
+	FMOVD 0(R3), F3
+	WORD $0x0e217863 // fcvtl v3, v3
+	WORD $0x6e23dc42 // fmul v2, v2, v3
+	FMOVQ F2, 0(R1)
+	FMOVS 4(R0), F2
+	WORD $0x0f08a442 // sxtl v2, v2
+	WORD $0x0f10a442 // sxtl v2, v2
+	WORD $0x4e21d842 // scvtf v2, v2
+	FMOVD 8(R3), F3
+	WORD $0x0e217863 // fcvtl v3, v3
+	WORD $0x6e23dc42 // fmul v2, v2, v3
+	FMOVQ F2, 16(R1)
+	FMOVS 8(R0), F2
+	WORD $0x0f08a442 // sxtl v2, v2
+	WORD $0x0f10a442 // sxtl v2, v2
+	WORD $0x4e21d842 // scvtf v2, v2
+	FMOVD 16(R3), F3
+	WORD $0x0e217863 // fcvtl v3, v3
+	WORD $0x6e23dc42 // fmul v2, v2, v3
+	FMOVQ F2, 32(R1)
+	FMOVS 12(R0), F2
+	WORD $0x0f08a442 // sxtl v2, v2
+	WORD $0x0f10a442 // sxtl v2, v2
+	WORD $0x4e21d842 // scvtf v2, v2
+	FMOVD 24(R3), F3
+	WORD $0x0e217863 // fcvtl v3, v3
+	WORD $0x6e23dc42 // fmul v2, v2, v3
+	FMOVQ F2, 48(R1)
+	FMOVS 16(R0), F2
+	WORD $0x0f08a442 // sxtl v2, v2
+	WORD $0x0f10a442 // sxtl v2, v2
+	WORD $0x4e21d842 // scvtf v2, v2
+	FMOVD 32(R3), F3
+	WORD $0x0e217863 // fcvtl v3, v3
+	WORD $0x6e23dc42 // fmul v2, v2, v3
+	FMOVQ F2, 64(R1)
+	FMOVS 20(R0), F2
+	WORD $0x0f08a442 // sxtl v2, v2
+	WORD $0x0f10a442 // sxtl v2, v2
+	WORD $0x4e21d842 // scvtf v2, v2
+	FMOVD 40(R3), F3
+	WORD $0x0e217863 // fcvtl v3, v3
+	WORD $0x6e23dc42 // fmul v2, v2, v3
+	FMOVQ F2, 80(R1)
+	FMOVS 24(R0), F2
+	WORD $0x0f08a442 // sxtl v2, v2
+	WORD $0x0f10a442 // sxtl v2, v2
+	WORD $0x4e21d842 // scvtf v2, v2
+	FMOVD 48(R3), F3
+	WORD $0x0e217863 // fcvtl v3, v3
+	WORD $0x6e23dc42 // fmul v2, v2, v3
+	FMOVQ F2, 96(R1)
+	FMOVS 28(R0), F2
+	WORD $0x0f08a442 // sxtl v2, v2
+	WORD $0x0f10a442 // sxtl v2, v2
+	WORD $0x4e21d842 // scvtf v2, v2
+	FMOVD 56(R3), F3
+	WORD $0x0e217863 // fcvtl v3, v3
+	WORD $0x6e23dc42 // fmul v2, v2, v3
+	FMOVQ F2, 112(R1)
+	FMOVQ 32(R0), F2
+	WORD $0x4e201c42 // and v2, v2, v0
+	WORD $0x4e020022 // tbl v2, v1, v2
+	FMOVQ F2, 128(R1)
+	FMOVQ 48(R0), F2
+	WORD $0x4e201c42 // and v2, v2, v0
+	WORD $0x4e020022 // tbl v2, v1, v2
+	FMOVQ F2, 144(R1)
+	FMOVQ 64(R0), F2
+	WORD $0x4e201c42 // and v2, v2, v0
+	WORD $0x4e020022 // tbl v2, v1, v2
+	FMOVQ F2, 160(R1)
+	FMOVQ 80(R0), F2
+	WORD $0x4e201c42 // and v2, v2, v0
+	WORD $0x4e020022 // tbl v2, v1, v2
+	FMOVQ F2, 176(R1)
+	FMOVQ 96(R0), F2
+	WORD $0x4e201c42 // and v2, v2, v0
+	WORD $0x4e020022 // tbl v2, v1, v2
+	FMOVQ F2, 192(R1)
+	FMOVQ 112(R0), F2
+	WORD $0x4e201c42 // and v2, v2, v0
+	WORD $0x4e020022 // tbl v2, v1, v2
+	FMOVQ F2, 208(R1)
+	FMOVQ 128(R0), F2
+	WORD $0x4e201c42 // and v2, v2, v0
+	WORD $0x4e020022 // tbl v2, v1, v2
+	FMOVQ F2, 224(R1)
+	FMOVQ 144(R0), F2
+	WORD $0x4e201c42 // and v2, v2, v0
+	WORD $0x4e020022 // tbl v2, v1, v2
+	FMOVQ F2, 240(R1)
+	FMOVQ 32(R0), F2
+	WORD $0x6f0c0442 // ushr.16b v2, v2
+	WORD $0x4e020022 // tbl v2, v1, v2
+	FMOVQ F2, 256(R1)
+	FMOVQ 48(R0), F2
+	WORD $0x6f0c0442 // ushr.16b v2, v2
+	WORD $0x4e020022 // tbl v2, v1, v2
+	FMOVQ F2, 272(R1)
+	FMOVQ 64(R0), F2
+	WORD $0x6f0c0442 // ushr.16b v2, v2
+	WORD $0x4e020022 // tbl v2, v1, v2
+	FMOVQ F2, 288(R1)
+	FMOVQ 80(R0), F2
+	WORD $0x6f0c0442 // ushr.16b v2, v2
+	WORD $0x4e020022 // tbl v2, v1, v2
+	FMOVQ F2, 304(R1)
+	FMOVQ 96(R0), F2
+	WORD $0x6f0c0442 // ushr.16b v2, v2
+	WORD $0x4e020022 // tbl v2, v1, v2
+	FMOVQ F2, 320(R1)
+	FMOVQ 112(R0), F2
+	WORD $0x6f0c0442 // ushr.16b v2, v2
+	WORD $0x4e020022 // tbl v2, v1, v2
+	FMOVQ F2, 336(R1)
+	FMOVQ 128(R0), F2
+	WORD $0x6f0c0442 // ushr.16b v2, v2
+	WORD $0x4e020022 // tbl v2, v1, v2
+	FMOVQ F2, 352(R1)
+	FMOVQ 144(R0), F2
+	WORD $0x6f0c0442 // ushr.16b v2, v2
+	WORD $0x4e020022 // tbl v2, v1, v2
+	FMOVQ F2, 368(R1)
+	FMOVQ 160(R0), F2
+	WORD $0x4e201c42 // and v2, v2, v0
+	WORD $0x4e020022 // tbl v2, v1, v2
+	FMOVQ F2, 384(R1)
+	FMOVQ 176(R0), F2
+	WORD $0x4e201c42 // and v2, v2, v0
+	WORD $0x4e020022 // tbl v2, v1, v2
+	FMOVQ F2, 400(R1)
+	FMOVQ 192(R0), F2
+	WORD $0x4e201c42 // and v2, v2, v0
+	WORD $0x4e020022 // tbl v2, v1, v2
+	FMOVQ F2, 416(R1)
+	FMOVQ 208(R0), F2
+	WORD $0x4e201c42 // and v2, v2, v0
+	WORD $0x4e020022 // tbl v2, v1, v2
+	FMOVQ F2, 432(R1)
+	FMOVQ 224(R0), F2
+	WORD $0x4e201c42 // and v2, v2, v0
+	WORD $0x4e020022 // tbl v2, v1, v2
+	FMOVQ F2, 448(R1)
+	FMOVQ 240(R0), F2
+	WORD $0x4e201c42 // and v2, v2, v0
+	WORD $0x4e020022 // tbl v2, v1, v2
+	FMOVQ F2, 464(R1)
+	FMOVQ 256(R0), F2
+	WORD $0x4e201c42 // and v2, v2, v0
+	WORD $0x4e020022 // tbl v2, v1, v2
+	FMOVQ F2, 480(R1)
+	FMOVQ 272(R0), F2
+	WORD $0x4e201c42 // and v2, v2, v0
+	WORD $0x4e020022 // tbl v2, v1, v2
+	FMOVQ F2, 496(R1)
+	FMOVQ 160(R0), F2
+	WORD $0x6f0c0442 // ushr.16b v2, v2
+	WORD $0x4e020022 // tbl v2, v1, v2
+	FMOVQ F2, 512(R1)
+	FMOVQ 176(R0), F2
+	WORD $0x6f0c0442 // ushr.16b v2, v2
+	WORD $0x4e020022 // tbl v2, v1, v2
+	FMOVQ F2, 528(R1)
+	FMOVQ 192(R0), F2
+	WORD $0x6f0c0442 // ushr.16b v2, v2
+	WORD $0x4e020022 // tbl v2, v1, v2
+	FMOVQ F2, 544(R1)
+	FMOVQ 208(R0), F2
+	WORD $0x6f0c0442 // ushr.16b v2, v2
+	WORD $0x4e020022 // tbl v2, v1, v2
+	FMOVQ F2, 560(R1)
+	FMOVQ 224(R0), F2
+	WORD $0x6f0c0442 // ushr.16b v2, v2
+	WORD $0x4e020022 // tbl v2, v1, v2
+	FMOVQ F2, 576(R1)
+	FMOVQ 240(R0), F2
+	WORD $0x6f0c0442 // ushr.16b v2, v2
+	WORD $0x4e020022 // tbl v2, v1, v2
+	FMOVQ F2, 592(R1)
+	FMOVQ 256(R0), F2
+	WORD $0x6f0c0442 // ushr.16b v2, v2
+	WORD $0x4e020022 // tbl v2, v1, v2
+	FMOVQ F2, 608(R1)
+	FMOVQ 272(R0), F2
+	WORD $0x6f0c0442 // ushr.16b v2, v2
+	WORD $0x4e020022 // tbl v2, v1, v2
+	FMOVQ F2, 624(R1)
+	FMOVQ 288(R0), F2
+	WORD $0x4e201c42 // and v2, v2, v0
+	WORD $0x4e020022 // tbl v2, v1, v2
+	FMOVQ F2, 640(R1)
+	FMOVQ 304(R0), F2
+	WORD $0x4e201c42 // and v2, v2, v0
+	WORD $0x4e020022 // tbl v2, v1, v2
+	FMOVQ F2, 656(R1)
+	FMOVQ 320(R0), F2
+	WORD $0x4e201c42 // and v2, v2, v0
+	WORD $0x4e020022 // tbl v2, v1, v2
+	FMOVQ F2, 672(R1)
+	FMOVQ 336(R0), F2
+	WORD $0x4e201c42 // and v2, v2, v0
+	WORD $0x4e020022 // tbl v2, v1, v2
+	FMOVQ F2, 688(R1)
+	FMOVQ 352(R0), F2
+	WORD $0x4e201c42 // and v2, v2, v0
+	WORD $0x4e020022 // tbl v2, v1, v2
+	FMOVQ F2, 704(R1)
+	FMOVQ 368(R0), F2
+	WORD $0x4e201c42 // and v2, v2, v0
+	WORD $0x4e020022 // tbl v2, v1, v2
+	FMOVQ F2, 720(R1)
+	FMOVQ 384(R0), F2
+	WORD $0x4e201c42 // and v2, v2, v0
+	WORD $0x4e020022 // tbl v2, v1, v2
+	FMOVQ F2, 736(R1)
+	FMOVQ 400(R0), F2
+	WORD $0x4e201c42 // and v2, v2, v0
+	WORD $0x4e020022 // tbl v2, v1, v2
+	FMOVQ F2, 752(R1)
+	FMOVQ 288(R0), F2
+	WORD $0x6f0c0442 // ushr.16b v2, v2
+	WORD $0x4e020022 // tbl v2, v1, v2
+	FMOVQ F2, 768(R1)
+	FMOVQ 304(R0), F2
+	WORD $0x6f0c0442 // ushr.16b v2, v2
+	WORD $0x4e020022 // tbl v2, v1, v2
+	FMOVQ F2, 784(R1)
+	FMOVQ 320(R0), F2
+	WORD $0x6f0c0442 // ushr.16b v2, v2
+	WORD $0x4e020022 // tbl v2, v1, v2
+	FMOVQ F2, 800(R1)
+	FMOVQ 336(R0), F2
+	WORD $0x6f0c0442 // ushr.16b v2, v2
+	WORD $0x4e020022 // tbl v2, v1, v2
+	FMOVQ F2, 816(R1)
+	FMOVQ 352(R0), F2
+	WORD $0x6f0c0442 // ushr.16b v2, v2
+	WORD $0x4e020022 // tbl v2, v1, v2
+	FMOVQ F2, 832(R1)
+	FMOVQ 368(R0), F2
+	WORD $0x6f0c0442 // ushr.16b v2, v2
+	WORD $0x4e020022 // tbl v2, v1, v2
+	FMOVQ F2, 848(R1)
+	FMOVQ 384(R0), F2
+	WORD $0x6f0c0442 // ushr.16b v2, v2
+	WORD $0x4e020022 // tbl v2, v1, v2
+	FMOVQ F2, 864(R1)
+	FMOVQ 400(R0), F2
+	WORD $0x6f0c0442 // ushr.16b v2, v2
+	WORD $0x4e020022 // tbl v2, v1, v2
+	FMOVQ F2, 880(R1)
+	FMOVQ 416(R0), F2
+	WORD $0x4e201c42 // and v2, v2, v0
+	WORD $0x4e020022 // tbl v2, v1, v2
+	FMOVQ F2, 896(R1)
+	FMOVQ 432(R0), F2
+	WORD $0x4e201c42 // and v2, v2, v0
+	WORD $0x4e020022 // tbl v2, v1, v2
+	FMOVQ F2, 912(R1)
+	FMOVQ 448(R0), F2
+	WORD $0x4e201c42 // and v2, v2, v0
+	WORD $0x4e020022 // tbl v2, v1, v2
+	FMOVQ F2, 928(R1)
+	FMOVQ 464(R0), F2
+	WORD $0x4e201c42 // and v2, v2, v0
+	WORD $0x4e020022 // tbl v2, v1, v2
+	FMOVQ F2, 944(R1)
+	FMOVQ 480(R0), F2
+	WORD $0x4e201c42 // and v2, v2, v0
+	WORD $0x4e020022 // tbl v2, v1, v2
+	FMOVQ F2, 960(R1)
+	FMOVQ 496(R0), F2
+	WORD $0x4e201c42 // and v2, v2, v0
+	WORD $0x4e020022 // tbl v2, v1, v2
+	FMOVQ F2, 976(R1)
+	FMOVQ 512(R0), F2
+	WORD $0x4e201c42 // and v2, v2, v0
+	WORD $0x4e020022 // tbl v2, v1, v2
+	FMOVQ F2, 992(R1)
+	FMOVQ 528(R0), F2
+	WORD $0x4e201c42 // and v2, v2, v0
+	WORD $0x4e020022 // tbl v2, v1, v2
+	FMOVQ F2, 1008(R1)
+	FMOVQ 416(R0), F2
+	WORD $0x6f0c0442 // ushr.16b v2, v2
+	WORD $0x4e020022 // tbl v2, v1, v2
+	FMOVQ F2, 1024(R1)
+	FMOVQ 432(R0), F2
+	WORD $0x6f0c0442 // ushr.16b v2, v2
+	WORD $0x4e020022 // tbl v2, v1, v2
+	FMOVQ F2, 1040(R1)
+	FMOVQ 448(R0), F2
+	WORD $0x6f0c0442 // ushr.16b v2, v2
+	WORD $0x4e020022 // tbl v2, v1, v2
+	FMOVQ F2, 1056(R1)
+	FMOVQ 464(R0), F2
+	WORD $0x6f0c0442 // ushr.16b v2, v2
+	WORD $0x4e020022 // tbl v2, v1, v2
+	FMOVQ F2, 1072(R1)
+	FMOVQ 480(R0), F2
+	WORD $0x6f0c0442 // ushr.16b v2, v2
+	WORD $0x4e020022 // tbl v2, v1, v2
+	FMOVQ F2, 1088(R1)
+	FMOVQ 496(R0), F2
+	WORD $0x6f0c0442 // ushr.16b v2, v2
+	WORD $0x4e020022 // tbl v2, v1, v2
+	FMOVQ F2, 1104(R1)
+	FMOVQ 512(R0), F2
+	WORD $0x6f0c0442 // ushr.16b v2, v2
+	WORD $0x4e020022 // tbl v2, v1, v2
+	FMOVQ F2, 1120(R1)
+	FMOVQ 528(R0), F2
+	WORD $0x6f0c0442 // ushr.16b v2, v2
+	WORD $0x4e020022 // tbl v2, v1, v2
+	FMOVQ F2, 1136(R1)
+	ADD $1152, R1
+	ADD $544, R0
+	ADD $-1, R4
+	CMP $1, R4
+	BGE l4
+l3:
+	ADD $-1, R2
+	CMP $1, R2
+	BGE l2
+l1:
+	RET
+
+// func tileIQ3Sx1DotNEON(w, x, ahead *byte, out, start *float32, spans, tokens, outStride, startStride int)
+TEXT ·tileIQ3Sx1DotNEON(SB), NOSPLIT, $128-72
+	MOVD $constants<>+0(SB), R0
+	VLD1R (R0), [V0.S4]
+	MOVD w+0(FP), R0
+	MOVD $constants<>+128(SB), R1
+	FMOVQ 0(R1), F1
+	MOVD x+8(FP), R1
+	MOVD $scratch-128(SP), R2
+	MOVD start+32(FP), R3
+	MOVD R2, R4
+	MOVD tokens+48(FP), R5
+	CMP $1, R5
+	BLT l1
+l2:
+	FMOVQ 0(R3), F2
+	FMOVQ F2, 0(R4)
+	FMOVQ 16(R3), F2
+	FMOVQ F2, 16(R4)
+	FMOVQ 32(R3), F2
+	FMOVQ F2, 32(R4)
+	FMOVQ 48(R3), F2
+	FMOVQ F2, 48(R4)
+	FMOVQ 64(R3), F2
+	FMOVQ F2, 64(R4)
+	FMOVQ 80(R3), F2
+	FMOVQ F2, 80(R4)
+	FMOVQ 96(R3), F2
+	FMOVQ F2, 96(R4)
+	FMOVQ 112(R3), F2
+	FMOVQ F2, 112(R4)
+	MOVD startStride+64(FP), R6
+	LSL $2, R6, R6
+	ADD R6, R3
+	ADD $128, R4
+	ADD $-1, R5
+	CMP $1, R5
+	BGE l2
+l1:
+	MOVD spans+40(FP), R3
+	CMP $1, R3
+	BLT l3
+l4:
+	MOVD R0, R4
+	ADD $64, R0
+	MOVD $0, R5
+	ADD $8, R5
+	CMP $1, R5
+	BLT l5
+l6:
+	PRFM 2048(R0), PLDL2KEEP
+	PRFM 2112(R0), PLDL2KEEP
+	PRFM 2176(R0), PLDL2KEEP
+	PRFM 2240(R0), PLDL2KEEP
+	PRFM 2304(R0), PLDL2KEEP
+	PRFM 2368(R0), PLDL2KEEP
+	PRFM 2432(R0), PLDL2KEEP
+	PRFM 2496(R0), PLDL2KEEP
+	PRFM 2560(R0), PLDL2KEEP
+	WORD $0x4f000402 // movi #0 v2
+	WORD $0x4f000403 // movi #0 v3
+	WORD $0x4f000404 // movi #0 v4
+	WORD $0x4f000405 // movi #0 v5
+	WORD $0x4f000406 // movi #0 v6
+	WORD $0x4f000407 // movi #0 v7
+	WORD $0x4f000408 // movi #0 v8
+	WORD $0x4f000409 // movi #0 v9
+	FMOVQ 0(R1), F10
+	FMOVQ 32(R0), F11
+	WORD $0x4e201d6b // and v11, v11, v0
+	WORD $0x4e0b002b // tbl v11, v1, v11
+	WORD $0x4f8ae162 // sdot[0] v2, v11, v10
+	FMOVQ 48(R0), F11
+	WORD $0x4e201d6b // and v11, v11, v0
+	WORD $0x4e0b002b // tbl v11, v1, v11
+	WORD $0x4f8ae163 // sdot[0] v3, v11, v10
+	FMOVQ 64(R0), F11
+	WORD $0x4e201d6b // and v11, v11, v0
+	WORD $0x4e0b002b // tbl v11, v1, v11
+	WORD $0x4f8ae164 // sdot[0] v4, v11, v10
+	FMOVQ 80(R0), F11
+	WORD $0x4e201d6b // and v11, v11, v0
+	WORD $0x4e0b002b // tbl v11, v1, v11
+	WORD $0x4f8ae165 // sdot[0] v5, v11, v10
+	FMOVQ 96(R0), F11
+	WORD $0x4e201d6b // and v11, v11, v0
+	WORD $0x4e0b002b // tbl v11, v1, v11
+	WORD $0x4f8ae166 // sdot[0] v6, v11, v10
+	FMOVQ 112(R0), F11
+	WORD $0x4e201d6b // and v11, v11, v0
+	WORD $0x4e0b002b // tbl v11, v1, v11
+	WORD $0x4f8ae167 // sdot[0] v7, v11, v10
+	FMOVQ 128(R0), F11
+	WORD $0x4e201d6b // and v11, v11, v0
+	WORD $0x4e0b002b // tbl v11, v1, v11
+	WORD $0x4f8ae168 // sdot[0] v8, v11, v10
+	FMOVQ 144(R0), F11
+	WORD $0x4e201d6b // and v11, v11, v0
+	WORD $0x4e0b002b // tbl v11, v1, v11
+	WORD $0x4f8ae169 // sdot[0] v9, v11, v10
+	FMOVQ 32(R0), F11
+	WORD $0x6f0c056b // ushr.16b v11, v11
+	WORD $0x4e0b002b // tbl v11, v1, v11
+	WORD $0x4faae162 // sdot[1] v2, v11, v10
+	FMOVQ 48(R0), F11
+	WORD $0x6f0c056b // ushr.16b v11, v11
+	WORD $0x4e0b002b // tbl v11, v1, v11
+	WORD $0x4faae163 // sdot[1] v3, v11, v10
+	FMOVQ 64(R0), F11
+	WORD $0x6f0c056b // ushr.16b v11, v11
+	WORD $0x4e0b002b // tbl v11, v1, v11
+	WORD $0x4faae164 // sdot[1] v4, v11, v10
+	FMOVQ 80(R0), F11
+	WORD $0x6f0c056b // ushr.16b v11, v11
+	WORD $0x4e0b002b // tbl v11, v1, v11
+	WORD $0x4faae165 // sdot[1] v5, v11, v10
+	FMOVQ 96(R0), F11
+	WORD $0x6f0c056b // ushr.16b v11, v11
+	WORD $0x4e0b002b // tbl v11, v1, v11
+	WORD $0x4faae166 // sdot[1] v6, v11, v10
+	FMOVQ 112(R0), F11
+	WORD $0x6f0c056b // ushr.16b v11, v11
+	WORD $0x4e0b002b // tbl v11, v1, v11
+	WORD $0x4faae167 // sdot[1] v7, v11, v10
+	FMOVQ 128(R0), F11
+	WORD $0x6f0c056b // ushr.16b v11, v11
+	WORD $0x4e0b002b // tbl v11, v1, v11
+	WORD $0x4faae168 // sdot[1] v8, v11, v10
+	FMOVQ 144(R0), F11
+	WORD $0x6f0c056b // ushr.16b v11, v11
+	WORD $0x4e0b002b // tbl v11, v1, v11
+	WORD $0x4faae169 // sdot[1] v9, v11, v10
+	FMOVQ 160(R0), F11
+	WORD $0x4e201d6b // and v11, v11, v0
+	WORD $0x4e0b002b // tbl v11, v1, v11
+	WORD $0x4f8ae962 // sdot[2] v2, v11, v10
+	FMOVQ 176(R0), F11
+	WORD $0x4e201d6b // and v11, v11, v0
+	WORD $0x4e0b002b // tbl v11, v1, v11
+	WORD $0x4f8ae963 // sdot[2] v3, v11, v10
+	FMOVQ 192(R0), F11
+	WORD $0x4e201d6b // and v11, v11, v0
+	WORD $0x4e0b002b // tbl v11, v1, v11
+	WORD $0x4f8ae964 // sdot[2] v4, v11, v10
+	FMOVQ 208(R0), F11
+	WORD $0x4e201d6b // and v11, v11, v0
+	WORD $0x4e0b002b // tbl v11, v1, v11
+	WORD $0x4f8ae965 // sdot[2] v5, v11, v10
+	FMOVQ 224(R0), F11
+	WORD $0x4e201d6b // and v11, v11, v0
+	WORD $0x4e0b002b // tbl v11, v1, v11
+	WORD $0x4f8ae966 // sdot[2] v6, v11, v10
+	FMOVQ 240(R0), F11
+	WORD $0x4e201d6b // and v11, v11, v0
+	WORD $0x4e0b002b // tbl v11, v1, v11
+	WORD $0x4f8ae967 // sdot[2] v7, v11, v10
+	FMOVQ 256(R0), F11
+	WORD $0x4e201d6b // and v11, v11, v0
+	WORD $0x4e0b002b // tbl v11, v1, v11
+	WORD $0x4f8ae968 // sdot[2] v8, v11, v10
+	FMOVQ 272(R0), F11
+	WORD $0x4e201d6b // and v11, v11, v0
+	WORD $0x4e0b002b // tbl v11, v1, v11
+	WORD $0x4f8ae969 // sdot[2] v9, v11, v10
+	FMOVQ 160(R0), F11
+	WORD $0x6f0c056b // ushr.16b v11, v11
+	WORD $0x4e0b002b // tbl v11, v1, v11
+	WORD $0x4faae962 // sdot[3] v2, v11, v10
+	FMOVQ 176(R0), F11
+	WORD $0x6f0c056b // ushr.16b v11, v11
+	WORD $0x4e0b002b // tbl v11, v1, v11
+	WORD $0x4faae963 // sdot[3] v3, v11, v10
+	FMOVQ 192(R0), F11
+	WORD $0x6f0c056b // ushr.16b v11, v11
+	WORD $0x4e0b002b // tbl v11, v1, v11
+	WORD $0x4faae964 // sdot[3] v4, v11, v10
+	FMOVQ 208(R0), F11
+	WORD $0x6f0c056b // ushr.16b v11, v11
+	WORD $0x4e0b002b // tbl v11, v1, v11
+	WORD $0x4faae965 // sdot[3] v5, v11, v10
+	FMOVQ 224(R0), F11
+	WORD $0x6f0c056b // ushr.16b v11, v11
+	WORD $0x4e0b002b // tbl v11, v1, v11
+	WORD $0x4faae966 // sdot[3] v6, v11, v10
+	FMOVQ 240(R0), F11
+	WORD $0x6f0c056b // ushr.16b v11, v11
+	WORD $0x4e0b002b // tbl v11, v1, v11
+	WORD $0x4faae967 // sdot[3] v7, v11, v10
+	FMOVQ 256(R0), F11
+	WORD $0x6f0c056b // ushr.16b v11, v11
+	WORD $0x4e0b002b // tbl v11, v1, v11
+	WORD $0x4faae968 // sdot[3] v8, v11, v10
+	FMOVQ 272(R0), F11
+	WORD $0x6f0c056b // ushr.16b v11, v11
+	WORD $0x4e0b002b // tbl v11, v1, v11
+	WORD $0x4faae969 // sdot[3] v9, v11, v10
+	FMOVQ 16(R1), F10
+	FMOVQ 288(R0), F11
+	WORD $0x4e201d6b // and v11, v11, v0
+	WORD $0x4e0b002b // tbl v11, v1, v11
+	WORD $0x4f8ae162 // sdot[0] v2, v11, v10
+	FMOVQ 304(R0), F11
+	WORD $0x4e201d6b // and v11, v11, v0
+	WORD $0x4e0b002b // tbl v11, v1, v11
+	WORD $0x4f8ae163 // sdot[0] v3, v11, v10
+	FMOVQ 320(R0), F11
+	WORD $0x4e201d6b // and v11, v11, v0
+	WORD $0x4e0b002b // tbl v11, v1, v11
+	WORD $0x4f8ae164 // sdot[0] v4, v11, v10
+	FMOVQ 336(R0), F11
+	WORD $0x4e201d6b // and v11, v11, v0
+	WORD $0x4e0b002b // tbl v11, v1, v11
+	WORD $0x4f8ae165 // sdot[0] v5, v11, v10
+	FMOVQ 352(R0), F11
+	WORD $0x4e201d6b // and v11, v11, v0
+	WORD $0x4e0b002b // tbl v11, v1, v11
+	WORD $0x4f8ae166 // sdot[0] v6, v11, v10
+	FMOVQ 368(R0), F11
+	WORD $0x4e201d6b // and v11, v11, v0
+	WORD $0x4e0b002b // tbl v11, v1, v11
+	WORD $0x4f8ae167 // sdot[0] v7, v11, v10
+	FMOVQ 384(R0), F11
+	WORD $0x4e201d6b // and v11, v11, v0
+	WORD $0x4e0b002b // tbl v11, v1, v11
+	WORD $0x4f8ae168 // sdot[0] v8, v11, v10
+	FMOVQ 400(R0), F11
+	WORD $0x4e201d6b // and v11, v11, v0
+	WORD $0x4e0b002b // tbl v11, v1, v11
+	WORD $0x4f8ae169 // sdot[0] v9, v11, v10
+	FMOVQ 288(R0), F11
+	WORD $0x6f0c056b // ushr.16b v11, v11
+	WORD $0x4e0b002b // tbl v11, v1, v11
+	WORD $0x4faae162 // sdot[1] v2, v11, v10
+	FMOVQ 304(R0), F11
+	WORD $0x6f0c056b // ushr.16b v11, v11
+	WORD $0x4e0b002b // tbl v11, v1, v11
+	WORD $0x4faae163 // sdot[1] v3, v11, v10
+	FMOVQ 320(R0), F11
+	WORD $0x6f0c056b // ushr.16b v11, v11
+	WORD $0x4e0b002b // tbl v11, v1, v11
+	WORD $0x4faae164 // sdot[1] v4, v11, v10
+	FMOVQ 336(R0), F11
+	WORD $0x6f0c056b // ushr.16b v11, v11
+	WORD $0x4e0b002b // tbl v11, v1, v11
+	WORD $0x4faae165 // sdot[1] v5, v11, v10
+	FMOVQ 352(R0), F11
+	WORD $0x6f0c056b // ushr.16b v11, v11
+	WORD $0x4e0b002b // tbl v11, v1, v11
+	WORD $0x4faae166 // sdot[1] v6, v11, v10
+	FMOVQ 368(R0), F11
+	WORD $0x6f0c056b // ushr.16b v11, v11
+	WORD $0x4e0b002b // tbl v11, v1, v11
+	WORD $0x4faae167 // sdot[1] v7, v11, v10
+	FMOVQ 384(R0), F11
+	WORD $0x6f0c056b // ushr.16b v11, v11
+	WORD $0x4e0b002b // tbl v11, v1, v11
+	WORD $0x4faae168 // sdot[1] v8, v11, v10
+	FMOVQ 400(R0), F11
+	WORD $0x6f0c056b // ushr.16b v11, v11
+	WORD $0x4e0b002b // tbl v11, v1, v11
+	WORD $0x4faae169 // sdot[1] v9, v11, v10
+	FMOVQ 416(R0), F11
+	WORD $0x4e201d6b // and v11, v11, v0
+	WORD $0x4e0b002b // tbl v11, v1, v11
+	WORD $0x4f8ae962 // sdot[2] v2, v11, v10
+	FMOVQ 432(R0), F11
+	WORD $0x4e201d6b // and v11, v11, v0
+	WORD $0x4e0b002b // tbl v11, v1, v11
+	WORD $0x4f8ae963 // sdot[2] v3, v11, v10
+	FMOVQ 448(R0), F11
+	WORD $0x4e201d6b // and v11, v11, v0
+	WORD $0x4e0b002b // tbl v11, v1, v11
+	WORD $0x4f8ae964 // sdot[2] v4, v11, v10
+	FMOVQ 464(R0), F11
+	WORD $0x4e201d6b // and v11, v11, v0
+	WORD $0x4e0b002b // tbl v11, v1, v11
+	WORD $0x4f8ae965 // sdot[2] v5, v11, v10
+	FMOVQ 480(R0), F11
+	WORD $0x4e201d6b // and v11, v11, v0
+	WORD $0x4e0b002b // tbl v11, v1, v11
+	WORD $0x4f8ae966 // sdot[2] v6, v11, v10
+	FMOVQ 496(R0), F11
+	WORD $0x4e201d6b // and v11, v11, v0
+	WORD $0x4e0b002b // tbl v11, v1, v11
+	WORD $0x4f8ae967 // sdot[2] v7, v11, v10
+	FMOVQ 512(R0), F11
+	WORD $0x4e201d6b // and v11, v11, v0
+	WORD $0x4e0b002b // tbl v11, v1, v11
+	WORD $0x4f8ae968 // sdot[2] v8, v11, v10
+	FMOVQ 528(R0), F11
+	WORD $0x4e201d6b // and v11, v11, v0
+	WORD $0x4e0b002b // tbl v11, v1, v11
+	WORD $0x4f8ae969 // sdot[2] v9, v11, v10
+	FMOVQ 416(R0), F11
+	WORD $0x6f0c056b // ushr.16b v11, v11
+	WORD $0x4e0b002b // tbl v11, v1, v11
+	WORD $0x4faae962 // sdot[3] v2, v11, v10
+	FMOVQ 432(R0), F11
+	WORD $0x6f0c056b // ushr.16b v11, v11
+	WORD $0x4e0b002b // tbl v11, v1, v11
+	WORD $0x4faae963 // sdot[3] v3, v11, v10
+	FMOVQ 448(R0), F11
+	WORD $0x6f0c056b // ushr.16b v11, v11
+	WORD $0x4e0b002b // tbl v11, v1, v11
+	WORD $0x4faae964 // sdot[3] v4, v11, v10
+	FMOVQ 464(R0), F11
+	WORD $0x6f0c056b // ushr.16b v11, v11
+	WORD $0x4e0b002b // tbl v11, v1, v11
+	WORD $0x4faae965 // sdot[3] v5, v11, v10
+	FMOVQ 480(R0), F11
+	WORD $0x6f0c056b // ushr.16b v11, v11
+	WORD $0x4e0b002b // tbl v11, v1, v11
+	WORD $0x4faae966 // sdot[3] v6, v11, v10
+	FMOVQ 496(R0), F11
+	WORD $0x6f0c056b // ushr.16b v11, v11
+	WORD $0x4e0b002b // tbl v11, v1, v11
+	WORD $0x4faae967 // sdot[3] v7, v11, v10
+	FMOVQ 512(R0), F11
+	WORD $0x6f0c056b // ushr.16b v11, v11
+	WORD $0x4e0b002b // tbl v11, v1, v11
+	WORD $0x4faae968 // sdot[3] v8, v11, v10
+	FMOVQ 528(R0), F11
+	WORD $0x6f0c056b // ushr.16b v11, v11
+	WORD $0x4e0b002b // tbl v11, v1, v11
+	WORD $0x4faae969 // sdot[3] v9, v11, v10
+	FMOVS 32(R1), F10
+	FMOVS 0(R0), F11
+	WORD $0x0f08a56b // sxtl v11, v11
+	WORD $0x0f10a56b // sxtl v11, v11
+	WORD $0x4e21d96b // scvtf v11, v11
+	FMOVD 0(R4), F12
+	WORD $0x0e21798c // fcvtl v12, v12
+	WORD $0x6e2cdd6b // fmul v11, v11, v12
+	FMOVQ 0(R2), F12
+	WORD $0x4e21d842 // scvtf v2, v2
+	WORD $0x6e2bdc42 // fmul v2, v2, v11
+	WORD $0x4f8a104c // fmla by element v12, v2, v10
+	FMOVQ F12, 0(R2)
+	FMOVS 4(R0), F2
+	WORD $0x0f08a442 // sxtl v2, v2
+	WORD $0x0f10a442 // sxtl v2, v2
+	WORD $0x4e21d842 // scvtf v2, v2
+	FMOVD 8(R4), F11
+	WORD $0x0e21796b // fcvtl v11, v11
+	WORD $0x6e2bdc42 // fmul v2, v2, v11
+	FMOVQ 16(R2), F11
+	WORD $0x4e21d863 // scvtf v3, v3
+	WORD $0x6e22dc62 // fmul v2, v3, v2
+	WORD $0x4f8a104b // fmla by element v11, v2, v10
+	FMOVQ F11, 16(R2)
+	FMOVS 8(R0), F2
+	WORD $0x0f08a442 // sxtl v2, v2
+	WORD $0x0f10a442 // sxtl v2, v2
+	WORD $0x4e21d842 // scvtf v2, v2
+	FMOVD 16(R4), F3
+	WORD $0x0e217863 // fcvtl v3, v3
+	WORD $0x6e23dc42 // fmul v2, v2, v3
+	FMOVQ 32(R2), F3
+	WORD $0x4e21d884 // scvtf v4, v4
+	WORD $0x6e22dc82 // fmul v2, v4, v2
+	WORD $0x4f8a1043 // fmla by element v3, v2, v10
+	FMOVQ F3, 32(R2)
+	FMOVS 12(R0), F2
+	WORD $0x0f08a442 // sxtl v2, v2
+	WORD $0x0f10a442 // sxtl v2, v2
+	WORD $0x4e21d842 // scvtf v2, v2
+	FMOVD 24(R4), F3
+	WORD $0x0e217863 // fcvtl v3, v3
+	WORD $0x6e23dc42 // fmul v2, v2, v3
+	FMOVQ 48(R2), F3
+	WORD $0x4e21d8a4 // scvtf v4, v5
+	WORD $0x6e22dc82 // fmul v2, v4, v2
+	WORD $0x4f8a1043 // fmla by element v3, v2, v10
+	FMOVQ F3, 48(R2)
+	FMOVS 16(R0), F2
+	WORD $0x0f08a442 // sxtl v2, v2
+	WORD $0x0f10a442 // sxtl v2, v2
+	WORD $0x4e21d842 // scvtf v2, v2
+	FMOVD 32(R4), F3
+	WORD $0x0e217863 // fcvtl v3, v3
+	WORD $0x6e23dc42 // fmul v2, v2, v3
+	FMOVQ 64(R2), F3
+	WORD $0x4e21d8c4 // scvtf v4, v6
+	WORD $0x6e22dc82 // fmul v2, v4, v2
+	WORD $0x4f8a1043 // fmla by element v3, v2, v10
+	FMOVQ F3, 64(R2)
+	FMOVS 20(R0), F2
+	WORD $0x0f08a442 // sxtl v2, v2
+	WORD $0x0f10a442 // sxtl v2, v2
+	WORD $0x4e21d842 // scvtf v2, v2
+	FMOVD 40(R4), F3
+	WORD $0x0e217863 // fcvtl v3, v3
+	WORD $0x6e23dc42 // fmul v2, v2, v3
+	FMOVQ 80(R2), F3
+	WORD $0x4e21d8e4 // scvtf v4, v7
+	WORD $0x6e22dc82 // fmul v2, v4, v2
+	WORD $0x4f8a1043 // fmla by element v3, v2, v10
+	FMOVQ F3, 80(R2)
+	FMOVS 24(R0), F2
+	WORD $0x0f08a442 // sxtl v2, v2
+	WORD $0x0f10a442 // sxtl v2, v2
+	WORD $0x4e21d842 // scvtf v2, v2
+	FMOVD 48(R4), F3
+	WORD $0x0e217863 // fcvtl v3, v3
+	WORD $0x6e23dc42 // fmul v2, v2, v3
+	FMOVQ 96(R2), F3
+	WORD $0x4e21d904 // scvtf v4, v8
+	WORD $0x6e22dc82 // fmul v2, v4, v2
+	WORD $0x4f8a1043 // fmla by element v3, v2, v10
+	FMOVQ F3, 96(R2)
+	FMOVS 28(R0), F2
+	WORD $0x0f08a442 // sxtl v2, v2
+	WORD $0x0f10a442 // sxtl v2, v2
+	WORD $0x4e21d842 // scvtf v2, v2
+	FMOVD 56(R4), F3
+	WORD $0x0e217863 // fcvtl v3, v3
+	WORD $0x6e23dc42 // fmul v2, v2, v3
+	FMOVQ 112(R2), F3
+	WORD $0x4e21d924 // scvtf v4, v9
+	WORD $0x6e22dc82 // fmul v2, v4, v2
+	WORD $0x4f8a1043 // fmla by element v3, v2, v10
+	FMOVQ F3, 112(R2)
+	ADD $44, R1
+	ADD $544, R0
+	ADD $-1, R5
+	CMP $1, R5
+	BGE l6
+l5:
+	ADD $-1, R3
+	CMP $1, R3
+	BGE l4
+l3:
+	MOVD out+24(FP), R0
+	MOVD tokens+48(FP), R1
+	CMP $1, R1
+	BLT l7
+l8:
+	FMOVQ 0(R2), F0
+	FMOVQ F0, 0(R0)
+	FMOVQ 16(R2), F0
+	FMOVQ F0, 16(R0)
+	FMOVQ 32(R2), F0
+	FMOVQ F0, 32(R0)
+	FMOVQ 48(R2), F0
+	FMOVQ F0, 48(R0)
+	FMOVQ 64(R2), F0
+	FMOVQ F0, 64(R0)
+	FMOVQ 80(R2), F0
+	FMOVQ F0, 80(R0)
+	FMOVQ 96(R2), F0
+	FMOVQ F0, 96(R0)
+	FMOVQ 112(R2), F0
+	FMOVQ F0, 112(R0)
+	MOVD outStride+56(FP), R3
+	LSL $2, R3, R3
+	ADD R3, R0
+	ADD $128, R2
+	ADD $-1, R1
+	CMP $1, R1
+	BGE l8
+l7:
+	RET
+
+// func expandTQ1NEON(dst, src *byte, spans int)
+TEXT ·expandTQ1NEON(SB), NOSPLIT, $0-24
+	MOVD $constants<>+36(SB), R0
+	VLD1R (R0), [V0.S4]
+	MOVD $constants<>+24(SB), R0
+	VLD1R (R0), [V1.S4]
+	MOVD src+8(FP), R0
+	MOVD dst+0(FP), R1
+	MOVD spans+16(FP), R2
+	CMP $1, R2
+	BLT l1
+l2:
+	MOVD R0, R3
+	ADD $64, R0
+	MOVD $0, R4
+	ADD $8, R4
+	CMP $1, R4
+	BLT l3
+l4:
+	FMOVS 0(R0), F2
+	WORD $0x0f08a442 // sxtl v2, v2
+	WORD $0x0f10a442 // sxtl v2, v2
+	WORD $0x4e21d842 // scvtf v2, v2
+	FMOVD 0(R3), F3
+	WORD $0x0e217863 // fcvtl v3, v3
+	WORD $0x6e23dc42 // fmul v2, v2, v3
+	FMOVQ F2, 0(R1)
+	FMOVS 4(R0), F2
+	WORD $0x0f08a442 // sxtl v2, v2
+	WORD $0x0f10a442 // sxtl v2, v2
+	WORD $0x4e21d842 // scvtf v2, v2
+	FMOVD 8(R3), F3
+	WORD $0x0e217863 // fcvtl v3, v3
+	WORD $0x6e23dc42 // fmul v2, v2, v3
+	FMOVQ F2, 16(R1)
+	FMOVS 8(R0), F2
+	WORD $0x0f08a442 // sxtl v2, v2
+	WORD $0x0f10a442 // sxtl v2, v2
+	WORD $0x4e21d842 // scvtf v2, v2
+	FMOVD 16(R3), F3
+	WORD $0x0e217863 // fcvtl v3, v3
+	WORD $0x6e23dc42 // fmul v2, v2, v3
+	FMOVQ F2, 32(R1)
+	FMOVS 12(R0), F2
+	WORD $0x0f08a442 // sxtl v2, v2
+	WORD $0x0f10a442 // sxtl v2, v2
+	WORD $0x4e21d842 // scvtf v2, v2
+	FMOVD 24(R3), F3
+	WORD $0x0e217863 // fcvtl v3, v3
+	WORD $0x6e23dc42 // fmul v2, v2, v3
+	FMOVQ F2, 48(R1)
+	FMOVS 16(R0), F2
+	WORD $0x0f08a442 // sxtl v2, v2
+	WORD $0x0f10a442 // sxtl v2, v2
+	WORD $0x4e21d842 // scvtf v2, v2
+	FMOVD 32(R3), F3
+	WORD $0x0e217863 // fcvtl v3, v3
+	WORD $0x6e23dc42 // fmul v2, v2, v3
+	FMOVQ F2, 64(R1)
+	FMOVS 20(R0), F2
+	WORD $0x0f08a442 // sxtl v2, v2
+	WORD $0x0f10a442 // sxtl v2, v2
+	WORD $0x4e21d842 // scvtf v2, v2
+	FMOVD 40(R3), F3
+	WORD $0x0e217863 // fcvtl v3, v3
+	WORD $0x6e23dc42 // fmul v2, v2, v3
+	FMOVQ F2, 80(R1)
+	FMOVS 24(R0), F2
+	WORD $0x0f08a442 // sxtl v2, v2
+	WORD $0x0f10a442 // sxtl v2, v2
+	WORD $0x4e21d842 // scvtf v2, v2
+	FMOVD 48(R3), F3
+	WORD $0x0e217863 // fcvtl v3, v3
+	WORD $0x6e23dc42 // fmul v2, v2, v3
+	FMOVQ F2, 96(R1)
+	FMOVS 28(R0), F2
+	WORD $0x0f08a442 // sxtl v2, v2
+	WORD $0x0f10a442 // sxtl v2, v2
+	WORD $0x4e21d842 // scvtf v2, v2
+	FMOVD 56(R3), F3
+	WORD $0x0e217863 // fcvtl v3, v3
+	WORD $0x6e23dc42 // fmul v2, v2, v3
+	FMOVQ F2, 112(R1)
+	FMOVQ 32(R0), F2
+	WORD $0x4e201c42 // and v2, v2, v0
+	WORD $0x6e218442 // sub.16b v2, v2, v1
+	FMOVQ F2, 128(R1)
+	FMOVQ 48(R0), F2
+	WORD $0x4e201c42 // and v2, v2, v0
+	WORD $0x6e218442 // sub.16b v2, v2, v1
+	FMOVQ F2, 144(R1)
+	FMOVQ 64(R0), F2
+	WORD $0x4e201c42 // and v2, v2, v0
+	WORD $0x6e218442 // sub.16b v2, v2, v1
+	FMOVQ F2, 160(R1)
+	FMOVQ 80(R0), F2
+	WORD $0x4e201c42 // and v2, v2, v0
+	WORD $0x6e218442 // sub.16b v2, v2, v1
+	FMOVQ F2, 176(R1)
+	FMOVQ 96(R0), F2
+	WORD $0x4e201c42 // and v2, v2, v0
+	WORD $0x6e218442 // sub.16b v2, v2, v1
+	FMOVQ F2, 192(R1)
+	FMOVQ 112(R0), F2
+	WORD $0x4e201c42 // and v2, v2, v0
+	WORD $0x6e218442 // sub.16b v2, v2, v1
+	FMOVQ F2, 208(R1)
+	FMOVQ 128(R0), F2
+	WORD $0x4e201c42 // and v2, v2, v0
+	WORD $0x6e218442 // sub.16b v2, v2, v1
+	FMOVQ F2, 224(R1)
+	FMOVQ 144(R0), F2
+	WORD $0x4e201c42 // and v2, v2, v0
+	WORD $0x6e218442 // sub.16b v2, v2, v1
+	FMOVQ F2, 240(R1)
+	FMOVQ 32(R0), F2
+	WORD $0x6f0e0442 // ushr.16b v2, v2
+	WORD $0x4e201c42 // and v2, v2, v0
+	WORD $0x6e218442 // sub.16b v2, v2, v1
+	FMOVQ F2, 256(R1)
+	FMOVQ 48(R0), F2
+	WORD $0x6f0e0442 // ushr.16b v2, v2
+	WORD $0x4e201c42 // and v2, v2, v0
+	WORD $0x6e218442 // sub.16b v2, v2, v1
+	FMOVQ F2, 272(R1)
+	FMOVQ 64(R0), F2
+	WORD $0x6f0e0442 // ushr.16b v2, v2
+	WORD $0x4e201c42 // and v2, v2, v0
+	WORD $0x6e218442 // sub.16b v2, v2, v1
+	FMOVQ F2, 288(R1)
+	FMOVQ 80(R0), F2
+	WORD $0x6f0e0442 // ushr.16b v2, v2
+	WORD $0x4e201c42 // and v2, v2, v0
+	WORD $0x6e218442 // sub.16b v2, v2, v1
+	FMOVQ F2, 304(R1)
+	FMOVQ 96(R0), F2
+	WORD $0x6f0e0442 // ushr.16b v2, v2
+	WORD $0x4e201c42 // and v2, v2, v0
+	WORD $0x6e218442 // sub.16b v2, v2, v1
+	FMOVQ F2, 320(R1)
+	FMOVQ 112(R0), F2
+	WORD $0x6f0e0442 // ushr.16b v2, v2
+	WORD $0x4e201c42 // and v2, v2, v0
+	WORD $0x6e218442 // sub.16b v2, v2, v1
+	FMOVQ F2, 336(R1)
+	FMOVQ 128(R0), F2
+	WORD $0x6f0e0442 // ushr.16b v2, v2
+	WORD $0x4e201c42 // and v2, v2, v0
+	WORD $0x6e218442 // sub.16b v2, v2, v1
+	FMOVQ F2, 352(R1)
+	FMOVQ 144(R0), F2
+	WORD $0x6f0e0442 // ushr.16b v2, v2
+	WORD $0x4e201c42 // and v2, v2, v0
+	WORD $0x6e218442 // sub.16b v2, v2, v1
+	FMOVQ F2, 368(R1)
+	FMOVQ 32(R0), F2
+	WORD $0x6f0c0442 // ushr.16b v2, v2
+	WORD $0x4e201c42 // and v2, v2, v0
+	WORD $0x6e218442 // sub.16b v2, v2, v1
+	FMOVQ F2, 384(R1)
+	FMOVQ 48(R0), F2
+	WORD $0x6f0c0442 // ushr.16b v2, v2
+	WORD $0x4e201c42 // and v2, v2, v0
+	WORD $0x6e218442 // sub.16b v2, v2, v1
+	FMOVQ F2, 400(R1)
+	FMOVQ 64(R0), F2
+	WORD $0x6f0c0442 // ushr.16b v2, v2
+	WORD $0x4e201c42 // and v2, v2, v0
+	WORD $0x6e218442 // sub.16b v2, v2, v1
+	FMOVQ F2, 416(R1)
+	FMOVQ 80(R0), F2
+	WORD $0x6f0c0442 // ushr.16b v2, v2
+	WORD $0x4e201c42 // and v2, v2, v0
+	WORD $0x6e218442 // sub.16b v2, v2, v1
+	FMOVQ F2, 432(R1)
+	FMOVQ 96(R0), F2
+	WORD $0x6f0c0442 // ushr.16b v2, v2
+	WORD $0x4e201c42 // and v2, v2, v0
+	WORD $0x6e218442 // sub.16b v2, v2, v1
+	FMOVQ F2, 448(R1)
+	FMOVQ 112(R0), F2
+	WORD $0x6f0c0442 // ushr.16b v2, v2
+	WORD $0x4e201c42 // and v2, v2, v0
+	WORD $0x6e218442 // sub.16b v2, v2, v1
+	FMOVQ F2, 464(R1)
+	FMOVQ 128(R0), F2
+	WORD $0x6f0c0442 // ushr.16b v2, v2
+	WORD $0x4e201c42 // and v2, v2, v0
+	WORD $0x6e218442 // sub.16b v2, v2, v1
+	FMOVQ F2, 480(R1)
+	FMOVQ 144(R0), F2
+	WORD $0x6f0c0442 // ushr.16b v2, v2
+	WORD $0x4e201c42 // and v2, v2, v0
+	WORD $0x6e218442 // sub.16b v2, v2, v1
+	FMOVQ F2, 496(R1)
+	FMOVQ 32(R0), F2
+	WORD $0x6f0a0442 // ushr.16b v2, v2
+	WORD $0x6e218442 // sub.16b v2, v2, v1
+	FMOVQ F2, 512(R1)
+	FMOVQ 48(R0), F2
+	WORD $0x6f0a0442 // ushr.16b v2, v2
+	WORD $0x6e218442 // sub.16b v2, v2, v1
+	FMOVQ F2, 528(R1)
+	FMOVQ 64(R0), F2
+	WORD $0x6f0a0442 // ushr.16b v2, v2
+	WORD $0x6e218442 // sub.16b v2, v2, v1
+	FMOVQ F2, 544(R1)
+	FMOVQ 80(R0), F2
+	WORD $0x6f0a0442 // ushr.16b v2, v2
+	WORD $0x6e218442 // sub.16b v2, v2, v1
+	FMOVQ F2, 560(R1)
+	FMOVQ 96(R0), F2
+	WORD $0x6f0a0442 // ushr.16b v2, v2
+	WORD $0x6e218442 // sub.16b v2, v2, v1
+	FMOVQ F2, 576(R1)
+	FMOVQ 112(R0), F2
+	WORD $0x6f0a0442 // ushr.16b v2, v2
+	WORD $0x6e218442 // sub.16b v2, v2, v1
+	FMOVQ F2, 592(R1)
+	FMOVQ 128(R0), F2
+	WORD $0x6f0a0442 // ushr.16b v2, v2
+	WORD $0x6e218442 // sub.16b v2, v2, v1
+	FMOVQ F2, 608(R1)
+	FMOVQ 144(R0), F2
+	WORD $0x6f0a0442 // ushr.16b v2, v2
+	WORD $0x6e218442 // sub.16b v2, v2, v1
+	FMOVQ F2, 624(R1)
+	FMOVQ 160(R0), F2
+	WORD $0x4e201c42 // and v2, v2, v0
+	WORD $0x6e218442 // sub.16b v2, v2, v1
+	FMOVQ F2, 640(R1)
+	FMOVQ 176(R0), F2
+	WORD $0x4e201c42 // and v2, v2, v0
+	WORD $0x6e218442 // sub.16b v2, v2, v1
+	FMOVQ F2, 656(R1)
+	FMOVQ 192(R0), F2
+	WORD $0x4e201c42 // and v2, v2, v0
+	WORD $0x6e218442 // sub.16b v2, v2, v1
+	FMOVQ F2, 672(R1)
+	FMOVQ 208(R0), F2
+	WORD $0x4e201c42 // and v2, v2, v0
+	WORD $0x6e218442 // sub.16b v2, v2, v1
+	FMOVQ F2, 688(R1)
+	FMOVQ 224(R0), F2
+	WORD $0x4e201c42 // and v2, v2, v0
+	WORD $0x6e218442 // sub.16b v2, v2, v1
+	FMOVQ F2, 704(R1)
+	FMOVQ 240(R0), F2
+	WORD $0x4e201c42 // and v2, v2, v0
+	WORD $0x6e218442 // sub.16b v2, v2, v1
+	FMOVQ F2, 720(R1)
+	FMOVQ 256(R0), F2
+	WORD $0x4e201c42 // and v2, v2, v0
+	WORD $0x6e218442 // sub.16b v2, v2, v1
+	FMOVQ F2, 736(R1)
+	FMOVQ 272(R0), F2
+	WORD $0x4e201c42 // and v2, v2, v0
+	WORD $0x6e218442 // sub.16b v2, v2, v1
+	FMOVQ F2, 752(R1)
+	FMOVQ 160(R0), F2
+	WORD $0x6f0e0442 // ushr.16b v2, v2
+	WORD $0x4e201c42 // and v2, v2, v0
+	WORD $0x6e218442 // sub.16b v2, v2, v1
+	FMOVQ F2, 768(R1)
+	FMOVQ 176(R0), F2
+	WORD $0x6f0e0442 // ushr.16b v2, v2
+	WORD $0x4e201c42 // and v2, v2, v0
+	WORD $0x6e218442 // sub.16b v2, v2, v1
+	FMOVQ F2, 784(R1)
+	FMOVQ 192(R0), F2
+	WORD $0x6f0e0442 // ushr.16b v2, v2
+	WORD $0x4e201c42 // and v2, v2, v0
+	WORD $0x6e218442 // sub.16b v2, v2, v1
+	FMOVQ F2, 800(R1)
+	FMOVQ 208(R0), F2
+	WORD $0x6f0e0442 // ushr.16b v2, v2
+	WORD $0x4e201c42 // and v2, v2, v0
+	WORD $0x6e218442 // sub.16b v2, v2, v1
+	FMOVQ F2, 816(R1)
+	FMOVQ 224(R0), F2
+	WORD $0x6f0e0442 // ushr.16b v2, v2
+	WORD $0x4e201c42 // and v2, v2, v0
+	WORD $0x6e218442 // sub.16b v2, v2, v1
+	FMOVQ F2, 832(R1)
+	FMOVQ 240(R0), F2
+	WORD $0x6f0e0442 // ushr.16b v2, v2
+	WORD $0x4e201c42 // and v2, v2, v0
+	WORD $0x6e218442 // sub.16b v2, v2, v1
+	FMOVQ F2, 848(R1)
+	FMOVQ 256(R0), F2
+	WORD $0x6f0e0442 // ushr.16b v2, v2
+	WORD $0x4e201c42 // and v2, v2, v0
+	WORD $0x6e218442 // sub.16b v2, v2, v1
+	FMOVQ F2, 864(R1)
+	FMOVQ 272(R0), F2
+	WORD $0x6f0e0442 // ushr.16b v2, v2
+	WORD $0x4e201c42 // and v2, v2, v0
+	WORD $0x6e218442 // sub.16b v2, v2, v1
+	FMOVQ F2, 880(R1)
+	FMOVQ 160(R0), F2
+	WORD $0x6f0c0442 // ushr.16b v2, v2
+	WORD $0x4e201c42 // and v2, v2, v0
+	WORD $0x6e218442 // sub.16b v2, v2, v1
+	FMOVQ F2, 896(R1)
+	FMOVQ 176(R0), F2
+	WORD $0x6f0c0442 // ushr.16b v2, v2
+	WORD $0x4e201c42 // and v2, v2, v0
+	WORD $0x6e218442 // sub.16b v2, v2, v1
+	FMOVQ F2, 912(R1)
+	FMOVQ 192(R0), F2
+	WORD $0x6f0c0442 // ushr.16b v2, v2
+	WORD $0x4e201c42 // and v2, v2, v0
+	WORD $0x6e218442 // sub.16b v2, v2, v1
+	FMOVQ F2, 928(R1)
+	FMOVQ 208(R0), F2
+	WORD $0x6f0c0442 // ushr.16b v2, v2
+	WORD $0x4e201c42 // and v2, v2, v0
+	WORD $0x6e218442 // sub.16b v2, v2, v1
+	FMOVQ F2, 944(R1)
+	FMOVQ 224(R0), F2
+	WORD $0x6f0c0442 // ushr.16b v2, v2
+	WORD $0x4e201c42 // and v2, v2, v0
+	WORD $0x6e218442 // sub.16b v2, v2, v1
+	FMOVQ F2, 960(R1)
+	FMOVQ 240(R0), F2
+	WORD $0x6f0c0442 // ushr.16b v2, v2
+	WORD $0x4e201c42 // and v2, v2, v0
+	WORD $0x6e218442 // sub.16b v2, v2, v1
+	FMOVQ F2, 976(R1)
+	FMOVQ 256(R0), F2
+	WORD $0x6f0c0442 // ushr.16b v2, v2
+	WORD $0x4e201c42 // and v2, v2, v0
+	WORD $0x6e218442 // sub.16b v2, v2, v1
+	FMOVQ F2, 992(R1)
+	FMOVQ 272(R0), F2
+	WORD $0x6f0c0442 // ushr.16b v2, v2
+	WORD $0x4e201c42 // and v2, v2, v0
+	WORD $0x6e218442 // sub.16b v2, v2, v1
+	FMOVQ F2, 1008(R1)
+	FMOVQ 160(R0), F2
+	WORD $0x6f0a0442 // ushr.16b v2, v2
+	WORD $0x6e218442 // sub.16b v2, v2, v1
+	FMOVQ F2, 1024(R1)
+	FMOVQ 176(R0), F2
+	WORD $0x6f0a0442 // ushr.16b v2, v2
+	WORD $0x6e218442 // sub.16b v2, v2, v1
+	FMOVQ F2, 1040(R1)
+	FMOVQ 192(R0), F2
+	WORD $0x6f0a0442 // ushr.16b v2, v2
+	WORD $0x6e218442 // sub.16b v2, v2, v1
+	FMOVQ F2, 1056(R1)
+	FMOVQ 208(R0), F2
+	WORD $0x6f0a0442 // ushr.16b v2, v2
+	WORD $0x6e218442 // sub.16b v2, v2, v1
+	FMOVQ F2, 1072(R1)
+	FMOVQ 224(R0), F2
+	WORD $0x6f0a0442 // ushr.16b v2, v2
+	WORD $0x6e218442 // sub.16b v2, v2, v1
+	FMOVQ F2, 1088(R1)
+	FMOVQ 240(R0), F2
+	WORD $0x6f0a0442 // ushr.16b v2, v2
+	WORD $0x6e218442 // sub.16b v2, v2, v1
+	FMOVQ F2, 1104(R1)
+	FMOVQ 256(R0), F2
+	WORD $0x6f0a0442 // ushr.16b v2, v2
+	WORD $0x6e218442 // sub.16b v2, v2, v1
+	FMOVQ F2, 1120(R1)
+	FMOVQ 272(R0), F2
+	WORD $0x6f0a0442 // ushr.16b v2, v2
+	WORD $0x6e218442 // sub.16b v2, v2, v1
+	FMOVQ F2, 1136(R1)
+	ADD $1152, R1
+	ADD $288, R0
+	ADD $-1, R4
+	CMP $1, R4
+	BGE l4
+l3:
+	ADD $-1, R2
+	CMP $1, R2
+	BGE l2
+l1:
+	RET
+
+// func tileTQ1x1DotNEON(w, x, ahead *byte, out, start *float32, spans, tokens, outStride, startStride int)
+TEXT ·tileTQ1x1DotNEON(SB), NOSPLIT, $128-72
+	MOVD $constants<>+36(SB), R0
+	VLD1R (R0), [V0.S4]
+	MOVD w+0(FP), R0
+	MOVD x+8(FP), R1
+	MOVD $scratch-128(SP), R2
+	MOVD start+32(FP), R3
+	MOVD R2, R4
+	MOVD tokens+48(FP), R5
+	CMP $1, R5
+	BLT l1
+l2:
+	FMOVQ 0(R3), F1
+	FMOVQ F1, 0(R4)
+	FMOVQ 16(R3), F1
+	FMOVQ F1, 16(R4)
+	FMOVQ 32(R3), F1
+	FMOVQ F1, 32(R4)
+	FMOVQ 48(R3), F1
+	FMOVQ F1, 48(R4)
+	FMOVQ 64(R3), F1
+	FMOVQ F1, 64(R4)
+	FMOVQ 80(R3), F1
+	FMOVQ F1, 80(R4)
+	FMOVQ 96(R3), F1
+	FMOVQ F1, 96(R4)
+	FMOVQ 112(R3), F1
+	FMOVQ F1, 112(R4)
+	MOVD startStride+64(FP), R6
+	LSL $2, R6, R6
+	ADD R6, R3
+	ADD $128, R4
+	ADD $-1, R5
+	CMP $1, R5
+	BGE l2
+l1:
+	MOVD spans+40(FP), R3
+	CMP $1, R3
+	BLT l3
+l4:
+	MOVD R0, R4
+	ADD $64, R0
+	MOVD $0, R5
+	ADD $8, R5
+	CMP $1, R5
+	BLT l5
+l6:
+	PRFM 2048(R0), PLDL2KEEP
+	PRFM 2112(R0), PLDL2KEEP
+	PRFM 2176(R0), PLDL2KEEP
+	PRFM 2240(R0), PLDL2KEEP
+	PRFM 2304(R0), PLDL2KEEP
+	FMOVS 36(R1), F1
+	WORD $0x4e040421 // dup v1, v1
+	FMOVS 36(R1), F2
+	WORD $0x4e040442 // dup v2, v2
+	FMOVS 36(R1), F3
+	WORD $0x4e040463 // dup v3, v3
+	FMOVS 36(R1), F4
+	WORD $0x4e040484 // dup v4, v4
+	FMOVS 36(R1), F5
+	WORD $0x4e0404a5 // dup v5, v5
+	FMOVS 36(R1), F6
+	WORD $0x4e0404c6 // dup v6, v6
+	FMOVS 36(R1), F7
+	WORD $0x4e0404e7 // dup v7, v7
+	FMOVS 36(R1), F8
+	WORD $0x4e040508 // dup v8, v8
+	FMOVQ 0(R1), F9
+	FMOVQ 32(R0), F10
+	WORD $0x4e201d4a // and v10, v10, v0
+	WORD $0x4f89e141 // sdot[0] v1, v10, v9
+	FMOVQ 48(R0), F10
+	WORD $0x4e201d4a // and v10, v10, v0
+	WORD $0x4f89e142 // sdot[0] v2, v10, v9
+	FMOVQ 64(R0), F10
+	WORD $0x4e201d4a // and v10, v10, v0
+	WORD $0x4f89e143 // sdot[0] v3, v10, v9
+	FMOVQ 80(R0), F10
+	WORD $0x4e201d4a // and v10, v10, v0
+	WORD $0x4f89e144 // sdot[0] v4, v10, v9
+	FMOVQ 96(R0), F10
+	WORD $0x4e201d4a // and v10, v10, v0
+	WORD $0x4f89e145 // sdot[0] v5, v10, v9
+	FMOVQ 112(R0), F10
+	WORD $0x4e201d4a // and v10, v10, v0
+	WORD $0x4f89e146 // sdot[0] v6, v10, v9
+	FMOVQ 128(R0), F10
+	WORD $0x4e201d4a // and v10, v10, v0
+	WORD $0x4f89e147 // sdot[0] v7, v10, v9
+	FMOVQ 144(R0), F10
+	WORD $0x4e201d4a // and v10, v10, v0
+	WORD $0x4f89e148 // sdot[0] v8, v10, v9
+	FMOVQ 32(R0), F10
+	WORD $0x6f0e054a // ushr.16b v10, v10
+	WORD $0x4e201d4a // and v10, v10, v0
+	WORD $0x4fa9e141 // sdot[1] v1, v10, v9
+	FMOVQ 48(R0), F10
+	WORD $0x6f0e054a // ushr.16b v10, v10
+	WORD $0x4e201d4a // and v10, v10, v0
+	WORD $0x4fa9e142 // sdot[1] v2, v10, v9
+	FMOVQ 64(R0), F10
+	WORD $0x6f0e054a // ushr.16b v10, v10
+	WORD $0x4e201d4a // and v10, v10, v0
+	WORD $0x4fa9e143 // sdot[1] v3, v10, v9
+	FMOVQ 80(R0), F10
+	WORD $0x6f0e054a // ushr.16b v10, v10
+	WORD $0x4e201d4a // and v10, v10, v0
+	WORD $0x4fa9e144 // sdot[1] v4, v10, v9
+	FMOVQ 96(R0), F10
+	WORD $0x6f0e054a // ushr.16b v10, v10
+	WORD $0x4e201d4a // and v10, v10, v0
+	WORD $0x4fa9e145 // sdot[1] v5, v10, v9
+	FMOVQ 112(R0), F10
+	WORD $0x6f0e054a // ushr.16b v10, v10
+	WORD $0x4e201d4a // and v10, v10, v0
+	WORD $0x4fa9e146 // sdot[1] v6, v10, v9
+	FMOVQ 128(R0), F10
+	WORD $0x6f0e054a // ushr.16b v10, v10
+	WORD $0x4e201d4a // and v10, v10, v0
+	WORD $0x4fa9e147 // sdot[1] v7, v10, v9
+	FMOVQ 144(R0), F10
+	WORD $0x6f0e054a // ushr.16b v10, v10
+	WORD $0x4e201d4a // and v10, v10, v0
+	WORD $0x4fa9e148 // sdot[1] v8, v10, v9
+	FMOVQ 32(R0), F10
+	WORD $0x6f0c054a // ushr.16b v10, v10
+	WORD $0x4e201d4a // and v10, v10, v0
+	WORD $0x4f89e941 // sdot[2] v1, v10, v9
+	FMOVQ 48(R0), F10
+	WORD $0x6f0c054a // ushr.16b v10, v10
+	WORD $0x4e201d4a // and v10, v10, v0
+	WORD $0x4f89e942 // sdot[2] v2, v10, v9
+	FMOVQ 64(R0), F10
+	WORD $0x6f0c054a // ushr.16b v10, v10
+	WORD $0x4e201d4a // and v10, v10, v0
+	WORD $0x4f89e943 // sdot[2] v3, v10, v9
+	FMOVQ 80(R0), F10
+	WORD $0x6f0c054a // ushr.16b v10, v10
+	WORD $0x4e201d4a // and v10, v10, v0
+	WORD $0x4f89e944 // sdot[2] v4, v10, v9
+	FMOVQ 96(R0), F10
+	WORD $0x6f0c054a // ushr.16b v10, v10
+	WORD $0x4e201d4a // and v10, v10, v0
+	WORD $0x4f89e945 // sdot[2] v5, v10, v9
+	FMOVQ 112(R0), F10
+	WORD $0x6f0c054a // ushr.16b v10, v10
+	WORD $0x4e201d4a // and v10, v10, v0
+	WORD $0x4f89e946 // sdot[2] v6, v10, v9
+	FMOVQ 128(R0), F10
+	WORD $0x6f0c054a // ushr.16b v10, v10
+	WORD $0x4e201d4a // and v10, v10, v0
+	WORD $0x4f89e947 // sdot[2] v7, v10, v9
+	FMOVQ 144(R0), F10
+	WORD $0x6f0c054a // ushr.16b v10, v10
+	WORD $0x4e201d4a // and v10, v10, v0
+	WORD $0x4f89e948 // sdot[2] v8, v10, v9
+	FMOVQ 32(R0), F10
+	WORD $0x6f0a054a // ushr.16b v10, v10
+	WORD $0x4fa9e941 // sdot[3] v1, v10, v9
+	FMOVQ 48(R0), F10
+	WORD $0x6f0a054a // ushr.16b v10, v10
+	WORD $0x4fa9e942 // sdot[3] v2, v10, v9
+	FMOVQ 64(R0), F10
+	WORD $0x6f0a054a // ushr.16b v10, v10
+	WORD $0x4fa9e943 // sdot[3] v3, v10, v9
+	FMOVQ 80(R0), F10
+	WORD $0x6f0a054a // ushr.16b v10, v10
+	WORD $0x4fa9e944 // sdot[3] v4, v10, v9
+	FMOVQ 96(R0), F10
+	WORD $0x6f0a054a // ushr.16b v10, v10
+	WORD $0x4fa9e945 // sdot[3] v5, v10, v9
+	FMOVQ 112(R0), F10
+	WORD $0x6f0a054a // ushr.16b v10, v10
+	WORD $0x4fa9e946 // sdot[3] v6, v10, v9
+	FMOVQ 128(R0), F10
+	WORD $0x6f0a054a // ushr.16b v10, v10
+	WORD $0x4fa9e947 // sdot[3] v7, v10, v9
+	FMOVQ 144(R0), F10
+	WORD $0x6f0a054a // ushr.16b v10, v10
+	WORD $0x4fa9e948 // sdot[3] v8, v10, v9
+	FMOVQ 16(R1), F9
+	FMOVQ 160(R0), F10
+	WORD $0x4e201d4a // and v10, v10, v0
+	WORD $0x4f89e141 // sdot[0] v1, v10, v9
+	FMOVQ 176(R0), F10
+	WORD $0x4e201d4a // and v10, v10, v0
+	WORD $0x4f89e142 // sdot[0] v2, v10, v9
+	FMOVQ 192(R0), F10
+	WORD $0x4e201d4a // and v10, v10, v0
+	WORD $0x4f89e143 // sdot[0] v3, v10, v9
+	FMOVQ 208(R0), F10
+	WORD $0x4e201d4a // and v10, v10, v0
+	WORD $0x4f89e144 // sdot[0] v4, v10, v9
+	FMOVQ 224(R0), F10
+	WORD $0x4e201d4a // and v10, v10, v0
+	WORD $0x4f89e145 // sdot[0] v5, v10, v9
+	FMOVQ 240(R0), F10
+	WORD $0x4e201d4a // and v10, v10, v0
+	WORD $0x4f89e146 // sdot[0] v6, v10, v9
+	FMOVQ 256(R0), F10
+	WORD $0x4e201d4a // and v10, v10, v0
+	WORD $0x4f89e147 // sdot[0] v7, v10, v9
+	FMOVQ 272(R0), F10
+	WORD $0x4e201d4a // and v10, v10, v0
+	WORD $0x4f89e148 // sdot[0] v8, v10, v9
+	FMOVQ 160(R0), F10
+	WORD $0x6f0e054a // ushr.16b v10, v10
+	WORD $0x4e201d4a // and v10, v10, v0
+	WORD $0x4fa9e141 // sdot[1] v1, v10, v9
+	FMOVQ 176(R0), F10
+	WORD $0x6f0e054a // ushr.16b v10, v10
+	WORD $0x4e201d4a // and v10, v10, v0
+	WORD $0x4fa9e142 // sdot[1] v2, v10, v9
+	FMOVQ 192(R0), F10
+	WORD $0x6f0e054a // ushr.16b v10, v10
+	WORD $0x4e201d4a // and v10, v10, v0
+	WORD $0x4fa9e143 // sdot[1] v3, v10, v9
+	FMOVQ 208(R0), F10
+	WORD $0x6f0e054a // ushr.16b v10, v10
+	WORD $0x4e201d4a // and v10, v10, v0
+	WORD $0x4fa9e144 // sdot[1] v4, v10, v9
+	FMOVQ 224(R0), F10
+	WORD $0x6f0e054a // ushr.16b v10, v10
+	WORD $0x4e201d4a // and v10, v10, v0
+	WORD $0x4fa9e145 // sdot[1] v5, v10, v9
+	FMOVQ 240(R0), F10
+	WORD $0x6f0e054a // ushr.16b v10, v10
+	WORD $0x4e201d4a // and v10, v10, v0
+	WORD $0x4fa9e146 // sdot[1] v6, v10, v9
+	FMOVQ 256(R0), F10
+	WORD $0x6f0e054a // ushr.16b v10, v10
+	WORD $0x4e201d4a // and v10, v10, v0
+	WORD $0x4fa9e147 // sdot[1] v7, v10, v9
+	FMOVQ 272(R0), F10
+	WORD $0x6f0e054a // ushr.16b v10, v10
+	WORD $0x4e201d4a // and v10, v10, v0
+	WORD $0x4fa9e148 // sdot[1] v8, v10, v9
+	FMOVQ 160(R0), F10
+	WORD $0x6f0c054a // ushr.16b v10, v10
+	WORD $0x4e201d4a // and v10, v10, v0
+	WORD $0x4f89e941 // sdot[2] v1, v10, v9
+	FMOVQ 176(R0), F10
+	WORD $0x6f0c054a // ushr.16b v10, v10
+	WORD $0x4e201d4a // and v10, v10, v0
+	WORD $0x4f89e942 // sdot[2] v2, v10, v9
+	FMOVQ 192(R0), F10
+	WORD $0x6f0c054a // ushr.16b v10, v10
+	WORD $0x4e201d4a // and v10, v10, v0
+	WORD $0x4f89e943 // sdot[2] v3, v10, v9
+	FMOVQ 208(R0), F10
+	WORD $0x6f0c054a // ushr.16b v10, v10
+	WORD $0x4e201d4a // and v10, v10, v0
+	WORD $0x4f89e944 // sdot[2] v4, v10, v9
+	FMOVQ 224(R0), F10
+	WORD $0x6f0c054a // ushr.16b v10, v10
+	WORD $0x4e201d4a // and v10, v10, v0
+	WORD $0x4f89e945 // sdot[2] v5, v10, v9
+	FMOVQ 240(R0), F10
+	WORD $0x6f0c054a // ushr.16b v10, v10
+	WORD $0x4e201d4a // and v10, v10, v0
+	WORD $0x4f89e946 // sdot[2] v6, v10, v9
+	FMOVQ 256(R0), F10
+	WORD $0x6f0c054a // ushr.16b v10, v10
+	WORD $0x4e201d4a // and v10, v10, v0
+	WORD $0x4f89e947 // sdot[2] v7, v10, v9
+	FMOVQ 272(R0), F10
+	WORD $0x6f0c054a // ushr.16b v10, v10
+	WORD $0x4e201d4a // and v10, v10, v0
+	WORD $0x4f89e948 // sdot[2] v8, v10, v9
+	FMOVQ 160(R0), F10
+	WORD $0x6f0a054a // ushr.16b v10, v10
+	WORD $0x4fa9e941 // sdot[3] v1, v10, v9
+	FMOVQ 176(R0), F10
+	WORD $0x6f0a054a // ushr.16b v10, v10
+	WORD $0x4fa9e942 // sdot[3] v2, v10, v9
+	FMOVQ 192(R0), F10
+	WORD $0x6f0a054a // ushr.16b v10, v10
+	WORD $0x4fa9e943 // sdot[3] v3, v10, v9
+	FMOVQ 208(R0), F10
+	WORD $0x6f0a054a // ushr.16b v10, v10
+	WORD $0x4fa9e944 // sdot[3] v4, v10, v9
+	FMOVQ 224(R0), F10
+	WORD $0x6f0a054a // ushr.16b v10, v10
+	WORD $0x4fa9e945 // sdot[3] v5, v10, v9
+	FMOVQ 240(R0), F10
+	WORD $0x6f0a054a // ushr.16b v10, v10
+	WORD $0x4fa9e946 // sdot[3] v6, v10, v9
+	FMOVQ 256(R0), F10
+	WORD $0x6f0a054a // ushr.16b v10, v10
+	WORD $0x4fa9e947 // sdot[3] v7, v10, v9
+	FMOVQ 272(R0), F10
+	WORD $0x6f0a054a // ushr.16b v10, v10
+	WORD $0x4fa9e948 // sdot[3] v8, v10, v9
+	FMOVS 32(R1), F9
+	FMOVS 0(R0), F10
+	WORD $0x0f08a54a // sxtl v10, v10
+	WORD $0x0f10a54a // sxtl v10, v10
+	WORD $0x4e21d94a // scvtf v10, v10
+	FMOVD 0(R4), F11
+	WORD $0x0e21796b // fcvtl v11, v11
+	WORD $0x6e2bdd4a // fmul v10, v10, v11
+	FMOVQ 0(R2), F11
+	WORD $0x4e21d821 // scvtf v1, v1
+	WORD $0x6e2adc21 // fmul v1, v1, v10
+	WORD $0x4f89102b // fmla by element v11, v1, v9
+	FMOVQ F11, 0(R2)
+	FMOVS 4(R0), F1
+	WORD $0x0f08a421 // sxtl v1, v1
+	WORD $0x0f10a421 // sxtl v1, v1
+	WORD $0x4e21d821 // scvtf v1, v1
+	FMOVD 8(R4), F10
+	WORD $0x0e21794a // fcvtl v10, v10
+	WORD $0x6e2adc21 // fmul v1, v1, v10
+	FMOVQ 16(R2), F10
+	WORD $0x4e21d842 // scvtf v2, v2
+	WORD $0x6e21dc41 // fmul v1, v2, v1
+	WORD $0x4f89102a // fmla by element v10, v1, v9
+	FMOVQ F10, 16(R2)
+	FMOVS 8(R0), F1
+	WORD $0x0f08a421 // sxtl v1, v1
+	WORD $0x0f10a421 // sxtl v1, v1
+	WORD $0x4e21d821 // scvtf v1, v1
+	FMOVD 16(R4), F2
+	WORD $0x0e217842 // fcvtl v2, v2
+	WORD $0x6e22dc21 // fmul v1, v1, v2
+	FMOVQ 32(R2), F2
+	WORD $0x4e21d863 // scvtf v3, v3
+	WORD $0x6e21dc61 // fmul v1, v3, v1
+	WORD $0x4f891022 // fmla by element v2, v1, v9
+	FMOVQ F2, 32(R2)
+	FMOVS 12(R0), F1
+	WORD $0x0f08a421 // sxtl v1, v1
+	WORD $0x0f10a421 // sxtl v1, v1
+	WORD $0x4e21d821 // scvtf v1, v1
+	FMOVD 24(R4), F2
+	WORD $0x0e217842 // fcvtl v2, v2
+	WORD $0x6e22dc21 // fmul v1, v1, v2
+	FMOVQ 48(R2), F2
+	WORD $0x4e21d883 // scvtf v3, v4
+	WORD $0x6e21dc61 // fmul v1, v3, v1
+	WORD $0x4f891022 // fmla by element v2, v1, v9
+	FMOVQ F2, 48(R2)
+	FMOVS 16(R0), F1
+	WORD $0x0f08a421 // sxtl v1, v1
+	WORD $0x0f10a421 // sxtl v1, v1
+	WORD $0x4e21d821 // scvtf v1, v1
+	FMOVD 32(R4), F2
+	WORD $0x0e217842 // fcvtl v2, v2
+	WORD $0x6e22dc21 // fmul v1, v1, v2
+	FMOVQ 64(R2), F2
+	WORD $0x4e21d8a3 // scvtf v3, v5
+	WORD $0x6e21dc61 // fmul v1, v3, v1
+	WORD $0x4f891022 // fmla by element v2, v1, v9
+	FMOVQ F2, 64(R2)
+	FMOVS 20(R0), F1
+	WORD $0x0f08a421 // sxtl v1, v1
+	WORD $0x0f10a421 // sxtl v1, v1
+	WORD $0x4e21d821 // scvtf v1, v1
+	FMOVD 40(R4), F2
+	WORD $0x0e217842 // fcvtl v2, v2
+	WORD $0x6e22dc21 // fmul v1, v1, v2
+	FMOVQ 80(R2), F2
+	WORD $0x4e21d8c3 // scvtf v3, v6
+	WORD $0x6e21dc61 // fmul v1, v3, v1
+	WORD $0x4f891022 // fmla by element v2, v1, v9
+	FMOVQ F2, 80(R2)
+	FMOVS 24(R0), F1
+	WORD $0x0f08a421 // sxtl v1, v1
+	WORD $0x0f10a421 // sxtl v1, v1
+	WORD $0x4e21d821 // scvtf v1, v1
+	FMOVD 48(R4), F2
+	WORD $0x0e217842 // fcvtl v2, v2
+	WORD $0x6e22dc21 // fmul v1, v1, v2
+	FMOVQ 96(R2), F2
+	WORD $0x4e21d8e3 // scvtf v3, v7
+	WORD $0x6e21dc61 // fmul v1, v3, v1
+	WORD $0x4f891022 // fmla by element v2, v1, v9
+	FMOVQ F2, 96(R2)
+	FMOVS 28(R0), F1
+	WORD $0x0f08a421 // sxtl v1, v1
+	WORD $0x0f10a421 // sxtl v1, v1
+	WORD $0x4e21d821 // scvtf v1, v1
+	FMOVD 56(R4), F2
+	WORD $0x0e217842 // fcvtl v2, v2
+	WORD $0x6e22dc21 // fmul v1, v1, v2
+	FMOVQ 112(R2), F2
+	WORD $0x4e21d903 // scvtf v3, v8
+	WORD $0x6e21dc61 // fmul v1, v3, v1
+	WORD $0x4f891022 // fmla by element v2, v1, v9
+	FMOVQ F2, 112(R2)
+	ADD $44, R1
+	ADD $288, R0
+	ADD $-1, R5
+	CMP $1, R5
+	BGE l6
+l5:
+	ADD $-1, R3
+	CMP $1, R3
+	BGE l4
+l3:
+	MOVD out+24(FP), R0
+	MOVD tokens+48(FP), R1
+	CMP $1, R1
+	BLT l7
+l8:
+	FMOVQ 0(R2), F0
+	FMOVQ F0, 0(R0)
+	FMOVQ 16(R2), F0
+	FMOVQ F0, 16(R0)
+	FMOVQ 32(R2), F0
+	FMOVQ F0, 32(R0)
+	FMOVQ 48(R2), F0
+	FMOVQ F0, 48(R0)
+	FMOVQ 64(R2), F0
+	FMOVQ F0, 64(R0)
+	FMOVQ 80(R2), F0
+	FMOVQ F0, 80(R0)
+	FMOVQ 96(R2), F0
+	FMOVQ F0, 96(R0)
+	FMOVQ 112(R2), F0
+	FMOVQ F0, 112(R0)
+	MOVD outStride+56(FP), R3
+	LSL $2, R3, R3
+	ADD R3, R0
+	ADD $128, R2
+	ADD $-1, R1
+	CMP $1, R1
+	BGE l8
+l7:
+	RET
+
+// func expandQ1NEON(dst, src *byte, spans int)
+TEXT ·expandQ1NEON(SB), NOSPLIT, $0-24
+	MOVD $constants<>+24(SB), R0
+	VLD1R (R0), [V0.S4]
+	MOVD src+8(FP), R0
+	MOVD $constants<>+144(SB), R1
+	FMOVQ 0(R1), F1
+	MOVD dst+0(FP), R1
+	MOVD spans+16(FP), R2
+	CMP $1, R2
+	BLT l1
+l2:
+	FMOVD 0(R0), F2
+	WORD $0x0e217842 // fcvtl v2, v2
+	FMOVQ F2, 0(R1)
+	FMOVD 8(R0), F2
+	WORD $0x0e217842 // fcvtl v2, v2
+	FMOVQ F2, 16(R1)
+	FMOVD 16(R0), F2
+	WORD $0x0e217842 // fcvtl v2, v2
+	FMOVQ F2, 32(R1)
+	FMOVD 24(R0), F2
+	WORD $0x0e217842 // fcvtl v2, v2
+	FMOVQ F2, 48(R1)
+	FMOVD 32(R0), F2
+	WORD $0x0e217842 // fcvtl v2, v2
+	FMOVQ F2, 64(R1)
+	FMOVD 40(R0), F2
+	WORD $0x0e217842 // fcvtl v2, v2
+	FMOVQ F2, 80(R1)
+	FMOVD 48(R0), F2
+	WORD $0x0e217842 // fcvtl v2, v2
+	FMOVQ F2, 96(R1)
+	FMOVD 56(R0), F2
+	WORD $0x0e217842 // fcvtl v2, v2
+	FMOVQ F2, 112(R1)
+	FMOVQ 64(R0), F2
+	WORD $0x4e201c42 // and v2, v2, v0
+	WORD $0x4e020022 // tbl v2, v1, v2
+	FMOVQ F2, 128(R1)
+	FMOVQ 80(R0), F2
+	WORD $0x4e201c42 // and v2, v2, v0
+	WORD $0x4e020022 // tbl v2, v1, v2
+	FMOVQ F2, 144(R1)
+	FMOVQ 96(R0), F2
+	WORD $0x4e201c42 // and v2, v2, v0
+	WORD $0x4e020022 // tbl v2, v1, v2
+	FMOVQ F2, 160(R1)
+	FMOVQ 112(R0), F2
+	WORD $0x4e201c42 // and v2, v2, v0
+	WORD $0x4e020022 // tbl v2, v1, v2
+	FMOVQ F2, 176(R1)
+	FMOVQ 128(R0), F2
+	WORD $0x4e201c42 // and v2, v2, v0
+	WORD $0x4e020022 // tbl v2, v1, v2
+	FMOVQ F2, 192(R1)
+	FMOVQ 144(R0), F2
+	WORD $0x4e201c42 // and v2, v2, v0
+	WORD $0x4e020022 // tbl v2, v1, v2
+	FMOVQ F2, 208(R1)
+	FMOVQ 160(R0), F2
+	WORD $0x4e201c42 // and v2, v2, v0
+	WORD $0x4e020022 // tbl v2, v1, v2
+	FMOVQ F2, 224(R1)
+	FMOVQ 176(R0), F2
+	WORD $0x4e201c42 // and v2, v2, v0
+	WORD $0x4e020022 // tbl v2, v1, v2
+	FMOVQ F2, 240(R1)
+	FMOVQ 64(R0), F2
+	WORD $0x6f0f0442 // ushr.16b v2, v2
+	WORD $0x4e201c42 // and v2, v2, v0
+	WORD $0x4e020022 // tbl v2, v1, v2
+	FMOVQ F2, 256(R1)
+	FMOVQ 80(R0), F2
+	WORD $0x6f0f0442 // ushr.16b v2, v2
+	WORD $0x4e201c42 // and v2, v2, v0
+	WORD $0x4e020022 // tbl v2, v1, v2
+	FMOVQ F2, 272(R1)
+	FMOVQ 96(R0), F2
+	WORD $0x6f0f0442 // ushr.16b v2, v2
+	WORD $0x4e201c42 // and v2, v2, v0
+	WORD $0x4e020022 // tbl v2, v1, v2
+	FMOVQ F2, 288(R1)
+	FMOVQ 112(R0), F2
+	WORD $0x6f0f0442 // ushr.16b v2, v2
+	WORD $0x4e201c42 // and v2, v2, v0
+	WORD $0x4e020022 // tbl v2, v1, v2
+	FMOVQ F2, 304(R1)
+	FMOVQ 128(R0), F2
+	WORD $0x6f0f0442 // ushr.16b v2, v2
+	WORD $0x4e201c42 // and v2, v2, v0
+	WORD $0x4e020022 // tbl v2, v1, v2
+	FMOVQ F2, 320(R1)
+	FMOVQ 144(R0), F2
+	WORD $0x6f0f0442 // ushr.16b v2, v2
+	WORD $0x4e201c42 // and v2, v2, v0
+	WORD $0x4e020022 // tbl v2, v1, v2
+	FMOVQ F2, 336(R1)
+	FMOVQ 160(R0), F2
+	WORD $0x6f0f0442 // ushr.16b v2, v2
+	WORD $0x4e201c42 // and v2, v2, v0
+	WORD $0x4e020022 // tbl v2, v1, v2
+	FMOVQ F2, 352(R1)
+	FMOVQ 176(R0), F2
+	WORD $0x6f0f0442 // ushr.16b v2, v2
+	WORD $0x4e201c42 // and v2, v2, v0
+	WORD $0x4e020022 // tbl v2, v1, v2
+	FMOVQ F2, 368(R1)
+	FMOVQ 64(R0), F2
+	WORD $0x6f0e0442 // ushr.16b v2, v2
+	WORD $0x4e201c42 // and v2, v2, v0
+	WORD $0x4e020022 // tbl v2, v1, v2
+	FMOVQ F2, 384(R1)
+	FMOVQ 80(R0), F2
+	WORD $0x6f0e0442 // ushr.16b v2, v2
+	WORD $0x4e201c42 // and v2, v2, v0
+	WORD $0x4e020022 // tbl v2, v1, v2
+	FMOVQ F2, 400(R1)
+	FMOVQ 96(R0), F2
+	WORD $0x6f0e0442 // ushr.16b v2, v2
+	WORD $0x4e201c42 // and v2, v2, v0
+	WORD $0x4e020022 // tbl v2, v1, v2
+	FMOVQ F2, 416(R1)
+	FMOVQ 112(R0), F2
+	WORD $0x6f0e0442 // ushr.16b v2, v2
+	WORD $0x4e201c42 // and v2, v2, v0
+	WORD $0x4e020022 // tbl v2, v1, v2
+	FMOVQ F2, 432(R1)
+	FMOVQ 128(R0), F2
+	WORD $0x6f0e0442 // ushr.16b v2, v2
+	WORD $0x4e201c42 // and v2, v2, v0
+	WORD $0x4e020022 // tbl v2, v1, v2
+	FMOVQ F2, 448(R1)
+	FMOVQ 144(R0), F2
+	WORD $0x6f0e0442 // ushr.16b v2, v2
+	WORD $0x4e201c42 // and v2, v2, v0
+	WORD $0x4e020022 // tbl v2, v1, v2
+	FMOVQ F2, 464(R1)
+	FMOVQ 160(R0), F2
+	WORD $0x6f0e0442 // ushr.16b v2, v2
+	WORD $0x4e201c42 // and v2, v2, v0
+	WORD $0x4e020022 // tbl v2, v1, v2
+	FMOVQ F2, 480(R1)
+	FMOVQ 176(R0), F2
+	WORD $0x6f0e0442 // ushr.16b v2, v2
+	WORD $0x4e201c42 // and v2, v2, v0
+	WORD $0x4e020022 // tbl v2, v1, v2
+	FMOVQ F2, 496(R1)
+	FMOVQ 64(R0), F2
+	WORD $0x6f0d0442 // ushr.16b v2, v2
+	WORD $0x4e201c42 // and v2, v2, v0
+	WORD $0x4e020022 // tbl v2, v1, v2
+	FMOVQ F2, 512(R1)
+	FMOVQ 80(R0), F2
+	WORD $0x6f0d0442 // ushr.16b v2, v2
+	WORD $0x4e201c42 // and v2, v2, v0
+	WORD $0x4e020022 // tbl v2, v1, v2
+	FMOVQ F2, 528(R1)
+	FMOVQ 96(R0), F2
+	WORD $0x6f0d0442 // ushr.16b v2, v2
+	WORD $0x4e201c42 // and v2, v2, v0
+	WORD $0x4e020022 // tbl v2, v1, v2
+	FMOVQ F2, 544(R1)
+	FMOVQ 112(R0), F2
+	WORD $0x6f0d0442 // ushr.16b v2, v2
+	WORD $0x4e201c42 // and v2, v2, v0
+	WORD $0x4e020022 // tbl v2, v1, v2
+	FMOVQ F2, 560(R1)
+	FMOVQ 128(R0), F2
+	WORD $0x6f0d0442 // ushr.16b v2, v2
+	WORD $0x4e201c42 // and v2, v2, v0
+	WORD $0x4e020022 // tbl v2, v1, v2
+	FMOVQ F2, 576(R1)
+	FMOVQ 144(R0), F2
+	WORD $0x6f0d0442 // ushr.16b v2, v2
+	WORD $0x4e201c42 // and v2, v2, v0
+	WORD $0x4e020022 // tbl v2, v1, v2
+	FMOVQ F2, 592(R1)
+	FMOVQ 160(R0), F2
+	WORD $0x6f0d0442 // ushr.16b v2, v2
+	WORD $0x4e201c42 // and v2, v2, v0
+	WORD $0x4e020022 // tbl v2, v1, v2
+	FMOVQ F2, 608(R1)
+	FMOVQ 176(R0), F2
+	WORD $0x6f0d0442 // ushr.16b v2, v2
+	WORD $0x4e201c42 // and v2, v2, v0
+	WORD $0x4e020022 // tbl v2, v1, v2
+	FMOVQ F2, 624(R1)
+	FMOVQ 64(R0), F2
+	WORD $0x6f0c0442 // ushr.16b v2, v2
+	WORD $0x4e201c42 // and v2, v2, v0
+	WORD $0x4e020022 // tbl v2, v1, v2
+	FMOVQ F2, 640(R1)
+	FMOVQ 80(R0), F2
+	WORD $0x6f0c0442 // ushr.16b v2, v2
+	WORD $0x4e201c42 // and v2, v2, v0
+	WORD $0x4e020022 // tbl v2, v1, v2
+	FMOVQ F2, 656(R1)
+	FMOVQ 96(R0), F2
+	WORD $0x6f0c0442 // ushr.16b v2, v2
+	WORD $0x4e201c42 // and v2, v2, v0
+	WORD $0x4e020022 // tbl v2, v1, v2
+	FMOVQ F2, 672(R1)
+	FMOVQ 112(R0), F2
+	WORD $0x6f0c0442 // ushr.16b v2, v2
+	WORD $0x4e201c42 // and v2, v2, v0
+	WORD $0x4e020022 // tbl v2, v1, v2
+	FMOVQ F2, 688(R1)
+	FMOVQ 128(R0), F2
+	WORD $0x6f0c0442 // ushr.16b v2, v2
+	WORD $0x4e201c42 // and v2, v2, v0
+	WORD $0x4e020022 // tbl v2, v1, v2
+	FMOVQ F2, 704(R1)
+	FMOVQ 144(R0), F2
+	WORD $0x6f0c0442 // ushr.16b v2, v2
+	WORD $0x4e201c42 // and v2, v2, v0
+	WORD $0x4e020022 // tbl v2, v1, v2
+	FMOVQ F2, 720(R1)
+	FMOVQ 160(R0), F2
+	WORD $0x6f0c0442 // ushr.16b v2, v2
+	WORD $0x4e201c42 // and v2, v2, v0
+	WORD $0x4e020022 // tbl v2, v1, v2
+	FMOVQ F2, 736(R1)
+	FMOVQ 176(R0), F2
+	WORD $0x6f0c0442 // ushr.16b v2, v2
+	WORD $0x4e201c42 // and v2, v2, v0
+	WORD $0x4e020022 // tbl v2, v1, v2
+	FMOVQ F2, 752(R1)
+	FMOVQ 64(R0), F2
+	WORD $0x6f0b0442 // ushr.16b v2, v2
+	WORD $0x4e201c42 // and v2, v2, v0
+	WORD $0x4e020022 // tbl v2, v1, v2
+	FMOVQ F2, 768(R1)
+	FMOVQ 80(R0), F2
+	WORD $0x6f0b0442 // ushr.16b v2, v2
+	WORD $0x4e201c42 // and v2, v2, v0
+	WORD $0x4e020022 // tbl v2, v1, v2
+	FMOVQ F2, 784(R1)
+	FMOVQ 96(R0), F2
+	WORD $0x6f0b0442 // ushr.16b v2, v2
+	WORD $0x4e201c42 // and v2, v2, v0
+	WORD $0x4e020022 // tbl v2, v1, v2
+	FMOVQ F2, 800(R1)
+	FMOVQ 112(R0), F2
+	WORD $0x6f0b0442 // ushr.16b v2, v2
+	WORD $0x4e201c42 // and v2, v2, v0
+	WORD $0x4e020022 // tbl v2, v1, v2
+	FMOVQ F2, 816(R1)
+	FMOVQ 128(R0), F2
+	WORD $0x6f0b0442 // ushr.16b v2, v2
+	WORD $0x4e201c42 // and v2, v2, v0
+	WORD $0x4e020022 // tbl v2, v1, v2
+	FMOVQ F2, 832(R1)
+	FMOVQ 144(R0), F2
+	WORD $0x6f0b0442 // ushr.16b v2, v2
+	WORD $0x4e201c42 // and v2, v2, v0
+	WORD $0x4e020022 // tbl v2, v1, v2
+	FMOVQ F2, 848(R1)
+	FMOVQ 160(R0), F2
+	WORD $0x6f0b0442 // ushr.16b v2, v2
+	WORD $0x4e201c42 // and v2, v2, v0
+	WORD $0x4e020022 // tbl v2, v1, v2
+	FMOVQ F2, 864(R1)
+	FMOVQ 176(R0), F2
+	WORD $0x6f0b0442 // ushr.16b v2, v2
+	WORD $0x4e201c42 // and v2, v2, v0
+	WORD $0x4e020022 // tbl v2, v1, v2
+	FMOVQ F2, 880(R1)
+	FMOVQ 64(R0), F2
+	WORD $0x6f0a0442 // ushr.16b v2, v2
+	WORD $0x4e201c42 // and v2, v2, v0
+	WORD $0x4e020022 // tbl v2, v1, v2
+	FMOVQ F2, 896(R1)
+	FMOVQ 80(R0), F2
+	WORD $0x6f0a0442 // ushr.16b v2, v2
+	WORD $0x4e201c42 // and v2, v2, v0
+	WORD $0x4e020022 // tbl v2, v1, v2
+	FMOVQ F2, 912(R1)
+	FMOVQ 96(R0), F2
+	WORD $0x6f0a0442 // ushr.16b v2, v2
+	WORD $0x4e201c42 // and v2, v2, v0
+	WORD $0x4e020022 // tbl v2, v1, v2
+	FMOVQ F2, 928(R1)
+	FMOVQ 112(R0), F2
+	WORD $0x6f0a0442 // ushr.16b v2, v2
+	WORD $0x4e201c42 // and v2, v2, v0
+	WORD $0x4e020022 // tbl v2, v1, v2
+	FMOVQ F2, 944(R1)
+	FMOVQ 128(R0), F2
+	WORD $0x6f0a0442 // ushr.16b v2, v2
+	WORD $0x4e201c42 // and v2, v2, v0
+	WORD $0x4e020022 // tbl v2, v1, v2
+	FMOVQ F2, 960(R1)
+	FMOVQ 144(R0), F2
+	WORD $0x6f0a0442 // ushr.16b v2, v2
+	WORD $0x4e201c42 // and v2, v2, v0
+	WORD $0x4e020022 // tbl v2, v1, v2
+	FMOVQ F2, 976(R1)
+	FMOVQ 160(R0), F2
+	WORD $0x6f0a0442 // ushr.16b v2, v2
+	WORD $0x4e201c42 // and v2, v2, v0
+	WORD $0x4e020022 // tbl v2, v1, v2
+	FMOVQ F2, 992(R1)
+	FMOVQ 176(R0), F2
+	WORD $0x6f0a0442 // ushr.16b v2, v2
+	WORD $0x4e201c42 // and v2, v2, v0
+	WORD $0x4e020022 // tbl v2, v1, v2
+	FMOVQ F2, 1008(R1)
+	FMOVQ 64(R0), F2
+	WORD $0x6f090442 // ushr.16b v2, v2
+	WORD $0x4e020022 // tbl v2, v1, v2
+	FMOVQ F2, 1024(R1)
+	FMOVQ 80(R0), F2
+	WORD $0x6f090442 // ushr.16b v2, v2
+	WORD $0x4e020022 // tbl v2, v1, v2
+	FMOVQ F2, 1040(R1)
+	FMOVQ 96(R0), F2
+	WORD $0x6f090442 // ushr.16b v2, v2
+	WORD $0x4e020022 // tbl v2, v1, v2
+	FMOVQ F2, 1056(R1)
+	FMOVQ 112(R0), F2
+	WORD $0x6f090442 // ushr.16b v2, v2
+	WORD $0x4e020022 // tbl v2, v1, v2
+	FMOVQ F2, 1072(R1)
+	FMOVQ 128(R0), F2
+	WORD $0x6f090442 // ushr.16b v2, v2
+	WORD $0x4e020022 // tbl v2, v1, v2
+	FMOVQ F2, 1088(R1)
+	FMOVQ 144(R0), F2
+	WORD $0x6f090442 // ushr.16b v2, v2
+	WORD $0x4e020022 // tbl v2, v1, v2
+	FMOVQ F2, 1104(R1)
+	FMOVQ 160(R0), F2
+	WORD $0x6f090442 // ushr.16b v2, v2
+	WORD $0x4e020022 // tbl v2, v1, v2
+	FMOVQ F2, 1120(R1)
+	FMOVQ 176(R0), F2
+	WORD $0x6f090442 // ushr.16b v2, v2
+	WORD $0x4e020022 // tbl v2, v1, v2
+	FMOVQ F2, 1136(R1)
+	ADD $1152, R1
+	ADD $192, R0
+	ADD $-1, R2
+	CMP $1, R2
+	BGE l2
+l1:
+	RET
+
+// func tileQ1x1DotNEON(w, x, ahead *byte, out, start *float32, spans, tokens, outStride, startStride int)
+TEXT ·tileQ1x1DotNEON(SB), NOSPLIT, $128-72
+	MOVD $constants<>+24(SB), R0
+	VLD1R (R0), [V0.S4]
+	MOVD w+0(FP), R0
+	MOVD $constants<>+144(SB), R1
+	FMOVQ 0(R1), F1
+	MOVD x+8(FP), R1
+	MOVD $scratch-128(SP), R2
+	MOVD start+32(FP), R3
+	MOVD R2, R4
+	MOVD tokens+48(FP), R5
+	CMP $1, R5
+	BLT l1
+l2:
+	FMOVQ 0(R3), F2
+	FMOVQ F2, 0(R4)
+	FMOVQ 16(R3), F2
+	FMOVQ F2, 16(R4)
+	FMOVQ 32(R3), F2
+	FMOVQ F2, 32(R4)
+	FMOVQ 48(R3), F2
+	FMOVQ F2, 48(R4)
+	FMOVQ 64(R3), F2
+	FMOVQ F2, 64(R4)
+	FMOVQ 80(R3), F2
+	FMOVQ F2, 80(R4)
+	FMOVQ 96(R3), F2
+	FMOVQ F2, 96(R4)
+	FMOVQ 112(R3), F2
+	FMOVQ F2, 112(R4)
+	MOVD startStride+64(FP), R6
+	LSL $2, R6, R6
+	ADD R6, R3
+	ADD $128, R4
+	ADD $-1, R5
+	CMP $1, R5
+	BGE l2
+l1:
+	MOVD spans+40(FP), R3
+	CMP $1, R3
+	BLT l3
+l4:
+	PRFM 2048(R0), PLDL2KEEP
+	PRFM 2112(R0), PLDL2KEEP
+	PRFM 2176(R0), PLDL2KEEP
+	WORD $0x4f000402 // movi #0 v2
+	WORD $0x4f000403 // movi #0 v3
+	WORD $0x4f000404 // movi #0 v4
+	WORD $0x4f000405 // movi #0 v5
+	WORD $0x4f000406 // movi #0 v6
+	WORD $0x4f000407 // movi #0 v7
+	WORD $0x4f000408 // movi #0 v8
+	WORD $0x4f000409 // movi #0 v9
+	FMOVQ 0(R1), F10
+	FMOVQ 64(R0), F11
+	WORD $0x4e201d6b // and v11, v11, v0
+	WORD $0x4e0b002b // tbl v11, v1, v11
+	WORD $0x4f8ae162 // sdot[0] v2, v11, v10
+	FMOVQ 80(R0), F11
+	WORD $0x4e201d6b // and v11, v11, v0
+	WORD $0x4e0b002b // tbl v11, v1, v11
+	WORD $0x4f8ae163 // sdot[0] v3, v11, v10
+	FMOVQ 96(R0), F11
+	WORD $0x4e201d6b // and v11, v11, v0
+	WORD $0x4e0b002b // tbl v11, v1, v11
+	WORD $0x4f8ae164 // sdot[0] v4, v11, v10
+	FMOVQ 112(R0), F11
+	WORD $0x4e201d6b // and v11, v11, v0
+	WORD $0x4e0b002b // tbl v11, v1, v11
+	WORD $0x4f8ae165 // sdot[0] v5, v11, v10
+	FMOVQ 128(R0), F11
+	WORD $0x4e201d6b // and v11, v11, v0
+	WORD $0x4e0b002b // tbl v11, v1, v11
+	WORD $0x4f8ae166 // sdot[0] v6, v11, v10
+	FMOVQ 144(R0), F11
+	WORD $0x4e201d6b // and v11, v11, v0
+	WORD $0x4e0b002b // tbl v11, v1, v11
+	WORD $0x4f8ae167 // sdot[0] v7, v11, v10
+	FMOVQ 160(R0), F11
+	WORD $0x4e201d6b // and v11, v11, v0
+	WORD $0x4e0b002b // tbl v11, v1, v11
+	WORD $0x4f8ae168 // sdot[0] v8, v11, v10
+	FMOVQ 176(R0), F11
+	WORD $0x4e201d6b // and v11, v11, v0
+	WORD $0x4e0b002b // tbl v11, v1, v11
+	WORD $0x4f8ae169 // sdot[0] v9, v11, v10
+	FMOVQ 64(R0), F11
+	WORD $0x6f0f056b // ushr.16b v11, v11
+	WORD $0x4e201d6b // and v11, v11, v0
+	WORD $0x4e0b002b // tbl v11, v1, v11
+	WORD $0x4faae162 // sdot[1] v2, v11, v10
+	FMOVQ 80(R0), F11
+	WORD $0x6f0f056b // ushr.16b v11, v11
+	WORD $0x4e201d6b // and v11, v11, v0
+	WORD $0x4e0b002b // tbl v11, v1, v11
+	WORD $0x4faae163 // sdot[1] v3, v11, v10
+	FMOVQ 96(R0), F11
+	WORD $0x6f0f056b // ushr.16b v11, v11
+	WORD $0x4e201d6b // and v11, v11, v0
+	WORD $0x4e0b002b // tbl v11, v1, v11
+	WORD $0x4faae164 // sdot[1] v4, v11, v10
+	FMOVQ 112(R0), F11
+	WORD $0x6f0f056b // ushr.16b v11, v11
+	WORD $0x4e201d6b // and v11, v11, v0
+	WORD $0x4e0b002b // tbl v11, v1, v11
+	WORD $0x4faae165 // sdot[1] v5, v11, v10
+	FMOVQ 128(R0), F11
+	WORD $0x6f0f056b // ushr.16b v11, v11
+	WORD $0x4e201d6b // and v11, v11, v0
+	WORD $0x4e0b002b // tbl v11, v1, v11
+	WORD $0x4faae166 // sdot[1] v6, v11, v10
+	FMOVQ 144(R0), F11
+	WORD $0x6f0f056b // ushr.16b v11, v11
+	WORD $0x4e201d6b // and v11, v11, v0
+	WORD $0x4e0b002b // tbl v11, v1, v11
+	WORD $0x4faae167 // sdot[1] v7, v11, v10
+	FMOVQ 160(R0), F11
+	WORD $0x6f0f056b // ushr.16b v11, v11
+	WORD $0x4e201d6b // and v11, v11, v0
+	WORD $0x4e0b002b // tbl v11, v1, v11
+	WORD $0x4faae168 // sdot[1] v8, v11, v10
+	FMOVQ 176(R0), F11
+	WORD $0x6f0f056b // ushr.16b v11, v11
+	WORD $0x4e201d6b // and v11, v11, v0
+	WORD $0x4e0b002b // tbl v11, v1, v11
+	WORD $0x4faae169 // sdot[1] v9, v11, v10
+	FMOVQ 64(R0), F11
+	WORD $0x6f0e056b // ushr.16b v11, v11
+	WORD $0x4e201d6b // and v11, v11, v0
+	WORD $0x4e0b002b // tbl v11, v1, v11
+	WORD $0x4f8ae962 // sdot[2] v2, v11, v10
+	FMOVQ 80(R0), F11
+	WORD $0x6f0e056b // ushr.16b v11, v11
+	WORD $0x4e201d6b // and v11, v11, v0
+	WORD $0x4e0b002b // tbl v11, v1, v11
+	WORD $0x4f8ae963 // sdot[2] v3, v11, v10
+	FMOVQ 96(R0), F11
+	WORD $0x6f0e056b // ushr.16b v11, v11
+	WORD $0x4e201d6b // and v11, v11, v0
+	WORD $0x4e0b002b // tbl v11, v1, v11
+	WORD $0x4f8ae964 // sdot[2] v4, v11, v10
+	FMOVQ 112(R0), F11
+	WORD $0x6f0e056b // ushr.16b v11, v11
+	WORD $0x4e201d6b // and v11, v11, v0
+	WORD $0x4e0b002b // tbl v11, v1, v11
+	WORD $0x4f8ae965 // sdot[2] v5, v11, v10
+	FMOVQ 128(R0), F11
+	WORD $0x6f0e056b // ushr.16b v11, v11
+	WORD $0x4e201d6b // and v11, v11, v0
+	WORD $0x4e0b002b // tbl v11, v1, v11
+	WORD $0x4f8ae966 // sdot[2] v6, v11, v10
+	FMOVQ 144(R0), F11
+	WORD $0x6f0e056b // ushr.16b v11, v11
+	WORD $0x4e201d6b // and v11, v11, v0
+	WORD $0x4e0b002b // tbl v11, v1, v11
+	WORD $0x4f8ae967 // sdot[2] v7, v11, v10
+	FMOVQ 160(R0), F11
+	WORD $0x6f0e056b // ushr.16b v11, v11
+	WORD $0x4e201d6b // and v11, v11, v0
+	WORD $0x4e0b002b // tbl v11, v1, v11
+	WORD $0x4f8ae968 // sdot[2] v8, v11, v10
+	FMOVQ 176(R0), F11
+	WORD $0x6f0e056b // ushr.16b v11, v11
+	WORD $0x4e201d6b // and v11, v11, v0
+	WORD $0x4e0b002b // tbl v11, v1, v11
+	WORD $0x4f8ae969 // sdot[2] v9, v11, v10
+	FMOVQ 64(R0), F11
+	WORD $0x6f0d056b // ushr.16b v11, v11
+	WORD $0x4e201d6b // and v11, v11, v0
+	WORD $0x4e0b002b // tbl v11, v1, v11
+	WORD $0x4faae962 // sdot[3] v2, v11, v10
+	FMOVQ 80(R0), F11
+	WORD $0x6f0d056b // ushr.16b v11, v11
+	WORD $0x4e201d6b // and v11, v11, v0
+	WORD $0x4e0b002b // tbl v11, v1, v11
+	WORD $0x4faae963 // sdot[3] v3, v11, v10
+	FMOVQ 96(R0), F11
+	WORD $0x6f0d056b // ushr.16b v11, v11
+	WORD $0x4e201d6b // and v11, v11, v0
+	WORD $0x4e0b002b // tbl v11, v1, v11
+	WORD $0x4faae964 // sdot[3] v4, v11, v10
+	FMOVQ 112(R0), F11
+	WORD $0x6f0d056b // ushr.16b v11, v11
+	WORD $0x4e201d6b // and v11, v11, v0
+	WORD $0x4e0b002b // tbl v11, v1, v11
+	WORD $0x4faae965 // sdot[3] v5, v11, v10
+	FMOVQ 128(R0), F11
+	WORD $0x6f0d056b // ushr.16b v11, v11
+	WORD $0x4e201d6b // and v11, v11, v0
+	WORD $0x4e0b002b // tbl v11, v1, v11
+	WORD $0x4faae966 // sdot[3] v6, v11, v10
+	FMOVQ 144(R0), F11
+	WORD $0x6f0d056b // ushr.16b v11, v11
+	WORD $0x4e201d6b // and v11, v11, v0
+	WORD $0x4e0b002b // tbl v11, v1, v11
+	WORD $0x4faae967 // sdot[3] v7, v11, v10
+	FMOVQ 160(R0), F11
+	WORD $0x6f0d056b // ushr.16b v11, v11
+	WORD $0x4e201d6b // and v11, v11, v0
+	WORD $0x4e0b002b // tbl v11, v1, v11
+	WORD $0x4faae968 // sdot[3] v8, v11, v10
+	FMOVQ 176(R0), F11
+	WORD $0x6f0d056b // ushr.16b v11, v11
+	WORD $0x4e201d6b // and v11, v11, v0
+	WORD $0x4e0b002b // tbl v11, v1, v11
+	WORD $0x4faae969 // sdot[3] v9, v11, v10
+	FMOVQ 16(R1), F10
+	FMOVQ 64(R0), F11
+	WORD $0x6f0c056b // ushr.16b v11, v11
+	WORD $0x4e201d6b // and v11, v11, v0
+	WORD $0x4e0b002b // tbl v11, v1, v11
+	WORD $0x4f8ae162 // sdot[0] v2, v11, v10
+	FMOVQ 80(R0), F11
+	WORD $0x6f0c056b // ushr.16b v11, v11
+	WORD $0x4e201d6b // and v11, v11, v0
+	WORD $0x4e0b002b // tbl v11, v1, v11
+	WORD $0x4f8ae163 // sdot[0] v3, v11, v10
+	FMOVQ 96(R0), F11
+	WORD $0x6f0c056b // ushr.16b v11, v11
+	WORD $0x4e201d6b // and v11, v11, v0
+	WORD $0x4e0b002b // tbl v11, v1, v11
+	WORD $0x4f8ae164 // sdot[0] v4, v11, v10
+	FMOVQ 112(R0), F11
+	WORD $0x6f0c056b // ushr.16b v11, v11
+	WORD $0x4e201d6b // and v11, v11, v0
+	WORD $0x4e0b002b // tbl v11, v1, v11
+	WORD $0x4f8ae165 // sdot[0] v5, v11, v10
+	FMOVQ 128(R0), F11
+	WORD $0x6f0c056b // ushr.16b v11, v11
+	WORD $0x4e201d6b // and v11, v11, v0
+	WORD $0x4e0b002b // tbl v11, v1, v11
+	WORD $0x4f8ae166 // sdot[0] v6, v11, v10
+	FMOVQ 144(R0), F11
+	WORD $0x6f0c056b // ushr.16b v11, v11
+	WORD $0x4e201d6b // and v11, v11, v0
+	WORD $0x4e0b002b // tbl v11, v1, v11
+	WORD $0x4f8ae167 // sdot[0] v7, v11, v10
+	FMOVQ 160(R0), F11
+	WORD $0x6f0c056b // ushr.16b v11, v11
+	WORD $0x4e201d6b // and v11, v11, v0
+	WORD $0x4e0b002b // tbl v11, v1, v11
+	WORD $0x4f8ae168 // sdot[0] v8, v11, v10
+	FMOVQ 176(R0), F11
+	WORD $0x6f0c056b // ushr.16b v11, v11
+	WORD $0x4e201d6b // and v11, v11, v0
+	WORD $0x4e0b002b // tbl v11, v1, v11
+	WORD $0x4f8ae169 // sdot[0] v9, v11, v10
+	FMOVQ 64(R0), F11
+	WORD $0x6f0b056b // ushr.16b v11, v11
+	WORD $0x4e201d6b // and v11, v11, v0
+	WORD $0x4e0b002b // tbl v11, v1, v11
+	WORD $0x4faae162 // sdot[1] v2, v11, v10
+	FMOVQ 80(R0), F11
+	WORD $0x6f0b056b // ushr.16b v11, v11
+	WORD $0x4e201d6b // and v11, v11, v0
+	WORD $0x4e0b002b // tbl v11, v1, v11
+	WORD $0x4faae163 // sdot[1] v3, v11, v10
+	FMOVQ 96(R0), F11
+	WORD $0x6f0b056b // ushr.16b v11, v11
+	WORD $0x4e201d6b // and v11, v11, v0
+	WORD $0x4e0b002b // tbl v11, v1, v11
+	WORD $0x4faae164 // sdot[1] v4, v11, v10
+	FMOVQ 112(R0), F11
+	WORD $0x6f0b056b // ushr.16b v11, v11
+	WORD $0x4e201d6b // and v11, v11, v0
+	WORD $0x4e0b002b // tbl v11, v1, v11
+	WORD $0x4faae165 // sdot[1] v5, v11, v10
+	FMOVQ 128(R0), F11
+	WORD $0x6f0b056b // ushr.16b v11, v11
+	WORD $0x4e201d6b // and v11, v11, v0
+	WORD $0x4e0b002b // tbl v11, v1, v11
+	WORD $0x4faae166 // sdot[1] v6, v11, v10
+	FMOVQ 144(R0), F11
+	WORD $0x6f0b056b // ushr.16b v11, v11
+	WORD $0x4e201d6b // and v11, v11, v0
+	WORD $0x4e0b002b // tbl v11, v1, v11
+	WORD $0x4faae167 // sdot[1] v7, v11, v10
+	FMOVQ 160(R0), F11
+	WORD $0x6f0b056b // ushr.16b v11, v11
+	WORD $0x4e201d6b // and v11, v11, v0
+	WORD $0x4e0b002b // tbl v11, v1, v11
+	WORD $0x4faae168 // sdot[1] v8, v11, v10
+	FMOVQ 176(R0), F11
+	WORD $0x6f0b056b // ushr.16b v11, v11
+	WORD $0x4e201d6b // and v11, v11, v0
+	WORD $0x4e0b002b // tbl v11, v1, v11
+	WORD $0x4faae169 // sdot[1] v9, v11, v10
+	FMOVQ 64(R0), F11
+	WORD $0x6f0a056b // ushr.16b v11, v11
+	WORD $0x4e201d6b // and v11, v11, v0
+	WORD $0x4e0b002b // tbl v11, v1, v11
+	WORD $0x4f8ae962 // sdot[2] v2, v11, v10
+	FMOVQ 80(R0), F11
+	WORD $0x6f0a056b // ushr.16b v11, v11
+	WORD $0x4e201d6b // and v11, v11, v0
+	WORD $0x4e0b002b // tbl v11, v1, v11
+	WORD $0x4f8ae963 // sdot[2] v3, v11, v10
+	FMOVQ 96(R0), F11
+	WORD $0x6f0a056b // ushr.16b v11, v11
+	WORD $0x4e201d6b // and v11, v11, v0
+	WORD $0x4e0b002b // tbl v11, v1, v11
+	WORD $0x4f8ae964 // sdot[2] v4, v11, v10
+	FMOVQ 112(R0), F11
+	WORD $0x6f0a056b // ushr.16b v11, v11
+	WORD $0x4e201d6b // and v11, v11, v0
+	WORD $0x4e0b002b // tbl v11, v1, v11
+	WORD $0x4f8ae965 // sdot[2] v5, v11, v10
+	FMOVQ 128(R0), F11
+	WORD $0x6f0a056b // ushr.16b v11, v11
+	WORD $0x4e201d6b // and v11, v11, v0
+	WORD $0x4e0b002b // tbl v11, v1, v11
+	WORD $0x4f8ae966 // sdot[2] v6, v11, v10
+	FMOVQ 144(R0), F11
+	WORD $0x6f0a056b // ushr.16b v11, v11
+	WORD $0x4e201d6b // and v11, v11, v0
+	WORD $0x4e0b002b // tbl v11, v1, v11
+	WORD $0x4f8ae967 // sdot[2] v7, v11, v10
+	FMOVQ 160(R0), F11
+	WORD $0x6f0a056b // ushr.16b v11, v11
+	WORD $0x4e201d6b // and v11, v11, v0
+	WORD $0x4e0b002b // tbl v11, v1, v11
+	WORD $0x4f8ae968 // sdot[2] v8, v11, v10
+	FMOVQ 176(R0), F11
+	WORD $0x6f0a056b // ushr.16b v11, v11
+	WORD $0x4e201d6b // and v11, v11, v0
+	WORD $0x4e0b002b // tbl v11, v1, v11
+	WORD $0x4f8ae969 // sdot[2] v9, v11, v10
+	FMOVQ 64(R0), F11
+	WORD $0x6f09056b // ushr.16b v11, v11
+	WORD $0x4e0b002b // tbl v11, v1, v11
+	WORD $0x4faae962 // sdot[3] v2, v11, v10
+	FMOVQ 80(R0), F11
+	WORD $0x6f09056b // ushr.16b v11, v11
+	WORD $0x4e0b002b // tbl v11, v1, v11
+	WORD $0x4faae963 // sdot[3] v3, v11, v10
+	FMOVQ 96(R0), F11
+	WORD $0x6f09056b // ushr.16b v11, v11
+	WORD $0x4e0b002b // tbl v11, v1, v11
+	WORD $0x4faae964 // sdot[3] v4, v11, v10
+	FMOVQ 112(R0), F11
+	WORD $0x6f09056b // ushr.16b v11, v11
+	WORD $0x4e0b002b // tbl v11, v1, v11
+	WORD $0x4faae965 // sdot[3] v5, v11, v10
+	FMOVQ 128(R0), F11
+	WORD $0x6f09056b // ushr.16b v11, v11
+	WORD $0x4e0b002b // tbl v11, v1, v11
+	WORD $0x4faae966 // sdot[3] v6, v11, v10
+	FMOVQ 144(R0), F11
+	WORD $0x6f09056b // ushr.16b v11, v11
+	WORD $0x4e0b002b // tbl v11, v1, v11
+	WORD $0x4faae967 // sdot[3] v7, v11, v10
+	FMOVQ 160(R0), F11
+	WORD $0x6f09056b // ushr.16b v11, v11
+	WORD $0x4e0b002b // tbl v11, v1, v11
+	WORD $0x4faae968 // sdot[3] v8, v11, v10
+	FMOVQ 176(R0), F11
+	WORD $0x6f09056b // ushr.16b v11, v11
+	WORD $0x4e0b002b // tbl v11, v1, v11
+	WORD $0x4faae969 // sdot[3] v9, v11, v10
+	FMOVS 32(R1), F10
+	FMOVD 0(R0), F11
+	WORD $0x0e21796b // fcvtl v11, v11
+	FMOVQ 0(R2), F12
+	WORD $0x4e21d842 // scvtf v2, v2
+	WORD $0x6e2bdc42 // fmul v2, v2, v11
+	WORD $0x4f8a104c // fmla by element v12, v2, v10
+	FMOVQ F12, 0(R2)
+	FMOVD 8(R0), F2
+	WORD $0x0e217842 // fcvtl v2, v2
+	FMOVQ 16(R2), F11
+	WORD $0x4e21d863 // scvtf v3, v3
+	WORD $0x6e22dc62 // fmul v2, v3, v2
+	WORD $0x4f8a104b // fmla by element v11, v2, v10
+	FMOVQ F11, 16(R2)
+	FMOVD 16(R0), F2
+	WORD $0x0e217842 // fcvtl v2, v2
+	FMOVQ 32(R2), F3
+	WORD $0x4e21d884 // scvtf v4, v4
+	WORD $0x6e22dc82 // fmul v2, v4, v2
+	WORD $0x4f8a1043 // fmla by element v3, v2, v10
+	FMOVQ F3, 32(R2)
+	FMOVD 24(R0), F2
+	WORD $0x0e217842 // fcvtl v2, v2
+	FMOVQ 48(R2), F3
+	WORD $0x4e21d8a4 // scvtf v4, v5
+	WORD $0x6e22dc82 // fmul v2, v4, v2
+	WORD $0x4f8a1043 // fmla by element v3, v2, v10
+	FMOVQ F3, 48(R2)
+	FMOVD 32(R0), F2
+	WORD $0x0e217842 // fcvtl v2, v2
+	FMOVQ 64(R2), F3
+	WORD $0x4e21d8c4 // scvtf v4, v6
+	WORD $0x6e22dc82 // fmul v2, v4, v2
+	WORD $0x4f8a1043 // fmla by element v3, v2, v10
+	FMOVQ F3, 64(R2)
+	FMOVD 40(R0), F2
+	WORD $0x0e217842 // fcvtl v2, v2
+	FMOVQ 80(R2), F3
+	WORD $0x4e21d8e4 // scvtf v4, v7
+	WORD $0x6e22dc82 // fmul v2, v4, v2
+	WORD $0x4f8a1043 // fmla by element v3, v2, v10
+	FMOVQ F3, 80(R2)
+	FMOVD 48(R0), F2
+	WORD $0x0e217842 // fcvtl v2, v2
+	FMOVQ 96(R2), F3
+	WORD $0x4e21d904 // scvtf v4, v8
+	WORD $0x6e22dc82 // fmul v2, v4, v2
+	WORD $0x4f8a1043 // fmla by element v3, v2, v10
+	FMOVQ F3, 96(R2)
+	FMOVD 56(R0), F2
+	WORD $0x0e217842 // fcvtl v2, v2
+	FMOVQ 112(R2), F3
+	WORD $0x4e21d924 // scvtf v4, v9
+	WORD $0x6e22dc82 // fmul v2, v4, v2
+	WORD $0x4f8a1043 // fmla by element v3, v2, v10
+	FMOVQ F3, 112(R2)
+	ADD $44, R1
+	ADD $192, R0
+	ADD $-1, R3
+	CMP $1, R3
+	BGE l4
+l3:
+	MOVD out+24(FP), R0
+	MOVD tokens+48(FP), R1
+	CMP $1, R1
+	BLT l5
+l6:
+	FMOVQ 0(R2), F0
+	FMOVQ F0, 0(R0)
+	FMOVQ 16(R2), F0
+	FMOVQ F0, 16(R0)
+	FMOVQ 32(R2), F0
+	FMOVQ F0, 32(R0)
+	FMOVQ 48(R2), F0
+	FMOVQ F0, 48(R0)
+	FMOVQ 64(R2), F0
+	FMOVQ F0, 64(R0)
+	FMOVQ 80(R2), F0
+	FMOVQ F0, 80(R0)
+	FMOVQ 96(R2), F0
+	FMOVQ F0, 96(R0)
+	FMOVQ 112(R2), F0
+	FMOVQ F0, 112(R0)
+	MOVD outStride+56(FP), R3
+	LSL $2, R3, R3
+	ADD R3, R0
+	ADD $128, R2
+	ADD $-1, R1
+	CMP $1, R1
+	BGE l6
+l5:
+	RET
+
+// func expandQ2NEON(dst, src *byte, spans int)
+TEXT ·expandQ2NEON(SB), NOSPLIT, $0-24
+	MOVD $constants<>+36(SB), R0
+	VLD1R (R0), [V0.S4]
+	MOVD $constants<>+24(SB), R0
+	VLD1R (R0), [V1.S4]
+	MOVD src+8(FP), R0
+	MOVD dst+0(FP), R1
+	MOVD spans+16(FP), R2
+	CMP $1, R2
+	BLT l1
+l2:
+	FMOVD 0(R0), F2
+	WORD $0x0e217842 // fcvtl v2, v2
+	FMOVQ F2, 0(R1)
+	FMOVD 8(R0), F2
+	WORD $0x0e217842 // fcvtl v2, v2
+	FMOVQ F2, 16(R1)
+	FMOVD 16(R0), F2
+	WORD $0x0e217842 // fcvtl v2, v2
+	FMOVQ F2, 32(R1)
+	FMOVD 24(R0), F2
+	WORD $0x0e217842 // fcvtl v2, v2
+	FMOVQ F2, 48(R1)
+	FMOVD 32(R0), F2
+	WORD $0x0e217842 // fcvtl v2, v2
+	FMOVQ F2, 64(R1)
+	FMOVD 40(R0), F2
+	WORD $0x0e217842 // fcvtl v2, v2
+	FMOVQ F2, 80(R1)
+	FMOVD 48(R0), F2
+	WORD $0x0e217842 // fcvtl v2, v2
+	FMOVQ F2, 96(R1)
+	FMOVD 56(R0), F2
+	WORD $0x0e217842 // fcvtl v2, v2
+	FMOVQ F2, 112(R1)
+	FMOVQ 64(R0), F2
+	WORD $0x4e201c42 // and v2, v2, v0
+	WORD $0x6e218442 // sub.16b v2, v2, v1
+	FMOVQ F2, 128(R1)
+	FMOVQ 80(R0), F2
+	WORD $0x4e201c42 // and v2, v2, v0
+	WORD $0x6e218442 // sub.16b v2, v2, v1
+	FMOVQ F2, 144(R1)
+	FMOVQ 96(R0), F2
+	WORD $0x4e201c42 // and v2, v2, v0
+	WORD $0x6e218442 // sub.16b v2, v2, v1
+	FMOVQ F2, 160(R1)
+	FMOVQ 112(R0), F2
+	WORD $0x4e201c42 // and v2, v2, v0
+	WORD $0x6e218442 // sub.16b v2, v2, v1
+	FMOVQ F2, 176(R1)
+	FMOVQ 128(R0), F2
+	WORD $0x4e201c42 // and v2, v2, v0
+	WORD $0x6e218442 // sub.16b v2, v2, v1
+	FMOVQ F2, 192(R1)
+	FMOVQ 144(R0), F2
+	WORD $0x4e201c42 // and v2, v2, v0
+	WORD $0x6e218442 // sub.16b v2, v2, v1
+	FMOVQ F2, 208(R1)
+	FMOVQ 160(R0), F2
+	WORD $0x4e201c42 // and v2, v2, v0
+	WORD $0x6e218442 // sub.16b v2, v2, v1
+	FMOVQ F2, 224(R1)
+	FMOVQ 176(R0), F2
+	WORD $0x4e201c42 // and v2, v2, v0
+	WORD $0x6e218442 // sub.16b v2, v2, v1
+	FMOVQ F2, 240(R1)
+	FMOVQ 64(R0), F2
+	WORD $0x6f0e0442 // ushr.16b v2, v2
+	WORD $0x4e201c42 // and v2, v2, v0
+	WORD $0x6e218442 // sub.16b v2, v2, v1
+	FMOVQ F2, 256(R1)
+	FMOVQ 80(R0), F2
+	WORD $0x6f0e0442 // ushr.16b v2, v2
+	WORD $0x4e201c42 // and v2, v2, v0
+	WORD $0x6e218442 // sub.16b v2, v2, v1
+	FMOVQ F2, 272(R1)
+	FMOVQ 96(R0), F2
+	WORD $0x6f0e0442 // ushr.16b v2, v2
+	WORD $0x4e201c42 // and v2, v2, v0
+	WORD $0x6e218442 // sub.16b v2, v2, v1
+	FMOVQ F2, 288(R1)
+	FMOVQ 112(R0), F2
+	WORD $0x6f0e0442 // ushr.16b v2, v2
+	WORD $0x4e201c42 // and v2, v2, v0
+	WORD $0x6e218442 // sub.16b v2, v2, v1
+	FMOVQ F2, 304(R1)
+	FMOVQ 128(R0), F2
+	WORD $0x6f0e0442 // ushr.16b v2, v2
+	WORD $0x4e201c42 // and v2, v2, v0
+	WORD $0x6e218442 // sub.16b v2, v2, v1
+	FMOVQ F2, 320(R1)
+	FMOVQ 144(R0), F2
+	WORD $0x6f0e0442 // ushr.16b v2, v2
+	WORD $0x4e201c42 // and v2, v2, v0
+	WORD $0x6e218442 // sub.16b v2, v2, v1
+	FMOVQ F2, 336(R1)
+	FMOVQ 160(R0), F2
+	WORD $0x6f0e0442 // ushr.16b v2, v2
+	WORD $0x4e201c42 // and v2, v2, v0
+	WORD $0x6e218442 // sub.16b v2, v2, v1
+	FMOVQ F2, 352(R1)
+	FMOVQ 176(R0), F2
+	WORD $0x6f0e0442 // ushr.16b v2, v2
+	WORD $0x4e201c42 // and v2, v2, v0
+	WORD $0x6e218442 // sub.16b v2, v2, v1
+	FMOVQ F2, 368(R1)
+	FMOVQ 64(R0), F2
+	WORD $0x6f0c0442 // ushr.16b v2, v2
+	WORD $0x4e201c42 // and v2, v2, v0
+	WORD $0x6e218442 // sub.16b v2, v2, v1
+	FMOVQ F2, 384(R1)
+	FMOVQ 80(R0), F2
+	WORD $0x6f0c0442 // ushr.16b v2, v2
+	WORD $0x4e201c42 // and v2, v2, v0
+	WORD $0x6e218442 // sub.16b v2, v2, v1
+	FMOVQ F2, 400(R1)
+	FMOVQ 96(R0), F2
+	WORD $0x6f0c0442 // ushr.16b v2, v2
+	WORD $0x4e201c42 // and v2, v2, v0
+	WORD $0x6e218442 // sub.16b v2, v2, v1
+	FMOVQ F2, 416(R1)
+	FMOVQ 112(R0), F2
+	WORD $0x6f0c0442 // ushr.16b v2, v2
+	WORD $0x4e201c42 // and v2, v2, v0
+	WORD $0x6e218442 // sub.16b v2, v2, v1
+	FMOVQ F2, 432(R1)
+	FMOVQ 128(R0), F2
+	WORD $0x6f0c0442 // ushr.16b v2, v2
+	WORD $0x4e201c42 // and v2, v2, v0
+	WORD $0x6e218442 // sub.16b v2, v2, v1
+	FMOVQ F2, 448(R1)
+	FMOVQ 144(R0), F2
+	WORD $0x6f0c0442 // ushr.16b v2, v2
+	WORD $0x4e201c42 // and v2, v2, v0
+	WORD $0x6e218442 // sub.16b v2, v2, v1
+	FMOVQ F2, 464(R1)
+	FMOVQ 160(R0), F2
+	WORD $0x6f0c0442 // ushr.16b v2, v2
+	WORD $0x4e201c42 // and v2, v2, v0
+	WORD $0x6e218442 // sub.16b v2, v2, v1
+	FMOVQ F2, 480(R1)
+	FMOVQ 176(R0), F2
+	WORD $0x6f0c0442 // ushr.16b v2, v2
+	WORD $0x4e201c42 // and v2, v2, v0
+	WORD $0x6e218442 // sub.16b v2, v2, v1
+	FMOVQ F2, 496(R1)
+	FMOVQ 64(R0), F2
+	WORD $0x6f0a0442 // ushr.16b v2, v2
+	WORD $0x6e218442 // sub.16b v2, v2, v1
+	FMOVQ F2, 512(R1)
+	FMOVQ 80(R0), F2
+	WORD $0x6f0a0442 // ushr.16b v2, v2
+	WORD $0x6e218442 // sub.16b v2, v2, v1
+	FMOVQ F2, 528(R1)
+	FMOVQ 96(R0), F2
+	WORD $0x6f0a0442 // ushr.16b v2, v2
+	WORD $0x6e218442 // sub.16b v2, v2, v1
+	FMOVQ F2, 544(R1)
+	FMOVQ 112(R0), F2
+	WORD $0x6f0a0442 // ushr.16b v2, v2
+	WORD $0x6e218442 // sub.16b v2, v2, v1
+	FMOVQ F2, 560(R1)
+	FMOVQ 128(R0), F2
+	WORD $0x6f0a0442 // ushr.16b v2, v2
+	WORD $0x6e218442 // sub.16b v2, v2, v1
+	FMOVQ F2, 576(R1)
+	FMOVQ 144(R0), F2
+	WORD $0x6f0a0442 // ushr.16b v2, v2
+	WORD $0x6e218442 // sub.16b v2, v2, v1
+	FMOVQ F2, 592(R1)
+	FMOVQ 160(R0), F2
+	WORD $0x6f0a0442 // ushr.16b v2, v2
+	WORD $0x6e218442 // sub.16b v2, v2, v1
+	FMOVQ F2, 608(R1)
+	FMOVQ 176(R0), F2
+	WORD $0x6f0a0442 // ushr.16b v2, v2
+	WORD $0x6e218442 // sub.16b v2, v2, v1
+	FMOVQ F2, 624(R1)
+	FMOVQ 192(R0), F2
+	WORD $0x4e201c42 // and v2, v2, v0
+	WORD $0x6e218442 // sub.16b v2, v2, v1
+	FMOVQ F2, 640(R1)
+	FMOVQ 208(R0), F2
+	WORD $0x4e201c42 // and v2, v2, v0
+	WORD $0x6e218442 // sub.16b v2, v2, v1
+	FMOVQ F2, 656(R1)
+	FMOVQ 224(R0), F2
+	WORD $0x4e201c42 // and v2, v2, v0
+	WORD $0x6e218442 // sub.16b v2, v2, v1
+	FMOVQ F2, 672(R1)
+	FMOVQ 240(R0), F2
+	WORD $0x4e201c42 // and v2, v2, v0
+	WORD $0x6e218442 // sub.16b v2, v2, v1
+	FMOVQ F2, 688(R1)
+	FMOVQ 256(R0), F2
+	WORD $0x4e201c42 // and v2, v2, v0
+	WORD $0x6e218442 // sub.16b v2, v2, v1
+	FMOVQ F2, 704(R1)
+	FMOVQ 272(R0), F2
+	WORD $0x4e201c42 // and v2, v2, v0
+	WORD $0x6e218442 // sub.16b v2, v2, v1
+	FMOVQ F2, 720(R1)
+	FMOVQ 288(R0), F2
+	WORD $0x4e201c42 // and v2, v2, v0
+	WORD $0x6e218442 // sub.16b v2, v2, v1
+	FMOVQ F2, 736(R1)
+	FMOVQ 304(R0), F2
+	WORD $0x4e201c42 // and v2, v2, v0
+	WORD $0x6e218442 // sub.16b v2, v2, v1
+	FMOVQ F2, 752(R1)
+	FMOVQ 192(R0), F2
+	WORD $0x6f0e0442 // ushr.16b v2, v2
+	WORD $0x4e201c42 // and v2, v2, v0
+	WORD $0x6e218442 // sub.16b v2, v2, v1
+	FMOVQ F2, 768(R1)
+	FMOVQ 208(R0), F2
+	WORD $0x6f0e0442 // ushr.16b v2, v2
+	WORD $0x4e201c42 // and v2, v2, v0
+	WORD $0x6e218442 // sub.16b v2, v2, v1
+	FMOVQ F2, 784(R1)
+	FMOVQ 224(R0), F2
+	WORD $0x6f0e0442 // ushr.16b v2, v2
+	WORD $0x4e201c42 // and v2, v2, v0
+	WORD $0x6e218442 // sub.16b v2, v2, v1
+	FMOVQ F2, 800(R1)
+	FMOVQ 240(R0), F2
+	WORD $0x6f0e0442 // ushr.16b v2, v2
+	WORD $0x4e201c42 // and v2, v2, v0
+	WORD $0x6e218442 // sub.16b v2, v2, v1
+	FMOVQ F2, 816(R1)
+	FMOVQ 256(R0), F2
+	WORD $0x6f0e0442 // ushr.16b v2, v2
+	WORD $0x4e201c42 // and v2, v2, v0
+	WORD $0x6e218442 // sub.16b v2, v2, v1
+	FMOVQ F2, 832(R1)
+	FMOVQ 272(R0), F2
+	WORD $0x6f0e0442 // ushr.16b v2, v2
+	WORD $0x4e201c42 // and v2, v2, v0
+	WORD $0x6e218442 // sub.16b v2, v2, v1
+	FMOVQ F2, 848(R1)
+	FMOVQ 288(R0), F2
+	WORD $0x6f0e0442 // ushr.16b v2, v2
+	WORD $0x4e201c42 // and v2, v2, v0
+	WORD $0x6e218442 // sub.16b v2, v2, v1
+	FMOVQ F2, 864(R1)
+	FMOVQ 304(R0), F2
+	WORD $0x6f0e0442 // ushr.16b v2, v2
+	WORD $0x4e201c42 // and v2, v2, v0
+	WORD $0x6e218442 // sub.16b v2, v2, v1
+	FMOVQ F2, 880(R1)
+	FMOVQ 192(R0), F2
+	WORD $0x6f0c0442 // ushr.16b v2, v2
+	WORD $0x4e201c42 // and v2, v2, v0
+	WORD $0x6e218442 // sub.16b v2, v2, v1
+	FMOVQ F2, 896(R1)
+	FMOVQ 208(R0), F2
+	WORD $0x6f0c0442 // ushr.16b v2, v2
+	WORD $0x4e201c42 // and v2, v2, v0
+	WORD $0x6e218442 // sub.16b v2, v2, v1
+	FMOVQ F2, 912(R1)
+	FMOVQ 224(R0), F2
+	WORD $0x6f0c0442 // ushr.16b v2, v2
+	WORD $0x4e201c42 // and v2, v2, v0
+	WORD $0x6e218442 // sub.16b v2, v2, v1
+	FMOVQ F2, 928(R1)
+	FMOVQ 240(R0), F2
+	WORD $0x6f0c0442 // ushr.16b v2, v2
+	WORD $0x4e201c42 // and v2, v2, v0
+	WORD $0x6e218442 // sub.16b v2, v2, v1
+	FMOVQ F2, 944(R1)
+	FMOVQ 256(R0), F2
+	WORD $0x6f0c0442 // ushr.16b v2, v2
+	WORD $0x4e201c42 // and v2, v2, v0
+	WORD $0x6e218442 // sub.16b v2, v2, v1
+	FMOVQ F2, 960(R1)
+	FMOVQ 272(R0), F2
+	WORD $0x6f0c0442 // ushr.16b v2, v2
+	WORD $0x4e201c42 // and v2, v2, v0
+	WORD $0x6e218442 // sub.16b v2, v2, v1
+	FMOVQ F2, 976(R1)
+	FMOVQ 288(R0), F2
+	WORD $0x6f0c0442 // ushr.16b v2, v2
+	WORD $0x4e201c42 // and v2, v2, v0
+	WORD $0x6e218442 // sub.16b v2, v2, v1
+	FMOVQ F2, 992(R1)
+	FMOVQ 304(R0), F2
+	WORD $0x6f0c0442 // ushr.16b v2, v2
+	WORD $0x4e201c42 // and v2, v2, v0
+	WORD $0x6e218442 // sub.16b v2, v2, v1
+	FMOVQ F2, 1008(R1)
+	FMOVQ 192(R0), F2
+	WORD $0x6f0a0442 // ushr.16b v2, v2
+	WORD $0x6e218442 // sub.16b v2, v2, v1
+	FMOVQ F2, 1024(R1)
+	FMOVQ 208(R0), F2
+	WORD $0x6f0a0442 // ushr.16b v2, v2
+	WORD $0x6e218442 // sub.16b v2, v2, v1
+	FMOVQ F2, 1040(R1)
+	FMOVQ 224(R0), F2
+	WORD $0x6f0a0442 // ushr.16b v2, v2
+	WORD $0x6e218442 // sub.16b v2, v2, v1
+	FMOVQ F2, 1056(R1)
+	FMOVQ 240(R0), F2
+	WORD $0x6f0a0442 // ushr.16b v2, v2
+	WORD $0x6e218442 // sub.16b v2, v2, v1
+	FMOVQ F2, 1072(R1)
+	FMOVQ 256(R0), F2
+	WORD $0x6f0a0442 // ushr.16b v2, v2
+	WORD $0x6e218442 // sub.16b v2, v2, v1
+	FMOVQ F2, 1088(R1)
+	FMOVQ 272(R0), F2
+	WORD $0x6f0a0442 // ushr.16b v2, v2
+	WORD $0x6e218442 // sub.16b v2, v2, v1
+	FMOVQ F2, 1104(R1)
+	FMOVQ 288(R0), F2
+	WORD $0x6f0a0442 // ushr.16b v2, v2
+	WORD $0x6e218442 // sub.16b v2, v2, v1
+	FMOVQ F2, 1120(R1)
+	FMOVQ 304(R0), F2
+	WORD $0x6f0a0442 // ushr.16b v2, v2
+	WORD $0x6e218442 // sub.16b v2, v2, v1
+	FMOVQ F2, 1136(R1)
+	ADD $1152, R1
+	ADD $320, R0
+	ADD $-1, R2
+	CMP $1, R2
+	BGE l2
+l1:
+	RET
+
+// func tileQ2x1DotNEON(w, x, ahead *byte, out, start *float32, spans, tokens, outStride, startStride int)
+TEXT ·tileQ2x1DotNEON(SB), NOSPLIT, $128-72
+	MOVD $constants<>+36(SB), R0
+	VLD1R (R0), [V0.S4]
+	MOVD w+0(FP), R0
+	MOVD x+8(FP), R1
+	MOVD $scratch-128(SP), R2
+	MOVD start+32(FP), R3
+	MOVD R2, R4
+	MOVD tokens+48(FP), R5
+	CMP $1, R5
+	BLT l1
+l2:
+	FMOVQ 0(R3), F1
+	FMOVQ F1, 0(R4)
+	FMOVQ 16(R3), F1
+	FMOVQ F1, 16(R4)
+	FMOVQ 32(R3), F1
+	FMOVQ F1, 32(R4)
+	FMOVQ 48(R3), F1
+	FMOVQ F1, 48(R4)
+	FMOVQ 64(R3), F1
+	FMOVQ F1, 64(R4)
+	FMOVQ 80(R3), F1
+	FMOVQ F1, 80(R4)
+	FMOVQ 96(R3), F1
+	FMOVQ F1, 96(R4)
+	FMOVQ 112(R3), F1
+	FMOVQ F1, 112(R4)
+	MOVD startStride+64(FP), R6
+	LSL $2, R6, R6
+	ADD R6, R3
+	ADD $128, R4
+	ADD $-1, R5
+	CMP $1, R5
+	BGE l2
+l1:
+	MOVD spans+40(FP), R3
+	CMP $1, R3
+	BLT l3
+l4:
+	PRFM 2048(R0), PLDL2KEEP
+	PRFM 2112(R0), PLDL2KEEP
+	PRFM 2176(R0), PLDL2KEEP
+	PRFM 2240(R0), PLDL2KEEP
+	PRFM 2304(R0), PLDL2KEEP
+	FMOVS 36(R1), F1
+	WORD $0x4e040421 // dup v1, v1
+	FMOVS 36(R1), F2
+	WORD $0x4e040442 // dup v2, v2
+	FMOVS 36(R1), F3
+	WORD $0x4e040463 // dup v3, v3
+	FMOVS 36(R1), F4
+	WORD $0x4e040484 // dup v4, v4
+	FMOVS 36(R1), F5
+	WORD $0x4e0404a5 // dup v5, v5
+	FMOVS 36(R1), F6
+	WORD $0x4e0404c6 // dup v6, v6
+	FMOVS 36(R1), F7
+	WORD $0x4e0404e7 // dup v7, v7
+	FMOVS 36(R1), F8
+	WORD $0x4e040508 // dup v8, v8
+	FMOVQ 0(R1), F9
+	FMOVQ 64(R0), F10
+	WORD $0x4e201d4a // and v10, v10, v0
+	WORD $0x4f89e141 // sdot[0] v1, v10, v9
+	FMOVQ 80(R0), F10
+	WORD $0x4e201d4a // and v10, v10, v0
+	WORD $0x4f89e142 // sdot[0] v2, v10, v9
+	FMOVQ 96(R0), F10
+	WORD $0x4e201d4a // and v10, v10, v0
+	WORD $0x4f89e143 // sdot[0] v3, v10, v9
+	FMOVQ 112(R0), F10
+	WORD $0x4e201d4a // and v10, v10, v0
+	WORD $0x4f89e144 // sdot[0] v4, v10, v9
+	FMOVQ 128(R0), F10
+	WORD $0x4e201d4a // and v10, v10, v0
+	WORD $0x4f89e145 // sdot[0] v5, v10, v9
+	FMOVQ 144(R0), F10
+	WORD $0x4e201d4a // and v10, v10, v0
+	WORD $0x4f89e146 // sdot[0] v6, v10, v9
+	FMOVQ 160(R0), F10
+	WORD $0x4e201d4a // and v10, v10, v0
+	WORD $0x4f89e147 // sdot[0] v7, v10, v9
+	FMOVQ 176(R0), F10
+	WORD $0x4e201d4a // and v10, v10, v0
+	WORD $0x4f89e148 // sdot[0] v8, v10, v9
+	FMOVQ 64(R0), F10
+	WORD $0x6f0e054a // ushr.16b v10, v10
+	WORD $0x4e201d4a // and v10, v10, v0
+	WORD $0x4fa9e141 // sdot[1] v1, v10, v9
+	FMOVQ 80(R0), F10
+	WORD $0x6f0e054a // ushr.16b v10, v10
+	WORD $0x4e201d4a // and v10, v10, v0
+	WORD $0x4fa9e142 // sdot[1] v2, v10, v9
+	FMOVQ 96(R0), F10
+	WORD $0x6f0e054a // ushr.16b v10, v10
+	WORD $0x4e201d4a // and v10, v10, v0
+	WORD $0x4fa9e143 // sdot[1] v3, v10, v9
+	FMOVQ 112(R0), F10
+	WORD $0x6f0e054a // ushr.16b v10, v10
+	WORD $0x4e201d4a // and v10, v10, v0
+	WORD $0x4fa9e144 // sdot[1] v4, v10, v9
+	FMOVQ 128(R0), F10
+	WORD $0x6f0e054a // ushr.16b v10, v10
+	WORD $0x4e201d4a // and v10, v10, v0
+	WORD $0x4fa9e145 // sdot[1] v5, v10, v9
+	FMOVQ 144(R0), F10
+	WORD $0x6f0e054a // ushr.16b v10, v10
+	WORD $0x4e201d4a // and v10, v10, v0
+	WORD $0x4fa9e146 // sdot[1] v6, v10, v9
+	FMOVQ 160(R0), F10
+	WORD $0x6f0e054a // ushr.16b v10, v10
+	WORD $0x4e201d4a // and v10, v10, v0
+	WORD $0x4fa9e147 // sdot[1] v7, v10, v9
+	FMOVQ 176(R0), F10
+	WORD $0x6f0e054a // ushr.16b v10, v10
+	WORD $0x4e201d4a // and v10, v10, v0
+	WORD $0x4fa9e148 // sdot[1] v8, v10, v9
+	FMOVQ 64(R0), F10
+	WORD $0x6f0c054a // ushr.16b v10, v10
+	WORD $0x4e201d4a // and v10, v10, v0
+	WORD $0x4f89e941 // sdot[2] v1, v10, v9
+	FMOVQ 80(R0), F10
+	WORD $0x6f0c054a // ushr.16b v10, v10
+	WORD $0x4e201d4a // and v10, v10, v0
+	WORD $0x4f89e942 // sdot[2] v2, v10, v9
+	FMOVQ 96(R0), F10
+	WORD $0x6f0c054a // ushr.16b v10, v10
+	WORD $0x4e201d4a // and v10, v10, v0
+	WORD $0x4f89e943 // sdot[2] v3, v10, v9
+	FMOVQ 112(R0), F10
+	WORD $0x6f0c054a // ushr.16b v10, v10
+	WORD $0x4e201d4a // and v10, v10, v0
+	WORD $0x4f89e944 // sdot[2] v4, v10, v9
+	FMOVQ 128(R0), F10
+	WORD $0x6f0c054a // ushr.16b v10, v10
+	WORD $0x4e201d4a // and v10, v10, v0
+	WORD $0x4f89e945 // sdot[2] v5, v10, v9
+	FMOVQ 144(R0), F10
+	WORD $0x6f0c054a // ushr.16b v10, v10
+	WORD $0x4e201d4a // and v10, v10, v0
+	WORD $0x4f89e946 // sdot[2] v6, v10, v9
+	FMOVQ 160(R0), F10
+	WORD $0x6f0c054a // ushr.16b v10, v10
+	WORD $0x4e201d4a // and v10, v10, v0
+	WORD $0x4f89e947 // sdot[2] v7, v10, v9
+	FMOVQ 176(R0), F10
+	WORD $0x6f0c054a // ushr.16b v10, v10
+	WORD $0x4e201d4a // and v10, v10, v0
+	WORD $0x4f89e948 // sdot[2] v8, v10, v9
+	FMOVQ 64(R0), F10
+	WORD $0x6f0a054a // ushr.16b v10, v10
+	WORD $0x4fa9e941 // sdot[3] v1, v10, v9
+	FMOVQ 80(R0), F10
+	WORD $0x6f0a054a // ushr.16b v10, v10
+	WORD $0x4fa9e942 // sdot[3] v2, v10, v9
+	FMOVQ 96(R0), F10
+	WORD $0x6f0a054a // ushr.16b v10, v10
+	WORD $0x4fa9e943 // sdot[3] v3, v10, v9
+	FMOVQ 112(R0), F10
+	WORD $0x6f0a054a // ushr.16b v10, v10
+	WORD $0x4fa9e944 // sdot[3] v4, v10, v9
+	FMOVQ 128(R0), F10
+	WORD $0x6f0a054a // ushr.16b v10, v10
+	WORD $0x4fa9e945 // sdot[3] v5, v10, v9
+	FMOVQ 144(R0), F10
+	WORD $0x6f0a054a // ushr.16b v10, v10
+	WORD $0x4fa9e946 // sdot[3] v6, v10, v9
+	FMOVQ 160(R0), F10
+	WORD $0x6f0a054a // ushr.16b v10, v10
+	WORD $0x4fa9e947 // sdot[3] v7, v10, v9
+	FMOVQ 176(R0), F10
+	WORD $0x6f0a054a // ushr.16b v10, v10
+	WORD $0x4fa9e948 // sdot[3] v8, v10, v9
+	FMOVQ 16(R1), F9
+	FMOVQ 192(R0), F10
+	WORD $0x4e201d4a // and v10, v10, v0
+	WORD $0x4f89e141 // sdot[0] v1, v10, v9
+	FMOVQ 208(R0), F10
+	WORD $0x4e201d4a // and v10, v10, v0
+	WORD $0x4f89e142 // sdot[0] v2, v10, v9
+	FMOVQ 224(R0), F10
+	WORD $0x4e201d4a // and v10, v10, v0
+	WORD $0x4f89e143 // sdot[0] v3, v10, v9
+	FMOVQ 240(R0), F10
+	WORD $0x4e201d4a // and v10, v10, v0
+	WORD $0x4f89e144 // sdot[0] v4, v10, v9
+	FMOVQ 256(R0), F10
+	WORD $0x4e201d4a // and v10, v10, v0
+	WORD $0x4f89e145 // sdot[0] v5, v10, v9
+	FMOVQ 272(R0), F10
+	WORD $0x4e201d4a // and v10, v10, v0
+	WORD $0x4f89e146 // sdot[0] v6, v10, v9
+	FMOVQ 288(R0), F10
+	WORD $0x4e201d4a // and v10, v10, v0
+	WORD $0x4f89e147 // sdot[0] v7, v10, v9
+	FMOVQ 304(R0), F10
+	WORD $0x4e201d4a // and v10, v10, v0
+	WORD $0x4f89e148 // sdot[0] v8, v10, v9
+	FMOVQ 192(R0), F10
+	WORD $0x6f0e054a // ushr.16b v10, v10
+	WORD $0x4e201d4a // and v10, v10, v0
+	WORD $0x4fa9e141 // sdot[1] v1, v10, v9
+	FMOVQ 208(R0), F10
+	WORD $0x6f0e054a // ushr.16b v10, v10
+	WORD $0x4e201d4a // and v10, v10, v0
+	WORD $0x4fa9e142 // sdot[1] v2, v10, v9
+	FMOVQ 224(R0), F10
+	WORD $0x6f0e054a // ushr.16b v10, v10
+	WORD $0x4e201d4a // and v10, v10, v0
+	WORD $0x4fa9e143 // sdot[1] v3, v10, v9
+	FMOVQ 240(R0), F10
+	WORD $0x6f0e054a // ushr.16b v10, v10
+	WORD $0x4e201d4a // and v10, v10, v0
+	WORD $0x4fa9e144 // sdot[1] v4, v10, v9
+	FMOVQ 256(R0), F10
+	WORD $0x6f0e054a // ushr.16b v10, v10
+	WORD $0x4e201d4a // and v10, v10, v0
+	WORD $0x4fa9e145 // sdot[1] v5, v10, v9
+	FMOVQ 272(R0), F10
+	WORD $0x6f0e054a // ushr.16b v10, v10
+	WORD $0x4e201d4a // and v10, v10, v0
+	WORD $0x4fa9e146 // sdot[1] v6, v10, v9
+	FMOVQ 288(R0), F10
+	WORD $0x6f0e054a // ushr.16b v10, v10
+	WORD $0x4e201d4a // and v10, v10, v0
+	WORD $0x4fa9e147 // sdot[1] v7, v10, v9
+	FMOVQ 304(R0), F10
+	WORD $0x6f0e054a // ushr.16b v10, v10
+	WORD $0x4e201d4a // and v10, v10, v0
+	WORD $0x4fa9e148 // sdot[1] v8, v10, v9
+	FMOVQ 192(R0), F10
+	WORD $0x6f0c054a // ushr.16b v10, v10
+	WORD $0x4e201d4a // and v10, v10, v0
+	WORD $0x4f89e941 // sdot[2] v1, v10, v9
+	FMOVQ 208(R0), F10
+	WORD $0x6f0c054a // ushr.16b v10, v10
+	WORD $0x4e201d4a // and v10, v10, v0
+	WORD $0x4f89e942 // sdot[2] v2, v10, v9
+	FMOVQ 224(R0), F10
+	WORD $0x6f0c054a // ushr.16b v10, v10
+	WORD $0x4e201d4a // and v10, v10, v0
+	WORD $0x4f89e943 // sdot[2] v3, v10, v9
+	FMOVQ 240(R0), F10
+	WORD $0x6f0c054a // ushr.16b v10, v10
+	WORD $0x4e201d4a // and v10, v10, v0
+	WORD $0x4f89e944 // sdot[2] v4, v10, v9
+	FMOVQ 256(R0), F10
+	WORD $0x6f0c054a // ushr.16b v10, v10
+	WORD $0x4e201d4a // and v10, v10, v0
+	WORD $0x4f89e945 // sdot[2] v5, v10, v9
+	FMOVQ 272(R0), F10
+	WORD $0x6f0c054a // ushr.16b v10, v10
+	WORD $0x4e201d4a // and v10, v10, v0
+	WORD $0x4f89e946 // sdot[2] v6, v10, v9
+	FMOVQ 288(R0), F10
+	WORD $0x6f0c054a // ushr.16b v10, v10
+	WORD $0x4e201d4a // and v10, v10, v0
+	WORD $0x4f89e947 // sdot[2] v7, v10, v9
+	FMOVQ 304(R0), F10
+	WORD $0x6f0c054a // ushr.16b v10, v10
+	WORD $0x4e201d4a // and v10, v10, v0
+	WORD $0x4f89e948 // sdot[2] v8, v10, v9
+	FMOVQ 192(R0), F10
+	WORD $0x6f0a054a // ushr.16b v10, v10
+	WORD $0x4fa9e941 // sdot[3] v1, v10, v9
+	FMOVQ 208(R0), F10
+	WORD $0x6f0a054a // ushr.16b v10, v10
+	WORD $0x4fa9e942 // sdot[3] v2, v10, v9
+	FMOVQ 224(R0), F10
+	WORD $0x6f0a054a // ushr.16b v10, v10
+	WORD $0x4fa9e943 // sdot[3] v3, v10, v9
+	FMOVQ 240(R0), F10
+	WORD $0x6f0a054a // ushr.16b v10, v10
+	WORD $0x4fa9e944 // sdot[3] v4, v10, v9
+	FMOVQ 256(R0), F10
+	WORD $0x6f0a054a // ushr.16b v10, v10
+	WORD $0x4fa9e945 // sdot[3] v5, v10, v9
+	FMOVQ 272(R0), F10
+	WORD $0x6f0a054a // ushr.16b v10, v10
+	WORD $0x4fa9e946 // sdot[3] v6, v10, v9
+	FMOVQ 288(R0), F10
+	WORD $0x6f0a054a // ushr.16b v10, v10
+	WORD $0x4fa9e947 // sdot[3] v7, v10, v9
+	FMOVQ 304(R0), F10
+	WORD $0x6f0a054a // ushr.16b v10, v10
+	WORD $0x4fa9e948 // sdot[3] v8, v10, v9
+	FMOVS 32(R1), F9
+	FMOVD 0(R0), F10
+	WORD $0x0e21794a // fcvtl v10, v10
+	FMOVQ 0(R2), F11
+	WORD $0x4e21d821 // scvtf v1, v1
+	WORD $0x6e2adc21 // fmul v1, v1, v10
+	WORD $0x4f89102b // fmla by element v11, v1, v9
+	FMOVQ F11, 0(R2)
+	FMOVD 8(R0), F1
+	WORD $0x0e217821 // fcvtl v1, v1
+	FMOVQ 16(R2), F10
+	WORD $0x4e21d842 // scvtf v2, v2
+	WORD $0x6e21dc41 // fmul v1, v2, v1
+	WORD $0x4f89102a // fmla by element v10, v1, v9
+	FMOVQ F10, 16(R2)
+	FMOVD 16(R0), F1
+	WORD $0x0e217821 // fcvtl v1, v1
+	FMOVQ 32(R2), F2
+	WORD $0x4e21d863 // scvtf v3, v3
+	WORD $0x6e21dc61 // fmul v1, v3, v1
+	WORD $0x4f891022 // fmla by element v2, v1, v9
+	FMOVQ F2, 32(R2)
+	FMOVD 24(R0), F1
+	WORD $0x0e217821 // fcvtl v1, v1
+	FMOVQ 48(R2), F2
+	WORD $0x4e21d883 // scvtf v3, v4
+	WORD $0x6e21dc61 // fmul v1, v3, v1
+	WORD $0x4f891022 // fmla by element v2, v1, v9
+	FMOVQ F2, 48(R2)
+	FMOVD 32(R0), F1
+	WORD $0x0e217821 // fcvtl v1, v1
+	FMOVQ 64(R2), F2
+	WORD $0x4e21d8a3 // scvtf v3, v5
+	WORD $0x6e21dc61 // fmul v1, v3, v1
+	WORD $0x4f891022 // fmla by element v2, v1, v9
+	FMOVQ F2, 64(R2)
+	FMOVD 40(R0), F1
+	WORD $0x0e217821 // fcvtl v1, v1
+	FMOVQ 80(R2), F2
+	WORD $0x4e21d8c3 // scvtf v3, v6
+	WORD $0x6e21dc61 // fmul v1, v3, v1
+	WORD $0x4f891022 // fmla by element v2, v1, v9
+	FMOVQ F2, 80(R2)
+	FMOVD 48(R0), F1
+	WORD $0x0e217821 // fcvtl v1, v1
+	FMOVQ 96(R2), F2
+	WORD $0x4e21d8e3 // scvtf v3, v7
+	WORD $0x6e21dc61 // fmul v1, v3, v1
+	WORD $0x4f891022 // fmla by element v2, v1, v9
+	FMOVQ F2, 96(R2)
+	FMOVD 56(R0), F1
+	WORD $0x0e217821 // fcvtl v1, v1
+	FMOVQ 112(R2), F2
+	WORD $0x4e21d903 // scvtf v3, v8
+	WORD $0x6e21dc61 // fmul v1, v3, v1
+	WORD $0x4f891022 // fmla by element v2, v1, v9
+	FMOVQ F2, 112(R2)
+	ADD $44, R1
+	ADD $320, R0
+	ADD $-1, R3
+	CMP $1, R3
+	BGE l4
+l3:
+	MOVD out+24(FP), R0
+	MOVD tokens+48(FP), R1
+	CMP $1, R1
+	BLT l5
+l6:
+	FMOVQ 0(R2), F0
+	FMOVQ F0, 0(R0)
+	FMOVQ 16(R2), F0
+	FMOVQ F0, 16(R0)
+	FMOVQ 32(R2), F0
+	FMOVQ F0, 32(R0)
+	FMOVQ 48(R2), F0
+	FMOVQ F0, 48(R0)
+	FMOVQ 64(R2), F0
+	FMOVQ F0, 64(R0)
+	FMOVQ 80(R2), F0
+	FMOVQ F0, 80(R0)
+	FMOVQ 96(R2), F0
+	FMOVQ F0, 96(R0)
+	FMOVQ 112(R2), F0
+	FMOVQ F0, 112(R0)
+	MOVD outStride+56(FP), R3
+	LSL $2, R3, R3
+	ADD R3, R0
+	ADD $128, R2
+	ADD $-1, R1
+	CMP $1, R1
+	BGE l6
+l5:
+	RET
+
+// func expandNVFP4NEON(dst, src *byte, spans int)
+TEXT ·expandNVFP4NEON(SB), NOSPLIT, $0-24
+	MOVD $constants<>+0(SB), R0
+	VLD1R (R0), [V0.S4]
+	MOVD src+8(FP), R0
+	MOVD $constants<>+64(SB), R1
+	FMOVQ 0(R1), F1
+	MOVD dst+0(FP), R1
+	MOVD spans+16(FP), R2
+	CMP $1, R2
+	BLT l1
+l2:
+	FMOVD 0(R0), F2
+	WORD $0x0e217842 // fcvtl v2, v2
+	FMOVQ F2, 0(R1)
+	FMOVD 8(R0), F2
+	WORD $0x0e217842 // fcvtl v2, v2
+	FMOVQ F2, 16(R1)
+	FMOVD 16(R0), F2
+	WORD $0x0e217842 // fcvtl v2, v2
+	FMOVQ F2, 32(R1)
+	FMOVD 24(R0), F2
+	WORD $0x0e217842 // fcvtl v2, v2
+	FMOVQ F2, 48(R1)
+	FMOVD 32(R0), F2
+	WORD $0x0e217842 // fcvtl v2, v2
+	FMOVQ F2, 64(R1)
+	FMOVD 40(R0), F2
+	WORD $0x0e217842 // fcvtl v2, v2
+	FMOVQ F2, 80(R1)
+	FMOVD 48(R0), F2
+	WORD $0x0e217842 // fcvtl v2, v2
+	FMOVQ F2, 96(R1)
+	FMOVD 56(R0), F2
+	WORD $0x0e217842 // fcvtl v2, v2
+	FMOVQ F2, 112(R1)
+	FMOVD 64(R0), F2
+	WORD $0x0e217842 // fcvtl v2, v2
+	FMOVQ F2, 128(R1)
+	FMOVD 72(R0), F2
+	WORD $0x0e217842 // fcvtl v2, v2
+	FMOVQ F2, 144(R1)
+	FMOVD 80(R0), F2
+	WORD $0x0e217842 // fcvtl v2, v2
+	FMOVQ F2, 160(R1)
+	FMOVD 88(R0), F2
+	WORD $0x0e217842 // fcvtl v2, v2
+	FMOVQ F2, 176(R1)
+	FMOVD 96(R0), F2
+	WORD $0x0e217842 // fcvtl v2, v2
+	FMOVQ F2, 192(R1)
+	FMOVD 104(R0), F2
+	WORD $0x0e217842 // fcvtl v2, v2
+	FMOVQ F2, 208(R1)
+	FMOVD 112(R0), F2
+	WORD $0x0e217842 // fcvtl v2, v2
+	FMOVQ F2, 224(R1)
+	FMOVD 120(R0), F2
+	WORD $0x0e217842 // fcvtl v2, v2
+	FMOVQ F2, 240(R1)
+	FMOVQ 128(R0), F2
+	WORD $0x4e201c42 // and v2, v2, v0
+	WORD $0x4e020022 // tbl v2, v1, v2
+	FMOVQ F2, 256(R1)
+	FMOVQ 144(R0), F2
+	WORD $0x4e201c42 // and v2, v2, v0
+	WORD $0x4e020022 // tbl v2, v1, v2
+	FMOVQ F2, 272(R1)
+	FMOVQ 160(R0), F2
+	WORD $0x4e201c42 // and v2, v2, v0
+	WORD $0x4e020022 // tbl v2, v1, v2
+	FMOVQ F2, 288(R1)
+	FMOVQ 176(R0), F2
+	WORD $0x4e201c42 // and v2, v2, v0
+	WORD $0x4e020022 // tbl v2, v1, v2
+	FMOVQ F2, 304(R1)
+	FMOVQ 192(R0), F2
+	WORD $0x4e201c42 // and v2, v2, v0
+	WORD $0x4e020022 // tbl v2, v1, v2
+	FMOVQ F2, 320(R1)
+	FMOVQ 208(R0), F2
+	WORD $0x4e201c42 // and v2, v2, v0
+	WORD $0x4e020022 // tbl v2, v1, v2
+	FMOVQ F2, 336(R1)
+	FMOVQ 224(R0), F2
+	WORD $0x4e201c42 // and v2, v2, v0
+	WORD $0x4e020022 // tbl v2, v1, v2
+	FMOVQ F2, 352(R1)
+	FMOVQ 240(R0), F2
+	WORD $0x4e201c42 // and v2, v2, v0
+	WORD $0x4e020022 // tbl v2, v1, v2
+	FMOVQ F2, 368(R1)
+	FMOVQ 128(R0), F2
+	WORD $0x6f0c0442 // ushr.16b v2, v2
+	WORD $0x4e020022 // tbl v2, v1, v2
+	FMOVQ F2, 384(R1)
+	FMOVQ 144(R0), F2
+	WORD $0x6f0c0442 // ushr.16b v2, v2
+	WORD $0x4e020022 // tbl v2, v1, v2
+	FMOVQ F2, 400(R1)
+	FMOVQ 160(R0), F2
+	WORD $0x6f0c0442 // ushr.16b v2, v2
+	WORD $0x4e020022 // tbl v2, v1, v2
+	FMOVQ F2, 416(R1)
+	FMOVQ 176(R0), F2
+	WORD $0x6f0c0442 // ushr.16b v2, v2
+	WORD $0x4e020022 // tbl v2, v1, v2
+	FMOVQ F2, 432(R1)
+	FMOVQ 192(R0), F2
+	WORD $0x6f0c0442 // ushr.16b v2, v2
+	WORD $0x4e020022 // tbl v2, v1, v2
+	FMOVQ F2, 448(R1)
+	FMOVQ 208(R0), F2
+	WORD $0x6f0c0442 // ushr.16b v2, v2
+	WORD $0x4e020022 // tbl v2, v1, v2
+	FMOVQ F2, 464(R1)
+	FMOVQ 224(R0), F2
+	WORD $0x6f0c0442 // ushr.16b v2, v2
+	WORD $0x4e020022 // tbl v2, v1, v2
+	FMOVQ F2, 480(R1)
+	FMOVQ 240(R0), F2
+	WORD $0x6f0c0442 // ushr.16b v2, v2
+	WORD $0x4e020022 // tbl v2, v1, v2
+	FMOVQ F2, 496(R1)
+	FMOVQ 256(R0), F2
+	WORD $0x4e201c42 // and v2, v2, v0
+	WORD $0x4e020022 // tbl v2, v1, v2
+	FMOVQ F2, 512(R1)
+	FMOVQ 272(R0), F2
+	WORD $0x4e201c42 // and v2, v2, v0
+	WORD $0x4e020022 // tbl v2, v1, v2
+	FMOVQ F2, 528(R1)
+	FMOVQ 288(R0), F2
+	WORD $0x4e201c42 // and v2, v2, v0
+	WORD $0x4e020022 // tbl v2, v1, v2
+	FMOVQ F2, 544(R1)
+	FMOVQ 304(R0), F2
+	WORD $0x4e201c42 // and v2, v2, v0
+	WORD $0x4e020022 // tbl v2, v1, v2
+	FMOVQ F2, 560(R1)
+	FMOVQ 320(R0), F2
+	WORD $0x4e201c42 // and v2, v2, v0
+	WORD $0x4e020022 // tbl v2, v1, v2
+	FMOVQ F2, 576(R1)
+	FMOVQ 336(R0), F2
+	WORD $0x4e201c42 // and v2, v2, v0
+	WORD $0x4e020022 // tbl v2, v1, v2
+	FMOVQ F2, 592(R1)
+	FMOVQ 352(R0), F2
+	WORD $0x4e201c42 // and v2, v2, v0
+	WORD $0x4e020022 // tbl v2, v1, v2
+	FMOVQ F2, 608(R1)
+	FMOVQ 368(R0), F2
+	WORD $0x4e201c42 // and v2, v2, v0
+	WORD $0x4e020022 // tbl v2, v1, v2
+	FMOVQ F2, 624(R1)
+	FMOVQ 256(R0), F2
+	WORD $0x6f0c0442 // ushr.16b v2, v2
+	WORD $0x4e020022 // tbl v2, v1, v2
+	FMOVQ F2, 640(R1)
+	FMOVQ 272(R0), F2
+	WORD $0x6f0c0442 // ushr.16b v2, v2
+	WORD $0x4e020022 // tbl v2, v1, v2
+	FMOVQ F2, 656(R1)
+	FMOVQ 288(R0), F2
+	WORD $0x6f0c0442 // ushr.16b v2, v2
+	WORD $0x4e020022 // tbl v2, v1, v2
+	FMOVQ F2, 672(R1)
+	FMOVQ 304(R0), F2
+	WORD $0x6f0c0442 // ushr.16b v2, v2
+	WORD $0x4e020022 // tbl v2, v1, v2
+	FMOVQ F2, 688(R1)
+	FMOVQ 320(R0), F2
+	WORD $0x6f0c0442 // ushr.16b v2, v2
+	WORD $0x4e020022 // tbl v2, v1, v2
+	FMOVQ F2, 704(R1)
+	FMOVQ 336(R0), F2
+	WORD $0x6f0c0442 // ushr.16b v2, v2
+	WORD $0x4e020022 // tbl v2, v1, v2
+	FMOVQ F2, 720(R1)
+	FMOVQ 352(R0), F2
+	WORD $0x6f0c0442 // ushr.16b v2, v2
+	WORD $0x4e020022 // tbl v2, v1, v2
+	FMOVQ F2, 736(R1)
+	FMOVQ 368(R0), F2
+	WORD $0x6f0c0442 // ushr.16b v2, v2
+	WORD $0x4e020022 // tbl v2, v1, v2
+	FMOVQ F2, 752(R1)
+	FMOVQ 384(R0), F2
+	WORD $0x4e201c42 // and v2, v2, v0
+	WORD $0x4e020022 // tbl v2, v1, v2
+	FMOVQ F2, 768(R1)
+	FMOVQ 400(R0), F2
+	WORD $0x4e201c42 // and v2, v2, v0
+	WORD $0x4e020022 // tbl v2, v1, v2
+	FMOVQ F2, 784(R1)
+	FMOVQ 416(R0), F2
+	WORD $0x4e201c42 // and v2, v2, v0
+	WORD $0x4e020022 // tbl v2, v1, v2
+	FMOVQ F2, 800(R1)
+	FMOVQ 432(R0), F2
+	WORD $0x4e201c42 // and v2, v2, v0
+	WORD $0x4e020022 // tbl v2, v1, v2
+	FMOVQ F2, 816(R1)
+	FMOVQ 448(R0), F2
+	WORD $0x4e201c42 // and v2, v2, v0
+	WORD $0x4e020022 // tbl v2, v1, v2
+	FMOVQ F2, 832(R1)
+	FMOVQ 464(R0), F2
+	WORD $0x4e201c42 // and v2, v2, v0
+	WORD $0x4e020022 // tbl v2, v1, v2
+	FMOVQ F2, 848(R1)
+	FMOVQ 480(R0), F2
+	WORD $0x4e201c42 // and v2, v2, v0
+	WORD $0x4e020022 // tbl v2, v1, v2
+	FMOVQ F2, 864(R1)
+	FMOVQ 496(R0), F2
+	WORD $0x4e201c42 // and v2, v2, v0
+	WORD $0x4e020022 // tbl v2, v1, v2
+	FMOVQ F2, 880(R1)
+	FMOVQ 384(R0), F2
+	WORD $0x6f0c0442 // ushr.16b v2, v2
+	WORD $0x4e020022 // tbl v2, v1, v2
+	FMOVQ F2, 896(R1)
+	FMOVQ 400(R0), F2
+	WORD $0x6f0c0442 // ushr.16b v2, v2
+	WORD $0x4e020022 // tbl v2, v1, v2
+	FMOVQ F2, 912(R1)
+	FMOVQ 416(R0), F2
+	WORD $0x6f0c0442 // ushr.16b v2, v2
+	WORD $0x4e020022 // tbl v2, v1, v2
+	FMOVQ F2, 928(R1)
+	FMOVQ 432(R0), F2
+	WORD $0x6f0c0442 // ushr.16b v2, v2
+	WORD $0x4e020022 // tbl v2, v1, v2
+	FMOVQ F2, 944(R1)
+	FMOVQ 448(R0), F2
+	WORD $0x6f0c0442 // ushr.16b v2, v2
+	WORD $0x4e020022 // tbl v2, v1, v2
+	FMOVQ F2, 960(R1)
+	FMOVQ 464(R0), F2
+	WORD $0x6f0c0442 // ushr.16b v2, v2
+	WORD $0x4e020022 // tbl v2, v1, v2
+	FMOVQ F2, 976(R1)
+	FMOVQ 480(R0), F2
+	WORD $0x6f0c0442 // ushr.16b v2, v2
+	WORD $0x4e020022 // tbl v2, v1, v2
+	FMOVQ F2, 992(R1)
+	FMOVQ 496(R0), F2
+	WORD $0x6f0c0442 // ushr.16b v2, v2
+	WORD $0x4e020022 // tbl v2, v1, v2
+	FMOVQ F2, 1008(R1)
+	FMOVQ 512(R0), F2
+	WORD $0x4e201c42 // and v2, v2, v0
+	WORD $0x4e020022 // tbl v2, v1, v2
+	FMOVQ F2, 1024(R1)
+	FMOVQ 528(R0), F2
+	WORD $0x4e201c42 // and v2, v2, v0
+	WORD $0x4e020022 // tbl v2, v1, v2
+	FMOVQ F2, 1040(R1)
+	FMOVQ 544(R0), F2
+	WORD $0x4e201c42 // and v2, v2, v0
+	WORD $0x4e020022 // tbl v2, v1, v2
+	FMOVQ F2, 1056(R1)
+	FMOVQ 560(R0), F2
+	WORD $0x4e201c42 // and v2, v2, v0
+	WORD $0x4e020022 // tbl v2, v1, v2
+	FMOVQ F2, 1072(R1)
+	FMOVQ 576(R0), F2
+	WORD $0x4e201c42 // and v2, v2, v0
+	WORD $0x4e020022 // tbl v2, v1, v2
+	FMOVQ F2, 1088(R1)
+	FMOVQ 592(R0), F2
+	WORD $0x4e201c42 // and v2, v2, v0
+	WORD $0x4e020022 // tbl v2, v1, v2
+	FMOVQ F2, 1104(R1)
+	FMOVQ 608(R0), F2
+	WORD $0x4e201c42 // and v2, v2, v0
+	WORD $0x4e020022 // tbl v2, v1, v2
+	FMOVQ F2, 1120(R1)
+	FMOVQ 624(R0), F2
+	WORD $0x4e201c42 // and v2, v2, v0
+	WORD $0x4e020022 // tbl v2, v1, v2
+	FMOVQ F2, 1136(R1)
+	FMOVQ 512(R0), F2
+	WORD $0x6f0c0442 // ushr.16b v2, v2
+	WORD $0x4e020022 // tbl v2, v1, v2
+	FMOVQ F2, 1152(R1)
+	FMOVQ 528(R0), F2
+	WORD $0x6f0c0442 // ushr.16b v2, v2
+	WORD $0x4e020022 // tbl v2, v1, v2
+	FMOVQ F2, 1168(R1)
+	FMOVQ 544(R0), F2
+	WORD $0x6f0c0442 // ushr.16b v2, v2
+	WORD $0x4e020022 // tbl v2, v1, v2
+	FMOVQ F2, 1184(R1)
+	FMOVQ 560(R0), F2
+	WORD $0x6f0c0442 // ushr.16b v2, v2
+	WORD $0x4e020022 // tbl v2, v1, v2
+	FMOVQ F2, 1200(R1)
+	FMOVQ 576(R0), F2
+	WORD $0x6f0c0442 // ushr.16b v2, v2
+	WORD $0x4e020022 // tbl v2, v1, v2
+	FMOVQ F2, 1216(R1)
+	FMOVQ 592(R0), F2
+	WORD $0x6f0c0442 // ushr.16b v2, v2
+	WORD $0x4e020022 // tbl v2, v1, v2
+	FMOVQ F2, 1232(R1)
+	FMOVQ 608(R0), F2
+	WORD $0x6f0c0442 // ushr.16b v2, v2
+	WORD $0x4e020022 // tbl v2, v1, v2
+	FMOVQ F2, 1248(R1)
+	FMOVQ 624(R0), F2
+	WORD $0x6f0c0442 // ushr.16b v2, v2
+	WORD $0x4e020022 // tbl v2, v1, v2
+	FMOVQ F2, 1264(R1)
+	ADD $1280, R1
+	ADD $640, R0
+	ADD $-1, R2
+	CMP $1, R2
+	BGE l2
+l1:
+	RET
+
+// func tileNVFP4x1DotNEON(w, x, ahead *byte, out, start *float32, spans, tokens, outStride, startStride int)
+TEXT ·tileNVFP4x1DotNEON(SB), NOSPLIT, $128-72
+	MOVD $constants<>+0(SB), R0
+	VLD1R (R0), [V0.S4]
+	MOVD w+0(FP), R0
+	MOVD $constants<>+64(SB), R1
+	FMOVQ 0(R1), F1
+	MOVD x+8(FP), R1
+	MOVD $scratch-128(SP), R2
+	MOVD start+32(FP), R3
+	MOVD R2, R4
+	MOVD tokens+48(FP), R5
+	CMP $1, R5
+	BLT l1
+l2:
+	FMOVQ 0(R3), F2
+	FMOVQ F2, 0(R4)
+	FMOVQ 16(R3), F2
+	FMOVQ F2, 16(R4)
+	FMOVQ 32(R3), F2
+	FMOVQ F2, 32(R4)
+	FMOVQ 48(R3), F2
+	FMOVQ F2, 48(R4)
+	FMOVQ 64(R3), F2
+	FMOVQ F2, 64(R4)
+	FMOVQ 80(R3), F2
+	FMOVQ F2, 80(R4)
+	FMOVQ 96(R3), F2
+	FMOVQ F2, 96(R4)
+	FMOVQ 112(R3), F2
+	FMOVQ F2, 112(R4)
+	MOVD startStride+64(FP), R6
+	LSL $2, R6, R6
+	ADD R6, R3
+	ADD $128, R4
+	ADD $-1, R5
+	CMP $1, R5
+	BGE l2
+l1:
+	MOVD spans+40(FP), R3
+	CMP $1, R3
+	BLT l3
+l4:
+	PRFM 2048(R0), PLDL2KEEP
+	PRFM 2112(R0), PLDL2KEEP
+	PRFM 2176(R0), PLDL2KEEP
+	PRFM 2240(R0), PLDL2KEEP
+	PRFM 2304(R0), PLDL2KEEP
+	PRFM 2368(R0), PLDL2KEEP
+	PRFM 2432(R0), PLDL2KEEP
+	PRFM 2496(R0), PLDL2KEEP
+	PRFM 2560(R0), PLDL2KEEP
+	PRFM 2624(R0), PLDL2KEEP
+	WORD $0x4f000402 // movi #0 v2
+	WORD $0x4f000403 // movi #0 v3
+	WORD $0x4f000404 // movi #0 v4
+	WORD $0x4f000405 // movi #0 v5
+	WORD $0x4f000406 // movi #0 v6
+	WORD $0x4f000407 // movi #0 v7
+	WORD $0x4f000408 // movi #0 v8
+	WORD $0x4f000409 // movi #0 v9
+	FMOVQ 0(R1), F10
+	FMOVQ 128(R0), F11
+	WORD $0x4e201d6b // and v11, v11, v0
+	WORD $0x4e0b002b // tbl v11, v1, v11
+	WORD $0x4f8ae162 // sdot[0] v2, v11, v10
+	FMOVQ 144(R0), F11
+	WORD $0x4e201d6b // and v11, v11, v0
+	WORD $0x4e0b002b // tbl v11, v1, v11
+	WORD $0x4f8ae163 // sdot[0] v3, v11, v10
+	FMOVQ 160(R0), F11
+	WORD $0x4e201d6b // and v11, v11, v0
+	WORD $0x4e0b002b // tbl v11, v1, v11
+	WORD $0x4f8ae164 // sdot[0] v4, v11, v10
+	FMOVQ 176(R0), F11
+	WORD $0x4e201d6b // and v11, v11, v0
+	WORD $0x4e0b002b // tbl v11, v1, v11
+	WORD $0x4f8ae165 // sdot[0] v5, v11, v10
+	FMOVQ 192(R0), F11
+	WORD $0x4e201d6b // and v11, v11, v0
+	WORD $0x4e0b002b // tbl v11, v1, v11
+	WORD $0x4f8ae166 // sdot[0] v6, v11, v10
+	FMOVQ 208(R0), F11
+	WORD $0x4e201d6b // and v11, v11, v0
+	WORD $0x4e0b002b // tbl v11, v1, v11
+	WORD $0x4f8ae167 // sdot[0] v7, v11, v10
+	FMOVQ 224(R0), F11
+	WORD $0x4e201d6b // and v11, v11, v0
+	WORD $0x4e0b002b // tbl v11, v1, v11
+	WORD $0x4f8ae168 // sdot[0] v8, v11, v10
+	FMOVQ 240(R0), F11
+	WORD $0x4e201d6b // and v11, v11, v0
+	WORD $0x4e0b002b // tbl v11, v1, v11
+	WORD $0x4f8ae169 // sdot[0] v9, v11, v10
+	FMOVQ 128(R0), F11
+	WORD $0x6f0c056b // ushr.16b v11, v11
+	WORD $0x4e0b002b // tbl v11, v1, v11
+	WORD $0x4faae162 // sdot[1] v2, v11, v10
+	FMOVQ 144(R0), F11
+	WORD $0x6f0c056b // ushr.16b v11, v11
+	WORD $0x4e0b002b // tbl v11, v1, v11
+	WORD $0x4faae163 // sdot[1] v3, v11, v10
+	FMOVQ 160(R0), F11
+	WORD $0x6f0c056b // ushr.16b v11, v11
+	WORD $0x4e0b002b // tbl v11, v1, v11
+	WORD $0x4faae164 // sdot[1] v4, v11, v10
+	FMOVQ 176(R0), F11
+	WORD $0x6f0c056b // ushr.16b v11, v11
+	WORD $0x4e0b002b // tbl v11, v1, v11
+	WORD $0x4faae165 // sdot[1] v5, v11, v10
+	FMOVQ 192(R0), F11
+	WORD $0x6f0c056b // ushr.16b v11, v11
+	WORD $0x4e0b002b // tbl v11, v1, v11
+	WORD $0x4faae166 // sdot[1] v6, v11, v10
+	FMOVQ 208(R0), F11
+	WORD $0x6f0c056b // ushr.16b v11, v11
+	WORD $0x4e0b002b // tbl v11, v1, v11
+	WORD $0x4faae167 // sdot[1] v7, v11, v10
+	FMOVQ 224(R0), F11
+	WORD $0x6f0c056b // ushr.16b v11, v11
+	WORD $0x4e0b002b // tbl v11, v1, v11
+	WORD $0x4faae168 // sdot[1] v8, v11, v10
+	FMOVQ 240(R0), F11
+	WORD $0x6f0c056b // ushr.16b v11, v11
+	WORD $0x4e0b002b // tbl v11, v1, v11
+	WORD $0x4faae169 // sdot[1] v9, v11, v10
+	FMOVQ 256(R0), F11
+	WORD $0x4e201d6b // and v11, v11, v0
+	WORD $0x4e0b002b // tbl v11, v1, v11
+	WORD $0x4f8ae962 // sdot[2] v2, v11, v10
+	FMOVQ 272(R0), F11
+	WORD $0x4e201d6b // and v11, v11, v0
+	WORD $0x4e0b002b // tbl v11, v1, v11
+	WORD $0x4f8ae963 // sdot[2] v3, v11, v10
+	FMOVQ 288(R0), F11
+	WORD $0x4e201d6b // and v11, v11, v0
+	WORD $0x4e0b002b // tbl v11, v1, v11
+	WORD $0x4f8ae964 // sdot[2] v4, v11, v10
+	FMOVQ 304(R0), F11
+	WORD $0x4e201d6b // and v11, v11, v0
+	WORD $0x4e0b002b // tbl v11, v1, v11
+	WORD $0x4f8ae965 // sdot[2] v5, v11, v10
+	FMOVQ 320(R0), F11
+	WORD $0x4e201d6b // and v11, v11, v0
+	WORD $0x4e0b002b // tbl v11, v1, v11
+	WORD $0x4f8ae966 // sdot[2] v6, v11, v10
+	FMOVQ 336(R0), F11
+	WORD $0x4e201d6b // and v11, v11, v0
+	WORD $0x4e0b002b // tbl v11, v1, v11
+	WORD $0x4f8ae967 // sdot[2] v7, v11, v10
+	FMOVQ 352(R0), F11
+	WORD $0x4e201d6b // and v11, v11, v0
+	WORD $0x4e0b002b // tbl v11, v1, v11
+	WORD $0x4f8ae968 // sdot[2] v8, v11, v10
+	FMOVQ 368(R0), F11
+	WORD $0x4e201d6b // and v11, v11, v0
+	WORD $0x4e0b002b // tbl v11, v1, v11
+	WORD $0x4f8ae969 // sdot[2] v9, v11, v10
+	FMOVQ 256(R0), F11
+	WORD $0x6f0c056b // ushr.16b v11, v11
+	WORD $0x4e0b002b // tbl v11, v1, v11
+	WORD $0x4faae962 // sdot[3] v2, v11, v10
+	FMOVQ 272(R0), F11
+	WORD $0x6f0c056b // ushr.16b v11, v11
+	WORD $0x4e0b002b // tbl v11, v1, v11
+	WORD $0x4faae963 // sdot[3] v3, v11, v10
+	FMOVQ 288(R0), F11
+	WORD $0x6f0c056b // ushr.16b v11, v11
+	WORD $0x4e0b002b // tbl v11, v1, v11
+	WORD $0x4faae964 // sdot[3] v4, v11, v10
+	FMOVQ 304(R0), F11
+	WORD $0x6f0c056b // ushr.16b v11, v11
+	WORD $0x4e0b002b // tbl v11, v1, v11
+	WORD $0x4faae965 // sdot[3] v5, v11, v10
+	FMOVQ 320(R0), F11
+	WORD $0x6f0c056b // ushr.16b v11, v11
+	WORD $0x4e0b002b // tbl v11, v1, v11
+	WORD $0x4faae966 // sdot[3] v6, v11, v10
+	FMOVQ 336(R0), F11
+	WORD $0x6f0c056b // ushr.16b v11, v11
+	WORD $0x4e0b002b // tbl v11, v1, v11
+	WORD $0x4faae967 // sdot[3] v7, v11, v10
+	FMOVQ 352(R0), F11
+	WORD $0x6f0c056b // ushr.16b v11, v11
+	WORD $0x4e0b002b // tbl v11, v1, v11
+	WORD $0x4faae968 // sdot[3] v8, v11, v10
+	FMOVQ 368(R0), F11
+	WORD $0x6f0c056b // ushr.16b v11, v11
+	WORD $0x4e0b002b // tbl v11, v1, v11
+	WORD $0x4faae969 // sdot[3] v9, v11, v10
+	FMOVS 32(R1), F10
+	FMOVD 0(R0), F11
+	WORD $0x0e21796b // fcvtl v11, v11
+	FMOVQ 0(R2), F12
+	WORD $0x4e21d842 // scvtf v2, v2
+	WORD $0x6e2bdc42 // fmul v2, v2, v11
+	WORD $0x4f8a104c // fmla by element v12, v2, v10
+	FMOVQ F12, 0(R2)
+	FMOVD 8(R0), F2
+	WORD $0x0e217842 // fcvtl v2, v2
+	FMOVQ 16(R2), F11
+	WORD $0x4e21d863 // scvtf v3, v3
+	WORD $0x6e22dc62 // fmul v2, v3, v2
+	WORD $0x4f8a104b // fmla by element v11, v2, v10
+	FMOVQ F11, 16(R2)
+	FMOVD 16(R0), F2
+	WORD $0x0e217842 // fcvtl v2, v2
+	FMOVQ 32(R2), F3
+	WORD $0x4e21d884 // scvtf v4, v4
+	WORD $0x6e22dc82 // fmul v2, v4, v2
+	WORD $0x4f8a1043 // fmla by element v3, v2, v10
+	FMOVQ F3, 32(R2)
+	FMOVD 24(R0), F2
+	WORD $0x0e217842 // fcvtl v2, v2
+	FMOVQ 48(R2), F3
+	WORD $0x4e21d8a4 // scvtf v4, v5
+	WORD $0x6e22dc82 // fmul v2, v4, v2
+	WORD $0x4f8a1043 // fmla by element v3, v2, v10
+	FMOVQ F3, 48(R2)
+	FMOVD 32(R0), F2
+	WORD $0x0e217842 // fcvtl v2, v2
+	FMOVQ 64(R2), F3
+	WORD $0x4e21d8c4 // scvtf v4, v6
+	WORD $0x6e22dc82 // fmul v2, v4, v2
+	WORD $0x4f8a1043 // fmla by element v3, v2, v10
+	FMOVQ F3, 64(R2)
+	FMOVD 40(R0), F2
+	WORD $0x0e217842 // fcvtl v2, v2
+	FMOVQ 80(R2), F3
+	WORD $0x4e21d8e4 // scvtf v4, v7
+	WORD $0x6e22dc82 // fmul v2, v4, v2
+	WORD $0x4f8a1043 // fmla by element v3, v2, v10
+	FMOVQ F3, 80(R2)
+	FMOVD 48(R0), F2
+	WORD $0x0e217842 // fcvtl v2, v2
+	FMOVQ 96(R2), F3
+	WORD $0x4e21d904 // scvtf v4, v8
+	WORD $0x6e22dc82 // fmul v2, v4, v2
+	WORD $0x4f8a1043 // fmla by element v3, v2, v10
+	FMOVQ F3, 96(R2)
+	FMOVD 56(R0), F2
+	WORD $0x0e217842 // fcvtl v2, v2
+	FMOVQ 112(R2), F3
+	WORD $0x4e21d924 // scvtf v4, v9
+	WORD $0x6e22dc82 // fmul v2, v4, v2
+	WORD $0x4f8a1043 // fmla by element v3, v2, v10
+	FMOVQ F3, 112(R2)
+	WORD $0x4f000402 // movi #0 v2
+	WORD $0x4f000403 // movi #0 v3
+	WORD $0x4f000404 // movi #0 v4
+	WORD $0x4f000405 // movi #0 v5
+	WORD $0x4f000406 // movi #0 v6
+	WORD $0x4f000407 // movi #0 v7
+	WORD $0x4f000408 // movi #0 v8
+	WORD $0x4f000409 // movi #0 v9
+	FMOVQ 16(R1), F10
+	FMOVQ 384(R0), F11
+	WORD $0x4e201d6b // and v11, v11, v0
+	WORD $0x4e0b002b // tbl v11, v1, v11
+	WORD $0x4f8ae162 // sdot[0] v2, v11, v10
+	FMOVQ 400(R0), F11
+	WORD $0x4e201d6b // and v11, v11, v0
+	WORD $0x4e0b002b // tbl v11, v1, v11
+	WORD $0x4f8ae163 // sdot[0] v3, v11, v10
+	FMOVQ 416(R0), F11
+	WORD $0x4e201d6b // and v11, v11, v0
+	WORD $0x4e0b002b // tbl v11, v1, v11
+	WORD $0x4f8ae164 // sdot[0] v4, v11, v10
+	FMOVQ 432(R0), F11
+	WORD $0x4e201d6b // and v11, v11, v0
+	WORD $0x4e0b002b // tbl v11, v1, v11
+	WORD $0x4f8ae165 // sdot[0] v5, v11, v10
+	FMOVQ 448(R0), F11
+	WORD $0x4e201d6b // and v11, v11, v0
+	WORD $0x4e0b002b // tbl v11, v1, v11
+	WORD $0x4f8ae166 // sdot[0] v6, v11, v10
+	FMOVQ 464(R0), F11
+	WORD $0x4e201d6b // and v11, v11, v0
+	WORD $0x4e0b002b // tbl v11, v1, v11
+	WORD $0x4f8ae167 // sdot[0] v7, v11, v10
+	FMOVQ 480(R0), F11
+	WORD $0x4e201d6b // and v11, v11, v0
+	WORD $0x4e0b002b // tbl v11, v1, v11
+	WORD $0x4f8ae168 // sdot[0] v8, v11, v10
+	FMOVQ 496(R0), F11
+	WORD $0x4e201d6b // and v11, v11, v0
+	WORD $0x4e0b002b // tbl v11, v1, v11
+	WORD $0x4f8ae169 // sdot[0] v9, v11, v10
+	FMOVQ 384(R0), F11
+	WORD $0x6f0c056b // ushr.16b v11, v11
+	WORD $0x4e0b002b // tbl v11, v1, v11
+	WORD $0x4faae162 // sdot[1] v2, v11, v10
+	FMOVQ 400(R0), F11
+	WORD $0x6f0c056b // ushr.16b v11, v11
+	WORD $0x4e0b002b // tbl v11, v1, v11
+	WORD $0x4faae163 // sdot[1] v3, v11, v10
+	FMOVQ 416(R0), F11
+	WORD $0x6f0c056b // ushr.16b v11, v11
+	WORD $0x4e0b002b // tbl v11, v1, v11
+	WORD $0x4faae164 // sdot[1] v4, v11, v10
+	FMOVQ 432(R0), F11
+	WORD $0x6f0c056b // ushr.16b v11, v11
+	WORD $0x4e0b002b // tbl v11, v1, v11
+	WORD $0x4faae165 // sdot[1] v5, v11, v10
+	FMOVQ 448(R0), F11
+	WORD $0x6f0c056b // ushr.16b v11, v11
+	WORD $0x4e0b002b // tbl v11, v1, v11
+	WORD $0x4faae166 // sdot[1] v6, v11, v10
+	FMOVQ 464(R0), F11
+	WORD $0x6f0c056b // ushr.16b v11, v11
+	WORD $0x4e0b002b // tbl v11, v1, v11
+	WORD $0x4faae167 // sdot[1] v7, v11, v10
+	FMOVQ 480(R0), F11
+	WORD $0x6f0c056b // ushr.16b v11, v11
+	WORD $0x4e0b002b // tbl v11, v1, v11
+	WORD $0x4faae168 // sdot[1] v8, v11, v10
+	FMOVQ 496(R0), F11
+	WORD $0x6f0c056b // ushr.16b v11, v11
+	WORD $0x4e0b002b // tbl v11, v1, v11
+	WORD $0x4faae169 // sdot[1] v9, v11, v10
+	FMOVQ 512(R0), F11
+	WORD $0x4e201d6b // and v11, v11, v0
+	WORD $0x4e0b002b // tbl v11, v1, v11
+	WORD $0x4f8ae962 // sdot[2] v2, v11, v10
+	FMOVQ 528(R0), F11
+	WORD $0x4e201d6b // and v11, v11, v0
+	WORD $0x4e0b002b // tbl v11, v1, v11
+	WORD $0x4f8ae963 // sdot[2] v3, v11, v10
+	FMOVQ 544(R0), F11
+	WORD $0x4e201d6b // and v11, v11, v0
+	WORD $0x4e0b002b // tbl v11, v1, v11
+	WORD $0x4f8ae964 // sdot[2] v4, v11, v10
+	FMOVQ 560(R0), F11
+	WORD $0x4e201d6b // and v11, v11, v0
+	WORD $0x4e0b002b // tbl v11, v1, v11
+	WORD $0x4f8ae965 // sdot[2] v5, v11, v10
+	FMOVQ 576(R0), F11
+	WORD $0x4e201d6b // and v11, v11, v0
+	WORD $0x4e0b002b // tbl v11, v1, v11
+	WORD $0x4f8ae966 // sdot[2] v6, v11, v10
+	FMOVQ 592(R0), F11
+	WORD $0x4e201d6b // and v11, v11, v0
+	WORD $0x4e0b002b // tbl v11, v1, v11
+	WORD $0x4f8ae967 // sdot[2] v7, v11, v10
+	FMOVQ 608(R0), F11
+	WORD $0x4e201d6b // and v11, v11, v0
+	WORD $0x4e0b002b // tbl v11, v1, v11
+	WORD $0x4f8ae968 // sdot[2] v8, v11, v10
+	FMOVQ 624(R0), F11
+	WORD $0x4e201d6b // and v11, v11, v0
+	WORD $0x4e0b002b // tbl v11, v1, v11
+	WORD $0x4f8ae969 // sdot[2] v9, v11, v10
+	FMOVQ 512(R0), F11
+	WORD $0x6f0c056b // ushr.16b v11, v11
+	WORD $0x4e0b002b // tbl v11, v1, v11
+	WORD $0x4faae962 // sdot[3] v2, v11, v10
+	FMOVQ 528(R0), F11
+	WORD $0x6f0c056b // ushr.16b v11, v11
+	WORD $0x4e0b002b // tbl v11, v1, v11
+	WORD $0x4faae963 // sdot[3] v3, v11, v10
+	FMOVQ 544(R0), F11
+	WORD $0x6f0c056b // ushr.16b v11, v11
+	WORD $0x4e0b002b // tbl v11, v1, v11
+	WORD $0x4faae964 // sdot[3] v4, v11, v10
+	FMOVQ 560(R0), F11
+	WORD $0x6f0c056b // ushr.16b v11, v11
+	WORD $0x4e0b002b // tbl v11, v1, v11
+	WORD $0x4faae965 // sdot[3] v5, v11, v10
+	FMOVQ 576(R0), F11
+	WORD $0x6f0c056b // ushr.16b v11, v11
+	WORD $0x4e0b002b // tbl v11, v1, v11
+	WORD $0x4faae966 // sdot[3] v6, v11, v10
+	FMOVQ 592(R0), F11
+	WORD $0x6f0c056b // ushr.16b v11, v11
+	WORD $0x4e0b002b // tbl v11, v1, v11
+	WORD $0x4faae967 // sdot[3] v7, v11, v10
+	FMOVQ 608(R0), F11
+	WORD $0x6f0c056b // ushr.16b v11, v11
+	WORD $0x4e0b002b // tbl v11, v1, v11
+	WORD $0x4faae968 // sdot[3] v8, v11, v10
+	FMOVQ 624(R0), F11
+	WORD $0x6f0c056b // ushr.16b v11, v11
+	WORD $0x4e0b002b // tbl v11, v1, v11
+	WORD $0x4faae969 // sdot[3] v9, v11, v10
+	FMOVS 32(R1), F10
+	FMOVD 64(R0), F11
+	WORD $0x0e21796b // fcvtl v11, v11
+	FMOVQ 0(R2), F12
+	WORD $0x4e21d842 // scvtf v2, v2
+	WORD $0x6e2bdc42 // fmul v2, v2, v11
+	WORD $0x4f8a104c // fmla by element v12, v2, v10
+	FMOVQ F12, 0(R2)
+	FMOVD 72(R0), F2
+	WORD $0x0e217842 // fcvtl v2, v2
+	FMOVQ 16(R2), F11
+	WORD $0x4e21d863 // scvtf v3, v3
+	WORD $0x6e22dc62 // fmul v2, v3, v2
+	WORD $0x4f8a104b // fmla by element v11, v2, v10
+	FMOVQ F11, 16(R2)
+	FMOVD 80(R0), F2
+	WORD $0x0e217842 // fcvtl v2, v2
+	FMOVQ 32(R2), F3
+	WORD $0x4e21d884 // scvtf v4, v4
+	WORD $0x6e22dc82 // fmul v2, v4, v2
+	WORD $0x4f8a1043 // fmla by element v3, v2, v10
+	FMOVQ F3, 32(R2)
+	FMOVD 88(R0), F2
+	WORD $0x0e217842 // fcvtl v2, v2
+	FMOVQ 48(R2), F3
+	WORD $0x4e21d8a4 // scvtf v4, v5
+	WORD $0x6e22dc82 // fmul v2, v4, v2
+	WORD $0x4f8a1043 // fmla by element v3, v2, v10
+	FMOVQ F3, 48(R2)
+	FMOVD 96(R0), F2
+	WORD $0x0e217842 // fcvtl v2, v2
+	FMOVQ 64(R2), F3
+	WORD $0x4e21d8c4 // scvtf v4, v6
+	WORD $0x6e22dc82 // fmul v2, v4, v2
+	WORD $0x4f8a1043 // fmla by element v3, v2, v10
+	FMOVQ F3, 64(R2)
+	FMOVD 104(R0), F2
+	WORD $0x0e217842 // fcvtl v2, v2
+	FMOVQ 80(R2), F3
+	WORD $0x4e21d8e4 // scvtf v4, v7
+	WORD $0x6e22dc82 // fmul v2, v4, v2
+	WORD $0x4f8a1043 // fmla by element v3, v2, v10
+	FMOVQ F3, 80(R2)
+	FMOVD 112(R0), F2
+	WORD $0x0e217842 // fcvtl v2, v2
+	FMOVQ 96(R2), F3
+	WORD $0x4e21d904 // scvtf v4, v8
+	WORD $0x6e22dc82 // fmul v2, v4, v2
+	WORD $0x4f8a1043 // fmla by element v3, v2, v10
+	FMOVQ F3, 96(R2)
+	FMOVD 120(R0), F2
+	WORD $0x0e217842 // fcvtl v2, v2
+	FMOVQ 112(R2), F3
+	WORD $0x4e21d924 // scvtf v4, v9
+	WORD $0x6e22dc82 // fmul v2, v4, v2
+	WORD $0x4f8a1043 // fmla by element v3, v2, v10
+	FMOVQ F3, 112(R2)
+	ADD $52, R1
+	ADD $640, R0
+	ADD $-1, R3
+	CMP $1, R3
+	BGE l4
+l3:
+	MOVD out+24(FP), R0
+	MOVD tokens+48(FP), R1
+	CMP $1, R1
+	BLT l5
+l6:
+	FMOVQ 0(R2), F0
+	FMOVQ F0, 0(R0)
+	FMOVQ 16(R2), F0
+	FMOVQ F0, 16(R0)
+	FMOVQ 32(R2), F0
+	FMOVQ F0, 32(R0)
+	FMOVQ 48(R2), F0
+	FMOVQ F0, 48(R0)
+	FMOVQ 64(R2), F0
+	FMOVQ F0, 64(R0)
+	FMOVQ 80(R2), F0
+	FMOVQ F0, 80(R0)
+	FMOVQ 96(R2), F0
+	FMOVQ F0, 96(R0)
+	FMOVQ 112(R2), F0
+	FMOVQ F0, 112(R0)
+	MOVD outStride+56(FP), R3
+	LSL $2, R3, R3
+	ADD R3, R0
+	ADD $128, R2
+	ADD $-1, R1
+	CMP $1, R1
+	BGE l6
+l5:
+	RET
+
+// func expandNVFP4F32NEON(dst, src *byte, spans int)
+TEXT ·expandNVFP4F32NEON(SB), NOSPLIT, $0-24
+	MOVD $constants<>+0(SB), R0
+	VLD1R (R0), [V0.S4]
+	MOVD src+8(FP), R0
+	MOVD $constants<>+64(SB), R1
+	FMOVQ 0(R1), F1
+	MOVD dst+0(FP), R1
+	MOVD spans+16(FP), R2
+	CMP $1, R2
+	BLT l1
+l2:
+	FMOVQ 0(R0), F2
+	FMOVQ F2, 0(R1)
+	FMOVQ 16(R0), F2
+	FMOVQ F2, 16(R1)
+	FMOVQ 32(R0), F2
+	FMOVQ F2, 32(R1)
+	FMOVQ 48(R0), F2
+	FMOVQ F2, 48(R1)
+	FMOVQ 64(R0), F2
+	FMOVQ F2, 64(R1)
+	FMOVQ 80(R0), F2
+	FMOVQ F2, 80(R1)
+	FMOVQ 96(R0), F2
+	FMOVQ F2, 96(R1)
+	FMOVQ 112(R0), F2
+	FMOVQ F2, 112(R1)
+	FMOVQ 128(R0), F2
+	FMOVQ F2, 128(R1)
+	FMOVQ 144(R0), F2
+	FMOVQ F2, 144(R1)
+	FMOVQ 160(R0), F2
+	FMOVQ F2, 160(R1)
+	FMOVQ 176(R0), F2
+	FMOVQ F2, 176(R1)
+	FMOVQ 192(R0), F2
+	FMOVQ F2, 192(R1)
+	FMOVQ 208(R0), F2
+	FMOVQ F2, 208(R1)
+	FMOVQ 224(R0), F2
+	FMOVQ F2, 224(R1)
+	FMOVQ 240(R0), F2
+	FMOVQ F2, 240(R1)
+	FMOVQ 256(R0), F2
+	WORD $0x4e201c42 // and v2, v2, v0
+	WORD $0x4e020022 // tbl v2, v1, v2
+	FMOVQ F2, 256(R1)
+	FMOVQ 272(R0), F2
+	WORD $0x4e201c42 // and v2, v2, v0
+	WORD $0x4e020022 // tbl v2, v1, v2
+	FMOVQ F2, 272(R1)
+	FMOVQ 288(R0), F2
+	WORD $0x4e201c42 // and v2, v2, v0
+	WORD $0x4e020022 // tbl v2, v1, v2
+	FMOVQ F2, 288(R1)
+	FMOVQ 304(R0), F2
+	WORD $0x4e201c42 // and v2, v2, v0
+	WORD $0x4e020022 // tbl v2, v1, v2
+	FMOVQ F2, 304(R1)
+	FMOVQ 320(R0), F2
+	WORD $0x4e201c42 // and v2, v2, v0
+	WORD $0x4e020022 // tbl v2, v1, v2
+	FMOVQ F2, 320(R1)
+	FMOVQ 336(R0), F2
+	WORD $0x4e201c42 // and v2, v2, v0
+	WORD $0x4e020022 // tbl v2, v1, v2
+	FMOVQ F2, 336(R1)
+	FMOVQ 352(R0), F2
+	WORD $0x4e201c42 // and v2, v2, v0
+	WORD $0x4e020022 // tbl v2, v1, v2
+	FMOVQ F2, 352(R1)
+	FMOVQ 368(R0), F2
+	WORD $0x4e201c42 // and v2, v2, v0
+	WORD $0x4e020022 // tbl v2, v1, v2
+	FMOVQ F2, 368(R1)
+	FMOVQ 256(R0), F2
+	WORD $0x6f0c0442 // ushr.16b v2, v2
+	WORD $0x4e020022 // tbl v2, v1, v2
+	FMOVQ F2, 384(R1)
+	FMOVQ 272(R0), F2
+	WORD $0x6f0c0442 // ushr.16b v2, v2
+	WORD $0x4e020022 // tbl v2, v1, v2
+	FMOVQ F2, 400(R1)
+	FMOVQ 288(R0), F2
+	WORD $0x6f0c0442 // ushr.16b v2, v2
+	WORD $0x4e020022 // tbl v2, v1, v2
+	FMOVQ F2, 416(R1)
+	FMOVQ 304(R0), F2
+	WORD $0x6f0c0442 // ushr.16b v2, v2
+	WORD $0x4e020022 // tbl v2, v1, v2
+	FMOVQ F2, 432(R1)
+	FMOVQ 320(R0), F2
+	WORD $0x6f0c0442 // ushr.16b v2, v2
+	WORD $0x4e020022 // tbl v2, v1, v2
+	FMOVQ F2, 448(R1)
+	FMOVQ 336(R0), F2
+	WORD $0x6f0c0442 // ushr.16b v2, v2
+	WORD $0x4e020022 // tbl v2, v1, v2
+	FMOVQ F2, 464(R1)
+	FMOVQ 352(R0), F2
+	WORD $0x6f0c0442 // ushr.16b v2, v2
+	WORD $0x4e020022 // tbl v2, v1, v2
+	FMOVQ F2, 480(R1)
+	FMOVQ 368(R0), F2
+	WORD $0x6f0c0442 // ushr.16b v2, v2
+	WORD $0x4e020022 // tbl v2, v1, v2
+	FMOVQ F2, 496(R1)
+	FMOVQ 384(R0), F2
+	WORD $0x4e201c42 // and v2, v2, v0
+	WORD $0x4e020022 // tbl v2, v1, v2
+	FMOVQ F2, 512(R1)
+	FMOVQ 400(R0), F2
+	WORD $0x4e201c42 // and v2, v2, v0
+	WORD $0x4e020022 // tbl v2, v1, v2
+	FMOVQ F2, 528(R1)
+	FMOVQ 416(R0), F2
+	WORD $0x4e201c42 // and v2, v2, v0
+	WORD $0x4e020022 // tbl v2, v1, v2
+	FMOVQ F2, 544(R1)
+	FMOVQ 432(R0), F2
+	WORD $0x4e201c42 // and v2, v2, v0
+	WORD $0x4e020022 // tbl v2, v1, v2
+	FMOVQ F2, 560(R1)
+	FMOVQ 448(R0), F2
+	WORD $0x4e201c42 // and v2, v2, v0
+	WORD $0x4e020022 // tbl v2, v1, v2
+	FMOVQ F2, 576(R1)
+	FMOVQ 464(R0), F2
+	WORD $0x4e201c42 // and v2, v2, v0
+	WORD $0x4e020022 // tbl v2, v1, v2
+	FMOVQ F2, 592(R1)
+	FMOVQ 480(R0), F2
+	WORD $0x4e201c42 // and v2, v2, v0
+	WORD $0x4e020022 // tbl v2, v1, v2
+	FMOVQ F2, 608(R1)
+	FMOVQ 496(R0), F2
+	WORD $0x4e201c42 // and v2, v2, v0
+	WORD $0x4e020022 // tbl v2, v1, v2
+	FMOVQ F2, 624(R1)
+	FMOVQ 384(R0), F2
+	WORD $0x6f0c0442 // ushr.16b v2, v2
+	WORD $0x4e020022 // tbl v2, v1, v2
+	FMOVQ F2, 640(R1)
+	FMOVQ 400(R0), F2
+	WORD $0x6f0c0442 // ushr.16b v2, v2
+	WORD $0x4e020022 // tbl v2, v1, v2
+	FMOVQ F2, 656(R1)
+	FMOVQ 416(R0), F2
+	WORD $0x6f0c0442 // ushr.16b v2, v2
+	WORD $0x4e020022 // tbl v2, v1, v2
+	FMOVQ F2, 672(R1)
+	FMOVQ 432(R0), F2
+	WORD $0x6f0c0442 // ushr.16b v2, v2
+	WORD $0x4e020022 // tbl v2, v1, v2
+	FMOVQ F2, 688(R1)
+	FMOVQ 448(R0), F2
+	WORD $0x6f0c0442 // ushr.16b v2, v2
+	WORD $0x4e020022 // tbl v2, v1, v2
+	FMOVQ F2, 704(R1)
+	FMOVQ 464(R0), F2
+	WORD $0x6f0c0442 // ushr.16b v2, v2
+	WORD $0x4e020022 // tbl v2, v1, v2
+	FMOVQ F2, 720(R1)
+	FMOVQ 480(R0), F2
+	WORD $0x6f0c0442 // ushr.16b v2, v2
+	WORD $0x4e020022 // tbl v2, v1, v2
+	FMOVQ F2, 736(R1)
+	FMOVQ 496(R0), F2
+	WORD $0x6f0c0442 // ushr.16b v2, v2
+	WORD $0x4e020022 // tbl v2, v1, v2
+	FMOVQ F2, 752(R1)
+	FMOVQ 512(R0), F2
+	WORD $0x4e201c42 // and v2, v2, v0
+	WORD $0x4e020022 // tbl v2, v1, v2
+	FMOVQ F2, 768(R1)
+	FMOVQ 528(R0), F2
+	WORD $0x4e201c42 // and v2, v2, v0
+	WORD $0x4e020022 // tbl v2, v1, v2
+	FMOVQ F2, 784(R1)
+	FMOVQ 544(R0), F2
+	WORD $0x4e201c42 // and v2, v2, v0
+	WORD $0x4e020022 // tbl v2, v1, v2
+	FMOVQ F2, 800(R1)
+	FMOVQ 560(R0), F2
+	WORD $0x4e201c42 // and v2, v2, v0
+	WORD $0x4e020022 // tbl v2, v1, v2
+	FMOVQ F2, 816(R1)
+	FMOVQ 576(R0), F2
+	WORD $0x4e201c42 // and v2, v2, v0
+	WORD $0x4e020022 // tbl v2, v1, v2
+	FMOVQ F2, 832(R1)
+	FMOVQ 592(R0), F2
+	WORD $0x4e201c42 // and v2, v2, v0
+	WORD $0x4e020022 // tbl v2, v1, v2
+	FMOVQ F2, 848(R1)
+	FMOVQ 608(R0), F2
+	WORD $0x4e201c42 // and v2, v2, v0
+	WORD $0x4e020022 // tbl v2, v1, v2
+	FMOVQ F2, 864(R1)
+	FMOVQ 624(R0), F2
+	WORD $0x4e201c42 // and v2, v2, v0
+	WORD $0x4e020022 // tbl v2, v1, v2
+	FMOVQ F2, 880(R1)
+	FMOVQ 512(R0), F2
+	WORD $0x6f0c0442 // ushr.16b v2, v2
+	WORD $0x4e020022 // tbl v2, v1, v2
+	FMOVQ F2, 896(R1)
+	FMOVQ 528(R0), F2
+	WORD $0x6f0c0442 // ushr.16b v2, v2
+	WORD $0x4e020022 // tbl v2, v1, v2
+	FMOVQ F2, 912(R1)
+	FMOVQ 544(R0), F2
+	WORD $0x6f0c0442 // ushr.16b v2, v2
+	WORD $0x4e020022 // tbl v2, v1, v2
+	FMOVQ F2, 928(R1)
+	FMOVQ 560(R0), F2
+	WORD $0x6f0c0442 // ushr.16b v2, v2
+	WORD $0x4e020022 // tbl v2, v1, v2
+	FMOVQ F2, 944(R1)
+	FMOVQ 576(R0), F2
+	WORD $0x6f0c0442 // ushr.16b v2, v2
+	WORD $0x4e020022 // tbl v2, v1, v2
+	FMOVQ F2, 960(R1)
+	FMOVQ 592(R0), F2
+	WORD $0x6f0c0442 // ushr.16b v2, v2
+	WORD $0x4e020022 // tbl v2, v1, v2
+	FMOVQ F2, 976(R1)
+	FMOVQ 608(R0), F2
+	WORD $0x6f0c0442 // ushr.16b v2, v2
+	WORD $0x4e020022 // tbl v2, v1, v2
+	FMOVQ F2, 992(R1)
+	FMOVQ 624(R0), F2
+	WORD $0x6f0c0442 // ushr.16b v2, v2
+	WORD $0x4e020022 // tbl v2, v1, v2
+	FMOVQ F2, 1008(R1)
+	FMOVQ 640(R0), F2
+	WORD $0x4e201c42 // and v2, v2, v0
+	WORD $0x4e020022 // tbl v2, v1, v2
+	FMOVQ F2, 1024(R1)
+	FMOVQ 656(R0), F2
+	WORD $0x4e201c42 // and v2, v2, v0
+	WORD $0x4e020022 // tbl v2, v1, v2
+	FMOVQ F2, 1040(R1)
+	FMOVQ 672(R0), F2
+	WORD $0x4e201c42 // and v2, v2, v0
+	WORD $0x4e020022 // tbl v2, v1, v2
+	FMOVQ F2, 1056(R1)
+	FMOVQ 688(R0), F2
+	WORD $0x4e201c42 // and v2, v2, v0
+	WORD $0x4e020022 // tbl v2, v1, v2
+	FMOVQ F2, 1072(R1)
+	FMOVQ 704(R0), F2
+	WORD $0x4e201c42 // and v2, v2, v0
+	WORD $0x4e020022 // tbl v2, v1, v2
+	FMOVQ F2, 1088(R1)
+	FMOVQ 720(R0), F2
+	WORD $0x4e201c42 // and v2, v2, v0
+	WORD $0x4e020022 // tbl v2, v1, v2
+	FMOVQ F2, 1104(R1)
+	FMOVQ 736(R0), F2
+	WORD $0x4e201c42 // and v2, v2, v0
+	WORD $0x4e020022 // tbl v2, v1, v2
+	FMOVQ F2, 1120(R1)
+	FMOVQ 752(R0), F2
+	WORD $0x4e201c42 // and v2, v2, v0
+	WORD $0x4e020022 // tbl v2, v1, v2
+	FMOVQ F2, 1136(R1)
+	FMOVQ 640(R0), F2
+	WORD $0x6f0c0442 // ushr.16b v2, v2
+	WORD $0x4e020022 // tbl v2, v1, v2
+	FMOVQ F2, 1152(R1)
+	FMOVQ 656(R0), F2
+	WORD $0x6f0c0442 // ushr.16b v2, v2
+	WORD $0x4e020022 // tbl v2, v1, v2
+	FMOVQ F2, 1168(R1)
+	FMOVQ 672(R0), F2
+	WORD $0x6f0c0442 // ushr.16b v2, v2
+	WORD $0x4e020022 // tbl v2, v1, v2
+	FMOVQ F2, 1184(R1)
+	FMOVQ 688(R0), F2
+	WORD $0x6f0c0442 // ushr.16b v2, v2
+	WORD $0x4e020022 // tbl v2, v1, v2
+	FMOVQ F2, 1200(R1)
+	FMOVQ 704(R0), F2
+	WORD $0x6f0c0442 // ushr.16b v2, v2
+	WORD $0x4e020022 // tbl v2, v1, v2
+	FMOVQ F2, 1216(R1)
+	FMOVQ 720(R0), F2
+	WORD $0x6f0c0442 // ushr.16b v2, v2
+	WORD $0x4e020022 // tbl v2, v1, v2
+	FMOVQ F2, 1232(R1)
+	FMOVQ 736(R0), F2
+	WORD $0x6f0c0442 // ushr.16b v2, v2
+	WORD $0x4e020022 // tbl v2, v1, v2
+	FMOVQ F2, 1248(R1)
+	FMOVQ 752(R0), F2
+	WORD $0x6f0c0442 // ushr.16b v2, v2
+	WORD $0x4e020022 // tbl v2, v1, v2
+	FMOVQ F2, 1264(R1)
+	ADD $1280, R1
+	ADD $768, R0
+	ADD $-1, R2
+	CMP $1, R2
+	BGE l2
+l1:
+	RET
+
+// func tileNVFP4F32x1DotNEON(w, x, ahead *byte, out, start *float32, spans, tokens, outStride, startStride int)
+TEXT ·tileNVFP4F32x1DotNEON(SB), NOSPLIT, $128-72
+	MOVD $constants<>+0(SB), R0
+	VLD1R (R0), [V0.S4]
+	MOVD w+0(FP), R0
+	MOVD $constants<>+64(SB), R1
+	FMOVQ 0(R1), F1
+	MOVD x+8(FP), R1
+	MOVD $scratch-128(SP), R2
+	MOVD start+32(FP), R3
+	MOVD R2, R4
+	MOVD tokens+48(FP), R5
+	CMP $1, R5
+	BLT l1
+l2:
+	FMOVQ 0(R3), F2
+	FMOVQ F2, 0(R4)
+	FMOVQ 16(R3), F2
+	FMOVQ F2, 16(R4)
+	FMOVQ 32(R3), F2
+	FMOVQ F2, 32(R4)
+	FMOVQ 48(R3), F2
+	FMOVQ F2, 48(R4)
+	FMOVQ 64(R3), F2
+	FMOVQ F2, 64(R4)
+	FMOVQ 80(R3), F2
+	FMOVQ F2, 80(R4)
+	FMOVQ 96(R3), F2
+	FMOVQ F2, 96(R4)
+	FMOVQ 112(R3), F2
+	FMOVQ F2, 112(R4)
+	MOVD startStride+64(FP), R6
+	LSL $2, R6, R6
+	ADD R6, R3
+	ADD $128, R4
+	ADD $-1, R5
+	CMP $1, R5
+	BGE l2
+l1:
+	MOVD spans+40(FP), R3
+	CMP $1, R3
+	BLT l3
+l4:
+	PRFM 2048(R0), PLDL2KEEP
+	PRFM 2112(R0), PLDL2KEEP
+	PRFM 2176(R0), PLDL2KEEP
+	PRFM 2240(R0), PLDL2KEEP
+	PRFM 2304(R0), PLDL2KEEP
+	PRFM 2368(R0), PLDL2KEEP
+	PRFM 2432(R0), PLDL2KEEP
+	PRFM 2496(R0), PLDL2KEEP
+	PRFM 2560(R0), PLDL2KEEP
+	PRFM 2624(R0), PLDL2KEEP
+	PRFM 2688(R0), PLDL2KEEP
+	PRFM 2752(R0), PLDL2KEEP
+	WORD $0x4f000402 // movi #0 v2
+	WORD $0x4f000403 // movi #0 v3
+	WORD $0x4f000404 // movi #0 v4
+	WORD $0x4f000405 // movi #0 v5
+	WORD $0x4f000406 // movi #0 v6
+	WORD $0x4f000407 // movi #0 v7
+	WORD $0x4f000408 // movi #0 v8
+	WORD $0x4f000409 // movi #0 v9
+	FMOVQ 0(R1), F10
+	FMOVQ 256(R0), F11
+	WORD $0x4e201d6b // and v11, v11, v0
+	WORD $0x4e0b002b // tbl v11, v1, v11
+	WORD $0x4f8ae162 // sdot[0] v2, v11, v10
+	FMOVQ 272(R0), F11
+	WORD $0x4e201d6b // and v11, v11, v0
+	WORD $0x4e0b002b // tbl v11, v1, v11
+	WORD $0x4f8ae163 // sdot[0] v3, v11, v10
+	FMOVQ 288(R0), F11
+	WORD $0x4e201d6b // and v11, v11, v0
+	WORD $0x4e0b002b // tbl v11, v1, v11
+	WORD $0x4f8ae164 // sdot[0] v4, v11, v10
+	FMOVQ 304(R0), F11
+	WORD $0x4e201d6b // and v11, v11, v0
+	WORD $0x4e0b002b // tbl v11, v1, v11
+	WORD $0x4f8ae165 // sdot[0] v5, v11, v10
+	FMOVQ 320(R0), F11
+	WORD $0x4e201d6b // and v11, v11, v0
+	WORD $0x4e0b002b // tbl v11, v1, v11
+	WORD $0x4f8ae166 // sdot[0] v6, v11, v10
+	FMOVQ 336(R0), F11
+	WORD $0x4e201d6b // and v11, v11, v0
+	WORD $0x4e0b002b // tbl v11, v1, v11
+	WORD $0x4f8ae167 // sdot[0] v7, v11, v10
+	FMOVQ 352(R0), F11
+	WORD $0x4e201d6b // and v11, v11, v0
+	WORD $0x4e0b002b // tbl v11, v1, v11
+	WORD $0x4f8ae168 // sdot[0] v8, v11, v10
+	FMOVQ 368(R0), F11
+	WORD $0x4e201d6b // and v11, v11, v0
+	WORD $0x4e0b002b // tbl v11, v1, v11
+	WORD $0x4f8ae169 // sdot[0] v9, v11, v10
+	FMOVQ 256(R0), F11
+	WORD $0x6f0c056b // ushr.16b v11, v11
+	WORD $0x4e0b002b // tbl v11, v1, v11
+	WORD $0x4faae162 // sdot[1] v2, v11, v10
+	FMOVQ 272(R0), F11
+	WORD $0x6f0c056b // ushr.16b v11, v11
+	WORD $0x4e0b002b // tbl v11, v1, v11
+	WORD $0x4faae163 // sdot[1] v3, v11, v10
+	FMOVQ 288(R0), F11
+	WORD $0x6f0c056b // ushr.16b v11, v11
+	WORD $0x4e0b002b // tbl v11, v1, v11
+	WORD $0x4faae164 // sdot[1] v4, v11, v10
+	FMOVQ 304(R0), F11
+	WORD $0x6f0c056b // ushr.16b v11, v11
+	WORD $0x4e0b002b // tbl v11, v1, v11
+	WORD $0x4faae165 // sdot[1] v5, v11, v10
+	FMOVQ 320(R0), F11
+	WORD $0x6f0c056b // ushr.16b v11, v11
+	WORD $0x4e0b002b // tbl v11, v1, v11
+	WORD $0x4faae166 // sdot[1] v6, v11, v10
+	FMOVQ 336(R0), F11
+	WORD $0x6f0c056b // ushr.16b v11, v11
+	WORD $0x4e0b002b // tbl v11, v1, v11
+	WORD $0x4faae167 // sdot[1] v7, v11, v10
+	FMOVQ 352(R0), F11
+	WORD $0x6f0c056b // ushr.16b v11, v11
+	WORD $0x4e0b002b // tbl v11, v1, v11
+	WORD $0x4faae168 // sdot[1] v8, v11, v10
+	FMOVQ 368(R0), F11
+	WORD $0x6f0c056b // ushr.16b v11, v11
+	WORD $0x4e0b002b // tbl v11, v1, v11
+	WORD $0x4faae169 // sdot[1] v9, v11, v10
+	FMOVQ 384(R0), F11
+	WORD $0x4e201d6b // and v11, v11, v0
+	WORD $0x4e0b002b // tbl v11, v1, v11
+	WORD $0x4f8ae962 // sdot[2] v2, v11, v10
+	FMOVQ 400(R0), F11
+	WORD $0x4e201d6b // and v11, v11, v0
+	WORD $0x4e0b002b // tbl v11, v1, v11
+	WORD $0x4f8ae963 // sdot[2] v3, v11, v10
+	FMOVQ 416(R0), F11
+	WORD $0x4e201d6b // and v11, v11, v0
+	WORD $0x4e0b002b // tbl v11, v1, v11
+	WORD $0x4f8ae964 // sdot[2] v4, v11, v10
+	FMOVQ 432(R0), F11
+	WORD $0x4e201d6b // and v11, v11, v0
+	WORD $0x4e0b002b // tbl v11, v1, v11
+	WORD $0x4f8ae965 // sdot[2] v5, v11, v10
+	FMOVQ 448(R0), F11
+	WORD $0x4e201d6b // and v11, v11, v0
+	WORD $0x4e0b002b // tbl v11, v1, v11
+	WORD $0x4f8ae966 // sdot[2] v6, v11, v10
+	FMOVQ 464(R0), F11
+	WORD $0x4e201d6b // and v11, v11, v0
+	WORD $0x4e0b002b // tbl v11, v1, v11
+	WORD $0x4f8ae967 // sdot[2] v7, v11, v10
+	FMOVQ 480(R0), F11
+	WORD $0x4e201d6b // and v11, v11, v0
+	WORD $0x4e0b002b // tbl v11, v1, v11
+	WORD $0x4f8ae968 // sdot[2] v8, v11, v10
+	FMOVQ 496(R0), F11
+	WORD $0x4e201d6b // and v11, v11, v0
+	WORD $0x4e0b002b // tbl v11, v1, v11
+	WORD $0x4f8ae969 // sdot[2] v9, v11, v10
+	FMOVQ 384(R0), F11
+	WORD $0x6f0c056b // ushr.16b v11, v11
+	WORD $0x4e0b002b // tbl v11, v1, v11
+	WORD $0x4faae962 // sdot[3] v2, v11, v10
+	FMOVQ 400(R0), F11
+	WORD $0x6f0c056b // ushr.16b v11, v11
+	WORD $0x4e0b002b // tbl v11, v1, v11
+	WORD $0x4faae963 // sdot[3] v3, v11, v10
+	FMOVQ 416(R0), F11
+	WORD $0x6f0c056b // ushr.16b v11, v11
+	WORD $0x4e0b002b // tbl v11, v1, v11
+	WORD $0x4faae964 // sdot[3] v4, v11, v10
+	FMOVQ 432(R0), F11
+	WORD $0x6f0c056b // ushr.16b v11, v11
+	WORD $0x4e0b002b // tbl v11, v1, v11
+	WORD $0x4faae965 // sdot[3] v5, v11, v10
+	FMOVQ 448(R0), F11
+	WORD $0x6f0c056b // ushr.16b v11, v11
+	WORD $0x4e0b002b // tbl v11, v1, v11
+	WORD $0x4faae966 // sdot[3] v6, v11, v10
+	FMOVQ 464(R0), F11
+	WORD $0x6f0c056b // ushr.16b v11, v11
+	WORD $0x4e0b002b // tbl v11, v1, v11
+	WORD $0x4faae967 // sdot[3] v7, v11, v10
+	FMOVQ 480(R0), F11
+	WORD $0x6f0c056b // ushr.16b v11, v11
+	WORD $0x4e0b002b // tbl v11, v1, v11
+	WORD $0x4faae968 // sdot[3] v8, v11, v10
+	FMOVQ 496(R0), F11
+	WORD $0x6f0c056b // ushr.16b v11, v11
+	WORD $0x4e0b002b // tbl v11, v1, v11
+	WORD $0x4faae969 // sdot[3] v9, v11, v10
+	FMOVS 32(R1), F10
+	FMOVQ 0(R0), F11
+	FMOVQ 0(R2), F12
+	WORD $0x4e21d842 // scvtf v2, v2
+	WORD $0x6e2bdc42 // fmul v2, v2, v11
+	WORD $0x4f8a104c // fmla by element v12, v2, v10
+	FMOVQ F12, 0(R2)
+	FMOVQ 16(R0), F2
+	FMOVQ 16(R2), F11
+	WORD $0x4e21d863 // scvtf v3, v3
+	WORD $0x6e22dc62 // fmul v2, v3, v2
+	WORD $0x4f8a104b // fmla by element v11, v2, v10
+	FMOVQ F11, 16(R2)
+	FMOVQ 32(R0), F2
+	FMOVQ 32(R2), F3
+	WORD $0x4e21d884 // scvtf v4, v4
+	WORD $0x6e22dc82 // fmul v2, v4, v2
+	WORD $0x4f8a1043 // fmla by element v3, v2, v10
+	FMOVQ F3, 32(R2)
+	FMOVQ 48(R0), F2
+	FMOVQ 48(R2), F3
+	WORD $0x4e21d8a4 // scvtf v4, v5
+	WORD $0x6e22dc82 // fmul v2, v4, v2
+	WORD $0x4f8a1043 // fmla by element v3, v2, v10
+	FMOVQ F3, 48(R2)
+	FMOVQ 64(R0), F2
+	FMOVQ 64(R2), F3
+	WORD $0x4e21d8c4 // scvtf v4, v6
+	WORD $0x6e22dc82 // fmul v2, v4, v2
+	WORD $0x4f8a1043 // fmla by element v3, v2, v10
+	FMOVQ F3, 64(R2)
+	FMOVQ 80(R0), F2
+	FMOVQ 80(R2), F3
+	WORD $0x4e21d8e4 // scvtf v4, v7
+	WORD $0x6e22dc82 // fmul v2, v4, v2
+	WORD $0x4f8a1043 // fmla by element v3, v2, v10
+	FMOVQ F3, 80(R2)
+	FMOVQ 96(R0), F2
+	FMOVQ 96(R2), F3
+	WORD $0x4e21d904 // scvtf v4, v8
+	WORD $0x6e22dc82 // fmul v2, v4, v2
+	WORD $0x4f8a1043 // fmla by element v3, v2, v10
+	FMOVQ F3, 96(R2)
+	FMOVQ 112(R0), F2
+	FMOVQ 112(R2), F3
+	WORD $0x4e21d924 // scvtf v4, v9
+	WORD $0x6e22dc82 // fmul v2, v4, v2
+	WORD $0x4f8a1043 // fmla by element v3, v2, v10
+	FMOVQ F3, 112(R2)
+	WORD $0x4f000402 // movi #0 v2
+	WORD $0x4f000403 // movi #0 v3
+	WORD $0x4f000404 // movi #0 v4
+	WORD $0x4f000405 // movi #0 v5
+	WORD $0x4f000406 // movi #0 v6
+	WORD $0x4f000407 // movi #0 v7
+	WORD $0x4f000408 // movi #0 v8
+	WORD $0x4f000409 // movi #0 v9
+	FMOVQ 16(R1), F10
+	FMOVQ 512(R0), F11
+	WORD $0x4e201d6b // and v11, v11, v0
+	WORD $0x4e0b002b // tbl v11, v1, v11
+	WORD $0x4f8ae162 // sdot[0] v2, v11, v10
+	FMOVQ 528(R0), F11
+	WORD $0x4e201d6b // and v11, v11, v0
+	WORD $0x4e0b002b // tbl v11, v1, v11
+	WORD $0x4f8ae163 // sdot[0] v3, v11, v10
+	FMOVQ 544(R0), F11
+	WORD $0x4e201d6b // and v11, v11, v0
+	WORD $0x4e0b002b // tbl v11, v1, v11
+	WORD $0x4f8ae164 // sdot[0] v4, v11, v10
+	FMOVQ 560(R0), F11
+	WORD $0x4e201d6b // and v11, v11, v0
+	WORD $0x4e0b002b // tbl v11, v1, v11
+	WORD $0x4f8ae165 // sdot[0] v5, v11, v10
+	FMOVQ 576(R0), F11
+	WORD $0x4e201d6b // and v11, v11, v0
+	WORD $0x4e0b002b // tbl v11, v1, v11
+	WORD $0x4f8ae166 // sdot[0] v6, v11, v10
+	FMOVQ 592(R0), F11
+	WORD $0x4e201d6b // and v11, v11, v0
+	WORD $0x4e0b002b // tbl v11, v1, v11
+	WORD $0x4f8ae167 // sdot[0] v7, v11, v10
+	FMOVQ 608(R0), F11
+	WORD $0x4e201d6b // and v11, v11, v0
+	WORD $0x4e0b002b // tbl v11, v1, v11
+	WORD $0x4f8ae168 // sdot[0] v8, v11, v10
+	FMOVQ 624(R0), F11
+	WORD $0x4e201d6b // and v11, v11, v0
+	WORD $0x4e0b002b // tbl v11, v1, v11
+	WORD $0x4f8ae169 // sdot[0] v9, v11, v10
+	FMOVQ 512(R0), F11
+	WORD $0x6f0c056b // ushr.16b v11, v11
+	WORD $0x4e0b002b // tbl v11, v1, v11
+	WORD $0x4faae162 // sdot[1] v2, v11, v10
+	FMOVQ 528(R0), F11
+	WORD $0x6f0c056b // ushr.16b v11, v11
+	WORD $0x4e0b002b // tbl v11, v1, v11
+	WORD $0x4faae163 // sdot[1] v3, v11, v10
+	FMOVQ 544(R0), F11
+	WORD $0x6f0c056b // ushr.16b v11, v11
+	WORD $0x4e0b002b // tbl v11, v1, v11
+	WORD $0x4faae164 // sdot[1] v4, v11, v10
+	FMOVQ 560(R0), F11
+	WORD $0x6f0c056b // ushr.16b v11, v11
+	WORD $0x4e0b002b // tbl v11, v1, v11
+	WORD $0x4faae165 // sdot[1] v5, v11, v10
+	FMOVQ 576(R0), F11
+	WORD $0x6f0c056b // ushr.16b v11, v11
+	WORD $0x4e0b002b // tbl v11, v1, v11
+	WORD $0x4faae166 // sdot[1] v6, v11, v10
+	FMOVQ 592(R0), F11
+	WORD $0x6f0c056b // ushr.16b v11, v11
+	WORD $0x4e0b002b // tbl v11, v1, v11
+	WORD $0x4faae167 // sdot[1] v7, v11, v10
+	FMOVQ 608(R0), F11
+	WORD $0x6f0c056b // ushr.16b v11, v11
+	WORD $0x4e0b002b // tbl v11, v1, v11
+	WORD $0x4faae168 // sdot[1] v8, v11, v10
+	FMOVQ 624(R0), F11
+	WORD $0x6f0c056b // ushr.16b v11, v11
+	WORD $0x4e0b002b // tbl v11, v1, v11
+	WORD $0x4faae169 // sdot[1] v9, v11, v10
+	FMOVQ 640(R0), F11
+	WORD $0x4e201d6b // and v11, v11, v0
+	WORD $0x4e0b002b // tbl v11, v1, v11
+	WORD $0x4f8ae962 // sdot[2] v2, v11, v10
+	FMOVQ 656(R0), F11
+	WORD $0x4e201d6b // and v11, v11, v0
+	WORD $0x4e0b002b // tbl v11, v1, v11
+	WORD $0x4f8ae963 // sdot[2] v3, v11, v10
+	FMOVQ 672(R0), F11
+	WORD $0x4e201d6b // and v11, v11, v0
+	WORD $0x4e0b002b // tbl v11, v1, v11
+	WORD $0x4f8ae964 // sdot[2] v4, v11, v10
+	FMOVQ 688(R0), F11
+	WORD $0x4e201d6b // and v11, v11, v0
+	WORD $0x4e0b002b // tbl v11, v1, v11
+	WORD $0x4f8ae965 // sdot[2] v5, v11, v10
+	FMOVQ 704(R0), F11
+	WORD $0x4e201d6b // and v11, v11, v0
+	WORD $0x4e0b002b // tbl v11, v1, v11
+	WORD $0x4f8ae966 // sdot[2] v6, v11, v10
+	FMOVQ 720(R0), F11
+	WORD $0x4e201d6b // and v11, v11, v0
+	WORD $0x4e0b002b // tbl v11, v1, v11
+	WORD $0x4f8ae967 // sdot[2] v7, v11, v10
+	FMOVQ 736(R0), F11
+	WORD $0x4e201d6b // and v11, v11, v0
+	WORD $0x4e0b002b // tbl v11, v1, v11
+	WORD $0x4f8ae968 // sdot[2] v8, v11, v10
+	FMOVQ 752(R0), F11
+	WORD $0x4e201d6b // and v11, v11, v0
+	WORD $0x4e0b002b // tbl v11, v1, v11
+	WORD $0x4f8ae969 // sdot[2] v9, v11, v10
+	FMOVQ 640(R0), F11
+	WORD $0x6f0c056b // ushr.16b v11, v11
+	WORD $0x4e0b002b // tbl v11, v1, v11
+	WORD $0x4faae962 // sdot[3] v2, v11, v10
+	FMOVQ 656(R0), F11
+	WORD $0x6f0c056b // ushr.16b v11, v11
+	WORD $0x4e0b002b // tbl v11, v1, v11
+	WORD $0x4faae963 // sdot[3] v3, v11, v10
+	FMOVQ 672(R0), F11
+	WORD $0x6f0c056b // ushr.16b v11, v11
+	WORD $0x4e0b002b // tbl v11, v1, v11
+	WORD $0x4faae964 // sdot[3] v4, v11, v10
+	FMOVQ 688(R0), F11
+	WORD $0x6f0c056b // ushr.16b v11, v11
+	WORD $0x4e0b002b // tbl v11, v1, v11
+	WORD $0x4faae965 // sdot[3] v5, v11, v10
+	FMOVQ 704(R0), F11
+	WORD $0x6f0c056b // ushr.16b v11, v11
+	WORD $0x4e0b002b // tbl v11, v1, v11
+	WORD $0x4faae966 // sdot[3] v6, v11, v10
+	FMOVQ 720(R0), F11
+	WORD $0x6f0c056b // ushr.16b v11, v11
+	WORD $0x4e0b002b // tbl v11, v1, v11
+	WORD $0x4faae967 // sdot[3] v7, v11, v10
+	FMOVQ 736(R0), F11
+	WORD $0x6f0c056b // ushr.16b v11, v11
+	WORD $0x4e0b002b // tbl v11, v1, v11
+	WORD $0x4faae968 // sdot[3] v8, v11, v10
+	FMOVQ 752(R0), F11
+	WORD $0x6f0c056b // ushr.16b v11, v11
+	WORD $0x4e0b002b // tbl v11, v1, v11
+	WORD $0x4faae969 // sdot[3] v9, v11, v10
+	FMOVS 32(R1), F10
+	FMOVQ 128(R0), F11
+	FMOVQ 0(R2), F12
+	WORD $0x4e21d842 // scvtf v2, v2
+	WORD $0x6e2bdc42 // fmul v2, v2, v11
+	WORD $0x4f8a104c // fmla by element v12, v2, v10
+	FMOVQ F12, 0(R2)
+	FMOVQ 144(R0), F2
+	FMOVQ 16(R2), F11
+	WORD $0x4e21d863 // scvtf v3, v3
+	WORD $0x6e22dc62 // fmul v2, v3, v2
+	WORD $0x4f8a104b // fmla by element v11, v2, v10
+	FMOVQ F11, 16(R2)
+	FMOVQ 160(R0), F2
+	FMOVQ 32(R2), F3
+	WORD $0x4e21d884 // scvtf v4, v4
+	WORD $0x6e22dc82 // fmul v2, v4, v2
+	WORD $0x4f8a1043 // fmla by element v3, v2, v10
+	FMOVQ F3, 32(R2)
+	FMOVQ 176(R0), F2
+	FMOVQ 48(R2), F3
+	WORD $0x4e21d8a4 // scvtf v4, v5
+	WORD $0x6e22dc82 // fmul v2, v4, v2
+	WORD $0x4f8a1043 // fmla by element v3, v2, v10
+	FMOVQ F3, 48(R2)
+	FMOVQ 192(R0), F2
+	FMOVQ 64(R2), F3
+	WORD $0x4e21d8c4 // scvtf v4, v6
+	WORD $0x6e22dc82 // fmul v2, v4, v2
+	WORD $0x4f8a1043 // fmla by element v3, v2, v10
+	FMOVQ F3, 64(R2)
+	FMOVQ 208(R0), F2
+	FMOVQ 80(R2), F3
+	WORD $0x4e21d8e4 // scvtf v4, v7
+	WORD $0x6e22dc82 // fmul v2, v4, v2
+	WORD $0x4f8a1043 // fmla by element v3, v2, v10
+	FMOVQ F3, 80(R2)
+	FMOVQ 224(R0), F2
+	FMOVQ 96(R2), F3
+	WORD $0x4e21d904 // scvtf v4, v8
+	WORD $0x6e22dc82 // fmul v2, v4, v2
+	WORD $0x4f8a1043 // fmla by element v3, v2, v10
+	FMOVQ F3, 96(R2)
+	FMOVQ 240(R0), F2
+	FMOVQ 112(R2), F3
+	WORD $0x4e21d924 // scvtf v4, v9
+	WORD $0x6e22dc82 // fmul v2, v4, v2
+	WORD $0x4f8a1043 // fmla by element v3, v2, v10
+	FMOVQ F3, 112(R2)
+	ADD $52, R1
+	ADD $768, R0
 	ADD $-1, R3
 	CMP $1, R3
 	BGE l4

@@ -30,20 +30,20 @@ type Weights struct {
 
 // Prepare chooses the kernels for matrices of a format and a width of at least 1.
 //
-// Formats with fp32 scales come from ONNX, where weight-only quantization promises fp32 arithmetic.
-// For them, what rounding leaves of the activations is multiplied as a second term, which gives 15
-// bits in all.
+// Formats with an fp32 scale for each group come from ONNX and from folders, where weight-only
+// quantization promises fp32 arithmetic. For them, what rounding leaves of the activations is
+// multiplied as a second term, which gives 15 bits in all.
 func Prepare(level isa.Level, f layout.Format, cols int) *Weights {
 	w := &Weights{format: f, cols: cols, panelBytes: f.PanelBytes(cols), zero: shape.Zero(f), terms: 1}
 	w.spans = w.panelBytes / f.SpanBytes()
 	w.blocks = w.spans * f.SpanCols() / layout.BlockCols
 	wide := shape.Expanded(f)
 	w.wideBytes = w.blocks * wide.BlockBytes()
-	if f.Scale == layout.Float32 {
+	if f.Scale == layout.Float32 && f.SubScales == layout.NoSubScales {
 		w.terms = 2
 	}
 	var ok bool
-	if w.kernels, ok = tuned[target{level, f.Name}]; !ok {
+	if w.kernels, ok = tuned[target{level, shape.Canonical(f)}]; !ok {
 		w.kernels = portable(f)
 	}
 	return w

@@ -11,6 +11,7 @@ import (
 
 	"github.com/seam/seam/backends/cpu/internal/isa"
 	"github.com/seam/seam/backends/cpu/internal/pool"
+	"github.com/seam/seam/backends/cpu/internal/qgemm/shape"
 	"github.com/seam/seam/ir/layout"
 )
 
@@ -96,7 +97,7 @@ func eachKernel(t *testing.T, test func(t *testing.T, level isa.Level, f layout.
 	defer workers.Close()
 	m := NewMultiplier(workers)
 	for _, level := range isa.Available() {
-		for _, f := range layout.Formats() {
+		for _, f := range shape.Formats() {
 			t.Run(fmt.Sprintf("%s/%s", level, f.Name), func(t *testing.T) { test(t, level, f, m) })
 		}
 	}
@@ -177,7 +178,7 @@ func BenchmarkMultiply(b *testing.B) {
 	defer workers.Close()
 	m, rng := NewMultiplier(workers), rand.New(rand.NewPCG(1, 2))
 	for _, level := range isa.Available() {
-		for _, f := range layout.Formats() {
+		for _, f := range shape.Formats() {
 			for _, size := range [][2]int{{3072, 576}, {576, 1536}, {8192, 2048}, {2048, 8192}} {
 				for _, tokens := range []int{1, 4, 8, 256} {
 					rows, cols := size[0], size[1]

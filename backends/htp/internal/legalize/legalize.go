@@ -142,7 +142,7 @@ func finishEntry(e *model.Entry, supports Supports, rules []rule) error {
 func nodeRules(w weights) []rule {
 	one := decompose.One
 	return []rule{
-		{"block-weights", w.reencode, "re-encoded block weights of a type that the HTP lacks as 8-bit blocks",
+		{"block-weights", w.reencode, "re-encoded block weights of a type that the HTP lacks as blocks of 4 or 8 bits",
 			"each weight moves by at most 1/254 of the largest in its block of 32"},
 		{"route", route, "chose experts by TopK", "of scores that are equal in fp16, it may choose another expert"},
 		{"experts", one(stacks{}.allExperts), "computed every expert for every row, and looked the chosen results up", ""},

@@ -21,19 +21,29 @@ func (w weights) once(v *ir.Value, t ir.Type, compute func(stored *ir.Tensor) (*
 	return w[v.Const]
 }
 
-// reencode stores a Linear's block weights as 8-bit blocks, which hold every other type most nearly,
-// or as fp16 if a row is not a whole number of blocks.
+// exactlyIn maps the layouts whose levels and scales fit one that the HTP reads.
+var exactlyIn = map[layout.Name]layout.Name{
+	layout.Q1: layout.Q4, layout.Q2: layout.Q4, layout.TQ1: layout.Q4, layout.TQ2: layout.Q4,
+	layout.Q5: layout.Q8, layout.Q5F32: layout.Q8F32,
+}
+
+// reencode widens a Linear's block weights if that is exact. It stores the others as 8-bit blocks, which
+// hold every type most nearly, or as fp16 if a row is not a whole number of blocks.
 func (w weights) reencode(b *decompose.Builder, n *ir.Node) []*ir.Value {
 	if !ir.Is[op.Linear](n) && !ir.Is[op.RoutedLinear](n) {
 		return nil
 	}
 	weight := n.In[1]
-	if _, blocked := layout.FormatOf(weight.Layout); !blocked || weight.Quant != nil || export.SupportsBlocks(weight) {
+	f, blocked := layout.FormatOf(weight.Layout)
+	if !blocked || weight.Quant != nil || export.SupportsBlocks(weight) {
 		return nil
 	}
 	t, rows, columns := weight.Type, weight.Dim(0).Size, weight.Dim(1).Size
-	if t.Layout = layout.Q8; columns%layout.BlockCols != 0 {
+	if t.Layout = f.Bytewise(); columns%layout.BlockCols != 0 {
 		t.Layout = layout.F16
+	} else if wider, ok := exactlyIn[weight.Layout]; ok {
+		t.Layout = wider
+		return b.EmitN(1, n.Op, n.In[0], w.once(weight, t, func(stored *ir.Tensor) (*ir.Tensor, error) { return widen(stored, wider) }), n.Operand(2))
 	}
 	return b.EmitN(1, n.Op, n.In[0], w.once(weight, t, func(stored *ir.Tensor) (*ir.Tensor, error) {
 		read, err := stored.Rows()
@@ -43,6 +53,23 @@ func (w weights) reencode(b *decompose.Builder, n *ir.Node) []*ir.Value {
 		data, err := layout.Pack(t.Layout, rows, columns, read)
 		return &ir.Tensor{Data: data}, err
 	}), n.Operand(2))
+}
+
+// widen moves a matrix to its layout in exactlyIn. The sub-scales of the ternary layouts are all 1.
+func widen(stored *ir.Tensor, wider layout.Name) (*ir.Tensor, error) {
+	from, _ := layout.FormatOf(stored.Layout)
+	to, _ := layout.FormatOf(wider)
+	source := from.NewRow(stored.Shape[1])
+	data, err := layout.PackCodes(wider, stored.Shape[0], stored.Shape[1], func(r int, row *layout.Row) {
+		from.ReadRow(stored.Data, r, source)
+		for i := range row.Codes {
+			row.Codes[i] = uint8(from.Level(source.Codes[i]) + to.Zero)
+		}
+		for g := range row.Scales {
+			row.Scales[g] = source.Scales[g*to.Group/from.SpanCols()]
+		}
+	})
+	return &ir.Tensor{Data: data}, err
 }
 
 // dequantize gives a node that computes in floating point its quantized constants as floats. An

@@ -57,6 +57,7 @@ func main() {
 		defineSpread(file)
 		defineUnpack(file)
 		defineDequantize(file)
+		defineWidenFloat8(file)
 	})
 	if err != nil {
 		log.Fatal(err)

@@ -70,3 +70,30 @@ func defineDequantize(file *simd.File) {
 		})
 	})
 }
+
+// defineWidenFloat8 decodes as layout.E4M3 does, which meets no subnormal float32. The layout holds no NaN.
+func defineWidenFloat8(file *simd.File) {
+	file.Define("widenFloat8", "k.widenFloat8", "(dst []float32, x []byte, blocks int)", func(f *simd.Func) {
+		dst, x := f.Base("dst"), f.Base("x")
+		f.Consume(f.Int("blocks"), 1, func() {
+			scales, quads := f.Copy(x), f.Zero()
+			f.AdvanceBy(x, stepBytes)
+			f.AdvanceBy(quads, 8)
+			f.Consume(quads, 1, func() {
+				f.Prefetch(x.At(2048))
+				f.Prefetch(x.At(2048 + 64))
+				for at := 0; at < stepBytes; at += 4 * f.Lanes {
+					quad, scale := f.Load(simd.Word, x.At(at)), f.Load(simd.Word, scales.At(at))
+					for i := range 4 {
+						top := f.ShiftLeft(quad, 24-8*i)
+						normal := f.AddInt(f.And(f.ShiftRight(top, 4), f.Bits(127<<20)), f.Bits((127-7)<<23))
+						magnitude := f.Min(normal, f.Sub(f.Add(normal, normal), f.Const(0x1p-6)))
+						f.Store(simd.Word, dst.At(i*stepBytes+at), f.Mul(f.WithSignOf(magnitude, top), scale))
+					}
+				}
+				f.AdvanceBy(x, stepBytes)
+				f.AdvanceBy(dst, 4*stepBytes)
+			})
+		})
+	})
+}

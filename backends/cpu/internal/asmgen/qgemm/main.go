@@ -32,7 +32,7 @@ var tuned = map[target]kernels{
 `)
 	emitQuantize(16)
 	emitQuantize(32)
-	for _, f := range layout.Formats() {
+	for _, f := range shape.Formats() {
 		expand := "nil"
 		if shape.Expanded(f).Name != f.Name {
 			expand = emitExpand(f)

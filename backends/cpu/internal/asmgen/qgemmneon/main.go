@@ -43,7 +43,7 @@ func define(name, signature string, body func(*simd.Func)) string {
 
 func main() {
 	var table strings.Builder
-	for _, f := range layout.Formats() {
+	for _, f := range shape.Formats() {
 		for _, l := range []level{plain, dot, i8mm} {
 			expand := defineExpand(f)
 			if l == i8mm {

@@ -39,6 +39,20 @@ func Identifier(n layout.Name) string {
 	return strings.NewReplacer("-", "", "MIN", "Min").Replace(strings.ToUpper(string(n)))
 }
 
+// Canonical returns the first layout whose bytes mean what those of f do. The two share their kernels.
+func Canonical(f layout.Format) layout.Name {
+	all := layout.Formats()
+	return all[slices.IndexFunc(all, func(e layout.Format) bool {
+		e.Name = f.Name
+		return e == f
+	})].Name
+}
+
+// Formats lists the formats that have kernels of their own.
+func Formats() []layout.Format {
+	return slices.DeleteFunc(layout.Formats(), func(f layout.Format) bool { return f.Float8 || Canonical(f) != f.Name })
+}
+
 // Zero is the unsigned code that stands for 0 in a kernel.
 func Zero(f layout.Format) int {
 	switch {

@@ -40,17 +40,28 @@ var types = map[uint32]Type{
 	12: quantized("Q4_K", layout.Q4K),
 	13: quantized("Q5_K", layout.Q5K),
 	14: quantized("Q6_K", layout.Q6K),
+	16: quantized("IQ2_XXS", layout.IQ2XXS),
+	17: quantized("IQ2_XS", layout.IQ2XS),
+	18: quantized("IQ3_XXS", layout.IQ3XXS),
+	19: quantized("IQ1_S", layout.IQ1S),
 	20: quantized("IQ4_NL", layout.IQ4NL),
+	21: quantized("IQ3_S", layout.IQ3S),
+	22: quantized("IQ2_S", layout.IQ2S),
 	23: quantized("IQ4_XS", layout.IQ4XS),
+	29: quantized("IQ1_M", layout.IQ1M),
 	30: {"BF16", 1, 2, layout.BF16},
+	34: quantized("TQ1_0", layout.TQ1),
+	35: quantized("TQ2_0", layout.TQ2),
 	39: quantized("MXFP4", layout.MXFP4),
+	40: quantized("NVFP4", layout.NVFP4),
+	41: quantized("Q1_0", layout.Q1),
+	42: quantized("Q2_0", layout.Q2),
+	43: {"F8_E4M3", 1, 1, layout.FP8},
 }
 
 // refused names the other types, for messages.
 var refused = map[uint32]string{
-	9: "Q8_1", 15: "Q8_K", 16: "IQ2_XXS", 17: "IQ2_XS", 18: "IQ3_XXS", 19: "IQ1_S", 21: "IQ3_S",
-	22: "IQ2_S", 24: "I8", 25: "I16", 26: "I32", 27: "I64", 28: "F64", 29: "IQ1_M", 34: "TQ1_0",
-	35: "TQ2_0", 40: "NVFP4", 41: "Q1_0",
+	9: "Q8_1", 15: "Q8_K", 24: "I8", 25: "I16", 26: "I32", 27: "I64", 28: "F64",
 }
 
 // Lookup returns the type that a GGUF file numbers id.
@@ -80,7 +91,7 @@ func (t Type) Size(rows, cols int) (int, error) {
 	return rows * (cols / t.Elements * t.Bytes), nil
 }
 
-// Repack returns a matrix of the file in t.Layout. For float types, that is src itself.
+// Repack returns a matrix of the file in t.Layout. For float types of 16 or 32 bits, that is src itself.
 func (t Type) Repack(src []byte, rows, cols int) ([]byte, error) {
 	size, err := t.Size(rows, cols)
 	if err != nil {
@@ -89,7 +100,7 @@ func (t Type) Repack(src []byte, rows, cols int) ([]byte, error) {
 	if size != len(src) {
 		return nil, fmt.Errorf("%d rows of %d in %s take %d bytes, not %d", rows, cols, t.Name, size, len(src))
 	}
-	if t.Elements == 1 {
+	if t.Elements == 1 && t.Layout != layout.FP8 {
 		return src, nil
 	}
 	return layout.FromRows(t.Layout, src, rows, cols)

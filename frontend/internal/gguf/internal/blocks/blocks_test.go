@@ -43,7 +43,11 @@ func TestEveryTypeDecodesAsTheGGUFPackageDoes(t *testing.T) {
 	}
 }
 
-func TestLayoutsStayWithinSixPercentOfTheSourceSize(t *testing.T) {
+func TestLayoutsTakeTheRoomThatTheManualSays(t *testing.T) {
+	wider := map[string]float64{ // bits a weight; the others stay within 6% of the file
+		"IQ1_S": 3.375, "IQ1_M": 3.625, "IQ2_XXS": 3.375, "IQ2_XS": 3.625, "IQ2_S": 3.625, "IQ3_XXS": 4.375, "IQ3_S": 4.3125,
+		"TQ1_0": 2.3125, "TQ2_0": 2.3125, "Q1_0": 1.5, "Q2_0": 2.5, "NVFP4": 5, "F8_E4M3": 9,
+	}
 	for _, typ := range types {
 		if typ.Layout == "" {
 			continue
@@ -52,13 +56,17 @@ func TestLayoutsStayWithinSixPercentOfTheSourceSize(t *testing.T) {
 		require.NoError(t, err)
 		packed, err := layout.Size(typ.Layout, 64, 512)
 		require.NoError(t, err)
-		assert.LessOrEqual(t, float64(packed), 1.06*float64(source), typ.Name)
+		if bits, ok := wider[typ.Name]; ok {
+			assert.Equal(t, bits*64*512/8, float64(packed), typ.Name)
+		} else {
+			assert.LessOrEqual(t, float64(packed), 1.06*float64(source), typ.Name)
+		}
 	}
 }
 
 func TestRefusals(t *testing.T) {
-	_, err := Lookup(16)
-	require.ErrorContains(t, err, "IQ2_XXS is not supported")
+	_, err := Lookup(15)
+	require.ErrorContains(t, err, "Q8_K is not supported")
 	require.ErrorContains(t, err, "Q4_K, Q5_K")
 	_, err = Lookup(999)
 	require.ErrorContains(t, err, "number 999")

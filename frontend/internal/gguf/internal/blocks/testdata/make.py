@@ -1,4 +1,7 @@
-"""Writes random blocks of each GGUF type, and the SHA-256 of what the gguf package decodes."""
+"""Writes random blocks of each GGUF type, and the SHA-256 of what the gguf package decodes.
+
+The newest types need the package as llama.cpp has it: put its gguf-py on PYTHONPATH.
+"""
 
 import hashlib
 import json
@@ -8,7 +11,10 @@ import numpy as np
 from gguf import GGML_QUANT_SIZES, GGMLQuantizationType
 from gguf.quants import dequantize
 
-NAMES = "F32 F16 BF16 Q4_0 Q4_1 Q5_0 Q5_1 Q8_0 Q2_K Q3_K Q4_K Q5_K Q6_K IQ4_NL IQ4_XS MXFP4"
+NAMES = (
+    "F32 F16 BF16 Q4_0 Q4_1 Q5_0 Q5_1 Q8_0 Q2_K Q3_K Q4_K Q5_K Q6_K IQ4_NL IQ4_XS MXFP4 "
+    "IQ1_S IQ1_M IQ2_XXS IQ2_XS IQ2_S IQ3_XXS IQ3_S TQ1_0 TQ2_0 Q1_0 Q2_0 NVFP4 F8_E4M3"
+)
 ROWS, BLOCKS = 35, 2
 HERE = Path(__file__).parent
 
@@ -27,7 +33,8 @@ def main() -> None:
     cases = []
     for name in NAMES.split():
         kind = GGMLQuantizationType[name]
-        data = np.stack([random_block(kind, rng) for _ in range(ROWS * BLOCKS)]).reshape(ROWS, -1)
+        blocks = ROWS * (70 if name == "F8_E4M3" else BLOCKS)  # whose block is one number
+        data = np.stack([random_block(kind, rng) for _ in range(blocks)]).reshape(ROWS, -1)
         values = dequantize(data, kind).astype("<f4")
         (HERE / f"{name}.bin").write_bytes(data.tobytes())
         digest = hashlib.sha256(values.tobytes()).hexdigest()
