@@ -29,22 +29,30 @@ type runFlags struct {
 func runCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "run FILE",
-		Short: "Run a model on tensors, a picture or a prompt",
+		Short: "Run a model on tensors, a picture, a text or a prompt",
 		Example: `  seam run model.seam --input pixels=x.npy --output-dir out
   seam run model.onnx --input inputs.npz --engine reference --output-dir out
-  seam run smol.seam --prompt "What is the capital of France?"`,
+  seam run smol.seam --prompt "What is the capital of France?"
+  seam run reranker.seam --text "Where is Paris?" --text-pair "Paris is in France."`,
 		Args: oneArgument("FILE"),
 	}
 	f := &runFlags{compile: addCompileFlags(cmd, false), engine: addEngineFlags(cmd)}
 	cmd.Flags().StringArrayVar(&f.inputs, "input", nil, "an input, as `NAME=FILE` or FILE: .npy, .npz, ONNX .pb, or a picture")
 	cmd.Flags().StringVar(&f.function, "function", "", "the `name` of the function that takes the inputs (default: the first)")
 	cmd.Flags().StringVar(&f.outputDir, "output-dir", "", "the `folder` for output_0.npy, output_1.npy and so on")
+	classify := addClassifyFlags(cmd)
 	textOnly := &cobra.Command{}
 	prompt := addPromptFlags(textOnly)
 	cmd.Flags().AddFlagSet(textOnly.Flags())
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		if err := f.engine.check(); err != nil {
 			return err
+		}
+		if classify.given() {
+			if len(f.inputs) > 0 || f.function != "" || f.outputDir != "" || changedFlags(textOnly.Flags()) != nil {
+				return errors.New("--text is for a classifier: give it without --input, --function, --output-dir, a prompt or its settings")
+			}
+			return classify.run(cmd, args[0], f.compile, f.engine)
 		}
 		if !prompt.given() {
 			if unused := changedFlags(textOnly.Flags()); unused != nil {

@@ -45,7 +45,7 @@ func serveCommand() *cobra.Command {
 	set.StringVar(&f.options.APIKey, "api-key", "", "demand this `key` as a bearer token or in x-api-key (default $SEAM_API_KEY)")
 	set.StringVar(&f.options.Name, "name", "", "the model's `id` in answers (default: its own name)")
 	set.Int64Var(&f.options.MaxBodyBytes, "max-body", server.DefaultMaxBodyBytes, "the most `bytes` in a request")
-	set.StringVar(&f.embedder, "embedder", "", "answer /v1/embeddings with the model in this `file`")
+	set.StringVar(&f.embedder, "embedder", "", "answer /v1/embeddings or /v1/rerank with the model in this `file`")
 	set.DurationVar(&f.drain, "drain", 30*time.Second, "how long answers under way may take after Ctrl-C or SIGTERM")
 	set.IntVar(&batching.Parallel, "parallel", llm.DefaultParallel, "the most requests in one batch")
 	set.IntVar(&batching.Queue, "queue", llm.DefaultQueue, "how many more requests may wait; the next gets 429")

@@ -52,6 +52,8 @@ func TestEachFamilyAppliesJustTheKeysThatTransformersDoes(t *testing.T) {
 			dir := editedFolder(t, c.family, "config.json", c.change)
 			isGemma := strings.HasPrefix(c.family, "gemma")
 			switch {
+			case c.title == "use_bidirectional_attention" && c.family == "gemma3": // it is EmbeddingGemma then
+				assert.Nil(t, load(t, dir, defaults).Language)
 			case c.title == "is_causal", c.title == "use_bidirectional_attention" && isGemma:
 				assert.Contains(t, loadError(t, dir, defaults), c.title)
 			case c.family == "gemma3" && c.change["rope_parameters"] != nil: // not one set for each type of layer

@@ -21,10 +21,37 @@ const Output = "sentence_embedding"
 // Recipe is what embedding a text takes beside the model's graph.
 type Recipe struct {
 	Prompt string `json:"prompt,omitempty"` // stands before every text
-	Head   Head   `json:"head"`             // applies to the graph's result
+	// Prompts are those that replace Prompt for a task, such as "query", by its name.
+	Prompts map[string]string `json:"prompts,omitempty"`
+	Labels  Labels            `json:"labels,omitzero"` // of a classifier
+	Head    Head              `json:"head"`            // applies to the graph's result
 	// Refusal, unless empty, names a setting that Seam cannot apply. The graph runs all the same.
 	Refusal string `json:"refusal,omitempty"`
 }
+
+// The results of a classifier, named as ONNX exports name them. Logits are [batch, labels] for whole texts,
+// or [batch, tokens, labels]. The other two are [batch, tokens], and score the ends of an answer.
+const (
+	Logits      = "logits"
+	StartLogits = "start_logits"
+	EndLogits   = "end_logits"
+)
+
+// Labels says how to read a classifier's Logits.
+type Labels struct {
+	Names   []string `json:"names,omitempty"`
+	Scoring Scoring  `json:"scoring,omitempty"`
+}
+
+// Scoring turns logits into scores. The empty one is Sigmoid for a single label, and else Softmax.
+type Scoring string
+
+// The scorings, named as PyTorch's classes are.
+const (
+	Identity Scoring = "Identity"
+	Sigmoid  Scoring = "Sigmoid"
+	Softmax  Scoring = "Softmax"
+)
 
 // Head turns the hidden states of a text's tokens into its vector. The zero Head does nothing.
 type Head struct {

@@ -19,7 +19,7 @@ type embedder interface {
 // Embed returns a vector of length 1 for a text, pooled as the model's files say. If they do not,
 // it is the mean of the last hidden states of its tokens. Markers in the text stay text.
 func (m *Model) Embed(ctx context.Context, text string) ([]float32, error) {
-	tokens, err := m.TokenizeForEmbedding(text)
+	tokens, err := m.TokenizeForEmbedding(Input{Text: text})
 	if err != nil {
 		return nil, err
 	}
@@ -27,26 +27,34 @@ func (m *Model) Embed(ctx context.Context, text string) ([]float32, error) {
 }
 
 // EmbedTokens is Embed for a text that is already tokenized.
-func (m *Model) EmbedTokens(ctx context.Context, tokens []int32) (_ []float32, err error) {
+func (m *Model) EmbedTokens(ctx context.Context, tokens []int32) (vector []float32, err error) {
 	if err := checkTokens(tokens, len(m.vocabulary.pieces)); err != nil {
 		return nil, &RequestError{err}
 	}
-	select {
-	case m.embedding <- struct{}{}:
-		defer func() { <-m.embedding }()
-	case <-ctx.Done():
-		return nil, ctx.Err()
-	}
-	if err := m.enter(); err != nil {
-		return nil, err
-	}
-	defer m.leave()
-	defer m.watch(&err)()
-	vector, err := m.vectorOf(ctx, tokens)
+	err = m.inTurn(ctx, func() (err error) {
+		vector, err = m.vectorOf(ctx, tokens)
+		return err
+	})
 	if err != nil {
 		return nil, err
 	}
 	return vector, normalize(vector)
+}
+
+// inTurn runs the model on one text, outside the scheduler, once no other such run is under way.
+func (m *Model) inTurn(ctx context.Context, run func() error) (err error) {
+	select {
+	case m.embedding <- struct{}{}:
+		defer func() { <-m.embedding }()
+	case <-ctx.Done():
+		return ctx.Err()
+	}
+	if err := m.enter(); err != nil {
+		return err
+	}
+	defer m.leave()
+	defer m.watch(&err)()
+	return run()
 }
 
 func (m *Model) vectorOf(ctx context.Context, tokens []int32) ([]float32, error) {

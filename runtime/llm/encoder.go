@@ -3,12 +3,14 @@ package llm
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 
 	"github.com/seam/seam/ir"
 	"github.com/seam/seam/ir/option"
 	"github.com/seam/seam/ir/sentence"
+	"github.com/seam/seam/runtime/llm/tokenizer"
 	"github.com/seam/seam/runtime/session"
 )
 
@@ -16,29 +18,29 @@ import (
 // say how many positions they know, and this is what nearly all encoders have.
 const unboundEncoderTokens = 512
 
-// encoderInputs gives each input of a text encoder at one position; token is -1 in the padding.
-var encoderInputs = map[string]func(position int, token, pad int32) int64{
-	"input_ids": func(_ int, token, pad int32) int64 {
-		if token < 0 {
+// encoderInputs gives each input of a text encoder at one position; the token is -1 in the padding.
+var encoderInputs = map[string]func(position int, s tokenizer.Slot, pad int32) int64{
+	"input_ids": func(_ int, s tokenizer.Slot, pad int32) int64 {
+		if s.Token < 0 {
 			return int64(pad)
 		}
-		return int64(token)
+		return int64(s.Token)
 	},
-	"attention_mask": func(_ int, token, _ int32) int64 { return int64(min(token+1, 1)) },
-	"token_type_ids": func(int, int32, int32) int64 { return 0 },
-	"position_ids":   func(position int, _, _ int32) int64 { return int64(position) },
+	"attention_mask": func(_ int, s tokenizer.Slot, _ int32) int64 { return int64(min(s.Token+1, 1)) },
+	"token_type_ids": func(_ int, s tokenizer.Slot, _ int32) int64 { return int64(s.Segment) },
+	"position_ids":   func(position int, _ tokenizer.Slot, _ int32) int64 { return int64(position) },
 }
 
-// An encoder embeds with a model like BERT, padding each text to the shortest entry that holds it.
+// An encoder runs a model like BERT, padding each text to the shortest entry that holds it.
 type encoder struct {
 	session *session.Session
 	sizes   []encoderSize // shortest first
+	outputs []string
 	pad     int32
 }
 
 type encoderSize struct {
 	inputs        []*ir.Value
-	output        int
 	batch, length int
 	padded        bool
 }
@@ -55,6 +57,9 @@ func newEncoder(s *session.Session, pad int32) (*encoder, error) {
 			return nil, fmt.Errorf("the model is neither a language model nor a text encoder: %w", err)
 		}
 		found.sizes = append(found.sizes, size)
+	}
+	for _, v := range signatures[0].Outputs {
+		found.outputs = append(found.outputs, v.Name)
 	}
 	slices.SortStableFunc(found.sizes, func(a, b encoderSize) int {
 		return cmp.Or(cmp.Compare(a.length, b.length), cmp.Compare(a.batch, b.batch))
@@ -74,7 +79,6 @@ func describeEncoder(g session.Signature) (size encoderSize, _ error) {
 	length := g.Inputs[0].Dim(1)
 	return encoderSize{
 		inputs: g.Inputs,
-		output: embeddingOutput(g.Outputs),
 		batch:  max(g.Inputs[0].Dim(0).Size, 1),
 		length: cmp.Or(max(length.Size, length.Max), unboundEncoderTokens),
 		padded: length.Known(),
@@ -82,9 +86,9 @@ func describeEncoder(g session.Signature) (size encoderSize, _ error) {
 }
 
 // embeddingOutput prefers the graph's own vector, then its hidden states by their usual names.
-func embeddingOutput(outputs []*ir.Value) int {
+func embeddingOutput(outputs []string) int {
 	for _, name := range []string{sentence.Output, "last_hidden_state", "token_embeddings"} {
-		if i := slices.IndexFunc(outputs, func(o *ir.Value) bool { return o.Name == name }); i >= 0 {
+		if i := slices.Index(outputs, name); i >= 0 {
 			return i
 		}
 	}
@@ -107,37 +111,50 @@ func (e *encoder) embed(ctx context.Context, tokens []int32) ([]float32, error) 
 }
 
 func (e *encoder) states(ctx context.Context, tokens []int32) (*ir.Tensor, error) {
-	at := slices.IndexFunc(e.sizes, func(s encoderSize) bool { return s.length >= len(tokens) })
+	slots := make([]tokenizer.Slot, len(tokens))
+	for i, token := range tokens {
+		slots[i].Token = token
+	}
+	name := e.outputs[embeddingOutput(e.outputs)]
+	if name == sentence.Logits || name == sentence.StartLogits {
+		return nil, &RequestError{errors.New("the model is a classifier, so it gives scores and no embedding: use an embedding model")}
+	}
+	outputs, err := e.run(ctx, slots, name)
+	if err != nil {
+		return nil, err
+	}
+	return firstText(outputs[0], len(tokens))
+}
+
+// run returns the named outputs for one input, with their padding.
+func (e *encoder) run(ctx context.Context, slots []tokenizer.Slot, names ...string) ([]*ir.Tensor, error) {
+	at := slices.IndexFunc(e.sizes, func(s encoderSize) bool { return s.length >= len(slots) })
 	if at < 0 {
 		return nil, &RequestError{option.Errorf("the text has %d tokens but the encoder takes %d; shorten it, or compile with a longer ‹dim›",
-			len(tokens), e.capacity())}
+			len(slots), e.capacity())}
 	}
-	size := e.sizes[at]
-	outputs, err := e.session.Run(ctx, "", size.fill(tokens, e.pad)...)
-	if err != nil {
-		return nil, err
+	all, err := e.session.Run(ctx, "", e.sizes[at].fill(slots, e.pad)...)
+	wanted := make([]*ir.Tensor, len(names))
+	for i := 0; err == nil && i < len(names); i++ {
+		wanted[i], err = all[slices.Index(e.outputs, names[i])].Plain()
 	}
-	states, err := outputs[size.output].Plain()
-	if err != nil {
-		return nil, err
-	}
-	return firstText(states, len(tokens))
+	return wanted, err
 }
 
 // fill puts the text in every row of the batch.
-func (s encoderSize) fill(tokens []int32, pad int32) (inputs []*ir.Tensor) {
-	length := len(tokens)
+func (s encoderSize) fill(slots []tokenizer.Slot, pad int32) (inputs []*ir.Tensor) {
+	length := len(slots)
 	if s.padded {
 		length = s.length
 	}
 	for _, v := range s.inputs {
 		row := make([]int64, length)
 		for i := range row {
-			token := int32(-1)
-			if i < len(tokens) {
-				token = tokens[i]
+			slot := tokenizer.Slot{Token: -1}
+			if i < len(slots) {
+				slot = slots[i]
 			}
-			row[i] = encoderInputs[v.Name](i, token, pad)
+			row[i] = encoderInputs[v.Name](i, slot, pad)
 		}
 		t := ir.NewTensor(v.DType, s.batch, length)
 		t.SetInts(slices.Repeat(row, s.batch))

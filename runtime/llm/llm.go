@@ -77,7 +77,7 @@ type Model struct {
 	preparing  chan struct{} // see prepare
 	draft      *Model        // nil unless a model drafts for this one
 
-	encoderTokens int // the most that an encoder takes
+	encoder *encoder // nil for a language model
 
 	recommended    model.Sampling
 	recommendedErr error
@@ -146,7 +146,7 @@ func New(source *model.Model, e model.Engine, o Options) (*Model, error) {
 		if err != nil {
 			return nil, err
 		}
-		m.embedder, m.encoderTokens = func() (embedder, error) { return found, nil }, found.capacity()
+		m.embedder, m.encoder = func() (embedder, error) { return found, nil }, found
 		return m, nil
 	}
 	if err != nil {

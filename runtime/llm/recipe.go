@@ -5,49 +5,106 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"slices"
 
 	"github.com/seam/seam/ir"
-	"github.com/seam/seam/ir/model"
 	"github.com/seam/seam/ir/sentence"
 	"github.com/seam/seam/runtime/llm/tokenizer"
 )
 
-// TokenizeForEmbedding returns the ids that Embed would feed to the model: after the default
-// prompt of a sentence-transformers model, and cut to its max_seq_length. A text of more tokens
-// than the compiled model holds is refused, not cut.
-func (m *Model) TokenizeForEmbedding(text string) ([]int32, error) {
+// An Input is a text to embed or to classify.
+type Input struct {
+	Text string
+	// Pair is the second text for a classifier that compares two, such as the passage for a question.
+	Pair string
+	// Task names the prompt that an embedding model wants before such a text, such as "query" or "document".
+	Task string
+	// Truncate shortens an input that the compiled model cannot hold, which is otherwise refused.
+	Truncate bool
+}
+
+// TokenizeForEmbedding returns the ids for EmbedTokens: after the prompt of the task, or the default one
+// of a sentence-transformers model, and cut to its max_seq_length.
+func (m *Model) TokenizeForEmbedding(in Input) ([]int32, error) {
 	recipe, err := m.recipe()
 	if err != nil {
 		return nil, err
 	}
-	if recipe != nil {
-		text = recipe.Prompt + text
-	}
-	capacity := cmp.Or(m.Context(), m.encoderTokens)
-	tokens, err := m.encode(text, tokenizer.Options{AddSpecial: true, Limit: max(m.countedTokens(), capacity)})
-	if far, over := errors.AsType[farTooLong](err); over && m.stepper == nil {
-		err = fmt.Errorf("the text has over %d tokens but the encoder takes %d; shorten it", far.counted.Tokens, capacity)
-	}
+	prompt, err := promptFor(recipe, in.Task)
 	if err != nil {
 		return nil, &RequestError{err}
 	}
-	if recipe != nil && len(tokens) <= capacity {
-		tokens = cutToLength(tokens, m.vocabulary.Data())
+	if in.Pair != "" {
+		return nil, &RequestError{errors.New("a pair of texts can be classified, but not embedded")}
+	}
+	layout, err := m.layOut(in.Truncate, prompt+in.Text)
+	if err != nil {
+		return nil, err
+	}
+	length := layout.Len()
+	if in.Truncate || recipe != nil && length <= m.capacity() {
+		length = m.usualLength()
+	}
+	var tokens []int32
+	for _, slot := range layout.Cut(length) {
+		tokens = append(tokens, slot.Token)
 	}
 	return tokens, nil
 }
 
-// cutToLength keeps the markers around a text.
-func cutToLength(tokens []int32, t *model.Tokenizer) []int32 {
-	if len(tokens) <= t.MaxLength || t.MaxLength <= len(t.Prefix)+len(t.Suffix) {
-		return tokens
+func promptFor(recipe *sentence.Recipe, task string) (string, error) {
+	recipe = cmp.Or(recipe, &sentence.Recipe{})
+	prompt, found := recipe.Prompts[task]
+	switch {
+	case task == "":
+		return recipe.Prompt, nil
+	case found:
+		return prompt, nil
+	case len(recipe.Prompts) == 0:
+		return "", fmt.Errorf("the model has no prompt for any task: leave out %q, and put a prefix in the text if the model wants one", task)
 	}
-	start := t.MaxLength - len(t.Suffix)
-	if t.CutsLeft {
-		start = len(t.Prefix)
+	return "", fmt.Errorf("the model has no prompt for the task %q; it has %q", task, slices.Sorted(maps.Keys(recipe.Prompts)))
+}
+
+// capacity is the most tokens that the compiled model holds.
+func (m *Model) capacity() int {
+	if m.encoder != nil {
+		return m.encoder.capacity()
 	}
-	return slices.Delete(tokens, start, start+len(tokens)-t.MaxLength)
+	return m.Context()
+}
+
+// usualLength is the capacity, or less if the model's files cut texts sooner.
+func (m *Model) usualLength() int {
+	if t := m.vocabulary.Data(); t.MaxLength > len(t.Prefix)+len(t.Suffix) {
+		return min(t.MaxLength, m.capacity())
+	}
+	return m.capacity()
+}
+
+// layOut tokenizes one text or two. Unless they are to be cut, it gives up early on one that is far too long.
+func (m *Model) layOut(toBeCut bool, texts ...string) (layout tokenizer.Layout, _ error) {
+	var o tokenizer.Options
+	if !toBeCut {
+		o.Limit = max(m.countedTokens(), m.capacity())
+	}
+	encoded := make([][]int32, len(texts))
+	for i, text := range texts {
+		var err error
+		encoded[i], err = m.encode(text, o)
+		if far, over := errors.AsType[farTooLong](err); over && m.encoder != nil {
+			err = fmt.Errorf("the text has over %d tokens but the encoder takes %d; shorten it", far.counted.Tokens, m.capacity())
+		}
+		if err != nil {
+			return layout, &RequestError{err}
+		}
+	}
+	layout, joined := tokenizer.LayOut(m.vocabulary.Data(), encoded...)
+	if !joined {
+		return layout, &RequestError{errors.New("the model's tokenizer does not say how to join two texts: compile it from a folder with its tokenizer.json")}
+	}
+	return layout, nil
 }
 
 // readRecipe returns nil for a model whose files say nothing of embedding.

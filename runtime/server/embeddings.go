@@ -1,12 +1,15 @@
 package server
 
 import (
+	"cmp"
 	"context"
 	"encoding/binary"
 	"encoding/json"
 	"fmt"
 	"math"
 	"net/http"
+
+	"github.com/seam/seam/runtime/llm"
 )
 
 // maxInputs is OpenAI's limit on the texts of one request.
@@ -16,7 +19,18 @@ type embeddingRequest struct {
 	Input      texts  `json:"input"`
 	Format     string `json:"encoding_format"`
 	Dimensions *int   `json:"dimensions"`
+	PromptName string `json:"prompt_name"`
+	InputType  string `json:"input_type"`
+	truncation
 }
+
+// truncation has both usual ways to ask that a long input be cut.
+type truncation struct {
+	Truncate bool `json:"truncate"`
+	Tokens   int  `json:"truncate_prompt_tokens"`
+}
+
+func (t truncation) wanted() bool { return t.Truncate || t.Tokens == -1 }
 
 type embeddingList struct {
 	list[embedding]
@@ -59,7 +73,8 @@ func (s *Server) embed(w http.ResponseWriter, r *http.Request) error {
 	case request.Format != "" && request.Format != "float" && request.Format != "base64":
 		return invalid("encoding_format", "%q is neither float nor base64", request.Format)
 	}
-	if err := s.tokenizeInputs(r.Context(), request.Input); err != nil {
+	like := llm.Input{Task: cmp.Or(request.PromptName, request.InputType), Truncate: request.wanted()}
+	if err := s.tokenizeInputs(r.Context(), request.Input, like); err != nil {
 		return err
 	}
 	cards := s.cards()
@@ -81,16 +96,20 @@ func (s *Server) embed(w http.ResponseWriter, r *http.Request) error {
 
 // tokenizeInputs gives every text its tokens, so that one which is far too long is refused before
 // any is embedded.
-func (s *Server) tokenizeInputs(ctx context.Context, inputs texts) error {
+func (s *Server) tokenizeInputs(ctx context.Context, inputs texts, like llm.Input) error {
 	for i, input := range inputs {
 		if input.tokens != nil {
+			if like.Task != "" {
+				return invalid("input", "a task's prompt cannot be put before token ids: give the input as text")
+			}
 			continue
 		}
 		done, err := s.takeTurn(ctx)
 		if err != nil {
 			return err
 		}
-		inputs[i].tokens, err = s.options.Embedder.TokenizeForEmbedding(input.text)
+		like.Text = input.text
+		inputs[i].tokens, err = s.options.Embedder.TokenizeForEmbedding(like)
 		if done(); err != nil {
 			return fmt.Errorf("input %d: %w", i, err)
 		}

@@ -37,7 +37,7 @@ type Options struct {
 	APIKey string
 	// MaxBodyBytes limits a request's body.
 	MaxBodyBytes int64
-	// Embedder, if set, answers /v1/embeddings in place of the main model.
+	// Embedder, if set, answers /v1/embeddings in place of the main model, and /v1/rerank unless that is an encoder.
 	Embedder *llm.Model
 	// Defaults has the Sampling, MaxTokens, Stop and Suppress of a request that leaves them open.
 	// If it is nil, they are those that the model recommends, and else OpenAI's.
@@ -86,6 +86,7 @@ func New(m *llm.Model, o Options) *Server {
 	s.route(http.MethodPost, "/tokenize", s.guarded(limited(counts, s.tokenize)))
 	s.route(http.MethodPost, "/v1/completions", s.guarded(limited(answers, s.complete)))
 	s.route(http.MethodPost, "/v1/embeddings", s.guarded(limited(embeddings, s.embed)))
+	s.route(http.MethodPost, "/v1/rerank", s.guarded(limited(embeddings, s.rerank)))
 	s.route(http.MethodGet, "/v1/models", s.guarded(s.listModels))
 	s.route(http.MethodGet, "/v1/models/{id...}", s.guarded(s.showModel))
 	s.route(http.MethodGet, "/metrics", s.guarded(s.metrics.serve))

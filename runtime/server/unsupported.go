@@ -169,7 +169,14 @@ var notForEmbeddings = unsupported{
 	"embed_dtype":            {`["float32"]`, leaveOut},
 	"endianness":             {`["native", "little"]`, leaveOut},
 	"add_special_tokens":     {"[true]", "give the input as token ids"},
-	"truncate_prompt_tokens": {"[]", shortenIt},
+	"truncate_prompt_tokens": {"[-1]", "-1 cuts an input to what the model holds"},
+}
+
+var notForReranking = unsupported{
+	"truncate_prompt_tokens": notForEmbeddings["truncate_prompt_tokens"],
+	"max_tokens_per_doc":     {"[]", "set truncate to cut a document to what the model holds"},
+	"max_chunks_per_doc":     {"[1]", "split long documents before sending them"},
+	"rank_fields":            {`[["text"]]`, "only a document's text is ranked"},
 }
 
 func (u unsupported) and(more unsupported) unsupported {

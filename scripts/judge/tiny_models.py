@@ -160,6 +160,9 @@ def convert(folder: Path, out: Path, kind: str = "ALL_F32", window: int = 0, **m
         def get_vocab_base_pre(self, _: Any) -> str:
             return "gpt-2"
 
+        def _is_tokenizer_xlmroberta(self) -> bool:
+            return False
+
         def set_vocab(self) -> None:
             if window:
                 self.gguf_writer.add_sliding_window(window)

@@ -24,7 +24,7 @@ func Build(c *checkpoint.Checkpoint, o Options) (*model.Model, error) {
 	}
 	m, w := &model.Model{Name: c.Name, Tokenizer: c.Tokenizer}, newWeights(c.Tensors)
 	var err error
-	switch isEncoder := c.Config.Family == checkpoint.BERT; {
+	switch isEncoder := c.Config.Encoder; {
 	case isEncoder && (o.Context != 0 || o.Chunk != 0):
 		err = option.Errorf("it is an encoder, which has no KV cache: size it with ‹dim› sequence_length=N, not ‹context› or ‹chunk›")
 	case isEncoder:

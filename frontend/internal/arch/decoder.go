@@ -52,7 +52,7 @@ func buildDecoder(m *model.Model, c *checkpoint.Checkpoint, w *weights, o Option
 		logitRows: list(model.InputLogitRows, "wanted"),
 	}
 	d.emitRoPETables()
-	b.Output("logits", decoders[c.Config.Family](d))
+	b.Output("logits", families[c.Config.Family].build(d))
 	language.Cache.Layers = d.cached
 	graph, err := b.Graph()
 	m.Language, m.Entries = language, []*model.Entry{{Name: "prefill", Graph: graph}}
@@ -250,6 +250,6 @@ func (l layer) feedForward(x *ir.Value) *ir.Value {
 	return l.linear("ffn_down", l.gate(l.linear("ffn_gate", x), l.linear("ffn_up", x)))
 }
 
-func (l layer) gate(gate, up *ir.Value) *ir.Value {
-	return l.emit("ffn_gated", op.Mul, l.emit("ffn_act", l.config.Activation, gate), up)
+func (s scope) gate(gate, up *ir.Value) *ir.Value {
+	return s.emit("ffn_gated", op.Mul, s.emit("ffn_act", s.config.Activation, gate), up)
 }

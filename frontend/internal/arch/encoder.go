@@ -25,7 +25,7 @@ const (
 // infinity it survives fp16 and quantization.
 const paddingScore = -10000
 
-// encoder builds a graph from input_ids and attention_mask to embeddings.
+// encoder builds a graph from input_ids and attention_mask to embeddings, or to the logits of a classifier.
 type encoder struct {
 	scope
 	ids  *ir.Value
@@ -44,7 +44,7 @@ func buildEncoder(m *model.Model, c *checkpoint.Checkpoint, w *weights, bindings
 		}
 		e := &encoder{scope: scope{b: &ir.Builder{}, config: &c.Config, weights: w}}
 		e.declareInputs(ir.Type{DType: ir.I64, Shape: shape})
-		e.declareOutputs(bert(e), c.Recipe)
+		e.declareOutputs(families[c.Config.Family].encode(e), c.Recipe)
 		graph, err := e.b.Graph()
 		if err != nil {
 			return err
@@ -54,10 +54,17 @@ func buildEncoder(m *model.Model, c *checkpoint.Checkpoint, w *weights, bindings
 		}
 		m.Entries = append(m.Entries, &model.Entry{Name: name, Graph: graph})
 	}
+	if head := c.Config.Classifier; head != nil {
+		return (&sentence.Recipe{Labels: head.Labels}).Attach(m)
+	}
 	if c.Recipe == nil {
 		return nil
 	}
-	return (&sentence.Recipe{Prompt: c.Recipe.Prompt}).Attach(m) // the graph has the head
+	prompts := c.Recipe.Prompts
+	if prompts == nil || len(prompts) > 0 && strings.Join(slices.Collect(maps.Values(prompts)), "") == "" {
+		prompts = families[c.Config.Family].prompts
+	}
+	return (&sentence.Recipe{Prompt: c.Recipe.Prompt, Prompts: prompts}).Attach(m) // the graph has the head
 }
 
 // bindEncoder returns the shape of the inputs, and a name that tells this binding from others.
@@ -86,49 +93,67 @@ func (e *encoder) declareInputs(t ir.Type) {
 }
 
 func (e *encoder) declareOutputs(h *ir.Value, recipe *sentence.Recipe) {
-	if recipe == nil {
-		e.b.Output("last_hidden_state", h)
-	} else {
+	switch {
+	case e.config.Classifier != nil:
+		e.classify(h, e.config.Classifier)
+	case recipe != nil:
 		e.b.Output(sentence.Output, recipe.Head.Emit(e.b, h, e.mask))
+	default:
+		e.b.Output("last_hidden_state", h)
 	}
 }
 
-func (e *encoder) layer(i int) *encoder {
-	l := *e
-	l.scope = e.block(i)
-	return &l
+func (e *encoder) classify(h *ir.Value, c *checkpoint.Classifier) {
+	if c.Of == checkpoint.Sequence {
+		h = sentence.Head{Poolings: []sentence.Pooling{c.Pooling}}.Emit(e.b, h, e.mask)
+	}
+	if c.Of == checkpoint.Sequence || e.has("cls.weight") {
+		h = e.emit("cls.act", c.Activation, e.linear("cls", h))
+	}
+	if e.has("cls.norm.weight") {
+		h = e.layerNorm("cls.norm", h)
+	}
+	logits := e.linear("cls.output", h)
+	if c.Of != checkpoint.Span {
+		e.b.Output(sentence.Logits, logits)
+		return
+	}
+	for i, name := range []string{sentence.StartLogits, sentence.EndLogits} {
+		e.b.Output(name, e.emit(name, op.Gather{Axis: 2}, logits, ir.Const(ir.Scalar(int64(i)))))
+	}
 }
 
-// embed sums the embeddings of each token, of its position and of the first segment.
+// embed sums the embeddings of each token and, where the model has those, of its segment and its position.
 func (e *encoder) embed() *ir.Value {
 	h := e.emit("token_embd", op.Gather{}, e.matrix("token_embd"), e.ids)
-	if e.has("token_types.weight") {
+	if types := e.weights.tensors["token_types.weight"]; types != nil && types.Rows() > 1 && e.config.Classifier != nil {
+		segments := e.b.Input("token_type_ids", e.ids.Type)
+		table := e.constant("token_types.weight", (*checkpoint.Tensor).Plain)
+		h = e.emit("token_types", op.Add, h, e.emit("segments", op.Gather{}, table, segments))
+	} else if types != nil { // a text that stands alone is in the first segment
 		first := func(t *checkpoint.Tensor) *ir.Constant { return t.Slice(0, 1).Plain() }
 		h = e.emit("token_types", op.Add, h, e.constant("token_types.weight", first))
 	}
-	var length *ir.Value
-	if d := e.ids.Dim(1); d.Known() {
-		length = op.Ints(d.Size)
-	} else {
-		length = e.emit("length", op.Gather{}, e.emit("shape", op.Shape{}, e.ids), op.Ints(1))
+	if e.config.Layers[0].RoPE != nil {
+		return h
 	}
 	table := e.constant("position_embd.weight", (*checkpoint.Tensor).Plain)
-	return e.emit("position_embd", op.Add, h, e.emit("positions", op.Slice{}, table, op.Ints(0), length))
+	return e.emit("position_embd", op.Add, h, e.emit("positions", op.Slice{}, table, op.Ints(0), e.length()))
 }
 
-func (e *encoder) layerNorm(name string, x *ir.Value) *ir.Value {
-	width := ir.Fixed(e.config.Width)
-	return e.emit(name, op.LayerNorm{Axis: -1, Eps: float32(e.config.Eps)}, x, e.vector(name+".weight", width), e.vector(name+".bias", width))
-}
-
-// attention lets every token see every other, and projects the result.
-func (e *encoder) attention(q, k, v *ir.Value) *ir.Value {
-	c, swap := e.config, op.Transpose{Perm: []int{0, 2, 1, 3}}
-	heads := func(name string, x *ir.Value) *ir.Value {
-		return e.emit(name+".heads", swap, e.emit(name+".split", op.Reshape{}, x, op.Ints(0, 0, c.Heads, c.HeadDim)))
+// length counts the tokens of a row, as a vector of one number.
+func (e *encoder) length() *ir.Value {
+	if d := e.ids.Dim(1); d.Known() {
+		return op.Ints(d.Size)
 	}
-	bias := e.emit("attn_mask", op.Unsqueeze{}, e.bias, op.Ints(1, 2))
-	x := e.emit("attn", op.Attention{Scale: e.attentionScale()}, heads("attn_q", q), heads("attn_k", k), heads("attn_v", v), bias)
-	x = e.emit("attn.joined", op.Reshape{}, e.emit("attn.tokens", swap, x), op.Ints(0, 0, c.Heads*c.HeadDim))
-	return e.linear("attn_output", x)
+	return e.emit("length", op.Gather{}, e.emit("shape", op.Shape{}, e.ids), op.Ints(1))
+}
+
+func (s scope) layerNorm(name string, x *ir.Value) *ir.Value {
+	width := ir.Fixed(s.config.Width)
+	in := []*ir.Value{x, s.vector(name+".weight", width)}
+	if s.has(name + ".bias") {
+		in = append(in, s.vector(name+".bias", width))
+	}
+	return s.emit(name, op.LayerNorm{Axis: -1, Eps: float32(s.config.Eps)}, in...)
 }

@@ -10,9 +10,12 @@ import (
 // A family is one way to build a graph, and the architectures of GGUF files and of folders that are
 // built in that way. Each has a file of its own, which registers it.
 type family struct {
-	build func(*decoder) *ir.Value // nil for the encoders
-	gguf  gguf.Architectures
-	hf    hf.ModelTypes
+	build  func(*decoder) *ir.Value
+	encode func(*encoder) *ir.Value
+	// prompts stand before the texts of each task, for an embedding model whose files list none.
+	prompts map[string]string
+	gguf    gguf.Architectures
+	hf      hf.ModelTypes
 }
 
 // GGUF and HF read the files of every family.
@@ -21,10 +24,10 @@ var (
 	HF   = hf.ModelTypes{}
 )
 
-var decoders = map[checkpoint.Family]func(*decoder) *ir.Value{}
+var families = map[checkpoint.Family]family{}
 
 func register(name checkpoint.Family, f family) {
-	decoders[name] = f.build
+	families[name] = f
 	for key, a := range f.gguf {
 		a.Family = name
 		GGUF[key] = a

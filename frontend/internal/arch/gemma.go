@@ -35,15 +35,19 @@ func init() {
 	}
 	gemma3 := gemma2
 	gemma3.Keys, gemma3.Inside, gemma3.RoPEByLayer = gemmaKeys+"sliding_window_pattern rope_local_base_freq", []string{"gemma3"}, true
+	gemma3.Bidirectional = true
 	gemma3.Defaults = gemmaDefaults + `, "max_position_embeddings": 131072, "sliding_window_pattern": 6,
 		"rope_theta": 1e6, "rope_local_base_freq": 10000`
 	register("gemma", family{
-		build: gemma,
+		build: gemma, encode: embeddingGemma, prompts: embeddingGemmaPrompts,
 		gguf: gguf.Architectures{
 			"gemma2": {GlobalEvery: 2, Finish: finishGemma2, Usual: map[string]float64{
 				gguf.RMSEpsilon: 1e-6, "attention.sliding_window": 4096, "attn_logit_softcapping": 50, "final_logit_softcapping": 30,
 			}},
 			"gemma3": {GlobalEvery: 6, Repair: repairGemma3, Finish: finishGemma3, Usual: map[string]float64{
+				gguf.RMSEpsilon: 1e-6, "rope.freq_base": 1e6,
+			}},
+			"gemma-embedding": {Encoder: true, GlobalEvery: 6, Finish: finishEmbeddingGemma, Usual: map[string]float64{
 				gguf.RMSEpsilon: 1e-6, "rope.freq_base": 1e6,
 			}},
 		},

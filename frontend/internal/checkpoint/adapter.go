@@ -53,7 +53,7 @@ func (c *Checkpoint) Merge(a *Adapter) error {
 		return errors.New("it holds no LoRA matrices")
 	}
 	changes := func(name string) bool { return a.Updates[name] != nil || a.Replacements[name] != nil }
-	if c.Tensors[Head] == nil && c.Config.Family != BERT && (changes(Embedding) || changes(Head)) {
+	if c.Tensors[Head] == nil && !c.Config.Encoder && (changes(Embedding) || changes(Head)) {
 		c.Tensors[Head] = c.Tensors[Embedding] // the two no longer stay equal
 	}
 	maps.Copy(c.Tensors, a.Replacements)

@@ -5,6 +5,7 @@ import (
 	"fmt"
 
 	"github.com/seam/seam/ir/op"
+	"github.com/seam/seam/ir/sentence"
 )
 
 // Limits on a model's settings, well above those of published models.
@@ -18,14 +19,14 @@ const (
 // Family names a way to build a graph. Several published architectures may share one.
 type Family string
 
-// BERT is the family of encoders. All others are language models.
-const BERT Family = "bert"
-
 // Config holds the settings that the shapes of the tensors do not give.
 type Config struct {
 	Family       Family
 	Architecture string // as the file names it
 	Layers       []Layer
+	// Encoder says that each token sees those after it too, so that the model cannot generate text.
+	Encoder    bool
+	Classifier *Classifier // nil unless an encoder ends in one
 
 	Width, Heads, KVHeads, HeadDim int
 	TrainedContext                 int
@@ -50,6 +51,24 @@ type Config struct {
 	Own any // settings that only the family's own file knows of
 }
 
+// Classifier describes the head of an encoder that was trained to label texts.
+type Classifier struct {
+	Of         Subject
+	Pooling    sentence.Pooling // for a Sequence
+	Activation op.Unary         // after the head's dense layer
+	Labels     sentence.Labels
+}
+
+// Subject is what a Classifier labels, named as the classes of transformers end.
+type Subject string
+
+// The subjects.
+const (
+	Sequence Subject = "ForSequenceClassification"
+	Token    Subject = "ForTokenClassification"
+	Span     Subject = "ForQuestionAnswering"
+)
+
 // Limit is the longest context, unless 0, at which the result is known to be right.
 type Limit struct {
 	Context int
@@ -58,7 +77,9 @@ type Limit struct {
 
 // Layer holds what may differ from layer to layer.
 type Layer struct {
-	Window int   // positions that a token attends to, its own included; 0 for all
+	// Window counts the positions that a token attends to, its own included; 0 is all. In an encoder,
+	// a token attends to Window/2 on each side.
+	Window int
 	RoPE   *RoPE // nil for a layer without positions; layers may share one
 	// These replace the model's, unless they are 0.
 	HeadDim, KVHeads int

@@ -16,6 +16,8 @@ import (
 // facts in its code, so files do not state them.
 type Architecture struct {
 	Family checkpoint.Family
+	// Encoder says that each token sees all others, and LearnedPositions that a table stands in place of RoPE.
+	Encoder, LearnedPositions bool
 	// PairsAdjacent says that the converter reorders the rows of the query and key weights,
 	// so that the elements that RoPE rotates together are neighbours.
 	PairsAdjacent bool
@@ -45,7 +47,7 @@ func (architectures Architectures) readConfig(m *metadata, c *checkpoint.Checkpo
 		return
 	}
 	s := Settings{m, name + "."}
-	c.Config = checkpoint.Config{Family: a.Family, Architecture: name}
+	c.Config = checkpoint.Config{Family: a.Family, Architecture: name, Encoder: a.Encoder}
 	if a.Prepare != nil {
 		a.Prepare(s, c)
 	}
@@ -63,12 +65,15 @@ func (architectures Architectures) readConfig(m *metadata, c *checkpoint.Checkpo
 	for name, x := range a.Usual {
 		s.Assume(name, x)
 	}
-	if a.Family == checkpoint.BERT {
+	readPooling(s, c)
+	if a.Encoder {
 		readEncoder(s, c)
 	} else {
-		readDecoder(s, a, c)
+		readDecoder(s, c)
 	}
-	readPooling(s, c)
+	if !a.LearnedPositions {
+		readLayers(s, a, c)
+	}
 	passOver(s, c)
 	m.refuseUnasked(s.prefix)
 	m.refuseUnasked("prism.") // weights that are stored rotated
@@ -98,17 +103,21 @@ func readPooling(s Settings, c *checkpoint.Checkpoint) {
 		}}
 		c.Notes.Add("unit-length", "embeddings are scaled to length 1, as llama.cpp scales them: GGUF does not say whether the model does")
 	case kind != 0:
-		s.fail(fmt.Errorf("the key %s is %d; Seam knows 0 (none), 1 (mean), 2 (first token) and 3 (last token)", key, kind))
+		s.fail(fmt.Errorf("the key %s is %d; Seam knows 0 (none), 1 (mean), 2 (first token) and 3 (last token); for a reranker, give the model's folder", key, kind))
 	}
 }
 
 func readEncoder(s Settings, c *checkpoint.Checkpoint) {
-	c.Config.Eps = s.number(s.require(s.key("attention.layer_norm_epsilon")), 0)
+	epsilon := "attention.layer_norm_epsilon"
+	if !s.Has(epsilon) && s.Has(RMSEpsilon) { // the converter files some layer norms under this key too
+		epsilon = RMSEpsilon
+	}
+	c.Config.Eps = s.number(s.require(s.key(epsilon)), 0)
 	c.Config.Activation = op.Gelu
 	s.expect(s.key("attention.causal"), 0)
 }
 
-func readDecoder(s Settings, a Architecture, c *checkpoint.Checkpoint) {
+func readDecoder(s Settings, c *checkpoint.Checkpoint) {
 	config := &c.Config
 	config.Eps = s.number(s.require(s.key(RMSEpsilon)), 0)
 	config.Activation = op.SiLU
@@ -116,7 +125,11 @@ func readDecoder(s Settings, a Architecture, c *checkpoint.Checkpoint) {
 	config.Experts, config.ExpertsUsed = s.integer(s.key("expert_count"), 0), s.integer(s.key("expert_used_count"), 0)
 	config.NormalizeExperts = s.flag(s.key("expert_weights_norm"), true)
 	s.expect(s.key("attention.causal"), 1)
+}
 
+// readLayers reads each layer's RoPE and window, and then the architecture's own keys.
+func readLayers(s Settings, a Architecture, c *checkpoint.Checkpoint) {
+	config := &c.Config
 	rope, window := readRoPE(s, c), s.integer(s.key("attention.sliding_window"), 0)
 	rotates := s.LayerFlags("attention.rope_pattern", len(config.Layers), a.NoRoPEEvery)
 	slides := s.LayerFlags("attention.sliding_window_pattern", len(config.Layers), a.GlobalEvery)

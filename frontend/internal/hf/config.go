@@ -27,6 +27,7 @@ type Config struct {
 	kind      ModelType
 	quantized *quantized.Config // nil for weights of floats
 	applied   []byte            // the keys that the type applies, as a JSON object
+	whole     []byte            // all of the file
 
 	Layers    int  `json:"num_hidden_layers"`
 	Width     int  `json:"hidden_size"`
@@ -83,7 +84,7 @@ func (c *Config) Rotates(layer int) bool {
 // hasBias reports whether the model has a place for a bias, given its name in a checkpoint.
 func (c *Config) hasBias(name string) bool {
 	switch {
-	case c.kind.Family == checkpoint.BERT:
+	case c.kind.Encoder:
 		return true
 	case c.kind.HasBias != nil:
 		return c.kind.HasBias(c, name)
@@ -93,7 +94,7 @@ func (c *Config) hasBias(name string) bool {
 
 // reservedPositions counts the rows of the position table that RoBERTa skips.
 func (c *Config) reservedPositions() int {
-	if c.ModelType == "bert" || c.kind.Family != checkpoint.BERT {
+	if c.ModelType == "bert" || !c.kind.LearnedPositions {
 		return 0
 	}
 	return max(c.Pad+1, 0)
@@ -102,6 +103,15 @@ func (c *Config) reservedPositions() int {
 var activations = map[string]op.Unary{
 	"silu": op.SiLU, "swish": op.SiLU, "relu": op.Relu, "gelu": op.Gelu,
 	"gelu_new": op.GeluTanh, "gelu_fast": op.GeluTanh, "gelu_pytorch_tanh": op.GeluTanh,
+}
+
+// Activation returns the function that transformers gives a name to, as the value of some key.
+func Activation(key, name string) (op.Unary, error) {
+	function, known := activations[name]
+	if !known {
+		return function, fmt.Errorf("the activation (%s) %q is not supported; Seam knows %s", key, name, checkpoint.Known(activations))
+	}
+	return function, nil
 }
 
 func (f folder) readConfig(types ModelTypes) (*Config, error) {
@@ -153,7 +163,7 @@ func (types ModelTypes) parseConfig(text []byte) (*Config, error) {
 	}
 	keys := strings.Fields(commonKeys + t.Keys)
 	maps.DeleteFunc(given, func(key string, _ json.RawMessage) bool { return !slices.Contains(keys, key) })
-	c := &Config{ModelType: name, Whole: head.ModelType, kind: t, quantized: quantization}
+	c := &Config{ModelType: name, Whole: head.ModelType, kind: t, quantized: quantization, whole: text}
 	c.applied, err = json.Marshal(given)
 	return c, errors.Join(err, json.Unmarshal([]byte(llamaDefaults), c), c.Decode(c))
 }
@@ -174,35 +184,38 @@ func (c *Config) resolve() (checkpoint.Config, error) {
 		}
 	}
 	r := checkpoint.Config{
-		Family: t.Family, Architecture: c.ModelType,
+		Family: t.Family, Architecture: c.ModelType, Encoder: c.isEncoder(),
 		Width: c.Width, Heads: c.Heads, KVHeads: or(c.KVHeads, c.Heads), HeadDim: or(c.HeadDim, c.Width/max(c.Heads, 1)),
 		TrainedContext: c.Positions - c.reservedPositions(), Eps: c.RMSEps,
 		AttentionSoftcap: or(c.AttentionSoftcap, 0), LogitSoftcap: or(c.LogitSoftcap, 0),
 		Experts: cmp.Or(c.LocalExperts, c.Experts), ExpertsUsed: c.ExpertsUsed, NormalizeExperts: c.NormalizeExperts,
 	}
-	activation := c.Activation
-	var ok bool
-	if r.Activation, ok = activations[activation]; !ok {
-		return r, fmt.Errorf("the activation (hidden_act) %q is not supported; Seam knows %s", activation, checkpoint.Known(activations))
+	var err error
+	if r.Activation, err = Activation("hidden_act", c.Activation); err != nil {
+		return r, err
 	}
 	if err := cmp.Or(checkpoint.InRange("num_hidden_layers", c.Layers, 1, checkpoint.MaxLayers), r.Check(), c.checkVariant()); err != nil {
 		return r, err
 	}
 	r.Layers = make([]checkpoint.Layer, c.Layers)
-	if t.Family == checkpoint.BERT {
+	if t.Encoder {
 		r.Eps = c.LayerNormEps
-		return r, nil
+		r.Classifier, err = c.classifier()
 	}
-	err := c.resolveLayers(t, &r)
+	if err == nil && !t.LearnedPositions {
+		err = c.resolveLayers(t, &r)
+	}
 	if err == nil && t.Finish != nil {
 		err = t.Finish(c, &r)
 	}
 	return r, err
 }
 
+func (c *Config) isEncoder() bool { return c.kind.Encoder || c.kind.Bidirectional && c.Bidirectional }
+
 func (c *Config) checkVariant() error {
-	switch isEncoder := c.kind.Family == checkpoint.BERT; {
-	case c.Bidirectional:
+	switch isEncoder := c.isEncoder(); {
+	case c.Bidirectional && !isEncoder:
 		return errors.New("use_bidirectional_attention is not supported: export the model to ONNX")
 	case or(c.Causal, !isEncoder) == isEncoder:
 		return fmt.Errorf("is_causal: %t is not supported for %s: export the model to ONNX", isEncoder, c.ModelType)

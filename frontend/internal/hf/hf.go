@@ -79,9 +79,9 @@ func (f folder) reread(name string, values ...any) error {
 func (types ModelTypes) CheckConfig(dir string) error {
 	f := folder{dir, &checkpoint.Files{}}
 	defer f.files.Close()
-	_, _, err := f.readSettings(types)
+	_, resolved, err := f.readSettings(types)
 	if err == nil {
-		_, err = ReadRecipe(f.files, dir, false)
+		_, err = f.readUse(resolved.Classifier)
 	}
 	return err
 }
@@ -106,7 +106,7 @@ func (types ModelTypes) Open(files *checkpoint.Files, dir string) (*checkpoint.C
 		return nil, err
 	}
 	c := &checkpoint.Checkpoint{Name: modelName(dir), Config: resolved}
-	if c.Recipe, err = ReadRecipe(files, dir, false); err != nil {
+	if c.Recipe, err = f.readUse(resolved.Classifier); err != nil {
 		return nil, err
 	}
 	if err := f.readWeights(config, c); err != nil {

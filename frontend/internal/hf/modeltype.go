@@ -23,6 +23,10 @@ type ModelType struct {
 	// Inside lists the multimodal types whose text_config has this type unless it states another.
 	Inside []string
 
+	// Encoder marks a type in which each token sees all others, and Bidirectional one in which it does so if
+	// use_bidirectional_attention is set. LearnedPositions marks an encoder that has a table in place of RoPE.
+	Encoder, Bidirectional, LearnedPositions bool
+
 	// Slides tells the layers that have a sliding window, unless layer_types does. It is nil
 	// for a type that never has one.
 	Slides func(c *Config, layer int) bool

@@ -69,14 +69,17 @@ var poolingFlags = []struct {
 	{"mean_sqrt_len_tokens", sentence.RootMean}, {"weightedmean_tokens", sentence.WeightedMean}, {"lasttoken", sentence.Last},
 }
 
-func (f folder) readPoolings(m module, prompt string) (poolings []sentence.Pooling, _ error) {
+func (f folder) readPoolings(m module, r *sentence.Recipe) (poolings []sentence.Pooling, _ error) {
 	var keys map[string]any
 	if err := readModule(f, m, &keys); err != nil {
 		return nil, err
 	}
 	where, known := f.path(path.Join(m.Path, configFile)), map[sentence.Pooling]bool{}
-	if prompt != "" && keys["include_prompt"] == false {
-		return nil, fmt.Errorf("%s: include_prompt: false is not supported with a default_prompt_name", where)
+	if keys["include_prompt"] == false {
+		if r.Prompt != "" {
+			return nil, fmt.Errorf("%s: include_prompt: false is not supported with a default_prompt_name", where)
+		}
+		r.Prompts = map[string]string{} // so that a task is refused, and not pooled wrongly
 	}
 	for _, flag := range poolingFlags {
 		if known[flag.pooling] = true; keys["pooling_mode_"+flag.key] == true && keys["pooling_mode"] == nil {

@@ -45,7 +45,7 @@ func ReadRecipe(files *checkpoint.Files, dir string, isPooled bool) (*sentence.R
 	if err := cmp.Or(f.checkModules(modules), f.checkTransformer()); err != nil || len(modules) == 0 {
 		return nil, err
 	}
-	if r.Head.Poolings, err = f.readPoolings(modules[0], r.Prompt); err != nil {
+	if r.Head.Poolings, err = f.readPoolings(modules[0], r); err != nil {
 		return nil, err
 	}
 	r.Head.Layers, err = f.readLayers(modules[1:])
@@ -66,7 +66,7 @@ func (f folder) readSentenceModel() (*sentence.Recipe, error) {
 	if !found && !slices.Contains([]string{"", "query", "document"}, s.Default) {
 		return nil, fmt.Errorf("%s: default_prompt_name %q is none of its prompts", f.path(sentenceModelFile), s.Default)
 	}
-	return &sentence.Recipe{Prompt: prompt, Head: sentence.Head{Dimensions: s.Dimensions}}, nil
+	return &sentence.Recipe{Prompt: prompt, Prompts: s.Prompts, Head: sentence.Head{Dimensions: s.Dimensions}}, nil
 }
 
 func (f folder) transformerFile() string {

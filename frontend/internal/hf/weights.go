@@ -44,7 +44,7 @@ var (
 )
 
 var (
-	layerPath  = regexp.MustCompile(`^(?:layers|encoder\.layer)\.(\d+)\.(.*)$`)
+	layerPath  = regexp.MustCompile(`^(?:layers|encoder\.layers?)\.(\d+)\.(.*)$`)
 	expertPath = regexp.MustCompile(`^(?:mlp|block_sparse_moe|feed_forward|mixer)\.experts\.(\d+)\.(.*)$`)
 )
 
@@ -55,7 +55,7 @@ func (kind ModelType) canonicalName(name string) string {
 	if dot := strings.LastIndex(module, "."); dot >= 0 && parameters[module[dot+1:]] != "" {
 		module, parameter = module[:dot], parameters[module[dot+1:]]
 	}
-	prefix, inner := "", cmp.Or(kind.Modules[module], outerModules[module])
+	prefix, inner := "", cmp.Or(kind.Modules[module], outerModules[module], headModules[module])
 	if layer := layerPath.FindStringSubmatch(module); layer != nil {
 		prefix, inner = "blk."+layer[1]+".", cmp.Or(kind.Modules[layer[2]], layerModules[layer[2]])
 		if expert := expertPath.FindStringSubmatch(layer[2]); expert != nil && expertModules[expert[2]] != "" {
@@ -83,9 +83,12 @@ func (f folder) readWeights(config *Config, c *checkpoint.Checkpoint) error {
 	if err != nil {
 		return err
 	}
-	family, sources := c.Config.Family, map[string]*safetensors.Tensor{}
+	sources, poolsInHead := map[string]*safetensors.Tensor{}, found["classifier.dense.weight"] != nil
 	maps.DeleteFunc(found, func(name string, _ *safetensors.Tensor) bool {
-		return peft.Unneeded(name) || family == checkpoint.BERT && strings.HasPrefix(name, "lm_head.")
+		if c.Config.Encoder {
+			return isIdle(name, c.Config.Classifier, poolsInHead)
+		}
+		return peft.Unneeded(name)
 	})
 	tensors, err := config.weights(found, &c.Notes)
 	if err != nil {
@@ -107,7 +110,7 @@ func (f folder) readWeights(config *Config, c *checkpoint.Checkpoint) error {
 		c.Tensors[key], sources[key] = config.kind.canonicalTensor(key, t), found[name]
 	}
 	switch head := sources[checkpoint.Head]; {
-	case family == checkpoint.BERT:
+	case c.Config.Encoder:
 		return skipReservedPositions(c, config.reservedPositions())
 	case c.Tensors[checkpoint.Head] == nil && !config.Tied:
 		return fmt.Errorf("%s has no tensor lm_head.weight, and tie_word_embeddings is not set: it cannot generate text", f.dir)

@@ -84,30 +84,27 @@ func (e encoder) entryFor(tokens int) (best int) {
 	return best
 }
 
-// encoded is the tokens of one text or of a pair, and how they are laid out.
+// encoded is one text or a pair, and where it was read.
 type encoded struct {
-	place  string
-	texts  [][]int32
-	layout []model.PairPart
+	place string
+	tokenizer.Layout
 }
 
 func (e encoder) encode(p passage) (encoded, error) {
-	t := e.model.Tokenizer
-	out := encoded{place: p.place, layout: []model.PairPart{{Tokens: t.Prefix}, {Text: 1}, {Tokens: t.Suffix}}}
-	if len(p.texts) == 2 {
-		if out.layout = t.Pair; t.Pair == nil {
-			return out, option.Errorf("%s is a pair of texts, but the model's tokenizer does not say how to join them: "+
-				"name its tokenizer.json with ‹tokenizer›, or one field with ‹fields›", p.place)
-		}
-	}
+	var texts [][]int32
 	for _, text := range p.texts {
-		tokens, err := e.tokenizer.Encode(usableEnd(text, t.CutsLeft), tokenizer.Options{ParseSpecial: true})
+		tokens, err := e.tokenizer.Encode(usableEnd(text, e.model.Tokenizer.CutsLeft), tokenizer.Options{ParseSpecial: true})
 		if err != nil {
-			return out, fmt.Errorf("%s: %w", p.place, err)
+			return encoded{}, fmt.Errorf("%s: %w", p.place, err)
 		}
-		out.texts = append(out.texts, tokens)
+		texts = append(texts, tokens)
 	}
-	return out, nil
+	layout, joined := tokenizer.LayOut(e.model.Tokenizer, texts...)
+	if !joined {
+		return encoded{}, option.Errorf("%s is a pair of texts, but the model's tokenizer does not say how to join them: "+
+			"name its tokenizer.json with ‹tokenizer›, or one field with ‹fields›", p.place)
+	}
+	return encoded{p.place, layout}, nil
 }
 
 // usableEnd spares the tokenizer all of a huge text but a block, which is more than any encoder takes.
@@ -121,62 +118,24 @@ func usableEnd(text string, last bool) string {
 	return strings.ToValidUTF8(text[:blockBytes], "")
 }
 
-func (x encoded) markers() (count int) {
-	for _, part := range x.layout {
-		count += len(part.Tokens)
-	}
-	return count
-}
-
-func (x encoded) len() int {
-	count := x.markers()
-	for _, tokens := range x.texts {
-		count += len(tokens)
-	}
-	return count
-}
-
-// shares returns how many tokens each text keeps in an input of that length. The longer text
-// loses first, as with transformers' "longest_first".
-func (x encoded) shares(length int) (kept [2]int) {
-	room := max(length-x.markers(), 0)
-	for i, tokens := range x.texts {
-		kept[i] = len(tokens)
-	}
-	short, long := &kept[0], &kept[1]
-	if *short > *long {
-		short, long = long, short
-	}
-	*short = min(*short, room/2)
-	*long = min(*long, room-*short)
-	return kept
-}
-
 // row returns what each kind of input holds for x, cut or padded to a length.
 func (e encoder) row(x encoded, length int) map[purpose][]float64 {
-	t, kept := e.model.Tokenizer, x.shares(length)
-	row := map[purpose][]float64{}
-	add := func(tokens []int32, segment int32, mask float64) {
-		for _, id := range tokens[:min(len(tokens), length-len(row[tokenIDs]))] {
-			row[positionIDs] = append(row[positionIDs], float64(len(row[tokenIDs])))
-			row[tokenIDs] = append(row[tokenIDs], float64(id))
-			row[segmentIDs] = append(row[segmentIDs], float64(segment))
-			row[attentionMask] = append(row[attentionMask], mask)
-		}
-	}
-	padding := slices.Repeat([]int32{max(t.Pad, 0)}, length)
+	t, slots := e.model.Tokenizer, x.Cut(length)
+	start := 0
 	if t.PadsLeft {
-		add(padding[min(x.len(), length):], 0, 0)
+		start = length - len(slots)
 	}
-	for _, part := range x.layout {
-		add(part.Tokens, part.Segment, 1)
-		if i := part.Text - 1; i >= 0 && t.CutsLeft {
-			add(x.texts[i][len(x.texts[i])-kept[i]:], part.Segment, 1)
-		} else if i >= 0 {
-			add(x.texts[i][:kept[i]], part.Segment, 1)
+	row := map[purpose][]float64{}
+	for i := range length {
+		slot, mask := tokenizer.Slot{Token: max(t.Pad, 0)}, 0.0
+		if i >= start && i-start < len(slots) {
+			slot, mask = slots[i-start], 1
 		}
+		row[positionIDs] = append(row[positionIDs], float64(i))
+		row[tokenIDs] = append(row[tokenIDs], float64(slot.Token))
+		row[segmentIDs] = append(row[segmentIDs], float64(slot.Segment))
+		row[attentionMask] = append(row[attentionMask], mask)
 	}
-	add(padding, 0, 0)
 	return row
 }
 
@@ -184,7 +143,7 @@ func (e encoder) row(x encoded, length int) map[purpose][]float64 {
 // length to which they were padded or cut.
 func (e encoder) sample(texts []encoded) (s quantize.Sample, taken []encoded, length int) {
 	batch, _ := e.size(0, 0)
-	longest := slices.MaxFunc(texts[:min(batch, len(texts))], func(a, b encoded) int { return a.len() - b.len() }).len()
+	longest := slices.MaxFunc(texts[:min(batch, len(texts))], func(a, b encoded) int { return a.Len() - b.Len() }).Len()
 	s = quantize.Sample{Name: texts[0].place, Entry: e.entryFor(longest)}
 	batch, length = e.size(s.Entry, longest)
 	taken = texts[:min(batch, len(texts))]

@@ -50,7 +50,7 @@ func (s *Set) encodeLines(ctx context.Context, e encoder, source *textSource, te
 		if err != nil {
 			return nil, false, err
 		}
-		if x.len() > 0 {
+		if x.Len() > 0 {
 			texts = append(texts, x)
 		}
 	}
@@ -64,7 +64,7 @@ func (s *Set) addEncoded(e encoder, texts []encoded) {
 		sample, taken, length := e.sample(rest)
 		s.add(sample)
 		for _, x := range taken {
-			if x.len() > length {
+			if x.Len() > length {
 				if cut++; cut == 1 {
 					first = fmt.Sprintf("%s, was cut to %s", x.place, units.Count(length, "token"))
 				}

@@ -41,7 +41,7 @@ var changesBase = regexp.MustCompile(`^"(pissa|olora|corda|loftq|lora_ga)`)
 var adapterTensor = regexp.MustCompile(`^(.*)\.(lora_A|lora_B|lora_embedding_A|lora_embedding_B|lora_magnitude_vector)(\.weight)?$`)
 
 var (
-	wrappers = regexp.MustCompile(`^((model|language_model|text_model|backbone|bert|roberta)\.)*`)
+	wrappers = regexp.MustCompile(`^((model|language_model|text_model|backbone|bert|roberta|nomic_bert)\.)*`)
 	// Buffers, heads for pre-training and the halves for pictures and sound have no part in the result.
 	unneeded = regexp.MustCompile(`(^|\.)(vision_tower|vision_model|visual|audio_tower|multi_modal_projector|connector|embed_vision|embed_audio|` +
 		`mtp|pooler|cls|rotary_emb)\.|(^|\.)(position_ids|token_type_ids|image_newline)$`)
