@@ -41,7 +41,8 @@ def quantized_folder(family: str, name: str) -> tuple[Path, Path]:
     """The quantized folder and its twin."""
     config, quantize = formats()[name]
     base = tiny.folder(family)
-    twin, packed = load_file(base / "model.safetensors"), {}
+    twin = load_file(base / "model.safetensors")
+    packed: dict[str, torch.Tensor] = {}
     torch.manual_seed(0)
     for key, weight in twin.items():
         if key.endswith("_proj.weight"):
@@ -87,7 +88,7 @@ def quantized_gguf() -> tuple[Path, Path]:
     twin, kinds = load_file(base / "model.safetensors"), GGUF_TYPES.split()
     names = gguf.get_tensor_name_map(gguf.MODEL_ARCH.QWEN2, 2)
     for key, weight in twin.items():
-        name = names.get_name(key, try_suffixes=(".weight", ".bias"))
+        name = str(names.get_name(key, try_suffixes=(".weight", ".bias")))
         if not key.endswith("_proj.weight"):
             writer.add_tensor(name, weight.numpy())
             continue

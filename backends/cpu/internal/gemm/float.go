@@ -120,6 +120,13 @@ func (w *Worker) Multiply(p *Product, part Part) {
 	if part.Rows <= 2 && p.B.plain() {
 		block = depth // nothing is used twice, and long runs stream best
 	}
+	if part.Rows <= 2 && p.B.Format == FP8 {
+		// Each strip streams to its end, through a copy that stays in the first-level cache.
+		block = float8Depth
+		for ; part.Columns > stripColumns; part.Column, part.Columns = part.Column+stripColumns, part.Columns-stripColumns {
+			w.Multiply(p, Part{part.Row, part.Rows, part.Column, stripColumns})
+		}
+	}
 	for k := 0; k == 0 || k < depth; k += max(block, 1) {
 		s := strip{rows: part.Rows, depth: min(block, depth-k), nextBytes: block * PanelRows * p.B.Format.bytes()}
 		s.a = w.operand(p, part, k, s.depth)

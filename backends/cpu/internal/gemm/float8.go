@@ -8,6 +8,9 @@ import (
 // float8BlockBytes is the size of a block of the layout FP8: a line of scales, then a line for each quad.
 const float8BlockBytes = (1 + layout.BlockCols/4) * layout.LineBytes
 
+// float8Depth is how many steps are widened at a time for a row or two.
+const float8Depth = 2 * layout.BlockCols
+
 // float8Block returns the panels from a row on, from the block that holds step k on.
 func (b *Weights) float8Block(row, k int) matrix {
 	stride := ceilDiv(b.Depth, layout.BlockCols) * float8BlockBytes
