@@ -63,6 +63,9 @@ type Language struct {
 	Cache model.CacheType
 	// Adapters are the paths of LoRA adapters to merge.
 	Adapters []string
+	// AdapterRank leaves room in offloaded regions for adapters up to that rank, which are chosen at run time.
+	// A model for the CPU takes any rank without it.
+	AdapterRank int
 	// PreTokenizer names the pre-tokenizer of a GGUF file that names none, or an unknown one.
 	PreTokenizer string
 	// SlidingWindow gives the window of a GGUF file that does not record it; 0 is none.
@@ -157,6 +160,7 @@ func (o *Options) settings() (s option.List) {
 	option.Add(&s, "sliding-window", l.SlidingWindow)
 	option.Add(&s, "chat-template", modelfiles.TemplateName(l.ChatTemplate))
 	option.Add(&s, "lora", modelfiles.BaseNames(l.Adapters...)...)
+	option.Add(&s, "lora-rank", l.AdapterRank)
 	option.Add(&s, "precision", strings.ToLower(q.Precision))
 	option.Add(&s, "node-precision", q.NodePrecisions...)
 	option.Add(&s, "calibration", modelfiles.BaseNames(q.Calibration)...)

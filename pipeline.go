@@ -19,6 +19,7 @@ import (
 	"github.com/seam/seam/ir/option"
 	"github.com/seam/seam/partition"
 	"github.com/seam/seam/passes"
+	"github.com/seam/seam/passes/adapt"
 	"github.com/seam/seam/passes/numerics"
 	"github.com/seam/seam/passes/probe"
 	"github.com/seam/seam/passes/quantize"
@@ -51,6 +52,7 @@ func (c *compilation) passes() []pass {
 		{"merge", planning | building, c.merge},                      // a gate's activation must be one node by now
 		{"quantize", planning | building, c.quantize},
 		{"stabilize", planning | building, c.stabilize},
+		{"adapt", planning | building, func(m *model.Model) error { return c.adapters.MakeRoom(m) }},
 		{"narrow", planning | probing, c.narrow},
 		{"specialize", planning | probing, c.specialize},
 		{"legalize", planning | probing, c.onDevices(device.Unplaced)},
@@ -77,6 +79,7 @@ type compilation struct {
 	devices   device.Compilers
 	quantizer quantize.Options
 
+	adapters    *adapt.Tracker
 	calibration quantize.Calibration
 	kept        numerics.Kept
 	narrowed    []numerics.Narrowed
@@ -142,7 +145,12 @@ func (c *compilation) onDevices(phase device.Phase) passes.Func {
 	return func(m *model.Model) error { return c.devices.Run(phase, m) }
 }
 
-func (c *compilation) admit(m *model.Model) error {
+func (c *compilation) admit(m *model.Model) (err error) {
+	narrow := c.quantizer.Precision == quantize.W8A8 || c.quantizer.Precision == quantize.Shadow
+	room := adapt.Options{Rank: c.Language.AdapterRank, Static: c.quantizer.Static(), Narrow: narrow, Measure: c.goal == building}
+	if c.adapters, err = adapt.Track(m, room); err != nil {
+		return err
+	}
 	if err := specialize.CheckLadder(m, c.Language.Ladder); err != nil || c.goal == planning {
 		return err
 	}
@@ -153,16 +161,16 @@ func (c *compilation) admit(m *model.Model) error {
 }
 
 func (c *compilation) merge(m *model.Model) error {
-	if c.apart || c.quantizer.Static() { // each layer needs a range, and a name, of its own
+	if c.adapters.Fused(m); c.apart || c.quantizer.Static() { // each layer needs a range, and a name, of its own
 		return nil
 	}
-	return passes.EachGraph(passes.Merge)(m)
+	return passes.EachGraph(passes.Merger(c.adapters.Stacked).Merge)(m)
 }
 
 func (c *compilation) quantize(m *model.Model) (err error) {
 	var product cpu.Multiplier
 	o := c.quantizer
-	if c.goal == building {
+	if o.Changes = c.adapters.Changes; c.goal == building {
 		o.Open, o.Multiply = engine.Open, product.Multiply
 		if o.Data, err = dataset.Calibration(c.ctx, c.Quantization.Calibration, m, &o); err != nil {
 			return err
@@ -186,10 +194,13 @@ func (c *compilation) narrow(m *model.Model) (err error) {
 
 func (c *compilation) specialize(m *model.Model) error {
 	err := specialize.FixRows(m, c.Language.Chunk, c.quantizer.Precision == quantize.Shadow, c.devices)
-	if err != nil || !c.DeviceOnly {
-		return err
+	if err == nil && c.DeviceOnly {
+		err = specialize.FixFirstRows(m, c.devices)
 	}
-	return specialize.FixFirstRows(m, c.devices)
+	if err == nil {
+		c.adapters.Lower(m)
+	}
+	return err
 }
 
 func (c *compilation) place(m *model.Model) error {
@@ -237,5 +248,5 @@ func (c *compilation) omit(m *model.Model) error {
 
 func (c *compilation) finish(m *model.Model) error {
 	hidden.Declare(m)
-	return cmp.Or(m.CheckFunctions(), modelfiles.Stamp(m, c.settings(), "seam "+Version(), c.Progress))
+	return cmp.Or(c.adapters.Finish(m), m.CheckFunctions(), modelfiles.Stamp(m, c.settings(), "seam "+Version(), c.Progress))
 }

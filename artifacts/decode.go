@@ -121,9 +121,13 @@ func decodeLanguage(in *manifest.Language) *model.Language {
 func (d *decoder) entry(in *manifest.Entry) *model.Entry {
 	graph, refer := d.numberedGraph(in.Graph)
 	role := model.Role{Function: in.Function, Decode: in.Decode, Positions: int(in.Positions)}
-	return &model.Entry{Name: in.Name, Role: role, Graph: graph, Hidden: refer(in.Hidden), Envelope: d.envelope(in.Envelope, refer), Plan: &plan.Plan{
+	e := &model.Entry{Name: in.Name, Role: role, Graph: graph, Hidden: refer(in.Hidden), Envelope: d.envelope(in.Envelope, refer), Plan: &plan.Plan{
 		Verdicts: each(in.Verdicts, decodeVerdict), Regions: each(in.Regions, d.region),
 	}}
+	if in.Adapted != nil {
+		e.Adapted = d.graph(in.Adapted)
+	}
+	return e
 }
 
 func decodeVerdict(v *manifest.Verdict) plan.Verdict {

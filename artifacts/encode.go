@@ -156,6 +156,9 @@ func (e *encoder) entry(entry *model.Entry) *manifest.Entry {
 		Name: validText(entry.Name), Graph: graph, Envelope: e.envelope(entry.Envelope, numbers),
 		Function: validText(entry.Function), Decode: entry.Decode, Positions: uint32(entry.Positions), Hidden: numbers[entry.Hidden],
 	}
+	if entry.Adapted != nil {
+		out.Adapted = e.graph(entry.Adapted)
+	}
 	if entry.Plan == nil {
 		e.fail(fmt.Errorf("entry %q has not been placed", entry.Name))
 		return out

@@ -11,11 +11,17 @@ import (
 
 // Merge makes one Linear of several that read the same value, so that it is read and
 // quantized once: gate and up, and Q, K and V.
-func Merge(g *ir.Graph) error {
-	if _, err := rewrite.Sweep(g, rewrite.One(mergeGateAndUp)); err != nil {
+func Merge(g *ir.Graph) error { return Merger(func([]*ir.Value) {}).Merge(g) }
+
+// A Merger is told of the weights that go into each stack, in order. The stack has the name of the first.
+type Merger func(weights []*ir.Value)
+
+// Merge is the package's Merge.
+func (m Merger) Merge(g *ir.Graph) error {
+	if _, err := rewrite.Sweep(g, rewrite.One(m.mergeGateAndUp)); err != nil {
 		return err
 	}
-	g.Walk(mergeSiblings)
+	g.Walk(m.mergeSiblings)
 	return nil
 }
 
@@ -39,7 +45,7 @@ type stackKey struct {
 func keyOf(n *ir.Node) stackKey { return stackKey{n.In[0], n.In[1].Layout} }
 
 // mergeGateAndUp turns act(gate(x)) * up(x) into one Linear and a GLU.
-func mergeGateAndUp(b *rewrite.Builder, n *ir.Node) *ir.Value {
+func (m Merger) mergeGateAndUp(b *rewrite.Builder, n *ir.Node) *ir.Value {
 	if n.Op != op.Mul {
 		return nil
 	}
@@ -51,14 +57,14 @@ func mergeGateAndUp(b *rewrite.Builder, n *ir.Node) *ir.Value {
 		act := gate.Def.Op.(op.Linear).Act
 		sameWidth := gate.Dim(-1).Known() && gate.Dim(-1) == up.Dim(-1)
 		if act != (op.Unary{}) && up.Def.Op == (op.Linear{}) && keyOf(gate.Def) == keyOf(up.Def) && sameWidth {
-			return b.Emit(op.GLU{Act: act}, b.Emit(op.Linear{}, stackedOperands([]*ir.Node{gate.Def, up.Def})...))
+			return b.Emit(op.GLU{Act: act}, b.Emit(op.Linear{}, m.stackedOperands([]*ir.Node{gate.Def, up.Def})...))
 		}
 	}
 	return nil
 }
 
 // mergeSiblings puts a Linear and a Split in place of the first of each family of Linears.
-func mergeSiblings(g *ir.Graph) {
+func (m Merger) mergeSiblings(g *ir.Graph) {
 	families := map[stackKey][]*ir.Node{}
 	for _, n := range g.Nodes {
 		if stackable(n) && n.Op == (op.Linear{}) && !n.In[0].Unranked {
@@ -71,14 +77,14 @@ func mergeSiblings(g *ir.Graph) {
 			for _, n := range family {
 				patch[n] = nil
 			}
-			patch[family[0]] = mergedFamily(family)
+			patch[family[0]] = m.mergedFamily(family)
 		}
 	}
 	patch.Apply(g, "passes.mergeSiblings")
 }
 
-func mergedFamily(family []*ir.Node) []*ir.Node {
-	linear := &ir.Node{Op: op.Linear{}, In: stackedOperands(family)}
+func (m Merger) mergedFamily(family []*ir.Node) []*ir.Node {
+	linear := &ir.Node{Op: op.Linear{}, In: m.stackedOperands(family)}
 	split, sizes := &ir.Node{}, make([]int, len(family))
 	for i, n := range family {
 		linear.Sources = append(linear.Sources, n.Sources...)
@@ -92,16 +98,18 @@ func mergedFamily(family []*ir.Node) []*ir.Node {
 }
 
 // stackedOperands returns the operands of the Linear that computes all of layers' results.
-func stackedOperands(layers []*ir.Node) []*ir.Value {
+func (m Merger) stackedOperands(layers []*ir.Node) []*ir.Value {
 	var weights, biases []*ir.Constant
+	var named []*ir.Value
 	biased := false
 	for _, n := range layers {
 		w, bias := n.In[1], n.Operand(2)
 		if biased = biased || bias != nil; bias == nil {
 			bias = ir.Const(ir.NewTensor(w.DType, w.Dim(0).Size))
 		}
-		weights, biases = append(weights, w.Const), append(biases, bias.Const)
+		named, weights, biases = append(named, w), append(weights, w.Const), append(biases, bias.Const)
 	}
+	m(named)
 	in := []*ir.Value{layers[0].In[0], ir.ConstValue(layers[0].In[1].Name, stack(weights))}
 	if biased {
 		in = append(in, ir.ConstValue("", stack(biases)))

@@ -13,7 +13,7 @@ import (
 	"github.com/seam/seam/runtime/engine"
 )
 
-var benchedArtifact = flag.String("artifact", "", "the artifact that BenchmarkEnvelope runs")
+var benchedArtifact = flag.String("artifact", "", "the artifact that a benchmark runs")
 
 // BenchmarkEnvelope runs an artifact on made-up inputs. Its CPU profile shows what the checks cost: guard.test holds
 // values to their limits, and Watch.look notices overflow.

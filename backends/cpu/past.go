@@ -20,14 +20,20 @@ func (b *Backend) keeper() *resident.Keeper {
 
 // PastKernels returns kernels for a step's op.CacheRead nodes, which must run in the graph's order. Unlike
 // others, they set their results' Data: to memory that the cache keeps from step to step, and that is
-// valid until the next run.
+// valid until the next run. An op.AdapterRead gets such a kernel too.
 func (b *Backend) PastKernels(g *ir.Graph) map[*ir.Node]Kernel {
+	kernels := map[*ir.Node]Kernel{}
+	for _, n := range g.Nodes {
+		if o, is := n.Op.(op.AdapterRead); is {
+			kernels[n] = b.adapterKernel(o)
+		}
+	}
 	nodes, reads := leadingReads(g)
 	if nodes == nil {
-		return nil
+		return kernels
 	}
 	keeper := b.keeper()
-	form, kernels := keeper.Form(reads), map[*ir.Node]Kernel{}
+	form := keeper.Form(reads)
 	var block *resident.Block
 	update := func(positions, sequences []int32) (err error) {
 		sequence, start := 0, 0

@@ -31,7 +31,7 @@ func chooseEarlier(g *ir.Graph, choice *ir.Node) {
 	if !narrowed[choice.In[0].Def] {
 		return
 	}
-	narrow := func(v *ir.Value) ir.Type { return v.WithShape(ir.Shape{choice.In[1].Dim(0), v.Dim(1)}) }
+	narrow := func(v *ir.Value) ir.Type { return v.WithShape(append(ir.Shape{choice.In[1].Dim(0)}, v.Shape[1:]...)) }
 	patch := rewrite.Patch{choice: nil}
 	for _, n := range g.Nodes[:at] {
 		if !narrowed[n] {
@@ -60,6 +60,8 @@ func worksByRow(n *ir.Node) bool {
 	switch o := n.Op.(type) {
 	case op.Binary:
 		return !slices.ContainsFunc(n.In, func(v *ir.Value) bool { return !isRows(v) && (varies(v) || v.Rank() > 1) })
+	case op.Adapt:
+		return true
 	case op.RMSNorm:
 		return o.Axis != 0 && o.Axis != -2 && isRows(n.In[0]) && !slices.ContainsFunc(n.In[1:], varies)
 	case op.Linear, op.GLU, op.Unary, RoundHalf:

@@ -13,6 +13,7 @@ import (
 	"github.com/seam/seam/internal/tools/bench"
 	"github.com/seam/seam/internal/tools/feed"
 	"github.com/seam/seam/ir/model"
+	"github.com/seam/seam/runtime/adapter"
 )
 
 func init() { register(benchCommand) }
@@ -87,6 +88,10 @@ func (f *benchFlags) run(cmd *cobra.Command, file string) error {
 }
 
 func (f *benchFlags) open(cmd *cobra.Command, file string, given []feed.Given, probe bench.Probe) (*bench.Subject, error) {
+	adapterPath, err := f.compile.adapterFor(cmd.Context(), file)
+	if err != nil {
+		return nil, err
+	}
 	m, err := f.compile.open(cmd, file, func(o seam.Options) (*model.Model, error) { return compileFor(cmd, file, o, given) })
 	if err != nil {
 		return nil, err
@@ -96,6 +101,9 @@ func (f *benchFlags) open(cmd *cobra.Command, file string, given []feed.Given, p
 		err = errors.New("a language model takes no --input: use --prompt-tokens and --decode-tokens")
 	} else if len(given) > 0 {
 		s.Inputs, _, err = fitInputs(cmd, m, "", given)
+	}
+	if adapterPath != "" && err == nil {
+		s.Adapter, err = adapter.Open(m, adapterPath)
 	}
 	if f.engine.options.Profile = probe; err == nil {
 		s.Engine, err = f.engine.start(cmd, m)

@@ -49,6 +49,7 @@ func chatCommand() *cobra.Command {
 			if settings, err = answer.recommended(m, settings); err != nil {
 				return err
 			}
+			settings.Adapter = text.adapter
 			c := &chat{
 				cmd: cmd, model: m, system: answer.system, file: *file, settings: settings,
 				lines: lineedit.New(cmd.InOrStdin(), cmd.OutOrStdout()),

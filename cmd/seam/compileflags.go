@@ -30,6 +30,8 @@ type compileFlags struct {
 	parsed       seam.Options
 	// needsTarget makes --target a must for a MODEL; else it defaults to the CPU.
 	needsTarget bool
+	// appliesAdapter says that the command applies --lora to an artifact.
+	appliesAdapter bool
 }
 
 var errNoTarget = errors.New("say which device with --target: an SoC such as sm8650 (`seam targets` lists them), or cpu")
@@ -44,7 +46,8 @@ func addCompileFlags(cmd *cobra.Command, needsTarget bool) *compileFlags {
 	f.set.IntSliceVar(&f.contexts, "context", nil, "the most tokens that a conversation can hold, as `N[,N...]`; the smaller values replace the default shorter contexts")
 	f.set.IntVar(&language.Chunk, "chunk", 0, "how many prompt tokens one step takes")
 	f.set.StringVar(&f.cache, "kv-cache", "", "the KV cache's `format`: "+strings.Join(cacheTypes, ", "))
-	f.set.StringArrayVar(&language.Adapters, "lora", nil, "merge the LoRA adapter at `PATH` (a PEFT folder or a GGUF file)")
+	f.set.StringArrayVar(&language.Adapters, "lora", nil, "the LoRA adapter at `PATH` (a PEFT folder or a GGUF file): merged into a MODEL, or applied as an artifact runs")
+	f.set.IntVar(&language.AdapterRank, "lora-rank", 0, "leave room in HTP regions for adapters up to rank `R`, which are chosen at run time")
 	f.set.StringVar(&language.PreTokenizer, "pre-tokenizer", "", "use this pre-tokenizer's `name` in place of a GGUF file's")
 	f.set.IntVar(&f.window, "sliding-window", 0, "the sliding window, in `tokens`, of a GGUF file that does not record it; 0 is none")
 	addChatTemplateFlag(f.set, &f.chatTemplate)
@@ -123,6 +126,9 @@ func (f *compileFlags) optionsByTarget() ([]seam.Options, error) {
 	}
 	if slices.ContainsFunc(f.contexts, func(n int) bool { return n < 1 }) || (f.set.Changed("chunk") && o.Language.Chunk < 1) {
 		return nil, errors.New("--context and --chunk must be at least 1")
+	}
+	if f.set.Changed("lora-rank") && o.Language.AdapterRank < 1 {
+		return nil, errors.New("--lora-rank must be at least 1")
 	}
 	if lengths := slices.Sorted(slices.Values(f.contexts)); len(lengths) > 1 {
 		o.Language.Context, o.Language.Ladder = lengths[len(lengths)-1], lengths[:len(lengths)-1]

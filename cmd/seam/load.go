@@ -11,6 +11,7 @@ import (
 	"github.com/seam/seam"
 	"github.com/seam/seam/artifacts"
 	"github.com/seam/seam/ir/model"
+	"github.com/seam/seam/ir/option"
 )
 
 // load returns a FILE ready to run: an artifact as it is, or a MODEL compiled on the fly. The
@@ -69,6 +70,10 @@ func (f *compileFlags) openArtifact(path string) (*model.Model, error) {
 			return len(targets) == 1 && targets[0].ID == m.Target.ID
 		case "--kv-cache":
 			return m.Language != nil && slices.Contains(cacheTypes, f.cache)
+		case "--lora":
+			return f.appliesAdapter
+		case "--lora-rank":
+			return slices.Contains(option.Values[int](m.Provenance.Options, "lora-rank"), f.parsed.Language.AdapterRank)
 		case "--context":
 			return m.Language != nil && hasContexts(m, f.contexts)
 		}

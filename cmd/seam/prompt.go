@@ -70,6 +70,7 @@ func (f *promptFlags) run(cmd *cobra.Command, file string, compile *compileFlags
 		if request.Prompt, err = f.tokenize(cmd, m, text); err != nil {
 			return err
 		}
+		request.Adapter = f.text.adapter
 		result, err := streamAnswer(cmd, m, request)
 		if err != nil {
 			return err

@@ -26,6 +26,7 @@ type serveFlags struct {
 	options  server.Options
 	listen   string
 	embedder string
+	adapters []string
 	drain    time.Duration
 }
 
@@ -35,7 +36,8 @@ func serveCommand() *cobra.Command {
 		Short: "Serve a language model or an encoder with OpenAI's and Anthropic's APIs",
 		Example: `  seam serve smol.seam
   SEAM_API_KEY=secret seam serve smol.seam --listen :8080 --draft lookup
-  seam serve smol.seam --embedder minilm.seam`,
+  seam serve smol.seam --embedder minilm.seam
+  seam serve smol.seam --adapter legal=adapters/legal --adapter poet=poet.gguf`,
 		Args: oneArgument("FILE"),
 	}
 	compile := addCompileFlags(cmd, false)
@@ -46,6 +48,7 @@ func serveCommand() *cobra.Command {
 	set.StringVar(&f.options.Name, "name", "", "the model's `id` in answers (default: its own name)")
 	set.Int64Var(&f.options.MaxBodyBytes, "max-body", server.DefaultMaxBodyBytes, "the most `bytes` in a request")
 	set.StringVar(&f.embedder, "embedder", "", "answer /v1/embeddings or /v1/rerank with the model in this `file`")
+	set.StringArrayVar(&f.adapters, "adapter", nil, "serve a LoRA adapter, as `NAME=PATH`, to requests whose model is NAME; repeatable")
 	set.DurationVar(&f.drain, "drain", 30*time.Second, "how long answers under way may take after Ctrl-C or SIGTERM")
 	set.IntVar(&batching.Parallel, "parallel", llm.DefaultParallel, "the most requests in one batch")
 	set.IntVar(&batching.Queue, "queue", llm.DefaultQueue, "how many more requests may wait; the next gets 429")
@@ -59,13 +62,22 @@ func serveCommand() *cobra.Command {
 		}
 		batching.Queue = cmp.Or(batching.Queue, -1)
 		f.options.APIKey = cmp.Or(f.options.APIKey, os.Getenv("SEAM_API_KEY"))
+		adapters, err := namedAdapters(cmd.Context(), f.adapters)
+		if err != nil {
+			return err
+		}
 		// Listening comes first, so that a taken port is reported before a long compile.
 		listener, err := net.Listen("tcp", f.listen)
 		if err != nil {
 			return fmt.Errorf("%w; give --listen a free HOST:PORT, such as 127.0.0.1:8081", err)
 		}
 		defer func() { _ = listener.Close() }()
-		return f.text.with(cmd, args[0], compile, f.engine, func(m *llm.Model) error { return f.serve(cmd, m, listener) })
+		return f.text.with(cmd, args[0], compile, f.engine, func(m *llm.Model) error {
+			if err := f.loadAdapters(m, adapters); err != nil {
+				return err
+			}
+			return f.serve(cmd, m, listener)
+		})
 	}
 	return cmd
 }
@@ -110,6 +122,7 @@ func (f *serveFlags) serve(cmd *cobra.Command, m *llm.Model, listener net.Listen
 // defaults returns the settings of a request that has none, and refuses bad ones before any comes.
 func (f *serveFlags) defaults(m *llm.Model) (*llm.Request, error) {
 	r, err := f.sampling.recommended(m, f.sampling.request)
+	r.Adapter = f.text.adapter
 	if trial := r; err == nil && m.Context() > 0 {
 		trial.Tokens = []int32{0}
 		err = m.Check(context.Background(), trial)

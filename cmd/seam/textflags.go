@@ -23,6 +23,7 @@ type textFlags struct {
 	draft     string
 	cacheFile string
 	governor  bool
+	adapter   *llm.Adapter // of --lora on an artifact; set by with
 }
 
 func addTextFlags(cmd *cobra.Command) *textFlags {
@@ -43,6 +44,10 @@ func (f *textFlags) with(cmd *cobra.Command, file string, compile *compileFlags,
 	if o.Drafter, err = f.drafter(loader); err != nil {
 		return fmt.Errorf("--draft takes `lookup` or a model: %w", err)
 	}
+	adapterPath, err := compile.adapterFor(cmd.Context(), file)
+	if err != nil {
+		return err
+	}
 	source, err := compile.load(cmd, file)
 	if err != nil {
 		return err
@@ -50,6 +55,11 @@ func (f *textFlags) with(cmd *cobra.Command, file string, compile *compileFlags,
 	m, err := loader.start(source, engine, o)
 	if err != nil {
 		return fmt.Errorf("%s: %w", file, err)
+	}
+	if adapterPath != "" {
+		if f.adapter, err = m.LoadAdapter(adapterPath); err != nil {
+			return fmt.Errorf("--lora: %w", err)
+		}
 	}
 	return f.withCache(m, use)
 }

@@ -8,6 +8,8 @@ package kv
 import (
 	"fmt"
 	"slices"
+
+	"github.com/seam/seam/ir/lora"
 )
 
 // PageSize is the number of positions in a page.
@@ -111,6 +113,8 @@ type Cache struct {
 	Spec   Spec
 	Tables [][]*Page // by sequence, then by position/PageSize
 	States []*State  // by sequence
+	// Adapters, unless it is empty, gives each sequence's LoRA adapter or nil. A sequence keeps its own from position 0.
+	Adapters []*lora.Adapter
 	// Repeatable lets the last step be run again, however long it was. It costs a copy of each State.
 	Repeatable bool
 
@@ -120,6 +124,14 @@ type Cache struct {
 	ResidentRoom int
 
 	spare SpareRings
+}
+
+// Adapter returns a sequence's adapter, or nil. c may be nil.
+func (c *Cache) Adapter(seq int) *lora.Adapter {
+	if c == nil || seq < 0 || seq >= len(c.Adapters) {
+		return nil
+	}
+	return c.Adapters[seq]
 }
 
 // table returns a sequence's row of Tables, which it adds if need be.
@@ -150,6 +162,10 @@ func (c *Cache) Fork(from, to int) {
 	}
 	if *c.table(to) = pages; from != to {
 		c.State(to).Copy(c.State(from))
+	}
+	if adapter := c.Adapter(from); adapter != c.Adapter(to) {
+		c.Adapters = append(c.Adapters, make([]*lora.Adapter, max(to+1-len(c.Adapters), 0))...)
+		c.Adapters[to] = adapter
 	}
 }
 

@@ -21,6 +21,9 @@ func (m *Model) Check() error {
 		if err == nil {
 			err = e.Envelope.Check(e.Graph)
 		}
+		if err == nil && e.Adapted != nil {
+			err = ir.Verify(e.Adapted)
+		}
 		if err != nil {
 			return fmt.Errorf("entry %q: %w", e.Name, err)
 		}

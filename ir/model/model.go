@@ -56,6 +56,8 @@ type Entry struct {
 	Source *Source
 	// Envelope is nil unless the entry computes in fp16 or quantizes its activations.
 	Envelope *envelope.Envelope
+	// Adapted, if set, is Graph with places for LoRA adapters. It runs on the CPU, for steps that have one.
+	Adapted *ir.Graph
 	// Hidden, if set, is the value that the function whose task is Hidden gives.
 	Hidden *ir.Value
 	// Standby marks a step in the CPU's form, which waits among the entries until placement has

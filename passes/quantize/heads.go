@@ -60,7 +60,7 @@ func (sc scope) project(attention *ir.Node, operand int) (p projection, ok bool)
 }
 
 func (sc scope) rescale(p projection, factors, shift []float32) {
-	divideOutputs(p.source, factors, shift)
+	sc.divideOutputs(p.source, factors, shift)
 	for _, v := range p.plain {
 		sc.rebase(v, Basis{Axis: -1, Scale: factors, Shift: shift})
 	}
@@ -232,13 +232,14 @@ func (s *valueSite) apply(seen survey) error {
 		mixedShift = spreadOut(shift)
 		mixed = mixed.Minus(mixedShift)
 		s.sink.In[2] = plusProduct(s.sink.In[2], s.sink.In[1], mixedShift)
+		s.change(s.sink).Refusal = "quantization moved the mean of its operand into its bias"
 	}
 	factors, err := s.factors(values, mixed, valueOf)
 	if err != nil {
 		return err
 	}
 	s.rescale(s.value, factors, shift)
-	scaleInputs(s.sink, factors, valueOf)
+	s.scaleInputs(s.sink, factors, valueOf)
 	s.rebase(s.mixed, Basis{Axis: -1, Scale: spreadOut(factors), Shift: mixedShift})
 	for _, v := range s.hidden {
 		s.rebase(v, Basis{Hidden: true})

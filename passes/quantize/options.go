@@ -11,6 +11,7 @@ import (
 
 	"github.com/seam/seam/ir"
 	"github.com/seam/seam/ir/device"
+	"github.com/seam/seam/ir/lora"
 	"github.com/seam/seam/ir/model"
 	"github.com/seam/seam/ir/option"
 )
@@ -117,6 +118,9 @@ func parseMethods(name string) ([]Method, error) {
 
 // Options say how to quantize.
 type Options struct {
+	// Changes, unless it is nil, gets what is done to the weights of linear layers before they are rounded, by name.
+	Changes map[string]*lora.Change
+
 	Precision Precision
 	Overrides []Override // later ones win
 	Without   []Method

@@ -63,6 +63,7 @@ func (q *quantizer) rotate(g *ir.Graph) bool {
 			q.dropGain(n.In[0])
 		}
 		if n.In[1].Const != table.Const {
+			q.recordTurnedInputs(n, gains[n])
 			if n.In[1] = turnInputs(n.In[1], gains[n], r); q.makesLogits(g, n) {
 				q.states.gain = gains[n]
 			}
@@ -79,6 +80,7 @@ func (q *quantizer) rotate(g *ir.Graph) bool {
 		case isLookup(n):
 			n.In[0] = mapped(n.In[0], func(_ int, row []float32) { r.Apply(row, 1) })
 		default:
+			q.change(n).TurnsRows = true
 			if n.In[1] = turnOutputs(n.In[1], r); hasBias(n) {
 				n.In[2] = turnOutputs(n.In[2], r)
 			}

@@ -55,7 +55,7 @@ func (s *scaleSite) apply(seen survey) error {
 		return nil
 	}
 	for _, n := range s.sinks {
-		if scaleInputs(n, factors, nil); s.makesLogits(s.graph, n) {
+		if s.scaleInputs(n, factors, nil); s.makesLogits(s.graph, n) {
 			s.states.factors = factors
 		}
 	}
@@ -112,7 +112,7 @@ func snap(values []float32, w want) {
 
 func (s *scaleSite) fold(factors []float32) {
 	for _, source := range s.sources {
-		divideOutputs(source, factors, nil)
+		s.divideOutputs(source, factors, nil)
 		if !slices.Contains(s.members, source.node.Out[0]) {
 			s.rebase(source.node.Out[0], Basis{Hidden: true})
 		}
@@ -145,7 +145,10 @@ func (s *scaleSite) multiply(factors []float32) {
 }
 
 // divideOutputs makes a source give (y - shift) / factors. shift may be nil.
-func divideOutputs(s source, factors, shift []float32) {
+func (q *quantizer) divideOutputs(s source, factors, shift []float32) {
+	for r, change := 0, q.change(s.node); r < len(factors) && isLinear(s.node); r++ {
+		change.Divisors.Scale(s.node.In[1].Dim(0).Size, s.offset+r, factors[r])
+	}
 	for i := 1; i < len(s.node.In); i++ {
 		isBias := i == 2
 		s.node.In[i] = mapped(s.node.In[i], func(r int, row []float32) {
@@ -164,7 +167,14 @@ func divideOutputs(s source, factors, shift []float32) {
 
 // scaleInputs multiplies the weights that read each input channel by its factor. If
 // factorOf is set, it gives the index of each channel's.
-func scaleInputs(n *ir.Node, factors []float32, factorOf []int) {
+func (q *quantizer) scaleInputs(n *ir.Node, factors []float32, factorOf []int) {
+	for c, change := 0, q.change(n); c < n.In[1].Dim(1).Size && isLinear(n); c++ {
+		at := c
+		if factorOf != nil {
+			at = factorOf[c]
+		}
+		change.Factors.Scale(n.In[1].Dim(1).Size, c, factors[at])
+	}
 	columns := columnsOf(n)
 	n.In[1] = mapped(n.In[1], func(r int, row []float32) {
 		first := columns.firstChannel(r)
@@ -193,7 +203,7 @@ func (s *outputSite) needs(ask func(*ir.Value, int)) { ask(s.result, -1) }
 func (s *outputSite) apply(seen survey) error {
 	if factors, gain := evenOut(seen.of(s.result, -1)); gain < explicitGain {
 		snap(factors, want{bits: 16})
-		divideOutputs(source{node: s.node}, factors, nil)
+		s.divideOutputs(source{node: s.node}, factors, nil)
 		s.restoreAfter(s.node, factors)
 		s.applied[Smoothing] = true
 	}

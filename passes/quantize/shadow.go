@@ -203,9 +203,9 @@ func (l *shadowedLayer) apply(seen survey) error {
 	for c, peak := range factors {
 		factors[c] = max(peak/typical, 1)
 	}
-	divideOutputs(source{node: l.main}, factors, nil)
+	l.divideOutputs(source{node: l.main}, factors, nil)
 	if l.side != nil {
-		divideOutputs(source{node: l.side}, factors, nil)
+		l.divideOutputs(source{node: l.side}, factors, nil)
 	}
 	l.restoreAfter(l.last, factors)
 	return nil

@@ -55,6 +55,7 @@ type Model struct {
 	textMutex sync.Mutex
 	text      *llm.Model // nil until it is needed
 	closed    bool
+	adapters  sync.Map // of *llm.Adapter, by name
 
 	reading    atomic.Pointer[power.Reading]
 	recomputed atomic.Int64
@@ -106,6 +107,7 @@ func (m *Model) Close() error {
 	m.textMutex.Lock()
 	defer m.textMutex.Unlock()
 	m.closed = true
+	m.adapters.Clear()
 	return errors.Join(m.stop(), m.source.Close())
 }
 

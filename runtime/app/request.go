@@ -22,6 +22,8 @@ type Request struct {
 	Raw      bool      `json:"raw"`
 	System   string    `json:"system"`
 	Messages []Message `json:"messages"`
+	// Adapter is the name that SetAdapter gave a LoRA adapter, or empty for none.
+	Adapter string `json:"adapter"`
 	// TemplateVariables is an object of further variables for the chat template.
 	TemplateVariables json.RawMessage `json:"template_variables"`
 

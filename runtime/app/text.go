@@ -57,6 +57,9 @@ func (m *Model) Generate(ctx context.Context, r Request) iter.Seq2[llm.Chunk, er
 			request, err = r.build(t)
 			err = blameCaller(ctx, err)
 		}
+		if err == nil {
+			request.Adapter, err = m.adapter(r.Adapter)
+		}
 		if err != nil {
 			yield(llm.Chunk{}, err)
 			return

@@ -64,7 +64,10 @@ func (b *batch) step(ctx context.Context) (err error) {
 		}
 	}()
 	b.rows, b.cache.Tables, b.cache.States = b.rows[:0], b.cache.Tables[:0], b.cache.States[:0]
+	clear(b.cache.Adapters)
+	b.cache.Adapters = b.cache.Adapters[:0]
 	for i, q := range b.running {
+		b.cache.Adapters = append(b.cache.Adapters, q.answer.request.Adapter.weights())
 		if q.decoding() {
 			b.addDecode(i, q)
 		}

@@ -59,6 +59,9 @@ func (m *Model) newSequence(ctx context.Context, r Request) (*sequence, error) {
 	if err := r.validate(m.stepper.Width()); err != nil {
 		return nil, err
 	}
+	if r.Adapter != nil && r.Adapter.model != m {
+		return nil, errors.New("the adapter was loaded for another model; load it with this one's LoadAdapter")
+	}
 	prompt, err := m.tokenize(r.Prompt, m.countedTokens())
 	if err != nil {
 		return nil, err

@@ -62,6 +62,8 @@ type Prompt struct {
 type Request struct {
 	Prompt
 	Sampling Sampling
+	// Adapter, if set, is applied to this request alone. It comes from the same Model's LoadAdapter.
+	Adapter *Adapter
 	// MaxTokens limits the answer; 0 lets it fill the context.
 	MaxTokens int
 	// Stop ends the answer before the first of these strings, which may spell control tokens.

@@ -76,7 +76,9 @@ func (s *scheduler) submit(q *sequence) error {
 	case s.requests >= s.parallel+s.queue:
 		return ErrBusy
 	}
-	q.table = s.pool.NewTable()
+	if q.table = s.pool.NewTable(); q.answer.request.Adapter != nil {
+		q.table.Adapter = q.answer.request.Adapter.fitted.ID
+	}
 	s.arrivals = append(s.arrivals, q)
 	s.requests++
 	if !s.active {

@@ -82,7 +82,7 @@ func (s *Server) anthropicMessage(w http.ResponseWriter, r *http.Request) error 
 	if err != nil {
 		return err
 	}
-	out := newMessageWriter(w, s.options.Name, j.stream, request.Thinking.Display == "omitted")
+	out := newMessageWriter(w, j.model, j.stream, request.Thinking.Display == "omitted")
 	answer, err := s.runBlocks(r.Context(), j, out, &out.events)
 	switch {
 	case err != nil && !out.events.started:

@@ -16,6 +16,7 @@ import (
 const maxInputs = 2048
 
 type embeddingRequest struct {
+	Model      string `json:"model"`
 	Input      texts  `json:"input"`
 	Format     string `json:"encoding_format"`
 	Dimensions *int   `json:"dimensions"`
@@ -68,6 +69,8 @@ func (s *Server) embed(w http.ResponseWriter, r *http.Request) error {
 	switch {
 	case err != nil:
 		return err
+	case s.options.Adapters[request.Model] != nil:
+		return invalid("model", "names an adapter, and embeddings take none; give the model's own name")
 	case len(request.Input) == 0 || len(request.Input) > maxInputs:
 		return invalid("input", "give 1 to %d texts", maxInputs)
 	case request.Format != "" && request.Format != "float" && request.Format != "base64":
@@ -77,8 +80,11 @@ func (s *Server) embed(w http.ResponseWriter, r *http.Request) error {
 	if err := s.tokenizeInputs(r.Context(), request.Input, like); err != nil {
 		return err
 	}
-	cards := s.cards()
-	body := embeddingList{list: list[embedding]{Object: "list"}, Model: cards[len(cards)-1].ID}
+	id := s.options.Name
+	if cards := s.cards(); s.options.Embedder != s.model {
+		id = cards[len(cards)-1].ID
+	}
+	body := embeddingList{list: list[embedding]{Object: "list"}, Model: id}
 	for i, input := range request.Input {
 		values, err := s.options.Embedder.EmbedTokens(r.Context(), input.tokens)
 		if err != nil {

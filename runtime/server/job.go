@@ -14,6 +14,7 @@ import (
 // A job is the work of one HTTP request: some choices for each of some prompts.
 type job struct {
 	request             llm.Request // all but the prompt
+	model               string      // the id that the answer gives
 	prompts             []llm.Prompt
 	choices             int
 	stream, streamUsage bool
@@ -62,7 +63,7 @@ type completion[Choice any] struct {
 
 // respond runs a job, and writes its choices as render spells them.
 func respond[Choice any](s *Server, w http.ResponseWriter, r *http.Request, j job, idPrefix, object string, render func(delta) Choice) error {
-	body := completion[Choice]{ID: idPrefix + rand.Text(), Object: object, Created: time.Now().Unix(), Model: s.options.Name}
+	body := completion[Choice]{ID: idPrefix + rand.Text(), Object: object, Created: time.Now().Unix(), Model: j.model}
 	if j.stream {
 		return stream(r.Context(), s, &eventStream{w: w}, j, body, render)
 	}

@@ -80,7 +80,7 @@ func (s *Server) responses(w http.ResponseWriter, r *http.Request) error {
 	}
 	out := &responseWriter{
 		events: namedEvents{eventStream: eventStream{w: w}, wanted: j.stream}, output: []fields{},
-		response: request.echo(s.options.Name, j.request),
+		response: request.echo(j.model, j.request),
 	}
 	answer, err := s.runBlocks(r.Context(), j, out, &out.events)
 	switch {

@@ -6,8 +6,10 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"maps"
 	"net"
 	"net/http"
+	"slices"
 	"time"
 
 	"github.com/seam/seam/runtime/llm"
@@ -30,8 +32,11 @@ const (
 
 // Options configure a Server. The zero value is the usual one.
 type Options struct {
-	// Name is the model's id in answers; the default is the model's own name. A request may give any.
+	// Name is the model's id in answers; the default is the model's own name. A request may give any,
+	// unless there are Adapters.
 	Name string
+	// Adapters are LoRA adapters of the model. A request chooses one by giving its name as the model.
+	Adapters map[string]*llm.Adapter
 	// APIKey, if set, must come with every request but /health, as a bearer token or in x-api-key.
 	// Without one, a request must name this machine's loopback as its Host.
 	APIKey string
@@ -39,7 +44,7 @@ type Options struct {
 	MaxBodyBytes int64
 	// Embedder, if set, answers /v1/embeddings in place of the main model, and /v1/rerank unless that is an encoder.
 	Embedder *llm.Model
-	// Defaults has the Sampling, MaxTokens, Stop and Suppress of a request that leaves them open.
+	// Defaults has the Sampling, MaxTokens, Stop, Suppress and Adapter of a request that leaves them open.
 	// If it is nil, they are those that the model recommends, and else OpenAI's.
 	Defaults *llm.Request
 	// SpellOption, if set, spells each option that an error names, as for option.Spell.
@@ -165,6 +170,9 @@ type list[T any] struct {
 
 func (s *Server) cards() []modelCard {
 	cards := []modelCard{{s.options.Name, "model", s.started.Unix(), "seam", s.model.Context()}}
+	for _, name := range slices.Sorted(maps.Keys(s.options.Adapters)) {
+		cards = append(cards, modelCard{name, "model", s.started.Unix(), "seam", s.model.Context()})
+	}
 	if e := s.options.Embedder; e != s.model {
 		cards = append(cards, modelCard{cmp.Or(e.Name(), "embedder"), "model", s.started.Unix(), "seam", e.Context()})
 	}

@@ -17,6 +17,7 @@ const (
 // settings are the fields that chat completions and completions share. Those from TopK on are not
 // OpenAI's, and are spelt as llama.cpp's server or vLLM spells them.
 type settings struct {
+	Model               string            `json:"model"`
 	MaxTokens           *int              `json:"max_tokens"`
 	MaxCompletionTokens *int              `json:"max_completion_tokens"`
 	ResponseFormat      responseFormat    `json:"response_format"`
@@ -67,6 +68,9 @@ func (s *Server) job(asked *settings, prompts int) (j job, err error) {
 	j.request = llm.Request{
 		MaxTokens: valueOr(limit, s.defaults.MaxTokens), IgnoreEOS: asked.IgnoreEOS,
 		Stop: s.defaults.Stop, Suppress: s.defaults.Suppress, Sampling: asked.sampling(s.defaults.Sampling),
+	}
+	if j.model, j.request.Adapter, err = s.chooseModel(asked.Model); err != nil {
+		return j, err
 	}
 	if asked.Stop != nil {
 		j.request.Stop = slices.DeleteFunc(asked.Stop, func(stop string) bool { return stop == "" }) // as forms send an empty field

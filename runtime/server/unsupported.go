@@ -38,7 +38,7 @@ var notForAnswers = unsupported{
 
 	// llama.cpp's
 	"grammar":                 {"[]", useSchema},
-	"lora":                    {"[]", "merge an adapter with `seam compile --lora`"},
+	"lora":                    {"[]", "give the name of one of the server's adapters as the model"},
 	"samplers":                {"[]", "the order of sampling is fixed"},
 	"typical_p":               {"[1]", leaveOut},
 	"typ_p":                   {"[1]", leaveOut},
@@ -161,7 +161,7 @@ var notForAnthropic = notForOneAnswer.without("system", "thinking", "stop_sequen
 var notForTokenize = unsupported{"chat_template": notForAnswers["chat_template"], "documents": notForAnswers["documents"]}
 
 var notForEmbeddings = unsupported{
-	"lora":                   notForAnswers["lora"],
+	"lora":                   {"[]", "embeddings take no adapter"},
 	"messages":               {"[]", "give the text in input"},
 	"embd_normalize":         {"[2]", "vectors have length 1"},
 	"normalize":              {"[true]", "vectors have length 1"},

@@ -9,6 +9,7 @@ import (
 	"sync/atomic"
 
 	"github.com/seam/seam/ir"
+	"github.com/seam/seam/ir/kv"
 	"github.com/seam/seam/ir/model"
 	"github.com/seam/seam/runtime/schedule"
 )
@@ -27,6 +28,7 @@ type step struct {
 	limit                  int         // of the positions that it takes
 	declined               atomic.Bool // by the engine
 	runner                 model.Runner
+	adapted                model.Runner // of the entry's Adapted graph, once that is needed
 	call                   model.Call
 	pipeline               model.Pipeline // the runner, if it can overlap calls
 	rows, wanted, width    int
@@ -72,6 +74,26 @@ func (e *step) load(engine model.Engine) error {
 		})
 	}
 	return nil
+}
+
+// loadAdapted must be called in the session's turn.
+func (e *step) loadAdapted(engine model.Engine) (err error) {
+	if own := e.variant.Entry; own.Adapted != nil && e.adapted == nil {
+		if !isStep(own.Adapted) {
+			return fmt.Errorf("entry %q is damaged; compile the model again", own.Name)
+		}
+		e.adapted, err = engine.Load(&model.Entry{Name: own.Name, Role: own.Role, Graph: own.Adapted, Lifetime: own.Lifetime})
+	}
+	return err
+}
+
+// runnerFor returns the runner for some rows. Those without an adapter pay nothing for the means to have one.
+func (e *step) runnerFor(rows []Row, state model.State) model.Runner {
+	cache, _ := state.(*kv.Cache)
+	if e.adapted != nil && slices.ContainsFunc(rows, func(r Row) bool { return cache.Adapter(int(r.Sequence)) != nil }) {
+		return e.adapted
+	}
+	return e.runner
 }
 
 func isStep(g *ir.Graph) bool {
@@ -132,7 +154,7 @@ func (e *step) run(ctx context.Context, state model.State, first int, each func(
 		return e.runOverlapped(ctx, state, first, each)
 	}
 	e.call.Inputs, e.call.State, e.call.Borrow = e.inputs[0], state, true
-	if err := e.call.Do(ctx, e.runner); err != nil {
+	if err := e.call.Do(ctx, e.runnerFor(e.pending[0], state)); err != nil {
 		return err
 	}
 	return e.deliver(0, e.call.Outputs[0], first, each)

@@ -5,6 +5,7 @@ import (
 	"errors"
 
 	"github.com/seam/seam/ir/kv"
+	"github.com/seam/seam/ir/lora"
 	"github.com/seam/seam/ir/option"
 )
 
@@ -27,6 +28,12 @@ func (s *Stepper) NewSequence() *Sequence {
 	q := &Sequence{stepper: s, cache: kv.Cache{Spec: s.language.Cache}}
 	q.keep = func(_ int, logits []float32) { q.logits = append(q.logits[:0], logits...) }
 	return q
+}
+
+// Adapt chooses the sequence's LoRA adapter, or none. The next call computes its tokens again. The stepper
+// must be one for model.Logits.
+func (s *Sequence) Adapt(a *lora.Adapter) {
+	s.cache.Adapters, s.held, s.marked = []*lora.Adapter{a}, 0, 0
 }
 
 // Tokens returns the sequence so far. The caller must not change it.

@@ -8,6 +8,8 @@ import (
 	"slices"
 	"sync"
 
+	"github.com/seam/seam/ir/kv"
+	"github.com/seam/seam/ir/lora"
 	"github.com/seam/seam/ir/model"
 )
 
@@ -117,6 +119,11 @@ func (s *Stepper) Verifies(position int) int {
 func (s *Stepper) Run(ctx context.Context, rows []Row, state model.State, each func(row int, logits []float32)) error {
 	s.mutex.Lock()
 	defer s.mutex.Unlock()
+	if cache, ok := state.(*kv.Cache); ok && cache != nil && slices.ContainsFunc(cache.Adapters, func(a *lora.Adapter) bool { return a != nil }) {
+		if err := s.loadAdapted(); err != nil {
+			return err
+		}
+	}
 	for done := 0; done < len(rows); {
 		if err := ctx.Err(); err != nil {
 			return err
@@ -142,6 +149,22 @@ func (s *Stepper) Run(ctx context.Context, rows []Row, state model.State, each f
 		}
 	}
 	return nil
+}
+
+// LoadAdapted readies the steps for sequences that have an adapter. Run does so itself if it must.
+func (s *Stepper) LoadAdapted() error {
+	s.mutex.Lock()
+	defer s.mutex.Unlock()
+	return s.loadAdapted()
+}
+
+func (s *Stepper) loadAdapted() (err error) {
+	s.session.mutex.Lock()
+	defer s.session.mutex.Unlock()
+	for i := 0; i < len(s.steps) && err == nil; i++ {
+		err = s.steps[i].loadAdapted(s.session.engine)
+	}
+	return err
 }
 
 func (s *Stepper) load(e *step) error {

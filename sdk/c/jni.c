@@ -215,6 +215,15 @@ NATIVE(jfloatArray, embed, jlong model, jbyteArray text) {
   return result;
 }
 
+NATIVE(void, setAdapter, jlong model, jbyteArray name, jbyteArray path) {
+  const char *name_bytes = borrow(env, name), *path_bytes = borrow(env, path);
+  if (!pending(env)) {
+    failed(env, native, seam_set_adapter(as_model(model), name_bytes, path_bytes));
+  }
+  give_back(env, path, path_bytes);
+  give_back(env, name, name_bytes);
+}
+
 NATIVE(jlong, generate, jlong model, jbyteArray request) {
   seam_answer *answer = NULL;
   const char *json = borrow(env, request);

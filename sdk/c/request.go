@@ -27,7 +27,7 @@ func readRequest(given *C.const_request) (app.Request, error) {
 	}
 	request := app.Request{
 		Prompt: C.GoString(r.prompt), Raw: bool(r.raw), System: C.GoString(r.system), TemplateVariables: rawJSON(r.template_variables),
-		Recommended: bool(r.recommended), MaxTokens: int(r.max_tokens),
+		Adapter: C.GoString(r.adapter), Recommended: bool(r.recommended), MaxTokens: int(r.max_tokens),
 		Temperature: float64(r.temperature), TopK: int(r.top_k), TopP: float64(r.top_p), MinP: float64(r.min_p),
 		RepetitionPenalty: float64(r.repetition_penalty), PresencePenalty: float64(r.presence_penalty), FrequencyPenalty: float64(r.frequency_penalty),
 		Schema: rawJSON(r.schema), RequireTool: bool(r.require_tool), SplitReasoning: bool(r.split_reasoning),

@@ -230,6 +230,12 @@ SEAM_API seam_error *seam_reset(seam_model *model, int32_t sequence);
 /* Makes a vector of length 1 for a text. Free it with seam_free. */
 SEAM_API seam_error *seam_embed(seam_model *model, const char *text, float **vector, size_t *length);
 
+/*
+ * Reads the LoRA adapter at path, a PEFT folder or a GGUF file, and lets requests choose it by name.
+ * It replaces any of that name, and a NULL path only removes that. Answers under way keep theirs.
+ */
+SEAM_API seam_error *seam_set_adapter(seam_model *model, const char *name, const char *path);
+
 typedef struct seam_tool_call {
   const char *id;
   const char *name;
@@ -266,6 +272,7 @@ typedef struct seam_request {
   bool recommended;     /* take the settings that are zero here from the model's own files */
   bool require_tool;    /* the answer is one tool call, and nothing else */
   bool split_reasoning; /* keep what the model thinks out of the text; tools imply it */
+  const char *adapter;  /* a name that seam_set_adapter gave */
 } seam_request;
 
 typedef struct seam_answer seam_answer;

@@ -29,6 +29,11 @@ func seam_embed(h *C.seam_model, text *C.const_char, out **C.float, length *C.si
 	})
 }
 
+//export seam_set_adapter
+func seam_set_adapter(h *C.seam_model, name, path *C.const_char) *C.seam_error {
+	return withModel(h, func(m *model) error { return m.SetAdapter(C.GoString(name), C.GoString(path)) })
+}
+
 // answer is what a seam_answer stands for.
 type answer struct {
 	*app.Answer

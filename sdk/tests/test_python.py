@@ -137,6 +137,30 @@ class Runtime(unittest.TestCase):
         self.assertTrue(blocks)
         exec("".join(blocks), {})
 
+    def test_adapters(self):
+        Path("wild").mkdir(exist_ok=True)
+        Path("wild/adapter_config.json").write_text('{"peft_type": "LORA", "lora_alpha": 1}')
+        header = {
+            f"base_model.model.model.layers.0.self_attn.o_proj.lora_{name}.weight": {
+                "dtype": "F32",
+                "shape": shape,
+                "data_offsets": [512 * i, 512 * i + 512],
+            }
+            for i, (name, shape) in enumerate({"A": [1, 128], "B": [128, 1]}.items())
+        }
+        text, numbers = json.dumps(header).encode(), np.random.default_rng(0).normal(size=256)
+        data = len(text).to_bytes(8, "little") + text + numbers.astype("<f4").tobytes()
+        Path("wild/adapter_model.safetensors").write_bytes(data)
+        want = command("run", "tiny.seam", "--prompt", "Hi", "--max-tokens", "5", "--lora", "wild")
+        with seam_npu.load("tiny.seam") as model:
+            model.set_adapter("w", Path("wild"))
+            adapted = model.generate("Hi", max_tokens=5, adapter="w").wait()
+            self.assertEqual(adapted.tokens, want["tokens"])
+            self.assertNotEqual(model.generate("Hi", max_tokens=5).wait().tokens, want["tokens"])
+            model.set_adapter("w", None)
+            with self.assertRaisesRegex(SeamError, "no adapter is named"):
+                model.generate("Hi", adapter="w").wait()
+
     def test_answers(self):
         raw = seam_npu.load("tiny.seam").generate("A seam", raw=True, max_tokens=np.int64(5))
         gc.collect()

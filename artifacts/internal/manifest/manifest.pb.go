@@ -568,7 +568,9 @@ type Entry struct {
 	// Unless it is 0, the step takes only the positions below it.
 	Positions uint32 `protobuf:"varint,8,opt,name=positions,proto3" json:"positions,omitempty"`
 	// The value that the function whose task is "hidden" gives.
-	Hidden        int32 `protobuf:"zigzag32,9,opt,name=hidden,proto3" json:"hidden,omitempty"`
+	Hidden int32 `protobuf:"zigzag32,9,opt,name=hidden,proto3" json:"hidden,omitempty"`
+	// The graph with places for LoRA adapters, which runs on the CPU for steps that have one.
+	Adapted       *Graph `protobuf:"bytes,10,opt,name=adapted,proto3" json:"adapted,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -664,6 +666,13 @@ func (x *Entry) GetHidden() int32 {
 		return x.Hidden
 	}
 	return 0
+}
+
+func (x *Entry) GetAdapted() *Graph {
+	if x != nil {
+		return x.Adapted
+	}
+	return nil
 }
 
 type Function struct {
@@ -2013,7 +2022,7 @@ const file_manifest_proto_rawDesc = "" +
 	"\x04zero\x18\x02 \x01(\rR\x04zero\x12\x14\n" +
 	"\x05steps\x18\x03 \x01(\rR\x05steps\x12\x12\n" +
 	"\x04axis\x18\x04 \x01(\rR\x04axis\x12\x14\n" +
-	"\x05block\x18\x05 \x01(\rR\x05block\"\xcb\x02\n" +
+	"\x05block\x18\x05 \x01(\rR\x05block\"\xfb\x02\n" +
 	"\x05Entry\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12*\n" +
 	"\x05graph\x18\x02 \x01(\v2\x14.seam.artifact.GraphR\x05graph\x122\n" +
@@ -2023,7 +2032,9 @@ const file_manifest_proto_rawDesc = "" +
 	"\bfunction\x18\x06 \x01(\tR\bfunction\x12\x16\n" +
 	"\x06decode\x18\a \x01(\bR\x06decode\x12\x1c\n" +
 	"\tpositions\x18\b \x01(\rR\tpositions\x12\x16\n" +
-	"\x06hidden\x18\t \x01(\x11R\x06hidden\"a\n" +
+	"\x06hidden\x18\t \x01(\x11R\x06hidden\x12.\n" +
+	"\aadapted\x18\n" +
+	" \x01(\v2\x14.seam.artifact.GraphR\aadapted\"a\n" +
 	"\bFunction\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x12\n" +
 	"\x04task\x18\x02 \x01(\tR\x04task\x12-\n" +
@@ -2190,25 +2201,26 @@ var file_manifest_proto_depIdxs = []int32{
 	16, // 14: seam.artifact.Entry.verdicts:type_name -> seam.artifact.Verdict
 	17, // 15: seam.artifact.Entry.regions:type_name -> seam.artifact.Region
 	9,  // 16: seam.artifact.Entry.envelope:type_name -> seam.artifact.Envelope
-	8,  // 17: seam.artifact.Function.state:type_name -> seam.artifact.Feedback
-	10, // 18: seam.artifact.Envelope.limits:type_name -> seam.artifact.Limit
-	11, // 19: seam.artifact.Envelope.float_graph:type_name -> seam.artifact.Graph
-	12, // 20: seam.artifact.Graph.inputs:type_name -> seam.artifact.Value
-	13, // 21: seam.artifact.Graph.nodes:type_name -> seam.artifact.Node
-	15, // 22: seam.artifact.Graph.outputs:type_name -> seam.artifact.Output
-	3,  // 23: seam.artifact.Value.type:type_name -> seam.artifact.Type
-	14, // 24: seam.artifact.Node.attributes:type_name -> seam.artifact.Attribute
-	12, // 25: seam.artifact.Node.results:type_name -> seam.artifact.Value
-	11, // 26: seam.artifact.Node.subgraphs:type_name -> seam.artifact.Graph
-	16, // 27: seam.artifact.Verdict.others:type_name -> seam.artifact.Verdict
-	19, // 28: seam.artifact.Target.others:type_name -> seam.artifact.Device
-	21, // 29: seam.artifact.Provenance.settings:type_name -> seam.artifact.Setting
-	23, // 30: seam.artifact.Language.cache_layers:type_name -> seam.artifact.CacheLayer
-	31, // [31:31] is the sub-list for method output_type
-	31, // [31:31] is the sub-list for method input_type
-	31, // [31:31] is the sub-list for extension type_name
-	31, // [31:31] is the sub-list for extension extendee
-	0,  // [0:31] is the sub-list for field type_name
+	11, // 17: seam.artifact.Entry.adapted:type_name -> seam.artifact.Graph
+	8,  // 18: seam.artifact.Function.state:type_name -> seam.artifact.Feedback
+	10, // 19: seam.artifact.Envelope.limits:type_name -> seam.artifact.Limit
+	11, // 20: seam.artifact.Envelope.float_graph:type_name -> seam.artifact.Graph
+	12, // 21: seam.artifact.Graph.inputs:type_name -> seam.artifact.Value
+	13, // 22: seam.artifact.Graph.nodes:type_name -> seam.artifact.Node
+	15, // 23: seam.artifact.Graph.outputs:type_name -> seam.artifact.Output
+	3,  // 24: seam.artifact.Value.type:type_name -> seam.artifact.Type
+	14, // 25: seam.artifact.Node.attributes:type_name -> seam.artifact.Attribute
+	12, // 26: seam.artifact.Node.results:type_name -> seam.artifact.Value
+	11, // 27: seam.artifact.Node.subgraphs:type_name -> seam.artifact.Graph
+	16, // 28: seam.artifact.Verdict.others:type_name -> seam.artifact.Verdict
+	19, // 29: seam.artifact.Target.others:type_name -> seam.artifact.Device
+	21, // 30: seam.artifact.Provenance.settings:type_name -> seam.artifact.Setting
+	23, // 31: seam.artifact.Language.cache_layers:type_name -> seam.artifact.CacheLayer
+	32, // [32:32] is the sub-list for method output_type
+	32, // [32:32] is the sub-list for method input_type
+	32, // [32:32] is the sub-list for extension type_name
+	32, // [32:32] is the sub-list for extension extendee
+	0,  // [0:32] is the sub-list for field type_name
 }
 
 func init() { file_manifest_proto_init() }

@@ -8,6 +8,7 @@ import (
 	"github.com/seam/seam/frontend/internal/checkpoint"
 	"github.com/seam/seam/ir"
 	"github.com/seam/seam/ir/kv"
+	"github.com/seam/seam/ir/lora"
 	"github.com/seam/seam/ir/model"
 	"github.com/seam/seam/ir/op"
 	"github.com/seam/seam/ir/option"
@@ -56,6 +57,9 @@ func buildDecoder(m *model.Model, c *checkpoint.Checkpoint, w *weights, o Option
 	language.Cache.Layers = d.cached
 	graph, err := b.Graph()
 	m.Language, m.Entries = language, []*model.Entry{{Name: "prefill", Graph: graph}}
+	if err == nil {
+		err = m.AttachJSON(lora.Attachment, lora.Version, w.adaptable(c))
+	}
 	if err == nil && c.Recipe != nil {
 		err = c.Recipe.Attach(m)
 	}

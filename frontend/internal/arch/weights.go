@@ -16,10 +16,12 @@ import (
 type weights struct {
 	tensors map[string]*checkpoint.Tensor
 	values  map[string]*ir.Value
+	origins map[string]origin // of the parts of fused tensors
+	layers  []string          // the tensors that linear has applied
 }
 
 func newWeights(tensors map[string]*checkpoint.Tensor) *weights {
-	return &weights{tensors: maps.Clone(tensors), values: map[string]*ir.Value{}}
+	return &weights{tensors: maps.Clone(tensors), values: map[string]*ir.Value{}, origins: map[string]origin{}}
 }
 
 func (w *weights) unused() (names []string) {
@@ -102,6 +104,7 @@ func (s scope) linear(name string, x *ir.Value) *ir.Value {
 		return s.linearInActOrder(name, x, t.Format.Columns)
 	}
 	weight := s.matrix(name)
+	s.weights.layers = append(s.weights.layers, s.prefix+name+".weight")
 	if weight == nil || !s.has(name+".bias") {
 		return s.emit(name, op.Linear{}, x, weight)
 	}
@@ -150,10 +153,12 @@ func (s scope) cut(name, suffix string, experts int, parts []part) {
 	if fused == nil {
 		return
 	}
-	stride, first := fused.Outputs()/experts, 0
+	stride, first, whole := fused.Outputs()/experts, 0, s.weights.originOf(s.prefix+name+suffix, fused)
 	for _, p := range parts {
 		start, rows := first, cmp.Or(p.rows, max(stride/len(parts), 1))
-		s.put(p.name+suffix, fused.Pick(experts*rows, func(i int) int { return i/rows*stride + start + i%rows }))
+		source := func(i int) int { return i/rows*stride + start + i%rows }
+		s.put(p.name+suffix, fused.Pick(experts*rows, source))
+		s.weights.origins[s.prefix+p.name+suffix] = whole.pick(experts*rows, source)
 		first += rows
 	}
 	if first*experts != fused.Outputs() {

@@ -24,6 +24,7 @@ const (
 // Checkpoint is a model that has been opened, but whose weights have not been read.
 type Checkpoint struct {
 	Name      string
+	Format    string // "folder" or "gguf"
 	Config    Config
 	Tensors   map[string]*Tensor
 	Tokenizer *model.Tokenizer // nil if the files have none

@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"github.com/seam/seam/frontend/internal/checkpoint"
+	"github.com/seam/seam/internal/formats/gguffile"
 )
 
 // OpenAdapter reads a LoRA adapter, as llama.cpp's converter writes them, for the given model.
@@ -16,18 +17,12 @@ func (architectures Architectures) OpenAdapter(files *checkpoint.Files, path str
 	if err != nil {
 		return nil, err
 	}
-	if m.text("adapter.type", "") != "lora" {
-		return nil, fmt.Errorf("%s is not a LoRA adapter: its key adapter.type is not \"lora\"", path)
+	name, alpha, err := (&gguffile.File{Values: m.values}).Adapter()
+	if err != nil {
+		return nil, fmt.Errorf("%s: %w", path, err)
 	}
-	name, alpha := m.text("general.architecture", ""), m.number("adapter.lora.alpha", 0)
 	if architectures[name].Family != base.Family {
 		return nil, fmt.Errorf("%s adapts a %q model, not %q: give the model that it was trained on", path, name, base.Architecture)
-	}
-	m.has("adapter.lora.task_name")
-	m.has("adapter.lora.prompt_prefix")
-	m.refuseUnasked("adapter.")
-	if m.err != nil {
-		return nil, fmt.Errorf("%s: %w", path, m.err)
 	}
 	a := &checkpoint.Adapter{Updates: map[string]*checkpoint.Update{}, Replacements: map[string]*checkpoint.Tensor{}}
 	for _, key := range slices.Sorted(maps.Keys(tensors)) {
@@ -61,4 +56,17 @@ func rotatedDims(c *checkpoint.Config) int {
 		}
 	}
 	return c.HeadDim
+}
+
+// PairsOf returns a lora.Weight's Pairs: how a converter for the model's family may reorder a weight's rows.
+func (architectures Architectures) PairsOf(name string, rows int, c *checkpoint.Config) *[3]int {
+	for _, a := range architectures {
+		if a.Family != c.Family || !a.PairsAdjacent {
+			continue
+		}
+		if p := pairsOf(name, rows, c, rotatedDims(c)); p != nil {
+			return &[3]int{p.HeadDim, p.Rotated, p.End}
+		}
+	}
+	return nil
 }

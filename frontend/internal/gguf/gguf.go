@@ -30,7 +30,7 @@ func (architectures Architectures) Open(files *checkpoint.Files, path string, o 
 	if err != nil {
 		return nil, err
 	}
-	c := &checkpoint.Checkpoint{Name: m.text("general.name", ""), Tensors: tensors}
+	c := &checkpoint.Checkpoint{Name: m.text("general.name", ""), Format: "gguf", Tensors: tensors}
 	// The converter names a model after its folder, which in Hugging Face's cache is a hash.
 	if strings.Trim(c.Name, "0123456789abcdefABCDEF") == "" {
 		c.Name = strings.TrimSuffix(filepath.Base(path), filepath.Ext(path))

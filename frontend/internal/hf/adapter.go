@@ -92,3 +92,28 @@ func add(c *peft.Config, a *checkpoint.Adapter, t *checkpoint.Tensor, kind Model
 	u.Scale, err = c.Scale(module, u.Up.Cols())
 	return err
 }
+
+// ModulesOf returns the function that lists the names in transformers that one of a model's weights may have.
+func (types ModelTypes) ModulesOf(base *checkpoint.Config) func(weight string) []string {
+	kind, modules := types.of(base), map[string][]string{}
+	for _, known := range []map[string]string{kind.Modules, layerModules} {
+		for _, module := range slices.Sorted(maps.Keys(known)) {
+			for _, name := range []string{module, "layers.0." + module} {
+				if weight := kind.canonicalName(name + ".weight"); !slices.Contains(modules[weight], module) {
+					modules[weight] = append(modules[weight], module)
+				}
+			}
+		}
+	}
+	return func(weight string) (names []string) {
+		inLayer, is := strings.CutPrefix(weight, "blk.")
+		if !is {
+			return modules[weight]
+		}
+		layer, rest, _ := strings.Cut(inLayer, ".")
+		for _, module := range modules["blk.0."+rest] {
+			names = append(names, "layers."+layer+"."+module)
+		}
+		return names
+	}
+}

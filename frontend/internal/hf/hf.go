@@ -105,7 +105,7 @@ func (types ModelTypes) Open(files *checkpoint.Files, dir string) (*checkpoint.C
 	if err != nil {
 		return nil, err
 	}
-	c := &checkpoint.Checkpoint{Name: modelName(dir), Config: resolved}
+	c := &checkpoint.Checkpoint{Name: modelName(dir), Format: "folder", Config: resolved}
 	if c.Recipe, err = f.readUse(resolved.Classifier); err != nil {
 		return nil, err
 	}

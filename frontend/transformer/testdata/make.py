@@ -96,6 +96,20 @@ def make_ollama_gemma3() -> None:
     writer.close()
 
 
+def without_embedding(source: Path, out: Path) -> None:
+    """Copies a GGUF adapter, but for the part that cannot be swapped at run time."""
+    reader, writer = gguf.GGUFReader(source), gguf.GGUFWriter(out, "llama")
+    writer.add_string("adapter.type", "lora")
+    writer.add_float32("adapter.lora.alpha", reader.fields["adapter.lora.alpha"].contents())
+    for tensor in reader.tensors:
+        if not tensor.name.startswith("token_embd"):
+            writer.add_tensor(tensor.name, tensor.data)
+    writer.write_header_to_file()
+    writer.write_kv_data_to_file()
+    writer.write_tensors_to_file()
+    writer.close()
+
+
 def make_adapters(expected: dict[str, list[float]]) -> None:
     for name, options in ADAPTERS.items():
         expected[name] = last_logits(tiny.save_adapter(HERE / "llama3", HERE / name, **options))
@@ -103,6 +117,7 @@ def make_adapters(expected: dict[str, list[float]]) -> None:
         settings = json.loads(config.read_text()) | {"base_model_name_or_path": "llama3"}
         config.write_text(json.dumps(settings))
     tiny.convert_adapter(HERE / "llama3", HERE / "lora", HERE / "lora.gguf")
+    without_embedding(HERE / "lora.gguf", HERE / "lora-layers.gguf")
 
 
 def make_encoder(expected: dict[str, list[float]], model_type: str) -> None:

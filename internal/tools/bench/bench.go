@@ -12,6 +12,7 @@ import (
 	"github.com/seam/seam/backends/cpu"
 	"github.com/seam/seam/ir"
 	"github.com/seam/seam/ir/device"
+	"github.com/seam/seam/ir/lora"
 	"github.com/seam/seam/ir/model"
 	"github.com/seam/seam/runtime/engine"
 )
@@ -40,6 +41,8 @@ type Subject struct {
 	// Inputs are for a first function that takes tensors. If they are nil, its first variant gets
 	// made-up ones.
 	Inputs []*ir.Tensor
+	// Adapter, if set, is applied to a language model.
+	Adapter *lora.Adapter
 }
 
 // A Probe is told how long each node took.

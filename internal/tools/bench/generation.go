@@ -48,6 +48,7 @@ func newGeneration(s *Subject, o Options) (*generation, error) {
 		return nil, err
 	}
 	g := &generation{sequence: stepper.NewSequence(), windowed: stepper.Language().Cache.Windowed != nil}
+	g.sequence.Adapt(s.Adapter)
 	if g.Text, err = fit(o, s.Model.Language.Context); err != nil {
 		return nil, err
 	}

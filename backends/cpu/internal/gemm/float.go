@@ -157,7 +157,7 @@ func (w *Worker) operand(p *Product, part Part, k, depth int) matrix {
 
 // chooseWeights reads 16-bit weights in place for a row or two. For more it widens them once.
 func (w *Worker) chooseWeights(s *strip, b *Weights, column, k int) {
-	if (b.Format == F16 || b.Format == BF16) && b.First == 0 && s.rows <= 2 && s.columns == stripColumns && w.lanes > 0 {
+	if (b.Format == F16 || b.Format == BF16) && b.First == 0 && s.rows <= 2 && w.lanes > 0 && s.columns%(widest*w.lanes) == 0 {
 		s.method, s.b = method(b.Format), b.block(column, k)
 		return
 	}

@@ -17,7 +17,7 @@ import (
 	"github.com/seam/seam/ir/kv"
 )
 
-// A saved cache is a header, then for each page a record, its bytes, any checkpoint, and a CRC-32 of all. Pages
+// A saved cache is a header, then for each page a record, the ID of any adapter, its bytes, any checkpoint, and a CRC-32 of all. Pages
 // come in depth-first order, so a page's parent is the last one written at the depth above.
 type header struct {
 	Magic   [8]byte
@@ -27,17 +27,18 @@ type header struct {
 }
 
 type record struct {
-	Depth  uint32 // with ringless, if the page's bytes leave out the layers of its ring, and with checkpointed
+	Depth  uint32 // with ringless, if the page's bytes leave out the layers of its ring, checkpointed and adapted
 	Tokens [kv.PageSize]int32
 }
 
-const ringless, checkpointed = 1 << 31, 1 << 30
+const ringless, checkpointed, adapted = 1 << 31, 1 << 30, 1 << 29
 
 // A file has the lowest version that can hold it.
 const (
 	wholePagesVersion = 1
 	ringlessVersion   = 2
 	checkpointVersion = 3
+	adapterVersion    = 4
 )
 
 var (
@@ -66,11 +67,14 @@ func (p *Pool) Save(w io.Writer, model string) error {
 	for _, b := range slices.SortedFunc(maps.Values(p.byPrefix), byTokens) {
 		children[b.address.parent] = append(children[b.address.parent], b)
 		if p.lacksRing(b.page) {
-			version = ringlessVersion
+			version = max(version, ringlessVersion)
+		}
+		if b.hasAdapter() {
+			version = adapterVersion
 		}
 	}
 	if p.recurrent() {
-		version = checkpointVersion
+		version = max(version, checkpointVersion)
 	}
 	// A bufio.Writer keeps its first error for Flush.
 	out := bufio.NewWriter(w)
@@ -87,7 +91,12 @@ func (p *Pool) Save(w io.Writer, model string) error {
 			if b.checkpoint != nil {
 				r.Depth |= checkpointed
 			}
-			_ = binary.Write(both, binary.LittleEndian, r)
+			if b.hasAdapter() {
+				r.Depth |= adapted
+			}
+			if _ = binary.Write(both, binary.LittleEndian, r); b.hasAdapter() {
+				_, _ = both.Write(b.address.adapter[:])
+			}
 			for layer := range p.layers(b.page) {
 				_, _ = both.Write(layer)
 			}
@@ -101,6 +110,8 @@ func (p *Pool) Save(w io.Writer, model string) error {
 	write(nil, 0)
 	return out.Flush()
 }
+
+func (b *block) hasAdapter() bool { return b.address.adapter != [32]byte{} }
 
 func (p *Pool) lacksRing(page *kv.Page) bool { return p.spec.Windowed != nil && page.Ring == nil }
 
@@ -116,7 +127,7 @@ func (p *Pool) layers(page *kv.Page) iter.Seq[[]byte] {
 }
 
 func byTokens(a, b *block) int {
-	return slices.Compare(a.address.tokens[:], b.address.tokens[:])
+	return cmp.Or(slices.Compare(a.address.tokens[:], b.address.tokens[:]), slices.Compare(a.address.adapter[:], b.address.adapter[:]))
 }
 
 // Load adds a saved cache's pages to the pool, as far as they fit. It keeps the pages that came
@@ -127,8 +138,8 @@ func (p *Pool) Load(r io.Reader, model string) error {
 	switch err := binary.Read(in, binary.LittleEndian, &h); {
 	case h.Magic != magic:
 		return errors.Join(errors.New("it is not a saved Seam cache"), unlessEnd(err))
-	case h.Version < wholePagesVersion || h.Version > checkpointVersion:
-		return fmt.Errorf("the saved cache has format version %d; this Seam reads up to %d", h.Version, checkpointVersion)
+	case h.Version < wholePagesVersion || h.Version > adapterVersion:
+		return fmt.Errorf("the saved cache has format version %d; this Seam reads up to %d", h.Version, adapterVersion)
 	case h.Model != p.fingerprint(model):
 		return ErrOtherModel
 	}
@@ -165,8 +176,14 @@ func (l *loader) next() error {
 	if err := binary.Read(in, binary.LittleEndian, &r); err != nil {
 		return err
 	}
-	depth, whole := int(r.Depth&^(ringless|checkpointed)), r.Depth&ringless == 0
-	if depth > len(l.tokens)/kv.PageSize {
+	depth, whole := int(r.Depth&^(ringless|checkpointed|adapted)), r.Depth&ringless == 0
+	var adapter [32]byte
+	if r.Depth&adapted != 0 {
+		if _, err := io.ReadFull(in, adapter[:]); err != nil {
+			return err
+		}
+	}
+	if depth > len(l.tokens)/kv.PageSize || depth > 0 && adapter != l.path.Adapter {
 		return errDamaged
 	}
 	size := pool.spec.PartBytes(pool.format(depth), false)
@@ -192,6 +209,10 @@ func (l *loader) next() error {
 	}
 	if stored != sum.Sum32() {
 		return errDamaged
+	}
+	if adapter != l.path.Adapter {
+		l.path.Release()
+		l.path.Adapter = adapter
 	}
 	l.tokens = append(l.tokens[:depth*kv.PageSize], r.Tokens[:]...)
 	if l.store(depth, whole); checkpoint != nil && l.path.sealed == depth+1 {

@@ -1,5 +1,5 @@
 // Package pages hands out KV pages from a bounded pool, and shares them between sequences that
-// begin with the same tokens.
+// begin with the same tokens and have the same adapter.
 //
 // Only full pages are shared, and a full page is never written, so there is no copying. A page that
 // no sequence uses stays cached until its memory is needed. Layers with a window keep less: see
@@ -12,10 +12,11 @@ import (
 	"github.com/seam/seam/ir/kv"
 )
 
-// address identifies a full page by all the tokens up to its end.
+// address identifies a full page by all the tokens up to its end, and the adapter that computed it.
 type address struct {
-	parent *block
-	tokens [kv.PageSize]int32
+	parent  *block
+	tokens  [kv.PageSize]int32
+	adapter [32]byte
 }
 
 // A block is a page with its bookkeeping.
@@ -111,7 +112,10 @@ func (p *Pool) release(b *block) {
 // A Table is one sequence's pages.
 type Table struct {
 	// Pages is the sequence's row of a kv.Cache.
-	Pages  []*kv.Page
+	Pages []*kv.Page
+	// Adapter identifies the sequence's LoRA adapter, and is zero for none. It may change only while the table is empty.
+	Adapter [32]byte
+
 	pool   *Pool
 	blocks []*block
 	sealed int // leading blocks that are full and shared
@@ -136,7 +140,7 @@ func (t *Table) nextAddress(tokens []int32) (address, bool) {
 	if len(tokens) < t.Sealed()+kv.PageSize {
 		return address{}, false
 	}
-	at := address{tokens: [kv.PageSize]int32(tokens[t.Sealed():])}
+	at := address{tokens: [kv.PageSize]int32(tokens[t.Sealed():]), adapter: t.Adapter}
 	if t.sealed > 0 {
 		at.parent = t.blocks[t.sealed-1]
 	}
@@ -152,7 +156,7 @@ func (t *Table) Adopt(tokens []int32) {
 	usable, ringless := t.sealed, -1
 	t.adopted, t.prompt = len(tokens), len(tokens)/kv.PageSize
 	for i := t.sealed; i < t.prompt; i++ {
-		if parent = t.pool.byPrefix[address{parent, [kv.PageSize]int32(tokens[i*kv.PageSize:])}]; parent == nil {
+		if parent = t.pool.byPrefix[address{parent, [kv.PageSize]int32(tokens[i*kv.PageSize:]), t.Adapter}]; parent == nil {
 			break
 		}
 		if t.fork = i + 1; t.pool.spec.Windowed != nil && parent.page.Ring == nil {
@@ -238,5 +242,5 @@ func (t *Table) Release() {
 	for i := len(t.blocks) - 1; i >= 0; i-- {
 		t.pool.release(t.blocks[i])
 	}
-	*t = Table{pool: t.pool, keepAll: t.keepAll}
+	*t = Table{Adapter: t.Adapter, pool: t.pool, keepAll: t.keepAll}
 }

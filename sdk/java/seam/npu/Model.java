@@ -193,6 +193,14 @@ public final class Model implements AutoCloseable {
     return Native.embed(handle, Native.encode(Objects.requireNonNull(text)));
   }
 
+  /**
+   * Reads the LoRA adapter at path, a PEFT folder or a GGUF file, for {@link Request#adapter}. It
+   * replaces any of that name, and a null path only removes that.
+   */
+  public void setAdapter(String name, String path) {
+    Native.setAdapter(handle, Native.encode(name), Native.encode(path));
+  }
+
   /** Waits for a run under way, ends the answers, and frees the model. */
   @Override
   public void close() {

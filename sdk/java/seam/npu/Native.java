@@ -35,6 +35,8 @@ final class Native {
   /** Returns the name, reason, functions and notes, and sets the engine, context and recomputed. */
   static native byte[][] info(long model, long[] numbers);
 
+  static native void setAdapter(long model, byte[] name, byte[] path);
+
   static native void setPower(long model, int thermalStatus, int batteryPercent, boolean plugged);
 
   /** Returns the name of an input or output and sets its type, or returns null past the last. */

@@ -29,6 +29,11 @@ public final class Request {
     return set("raw", true);
   }
 
+  /** Applies the LoRA adapter that {@link Model#setAdapter} gave this name. */
+  public Request adapter(String name) {
+    return set("adapter", Json.quote(name));
+  }
+
   /** Sets the system prompt. */
   public Request system(String text) {
     return set("system", Json.quote(text));

@@ -108,6 +108,7 @@ _MAY_FAIL: dict[str, list[Any]] = {
     "run": [c_void_p, POINTER(Tensor), c_size_t, POINTER(Tensor), c_size_t, POINTER(RunOptions)],
     "reset": [c_void_p, c_int32],
     "embed": [c_void_p, c_char_p, POINTER(POINTER(c_float)), POINTER(c_size_t)],
+    "set_adapter": [c_void_p, c_char_p, c_char_p],
     "generate_json": [c_void_p, c_char_p, POINTER(c_void_p)],
     "answer_next": [c_void_p, c_int32, POINTER(Chunk)],
 }

@@ -196,6 +196,7 @@ class Model:
         *,
         raw: bool = False,
         system: str = "",
+        adapter: str | None = None,
         max_tokens: int = 0,
         stop: str | Sequence[str] = (),
         temperature: float = 0,
@@ -218,12 +219,14 @@ class Model:
         prompt is a user's message, or a conversation in OpenAI's form. It goes through the chat
         template unless raw is set. The answer is greedy unless told otherwise: a setting that is 0
         is off, or with recommended comes from the model's own files. schema is a JSON schema that
-        the answer must satisfy, and tools are OpenAI tool objects.
+        the answer must satisfy, and tools are OpenAI tool objects. adapter is a name that
+        set_adapter gave.
         """
         request = {
             "prompt" if isinstance(prompt, str) else "messages": prompt,
             "raw": raw,
             "system": system,
+            "adapter": adapter,
             "max_tokens": max_tokens,
             "stop": [stop] if isinstance(stop, str) else stop,
             "temperature": temperature,
@@ -245,6 +248,10 @@ class Model:
         text = json.dumps(request, allow_nan=False, default=_plain)
         library().seam_generate_json(self._handle, text.encode(), handle)
         return Answer(self, handle)
+
+    def set_adapter(self, name: str, path: str | os.PathLike[str] | None) -> None:
+        """Reads a LoRA adapter, a PEFT folder or a GGUF file, for generate. None removes it."""
+        library().seam_set_adapter(self._handle, encode(name), encode(path))
 
     def embed(self, text: str) -> NDArray[np.float32]:
         """Returns a vector of length 1 for a text."""
