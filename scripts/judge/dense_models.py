@@ -14,7 +14,7 @@ from tiny_models import Family
 FOLDERS_ONLY = {"ministral3-odd", "hunyuan-odd", "gemma4-whole", "ministral3-whole"}
 TOWER = {"hidden_size": 16, "intermediate_size": 16, "num_hidden_layers": 1, "head_dim": 8}
 # The multimodal models, with their types and the settings of their towers for pictures.
-WHOLES = {
+WHOLES: dict[str, tuple[str, dict[str, Any]]] = {
     "gemma4-whole": ("gemma4", {"num_key_value_heads": 2, "position_embedding_size": 8}),
     "ministral3-whole": ("mistral3", {"model_type": "pixtral", "image_size": 32}),
 }
