@@ -205,13 +205,15 @@ func (c *compilation) specialize(m *model.Model) error {
 
 func (c *compilation) place(m *model.Model) error {
 	o := partition.Options{Max: c.Placement.Max || c.Placement.NoFallback || c.DeviceOnly && m.Language != nil, OnCPU: c.Placement.OnCPU, Unsafe: c.kept}
+	o.Typical = func(e *model.Entry) *model.Entry { return specialize.Typical(m, e, c.Language.Ladder) }
 	if c.quantizer.Precision == quantize.Shadow {
 		o.IsShadow = quantize.IsShadow
 	}
 	if err := partition.Place(m, c.devices, o); err != nil {
 		return err
 	}
-	return specialize.PreferPaged(m, c.devices, o.Max)
+	specialize.PreferPaged(m, c.devices, o.Max, c.Language.Ladder)
+	return nil
 }
 
 func (c *compilation) probe(m *model.Model) error {

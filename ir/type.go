@@ -67,6 +67,11 @@ func (t Type) Elements() int {
 	return Count(sizes)
 }
 
+// Bounded reports whether every axis has a length or a bound. Otherwise Elements and Bytes are lower bounds.
+func (t Type) Bounded() bool {
+	return !t.Unranked && !slices.ContainsFunc(t.Shape, func(d Dim) bool { return !d.Known() && d.Max <= 0 })
+}
+
 // Bytes returns the storage needed at the shape's bounds (see Shape.Bounds).
 func (t Type) Bytes() int {
 	sizes, _ := t.Shape.Bounds()

@@ -4,6 +4,7 @@ package partition
 
 import (
 	"cmp"
+	"math"
 	"slices"
 
 	"github.com/seam/seam/ir"
@@ -25,6 +26,8 @@ type Options struct {
 	// IsShadow, if set, picks the float sides of layers that are split between the devices. Unless
 	// Max is set, they stay on the CPU.
 	IsShadow func(*ir.Node) bool
+	// Typical, if set, returns the form in which a placed entry will mostly run, by which it is priced.
+	Typical func(*model.Entry) *model.Entry
 }
 
 // placer places graphs on one target.
@@ -53,24 +56,65 @@ func Place(m *model.Model, devices device.Compilers, o Options) error {
 		if m.Steps(e) && !e.Graph.Inputs[0].Static() {
 			why := plan.Verdict{Rule: plan.RuleHost, Reason: "this entry takes any number of rows, and is meant for the CPU"}
 			e.Plan = plan.AllOnCPU(len(e.Graph.Nodes), why)
-		} else {
-			e.Plan = p.place(e.Graph)
+		} else if err := p.place(m, e); err != nil {
+			return err
 		}
 	}
 	return nil
 }
 
-func (p *placer) place(g *ir.Graph) *plan.Plan {
+func (p *placer) place(m *model.Model, e *model.Entry) (err error) {
 	var offers []offer
 	for _, c := range p.devices {
-		offers = append(offers, p.offer(c, g))
+		offers = append(offers, p.offer(c, e.Graph))
 	}
-	problem := p.problem(g, offers)
-	solve := problem.Best
-	if p.options.Max {
-		solve = problem.Max
+	problem := p.problem(e.Graph, offers)
+	arrange := func(g *ir.Graph, regions []cut.Region) *plan.Plan {
+		return p.arrange(g, regions, func(node int, d plan.Device) plan.Verdict { return p.verdict(offers, node, d) })
 	}
-	return p.arrange(g, solve(), func(node int, d plan.Device) plan.Verdict { return p.verdict(offers, node, d) })
+	regions := problem.Max()
+	if !p.options.Max {
+		regions, err = p.fastest(m, e, [][]cut.Region{problem.Best(), regions}, arrange)
+	}
+	e.Plan = arrange(e.Graph, regions)
+	return err
+}
+
+// fastest returns the candidate that an estimate calls fastest, or the CPU alone. The cut prices each node by
+// itself, and so misses what a device gains or loses by running them together.
+func (p *placer) fastest(m *model.Model, e *model.Entry, candidates [][]cut.Region, arrange func(*ir.Graph, []cut.Region) *plan.Plan) ([]cut.Region, error) {
+	same := func(a, b cut.Region) bool { return a.Device == b.Device && slices.Equal(a.Nodes, b.Nodes) }
+	alone := cut.Region{Device: cut.CPU}
+	for i := range e.Graph.Nodes {
+		alone.Nodes = append(alone.Nodes, i)
+	}
+	if !m.Steps(e) && alone.Nodes != nil { // a step has a form of its own for the CPU, with which it is compared later
+		candidates = slices.Insert(candidates, 1, []cut.Region{alone})
+	}
+	var distinct [][]cut.Region
+	for _, regions := range candidates {
+		if !slices.ContainsFunc(distinct, func(other []cut.Region) bool { return slices.EqualFunc(regions, other, same) }) {
+			distinct = append(distinct, regions)
+		}
+	}
+	best, least := distinct[0], math.Inf(1)
+	for i := 0; i < len(distinct) && len(distinct) > 1; i++ {
+		entry := &model.Entry{Name: e.Name, Role: e.Role, Graph: &ir.Graph{Inputs: e.Graph.Inputs, Nodes: slices.Clone(e.Graph.Nodes), Outputs: e.Graph.Outputs}}
+		// A step is large, and a device's passes change little of it.
+		if entry.Plan = arrange(entry.Graph, distinct[i]); entry.Plan.Offloads() && !m.Steps(e) {
+			entry.Graph = entry.Graph.Clone()
+			if err := p.devices.Run(device.Placed, &model.Model{Target: m.Target, Declared: m.Declared, Entries: []*model.Entry{entry}}); err != nil {
+				return best, err
+			}
+		}
+		if p.options.Typical != nil {
+			entry = p.options.Typical(entry)
+		}
+		if micros := p.devices.Micros(entry.Graph, entry.Plan, &p.target.Rates); micros < least {
+			best, least = distinct[i], micros
+		}
+	}
+	return best, nil
 }
 
 // Group gives regions to an entry whose verdicts were made elsewhere, and reorders its nodes to match.

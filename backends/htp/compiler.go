@@ -5,6 +5,7 @@ package htp
 import (
 	"cmp"
 	"fmt"
+	"strings"
 
 	"github.com/seam/seam/backends/htp/cost"
 	"github.com/seam/seam/backends/htp/internal/capability"
@@ -32,13 +33,14 @@ const (
 type compiler struct {
 	target  *target.Target
 	checker *capability.Checker
+	pricer  *cost.Pricer
 }
 
 // NewCompiler returns the compiler for a target's HTP. It fails only if the target names a faulty
 // capability table of its own.
 func NewCompiler(t *target.Target) (device.Compiler, error) {
 	checker, err := capability.For(t)
-	return &compiler{t, checker}, err
+	return &compiler{t, checker, cost.New(t)}, err
 }
 
 func (c *compiler) Device() target.Device { return c.target.Devices()[0] }
@@ -99,14 +101,27 @@ func (c *compiler) Review(g *ir.Graph, verdicts []plan.Verdict) {
 	markLogits(g, verdicts)
 }
 
-func (c *compiler) Cost(n *ir.Node) float64 { return cost.Node(&c.target.Rates, n) }
+func (c *compiler) Cost(n *ir.Node) float64 { return c.pricer.Node(n) }
 
 func (c *compiler) Transfer(v *ir.Value, reader *ir.Node) float64 {
 	bind, convert := cost.HandOff(&c.target.Rates, v, reader)
-	return bind + convert + c.target.Rates.Micros(target.DRAM, float64(c.Bytes(v)))
+	return bind + convert + c.pricer.Crossing(v)
 }
 
 func (*compiler) Bytes(v *ir.Value) int { return target.WholeBytes(v) }
+
+// PreparedBytes implements device.Preparer.
+func (*compiler) PreparedBytes(m *model.Model) (bytes int64) {
+	for _, a := range m.Attachments {
+		if strings.HasPrefix(a.Name, "qnn/") {
+			bytes += int64(len(a.Data))
+		}
+	}
+	return bytes
+}
+
+// SharesWeights implements device.Preparer.
+func (c *compiler) SharesWeights() bool { return c.target.Arch >= target.SharingArch }
 
 func (c *compiler) Overheads() device.Overheads {
 	return device.Overheads{CallMicros: c.target.Rates.CallMicros, StartMillis: sessionMillis, Watts: watts}

@@ -3,6 +3,8 @@ package main
 import (
 	"fmt"
 	"io"
+	"slices"
+	"strings"
 
 	"github.com/spf13/cobra"
 
@@ -10,6 +12,7 @@ import (
 	"github.com/seam/seam/artifacts"
 	"github.com/seam/seam/internal/formats/usertext"
 	"github.com/seam/seam/internal/tools/check"
+	"github.com/seam/seam/internal/tools/estimate"
 	"github.com/seam/seam/internal/tools/inspect"
 	"github.com/seam/seam/ir/model"
 )
@@ -56,15 +59,26 @@ func saveArtifact(cmd *cobra.Command, m *model.Model, path string) error {
 	}
 	summary := inspect.Summarize(m)
 	summary.DescribeFile(path, artifacts.FormatVersion)
-	return printReport(cmd, summary, func(w io.Writer) error {
+	report, err := check.New(m, false)
+	if err != nil {
+		return err
+	}
+	return printReport(cmd, compiled{summary, report.Estimate}, func(w io.Writer) error {
 		_, _ = fmt.Fprintf(w, "Wrote %s\n\n", usertext.Line(path))
-		if err := summary.WriteText(w); err != nil || !m.Target.Offloads() {
-			return err
+		lines := report.Estimate.Lines()
+		if m.Target.Offloads() {
+			lines = slices.Insert(lines, 0, usertext.Line(report.Headline())+" `seam check` gives the reasons.")
 		}
-		report, err := check.New(m, false)
-		if err == nil {
-			_, err = fmt.Fprintf(w, "\n%s `seam check` gives the reasons.\n", usertext.Line(report.Headline()))
+		err := summary.WriteText(w)
+		if err == nil && lines != nil {
+			_, err = fmt.Fprintf(w, "\n%s\n", strings.Join(lines, "\n"))
 		}
 		return err
 	})
+}
+
+// compiled is what compile reports.
+type compiled struct {
+	*inspect.Summary
+	Estimate *estimate.Brief `json:"estimate,omitempty"`
 }

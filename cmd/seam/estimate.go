@@ -5,6 +5,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/seam/seam/backends/qnn/provider"
 	"github.com/seam/seam/internal/formats/units"
 	"github.com/seam/seam/internal/system/atomicfile"
 	"github.com/seam/seam/internal/tools/check"
@@ -17,8 +18,8 @@ func estimateCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "estimate FILE --target T",
 		Short: "Predict a model's speed, energy and memory on a device",
-		Long: `Estimate predicts a device from a cost model that is fitted to published measurements, and says
-how far off each figure may be. It reads no weights and needs no calibration data.`,
+		Long: `Estimate predicts a device from a cost model that is fitted to Qualcomm's simulation and to published
+measurements, and says how far off each figure may be. It reads no weights and needs no calibration data.`,
 		Example: `  seam estimate model.onnx --target sm8750 --precision w8a8 --trace trace.json
   seam estimate model.onnx --target sm8650 --simulate
   seam estimate model.gguf --target sm8750 --precision w4a16 --context 4096 --memory-budget 3GiB`,
@@ -51,7 +52,7 @@ how far off each figure may be. It reads no weights and needs no calibration dat
 		defer func() { _ = m.Close() }()
 		report, err := estimate.New(m, options)
 		if err == nil && *simulate {
-			err = report.Simulate(cmd.Context(), m, vendorCompiler())
+			err = report.Simulate(cmd.Context(), m, vendorCompiler(), provider.Simulated(m.Target))
 		}
 		if err == nil && *trace != "" {
 			err = atomicfile.Write(*trace, report.WriteTrace)

@@ -44,6 +44,15 @@ type Portable interface {
 	Differences(m *model.Model, other *target.Target) []Difference
 }
 
+// Preparer is a Compiler whose regions can be compiled ahead of time into a form that holds their weights.
+// Until then, and on any other device, each entry that is loaded has a copy of its own.
+type Preparer interface {
+	// PreparedBytes is the size of that form in m, or 0 if m has none.
+	PreparedBytes(m *model.Model) int64
+	// SharesWeights reports whether the entries then hold one copy between them.
+	SharesWeights() bool
+}
+
 // Difference is a field of a target, with its value in an artifact and on a device.
 type Difference struct{ Field, Artifact, Device string }
 

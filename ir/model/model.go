@@ -188,6 +188,10 @@ func (m *Model) Constants() (constants []*ir.Value) {
 	return constants
 }
 
+// MostCopiedWeights bounds what all variants may hold together, for the shorter contexts to be loaded
+// without shared weights. Nothing unloads a variant, and a long conversation passes through them all.
+const MostCopiedWeights = 1 << 30
+
 // WeightBytes returns the size of the entry's constants.
 func (e *Entry) WeightBytes() (bytes int) {
 	for _, v := range (&Model{Entries: []*Entry{e}}).Constants() {

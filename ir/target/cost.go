@@ -12,6 +12,11 @@ import (
 // cpuOpMicros is assumed, since no published measurement isolates it.
 const cpuOpMicros = 0.5
 
+// What an element of the KV cache costs the host, in plain elements: as it is rounded into its page, as it
+// is put in a device's copy, and for reaching that place from a cold cache. For one row, their sum is what
+// `seam bench` measures on a PC. The split is assumed.
+const rounded, placed, firstRow = 8, 4, 48
+
 // ElementsTouched counts a node's results, or its operand if it reduces that.
 func ElementsTouched(n *ir.Node) (count int) {
 	if op.WorkOf(n.Op) == op.WorkReduction {
@@ -68,12 +73,14 @@ func cpuWorkOf(n *ir.Node) cpuWork {
 		w.elements *= 3
 	}
 	switch o := n.Op.(type) {
-	case op.CacheRead:
-		return cpuWork{arithmetic: CPUFloat} // a device runtime leaves the past where it is
 	case op.ScanRead: // it folds the last row into the state, and narrows that
 		w.bytes = float64(10 * o.Recurrence().Data)
 	case op.Scan:
 		w.bytes = float64(4 * o.Recurrence().Data)
+	case op.CacheRead: // the past stays in the device's layout, and only the rows of the last step are added
+		return cpuWork{arithmetic: CPUFloat, elements: float64((firstRow + placed*n.In[0].Elements()) * 2 * o.Heads * o.Dim)}
+	case op.CacheWrite:
+		w.elements *= rounded
 	case op.CachedAttention:
 		w.bytes = float64(o.Context-o.FirstVisible(o.Context-1)) * float64(4*o.KVHeads*o.HeadDim)
 	case ir.Control:
@@ -106,6 +113,23 @@ func StoredBytes(v *ir.Value) int {
 		return WholeBytes(v)
 	}
 	return v.Bytes()
+}
+
+// Paged returns a node of a language model's step as the CPU alone would have it, with so many positions
+// in its cache. It is nil for one that only serves a device.
+func Paged(n *ir.Node, positions int) *ir.Node {
+	switch o := n.Op.(type) {
+	case op.CacheRead, op.CacheMask, op.CacheWrite:
+		return nil
+	case op.CachedAttention:
+		o.Context = max(positions, 1)
+		return &ir.Node{Op: o, In: n.In, Out: n.Out, Sources: n.Sources}
+	case op.StepAttention:
+		read, _ := ir.DefinedBy[op.CacheRead](n.In[3])
+		paged := op.CachedAttention{KVHeads: n.In[3].Dim(1).Size, HeadDim: o.HeadDim, Window: read.Window, Context: max(positions, 1)}
+		return &ir.Node{Op: paged, In: n.In[:3], Out: n.Out, Sources: n.Sources}
+	}
+	return n
 }
 
 // CPUMicros is the time of n on the SoC's CPU.

@@ -90,6 +90,9 @@ func (t *Target) DeviceLabels() string {
 // Arch is a Hexagon architecture version, such as 75 for v75.
 type Arch int
 
+// SharingArch is the oldest Hexagon whose graphs can share weights.
+const SharingArch Arch = 73
+
 // String gives Qualcomm's spelling, such as "v75".
 func (a Arch) String() string {
 	if a == 0 {

@@ -10,6 +10,7 @@ import (
 	"github.com/seam/seam/ir/model"
 	"github.com/seam/seam/ir/op"
 	"github.com/seam/seam/ir/plan"
+	"github.com/seam/seam/ir/target"
 )
 
 // The rows of an offloaded prefill step, unless the user chooses. A step costs the same however few
@@ -72,24 +73,20 @@ func lowerSteps(m *model.Model, chunk int, supports func(*ir.Node) bool) (lowere
 }
 
 // PreferPaged follows placement. It puts the CPU's own form of the step in the place of each entry of
-// fixed shapes that offloads nothing or, unless offloadAll is set, that by estimate is slower.
-func PreferPaged(m *model.Model, devices device.Compilers, offloadAll bool) error {
+// fixed shapes that offloads nothing or, unless offloadAll is set, that by estimate is slower. ladder is
+// what Ladder will be given.
+func PreferPaged(m *model.Model, devices device.Compilers, offloadAll bool, ladder []int) {
 	at := slices.IndexFunc(m.Entries, func(e *model.Entry) bool { return e.Standby })
 	if at < 0 {
-		return nil
+		return
 	}
 	paged := m.Entries[at]
 	m.Entries = slices.Delete(m.Entries, at, at+1)
-	micros := func(g *ir.Graph, p *plan.Plan) float64 { return devices.Micros(g, p, &m.Target.Rates) }
 	for _, e := range m.Entries {
 		if !m.Steps(e) || !e.Graph.Inputs[0].Static() || e.Positions == model.FirstPositions {
 			continue
 		}
-		sameRows, err := WithRows(paged.Graph, e.Graph.Inputs[0].Elements(), e.Graph.Inputs[3].Elements())
-		if err != nil {
-			return err
-		}
-		if !e.Plan.Offloads() || (!offloadAll && micros(e.Graph, e.Plan) >= micros(sameRows, plan.OnCPU(len(sameRows.Nodes), ""))) {
+		if !e.Plan.Offloads() || !offloadAll && !beatsCPU(m, e, devices, ladder) {
 			usePaged(e, paged.Graph, m.Target.DeviceLabels())
 		}
 	}
@@ -98,7 +95,53 @@ func PreferPaged(m *model.Model, devices device.Compilers, offloadAll bool) erro
 		(!decoders[0].Plan.Offloads() || !decoders[1].Plan.Offloads()) {
 		m.Entries = slices.DeleteFunc(m.Entries, func(e *model.Entry) bool { return e == decoders[1] })
 	}
-	return nil
+}
+
+// typicalEnd is the position that a step reaches in the typical request: the end of the prompt, or the middle
+// of the answer.
+func typicalEnd(l *model.Language, decode bool) int {
+	prompt := model.TypicalPrompt(l.Context)
+	if decode {
+		return prompt + (min(model.TypicalTokens, l.Context-prompt)+1)/2
+	}
+	return prompt
+}
+
+// Typical returns a placed entry as the typical request meets it: a step at the shortest context of the
+// ladder that holds the request.
+func Typical(m *model.Model, e *model.Entry, ladder []int) *model.Entry {
+	if !m.Steps(e) || e.Positions != 0 {
+		return e
+	}
+	context := m.Language.Context
+	if ladder == nil {
+		ladder = defaultLadder(context)
+	}
+	for _, length := range ladder {
+		if length >= typicalEnd(m.Language, e.Decode) {
+			context = min(context, length)
+		}
+	}
+	if context == m.Language.Context {
+		return e
+	}
+	return shortened(e, context)
+}
+
+// beatsCPU compares a placed step with the CPU alone, which attends to the filled part of the cache only.
+func beatsCPU(m *model.Model, e *model.Entry, devices device.Compilers, ladder []int) bool {
+	rates, position, filled := &m.Target.Rates, typicalEnd(m.Language, e.Decode), 1.0
+	if !e.Decode { // the CPU pads no chunk
+		position, filled = (position+1)/2, min(float64(position)/float64(e.Graph.Inputs[0].Elements()), 1)
+	}
+	alone := 0.0
+	for _, n := range e.Graph.Nodes {
+		if n = target.Paged(n, position); n != nil {
+			alone += filled * rates.CPUMicros(n)
+		}
+	}
+	e = Typical(m, e, ladder)
+	return devices.Micros(e.Graph, e.Plan, rates) < alone
 }
 
 // usePaged gives an entry the paged graph, whose nodes keep the reasons that the entry's had.

@@ -1,34 +1,27 @@
-"""Fits the cost model's constants to published figures.
+"""Fits each SoC's scale to published figures.
 
-The cost of a term on an SoC is a constant that all SoCs share, times one of that SoC's few
-factors. Nothing is fitted per model. A schedule lasts as long as its longest path, so a row is
-predicted by the longest of the critical paths that `seam estimate` has shown for it.
+A term's cost is a constant that all devices share, times one of an SoC's few factors. The HTP's
+constants are held near those of the simulated SoC, and no weight within a term is changed. Nothing
+is fitted per model. A time is convex in the costs, so a row is predicted by the longest of the
+divisions that `seam estimate` has shown for it.
 """
 
+import json
+
 import numpy as np
+from common import ROOT
 from published import FIXED, Costs, Row, Work
 from scipy.optimize import least_squares
+
+RATES = ROOT / "partition/soc/data/rates.json"
+# The weights are fitted at this SoC's rates. It is a v73 like the other, whose host it borrows.
+SIMULATED, ALIKE = "sa8255", "sm8550"
 
 # Priors are (value, spread of its logarithm). Speeds are per nanosecond on a Snapdragon 8 Elite.
 Prior = tuple[float, float]
 
-SPEEDS: dict[str, Prior] = {
-    "dram": (62, 0.1),
+HOST_SPEEDS: dict[str, Prior] = {
     "hand_off": (8, 0.5),
-    "matrix_fp16": (9700, 0.2),
-    "matrix_int16": (16000, 0.3),
-    "matrix_int8": (32000, 0.3),
-    "matrix_int4": (24000, 0.3),
-    "depthwise": (300, 0.3),
-    "elementwise": (100, 0.3),
-    "function": (30, 0.3),
-    "long_softmax": (7, 0.3),
-    "move": (50, 0.3),
-    "norm": (20, 0.3),
-    "pool": (100, 0.3),
-    "rescale": (50, 0.3),
-    "softmax": (20, 0.3),
-    "transpose": (50, 0.3),
     "cpu_dram": (45, 0.3),
     "cpu_elements": (4, 0.2),
     "cpu_float": (100, 0.5),
@@ -47,28 +40,45 @@ SLOWNESS = {
 }
 # Each factor's prior is this power of the SoC's slowness.
 FACTORS = {"speed": 1.0, "memory": 0.5, "call": 0.7, "cpu_speed": 0.6, "cpu_memory": 0.4}
+# How far a term's cost on all devices may be from its simulated cost, beyond those factors. Each
+# SoC has its own memory. The published graphs are not Seam's, and differ most in long attention.
+# Only Seam's DenseNet has depthwise layers, so its rows must not move that term.
+DRIFT, DRIFTS = 0.3, {"dram": 1e-3, "depthwise": 0.05, "long_softmax": 1.0, "step": 0.7, "move": 0.7}
 # The spread of a row's relative error, by metric; larger errors count less. A network's rows on
 # several SoCs share most of their error, so each says little.
 NOISE = {"latency_ms": 0.4, "ttft_ms": 0.3, "prefill_tok_s": 0.2, "decode_tok_s": 0.1}
 
 
+def simulated() -> Costs:
+    """What the HTP's terms cost on the simulated SoC."""
+    rates = json.loads(RATES.read_text())[SIMULATED]
+    speeds = {term: speed for term, speed in rates["per_ns"].items() if term not in HOST_SPEEDS}
+    return {term: 1e-3 / speed for term, speed in speeds.items()} | {"step": rates["step_us"]}
+
+
 def priors() -> dict[str, Prior]:
     """The parameters, each a time or a factor of one."""
-    found = {term: (1e-3 / speed, spread) for term, (speed, spread) in SPEEDS.items()}
-    found |= {"call": (100, 0.1), "step": (0.5, 0.3)}
+    found = {term: (1e-3 / speed, spread) for term, (speed, spread) in HOST_SPEEDS.items()}
+    found["call"] = (100, 0.3)
+    for term, cost in simulated().items():
+        found[term] = (cost / SLOWNESS[ALIKE] ** FACTORS[factor_of(term)], DRIFTS.get(term, DRIFT))
     for soc, slowness in SLOWNESS.items():
         for factor, power in FACTORS.items():
-            found[f"{soc} {factor}"] = (slowness**power, 0.01 if soc == "sm8750" else 0.4)
+            anchor = soc == "sm8750" and factor.startswith(("call", "cpu"))
+            found[f"{soc} {factor}"] = (slowness**power, 0.01 if anchor else 0.4)
     return found
+
+
+def factor_of(term: str) -> str:
+    usual = "cpu_speed" if term.startswith("cpu_") else "speed"
+    return {"dram": "memory", "call": "call", "cpu_dram": "cpu_memory"}.get(term, usual)
 
 
 def recipes(soc: str) -> dict[str, list[str]]:
     """For each term, the parameters whose product is its cost on the SoC."""
-    factor = {"dram": "memory", "call": "call", "cpu_dram": "cpu_memory"}
     found: dict[str, list[str]] = {term: [] for term in FIXED}
-    for term in [*SPEEDS, "call", "step"]:
-        usual = "cpu_speed" if term.startswith("cpu_") else "speed"
-        found[term] = [term, f"{soc} {factor.get(term, usual)}"]
+    for term in [*simulated(), *HOST_SPEEDS, "call"]:
+        found[term] = [term, f"{soc} {factor_of(term)}"]
     return found
 
 

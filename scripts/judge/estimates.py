@@ -1,4 +1,4 @@
-"""Fits the cost model to published device measurements, and scores it with each model left out.
+"""Fits each SoC's rates to published device measurements, and scores it with each model left out.
 
 Every scored figure is what `seam estimate` prints for a target file that holds the rates fitted
 without that model. With --write, this also rewrites the built-in rates, the errors that
@@ -11,19 +11,18 @@ from collections import defaultdict
 
 import numpy as np
 from common import ROOT, Scoreboard
-from cost_fit import SLOWNESS, Model
+from cost_fit import ALIKE, RATES, SIMULATED, SLOWNESS, Model, simulated
 from published import Estimator, Row, Work, rates_of, rows
 
-RATES = ROOT / "partition/soc/data/rates.json"
 ERRORS = ROOT / "internal/tools/estimate/errors.json"
 PLOT = ROOT / "docs/estimates.png"
 
 # Critical paths move as the rates do, so they are gathered again after each fit.
-ROUNDS = 4
+ROUNDS = 2
 
 
 def gather_paths(model: Model, estimate: Estimator, published: list[Row]) -> dict[Row, list[Work]]:
-    """Rows share their paths if they share a tile program: only QCM6490 has another VTCM."""
+    """Rows share their paths if they share their spills: only QCM6490 has another VTCM."""
     alike = defaultdict(list)
     for row in published:
         alike[row.model, row.metric, row.soc == "qcm6490", row.flags()].append(row)
@@ -112,9 +111,10 @@ def main() -> None:
     if write:
         x = model.fit(paths)
         rates = {soc: rates_of(model.costs(x, soc)) for soc in sorted(SLOWNESS)}
-        RATES.write_text(json.dumps(rates, indent=1) + "\n")
+        rates[SIMULATED] = rates_of(model.costs(x, ALIKE) | simulated())
+        RATES.write_text(json.dumps(rates, indent=1, sort_keys=True) + "\n")
         errors = {kind: summary(found) for kind, found in kinds.items()}
-        ERRORS.write_text(json.dumps(errors, indent=1) + "\n")
+        ERRORS.write_text(json.dumps(json.loads(ERRORS.read_text()) | errors, indent=1) + "\n")
         plot(kinds)
 
     board = Scoreboard()

@@ -68,13 +68,14 @@ class Row:
                 "--prompt-tokens",
                 prompt,
             )
-        flags = (
+        flags: tuple[str, ...] = (
             "--placement",
             "max",
             "--precision",
             "keep" if self.precision == "float" else self.precision,
         )
         if self.prompt_tokens:
+            flags += ("--without", "first-token")  # which only Seam runs apart
             return (*flags, "--context", str(CONTEXT), "--prompt-tokens", self.prompt_tokens)
         return flags
 
@@ -119,11 +120,10 @@ class Estimator:
                     "estimate", shaped(row.model), "--target", file, *row.flags()
                 )
         report = self.reports[key]
-        entry = (
-            report
-            if row.metric == "latency_ms"
-            else report["entries"][row.metric == "decode_tok_s"]
-        )
+        entry = report
+        if row.metric != "latency_ms":
+            name = report["decode_entry" if row.metric == "decode_tok_s" else "prefill_entry"]
+            entry = next(e for e in report["entries"] if e["name"] == name)
         return report[row.metric], {
             term: us / costs[term] for term, us in entry["critical_path_us"].items()
         }

@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"slices"
 
-	"github.com/seam/seam/backends/htp/cost"
 	"github.com/seam/seam/ir"
 	"github.com/seam/seam/ir/target"
 )
@@ -187,7 +186,7 @@ func (c *Chain) slabbing(m *memory, s *stage, box Box) (slabs, count int) {
 	grains := ceilDiv(span.Hi-span.Lo, s.grain[s.slabAxis])
 	for count = grains; count > 1 && m.mode != Held; {
 		limit := min(ring/slabsInRing, largestSlab)
-		if count <= cost.MatrixTile {
+		if count <= matrixTile {
 			limit = ring / 2 // thinner slabs leave part of the HMX idle
 		}
 		if c.slabBytes(s, s.slab(box, 0, count)) <= limit {
@@ -201,8 +200,8 @@ func (c *Chain) slabbing(m *memory, s *stage, box Box) (slabs, count int) {
 // Halve shortens a side of a tile to about half, keeping to whole HMX tiles
 // while it is longer than one.
 func Halve(length int) int {
-	if length > cost.MatrixTile {
-		return roundUp(ceilDiv(length, 2), cost.MatrixTile)
+	if length > matrixTile {
+		return roundUp(ceilDiv(length, 2), matrixTile)
 	}
 	return ceilDiv(length, 2)
 }

@@ -4,7 +4,6 @@ import (
 	"fmt"
 	"slices"
 
-	"github.com/seam/seam/backends/htp/cost"
 	"github.com/seam/seam/ir"
 )
 
@@ -91,7 +90,7 @@ func (e *emitter) add(s Step, reads, writes []*buffer) {
 }
 
 func unitOf(n *ir.Node, box Box) Unit {
-	if cost.WorkOf(n, box.Shape()).MACs > 0 {
+	if macs, _ := workOf(n, box.Shape()); macs > 0 {
 		return HMX
 	}
 	return HVX

@@ -3,7 +3,6 @@ package tile
 import (
 	"slices"
 
-	"github.com/seam/seam/backends/htp/cost"
 	"github.com/seam/seam/ir"
 	"github.com/seam/seam/ir/op"
 	"github.com/seam/seam/ir/target"
@@ -78,10 +77,10 @@ func (c *Chain) addStage(u *Usage, m *memory, s *stage, box Box) {
 }
 
 func (u *Usage) compute(s *stage, box Box, times int) {
-	w := cost.WorkOf(s.node, box.Shape())
+	macs, elements := workOf(s.node, box.Shape())
 	u.Steps += times
-	u.MACs += float64(times) * w.MACs
-	u.Elements += float64(times) * w.Elements
+	u.MACs += float64(times) * macs
+	u.Elements += float64(times) * elements
 }
 
 // tableBytes is what a look-up reads of its table in DRAM.

@@ -73,10 +73,6 @@ func (o *Offloader) load(e *model.Entry, region int, g *ir.Graph) (*loaded, erro
 	return l, nil
 }
 
-// mostCopiedWeights bounds what all variants may hold together, for the shorter contexts to be loaded
-// without shared weights. Nothing unloads a variant, and a long conversation passes through them all.
-const mostCopiedWeights = 1 << 30
-
 func (o *Offloader) copiedWeights() (bytes int) {
 	for _, e := range o.model.Entries {
 		if e.Plan.Offloads() {

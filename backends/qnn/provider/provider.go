@@ -130,7 +130,7 @@ func (h host) newOffloader(m *model.Model, options Options) (_ *Offloader, err e
 	options.Compiler = cmp.Or(options.Compiler, &Compiler{})
 	o := &Offloader{
 		model: m, options: options, providerOptions: maps.Clone(options.ProviderOptions), emulated: h.emulated,
-		cache: contexts.NewCache(options.CacheDir), prepared: map[regionName]*loaded{}, mostCopied: mostCopiedWeights,
+		cache: contexts.NewCache(options.CacheDir), prepared: map[regionName]*loaded{}, mostCopied: model.MostCopiedWeights,
 	}
 	// As an option of each session, the mode would hold while the model is idle, and against the governor.
 	const modeOption = "htp_performance_mode"

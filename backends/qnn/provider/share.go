@@ -11,12 +11,8 @@ import (
 	"github.com/seam/seam/ir/target"
 )
 
-const (
-	// sharingArch is the oldest Hexagon whose graphs can share weights.
-	sharingArch = 73
-	// leastShared is the size of the smallest constant that is a reason to compile regions together.
-	leastShared = 1 << 10
-)
+// leastShared is the size of the smallest constant that is a reason to compile regions together.
+const leastShared = 1 << 10
 
 // shares reports whether m's variants are to share their weights, and notes why if they cannot.
 func (c *Compiler) shares(m *model.Model) bool {
@@ -25,8 +21,8 @@ func (c *Compiler) shares(m *model.Model) bool {
 	case c.SeparateWeights || len(offloading) < 2:
 	case !here.emulated:
 		noteUnshared(m, "only the x86-64 build of Qualcomm's compiler shares them, so prepare the model on a PC")
-	case m.Target.Arch < sharingArch:
-		noteUnshared(m, fmt.Sprintf("sharing needs Hexagon v%d or later", sharingArch))
+	case m.Target.Arch < target.SharingArch:
+		noteUnshared(m, fmt.Sprintf("sharing needs Hexagon v%d or later", target.SharingArch))
 	default:
 		return true
 	}

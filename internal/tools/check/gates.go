@@ -26,7 +26,10 @@ func (g Gates) Unmet(r *Report) error {
 	p := &page{all: true, said: map[string]bool{}}
 	for _, e := range r.entries() {
 		subject := r.subject(e)
-		if c := e.Coverage; min(c.Nodes, c.MACs) < g.MinCoverage-1e-9 {
+		if c := e.Coverage; c.UnsizedNodes > 0 && c.MACs < g.MinCoverage-1e-9 {
+			errs = append(errs, option.Errorf("‹min-coverage› %v cannot be confirmed. %s has %s of its nodes covered, and work of unknown size",
+				g.MinCoverage, subject, units.Percent(c.Nodes)))
+		} else if min(c.Nodes, c.MACs) < g.MinCoverage-1e-9 {
 			errs = append(errs, option.Errorf("‹min-coverage› %v is not met. %s has %s of its nodes and %s of its work covered",
 				g.MinCoverage, subject, units.Percent(c.Nodes), units.Percent(c.MACs)))
 		}
@@ -55,7 +58,7 @@ func NoFallback(m *model.Model, asked bool) error {
 	if !asked {
 		return nil
 	}
-	r, err := New(m, false)
+	r, err := placement(m, false)
 	if err != nil {
 		return err
 	}

@@ -47,9 +47,16 @@ func (m Matrix) WriteText(w io.Writer, all bool) error {
 		}
 		regions, _ := r.offloaded(r.soc)
 		rows = append(rows, []string{
-			r.soc.String(), units.Percent(r.Coverage.Nodes), units.Percent(r.Coverage.MACs),
+			r.soc.String(), units.Percent(r.Coverage.Nodes), r.Coverage.work(),
 			strconv.Itoa(regions), strconv.Itoa(len(r.Seams)), cmp.Or(p.names(rules), "none"),
 		})
+	}
+	for i := 0; m.Estimate != nil && i < len(rows); i++ {
+		cells := []string{"Estimated memory", "Estimated tokens/s"}
+		if i > 0 {
+			cells = m.Targets[i-1].Estimate.Cells()
+		}
+		rows[i] = slices.Insert(rows[i], len(rows[i])-1, cells...)
 	}
 	p.table(rows)
 	for _, r := range m.Targets {

@@ -9,6 +9,8 @@ import (
 
 	"github.com/seam/seam/backends"
 	"github.com/seam/seam/internal/formats/units"
+	"github.com/seam/seam/internal/tools/estimate"
+	"github.com/seam/seam/internal/tools/inspect"
 	"github.com/seam/seam/ir"
 	"github.com/seam/seam/ir/device"
 	"github.com/seam/seam/ir/model"
@@ -29,7 +31,10 @@ type Report struct {
 	// Confirmation is what Qualcomm's validator says, if it was asked.
 	Confirmation *Confirmation `json:"confirmation,omitempty"`
 	// Entries is set if the model has several.
-	Entries []Entry `json:"entries,omitempty"`
+	Entries   []Entry            `json:"entries,omitempty"`
+	Functions []inspect.Function `json:"functions"`
+	// Estimate is set for a language model.
+	Estimate *estimate.Brief `json:"estimate,omitempty"`
 
 	soc     *target.Target
 	devices device.Compilers
@@ -51,11 +56,14 @@ type Entry struct {
 // Source nodes that fold away are not counted.
 type Coverage struct {
 	Nodes float64 `json:"nodes"`
-	// MACs is the fraction of multiply-adds, or Nodes if the model has none.
+	// MACs is the fraction of multiply-adds, or Nodes if the model has none. If UnsizedNodes is not 0, it
+	// and TotalMACs are lower bounds.
 	MACs       float64 `json:"macs"`
 	TakenNodes int     `json:"taken_nodes"`
 	TotalNodes int     `json:"total_nodes"`
 	TotalMACs  int64   `json:"total_macs"`
+	// UnsizedNodes counts the nodes that multiply an amount which only a run settles.
+	UnsizedNodes int `json:"unsized_nodes,omitempty"`
 }
 
 // Region is a run of nodes on one device.
@@ -116,6 +124,14 @@ func (n Node) blocks() bool { return !n.Host && (!n.Supported || n.Hazard != "")
 // New reports on a placed model. asIs says that its entries are the user's
 // own graphs, as the provider would place them.
 func New(m *model.Model, asIs bool) (*Report, error) {
+	r, err := placement(m, asIs)
+	if err == nil {
+		r.Functions, r.Estimate = inspect.Functions(m), estimate.NewBrief(m)
+	}
+	return r, err
+}
+
+func placement(m *model.Model, asIs bool) (*Report, error) {
 	devices, err := backends.For(m.Target)
 	if err != nil {
 		return nil, err
@@ -202,15 +218,22 @@ func (r *Report) describeRegion(d plan.Device, nodes []*ir.Node) Region {
 func coverage(g *ir.Graph, nodes []Node, asIs bool) Coverage {
 	var all, left nameSet
 	var total, lost float64
+	var unsized, unsizedLost int
 	for i, n := range nodes {
 		if n.Host {
 			continue
 		}
 		macs := float64(g.Nodes[i].MACs())
 		all.add(n.Sources...)
-		if total += macs; n.blocks() && (!asIs || !n.Supported) {
+		blocks := n.blocks() && (!asIs || !n.Supported)
+		if total += macs; blocks {
 			left.add(n.Sources...)
 			lost += macs
+		}
+		if isUnsized(g.Nodes[i]) {
+			if unsized++; blocks {
+				unsizedLost++
+			}
 		}
 	}
 	c := Coverage{TakenNodes: len(all.names) - len(left.names), TotalNodes: len(all.names), TotalMACs: int64(min(total, 1<<62))}
@@ -218,7 +241,29 @@ func coverage(g *ir.Graph, nodes []Node, asIs bool) Coverage {
 	if c.MACs = c.Nodes; total > 0 {
 		c.MACs = 1 - lost/total
 	}
+	if c.UnsizedNodes = unsized; unsizedLost > 0 {
+		c.MACs = 0
+	}
 	return c
+}
+
+// isUnsized holds for a product with an axis that has no bound, and for control flow that holds a product.
+func isUnsized(n *ir.Node) (unsized bool) {
+	if control, is := n.Op.(ir.Control); is {
+		for _, body := range control.Subgraphs() {
+			body.Walk(func(g *ir.Graph) { unsized = unsized || slices.ContainsFunc(g.Nodes, ir.Is[ir.Product]) })
+		}
+		return unsized
+	}
+	return ir.Is[ir.Product](n) && slices.ContainsFunc(slices.Concat(n.In, n.Out), func(v *ir.Value) bool { return v != nil && !v.Bounded() })
+}
+
+// work says the fraction of the multiply-adds, for a table.
+func (c Coverage) work() string {
+	if c.UnsizedNodes > 0 {
+		return "unknown"
+	}
+	return units.Percent(c.MACs)
 }
 
 func seams(e *model.Entry, devices device.Compilers) []Seam {

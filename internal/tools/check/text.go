@@ -11,6 +11,7 @@ import (
 
 	"github.com/seam/seam/internal/formats/units"
 	"github.com/seam/seam/internal/formats/usertext"
+	"github.com/seam/seam/internal/tools/inspect"
 	"github.com/seam/seam/ir/model"
 	"github.com/seam/seam/ir/plan"
 	"github.com/seam/seam/ir/target"
@@ -123,8 +124,17 @@ func (r *Report) WriteText(w io.Writer, all bool) error {
 			p.entry(&e, r.soc.DeviceLabels(), r.AsIs)
 		}
 	}
+	for i, line := range inspect.FunctionLines(r.Functions) {
+		if i == 0 {
+			p.heading("Functions")
+		}
+		p.line("  %s", line)
+	}
 	p.notes(r.Notes)
 	p.confirmation(r.Confirmation)
+	if lines := r.Estimate.Lines(); lines != nil {
+		p.heading(strings.Join(lines, "\n"))
+	}
 	if r.AsIs && slices.ContainsFunc(r.Nodes, Node.blocks) {
 		p.heading("Leave out ‹as-is› to see what remains after Seam's rewrites.")
 	}
@@ -146,7 +156,9 @@ func (r *Report) subject(e Entry) string {
 func (p *page) entry(e *Entry, devices string, asIs bool) {
 	c := e.Coverage
 	work := ""
-	if c.TotalMACs > 0 {
+	if c.UnsizedNodes > 0 {
+		work = fmt.Sprintf(". Its share of the work is unknown: only a run settles the work of %s", units.Count(c.UnsizedNodes, "node"))
+	} else if c.TotalMACs > 0 {
 		work = fmt.Sprintf(" and %s of the work (%s multiply-adds)", units.Percent(c.MACs), units.Large(float64(c.TotalMACs)))
 	}
 	p.line("The %s can take %s of the nodes (%d of %d)%s.", devices, units.Percent(c.Nodes), c.TakenNodes, c.TotalNodes, work)
@@ -260,21 +272,26 @@ func (p *page) seams(e *Entry) {
 		return
 	}
 	var rows [][]string
-	bytes, micros := 0, 0.0
+	bytes, micros, atLeast := 0, 0.0, ""
 	for _, s := range e.Seams {
 		to := make([]string, len(s.To))
 		for i, region := range s.To {
 			to[i] = strconv.Itoa(region)
 		}
-		rows = append(rows, []string{fmt.Sprintf("%d → %s", s.From, p.names(to)), s.size(), units.Micros(s.Micros), s.Type, s.Tensor})
+		time := units.Micros(s.Micros)
+		if !s.value.Bounded() {
+			atLeast = "at least "
+			time = atLeast + time
+		}
+		rows = append(rows, []string{fmt.Sprintf("%d → %s", s.From, p.names(to)), s.size(), time, s.Type, s.Tensor})
 		bytes, micros = bytes+s.Bytes, micros+s.Micros
 	}
-	p.heading(fmt.Sprintf("Seams: %s in %s, an estimated %s", units.Bytes(bytes), units.Count(len(rows), "tensor"), units.Micros(micros)))
+	p.heading(fmt.Sprintf("Seams: %s%s in %s, %[1]san estimated %[4]s", atLeast, units.Bytes(bytes), units.Count(len(rows), "tensor"), units.Micros(micros)))
 	p.shortTable(rows)
 }
 
 func (s Seam) size() string {
-	if _, bounded := s.value.Shape.Bounds(); !bounded || s.value.Unranked {
+	if !s.value.Bounded() {
 		return "size unknown"
 	}
 	return units.Bytes(s.Bytes)

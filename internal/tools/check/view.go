@@ -75,7 +75,9 @@ func box(n *ir.Node, d Node, offloads bool) render.Node {
 	}
 	add("Source nodes", strings.Join(d.Sources, "\n"))
 	add("Operands", strings.Join(operands, "\n"))
-	if macs := n.MACs(); macs > 0 {
+	if macs := n.MACs(); isUnsized(n) {
+		add("Multiply-adds", "unknown before a run")
+	} else if macs > 0 {
 		add("Multiply-adds", units.Large(float64(macs)))
 	}
 	return b

@@ -25,7 +25,7 @@ type Error struct {
 	Basis  string  `json:"basis"`
 }
 
-// errorsFile is written by scripts/judge/estimates.py.
+// errorsFile is written by estimates.py and cost_held_out.py in scripts/judge.
 //
 //go:embed errors.json
 var errorsFile []byte
@@ -52,6 +52,10 @@ func errorOf(t *target.Target, class string) Error {
 		return Error{Basis: unbacked + "the rates are the target file's own"}
 	case t.Rates.Basis != t.ID:
 		return Error{Basis: fmt.Sprintf("%s%s has none, and borrows the rates of %s", unbacked, strings.ToUpper(t.ID), strings.ToUpper(t.Rates.Basis))}
+	case slices.Contains(classes()["simulated"].SoCs, t.ID) && class != "" && !strings.HasPrefix(class, "cpu"):
+		c = classes()["simulated"]
+		return Error{Median: c.Median, P90: c.P90, Basis: fmt.Sprintf(
+			"%sit follows Qualcomm's simulation of this SoC, as tried on %d graphs that were left out of the fit", unbacked, c.Rows)}
 	case !published:
 		return Error{Basis: unbacked + "there is none for this kind of model, precision and processor"}
 	case !slices.Contains(c.SoCs, t.ID):
@@ -75,7 +79,7 @@ func mainFormat(g *ir.Graph) target.Term {
 	macs, most := map[target.Term]int64{}, cost.MatrixFP16
 	for _, n := range g.Nodes {
 		if n.MACs() > 0 && n.Operand(1).IsConst() {
-			term := cost.WorkOf(n, nil).Matrix
+			term := cost.MatrixTerm(n)
 			if macs[term] += n.MACs(); macs[term] > macs[most] {
 				most = term
 			}

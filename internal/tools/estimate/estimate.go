@@ -1,14 +1,16 @@
 // Package estimate predicts a placed model's speed, energy and memory on its
-// target, by following its devices' schedules at the target's rates. Nothing here is
+// target, by pricing its regions at the target's rates. Nothing here is
 // measured, and no weight is read.
 package estimate
 
 import (
 	"fmt"
+	"slices"
 
 	"github.com/seam/seam/backends"
 	"github.com/seam/seam/internal/formats/units"
 	"github.com/seam/seam/ir"
+	"github.com/seam/seam/ir/device"
 	"github.com/seam/seam/ir/model"
 	"github.com/seam/seam/ir/option"
 	"github.com/seam/seam/ir/plan"
@@ -26,6 +28,8 @@ type Options struct {
 	// MemoryBudget is in bytes; 0 means none.
 	MemoryBudget int64
 	Endurance    Endurance
+
+	brief bool // leaves out the other contexts
 }
 
 // Report is an estimate. Its embedded Entry is the model's first.
@@ -55,6 +59,12 @@ type Report struct {
 type Entry struct {
 	Name          string  `json:"name,omitempty"`
 	LatencyMillis float64 `json:"latency_ms,omitempty"`
+	// LowerBound says that some of the work has a size that only a run settles, and is counted at its least.
+	LowerBound bool `json:"lower_bound,omitempty"`
+	// DeviceMillis is the part of the latency that devices spend on their regions, and HostMillis the rest:
+	// the CPU's regions and the hand-offs. The first is what a simulation gives.
+	DeviceMillis float64 `json:"device_ms,omitempty"`
+	HostMillis   float64 `json:"host_ms,omitempty"`
 	// EnergyMillijoules is for one run; at the top of a language model's report, for one decoded token.
 	EnergyMillijoules float64 `json:"energy_mj,omitempty"`
 	// CPULatencyMillis is for the same graph on the SoC's CPU alone.
@@ -82,7 +92,7 @@ type Region struct {
 
 // New estimates a placed model.
 func New(placed *model.Model, o Options) (_ *Report, err error) {
-	m := &estimator{Model: placed}
+	m := &estimator{Model: placed, schedules: map[*plan.Plan][]device.Schedule{}}
 	if m.Language == nil && (o.PromptTokens != 0 || o.DecodeTokens != 0) {
 		return nil, option.Errorf("‹prompt-tokens› and ‹decode-tokens› are for language models: leave them out")
 	}
@@ -90,9 +100,6 @@ func New(placed *model.Model, o Options) (_ *Report, err error) {
 		return nil, err
 	}
 	if m.devices, err = backends.For(m.Target); err != nil {
-		return nil, err
-	}
-	if m.schedules, err = m.devices.Schedule(placed); err != nil {
 		return nil, err
 	}
 	r := &Report{Model: m.Name, Target: m.Target.ID, Estimated: true, soc: m.Target, Errors: map[string]Error{}}
@@ -150,6 +157,7 @@ func (r *Report) estimateEntries(m *estimator) {
 	for i, e := range m.Entries {
 		p := m.newPass(e)
 		r.Entries = append(r.Entries, p.estimate(asCompiled))
+		r.Entries[i].LowerBound = unknownWork(e.Graph) > 0
 		if i == 0 {
 			r.trace = func(t *trace) { t.pass(p, asCompiled, 0) }
 			r.noteUnknownWork(e.Graph)
@@ -163,14 +171,18 @@ func (r *Report) estimateEntries(m *estimator) {
 	r.Errors["cpu_latency_ms"] = errorOf(m.Target, "")
 }
 
-func (r *Report) noteUnknownWork(g *ir.Graph) {
-	count := 0
+// unknownWork counts the nodes whose work depends on the data.
+func unknownWork(g *ir.Graph) (count int) {
 	for _, n := range g.Nodes {
-		if ir.Is[ir.Control](n) || len(n.Out) > 0 && !n.Out[0].Static() {
+		if ir.Is[ir.Control](n) || slices.ContainsFunc(n.Out, func(v *ir.Value) bool { return v != nil && !v.Bounded() }) {
 			count++
 		}
 	}
-	if count > 0 {
+	return count
+}
+
+func (r *Report) noteUnknownWork(g *ir.Graph) {
+	if count := unknownWork(g); count > 0 {
 		const note = "The work of %s depends on the data. Each unknown size and trip count is taken as 1, so the time is a lower bound."
 		r.Notes = append(r.Notes, fmt.Sprintf(note, units.Count(count, "node")))
 	}
@@ -184,10 +196,12 @@ func (p *pass) estimate(s setting) Entry {
 		r.Device, r.DRAMBytes = p.regions[i].Device, p.regions[i].DRAMBytes
 		e.Regions = append(e.Regions, r)
 		e.CriticalPath.Add(time, 1)
-		e.LatencyMillis += r.LatencyMillis
+		if e.LatencyMillis += r.LatencyMillis; r.Device != plan.CPU {
+			e.DeviceMillis += r.LatencyMillis - r.HandOffMillis
+		}
 		e.EnergyMillijoules += r.LatencyMillis * p.regions[i].watts
 	}
-	e.CPULatencyMillis = p.onCPU(p.entry.Graph.Nodes, s, nil).Total() / 1000
+	e.HostMillis, e.CPULatencyMillis = max(e.LatencyMillis-e.DeviceMillis, 0), p.alone(s.position)/1000
 	return e
 }
 

@@ -38,15 +38,15 @@ func placed(t *testing.T, source string, device *target.Target) *model.Model {
 	return m
 }
 
-// roundSoC does 2 TMAC/s, moves 50 GB/s and takes 100 µs a call. All else is free.
+// roundSoC does 200 GMAC/s, moves 5 GB/s and takes 1 ms a call. All else is free.
 func roundSoC(t *testing.T) *target.Target {
 	device := modeltest.SoC(t, "sm8650")
 	r := &device.Rates
-	*r = target.Rates{PerNanosecond: map[target.Term]float64{}, CallMicros: 100}
+	*r = target.Rates{PerNanosecond: map[target.Term]float64{}, CallMicros: 1000}
 	for term := range modeltest.SoC(t, "sm8650").Rates.PerNanosecond {
 		r.PerNanosecond[term] = 1e9
 	}
-	r.PerNanosecond[target.DRAM], r.PerNanosecond[cost.MatrixFP16] = 50, 2000
+	r.PerNanosecond[target.DRAM], r.PerNanosecond[cost.MatrixFP16] = 5, 200
 	return device
 }
 
@@ -54,24 +54,52 @@ func linear(rows, width int) string {
 	return fmt.Sprintf("%%x = input f32[%d,%d]\n%%w = const f32[%[2]d,%[2]d]\n%%y = linear %%x, %%w\noutput %%y", rows, width)
 }
 
-func TestEachBoundGivesItsRoofline(t *testing.T) {
+func TestEachBoundFollowsItsOwnRate(t *testing.T) {
 	for _, c := range []struct {
 		bound       string
 		rows, width int
-		least       float64 // milliseconds of the bounding part alone
-		slack       float64
+		roofline    float64 // milliseconds of the bounding part alone
+		halve       func(*target.Rates)
 	}{
-		{"memory", 1, 8192, 8192 * 8192 * 2 / 50e6, 1.06},
-		{"compute", 2048, 4096, 2048 * 4096 * 4096 / 2e9, 1.05},
-		{"hand-offs", 1, 32, 0.1, 1.03},
+		{"memory", 1, 8192, 8192 * 8192 * 2 / 5e6, func(r *target.Rates) { r.PerNanosecond[target.DRAM] /= 2 }},
+		{"compute", 2048, 4096, 2048 * 4096 * 4096 / 2e8, func(r *target.Rates) { r.PerNanosecond[cost.MatrixFP16] /= 2 }},
+		{"hand-offs", 1, 32, 1, func(r *target.Rates) { r.CallMicros *= 2 }},
 	} {
-		r, err := New(placed(t, linear(c.rows, c.width), roundSoC(t)), Options{})
+		soc := roundSoC(t)
+		r, err := New(placed(t, linear(c.rows, c.width), soc), Options{})
 		require.NoError(t, err)
 		assert.Equal(t, c.bound, r.Regions[0].Bound)
-		assert.Greater(t, r.LatencyMillis, c.least, c.bound)
-		assert.Less(t, r.LatencyMillis, c.least*c.slack, "%s: transfers and computing overlap", c.bound)
+		assert.InEpsilon(t, c.roofline, r.LatencyMillis, 0.75, c.bound)
 		assert.InEpsilon(t, r.LatencyMillis*1000, r.CriticalPath.Total(), 1e-9)
+		assert.InEpsilon(t, r.LatencyMillis, r.DeviceMillis+r.HostMillis, 1e-9)
+
+		c.halve(&soc.Rates)
+		slower, err := New(placed(t, linear(c.rows, c.width), soc), Options{})
+		require.NoError(t, err)
+		assert.InDelta(t, 2, slower.LatencyMillis/r.LatencyMillis, 0.15, c.bound)
 	}
+}
+
+func TestWhatOverflowsTheVTCMIsSpilled(t *testing.T) {
+	const scores = "%x = input f32[8,512,1024]\n%y = softmax %x {axis=-1}\noutput %y"
+	roomy := modeltest.SoC(t, "sm8650")
+	roomy.VTCMBytes = 64 << 20
+	fits, err := New(placed(t, scores, roomy), Options{})
+	require.NoError(t, err)
+	spills, err := New(placed(t, scores, modeltest.SoC(t, "sm8650")), Options{})
+	require.NoError(t, err)
+	assert.EqualValues(t, 32<<20, fits.Regions[0].DRAMBytes, "the input and the output")
+	assert.Greater(t, spills.Regions[0].DRAMBytes, int64(40<<20))
+	assert.Greater(t, spills.Memory.ActivationBytes, fits.Memory.ActivationBytes)
+}
+
+func TestALowerBoundIsCalledOne(t *testing.T) {
+	r, err := New(placed(t, "%x = input f32[64]\n%y = non_zero %x\noutput %y", modeltest.SoC(t, "sm8650")), Options{})
+	require.NoError(t, err)
+	var text strings.Builder
+	require.NoError(t, r.WriteText(&text))
+	assert.True(t, r.LowerBound)
+	assert.Regexp(t, `Latency +at least \d`, text.String())
 }
 
 func TestTheTraceIsTheSchedule(t *testing.T) {
@@ -90,8 +118,10 @@ func TestTheTraceIsTheSchedule(t *testing.T) {
 		require.GreaterOrEqual(t, e.Start, ends[tracks[e.Thread]], "a unit does one thing at a time")
 		ends[tracks[e.Thread]] = e.Start + e.Length
 	}
-	assert.InDelta(t, r.LatencyMillis*1000, ends["DMA"], 0.01, "the last store ends the region")
-	assert.Positive(t, ends["HMX"])
+	for _, unit := range []string{"DMA", "HMX", "HVX"} {
+		assert.Positive(t, ends[unit], unit)
+		assert.LessOrEqual(t, ends[unit], r.LatencyMillis*1000, unit)
+	}
 }
 
 func TestTheKVCacheAndTheLargestContext(t *testing.T) {

@@ -12,16 +12,18 @@ import (
 	"github.com/seam/seam/runtime/schedule"
 )
 
-// defaultTokens is the length of the prompt in Qualcomm's published figures.
-const defaultTokens = 128
-
 // Language is the estimate for one request to a language model.
 type Language struct {
 	PromptTokens int `json:"prompt_tokens"`
 	DecodeTokens int `json:"decode_tokens"`
 	Context      int `json:"context"`
 	Chunk        int `json:"chunk"`
+	// PrefillEntry takes the prompt's first chunk, and DecodeEntry the middle of the answer.
+	PrefillEntry string `json:"prefill_entry"`
+	DecodeEntry  string `json:"decode_entry"`
 	Speed
+	// HostMillisPerToken is the part of a decoded token's time that no device's region takes.
+	HostMillisPerToken       float64 `json:"host_ms_per_token"`
 	PrefillEnergyMillijoules float64 `json:"prefill_energy_mj"`
 	// CPU is for the SoC's CPU alone.
 	CPU Speed `json:"cpu"`
@@ -52,45 +54,99 @@ type AtContext struct {
 	KVBytes int64 `json:"kv_bytes"`
 }
 
-// request is a language model's two passes.
+// request prices a language model's steps.
 type request struct {
-	*model.Language
-	prefill, decode *pass
+	*estimator
+	passes map[stepKey]*pass
+	// opening is the time of a sequence's first tokens, if they have an entry of their own.
+	opening, openingEnergy float64
+}
+
+func newRequest(m *estimator) *request {
+	q := &request{estimator: m, passes: map[stepKey]*pass{}}
+	for _, e := range m.Entries {
+		if e.Positions == model.FirstPositions {
+			first := m.newPass(withRows(e, e.Positions)).estimate(setting{position: e.Positions})
+			q.opening, q.openingEnergy = 1000*first.LatencyMillis, first.EnergyMillijoules
+		}
+	}
+	return q
+}
+
+type stepKey struct {
+	entry *model.Entry
+	rows  int
+}
+
+// step returns the pass that takes rows of a prompt, or a generated token, up to a position: that of the
+// shortest context which holds it. Of those for generated tokens, it is the one with the fewest rows.
+func (q *request) step(decode bool, rows, end int) *pass {
+	reach := func(e *model.Entry) int { return cmp.Or(e.Positions, q.Language.Context) }
+	fit := slices.DeleteFunc(slices.Clone(q.Entries), func(e *model.Entry) bool {
+		return !q.Steps(e) || e.Decode != decode || e.Positions == model.FirstPositions || reach(e) < end
+	})
+	e := q.Entries[0]
+	if len(fit) > 0 {
+		e = slices.MinFunc(fit, func(a, b *model.Entry) int { return cmp.Or(reach(a)-reach(b), fixedRows(a)-fixedRows(b)) })
+	}
+	if fixedRows(e) > 0 {
+		rows = 0
+	}
+	key := stepKey{e, rows}
+	if q.passes[key] == nil {
+		q.passes[key] = q.newPass(withRows(e, rows))
+	}
+	return q.passes[key]
 }
 
 func (r *Report) estimateLanguage(m *estimator, o Options) error {
-	q := request{Language: m.Language}
-	prompt := cmp.Or(o.PromptTokens, min(defaultTokens, max(q.Context/2, 1)))
-	answer := cmp.Or(o.DecodeTokens, min(defaultTokens, q.Context-prompt))
-	if prompt > q.Context || answer > q.Context-prompt {
+	q, l := newRequest(m), m.Language
+	prompt := cmp.Or(o.PromptTokens, model.TypicalPrompt(l.Context))
+	answer := cmp.Or(o.DecodeTokens, min(model.TypicalTokens, l.Context-prompt))
+	if prompt > l.Context || answer > l.Context-prompt {
 		return option.Errorf("%d prompt and %d decoded tokens do not fit the context of %d: raise ‹context›, or ask for fewer",
-			prompt, max(answer, 0), q.Context)
+			prompt, max(answer, 0), l.Context)
 	}
-	q.prefill = m.newPass(withRows(m.Entries[0], min(prompt, q.Chunk)))
-	decode := slices.IndexFunc(m.Entries, func(e *model.Entry) bool { return e.Decode && e.Positions == 0 })
-	q.decode = m.newPass(withRows(m.Entries[max(decode, 0)], 1))
-	midway := setting{1, prompt + (answer+1)/2}
-	r.Entries = []Entry{q.prefill.estimate(q.during(0, prompt, 1)), q.decode.estimate(midway)}
-	r.Entries[1].Name = "decode"
-	r.Entry = Entry{Regions: r.Entries[0].Regions, EnergyMillijoules: r.Entries[1].EnergyMillijoules}
-	timeline := q.timeline(prompt, 1, schedule.MaxInFlight)
+	legs, midway := q.prefill(prompt, 0, schedule.MaxInFlight), setting{position: prompt + (answer+1)/2}
+	decode := q.step(true, 1, midway.position)
+	ofPrompt, ofToken := r.showSteps(q, legs[0].pass, decode, q.during(0, prompt, 0), midway)
+	r.Entry = Entry{Regions: r.Entries[0].Regions, EnergyMillijoules: ofToken.EnergyMillijoules}
 	r.Language = &Language{
-		PromptTokens: prompt, DecodeTokens: answer, Context: q.Context, Chunk: q.Chunk,
-		Speed: speedOf(prompt, timeline.Length(), 1000*r.Entries[1].LatencyMillis),
-		CPU:   q.onCPU(prompt, midway.position), Overlap: q.overlap(prompt, timeline),
+		PromptTokens: prompt, DecodeTokens: answer, Context: l.Context, Chunk: l.Chunk,
+		PrefillEntry: ofPrompt.Name, DecodeEntry: ofToken.Name, HostMillisPerToken: ofToken.HostMillis,
+		Speed: speedOf(prompt, q.opening+lengthOf(legs), 1000*ofToken.LatencyMillis),
+		CPU:   q.onCPU(legs[0].pass, decode, prompt, midway.position), Overlap: q.overlap(prompt, legs),
 	}
-	for _, run := range timeline {
-		r.PrefillEnergyMillijoules += (run.End - run.Start) / 1000 * q.prefill.regions[run.Stage].watts
+	r.PrefillEnergyMillijoules = q.openingEnergy
+	for _, leg := range legs {
+		for _, run := range leg.timeline {
+			r.PrefillEnergyMillijoules += (run.End - run.Start) / 1000 * leg.regions[run.Stage].watts
+		}
 	}
 	r.ColdStartMillis = r.FirstTokenMillis
-	r.trace = func(t *trace) { t.request(&q, timeline, q.during(0, prompt, 1), midway) }
-	r.languageErrors(m.Target)
-	// A short prompt binds open shapes to fewer rows than the long ones below have.
-	if prompt < q.Chunk && !m.Entries[0].Graph.Inputs[0].Static() {
-		q.prefill = m.newPass(withRows(m.Entries[0], q.Chunk))
+	r.trace = func(t *trace) { t.request(q.opening, legs, q.during(0, prompt, 0), decode, midway) }
+	r.languageErrors(m.Target, ofPrompt, ofToken)
+	if !o.brief {
+		r.ByContext = q.byContext()
 	}
-	r.ByContext = q.byContext()
 	return nil
+}
+
+// showSteps lists the two steps of the whole context, and then those of the request if they are others.
+func (r *Report) showSteps(q *request, prefill, decode *pass, chunk, token setting) (ofPrompt, ofToken Entry) {
+	ofPrompt, ofToken = prefill.estimate(chunk), decode.estimate(token)
+	if !decode.entry.Decode {
+		ofToken.Name = "decode"
+	}
+	r.Entries = []Entry{ofPrompt, ofToken}
+	for i, used := range []*pass{prefill, decode} {
+		if used.entry.Positions > 0 {
+			whole := q.step(used.entry.Decode, 1, q.Language.Context).estimate(setting{position: q.Language.Context})
+			r.Entries = append(r.Entries, r.Entries[i])
+			r.Entries[i] = whole
+		}
+	}
+	return ofPrompt, ofToken
 }
 
 func speedOf(prompt int, prefillMicros, decodeMicros float64) Speed {
@@ -99,15 +155,39 @@ func speedOf(prompt int, prefillMicros, decodeMicros float64) Speed {
 
 // during gives the setting of one chunk of a prompt: its rows see, on average,
 // the cache up to its middle.
-func (q *request) during(chunk, prompt int, context float64) setting {
-	return setting{context, (chunk*q.Chunk + min((chunk+1)*q.Chunk, prompt) + 1) / 2}
+func (q *request) during(chunk, prompt, context int) setting {
+	return setting{context, (chunk*q.Language.Chunk + min((chunk+1)*q.Language.Chunk, prompt) + 1) / 2}
 }
 
-func (q *request) chunks(prompt int) int { return (prompt + q.Chunk - 1) / q.Chunk }
+// leg is the chunks of a prompt, from first on, that one entry takes.
+type leg struct {
+	*pass
+	first    int
+	timeline schedule.Timeline
+}
 
-// timeline schedules a prompt's chunks as the engine does.
-func (q *request) timeline(prompt int, context float64, inFlight int) schedule.Timeline {
-	p := q.prefill
+func lengthOf(legs []leg) (micros float64) {
+	for _, l := range legs {
+		micros += l.timeline.Length()
+	}
+	return micros
+}
+
+// prefill schedules a prompt's chunks as the engine does.
+func (q *request) prefill(prompt, context, inFlight int) (legs []leg) {
+	size := q.Language.Chunk
+	taker := func(chunk int) *pass { return q.step(false, min(prompt, size), min((chunk+1)*size, prompt)) }
+	for first, end := 0, 1; first*size < prompt; first, end = end, end+1 {
+		p := taker(first)
+		for end*size < prompt && taker(end) == p {
+			end++
+		}
+		legs = append(legs, leg{p, first, p.timeline(end-first, inFlight, func(chunk int) setting { return q.during(first+chunk, prompt, context) })})
+	}
+	return legs
+}
+
+func (p *pass) timeline(chunks, inFlight int, during func(chunk int) setting) schedule.Timeline {
 	stages := schedule.Stages(p.entry)
 	if stages == nil {
 		inFlight = 1
@@ -116,51 +196,42 @@ func (q *request) timeline(prompt int, context float64, inFlight int) schedule.T
 		}
 	}
 	for i := range stages {
-		stages[i].Time = p.time(&p.regions[i], q.during(0, prompt, context), nil).Total()
+		stages[i].Time = p.time(&p.regions[i], during(0), nil).Total()
 	}
-	return schedule.Simulate(stages, q.chunks(prompt), inFlight, func(t schedule.Task) float64 {
+	return schedule.Simulate(stages, chunks, inFlight, func(t schedule.Task) float64 {
 		if stages[t.Stage].Device != plan.CPU {
 			return stages[t.Stage].Time
 		}
-		return p.time(&p.regions[t.Stage], q.during(t.Chunk, prompt, context), nil).Total()
+		return p.time(&p.regions[t.Stage], during(t.Chunk), nil).Total()
 	})
 }
 
-func (q *request) overlap(prompt int, overlapped schedule.Timeline) *Overlap {
-	if schedule.Stages(q.prefill.entry) == nil {
+func (q *request) overlap(prompt int, overlapped []leg) *Overlap {
+	if len(overlapped) > 1 || schedule.Stages(overlapped[0].entry) == nil {
 		return nil
 	}
-	inOrder := q.timeline(prompt, 1, 1)
-	return &Overlap{overlapped.Idle(plan.HTP), inOrder.Idle(plan.HTP), inOrder.Length() / 1000}
+	inOrder := q.prefill(prompt, 0, 1)[0].timeline
+	return &Overlap{overlapped[0].timeline.Idle(plan.HTP), inOrder.Idle(plan.HTP), (q.opening + inOrder.Length()) / 1000}
 }
 
-// onCPU prices the same graphs on the CPU, which attends to the filled part of
-// the cache only, and pads no chunk.
-func (q *request) onCPU(prompt, position int) Speed {
-	time := func(p *pass, position int) float64 {
-		return p.onCPU(p.entry.Graph.Nodes, setting{float64(position) / float64(q.Context), position}, nil).Total()
-	}
-	rows := q.prefill.entry.Graph.Inputs[0].Elements()
-	decode := time(q.decode, position)
-	return speedOf(prompt, max(time(q.prefill, (prompt+1)/2)*float64(prompt)/float64(rows), decode), decode)
+// onCPU prices the same graphs on the CPU, which pads no chunk.
+func (q *request) onCPU(prefill, decode *pass, prompt, position int) Speed {
+	rows, token := prefill.entry.Graph.Inputs[0].Elements(), decode.alone(position)
+	return speedOf(prompt, q.opening+max(prefill.alone((prompt+1)/2)*float64(prompt)/float64(rows), token), token)
 }
 
 func (q *request) byContext() (rows []AtContext) {
 	for length := 256; ; length *= 2 {
-		length = min(length, q.Context)
-		s, decode := setting{float64(length) / float64(q.Context), length}, 0.0
-		for i := range q.decode.regions {
-			decode += q.decode.time(&q.decode.regions[i], s, nil).Total()
-		}
-		speed := speedOf(length, q.timeline(length, s.context, schedule.MaxInFlight).Length(), decode)
-		if rows = append(rows, AtContext{length, speed, kvBytes(q.Language, length)}); length == q.Context {
+		length = min(length, q.Language.Context)
+		decode := q.step(true, 1, length).estimate(setting{length, length})
+		speed := speedOf(length, q.opening+lengthOf(q.prefill(length, length, schedule.MaxInFlight)), 1000*decode.LatencyMillis)
+		if rows = append(rows, AtContext{length, speed, kvBytes(q.Language, q.Language.Cache, length)}); length == q.Language.Context {
 			return rows
 		}
 	}
 }
 
-func (r *Report) languageErrors(t *target.Target) {
-	prefill, decode := r.Entries[0], r.Entries[1]
+func (r *Report) languageErrors(t *target.Target, prefill, decode Entry) {
 	class := func(e Entry, onHTP, onCPU string) string {
 		switch {
 		case onHTPMostly(e) && e.format == cost.MatrixInt4:

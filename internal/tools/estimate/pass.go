@@ -1,6 +1,7 @@
 package estimate
 
 import (
+	"cmp"
 	"slices"
 
 	"github.com/seam/seam/ir"
@@ -16,8 +17,8 @@ type pass struct {
 	entry   *model.Entry
 	rates   *target.Rates
 	regions []region
-	// overPast holds the nodes whose work is in proportion to the context that
-	// they were compiled for.
+	// overPast holds the nodes whose work is in proportion to the context that they were compiled for.
+	context  int
 	overPast map[*ir.Node]bool
 }
 
@@ -29,13 +30,13 @@ type region struct {
 
 // setting is the state of a language model's cache in a pass.
 type setting struct {
-	// context scales the work of attention that has fixed shapes; 1 is as compiled.
-	context float64
+	// context, unless it is 0, is a shorter one than the entry was compiled for.
+	context int
 	// position is how many tokens attention with open shapes sees.
 	position int
 }
 
-var asCompiled = setting{context: 1}
+var asCompiled setting
 
 // cpuWatts is a Snapdragon 8 Gen 3 phone's, while its CPU runs a language model (arXiv 2511.11248, table 3).
 const cpuWatts = 8.2
@@ -44,13 +45,23 @@ const cpuWatts = 8.2
 type estimator struct {
 	*model.Model
 	devices   device.Compilers
-	schedules device.Schedules
+	schedules map[*plan.Plan][]device.Schedule
+}
+
+func (m *estimator) schedule(e *model.Entry) []device.Schedule {
+	if m.schedules[e.Plan] == nil {
+		m.schedules[e.Plan] = m.devices.Schedule(e.Graph, e.Plan)
+	}
+	return m.schedules[e.Plan]
 }
 
 func (m *estimator) newPass(e *model.Entry) *pass {
 	p := &pass{entry: e, rates: &m.Target.Rates, overPast: overPast(e.Graph)}
+	if m.Language != nil {
+		p.context = cmp.Or(e.Positions, m.Language.Context)
+	}
 	for i, placed := range e.Plan.Regions {
-		r := region{placed, m.schedules[e.Name][i], cpuWatts}
+		r := region{placed, m.schedule(e)[i], cpuWatts}
 		if placed.Offloaded() {
 			r.watts = m.devices.Of(r.Device).Overheads().Watts
 		}
@@ -85,8 +96,8 @@ func overPast(g *ir.Graph) map[*ir.Node]bool {
 }
 
 func (p *pass) scale(n *ir.Node, s setting) float64 {
-	if p.overPast[n] {
-		return s.context
+	if s.context > 0 && s.context < p.context && p.overPast[n] {
+		return float64(s.context) / float64(p.context)
 	}
 	return 1
 }
@@ -107,9 +118,8 @@ func (p *pass) onCPU(nodes []*ir.Node, s setting, trace device.Tracer) target.Ti
 			continue // the cast has paid for reading the past, and the CPU needs no copy of it
 		}
 		start, scale := now, p.scale(n, s)
-		if attention, ok := n.Op.(op.CachedAttention); ok {
-			attention.Context = max(s.position, 1)
-			n = &ir.Node{Op: attention, In: n.In, Out: n.Out, Sources: n.Sources}
+		if ir.Is[op.CachedAttention](n) {
+			n = target.Paged(n, s.position)
 		}
 		p.rates.OnCPU(n, func(term target.Term, micros float64) {
 			time[term] += scale * micros
@@ -122,15 +132,34 @@ func (p *pass) onCPU(nodes []*ir.Node, s setting, trace device.Tracer) target.Ti
 	return time
 }
 
+// alone is the time of the whole entry on the CPU, which attends to the filled part of a cache only.
+func (p *pass) alone(position int) float64 {
+	nodes := make([]*ir.Node, 0, len(p.entry.Graph.Nodes))
+	for _, n := range p.entry.Graph.Nodes {
+		if n = target.Paged(n, position); n != nil {
+			nodes = append(nodes, n)
+		}
+	}
+	return p.onCPU(nodes, setting{position, position}, nil).Total()
+}
+
 func isCast(v *ir.Value) bool {
 	_, ok := ir.DefinedBy[op.Cast](v)
 	return ok
 }
 
+// fixedRows is the rows of a step, or 0 if it takes any number.
+func fixedRows(e *model.Entry) int {
+	if tokens := e.Graph.Inputs[0]; tokens.Static() {
+		return tokens.Elements()
+	}
+	return 0
+}
+
 // withRows returns a language model's entry with its open dimensions bound to
 // a number of rows, of which one needs logits.
 func withRows(e *model.Entry, rows int) *model.Entry {
-	if e.Graph.Inputs[0].Static() {
+	if fixedRows(e) > 0 {
 		return e
 	}
 	g, all := e.Graph.Clone(), e.Graph.Inputs[0].Dim(0).Name

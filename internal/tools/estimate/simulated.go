@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 
-	"github.com/seam/seam/backends/qnn/provider"
 	"github.com/seam/seam/internal/formats/units"
 	"github.com/seam/seam/internal/formats/usertext"
 	"github.com/seam/seam/ir/model"
@@ -28,8 +27,15 @@ func (s *Simulated) add(c target.Simulation) *Simulated {
 	return s
 }
 
-// Simulate adds Qualcomm's simulation of each HTP region to the report on m.
-func (r *Report) Simulate(ctx context.Context, m *model.Model, c *provider.Compiler) error {
+// Simulator is Qualcomm's compiler.
+type Simulator interface {
+	Ready(*target.Target) error
+	Keep() (release func())
+	Simulate(context.Context, *target.Target, *model.Entry) (map[int]target.Simulation, error)
+}
+
+// Simulate adds Qualcomm's simulation of each HTP region to the report on m. soc is the one that it simulates.
+func (r *Report) Simulate(ctx context.Context, m *model.Model, c Simulator, soc *target.Target) error {
 	if err := c.Ready(m.Target); err != nil {
 		return err
 	}
@@ -52,7 +58,7 @@ func (r *Report) Simulate(ctx context.Context, m *model.Model, c *provider.Compi
 			shown.add(cost)
 		}
 	}
-	r.Simulated, r.simulatedSoC = r.shownEntries()[0].Simulated, provider.Simulated(m.Target)
+	r.Simulated, r.simulatedSoC = r.shownEntries()[0].Simulated, soc
 	r.SimulatedSoC = r.simulatedSoC.ID
 	return nil
 }

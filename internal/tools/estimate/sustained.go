@@ -60,8 +60,8 @@ func (r *Report) sustain(e Endurance) {
 	r.Errors["sustained"] = Error{Basis: "no published measurement backs it: it is a first-order thermal model of a typical phone"}
 }
 
-func (s *Sustained) write(p page) {
-	speed := millis(s.LatencyMillis) + " an inference"
+func (s *Sustained) write(p page, atLeast string) {
+	speed := atLeast + millis(s.LatencyMillis) + " an inference"
 	if s.DecodePerSecond > 0 {
 		speed = units.Number(s.DecodePerSecond) + " tokens/s"
 	}

@@ -19,6 +19,16 @@ func (p page) line(format string, args ...any) { _, _ = fmt.Fprintf(p, format+"\
 
 func millis(ms float64) string { return units.Micros(1000 * ms) }
 
+// atLeast goes before each figure that counts work of unknown size.
+func (e *Entry) atLeast() string {
+	if e.LowerBound {
+		return "at least "
+	}
+	return ""
+}
+
+func (e *Entry) bounded(ms float64) string { return e.atLeast() + millis(ms) }
+
 // WriteText writes the report for a person.
 func (r *Report) WriteText(w io.Writer) error {
 	p := page{tabwriter.NewWriter(w, 0, 0, 2, ' ', 0)}
@@ -27,22 +37,22 @@ func (r *Report) WriteText(w io.Writer) error {
 	case r.Language != nil:
 		r.writeLanguage(p)
 	case r.soc.Offloads():
-		p.line("Latency\t%s", millis(r.LatencyMillis))
+		p.line("Latency\t%s", r.bounded(r.LatencyMillis))
 		r.writeError(p, "latency_ms")
-		p.line("CPU alone\t%s", millis(r.CPULatencyMillis))
+		p.line("CPU alone\t%s", r.bounded(r.CPULatencyMillis))
 		r.writeError(p, "cpu_latency_ms")
-		p.line("Energy\t%s mJ an inference", units.Number(r.EnergyMillijoules))
+		p.line("Energy\t%s%s mJ an inference", r.atLeast(), units.Number(r.EnergyMillijoules))
 	}
 	if r.soc.Offloads() {
 		r.writeError(p, "energy_mj")
-		p.line("Cold start\t%s", millis(r.ColdStartMillis))
+		p.line("Cold start\t%s", r.bounded(r.ColdStartMillis))
 		r.writeError(p, "cold_start_ms")
 	}
 	if r.Sustained != nil {
-		r.Sustained.write(p)
+		r.Sustained.write(p, r.atLeast())
 		r.writeError(p, "sustained")
 	}
-	r.Memory.write(p)
+	r.Memory.write(p, r.atLeast())
 	if r.Language != nil {
 		r.writeContexts(p)
 	}
@@ -50,7 +60,7 @@ func (r *Report) WriteText(w io.Writer) error {
 		r.write(p, "Regions")
 	}
 	for _, e := range r.Entries {
-		e.write(p, fmt.Sprintf("One run of %s: %s", usertext.Line(e.Name), millis(e.LatencyMillis)))
+		e.write(p, fmt.Sprintf("One run of %s: %s", usertext.Line(e.Name), e.bounded(e.LatencyMillis)))
 	}
 	r.writeSimulation(p)
 	for _, note := range r.Notes {
@@ -80,6 +90,9 @@ func (r *Report) writeLanguage(p page) {
 	}
 	p.line("Decode\t%s tokens/s over %d tokens, with a context of %d", units.Number(l.DecodePerSecond), l.DecodeTokens, l.Context)
 	r.writeError(p, "decode_tok_s")
+	if token := 1000 / l.DecodePerSecond; l.HostMillisPerToken < 0.999*token {
+		p.line("Host\t%s of each token's %s, sampling aside", millis(l.HostMillisPerToken), millis(token))
+	}
 	p.line("CPU alone\t%s to the first token, then %s tokens/s", millis(l.CPU.FirstTokenMillis), units.Number(l.CPU.DecodePerSecond))
 	p.line("Energy\t%s mJ for the prompt, then %s mJ a token", units.Number(l.PrefillEnergyMillijoules), units.Number(r.EnergyMillijoules))
 }
@@ -93,12 +106,22 @@ func (r *Report) writeContexts(p page) {
 	}
 }
 
-func (m Memory) write(p page) {
-	cache := ""
-	if m.KVBytes > 0 {
-		cache = fmt.Sprintf(", KV cache %s (%s a position)", units.Bytes(m.KVBytes), units.Bytes(m.KVBytesPerPosition))
+func (m Memory) parts() string {
+	weights, cache := units.Bytes(m.HeldWeightsBytes), ""
+	if m.HeldWeightsBytes > m.WeightsBytes+m.WeightsBytes/50 {
+		weights += fmt.Sprintf(" (one copy is %s)", units.Bytes(m.WeightsBytes))
 	}
-	p.line("Memory\t%s: weights %s%s, activations %s", units.Bytes(m.TotalBytes), units.Bytes(m.WeightsBytes), cache, units.Bytes(m.ActivationBytes))
+	if m.KVBytes > 0 {
+		cache = ", KV cache " + units.Bytes(m.HeldKVBytes)
+	}
+	return fmt.Sprintf("%s: weights %s%s, activations %s", units.Bytes(m.HeldBytes), weights, cache, units.Bytes(m.ActivationBytes))
+}
+
+func (m Memory) write(p page, atLeast string) {
+	p.line("Memory\t%s%s", atLeast, m.parts())
+	if m.UnpreparedBytes > 0 {
+		p.line("\t  (if compiled with ‹prepare›; otherwise each entry loads its own weights, and it is up to %s)", units.Bytes(m.UnpreparedBytes))
+	}
 	if m.Fits == nil {
 		return
 	}

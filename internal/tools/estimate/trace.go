@@ -9,7 +9,6 @@ import (
 	"github.com/seam/seam/ir"
 	"github.com/seam/seam/ir/option"
 	"github.com/seam/seam/ir/plan"
-	"github.com/seam/seam/runtime/schedule"
 )
 
 // trace is a file in Chrome's trace event format, which Perfetto opens.
@@ -80,12 +79,18 @@ func (t *trace) pass(p *pass, s setting, now float64) {
 	}
 }
 
-func (t *trace) request(q *request, timeline schedule.Timeline, firstChunk, token setting) {
-	for _, run := range timeline {
-		t.span(regionTrack(run.Device), fmt.Sprintf("chunk %d, region %d", run.Chunk, run.Stage), run.Start, run.End-run.Start, nil)
-		if run.Chunk == 0 {
-			t.steps(q.prefill, &q.prefill.regions[run.Stage], firstChunk, run.Start)
+func (t *trace) request(opening float64, legs []leg, firstChunk setting, decode *pass, token setting) {
+	if opening > 0 {
+		t.span("First tokens", "first", 0, opening, nil)
+	}
+	for i, l := range legs {
+		now := opening + lengthOf(legs[:i])
+		for _, run := range l.timeline {
+			t.span(regionTrack(run.Device), fmt.Sprintf("chunk %d, region %d", l.first+run.Chunk, run.Stage), now+run.Start, run.End-run.Start, nil)
+			if l.first+run.Chunk == 0 {
+				t.steps(l.pass, &l.regions[run.Stage], firstChunk, now+run.Start)
+			}
 		}
 	}
-	t.pass(q.decode, token, timeline.Length())
+	t.pass(decode, token, opening+lengthOf(legs))
 }

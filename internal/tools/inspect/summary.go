@@ -23,9 +23,10 @@ type Summary struct {
 	FileBytes     int64  `json:"file_bytes,omitempty"`
 	Target        string `json:"target"`
 	Entry
-	Entries      []Entry  `json:"entries"`
-	WeightsBytes int64    `json:"weights_bytes"`
-	Weights      []Stored `json:"weights"`
+	Entries      []Entry    `json:"entries"`
+	Functions    []Function `json:"functions"`
+	WeightsBytes int64      `json:"weights_bytes"`
+	Weights      []Stored   `json:"weights"`
 	// DeviceOnly says that the HTP's part of the weights is only in the contexts, among the attachments.
 	DeviceOnly   bool              `json:"device_only,omitempty"`
 	Attachments  []Stored          `json:"attachments,omitempty"`
@@ -103,7 +104,7 @@ func Summarize(m *model.Model) *Summary {
 	for _, e := range m.Entries {
 		s.Entries = append(s.Entries, summarizeEntry(e))
 	}
-	s.Entry = s.Entries[0]
+	s.Entry, s.Functions = s.Entries[0], Functions(m)
 	s.Quantization, _, _ = quantize.ReportOf(m) // a summary can do without a damaged one
 	for _, w := range s.Weights {
 		s.WeightsBytes += w.Bytes

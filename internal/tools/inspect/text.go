@@ -26,6 +26,9 @@ func (s *Summary) WriteText(w io.Writer) error {
 	if s.FormatVersion > 0 {
 		row("Artifact", "format %d, %s", s.FormatVersion, units.Bytes(s.FileBytes))
 	}
+	for _, line := range FunctionLines(s.Functions) {
+		row("Function", "%s", line)
+	}
 	row("Weights", "%s", storedList(s.Weights))
 	if s.DeviceOnly {
 		row("", "the HTP's are stored only in its contexts")
