@@ -5,6 +5,7 @@ package adapter
 import (
 	"bytes"
 	"crypto/sha256"
+	"errors"
 	"fmt"
 	"maps"
 	"os"
@@ -30,7 +31,7 @@ const (
 func Open(m *model.Model, path string) (*lora.Adapter, error) {
 	data := m.Attached(lora.Attachment, lora.Version)
 	switch {
-	case m.Language == nil:
+	case m.Task() != model.Logits:
 		return nil, option.Errorf("only a language model takes an adapter at run time: %s", mergeIt)
 	case data == nil:
 		return nil, option.Errorf("the model was compiled by a version that left no place for adapters: compile it again, or %s", mergeIt)
@@ -141,7 +142,7 @@ func (r *reader) check(w *lora.Weight, p *pair) error {
 // fit builds the sites' updates side by side.
 func (r *reader) fit() (*lora.Adapter, error) {
 	if len(r.pairs) == 0 {
-		return nil, fmt.Errorf("it holds no LoRA matrices for the language model")
+		return nil, errors.New("it holds no LoRA matrices for the language model")
 	}
 	terms := map[int][]term{}
 	for i := range r.table.Weights {

@@ -20,3 +20,21 @@ func (s *Server) chooseModel(name string) (id string, _ *llm.Adapter, _ error) {
 	}
 	return s.options.Name, s.defaults.Adapter, nil
 }
+
+// adaptsEmbedder reports whether a request for embeddings or a ranking would expect an adapter, which those cannot have.
+func (s *Server) adaptsEmbedder(name string) bool {
+	return s.options.Adapters[name] != nil || s.defaults.Adapter != nil && s.options.Embedder == s.model
+}
+
+func noAdapterHere() error {
+	return invalid("model", "has an adapter, and this route applies none; use the model without it, or merge it by compiling with ‹lora›")
+}
+
+// embedderID is the id that answers from Options.Embedder give.
+func (s *Server) embedderID() string {
+	if s.options.Embedder == s.model {
+		return s.options.Name
+	}
+	cards := s.cards()
+	return cards[len(cards)-1].ID
+}

@@ -32,6 +32,7 @@ func TestARequestChoosesAnAdapterByItsNameAlone(t *testing.T) {
 	assert.Contains(t, call(s, responsesPath, `{"model": "wild", "input": "Hi", "max_output_tokens": 2}`).Body.String(), `"model":"wild"`)
 	assert.Equal(t, http.StatusNotFound, call(s, chatPath, ask("wilde")).Code)
 	assert.Equal(t, http.StatusBadRequest, call(s, "/v1/embeddings", `{"model": "wild", "input": "a"}`).Code)
+	assert.Contains(t, call(s, "/v1/rerank", `{"model": "wild", "query": "a", "documents": ["b"]}`).Body.String(), "applies none")
 	assert.Equal(t, "tiny", answer[struct{ Model string }](t, s, "/v1/embeddings", `{"input": "a"}`).Model)
 	assert.Contains(t, call(s, "/v1/models", "").Body.String(), `"id":"wild"`)
 }

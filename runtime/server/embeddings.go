@@ -69,8 +69,8 @@ func (s *Server) embed(w http.ResponseWriter, r *http.Request) error {
 	switch {
 	case err != nil:
 		return err
-	case s.options.Adapters[request.Model] != nil:
-		return invalid("model", "names an adapter, and embeddings take none; give the model's own name")
+	case s.adaptsEmbedder(request.Model):
+		return noAdapterHere()
 	case len(request.Input) == 0 || len(request.Input) > maxInputs:
 		return invalid("input", "give 1 to %d texts", maxInputs)
 	case request.Format != "" && request.Format != "float" && request.Format != "base64":
@@ -80,11 +80,7 @@ func (s *Server) embed(w http.ResponseWriter, r *http.Request) error {
 	if err := s.tokenizeInputs(r.Context(), request.Input, like); err != nil {
 		return err
 	}
-	id := s.options.Name
-	if cards := s.cards(); s.options.Embedder != s.model {
-		id = cards[len(cards)-1].ID
-	}
-	body := embeddingList{list: list[embedding]{Object: "list"}, Model: id}
+	body := embeddingList{list: list[embedding]{Object: "list"}, Model: s.embedderID()}
 	for i, input := range request.Input {
 		values, err := s.options.Embedder.EmbedTokens(r.Context(), input.tokens)
 		if err != nil {

@@ -11,6 +11,7 @@ import (
 )
 
 type rerankRequest struct {
+	Model           string     `json:"model"`
 	Query           string     `json:"query"`
 	Documents       []document `json:"documents"`
 	Top             *int       `json:"top_n"`
@@ -49,6 +50,8 @@ func (s *Server) rerank(w http.ResponseWriter, r *http.Request) error {
 	}
 	top := valueOr(request.Top, len(request.Documents))
 	switch empty := slices.Index(request.Documents, document{}); {
+	case s.adaptsEmbedder(request.Model):
+		return noAdapterHere()
 	case request.Query == "":
 		return invalid("query", "give the text that the documents are ranked for")
 	case len(request.Documents) == 0 || len(request.Documents) > maxInputs:
@@ -58,10 +61,9 @@ func (s *Server) rerank(w http.ResponseWriter, r *http.Request) error {
 	case top < 1:
 		return invalid("top_n", "must be at least 1")
 	}
-	cards := s.cards()
-	reranker, body := s.model, ranking{Model: cards[0].ID}
+	reranker, body := s.model, ranking{Model: s.options.Name}
 	if reranker.Context() > 0 {
-		reranker, body.Model = s.options.Embedder, cards[len(cards)-1].ID
+		reranker, body.Model = s.options.Embedder, s.embedderID()
 	}
 	for i, d := range request.Documents {
 		labels, err := reranker.Classify(r.Context(), llm.Input{Text: request.Query, Pair: d.Text, Truncate: request.wanted()})
