@@ -40,12 +40,25 @@ func (m *Model) Context() int {
 }
 
 // Embed returns a vector of length 1 for a text, as llm.Model.Embed does.
-func (m *Model) Embed(ctx context.Context, text string) ([]float32, error) {
+func (m *Model) Embed(ctx context.Context, in llm.Input) ([]float32, error) {
 	t, err := m.Text()
 	if err != nil {
 		return nil, err
 	}
-	return t.Embed(ctx, text)
+	tokens, err := t.TokenizeForEmbedding(in)
+	if err != nil {
+		return nil, err
+	}
+	return t.EmbedTokens(ctx, tokens)
+}
+
+// Classify labels a text or a pair, as llm.Model.Classify does.
+func (m *Model) Classify(ctx context.Context, in llm.Input) ([]llm.Label, error) {
+	t, err := m.Text()
+	if err != nil {
+		return nil, err
+	}
+	return t.Classify(ctx, in)
 }
 
 // Generate streams an answer, as llm.Model.Generate does. Each tool call gets an ID.

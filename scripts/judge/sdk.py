@@ -50,9 +50,14 @@ def make_models() -> None:
     os.chdir(MODELS)
     execute(go_binary("sdkmodels"), MODELS)
     np.load("picture.npy").tofile("picture.bin")
-    for source, artifact in [("finder.onnx", "finder.seam"), ("tiny.gguf", "tiny.seam")]:
+    classifier = str(ROOT / "runtime/llm/testdata/encoders/bert-labels")
+    for source, artifact, *sizes in [
+        ("finder.onnx", "finder.seam"),
+        ("tiny.gguf", "tiny.seam"),
+        (classifier, "labels.seam", "--dim=batch_size=1", "--dim=sequence_length=16"),
+    ]:
         flags = ["--placement", "max", "--prepare", "--share-weights=false", "--emulate-for", "0"]
-        seam("compile", source, "--target", "sm8650", *flags, "-o", artifact)
+        seam("compile", source, "--target", "sm8650", *flags, *sizes, "-o", artifact)
 
 
 @functools.cache
@@ -64,6 +69,9 @@ def commands_results(engine: str) -> dict[str, bytes]:
     results["greedy"] = seam_json(*ask)["text"].encode()
     sampling = ["--temperature", "3", "--top-k", "20", "--seed", "7"]
     results["sampled"] = seam_json(*ask, *sampling)["text"].encode()
+    pair = ["--text", "berlin", "--text-pair", "a fox"]
+    last = seam_json("run", "labels.seam", *pair, *flags)["labels"][-1]
+    results["label"] = f"{last['label']} {last['score']:.6f}".encode()
     with served(Path("tiny.seam"), *flags) as url:
         body, headers = b'{"input": "A seam"}', {"Content-Type": "application/json"}
         with urllib.request.urlopen(

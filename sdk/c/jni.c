@@ -199,20 +199,44 @@ NATIVE(void, reset, jlong model, jint sequence) {
   failed(env, native, seam_reset(as_model(model), sequence));
 }
 
-NATIVE(jfloatArray, embed, jlong model, jbyteArray text) {
+NATIVE(jfloatArray, embed, jlong model, jbyteArray text, jbyteArray task, jboolean truncate) {
   float *vector = NULL;
   size_t length = 0;
   const char *bytes = borrow(env, text);
+  const seam_text_options options = {sizeof options, NULL, borrow(env, task), truncate};
   jfloatArray result = NULL;
-  if (!pending(env) && !failed(env, native, seam_embed(as_model(model), bytes, &vector, &length))) {
+  if (!pending(env) &&
+      !failed(env, native, seam_embed(as_model(model), bytes, &vector, &length, &options))) {
     result = (*env)->NewFloatArray(env, (jsize)length);
   }
   if (result) {
     (*env)->SetFloatArrayRegion(env, result, 0, (jsize)length, vector);
   }
+  give_back(env, task, options.task);
   give_back(env, text, bytes);
   seam_free(vector);
   return result;
+}
+
+NATIVE(jobjectArray, classify, jlong model, jbyteArray text, jbyteArray pair, jboolean truncate) {
+  seam_label *labels = NULL;
+  size_t count = 0;
+  const char *bytes = borrow(env, text);
+  const seam_text_options options = {sizeof options, borrow(env, pair), NULL, truncate};
+  jobjectArray fields = NULL;
+  if (!pending(env) &&
+      !failed(env, native, seam_classify(as_model(model), bytes, &labels, &count, &options))) {
+    fields = new_texts(env, 3 * count);
+  }
+  for (size_t i = 0; i < count; i++) {
+    put_text(env, fields, 3 * i, labels[i].name);
+    put_text(env, fields, 3 * i + 1, labels[i].text);
+    put(env, fields, 3 * i + 2, new_bytes(env, (const char *)&labels[i].score, sizeof(double)));
+  }
+  give_back(env, pair, options.pair);
+  give_back(env, text, bytes);
+  seam_free(labels);
+  return fields;
 }
 
 NATIVE(void, setAdapter, jlong model, jbyteArray name, jbyteArray path) {

@@ -37,7 +37,7 @@ extern "C" {
 /* Returns the library's version. */
 SEAM_API const char *seam_version(void);
 
-/* Frees an error, or the vector of seam_embed. NULL is allowed. */
+/* Frees an error, the vector of seam_embed, or the labels of seam_classify. NULL is allowed. */
 SEAM_API void seam_free(void *memory);
 
 /* ---- Errors ---- */
@@ -227,8 +227,30 @@ SEAM_API seam_error *seam_reset(seam_model *model, int32_t sequence);
 
 /* ---- Text ---- */
 
+/* How to read a text that is embedded or classified. A NULL for the whole means all zeros. */
+typedef struct seam_text_options {
+  size_t size;      /* sizeof(seam_text_options) */
+  const char *pair; /* a classifier's second text, such as the passage for a reranker's query */
+  const char *task; /* names an embedding model's prefix, such as "query" or "document" */
+  bool truncate;    /* shorten an input that the model cannot hold, and do not refuse it */
+} seam_text_options;
+
 /* Makes a vector of length 1 for a text. Free it with seam_free. */
-SEAM_API seam_error *seam_embed(seam_model *model, const char *text, float **vector, size_t *length);
+SEAM_API seam_error *seam_embed(seam_model *model, const char *text, float **vector, size_t *length,
+                                const seam_text_options *options);
+
+typedef struct seam_label {
+  const char *name;
+  const char *text; /* what the label applies to, or "" for the whole input */
+  double score;
+} seam_label;
+
+/*
+ * Runs a classifier or a reranker. Labels of the whole input come best first, and entities in their
+ * order. One seam_free frees the labels with their strings.
+ */
+SEAM_API seam_error *seam_classify(seam_model *model, const char *text, seam_label **labels,
+                                   size_t *count, const seam_text_options *options);
 
 /*
  * Reads the LoRA adapter at path, a PEFT folder or a GGUF file, and lets requests choose it by name.

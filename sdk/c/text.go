@@ -14,21 +14,6 @@ import (
 	"github.com/seam/seam/runtime/llm"
 )
 
-//export seam_embed
-func seam_embed(h *C.seam_model, text *C.const_char, out **C.float, length *C.size_t) *C.seam_error {
-	return withModel(h, func(m *model) error {
-		if text == nil || out == nil || length == nil {
-			return badArgument("the text, or the place for its vector or length, is NULL")
-		}
-		*out, *length = nil, 0
-		vector, err := m.Embed(m.life, C.GoString(text))
-		if err == nil {
-			*out, *length = (*C.float)(unsafe.Pointer(keep(new(store), vector))), C.size_t(len(vector))
-		}
-		return err
-	})
-}
-
 //export seam_set_adapter
 func seam_set_adapter(h *C.seam_model, name, path *C.const_char) *C.seam_error {
 	return withModel(h, func(m *model) error { return m.SetAdapter(C.GoString(name), C.GoString(path)) })

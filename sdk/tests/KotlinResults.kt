@@ -8,6 +8,7 @@ import seam.npu.Tensor
 import seam.sample.Chat
 import seam.sample.Classifier
 import java.io.File
+import java.util.Locale
 
 private fun Tensor.bytes() = ByteArray(data.remaining()).also { data.get(it) }
 
@@ -52,6 +53,10 @@ fun main(args: Array<String>) {
         File(folder, "sampled").writeText(model.generate(request).await().text)
         val vector = model.embed("A seam")
         File(folder, "embedding").writeBytes(Tensor.of(vector, vector.size.toLong()).bytes())
+    }
+    Model.open(File("labels.seam"), options).use { model ->
+        val last = model.classify("berlin", "a fox", false).last()
+        File(folder, "label").writeText("%s %.6f".format(Locale.ROOT, last.name + last.text, last.score))
     }
     Model.open(File("tiny.seam")).use(::testChat)
     Model.open(File("colours.seam")).use(::testClassifier)

@@ -2,8 +2,10 @@ import java.io.File;
 import java.io.IOException;
 import java.nio.file.Files;
 import java.nio.file.Path;
+import java.util.Locale;
 import java.util.Map;
 import seam.npu.Engine;
+import seam.npu.Label;
 import seam.npu.Model;
 import seam.npu.Options;
 import seam.npu.Port;
@@ -42,6 +44,12 @@ public final class Results {
       Files.writeString(folder.resolve("sampled"), model.generate(request).await().getText());
       float[] vector = model.embed("A seam");
       save(folder.resolve("embedding"), Tensor.of(vector, vector.length));
+    }
+    try (Model model = Model.open(new File("labels.seam"), options)) {
+      Label last = model.classify("berlin", "a fox", false).get(2);
+      String name = last.getName() + last.getText();
+      Files.writeString(
+          folder.resolve("label"), String.format(Locale.ROOT, "%s %.6f", name, last.getScore()));
     }
   }
 }

@@ -131,7 +131,7 @@ static void test_bad_tensors(void) {
   float *vector = NULL;
   size_t length = 0;
   FAILS(seam_set_adapter(model, "a", "a.gguf"), SEAM_ERROR_ARGUMENT, "no tokenizer");
-  FAILS(seam_embed(model, "Hi", &vector, &length), SEAM_ERROR_ARGUMENT, "no tokenizer");
+  FAILS(seam_embed(model, "Hi", &vector, &length, NULL), SEAM_ERROR_ARGUMENT, "no tokenizer");
   works_and_closes(model);
   FAILS(seam_run(model, &good, 1, NULL, 0, NULL), SEAM_ERROR_CLOSED, "closed");
   seam_close(model);

@@ -49,9 +49,18 @@ int main(int argc, char **argv) {
   save(folder, "sampled", text, strlen(text));
   float *vector = NULL;
   size_t length = 0;
-  OK(seam_embed(model, "A seam", &vector, &length));
+  OK(seam_embed(model, "A seam", &vector, &length, NULL));
   save(folder, "embedding", vector, length * sizeof *vector);
   seam_free(vector);
+  seam_close(model);
+
+  model = open_on("labels.seam", &options);
+  seam_label *labels = NULL;
+  const seam_text_options pair = {.size = sizeof pair, .pair = "a fox"};
+  OK(seam_classify(model, "berlin", &labels, &length, &pair));
+  snprintf(text, sizeof text, "%s%s %.6f", labels[2].name, labels[2].text, labels[2].score);
+  save(folder, "label", text, strlen(text));
+  seam_free(labels);
   seam_close(model);
   return 0;
 }

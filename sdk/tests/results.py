@@ -16,3 +16,6 @@ with seam_npu.load("tiny.seam", engine=engine, library_dir=library_dir) as model
     sampled = model.generate("What is a seam?", max_tokens=12, temperature=3, top_k=20, seed=7)
     (folder / "sampled").write_text(sampled.wait().text)
     model.embed("A seam").tofile(folder / "embedding")
+with seam_npu.load("labels.seam", engine=engine, library_dir=library_dir) as model:
+    last = model.classify("berlin", "a fox")[-1]
+    (folder / "label").write_text(f"{last.label}{last.text} {last.score:.6f}")

@@ -190,7 +190,28 @@ public final class Model implements AutoCloseable {
 
   /** Returns a vector of length 1 for a text. */
   public float[] embed(String text) {
-    return Native.embed(handle, Native.encode(Objects.requireNonNull(text)));
+    return embed(text, null, false);
+  }
+
+  /**
+   * Embeds a text after the model's prefix for a task, such as "query" or "document", unless that
+   * is null. With truncate, a text that the model cannot hold is shortened and not refused.
+   */
+  public float[] embed(String text, String task, boolean truncate) {
+    byte[] bytes = Native.encode(Objects.requireNonNull(text));
+    return Native.embed(handle, bytes, Native.encode(task), truncate);
+  }
+
+  /**
+   * Runs a classifier or a reranker on a text, and on a second one unless pair is null. Labels of
+   * the whole input come best first, and entities in their order.
+   */
+  public List<Label> classify(String text, String pair, boolean truncate) {
+    byte[] bytes = Native.encode(Objects.requireNonNull(text));
+    byte[][] fields = Native.classify(handle, bytes, Native.encode(pair), truncate);
+    Label[] labels = new Label[fields.length / 3];
+    Arrays.setAll(labels, i -> new Label(fields[3 * i], fields[3 * i + 1], fields[3 * i + 2]));
+    return Arrays.asList(labels);
   }
 
   /**

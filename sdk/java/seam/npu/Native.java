@@ -54,7 +54,10 @@ final class Native {
 
   static native void reset(long model, int sequence);
 
-  static native float[] embed(long model, byte[] text);
+  static native float[] embed(long model, byte[] text, byte[] task, boolean truncate);
+
+  /** Returns each label's name, its text, and the bytes of its score. */
+  static native byte[][] classify(long model, byte[] text, byte[] pair, boolean truncate);
 
   static native long generate(long model, byte[] request);
 
@@ -78,7 +81,7 @@ final class Native {
       return null;
     }
     if (text.indexOf('\0') >= 0) {
-      throw SeamException.badArgument("a name or a text to embed cannot hold the character U+0000");
+      throw SeamException.badArgument("a name or a text to embed or label cannot hold the character U+0000");
     }
     return (text + '\0').getBytes(StandardCharsets.UTF_8);
   }

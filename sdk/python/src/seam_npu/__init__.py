@@ -12,12 +12,13 @@ with --json. Their keyword options are its flags: min_sqnr=30 is --min-sqnr 30, 
 
 from ._answer import Answer, ToolCall
 from ._errors import GateError, SeamError, SeamWarning
-from ._model import Model, Port, load
+from ._model import Label, Model, Port, load
 from ._tools import Page, check, compile, estimate, graph, inspect, verify
 
 __all__ = [
     "Answer",
     "GateError",
+    "Label",
     "Model",
     "Page",
     "Port",

@@ -56,6 +56,14 @@ class Power(_Sized):
     _fields_ = [("thermal_status", c_int32), ("battery_percent", c_int32), ("plugged", c_bool)]
 
 
+class TextOptions(_Sized):
+    _fields_ = [("pair", c_char_p), ("task", c_char_p), ("truncate", c_bool)]
+
+
+class Label(ctypes.Structure):
+    _fields_ = [("name", c_char_p), ("text", c_char_p), ("score", ctypes.c_double)]
+
+
 class Tensor(ctypes.Structure):
     _fields_ = [
         ("name", c_char_p),
@@ -99,6 +107,7 @@ class Chunk(_Sized):
     ]
 
 
+_COUNT_AND_OPTIONS = [POINTER(c_size_t), POINTER(TextOptions)]
 _MAY_FAIL: dict[str, list[Any]] = {
     "open": [c_char_p, POINTER(Options), POINTER(c_void_p)],
     "open_memory": [c_void_p, c_size_t, POINTER(Options), POINTER(c_void_p)],
@@ -107,7 +116,8 @@ _MAY_FAIL: dict[str, list[Any]] = {
     "get_signature": [c_void_p, c_char_p, POINTER(Signature)],
     "run": [c_void_p, POINTER(Tensor), c_size_t, POINTER(Tensor), c_size_t, POINTER(RunOptions)],
     "reset": [c_void_p, c_int32],
-    "embed": [c_void_p, c_char_p, POINTER(POINTER(c_float)), POINTER(c_size_t)],
+    "embed": [c_void_p, c_char_p, POINTER(POINTER(c_float)), *_COUNT_AND_OPTIONS],
+    "classify": [c_void_p, c_char_p, POINTER(POINTER(Label)), *_COUNT_AND_OPTIONS],
     "set_adapter": [c_void_p, c_char_p, c_char_p],
     "generate_json": [c_void_p, c_char_p, POINTER(c_void_p)],
     "answer_next": [c_void_p, c_int32, POINTER(Chunk)],
@@ -170,7 +180,7 @@ def encode(text: str | os.PathLike[str] | None) -> bytes | None:
     if text is None:
         return None
     if "\0" in os.fspath(text):
-        raise SeamError("a name, a path or a text to embed cannot hold the character U+0000")
+        raise SeamError("a name, a path or a text to embed or label cannot hold the character U+0000")
     return os.fspath(text).encode(errors="surrogateescape")
 
 

@@ -6,7 +6,7 @@ import sys
 import threading
 import warnings
 from collections.abc import Mapping, Sequence
-from typing import Any, Literal, cast
+from typing import Any, Literal, NamedTuple, cast
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -18,7 +18,16 @@ from ._command import program, qualcomm_folders
 from ._errors import SeamError, SeamWarning, in_python
 from ._library import decode, encode, library
 
-__all__ = ["Model", "Port", "load"]
+__all__ = ["Label", "Model", "Port", "load"]
+
+
+class Label(NamedTuple):
+    """One finding of a classifier. text is what it applies to, or empty for the whole input."""
+
+    label: str
+    score: float
+    text: str
+
 
 Engine = Literal["auto", "cpu", "npu", "emulator", "native", "qnn"]
 
@@ -253,10 +262,20 @@ class Model:
         """Reads a LoRA adapter, a PEFT folder or a GGUF file, for generate. None removes it."""
         library().seam_set_adapter(self._handle, encode(name), encode(path))
 
-    def embed(self, text: str) -> NDArray[np.float32]:
-        """Returns a vector of length 1 for a text."""
+    def classify(self, text: str, pair: str = "", *, truncate: bool = False) -> list[Label]:
+        """Runs a classifier or a reranker. Labels of the whole input come best first."""
+        found, count = ctypes.POINTER(_library.Label)(), ctypes.c_size_t()
+        options = _library.TextOptions(pair=encode(pair), truncate=truncate)
+        library().seam_classify(self._handle, encode(text), found, count, options)
+        labels = [Label(decode(x.name), x.score, decode(x.text)) for x in found[: count.value]]
+        library().seam_free(found)
+        return labels
+
+    def embed(self, text: str, *, task: str = "", truncate: bool = False) -> NDArray[np.float32]:
+        """Returns a vector of length 1 for a text, after the model's prefix for the task."""
+        options = _library.TextOptions(task=encode(task), truncate=truncate)
         vector, length = ctypes.POINTER(ctypes.c_float)(), ctypes.c_size_t()
-        library().seam_embed(self._handle, encode(text), vector, length)
+        library().seam_embed(self._handle, encode(text), vector, length, options)
         copied = np.array(vector[: length.value], np.float32)
         library().seam_free(vector)
         return copied
