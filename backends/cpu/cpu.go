@@ -1,5 +1,3 @@
-// Package cpu holds Seam's tuned kernels, and binds them to the nodes of a graph. It may change in any
-// release.
 package cpu
 
 import (

@@ -1,5 +1,6 @@
-package cpu
-
+// Package cpu holds Seam's tuned kernels, and binds them to the nodes of a graph. It may change in any
+// release.
+//
 // # What has a kernel
 //
 // Each kernel has AVX2, AVX-512 and NEON assembly over portable Go. The avx2 level also needs FMA, and avx512
@@ -52,3 +53,4 @@ package cpu
 //	(cd backends/cpu/internal/asmgen && go generate ./...)
 //	go test ./backends/cpu/...
 //	python scripts/judge/arm.py kernels # the arm64 levels, under qemu-aarch64
+package cpu

@@ -1,5 +1,13 @@
-package quantize
-
+// Package quantize turns a float model into the number formats that the HTP computes in, or
+// shrinks its weights alone for the CPU. Its names may change in any release, except those in
+// testdata/api.txt.
+//
+// It first reshapes the float graphs without changing their results, so that they round
+// well (rotate.go, equalize.go, scale.go, heads.go). It then plans each node's bits (plan.go), runs
+// the calibration data for ranges and for the statistics that guide the rounding of weights
+// (measure.go), and builds the quantized graphs (emit.go), measuring them against the
+// source and promoting nodes until a floor holds (floor.go, promote.go).
+//
 // # Forms that the HTP needs
 //
 // The second operand of a product of two activations is u8 with zero point 128, since the HTP miscomputes any
@@ -56,3 +64,4 @@ package quantize
 // replaced by the nearest number with the same effect. If it reaches an output or a node that needs its value, the
 // nodes that carry it stay in float, provided that it is at least 5,000 and 256 times the data. A milder one counts
 // as data. When quality is measured, fills are scored apart from the rest, and an infinity must stay one.
+package quantize

@@ -1,12 +1,3 @@
-// Package quantize turns a float model into the number formats that the HTP computes in, or
-// shrinks its weights alone for the CPU. Its names may change in any release, except those in
-// testdata/api.txt.
-//
-// It first reshapes the float graphs without changing their results, so that they round
-// well (rotate.go, equalize.go, scale.go, heads.go). It then plans each node's bits (plan.go), runs
-// the calibration data for ranges and for the statistics that guide the rounding of weights
-// (measure.go), and builds the quantized graphs (emit.go), measuring them against the
-// source and promoting nodes until a floor holds (floor.go, promote.go).
 package quantize
 
 import (

@@ -1,5 +1,6 @@
-package power
-
+// Package power keeps long work within a phone's heat and battery, and loads a model just before
+// it is wanted. It has a thermal model, a governor, Linux and Android sensors, and a usage predictor.
+//
 // # The thermal model
 //
 // At a steady power P, the skin of the device approaches ambient + resistance × P with a time constant of 200 s. The
@@ -19,3 +20,4 @@ package power
 // "skin" or "shell". Board thermistors such as xo-therm and quiet-therm run hotter than the case, and are not used.
 // One beside a chip, such as sdm-skin-therm, is used only on a device that has a battery and no better zone. With one
 // sensor, the governor follows that one.
+package power

@@ -1,5 +1,3 @@
-// Package power keeps long work within a phone's heat and battery, and loads a model just before
-// it is wanted. It has a thermal model, a governor, Linux and Android sensors, and a usage predictor.
 package power
 
 import (

@@ -1,5 +1,10 @@
-package tile
-
+// Package tile describes how an HTP region runs in a small on-chip memory: as
+// groups of fused nodes, each a loop over tiles, which expand into DMA, matrix
+// and vector steps. It may change in any release.
+//
+// Qualcomm's compiler does its own tiling. These programs serve fit checks,
+// the simulator and estimates.
+//
 // A region is a list of groups. What the ops of a group pass to one another never leaves the VTCM. Each op says
 // which box of its operands a box of its result needs, and where windows overlap, both tiles compute the overlap.
 // Each unit runs its steps in order, and each step names the steps of other units that it waits for.
@@ -19,3 +24,4 @@ package tile
 // The simulator issues loads as early as the program allows, so a missing wait gives a wrong result. Property
 // tests over random graphs and VTCM sizes from 512 bytes to 128 KiB follow every byte of the buffer, and fail on
 // an overflow, a read before a tile has arrived, or a write while one is in use.
+package tile

@@ -1,9 +1,3 @@
-// Package tile describes how an HTP region runs in a small on-chip memory: as
-// groups of fused nodes, each a loop over tiles, which expand into DMA, matrix
-// and vector steps. It may change in any release.
-//
-// Qualcomm's compiler does its own tiling. These programs serve fit checks,
-// the simulator and estimates.
 package tile
 
 import (

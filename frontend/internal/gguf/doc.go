@@ -1,5 +1,6 @@
-package gguf
-
+// Package gguf reads GGUF files: models, whole or split, their vocabularies, and LoRA
+// adapters. Package transformer turns what it reads into a model.
+//
 // # Keys
 //
 // An unknown key under the architecture's name is refused. Keys that cannot change the result are ignored: those
@@ -24,3 +25,4 @@ package gguf
 //   - Every sixth Gemma 3 layer is global, unless the file has a pattern.
 //   - The chosen experts' shares sum to 1, unless ARCH.expert_weights_norm is false.
 //   - An embedding has length 1 if the file names a pooling.
+package gguf

@@ -1,5 +1,3 @@
-// Package gguf reads GGUF files: models, whole or split, their vocabularies, and LoRA
-// adapters. Package transformer turns what it reads into a model.
 package gguf
 
 import (

@@ -1,5 +1,5 @@
-package hub
-
+// Package hub downloads models from Hugging Face into the cache that its other clients use.
+//
 // # What a name brings
 //
 //   - A repository or a folder brings config.json, the safetensors weights, and the tokenizer, template and
@@ -19,3 +19,4 @@ package hub
 //
 // Large files are checked by SHA-256, and small ones by Git's SHA-1. From a mirror that states no hash, only the size
 // is checked. Processes that want the same file take turns, Python's among them.
+package hub

@@ -1,4 +1,3 @@
-// Package hub downloads models from Hugging Face into the cache that its other clients use.
 package hub
 
 import (

@@ -1,5 +1,6 @@
-package onnx
-
+// Package onnx imports ONNX files. Opset versions, defaults and functions end here: each
+// node is lowered into the core ops, and no weight is read until it is loaded.
+//
 // # Attributes that are ignored
 //
 // Every attribute, input and output of a node is applied or refused, except for these, which cannot change the result:
@@ -15,3 +16,4 @@ package onnx
 //
 // The test that matches EveryAttribute holds the importer to this, for the schemas of ONNX 1.24 (opsets 1 to 29) and
 // ONNX Runtime 1.32. The one that matches AgainstONNXRuntime covers rounding ties, 64-bit integers and empty tensors.
+package onnx

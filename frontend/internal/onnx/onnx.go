@@ -1,5 +1,3 @@
-// Package onnx imports ONNX files. Opset versions, defaults and functions end here: each
-// node is lowered into the core ops, and no weight is read until it is loaded.
 package onnx
 
 import (

@@ -1,4 +1,3 @@
-// Package conv slides windows over channels-last images of one to three spatial axes.
 package conv
 
 import "github.com/seam/seam/ir/op"

@@ -1,5 +1,9 @@
-package gemm
-
+// Package gemm multiplies rows of floats or integers by weights that are packed in panels.
+//
+// A panel holds PanelRows rows of the weights, which are columns of the result. Each step along the
+// depth gives every row one lane: a float, or four int8. Every result is summed in the order of the
+// steps, so it does not depend on the other rows, nor on how the work is divided.
+//
 // # Floats
 //
 // A tile of 6 rows by 4 vectors (2 on AVX2) stays in registers while the next block of weights is prefetched.
@@ -18,3 +22,4 @@ package gemm
 // what they lose, so the sum stays exact. Weights of 7 bits have none, and a ReLU's result has few. Where there
 // are many, it uses pairs of int16, which give the same bits. The correction takes about 15% of the time of
 // ResNet-50 in int8 on AVX2.
+package gemm

@@ -1,8 +1,3 @@
-// Package gemm multiplies rows of floats or integers by weights that are packed in panels.
-//
-// A panel holds PanelRows rows of the weights, which are columns of the result. Each step along the
-// depth gives every row one lane: a float, or four int8. Every result is summed in the order of the
-// steps, so it does not depend on the other rows, nor on how the work is divided.
 package gemm
 
 import (

@@ -1,8 +1,3 @@
-// Package paged computes attention over the paged KV cache, and RoPE.
-//
-// A query's positions are cut into blocks at fixed places. Each block gets its own softmax, and the
-// blocks are merged in order. So the result has the same bits whether one worker takes all blocks of
-// many queries, as in prefill, or the blocks of one query are spread over the workers, as in decode.
 package paged
 
 import (

@@ -1,5 +1,9 @@
-package qgemm
-
+// Package qgemm multiplies fp32 activations by weights in a layout of quantized blocks.
+//
+// Activations are quantized once for each product, to int8 in blocks of 32, so the inner loops are
+// integer dot products. A token's result has the same bits whatever else is in the batch, and with
+// any number of threads.
+//
 // # Layouts
 //
 // The kernels are generated from the descriptions in package layout. Each GGUF type decodes to the same bits as
@@ -28,3 +32,4 @@ package qgemm
 // two of every ten cycles on Zen 4, so these formats cannot exceed 80% of the int8 peak there. Q4_0 reaches about
 // 75%, and within a 1B model Q4_K reaches 69% and Q6_K 58%. A mixture of experts groups its rows by expert, so
 // that each expert's weights are read once a step.
+package qgemm

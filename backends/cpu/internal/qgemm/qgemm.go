@@ -1,8 +1,3 @@
-// Package qgemm multiplies fp32 activations by weights in a layout of quantized blocks.
-//
-// Activations are quantized once for each product, to int8 in blocks of 32, so the inner loops are
-// integer dot products. A token's result has the same bits whatever else is in the batch, and with
-// any number of threads.
 package qgemm
 
 import (

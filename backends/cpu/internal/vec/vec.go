@@ -1,8 +1,3 @@
-// Package vec holds the vector primitives on float32 slices: functions and arithmetic by element,
-// sums, softmax, norms, conversions, transposition and sliding windows.
-//
-// An element's or a row's result never depends on its place in a slice or on its neighbours. dst may
-// be the same slice as an operand, but must not overlap one otherwise.
 package vec
 
 import (

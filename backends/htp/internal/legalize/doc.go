@@ -1,5 +1,10 @@
-package legalize
-
+// Package legalize rewrites what the HTP refuses or gets wrong into what it runs rightly.
+//
+// It knows no rule of the HTP: it tries recipes, and asks Supports whether the result will do. Most
+// rewrites replace one node and are made by Finish, after placement, so that a node that stays on
+// the CPU keeps its exact and fast form. Prepare comes before placement, since
+// it changes the tensors between nodes.
+//
 // # Faults of the emulator that rewrites remove
 //
 // These were measured on the emulator of QAIRT 2.51, and none on a device.
@@ -40,3 +45,4 @@ package legalize
 //   - A 16-bit product is off by up to 256 units of its sum. That is under 2 steps unless its range is narrow.
 //   - A 16-bit Gelu is off by 1/4000 of its input's range, and a 16-bit Softplus by 0.014.
 //   - An 8-bit node is off by one step, which later nodes may magnify.
+package legalize

@@ -1,9 +1,3 @@
-// Package legalize rewrites what the HTP refuses or gets wrong into what it runs rightly.
-//
-// It knows no rule of the HTP: it tries recipes, and asks Supports whether the result will do. Most
-// rewrites replace one node and are made by Finish, after placement, so that a node that stays on
-// the CPU keeps its exact and fast form. Prepare comes before placement, since
-// it changes the tensors between nodes.
 package legalize
 
 import (
