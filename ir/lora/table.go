@@ -1,5 +1,6 @@
 // Package lora describes LoRA adapters that are applied at run time: where a compiled model has a place for
-// one, and the form in which kernels read one. It may change in any release.
+// one, and the form in which kernels read one. It may change in any release,
+// except for its names in testdata/api.txt.
 package lora
 
 import (
