@@ -3,9 +3,6 @@ package seam
 import (
 	"cmp"
 	"context"
-	"io"
-	"slices"
-	"strings"
 
 	"github.com/seam/seam/backends"
 	"github.com/seam/seam/backends/cpu"
@@ -27,47 +24,34 @@ import (
 	"github.com/seam/seam/runtime/engine"
 )
 
-// when says who runs a pass.
-type when int
-
-const (
-	planning when = 1 << iota
-	building
-	probing // in Build, each time that probing has to keep more nodes on the CPU
-)
-
-type pass struct {
-	name string
-	when when
-	run  passes.Func
-}
+const planning, building, probing = passes.Planning, passes.Building, passes.Probing
 
 // passes is the pipeline, in order.
-func (c *compilation) passes() []pass {
-	return []pass{
-		{"import", planning | building, c.admit},
-		{"absorb", planning | building, passes.EachGraph(passes.Absorb)}, // before folding expands quantized weights
-		{"simplify", planning | building, passes.EachGraph(passes.Simplify)},
-		{"fuse", planning | building, passes.EachGraph(passes.Fuse)}, // its patterns look for folded constants
-		{"merge", planning | building, c.merge},                      // a gate's activation must be one node by now
-		{"quantize", planning | building, c.quantize},
-		{"stabilize", planning | building, c.stabilize},
-		{"adapt", planning | building, func(m *model.Model) error { return c.adapters.MakeRoom(m) }},
-		{"narrow", planning | probing, c.narrow},
-		{"specialize", planning | probing, c.specialize},
-		{"legalize", planning | probing, c.onDevices(device.Unplaced)},
-		{"place", planning | probing, c.place},
-		{"decompose", planning | probing, c.onDevices(device.Placed)},
-		{"ladder", planning | probing, func(m *model.Model) error { return specialize.Ladder(m, c.Language.Ladder) }},
-		{"probe", building, c.probe},
-		{"rescale", building, c.onDevices(device.Scaled)},
-		{"share", building, func(m *model.Model) error { return probe.ShareWeights(m.Entries) }},
-		{"tune", planning | building, func(m *model.Model) error { return c.devices.Tune(c.ctx, m, c.Tune, c.Progress) }},
-		{"prepare", building, c.prepare},
-		{"lower", building, c.onDevices(device.Final)},
-		{"pack", building, cpu.Pack},
-		{"omit", building, c.omit},
-		{"finish", building, c.finish},
+func (c *compilation) passes() passes.Table {
+	return passes.Table{
+		passes.Named("import", planning|building, c.admit),
+		passes.Named("absorb", planning|building, passes.EachGraph(passes.Absorb)), // before folding expands quantized weights
+		passes.Named("simplify", planning|building, passes.EachGraph(passes.Simplify)),
+		passes.Named("fuse", planning|building, passes.EachGraph(passes.Fuse)), // its patterns look for folded constants
+		passes.Named("merge", planning|building, c.merge),                      // a gate's activation must be one node by now
+		passes.Named("quantize", planning|building, c.quantize),
+		passes.Named("stabilize", planning|building, c.stabilize),
+		passes.Named("adapt", planning|building, func(m *model.Model) error { return c.adapters.MakeRoom(m) }),
+		passes.Named("narrow", planning|probing, c.narrow),
+		passes.Named("specialize", planning|probing, c.specialize),
+		passes.Named("legalize", planning|probing, c.onDevices(device.Unplaced)),
+		passes.Named("place", planning|probing, c.place),
+		passes.Named("decompose", planning|probing, c.onDevices(device.Placed)),
+		passes.Named("ladder", planning|probing, func(m *model.Model) error { return specialize.Ladder(m, c.Language.Ladder) }),
+		passes.Named("probe", building, c.probe),
+		passes.Named("rescale", building, c.onDevices(device.Scaled)),
+		passes.Named("share", building, func(m *model.Model) error { return probe.ShareWeights(m.Entries) }),
+		passes.Named("tune", planning|building, func(m *model.Model) error { return c.devices.Tune(c.ctx, m, c.Tune, c.Progress) }),
+		passes.Named("prepare", building, c.prepare),
+		passes.Named("lower", building, c.onDevices(device.Final)),
+		passes.Named("pack", building, cpu.Pack),
+		passes.Named("omit", building, c.omit),
+		passes.Named("finish", building, c.finish),
 	}
 }
 
@@ -75,7 +59,7 @@ func (c *compilation) passes() []pass {
 type compilation struct {
 	Options
 	ctx       context.Context
-	goal      when
+	goal      passes.When
 	devices   device.Compilers
 	quantizer quantize.Options
 
@@ -85,7 +69,7 @@ type compilation struct {
 	narrowed    []numerics.Narrowed
 }
 
-func compile(ctx context.Context, imported *model.Model, o Options, goal when) (_ *model.Model, err error) {
+func compile(ctx context.Context, imported *model.Model, o Options, goal passes.When) (_ *model.Model, err error) {
 	o.fillDefaults()
 	c := &compilation{Options: o, ctx: ctx, goal: goal, kept: numerics.Kept{}}
 	if c.devices, err = backends.For(o.Target); err != nil {
@@ -93,7 +77,7 @@ func compile(ctx context.Context, imported *model.Model, o Options, goal when) (
 	}
 	q := o.Quantization
 	c.quantizer = quantize.Options{MinSQNR: q.MinSQNR, MaxKL: q.MaxKL, AcceptLoss: q.AcceptLoss, Samples: q.Samples, Progress: o.Progress}
-	if err := cmp.Or(c.quantizer.Parse(q.Precision, q.NodePrecisions, q.Without), c.checkDump()); err != nil {
+	if err := cmp.Or(c.quantizer.Parse(q.Precision, q.NodePrecisions, q.Without), c.passes().CheckDump(o.DumpAfter, goal)); err != nil {
 		return nil, err
 	}
 	c.quantizer.Suit(c.devices)
@@ -103,7 +87,7 @@ func compile(ctx context.Context, imported *model.Model, o Options, goal when) (
 	defer imported.Lifetime.Release()
 	m := imported.Clone()
 	m.Target = o.Target
-	if err := c.run(m, goal); err != nil {
+	if err := c.passes().Run(ctx, m, goal, o.DumpAfter, o.Dump); err != nil {
 		return nil, err
 	}
 	for _, e := range m.Entries {
@@ -111,34 +95,6 @@ func compile(ctx context.Context, imported *model.Model, o Options, goal when) (
 	}
 	m.ShareLifetime()
 	return m, nil
-}
-
-func (c *compilation) run(m *model.Model, now when) (err error) {
-	for _, p := range c.passes() {
-		var dump io.Writer
-		if p.name == c.DumpAfter {
-			dump = c.Dump
-		}
-		if err = cmp.Or(err, c.ctx.Err()); err == nil && p.when&now != 0 {
-			err = passes.Run(m, p.name, p.run, dump)
-		}
-	}
-	return err
-}
-
-func (c *compilation) checkDump() error {
-	var names []string
-	for _, p := range c.passes() {
-		if c.goal == building || p.when&planning != 0 {
-			names = append(names, p.name)
-		} else if p.name == c.DumpAfter {
-			return option.Errorf("‹dump-after› %s needs a full compile, and this stops after %s", p.name, names[len(names)-1])
-		}
-	}
-	if c.DumpAfter == "" || slices.Contains(names, c.DumpAfter) {
-		return nil
-	}
-	return option.Errorf("‹dump-after› %q names no pass: choose among %s", c.DumpAfter, strings.Join(names, ", "))
 }
 
 func (c *compilation) onDevices(phase device.Phase) passes.Func {
@@ -220,7 +176,7 @@ func (c *compilation) probe(m *model.Model) error {
 	o := probe.Options{Engine: engine.Open, Calibration: c.calibration, Progress: c.Progress}
 	o.Place = func(m *model.Model, kept numerics.Kept) ([]numerics.Narrowed, error) {
 		c.kept = kept
-		err := c.run(m, probing)
+		err := c.passes().Run(c.ctx, m, probing, c.DumpAfter, c.Dump)
 		return c.narrowed, err
 	}
 	if c.Quantization.Calibration == "" {
