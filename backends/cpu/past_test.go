@@ -127,10 +127,10 @@ func TestTheResidentPastIsWhatThePlainOpsGive(t *testing.T) {
 			short, long := h.graph(40, stored), h.graph(100, stored)
 			for range 150 {
 				sequence, rows, g := h.rng.IntN(3), 1+h.rng.IntN(pastRows), short
-				switch event := h.rng.IntN(20); {
-				case event == 0:
+				switch h.rng.IntN(20) {
+				case 0:
 					lengths[sequence] = max(lengths[sequence]-5, 0)
-				case event == 1:
+				case 1:
 					h.plain.Fork(0, sequence)
 					h.tuned.Fork(0, sequence)
 					lengths[sequence] = lengths[0]

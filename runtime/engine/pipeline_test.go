@@ -41,9 +41,10 @@ func alternating(t *testing.T) *model.Entry {
 	g, p := irtest.Parse(t, fmt.Sprintf("%s\noutput %%h%d", source, layers)), &plan.Plan{}
 	for i, n := range g.Nodes {
 		device := plan.CPU
-		if n.Op == (op.Linear{}) {
+		switch n.Op {
+		case op.Linear{}:
 			device = plan.HTP
-		} else if n.Op == op.Add {
+		case op.Add:
 			device = "third"
 		}
 		if last := len(p.Regions) - 1; last >= 0 && p.Regions[last].Device == device {

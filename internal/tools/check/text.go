@@ -45,6 +45,8 @@ func (e *Entry) verdict(t *target.Target, asIs bool) string {
 	count, regions := e.offloaded(t)
 	var text string
 	switch left, kept := c.TotalNodes-c.TakenNodes, len(e.sources(isKept)); {
+	case c.TotalNodes == 0 && len(e.Nodes) > 0:
+		return "is the host's work, and runs on the CPU"
 	case c.TotalNodes == 0:
 		return "has nothing to compute"
 	case c.TakenNodes == 0 && count == 0:
@@ -161,7 +163,9 @@ func (p *page) entry(e *Entry, devices string, asIs bool) {
 	} else if c.TotalMACs > 0 {
 		work = fmt.Sprintf(" and %s of the work (%s multiply-adds)", units.Percent(c.MACs), units.Large(float64(c.TotalMACs)))
 	}
-	p.line("The %s can take %s of the nodes (%d of %d)%s.", devices, units.Percent(c.Nodes), c.TakenNodes, c.TotalNodes, work)
+	if c.TotalNodes > 0 {
+		p.line("The %s can take %s of the nodes (%d of %d)%s.", devices, units.Percent(c.Nodes), c.TakenNodes, c.TotalNodes, work)
+	}
 	p.findings("Blockers", e, isRefused)
 	if asIs {
 		p.findings("Hazards: accepted, then known to fail or miscompute", e, isHazard)

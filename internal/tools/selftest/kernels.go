@@ -82,9 +82,9 @@ func (k *kernel) model(full bool) (*model.Model, error) {
 	lines := []string{"%x0 = input " + k.shape}
 	for i := range layers {
 		own := fmt.Sprintf("%%layer%d_", i)
-		lines = append(lines, strings.NewReplacer("%x0", "%x0", "%x", fmt.Sprint("%x", i), "%y", fmt.Sprint("%x", i+1), "%", own).Replace(k.layer))
+		lines = append(lines, strings.NewReplacer("%x0", "%x0", "%x", "%x"+strconv.Itoa(i), "%y", "%x"+strconv.Itoa(i+1), "%", own).Replace(k.layer))
 	}
-	lines = append(lines, fmt.Sprint("output %x", layers))
+	lines = append(lines, "output %x"+strconv.Itoa(layers))
 	g, err := text.Parse(strings.ReplaceAll(strings.Join(lines, "\n"), "N", strconv.Itoa(width)))
 	return &model.Model{Name: string(k.term), Entries: []*model.Entry{{Name: "main", Graph: g}}}, err
 }

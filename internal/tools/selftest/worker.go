@@ -92,7 +92,7 @@ func (w *worker) answer(ctx context.Context, r request) (a answer) {
 		return answer{Error: err.Error()}
 	}
 	defer func() { _ = m.Close() }()
-	if r.Target.Offloads() && !m.Uses(plan.HTP) {
+	if r.Target.Offloads() && !m.Uses(r.Target.Devices()[0].Name) {
 		return answer{Untried: true}
 	}
 	switch r.Action {
@@ -192,7 +192,7 @@ func (w *worker) compareNodes(ctx context.Context, m *model.Model, r request) (u
 	untried = true
 	for i, e := range m.Entries {
 		for k, region := range e.Plan.Regions {
-			if region.Device != plan.HTP || r.Action == runNode && (i != r.Node.Entry || k != r.Node.Region) {
+			if region.Device == plan.CPU || r.Action == runNode && (i != r.Node.Entry || k != r.Node.Region) {
 				continue
 			} else if r.Action == runNode {
 				region.Start, region.End = r.Node.Index, r.Node.Index+1
@@ -212,7 +212,7 @@ func (w *worker) compareNodes(ctx context.Context, m *model.Model, r request) (u
 func nodesOnHTP(m *model.Model) (nodes []node, _ error) {
 	for i, e := range m.Entries {
 		for k, region := range e.Plan.Regions {
-			for at := region.Start; region.Device == plan.HTP && at < region.End; at++ {
+			for at := region.Start; region.Device != plan.CPU && at < region.End; at++ {
 				one := region
 				one.Start, one.End = at, at+1
 				kinds, err := htp.Kinds(m.Target, e, one)

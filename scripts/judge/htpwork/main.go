@@ -66,7 +66,7 @@ func (r request) answer(ctx context.Context) (regions []region, err error) {
 	}
 	for _, e := range m.Entries {
 		for i, placed := range e.Plan.Regions {
-			if placed.Device != plan.HTP || r.Entries != nil && !slices.Contains(r.Entries, e.Name) {
+			if placed.Device == plan.CPU || r.Entries != nil && !slices.Contains(r.Entries, e.Name) {
 				continue
 			}
 			part, _, _ := e.Graph.Extract(placed.Start, placed.End, e.Graph.Users())

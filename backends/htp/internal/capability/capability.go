@@ -96,7 +96,7 @@ func (ch *Checker) byHeads(n *ir.Node) Verdict {
 		if v == nil {
 			continue
 		}
-		if key += v.Type.String(); v.Def != nil {
+		if key += v.String(); v.Def != nil {
 			key += v.Def.Op.Name()
 		}
 	}
