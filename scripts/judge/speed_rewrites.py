@@ -2,18 +2,20 @@
 
     speed_rewrites.py [--soc SOC]... [--precision P]... [NAME ...]
 
-The rewrite must be made, and the emulator's result must be as near to ONNX Runtime's for the source
-as that of the native engine, which runs the graph without it.
+The rewrite must be made and must compile. The emulator's result must be as near to ONNX Runtime's
+for the source as that of the native engine, which runs the graph without it.
 """
 
 import argparse
+import json
+import tempfile
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import onnx
-from common import Scoreboard, scratch, seam, seam_json, sqnr_db
+from common import Scoreboard, execute, scratch, seam, seam_binary, seam_json, sqnr_db
 from onnx import helper, numpy_helper
 from onnx_peer import run_on_peer, run_on_seam
 
@@ -105,6 +107,11 @@ def batch_norm(kernel: list[int]) -> Callable[[Graph], str]:
     return build
 
 
+def rows_after_a_layer(g: Graph) -> str:
+    """As rows of 16 bits, 52 such steps fail to compile, though not if they are the input's."""
+    return g.conv(g.node("Relu", g.conv("x", [192, 8, 1])), [32, 192, 3])
+
+
 def relu_of(shape: list[int], **attributes: Any) -> Callable[[Graph], str]:
     return lambda g: g.node("Relu", g.conv("x", shape, **attributes))
 
@@ -134,6 +141,7 @@ CASES: dict[str, tuple[str, list[int], Callable[[Graph], str]]] = {
     "time-as-rows": ("time-as-rows", [1, 200, 51], relu_of([48, 200, 3], dilations=[2])),
     "unpadded": ("time-as-rows", [1, 192, 51], relu_of([48, 192, 3], strides=[2], pads=[0, 0])),
     "strided": ("time-as-rows", [1, 192, 50], relu_of([48, 192, 3], strides=[2])),
+    "52-steps": ("", [1, 8, 52], rows_after_a_layer),
     "batch-norm": ("", [1, 8, 9, 9], batch_norm([1, 1])),
     "batch-norm-1d": ("", [1, 8, 50], batch_norm([1])),
     "frames": ("time-as-rows", [1, 1, 403], relu_of([48, 1, 10], strides=[5], pads=[0, 0])),
@@ -159,6 +167,15 @@ def write(name: str, folder: Path) -> dict[str, np.ndarray]:
     return inputs
 
 
+def emulate(artifact: Path, data: Path) -> tuple[np.ndarray, bool]:
+    """The result, and whether the runtime fell back to the plain graph. A cache would hide that."""
+    with tempfile.TemporaryDirectory() as folder:
+        flags = ["--engine=qnn", "--no-recompute", "--cache-dir", folder, "--output-dir", folder]
+        done = execute(seam_binary(), "run", artifact, "--input", data, "--json", *flags)
+        result = np.load(json.loads(done.output)["outputs"][0]["file"])
+    return result, "without its rewrites" in done.errors
+
+
 def judge(board: Scoreboard, name: str, soc: str, precision: str) -> None:
     folder, what = Path(scratch().name), f"{name} {precision} {soc}"
     inputs, artifact = write(name, folder), folder / "model.seam"
@@ -174,10 +191,10 @@ def judge(board: Scoreboard, name: str, soc: str, precision: str) -> None:
         wanted = ON_BYTES.get(name, wanted)
     board.holds(f"{what} is rewritten", wanted <= made, " ".join(sorted(made)))
     want = run_on_peer(folder / "model.onnx", inputs)[0]
-    native, emulated = (
-        sqnr_db(want, run_on_seam(artifact, inputs, "--engine", engine, "--no-recompute")[0])
-        for engine in ("native", "qnn")
-    )
+    native = sqnr_db(want, run_on_seam(artifact, inputs, "--engine=native", "--no-recompute")[0])
+    result, fell_back = emulate(artifact, folder / "data.npz")
+    board.holds(f"{what} compiles as rewritten", not fell_back)
+    emulated = sqnr_db(want, result)
     close = emulated >= min(native - LOSS_DB, ENOUGH_DB)
     board.holds(f"{what} is right", close, f"native {native:.1f} dB, emulator {emulated:.1f}")
 

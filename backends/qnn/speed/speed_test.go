@@ -116,6 +116,11 @@ var cases = map[string]string{
 		%w = const i8[2,192,3]{scale=0.002 zero=0}
 		%c = conv %q, %w {strides=[2] pads=[0,2]} : u16[1,2,18]{scale=0.0008 zero=30000}
 		%y = convert %c`,
+	"none: quantized rows that number 8n+4": `%x = input f32[1,192,52]
+		%q = convert %x : u16[1,192,52]{scale=0.0002 zero=30000}
+		%w = const i8[2,192,3]{scale=0.002 zero=0}
+		%c = conv %q, %w {pads=[1,1]} : u16[1,2,52]{scale=0.0008 zero=30000}
+		%y = convert %c`,
 	"bytes-as-height: with a stride": `%x = input f32[1,128,9]
 		%q = convert %x : u8[1,128,9]{scale=0.03 zero=120}
 		%w = const i8[2,128,3]{scale=0.002 zero=0}
