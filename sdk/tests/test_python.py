@@ -151,8 +151,9 @@ class Runtime(unittest.TestCase):
         text, numbers = json.dumps(header).encode(), np.random.default_rng(0).normal(size=256)
         data = len(text).to_bytes(8, "little") + text + numbers.astype("<f4").tobytes()
         Path("wild/adapter_model.safetensors").write_bytes(data)
-        want = command("run", "tiny.seam", "--prompt", "Hi", "--max-tokens", "5", "--lora", "wild")
-        with seam_npu.load("tiny.seam") as model:
+        seam_npu.compile("tiny.gguf", target="cpu", output="host.seam")
+        want = command("run", "host.seam", "--prompt", "Hi", "--max-tokens", "5", "--lora", "wild")
+        with seam_npu.load("host.seam") as model:
             model.set_adapter("w", Path("wild"))
             adapted = model.generate("Hi", max_tokens=5, adapter="w").wait()
             self.assertEqual(adapted.tokens, want["tokens"])

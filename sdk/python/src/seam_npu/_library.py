@@ -180,7 +180,7 @@ def encode(text: str | os.PathLike[str] | None) -> bytes | None:
     if text is None:
         return None
     if "\0" in os.fspath(text):
-        raise SeamError("a name, a path or a text to embed or label cannot hold the character U+0000")
+        raise SeamError("a name, a path or an input text cannot hold the character U+0000")
     return os.fspath(text).encode(errors="surrogateescape")
 
 
