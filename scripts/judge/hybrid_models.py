@@ -165,16 +165,8 @@ def folder(name: str) -> Path:
     return path
 
 
-def gguf_file(name: str) -> Path:
-    path = tiny.TINY / f"{name}.gguf"
-    if not path.exists():
-        tiny.convert(folder(name), path.with_suffix(".partial"))
-        path.with_suffix(".partial").rename(path)
-    return path
-
-
 def files(name: str) -> list[Path]:
-    return [folder(name)] + ([] if name in FOLDERS_ONLY else [gguf_file(name)])
+    return [folder(name)] + ([] if name in FOLDERS_ONLY else [tiny.converted(folder(name))])
 
 
 if __name__ == "__main__":

@@ -185,13 +185,16 @@ def folder(name: str) -> Path:
     return path
 
 
-def gguf_file(name: str) -> Path:
-    path = TINY / f"{name}.gguf"
+def converted(source: Path, window: int = 0) -> Path:
+    path = TINY / f"{source.name}.gguf"
     if not path.exists():
-        partial = path.with_suffix(".partial")
-        convert(folder(name), partial, window=WINDOW * families(Size())[name].adds_window)
-        partial.rename(path)
+        convert(source, path.with_suffix(".partial"), window=window)
+        path.with_suffix(".partial").rename(path)
     return path
+
+
+def gguf_file(name: str) -> Path:
+    return converted(folder(name), WINDOW * families(Size())[name].adds_window)
 
 
 def load(path: Path) -> Any:
