@@ -43,7 +43,8 @@ FACTORS = {"speed": 1.0, "memory": 0.5, "call": 0.7, "cpu_speed": 0.6, "cpu_memo
 # How far a term's cost on all devices may be from its simulated cost, beyond those factors. Each
 # SoC has its own memory. The published graphs are not Seam's, and differ most in long attention.
 # Only Seam's DenseNet has depthwise layers, so its rows must not move that term.
-DRIFT, DRIFTS = 0.3, {"dram": 1e-3, "depthwise": 0.05, "long_softmax": 1.0, "step": 0.7, "move": 0.7}
+DRIFT = 0.3
+DRIFTS = {"dram": 1e-3, "depthwise": 0.05, "long_softmax": 1.0, "step": 0.7, "move": 0.7}
 # The spread of a row's relative error, by metric; larger errors count less. A network's rows on
 # several SoCs share most of their error, so each says little.
 NOISE = {"latency_ms": 0.4, "ttft_ms": 0.3, "prefill_tok_s": 0.2, "decode_tok_s": 0.1}

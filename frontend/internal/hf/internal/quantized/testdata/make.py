@@ -16,7 +16,8 @@ HERE = Path(__file__).parent
 
 def main() -> None:
     torch.manual_seed(0)
-    tensors, lines = {}, []
+    tensors: dict[str, torch.Tensor] = {}
+    lines = []
     for name, (config, quantize) in formats().items():
         parts, values = quantize(torch.randn(32, 128) * torch.rand(32, 1).add(0.5) / 8)
         tensors |= {f"{name}.{key}": part.contiguous() for key, part in parts.items()}
