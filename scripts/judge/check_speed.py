@@ -48,7 +48,6 @@ def main() -> None:
     seconds, megabytes = measure("check", shaped("Llama-3.1-70B"), *TARGET)
     board.at_most("check of a 70B shape, seconds", seconds, 2)
     board.at_most("check of a 70B shape, MB", megabytes, 200)
-    board.at_most("check of ViT-B/16, seconds", measure("check", model("vit"), *TARGET)[0], 1)
 
     eight = (shaped("Llama-3.1-8B"), *TARGET, "--precision", "w4a16", "--context", "4096")
     seconds, megabytes = measure("estimate", *eight)
@@ -57,6 +56,7 @@ def main() -> None:
     shards = [r.get("weight_bytes", 0) for r in seam_json("check", *eight)["regions"]]
     board.at_most("its largest HTP region, GiB", max(shards) / 2**30, 3)
 
+    board.at_most("check of ViT-B/16, seconds", measure("check", model("vit"), *TARGET)[0], 1)
     small, large = (measure("check", chain(count), *TARGET)[0] for count in (10_000, 100_000))
     board.at_most(f"100,000 nodes beside 10,000 ({large:.2f} s, {small:.2f} s)", large / small, 15)
     board.finish()

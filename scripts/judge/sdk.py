@@ -50,14 +50,25 @@ def make_models() -> None:
     os.chdir(MODELS)
     execute(go_binary("sdkmodels"), MODELS)
     np.load("picture.npy").tofile("picture.bin")
+    compile_models(Path(), "--prepare", "--share-weights=false", "--emulate-for", "0")
+
+
+def compile_models(folder: Path, *flags: str) -> None:
     classifier = str(ROOT / "runtime/llm/testdata/encoders/bert-labels")
-    for source, artifact, *sizes in [
-        ("finder.onnx", "finder.seam"),
-        ("tiny.gguf", "tiny.seam"),
-        (classifier, "labels.seam", "--dim=batch_size=1", "--dim=sequence_length=16"),
+    for artifact, *source in [
+        ("finder.seam", "finder.onnx"),
+        ("tiny.seam", "tiny.gguf"),
+        ("labels.seam", classifier, "--dim=batch_size=1", "--dim=sequence_length=16"),
     ]:
-        flags = ["--placement", "max", "--prepare", "--share-weights=false", "--emulate-for", "0"]
-        seam("compile", source, "--target", "sm8650", *flags, *sizes, "-o", artifact)
+        seam(
+            "compile",
+            *source,
+            "--target=sm8650",
+            "--placement=max",
+            *flags,
+            "-o",
+            folder / artifact,
+        )
 
 
 @functools.cache
@@ -176,26 +187,7 @@ def emulator() -> None:
     gives_the_commands_results("Kotlin", kotlin_program(), "emulator")
     gives_the_commands_results("Python", python_program(), "emulator")
     Path("unprepared").mkdir()
-    seam(
-        "compile",
-        "finder.onnx",
-        "--target",
-        "sm8650",
-        "--placement",
-        "max",
-        "-o",
-        "unprepared/finder.seam",
-    )
-    seam(
-        "compile",
-        "tiny.gguf",
-        "--target",
-        "sm8650",
-        "--placement",
-        "max",
-        "-o",
-        "unprepared/tiny.seam",
-    )
+    compile_models(Path("unprepared"))
     for name in ("picture.npy", "picture.bin"):
         shutil.copy(name, "unprepared")
     with contextlib.chdir("unprepared"):
