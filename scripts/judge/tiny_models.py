@@ -200,9 +200,9 @@ def gguf_file(name: str) -> Path:
 def load(path: Path) -> Any:
     """The model in a folder, in float32. Only eager attention applies Gemma 2's softcap."""
     import torch
-    from transformers import AutoModelForCausalLM, AutoModelForImageTextToText
+    from transformers import AutoConfig, AutoModelForCausalLM, AutoModelForImageTextToText
 
-    whole = "vision_config" in (path / "config.json").read_text()
+    whole = hasattr(AutoConfig.from_pretrained(path), "vision_config")
     kind = AutoModelForImageTextToText if whole else AutoModelForCausalLM
     return kind.from_pretrained(path, dtype=torch.float32, attn_implementation="eager").eval()
 
