@@ -111,7 +111,7 @@ func (e *encoder) classify(h *ir.Value, c *checkpoint.Classifier) {
 		h = e.emit("cls.act", c.Activation, e.linear("cls", h))
 	}
 	if e.has("cls.norm.weight") {
-		h = e.layerNorm("cls.norm", h)
+		h = e.normWithAnyBias("cls.norm", h)
 	}
 	logits := e.linear("cls.output", h)
 	if c.Of != checkpoint.Span {
@@ -151,9 +151,13 @@ func (e *encoder) length() *ir.Value {
 
 func (s scope) layerNorm(name string, x *ir.Value) *ir.Value {
 	width := ir.Fixed(s.config.Width)
-	in := []*ir.Value{x, s.vector(name+".weight", width)}
+	return s.emit(name, op.LayerNorm{Axis: -1, Eps: float32(s.config.Eps)}, x, s.vector(name+".weight", width), s.vector(name+".bias", width))
+}
+
+// normWithAnyBias is a layerNorm whose bias the model may lack.
+func (s scope) normWithAnyBias(name string, x *ir.Value) *ir.Value {
 	if s.has(name + ".bias") {
-		in = append(in, s.vector(name+".bias", width))
+		return s.layerNorm(name, x)
 	}
-	return s.emit(name, op.LayerNorm{Axis: -1, Eps: float32(s.config.Eps)}, in...)
+	return s.emit(name, op.LayerNorm{Axis: -1, Eps: float32(s.config.Eps)}, x, s.vector(name+".weight", ir.Fixed(s.config.Width)))
 }

@@ -40,17 +40,17 @@ func init() {
 
 // modernBERT has a norm before each branch. The embeddings' norm serves as the first of them.
 func modernBERT(e *encoder) *ir.Value {
-	h := e.layerNorm("token_embd_norm", e.embed())
+	h := e.normWithAnyBias("token_embd_norm", e.embed())
 	for i, l := range e.layers() {
 		x := h
 		if i > 0 {
-			x = l.layerNorm("attn_norm", h)
+			x = l.normWithAnyBias("attn_norm", h)
 		}
 		h = l.residual("attn_residual", h, l.attention(l.project(x)))
 		l.unfuse("ffn_up", 1, part{name: "ffn_gate"}, part{name: "ffn_up"})
-		h = l.residual("ffn_residual", h, l.feedForward(l.layerNorm("ffn_norm", h)))
+		h = l.residual("ffn_residual", h, l.feedForward(l.normWithAnyBias("ffn_norm", h)))
 	}
-	return e.layerNorm("output_norm", h)
+	return e.normWithAnyBias("output_norm", h)
 }
 
 func finishModernBERTFolder(c *hf.Config, r *checkpoint.Config) error {
