@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
-	"slices"
 	"sync"
 
 	"github.com/seam/seam/backends/qnn/provider"
@@ -80,16 +79,10 @@ func (m *Model) startBest(h host) error {
 		return Errorf(NoEngine, "the %s cannot run this model: %w", map[Engine]string{NPU: "NPU", Emulator: "emulator"}[asked], err)
 	}
 	m.chosen, m.reason = CPU, option.Flags(err.Error())
-	if err = m.start(nil); err != nil && m.offloads() {
+	if err = m.start(nil); err != nil && m.source.Uses(plan.HTP) {
 		return fmt.Errorf("%w (the NPU is not used: %s)", err, m.reason)
 	}
 	return err
-}
-
-func (m *Model) offloads() bool {
-	return slices.ContainsFunc(m.source.Entries, func(e *model.Entry) bool {
-		return slices.ContainsFunc(e.Plan.Regions, func(r plan.Region) bool { return r.Device == plan.HTP })
-	})
 }
 
 func (m *Model) startOffloaded(h host) error {
@@ -135,7 +128,7 @@ func (m *Model) findSoC(h host) (*target.Target, error) {
 	switch {
 	case !m.source.Target.HasHTP():
 		return nil, option.Errorf("the model is compiled for the CPU; for an NPU, compile it with its SoC as ‹target›, and ‹prepare›")
-	case !m.offloads():
+	case !m.source.Uses(plan.HTP):
 		return nil, errors.New("the compiler placed none of the model on the NPU; `seam check` says why")
 	case h.emulated && !emulate:
 		return nil, errors.New("this machine is no Snapdragon, and Qualcomm's emulator runs only on request")

@@ -106,19 +106,19 @@ func (d *decoder) emitRoPETables() {
 			d.b.Fail(err)
 		}
 		name, table := fmt.Sprintf("rope.%d", len(d.tables)), op.RoPETable{Gain: float32(l.RoPE.Gain)}
-		keys := d.ropeTable(name, table, frequencies)
+		keys := d.ropeTable(name, table, d.positions, frequencies)
 		queries := keys
 		if l.RoPE.QueryGrowth != 0 && d.context > l.RoPE.OriginalContext {
 			table.Growth, table.Period = float32(l.RoPE.QueryGrowth), l.RoPE.OriginalContext
-			queries = d.ropeTable(name+".queries", table, frequencies)
+			queries = d.ropeTable(name+".queries", table, d.positions, frequencies)
 		}
 		d.tables[l.RoPE] = rotation{queries, keys}
 	}
 }
 
-func (d *decoder) ropeTable(name string, table op.RoPETable, frequencies []float32) []*ir.Value {
-	d.b.Sources = []string{name}
-	tables := d.b.EmitN(2, table, d.positions, ir.Const(ir.FromSlice(frequencies)))
+func (s scope) ropeTable(name string, table op.RoPETable, positions *ir.Value, frequencies []float32) []*ir.Value {
+	s.b.Sources = []string{name}
+	tables := s.b.EmitN(2, table, positions, ir.Const(ir.FromSlice(frequencies)))
 	tables[0].Name, tables[1].Name = name+".cos", name+".sin"
 	return tables
 }

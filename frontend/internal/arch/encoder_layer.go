@@ -35,8 +35,7 @@ func (e *encoder) layers() []encoderLayer {
 			if err != nil {
 				e.b.Fail(err)
 			}
-			e.b.Sources = []string{fmt.Sprintf("rope.%d", len(tables)-1)}
-			tables[l.RoPE] = e.b.EmitN(2, op.RoPETable{Gain: float32(l.RoPE.Gain)}, positions, ir.Const(ir.FromSlice(frequencies)))
+			tables[l.RoPE] = e.ropeTable(fmt.Sprintf("rope.%d", len(tables)-1), op.RoPETable{Gain: float32(l.RoPE.Gain)}, positions, frequencies)
 		}
 		layers[i] = encoderLayer{e.block(i), biases[l.Window], tables[l.RoPE]}
 	}
