@@ -21,7 +21,7 @@ type task struct {
 	codes   gemm.Codes
 	frame   [][]float32 // the matrices of a cell
 	patches conv.Patches
-	staged  []byte // of the patches
+	staged  conv.Staging // of the patches
 	window  vec.Window
 	tiles   conv.TileScratch
 	scan    scan.Worker

@@ -7,18 +7,17 @@ import "github.com/seam/seam/backends/cpu/internal/vec"
 type Patches struct {
 	*Geometry
 	Vec      *vec.Kernels
-	Images   []byte  // from the group's first channel on
-	Size     int     // of an element, in bytes
-	Channels int     // of the group
-	Pixel    int     // elements between pixels
-	Padding  []byte  // Channels elements that stand for zero
-	Room     *[]byte // scratch
+	Images   []byte // from the group's first channel on
+	Size     int    // of an element, in bytes
+	Channels int    // of the group
+	Pixel    int    // elements between pixels
+	Padding  []byte // Channels elements that stand for zero
+	Room     *Staging
 }
 
 // Gather implements gemm.Source.
 func (p *Patches) Gather(dst []byte, stride, row, rows, k, depth int) {
-	const narrow = 128 // bytes of a pixel, up to which finding a run costs more than copying it twice
-	if depth == p.Taps()*p.Channels && p.Channels*p.Size <= narrow && p.Z == unitAxis && p.X.Dilation == 1 && p.X.Stride <= p.X.Kernel {
+	if depth == p.Taps()*p.Channels && p.stages() {
 		p.gatherStaged(dst, stride, row, rows)
 		return
 	}

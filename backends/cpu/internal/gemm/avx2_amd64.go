@@ -18,6 +18,18 @@ func init() {
 	k.tiles[single][4][2] = single4x2AVX2
 	k.tiles[single][6][1] = single6x1AVX2
 	k.tiles[single][6][2] = single6x2AVX2
+	k.tiles[windowed][1][1] = windowed1x1AVX2
+	k.tiles[windowed][1][2] = windowed1x2AVX2
+	k.tiles[windowed][1][3] = windowed1x3AVX2
+	k.tiles[windowed][1][4] = windowed1x4AVX2
+	k.tiles[windowed][2][1] = windowed2x1AVX2
+	k.tiles[windowed][2][2] = windowed2x2AVX2
+	k.tiles[windowed][2][3] = windowed2x3AVX2
+	k.tiles[windowed][2][4] = windowed2x4AVX2
+	k.tiles[windowed][4][1] = windowed4x1AVX2
+	k.tiles[windowed][4][2] = windowed4x2AVX2
+	k.tiles[windowed][6][1] = windowed6x1AVX2
+	k.tiles[windowed][6][2] = windowed6x2AVX2
 	k.tiles[pairs][1][1] = pairs1x1AVX2
 	k.tiles[pairs][1][2] = pairs1x2AVX2
 	k.tiles[pairs][1][3] = pairs1x3AVX2
@@ -43,7 +55,9 @@ func init() {
 	k.tiles[quads][6][1] = quads6x1AVX2
 	k.tiles[quads][6][2] = quads6x2AVX2
 	k.tiles[single][3][4] = single3x4AVX2
+	k.tiles[windowed][3][4] = windowed3x4AVX2
 	k.tiles[single][4][3] = single4x3AVX2
+	k.tiles[windowed][4][3] = windowed4x3AVX2
 	k.tiles[doubleQuads][1][1] = doubleQuads1x1AVX2
 	k.tiles[doubleQuads][1][2] = doubleQuads1x2AVX2
 	k.tiles[doubleQuads][2][1] = doubleQuads2x1AVX2
@@ -54,6 +68,7 @@ func init() {
 	k.mend[1] = mend1AVX2
 	k.markRisks[2] = markRisks2AVX2
 	k.mend[2] = mend2AVX2
+	k.raiseSizes = raiseSizesAVX2
 	k.tiles[half][1][4] = half1x4AVX2
 	k.tiles[half][2][4] = half2x4AVX2
 	k.tiles[brain][1][4] = brain1x4AVX2
@@ -77,6 +92,18 @@ func single4x1AVX2(t *tile)
 func single4x2AVX2(t *tile)
 func single6x1AVX2(t *tile)
 func single6x2AVX2(t *tile)
+func windowed1x1AVX2(t *tile)
+func windowed1x2AVX2(t *tile)
+func windowed1x3AVX2(t *tile)
+func windowed1x4AVX2(t *tile)
+func windowed2x1AVX2(t *tile)
+func windowed2x2AVX2(t *tile)
+func windowed2x3AVX2(t *tile)
+func windowed2x4AVX2(t *tile)
+func windowed4x1AVX2(t *tile)
+func windowed4x2AVX2(t *tile)
+func windowed6x1AVX2(t *tile)
+func windowed6x2AVX2(t *tile)
 func pairs1x1AVX2(t *tile)
 func pairs1x2AVX2(t *tile)
 func pairs1x3AVX2(t *tile)
@@ -102,17 +129,20 @@ func quads4x2AVX2(t *tile)
 func quads6x1AVX2(t *tile)
 func quads6x2AVX2(t *tile)
 func single3x4AVX2(t *tile)
+func windowed3x4AVX2(t *tile)
 func single4x3AVX2(t *tile)
+func windowed4x3AVX2(t *tile)
 func doubleQuads1x1AVX2(t *tile)
 func doubleQuads1x2AVX2(t *tile)
 func doubleQuads2x1AVX2(t *tile)
 func doubleQuads2x2AVX2(t *tile)
 func doubleQuads4x1AVX2(t *tile)
 func doubleQuads4x2AVX2(t *tile)
-func markRisks1AVX2(marks []uint32, x []byte, rows, vectors, stride, limit int)
+func markRisks1AVX2(marks []uint32, x, bounds []byte, rows, vectors, stride, limit int)
 func mend1AVX2(sums *[stepBytes]byte, x, weights *byte)
-func markRisks2AVX2(marks []uint32, x []byte, rows, vectors, stride, limit int)
+func markRisks2AVX2(marks []uint32, x, bounds []byte, rows, vectors, stride, limit int)
 func mend2AVX2(sums *[stepBytes]byte, x, weights *byte)
+func raiseSizesAVX2(sizes, panel []byte, steps int)
 func half1x4AVX2(t *tile)
 func half2x4AVX2(t *tile)
 func brain1x4AVX2(t *tile)

@@ -22,6 +22,22 @@ func init() {
 	k.tiles[single][6][2] = single6x2AVX512
 	k.tiles[single][6][3] = single6x3AVX512
 	k.tiles[single][6][4] = single6x4AVX512
+	k.tiles[windowed][1][1] = windowed1x1AVX512
+	k.tiles[windowed][1][2] = windowed1x2AVX512
+	k.tiles[windowed][1][3] = windowed1x3AVX512
+	k.tiles[windowed][1][4] = windowed1x4AVX512
+	k.tiles[windowed][2][1] = windowed2x1AVX512
+	k.tiles[windowed][2][2] = windowed2x2AVX512
+	k.tiles[windowed][2][3] = windowed2x3AVX512
+	k.tiles[windowed][2][4] = windowed2x4AVX512
+	k.tiles[windowed][4][1] = windowed4x1AVX512
+	k.tiles[windowed][4][2] = windowed4x2AVX512
+	k.tiles[windowed][4][3] = windowed4x3AVX512
+	k.tiles[windowed][4][4] = windowed4x4AVX512
+	k.tiles[windowed][6][1] = windowed6x1AVX512
+	k.tiles[windowed][6][2] = windowed6x2AVX512
+	k.tiles[windowed][6][3] = windowed6x3AVX512
+	k.tiles[windowed][6][4] = windowed6x4AVX512
 	k.tiles[pairs][1][1] = pairs1x1AVX512
 	k.tiles[pairs][1][2] = pairs1x2AVX512
 	k.tiles[pairs][1][3] = pairs1x3AVX512
@@ -97,6 +113,22 @@ func single6x1AVX512(t *tile)
 func single6x2AVX512(t *tile)
 func single6x3AVX512(t *tile)
 func single6x4AVX512(t *tile)
+func windowed1x1AVX512(t *tile)
+func windowed1x2AVX512(t *tile)
+func windowed1x3AVX512(t *tile)
+func windowed1x4AVX512(t *tile)
+func windowed2x1AVX512(t *tile)
+func windowed2x2AVX512(t *tile)
+func windowed2x3AVX512(t *tile)
+func windowed2x4AVX512(t *tile)
+func windowed4x1AVX512(t *tile)
+func windowed4x2AVX512(t *tile)
+func windowed4x3AVX512(t *tile)
+func windowed4x4AVX512(t *tile)
+func windowed6x1AVX512(t *tile)
+func windowed6x2AVX512(t *tile)
+func windowed6x3AVX512(t *tile)
+func windowed6x4AVX512(t *tile)
 func pairs1x1AVX512(t *tile)
 func pairs1x2AVX512(t *tile)
 func pairs1x3AVX512(t *tile)

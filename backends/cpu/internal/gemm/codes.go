@@ -24,6 +24,7 @@ type Codes struct {
 	zeros, sums []int32 // for each row; the sum is of what the elements stand for
 	symmetric   bool    // every zero point is 0
 	small       bool    // AVX2 quads cannot saturate
+	bounds      []byte  // see findBounds
 }
 
 func (b *Codes) steps() int { return ceilDiv(b.Depth, 4) }
@@ -55,7 +56,10 @@ func (w *Worker) Complete(b *Codes, zero func(row int) int32) {
 		b.zeros[row] = zero(row)
 	}
 	b.findSymmetry()
-	b.small = w.level == isa.AVX2 && b.neverSaturates()
+	if w.level == isa.AVX2 {
+		b.small, b.bounds = b.neverSaturates(), nil
+		w.findBounds(b)
+	}
 	ones := IntProduct{A: vec.As[byte](slices.Repeat([]int16{1}, b.Depth)), Input: vec.Encoding{Kind: vec.I16}, B: b, C: vec.As[byte](b.sums)}
 	w.MultiplyInts(&ones, Part{Rows: 1, Columns: b.Rows})
 }
@@ -86,7 +90,9 @@ func (w *Worker) PackCodes(b *Codes, rows, depth int, fill func(row int, dst []i
 		w.vec.Transpose(vec.As[float32](b.block(first, 0).data), vec.As[float32](panel),
 			vec.Block{N: steps, Rows: count, DstStride: PanelRows, XStride: steps})
 	}
-	b.findSymmetry()
+	if b.findSymmetry(); w.level == isa.AVX2 {
+		w.findBounds(b)
+	}
 }
 
 func (w *Worker) sum(codes []int8) int32 {

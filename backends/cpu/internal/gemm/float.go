@@ -132,7 +132,12 @@ func (w *Worker) Multiply(p *Product, part Part) {
 	}
 	for k := 0; k == 0 || k < depth; k += max(block, 1) {
 		s := strip{rows: part.Rows, depth: min(block, depth-k), nextBytes: block * PanelRows * p.B.Format.bytes()}
-		s.a = w.operand(p, part, k, s.depth)
+		if p.Source != nil && s.depth == depth && part.Rows > 2 && w.lanes > 0 {
+			s.windows = p.Source.Locate(part.Row, part.Rows)
+		}
+		if s.windows == nil {
+			s.a = w.operand(p, part, k, s.depth)
+		}
 		for column := part.Column; column < end; column += stripColumns {
 			s.columns = min(stripColumns, end-column)
 			switch {
@@ -143,7 +148,9 @@ func (w *Worker) Multiply(p *Product, part Part) {
 			default: // the thread's next part is most often the one to the right
 				s.next = p.B.block(column+stripColumns, 0)
 			}
-			w.chooseWeights(&s, &p.B, column, k)
+			if w.chooseWeights(&s, &p.B, column, k); s.windows != nil {
+				s.method = windowed
+			}
 			w.runFloats(&s, p, part.Row, column, k == 0, k+block >= depth)
 		}
 	}

@@ -26,6 +26,7 @@ const (
 	single       method = iota // float32 weights
 	half                       // fp16 weights
 	brain                      // bf16 weights
+	windowed                   // float32 weights, and rows that are Windows
 	pairs                      // two int16 by two int16
 	fusedPairs                 // the same, in one instruction
 	quads                      // four bytes by four int8
@@ -48,8 +49,9 @@ type kernels struct {
 	joinRows    func(dst, x []byte, pairs, octets, dstStride, xStride, flip int)
 	joinSteps   func(dst, x []byte, steps int)
 
-	markRisks [3]func(marks []uint32, x []byte, rows, vectors, stride, limit int) // by steps, as is mend
-	mend      [3]func(sums *[stepBytes]byte, x, weights *byte)
+	markRisks  [3]func(marks []uint32, x, bounds []byte, rows, vectors, stride, limit int) // by steps, as is mend
+	mend       [3]func(sums *[stepBytes]byte, x, weights *byte)
+	raiseSizes func(sizes, panel []byte, steps int)
 
 	encodeSquares func(t *tile) // runs t.count of the largest joined tiles down, and t.across of them across
 }
@@ -100,6 +102,15 @@ type Source interface {
 	// Gather writes elements k to k+depth of each of some rows to dst, stride bytes apart. It may write
 	// anything between the rows, and to the vec.Overrun bytes after them.
 	Gather(dst []byte, stride, row, rows, k, depth int)
+	// Locate returns whole rows where they lie, or nil if they are better gathered. They are valid until its next call.
+	Locate(row, rows int) *Windows
+}
+
+// Windows are rows that may overlap. Each is some runs of equal length. All counts are of bytes.
+type Windows struct {
+	Data            []byte
+	Starts          []int // of the rows, in rising order
+	Runs, RunStride int
 }
 
 // matrix is rows that start stride bytes apart. With a stride of 0 one row serves for all.

@@ -22,6 +22,22 @@ func init() {
 	k.tiles[single][6][2] = single6x2NEON
 	k.tiles[single][6][3] = single6x3NEON
 	k.tiles[single][6][4] = single6x4NEON
+	k.tiles[windowed][1][1] = windowed1x1NEON
+	k.tiles[windowed][1][2] = windowed1x2NEON
+	k.tiles[windowed][1][3] = windowed1x3NEON
+	k.tiles[windowed][1][4] = windowed1x4NEON
+	k.tiles[windowed][2][1] = windowed2x1NEON
+	k.tiles[windowed][2][2] = windowed2x2NEON
+	k.tiles[windowed][2][3] = windowed2x3NEON
+	k.tiles[windowed][2][4] = windowed2x4NEON
+	k.tiles[windowed][4][1] = windowed4x1NEON
+	k.tiles[windowed][4][2] = windowed4x2NEON
+	k.tiles[windowed][4][3] = windowed4x3NEON
+	k.tiles[windowed][4][4] = windowed4x4NEON
+	k.tiles[windowed][6][1] = windowed6x1NEON
+	k.tiles[windowed][6][2] = windowed6x2NEON
+	k.tiles[windowed][6][3] = windowed6x3NEON
+	k.tiles[windowed][6][4] = windowed6x4NEON
 	k.tiles[pairs][1][1] = pairs1x1NEON
 	k.tiles[pairs][1][2] = pairs1x2NEON
 	k.tiles[pairs][1][3] = pairs1x3NEON
@@ -116,6 +132,22 @@ func single6x1NEON(t *tile)
 func single6x2NEON(t *tile)
 func single6x3NEON(t *tile)
 func single6x4NEON(t *tile)
+func windowed1x1NEON(t *tile)
+func windowed1x2NEON(t *tile)
+func windowed1x3NEON(t *tile)
+func windowed1x4NEON(t *tile)
+func windowed2x1NEON(t *tile)
+func windowed2x2NEON(t *tile)
+func windowed2x3NEON(t *tile)
+func windowed2x4NEON(t *tile)
+func windowed4x1NEON(t *tile)
+func windowed4x2NEON(t *tile)
+func windowed4x3NEON(t *tile)
+func windowed4x4NEON(t *tile)
+func windowed6x1NEON(t *tile)
+func windowed6x2NEON(t *tile)
+func windowed6x3NEON(t *tile)
+func windowed6x4NEON(t *tile)
 func pairs1x1NEON(t *tile)
 func pairs1x2NEON(t *tile)
 func pairs1x3NEON(t *tile)

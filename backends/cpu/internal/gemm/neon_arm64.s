@@ -2699,6 +2699,2868 @@ l8:
 	BGE l1
 	RET
 
+// func windowed1x1NEON(t *tile)
+TEXT ·windowed1x1NEON(SB), NOSPLIT, $0-8
+	MOVD t+0(FP), R0
+l1:
+	MOVD tile_start(R0), R1
+	MOVD tile_startStride(R0), R2
+	FMOVQ 0(R1), F0
+	ADD R2, R1
+	MOVD R1, tile_start(R0)
+	MOVD tile_a(R0), R1
+	MOVD tile_origin(R0), R2
+	MOVD 0(R1), R3
+	ADD R2, R3
+	ADD $8, R1
+	MOVD R1, tile_a(R0)
+	MOVD tile_b(R0), R1
+	MOVD tile_ahead(R0), R2
+	MOVD tile_runs(R0), R2
+	MOVD R2, tile_runsLeft(R0)
+l2:
+	MOVD tile_depth(R0), R2
+	CMP $1, R2
+	BLT l3
+l4:
+	PRFM 2048(R1), PLDL2KEEP
+	FMOVQ 0(R1), F1
+	FMOVS 0(R3), F2
+	WORD $0x4f821020 // fmla by element v0, v1, v2
+	ADD $4, R3
+	ADD $128, R1
+	SUB $1, R2
+	CMP $1, R2
+	BGE l4
+l3:
+	MOVD tile_gap(R0), R2
+	ADD R2, R3
+	MOVD tile_runsLeft(R0), R2
+	SUB $1, R2
+	MOVD R2, tile_runsLeft(R0)
+	CMP $1, R2
+	BGE l2
+	MOVD tile_addend(R0), R1
+	CMP $0, R1
+	BEQ l5
+	MOVD tile_addend(R0), R1
+	MOVD tile_addendStride(R0), R2
+	FMOVQ 0(R1), F1
+	WORD $0x4e21d400 // fadd v0, v0, v1
+	ADD R2, R1
+	MOVD R1, tile_addend(R0)
+l5:
+	MOVD tile_clips(R0), R1
+	CMP $0, R1
+	BEQ l6
+	FMOVS tile_low(R0), F1
+	WORD $0x4e040421 // dup v1, v1
+	FMOVS tile_high(R0), F2
+	WORD $0x4e040442 // dup v2, v2
+	WORD $0x4e20f421 // fmax v1, v1, v0
+	WORD $0x4ea1f440 // fmin v0, v2, v1
+l6:
+	MOVD tile_c(R0), R1
+	MOVD tile_cStride(R0), R2
+	FMOVQ F0, 0(R1)
+	ADD R2, R1
+	MOVD R1, tile_c(R0)
+	MOVD tile_count(R0), R1
+	SUB $1, R1
+	MOVD R1, tile_count(R0)
+	CMP $1, R1
+	BGE l1
+	RET
+
+// func windowed1x2NEON(t *tile)
+TEXT ·windowed1x2NEON(SB), NOSPLIT, $0-8
+	MOVD t+0(FP), R0
+l1:
+	MOVD tile_start(R0), R1
+	MOVD tile_startStride(R0), R2
+	FMOVQ 0(R1), F0
+	FMOVQ 16(R1), F1
+	ADD R2, R1
+	MOVD R1, tile_start(R0)
+	MOVD tile_a(R0), R1
+	MOVD tile_origin(R0), R2
+	MOVD 0(R1), R3
+	ADD R2, R3
+	ADD $8, R1
+	MOVD R1, tile_a(R0)
+	MOVD tile_b(R0), R1
+	MOVD tile_ahead(R0), R2
+	MOVD tile_runs(R0), R2
+	MOVD R2, tile_runsLeft(R0)
+l2:
+	MOVD tile_depth(R0), R2
+	CMP $1, R2
+	BLT l3
+l4:
+	PRFM 2048(R1), PLDL2KEEP
+	FMOVQ 0(R1), F2
+	FMOVQ 16(R1), F3
+	FMOVS 0(R3), F4
+	WORD $0x4f841040 // fmla by element v0, v2, v4
+	WORD $0x4f841061 // fmla by element v1, v3, v4
+	ADD $4, R3
+	ADD $128, R1
+	SUB $1, R2
+	CMP $1, R2
+	BGE l4
+l3:
+	MOVD tile_gap(R0), R2
+	ADD R2, R3
+	MOVD tile_runsLeft(R0), R2
+	SUB $1, R2
+	MOVD R2, tile_runsLeft(R0)
+	CMP $1, R2
+	BGE l2
+	MOVD tile_addend(R0), R1
+	CMP $0, R1
+	BEQ l5
+	MOVD tile_addend(R0), R1
+	MOVD tile_addendStride(R0), R2
+	FMOVQ 0(R1), F2
+	WORD $0x4e22d400 // fadd v0, v0, v2
+	FMOVQ 16(R1), F2
+	WORD $0x4e22d421 // fadd v1, v1, v2
+	ADD R2, R1
+	MOVD R1, tile_addend(R0)
+l5:
+	MOVD tile_clips(R0), R1
+	CMP $0, R1
+	BEQ l6
+	FMOVS tile_low(R0), F2
+	WORD $0x4e040442 // dup v2, v2
+	FMOVS tile_high(R0), F3
+	WORD $0x4e040463 // dup v3, v3
+	WORD $0x4e20f444 // fmax v4, v2, v0
+	WORD $0x4ea4f460 // fmin v0, v3, v4
+	WORD $0x4e21f442 // fmax v2, v2, v1
+	WORD $0x4ea2f461 // fmin v1, v3, v2
+l6:
+	MOVD tile_c(R0), R1
+	MOVD tile_cStride(R0), R2
+	FMOVQ F0, 0(R1)
+	FMOVQ F1, 16(R1)
+	ADD R2, R1
+	MOVD R1, tile_c(R0)
+	MOVD tile_count(R0), R1
+	SUB $1, R1
+	MOVD R1, tile_count(R0)
+	CMP $1, R1
+	BGE l1
+	RET
+
+// func windowed1x3NEON(t *tile)
+TEXT ·windowed1x3NEON(SB), NOSPLIT, $0-8
+	MOVD t+0(FP), R0
+l1:
+	MOVD tile_start(R0), R1
+	MOVD tile_startStride(R0), R2
+	FMOVQ 0(R1), F0
+	FMOVQ 16(R1), F1
+	FMOVQ 32(R1), F2
+	ADD R2, R1
+	MOVD R1, tile_start(R0)
+	MOVD tile_a(R0), R1
+	MOVD tile_origin(R0), R2
+	MOVD 0(R1), R3
+	ADD R2, R3
+	ADD $8, R1
+	MOVD R1, tile_a(R0)
+	MOVD tile_b(R0), R1
+	MOVD tile_ahead(R0), R2
+	MOVD tile_runs(R0), R2
+	MOVD R2, tile_runsLeft(R0)
+l2:
+	MOVD tile_depth(R0), R2
+	CMP $1, R2
+	BLT l3
+l4:
+	PRFM 2048(R1), PLDL2KEEP
+	FMOVQ 0(R1), F3
+	FMOVQ 16(R1), F4
+	FMOVQ 32(R1), F5
+	FMOVS 0(R3), F6
+	WORD $0x4f861060 // fmla by element v0, v3, v6
+	WORD $0x4f861081 // fmla by element v1, v4, v6
+	WORD $0x4f8610a2 // fmla by element v2, v5, v6
+	ADD $4, R3
+	ADD $128, R1
+	SUB $1, R2
+	CMP $1, R2
+	BGE l4
+l3:
+	MOVD tile_gap(R0), R2
+	ADD R2, R3
+	MOVD tile_runsLeft(R0), R2
+	SUB $1, R2
+	MOVD R2, tile_runsLeft(R0)
+	CMP $1, R2
+	BGE l2
+	MOVD tile_addend(R0), R1
+	CMP $0, R1
+	BEQ l5
+	MOVD tile_addend(R0), R1
+	MOVD tile_addendStride(R0), R2
+	FMOVQ 0(R1), F3
+	WORD $0x4e23d400 // fadd v0, v0, v3
+	FMOVQ 16(R1), F3
+	WORD $0x4e23d421 // fadd v1, v1, v3
+	FMOVQ 32(R1), F3
+	WORD $0x4e23d442 // fadd v2, v2, v3
+	ADD R2, R1
+	MOVD R1, tile_addend(R0)
+l5:
+	MOVD tile_clips(R0), R1
+	CMP $0, R1
+	BEQ l6
+	FMOVS tile_low(R0), F3
+	WORD $0x4e040463 // dup v3, v3
+	FMOVS tile_high(R0), F4
+	WORD $0x4e040484 // dup v4, v4
+	WORD $0x4e20f465 // fmax v5, v3, v0
+	WORD $0x4ea5f480 // fmin v0, v4, v5
+	WORD $0x4e21f465 // fmax v5, v3, v1
+	WORD $0x4ea5f481 // fmin v1, v4, v5
+	WORD $0x4e22f463 // fmax v3, v3, v2
+	WORD $0x4ea3f482 // fmin v2, v4, v3
+l6:
+	MOVD tile_c(R0), R1
+	MOVD tile_cStride(R0), R2
+	FMOVQ F0, 0(R1)
+	FMOVQ F1, 16(R1)
+	FMOVQ F2, 32(R1)
+	ADD R2, R1
+	MOVD R1, tile_c(R0)
+	MOVD tile_count(R0), R1
+	SUB $1, R1
+	MOVD R1, tile_count(R0)
+	CMP $1, R1
+	BGE l1
+	RET
+
+// func windowed1x4NEON(t *tile)
+TEXT ·windowed1x4NEON(SB), NOSPLIT, $0-8
+	MOVD t+0(FP), R0
+l1:
+	MOVD tile_start(R0), R1
+	MOVD tile_startStride(R0), R2
+	FMOVQ 0(R1), F0
+	FMOVQ 16(R1), F1
+	FMOVQ 32(R1), F2
+	FMOVQ 48(R1), F3
+	ADD R2, R1
+	MOVD R1, tile_start(R0)
+	MOVD tile_a(R0), R1
+	MOVD tile_origin(R0), R2
+	MOVD 0(R1), R3
+	ADD R2, R3
+	ADD $8, R1
+	MOVD R1, tile_a(R0)
+	MOVD tile_b(R0), R1
+	MOVD tile_ahead(R0), R2
+	MOVD tile_runs(R0), R2
+	MOVD R2, tile_runsLeft(R0)
+l2:
+	MOVD tile_depth(R0), R2
+	CMP $1, R2
+	BLT l3
+l4:
+	PRFM 2048(R1), PLDL2KEEP
+	FMOVQ 0(R1), F4
+	FMOVQ 16(R1), F5
+	FMOVQ 32(R1), F6
+	FMOVQ 48(R1), F7
+	FMOVS 0(R3), F8
+	WORD $0x4f881080 // fmla by element v0, v4, v8
+	WORD $0x4f8810a1 // fmla by element v1, v5, v8
+	WORD $0x4f8810c2 // fmla by element v2, v6, v8
+	WORD $0x4f8810e3 // fmla by element v3, v7, v8
+	ADD $4, R3
+	ADD $128, R1
+	SUB $1, R2
+	CMP $1, R2
+	BGE l4
+l3:
+	MOVD tile_gap(R0), R2
+	ADD R2, R3
+	MOVD tile_runsLeft(R0), R2
+	SUB $1, R2
+	MOVD R2, tile_runsLeft(R0)
+	CMP $1, R2
+	BGE l2
+	MOVD tile_addend(R0), R1
+	CMP $0, R1
+	BEQ l5
+	MOVD tile_addend(R0), R1
+	MOVD tile_addendStride(R0), R2
+	FMOVQ 0(R1), F4
+	WORD $0x4e24d400 // fadd v0, v0, v4
+	FMOVQ 16(R1), F4
+	WORD $0x4e24d421 // fadd v1, v1, v4
+	FMOVQ 32(R1), F4
+	WORD $0x4e24d442 // fadd v2, v2, v4
+	FMOVQ 48(R1), F4
+	WORD $0x4e24d463 // fadd v3, v3, v4
+	ADD R2, R1
+	MOVD R1, tile_addend(R0)
+l5:
+	MOVD tile_clips(R0), R1
+	CMP $0, R1
+	BEQ l6
+	FMOVS tile_low(R0), F4
+	WORD $0x4e040484 // dup v4, v4
+	FMOVS tile_high(R0), F5
+	WORD $0x4e0404a5 // dup v5, v5
+	WORD $0x4e20f486 // fmax v6, v4, v0
+	WORD $0x4ea6f4a0 // fmin v0, v5, v6
+	WORD $0x4e21f486 // fmax v6, v4, v1
+	WORD $0x4ea6f4a1 // fmin v1, v5, v6
+	WORD $0x4e22f486 // fmax v6, v4, v2
+	WORD $0x4ea6f4a2 // fmin v2, v5, v6
+	WORD $0x4e23f484 // fmax v4, v4, v3
+	WORD $0x4ea4f4a3 // fmin v3, v5, v4
+l6:
+	MOVD tile_c(R0), R1
+	MOVD tile_cStride(R0), R2
+	FMOVQ F0, 0(R1)
+	FMOVQ F1, 16(R1)
+	FMOVQ F2, 32(R1)
+	FMOVQ F3, 48(R1)
+	ADD R2, R1
+	MOVD R1, tile_c(R0)
+	MOVD tile_count(R0), R1
+	SUB $1, R1
+	MOVD R1, tile_count(R0)
+	CMP $1, R1
+	BGE l1
+	RET
+
+// func windowed2x1NEON(t *tile)
+TEXT ·windowed2x1NEON(SB), NOSPLIT, $0-8
+	MOVD t+0(FP), R0
+l1:
+	MOVD tile_start(R0), R1
+	MOVD tile_startStride(R0), R2
+	FMOVQ 0(R1), F0
+	ADD R2, R1
+	FMOVQ 0(R1), F1
+	ADD R2, R1
+	MOVD R1, tile_start(R0)
+	MOVD tile_a(R0), R1
+	MOVD tile_origin(R0), R2
+	MOVD 0(R1), R3
+	ADD R2, R3
+	MOVD 8(R1), R4
+	ADD R2, R4
+	ADD $16, R1
+	MOVD R1, tile_a(R0)
+	MOVD tile_b(R0), R1
+	MOVD tile_ahead(R0), R2
+	MOVD tile_runs(R0), R2
+	MOVD R2, tile_runsLeft(R0)
+l2:
+	MOVD tile_depth(R0), R2
+	CMP $1, R2
+	BLT l3
+l4:
+	PRFM 2048(R1), PLDL2KEEP
+	FMOVQ 0(R1), F2
+	FMOVS 0(R3), F3
+	WORD $0x4f831040 // fmla by element v0, v2, v3
+	FMOVS 0(R4), F3
+	WORD $0x4f831041 // fmla by element v1, v2, v3
+	ADD $4, R3
+	ADD $4, R4
+	ADD $128, R1
+	SUB $1, R2
+	CMP $1, R2
+	BGE l4
+l3:
+	MOVD tile_gap(R0), R2
+	ADD R2, R3
+	ADD R2, R4
+	MOVD tile_runsLeft(R0), R2
+	SUB $1, R2
+	MOVD R2, tile_runsLeft(R0)
+	CMP $1, R2
+	BGE l2
+	MOVD tile_addend(R0), R1
+	CMP $0, R1
+	BEQ l5
+	MOVD tile_addend(R0), R1
+	MOVD tile_addendStride(R0), R2
+	FMOVQ 0(R1), F2
+	WORD $0x4e22d400 // fadd v0, v0, v2
+	ADD R2, R1
+	FMOVQ 0(R1), F2
+	WORD $0x4e22d421 // fadd v1, v1, v2
+	ADD R2, R1
+	MOVD R1, tile_addend(R0)
+l5:
+	MOVD tile_clips(R0), R1
+	CMP $0, R1
+	BEQ l6
+	FMOVS tile_low(R0), F2
+	WORD $0x4e040442 // dup v2, v2
+	FMOVS tile_high(R0), F3
+	WORD $0x4e040463 // dup v3, v3
+	WORD $0x4e20f444 // fmax v4, v2, v0
+	WORD $0x4ea4f460 // fmin v0, v3, v4
+	WORD $0x4e21f442 // fmax v2, v2, v1
+	WORD $0x4ea2f461 // fmin v1, v3, v2
+l6:
+	MOVD tile_c(R0), R1
+	MOVD tile_cStride(R0), R2
+	FMOVQ F0, 0(R1)
+	ADD R2, R1
+	FMOVQ F1, 0(R1)
+	ADD R2, R1
+	MOVD R1, tile_c(R0)
+	MOVD tile_count(R0), R1
+	SUB $1, R1
+	MOVD R1, tile_count(R0)
+	CMP $1, R1
+	BGE l1
+	RET
+
+// func windowed2x2NEON(t *tile)
+TEXT ·windowed2x2NEON(SB), NOSPLIT, $0-8
+	MOVD t+0(FP), R0
+l1:
+	MOVD tile_start(R0), R1
+	MOVD tile_startStride(R0), R2
+	FMOVQ 0(R1), F0
+	FMOVQ 16(R1), F1
+	ADD R2, R1
+	FMOVQ 0(R1), F2
+	FMOVQ 16(R1), F3
+	ADD R2, R1
+	MOVD R1, tile_start(R0)
+	MOVD tile_a(R0), R1
+	MOVD tile_origin(R0), R2
+	MOVD 0(R1), R3
+	ADD R2, R3
+	MOVD 8(R1), R4
+	ADD R2, R4
+	ADD $16, R1
+	MOVD R1, tile_a(R0)
+	MOVD tile_b(R0), R1
+	MOVD tile_ahead(R0), R2
+	MOVD tile_runs(R0), R2
+	MOVD R2, tile_runsLeft(R0)
+l2:
+	MOVD tile_depth(R0), R2
+	CMP $1, R2
+	BLT l3
+l4:
+	PRFM 2048(R1), PLDL2KEEP
+	FMOVQ 0(R1), F4
+	FMOVQ 16(R1), F5
+	FMOVS 0(R3), F6
+	WORD $0x4f861080 // fmla by element v0, v4, v6
+	WORD $0x4f8610a1 // fmla by element v1, v5, v6
+	FMOVS 0(R4), F6
+	WORD $0x4f861082 // fmla by element v2, v4, v6
+	WORD $0x4f8610a3 // fmla by element v3, v5, v6
+	ADD $4, R3
+	ADD $4, R4
+	ADD $128, R1
+	SUB $1, R2
+	CMP $1, R2
+	BGE l4
+l3:
+	MOVD tile_gap(R0), R2
+	ADD R2, R3
+	ADD R2, R4
+	MOVD tile_runsLeft(R0), R2
+	SUB $1, R2
+	MOVD R2, tile_runsLeft(R0)
+	CMP $1, R2
+	BGE l2
+	MOVD tile_addend(R0), R1
+	CMP $0, R1
+	BEQ l5
+	MOVD tile_addend(R0), R1
+	MOVD tile_addendStride(R0), R2
+	FMOVQ 0(R1), F4
+	WORD $0x4e24d400 // fadd v0, v0, v4
+	FMOVQ 16(R1), F4
+	WORD $0x4e24d421 // fadd v1, v1, v4
+	ADD R2, R1
+	FMOVQ 0(R1), F4
+	WORD $0x4e24d442 // fadd v2, v2, v4
+	FMOVQ 16(R1), F4
+	WORD $0x4e24d463 // fadd v3, v3, v4
+	ADD R2, R1
+	MOVD R1, tile_addend(R0)
+l5:
+	MOVD tile_clips(R0), R1
+	CMP $0, R1
+	BEQ l6
+	FMOVS tile_low(R0), F4
+	WORD $0x4e040484 // dup v4, v4
+	FMOVS tile_high(R0), F5
+	WORD $0x4e0404a5 // dup v5, v5
+	WORD $0x4e20f486 // fmax v6, v4, v0
+	WORD $0x4ea6f4a0 // fmin v0, v5, v6
+	WORD $0x4e21f486 // fmax v6, v4, v1
+	WORD $0x4ea6f4a1 // fmin v1, v5, v6
+	WORD $0x4e22f486 // fmax v6, v4, v2
+	WORD $0x4ea6f4a2 // fmin v2, v5, v6
+	WORD $0x4e23f484 // fmax v4, v4, v3
+	WORD $0x4ea4f4a3 // fmin v3, v5, v4
+l6:
+	MOVD tile_c(R0), R1
+	MOVD tile_cStride(R0), R2
+	FMOVQ F0, 0(R1)
+	FMOVQ F1, 16(R1)
+	ADD R2, R1
+	FMOVQ F2, 0(R1)
+	FMOVQ F3, 16(R1)
+	ADD R2, R1
+	MOVD R1, tile_c(R0)
+	MOVD tile_count(R0), R1
+	SUB $1, R1
+	MOVD R1, tile_count(R0)
+	CMP $1, R1
+	BGE l1
+	RET
+
+// func windowed2x3NEON(t *tile)
+TEXT ·windowed2x3NEON(SB), NOSPLIT, $0-8
+	MOVD t+0(FP), R0
+l1:
+	MOVD tile_start(R0), R1
+	MOVD tile_startStride(R0), R2
+	FMOVQ 0(R1), F0
+	FMOVQ 16(R1), F1
+	FMOVQ 32(R1), F2
+	ADD R2, R1
+	FMOVQ 0(R1), F3
+	FMOVQ 16(R1), F4
+	FMOVQ 32(R1), F5
+	ADD R2, R1
+	MOVD R1, tile_start(R0)
+	MOVD tile_a(R0), R1
+	MOVD tile_origin(R0), R2
+	MOVD 0(R1), R3
+	ADD R2, R3
+	MOVD 8(R1), R4
+	ADD R2, R4
+	ADD $16, R1
+	MOVD R1, tile_a(R0)
+	MOVD tile_b(R0), R1
+	MOVD tile_ahead(R0), R2
+	MOVD tile_runs(R0), R2
+	MOVD R2, tile_runsLeft(R0)
+l2:
+	MOVD tile_depth(R0), R2
+	CMP $1, R2
+	BLT l3
+l4:
+	PRFM 2048(R1), PLDL2KEEP
+	FMOVQ 0(R1), F6
+	FMOVQ 16(R1), F7
+	FMOVQ 32(R1), F8
+	FMOVS 0(R3), F9
+	WORD $0x4f8910c0 // fmla by element v0, v6, v9
+	WORD $0x4f8910e1 // fmla by element v1, v7, v9
+	WORD $0x4f891102 // fmla by element v2, v8, v9
+	FMOVS 0(R4), F9
+	WORD $0x4f8910c3 // fmla by element v3, v6, v9
+	WORD $0x4f8910e4 // fmla by element v4, v7, v9
+	WORD $0x4f891105 // fmla by element v5, v8, v9
+	ADD $4, R3
+	ADD $4, R4
+	ADD $128, R1
+	SUB $1, R2
+	CMP $1, R2
+	BGE l4
+l3:
+	MOVD tile_gap(R0), R2
+	ADD R2, R3
+	ADD R2, R4
+	MOVD tile_runsLeft(R0), R2
+	SUB $1, R2
+	MOVD R2, tile_runsLeft(R0)
+	CMP $1, R2
+	BGE l2
+	MOVD tile_addend(R0), R1
+	CMP $0, R1
+	BEQ l5
+	MOVD tile_addend(R0), R1
+	MOVD tile_addendStride(R0), R2
+	FMOVQ 0(R1), F6
+	WORD $0x4e26d400 // fadd v0, v0, v6
+	FMOVQ 16(R1), F6
+	WORD $0x4e26d421 // fadd v1, v1, v6
+	FMOVQ 32(R1), F6
+	WORD $0x4e26d442 // fadd v2, v2, v6
+	ADD R2, R1
+	FMOVQ 0(R1), F6
+	WORD $0x4e26d463 // fadd v3, v3, v6
+	FMOVQ 16(R1), F6
+	WORD $0x4e26d484 // fadd v4, v4, v6
+	FMOVQ 32(R1), F6
+	WORD $0x4e26d4a5 // fadd v5, v5, v6
+	ADD R2, R1
+	MOVD R1, tile_addend(R0)
+l5:
+	MOVD tile_clips(R0), R1
+	CMP $0, R1
+	BEQ l6
+	FMOVS tile_low(R0), F6
+	WORD $0x4e0404c6 // dup v6, v6
+	FMOVS tile_high(R0), F7
+	WORD $0x4e0404e7 // dup v7, v7
+	WORD $0x4e20f4c8 // fmax v8, v6, v0
+	WORD $0x4ea8f4e0 // fmin v0, v7, v8
+	WORD $0x4e21f4c8 // fmax v8, v6, v1
+	WORD $0x4ea8f4e1 // fmin v1, v7, v8
+	WORD $0x4e22f4c8 // fmax v8, v6, v2
+	WORD $0x4ea8f4e2 // fmin v2, v7, v8
+	WORD $0x4e23f4c8 // fmax v8, v6, v3
+	WORD $0x4ea8f4e3 // fmin v3, v7, v8
+	WORD $0x4e24f4c8 // fmax v8, v6, v4
+	WORD $0x4ea8f4e4 // fmin v4, v7, v8
+	WORD $0x4e25f4c6 // fmax v6, v6, v5
+	WORD $0x4ea6f4e5 // fmin v5, v7, v6
+l6:
+	MOVD tile_c(R0), R1
+	MOVD tile_cStride(R0), R2
+	FMOVQ F0, 0(R1)
+	FMOVQ F1, 16(R1)
+	FMOVQ F2, 32(R1)
+	ADD R2, R1
+	FMOVQ F3, 0(R1)
+	FMOVQ F4, 16(R1)
+	FMOVQ F5, 32(R1)
+	ADD R2, R1
+	MOVD R1, tile_c(R0)
+	MOVD tile_count(R0), R1
+	SUB $1, R1
+	MOVD R1, tile_count(R0)
+	CMP $1, R1
+	BGE l1
+	RET
+
+// func windowed2x4NEON(t *tile)
+TEXT ·windowed2x4NEON(SB), NOSPLIT, $0-8
+	MOVD t+0(FP), R0
+l1:
+	MOVD tile_start(R0), R1
+	MOVD tile_startStride(R0), R2
+	FMOVQ 0(R1), F0
+	FMOVQ 16(R1), F1
+	FMOVQ 32(R1), F2
+	FMOVQ 48(R1), F3
+	ADD R2, R1
+	FMOVQ 0(R1), F4
+	FMOVQ 16(R1), F5
+	FMOVQ 32(R1), F6
+	FMOVQ 48(R1), F7
+	ADD R2, R1
+	MOVD R1, tile_start(R0)
+	MOVD tile_a(R0), R1
+	MOVD tile_origin(R0), R2
+	MOVD 0(R1), R3
+	ADD R2, R3
+	MOVD 8(R1), R4
+	ADD R2, R4
+	ADD $16, R1
+	MOVD R1, tile_a(R0)
+	MOVD tile_b(R0), R1
+	MOVD tile_ahead(R0), R2
+	MOVD tile_runs(R0), R2
+	MOVD R2, tile_runsLeft(R0)
+l2:
+	MOVD tile_depth(R0), R2
+	CMP $1, R2
+	BLT l3
+l4:
+	PRFM 2048(R1), PLDL2KEEP
+	FMOVQ 0(R1), F8
+	FMOVQ 16(R1), F9
+	FMOVQ 32(R1), F10
+	FMOVQ 48(R1), F11
+	FMOVS 0(R3), F12
+	WORD $0x4f8c1100 // fmla by element v0, v8, v12
+	WORD $0x4f8c1121 // fmla by element v1, v9, v12
+	WORD $0x4f8c1142 // fmla by element v2, v10, v12
+	WORD $0x4f8c1163 // fmla by element v3, v11, v12
+	FMOVS 0(R4), F12
+	WORD $0x4f8c1104 // fmla by element v4, v8, v12
+	WORD $0x4f8c1125 // fmla by element v5, v9, v12
+	WORD $0x4f8c1146 // fmla by element v6, v10, v12
+	WORD $0x4f8c1167 // fmla by element v7, v11, v12
+	ADD $4, R3
+	ADD $4, R4
+	ADD $128, R1
+	SUB $1, R2
+	CMP $1, R2
+	BGE l4
+l3:
+	MOVD tile_gap(R0), R2
+	ADD R2, R3
+	ADD R2, R4
+	MOVD tile_runsLeft(R0), R2
+	SUB $1, R2
+	MOVD R2, tile_runsLeft(R0)
+	CMP $1, R2
+	BGE l2
+	MOVD tile_addend(R0), R1
+	CMP $0, R1
+	BEQ l5
+	MOVD tile_addend(R0), R1
+	MOVD tile_addendStride(R0), R2
+	FMOVQ 0(R1), F8
+	WORD $0x4e28d400 // fadd v0, v0, v8
+	FMOVQ 16(R1), F8
+	WORD $0x4e28d421 // fadd v1, v1, v8
+	FMOVQ 32(R1), F8
+	WORD $0x4e28d442 // fadd v2, v2, v8
+	FMOVQ 48(R1), F8
+	WORD $0x4e28d463 // fadd v3, v3, v8
+	ADD R2, R1
+	FMOVQ 0(R1), F8
+	WORD $0x4e28d484 // fadd v4, v4, v8
+	FMOVQ 16(R1), F8
+	WORD $0x4e28d4a5 // fadd v5, v5, v8
+	FMOVQ 32(R1), F8
+	WORD $0x4e28d4c6 // fadd v6, v6, v8
+	FMOVQ 48(R1), F8
+	WORD $0x4e28d4e7 // fadd v7, v7, v8
+	ADD R2, R1
+	MOVD R1, tile_addend(R0)
+l5:
+	MOVD tile_clips(R0), R1
+	CMP $0, R1
+	BEQ l6
+	FMOVS tile_low(R0), F8
+	WORD $0x4e040508 // dup v8, v8
+	FMOVS tile_high(R0), F9
+	WORD $0x4e040529 // dup v9, v9
+	WORD $0x4e20f50a // fmax v10, v8, v0
+	WORD $0x4eaaf520 // fmin v0, v9, v10
+	WORD $0x4e21f50a // fmax v10, v8, v1
+	WORD $0x4eaaf521 // fmin v1, v9, v10
+	WORD $0x4e22f50a // fmax v10, v8, v2
+	WORD $0x4eaaf522 // fmin v2, v9, v10
+	WORD $0x4e23f50a // fmax v10, v8, v3
+	WORD $0x4eaaf523 // fmin v3, v9, v10
+	WORD $0x4e24f50a // fmax v10, v8, v4
+	WORD $0x4eaaf524 // fmin v4, v9, v10
+	WORD $0x4e25f50a // fmax v10, v8, v5
+	WORD $0x4eaaf525 // fmin v5, v9, v10
+	WORD $0x4e26f50a // fmax v10, v8, v6
+	WORD $0x4eaaf526 // fmin v6, v9, v10
+	WORD $0x4e27f508 // fmax v8, v8, v7
+	WORD $0x4ea8f527 // fmin v7, v9, v8
+l6:
+	MOVD tile_c(R0), R1
+	MOVD tile_cStride(R0), R2
+	FMOVQ F0, 0(R1)
+	FMOVQ F1, 16(R1)
+	FMOVQ F2, 32(R1)
+	FMOVQ F3, 48(R1)
+	ADD R2, R1
+	FMOVQ F4, 0(R1)
+	FMOVQ F5, 16(R1)
+	FMOVQ F6, 32(R1)
+	FMOVQ F7, 48(R1)
+	ADD R2, R1
+	MOVD R1, tile_c(R0)
+	MOVD tile_count(R0), R1
+	SUB $1, R1
+	MOVD R1, tile_count(R0)
+	CMP $1, R1
+	BGE l1
+	RET
+
+// func windowed4x1NEON(t *tile)
+TEXT ·windowed4x1NEON(SB), NOSPLIT, $0-8
+	MOVD t+0(FP), R0
+l1:
+	MOVD tile_start(R0), R1
+	MOVD tile_startStride(R0), R2
+	FMOVQ 0(R1), F0
+	ADD R2, R1
+	FMOVQ 0(R1), F1
+	ADD R2, R1
+	FMOVQ 0(R1), F2
+	ADD R2, R1
+	FMOVQ 0(R1), F3
+	ADD R2, R1
+	MOVD R1, tile_start(R0)
+	MOVD tile_a(R0), R1
+	MOVD tile_origin(R0), R2
+	MOVD 0(R1), R3
+	ADD R2, R3
+	MOVD 8(R1), R4
+	ADD R2, R4
+	MOVD 16(R1), R5
+	ADD R2, R5
+	MOVD 24(R1), R6
+	ADD R2, R6
+	ADD $32, R1
+	MOVD R1, tile_a(R0)
+	MOVD tile_b(R0), R1
+	MOVD tile_ahead(R0), R2
+	MOVD tile_runs(R0), R2
+	MOVD R2, tile_runsLeft(R0)
+l2:
+	MOVD tile_depth(R0), R2
+	CMP $1, R2
+	BLT l3
+l4:
+	FMOVQ 0(R1), F4
+	FMOVS 0(R3), F5
+	WORD $0x4f851080 // fmla by element v0, v4, v5
+	FMOVS 0(R4), F5
+	WORD $0x4f851081 // fmla by element v1, v4, v5
+	FMOVS 0(R5), F5
+	WORD $0x4f851082 // fmla by element v2, v4, v5
+	FMOVS 0(R6), F5
+	WORD $0x4f851083 // fmla by element v3, v4, v5
+	ADD $4, R3
+	ADD $4, R4
+	ADD $4, R5
+	ADD $4, R6
+	ADD $128, R1
+	SUB $1, R2
+	CMP $1, R2
+	BGE l4
+l3:
+	MOVD tile_gap(R0), R2
+	ADD R2, R3
+	ADD R2, R4
+	ADD R2, R5
+	ADD R2, R6
+	MOVD tile_runsLeft(R0), R2
+	SUB $1, R2
+	MOVD R2, tile_runsLeft(R0)
+	CMP $1, R2
+	BGE l2
+	MOVD tile_addend(R0), R1
+	CMP $0, R1
+	BEQ l5
+	MOVD tile_addend(R0), R1
+	MOVD tile_addendStride(R0), R2
+	FMOVQ 0(R1), F4
+	WORD $0x4e24d400 // fadd v0, v0, v4
+	ADD R2, R1
+	FMOVQ 0(R1), F4
+	WORD $0x4e24d421 // fadd v1, v1, v4
+	ADD R2, R1
+	FMOVQ 0(R1), F4
+	WORD $0x4e24d442 // fadd v2, v2, v4
+	ADD R2, R1
+	FMOVQ 0(R1), F4
+	WORD $0x4e24d463 // fadd v3, v3, v4
+	ADD R2, R1
+	MOVD R1, tile_addend(R0)
+l5:
+	MOVD tile_clips(R0), R1
+	CMP $0, R1
+	BEQ l6
+	FMOVS tile_low(R0), F4
+	WORD $0x4e040484 // dup v4, v4
+	FMOVS tile_high(R0), F5
+	WORD $0x4e0404a5 // dup v5, v5
+	WORD $0x4e20f486 // fmax v6, v4, v0
+	WORD $0x4ea6f4a0 // fmin v0, v5, v6
+	WORD $0x4e21f486 // fmax v6, v4, v1
+	WORD $0x4ea6f4a1 // fmin v1, v5, v6
+	WORD $0x4e22f486 // fmax v6, v4, v2
+	WORD $0x4ea6f4a2 // fmin v2, v5, v6
+	WORD $0x4e23f484 // fmax v4, v4, v3
+	WORD $0x4ea4f4a3 // fmin v3, v5, v4
+l6:
+	MOVD tile_c(R0), R1
+	MOVD tile_cStride(R0), R2
+	FMOVQ F0, 0(R1)
+	ADD R2, R1
+	FMOVQ F1, 0(R1)
+	ADD R2, R1
+	FMOVQ F2, 0(R1)
+	ADD R2, R1
+	FMOVQ F3, 0(R1)
+	ADD R2, R1
+	MOVD R1, tile_c(R0)
+	MOVD tile_count(R0), R1
+	SUB $1, R1
+	MOVD R1, tile_count(R0)
+	CMP $1, R1
+	BGE l1
+	RET
+
+// func windowed4x2NEON(t *tile)
+TEXT ·windowed4x2NEON(SB), NOSPLIT, $0-8
+	MOVD t+0(FP), R0
+l1:
+	MOVD tile_start(R0), R1
+	MOVD tile_startStride(R0), R2
+	FMOVQ 0(R1), F0
+	FMOVQ 16(R1), F1
+	ADD R2, R1
+	FMOVQ 0(R1), F2
+	FMOVQ 16(R1), F3
+	ADD R2, R1
+	FMOVQ 0(R1), F4
+	FMOVQ 16(R1), F5
+	ADD R2, R1
+	FMOVQ 0(R1), F6
+	FMOVQ 16(R1), F7
+	ADD R2, R1
+	MOVD R1, tile_start(R0)
+	MOVD tile_a(R0), R1
+	MOVD tile_origin(R0), R2
+	MOVD 0(R1), R3
+	ADD R2, R3
+	MOVD 8(R1), R4
+	ADD R2, R4
+	MOVD 16(R1), R5
+	ADD R2, R5
+	MOVD 24(R1), R6
+	ADD R2, R6
+	ADD $32, R1
+	MOVD R1, tile_a(R0)
+	MOVD tile_b(R0), R1
+	MOVD tile_ahead(R0), R2
+	MOVD tile_runs(R0), R2
+	MOVD R2, tile_runsLeft(R0)
+l2:
+	MOVD tile_depth(R0), R2
+	CMP $1, R2
+	BLT l3
+l4:
+	FMOVQ 0(R1), F8
+	FMOVQ 16(R1), F9
+	FMOVS 0(R3), F10
+	WORD $0x4f8a1100 // fmla by element v0, v8, v10
+	WORD $0x4f8a1121 // fmla by element v1, v9, v10
+	FMOVS 0(R4), F10
+	WORD $0x4f8a1102 // fmla by element v2, v8, v10
+	WORD $0x4f8a1123 // fmla by element v3, v9, v10
+	FMOVS 0(R5), F10
+	WORD $0x4f8a1104 // fmla by element v4, v8, v10
+	WORD $0x4f8a1125 // fmla by element v5, v9, v10
+	FMOVS 0(R6), F10
+	WORD $0x4f8a1106 // fmla by element v6, v8, v10
+	WORD $0x4f8a1127 // fmla by element v7, v9, v10
+	ADD $4, R3
+	ADD $4, R4
+	ADD $4, R5
+	ADD $4, R6
+	ADD $128, R1
+	SUB $1, R2
+	CMP $1, R2
+	BGE l4
+l3:
+	MOVD tile_gap(R0), R2
+	ADD R2, R3
+	ADD R2, R4
+	ADD R2, R5
+	ADD R2, R6
+	MOVD tile_runsLeft(R0), R2
+	SUB $1, R2
+	MOVD R2, tile_runsLeft(R0)
+	CMP $1, R2
+	BGE l2
+	MOVD tile_addend(R0), R1
+	CMP $0, R1
+	BEQ l5
+	MOVD tile_addend(R0), R1
+	MOVD tile_addendStride(R0), R2
+	FMOVQ 0(R1), F8
+	WORD $0x4e28d400 // fadd v0, v0, v8
+	FMOVQ 16(R1), F8
+	WORD $0x4e28d421 // fadd v1, v1, v8
+	ADD R2, R1
+	FMOVQ 0(R1), F8
+	WORD $0x4e28d442 // fadd v2, v2, v8
+	FMOVQ 16(R1), F8
+	WORD $0x4e28d463 // fadd v3, v3, v8
+	ADD R2, R1
+	FMOVQ 0(R1), F8
+	WORD $0x4e28d484 // fadd v4, v4, v8
+	FMOVQ 16(R1), F8
+	WORD $0x4e28d4a5 // fadd v5, v5, v8
+	ADD R2, R1
+	FMOVQ 0(R1), F8
+	WORD $0x4e28d4c6 // fadd v6, v6, v8
+	FMOVQ 16(R1), F8
+	WORD $0x4e28d4e7 // fadd v7, v7, v8
+	ADD R2, R1
+	MOVD R1, tile_addend(R0)
+l5:
+	MOVD tile_clips(R0), R1
+	CMP $0, R1
+	BEQ l6
+	FMOVS tile_low(R0), F8
+	WORD $0x4e040508 // dup v8, v8
+	FMOVS tile_high(R0), F9
+	WORD $0x4e040529 // dup v9, v9
+	WORD $0x4e20f50a // fmax v10, v8, v0
+	WORD $0x4eaaf520 // fmin v0, v9, v10
+	WORD $0x4e21f50a // fmax v10, v8, v1
+	WORD $0x4eaaf521 // fmin v1, v9, v10
+	WORD $0x4e22f50a // fmax v10, v8, v2
+	WORD $0x4eaaf522 // fmin v2, v9, v10
+	WORD $0x4e23f50a // fmax v10, v8, v3
+	WORD $0x4eaaf523 // fmin v3, v9, v10
+	WORD $0x4e24f50a // fmax v10, v8, v4
+	WORD $0x4eaaf524 // fmin v4, v9, v10
+	WORD $0x4e25f50a // fmax v10, v8, v5
+	WORD $0x4eaaf525 // fmin v5, v9, v10
+	WORD $0x4e26f50a // fmax v10, v8, v6
+	WORD $0x4eaaf526 // fmin v6, v9, v10
+	WORD $0x4e27f508 // fmax v8, v8, v7
+	WORD $0x4ea8f527 // fmin v7, v9, v8
+l6:
+	MOVD tile_c(R0), R1
+	MOVD tile_cStride(R0), R2
+	FMOVQ F0, 0(R1)
+	FMOVQ F1, 16(R1)
+	ADD R2, R1
+	FMOVQ F2, 0(R1)
+	FMOVQ F3, 16(R1)
+	ADD R2, R1
+	FMOVQ F4, 0(R1)
+	FMOVQ F5, 16(R1)
+	ADD R2, R1
+	FMOVQ F6, 0(R1)
+	FMOVQ F7, 16(R1)
+	ADD R2, R1
+	MOVD R1, tile_c(R0)
+	MOVD tile_count(R0), R1
+	SUB $1, R1
+	MOVD R1, tile_count(R0)
+	CMP $1, R1
+	BGE l1
+	RET
+
+// func windowed4x3NEON(t *tile)
+TEXT ·windowed4x3NEON(SB), NOSPLIT, $0-8
+	MOVD t+0(FP), R0
+l1:
+	MOVD tile_start(R0), R1
+	MOVD tile_startStride(R0), R2
+	FMOVQ 0(R1), F0
+	FMOVQ 16(R1), F1
+	FMOVQ 32(R1), F2
+	ADD R2, R1
+	FMOVQ 0(R1), F3
+	FMOVQ 16(R1), F4
+	FMOVQ 32(R1), F5
+	ADD R2, R1
+	FMOVQ 0(R1), F6
+	FMOVQ 16(R1), F7
+	FMOVQ 32(R1), F8
+	ADD R2, R1
+	FMOVQ 0(R1), F9
+	FMOVQ 16(R1), F10
+	FMOVQ 32(R1), F11
+	ADD R2, R1
+	MOVD R1, tile_start(R0)
+	MOVD tile_a(R0), R1
+	MOVD tile_origin(R0), R2
+	MOVD 0(R1), R3
+	ADD R2, R3
+	MOVD 8(R1), R4
+	ADD R2, R4
+	MOVD 16(R1), R5
+	ADD R2, R5
+	MOVD 24(R1), R6
+	ADD R2, R6
+	ADD $32, R1
+	MOVD R1, tile_a(R0)
+	MOVD tile_b(R0), R1
+	MOVD tile_ahead(R0), R2
+	MOVD tile_runs(R0), R2
+	MOVD R2, tile_runsLeft(R0)
+l2:
+	MOVD tile_depth(R0), R2
+	CMP $1, R2
+	BLT l3
+l4:
+	FMOVQ 0(R1), F12
+	FMOVQ 16(R1), F13
+	FMOVQ 32(R1), F14
+	FMOVS 0(R3), F15
+	WORD $0x4f8f1180 // fmla by element v0, v12, v15
+	WORD $0x4f8f11a1 // fmla by element v1, v13, v15
+	WORD $0x4f8f11c2 // fmla by element v2, v14, v15
+	FMOVS 0(R4), F15
+	WORD $0x4f8f1183 // fmla by element v3, v12, v15
+	WORD $0x4f8f11a4 // fmla by element v4, v13, v15
+	WORD $0x4f8f11c5 // fmla by element v5, v14, v15
+	FMOVS 0(R5), F15
+	WORD $0x4f8f1186 // fmla by element v6, v12, v15
+	WORD $0x4f8f11a7 // fmla by element v7, v13, v15
+	WORD $0x4f8f11c8 // fmla by element v8, v14, v15
+	FMOVS 0(R6), F15
+	WORD $0x4f8f1189 // fmla by element v9, v12, v15
+	WORD $0x4f8f11aa // fmla by element v10, v13, v15
+	WORD $0x4f8f11cb // fmla by element v11, v14, v15
+	ADD $4, R3
+	ADD $4, R4
+	ADD $4, R5
+	ADD $4, R6
+	ADD $128, R1
+	SUB $1, R2
+	CMP $1, R2
+	BGE l4
+l3:
+	MOVD tile_gap(R0), R2
+	ADD R2, R3
+	ADD R2, R4
+	ADD R2, R5
+	ADD R2, R6
+	MOVD tile_runsLeft(R0), R2
+	SUB $1, R2
+	MOVD R2, tile_runsLeft(R0)
+	CMP $1, R2
+	BGE l2
+	MOVD tile_addend(R0), R1
+	CMP $0, R1
+	BEQ l5
+	MOVD tile_addend(R0), R1
+	MOVD tile_addendStride(R0), R2
+	FMOVQ 0(R1), F12
+	WORD $0x4e2cd400 // fadd v0, v0, v12
+	FMOVQ 16(R1), F12
+	WORD $0x4e2cd421 // fadd v1, v1, v12
+	FMOVQ 32(R1), F12
+	WORD $0x4e2cd442 // fadd v2, v2, v12
+	ADD R2, R1
+	FMOVQ 0(R1), F12
+	WORD $0x4e2cd463 // fadd v3, v3, v12
+	FMOVQ 16(R1), F12
+	WORD $0x4e2cd484 // fadd v4, v4, v12
+	FMOVQ 32(R1), F12
+	WORD $0x4e2cd4a5 // fadd v5, v5, v12
+	ADD R2, R1
+	FMOVQ 0(R1), F12
+	WORD $0x4e2cd4c6 // fadd v6, v6, v12
+	FMOVQ 16(R1), F12
+	WORD $0x4e2cd4e7 // fadd v7, v7, v12
+	FMOVQ 32(R1), F12
+	WORD $0x4e2cd508 // fadd v8, v8, v12
+	ADD R2, R1
+	FMOVQ 0(R1), F12
+	WORD $0x4e2cd529 // fadd v9, v9, v12
+	FMOVQ 16(R1), F12
+	WORD $0x4e2cd54a // fadd v10, v10, v12
+	FMOVQ 32(R1), F12
+	WORD $0x4e2cd56b // fadd v11, v11, v12
+	ADD R2, R1
+	MOVD R1, tile_addend(R0)
+l5:
+	MOVD tile_clips(R0), R1
+	CMP $0, R1
+	BEQ l6
+	FMOVS tile_low(R0), F12
+	WORD $0x4e04058c // dup v12, v12
+	FMOVS tile_high(R0), F13
+	WORD $0x4e0405ad // dup v13, v13
+	WORD $0x4e20f58e // fmax v14, v12, v0
+	WORD $0x4eaef5a0 // fmin v0, v13, v14
+	WORD $0x4e21f58e // fmax v14, v12, v1
+	WORD $0x4eaef5a1 // fmin v1, v13, v14
+	WORD $0x4e22f58e // fmax v14, v12, v2
+	WORD $0x4eaef5a2 // fmin v2, v13, v14
+	WORD $0x4e23f58e // fmax v14, v12, v3
+	WORD $0x4eaef5a3 // fmin v3, v13, v14
+	WORD $0x4e24f58e // fmax v14, v12, v4
+	WORD $0x4eaef5a4 // fmin v4, v13, v14
+	WORD $0x4e25f58e // fmax v14, v12, v5
+	WORD $0x4eaef5a5 // fmin v5, v13, v14
+	WORD $0x4e26f58e // fmax v14, v12, v6
+	WORD $0x4eaef5a6 // fmin v6, v13, v14
+	WORD $0x4e27f58e // fmax v14, v12, v7
+	WORD $0x4eaef5a7 // fmin v7, v13, v14
+	WORD $0x4e28f58e // fmax v14, v12, v8
+	WORD $0x4eaef5a8 // fmin v8, v13, v14
+	WORD $0x4e29f58e // fmax v14, v12, v9
+	WORD $0x4eaef5a9 // fmin v9, v13, v14
+	WORD $0x4e2af58e // fmax v14, v12, v10
+	WORD $0x4eaef5aa // fmin v10, v13, v14
+	WORD $0x4e2bf58c // fmax v12, v12, v11
+	WORD $0x4eacf5ab // fmin v11, v13, v12
+l6:
+	MOVD tile_c(R0), R1
+	MOVD tile_cStride(R0), R2
+	FMOVQ F0, 0(R1)
+	FMOVQ F1, 16(R1)
+	FMOVQ F2, 32(R1)
+	ADD R2, R1
+	FMOVQ F3, 0(R1)
+	FMOVQ F4, 16(R1)
+	FMOVQ F5, 32(R1)
+	ADD R2, R1
+	FMOVQ F6, 0(R1)
+	FMOVQ F7, 16(R1)
+	FMOVQ F8, 32(R1)
+	ADD R2, R1
+	FMOVQ F9, 0(R1)
+	FMOVQ F10, 16(R1)
+	FMOVQ F11, 32(R1)
+	ADD R2, R1
+	MOVD R1, tile_c(R0)
+	MOVD tile_count(R0), R1
+	SUB $1, R1
+	MOVD R1, tile_count(R0)
+	CMP $1, R1
+	BGE l1
+	RET
+
+// func windowed4x4NEON(t *tile)
+TEXT ·windowed4x4NEON(SB), NOSPLIT, $0-8
+	MOVD t+0(FP), R0
+l1:
+	MOVD tile_start(R0), R1
+	MOVD tile_startStride(R0), R2
+	FMOVQ 0(R1), F0
+	FMOVQ 16(R1), F1
+	FMOVQ 32(R1), F2
+	FMOVQ 48(R1), F3
+	ADD R2, R1
+	FMOVQ 0(R1), F4
+	FMOVQ 16(R1), F5
+	FMOVQ 32(R1), F6
+	FMOVQ 48(R1), F7
+	ADD R2, R1
+	FMOVQ 0(R1), F8
+	FMOVQ 16(R1), F9
+	FMOVQ 32(R1), F10
+	FMOVQ 48(R1), F11
+	ADD R2, R1
+	FMOVQ 0(R1), F12
+	FMOVQ 16(R1), F13
+	FMOVQ 32(R1), F14
+	FMOVQ 48(R1), F15
+	ADD R2, R1
+	MOVD R1, tile_start(R0)
+	MOVD tile_a(R0), R1
+	MOVD tile_origin(R0), R2
+	MOVD 0(R1), R3
+	ADD R2, R3
+	MOVD 8(R1), R4
+	ADD R2, R4
+	MOVD 16(R1), R5
+	ADD R2, R5
+	MOVD 24(R1), R6
+	ADD R2, R6
+	ADD $32, R1
+	MOVD R1, tile_a(R0)
+	MOVD tile_b(R0), R1
+	MOVD tile_ahead(R0), R2
+	MOVD tile_runs(R0), R2
+	MOVD R2, tile_runsLeft(R0)
+l2:
+	MOVD tile_depth(R0), R2
+	CMP $1, R2
+	BLT l3
+l4:
+	FMOVQ 0(R1), F16
+	FMOVQ 16(R1), F17
+	FMOVQ 32(R1), F18
+	FMOVQ 48(R1), F19
+	FMOVS 0(R3), F20
+	WORD $0x4f941200 // fmla by element v0, v16, v20
+	WORD $0x4f941221 // fmla by element v1, v17, v20
+	WORD $0x4f941242 // fmla by element v2, v18, v20
+	WORD $0x4f941263 // fmla by element v3, v19, v20
+	FMOVS 0(R4), F20
+	WORD $0x4f941204 // fmla by element v4, v16, v20
+	WORD $0x4f941225 // fmla by element v5, v17, v20
+	WORD $0x4f941246 // fmla by element v6, v18, v20
+	WORD $0x4f941267 // fmla by element v7, v19, v20
+	FMOVS 0(R5), F20
+	WORD $0x4f941208 // fmla by element v8, v16, v20
+	WORD $0x4f941229 // fmla by element v9, v17, v20
+	WORD $0x4f94124a // fmla by element v10, v18, v20
+	WORD $0x4f94126b // fmla by element v11, v19, v20
+	FMOVS 0(R6), F20
+	WORD $0x4f94120c // fmla by element v12, v16, v20
+	WORD $0x4f94122d // fmla by element v13, v17, v20
+	WORD $0x4f94124e // fmla by element v14, v18, v20
+	WORD $0x4f94126f // fmla by element v15, v19, v20
+	ADD $4, R3
+	ADD $4, R4
+	ADD $4, R5
+	ADD $4, R6
+	ADD $128, R1
+	SUB $1, R2
+	CMP $1, R2
+	BGE l4
+l3:
+	MOVD tile_gap(R0), R2
+	ADD R2, R3
+	ADD R2, R4
+	ADD R2, R5
+	ADD R2, R6
+	MOVD tile_runsLeft(R0), R2
+	SUB $1, R2
+	MOVD R2, tile_runsLeft(R0)
+	CMP $1, R2
+	BGE l2
+	MOVD tile_addend(R0), R1
+	CMP $0, R1
+	BEQ l5
+	MOVD tile_addend(R0), R1
+	MOVD tile_addendStride(R0), R2
+	FMOVQ 0(R1), F16
+	WORD $0x4e30d400 // fadd v0, v0, v16
+	FMOVQ 16(R1), F16
+	WORD $0x4e30d421 // fadd v1, v1, v16
+	FMOVQ 32(R1), F16
+	WORD $0x4e30d442 // fadd v2, v2, v16
+	FMOVQ 48(R1), F16
+	WORD $0x4e30d463 // fadd v3, v3, v16
+	ADD R2, R1
+	FMOVQ 0(R1), F16
+	WORD $0x4e30d484 // fadd v4, v4, v16
+	FMOVQ 16(R1), F16
+	WORD $0x4e30d4a5 // fadd v5, v5, v16
+	FMOVQ 32(R1), F16
+	WORD $0x4e30d4c6 // fadd v6, v6, v16
+	FMOVQ 48(R1), F16
+	WORD $0x4e30d4e7 // fadd v7, v7, v16
+	ADD R2, R1
+	FMOVQ 0(R1), F16
+	WORD $0x4e30d508 // fadd v8, v8, v16
+	FMOVQ 16(R1), F16
+	WORD $0x4e30d529 // fadd v9, v9, v16
+	FMOVQ 32(R1), F16
+	WORD $0x4e30d54a // fadd v10, v10, v16
+	FMOVQ 48(R1), F16
+	WORD $0x4e30d56b // fadd v11, v11, v16
+	ADD R2, R1
+	FMOVQ 0(R1), F16
+	WORD $0x4e30d58c // fadd v12, v12, v16
+	FMOVQ 16(R1), F16
+	WORD $0x4e30d5ad // fadd v13, v13, v16
+	FMOVQ 32(R1), F16
+	WORD $0x4e30d5ce // fadd v14, v14, v16
+	FMOVQ 48(R1), F16
+	WORD $0x4e30d5ef // fadd v15, v15, v16
+	ADD R2, R1
+	MOVD R1, tile_addend(R0)
+l5:
+	MOVD tile_clips(R0), R1
+	CMP $0, R1
+	BEQ l6
+	FMOVS tile_low(R0), F16
+	WORD $0x4e040610 // dup v16, v16
+	FMOVS tile_high(R0), F17
+	WORD $0x4e040631 // dup v17, v17
+	WORD $0x4e20f612 // fmax v18, v16, v0
+	WORD $0x4eb2f620 // fmin v0, v17, v18
+	WORD $0x4e21f612 // fmax v18, v16, v1
+	WORD $0x4eb2f621 // fmin v1, v17, v18
+	WORD $0x4e22f612 // fmax v18, v16, v2
+	WORD $0x4eb2f622 // fmin v2, v17, v18
+	WORD $0x4e23f612 // fmax v18, v16, v3
+	WORD $0x4eb2f623 // fmin v3, v17, v18
+	WORD $0x4e24f612 // fmax v18, v16, v4
+	WORD $0x4eb2f624 // fmin v4, v17, v18
+	WORD $0x4e25f612 // fmax v18, v16, v5
+	WORD $0x4eb2f625 // fmin v5, v17, v18
+	WORD $0x4e26f612 // fmax v18, v16, v6
+	WORD $0x4eb2f626 // fmin v6, v17, v18
+	WORD $0x4e27f612 // fmax v18, v16, v7
+	WORD $0x4eb2f627 // fmin v7, v17, v18
+	WORD $0x4e28f612 // fmax v18, v16, v8
+	WORD $0x4eb2f628 // fmin v8, v17, v18
+	WORD $0x4e29f612 // fmax v18, v16, v9
+	WORD $0x4eb2f629 // fmin v9, v17, v18
+	WORD $0x4e2af612 // fmax v18, v16, v10
+	WORD $0x4eb2f62a // fmin v10, v17, v18
+	WORD $0x4e2bf612 // fmax v18, v16, v11
+	WORD $0x4eb2f62b // fmin v11, v17, v18
+	WORD $0x4e2cf612 // fmax v18, v16, v12
+	WORD $0x4eb2f62c // fmin v12, v17, v18
+	WORD $0x4e2df612 // fmax v18, v16, v13
+	WORD $0x4eb2f62d // fmin v13, v17, v18
+	WORD $0x4e2ef612 // fmax v18, v16, v14
+	WORD $0x4eb2f62e // fmin v14, v17, v18
+	WORD $0x4e2ff610 // fmax v16, v16, v15
+	WORD $0x4eb0f62f // fmin v15, v17, v16
+l6:
+	MOVD tile_c(R0), R1
+	MOVD tile_cStride(R0), R2
+	FMOVQ F0, 0(R1)
+	FMOVQ F1, 16(R1)
+	FMOVQ F2, 32(R1)
+	FMOVQ F3, 48(R1)
+	ADD R2, R1
+	FMOVQ F4, 0(R1)
+	FMOVQ F5, 16(R1)
+	FMOVQ F6, 32(R1)
+	FMOVQ F7, 48(R1)
+	ADD R2, R1
+	FMOVQ F8, 0(R1)
+	FMOVQ F9, 16(R1)
+	FMOVQ F10, 32(R1)
+	FMOVQ F11, 48(R1)
+	ADD R2, R1
+	FMOVQ F12, 0(R1)
+	FMOVQ F13, 16(R1)
+	FMOVQ F14, 32(R1)
+	FMOVQ F15, 48(R1)
+	ADD R2, R1
+	MOVD R1, tile_c(R0)
+	MOVD tile_count(R0), R1
+	SUB $1, R1
+	MOVD R1, tile_count(R0)
+	CMP $1, R1
+	BGE l1
+	RET
+
+// func windowed6x1NEON(t *tile)
+TEXT ·windowed6x1NEON(SB), NOSPLIT, $0-8
+	MOVD t+0(FP), R0
+l1:
+	MOVD tile_start(R0), R1
+	MOVD tile_startStride(R0), R2
+	FMOVQ 0(R1), F0
+	ADD R2, R1
+	FMOVQ 0(R1), F1
+	ADD R2, R1
+	FMOVQ 0(R1), F2
+	ADD R2, R1
+	FMOVQ 0(R1), F3
+	ADD R2, R1
+	FMOVQ 0(R1), F4
+	ADD R2, R1
+	FMOVQ 0(R1), F5
+	ADD R2, R1
+	MOVD R1, tile_start(R0)
+	MOVD tile_c(R0), R1
+	MOVD tile_cStride(R0), R2
+	PRFM 0(R1), PLDL2KEEP
+	ADD R2, R1
+	PRFM 0(R1), PLDL2KEEP
+	ADD R2, R1
+	PRFM 0(R1), PLDL2KEEP
+	ADD R2, R1
+	PRFM 0(R1), PLDL2KEEP
+	ADD R2, R1
+	PRFM 0(R1), PLDL2KEEP
+	ADD R2, R1
+	PRFM 0(R1), PLDL2KEEP
+	ADD R2, R1
+	MOVD tile_addend(R0), R1
+	CMP $0, R1
+	BEQ l2
+	MOVD tile_addend(R0), R1
+	MOVD tile_addendStride(R0), R2
+	PRFM 0(R1), PLDL2KEEP
+	ADD R2, R1
+	PRFM 0(R1), PLDL2KEEP
+	ADD R2, R1
+	PRFM 0(R1), PLDL2KEEP
+	ADD R2, R1
+	PRFM 0(R1), PLDL2KEEP
+	ADD R2, R1
+	PRFM 0(R1), PLDL2KEEP
+	ADD R2, R1
+	PRFM 0(R1), PLDL2KEEP
+	ADD R2, R1
+l2:
+	MOVD tile_a(R0), R1
+	MOVD tile_origin(R0), R2
+	MOVD 0(R1), R3
+	ADD R2, R3
+	MOVD 8(R1), R4
+	ADD R2, R4
+	MOVD 16(R1), R5
+	ADD R2, R5
+	MOVD 24(R1), R6
+	ADD R2, R6
+	MOVD 32(R1), R7
+	ADD R2, R7
+	MOVD 40(R1), R8
+	ADD R2, R8
+	ADD $48, R1
+	MOVD R1, tile_a(R0)
+	MOVD tile_b(R0), R1
+	MOVD tile_ahead(R0), R2
+	MOVD tile_runs(R0), R9
+	MOVD R9, tile_runsLeft(R0)
+l3:
+	MOVD tile_depth(R0), R9
+	CMP $4, R9
+	BLT l4
+l5:
+	PRFM 0(R2), PLDL2KEEP
+	MOVD tile_aheadStride(R0), R10
+	MOVD R2, R11
+	ADD R10, R11
+	PRFM 0(R11), PLDL2KEEP
+	MOVD tile_aheadStep(R0), R10
+	ADD R10, R2
+	FMOVQ 0(R1), F6
+	FMOVS 0(R3), F7
+	WORD $0x4f8710c0 // fmla by element v0, v6, v7
+	FMOVS 0(R4), F7
+	WORD $0x4f8710c1 // fmla by element v1, v6, v7
+	FMOVS 0(R5), F7
+	WORD $0x4f8710c2 // fmla by element v2, v6, v7
+	FMOVS 0(R6), F7
+	WORD $0x4f8710c3 // fmla by element v3, v6, v7
+	FMOVS 0(R7), F7
+	WORD $0x4f8710c4 // fmla by element v4, v6, v7
+	FMOVS 0(R8), F7
+	WORD $0x4f8710c5 // fmla by element v5, v6, v7
+	FMOVQ 128(R1), F6
+	FMOVS 4(R3), F7
+	WORD $0x4f8710c0 // fmla by element v0, v6, v7
+	FMOVS 4(R4), F7
+	WORD $0x4f8710c1 // fmla by element v1, v6, v7
+	FMOVS 4(R5), F7
+	WORD $0x4f8710c2 // fmla by element v2, v6, v7
+	FMOVS 4(R6), F7
+	WORD $0x4f8710c3 // fmla by element v3, v6, v7
+	FMOVS 4(R7), F7
+	WORD $0x4f8710c4 // fmla by element v4, v6, v7
+	FMOVS 4(R8), F7
+	WORD $0x4f8710c5 // fmla by element v5, v6, v7
+	FMOVQ 256(R1), F6
+	FMOVS 8(R3), F7
+	WORD $0x4f8710c0 // fmla by element v0, v6, v7
+	FMOVS 8(R4), F7
+	WORD $0x4f8710c1 // fmla by element v1, v6, v7
+	FMOVS 8(R5), F7
+	WORD $0x4f8710c2 // fmla by element v2, v6, v7
+	FMOVS 8(R6), F7
+	WORD $0x4f8710c3 // fmla by element v3, v6, v7
+	FMOVS 8(R7), F7
+	WORD $0x4f8710c4 // fmla by element v4, v6, v7
+	FMOVS 8(R8), F7
+	WORD $0x4f8710c5 // fmla by element v5, v6, v7
+	FMOVQ 384(R1), F6
+	FMOVS 12(R3), F7
+	WORD $0x4f8710c0 // fmla by element v0, v6, v7
+	FMOVS 12(R4), F7
+	WORD $0x4f8710c1 // fmla by element v1, v6, v7
+	FMOVS 12(R5), F7
+	WORD $0x4f8710c2 // fmla by element v2, v6, v7
+	FMOVS 12(R6), F7
+	WORD $0x4f8710c3 // fmla by element v3, v6, v7
+	FMOVS 12(R7), F7
+	WORD $0x4f8710c4 // fmla by element v4, v6, v7
+	FMOVS 12(R8), F7
+	WORD $0x4f8710c5 // fmla by element v5, v6, v7
+	ADD $16, R3
+	ADD $16, R4
+	ADD $16, R5
+	ADD $16, R6
+	ADD $16, R7
+	ADD $16, R8
+	ADD $512, R1
+	SUB $4, R9
+	CMP $4, R9
+	BGE l5
+l4:
+	MOVD R2, tile_ahead(R0)
+	CMP $1, R9
+	BLT l6
+l7:
+	FMOVQ 0(R1), F6
+	FMOVS 0(R3), F7
+	WORD $0x4f8710c0 // fmla by element v0, v6, v7
+	FMOVS 0(R4), F7
+	WORD $0x4f8710c1 // fmla by element v1, v6, v7
+	FMOVS 0(R5), F7
+	WORD $0x4f8710c2 // fmla by element v2, v6, v7
+	FMOVS 0(R6), F7
+	WORD $0x4f8710c3 // fmla by element v3, v6, v7
+	FMOVS 0(R7), F7
+	WORD $0x4f8710c4 // fmla by element v4, v6, v7
+	FMOVS 0(R8), F7
+	WORD $0x4f8710c5 // fmla by element v5, v6, v7
+	ADD $4, R3
+	ADD $4, R4
+	ADD $4, R5
+	ADD $4, R6
+	ADD $4, R7
+	ADD $4, R8
+	ADD $128, R1
+	SUB $1, R9
+	CMP $1, R9
+	BGE l7
+l6:
+	MOVD tile_gap(R0), R9
+	ADD R9, R3
+	ADD R9, R4
+	ADD R9, R5
+	ADD R9, R6
+	ADD R9, R7
+	ADD R9, R8
+	MOVD tile_runsLeft(R0), R9
+	SUB $1, R9
+	MOVD R9, tile_runsLeft(R0)
+	CMP $1, R9
+	BGE l3
+	MOVD tile_addend(R0), R1
+	CMP $0, R1
+	BEQ l8
+	MOVD tile_addend(R0), R1
+	MOVD tile_addendStride(R0), R2
+	FMOVQ 0(R1), F6
+	WORD $0x4e26d400 // fadd v0, v0, v6
+	ADD R2, R1
+	FMOVQ 0(R1), F6
+	WORD $0x4e26d421 // fadd v1, v1, v6
+	ADD R2, R1
+	FMOVQ 0(R1), F6
+	WORD $0x4e26d442 // fadd v2, v2, v6
+	ADD R2, R1
+	FMOVQ 0(R1), F6
+	WORD $0x4e26d463 // fadd v3, v3, v6
+	ADD R2, R1
+	FMOVQ 0(R1), F6
+	WORD $0x4e26d484 // fadd v4, v4, v6
+	ADD R2, R1
+	FMOVQ 0(R1), F6
+	WORD $0x4e26d4a5 // fadd v5, v5, v6
+	ADD R2, R1
+	MOVD R1, tile_addend(R0)
+l8:
+	MOVD tile_clips(R0), R1
+	CMP $0, R1
+	BEQ l9
+	FMOVS tile_low(R0), F6
+	WORD $0x4e0404c6 // dup v6, v6
+	FMOVS tile_high(R0), F7
+	WORD $0x4e0404e7 // dup v7, v7
+	WORD $0x4e20f4c8 // fmax v8, v6, v0
+	WORD $0x4ea8f4e0 // fmin v0, v7, v8
+	WORD $0x4e21f4c8 // fmax v8, v6, v1
+	WORD $0x4ea8f4e1 // fmin v1, v7, v8
+	WORD $0x4e22f4c8 // fmax v8, v6, v2
+	WORD $0x4ea8f4e2 // fmin v2, v7, v8
+	WORD $0x4e23f4c8 // fmax v8, v6, v3
+	WORD $0x4ea8f4e3 // fmin v3, v7, v8
+	WORD $0x4e24f4c8 // fmax v8, v6, v4
+	WORD $0x4ea8f4e4 // fmin v4, v7, v8
+	WORD $0x4e25f4c6 // fmax v6, v6, v5
+	WORD $0x4ea6f4e5 // fmin v5, v7, v6
+l9:
+	MOVD tile_c(R0), R1
+	MOVD tile_cStride(R0), R2
+	FMOVQ F0, 0(R1)
+	ADD R2, R1
+	FMOVQ F1, 0(R1)
+	ADD R2, R1
+	FMOVQ F2, 0(R1)
+	ADD R2, R1
+	FMOVQ F3, 0(R1)
+	ADD R2, R1
+	FMOVQ F4, 0(R1)
+	ADD R2, R1
+	FMOVQ F5, 0(R1)
+	ADD R2, R1
+	MOVD R1, tile_c(R0)
+	MOVD tile_count(R0), R1
+	SUB $1, R1
+	MOVD R1, tile_count(R0)
+	CMP $1, R1
+	BGE l1
+	RET
+
+// func windowed6x2NEON(t *tile)
+TEXT ·windowed6x2NEON(SB), NOSPLIT, $0-8
+	MOVD t+0(FP), R0
+l1:
+	MOVD tile_start(R0), R1
+	MOVD tile_startStride(R0), R2
+	FMOVQ 0(R1), F0
+	FMOVQ 16(R1), F1
+	ADD R2, R1
+	FMOVQ 0(R1), F2
+	FMOVQ 16(R1), F3
+	ADD R2, R1
+	FMOVQ 0(R1), F4
+	FMOVQ 16(R1), F5
+	ADD R2, R1
+	FMOVQ 0(R1), F6
+	FMOVQ 16(R1), F7
+	ADD R2, R1
+	FMOVQ 0(R1), F8
+	FMOVQ 16(R1), F9
+	ADD R2, R1
+	FMOVQ 0(R1), F10
+	FMOVQ 16(R1), F11
+	ADD R2, R1
+	MOVD R1, tile_start(R0)
+	MOVD tile_c(R0), R1
+	MOVD tile_cStride(R0), R2
+	PRFM 0(R1), PLDL2KEEP
+	ADD R2, R1
+	PRFM 0(R1), PLDL2KEEP
+	ADD R2, R1
+	PRFM 0(R1), PLDL2KEEP
+	ADD R2, R1
+	PRFM 0(R1), PLDL2KEEP
+	ADD R2, R1
+	PRFM 0(R1), PLDL2KEEP
+	ADD R2, R1
+	PRFM 0(R1), PLDL2KEEP
+	ADD R2, R1
+	MOVD tile_addend(R0), R1
+	CMP $0, R1
+	BEQ l2
+	MOVD tile_addend(R0), R1
+	MOVD tile_addendStride(R0), R2
+	PRFM 0(R1), PLDL2KEEP
+	ADD R2, R1
+	PRFM 0(R1), PLDL2KEEP
+	ADD R2, R1
+	PRFM 0(R1), PLDL2KEEP
+	ADD R2, R1
+	PRFM 0(R1), PLDL2KEEP
+	ADD R2, R1
+	PRFM 0(R1), PLDL2KEEP
+	ADD R2, R1
+	PRFM 0(R1), PLDL2KEEP
+	ADD R2, R1
+l2:
+	MOVD tile_a(R0), R1
+	MOVD tile_origin(R0), R2
+	MOVD 0(R1), R3
+	ADD R2, R3
+	MOVD 8(R1), R4
+	ADD R2, R4
+	MOVD 16(R1), R5
+	ADD R2, R5
+	MOVD 24(R1), R6
+	ADD R2, R6
+	MOVD 32(R1), R7
+	ADD R2, R7
+	MOVD 40(R1), R8
+	ADD R2, R8
+	ADD $48, R1
+	MOVD R1, tile_a(R0)
+	MOVD tile_b(R0), R1
+	MOVD tile_ahead(R0), R2
+	MOVD tile_runs(R0), R9
+	MOVD R9, tile_runsLeft(R0)
+l3:
+	MOVD tile_depth(R0), R9
+	CMP $4, R9
+	BLT l4
+l5:
+	PRFM 0(R2), PLDL2KEEP
+	MOVD tile_aheadStride(R0), R10
+	MOVD R2, R11
+	ADD R10, R11
+	PRFM 0(R11), PLDL2KEEP
+	MOVD tile_aheadStep(R0), R10
+	ADD R10, R2
+	FMOVQ 0(R1), F12
+	FMOVQ 16(R1), F13
+	FMOVS 0(R3), F14
+	WORD $0x4f8e1180 // fmla by element v0, v12, v14
+	WORD $0x4f8e11a1 // fmla by element v1, v13, v14
+	FMOVS 0(R4), F14
+	WORD $0x4f8e1182 // fmla by element v2, v12, v14
+	WORD $0x4f8e11a3 // fmla by element v3, v13, v14
+	FMOVS 0(R5), F14
+	WORD $0x4f8e1184 // fmla by element v4, v12, v14
+	WORD $0x4f8e11a5 // fmla by element v5, v13, v14
+	FMOVS 0(R6), F14
+	WORD $0x4f8e1186 // fmla by element v6, v12, v14
+	WORD $0x4f8e11a7 // fmla by element v7, v13, v14
+	FMOVS 0(R7), F14
+	WORD $0x4f8e1188 // fmla by element v8, v12, v14
+	WORD $0x4f8e11a9 // fmla by element v9, v13, v14
+	FMOVS 0(R8), F14
+	WORD $0x4f8e118a // fmla by element v10, v12, v14
+	WORD $0x4f8e11ab // fmla by element v11, v13, v14
+	FMOVQ 128(R1), F12
+	FMOVQ 144(R1), F13
+	FMOVS 4(R3), F14
+	WORD $0x4f8e1180 // fmla by element v0, v12, v14
+	WORD $0x4f8e11a1 // fmla by element v1, v13, v14
+	FMOVS 4(R4), F14
+	WORD $0x4f8e1182 // fmla by element v2, v12, v14
+	WORD $0x4f8e11a3 // fmla by element v3, v13, v14
+	FMOVS 4(R5), F14
+	WORD $0x4f8e1184 // fmla by element v4, v12, v14
+	WORD $0x4f8e11a5 // fmla by element v5, v13, v14
+	FMOVS 4(R6), F14
+	WORD $0x4f8e1186 // fmla by element v6, v12, v14
+	WORD $0x4f8e11a7 // fmla by element v7, v13, v14
+	FMOVS 4(R7), F14
+	WORD $0x4f8e1188 // fmla by element v8, v12, v14
+	WORD $0x4f8e11a9 // fmla by element v9, v13, v14
+	FMOVS 4(R8), F14
+	WORD $0x4f8e118a // fmla by element v10, v12, v14
+	WORD $0x4f8e11ab // fmla by element v11, v13, v14
+	FMOVQ 256(R1), F12
+	FMOVQ 272(R1), F13
+	FMOVS 8(R3), F14
+	WORD $0x4f8e1180 // fmla by element v0, v12, v14
+	WORD $0x4f8e11a1 // fmla by element v1, v13, v14
+	FMOVS 8(R4), F14
+	WORD $0x4f8e1182 // fmla by element v2, v12, v14
+	WORD $0x4f8e11a3 // fmla by element v3, v13, v14
+	FMOVS 8(R5), F14
+	WORD $0x4f8e1184 // fmla by element v4, v12, v14
+	WORD $0x4f8e11a5 // fmla by element v5, v13, v14
+	FMOVS 8(R6), F14
+	WORD $0x4f8e1186 // fmla by element v6, v12, v14
+	WORD $0x4f8e11a7 // fmla by element v7, v13, v14
+	FMOVS 8(R7), F14
+	WORD $0x4f8e1188 // fmla by element v8, v12, v14
+	WORD $0x4f8e11a9 // fmla by element v9, v13, v14
+	FMOVS 8(R8), F14
+	WORD $0x4f8e118a // fmla by element v10, v12, v14
+	WORD $0x4f8e11ab // fmla by element v11, v13, v14
+	FMOVQ 384(R1), F12
+	FMOVQ 400(R1), F13
+	FMOVS 12(R3), F14
+	WORD $0x4f8e1180 // fmla by element v0, v12, v14
+	WORD $0x4f8e11a1 // fmla by element v1, v13, v14
+	FMOVS 12(R4), F14
+	WORD $0x4f8e1182 // fmla by element v2, v12, v14
+	WORD $0x4f8e11a3 // fmla by element v3, v13, v14
+	FMOVS 12(R5), F14
+	WORD $0x4f8e1184 // fmla by element v4, v12, v14
+	WORD $0x4f8e11a5 // fmla by element v5, v13, v14
+	FMOVS 12(R6), F14
+	WORD $0x4f8e1186 // fmla by element v6, v12, v14
+	WORD $0x4f8e11a7 // fmla by element v7, v13, v14
+	FMOVS 12(R7), F14
+	WORD $0x4f8e1188 // fmla by element v8, v12, v14
+	WORD $0x4f8e11a9 // fmla by element v9, v13, v14
+	FMOVS 12(R8), F14
+	WORD $0x4f8e118a // fmla by element v10, v12, v14
+	WORD $0x4f8e11ab // fmla by element v11, v13, v14
+	ADD $16, R3
+	ADD $16, R4
+	ADD $16, R5
+	ADD $16, R6
+	ADD $16, R7
+	ADD $16, R8
+	ADD $512, R1
+	SUB $4, R9
+	CMP $4, R9
+	BGE l5
+l4:
+	MOVD R2, tile_ahead(R0)
+	CMP $1, R9
+	BLT l6
+l7:
+	FMOVQ 0(R1), F12
+	FMOVQ 16(R1), F13
+	FMOVS 0(R3), F14
+	WORD $0x4f8e1180 // fmla by element v0, v12, v14
+	WORD $0x4f8e11a1 // fmla by element v1, v13, v14
+	FMOVS 0(R4), F14
+	WORD $0x4f8e1182 // fmla by element v2, v12, v14
+	WORD $0x4f8e11a3 // fmla by element v3, v13, v14
+	FMOVS 0(R5), F14
+	WORD $0x4f8e1184 // fmla by element v4, v12, v14
+	WORD $0x4f8e11a5 // fmla by element v5, v13, v14
+	FMOVS 0(R6), F14
+	WORD $0x4f8e1186 // fmla by element v6, v12, v14
+	WORD $0x4f8e11a7 // fmla by element v7, v13, v14
+	FMOVS 0(R7), F14
+	WORD $0x4f8e1188 // fmla by element v8, v12, v14
+	WORD $0x4f8e11a9 // fmla by element v9, v13, v14
+	FMOVS 0(R8), F14
+	WORD $0x4f8e118a // fmla by element v10, v12, v14
+	WORD $0x4f8e11ab // fmla by element v11, v13, v14
+	ADD $4, R3
+	ADD $4, R4
+	ADD $4, R5
+	ADD $4, R6
+	ADD $4, R7
+	ADD $4, R8
+	ADD $128, R1
+	SUB $1, R9
+	CMP $1, R9
+	BGE l7
+l6:
+	MOVD tile_gap(R0), R9
+	ADD R9, R3
+	ADD R9, R4
+	ADD R9, R5
+	ADD R9, R6
+	ADD R9, R7
+	ADD R9, R8
+	MOVD tile_runsLeft(R0), R9
+	SUB $1, R9
+	MOVD R9, tile_runsLeft(R0)
+	CMP $1, R9
+	BGE l3
+	MOVD tile_addend(R0), R1
+	CMP $0, R1
+	BEQ l8
+	MOVD tile_addend(R0), R1
+	MOVD tile_addendStride(R0), R2
+	FMOVQ 0(R1), F12
+	WORD $0x4e2cd400 // fadd v0, v0, v12
+	FMOVQ 16(R1), F12
+	WORD $0x4e2cd421 // fadd v1, v1, v12
+	ADD R2, R1
+	FMOVQ 0(R1), F12
+	WORD $0x4e2cd442 // fadd v2, v2, v12
+	FMOVQ 16(R1), F12
+	WORD $0x4e2cd463 // fadd v3, v3, v12
+	ADD R2, R1
+	FMOVQ 0(R1), F12
+	WORD $0x4e2cd484 // fadd v4, v4, v12
+	FMOVQ 16(R1), F12
+	WORD $0x4e2cd4a5 // fadd v5, v5, v12
+	ADD R2, R1
+	FMOVQ 0(R1), F12
+	WORD $0x4e2cd4c6 // fadd v6, v6, v12
+	FMOVQ 16(R1), F12
+	WORD $0x4e2cd4e7 // fadd v7, v7, v12
+	ADD R2, R1
+	FMOVQ 0(R1), F12
+	WORD $0x4e2cd508 // fadd v8, v8, v12
+	FMOVQ 16(R1), F12
+	WORD $0x4e2cd529 // fadd v9, v9, v12
+	ADD R2, R1
+	FMOVQ 0(R1), F12
+	WORD $0x4e2cd54a // fadd v10, v10, v12
+	FMOVQ 16(R1), F12
+	WORD $0x4e2cd56b // fadd v11, v11, v12
+	ADD R2, R1
+	MOVD R1, tile_addend(R0)
+l8:
+	MOVD tile_clips(R0), R1
+	CMP $0, R1
+	BEQ l9
+	FMOVS tile_low(R0), F12
+	WORD $0x4e04058c // dup v12, v12
+	FMOVS tile_high(R0), F13
+	WORD $0x4e0405ad // dup v13, v13
+	WORD $0x4e20f58e // fmax v14, v12, v0
+	WORD $0x4eaef5a0 // fmin v0, v13, v14
+	WORD $0x4e21f58e // fmax v14, v12, v1
+	WORD $0x4eaef5a1 // fmin v1, v13, v14
+	WORD $0x4e22f58e // fmax v14, v12, v2
+	WORD $0x4eaef5a2 // fmin v2, v13, v14
+	WORD $0x4e23f58e // fmax v14, v12, v3
+	WORD $0x4eaef5a3 // fmin v3, v13, v14
+	WORD $0x4e24f58e // fmax v14, v12, v4
+	WORD $0x4eaef5a4 // fmin v4, v13, v14
+	WORD $0x4e25f58e // fmax v14, v12, v5
+	WORD $0x4eaef5a5 // fmin v5, v13, v14
+	WORD $0x4e26f58e // fmax v14, v12, v6
+	WORD $0x4eaef5a6 // fmin v6, v13, v14
+	WORD $0x4e27f58e // fmax v14, v12, v7
+	WORD $0x4eaef5a7 // fmin v7, v13, v14
+	WORD $0x4e28f58e // fmax v14, v12, v8
+	WORD $0x4eaef5a8 // fmin v8, v13, v14
+	WORD $0x4e29f58e // fmax v14, v12, v9
+	WORD $0x4eaef5a9 // fmin v9, v13, v14
+	WORD $0x4e2af58e // fmax v14, v12, v10
+	WORD $0x4eaef5aa // fmin v10, v13, v14
+	WORD $0x4e2bf58c // fmax v12, v12, v11
+	WORD $0x4eacf5ab // fmin v11, v13, v12
+l9:
+	MOVD tile_c(R0), R1
+	MOVD tile_cStride(R0), R2
+	FMOVQ F0, 0(R1)
+	FMOVQ F1, 16(R1)
+	ADD R2, R1
+	FMOVQ F2, 0(R1)
+	FMOVQ F3, 16(R1)
+	ADD R2, R1
+	FMOVQ F4, 0(R1)
+	FMOVQ F5, 16(R1)
+	ADD R2, R1
+	FMOVQ F6, 0(R1)
+	FMOVQ F7, 16(R1)
+	ADD R2, R1
+	FMOVQ F8, 0(R1)
+	FMOVQ F9, 16(R1)
+	ADD R2, R1
+	FMOVQ F10, 0(R1)
+	FMOVQ F11, 16(R1)
+	ADD R2, R1
+	MOVD R1, tile_c(R0)
+	MOVD tile_count(R0), R1
+	SUB $1, R1
+	MOVD R1, tile_count(R0)
+	CMP $1, R1
+	BGE l1
+	RET
+
+// func windowed6x3NEON(t *tile)
+TEXT ·windowed6x3NEON(SB), NOSPLIT, $0-8
+	MOVD t+0(FP), R0
+l1:
+	MOVD tile_start(R0), R1
+	MOVD tile_startStride(R0), R2
+	FMOVQ 0(R1), F0
+	FMOVQ 16(R1), F1
+	FMOVQ 32(R1), F2
+	ADD R2, R1
+	FMOVQ 0(R1), F3
+	FMOVQ 16(R1), F4
+	FMOVQ 32(R1), F5
+	ADD R2, R1
+	FMOVQ 0(R1), F6
+	FMOVQ 16(R1), F7
+	FMOVQ 32(R1), F8
+	ADD R2, R1
+	FMOVQ 0(R1), F9
+	FMOVQ 16(R1), F10
+	FMOVQ 32(R1), F11
+	ADD R2, R1
+	FMOVQ 0(R1), F12
+	FMOVQ 16(R1), F13
+	FMOVQ 32(R1), F14
+	ADD R2, R1
+	FMOVQ 0(R1), F15
+	FMOVQ 16(R1), F16
+	FMOVQ 32(R1), F17
+	ADD R2, R1
+	MOVD R1, tile_start(R0)
+	MOVD tile_c(R0), R1
+	MOVD tile_cStride(R0), R2
+	PRFM 0(R1), PLDL2KEEP
+	ADD R2, R1
+	PRFM 0(R1), PLDL2KEEP
+	ADD R2, R1
+	PRFM 0(R1), PLDL2KEEP
+	ADD R2, R1
+	PRFM 0(R1), PLDL2KEEP
+	ADD R2, R1
+	PRFM 0(R1), PLDL2KEEP
+	ADD R2, R1
+	PRFM 0(R1), PLDL2KEEP
+	ADD R2, R1
+	MOVD tile_addend(R0), R1
+	CMP $0, R1
+	BEQ l2
+	MOVD tile_addend(R0), R1
+	MOVD tile_addendStride(R0), R2
+	PRFM 0(R1), PLDL2KEEP
+	ADD R2, R1
+	PRFM 0(R1), PLDL2KEEP
+	ADD R2, R1
+	PRFM 0(R1), PLDL2KEEP
+	ADD R2, R1
+	PRFM 0(R1), PLDL2KEEP
+	ADD R2, R1
+	PRFM 0(R1), PLDL2KEEP
+	ADD R2, R1
+	PRFM 0(R1), PLDL2KEEP
+	ADD R2, R1
+l2:
+	MOVD tile_a(R0), R1
+	MOVD tile_origin(R0), R2
+	MOVD 0(R1), R3
+	ADD R2, R3
+	MOVD 8(R1), R4
+	ADD R2, R4
+	MOVD 16(R1), R5
+	ADD R2, R5
+	MOVD 24(R1), R6
+	ADD R2, R6
+	MOVD 32(R1), R7
+	ADD R2, R7
+	MOVD 40(R1), R8
+	ADD R2, R8
+	ADD $48, R1
+	MOVD R1, tile_a(R0)
+	MOVD tile_b(R0), R1
+	MOVD tile_ahead(R0), R2
+	MOVD tile_runs(R0), R9
+	MOVD R9, tile_runsLeft(R0)
+l3:
+	MOVD tile_depth(R0), R9
+	CMP $4, R9
+	BLT l4
+l5:
+	PRFM 0(R2), PLDL2KEEP
+	MOVD tile_aheadStride(R0), R10
+	MOVD R2, R11
+	ADD R10, R11
+	PRFM 0(R11), PLDL2KEEP
+	MOVD tile_aheadStep(R0), R10
+	ADD R10, R2
+	FMOVQ 0(R1), F18
+	FMOVQ 16(R1), F19
+	FMOVQ 32(R1), F20
+	FMOVS 0(R3), F21
+	WORD $0x4f951240 // fmla by element v0, v18, v21
+	WORD $0x4f951261 // fmla by element v1, v19, v21
+	WORD $0x4f951282 // fmla by element v2, v20, v21
+	FMOVS 0(R4), F21
+	WORD $0x4f951243 // fmla by element v3, v18, v21
+	WORD $0x4f951264 // fmla by element v4, v19, v21
+	WORD $0x4f951285 // fmla by element v5, v20, v21
+	FMOVS 0(R5), F21
+	WORD $0x4f951246 // fmla by element v6, v18, v21
+	WORD $0x4f951267 // fmla by element v7, v19, v21
+	WORD $0x4f951288 // fmla by element v8, v20, v21
+	FMOVS 0(R6), F21
+	WORD $0x4f951249 // fmla by element v9, v18, v21
+	WORD $0x4f95126a // fmla by element v10, v19, v21
+	WORD $0x4f95128b // fmla by element v11, v20, v21
+	FMOVS 0(R7), F21
+	WORD $0x4f95124c // fmla by element v12, v18, v21
+	WORD $0x4f95126d // fmla by element v13, v19, v21
+	WORD $0x4f95128e // fmla by element v14, v20, v21
+	FMOVS 0(R8), F21
+	WORD $0x4f95124f // fmla by element v15, v18, v21
+	WORD $0x4f951270 // fmla by element v16, v19, v21
+	WORD $0x4f951291 // fmla by element v17, v20, v21
+	FMOVQ 128(R1), F18
+	FMOVQ 144(R1), F19
+	FMOVQ 160(R1), F20
+	FMOVS 4(R3), F21
+	WORD $0x4f951240 // fmla by element v0, v18, v21
+	WORD $0x4f951261 // fmla by element v1, v19, v21
+	WORD $0x4f951282 // fmla by element v2, v20, v21
+	FMOVS 4(R4), F21
+	WORD $0x4f951243 // fmla by element v3, v18, v21
+	WORD $0x4f951264 // fmla by element v4, v19, v21
+	WORD $0x4f951285 // fmla by element v5, v20, v21
+	FMOVS 4(R5), F21
+	WORD $0x4f951246 // fmla by element v6, v18, v21
+	WORD $0x4f951267 // fmla by element v7, v19, v21
+	WORD $0x4f951288 // fmla by element v8, v20, v21
+	FMOVS 4(R6), F21
+	WORD $0x4f951249 // fmla by element v9, v18, v21
+	WORD $0x4f95126a // fmla by element v10, v19, v21
+	WORD $0x4f95128b // fmla by element v11, v20, v21
+	FMOVS 4(R7), F21
+	WORD $0x4f95124c // fmla by element v12, v18, v21
+	WORD $0x4f95126d // fmla by element v13, v19, v21
+	WORD $0x4f95128e // fmla by element v14, v20, v21
+	FMOVS 4(R8), F21
+	WORD $0x4f95124f // fmla by element v15, v18, v21
+	WORD $0x4f951270 // fmla by element v16, v19, v21
+	WORD $0x4f951291 // fmla by element v17, v20, v21
+	FMOVQ 256(R1), F18
+	FMOVQ 272(R1), F19
+	FMOVQ 288(R1), F20
+	FMOVS 8(R3), F21
+	WORD $0x4f951240 // fmla by element v0, v18, v21
+	WORD $0x4f951261 // fmla by element v1, v19, v21
+	WORD $0x4f951282 // fmla by element v2, v20, v21
+	FMOVS 8(R4), F21
+	WORD $0x4f951243 // fmla by element v3, v18, v21
+	WORD $0x4f951264 // fmla by element v4, v19, v21
+	WORD $0x4f951285 // fmla by element v5, v20, v21
+	FMOVS 8(R5), F21
+	WORD $0x4f951246 // fmla by element v6, v18, v21
+	WORD $0x4f951267 // fmla by element v7, v19, v21
+	WORD $0x4f951288 // fmla by element v8, v20, v21
+	FMOVS 8(R6), F21
+	WORD $0x4f951249 // fmla by element v9, v18, v21
+	WORD $0x4f95126a // fmla by element v10, v19, v21
+	WORD $0x4f95128b // fmla by element v11, v20, v21
+	FMOVS 8(R7), F21
+	WORD $0x4f95124c // fmla by element v12, v18, v21
+	WORD $0x4f95126d // fmla by element v13, v19, v21
+	WORD $0x4f95128e // fmla by element v14, v20, v21
+	FMOVS 8(R8), F21
+	WORD $0x4f95124f // fmla by element v15, v18, v21
+	WORD $0x4f951270 // fmla by element v16, v19, v21
+	WORD $0x4f951291 // fmla by element v17, v20, v21
+	FMOVQ 384(R1), F18
+	FMOVQ 400(R1), F19
+	FMOVQ 416(R1), F20
+	FMOVS 12(R3), F21
+	WORD $0x4f951240 // fmla by element v0, v18, v21
+	WORD $0x4f951261 // fmla by element v1, v19, v21
+	WORD $0x4f951282 // fmla by element v2, v20, v21
+	FMOVS 12(R4), F21
+	WORD $0x4f951243 // fmla by element v3, v18, v21
+	WORD $0x4f951264 // fmla by element v4, v19, v21
+	WORD $0x4f951285 // fmla by element v5, v20, v21
+	FMOVS 12(R5), F21
+	WORD $0x4f951246 // fmla by element v6, v18, v21
+	WORD $0x4f951267 // fmla by element v7, v19, v21
+	WORD $0x4f951288 // fmla by element v8, v20, v21
+	FMOVS 12(R6), F21
+	WORD $0x4f951249 // fmla by element v9, v18, v21
+	WORD $0x4f95126a // fmla by element v10, v19, v21
+	WORD $0x4f95128b // fmla by element v11, v20, v21
+	FMOVS 12(R7), F21
+	WORD $0x4f95124c // fmla by element v12, v18, v21
+	WORD $0x4f95126d // fmla by element v13, v19, v21
+	WORD $0x4f95128e // fmla by element v14, v20, v21
+	FMOVS 12(R8), F21
+	WORD $0x4f95124f // fmla by element v15, v18, v21
+	WORD $0x4f951270 // fmla by element v16, v19, v21
+	WORD $0x4f951291 // fmla by element v17, v20, v21
+	ADD $16, R3
+	ADD $16, R4
+	ADD $16, R5
+	ADD $16, R6
+	ADD $16, R7
+	ADD $16, R8
+	ADD $512, R1
+	SUB $4, R9
+	CMP $4, R9
+	BGE l5
+l4:
+	MOVD R2, tile_ahead(R0)
+	CMP $1, R9
+	BLT l6
+l7:
+	FMOVQ 0(R1), F18
+	FMOVQ 16(R1), F19
+	FMOVQ 32(R1), F20
+	FMOVS 0(R3), F21
+	WORD $0x4f951240 // fmla by element v0, v18, v21
+	WORD $0x4f951261 // fmla by element v1, v19, v21
+	WORD $0x4f951282 // fmla by element v2, v20, v21
+	FMOVS 0(R4), F21
+	WORD $0x4f951243 // fmla by element v3, v18, v21
+	WORD $0x4f951264 // fmla by element v4, v19, v21
+	WORD $0x4f951285 // fmla by element v5, v20, v21
+	FMOVS 0(R5), F21
+	WORD $0x4f951246 // fmla by element v6, v18, v21
+	WORD $0x4f951267 // fmla by element v7, v19, v21
+	WORD $0x4f951288 // fmla by element v8, v20, v21
+	FMOVS 0(R6), F21
+	WORD $0x4f951249 // fmla by element v9, v18, v21
+	WORD $0x4f95126a // fmla by element v10, v19, v21
+	WORD $0x4f95128b // fmla by element v11, v20, v21
+	FMOVS 0(R7), F21
+	WORD $0x4f95124c // fmla by element v12, v18, v21
+	WORD $0x4f95126d // fmla by element v13, v19, v21
+	WORD $0x4f95128e // fmla by element v14, v20, v21
+	FMOVS 0(R8), F21
+	WORD $0x4f95124f // fmla by element v15, v18, v21
+	WORD $0x4f951270 // fmla by element v16, v19, v21
+	WORD $0x4f951291 // fmla by element v17, v20, v21
+	ADD $4, R3
+	ADD $4, R4
+	ADD $4, R5
+	ADD $4, R6
+	ADD $4, R7
+	ADD $4, R8
+	ADD $128, R1
+	SUB $1, R9
+	CMP $1, R9
+	BGE l7
+l6:
+	MOVD tile_gap(R0), R9
+	ADD R9, R3
+	ADD R9, R4
+	ADD R9, R5
+	ADD R9, R6
+	ADD R9, R7
+	ADD R9, R8
+	MOVD tile_runsLeft(R0), R9
+	SUB $1, R9
+	MOVD R9, tile_runsLeft(R0)
+	CMP $1, R9
+	BGE l3
+	MOVD tile_addend(R0), R1
+	CMP $0, R1
+	BEQ l8
+	MOVD tile_addend(R0), R1
+	MOVD tile_addendStride(R0), R2
+	FMOVQ 0(R1), F18
+	WORD $0x4e32d400 // fadd v0, v0, v18
+	FMOVQ 16(R1), F18
+	WORD $0x4e32d421 // fadd v1, v1, v18
+	FMOVQ 32(R1), F18
+	WORD $0x4e32d442 // fadd v2, v2, v18
+	ADD R2, R1
+	FMOVQ 0(R1), F18
+	WORD $0x4e32d463 // fadd v3, v3, v18
+	FMOVQ 16(R1), F18
+	WORD $0x4e32d484 // fadd v4, v4, v18
+	FMOVQ 32(R1), F18
+	WORD $0x4e32d4a5 // fadd v5, v5, v18
+	ADD R2, R1
+	FMOVQ 0(R1), F18
+	WORD $0x4e32d4c6 // fadd v6, v6, v18
+	FMOVQ 16(R1), F18
+	WORD $0x4e32d4e7 // fadd v7, v7, v18
+	FMOVQ 32(R1), F18
+	WORD $0x4e32d508 // fadd v8, v8, v18
+	ADD R2, R1
+	FMOVQ 0(R1), F18
+	WORD $0x4e32d529 // fadd v9, v9, v18
+	FMOVQ 16(R1), F18
+	WORD $0x4e32d54a // fadd v10, v10, v18
+	FMOVQ 32(R1), F18
+	WORD $0x4e32d56b // fadd v11, v11, v18
+	ADD R2, R1
+	FMOVQ 0(R1), F18
+	WORD $0x4e32d58c // fadd v12, v12, v18
+	FMOVQ 16(R1), F18
+	WORD $0x4e32d5ad // fadd v13, v13, v18
+	FMOVQ 32(R1), F18
+	WORD $0x4e32d5ce // fadd v14, v14, v18
+	ADD R2, R1
+	FMOVQ 0(R1), F18
+	WORD $0x4e32d5ef // fadd v15, v15, v18
+	FMOVQ 16(R1), F18
+	WORD $0x4e32d610 // fadd v16, v16, v18
+	FMOVQ 32(R1), F18
+	WORD $0x4e32d631 // fadd v17, v17, v18
+	ADD R2, R1
+	MOVD R1, tile_addend(R0)
+l8:
+	MOVD tile_clips(R0), R1
+	CMP $0, R1
+	BEQ l9
+	FMOVS tile_low(R0), F18
+	WORD $0x4e040652 // dup v18, v18
+	FMOVS tile_high(R0), F19
+	WORD $0x4e040673 // dup v19, v19
+	WORD $0x4e20f654 // fmax v20, v18, v0
+	WORD $0x4eb4f660 // fmin v0, v19, v20
+	WORD $0x4e21f654 // fmax v20, v18, v1
+	WORD $0x4eb4f661 // fmin v1, v19, v20
+	WORD $0x4e22f654 // fmax v20, v18, v2
+	WORD $0x4eb4f662 // fmin v2, v19, v20
+	WORD $0x4e23f654 // fmax v20, v18, v3
+	WORD $0x4eb4f663 // fmin v3, v19, v20
+	WORD $0x4e24f654 // fmax v20, v18, v4
+	WORD $0x4eb4f664 // fmin v4, v19, v20
+	WORD $0x4e25f654 // fmax v20, v18, v5
+	WORD $0x4eb4f665 // fmin v5, v19, v20
+	WORD $0x4e26f654 // fmax v20, v18, v6
+	WORD $0x4eb4f666 // fmin v6, v19, v20
+	WORD $0x4e27f654 // fmax v20, v18, v7
+	WORD $0x4eb4f667 // fmin v7, v19, v20
+	WORD $0x4e28f654 // fmax v20, v18, v8
+	WORD $0x4eb4f668 // fmin v8, v19, v20
+	WORD $0x4e29f654 // fmax v20, v18, v9
+	WORD $0x4eb4f669 // fmin v9, v19, v20
+	WORD $0x4e2af654 // fmax v20, v18, v10
+	WORD $0x4eb4f66a // fmin v10, v19, v20
+	WORD $0x4e2bf654 // fmax v20, v18, v11
+	WORD $0x4eb4f66b // fmin v11, v19, v20
+	WORD $0x4e2cf654 // fmax v20, v18, v12
+	WORD $0x4eb4f66c // fmin v12, v19, v20
+	WORD $0x4e2df654 // fmax v20, v18, v13
+	WORD $0x4eb4f66d // fmin v13, v19, v20
+	WORD $0x4e2ef654 // fmax v20, v18, v14
+	WORD $0x4eb4f66e // fmin v14, v19, v20
+	WORD $0x4e2ff654 // fmax v20, v18, v15
+	WORD $0x4eb4f66f // fmin v15, v19, v20
+	WORD $0x4e30f654 // fmax v20, v18, v16
+	WORD $0x4eb4f670 // fmin v16, v19, v20
+	WORD $0x4e31f652 // fmax v18, v18, v17
+	WORD $0x4eb2f671 // fmin v17, v19, v18
+l9:
+	MOVD tile_c(R0), R1
+	MOVD tile_cStride(R0), R2
+	FMOVQ F0, 0(R1)
+	FMOVQ F1, 16(R1)
+	FMOVQ F2, 32(R1)
+	ADD R2, R1
+	FMOVQ F3, 0(R1)
+	FMOVQ F4, 16(R1)
+	FMOVQ F5, 32(R1)
+	ADD R2, R1
+	FMOVQ F6, 0(R1)
+	FMOVQ F7, 16(R1)
+	FMOVQ F8, 32(R1)
+	ADD R2, R1
+	FMOVQ F9, 0(R1)
+	FMOVQ F10, 16(R1)
+	FMOVQ F11, 32(R1)
+	ADD R2, R1
+	FMOVQ F12, 0(R1)
+	FMOVQ F13, 16(R1)
+	FMOVQ F14, 32(R1)
+	ADD R2, R1
+	FMOVQ F15, 0(R1)
+	FMOVQ F16, 16(R1)
+	FMOVQ F17, 32(R1)
+	ADD R2, R1
+	MOVD R1, tile_c(R0)
+	MOVD tile_count(R0), R1
+	SUB $1, R1
+	MOVD R1, tile_count(R0)
+	CMP $1, R1
+	BGE l1
+	RET
+
+// func windowed6x4NEON(t *tile)
+TEXT ·windowed6x4NEON(SB), NOSPLIT, $0-8
+	MOVD t+0(FP), R0
+l1:
+	MOVD tile_start(R0), R1
+	MOVD tile_startStride(R0), R2
+	FMOVQ 0(R1), F0
+	FMOVQ 16(R1), F1
+	FMOVQ 32(R1), F2
+	FMOVQ 48(R1), F3
+	ADD R2, R1
+	FMOVQ 0(R1), F4
+	FMOVQ 16(R1), F5
+	FMOVQ 32(R1), F6
+	FMOVQ 48(R1), F7
+	ADD R2, R1
+	FMOVQ 0(R1), F8
+	FMOVQ 16(R1), F9
+	FMOVQ 32(R1), F10
+	FMOVQ 48(R1), F11
+	ADD R2, R1
+	FMOVQ 0(R1), F12
+	FMOVQ 16(R1), F13
+	FMOVQ 32(R1), F14
+	FMOVQ 48(R1), F15
+	ADD R2, R1
+	FMOVQ 0(R1), F16
+	FMOVQ 16(R1), F17
+	FMOVQ 32(R1), F18
+	FMOVQ 48(R1), F19
+	ADD R2, R1
+	FMOVQ 0(R1), F20
+	FMOVQ 16(R1), F21
+	FMOVQ 32(R1), F22
+	FMOVQ 48(R1), F23
+	ADD R2, R1
+	MOVD R1, tile_start(R0)
+	MOVD tile_c(R0), R1
+	MOVD tile_cStride(R0), R2
+	PRFM 0(R1), PLDL2KEEP
+	ADD R2, R1
+	PRFM 0(R1), PLDL2KEEP
+	ADD R2, R1
+	PRFM 0(R1), PLDL2KEEP
+	ADD R2, R1
+	PRFM 0(R1), PLDL2KEEP
+	ADD R2, R1
+	PRFM 0(R1), PLDL2KEEP
+	ADD R2, R1
+	PRFM 0(R1), PLDL2KEEP
+	ADD R2, R1
+	MOVD tile_addend(R0), R1
+	CMP $0, R1
+	BEQ l2
+	MOVD tile_addend(R0), R1
+	MOVD tile_addendStride(R0), R2
+	PRFM 0(R1), PLDL2KEEP
+	ADD R2, R1
+	PRFM 0(R1), PLDL2KEEP
+	ADD R2, R1
+	PRFM 0(R1), PLDL2KEEP
+	ADD R2, R1
+	PRFM 0(R1), PLDL2KEEP
+	ADD R2, R1
+	PRFM 0(R1), PLDL2KEEP
+	ADD R2, R1
+	PRFM 0(R1), PLDL2KEEP
+	ADD R2, R1
+l2:
+	MOVD tile_a(R0), R1
+	MOVD tile_origin(R0), R2
+	MOVD 0(R1), R3
+	ADD R2, R3
+	MOVD 8(R1), R4
+	ADD R2, R4
+	MOVD 16(R1), R5
+	ADD R2, R5
+	MOVD 24(R1), R6
+	ADD R2, R6
+	MOVD 32(R1), R7
+	ADD R2, R7
+	MOVD 40(R1), R8
+	ADD R2, R8
+	ADD $48, R1
+	MOVD R1, tile_a(R0)
+	MOVD tile_b(R0), R1
+	MOVD tile_ahead(R0), R2
+	MOVD tile_runs(R0), R9
+	MOVD R9, tile_runsLeft(R0)
+l3:
+	MOVD tile_depth(R0), R9
+	CMP $4, R9
+	BLT l4
+l5:
+	PRFM 0(R2), PLDL2KEEP
+	MOVD tile_aheadStride(R0), R10
+	MOVD R2, R11
+	ADD R10, R11
+	PRFM 0(R11), PLDL2KEEP
+	MOVD tile_aheadStep(R0), R10
+	ADD R10, R2
+	FMOVQ 0(R1), F24
+	FMOVQ 16(R1), F25
+	FMOVQ 32(R1), F26
+	FMOVQ 48(R1), F27
+	FMOVS 0(R3), F28
+	WORD $0x4f9c1300 // fmla by element v0, v24, v28
+	WORD $0x4f9c1321 // fmla by element v1, v25, v28
+	WORD $0x4f9c1342 // fmla by element v2, v26, v28
+	WORD $0x4f9c1363 // fmla by element v3, v27, v28
+	FMOVS 0(R4), F28
+	WORD $0x4f9c1304 // fmla by element v4, v24, v28
+	WORD $0x4f9c1325 // fmla by element v5, v25, v28
+	WORD $0x4f9c1346 // fmla by element v6, v26, v28
+	WORD $0x4f9c1367 // fmla by element v7, v27, v28
+	FMOVS 0(R5), F28
+	WORD $0x4f9c1308 // fmla by element v8, v24, v28
+	WORD $0x4f9c1329 // fmla by element v9, v25, v28
+	WORD $0x4f9c134a // fmla by element v10, v26, v28
+	WORD $0x4f9c136b // fmla by element v11, v27, v28
+	FMOVS 0(R6), F28
+	WORD $0x4f9c130c // fmla by element v12, v24, v28
+	WORD $0x4f9c132d // fmla by element v13, v25, v28
+	WORD $0x4f9c134e // fmla by element v14, v26, v28
+	WORD $0x4f9c136f // fmla by element v15, v27, v28
+	FMOVS 0(R7), F28
+	WORD $0x4f9c1310 // fmla by element v16, v24, v28
+	WORD $0x4f9c1331 // fmla by element v17, v25, v28
+	WORD $0x4f9c1352 // fmla by element v18, v26, v28
+	WORD $0x4f9c1373 // fmla by element v19, v27, v28
+	FMOVS 0(R8), F28
+	WORD $0x4f9c1314 // fmla by element v20, v24, v28
+	WORD $0x4f9c1335 // fmla by element v21, v25, v28
+	WORD $0x4f9c1356 // fmla by element v22, v26, v28
+	WORD $0x4f9c1377 // fmla by element v23, v27, v28
+	FMOVQ 128(R1), F24
+	FMOVQ 144(R1), F25
+	FMOVQ 160(R1), F26
+	FMOVQ 176(R1), F27
+	FMOVS 4(R3), F28
+	WORD $0x4f9c1300 // fmla by element v0, v24, v28
+	WORD $0x4f9c1321 // fmla by element v1, v25, v28
+	WORD $0x4f9c1342 // fmla by element v2, v26, v28
+	WORD $0x4f9c1363 // fmla by element v3, v27, v28
+	FMOVS 4(R4), F28
+	WORD $0x4f9c1304 // fmla by element v4, v24, v28
+	WORD $0x4f9c1325 // fmla by element v5, v25, v28
+	WORD $0x4f9c1346 // fmla by element v6, v26, v28
+	WORD $0x4f9c1367 // fmla by element v7, v27, v28
+	FMOVS 4(R5), F28
+	WORD $0x4f9c1308 // fmla by element v8, v24, v28
+	WORD $0x4f9c1329 // fmla by element v9, v25, v28
+	WORD $0x4f9c134a // fmla by element v10, v26, v28
+	WORD $0x4f9c136b // fmla by element v11, v27, v28
+	FMOVS 4(R6), F28
+	WORD $0x4f9c130c // fmla by element v12, v24, v28
+	WORD $0x4f9c132d // fmla by element v13, v25, v28
+	WORD $0x4f9c134e // fmla by element v14, v26, v28
+	WORD $0x4f9c136f // fmla by element v15, v27, v28
+	FMOVS 4(R7), F28
+	WORD $0x4f9c1310 // fmla by element v16, v24, v28
+	WORD $0x4f9c1331 // fmla by element v17, v25, v28
+	WORD $0x4f9c1352 // fmla by element v18, v26, v28
+	WORD $0x4f9c1373 // fmla by element v19, v27, v28
+	FMOVS 4(R8), F28
+	WORD $0x4f9c1314 // fmla by element v20, v24, v28
+	WORD $0x4f9c1335 // fmla by element v21, v25, v28
+	WORD $0x4f9c1356 // fmla by element v22, v26, v28
+	WORD $0x4f9c1377 // fmla by element v23, v27, v28
+	FMOVQ 256(R1), F24
+	FMOVQ 272(R1), F25
+	FMOVQ 288(R1), F26
+	FMOVQ 304(R1), F27
+	FMOVS 8(R3), F28
+	WORD $0x4f9c1300 // fmla by element v0, v24, v28
+	WORD $0x4f9c1321 // fmla by element v1, v25, v28
+	WORD $0x4f9c1342 // fmla by element v2, v26, v28
+	WORD $0x4f9c1363 // fmla by element v3, v27, v28
+	FMOVS 8(R4), F28
+	WORD $0x4f9c1304 // fmla by element v4, v24, v28
+	WORD $0x4f9c1325 // fmla by element v5, v25, v28
+	WORD $0x4f9c1346 // fmla by element v6, v26, v28
+	WORD $0x4f9c1367 // fmla by element v7, v27, v28
+	FMOVS 8(R5), F28
+	WORD $0x4f9c1308 // fmla by element v8, v24, v28
+	WORD $0x4f9c1329 // fmla by element v9, v25, v28
+	WORD $0x4f9c134a // fmla by element v10, v26, v28
+	WORD $0x4f9c136b // fmla by element v11, v27, v28
+	FMOVS 8(R6), F28
+	WORD $0x4f9c130c // fmla by element v12, v24, v28
+	WORD $0x4f9c132d // fmla by element v13, v25, v28
+	WORD $0x4f9c134e // fmla by element v14, v26, v28
+	WORD $0x4f9c136f // fmla by element v15, v27, v28
+	FMOVS 8(R7), F28
+	WORD $0x4f9c1310 // fmla by element v16, v24, v28
+	WORD $0x4f9c1331 // fmla by element v17, v25, v28
+	WORD $0x4f9c1352 // fmla by element v18, v26, v28
+	WORD $0x4f9c1373 // fmla by element v19, v27, v28
+	FMOVS 8(R8), F28
+	WORD $0x4f9c1314 // fmla by element v20, v24, v28
+	WORD $0x4f9c1335 // fmla by element v21, v25, v28
+	WORD $0x4f9c1356 // fmla by element v22, v26, v28
+	WORD $0x4f9c1377 // fmla by element v23, v27, v28
+	FMOVQ 384(R1), F24
+	FMOVQ 400(R1), F25
+	FMOVQ 416(R1), F26
+	FMOVQ 432(R1), F27
+	FMOVS 12(R3), F28
+	WORD $0x4f9c1300 // fmla by element v0, v24, v28
+	WORD $0x4f9c1321 // fmla by element v1, v25, v28
+	WORD $0x4f9c1342 // fmla by element v2, v26, v28
+	WORD $0x4f9c1363 // fmla by element v3, v27, v28
+	FMOVS 12(R4), F28
+	WORD $0x4f9c1304 // fmla by element v4, v24, v28
+	WORD $0x4f9c1325 // fmla by element v5, v25, v28
+	WORD $0x4f9c1346 // fmla by element v6, v26, v28
+	WORD $0x4f9c1367 // fmla by element v7, v27, v28
+	FMOVS 12(R5), F28
+	WORD $0x4f9c1308 // fmla by element v8, v24, v28
+	WORD $0x4f9c1329 // fmla by element v9, v25, v28
+	WORD $0x4f9c134a // fmla by element v10, v26, v28
+	WORD $0x4f9c136b // fmla by element v11, v27, v28
+	FMOVS 12(R6), F28
+	WORD $0x4f9c130c // fmla by element v12, v24, v28
+	WORD $0x4f9c132d // fmla by element v13, v25, v28
+	WORD $0x4f9c134e // fmla by element v14, v26, v28
+	WORD $0x4f9c136f // fmla by element v15, v27, v28
+	FMOVS 12(R7), F28
+	WORD $0x4f9c1310 // fmla by element v16, v24, v28
+	WORD $0x4f9c1331 // fmla by element v17, v25, v28
+	WORD $0x4f9c1352 // fmla by element v18, v26, v28
+	WORD $0x4f9c1373 // fmla by element v19, v27, v28
+	FMOVS 12(R8), F28
+	WORD $0x4f9c1314 // fmla by element v20, v24, v28
+	WORD $0x4f9c1335 // fmla by element v21, v25, v28
+	WORD $0x4f9c1356 // fmla by element v22, v26, v28
+	WORD $0x4f9c1377 // fmla by element v23, v27, v28
+	ADD $16, R3
+	ADD $16, R4
+	ADD $16, R5
+	ADD $16, R6
+	ADD $16, R7
+	ADD $16, R8
+	ADD $512, R1
+	SUB $4, R9
+	CMP $4, R9
+	BGE l5
+l4:
+	MOVD R2, tile_ahead(R0)
+	CMP $1, R9
+	BLT l6
+l7:
+	FMOVQ 0(R1), F24
+	FMOVQ 16(R1), F25
+	FMOVQ 32(R1), F26
+	FMOVQ 48(R1), F27
+	FMOVS 0(R3), F28
+	WORD $0x4f9c1300 // fmla by element v0, v24, v28
+	WORD $0x4f9c1321 // fmla by element v1, v25, v28
+	WORD $0x4f9c1342 // fmla by element v2, v26, v28
+	WORD $0x4f9c1363 // fmla by element v3, v27, v28
+	FMOVS 0(R4), F28
+	WORD $0x4f9c1304 // fmla by element v4, v24, v28
+	WORD $0x4f9c1325 // fmla by element v5, v25, v28
+	WORD $0x4f9c1346 // fmla by element v6, v26, v28
+	WORD $0x4f9c1367 // fmla by element v7, v27, v28
+	FMOVS 0(R5), F28
+	WORD $0x4f9c1308 // fmla by element v8, v24, v28
+	WORD $0x4f9c1329 // fmla by element v9, v25, v28
+	WORD $0x4f9c134a // fmla by element v10, v26, v28
+	WORD $0x4f9c136b // fmla by element v11, v27, v28
+	FMOVS 0(R6), F28
+	WORD $0x4f9c130c // fmla by element v12, v24, v28
+	WORD $0x4f9c132d // fmla by element v13, v25, v28
+	WORD $0x4f9c134e // fmla by element v14, v26, v28
+	WORD $0x4f9c136f // fmla by element v15, v27, v28
+	FMOVS 0(R7), F28
+	WORD $0x4f9c1310 // fmla by element v16, v24, v28
+	WORD $0x4f9c1331 // fmla by element v17, v25, v28
+	WORD $0x4f9c1352 // fmla by element v18, v26, v28
+	WORD $0x4f9c1373 // fmla by element v19, v27, v28
+	FMOVS 0(R8), F28
+	WORD $0x4f9c1314 // fmla by element v20, v24, v28
+	WORD $0x4f9c1335 // fmla by element v21, v25, v28
+	WORD $0x4f9c1356 // fmla by element v22, v26, v28
+	WORD $0x4f9c1377 // fmla by element v23, v27, v28
+	ADD $4, R3
+	ADD $4, R4
+	ADD $4, R5
+	ADD $4, R6
+	ADD $4, R7
+	ADD $4, R8
+	ADD $128, R1
+	SUB $1, R9
+	CMP $1, R9
+	BGE l7
+l6:
+	MOVD tile_gap(R0), R9
+	ADD R9, R3
+	ADD R9, R4
+	ADD R9, R5
+	ADD R9, R6
+	ADD R9, R7
+	ADD R9, R8
+	MOVD tile_runsLeft(R0), R9
+	SUB $1, R9
+	MOVD R9, tile_runsLeft(R0)
+	CMP $1, R9
+	BGE l3
+	MOVD tile_addend(R0), R1
+	CMP $0, R1
+	BEQ l8
+	MOVD tile_addend(R0), R1
+	MOVD tile_addendStride(R0), R2
+	FMOVQ 0(R1), F24
+	WORD $0x4e38d400 // fadd v0, v0, v24
+	FMOVQ 16(R1), F24
+	WORD $0x4e38d421 // fadd v1, v1, v24
+	FMOVQ 32(R1), F24
+	WORD $0x4e38d442 // fadd v2, v2, v24
+	FMOVQ 48(R1), F24
+	WORD $0x4e38d463 // fadd v3, v3, v24
+	ADD R2, R1
+	FMOVQ 0(R1), F24
+	WORD $0x4e38d484 // fadd v4, v4, v24
+	FMOVQ 16(R1), F24
+	WORD $0x4e38d4a5 // fadd v5, v5, v24
+	FMOVQ 32(R1), F24
+	WORD $0x4e38d4c6 // fadd v6, v6, v24
+	FMOVQ 48(R1), F24
+	WORD $0x4e38d4e7 // fadd v7, v7, v24
+	ADD R2, R1
+	FMOVQ 0(R1), F24
+	WORD $0x4e38d508 // fadd v8, v8, v24
+	FMOVQ 16(R1), F24
+	WORD $0x4e38d529 // fadd v9, v9, v24
+	FMOVQ 32(R1), F24
+	WORD $0x4e38d54a // fadd v10, v10, v24
+	FMOVQ 48(R1), F24
+	WORD $0x4e38d56b // fadd v11, v11, v24
+	ADD R2, R1
+	FMOVQ 0(R1), F24
+	WORD $0x4e38d58c // fadd v12, v12, v24
+	FMOVQ 16(R1), F24
+	WORD $0x4e38d5ad // fadd v13, v13, v24
+	FMOVQ 32(R1), F24
+	WORD $0x4e38d5ce // fadd v14, v14, v24
+	FMOVQ 48(R1), F24
+	WORD $0x4e38d5ef // fadd v15, v15, v24
+	ADD R2, R1
+	FMOVQ 0(R1), F24
+	WORD $0x4e38d610 // fadd v16, v16, v24
+	FMOVQ 16(R1), F24
+	WORD $0x4e38d631 // fadd v17, v17, v24
+	FMOVQ 32(R1), F24
+	WORD $0x4e38d652 // fadd v18, v18, v24
+	FMOVQ 48(R1), F24
+	WORD $0x4e38d673 // fadd v19, v19, v24
+	ADD R2, R1
+	FMOVQ 0(R1), F24
+	WORD $0x4e38d694 // fadd v20, v20, v24
+	FMOVQ 16(R1), F24
+	WORD $0x4e38d6b5 // fadd v21, v21, v24
+	FMOVQ 32(R1), F24
+	WORD $0x4e38d6d6 // fadd v22, v22, v24
+	FMOVQ 48(R1), F24
+	WORD $0x4e38d6f7 // fadd v23, v23, v24
+	ADD R2, R1
+	MOVD R1, tile_addend(R0)
+l8:
+	MOVD tile_clips(R0), R1
+	CMP $0, R1
+	BEQ l9
+	FMOVS tile_low(R0), F24
+	WORD $0x4e040718 // dup v24, v24
+	FMOVS tile_high(R0), F25
+	WORD $0x4e040739 // dup v25, v25
+	WORD $0x4e20f71a // fmax v26, v24, v0
+	WORD $0x4ebaf720 // fmin v0, v25, v26
+	WORD $0x4e21f71a // fmax v26, v24, v1
+	WORD $0x4ebaf721 // fmin v1, v25, v26
+	WORD $0x4e22f71a // fmax v26, v24, v2
+	WORD $0x4ebaf722 // fmin v2, v25, v26
+	WORD $0x4e23f71a // fmax v26, v24, v3
+	WORD $0x4ebaf723 // fmin v3, v25, v26
+	WORD $0x4e24f71a // fmax v26, v24, v4
+	WORD $0x4ebaf724 // fmin v4, v25, v26
+	WORD $0x4e25f71a // fmax v26, v24, v5
+	WORD $0x4ebaf725 // fmin v5, v25, v26
+	WORD $0x4e26f71a // fmax v26, v24, v6
+	WORD $0x4ebaf726 // fmin v6, v25, v26
+	WORD $0x4e27f71a // fmax v26, v24, v7
+	WORD $0x4ebaf727 // fmin v7, v25, v26
+	WORD $0x4e28f71a // fmax v26, v24, v8
+	WORD $0x4ebaf728 // fmin v8, v25, v26
+	WORD $0x4e29f71a // fmax v26, v24, v9
+	WORD $0x4ebaf729 // fmin v9, v25, v26
+	WORD $0x4e2af71a // fmax v26, v24, v10
+	WORD $0x4ebaf72a // fmin v10, v25, v26
+	WORD $0x4e2bf71a // fmax v26, v24, v11
+	WORD $0x4ebaf72b // fmin v11, v25, v26
+	WORD $0x4e2cf71a // fmax v26, v24, v12
+	WORD $0x4ebaf72c // fmin v12, v25, v26
+	WORD $0x4e2df71a // fmax v26, v24, v13
+	WORD $0x4ebaf72d // fmin v13, v25, v26
+	WORD $0x4e2ef71a // fmax v26, v24, v14
+	WORD $0x4ebaf72e // fmin v14, v25, v26
+	WORD $0x4e2ff71a // fmax v26, v24, v15
+	WORD $0x4ebaf72f // fmin v15, v25, v26
+	WORD $0x4e30f71a // fmax v26, v24, v16
+	WORD $0x4ebaf730 // fmin v16, v25, v26
+	WORD $0x4e31f71a // fmax v26, v24, v17
+	WORD $0x4ebaf731 // fmin v17, v25, v26
+	WORD $0x4e32f71a // fmax v26, v24, v18
+	WORD $0x4ebaf732 // fmin v18, v25, v26
+	WORD $0x4e33f71a // fmax v26, v24, v19
+	WORD $0x4ebaf733 // fmin v19, v25, v26
+	WORD $0x4e34f71a // fmax v26, v24, v20
+	WORD $0x4ebaf734 // fmin v20, v25, v26
+	WORD $0x4e35f71a // fmax v26, v24, v21
+	WORD $0x4ebaf735 // fmin v21, v25, v26
+	WORD $0x4e36f71a // fmax v26, v24, v22
+	WORD $0x4ebaf736 // fmin v22, v25, v26
+	WORD $0x4e37f718 // fmax v24, v24, v23
+	WORD $0x4eb8f737 // fmin v23, v25, v24
+l9:
+	MOVD tile_c(R0), R1
+	MOVD tile_cStride(R0), R2
+	FMOVQ F0, 0(R1)
+	FMOVQ F1, 16(R1)
+	FMOVQ F2, 32(R1)
+	FMOVQ F3, 48(R1)
+	ADD R2, R1
+	FMOVQ F4, 0(R1)
+	FMOVQ F5, 16(R1)
+	FMOVQ F6, 32(R1)
+	FMOVQ F7, 48(R1)
+	ADD R2, R1
+	FMOVQ F8, 0(R1)
+	FMOVQ F9, 16(R1)
+	FMOVQ F10, 32(R1)
+	FMOVQ F11, 48(R1)
+	ADD R2, R1
+	FMOVQ F12, 0(R1)
+	FMOVQ F13, 16(R1)
+	FMOVQ F14, 32(R1)
+	FMOVQ F15, 48(R1)
+	ADD R2, R1
+	FMOVQ F16, 0(R1)
+	FMOVQ F17, 16(R1)
+	FMOVQ F18, 32(R1)
+	FMOVQ F19, 48(R1)
+	ADD R2, R1
+	FMOVQ F20, 0(R1)
+	FMOVQ F21, 16(R1)
+	FMOVQ F22, 32(R1)
+	FMOVQ F23, 48(R1)
+	ADD R2, R1
+	MOVD R1, tile_c(R0)
+	MOVD tile_count(R0), R1
+	SUB $1, R1
+	MOVD R1, tile_count(R0)
+	CMP $1, R1
+	BGE l1
+	RET
+
 // func pairs1x1NEON(t *tile)
 TEXT ·pairs1x1NEON(SB), NOSPLIT, $0-8
 	MOVD t+0(FP), R0

@@ -1,18 +1,21 @@
 package gemm
 
 import (
+	"math"
 	"math/bits"
 
 	"github.com/seam/seam/backends/cpu/internal/vec"
 )
 
-// On AVX2, quads add two products in int16, and doubleQuads add four. Such a sum fits while its activations
-// come to at most 256. What comes from a ReLU seldom exceeds that, so the rare loss is computed here and given
-// to the sums beforehand. With weights of 7 bits, quads lose nothing at all.
+// On AVX2, quads add two products in int16, and doubleQuads add four. Such a sum fits if it would with the greatest
+// weight that any column has in each place. What comes from a ReLU seldom fails that, so the rare loss is computed
+// here and given to the sums beforehand. With weights of 7 bits, quads lose nothing at all.
 
 const (
-	safeWeights     = 128
-	safeActivations = 256
+	safeWeights = 128
+	// Bounds count in fours, so that no sum of products with them wraps.
+	boundUnit = 4
+	safeSum   = math.MaxInt16 / boundUnit
 )
 
 // elementsARisk says, by the steps that share a sum, how rare risks must be for mending to cost less than it saves.
@@ -35,56 +38,76 @@ func (b *Codes) neverSaturates() bool {
 	return true
 }
 
+// findBounds gives each place along b's depth a bound on the magnitudes of its weights.
+func (w *Worker) findBounds(b *Codes) {
+	const vector = 32
+	steps := b.steps()
+	b.bounds = vec.Scratch(&b.bounds, 4*steps)
+	if b.Nibbles {
+		vec.Repeat(b.bounds, []byte{safeWeights / boundUnit})
+		return
+	}
+	sizes := vec.Scratch(&w.recoded, steps*vector)
+	clear(sizes)
+	for row := -b.First; row < b.Rows; row += PanelRows {
+		w.raiseSizes(sizes, b.block(row, 0).data[:steps*stepBytes], steps)
+	}
+	clear(b.bounds)
+	for i, size := range sizes {
+		at := i/vector*4 + i%4
+		b.bounds[at] = max(b.bounds[at], (size+boundUnit-1)/boundUnit)
+	}
+}
+
 // weighRisks chooses the fastest of AVX2's methods for some rows, and lists what it must mend. It reports false if
 // only pairs will do.
 func (w *Worker) weighRisks(how *arithmetic, b *Codes, a matrix, rows int) bool {
-	if rows >= 4 && b.steps()%2 == 0 && w.findRisks(a, rows, b.steps(), 2) {
+	if rows >= 4 && b.steps()%2 == 0 && w.findRisks(a, rows, b.bounds, 2) {
 		how.method, how.block = doubleQuads, roundUp(how.block, 2)
 		return true
 	}
-	return b.small || w.findRisks(a, rows, b.steps(), 1)
+	return b.small || w.findRisks(a, rows, b.bounds, 1)
 }
 
 // findRisks lists the sums over some steps that may not fit, and reports whether they are few enough.
-func (w *Worker) findRisks(a matrix, rows, depth, steps int) bool {
+func (w *Worker) findRisks(a matrix, rows int, bounds []byte, steps int) bool {
 	const band, vectorSteps = 16, 8
+	depth := len(bounds) / 4
 	vectors, most := depth/vectorSteps, 4*rows*depth/elementsARisk[steps]
 	marks := vec.Scratch(&w.marks, band*vectors)
 	for first := 0; first < rows; first += band {
-		count := min(band, rows-first)
+		// Twice the share of the rows so far is enough to give up.
+		count, limit := min(band, rows-first), min(most, 2*most*(first+band)/rows)
 		a.from(first, 0).address(count, depth)
-		w.markRisks[steps](marks, a.from(first, 0).data, count, vectors, a.stride, safeActivations*0x10001)
-		for row := range count {
-			for i, mark := range marks[row*vectors:][:vectors] {
+		w.markRisks[steps](marks, a.from(first, 0).data, bounds, count, vectors, a.stride, safeSum*0x10001)
+		for row := first; row < first+count; row++ {
+			for i, mark := range marks[(row-first)*vectors:][:vectors] {
 				for mark != 0 {
 					step := bits.TrailingZeros32(mark) / 4
-					w.risks, mark = append(w.risks, place{first + row, i*vectorSteps + step}), mark&^(1<<(4*(step+steps))-1)
+					w.risks, mark = append(w.risks, place{row, i*vectorSteps + step}), mark&^(1<<(4*(step+steps))-1)
 				}
 			}
-		}
-		for step := vectors * vectorSteps; step < depth; step += steps {
-			for row := first; row < first+count; row++ {
-				if risky(a.from(row, step).data[:4*steps]) {
+			for step := vectors * vectorSteps; step < depth; step += steps {
+				if risky(a.from(row, step).data[:4*steps], bounds[4*step:]) {
 					w.risks = append(w.risks, place{row, step})
 				}
 			}
-		}
-		// Twice the share of the rows so far is enough to give up.
-		if len(w.risks) > min(most, 2*most*(first+band)/rows) {
-			w.risks = w.risks[:0]
-			return false
+			if len(w.risks) > limit {
+				w.risks = w.risks[:0]
+				return false
+			}
 		}
 	}
 	return true
 }
 
 // risky is markRisks for the bytes of one or two steps.
-func risky(x []byte) bool {
-	low, high := 0, 0
-	for ; len(x) >= 4; x = x[4:] {
-		low, high = low+int(x[0])+int(x[1]), high+int(x[2])+int(x[3])
+func risky(x, bounds []byte) bool {
+	var sums [2]int
+	for i, code := range x {
+		sums[i/2%2] += int(code) * int(bounds[i])
 	}
-	return max(low, high) > safeActivations
+	return max(sums[0], sums[1]) > safeSum
 }
 
 // correctSaturation adds to the start of a strip, whose first step is the given one, what int16 will lose.

@@ -2,6 +2,7 @@ package gemm
 
 import (
 	"cmp"
+	"unsafe"
 
 	"github.com/seam/seam/backends/cpu/internal/isa"
 	"github.com/seam/seam/backends/cpu/internal/vec"
@@ -14,7 +15,8 @@ type strip struct {
 	rows, columns, depth int // depth counts steps
 
 	a, start, addend, c matrix
-	b                   matrix // a row for each panel
+	windows             *Windows // in place of a, for the method windowed
+	b                   matrix   // a row for each panel
 	scale               []float32
 	clips               bool
 	low, high           float32
@@ -30,6 +32,8 @@ type strip struct {
 type tile struct {
 	a, b, start, addend, scale, c, ahead                     uintptr
 	aStride, panelStride, startStride, addendStride, cStride int
+	origin                                                   uintptr // of windows, whose starts a points to
+	runs, runsLeft, gap                                      int     // of a window, and the bytes between them; depth then counts the steps of one
 	aheadStride, aheadStep                                   int
 	count, across, depth, lastLanes, clips, codeBytes        int
 	low, high                                                float32
@@ -71,6 +75,11 @@ func (w *Worker) aim(s *strip) {
 	t := &w.tile
 	t.depth, t.panelStride, t.low, t.high, t.clips = s.depth, s.b.stride, s.low, s.high, 0
 	t.codeBytes, t.zero = s.codeBytes, s.zero
+	if v := s.windows; v != nil {
+		t.depth = s.depth / v.Runs
+		t.origin, t.runs, t.gap = addressOf(v.Data), v.Runs, v.RunStride-4*t.depth
+		matrix{v.Data[v.Starts[s.rows-1]:], v.RunStride}.address(v.Runs, t.depth)
+	}
 	if s.clips {
 		t.clips = 1
 	}
@@ -94,7 +103,7 @@ func (w *Worker) tallestTile(m method, rows, columns int) (height, width int) {
 	for height = min(rows, tallest); ; height-- {
 		if tiles := &w.tiles[m][height]; tiles[ceilDiv(columns, w.lanes)] != nil {
 			return height, columns
-		} else if m != single && tiles[2] != nil {
+		} else if m != single && m != windowed && tiles[2] != nil {
 			return height, 2 * w.lanes
 		}
 	}
@@ -126,7 +135,11 @@ func (w *Worker) runColumns(s *strip, first, end int) {
 func (w *Worker) runTiles(s *strip, row, count, height, column, columns int) {
 	t, rows, vectors := &w.tile, count*height, ceilDiv(columns, w.lanes)
 	t.count, t.lastLanes = count, columns-(vectors-1)*w.lanes
-	t.a = s.a.from(row, 0).address(rows, s.depth)
+	if s.windows != nil {
+		t.a = uintptr(unsafe.Pointer(&s.windows.Starts[row : row+rows][0]))
+	} else {
+		t.a = s.a.from(row, 0).address(rows, s.depth)
+	}
 	t.b = addressOf(s.weightsFrom(column).data)
 	t.start = s.start.from(row, column).address(rows, columns)
 	t.addend = s.addend.from(row, column).address(rows, columns)

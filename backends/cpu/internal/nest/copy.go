@@ -22,6 +22,10 @@ func NewCopy(size int, shape []int, to int, toStrides []int, from int, fromStrid
 	if i := slices.IndexFunc(n, func(a Axis) bool { return a.Strides[1] == 1 }); i >= 0 && n.Inner().Strides[1] > 1 {
 		axis := n[i]
 		n = slices.Insert(slices.Delete(n, i, i+1), len(n)-2, axis)
+		// Threads share the longer of the two, so that each has whole tiles.
+		if last := len(n) - 1; n[last].Strides[0] == 1 && n[last].Length > axis.Length {
+			n[last-1], n[last] = n[last], axis
+		}
 	}
 	return &Copy{n, size, to, from}
 }
@@ -33,6 +37,9 @@ func (c *Copy) Len() int { return c.nest.Len() }
 func (c *Copy) Run(k *vec.Kernels, dst, src []byte, first, end int) {
 	c.nest.Each(first, end, math.MaxInt, func(at Offsets, rows, length int) {
 		b := block{c.to + at[0], c.from + at[1], rows, length, c.nest.Rows().Strides, c.nest.Inner().Strides}
+		if b.strides[1] == 1 && b.rowStrides[0] == 1 && b.rowStrides[1] > 1 {
+			b = block{b.to, b.from, length, rows, b.strides, b.rowStrides}
+		}
 		switch c.size {
 		case 1:
 			copyBlock(b, dst, src)

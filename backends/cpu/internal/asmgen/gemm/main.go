@@ -23,6 +23,7 @@ type method struct {
 	integer bool
 	step    func(f *simd.Func, sum, weights, a simd.Vec)
 
+	windowed   bool // a table says where each row starts, and a row is several runs
 	doubled    bool // pairs of steps are summed in int16
 	byMatrices bool // pairs of steps use Arm's SMMLA
 	joined     bool // both operands are stored as SMMLA takes them
@@ -30,6 +31,7 @@ type method struct {
 
 var (
 	single = method{name: "single", step: (*simd.Func).AccumulateScalar}
+	window = method{name: "windowed", step: single.step, windowed: true}
 	half   = method{name: "half", weights: simd.F16, step: single.step}
 	brain  = method{name: "brain", weights: simd.U16, step: single.step}
 	pairs  = method{name: "pairs", integer: true, step: func(f *simd.Func, sum, w, a simd.Vec) { f.Dot2(sum, w, a, false) }}
@@ -43,9 +45,9 @@ var (
 func main() {
 	err := simd.Generate("../../gemm", func(file *simd.File) {
 		methods := map[simd.Target][]method{
-			simd.AVX2:   {single, pairs, quads},
-			simd.AVX512: {single, pairs, fused, quads},
-			simd.NEON:   {single, pairs, quads, octets, joined},
+			simd.AVX2:   {single, window, pairs, quads},
+			simd.AVX512: {single, window, pairs, fused, quads},
+			simd.NEON:   {single, window, pairs, quads, octets, joined},
 		}
 		for _, m := range methods[file.Target] {
 			for _, rows := range []int{1, 2, 4, tallest} {
@@ -58,6 +60,7 @@ func main() {
 			// Floats need no register for a product, so their tiles can span a whole panel.
 			for _, shape := range [][2]int{{3, 4}, {4, 3}} {
 				defineTile(file, single, shape[0], shape[1])
+				defineTile(file, window, shape[0], shape[1])
 			}
 			for _, rows := range []int{1, 2, 4} {
 				defineTile(file, double, rows, 1)

@@ -9,26 +9,42 @@ import (
 // defineSaturation makes AVX2's kernels that find and mend what int16 loses, in sums over one step and over two.
 func defineSaturation(file *simd.File) {
 	for steps := 1; steps <= 2; steps++ {
-		file.Define(fmt.Sprint("markRisks", steps), fmt.Sprintf("k.markRisks[%d]", steps), "(marks []uint32, x []byte, rows, vectors, stride, limit int)",
+		file.Define(fmt.Sprint("markRisks", steps), fmt.Sprintf("k.markRisks[%d]", steps), "(marks []uint32, x, bounds []byte, rows, vectors, stride, limit int)",
 			func(f *simd.Func) { markRisks(f, steps) })
 		file.Define(fmt.Sprint("mend", steps), fmt.Sprintf("k.mend[%d]", steps), "(sums *[stepBytes]byte, x, weights *byte)",
 			func(f *simd.Func) { mend(f, steps) })
 	}
+	file.Define("raiseSizes", "k.raiseSizes", "(sizes, panel []byte, steps int)", raiseSizes)
 }
 
-// markRisks writes a bit for each byte of some rows, which is set if the byte is in a sum above the limit.
+// raiseSizes raises one vector of bytes for each step to the magnitudes in each vector of a panel's step.
+func raiseSizes(f *simd.Func) {
+	sizes, panel := f.Base("sizes"), f.Base("panel")
+	f.Consume(f.Int("steps"), 1, func() {
+		size := f.Load(simd.Word, sizes.At(0))
+		for at := 0; at < 4*panelColumns; at += 4 * f.Lanes {
+			size = f.GreaterSize(size, f.Load(simd.Word, panel.At(at)))
+		}
+		f.Store(simd.Word, sizes.At(0), size)
+		f.AdvanceBy(sizes, 4*f.Lanes)
+		f.AdvanceBy(panel, 4*panelColumns)
+	})
+}
+
+// markRisks writes a bit for each byte of some rows, which is set if its sum of products with the bounds is above the limit.
 func markRisks(f *simd.Func, steps int) {
-	marks, x, limit, ones := f.Base("marks"), f.Base("x"), f.Spread(f.Int("limit")), f.Bits(0x01010101)
+	marks, x, limit := f.Base("marks"), f.Base("x"), f.Spread(f.Int("limit"))
 	f.Consume(f.Int("rows"), 1, func() {
-		from := f.Copy(x)
+		from, bounds := f.Copy(x), f.Base("bounds")
 		f.Consume(f.Int("vectors"), 1, func() {
-			sums := f.SumPairs(ones, f.Load(simd.Word, from.At(0)))
+			sums := f.SumPairs(f.Load(simd.Word, bounds.At(0)), f.Load(simd.Word, from.At(0)))
 			if steps == 2 {
 				sums = f.AddShorts(sums, f.Exchange(sums, 1))
 			}
 			f.StoreAbove(marks.At(0), sums, limit)
 			f.AdvanceBy(marks, 4)
 			f.AdvanceBy(from, 4*f.Lanes)
+			f.AdvanceBy(bounds, 4*f.Lanes)
 		})
 		f.Advance(x, f.Int("stride"))
 	})

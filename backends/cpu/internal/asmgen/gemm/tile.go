@@ -128,12 +128,43 @@ func (t tile) nextRows() []simd.Reg {
 	return a[:t.rows]
 }
 
+// nextWindows is nextRows for a field that points to the rows' offsets.
+func (t tile) nextWindows() (a []simd.Reg) {
+	starts, origin := t.args.Int("a"), t.args.Int("origin")
+	for r := range t.rows {
+		a = append(a, t.LoadInt(starts.At(8*r)))
+		t.Advance(a[r], origin)
+	}
+	t.AdvanceBy(starts, 8*t.rows)
+	t.args.Set("a", starts)
+	return a
+}
+
 func (t tile) multiply(sums [][]simd.Vec) {
-	a := t.nextRows()
-	panels, ahead := []simd.Reg{t.args.Int("b")}, t.args.Int("ahead")
+	next := t.nextRows
+	if t.windowed {
+		next = t.nextWindows
+	}
+	a, panels, ahead := next(), []simd.Reg{t.args.Int("b")}, t.args.Int("ahead")
 	if t.vectors*t.Lanes > panelColumns {
 		panels = append(panels, t.Sum(panels[0], t.args.Int("panelStride")))
 	}
+	if !t.windowed {
+		t.multiplyRun(sums, a, panels, ahead)
+		return
+	}
+	t.args.Set("runsLeft", t.args.Int("runs"))
+	t.Repeat(t.args, "runsLeft", func() {
+		t.multiplyRun(sums, a, panels, ahead)
+		gap := t.args.Int("gap")
+		for _, row := range a {
+			t.Advance(row, gap)
+		}
+	})
+}
+
+// multiplyRun takes depth steps along the rows and the panels.
+func (t tile) multiplyRun(sums [][]simd.Vec, a, panels []simd.Reg, ahead simd.Reg) {
 	depth := t.args.Int("depth")
 	if t.joined {
 		t.multiplyMatrices(sums, a, panels[0], depth, ahead)

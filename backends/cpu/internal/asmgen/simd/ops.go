@@ -208,6 +208,9 @@ func (f *Func) Base(name string) Reg { return f.loadReg(f.argument(name, "_base"
 // Len returns the length of a slice argument.
 func (f *Func) Len(name string) Reg { return f.loadReg(f.argument(name, "_len", 8)) }
 
+// LoadInt returns the machine word at m.
+func (f *Func) LoadInt(m Mem) Reg { return f.loadReg("%v", m) }
+
 // Float returns a float32 argument in every lane.
 func (f *Func) Float(name string) Vec { return f.broadcast(f.argument(name, "", 0)) }
 

@@ -9,6 +9,12 @@ func (f *Func) SumPairs(signed, unsigned Vec) Vec {
 	return x86{f}.newVec("VPMADDUBSW %v, %v, %v", signed, unsigned)
 }
 
+// GreaterSize returns for each byte the greater of size, which is unsigned, and the magnitude of v's.
+func (f *Func) GreaterSize(size, v Vec) Vec {
+	x := x86{f}
+	return x.newVec("VPMAXUB %v, %v, %v", size, x.newVec("VPABSB %v, %v", v))
+}
+
 // AddShorts returns a + b, which wraps.
 func (f *Func) AddShorts(a, b Vec) Vec { return x86{f}.newVec("VPADDW %v, %v, %v", a, b) }
 
