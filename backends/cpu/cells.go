@@ -1,6 +1,7 @@
 package cpu
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"slices"
@@ -11,13 +12,15 @@ import (
 )
 
 // cell is a step of an LSTM or a GRU: a Linear that gives several gates for each unit of its operand, and the
-// Splits and element-wise ops that follow it. No unit depends on another after the product, so a thread takes
-// its units through all of it. The operands are the Linear's three, and then the other inputs of the body.
-// Only Optimize makes it.
+// Splits and element-wise ops that follow it. No unit depends on another after a product, so a thread takes
+// its units through all that follows. A GRU that resets its state before it multiplies has a second Linear, whose
+// weight and bias are constants of the body. The operands are the first Linear's three, and then the other inputs
+// of the body. Only Optimize makes it.
 type cell struct {
-	body  *ir.Graph // whose first node is the Linear
-	units int
-	form  string // equal in cells that compute the same
+	body    *ir.Graph // whose first node is the Linear
+	units   int
+	weights int    // of all its products
+	form    string // equal in cells that compute the same
 }
 
 const (
@@ -27,7 +30,7 @@ const (
 
 func (*cell) Name() string { return "cell" }
 
-func (c *cell) MACs(n *ir.Node) int64 { return int64(n.In[0].Elements()) * int64(n.In[1].Dim(0).Size) }
+func (c *cell) MACs(n *ir.Node) int64 { return int64(n.In[0].Elements()/c.units) * int64(c.weights) }
 
 func (c *cell) Infer(in []*ir.Value) (types []ir.Type, err error) {
 	values := map[*ir.Value]*ir.Value{}
@@ -37,7 +40,7 @@ func (c *cell) Infer(in []*ir.Value) (types []ir.Type, err error) {
 	for _, n := range c.body.Nodes {
 		operands := make([]*ir.Value, len(n.In))
 		for i, v := range n.In {
-			operands[i] = values[v]
+			operands[i] = cmp.Or(values[v], v)
 		}
 		results, err := n.Op.Infer(operands)
 		if err != nil {
@@ -76,7 +79,7 @@ func fuseCells(g *ir.Graph) {
 		f.position[n] = i
 	}
 	for _, n := range g.Nodes {
-		if units := unitsOf(n); units > 0 {
+		if units := unitsOf(n); units > 0 && gatesOf(n.Out[0], units) > 1 {
 			members := f.followers(n, units)
 			if slices.ContainsFunc(members, ir.Is[op.Split]) && slices.ContainsFunc(members, chainable) {
 				f.fuse(slices.Insert(members, 1, f.feedingSplits(members, units)...), units)
@@ -86,12 +89,12 @@ func fuseCells(g *ir.Graph) {
 	f.absorbed.Apply(g, "cpu.fuseCells")
 }
 
-// unitsOf returns the width of the operand of a Linear that may begin a cell, and else 0.
+// unitsOf returns the width of the operand of a Linear that may be in a cell, and else 0.
 func unitsOf(n *ir.Node) int {
 	if n.Op != ir.Op(op.Linear{}) || n.In[0].Rank() != 2 || !n.In[1].IsConst() || !holdsFloats(n.In[1]) || !plainFloats(n.In[:1], n.In[2:], n.Out) {
 		return 0
 	}
-	if units := n.In[1].Dim(1).Size; gatesOf(n.Out[0], units) > 1 {
+	if units := n.In[1].Dim(1).Size; gatesOf(n.Out[0], units) > 0 {
 		return units
 	}
 	return 0
@@ -117,19 +120,25 @@ func worksByUnit(n *ir.Node, units int) bool {
 		!slices.ContainsFunc(n.In, func(v *ir.Value) bool { return !likelySameSizes(v.Type, n.Out[0].Type) })
 }
 
+// multipliesReset reports whether n is the product of a state that has been multiplied by a gate.
+func multipliesReset(n *ir.Node, state *ir.Value, units int) bool {
+	return unitsOf(n) == units && gatesOf(n.Out[0], units) == 1 && (n.Operand(2) == nil || n.In[2].IsConst()) &&
+		n.In[0].Def != nil && n.In[0].Def.Op == ir.Op(op.Mul) && slices.Contains(n.In[0].Def.In, state)
+}
+
 // followers returns a Linear, and in order the nodes that need nothing but its results, each other's, and what
 // was made before it.
 func (f *cellFinder) followers(linear *ir.Node, units int) []*ir.Node {
 	members := []*ir.Node{linear}
 	late := func(v *ir.Value) bool {
-		return v.Def != nil && f.position[v.Def] > f.position[linear] && !slices.Contains(members, v.Def)
+		return v != nil && v.Def != nil && f.position[v.Def] > f.position[linear] && !slices.Contains(members, v.Def)
 	}
 	for i := 0; i < len(members); i++ {
 		for _, v := range members[i].Out {
 			for _, n := range f.users[v] {
 				_, taken := f.absorbed[n]
 				if n != nil && !taken && len(members) < mostCellNodes && !slices.Contains(members, n) &&
-					worksByUnit(n, units) && !slices.ContainsFunc(n.In, late) {
+					(worksByUnit(n, units) || multipliesReset(n, linear.In[0], units)) && !slices.ContainsFunc(n.In, late) {
 					members = append(members, n)
 				}
 			}
@@ -141,7 +150,7 @@ func (f *cellFinder) followers(linear *ir.Node, units int) []*ir.Node {
 // feedingSplits returns the Splits that serve only the members after the Linear.
 func (f *cellFinder) feedingSplits(members []*ir.Node, units int) (splits []*ir.Node) {
 	for _, n := range members[1:] {
-		for _, v := range n.In {
+		for _, v := range n.In[:min(len(n.In), 2)] {
 			if s := v.Def; s != nil && ir.Is[op.Split](s) && !slices.Contains(members, s) && !slices.Contains(splits, s) && worksByUnit(s, units) &&
 				!slices.ContainsFunc(s.Out, func(v *ir.Value) bool { return f.readOutside(v, members[1:]) }) {
 				splits = append(splits, s)
@@ -164,13 +173,21 @@ func (f *cellFinder) fuse(members []*ir.Node, units int) {
 		inner[v] = &ir.Value{Type: v.Type}
 		fused.In, body.Inputs = append(fused.In, v), append(body.Inputs, inner[v])
 	}
-	linear.In = []*ir.Value{linear.In[0], linear.In[1], f.biasOf(linear)}
+	for _, n := range members {
+		if ir.Is[op.Linear](n) {
+			n.In, c.weights = []*ir.Value{n.In[0], n.In[1], f.biasOf(n)}, c.weights+n.In[1].Elements()
+		}
+	}
 	for _, v := range linear.In {
 		take(v)
 	}
 	for _, n := range members {
 		twin := &ir.Node{Op: n.Op}
-		for _, v := range n.In {
+		for i, v := range n.In {
+			if n != linear && i > 0 && ir.Is[op.Linear](n) {
+				twin.In = append(twin.In, v)
+				continue
+			}
 			if inner[v] == nil {
 				take(v)
 			}
@@ -188,13 +205,13 @@ func (f *cellFinder) fuse(members []*ir.Node, units int) {
 	f.absorbed[linear], f.position[fused] = []*ir.Node{fused}, f.position[linear]
 }
 
-// formOf spells out a graph's ops, its widths and what reads what.
+// formOf spells out a graph's ops, its widths, its constants and what reads what.
 func formOf(g *ir.Graph) string {
 	var form []byte
 	values := slices.Clone(g.Inputs)
 	list := func(some ...*ir.Value) {
 		for _, v := range some {
-			form = fmt.Append(form, slices.Index(values, v), v.Dim(-1).Size, " ")
+			form = fmt.Appendf(form, "%d %d %p ", slices.Index(values, v), v.Dim(-1).Size, v.Const)
 		}
 	}
 	for _, n := range g.Nodes {

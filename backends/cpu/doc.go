@@ -41,6 +41,8 @@
 //     the product that it gates, and the results of experts are weighted as they are summed.
 //   - A convolution of single pixels whose large result only a depthwise one reads runs within that, a few rows at a
 //     time. A profile calls the two "expand_depthwise".
+//   - A product by a factor for each channel, as in squeeze and excitation, joins the convolution of single pixels
+//     that reads it. A Split of a Linear's columns joins the Linear.
 //   - Chains of up to 16 element-wise ops on f32 run on 1024 elements at a time. A profile calls them "elementwise".
 //
 // # Weights

@@ -22,6 +22,7 @@ type task struct {
 	frame   [][]float32 // the matrices of a cell
 	patches conv.Patches
 	staged  conv.Staging // of the patches
+	excited excitedRows
 	window  vec.Window
 	tiles   conv.TileScratch
 	scan    scan.Worker

@@ -285,6 +285,7 @@ func TestOptimizeMergesTranspositionsAndRecurrentSteps(t *testing.T) {
 	require.Equal(t, 2, opCounts(Optimize(kernelGraph(t, "an image in patches")))["transpose"], "the input's, and one more")
 	require.Equal(t, map[string]int{"cell": 2}, opCounts(Optimize(kernelGraph(t, "two steps of an LSTM"))))
 	require.Equal(t, map[string]int{"cell": 1}, opCounts(Optimize(kernelGraph(t, "a step of a GRU"))))
+	require.Equal(t, map[string]int{"cell": 1}, opCounts(Optimize(kernelGraph(t, "a GRU that resets first"))))
 }
 
 func TestACellBroadcastsOpenRows(t *testing.T) {
@@ -304,4 +305,6 @@ func TestACellBroadcastsOpenRows(t *testing.T) {
 func TestOptimizeKeepsLargeValuesOutOfMemory(t *testing.T) {
 	require.Equal(t, 2, opCounts(Optimize(kernelGraph(t, "an inverted residual block")))["expand_depthwise"])
 	require.Equal(t, map[string]int{"reshape": 1, "attention": 1}, opCounts(Optimize(kernelGraph(t, "attention on packed heads"))))
+	require.Equal(t, map[string]int{"linear": 3, "split": 1}, opCounts(Optimize(kernelGraph(t, "merged layers"))))
+	require.Equal(t, 1, opCounts(Optimize(kernelGraph(t, "excitations")))["mul"], "the one before windows")
 }

@@ -23,7 +23,9 @@ func Optimize(g *ir.Graph) *ir.Graph {
 	fuseLayers(g)
 	fuseEpilogues(g)
 	fuseExpansions(g)
+	fuseExcitations(g)
 	packAttention(g)
+	fuseSplits(g)
 	fuseChains(g)
 	return g
 }

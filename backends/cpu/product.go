@@ -39,6 +39,7 @@ type product struct {
 	groups, rows   int
 	columns, depth int            // of one group
 	windows        *conv.Geometry // nil if the rows are stored as such
+	excited        bool           // the rows are excitedRows
 
 	floats  []gemm.Weights
 	codes   codeGroups
@@ -126,7 +127,7 @@ func (p *product) plan(b *Backend, n *ir.Node, in []*ir.Tensor) (jobs []job, err
 			jobs = append(jobs, job{1, 1, p.encodePadding})
 		}
 	}
-	grid := b.divide(p.rows, p.columns, p.depth, p.groups, p.windows != nil)
+	grid := b.divide(p.rows, p.columns, p.depth, p.groups, p.windows != nil || p.excited)
 	multiply := job{p.groups * grid.Parts(), ownTask, func(t *task, first, end int) {
 		for i := first; i < end; i++ {
 			if group, part := i%p.groups, grid.Part(i/p.groups); p.numbers == floats {
@@ -162,6 +163,10 @@ func (p *product) encodePadding(t *task, _, _ int) {
 
 // operand returns a group's rows in x, whose elements have size bytes: as such, or as a source.
 func (p *product) operand(t *task, x []byte, size, group int) ([]byte, gemm.Source) {
+	if p.excited {
+		t.excited = excitedRows{t.vec, vec.As[float32](x), floatsOf(t.in[factorsOperand]), p.depth}
+		return nil, &t.excited
+	}
 	if p.windows == nil {
 		return x[group*p.depth*size:], nil
 	}

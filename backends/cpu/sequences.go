@@ -56,8 +56,8 @@ func eachStrand[T any](q *sequences, out, in []T, visit func(s *strand, out, in 
 }
 
 func (q *sequences) MACs(n *ir.Node) (total int64) {
-	_ = eachStrand(q, n.Out, n.In, func(s *strand, out, in []*ir.Value) error {
-		total += int64(out[len(out)-1].Elements()) * int64(in[1].Dim(0).Size)
+	_ = eachStrand(q, n.Out, n.In, func(s *strand, out, _ []*ir.Value) error {
+		total += int64(out[len(out)-1].Elements()/s.units) * int64(s.weights)
 		return nil
 	})
 	return total

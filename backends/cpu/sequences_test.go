@@ -29,17 +29,21 @@ func lstmStep(units int, x, from, to string) string {
 `)
 }
 
-// parseDamped makes the recurrent weight small enough that rounding errors do not grow from step to step.
+// parseDamped makes the recurrent weights small enough that rounding errors do not grow from step to step.
 func parseDamped(t *testing.T, source string) *ir.Graph {
 	g := parseGraph(t, source)
-	weight := g.Nodes[slices.IndexFunc(g.Nodes, ir.Is[op.Linear])].In[1]
-	stored, err := weight.Const.Load()
-	require.NoError(t, err)
-	stored = stored.Clone()
-	for i := range floatsOf(stored) {
-		floatsOf(stored)[i] /= 16
+	for weight, users := range g.Users() {
+		if !weight.IsConst() || !ir.Is[op.Linear](users[0]) {
+			continue
+		}
+		stored, err := weight.Const.Load()
+		require.NoError(t, err)
+		stored = stored.Clone()
+		for i := range floatsOf(stored) {
+			floatsOf(stored)[i] /= 16
+		}
+		weight.Const = ir.NewConstant(stored)
 	}
-	weight.Const = ir.NewConstant(stored)
 	return g
 }
 
@@ -72,6 +76,33 @@ func TestUnrolledStepsRunAsOneNode(t *testing.T) {
 		require.Equal(t, 1, counts["cells"])
 		require.Zero(t, counts["cell"]+counts["split"]+counts["linear"])
 		requireKernels(t, g)
+		requireOptimized(t, g, randomInputs(g, 0))
+	}
+}
+
+func TestAGRUThatResetsFirstRunsAsOneNode(t *testing.T) {
+	for _, c := range []struct{ rows, units int }{{1, 224}, {7, 20}} {
+		source := fmt.Sprintf(`%%h = input f32[%d,%d]
+%%x = input f32[3,%[1]d,%[3]d]
+%%w = const f32[%d,%[2]d]
+%%recall = const f32[%[2]d,%[2]d]
+%%p0, %%p1, %%p2 = split %%x {sizes=[1,1,1]}
+`, c.rows, c.units, 3*c.units, 2*c.units)
+		for step, last := range []string{"", "0", "1"} {
+			source += strings.NewReplacer("##", fmt.Sprint(2*c.units), "#", fmt.Sprint(c.units), "<", last, ">", fmt.Sprint(step)).Replace(`%x> = squeeze %p>, i64[1](0)
+%xGates>, %xNew> = split %x> {axis=-1 sizes=[##,#]}
+%r> = linear %h<, %w
+%sums> = add %xGates>, %r>
+%gates> = sigmoid %sums>
+%update>, %reset> = split %gates> {axis=-1 sizes=[#,#]}
+%left> = mul %reset>, %h<
+%recalled> = linear %left>, %recall
+%new> = add %xNew>, %recalled>
+%h> = mul %update>, %new>
+`)
+		}
+		g := parseDamped(t, source)
+		require.Equal(t, map[string]int{"cells": 1}, opCounts(Optimize(g)))
 		requireOptimized(t, g, randomInputs(g, 0))
 	}
 }

@@ -8,8 +8,9 @@
 //
 // # Floats
 //
-// A tile of 6 rows (3 on AVX2) by 4 vectors stays in registers while the next block of weights is prefetched.
-// Instruction sets may differ in a result's last bits.
+// A tile of 6 rows (3 on AVX2) by 4 vectors stays in registers while the next block of weights is prefetched. Windows
+// of narrow pixels are read where they overlap, through a table of their starts. Instruction sets may differ in a
+// result's last bits.
 //
 // # Integers
 //
@@ -22,7 +23,7 @@
 // float32. A result near a tie can therefore differ from the plain evaluation's by one step.
 //
 // VPMADDUBSW sums two products in int16, and AVX2's fastest tiles add two such sums before they widen them. That
-// overflows where large activations meet large weights. The kernel finds the places where it may, and adds what they
-// lose, so the sum stays exact. A ReLU's result has few. Where there are many, it widens after each step, or else
-// uses pairs of int16, which give the same bits.
+// overflows where large activations meet large weights. The kernel finds the places where it may, by the greatest
+// weight in each, and adds what they lose, so the sum stays exact. A ReLU's result has few. Where there are many, it
+// widens after each step, or else uses pairs of int16, which give the same bits.
 package gemm
