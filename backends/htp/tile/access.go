@@ -3,6 +3,7 @@ package tile
 import (
 	"slices"
 
+	"github.com/seam/seam/internal/arith"
 	"github.com/seam/seam/ir"
 	"github.com/seam/seam/ir/layout"
 )
@@ -45,7 +46,7 @@ func (a *access) widen(wanted Box) Box {
 	box := Whole(a.node.Out[0])
 	for axis, grain := range a.grain {
 		if grain > 0 {
-			box[axis] = Span{wanted[axis].Lo / grain * grain, min(roundUp(wanted[axis].Hi, grain), box[axis].Hi)}
+			box[axis] = Span{wanted[axis].Lo / grain * grain, min(arith.RoundUp(wanted[axis].Hi, grain), box[axis].Hi)}
 		}
 	}
 	if a.runs != nil {

@@ -50,7 +50,3 @@ func (b Box) include(other Box) Box {
 	}
 	return b
 }
-
-func ceilDiv(a, b int) int { return (a + b - 1) / b }
-
-func roundUp(n, unit int) int { return ceilDiv(n, unit) * unit }

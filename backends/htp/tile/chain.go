@@ -6,6 +6,7 @@ import (
 	"iter"
 	"slices"
 
+	"github.com/seam/seam/internal/arith"
 	"github.com/seam/seam/ir"
 )
 
@@ -128,7 +129,7 @@ func (c *Chain) countTiles(tile []int) (int, error) {
 	}
 	counts := c.Shape()
 	for axis := range counts {
-		counts[axis] = ceilDiv(counts[axis], tile[axis])
+		counts[axis] = arith.CeilDiv(counts[axis], tile[axis])
 	}
 	if ir.Count(counts) > mostTiles {
 		return 0, errors.New("a group has too many tiles")

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/seam/seam/internal/arith"
 	"github.com/seam/seam/ir"
 	"github.com/seam/seam/ir/target"
 )
@@ -95,7 +96,7 @@ func (c *Chain) allocate(tile []int, mode Mode, sample int) (m *memory, streamed
 		d := c.demand(box)
 		for k, held := range d.held {
 			if t := &c.tensors[k]; held != nil && !m.streams(t) {
-				m.slots[k].size = max(m.slots[k].size, roundUp(partBytes(t, held), alignment))
+				m.slots[k].size = max(m.slots[k].size, arith.RoundUp(partBytes(t, held), alignment))
 				varies[k] = varies[k] || m.tiles > 0 && !slices.Equal(held, before.held[k])
 			}
 		}
@@ -170,7 +171,7 @@ func (s *stage) slab(box Box, first, count int) Box {
 func (c *Chain) slabBytes(s *stage, box Box) (bytes int) {
 	for j, k := range s.in {
 		if k != absent && c.tensors[k].IsConst() {
-			bytes += roundUp(partBytes(&c.tensors[k], s.operand(j, box)), alignment)
+			bytes += arith.RoundUp(partBytes(&c.tensors[k], s.operand(j, box)), alignment)
 		}
 	}
 	return bytes
@@ -183,7 +184,7 @@ func (c *Chain) slabbing(m *memory, s *stage, box Box) (slabs, count int) {
 		return 1, 1
 	}
 	span, ring := box[s.slabAxis], m.ring.Hi-m.ring.Lo
-	grains := ceilDiv(span.Hi-span.Lo, s.grain[s.slabAxis])
+	grains := arith.CeilDiv(span.Hi-span.Lo, s.grain[s.slabAxis])
 	for count = grains; count > 1 && m.mode != Held; {
 		limit := min(ring/slabsInRing, largestSlab)
 		if count <= matrixTile {
@@ -194,14 +195,14 @@ func (c *Chain) slabbing(m *memory, s *stage, box Box) (slabs, count int) {
 		}
 		count = Halve(count)
 	}
-	return ceilDiv(grains, count), count
+	return arith.CeilDiv(grains, count), count
 }
 
 // Halve shortens a side of a tile to about half, keeping to whole HMX tiles
 // while it is longer than one.
 func Halve(length int) int {
 	if length > matrixTile {
-		return roundUp(ceilDiv(length, 2), matrixTile)
+		return arith.RoundUp(arith.CeilDiv(length, 2), matrixTile)
 	}
-	return ceilDiv(length, 2)
+	return arith.CeilDiv(length, 2)
 }

@@ -3,6 +3,7 @@ package tile
 import (
 	"slices"
 
+	"github.com/seam/seam/internal/arith"
 	"github.com/seam/seam/ir"
 )
 
@@ -79,7 +80,7 @@ func (a axes) set(box Box, s Span) bool {
 func (r run) widen(result, operand Box) {
 	wanted := r.to.flat(result)
 	for _, unit := range r.units {
-		s := Span{wanted.Lo / unit * unit, roundUp(wanted.Hi, unit)}
+		s := Span{wanted.Lo / unit * unit, arith.RoundUp(wanted.Hi, unit)}
 		if r.to.set(result, s) && r.from.set(operand, s) {
 			return
 		}

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/seam/seam/internal/arith"
 	"github.com/seam/seam/ir"
 )
 
@@ -213,7 +214,7 @@ func (l *loop) compute(s *stage, box Box) {
 		}
 		t, b, part := &l.tensors[k], l.buffers[k], s.operand(j, box)
 		if l.streams(t) {
-			b = l.claim(l.head, roundUp(partBytes(t, part), alignment), part)
+			b = l.claim(l.head, arith.RoundUp(partBytes(t, part), alignment), part)
 			l.head = b.Hi
 			l.load(s.node, k, b)
 		}

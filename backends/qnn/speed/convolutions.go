@@ -4,6 +4,7 @@ import (
 	"slices"
 
 	"github.com/seam/seam/backends/htp/export"
+	"github.com/seam/seam/internal/arith"
 	"github.com/seam/seam/ir"
 	"github.com/seam/seam/ir/op"
 )
@@ -29,9 +30,9 @@ func stem(b builder, n *ir.Node) *ir.Value {
 	var kernel, shift [2]int
 	pads := make([]int, 4)
 	for axis := range 2 {
-		pads[axis] = ceilDiv(g.Begin[axis], side)
+		pads[axis] = arith.CeilDiv(g.Begin[axis], side)
 		shift[axis] = pads[axis]*side - g.Begin[axis]
-		kernel[axis] = ceilDiv(shift[axis]+g.Kernel[axis]+side-stride, side)
+		kernel[axis] = arith.CeilDiv(shift[axis]+g.Kernel[axis]+side-stride, side)
 		pads[2+axis] = g.Out[axis]/results + kernel[axis] - 1 - pads[axis] - g.In[axis]/side
 		if g.In[axis]%side != 0 || g.Out[axis]%results != 0 || pads[2+axis] < 0 {
 			return nil

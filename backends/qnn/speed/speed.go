@@ -178,7 +178,5 @@ const lanes = 32
 
 func sizes(v *ir.Value) []int { return decompose.Sizes(v) }
 
-func ceilDiv(a, b int) int { return (a + b - 1) / b }
-
 // bits is the width at which the HTP holds v.
 func bits(v *ir.Value) int { return min(v.DType.Bits(), 16) }

@@ -3,6 +3,7 @@ package speed
 import (
 	"slices"
 
+	"github.com/seam/seam/internal/arith"
 	"github.com/seam/seam/ir"
 	"github.com/seam/seam/ir/decompose"
 	"github.com/seam/seam/ir/op"
@@ -82,7 +83,7 @@ func foldTime(b builder, n *ir.Node) *ir.Value {
 	if results == 0 || stride > 2 || dilation > 1 && g.Extent(0) > width {
 		return nil
 	}
-	rows, kernelRows, kernelWidth := ceilDiv(g.Out[0], results), ceilDiv(taps, width), min(taps, width)
+	rows, kernelRows, kernelWidth := arith.CeilDiv(g.Out[0], results), arith.CeilDiv(taps, width), min(taps, width)
 	x := b.Reshape(b.padded(c, (rows+kernelRows)*width), c.x.Dim(0).Size, -1, width, channels)
 	image := b.Slice(x, 1, 0, rows+kernelRows-1)
 	if overlap := (kernelWidth-1)*dilation + 1 - stride; overlap > 0 {

@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/seam/seam/internal/arith"
 	"github.com/seam/seam/ir"
 	"github.com/seam/seam/ir/media"
 	"github.com/seam/seam/runtime/media/picture"
@@ -20,7 +21,7 @@ func (p *Processor) tile(size picture.Size) (*Item, func(*image.RGBA) Inputs, er
 	if t.Longest > media.MaxSide {
 		scaled = withLongSide(scaled, media.MaxSide, 1)
 	}
-	one, stretched := picture.Size{t.Side, t.Side}, withLongSide(scaled, roundUp(max(scaled[0], scaled[1]), t.Side), t.Side)
+	one, stretched := picture.Size{t.Side, t.Side}, withLongSide(scaled, arith.RoundUp(max(scaled[0], scaled[1]), t.Side), t.Side)
 	if t.Whole {
 		stretched = one
 	}
@@ -58,9 +59,7 @@ func (p *Processor) tile(size picture.Size) (*Item, func(*image.RGBA) Inputs, er
 func withLongSide(size picture.Size, long, multiple int) picture.Size {
 	ratio := float64(size[1]) / float64(size[0])
 	if size[1] >= size[0] {
-		return picture.Size{roundUp(max(int(float64(long)/ratio), 1), multiple), long}
+		return picture.Size{arith.RoundUp(max(int(float64(long)/ratio), 1), multiple), long}
 	}
-	return picture.Size{long, roundUp(max(int(float64(long)*ratio), 1), multiple)}
+	return picture.Size{long, arith.RoundUp(max(int(float64(long)*ratio), 1), multiple)}
 }
-
-func roundUp(n, multiple int) int { return (n + multiple - 1) / multiple * multiple }

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"math"
 
+	"github.com/seam/seam/internal/arith"
 	"github.com/seam/seam/ir"
 	"github.com/seam/seam/ir/kv"
 	"github.com/seam/seam/ir/op"
@@ -17,7 +18,7 @@ const (
 )
 
 // PaddedDim is the room that a head of that size has in a page.
-func PaddedDim(dim int) int { return ceilDiv(dim, octet) * octet }
+func PaddedDim(dim int) int { return arith.CeilDiv(dim, octet) * octet }
 
 // attention is softmax(q kᵀ) v over pages of keys and values, without storing the scores. A work-group takes
 // a few queries that share a head of keys. Its items score an octet of keys each, and then sum an octet of the
@@ -81,7 +82,7 @@ func (r running) result(b *body) number {
 
 func (a *attention) write(b *body, finish finisher) {
 	queries, padded := a.rows*a.shared, PaddedDim(a.valueDim)
-	tiles := ceilDiv(queries, 4)
+	tiles := arith.CeilDiv(queries, 4)
 	deliver := func(b *body, head, query, e index, y number) {
 		at := b.coordinates(query, a.rows, a.shared)
 		b.ragged(e, a.valueDim, y, func(e index, y number) { finish(a.place(b, head, at[0], at[1], e), y) })
@@ -119,7 +120,7 @@ func (a *attention) write(b *body, finish finisher) {
 // scan writes the kernel that goes through the positions, or through one of several splits of them.
 func (a *attention) scan(b *body, tiles, splits int, deliver func(head, query, split, e index, r running)) {
 	queries, chunks := a.rows*a.shared, PaddedDim(a.valueDim)/octet
-	count, parts := ceilDiv(queries, tiles), 64/chunks
+	count, parts := arith.CeilDiv(queries, tiles), 64/chunks
 	if b.ForCPU {
 		parts = 1
 	}
@@ -223,7 +224,7 @@ func (g *generator) denseAttention(n *ir.Node, o op.Attention) (*tensor, *Refusa
 	shape := shapeOf(n.Out[0])
 	q, k, v, mask := g.readable(g.operand(n, 0)), g.readable(g.operand(n, 1)), g.readable(g.operand(n, 2)), g.operand(n, 3)
 	keyHeads, keys := max(k.shape[1], v.shape[1]), v.shape[2]
-	pages := ceilDiv(keys, kv.PageSize)
+	pages := arith.CeilDiv(keys, kv.PageSize)
 	a := &attention{
 		heads: shape[0] * keyHeads, shared: shape[1] / keyHeads, rows: shape[2], keyDim: q.shape[3], valueDim: shape[3], positions: keys,
 		scale: o.Scale, softcap: o.Softcap, page: func(_ *body, page index) index { return page },

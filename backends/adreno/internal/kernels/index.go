@@ -212,7 +212,5 @@ func replaced[T any](list []T, i int, with T) []T {
 	return list
 }
 
-func ceilDiv(a, b int) int { return (a + b - 1) / b }
-
 // dividing returns the greatest power of two, up to most, that divides n.
 func dividing(n, most int) int { return min(n&-n, most) }

@@ -5,6 +5,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/seam/seam/internal/arith"
 	"github.com/seam/seam/ir"
 	"github.com/seam/seam/ir/layout"
 	"github.com/seam/seam/ir/op"
@@ -66,7 +67,7 @@ func (p *product) tile(o Options) (rows, cols, splits int) {
 
 func (p *product) write(b *body, finish finisher) {
 	height, width, splits := p.tile(b.Options)
-	across, down := ceilDiv(p.cols, width), ceilDiv(p.rows, height)
+	across, down := arith.CeilDiv(p.cols, width), arith.CeilDiv(p.rows, height)
 	var column, tile, split index
 	if splits > 1 {
 		b.launch.Items = [3]int{across, p.batches, splits}

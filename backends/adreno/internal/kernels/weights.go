@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"math"
 
+	"github.com/seam/seam/internal/arith"
 	"github.com/seam/seam/ir"
 	"github.com/seam/seam/ir/layout"
 )
@@ -89,7 +90,7 @@ func (g *generator) matrixOf(v *ir.Value) matrix {
 }
 
 func (g *generator) inPanels(v *ir.Value, form string, rows, cols, taps int, rowsOf func(*ir.Tensor) (func(int, []float32), error)) matrix {
-	count := ceilDiv(rows, layout.PanelRows) * layout.PanelRows * cols
+	count := arith.CeilDiv(rows, layout.PanelRows) * layout.PanelRows * cols
 	return matrix{cols: cols, buffer: g.weight(v, form, ir.F16, count, func(t *ir.Tensor) ([]byte, error) {
 		read, err := rowsOf(t)
 		if err != nil {

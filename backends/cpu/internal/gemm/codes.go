@@ -6,6 +6,7 @@ import (
 
 	"github.com/seam/seam/backends/cpu/internal/isa"
 	"github.com/seam/seam/backends/cpu/internal/vec"
+	"github.com/seam/seam/internal/arith"
 )
 
 // Codes is a matrix of signed integers in panels, as package layout stores them. An element stands for
@@ -27,13 +28,13 @@ type Codes struct {
 	bounds      []byte  // see findBounds
 }
 
-func (b *Codes) steps() int { return ceilDiv(b.Depth, 4) }
+func (b *Codes) steps() int { return arith.CeilDiv(b.Depth, 4) }
 
 // block returns the stored panels from a row on, from a step on.
 func (b *Codes) block(row, step int) matrix {
 	lines := b.steps()
 	if b.Nibbles {
-		lines, step = ceilDiv(lines, 2), step/2
+		lines, step = arith.CeilDiv(lines, 2), step/2
 	}
 	return matrix{b.Data[min(((b.First+row)/PanelRows*lines+step)*stepBytes, len(b.Data)):], lines * stepBytes}
 }
@@ -50,7 +51,7 @@ func (b *Codes) From(row int) Codes {
 
 // Complete gives b its zero points, which fit int8, and reads it once to sum its rows.
 func (w *Worker) Complete(b *Codes, zero func(row int) int32) {
-	padded := roundUp(b.Rows, PanelRows)
+	padded := arith.RoundUp(b.Rows, PanelRows)
 	b.zeros, b.sums = make([]int32, padded), make([]int32, padded)
 	for row := range b.Rows {
 		b.zeros[row] = zero(row)
@@ -72,7 +73,7 @@ func (b *Codes) findSymmetry() {
 // point, which is an int8 too.
 func (w *Worker) PackCodes(b *Codes, rows, depth int, fill func(row int, dst []int8) (zero int32)) {
 	b.Rows, b.Depth, b.small = rows, depth, false
-	padded, steps := roundUp(rows, PanelRows), b.steps()
+	padded, steps := arith.RoundUp(rows, PanelRows), b.steps()
 	b.Data = vec.Scratch(&b.Data, 4*padded*steps)
 	b.zeros, b.sums = vec.Scratch(&b.zeros, padded), vec.Scratch(&b.sums, padded)
 	clear(b.zeros)
@@ -106,12 +107,12 @@ func (w *Worker) sum(codes []int8) int32 {
 func (w *Worker) quads(b *Codes, row, rows, step, steps int) matrix {
 	stored := b.block(row, step)
 	if b.Nibbles {
-		stored = w.unpackNibbles(b, row, ceilDiv(b.First+rows, PanelRows), step, steps)
+		stored = w.unpackNibbles(b, row, arith.CeilDiv(b.First+rows, PanelRows), step, steps)
 	}
 	if b.First == 0 || steps == 0 {
 		return stored
 	}
-	shifted := matrix{vec.Scratch(&w.shifted, ceilDiv(rows, PanelRows)*steps*stepBytes), steps * stepBytes}
+	shifted := matrix{vec.Scratch(&w.shifted, arith.CeilDiv(rows, PanelRows)*steps*stepBytes), steps * stepBytes}
 	w.shift(shifted, stored, F32, b.First, rows, steps)
 	return shifted
 }
@@ -121,7 +122,7 @@ var unitFactors = bytes.Repeat([]byte{1}, PanelRows)
 // unpackNibbles unpacks the whole lines or blocks that hold some steps, and returns them from the first of those on.
 func (w *Worker) unpackNibbles(b *Codes, row, panels, step, steps int) matrix {
 	unit := max(b.Block/4, 2)
-	first, end := step/unit*unit, roundUp(step+steps, unit)
+	first, end := step/unit*unit, arith.RoundUp(step+steps, unit)
 	wide, stored := matrix{stride: (end - first) * stepBytes}, b.block(row, first)
 	wide.data = vec.Scratch(&w.unpacked, panels*wide.stride)
 	for i := range panels {

@@ -1,6 +1,9 @@
 package gemm
 
-import "github.com/seam/seam/backends/cpu/internal/vec"
+import (
+	"github.com/seam/seam/backends/cpu/internal/vec"
+	"github.com/seam/seam/internal/arith"
+)
 
 // Format is the type of float weights.
 type Format uint8
@@ -51,7 +54,7 @@ func (b *Weights) block(row, k int) matrix {
 
 // NewWeights returns an F32 matrix of zeros.
 func NewWeights(rows, depth int) Weights {
-	return Weights{Data: vec.As[byte](vec.Aligned[float32](roundUp(rows, PanelRows) * depth)), Rows: rows, Depth: depth}
+	return Weights{Data: vec.As[byte](vec.Aligned[float32](arith.RoundUp(rows, PanelRows) * depth)), Rows: rows, Depth: depth}
 }
 
 // From returns some rows of a matrix of floats. What follows them is prefetched as they end.
@@ -62,7 +65,7 @@ func (b *Weights) From(row, rows int) Weights {
 
 // Reserve makes b an F32 matrix of unset elements, in room.
 func (b *Weights) Reserve(room *[]float32, rows, depth int) {
-	*b = Weights{Data: vec.As[byte](vec.Scratch(room, roundUp(rows, PanelRows)*depth)), Rows: rows, Depth: depth}
+	*b = Weights{Data: vec.As[byte](vec.Scratch(room, arith.RoundUp(rows, PanelRows)*depth)), Rows: rows, Depth: depth}
 }
 
 // PackRows fills an F32 matrix from x, whose rows are its rows, stride elements apart.
@@ -119,7 +122,7 @@ func (w *Worker) Multiply(p *Product, part Part) {
 		return
 	}
 	depth, end := p.B.Depth, part.Column+part.Columns
-	block := ceilDiv(depth, max(ceilDiv(depth, floatDepth), 1))
+	block := arith.CeilDiv(depth, max(arith.CeilDiv(depth, floatDepth), 1))
 	if part.Rows <= 2 && p.B.plain() {
 		block = depth // nothing is used twice, and long runs stream best
 	}

@@ -2,6 +2,7 @@ package gemm
 
 import (
 	"github.com/seam/seam/backends/cpu/internal/vec"
+	"github.com/seam/seam/internal/arith"
 	"github.com/seam/seam/ir/layout"
 )
 
@@ -13,13 +14,13 @@ const float8Depth = 2 * layout.BlockCols
 
 // float8Block returns the panels from a row on, from the block that holds step k on.
 func (b *Weights) float8Block(row, k int) matrix {
-	stride := ceilDiv(b.Depth, layout.BlockCols) * float8BlockBytes
+	stride := arith.CeilDiv(b.Depth, layout.BlockCols) * float8BlockBytes
 	return matrix{b.Data[min(row/PanelRows*stride+k/layout.BlockCols*float8BlockBytes, len(b.Data)):], stride}
 }
 
 // fromFloat8 returns some steps of the panels that hold the rows, as scaled float32.
 func (w *Worker) fromFloat8(b *Weights, row, rows, k, depth int) matrix {
-	blocks, panels := ceilDiv(k+depth, layout.BlockCols)-k/layout.BlockCols, ceilDiv(rows, PanelRows)
+	blocks, panels := arith.CeilDiv(k+depth, layout.BlockCols)-k/layout.BlockCols, arith.CeilDiv(rows, PanelRows)
 	stride, stored := blocks*layout.BlockCols*stepBytes, b.float8Block(row, k)
 	wide := matrix{vec.Scratch(&w.unpacked, panels*stride), stride}
 	for i := range panels {

@@ -5,6 +5,7 @@ import (
 
 	"github.com/seam/seam/backends/cpu/internal/isa"
 	"github.com/seam/seam/backends/cpu/internal/vec"
+	"github.com/seam/seam/internal/arith"
 	"github.com/seam/seam/ir/layout"
 )
 
@@ -95,7 +96,7 @@ func NewWorker(level isa.Level) *Worker {
 }
 
 // WholeVectors rounds some columns up to those that cost no more. That adds fewer than 16.
-func (w *Worker) WholeVectors(columns int) int { return roundUp(columns, max(w.lanes, 1)) }
+func (w *Worker) WholeVectors(columns int) int { return arith.RoundUp(columns, max(w.lanes, 1)) }
 
 // Source makes rows that are not stored as such, like the patches of a convolution.
 type Source interface {
@@ -144,7 +145,3 @@ func addressOf[T vec.Number](x []T) uintptr { return uintptr(unsafe.Pointer(unsa
 
 // zeros starts the sums that have nothing else to start from.
 var zeros = matrix{data: vec.As[byte](make([]float32, stripColumns))}
-
-func ceilDiv(a, b int) int { return (a + b - 1) / b }
-
-func roundUp(n, unit int) int { return ceilDiv(n, unit) * unit }

@@ -1,5 +1,7 @@
 package gemm
 
+import "github.com/seam/seam/internal/arith"
+
 // Part is a rectangle of a result, of at least one row. Column is a multiple of PanelRows.
 type Part struct{ Row, Rows, Column, Columns int }
 
@@ -23,7 +25,7 @@ func Divide(rows, columns, depth, threads int, gathered bool) Grid {
 	if rows == 0 || columns == 0 {
 		return Grid{}
 	}
-	g := Grid{rows: rows, columns: columns, down: ceilDiv(rows, mostRows), across: 1, unit: stripColumns}
+	g := Grid{rows: rows, columns: columns, down: arith.CeilDiv(rows, mostRows), across: 1, unit: stripColumns}
 	// Even one row costs what several do, since the weights must be read.
 	wanted := min(max(rows, tallest)*columns*depth/leastWork, partsAThread*threads)
 	if threads == 1 || wanted < 2 {
@@ -37,16 +39,16 @@ func Divide(rows, columns, depth, threads int, gathered bool) Grid {
 		g.down = max(g.down, threads)
 	}
 	if g.down >= threads {
-		g.down = min(roundUp(g.down, threads), ceilDiv(rows, tallest))
+		g.down = min(arith.RoundUp(g.down, threads), arith.CeilDiv(rows, tallest))
 	}
 	if gathered {
 		wanted = threads
 	}
 	if g.down < wanted {
-		g.across = evenShare(ceilDiv(columns, stripColumns), ceilDiv(wanted, g.down), g.down, threads)
+		g.across = evenShare(arith.CeilDiv(columns, stripColumns), arith.CeilDiv(wanted, g.down), g.down, threads)
 	}
 	if g.Parts() < threads || (g.Parts()%threads != 0 && g.Parts() < 2*threads) {
-		g.down = min(roundUp(g.down, threads), ceilDiv(rows, tallest))
+		g.down = min(arith.RoundUp(g.down, threads), arith.CeilDiv(rows, tallest))
 	}
 	return g
 }
@@ -56,7 +58,7 @@ func Divide(rows, columns, depth, threads int, gathered bool) Grid {
 func evenShare(strips, most, down, threads int) int {
 	best, least := 1, 0
 	for across := 1; across <= min(most, strips); across++ {
-		if load := ceilDiv(across*down, threads) * ceilDiv(strips, across); across == 1 || load <= least {
+		if load := arith.CeilDiv(across*down, threads) * arith.CeilDiv(strips, across); across == 1 || load <= least {
 			best, least = across, load
 		}
 	}
@@ -79,7 +81,7 @@ func (g Grid) Part(i int) (p Part) {
 
 // share returns piece i of n things, which are cut at multiples of unit.
 func share(n, unit, pieces, i int) (start, length int) {
-	units := ceilDiv(n, unit)
+	units := arith.CeilDiv(n, unit)
 	start = units * i / pieces * unit
 	return start, min(units*(i+1)/pieces*unit, n) - start
 }

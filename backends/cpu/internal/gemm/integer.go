@@ -3,6 +3,7 @@ package gemm
 import (
 	"github.com/seam/seam/backends/cpu/internal/isa"
 	"github.com/seam/seam/backends/cpu/internal/vec"
+	"github.com/seam/seam/internal/arith"
 )
 
 // IntProduct is a Product of integers. Its sums are exact, and are turned into floats before they can
@@ -77,7 +78,7 @@ func evenBlock(steps, most int) int {
 	if steps <= most {
 		return max(steps, 1)
 	}
-	return ceilDiv(steps, ceilDiv(steps, most))
+	return arith.CeilDiv(steps, arith.CeilDiv(steps, most))
 }
 
 // MultiplyInts computes a part of a product.
@@ -87,7 +88,7 @@ func (w *Worker) MultiplyInts(p *IntProduct, part Part) {
 	}
 	how, steps, rows := w.arithmeticFor(p, true), p.B.steps(), w.intRows(p, part)
 	if how.method == octets && how.whole && part.Rows >= fewestJoinedRows {
-		how.method, how.block = joinedOctets, roundUp(evenBlock(steps, joinedSteps), 2)
+		how.method, how.block = joinedOctets, arith.RoundUp(evenBlock(steps, joinedSteps), 2)
 	}
 	a := w.recode(p, rows, part.Rows, how)
 	w.risks = w.risks[:0]
@@ -217,7 +218,7 @@ func (w *Worker) chooseCodes(s *strip, b *Codes, column, step, steps int) {
 		}
 		return
 	}
-	panels, panelBytes := ceilDiv(s.columns, PanelRows), 8*PanelRows*steps
+	panels, panelBytes := arith.CeilDiv(s.columns, PanelRows), 8*PanelRows*steps
 	wide := matrix{vec.Scratch(&w.widened, panels*panelBytes), panelBytes}
 	for i := range panels {
 		w.spread(vec.As[int16](wide.from(i, 0).data), vec.As[int8](s.b.from(i, 0).data[:panelBytes/2]),

@@ -1,6 +1,9 @@
 package gemm
 
-import "github.com/seam/seam/backends/cpu/internal/vec"
+import (
+	"github.com/seam/seam/backends/cpu/internal/vec"
+	"github.com/seam/seam/internal/arith"
+)
 
 // SMMLA takes eight bytes of two rows in each operand. Shuffling them into that order takes a third of
 // a tile's instructions, so with enough rows it is done once, in copies.
@@ -13,7 +16,7 @@ const (
 // joinedRows interleaves each two rows of bytes by eight, in the room of both, with the bits of flip
 // inverted. A last, odd row is joined to itself, and rows are padded with anything.
 func (w *Worker) joinedRows(a matrix, rows, depth int, flip byte) matrix {
-	stride, whole := roundUp(depth, 8), depth/8*8
+	stride, whole := arith.RoundUp(depth, 8), depth/8*8
 	// A block starts twice as far into a pair as into a row, so its bounds are checked a row further on.
 	joined := matrix{vec.Scratch(&w.recoded, (rows+1)*stride), stride}
 	flips, last := int(flip)*0x01010101, a.from(rows-1, 0).data[:depth]
@@ -31,7 +34,7 @@ func (w *Worker) joinedRows(a matrix, rows, depth int, flip byte) matrix {
 
 // joinWeights replaces a strip's quads by their copy, which zeros pad to an even depth.
 func (w *Worker) joinWeights(s *strip) {
-	panels, depth := ceilDiv(s.columns, PanelRows), roundUp(s.depth, 2)
+	panels, depth := arith.CeilDiv(s.columns, PanelRows), arith.RoundUp(s.depth, 2)
 	joined := matrix{vec.Scratch(&w.widened, panels*depth*stepBytes), depth * stepBytes}
 	for i := range panels {
 		w.joinSteps(joined.from(i, 0).data, s.b.from(i, 0).data[:s.depth*stepBytes], s.depth)

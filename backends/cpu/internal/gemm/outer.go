@@ -3,6 +3,7 @@ package gemm
 import (
 	"github.com/seam/seam/backends/cpu/internal/sme"
 	"github.com/seam/seam/backends/cpu/internal/vec"
+	"github.com/seam/seam/internal/arith"
 )
 
 // A matrix unit sums a large part by outer products. The core packs the rows in panels for it, copies each block of
@@ -127,7 +128,7 @@ func (w *Worker) packOuter(operands sme.Operands, a matrix, rows, steps int) {
 
 // copyWeights replaces a strip's weights by a copy, since the unit must not read a mapped file.
 func (w *Worker) copyWeights(s *strip) {
-	panels, bytes := ceilDiv(s.columns, PanelRows), s.depth*stepBytes
+	panels, bytes := arith.CeilDiv(s.columns, PanelRows), s.depth*stepBytes
 	copied := matrix{vec.Scratch(&w.outer.weights, panels*bytes), bytes}
 	copyRows(copied, s.b, panels, bytes)
 	s.b = copied

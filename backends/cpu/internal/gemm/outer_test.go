@@ -8,6 +8,7 @@ import (
 
 	"github.com/seam/seam/backends/cpu/internal/isa"
 	"github.com/seam/seam/backends/cpu/internal/vec"
+	"github.com/seam/seam/internal/arith"
 )
 
 func needSME(t *testing.T) {
@@ -58,7 +59,7 @@ func TestTheMatrixUnitRoundsCodesAsNEONDoes(t *testing.T) {
 			for _, act := range []vec.Activation{{Function: vec.Clip, Beta: 6}, {Function: vec.SiLU}} {
 				requireNEONsBits(t, func(w *Worker) []byte {
 					p := IntProduct{A: vec.As[byte](thirds(m * stride)), AStride: stride, Input: vec.Encoding{Kind: kind, Scale: 1e-4, Zero: 9},
-						B:      &Codes{Data: vec.As[byte](thirds(roundUp(n, PanelRows) * k)), Nibbles: kind == vec.I8, Rows: n, Depth: k},
+						B:      &Codes{Data: vec.As[byte](thirds(arith.RoundUp(n, PanelRows) * k)), Nibbles: kind == vec.I8, Rows: n, Depth: k},
 						Scales: thirds(n), Bias: thirds(n), Act: act, C: make([]byte, 4*m*n), CStride: n, Output: out}
 					w.Complete(p.B, always(0))
 					w.MultiplyInts(&p, Part{1, m - 1, PanelRows, n - PanelRows})

@@ -5,6 +5,7 @@ import (
 	"math/bits"
 
 	"github.com/seam/seam/backends/cpu/internal/vec"
+	"github.com/seam/seam/internal/arith"
 )
 
 // On AVX2, quads add two products in int16, and doubleQuads add four. Such a sum fits if it would with the greatest
@@ -29,7 +30,7 @@ func (b *Codes) neverSaturates() bool {
 	if b.Nibbles {
 		return b.Factors == nil
 	}
-	codes := vec.As[int8](b.Data[:ceilDiv(b.First+b.Rows, PanelRows)*b.steps()*stepBytes])
+	codes := vec.As[int8](b.Data[:arith.CeilDiv(b.First+b.Rows, PanelRows)*b.steps()*stepBytes])
 	for i := 1; i < len(codes); i += 2 {
 		if uint(int(codes[i-1])+int(codes[i])+safeWeights) > 2*safeWeights {
 			return false
@@ -63,7 +64,7 @@ func (w *Worker) findBounds(b *Codes) {
 // only pairs will do.
 func (w *Worker) weighRisks(how *arithmetic, b *Codes, a matrix, rows int) bool {
 	if rows >= 4 && b.steps()%2 == 0 && w.findRisks(a, rows, b.bounds, 2) {
-		how.method, how.block = doubleQuads, roundUp(how.block, 2)
+		how.method, how.block = doubleQuads, arith.RoundUp(how.block, 2)
 		return true
 	}
 	return b.small || w.findRisks(a, rows, b.bounds, 1)

@@ -1,6 +1,9 @@
 package gemm
 
-import "github.com/seam/seam/backends/cpu/internal/vec"
+import (
+	"github.com/seam/seam/backends/cpu/internal/vec"
+	"github.com/seam/seam/internal/arith"
+)
 
 // Weights that tiles cannot read as they are stored are converted a block at a time, into memory that
 // stays in the cache. No converted copy of a whole matrix is ever kept.
@@ -25,17 +28,17 @@ func (w *Worker) floats(b *Weights, row, rows, k, depth int) matrix {
 			return stored
 		}
 	}
-	wide := matrix{vec.Scratch(&w.widened, ceilDiv(rows, PanelRows)*depth*stepBytes), depth * stepBytes}
+	wide := matrix{vec.Scratch(&w.widened, arith.CeilDiv(rows, PanelRows)*depth*stepBytes), depth * stepBytes}
 	w.shift(wide, stored, format, b.First, rows, depth)
 	return wide
 }
 
 func (w *Worker) dequantized(b *Weights, row, rows, k, depth int) matrix {
-	steps := ceilDiv(k+depth, 4) - k/4
+	steps := arith.CeilDiv(k+depth, 4) - k/4
 	quads := w.quads(b.Codes, row, rows, k/4, steps)
-	wide := matrix{vec.Scratch(&w.widened, ceilDiv(rows, PanelRows)*4*steps*stepBytes), 4 * steps * stepBytes}
+	wide := matrix{vec.Scratch(&w.widened, arith.CeilDiv(rows, PanelRows)*4*steps*stepBytes), 4 * steps * stepBytes}
 	scales := (*[PanelRows]float32)(w.columns.scales[:])
-	for i := range ceilDiv(rows, PanelRows) {
+	for i := range arith.CeilDiv(rows, PanelRows) {
 		first := row + i*PanelRows
 		copy(scales[:], b.Scales[first:])
 		w.dequantize(vec.As[float32](wide.from(i, 0).data), vec.As[int8](quads.from(i, 0).data[:steps*stepBytes]),

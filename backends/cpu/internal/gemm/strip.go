@@ -6,6 +6,7 @@ import (
 
 	"github.com/seam/seam/backends/cpu/internal/isa"
 	"github.com/seam/seam/backends/cpu/internal/vec"
+	"github.com/seam/seam/internal/arith"
 )
 
 // strip is c = clip((start + a*b) * scale + addend), for at most stripColumns columns. Integer sums
@@ -53,7 +54,7 @@ func (w *Worker) run(s *strip) {
 		return
 	}
 	if last := min(w.WholeVectors(s.columns), PanelRows); s.depth > 0 {
-		s.b.address(ceilDiv(s.columns, PanelRows), ((s.depth-1)*PanelRows+last)*s.method.laneBytes()/4)
+		s.b.address(arith.CeilDiv(s.columns, PanelRows), ((s.depth-1)*PanelRows+last)*s.method.laneBytes()/4)
 	}
 	whole := s.columns
 	if !w.hasMasks() {
@@ -91,9 +92,9 @@ func (w *Worker) aim(s *strip) {
 		prefetchesATile *= 4
 	}
 	height, width := w.tallestTile(s.method, tallest, min(s.columns, widest*w.lanes))
-	chances := s.rows / height * prefetchesATile * ceilDiv(s.columns, width)
+	chances := s.rows / height * prefetchesATile * arith.CeilDiv(s.columns, width)
 	if len(s.next.data) > 0 && chances > 0 {
-		t.ahead, t.aheadStride, t.aheadStep = addressOf(s.next.data), s.next.stride, min(ceilDiv(s.nextBytes, chances), cacheLine)
+		t.ahead, t.aheadStride, t.aheadStep = addressOf(s.next.data), s.next.stride, min(arith.CeilDiv(s.nextBytes, chances), cacheLine)
 	}
 }
 
@@ -101,7 +102,7 @@ func (w *Worker) aim(s *strip) {
 // since half a panel would use half of the cache's sets.
 func (w *Worker) tallestTile(m method, rows, columns int) (height, width int) {
 	for height = min(rows, tallest); ; height-- {
-		if tiles := &w.tiles[m][height]; tiles[ceilDiv(columns, w.lanes)] != nil {
+		if tiles := &w.tiles[m][height]; tiles[arith.CeilDiv(columns, w.lanes)] != nil {
 			return height, columns
 		} else if m != single && m != windowed && tiles[2] != nil {
 			return height, 2 * w.lanes
@@ -133,7 +134,7 @@ func (w *Worker) runColumns(s *strip, first, end int) {
 
 // runTiles computes count tiles, one below the other.
 func (w *Worker) runTiles(s *strip, row, count, height, column, columns int) {
-	t, rows, vectors := &w.tile, count*height, ceilDiv(columns, w.lanes)
+	t, rows, vectors := &w.tile, count*height, arith.CeilDiv(columns, w.lanes)
 	t.count, t.lastLanes = count, columns-(vectors-1)*w.lanes
 	if s.windows != nil {
 		t.a = uintptr(unsafe.Pointer(&s.windows.Starts[row : row+rows][0]))

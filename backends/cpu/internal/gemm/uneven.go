@@ -1,6 +1,9 @@
 package gemm
 
-import "github.com/seam/seam/backends/cpu/internal/isa"
+import (
+	"github.com/seam/seam/backends/cpu/internal/isa"
+	"github.com/seam/seam/internal/arith"
+)
 
 // Costs of a finer grid, in multiply-adds.
 const (
@@ -30,12 +33,12 @@ func DivideUnevenly(level isa.Level, rows, columns, depth, products, threads int
 		return float64(rows+down*weightRows)*float64(columns+across*operandColumns)*float64(depth) + float64(down*across*taskWork)
 	}
 	const mostAThread = 24
-	tiles, strips, fewest := ceilDiv(rows, tallest), ceilDiv(columns, unit), ceilDiv(rows, mostRows)
-	most := max(ceilDiv(mostAThread*threads, products), fewest)
+	tiles, strips, fewest := arith.CeilDiv(rows, tallest), arith.CeilDiv(columns, unit), arith.CeilDiv(rows, mostRows)
+	most := max(arith.CeilDiv(mostAThread*threads, products), fewest)
 	best, least := Grid{rows, columns, fewest, 1, unit}, 0.0
 	for down := fewest; down <= min(tiles, most); down++ {
 		for across := 1; across <= min(strips, most/down); across++ {
-			largest := work(min(ceilDiv(tiles, down)*tallest, rows), min(ceilDiv(strips, across)*unit, columns), 1, 1)
+			largest := work(min(arith.CeilDiv(tiles, down)*tallest, rows), min(arith.CeilDiv(strips, across)*unit, columns), 1, 1)
 			cost := float64(products)*work(rows, columns, down, across) + largest*float64(threads)/2
 			if products*down*across > 1 {
 				cost += joinWork

@@ -7,6 +7,7 @@ import (
 	"github.com/seam/seam/backends/cpu/internal/isa"
 	"github.com/seam/seam/backends/cpu/internal/pool"
 	"github.com/seam/seam/backends/cpu/internal/vec"
+	"github.com/seam/seam/internal/arith"
 	"github.com/seam/seam/ir/kv"
 	"github.com/seam/seam/ir/op"
 )
@@ -145,7 +146,7 @@ func (a *Attention) planTiles() {
 		}
 		for first := row * a.group; first < end*a.group; {
 			left := end*a.group - first
-			count := ceilDiv(left, ceilDiv(left, a.tileSize()))
+			count := arith.CeilDiv(left, arith.CeilDiv(left, a.tileSize()))
 			from, to := a.FirstVisible(int(a.Positions[first/a.group])), int(a.Last[(first+count-1)/a.group])+1
 			a.tiles = append(a.tiles, tile{first, count, int(a.Sequences[row]), from, to})
 			first += count
@@ -162,7 +163,7 @@ func (a *Attention) tileSize() int {
 		return tileQueries
 	}
 	blocks := int(a.Last[0])/blockPositions - a.FirstVisible(int(a.Positions[0]))/blockPositions + 1
-	return min(ceilDiv(a.group, max(len(a.workers)/(a.KVHeads*blocks), 1)), tileQueries)
+	return min(arith.CeilDiv(a.group, max(len(a.workers)/(a.KVHeads*blocks), 1)), tileQueries)
 }
 
 const (
@@ -183,7 +184,7 @@ func (a *Attention) planTasks() {
 				a.tiles[first-1].to <= a.tiles[first].to {
 				first--
 			}
-			t := task{head, first, end, a.tiles[first].from / blockPositions, ceilDiv(last.to, blockPositions)}
+			t := task{head, first, end, a.tiles[first].from / blockPositions, arith.CeilDiv(last.to, blockPositions)}
 			for ; a.split && t.block+1 < t.endBlock; t.block++ {
 				a.tasks = append(a.tasks, task{head, first, end, t.block, t.block + 1})
 			}
@@ -262,5 +263,3 @@ func (a *Attention) merge(query, head, block int, part softmax, sums []float32) 
 		copy(out, sums)
 	}
 }
-
-func ceilDiv(a, b int) int { return (a + b - 1) / b }

@@ -11,6 +11,7 @@ import (
 
 	"github.com/seam/seam/backends/cpu/internal/isa"
 	"github.com/seam/seam/backends/cpu/internal/pool"
+	"github.com/seam/seam/internal/arith"
 	"github.com/seam/seam/ir"
 	"github.com/seam/seam/ir/kv"
 	"github.com/seam/seam/ir/op"
@@ -31,7 +32,7 @@ func filledCache(o op.CachedAttention, formats []kv.Format, lengths ...int) *kv.
 	c := &kv.Cache{Spec: kv.Spec{Layers: []kv.Geometry{{Heads: 1, Dim: 4}, {Heads: o.KVHeads, Dim: o.HeadDim}}}}
 	for seq, length := range lengths {
 		c.Tables = append(c.Tables, nil)
-		for i := range ceilDiv(length+100, kv.PageSize) {
+		for i := range arith.CeilDiv(length+100, kv.PageSize) {
 			f := formats[i%len(formats)]
 			c.Tables[seq] = append(c.Tables[seq], &kv.Page{Format: f, Data: bytes.Repeat([]byte{0xff}, c.Spec.PageBytes(f))})
 		}

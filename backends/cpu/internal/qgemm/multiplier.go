@@ -5,6 +5,7 @@ import (
 
 	"github.com/seam/seam/backends/cpu/internal/pool"
 	"github.com/seam/seam/backends/cpu/internal/qgemm/shape"
+	"github.com/seam/seam/internal/arith"
 	"github.com/seam/seam/ir/layout"
 )
 
@@ -105,22 +106,22 @@ func (m *Multiplier) Multiply(w *Weights, p Product) {
 // addGroup cuts a group into bands, and runs each pass that they fill.
 func (m *Multiplier) addGroup(first int, g Group) {
 	w, firstRow := m.w, m.FirstRow+g.FirstRow
-	end := ceilDiv(firstRow+m.Rows, layout.PanelRows)
+	end := arith.CeilDiv(firstRow+m.Rows, layout.PanelRows)
 	panels := end - firstRow/layout.PanelRows
 	// The kernels check no bounds.
 	if _ = m.Data[: end*w.panelBytes : len(m.Data)]; m.Gate != nil {
 		_ = m.Gate[: end*w.panelBytes : len(m.Gate)]
 	}
-	bands := ceilDiv(g.Tokens, min(max(bandBytes/w.tokenBytes(), minBandTokens), maxBandTokens))
+	bands := arith.CeilDiv(g.Tokens, min(max(bandBytes/w.tokenBytes(), minBandTokens), maxBandTokens))
 	if m.pool.Uneven() {
-		bands = max(bands, min(ceilDiv(tasksAThread*len(m.workers), panels*max(len(m.Groups), 1)), g.Tokens/thinBandTokens))
+		bands = max(bands, min(arith.CeilDiv(tasksAThread*len(m.workers), panels*max(len(m.Groups), 1)), g.Tokens/thinBandTokens))
 	}
 	multiple := tokenMultiple
 	if w.outer != nil {
 		multiple = outerMultiple
 	}
 	for left := g.Tokens; left > 0; bands-- {
-		count := min(ceilDiv(ceilDiv(left, bands), multiple)*multiple, left)
+		count := min(arith.CeilDiv(arith.CeilDiv(left, bands), multiple)*multiple, left)
 		if w.terms*m.termBytes >= passBytes {
 			m.pass()
 			m.beginPass()

@@ -111,5 +111,3 @@ func aligned(b []byte, n int) []byte {
 	}
 	return b[:n]
 }
-
-func ceilDiv(a, b int) int { return (a + b - 1) / b }
