@@ -80,23 +80,40 @@ func interpolate(o op.Resize, axes []op.ResizedAxis, shape []int, rooms *resizeS
 	return jobs
 }
 
-func interpolateAxis(o op.Resize, a op.ResizedAxis, outer, inner int, target, source func(*task) []float32) job {
-	taps := make([][]op.Tap, a.Out)
-	for i := range taps {
-		taps[i] = o.Taps(a, i)
+// mixture is the weights of some neighbouring positions.
+type mixture struct {
+	first   int
+	weights []float32
+}
+
+func mixtureOf(taps []op.Tap) (m mixture) {
+	if len(taps) == 0 {
+		return mixture{0, []float32{0}}
 	}
-	return job{outer * a.Out, 4*inner + 8, func(t *task, first, end int) {
-		y, x, term := target(t), source(t), t.scratch(0, inner)
+	m = mixture{taps[0].Index, make([]float32, taps[len(taps)-1].Index-taps[0].Index+1)}
+	for _, tap := range taps {
+		m.weights[tap.Index-m.first] += float32(tap.Weight)
+	}
+	return m
+}
+
+func interpolateAxis(o op.Resize, a op.ResizedAxis, outer, inner int, target, source func(*task) []float32) job {
+	mixtures := make([]mixture, a.Out)
+	for i := range mixtures {
+		mixtures[i] = mixtureOf(o.Taps(a, i))
+	}
+	return job{outer * a.Out, 2*inner + 8, func(t *task, first, end int) {
+		y, x := target(t), source(t)
 		for i := first; i < end; i++ {
-			sums, line := y[i*inner:][:inner], x[i/a.Out*a.In*inner:]
-			clear(sums)
-			for _, tap := range taps[i%a.Out] {
-				if inner == 1 {
-					sums[0] += float32(tap.Weight) * line[tap.Index]
-					continue
-				}
-				t.vec.Scale(term, line[tap.Index*inner:][:inner], float32(tap.Weight))
-				t.vec.Combine(vec.Add, sums, sums, term)
+			m := &mixtures[i%a.Out]
+			line := x[(i/a.Out*a.In+m.first)*inner:]
+			if inner > 1 {
+				t.vec.Multiply(&t.product, y[i*inner:], 0, m.weights, line, vec.Product{Rows: 1, N: inner, Depth: len(m.weights), AColumn: 1, BStride: inner})
+				continue
+			}
+			y[i] = 0
+			for tap, weight := range m.weights {
+				y[i] += weight * line[tap]
 			}
 		}
 	}}
