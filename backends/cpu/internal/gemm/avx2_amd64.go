@@ -58,16 +58,32 @@ func init() {
 	k.tiles[windowed][3][4] = windowed3x4AVX2
 	k.tiles[single][4][3] = single4x3AVX2
 	k.tiles[windowed][4][3] = windowed4x3AVX2
-	k.tiles[doubleQuads][1][1] = doubleQuads1x1AVX2
-	k.tiles[doubleQuads][1][2] = doubleQuads1x2AVX2
-	k.tiles[doubleQuads][2][1] = doubleQuads2x1AVX2
-	k.tiles[doubleQuads][2][2] = doubleQuads2x2AVX2
-	k.tiles[doubleQuads][4][1] = doubleQuads4x1AVX2
-	k.tiles[doubleQuads][4][2] = doubleQuads4x2AVX2
+	k.tiles[quadsBy2][1][1] = quadsBy21x1AVX2
+	k.tiles[quadsBy2][1][2] = quadsBy21x2AVX2
+	k.tiles[quadsBy2][2][1] = quadsBy22x1AVX2
+	k.tiles[quadsBy2][2][2] = quadsBy22x2AVX2
+	k.tiles[quadsBy2][4][1] = quadsBy24x1AVX2
+	k.tiles[quadsBy2][4][2] = quadsBy24x2AVX2
+	k.tiles[quadsBy4][1][1] = quadsBy41x1AVX2
+	k.tiles[quadsBy4][1][2] = quadsBy41x2AVX2
+	k.tiles[quadsBy4][2][1] = quadsBy42x1AVX2
+	k.tiles[quadsBy4][2][2] = quadsBy42x2AVX2
+	k.tiles[quadsBy4][3][1] = quadsBy43x1AVX2
+	k.tiles[quadsBy4][3][2] = quadsBy43x2AVX2
+	k.tiles[quadsBy8][1][1] = quadsBy81x1AVX2
+	k.tiles[quadsBy8][1][2] = quadsBy81x2AVX2
+	k.tiles[quadsBy8][2][1] = quadsBy82x1AVX2
+	k.tiles[quadsBy8][2][2] = quadsBy82x2AVX2
+	k.tiles[quadsBy8][3][1] = quadsBy83x1AVX2
+	k.tiles[quadsBy8][3][2] = quadsBy83x2AVX2
 	k.markRisks[1] = markRisks1AVX2
 	k.mend[1] = mend1AVX2
 	k.markRisks[2] = markRisks2AVX2
 	k.mend[2] = mend2AVX2
+	k.markRisks[4] = markRisks4AVX2
+	k.mend[4] = mend4AVX2
+	k.markRisks[8] = markRisks8AVX2
+	k.mend[8] = mend8AVX2
 	k.raiseSizes = raiseSizesAVX2
 	k.tiles[half][1][4] = half1x4AVX2
 	k.tiles[half][2][4] = half2x4AVX2
@@ -132,16 +148,32 @@ func single3x4AVX2(t *tile)
 func windowed3x4AVX2(t *tile)
 func single4x3AVX2(t *tile)
 func windowed4x3AVX2(t *tile)
-func doubleQuads1x1AVX2(t *tile)
-func doubleQuads1x2AVX2(t *tile)
-func doubleQuads2x1AVX2(t *tile)
-func doubleQuads2x2AVX2(t *tile)
-func doubleQuads4x1AVX2(t *tile)
-func doubleQuads4x2AVX2(t *tile)
+func quadsBy21x1AVX2(t *tile)
+func quadsBy21x2AVX2(t *tile)
+func quadsBy22x1AVX2(t *tile)
+func quadsBy22x2AVX2(t *tile)
+func quadsBy24x1AVX2(t *tile)
+func quadsBy24x2AVX2(t *tile)
+func quadsBy41x1AVX2(t *tile)
+func quadsBy41x2AVX2(t *tile)
+func quadsBy42x1AVX2(t *tile)
+func quadsBy42x2AVX2(t *tile)
+func quadsBy43x1AVX2(t *tile)
+func quadsBy43x2AVX2(t *tile)
+func quadsBy81x1AVX2(t *tile)
+func quadsBy81x2AVX2(t *tile)
+func quadsBy82x1AVX2(t *tile)
+func quadsBy82x2AVX2(t *tile)
+func quadsBy83x1AVX2(t *tile)
+func quadsBy83x2AVX2(t *tile)
 func markRisks1AVX2(marks []uint32, x, bounds []byte, rows, vectors, stride, limit int)
 func mend1AVX2(sums *[stepBytes]byte, x, weights *byte)
 func markRisks2AVX2(marks []uint32, x, bounds []byte, rows, vectors, stride, limit int)
 func mend2AVX2(sums *[stepBytes]byte, x, weights *byte)
+func markRisks4AVX2(marks []uint32, x, bounds []byte, rows, vectors, stride, limit int)
+func mend4AVX2(sums *[stepBytes]byte, x, weights *byte)
+func markRisks8AVX2(marks []uint32, x, bounds []byte, rows, vectors, stride, limit int)
+func mend8AVX2(sums *[stepBytes]byte, x, weights *byte)
 func raiseSizesAVX2(sizes, panel []byte, steps int)
 func half1x4AVX2(t *tile)
 func half2x4AVX2(t *tile)

@@ -24,16 +24,18 @@ const (
 type method uint8
 
 const (
-	single       method = iota // float32 weights
-	half                       // fp16 weights
-	brain                      // bf16 weights
-	windowed                   // float32 weights, and rows that are Windows
-	pairs                      // two int16 by two int16
-	fusedPairs                 // the same, in one instruction
-	quads                      // four bytes by four int8
-	doubleQuads                // the same, with two steps summed in int16
-	octets                     // quads, but two steps of two rows in one instruction
-	joinedOctets               // the same, on copies of both operands in the order of that instruction
+	single     method = iota // float32 weights
+	half                     // fp16 weights
+	brain                    // bf16 weights
+	windowed                 // float32 weights, and rows that are Windows
+	pairs                    // two int16 by two int16
+	fusedPairs               // the same, in one instruction
+	quads                    // four bytes by four int8
+	quadsBy2                 // the same, with that many steps summed in int16
+	quadsBy4
+	quadsBy8
+	octets       // quads, but two steps of two rows in one instruction
+	joinedOctets // the same, on copies of both operands in the order of that instruction
 	methodCount
 )
 
@@ -50,8 +52,8 @@ type kernels struct {
 	joinRows    func(dst, x []byte, pairs, octets, dstStride, xStride, flip int)
 	joinSteps   func(dst, x []byte, steps int)
 
-	markRisks  [3]func(marks []uint32, x, bounds []byte, rows, vectors, stride, limit int) // by steps, as is mend
-	mend       [3]func(sums *[stepBytes]byte, x, weights *byte)
+	markRisks  [longestSpan + 1]func(marks []uint32, x, bounds []byte, rows, vectors, stride, limit int) // by steps, as is mend
+	mend       [longestSpan + 1]func(sums *[stepBytes]byte, x, weights *byte)
 	raiseSizes func(sizes, panel []byte, steps int)
 
 	encodeSquares func(t *tile) // runs t.count of the largest joined tiles down, and t.across of them across
@@ -77,6 +79,7 @@ type Worker struct {
 	staged                     []float32
 	columns                    columnTerms
 	risks                      []place
+	span                       int // the steps of each risk
 	marks                      []uint32
 	corrected                  []float32 // bits of int32
 

@@ -215,6 +215,15 @@ func TestLargePairsDoNotSaturate(t *testing.T) {
 			return 64
 		}
 	}
+	// spikes has two of the greatest bytes at times, among bytes so small that long spans are safe.
+	spikes := func(small int32, apart int) func(int) int32 {
+		return func(i int) int32 {
+			if i%apart < 2 {
+				return 255
+			}
+			return small
+		}
+	}
 	sevenBits := func(i int) int32 { return []int32{64, 64, -64, -64, 127, 1}[i%6] }
 	eachLevel(t, func(t *testing.T, w *Worker) {
 		input := vec.Encoding{Kind: vec.U8, Scale: 1, Zero: 3}
@@ -225,6 +234,9 @@ func TestLargePairsDoNotSaturate(t *testing.T) {
 			{13, 70, 3304, input, peaks(331), scattered(vec.I8), always(0)},
 			{21, 33, 152, input, peaks(211), always(-128), always(0)},
 			{7, 33, 24, input, peaks(97), always(127), always(0)},
+			{13, 70, 4608, input, spikes(1, 9001), always(127), always(0)},
+			{14, 70, 4608, input, spikes(24, 2003), always(-128), always(0)},
+			{10, 33, 1552, input, spikes(24, 2003), always(127), always(0)},
 			{7, 33, 150, input, always(255), sevenBits, always(0)},
 			{7, 33, 150, input, always(255), always(65), always(0)},
 		} {

@@ -8,9 +8,9 @@ import (
 	"github.com/seam/seam/internal/arith"
 )
 
-// On AVX2, quads add two products in int16, and doubleQuads add four. Such a sum fits if it would with the greatest
-// weight that any column has in each place. What comes from a ReLU seldom fails that, so the rare loss is computed
-// here and given to the sums beforehand. With weights of 7 bits, quads lose nothing at all.
+// On AVX2, a span of steps is summed in int16, with two products from each step. Such a sum fits if it would with the
+// greatest weight that any column has in each place. What comes from a ReLU seldom fails that, so the rare loss is
+// computed here and given to the sums beforehand. With weights of 7 bits, a single step loses nothing at all.
 
 const (
 	safeWeights = 128
@@ -19,8 +19,16 @@ const (
 	safeSum   = math.MaxInt16 / boundUnit
 )
 
-// elementsARisk says, by the steps that share a sum, how rare risks must be for mending to cost less than it saves.
-var elementsARisk = [...]int{1: 256, 2: 160}
+const longestSpan = 8
+
+// spans lists AVX2's methods, the fastest first. A risk among fewer elements than rarity costs more to mend than the
+// method saves over the next.
+var spans = [...]span{{quadsBy8, 8, 2048}, {quadsBy4, 4, 512}, {quadsBy2, 2, 160}, {quads, 1, 256}}
+
+type span struct {
+	method        method
+	steps, rarity int
+}
 
 // place is where the steps of a sum that may not fit start in a part.
 type place struct{ row, step int }
@@ -63,46 +71,61 @@ func (w *Worker) findBounds(b *Codes) {
 // weighRisks chooses the fastest of AVX2's methods for some rows, and lists what it must mend. It reports false if
 // only pairs will do.
 func (w *Worker) weighRisks(how *arithmetic, b *Codes, a matrix, rows int) bool {
-	if rows >= 4 && b.steps()%2 == 0 && w.findRisks(a, rows, b.bounds, 2) {
-		how.method, how.block = doubleQuads, arith.RoundUp(how.block, 2)
-		return true
+	for _, s := range spans {
+		if s.steps == 1 && b.small || (s.steps == 1 || rows >= 4) && b.steps()%s.steps == 0 && w.findRisks(a, rows, b.bounds, s) {
+			how.method, how.block, w.span = s.method, arith.RoundUp(how.block, s.steps), s.steps
+			return true
+		}
 	}
-	return b.small || w.findRisks(a, rows, b.bounds, 1)
+	return false
 }
 
-// findRisks lists the sums over some steps that may not fit, and reports whether they are few enough.
-func (w *Worker) findRisks(a matrix, rows int, bounds []byte, steps int) bool {
-	const band, vectorSteps = 16, 8
+// findRisks lists the sums over a span that may not fit, and reports whether they are few enough.
+func (w *Worker) findRisks(a matrix, rows int, bounds []byte, s span) bool {
+	const band = 16
 	depth := len(bounds) / 4
-	vectors, most := depth/vectorSteps, 4*rows*depth/elementsARisk[steps]
-	marks := vec.Scratch(&w.marks, band*vectors)
+	vectors, most := depth/markedSteps, 4*rows*depth/s.rarity
 	for first := 0; first < rows; first += band {
 		// Twice the share of the rows so far is enough to give up.
 		count, limit := min(band, rows-first), min(most, 2*most*(first+band)/rows)
+		marks := vec.Scratch(&w.marks, arith.RoundUp(count*vectors, marksAtOnce))
+		clear(marks[count*vectors:])
 		a.from(first, 0).address(count, depth)
-		w.markRisks[steps](marks, a.from(first, 0).data, bounds, count, vectors, a.stride, safeSum*0x10001)
-		for row := first; row < first+count; row++ {
-			for i, mark := range marks[(row-first)*vectors:][:vectors] {
-				for mark != 0 {
-					step := bits.TrailingZeros32(mark) / 4
-					w.risks, mark = append(w.risks, place{row, i*vectorSteps + step}), mark&^(1<<(4*(step+steps))-1)
-				}
-			}
-			for step := vectors * vectorSteps; step < depth; step += steps {
-				if risky(a.from(row, step).data[:4*steps], bounds[4*step:]) {
+		w.markRisks[s.steps](marks, a.from(first, 0).data, bounds, count, vectors, a.stride, safeSum*0x10001)
+		w.listMarks(marks, first, vectors, s.steps, limit)
+		for step := vectors * markedSteps; step < depth; step += s.steps {
+			for row := first; row < first+count && len(w.risks) <= limit; row++ {
+				if risky(a.from(row, step).data[:4*s.steps], bounds[4*step:]) {
 					w.risks = append(w.risks, place{row, step})
 				}
 			}
-			if len(w.risks) > limit {
-				w.risks = w.risks[:0]
-				return false
-			}
+		}
+		if len(w.risks) > limit {
+			w.risks = w.risks[:0]
+			return false
 		}
 	}
 	return true
 }
 
-// risky is markRisks for the bytes of one or two steps.
+const markedSteps, marksAtOnce = 8, 8
+
+// listMarks adds the risks of the rows from first on, until there are more than limit.
+func (w *Worker) listMarks(marks []uint32, first, vectors, steps, limit int) {
+	for at := 0; at < len(marks) && len(w.risks) <= limit; at += marksAtOnce {
+		if m := (*[marksAtOnce]uint32)(marks[at:]); m[0]|m[1]|m[2]|m[3]|m[4]|m[5]|m[6]|m[7] == 0 {
+			continue
+		}
+		for i := at; i < at+marksAtOnce; i++ {
+			for mark := marks[i]; mark != 0; {
+				step := bits.TrailingZeros32(mark) / 4
+				w.risks, mark = append(w.risks, place{first + i/vectors, i%vectors*markedSteps + step}), mark&^(1<<(4*(step+steps))-1)
+			}
+		}
+	}
+}
+
+// risky is markRisks for the bytes of one span.
 func risky(x, bounds []byte) bool {
 	var sums [2]int
 	for i, code := range x {
@@ -116,13 +139,10 @@ func (w *Worker) correctSaturation(s *strip, first int) {
 	if len(w.risks) == 0 {
 		return
 	}
-	steps, start := 1, vec.Scratch(&w.corrected, s.rows*stripColumns)
-	if s.method == doubleQuads {
-		steps = 2
-	}
+	start := vec.Scratch(&w.corrected, s.rows*stripColumns)
 	w.vec.Copy(start, vec.As[float32](s.start.data), vec.Block{N: s.columns, Rows: s.rows, DstStride: stripColumns, XStride: s.start.stride / 4})
 	s.start = matrixOf(start, stripColumns)
-	mend, sums := w.mend[steps], s.start.data
+	mend, sums := w.mend[w.span], s.start.data
 	for column := 0; column < s.columns; column += PanelRows {
 		panel := s.b.from(column/PanelRows, 0).data
 		for _, at := range w.risks {

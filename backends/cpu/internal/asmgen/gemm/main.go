@@ -24,7 +24,7 @@ type method struct {
 	step    func(f *simd.Func, sum, weights, a simd.Vec)
 
 	windowed   bool // a table says where each row starts, and a row is several runs
-	doubled    bool // pairs of steps are summed in int16
+	span       int  // steps that are summed in int16, if several are
 	byMatrices bool // pairs of steps use Arm's SMMLA
 	joined     bool // both operands are stored as SMMLA takes them
 }
@@ -37,10 +37,20 @@ var (
 	pairs  = method{name: "pairs", integer: true, step: func(f *simd.Func, sum, w, a simd.Vec) { f.Dot2(sum, w, a, false) }}
 	fused  = method{name: "fusedPairs", integer: true, step: func(f *simd.Func, sum, w, a simd.Vec) { f.Dot2(sum, w, a, true) }}
 	quads  = method{name: "quads", integer: true, step: (*simd.Func).Dot4}
-	double = method{name: "doubleQuads", integer: true, doubled: true}
 	octets = method{name: "octets", integer: true, step: quads.step, byMatrices: true}
 	joined = method{name: "joinedOctets", integer: true, byMatrices: true, joined: true}
 )
+
+// tallest returns the rows of the method's tallest tile. Long spans need a second register for each sum.
+func (m method) tallest() int {
+	switch {
+	case m.span > 2:
+		return 3
+	case m.span == 2:
+		return 4
+	}
+	return tallest
+}
 
 func main() {
 	err := simd.Generate("../../gemm", func(file *simd.File) {
@@ -62,9 +72,12 @@ func main() {
 				defineTile(file, single, shape[0], shape[1])
 				defineTile(file, window, shape[0], shape[1])
 			}
-			for _, rows := range []int{1, 2, 4} {
-				defineTile(file, double, rows, 1)
-				defineTile(file, double, rows, 2)
+			for _, span := range []int{2, 4, 8} {
+				m := method{name: fmt.Sprint("quadsBy", span), integer: true, span: span}
+				for _, rows := range []int{1, 2, m.tallest()} {
+					defineTile(file, m, rows, 1)
+					defineTile(file, m, rows, 2)
+				}
 			}
 			defineSaturation(file)
 		}

@@ -6,9 +6,9 @@ import (
 	"github.com/seam/seam/backends/cpu/internal/asmgen/simd"
 )
 
-// defineSaturation makes AVX2's kernels that find and mend what int16 loses, in sums over one step and over two.
+// defineSaturation makes AVX2's kernels that find and mend what int16 loses, in sums over 1, 2, 4 and 8 steps.
 func defineSaturation(file *simd.File) {
-	for steps := 1; steps <= 2; steps++ {
+	for steps := 1; steps <= 8; steps *= 2 {
 		file.Define(fmt.Sprint("markRisks", steps), fmt.Sprintf("k.markRisks[%d]", steps), "(marks []uint32, x, bounds []byte, rows, vectors, stride, limit int)",
 			func(f *simd.Func) { markRisks(f, steps) })
 		file.Define(fmt.Sprint("mend", steps), fmt.Sprintf("k.mend[%d]", steps), "(sums *[stepBytes]byte, x, weights *byte)",
@@ -38,8 +38,8 @@ func markRisks(f *simd.Func, steps int) {
 		from, bounds := f.Copy(x), f.Base("bounds")
 		f.Consume(f.Int("vectors"), 1, func() {
 			sums := f.SumPairs(f.Load(simd.Word, bounds.At(0)), f.Load(simd.Word, from.At(0)))
-			if steps == 2 {
-				sums = f.AddShorts(sums, f.Exchange(sums, 1))
+			for distance := 1; distance < steps; distance *= 2 {
+				sums = f.AddShortsSaturating(sums, f.Exchange(sums, distance))
 			}
 			f.StoreAbove(marks.At(0), sums, limit)
 			f.AdvanceBy(marks, 4)
@@ -54,40 +54,60 @@ func markRisks(f *simd.Func, steps int) {
 // pair cannot saturate.
 func mend(f *simd.Func, steps int) {
 	sums, x, weights := f.Int("sums"), f.Int("x"), f.Int("weights")
-	whole, halves := make([]simd.Vec, steps), make([][2]simd.Vec, steps)
-	for k := range whole {
-		whole[k] = f.Scalar(x.At(4 * k))
-		even := f.And(whole[k], f.Bits(0x00ff00ff))
-		halves[k] = [2]simd.Vec{even, f.Xor(whole[k], even)}
+	exact, shorts := make([]simd.Vec, panelColumns/f.Lanes), make([]simd.Vec, panelColumns/f.Lanes)
+	for v := range exact {
+		exact[v] = f.Load(simd.Word, sums.At(4*v*f.Lanes))
 	}
-	for at := 0; at < 4*panelColumns; at += 4 * f.Lanes {
-		exact := f.Load(simd.Word, sums.At(at))
-		var shorts []simd.Vec
-		for k := range whole {
-			w := f.Load(simd.Word, weights.At(at+k*4*panelColumns))
-			f.Dot4(exact, w, halves[k][0])
-			f.Dot4(exact, w, halves[k][1])
-			shorts = append(shorts, f.SumPairs(w, whole[k]))
+	for k := range steps {
+		whole := f.Scalar(x.At(4 * k))
+		even := f.And(whole, f.Bits(0x00ff00ff))
+		odd := f.Xor(whole, even)
+		for v := range exact {
+			w := f.Load(simd.Word, weights.At(4*(k*panelColumns+v*f.Lanes)))
+			f.Dot4(exact[v], w, even)
+			f.Dot4(exact[v], w, odd)
+			shorts[v] = addPairs(f, shorts[v], w, whole, k == 0)
 		}
-		if steps == 2 {
-			shorts[0] = f.AddShorts(shorts[0], shorts[1])
-		}
-		f.Store(simd.Word, sums.At(at), f.SubInt(exact, f.JoinShorts(shorts[0])))
+	}
+	for v := range exact {
+		f.Store(simd.Word, sums.At(4*v*f.Lanes), f.SubInt(exact[v], f.JoinShorts(shorts[v])))
 	}
 }
 
-// doubleStep sums two steps in int16 before it widens them, which saves a quarter of the multiplications.
-func (t tile) doubleStep(sums [][]simd.Vec, a []simd.Reg, offset int, at simd.Mem) {
-	weights := make([][2]simd.Vec, t.vectors)
-	for v := range weights {
-		for k := range weights[v] {
-			weights[v][k] = t.Load(simd.Word, at.At(at.Offset+4*(k*panelColumns+v*t.Lanes)))
-		}
+// addPairs returns the int16 sums of one more step, or of the first.
+func addPairs(f *simd.Func, shorts, weights, x simd.Vec, first bool) simd.Vec {
+	if first {
+		return f.SumPairs(weights, x)
 	}
-	for r, row := range a {
-		first, second := t.Scalar(row.At(offset)), t.Scalar(row.At(offset+4))
-		for v, w := range weights {
-			t.Set(sums[r][v], t.AddInt(sums[r][v], t.JoinShorts(t.AddShorts(t.SumPairs(w[0], first), t.SumPairs(w[1], second)))))
+	return f.AddShorts(shorts, f.SumPairs(weights, x))
+}
+
+// spanStep sums a span of steps in int16 before it widens them, which saves up to half of the multiplications.
+func (t tile) spanStep(sums [][]simd.Vec, a []simd.Reg, offset int, at simd.Mem) {
+	together := 1 // steps whose weights are held at once
+	if t.span == 2 {
+		together = 2
+	}
+	shorts := make([]simd.Vec, t.rows*t.vectors)
+	for first := 0; first < t.span; first += together {
+		var weights []simd.Vec
+		for i := range together * t.vectors {
+			weights = append(weights, t.Load(simd.Word, at.At(at.Offset+4*((first+i/t.vectors)*panelColumns+i%t.vectors*t.Lanes))))
+		}
+		for r, row := range a {
+			var x []simd.Vec
+			for k := range together {
+				x = append(x, t.Scalar(row.At(offset+4*(first+k))))
+			}
+			for v, sum := range sums[r] {
+				short := &shorts[r*t.vectors+v]
+				for k := range together {
+					*short = addPairs(t.Func, *short, weights[k*t.vectors+v], x[k], first+k == 0)
+				}
+				if first+together == t.span {
+					t.Set(sum, t.AddInt(sum, t.JoinShorts(*short)))
+				}
+			}
 		}
 	}
 }

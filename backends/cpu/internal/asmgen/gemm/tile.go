@@ -67,7 +67,7 @@ func (t tile) store(sums [][]simd.Vec) {
 }
 
 // full reports whether the tile is the tallest of its width, which most rows of a strip go through.
-func (t tile) full() bool { return t.rows == tallest || t.crowded() || t.doubled && t.rows == 4 }
+func (t tile) full() bool { return t.rows == t.tallest() || t.crowded() }
 
 // crowded reports whether the sums leave no register for each vector of weights and two more.
 func (t tile) crowded() bool { return (t.rows+1)*t.vectors+2 > t.Registers }
@@ -173,10 +173,10 @@ func (t tile) multiplyRun(sums [][]simd.Vec, a, panels []simd.Reg, ahead simd.Re
 	if t.byMatrices && t.rows > 1 {
 		t.multiplyMatrices(sums, a, panels[0], depth, ahead)
 	} else if t.full() {
-		const unrolled = 4
+		unrolled := max(4, t.span)
 		t.Consume(depth, unrolled, func() {
 			t.steps(sums, a, panels, unrolled, func(k int) {
-				if k == 0 || t.Target == simd.AVX512 { // narrower tiles pass over a strip more often
+				if k%4 == 0 || t.Target == simd.AVX512 { // narrower tiles pass over a strip more often
 					t.Prefetch(ahead.At(0))
 					t.Prefetch(t.Sum(ahead, t.args.Int("aheadStride")).At(0))
 					t.Advance(ahead, t.args.Int("aheadStep"))
@@ -185,10 +185,10 @@ func (t tile) multiplyRun(sums [][]simd.Vec, a, panels []simd.Reg, ahead simd.Re
 		})
 		t.args.Set("ahead", ahead)
 	}
-	least := 1
-	if t.doubled {
-		least = 2
+	if t.full() && t.span >= 4 {
+		return // the depth is whole spans
 	}
+	least := max(1, t.span)
 	t.Consume(depth, least, func() { t.steps(sums, a, panels, least, func(int) {}) })
 }
 
@@ -196,9 +196,9 @@ func (t tile) steps(sums [][]simd.Vec, a, panels []simd.Reg, count int, before f
 	stepBytes := panelColumns * t.weights.Bytes()
 	for k := range count {
 		before(k)
-		if t.doubled {
-			if k%2 == 0 {
-				t.doubleStep(sums, a, 4*k, panels[0].At(k*stepBytes))
+		if t.span > 0 {
+			if k%t.span == 0 {
+				t.spanStep(sums, a, 4*k, panels[0].At(k*stepBytes))
 			}
 			continue
 		}

@@ -18,6 +18,9 @@ func (f *Func) GreaterSize(size, v Vec) Vec {
 // AddShorts returns a + b, which wraps.
 func (f *Func) AddShorts(a, b Vec) Vec { return x86{f}.newVec("VPADDW %v, %v, %v", a, b) }
 
+// AddShortsSaturating returns a + b, limited to int16.
+func (f *Func) AddShortsSaturating(a, b Vec) Vec { return x86{f}.newVec("VPADDSW %v, %v, %v", a, b) }
+
 // JoinShorts returns the sum of the two int16 of each lane, as int32.
 func (f *Func) JoinShorts(v Vec) Vec {
 	return x86{f}.newVec("VPMADDWD "+f.constant(slices.Repeat([]uint32{0x00010001}, f.Lanes)...)+", %v, %v", v)
