@@ -39,8 +39,8 @@ COLD_PACKAGES = """
     ./runtime/app ./runtime/budget ./runtime/internal/kvstore ./runtime/llm
     ./runtime/llm/internal/pages ./runtime/llm/internal/reply ./runtime/llm/internal/schema
     ./runtime/llm/template/... ./runtime/power ./runtime/schedule ./runtime/source ./sdk/c
-    encoding/json fmt github.com/dlclark/regexp2/v2/syntax github.com/ebitengine/... math/big
-    net/... regexp/...
+    encoding/json fmt github.com/dlclark/regexp2/v2/syntax github.com/ebitengine/... go.yaml.in/...
+    math/big net/... reflect regexp/... time
 """.split()
 
 
