@@ -46,7 +46,7 @@ func fuseSplits(g *ir.Graph) {
 		}
 		all := n.In[0]
 		linear, is := ir.DefinedBy[op.Linear](all)
-		if !is || len(users[all]) != 1 || split.Axis != -1 && split.Axis != all.Rank()-1 || len(split.Sizes) != len(n.Out) ||
+		if !is || all.Unranked || len(users[all]) != 1 || split.Axis != -1 && split.Axis != all.Rank()-1 || len(split.Sizes) != len(n.Out) ||
 			slices.ContainsFunc(split.Sizes, func(size int) bool { return size%gemm.PanelRows != 0 }) {
 			continue
 		}
