@@ -1,8 +1,8 @@
 package cpu
 
 import (
-	"cmp"
 	"slices"
+	"sort"
 
 	"github.com/seam/seam/ir"
 	"github.com/seam/seam/ir/op"
@@ -78,7 +78,8 @@ func (m movement) transposed(shape, permutation []int) (movement, bool) {
 
 // nodes returns those that make n's result by the movement.
 func (m movement) nodes(n *ir.Node) []*ir.Node {
-	stored := slices.SortedFunc(slices.Values(m.factors), func(a, b factor) int { return cmp.Compare(b.stride, a.stride) })
+	stored := slices.Clone(m.factors)
+	sort.SliceStable(stored, func(i, j int) bool { return stored[i].stride > stored[j].stride })
 	var lengths, permutation []int
 	for i, f := range m.factors {
 		lengths, permutation = append(lengths, stored[i].length), append(permutation, slices.Index(stored, f))

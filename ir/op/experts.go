@@ -41,17 +41,17 @@ func (o Route) Infer(in []*ir.Value) ([]ir.Type, error) {
 // Eval implements ir.Op.
 func (o Route) Eval(out, in []*ir.Tensor) error {
 	experts, shares := ir.View[int32](out[0])[:0], make([]float64, 0, out[1].Len())
-	order := make([]int32, in[0].Shape[1])
+	order := make([]int, in[0].Shape[1])
 	for scores := range slices.Chunk(in[0].Floats(), len(order)) {
 		for i := range order {
-			order[i] = int32(i)
+			order[i] = i
 		}
-		slices.SortStableFunc(order, func(a, b int32) int { return cmp.Compare(scores[b], scores[a]) })
+		slices.SortStableFunc(order, func(a, b int) int { return cmp.Compare(scores[b], scores[a]) })
 		if !o.Normalize {
 			softmax(scores, false)
 		}
 		for _, expert := range order[:o.Top] {
-			experts, shares = append(experts, expert), append(shares, scores[expert])
+			experts, shares = append(experts, int32(expert)), append(shares, scores[expert])
 		}
 		if o.Normalize {
 			softmax(shares[len(shares)-o.Top:], false)

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"iter"
 	"slices"
+	"sort"
 
 	"github.com/seam/seam/ir"
 )
@@ -194,7 +195,7 @@ func (o Unique) Eval(out, in []*ir.Tensor) error {
 		groups[len(groups)-1] = append(groups[len(groups)-1], slice)
 	}
 	if !o.Sorted {
-		slices.SortFunc(groups, func(a, b []int) int { return a[0] - b[0] })
+		sort.SliceStable(groups, func(i, j int) bool { return groups[i][0] < groups[j][0] })
 	}
 	firsts, counts := make([]int, len(groups)), make([]int, len(groups))
 	for g, members := range groups {

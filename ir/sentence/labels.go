@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"math"
 	"slices"
+	"sort"
 )
 
 // Labels says how to read a classifier's Logits.
@@ -30,7 +31,7 @@ func (l Labels) Rank(logits []float64) []Label {
 	for i, score := range l.Scoring.Of(logits) {
 		labels[i] = Label{Name: l.Name(i, len(logits)), Score: score}
 	}
-	slices.SortStableFunc(labels, func(a, b Label) int { return cmp.Compare(b.Score, a.Score) })
+	sort.SliceStable(labels, func(i, j int) bool { return cmp.Less(labels[j].Score, labels[i].Score) })
 	return labels
 }
 

@@ -4,6 +4,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/seam/seam/internal/order"
 	"github.com/seam/seam/runtime/llm/internal/reply"
 )
 
@@ -93,9 +94,9 @@ func (n *notation) ordered(names []string) []string {
 	if !n.sortedKeys {
 		return names
 	}
-	return slices.SortedStableFunc(slices.Values(names), func(a, b string) int {
-		return strings.Compare(strings.ToLower(a), strings.ToLower(b))
-	})
+	names = slices.Clone(names)
+	order.Stable(names, func(a, b string) int { return strings.Compare(strings.ToLower(a), strings.ToLower(b)) })
+	return names
 }
 
 // string matches the string whose characters are those of contents.
