@@ -20,7 +20,12 @@ import (
 
 // overTime returns a model of one Conv over time, placed on the HTP with its default rewrites.
 func overTime(t *testing.T) (*compiler, *model.Model) {
-	g := irtest.Parse(t, "%x = input f32[1,64,40]\n%w = const f32[64,64,3]\n%y = conv %x, %w\noutput %y")
+	return asRows(t, "%x = input f32[1,64,40]\n%w = const f32[64,64,3]\n%y = conv %x, %w\noutput %y")
+}
+
+// asRows places a graph of one node on the HTP, and requires that it becomes a product of rows.
+func asRows(t *testing.T, source string) (*compiler, *model.Model) {
+	g := irtest.Parse(t, source)
 	p := &plan.Plan{Verdicts: []plan.Verdict{{Device: plan.HTP}}, Regions: []plan.Region{{Device: plan.HTP, End: 1}}}
 	m := &model.Model{Target: modeltest.SoC(t, "sm8650"), Entries: []*model.Entry{{Graph: g, Plan: p}}}
 	c, err := NewCompiler(m.Target)
@@ -28,6 +33,12 @@ func overTime(t *testing.T) (*compiler, *model.Model) {
 	require.NoError(t, c.(*compiler).chooseRewrites(m))
 	require.Equal(t, "time-as-rows", m.Entries[0].Plan.Regions[0].Rewrites)
 	return c.(*compiler), m
+}
+
+func TestAWideConvWithAGeluBecomesRowsToo(t *testing.T) {
+	for _, steps := range []string{"40", "1501"} {
+		asRows(t, "%x = input f32[1,256,"+steps+"]\n%w = const f32[64,256,3]\n%y = conv %x, %w {act.fn=gelu}\noutput %y")
+	}
 }
 
 // byRank prices a graph by the rank of its Conv's input, or by 0 if it has none. It refuses any other.

@@ -102,6 +102,7 @@ var cases = map[string]string{
 	"fold-time: few channels, dilated":   "%x = input f32[1,5,1030]\n" + conv("x", "2,5,3", "dilations=[3] pads=[3,3]"),
 	"time-as-rows: with a stride":        "%x = input f32[1,64,36]\n" + conv("x", "3,64,3", "strides=[2] act.fn=gelu"),
 	"time-as-rows: dilated and padded":   "%x = input f32[2,64,50]\n" + conv("x", "3,64,3", "strides=[3] dilations=[2] pads=[1,4]"),
+	"time-as-rows: a Gelu apart":         "%x = input f32[1,256,18]\n" + conv("x", "3,256,3", "act.fn=gelu"),
 	"time-as-rows: frames of a waveform": "%x = input f32[1,1,103]\n" + conv("x", "3,1,12", "strides=[5]"),
 	"averages: padded": `%x = input f32[1,2,4,4]
 		%q = convert %x : u16[1,2,4,4]{scale=0.0002 zero=32768}

@@ -3,6 +3,7 @@ package speed
 import (
 	"slices"
 
+	"github.com/seam/seam/backends/htp/export"
 	"github.com/seam/seam/internal/arith"
 	"github.com/seam/seam/ir"
 	"github.com/seam/seam/ir/decompose"
@@ -136,5 +137,9 @@ func timeAsRows(b builder, n *ir.Node) *ir.Value {
 		windows, tap = append(windows, b.Slice(rows, 2, at%stride*channels, (at%stride+together)*channels)), tap+together
 	}
 	weight := rearranged(c.weight, []int{c.out.Dim(1).Size, taps * channels}, same, func(_, j int) int { return j%channels*taps + j/channels })
-	return b.Transpose(b.as(c.out, op.Linear{Act: c.Act}, b.Concat(2, windows...), weight, c.bias), 0, 2, 1)
+	rows := b.Concat(2, windows...)
+	if c.x.Quant == nil && (c.Act == op.Gelu || c.Act == op.GeluTanh) && export.KeepsGeluApart(c.x.Dim(0).Size*count, taps*channels) {
+		return b.Transpose(b.Emit(c.Act, b.Emit(op.Linear{Act: export.WholeRange}, rows, weight, c.bias)), 0, 2, 1)
+	}
+	return b.Transpose(b.as(c.out, op.Linear{Act: c.Act}, rows, weight, c.bias), 0, 2, 1)
 }

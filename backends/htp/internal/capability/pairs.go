@@ -82,17 +82,10 @@ func afterLayer(s *subject) bool {
 	return isOneOf(layer, "Conv") || (isOneOf(layer, "Gemm", "MatMul") && !inSiLU)
 }
 
-// afterWideLayer holds for a function of a linear layer's result, if keeping the two apart costs little. The cost goes
-// by the result's size, and the layer's own by that times its inputs. Past 1,024 rows, it is ten times as high unless
-// they are a multiple of 8.
+// afterWideLayer holds for a function of a linear layer's result, if keeping the two apart costs little.
 func afterWideLayer(s *subject) bool {
-	const leastInputs, mostRaggedRows = 768, 1024
 	layer := s.upstream(s.data(), reshapes...)
-	if !isOneOf(layer, "Gemm") {
-		return false
-	}
-	rows, inputs := layer.In[0].Dim(0).Size, layer.In[0].Dim(-1).Size
-	return inputs >= leastInputs && (rows <= mostRaggedRows || rows%8 == 0)
+	return isOneOf(layer, "Gemm") && export.KeepsGeluApart(layer.In[0].Dim(0).Size, layer.In[0].Dim(-1).Size)
 }
 
 // afterSquashedSum holds if the data is the Sigmoid, the Tanh or the SiLU of a sum.

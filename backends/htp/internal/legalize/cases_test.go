@@ -12,6 +12,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/seam/seam/backends/htp/export"
 	"github.com/seam/seam/frontend"
 	"github.com/seam/seam/internal/formats/onnxwire"
 	"github.com/seam/seam/internal/testkit/irtest"
@@ -331,7 +332,7 @@ func TestAGeluIsKeptApartFromAWideLayer(t *testing.T) {
 			g := irtest.Parse(t, fmt.Sprintf("%%x = input f32[1,%d,%d]\n%%w = const f32[8,%[2]d]\n%%y = linear %%x, %%w {act.fn=%s}\noutput %%y", c.rows, c.inputs, act))
 			parts := Parts(g.Nodes[0], supportsOn(t, "sm8750"))
 			assert.Equal(t, !c.apart, supportsOn(t, "sm8750")(g.Nodes[0]), "%s, %v", act, c)
-			assert.Equal(t, c.apart, slices.ContainsFunc(parts, func(n *ir.Node) bool { return n.Op == wholeRange }), "%s, %v", act, c)
+			assert.Equal(t, c.apart, slices.ContainsFunc(parts, func(n *ir.Node) bool { return n.Op == export.WholeRange }), "%s, %v", act, c)
 		}
 	}
 }
@@ -341,7 +342,7 @@ func TestASplitIsKeptApartFromTheActivationOfASum(t *testing.T) {
 		g := irtest.Parse(t, "%x = input f32[1,64]\n%y = input f32[1,64]\n%s = add %x, %y\n%z = "+activation+
 			" %s\n%a, %b = split %z {axis=1 sizes=[48,16]}\noutput %a\noutput %b")
 		requireDecomposed(t, g)
-		assert.Equal(t, ir.Op(wholeRange), g.Nodes[len(g.Nodes)-1].In[0].Def.Op, activation)
+		assert.Equal(t, ir.Op(export.WholeRange), g.Nodes[len(g.Nodes)-1].In[0].Def.Op, activation)
 	}
 }
 

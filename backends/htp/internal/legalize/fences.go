@@ -4,6 +4,7 @@ import (
 	"math"
 	"slices"
 
+	"github.com/seam/seam/backends/htp/export"
 	"github.com/seam/seam/ir"
 	"github.com/seam/seam/ir/decompose"
 	"github.com/seam/seam/ir/op"
@@ -97,21 +98,19 @@ func expandFirst(b *decompose.Builder, n *ir.Node) *ir.Value {
 // layer takes the Clip in its place, at no cost. A SiLU reads it twice, so that the layer has one result.
 func fenceActivation(b *decompose.Builder, n *ir.Node) *ir.Value {
 	x := n.In[0]
-	if !slices.Contains([]ir.Op{op.Sigmoid, op.Tanh, op.SiLU, op.Gelu, op.GeluTanh}, n.Op) || x.Quant != nil || x.Def == nil || op.Is(x, wholeRange) {
+	if !slices.Contains([]ir.Op{op.Sigmoid, op.Tanh, op.SiLU, op.Gelu, op.GeluTanh}, n.Op) || x.Quant != nil || x.Def == nil || op.Is(x, export.WholeRange) {
 		return nil
 	}
-	return b.Emit(n.Op, b.Emit(wholeRange, x))
+	return b.Emit(n.Op, b.Emit(export.WholeRange, x))
 }
 
 // fenceSplit keeps Qualcomm's compiler from joining a float Split with the activation before it.
 func fenceSplit(b *decompose.Builder, n *ir.Node) []*ir.Value {
-	if !ir.Is[op.Split](n) || !n.In[0].DType.IsFloat() || n.In[0].Def == nil || op.Is(n.In[0], wholeRange) {
+	if !ir.Is[op.Split](n) || !n.In[0].DType.IsFloat() || n.In[0].Def == nil || op.Is(n.In[0], export.WholeRange) {
 		return nil
 	}
-	return b.EmitN(len(n.Out), n.Op, b.Emit(wholeRange, n.In[0]))
+	return b.EmitN(len(n.Out), n.Op, b.Emit(export.WholeRange, n.In[0]))
 }
-
-var wholeRange = op.Unary{Fn: op.FnClip, Alpha: -ir.MaxHalf, Beta: ir.MaxHalf}
 
 // fenceScale keeps Qualcomm's compiler from joining a float Mul by a constant with the sum before it.
 func fenceScale(b *decompose.Builder, n *ir.Node) *ir.Value {
