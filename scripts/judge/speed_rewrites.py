@@ -26,7 +26,7 @@ SOCS = ["qcm6490", "sm8450", "sm8650", "sm8750"]
 WITHOUT_FP16, BEFORE_V73 = ["qcm6490"], ["qcm6490", "sm8450"]
 # Before v73, gains are rounded and 16-bit products are doubled.
 NEED_V73, NEED_INTEGERS = {"scales", "averages", "heads"}, {"averages"}
-ON_BYTES = {"unpadded": {"bytes-as-height"}, "strided": {"bytes-as-height"}}
+ON_BYTES = {name: {"bytes-as-height"} for name in ("unpadded", "strided", "wide-gelu")}
 
 
 class Graph:
@@ -67,6 +67,13 @@ def channel_shuffle(g: Graph) -> str:
     x = g.moved(g.conv("x", [44, 8, 1, 1]), [1, 2, 22, 6, 6], [0, 2, 1, 3, 4], [1, 44, 6, 6])
     kept, worked = (g.node("Slice", x, [at], [at + 22], [1]) for at in (0, 22))
     return g.conv(g.node("Concat", kept, g.conv(worked, [22, 22, 3, 3]), axis=1), [24, 44, 1, 1])
+
+
+def wide_gelu(g: Graph) -> str:
+    x = g.conv("x", [48, 256, 3])
+    erf = g.node("Erf", g.node("Div", x, g.constant(np.float32(2**0.5))))
+    twice = g.node("Mul", x, g.node("Add", erf, g.constant(np.float32(1))))
+    return g.node("Mul", twice, g.constant(np.float32(0.5)))
 
 
 def attention(g: Graph) -> str:
@@ -141,6 +148,7 @@ CASES: dict[str, tuple[str, list[int], Callable[[Graph], str]]] = {
     "time-as-rows": ("time-as-rows", [1, 200, 51], relu_of([48, 200, 3], dilations=[2])),
     "unpadded": ("time-as-rows", [1, 192, 51], relu_of([48, 192, 3], strides=[2], pads=[0, 0])),
     "strided": ("time-as-rows", [1, 192, 50], relu_of([48, 192, 3], strides=[2])),
+    "wide-gelu": ("time-as-rows", [1, 256, 51], wide_gelu),
     "52-steps": ("", [1, 8, 52], rows_after_a_layer),
     "batch-norm": ("", [1, 8, 9, 9], batch_norm([1, 1])),
     "batch-norm-1d": ("", [1, 8, 50], batch_norm([1])),

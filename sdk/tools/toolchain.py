@@ -36,11 +36,12 @@ COLD_PACKAGES = """
     ./internal/formats/gguffile ./internal/formats/onnxwire ./internal/formats/peft
     ./internal/formats/safetensors ./internal/system/machine ./ir/decompose ./ir/model ./ir/op
     ./ir/option ./ir/pad ./ir/plan ./ir/rewrite ./ir/sentence ./ir/target ./partition/soc
-    ./runtime/app ./runtime/budget ./runtime/internal/kvstore ./runtime/llm
+    ./runtime/adapter ./runtime/app ./runtime/budget ./runtime/internal/kvstore ./runtime/llm
     ./runtime/llm/internal/pages ./runtime/llm/internal/reply ./runtime/llm/internal/schema
-    ./runtime/llm/template/... ./runtime/power ./runtime/schedule ./runtime/source ./sdk/c
-    encoding/json fmt github.com/dlclark/regexp2/v2/syntax github.com/ebitengine/... go.yaml.in/...
-    math/big net/... reflect regexp/... time
+    ./runtime/llm/template/... ./runtime/media/processor ./runtime/power ./runtime/schedule
+    ./runtime/session ./runtime/source ./sdk/c encoding/json fmt
+    github.com/dlclark/regexp2/v2/syntax github.com/ebitengine/... go.yaml.in/... math/big net/...
+    reflect regexp/... time
 """.split()
 
 
