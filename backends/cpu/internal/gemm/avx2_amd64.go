@@ -58,32 +58,30 @@ func init() {
 	k.tiles[windowed][3][4] = windowed3x4AVX2
 	k.tiles[single][4][3] = single4x3AVX2
 	k.tiles[windowed][4][3] = windowed4x3AVX2
+	k.tiles[quadsBy1][1][1] = quadsBy11x1AVX2
+	k.tiles[quadsBy1][1][2] = quadsBy11x2AVX2
+	k.tiles[quadsBy1][2][1] = quadsBy12x1AVX2
+	k.tiles[quadsBy1][2][2] = quadsBy12x2AVX2
+	k.tiles[quadsBy1][3][1] = quadsBy13x1AVX2
+	k.tiles[quadsBy1][3][2] = quadsBy13x2AVX2
 	k.tiles[quadsBy2][1][1] = quadsBy21x1AVX2
 	k.tiles[quadsBy2][1][2] = quadsBy21x2AVX2
 	k.tiles[quadsBy2][2][1] = quadsBy22x1AVX2
 	k.tiles[quadsBy2][2][2] = quadsBy22x2AVX2
-	k.tiles[quadsBy2][4][1] = quadsBy24x1AVX2
-	k.tiles[quadsBy2][4][2] = quadsBy24x2AVX2
+	k.tiles[quadsBy2][3][1] = quadsBy23x1AVX2
+	k.tiles[quadsBy2][3][2] = quadsBy23x2AVX2
 	k.tiles[quadsBy4][1][1] = quadsBy41x1AVX2
 	k.tiles[quadsBy4][1][2] = quadsBy41x2AVX2
 	k.tiles[quadsBy4][2][1] = quadsBy42x1AVX2
 	k.tiles[quadsBy4][2][2] = quadsBy42x2AVX2
 	k.tiles[quadsBy4][3][1] = quadsBy43x1AVX2
 	k.tiles[quadsBy4][3][2] = quadsBy43x2AVX2
-	k.tiles[quadsBy8][1][1] = quadsBy81x1AVX2
-	k.tiles[quadsBy8][1][2] = quadsBy81x2AVX2
-	k.tiles[quadsBy8][2][1] = quadsBy82x1AVX2
-	k.tiles[quadsBy8][2][2] = quadsBy82x2AVX2
-	k.tiles[quadsBy8][3][1] = quadsBy83x1AVX2
-	k.tiles[quadsBy8][3][2] = quadsBy83x2AVX2
 	k.markRisks[1] = markRisks1AVX2
 	k.mend[1] = mend1AVX2
 	k.markRisks[2] = markRisks2AVX2
 	k.mend[2] = mend2AVX2
 	k.markRisks[4] = markRisks4AVX2
 	k.mend[4] = mend4AVX2
-	k.markRisks[8] = markRisks8AVX2
-	k.mend[8] = mend8AVX2
 	k.raiseSizes = raiseSizesAVX2
 	k.tiles[half][1][4] = half1x4AVX2
 	k.tiles[half][2][4] = half2x4AVX2
@@ -148,32 +146,30 @@ func single3x4AVX2(t *tile)
 func windowed3x4AVX2(t *tile)
 func single4x3AVX2(t *tile)
 func windowed4x3AVX2(t *tile)
+func quadsBy11x1AVX2(t *tile)
+func quadsBy11x2AVX2(t *tile)
+func quadsBy12x1AVX2(t *tile)
+func quadsBy12x2AVX2(t *tile)
+func quadsBy13x1AVX2(t *tile)
+func quadsBy13x2AVX2(t *tile)
 func quadsBy21x1AVX2(t *tile)
 func quadsBy21x2AVX2(t *tile)
 func quadsBy22x1AVX2(t *tile)
 func quadsBy22x2AVX2(t *tile)
-func quadsBy24x1AVX2(t *tile)
-func quadsBy24x2AVX2(t *tile)
+func quadsBy23x1AVX2(t *tile)
+func quadsBy23x2AVX2(t *tile)
 func quadsBy41x1AVX2(t *tile)
 func quadsBy41x2AVX2(t *tile)
 func quadsBy42x1AVX2(t *tile)
 func quadsBy42x2AVX2(t *tile)
 func quadsBy43x1AVX2(t *tile)
 func quadsBy43x2AVX2(t *tile)
-func quadsBy81x1AVX2(t *tile)
-func quadsBy81x2AVX2(t *tile)
-func quadsBy82x1AVX2(t *tile)
-func quadsBy82x2AVX2(t *tile)
-func quadsBy83x1AVX2(t *tile)
-func quadsBy83x2AVX2(t *tile)
 func markRisks1AVX2(marks []uint32, x, bounds []byte, rows, vectors, stride, limit int)
 func mend1AVX2(sums *[stepBytes]byte, x, weights *byte)
 func markRisks2AVX2(marks []uint32, x, bounds []byte, rows, vectors, stride, limit int)
 func mend2AVX2(sums *[stepBytes]byte, x, weights *byte)
 func markRisks4AVX2(marks []uint32, x, bounds []byte, rows, vectors, stride, limit int)
 func mend4AVX2(sums *[stepBytes]byte, x, weights *byte)
-func markRisks8AVX2(marks []uint32, x, bounds []byte, rows, vectors, stride, limit int)
-func mend8AVX2(sums *[stepBytes]byte, x, weights *byte)
 func raiseSizesAVX2(sizes, panel []byte, steps int)
 func half1x4AVX2(t *tile)
 func half2x4AVX2(t *tile)

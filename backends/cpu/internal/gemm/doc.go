@@ -22,7 +22,7 @@
 // Products are summed exactly in int32, in blocks too short to wrap, and the blocks are scaled and added in
 // float32. A result near a tie can therefore differ from the plain evaluation's by one step.
 //
-// VPMADDUBSW sums two products in int16, and AVX2's fastest tiles add up to eight such sums before they widen them. That
+// VPMADDUBSW sums two products in int16, and AVX2's fastest tiles add up to four such sums before they widen them. That
 // overflows where large activations meet large weights. The kernel finds the places where it may, by the greatest
 // weight in each, and adds what they lose, so the sum stays exact. A ReLU's result has few. Where there are many, it
 // widens after each step, or else uses pairs of int16, which give the same bits.

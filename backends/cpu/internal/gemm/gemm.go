@@ -31,9 +31,9 @@ const (
 	pairs                    // two int16 by two int16
 	fusedPairs               // the same, in one instruction
 	quads                    // four bytes by four int8
-	quadsBy2                 // the same, with that many steps summed in int16
+	quadsBy1                 // the same, with that many steps summed in int16
+	quadsBy2
 	quadsBy4
-	quadsBy8
 	octets       // quads, but two steps of two rows in one instruction
 	joinedOctets // the same, on copies of both operands in the order of that instruction
 	methodCount

@@ -235,8 +235,8 @@ func TestLargePairsDoNotSaturate(t *testing.T) {
 			{21, 33, 152, input, peaks(211), always(-128), always(0)},
 			{7, 33, 24, input, peaks(97), always(127), always(0)},
 			{13, 70, 4608, input, spikes(1, 9001), always(127), always(0)},
-			{14, 70, 4608, input, spikes(24, 2003), always(-128), always(0)},
-			{10, 33, 1552, input, spikes(24, 2003), always(127), always(0)},
+			{14, 70, 4608, input, spikes(24, 5003), always(-128), always(0)},
+			{10, 33, 1552, input, spikes(60, 2003), always(127), always(0)},
 			{7, 33, 150, input, always(255), sevenBits, always(0)},
 			{7, 33, 150, input, always(255), always(65), always(0)},
 		} {

@@ -19,11 +19,11 @@ const (
 	safeSum   = math.MaxInt16 / boundUnit
 )
 
-const longestSpan = 8
+const longestSpan = 4
 
 // spans lists AVX2's methods, the fastest first. A risk among fewer elements than rarity costs more to mend than the
 // method saves over the next.
-var spans = [...]span{{quadsBy8, 8, 2048}, {quadsBy4, 4, 512}, {quadsBy2, 2, 160}, {quads, 1, 256}}
+var spans = [...]span{{quadsBy4, 4, 2048}, {quadsBy2, 2, 400}, {quadsBy1, 1, 256}}
 
 type span struct {
 	method        method
@@ -73,7 +73,9 @@ func (w *Worker) findBounds(b *Codes) {
 func (w *Worker) weighRisks(how *arithmetic, b *Codes, a matrix, rows int) bool {
 	for _, s := range spans {
 		if s.steps == 1 && b.small || (s.steps == 1 || rows >= 4) && b.steps()%s.steps == 0 && w.findRisks(a, rows, b.bounds, s) {
-			how.method, how.block, w.span = s.method, arith.RoundUp(how.block, s.steps), s.steps
+			if w.span = s.steps; rows >= 4 { // fewer take the wider tiles of quads
+				how.method, how.block = s.method, arith.RoundUp(how.block, s.steps)
+			}
 			return true
 		}
 	}

@@ -8672,11 +8672,11 @@ l4:
 	FMOVS 0(R1), F0
 	WORD $0x2f08a400 // uxtl v0, v0
 	WORD $0x2f10a400 // uxtl v0, v0
-	WORD $0x6ea78400 // sub v0, v0, v7
-	WORD $0x4e21d800 // scvtf v0, v0
 	FMOVS 0(R2), F1
 	WORD $0x2f08a421 // uxtl v1, v1
 	WORD $0x2f10a421 // uxtl v1, v1
+	WORD $0x6ea78400 // sub v0, v0, v7
+	WORD $0x4e21d800 // scvtf v0, v0
 	WORD $0x6ea88421 // sub v1, v1, v8
 	WORD $0x4e21d821 // scvtf v1, v1
 	WORD $0x6e24dc21 // fmul v1, v1, v4
@@ -8714,8 +8714,6 @@ l6:
 	FMOVS 0(R1), F0
 	WORD $0x2f08a400 // uxtl v0, v0
 	WORD $0x2f10a400 // uxtl v0, v0
-	WORD $0x6ea78400 // sub v0, v0, v7
-	WORD $0x4e21d800 // scvtf v0, v0
 	MOVD $lanes-16(SP), R1
 	MOVD R3, R4
 	CMP $1, R4
@@ -8733,6 +8731,8 @@ l8:
 	FMOVS 0(R1), F1
 	WORD $0x2f08a421 // uxtl v1, v1
 	WORD $0x2f10a421 // uxtl v1, v1
+	WORD $0x6ea78400 // sub v0, v0, v7
+	WORD $0x4e21d800 // scvtf v0, v0
 	WORD $0x6ea88421 // sub v1, v1, v8
 	WORD $0x4e21d821 // scvtf v1, v1
 	WORD $0x6e24dc21 // fmul v1, v1, v4
@@ -9253,11 +9253,11 @@ l4:
 	FMOVS 0(R1), F0
 	WORD $0x0f08a400 // sxtl v0, v0
 	WORD $0x0f10a400 // sxtl v0, v0
-	WORD $0x6ea98400 // sub v0, v0, v9
-	WORD $0x4e21d800 // scvtf v0, v0
 	FMOVS 0(R2), F1
 	WORD $0x0f08a421 // sxtl v1, v1
 	WORD $0x0f10a421 // sxtl v1, v1
+	WORD $0x6ea98400 // sub v0, v0, v9
+	WORD $0x4e21d800 // scvtf v0, v0
 	WORD $0x6eaa8421 // sub v1, v1, v10
 	WORD $0x4e21d821 // scvtf v1, v1
 	WORD $0x6e26dc21 // fmul v1, v1, v6
@@ -9295,8 +9295,6 @@ l6:
 	FMOVS 0(R1), F0
 	WORD $0x0f08a400 // sxtl v0, v0
 	WORD $0x0f10a400 // sxtl v0, v0
-	WORD $0x6ea98400 // sub v0, v0, v9
-	WORD $0x4e21d800 // scvtf v0, v0
 	MOVD $lanes-16(SP), R1
 	MOVD R3, R4
 	CMP $1, R4
@@ -9314,6 +9312,8 @@ l8:
 	FMOVS 0(R1), F1
 	WORD $0x0f08a421 // sxtl v1, v1
 	WORD $0x0f10a421 // sxtl v1, v1
+	WORD $0x6ea98400 // sub v0, v0, v9
+	WORD $0x4e21d800 // scvtf v0, v0
 	WORD $0x6eaa8421 // sub v1, v1, v10
 	WORD $0x4e21d821 // scvtf v1, v1
 	WORD $0x6e26dc21 // fmul v1, v1, v6
@@ -9710,14 +9710,14 @@ l2:
 	FMOVD 8(R1), F8
 	WORD $0x2f10a4e7 // uxtl v7, v7
 	WORD $0x2f10a508 // uxtl v8, v8
-	WORD $0x6ea484e7 // sub v7, v7, v4
-	WORD $0x6ea48508 // sub v8, v8, v4
-	WORD $0x4e21d8e7 // scvtf v7, v7
-	WORD $0x4e21d908 // scvtf v8, v8
 	FMOVD 0(R2), F9
 	FMOVD 8(R2), F10
 	WORD $0x2f10a529 // uxtl v9, v9
 	WORD $0x2f10a54a // uxtl v10, v10
+	WORD $0x6ea484e7 // sub v7, v7, v4
+	WORD $0x6ea48508 // sub v8, v8, v4
+	WORD $0x4e21d8e7 // scvtf v7, v7
+	WORD $0x4e21d908 // scvtf v8, v8
 	WORD $0x6ea58529 // sub v9, v9, v5
 	WORD $0x6ea5854a // sub v10, v10, v5
 	WORD $0x4e21d929 // scvtf v9, v9
@@ -9750,10 +9750,10 @@ l1:
 l4:
 	FMOVD 0(R1), F7
 	WORD $0x2f10a4e7 // uxtl v7, v7
-	WORD $0x6ea484e7 // sub v7, v7, v4
-	WORD $0x4e21d8e7 // scvtf v7, v7
 	FMOVD 0(R2), F8
 	WORD $0x2f10a508 // uxtl v8, v8
+	WORD $0x6ea484e7 // sub v7, v7, v4
+	WORD $0x4e21d8e7 // scvtf v7, v7
 	WORD $0x6ea58508 // sub v8, v8, v5
 	WORD $0x4e21d908 // scvtf v8, v8
 	WORD $0x6e21dd08 // fmul v8, v8, v1
@@ -9789,8 +9789,6 @@ l6:
 	MOVD $lanes-16(SP), R1
 	FMOVD 0(R1), F7
 	WORD $0x2f10a4e7 // uxtl v7, v7
-	WORD $0x6ea484e4 // sub v4, v7, v4
-	WORD $0x4e21d884 // scvtf v4, v4
 	MOVD $lanes-16(SP), R1
 	MOVD R3, R4
 	CMP $1, R4
@@ -9805,9 +9803,11 @@ l9:
 	BGE l9
 l8:
 	MOVD $lanes-16(SP), R1
-	FMOVD 0(R1), F7
-	WORD $0x2f10a4e7 // uxtl v7, v7
-	WORD $0x6ea584e5 // sub v5, v7, v5
+	FMOVD 0(R1), F8
+	WORD $0x2f10a508 // uxtl v8, v8
+	WORD $0x6ea484e4 // sub v4, v7, v4
+	WORD $0x4e21d884 // scvtf v4, v4
+	WORD $0x6ea58505 // sub v5, v8, v5
 	WORD $0x4e21d8a5 // scvtf v5, v5
 	WORD $0x6e21dca1 // fmul v1, v5, v1
 	WORD $0x4e20cc81 // fmla v1, v4, v0
@@ -10203,14 +10203,14 @@ l2:
 	FMOVD 8(R1), F8
 	WORD $0x0f10a4e7 // sxtl v7, v7
 	WORD $0x0f10a508 // sxtl v8, v8
-	WORD $0x6ea484e7 // sub v7, v7, v4
-	WORD $0x6ea48508 // sub v8, v8, v4
-	WORD $0x4e21d8e7 // scvtf v7, v7
-	WORD $0x4e21d908 // scvtf v8, v8
 	FMOVD 0(R2), F9
 	FMOVD 8(R2), F10
 	WORD $0x0f10a529 // sxtl v9, v9
 	WORD $0x0f10a54a // sxtl v10, v10
+	WORD $0x6ea484e7 // sub v7, v7, v4
+	WORD $0x6ea48508 // sub v8, v8, v4
+	WORD $0x4e21d8e7 // scvtf v7, v7
+	WORD $0x4e21d908 // scvtf v8, v8
 	WORD $0x6ea58529 // sub v9, v9, v5
 	WORD $0x6ea5854a // sub v10, v10, v5
 	WORD $0x4e21d929 // scvtf v9, v9
@@ -10243,10 +10243,10 @@ l1:
 l4:
 	FMOVD 0(R1), F7
 	WORD $0x0f10a4e7 // sxtl v7, v7
-	WORD $0x6ea484e7 // sub v7, v7, v4
-	WORD $0x4e21d8e7 // scvtf v7, v7
 	FMOVD 0(R2), F8
 	WORD $0x0f10a508 // sxtl v8, v8
+	WORD $0x6ea484e7 // sub v7, v7, v4
+	WORD $0x4e21d8e7 // scvtf v7, v7
 	WORD $0x6ea58508 // sub v8, v8, v5
 	WORD $0x4e21d908 // scvtf v8, v8
 	WORD $0x6e21dd08 // fmul v8, v8, v1
@@ -10282,8 +10282,6 @@ l6:
 	MOVD $lanes-16(SP), R1
 	FMOVD 0(R1), F7
 	WORD $0x0f10a4e7 // sxtl v7, v7
-	WORD $0x6ea484e4 // sub v4, v7, v4
-	WORD $0x4e21d884 // scvtf v4, v4
 	MOVD $lanes-16(SP), R1
 	MOVD R3, R4
 	CMP $1, R4
@@ -10298,9 +10296,11 @@ l9:
 	BGE l9
 l8:
 	MOVD $lanes-16(SP), R1
-	FMOVD 0(R1), F7
-	WORD $0x0f10a4e7 // sxtl v7, v7
-	WORD $0x6ea584e5 // sub v5, v7, v5
+	FMOVD 0(R1), F8
+	WORD $0x0f10a508 // sxtl v8, v8
+	WORD $0x6ea484e4 // sub v4, v7, v4
+	WORD $0x4e21d884 // scvtf v4, v4
+	WORD $0x6ea58505 // sub v5, v8, v5
 	WORD $0x4e21d8a5 // scvtf v5, v5
 	WORD $0x6e21dca1 // fmul v1, v5, v1
 	WORD $0x4e20cc81 // fmla v1, v4, v0

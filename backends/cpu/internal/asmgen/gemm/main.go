@@ -24,7 +24,7 @@ type method struct {
 	step    func(f *simd.Func, sum, weights, a simd.Vec)
 
 	windowed   bool // a table says where each row starts, and a row is several runs
-	span       int  // steps that are summed in int16, if several are
+	span       int  // steps that are summed in int16, on AVX2
 	byMatrices bool // pairs of steps use Arm's SMMLA
 	joined     bool // both operands are stored as SMMLA takes them
 }
@@ -41,13 +41,10 @@ var (
 	joined = method{name: "joinedOctets", integer: true, byMatrices: true, joined: true}
 )
 
-// tallest returns the rows of the method's tallest tile. Long spans need a second register for each sum.
+// tallest returns the rows of the method's tallest tile. Spans need a second register for each sum.
 func (m method) tallest() int {
-	switch {
-	case m.span > 2:
+	if m.span > 0 {
 		return 3
-	case m.span == 2:
-		return 4
 	}
 	return tallest
 }
@@ -72,7 +69,7 @@ func main() {
 				defineTile(file, single, shape[0], shape[1])
 				defineTile(file, window, shape[0], shape[1])
 			}
-			for _, span := range []int{2, 4, 8} {
+			for _, span := range []int{1, 2, 4} {
 				m := method{name: fmt.Sprint("quadsBy", span), integer: true, span: span}
 				for _, rows := range []int{1, 2, m.tallest()} {
 					defineTile(file, m, rows, 1)

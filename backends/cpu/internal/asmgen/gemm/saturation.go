@@ -2,13 +2,14 @@ package main
 
 import (
 	"fmt"
+	"slices"
 
 	"github.com/seam/seam/backends/cpu/internal/asmgen/simd"
 )
 
-// defineSaturation makes AVX2's kernels that find and mend what int16 loses, in sums over 1, 2, 4 and 8 steps.
+// defineSaturation makes AVX2's kernels that find and mend what int16 loses, in sums over 1, 2 and 4 steps.
 func defineSaturation(file *simd.File) {
-	for steps := 1; steps <= 8; steps *= 2 {
+	for steps := 1; steps <= 4; steps *= 2 {
 		file.Define(fmt.Sprint("markRisks", steps), fmt.Sprintf("k.markRisks[%d]", steps), "(marks []uint32, x, bounds []byte, rows, vectors, stride, limit int)",
 			func(f *simd.Func) { markRisks(f, steps) })
 		file.Define(fmt.Sprint("mend", steps), fmt.Sprintf("k.mend[%d]", steps), "(sums *[stepBytes]byte, x, weights *byte)",
@@ -69,8 +70,9 @@ func mend(f *simd.Func, steps int) {
 			shorts[v] = addPairs(f, shorts[v], w, whole, k == 0)
 		}
 	}
+	join := f.Joiner()
 	for v := range exact {
-		f.Store(simd.Word, sums.At(4*v*f.Lanes), f.SubInt(exact[v], f.JoinShorts(shorts[v])))
+		f.Store(simd.Word, sums.At(4*v*f.Lanes), f.SubInt(exact[v], join(shorts[v])))
 	}
 }
 
@@ -82,32 +84,23 @@ func addPairs(f *simd.Func, shorts, weights, x simd.Vec, first bool) simd.Vec {
 	return f.AddShorts(shorts, f.SumPairs(weights, x))
 }
 
-// spanStep sums a span of steps in int16 before it widens them, which saves up to half of the multiplications.
+// spanStep sums a span of steps in int16 before it widens them, which saves multiplications and loads.
 func (t tile) spanStep(sums [][]simd.Vec, a []simd.Reg, offset int, at simd.Mem) {
-	together := 1 // steps whose weights are held at once
-	if t.span == 2 {
-		together = 2
-	}
 	shorts := make([]simd.Vec, t.rows*t.vectors)
-	for first := 0; first < t.span; first += together {
-		var weights []simd.Vec
-		for i := range together * t.vectors {
-			weights = append(weights, t.Load(simd.Word, at.At(at.Offset+4*((first+i/t.vectors)*panelColumns+i%t.vectors*t.Lanes))))
+	for k := range t.span {
+		weights := make([]simd.Vec, t.vectors)
+		for v := range weights {
+			weights[v] = t.Load(simd.Word, at.At(at.Offset+4*(k*panelColumns+v*t.Lanes)))
 		}
 		for r, row := range a {
-			var x []simd.Vec
-			for k := range together {
-				x = append(x, t.Scalar(row.At(offset+4*(first+k))))
-			}
-			for v, sum := range sums[r] {
-				short := &shorts[r*t.vectors+v]
-				for k := range together {
-					*short = addPairs(t.Func, *short, weights[k*t.vectors+v], x[k], first+k == 0)
-				}
-				if first+together == t.span {
-					t.Set(sum, t.AddInt(sum, t.JoinShorts(*short)))
-				}
+			x := t.Scalar(row.At(offset + 4*k))
+			for v, w := range weights {
+				shorts[r*t.vectors+v] = addPairs(t.Func, shorts[r*t.vectors+v], w, x, k == 0)
 			}
 		}
+	}
+	join := t.Joiner()
+	for i, sum := range slices.Concat(sums...) {
+		t.Set(sum, t.AddInt(sum, join(shorts[i])))
 	}
 }

@@ -173,10 +173,10 @@ func (t tile) multiplyRun(sums [][]simd.Vec, a, panels []simd.Reg, ahead simd.Re
 	if t.byMatrices && t.rows > 1 {
 		t.multiplyMatrices(sums, a, panels[0], depth, ahead)
 	} else if t.full() {
-		unrolled := max(4, t.span)
+		const unrolled = 4
 		t.Consume(depth, unrolled, func() {
 			t.steps(sums, a, panels, unrolled, func(k int) {
-				if k%4 == 0 || t.Target == simd.AVX512 { // narrower tiles pass over a strip more often
+				if k == 0 || t.Target == simd.AVX512 { // narrower tiles pass over a strip more often
 					t.Prefetch(ahead.At(0))
 					t.Prefetch(t.Sum(ahead, t.args.Int("aheadStride")).At(0))
 					t.Advance(ahead, t.args.Int("aheadStep"))
@@ -185,7 +185,7 @@ func (t tile) multiplyRun(sums [][]simd.Vec, a, panels []simd.Reg, ahead simd.Re
 		})
 		t.args.Set("ahead", ahead)
 	}
-	if t.full() && t.span >= 4 {
+	if t.full() && t.span == 4 {
 		return // the depth is whole spans
 	}
 	least := max(1, t.span)

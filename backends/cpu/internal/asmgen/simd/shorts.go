@@ -21,9 +21,15 @@ func (f *Func) AddShorts(a, b Vec) Vec { return x86{f}.newVec("VPADDW %v, %v, %v
 // AddShortsSaturating returns a + b, limited to int16.
 func (f *Func) AddShortsSaturating(a, b Vec) Vec { return x86{f}.newVec("VPADDSW %v, %v, %v", a, b) }
 
+func (f *Func) shortOnes() string { return f.constant(slices.Repeat([]uint32{0x00010001}, f.Lanes)...) }
+
 // JoinShorts returns the sum of the two int16 of each lane, as int32.
-func (f *Func) JoinShorts(v Vec) Vec {
-	return x86{f}.newVec("VPMADDWD "+f.constant(slices.Repeat([]uint32{0x00010001}, f.Lanes)...)+", %v, %v", v)
+func (f *Func) JoinShorts(v Vec) Vec { return x86{f}.newVec("VPMADDWD "+f.shortOnes()+", %v, %v", v) }
+
+// Joiner returns a JoinShorts that spends a register to save its loads.
+func (f *Func) Joiner() func(v Vec) Vec {
+	ones := f.loadConstant(f.shortOnes())
+	return func(v Vec) Vec { return x86{f}.newVec("VPMADDWD %v, %v, %v", ones, v) }
 }
 
 // StoreAbove writes 32 bits, one for each byte of v, which are set where its int16 is greater than limit's.

@@ -88,9 +88,18 @@ func addCodes(f *simd.Func, kind simd.Kind) {
 			write(at[0], func(v int) simd.Vec { return steps(x[v], y[v]) })
 		}
 	}
+	sum := func(a, b simd.Vec) simd.Vec {
+		return f.ToInt(steps(f.ToFloat(f.SubInt(a, aZero)), f.ToFloat(f.SubInt(b, bZero))))
+	}
+	if f.Target == simd.AVX2 && kind.Bytes() == 1 { // two vectors share the narrowing
+		offset := f.Shorts(zero)
+		sixteen = func(at []simd.Reg) {
+			half := func(from int) simd.Vec { return sum(f.Load(kind, at[1].At(from)), f.Load(kind, at[2].At(from))) }
+			f.StoreBytes(at[0].At(0), half(0), half(f.Lanes), offset)
+		}
+	}
 	eachSixteen(f, f.Int("n"), []simd.Array{dst, a, b}, sixteen, func(c simd.Chunk, arrays []simd.Array) {
-		x, y := f.ToFloat(f.SubInt(c.Read(arrays[1]), aZero)), f.ToFloat(f.SubInt(c.Read(arrays[2]), bZero))
-		c.Write(arrays[0], f.AddInt(f.ToInt(steps(x, y)), zero))
+		c.Write(arrays[0], f.AddInt(sum(c.Read(arrays[1]), c.Read(arrays[2])), zero))
 	})
 }
 
