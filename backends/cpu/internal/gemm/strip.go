@@ -90,6 +90,8 @@ func (w *Worker) aim(s *strip) {
 		prefetchesATile = s.depth / 2
 	} else if w.hasMasks() {
 		prefetchesATile *= 4
+	} else if s.method >= quadsBy1 {
+		prefetchesATile /= 2
 	}
 	height, width := w.tallestTile(s.method, tallest, min(s.columns, widest*w.lanes))
 	chances := s.rows / height * prefetchesATile * arith.CeilDiv(s.columns, width)

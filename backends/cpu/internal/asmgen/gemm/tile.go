@@ -173,7 +173,10 @@ func (t tile) multiplyRun(sums [][]simd.Vec, a, panels []simd.Reg, ahead simd.Re
 	if t.byMatrices && t.rows > 1 {
 		t.multiplyMatrices(sums, a, panels[0], depth, ahead)
 	} else if t.full() {
-		const unrolled = 4
+		unrolled := 4
+		if t.span > 0 { // these are limited by the number of instructions
+			unrolled = 8
+		}
 		t.Consume(depth, unrolled, func() {
 			t.steps(sums, a, panels, unrolled, func(k int) {
 				if k == 0 || t.Target == simd.AVX512 { // narrower tiles pass over a strip more often
@@ -184,9 +187,6 @@ func (t tile) multiplyRun(sums [][]simd.Vec, a, panels []simd.Reg, ahead simd.Re
 			})
 		})
 		t.args.Set("ahead", ahead)
-	}
-	if t.full() && t.span == 4 {
-		return // the depth is whole spans
 	}
 	least := max(1, t.span)
 	t.Consume(depth, least, func() { t.steps(sums, a, panels, least, func(int) {}) })
