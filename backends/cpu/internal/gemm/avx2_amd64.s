@@ -1510,8 +1510,6 @@ l1:
 	MOVQ BX, tile_a(AX)
 	MOVQ tile_b(AX), BX
 	MOVQ tile_ahead(AX), CX
-	MOVQ tile_runs(AX), CX
-	MOVQ CX, tile_runsLeft(AX)
 l2:
 	MOVQ tile_depth(AX), CX
 	CMPQ CX, $1
@@ -1534,6 +1532,8 @@ l3:
 	MOVQ CX, tile_runsLeft(AX)
 	CMPQ CX, $1
 	JGE l2
+	MOVQ tile_runs(AX), BX
+	MOVQ BX, tile_runsLeft(AX)
 	MOVQ tile_addend(AX), BX
 	CMPQ BX, $0
 	JEQ l5
@@ -1583,8 +1583,6 @@ l1:
 	MOVQ BX, tile_a(AX)
 	MOVQ tile_b(AX), BX
 	MOVQ tile_ahead(AX), CX
-	MOVQ tile_runs(AX), CX
-	MOVQ CX, tile_runsLeft(AX)
 l2:
 	MOVQ tile_depth(AX), CX
 	CMPQ CX, $1
@@ -1609,6 +1607,8 @@ l3:
 	MOVQ CX, tile_runsLeft(AX)
 	CMPQ CX, $1
 	JGE l2
+	MOVQ tile_runs(AX), BX
+	MOVQ BX, tile_runsLeft(AX)
 	MOVQ tile_addend(AX), BX
 	CMPQ BX, $0
 	JEQ l5
@@ -1664,8 +1664,6 @@ l1:
 	MOVQ BX, tile_a(AX)
 	MOVQ tile_b(AX), BX
 	MOVQ tile_ahead(AX), CX
-	MOVQ tile_runs(AX), CX
-	MOVQ CX, tile_runsLeft(AX)
 l2:
 	MOVQ tile_depth(AX), CX
 	CMPQ CX, $1
@@ -1693,6 +1691,8 @@ l3:
 	MOVQ CX, tile_runsLeft(AX)
 	CMPQ CX, $1
 	JGE l2
+	MOVQ tile_runs(AX), BX
+	MOVQ BX, tile_runsLeft(AX)
 	MOVQ tile_addend(AX), BX
 	CMPQ BX, $0
 	JEQ l5
@@ -1754,8 +1754,6 @@ l1:
 	MOVQ BX, tile_a(AX)
 	MOVQ tile_b(AX), BX
 	MOVQ tile_ahead(AX), CX
-	MOVQ tile_runs(AX), CX
-	MOVQ CX, tile_runsLeft(AX)
 l2:
 	MOVQ tile_depth(AX), CX
 	CMPQ CX, $1
@@ -1785,6 +1783,8 @@ l3:
 	MOVQ CX, tile_runsLeft(AX)
 	CMPQ CX, $1
 	JGE l2
+	MOVQ tile_runs(AX), BX
+	MOVQ BX, tile_runsLeft(AX)
 	MOVQ tile_addend(AX), BX
 	CMPQ BX, $0
 	JEQ l5
@@ -1852,8 +1852,6 @@ l1:
 	MOVQ BX, tile_a(AX)
 	MOVQ tile_b(AX), BX
 	MOVQ tile_ahead(AX), CX
-	MOVQ tile_runs(AX), CX
-	MOVQ CX, tile_runsLeft(AX)
 l2:
 	MOVQ tile_depth(AX), CX
 	CMPQ CX, $1
@@ -1880,6 +1878,8 @@ l3:
 	MOVQ CX, tile_runsLeft(AX)
 	CMPQ CX, $1
 	JGE l2
+	MOVQ tile_runs(AX), BX
+	MOVQ BX, tile_runsLeft(AX)
 	MOVQ tile_addend(AX), BX
 	CMPQ BX, $0
 	JEQ l5
@@ -1941,8 +1941,6 @@ l1:
 	MOVQ BX, tile_a(AX)
 	MOVQ tile_b(AX), BX
 	MOVQ tile_ahead(AX), CX
-	MOVQ tile_runs(AX), CX
-	MOVQ CX, tile_runsLeft(AX)
 l2:
 	MOVQ tile_depth(AX), CX
 	CMPQ CX, $1
@@ -1972,6 +1970,8 @@ l3:
 	MOVQ CX, tile_runsLeft(AX)
 	CMPQ CX, $1
 	JGE l2
+	MOVQ tile_runs(AX), BX
+	MOVQ BX, tile_runsLeft(AX)
 	MOVQ tile_addend(AX), BX
 	CMPQ BX, $0
 	JEQ l5
@@ -2045,8 +2045,6 @@ l1:
 	MOVQ BX, tile_a(AX)
 	MOVQ tile_b(AX), BX
 	MOVQ tile_ahead(AX), CX
-	MOVQ tile_runs(AX), CX
-	MOVQ CX, tile_runsLeft(AX)
 l2:
 	MOVQ tile_depth(AX), CX
 	CMPQ CX, $1
@@ -2080,6 +2078,8 @@ l3:
 	MOVQ CX, tile_runsLeft(AX)
 	CMPQ CX, $1
 	JGE l2
+	MOVQ tile_runs(AX), BX
+	MOVQ BX, tile_runsLeft(AX)
 	MOVQ tile_addend(AX), BX
 	CMPQ BX, $0
 	JEQ l5
@@ -2165,8 +2165,6 @@ l1:
 	MOVQ BX, tile_a(AX)
 	MOVQ tile_b(AX), BX
 	MOVQ tile_ahead(AX), CX
-	MOVQ tile_runs(AX), CX
-	MOVQ CX, tile_runsLeft(AX)
 l2:
 	MOVQ tile_depth(AX), CX
 	CMPQ CX, $1
@@ -2203,6 +2201,8 @@ l3:
 	MOVQ CX, tile_runsLeft(AX)
 	CMPQ CX, $1
 	JGE l2
+	MOVQ tile_runs(AX), BX
+	MOVQ BX, tile_runsLeft(AX)
 	MOVQ tile_addend(AX), BX
 	CMPQ BX, $0
 	JEQ l5
@@ -2300,8 +2300,6 @@ l1:
 	MOVQ BX, tile_a(AX)
 	MOVQ tile_b(AX), BX
 	MOVQ tile_ahead(AX), CX
-	MOVQ tile_runs(AX), CX
-	MOVQ CX, tile_runsLeft(AX)
 l2:
 	MOVQ tile_depth(AX), CX
 	CMPQ CX, $1
@@ -2335,6 +2333,8 @@ l3:
 	MOVQ CX, tile_runsLeft(AX)
 	CMPQ CX, $1
 	JGE l2
+	MOVQ tile_runs(AX), BX
+	MOVQ BX, tile_runsLeft(AX)
 	MOVQ tile_addend(AX), BX
 	CMPQ BX, $0
 	JEQ l5
@@ -2420,8 +2420,6 @@ l1:
 	MOVQ BX, tile_a(AX)
 	MOVQ tile_b(AX), BX
 	MOVQ tile_ahead(AX), CX
-	MOVQ tile_runs(AX), CX
-	MOVQ CX, tile_runsLeft(AX)
 l2:
 	MOVQ tile_depth(AX), CX
 	CMPQ CX, $1
@@ -2460,6 +2458,8 @@ l3:
 	MOVQ CX, tile_runsLeft(AX)
 	CMPQ CX, $1
 	JGE l2
+	MOVQ tile_runs(AX), BX
+	MOVQ BX, tile_runsLeft(AX)
 	MOVQ tile_addend(AX), BX
 	CMPQ BX, $0
 	JEQ l5
@@ -2601,8 +2601,6 @@ l2:
 	MOVQ BX, tile_a(AX)
 	MOVQ tile_b(AX), BX
 	MOVQ tile_ahead(AX), CX
-	MOVQ tile_runs(AX), R11
-	MOVQ R11, tile_runsLeft(AX)
 l3:
 	MOVQ tile_depth(AX), R11
 	CMPQ R11, $4
@@ -2718,6 +2716,8 @@ l6:
 	MOVQ R11, tile_runsLeft(AX)
 	CMPQ R11, $1
 	JGE l3
+	MOVQ tile_runs(AX), BX
+	MOVQ BX, tile_runsLeft(AX)
 	MOVQ tile_addend(AX), BX
 	CMPQ BX, $0
 	JEQ l8
@@ -2859,8 +2859,6 @@ l2:
 	MOVQ BX, tile_a(AX)
 	MOVQ tile_b(AX), BX
 	MOVQ tile_ahead(AX), CX
-	MOVQ tile_runs(AX), R11
-	MOVQ R11, tile_runsLeft(AX)
 l3:
 	MOVQ tile_depth(AX), R11
 	CMPQ R11, $4
@@ -3011,6 +3009,8 @@ l6:
 	MOVQ R11, tile_runsLeft(AX)
 	CMPQ R11, $1
 	JGE l3
+	MOVQ tile_runs(AX), BX
+	MOVQ BX, tile_runsLeft(AX)
 	MOVQ tile_addend(AX), BX
 	CMPQ BX, $0
 	JEQ l8
@@ -9264,8 +9264,6 @@ l2:
 	MOVQ BX, tile_a(AX)
 	MOVQ tile_b(AX), BX
 	MOVQ tile_ahead(AX), CX
-	MOVQ tile_runs(AX), R8
-	MOVQ R8, tile_runsLeft(AX)
 l3:
 	MOVQ tile_depth(AX), R8
 	CMPQ R8, $4
@@ -9402,6 +9400,8 @@ l6:
 	MOVQ R8, tile_runsLeft(AX)
 	CMPQ R8, $1
 	JGE l3
+	MOVQ tile_runs(AX), BX
+	MOVQ BX, tile_runsLeft(AX)
 	MOVQ tile_addend(AX), BX
 	CMPQ BX, $0
 	JEQ l8
@@ -9849,8 +9849,6 @@ l2:
 	MOVQ BX, tile_a(AX)
 	MOVQ tile_b(AX), BX
 	MOVQ tile_ahead(AX), CX
-	MOVQ tile_runs(AX), R9
-	MOVQ R9, tile_runsLeft(AX)
 l3:
 	MOVQ tile_depth(AX), R9
 	CMPQ R9, $4
@@ -9990,6 +9988,8 @@ l6:
 	MOVQ R9, tile_runsLeft(AX)
 	CMPQ R9, $1
 	JGE l3
+	MOVQ tile_runs(AX), BX
+	MOVQ BX, tile_runsLeft(AX)
 	MOVQ tile_addend(AX), BX
 	CMPQ BX, $0
 	JEQ l8

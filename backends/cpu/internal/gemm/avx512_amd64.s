@@ -3063,8 +3063,6 @@ l1:
 	MOVQ BX, tile_a(AX)
 	MOVQ tile_b(AX), BX
 	MOVQ tile_ahead(AX), CX
-	MOVQ tile_runs(AX), CX
-	MOVQ CX, tile_runsLeft(AX)
 l2:
 	MOVQ tile_depth(AX), CX
 	CMPQ CX, $1
@@ -3087,6 +3085,8 @@ l3:
 	MOVQ CX, tile_runsLeft(AX)
 	CMPQ CX, $1
 	JGE l2
+	MOVQ tile_runs(AX), BX
+	MOVQ BX, tile_runsLeft(AX)
 	MOVQ tile_addend(AX), BX
 	CMPQ BX, $0
 	JEQ l5
@@ -3148,8 +3148,6 @@ l1:
 	MOVQ BX, tile_a(AX)
 	MOVQ tile_b(AX), BX
 	MOVQ tile_ahead(AX), CX
-	MOVQ tile_runs(AX), CX
-	MOVQ CX, tile_runsLeft(AX)
 l2:
 	MOVQ tile_depth(AX), CX
 	CMPQ CX, $1
@@ -3175,6 +3173,8 @@ l3:
 	MOVQ CX, tile_runsLeft(AX)
 	CMPQ CX, $1
 	JGE l2
+	MOVQ tile_runs(AX), BX
+	MOVQ BX, tile_runsLeft(AX)
 	MOVQ tile_addend(AX), BX
 	CMPQ BX, $0
 	JEQ l5
@@ -3245,8 +3245,6 @@ l1:
 	MOVQ tile_panelStride(AX), CX
 	MOVQ BX, SI
 	ADDQ CX, SI
-	MOVQ tile_runs(AX), CX
-	MOVQ CX, tile_runsLeft(AX)
 l2:
 	MOVQ tile_depth(AX), CX
 	CMPQ CX, $1
@@ -3276,6 +3274,8 @@ l3:
 	MOVQ CX, tile_runsLeft(AX)
 	CMPQ CX, $1
 	JGE l2
+	MOVQ tile_runs(AX), BX
+	MOVQ BX, tile_runsLeft(AX)
 	MOVQ tile_addend(AX), BX
 	CMPQ BX, $0
 	JEQ l5
@@ -3352,8 +3352,6 @@ l1:
 	MOVQ tile_panelStride(AX), CX
 	MOVQ BX, SI
 	ADDQ CX, SI
-	MOVQ tile_runs(AX), CX
-	MOVQ CX, tile_runsLeft(AX)
 l2:
 	MOVQ tile_depth(AX), CX
 	CMPQ CX, $1
@@ -3386,6 +3384,8 @@ l3:
 	MOVQ CX, tile_runsLeft(AX)
 	CMPQ CX, $1
 	JGE l2
+	MOVQ tile_runs(AX), BX
+	MOVQ BX, tile_runsLeft(AX)
 	MOVQ tile_addend(AX), BX
 	CMPQ BX, $0
 	JEQ l5
@@ -3465,8 +3465,6 @@ l1:
 	MOVQ BX, tile_a(AX)
 	MOVQ tile_b(AX), BX
 	MOVQ tile_ahead(AX), CX
-	MOVQ tile_runs(AX), CX
-	MOVQ CX, tile_runsLeft(AX)
 l2:
 	MOVQ tile_depth(AX), CX
 	CMPQ CX, $1
@@ -3493,6 +3491,8 @@ l3:
 	MOVQ CX, tile_runsLeft(AX)
 	CMPQ CX, $1
 	JGE l2
+	MOVQ tile_runs(AX), BX
+	MOVQ BX, tile_runsLeft(AX)
 	MOVQ tile_addend(AX), BX
 	CMPQ BX, $0
 	JEQ l5
@@ -3566,8 +3566,6 @@ l1:
 	MOVQ BX, tile_a(AX)
 	MOVQ tile_b(AX), BX
 	MOVQ tile_ahead(AX), CX
-	MOVQ tile_runs(AX), CX
-	MOVQ CX, tile_runsLeft(AX)
 l2:
 	MOVQ tile_depth(AX), CX
 	CMPQ CX, $1
@@ -3598,6 +3596,8 @@ l3:
 	MOVQ CX, tile_runsLeft(AX)
 	CMPQ CX, $1
 	JGE l2
+	MOVQ tile_runs(AX), BX
+	MOVQ BX, tile_runsLeft(AX)
 	MOVQ tile_addend(AX), BX
 	CMPQ BX, $0
 	JEQ l5
@@ -3686,8 +3686,6 @@ l1:
 	MOVQ tile_panelStride(AX), CX
 	MOVQ BX, DI
 	ADDQ CX, DI
-	MOVQ tile_runs(AX), CX
-	MOVQ CX, tile_runsLeft(AX)
 l2:
 	MOVQ tile_depth(AX), CX
 	CMPQ CX, $1
@@ -3723,6 +3721,8 @@ l3:
 	MOVQ CX, tile_runsLeft(AX)
 	CMPQ CX, $1
 	JGE l2
+	MOVQ tile_runs(AX), BX
+	MOVQ BX, tile_runsLeft(AX)
 	MOVQ tile_addend(AX), BX
 	CMPQ BX, $0
 	JEQ l5
@@ -3823,8 +3823,6 @@ l1:
 	MOVQ tile_panelStride(AX), CX
 	MOVQ BX, DI
 	ADDQ CX, DI
-	MOVQ tile_runs(AX), CX
-	MOVQ CX, tile_runsLeft(AX)
 l2:
 	MOVQ tile_depth(AX), CX
 	CMPQ CX, $1
@@ -3864,6 +3862,8 @@ l3:
 	MOVQ CX, tile_runsLeft(AX)
 	CMPQ CX, $1
 	JGE l2
+	MOVQ tile_runs(AX), BX
+	MOVQ BX, tile_runsLeft(AX)
 	MOVQ tile_addend(AX), BX
 	CMPQ BX, $0
 	JEQ l5
@@ -3973,8 +3973,6 @@ l1:
 	MOVQ BX, tile_a(AX)
 	MOVQ tile_b(AX), BX
 	MOVQ tile_ahead(AX), CX
-	MOVQ tile_runs(AX), CX
-	MOVQ CX, tile_runsLeft(AX)
 l2:
 	MOVQ tile_depth(AX), CX
 	CMPQ CX, $1
@@ -4008,6 +4006,8 @@ l3:
 	MOVQ CX, tile_runsLeft(AX)
 	CMPQ CX, $1
 	JGE l2
+	MOVQ tile_runs(AX), BX
+	MOVQ BX, tile_runsLeft(AX)
 	MOVQ tile_addend(AX), BX
 	CMPQ BX, $0
 	JEQ l5
@@ -4105,8 +4105,6 @@ l1:
 	MOVQ BX, tile_a(AX)
 	MOVQ tile_b(AX), BX
 	MOVQ tile_ahead(AX), CX
-	MOVQ tile_runs(AX), CX
-	MOVQ CX, tile_runsLeft(AX)
 l2:
 	MOVQ tile_depth(AX), CX
 	CMPQ CX, $1
@@ -4145,6 +4143,8 @@ l3:
 	MOVQ CX, tile_runsLeft(AX)
 	CMPQ CX, $1
 	JGE l2
+	MOVQ tile_runs(AX), BX
+	MOVQ BX, tile_runsLeft(AX)
 	MOVQ tile_addend(AX), BX
 	CMPQ BX, $0
 	JEQ l5
@@ -4269,8 +4269,6 @@ l1:
 	MOVQ tile_panelStride(AX), CX
 	MOVQ BX, R9
 	ADDQ CX, R9
-	MOVQ tile_runs(AX), CX
-	MOVQ CX, tile_runsLeft(AX)
 l2:
 	MOVQ tile_depth(AX), CX
 	CMPQ CX, $1
@@ -4315,6 +4313,8 @@ l3:
 	MOVQ CX, tile_runsLeft(AX)
 	CMPQ CX, $1
 	JGE l2
+	MOVQ tile_runs(AX), BX
+	MOVQ BX, tile_runsLeft(AX)
 	MOVQ tile_addend(AX), BX
 	CMPQ BX, $0
 	JEQ l5
@@ -4463,8 +4463,6 @@ l1:
 	MOVQ tile_panelStride(AX), CX
 	MOVQ BX, R9
 	ADDQ CX, R9
-	MOVQ tile_runs(AX), CX
-	MOVQ CX, tile_runsLeft(AX)
 l2:
 	MOVQ tile_depth(AX), CX
 	CMPQ CX, $1
@@ -4514,6 +4512,8 @@ l3:
 	MOVQ CX, tile_runsLeft(AX)
 	CMPQ CX, $1
 	JGE l2
+	MOVQ tile_runs(AX), BX
+	MOVQ BX, tile_runsLeft(AX)
 	MOVQ tile_addend(AX), BX
 	CMPQ BX, $0
 	JEQ l5
@@ -4707,8 +4707,6 @@ l2:
 	MOVQ BX, tile_a(AX)
 	MOVQ tile_b(AX), BX
 	MOVQ tile_ahead(AX), CX
-	MOVQ tile_runs(AX), R11
-	MOVQ R11, tile_runsLeft(AX)
 l3:
 	MOVQ tile_depth(AX), R11
 	CMPQ R11, $4
@@ -4845,6 +4843,8 @@ l6:
 	MOVQ R11, tile_runsLeft(AX)
 	CMPQ R11, $1
 	JGE l3
+	MOVQ tile_runs(AX), BX
+	MOVQ BX, tile_runsLeft(AX)
 	MOVQ tile_addend(AX), BX
 	CMPQ BX, $0
 	JEQ l8
@@ -5010,8 +5010,6 @@ l2:
 	MOVQ BX, tile_a(AX)
 	MOVQ tile_b(AX), BX
 	MOVQ tile_ahead(AX), CX
-	MOVQ tile_runs(AX), R11
-	MOVQ R11, tile_runsLeft(AX)
 l3:
 	MOVQ tile_depth(AX), R11
 	CMPQ R11, $4
@@ -5183,6 +5181,8 @@ l6:
 	MOVQ R11, tile_runsLeft(AX)
 	CMPQ R11, $1
 	JGE l3
+	MOVQ tile_runs(AX), BX
+	MOVQ BX, tile_runsLeft(AX)
 	MOVQ tile_addend(AX), BX
 	CMPQ BX, $0
 	JEQ l8
@@ -5399,8 +5399,6 @@ l2:
 	MOVQ tile_panelStride(AX), R11
 	MOVQ BX, R12
 	ADDQ R11, R12
-	MOVQ tile_runs(AX), R11
-	MOVQ R11, tile_runsLeft(AX)
 l3:
 	MOVQ tile_depth(AX), R11
 	CMPQ R11, $4
@@ -5609,6 +5607,8 @@ l6:
 	MOVQ R11, tile_runsLeft(AX)
 	CMPQ R11, $1
 	JGE l3
+	MOVQ tile_runs(AX), BX
+	MOVQ BX, tile_runsLeft(AX)
 	MOVQ tile_addend(AX), BX
 	CMPQ BX, $0
 	JEQ l8
@@ -5873,8 +5873,6 @@ l2:
 	MOVQ tile_panelStride(AX), R11
 	MOVQ BX, R12
 	ADDQ R11, R12
-	MOVQ tile_runs(AX), R11
-	MOVQ R11, tile_runsLeft(AX)
 l3:
 	MOVQ tile_depth(AX), R11
 	CMPQ R11, $4
@@ -6118,6 +6116,8 @@ l6:
 	MOVQ R11, tile_runsLeft(AX)
 	CMPQ R11, $1
 	JGE l3
+	MOVQ tile_runs(AX), BX
+	MOVQ BX, tile_runsLeft(AX)
 	MOVQ tile_addend(AX), BX
 	CMPQ BX, $0
 	JEQ l8

@@ -2716,8 +2716,6 @@ l1:
 	MOVD R1, tile_a(R0)
 	MOVD tile_b(R0), R1
 	MOVD tile_ahead(R0), R2
-	MOVD tile_runs(R0), R2
-	MOVD R2, tile_runsLeft(R0)
 l2:
 	MOVD tile_depth(R0), R2
 	CMP $1, R2
@@ -2740,6 +2738,8 @@ l3:
 	MOVD R2, tile_runsLeft(R0)
 	CMP $1, R2
 	BGE l2
+	MOVD tile_runs(R0), R1
+	MOVD R1, tile_runsLeft(R0)
 	MOVD tile_addend(R0), R1
 	CMP $0, R1
 	BEQ l5
@@ -2790,8 +2790,6 @@ l1:
 	MOVD R1, tile_a(R0)
 	MOVD tile_b(R0), R1
 	MOVD tile_ahead(R0), R2
-	MOVD tile_runs(R0), R2
-	MOVD R2, tile_runsLeft(R0)
 l2:
 	MOVD tile_depth(R0), R2
 	CMP $1, R2
@@ -2816,6 +2814,8 @@ l3:
 	MOVD R2, tile_runsLeft(R0)
 	CMP $1, R2
 	BGE l2
+	MOVD tile_runs(R0), R1
+	MOVD R1, tile_runsLeft(R0)
 	MOVD tile_addend(R0), R1
 	CMP $0, R1
 	BEQ l5
@@ -2872,8 +2872,6 @@ l1:
 	MOVD R1, tile_a(R0)
 	MOVD tile_b(R0), R1
 	MOVD tile_ahead(R0), R2
-	MOVD tile_runs(R0), R2
-	MOVD R2, tile_runsLeft(R0)
 l2:
 	MOVD tile_depth(R0), R2
 	CMP $1, R2
@@ -2900,6 +2898,8 @@ l3:
 	MOVD R2, tile_runsLeft(R0)
 	CMP $1, R2
 	BGE l2
+	MOVD tile_runs(R0), R1
+	MOVD R1, tile_runsLeft(R0)
 	MOVD tile_addend(R0), R1
 	CMP $0, R1
 	BEQ l5
@@ -2962,8 +2962,6 @@ l1:
 	MOVD R1, tile_a(R0)
 	MOVD tile_b(R0), R1
 	MOVD tile_ahead(R0), R2
-	MOVD tile_runs(R0), R2
-	MOVD R2, tile_runsLeft(R0)
 l2:
 	MOVD tile_depth(R0), R2
 	CMP $1, R2
@@ -2992,6 +2990,8 @@ l3:
 	MOVD R2, tile_runsLeft(R0)
 	CMP $1, R2
 	BGE l2
+	MOVD tile_runs(R0), R1
+	MOVD R1, tile_runsLeft(R0)
 	MOVD tile_addend(R0), R1
 	CMP $0, R1
 	BEQ l5
@@ -3060,8 +3060,6 @@ l1:
 	MOVD R1, tile_a(R0)
 	MOVD tile_b(R0), R1
 	MOVD tile_ahead(R0), R2
-	MOVD tile_runs(R0), R2
-	MOVD R2, tile_runsLeft(R0)
 l2:
 	MOVD tile_depth(R0), R2
 	CMP $1, R2
@@ -3088,6 +3086,8 @@ l3:
 	MOVD R2, tile_runsLeft(R0)
 	CMP $1, R2
 	BGE l2
+	MOVD tile_runs(R0), R1
+	MOVD R1, tile_runsLeft(R0)
 	MOVD tile_addend(R0), R1
 	CMP $0, R1
 	BEQ l5
@@ -3150,8 +3150,6 @@ l1:
 	MOVD R1, tile_a(R0)
 	MOVD tile_b(R0), R1
 	MOVD tile_ahead(R0), R2
-	MOVD tile_runs(R0), R2
-	MOVD R2, tile_runsLeft(R0)
 l2:
 	MOVD tile_depth(R0), R2
 	CMP $1, R2
@@ -3181,6 +3179,8 @@ l3:
 	MOVD R2, tile_runsLeft(R0)
 	CMP $1, R2
 	BGE l2
+	MOVD tile_runs(R0), R1
+	MOVD R1, tile_runsLeft(R0)
 	MOVD tile_addend(R0), R1
 	CMP $0, R1
 	BEQ l5
@@ -3255,8 +3255,6 @@ l1:
 	MOVD R1, tile_a(R0)
 	MOVD tile_b(R0), R1
 	MOVD tile_ahead(R0), R2
-	MOVD tile_runs(R0), R2
-	MOVD R2, tile_runsLeft(R0)
 l2:
 	MOVD tile_depth(R0), R2
 	CMP $1, R2
@@ -3289,6 +3287,8 @@ l3:
 	MOVD R2, tile_runsLeft(R0)
 	CMP $1, R2
 	BGE l2
+	MOVD tile_runs(R0), R1
+	MOVD R1, tile_runsLeft(R0)
 	MOVD tile_addend(R0), R1
 	CMP $0, R1
 	BEQ l5
@@ -3375,8 +3375,6 @@ l1:
 	MOVD R1, tile_a(R0)
 	MOVD tile_b(R0), R1
 	MOVD tile_ahead(R0), R2
-	MOVD tile_runs(R0), R2
-	MOVD R2, tile_runsLeft(R0)
 l2:
 	MOVD tile_depth(R0), R2
 	CMP $1, R2
@@ -3412,6 +3410,8 @@ l3:
 	MOVD R2, tile_runsLeft(R0)
 	CMP $1, R2
 	BGE l2
+	MOVD tile_runs(R0), R1
+	MOVD R1, tile_runsLeft(R0)
 	MOVD tile_addend(R0), R1
 	CMP $0, R1
 	BEQ l5
@@ -3510,8 +3510,6 @@ l1:
 	MOVD R1, tile_a(R0)
 	MOVD tile_b(R0), R1
 	MOVD tile_ahead(R0), R2
-	MOVD tile_runs(R0), R2
-	MOVD R2, tile_runsLeft(R0)
 l2:
 	MOVD tile_depth(R0), R2
 	CMP $1, R2
@@ -3545,6 +3543,8 @@ l3:
 	MOVD R2, tile_runsLeft(R0)
 	CMP $1, R2
 	BGE l2
+	MOVD tile_runs(R0), R1
+	MOVD R1, tile_runsLeft(R0)
 	MOVD tile_addend(R0), R1
 	CMP $0, R1
 	BEQ l5
@@ -3631,8 +3631,6 @@ l1:
 	MOVD R1, tile_a(R0)
 	MOVD tile_b(R0), R1
 	MOVD tile_ahead(R0), R2
-	MOVD tile_runs(R0), R2
-	MOVD R2, tile_runsLeft(R0)
 l2:
 	MOVD tile_depth(R0), R2
 	CMP $1, R2
@@ -3671,6 +3669,8 @@ l3:
 	MOVD R2, tile_runsLeft(R0)
 	CMP $1, R2
 	BGE l2
+	MOVD tile_runs(R0), R1
+	MOVD R1, tile_runsLeft(R0)
 	MOVD tile_addend(R0), R1
 	CMP $0, R1
 	BEQ l5
@@ -3781,8 +3781,6 @@ l1:
 	MOVD R1, tile_a(R0)
 	MOVD tile_b(R0), R1
 	MOVD tile_ahead(R0), R2
-	MOVD tile_runs(R0), R2
-	MOVD R2, tile_runsLeft(R0)
 l2:
 	MOVD tile_depth(R0), R2
 	CMP $1, R2
@@ -3826,6 +3824,8 @@ l3:
 	MOVD R2, tile_runsLeft(R0)
 	CMP $1, R2
 	BGE l2
+	MOVD tile_runs(R0), R1
+	MOVD R1, tile_runsLeft(R0)
 	MOVD tile_addend(R0), R1
 	CMP $0, R1
 	BEQ l5
@@ -3960,8 +3960,6 @@ l1:
 	MOVD R1, tile_a(R0)
 	MOVD tile_b(R0), R1
 	MOVD tile_ahead(R0), R2
-	MOVD tile_runs(R0), R2
-	MOVD R2, tile_runsLeft(R0)
 l2:
 	MOVD tile_depth(R0), R2
 	CMP $1, R2
@@ -4010,6 +4008,8 @@ l3:
 	MOVD R2, tile_runsLeft(R0)
 	CMP $1, R2
 	BGE l2
+	MOVD tile_runs(R0), R1
+	MOVD R1, tile_runsLeft(R0)
 	MOVD tile_addend(R0), R1
 	CMP $0, R1
 	BEQ l5
@@ -4192,8 +4192,6 @@ l2:
 	MOVD R1, tile_a(R0)
 	MOVD tile_b(R0), R1
 	MOVD tile_ahead(R0), R2
-	MOVD tile_runs(R0), R9
-	MOVD R9, tile_runsLeft(R0)
 l3:
 	MOVD tile_depth(R0), R9
 	CMP $4, R9
@@ -4309,6 +4307,8 @@ l6:
 	MOVD R9, tile_runsLeft(R0)
 	CMP $1, R9
 	BGE l3
+	MOVD tile_runs(R0), R1
+	MOVD R1, tile_runsLeft(R0)
 	MOVD tile_addend(R0), R1
 	CMP $0, R1
 	BEQ l8
@@ -4451,8 +4451,6 @@ l2:
 	MOVD R1, tile_a(R0)
 	MOVD tile_b(R0), R1
 	MOVD tile_ahead(R0), R2
-	MOVD tile_runs(R0), R9
-	MOVD R9, tile_runsLeft(R0)
 l3:
 	MOVD tile_depth(R0), R9
 	CMP $4, R9
@@ -4603,6 +4601,8 @@ l6:
 	MOVD R9, tile_runsLeft(R0)
 	CMP $1, R9
 	BGE l3
+	MOVD tile_runs(R0), R1
+	MOVD R1, tile_runsLeft(R0)
 	MOVD tile_addend(R0), R1
 	CMP $0, R1
 	BEQ l8
@@ -4781,8 +4781,6 @@ l2:
 	MOVD R1, tile_a(R0)
 	MOVD tile_b(R0), R1
 	MOVD tile_ahead(R0), R2
-	MOVD tile_runs(R0), R9
-	MOVD R9, tile_runsLeft(R0)
 l3:
 	MOVD tile_depth(R0), R9
 	CMP $4, R9
@@ -4968,6 +4966,8 @@ l6:
 	MOVD R9, tile_runsLeft(R0)
 	CMP $1, R9
 	BGE l3
+	MOVD tile_runs(R0), R1
+	MOVD R1, tile_runsLeft(R0)
 	MOVD tile_addend(R0), R1
 	CMP $0, R1
 	BEQ l8
@@ -5182,8 +5182,6 @@ l2:
 	MOVD R1, tile_a(R0)
 	MOVD tile_b(R0), R1
 	MOVD tile_ahead(R0), R2
-	MOVD tile_runs(R0), R9
-	MOVD R9, tile_runsLeft(R0)
 l3:
 	MOVD tile_depth(R0), R9
 	CMP $4, R9
@@ -5404,6 +5402,8 @@ l6:
 	MOVD R9, tile_runsLeft(R0)
 	CMP $1, R9
 	BGE l3
+	MOVD tile_runs(R0), R1
+	MOVD R1, tile_runsLeft(R0)
 	MOVD tile_addend(R0), R1
 	CMP $0, R1
 	BEQ l8

@@ -33,12 +33,14 @@ type strip struct {
 type tile struct {
 	a, b, start, addend, scale, c, ahead                     uintptr
 	aStride, panelStride, startStride, addendStride, cStride int
-	origin                                                   uintptr // of windows, whose starts a points to
-	runs, runsLeft, gap                                      int     // of a window, and the bytes between them; depth then counts the steps of one
 	aheadStride, aheadStep                                   int
 	count, across, depth, lastLanes, clips, codeBytes        int
 	low, high                                                float32
 	zero                                                     int32
+
+	// With windows, a points to their starts, and depth counts the steps of one run.
+	origin              uintptr
+	runs, runsLeft, gap int
 }
 
 func (m method) laneBytes() int {
@@ -78,7 +80,7 @@ func (w *Worker) aim(s *strip) {
 	t.codeBytes, t.zero = s.codeBytes, s.zero
 	if v := s.windows; v != nil {
 		t.depth = s.depth / v.Runs
-		t.origin, t.runs, t.gap = addressOf(v.Data), v.Runs, v.RunStride-4*t.depth
+		t.origin, t.runs, t.runsLeft, t.gap = addressOf(v.Data), v.Runs, v.Runs, v.RunStride-4*t.depth
 		matrix{v.Data[v.Starts[s.rows-1]:], v.RunStride}.address(v.Runs, t.depth)
 	}
 	if s.clips {

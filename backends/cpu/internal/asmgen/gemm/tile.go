@@ -153,7 +153,6 @@ func (t tile) multiply(sums [][]simd.Vec) {
 		t.multiplyRun(sums, a, panels, ahead)
 		return
 	}
-	t.args.Set("runsLeft", t.args.Int("runs"))
 	t.Repeat(t.args, "runsLeft", func() {
 		t.multiplyRun(sums, a, panels, ahead)
 		gap := t.args.Int("gap")
@@ -161,6 +160,7 @@ func (t tile) multiply(sums [][]simd.Vec) {
 			t.Advance(row, gap)
 		}
 	})
+	t.args.Set("runsLeft", t.args.Int("runs"))
 }
 
 // multiplyRun takes depth steps along the rows and the panels.
