@@ -21,7 +21,7 @@ type task struct {
 	codes   gemm.Codes
 	frame   [][]float32 // the matrices of a cell
 	patches conv.Patches
-	staged  conv.Staging // of the patches
+	staged  gemm.Windows // of the patches
 	excited excitedRows
 	window  vec.Window
 	tiles   conv.TileScratch

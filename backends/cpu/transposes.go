@@ -2,8 +2,8 @@ package cpu
 
 import (
 	"slices"
-	"sort"
 
+	sorting "github.com/seam/seam/internal/order"
 	"github.com/seam/seam/ir"
 	"github.com/seam/seam/ir/op"
 	"github.com/seam/seam/ir/rewrite"
@@ -79,7 +79,7 @@ func (m movement) transposed(shape, permutation []int) (movement, bool) {
 // nodes returns those that make n's result by the movement.
 func (m movement) nodes(n *ir.Node) []*ir.Node {
 	stored := slices.Clone(m.factors)
-	sort.SliceStable(stored, func(i, j int) bool { return stored[i].stride > stored[j].stride })
+	sorting.Stable(stored, func(a, b factor) int { return b.stride - a.stride })
 	var lengths, permutation []int
 	for i, f := range m.factors {
 		lengths, permutation = append(lengths, stored[i].length), append(permutation, slices.Index(stored, f))

@@ -1,18 +1,21 @@
 package conv
 
-import "github.com/seam/seam/backends/cpu/internal/vec"
+import (
+	"github.com/seam/seam/backends/cpu/internal/gemm"
+	"github.com/seam/seam/backends/cpu/internal/vec"
+)
 
 // Patches are the windows of images, as the rows of a matrix product: the taps in order, each with the
 // channels of one group.
 type Patches struct {
 	*Geometry
 	Vec      *vec.Kernels
-	Images   []byte // from the group's first channel on
-	Size     int    // of an element, in bytes
-	Channels int    // of the group
-	Pixel    int    // elements between pixels
-	Padding  []byte // Channels elements that stand for zero
-	Room     *Staging
+	Images   []byte        // from the group's first channel on
+	Size     int           // of an element, in bytes
+	Channels int           // of the group
+	Pixel    int           // elements between pixels
+	Padding  []byte        // Channels elements that stand for zero
+	Room     *gemm.Windows // scratch
 }
 
 // Gather implements gemm.Source.

@@ -7,10 +7,6 @@ import (
 	"github.com/seam/seam/backends/cpu/internal/vec"
 )
 
-// Staging is a copy of the pixels that some windows read, which has its padding and no other group's channels. In it
-// each row of a window's taps is one run, at the edges too. A thread keeps one as scratch.
-type Staging = gemm.Windows
-
 // stages reports whether pixels are so narrow that finding a run costs more than copying it.
 func (p *Patches) stages() bool {
 	const narrow = 128 // bytes
@@ -41,7 +37,8 @@ func (p *Patches) gatherStaged(dst []byte, stride, row, rows int) {
 	})
 }
 
-// stage fills the Staging, and shows visit where each line of windows starts in it.
+// stage copies to Room the pixels that some windows read, with their padding and no other group's channels. There each
+// row of a window's taps is one run, at the edges too. It shows visit where each line of windows starts.
 func (p *Patches) stage(row, rows int, visit func(start, count int)) {
 	s, pixel, used := p.Room, p.Channels*p.Size, 0
 	width := func(windows int) int { return (windows-1)*p.X.Stride + p.X.Kernel }

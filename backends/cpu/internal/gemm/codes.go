@@ -49,7 +49,7 @@ func (b *Codes) From(row int) Codes {
 	return part
 }
 
-// Complete gives b its zero points, which fit int8, and reads it once to sum its rows.
+// Complete gives b its zero points, which fit int8, and reads it to sum its rows and bound its weights.
 func (w *Worker) Complete(b *Codes, zero func(row int) int32) {
 	padded := arith.RoundUp(b.Rows, PanelRows)
 	b.zeros, b.sums = make([]int32, padded), make([]int32, padded)
@@ -58,7 +58,7 @@ func (w *Worker) Complete(b *Codes, zero func(row int) int32) {
 	}
 	b.findSymmetry()
 	if w.level == isa.AVX2 {
-		b.small, b.bounds = b.neverSaturates(), nil
+		b.small = b.neverSaturates()
 		w.findBounds(b)
 	}
 	ones := IntProduct{A: vec.As[byte](slices.Repeat([]int16{1}, b.Depth)), Input: vec.Encoding{Kind: vec.I16}, B: b, C: vec.As[byte](b.sums)}
